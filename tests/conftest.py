@@ -1,0 +1,113 @@
+"""Fixtures for every test. No test sees the real home, its git settings or an installed Codex."""
+
+import os
+import shutil
+import tempfile
+import time
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+import pytest
+
+from tests.support.cli import run_cli
+from tests.support.real_codex import Codex
+from tests.support.recordings import Recording, extract_recordings
+from tests.support.tmux import Terminal
+
+GIT_CONFIG = """\
+[user]
+name = Dev
+email = dev@example.com
+[init]
+defaultBranch = main
+"""
+LEAKY_PREFIXES = ("CODEX_", "OPENAI_", "GIT_", "XDG_", "TEXTUAL", "TMUX")
+LEAKY_NAMES = ("NO_COLOR", "FORCE_COLOR", "COLUMNS", "LINES", "EDITOR", "VISUAL", "PAGER")
+DESKTOP_NAMES = ("DISPLAY", "WAYLAND_DISPLAY")
+
+
+@pytest.fixture(scope="session")
+def path_without_codex(tmp_path_factory):
+    directories = []
+    for directory in map(Path, os.get_exec_path()):
+        if shutil.which("codex", path=directory):
+            # Dropping the whole directory could take git or tmux with it.
+            mirror = tmp_path_factory.mktemp("bin")
+            for program in directory.absolute().iterdir():
+                if program.name != "codex":
+                    (mirror / program.name).symlink_to(program)
+            directory = mirror
+        directories.append(str(directory))
+    return os.pathsep.join(directories)
+
+
+@pytest.fixture(autouse=True)
+def user_home(tmp_path, monkeypatch, path_without_codex):
+    """The scratch HOME, which also holds CODEX_HOME and the XDG directories."""
+    home = tmp_path / "user"
+    (home / ".codex").mkdir(parents=True)
+    (home / ".gitconfig").write_text(GIT_CONFIG)
+    for name in list(os.environ):
+        if name.startswith(LEAKY_PREFIXES) or name in (*LEAKY_NAMES, *DESKTOP_NAMES):
+            monkeypatch.delenv(name)
+    environment = {
+        "HOME": home,
+        "CODEX_HOME": home / ".codex",
+        "XDG_CACHE_HOME": home / ".cache",
+        "XDG_CONFIG_HOME": home / ".config",
+        "XDG_DATA_HOME": home / ".local/share",
+        "XDG_STATE_HOME": home / ".local/state",
+        "GIT_CONFIG_NOSYSTEM": "1",
+        "NO_PROXY": "127.0.0.1",
+        "no_proxy": "127.0.0.1",
+        "PATH": path_without_codex,
+        "TZ": "UTC",
+    }
+    for name, value in environment.items():
+        monkeypatch.setenv(name, str(value))
+    time.tzset()
+    return home
+
+
+@pytest.fixture
+def home_dir(user_home):
+    """The scratch CODEX_HOME, empty to begin with."""
+    return user_home / ".codex"
+
+
+@pytest.fixture
+def cli():
+    """`cli("list", "--json", home=path).json` runs the program as a subprocess."""
+    return run_cli
+
+
+@pytest.fixture(scope="session")
+def pristine_recordings(tmp_path_factory):
+    return extract_recordings(tmp_path_factory.mktemp("recordings"))
+
+
+@pytest.fixture
+def recording(pristine_recordings, tmp_path):
+    """`recording("0.177.3")` or `recording("memories-home")` gives a fresh, writable copy."""
+
+    def copy(name):
+        destination = Path(tempfile.mkdtemp(prefix=f"{name}-", dir=tmp_path))
+        return Recording.copy(pristine_recordings / name, destination)
+
+    return copy
+
+
+@pytest.fixture
+def codex(home_dir, user_home):
+    """The real Codex, working in `home_dir` against a scripted model."""
+    with closing(Codex(home_dir, user_home / "projects" / "shop")) as installation:
+        yield installation
+
+
+@pytest.fixture
+def terminal():
+    """`terminal(argv, size=(80, 24))` starts a program in a real terminal."""
+    if not shutil.which("tmux"):
+        pytest.skip("tmux is not installed")
+    with ExitStack() as cleanup:
+        yield lambda argv, **options: cleanup.enter_context(closing(Terminal(argv, **options)))

@@ -1,0 +1,1 @@
+"""What the tests share: recorded homes, a real Codex, a real terminal and builders."""

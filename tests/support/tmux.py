@@ -1,0 +1,57 @@
+"""A real terminal, on a tmux server of its own."""
+
+import os
+import shutil
+import subprocess
+import tempfile
+import time
+
+# The shell outlives the program, so that its last screen and exit status can still be read.
+KEEP_OPEN = '"$@"; echo "[exited $?]"; exec cat >/dev/null'
+
+
+class Terminal:
+    """Runs `argv` in the current environment. When it ends, the screen shows `[exited N]`."""
+
+    def __init__(self, argv, size=(120, 36), cwd=None, env=None):
+        # A socket path holds about 100 bytes, which pytest's own directories can exceed.
+        self._directory = tempfile.mkdtemp(prefix="tmux-")
+        self._env = os.environ | {"LANG": "C.UTF-8"} | (env or {})
+        geometry = ("-x", size[0], "-y", size[1])
+        command = ("sh", "-c", KEEP_OPEN, "sh", *argv)
+        self._tmux("new-session", "-d", *geometry, "-c", cwd or self._env["HOME"], *command)
+
+    def _tmux(self, *args, check=True):
+        server = ["tmux", "-u", "-f", os.devnull, "-S", f"{self._directory}/socket"]
+        argv = [*server, *map(str, args)]
+        done = subprocess.run(argv, env=self._env, capture_output=True, encoding="utf-8")
+        assert not (check and done.returncode), done.stderr
+        return done.stdout
+
+    def press(self, *keys):
+        """Keys go by their tmux names: `Enter`, `Escape`, `Down`, `C-c`, `q`."""
+        for key in keys:
+            self._tmux("send-keys", "--", key)
+
+    def type(self, text):
+        # As bytes, because tmux takes an argument's trailing semicolon for a separator.
+        self._tmux("send-keys", "-H", *(f"{byte:02x}" for byte in text.encode()))
+
+    def resize(self, columns, rows):
+        self._tmux("resize-window", "-x", columns, "-y", rows)
+
+    def screen(self, colours=False):
+        return self._tmux("capture-pane", "-pe" if colours else "-p")
+
+    def wait_for(self, text, gone=False, timeout=30):
+        """Return the first screen that shows `text`, or with `gone` the first that does not."""
+        deadline = time.monotonic() + timeout
+        while (text in (screen := self.screen())) == gone:
+            problem = "stayed on" if gone else "never reached"
+            assert time.monotonic() < deadline, f"{text!r} {problem} the screen:\n{screen}"
+            time.sleep(0.03)
+        return screen
+
+    def close(self):
+        self._tmux("kill-server", check=False)
+        shutil.rmtree(self._directory, ignore_errors=True)
