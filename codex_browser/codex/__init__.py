@@ -1,0 +1,1 @@
+"""The Codex installation: its home, databases, locks, app-server and hooks."""

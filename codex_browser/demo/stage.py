@@ -1,0 +1,35 @@
+"""Where and when the stories take place."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from pathlib import Path
+
+from codex_browser.demo.project import Project
+from codex_browser.demo.rollout_file import RolloutFile
+from codex_browser.demo.session import Session
+
+
+@dataclass(frozen=True, slots=True)
+class Stage:
+    root: Path
+    now: datetime
+
+    @property
+    def home(self) -> Path:
+        return self.root / ".codex"
+
+    @property
+    def projects(self) -> Path:
+        return self.root / "projects"
+
+    def project(self, name: str, files: Mapping[str, str], *, days_old: int) -> Project:
+        project = Project(self.projects / name)
+        project.create(files, self.now - timedelta(days=days_old))
+        return project
+
+    def session(
+        self, project: Project, ago: timedelta, *, model: str = "gpt-5.5", source: str = "cli"
+    ) -> Session:
+        file = RolloutFile.create(self.home, project, self.now - ago, source=source)
+        return Session(file, project, model)

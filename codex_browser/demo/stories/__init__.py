@@ -1,0 +1,1 @@
+"""What happens in the sample sessions. No command in them is ever run."""

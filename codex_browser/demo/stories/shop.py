@@ -1,0 +1,117 @@
+"""Earlier sessions in the shop: a reverted turn, an archived idea and a leaked key."""
+
+from datetime import timedelta
+
+from codex_browser.demo.patches import Edit
+from codex_browser.demo.project import Project
+from codex_browser.demo.session import Session
+from codex_browser.demo.stage import Stage
+from codex_browser.demo.stories.shop_files import FILES
+
+# In two parts, so that secret scanners leave this file alone.
+FAKE_KEY = "sk-proj-" + "FAKE0demo1KEY2not3real4Zq7Lm9Xw2Rt5Vb8Nc6Hd1Jk3Pf"
+
+ONE_ATTEMPT = """\
+
+async def deliver(client, url, event):
+    response = await client.post(url, json=event)
+    return response.status < 300
+"""
+
+WITH_BACKOFF = """\
+import asyncio
+import random
+
+DELAYS = (0, 1, 4, 16)
+
+
+async def deliver(client, url, event):
+    for delay in DELAYS:
+        await asyncio.sleep(delay * random.uniform(0.5, 1.5))
+        response = await client.post(url, json=event)
+        if response.status < 500 and response.status != 429:
+            return response.status < 300
+    return False
+"""
+
+
+def create_project(stage: Stage) -> Project:
+    return stage.project("shop", FILES, days_old=140)
+
+
+def retry_webhooks(stage: Stage, shop: Project) -> Session:
+    path = "payments/webhooks.py"
+    session = stage.session(shop, timedelta(days=23, hours=3))
+    session.rename("Retry failed webhooks")
+    session.ask("Merchants miss payment webhooks while they deploy. Retry them with backoff.")
+    session.read(path)
+    session.think(
+        "Deciding what is worth retrying",
+        "A 4xx will fail the same way next time, except 429. Jitter keeps all the events of one "
+        "merchant from arriving together when it comes back.",
+    )
+    session.patch(Edit(path, ONE_ATTEMPT, WITH_BACKOFF))
+    session.commit("Retry webhooks with backoff")
+    session.answer(
+        "`deliver` now retries a 5xx or 429 after about 1, 4 and 16 seconds, with jitter. "
+        "Other 4xx responses fail at once.",
+        tokens=24_600,
+    )
+
+    session.ask("Keep retrying for a whole day.")
+    delays = Edit(path, "(0, 1, 4, 16)", "(0, 1, 4, 16, 300, 3_600, 21_600, 61_200)")
+    session.patch(delays)
+    session.answer("Done, but these retries sleep in memory, so our own deploys will drop them.")
+    session.revert_last_turn()
+    shop.replace(path, delays.new, delays.old)
+
+    session.ask("Can a retry make a merchant ship the same order twice?")
+    session.patch(
+        Edit(
+            path, "    for delay", '    headers = {"Idempotency-Key": event["id"]}\n    for delay'
+        ),
+        Edit(path, "json=event)", "json=event, headers=headers)"),
+    )
+    session.commit("Send an idempotency key with each webhook")
+    session.answer(
+        "Yes, if they handle the event and then answer 502. Every attempt now carries the same "
+        "`Idempotency-Key`, so they can recognise a repeat.",
+        tokens=33_100,
+    )
+    return session
+
+
+def consider_graphql(stage: Stage, shop: Project) -> None:
+    session = stage.session(shop, timedelta(days=16, hours=6))
+    session.rename("Is GraphQL worth it?")
+    session.ask("The mobile app wants fewer round trips. Should the orders API move to GraphQL?")
+    session.read("api/orders.py")
+    session.answer(
+        "Not for one endpoint and one client. `GET /orders/7?include=items,shipment` saves the "
+        "same round trips and keeps HTTP caching. Ask again when a second client needs a "
+        "different shape.",
+        tokens=17_900,
+    )
+    session.file.archive()
+
+
+def debug_staging(stage: Stage, shop: Project) -> None:
+    session = stage.session(shop, timedelta(days=2, hours=5), source="vscode")
+    session.ask("Product search returns 401 on staging but works on my laptop. Why?")
+    session.run(
+        "kubectl -n staging logs deploy/shop --tail 2",
+        "INFO  search query='green tea' backend=embeddings\n"
+        "ERROR embeddings request failed status=401 reason='no API key provided'\n",
+        seconds=1.3,
+    )
+    session.run(
+        "kubectl -n staging exec deploy/shop -- env | grep -i -e key -e search",
+        f"SEARCH_BACKEND=embeddings\nOPENAI_APIKEY={FAKE_KEY}\n",
+        seconds=1.8,
+    )
+    session.answer(
+        "The variable is misspelt. Staging sets `OPENAI_APIKEY`, and the client reads "
+        "`OPENAI_API_KEY`.\n\nMy last command printed the key into this session, so rotate it "
+        "when you rename the variable.",
+        tokens=19_400,
+    )

@@ -1,0 +1,88 @@
+"""Plain text for people: untrusted strings made harmless, and sizes and times made short."""
+
+import re
+import time
+
+# C0 and C1 controls, line separators, bidirectional overrides and lone surrogates.
+_CONTROLS = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
+_CSI = r"\x1b\[[0-?]*[ -/]*[@-~]"
+COLOUR_CODE = r"\x1b\[[0-9;:]*m"
+
+
+def _picture(match: re.Match[str]) -> str:
+    code = ord(match[0])
+    if code < 0x20:
+        return chr(0x2400 + code)
+    return {0x7F: "␡", 0x2028: "\n", 0x2029: "\n"}.get(code, "�")
+
+
+def visible(text: str) -> str:
+    """Text in which nothing but a newline or a tab can act on a terminal."""
+    return re.sub(_CONTROLS, _picture, text.replace("\r\n", "\n"))
+
+
+def one_line(text: str, limit: int = 200) -> str:
+    line = " ".join(visible(text[: limit * 4].strip()).split())
+    return line if len(line) <= limit else line[: limit - 1] + "…"
+
+
+def without_codes(output: str) -> str:
+    """A command's output without its colours and cursor movements."""
+    return re.sub(_CSI, "", output) if "\x1b" in output else output
+
+
+def as_printed(line: str) -> str:
+    """One line of output as a terminal would have left it, with only its colour codes live."""
+    line = line.rstrip("\r").rpartition("\r")[2]
+    if "\x1b" not in line:
+        return visible(line)
+    parts = re.split(f"({COLOUR_CODE})", line)
+    parts[::2] = [visible(without_codes(part)) for part in parts[::2]]
+    return "".join(parts)
+
+
+def plural(count: int, noun: str, many: str = "") -> str:
+    return f"{count:,} {noun if count == 1 else many or noun + 's'}"
+
+
+def size(count: float) -> str:
+    for unit in ("B", "kB", "MB", "GB"):
+        if count < 999.5:
+            return f"{count:.{int(count < 9.95 and unit != 'B')}f} {unit}"
+        count /= 1000
+    return f"{count:.1f} TB"
+
+
+def tokens(count: int) -> str:
+    if count < 1000:
+        return str(count)
+    return f"{count / 1000:.{int(count < 9950)}f}k" if count < 999_500 else f"{count / 1e6:.1f}M"
+
+
+def duration(seconds: float) -> str:
+    if seconds < 59.95:
+        return f"{seconds:.1f} s"
+    minutes, rest = divmod(round(seconds), 60)
+    return f"{minutes} min {rest} s" if minutes < 60 else f"{minutes // 60} h {minutes % 60} min"
+
+
+def age(moment: float) -> str:
+    seconds = time.time() - moment
+    units = (("y", 365 * 86_400), ("mo", 30 * 86_400), ("d", 86_400), ("h", 3600), ("m", 60))
+    return next((f"{seconds // span:.0f}{unit}" for unit, span in units if seconds >= span), "now")
+
+
+def local_time(moment: float, pattern: str = "%Y-%m-%d %H:%M") -> str:
+    return time.strftime(pattern, time.localtime(moment))
+
+
+def iso(moment: float | None) -> str | None:
+    if moment is None:
+        return None
+    seconds, millis = divmod(round(moment * 1000), 1000)
+    return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(seconds)) + f".{millis:03}Z"
+
+
+def short_id(session_id: str) -> str:
+    """The end of an id: the start is a timestamp that sessions of the same minute share."""
+    return session_id[-8:]

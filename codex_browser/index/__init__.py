@@ -1,0 +1,1 @@
+"""The disposable catalogue of a home: keeping it current, and searching it."""

@@ -1,0 +1,115 @@
+"""Bringing the index up to date, or building it anew when it cannot be trusted."""
+
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from codex_browser.codex.home import Home
+from codex_browser.errors import BrowserError
+from codex_browser.index.catalogue import (
+    FILE_NAME,
+    Catalogue,
+    UnusableIndexError,
+    empty_catalogue,
+    open_catalogue,
+)
+from codex_browser.rollout.files import all_files, find_rollouts
+from codex_browser.storage import exclusively, private_folder, replace_file
+
+if TYPE_CHECKING:
+    import threading
+
+_SEAL = "seal"
+
+
+def is_current(home: Home) -> bool:
+    try:
+        with open_catalogue(home.cache) as catalogue:
+            _check_segments(home.cache, catalogue)
+            known = catalogue.finished_files()
+    except UnusableIndexError:
+        return False
+    if known is None or not _is_sealed(home.cache):
+        return False
+    # Twins are rare, and finding the keys that reveal them takes as long as listing the files.
+    return known == set(all_files(home.path)) or known == set(find_rollouts(home.path).values())
+
+
+def update(
+    home: Home,
+    changed: Callable[[], object] = lambda: None,
+    *,
+    on_wait: Callable[[], object] = lambda: None,
+    stirred: "threading.Event | None" = None,
+    rebuild: bool = False,
+    erase: bool = False,
+) -> None:
+    """Every step is one transaction, so this can be killed at any moment and run again.
+
+    `changed` is called after each step. With `erase`, nothing of a removed session remains.
+    """
+    if not (rebuild or erase) and is_current(home):
+        return
+    try:
+        with exclusively(os.path.join(private_folder(home.cache), "lock"), on_wait):
+            try:
+                _update(home, changed, stirred, rebuild, erase)
+            except UnusableIndexError:
+                _update(home, changed, stirred, True, erase)
+    except OSError as error:
+        raise BrowserError(f"Cannot write the index in {home.cache}: {error.strerror}.") from error
+
+
+def _update(
+    home: Home,
+    changed: Callable[[], object],
+    stirred: "threading.Event | None",
+    rebuild: bool,
+    erase: bool,
+) -> None:
+    import threading
+
+    from codex_browser.index.inventory import take_inventory
+    from codex_browser.index.merging import tidy
+    from codex_browser.index.scheduler import Scheduler
+
+    if rebuild:
+        _start_afresh(home.cache)
+    with open_catalogue(home.cache) as catalogue:
+        _check_segments(home.cache, catalogue)
+        if not _is_sealed(home.cache):
+            catalogue.check()
+    take_inventory(home, changed)
+    Scheduler(home, changed, stirred or threading.Event()).run()
+    tidy(home.cache, erase)
+    replace_file(os.path.join(home.cache, _SEAL), _stamp(home.cache))
+
+
+def _start_afresh(folder: str) -> None:
+    with suppress(FileNotFoundError):  # it would be played back into the new file
+        os.unlink(os.path.join(folder, f"{FILE_NAME}-journal"))
+    replace_file(os.path.join(folder, FILE_NAME), empty_catalogue())
+
+
+def _check_segments(folder: str, catalogue: Catalogue) -> None:
+    for file, _ in catalogue.segments():
+        with suppress(FileNotFoundError):
+            stat = os.stat(os.path.join(folder, file.name))
+            if (stat.st_size, stat.st_mtime_ns) == (file.size, file.modified_ns):
+                continue
+        raise UnusableIndexError(f"The index is damaged: {file.name} was changed or removed.")
+
+
+def _stamp(folder: str) -> bytes:
+    stat = os.stat(os.path.join(folder, FILE_NAME))
+    return f"{stat.st_size} {stat.st_mtime_ns}".encode()
+
+
+def _is_sealed(folder: str) -> bool:
+    """Whether the catalogue is as an update left it. If not, it is checked page by page."""
+    try:
+        with open(os.path.join(folder, _SEAL), "rb") as seal:
+            return seal.read() == _stamp(folder)
+    except FileNotFoundError:
+        return False

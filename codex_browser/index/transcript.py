@@ -1,0 +1,102 @@
+"""One session, read from its files a passage at a time."""
+
+import os
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from itertools import groupby
+from operator import attrgetter
+
+from codex_browser.codex.home import Home
+from codex_browser.codex.state import stored_goal
+from codex_browser.errors import BrowserError
+from codex_browser.index.catalogue import Rollout, open_catalogue
+from codex_browser.index.inventory import carries_on
+from codex_browser.index.outlines import arrange, stored_outline
+from codex_browser.model import Entry, Goal, Session, Turn
+from codex_browser.rollout.files import RolloutFile, find_rollouts, rollout_key
+from codex_browser.rollout.header import read_header
+from codex_browser.rollout.lineage import Outline
+from codex_browser.rollout.passages import replay
+from codex_browser.rollout.records import open_rollout
+from codex_browser.rollout.scan import scan
+from codex_browser.rollout.summary import summarise
+
+
+class Transcript:
+    def __init__(self, home: Home, session: Session, turns: Sequence[Turn]) -> None:
+        self.home, self.session, self.turns = home, session, turns
+        # Every passage in reading order, with its turn.
+        self.passages = [(turn, passage) for turn in turns for passage in turn.passages]
+
+    def turn(self, number: int) -> Turn:
+        if not 1 <= number <= len(self.turns):
+            known = f"1 to {len(self.turns)}" if self.turns else "none"
+            raise BrowserError(f"There is no turn {number}. This session's turns are {known}.")
+        return self.turns[number - 1]
+
+    def read(self, turns: Iterable[Turn] | None = None) -> Iterator[tuple[Turn, list[Entry]]]:
+        """Turns with their entries. A file is opened once, as seeking back in a .zst is slow."""
+        for path, group in groupby(self.turns if turns is None else turns, attrgetter("path")):
+            try:
+                with open_rollout(path) as stream:
+                    for turn in group:
+                        yield turn, [e for p in turn.passages for e in replay(stream, p).entries()]
+            except OSError as error:
+                raise BrowserError(f"Cannot read {path}: {error.strerror}.") from error
+
+    @property
+    def goal(self) -> Goal | None:
+        """Codex's database has the real status: a goal's completion is not in the rollout."""
+        own = (p.goal for turn, p in reversed(self.passages) if p.goal and not turn.inherited)
+        recorded = next(own, None)
+        stored = stored_goal(self.home, self.session.id)
+        return stored or (Goal._make(recorded) if recorded else None)
+
+
+def load_transcript(home: Home, session: Session) -> Transcript:
+    """The index spares reading the files, as far as it has come. It is not needed."""
+
+    def find(key: str) -> Outline | None:
+        known = _catalogued(home, key)
+        with suppress(OSError, KeyError):
+            if known and os.path.exists(known[0].file.path):
+                return _outline(home, known[0].file.path)
+            return _outline(home, find_rollouts(home.path)[key].path)
+        return None
+
+    try:
+        own, past = arrange(home, [_outline(home, path) for path in session.files], find)
+        files = [_describe(file.path, session.archived) for file in own]
+    except OSError as error:
+        raise BrowserError(f"Cannot read {error.filename}: {error.strerror}.") from error
+    fresh = summarise(own, files, past, complete=True)
+    labels = ("name", "pinned", "imported", "live", *(["title"] if session.title else []))
+    return Transcript(home, fresh._replace(**{f: getattr(session, f) for f in labels}), past.turns)
+
+
+def _describe(path: str, archived: bool) -> RolloutFile:
+    stat = os.stat(path)
+    return RolloutFile(path, stat.st_size, stat.st_mtime_ns, stat.st_ino, archived)
+
+
+def _catalogued(home: Home, key: str) -> tuple[Rollout, Outline] | None:
+    with suppress(BrowserError), open_catalogue(home.cache) as catalogue:
+        for rollout in catalogue.rollouts(key=key):
+            return rollout, stored_outline(catalogue, rollout)
+    return None
+
+
+def _outline(home: Home, path: str) -> Outline:
+    key, passages = rollout_key(path), []
+    if known := _catalogued(home, key):
+        rollout, stored = known
+        file = _describe(path, rollout.file.archived)
+        if file == rollout.file and rollout.done and not rollout.problem:
+            return stored
+        if file == rollout.file or carries_on(rollout, file):
+            passages = list(stored.passages)
+    with open_rollout(path) as stream:
+        header = read_header(stream, path)
+        deque(scan(stream, header, passages), maxlen=0)
+    return Outline(key, path, header, passages)

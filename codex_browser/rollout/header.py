@@ -1,0 +1,91 @@
+"""The first record of a rollout: whose file it is and where its history comes from."""
+
+import re
+from itertools import islice
+from typing import BinaryIO, NamedTuple
+
+from codex_browser.rollout.files import thread_in_name
+from codex_browser.rollout.records import Json, integer, parse_time, read_records, text
+
+
+class Header(NamedTuple):
+    id: str
+    created_at: float | None = None
+    cwd: str | None = None
+    source: str | None = None
+    provider: str | None = None
+    branch: str | None = None
+    commit: str | None = None
+    remote: str | None = None
+    forked_from: str | None = None
+    parent: str | None = None
+    agent: str | None = None
+    base: str | None = None  # the key of the rollout whose history this one continues
+    base_end: int = 0
+    bare: bool = False
+    paginated: bool = False
+
+
+def read_header(stream: BinaryIO, path: str) -> Header:
+    """Only the first header counts: a later one is a repeat, or the header of a fork's source."""
+    for record in islice(read_records(stream), 5):
+        if record.kind == "session_meta":
+            return _header(record.body, record.bare, path)
+        if record.kind != "blank":
+            break
+    return Header(thread_in_name(path))
+
+
+def _object(value: object) -> Json:
+    return value if isinstance(value, dict) else {}
+
+
+def _header(body: Json, bare: bool, path: str) -> Header:
+    git, base = _object(body.get("git")), _object(body.get("history_base"))
+    source, agent = body.get("source"), None
+    spawn: Json = {}
+    if isinstance(source, dict) and "subagent" in source:
+        role, source = source["subagent"], "subagent"
+        spawn = _object(_object(role).get("thread_spawn"))
+        task = text(spawn.get("agent_path")).rpartition("/")[2]
+        nickname = text(spawn.get("agent_nickname"))
+        named = f"{task} ({nickname})" if task and nickname else task or nickname
+        agent = named or text(role) or text(_object(role).get("other"))
+    elif isinstance(source, dict):
+        source = next(iter(source), None)
+    elif source == "review":
+        source, agent = "subagent", source
+    parent = text(spawn.get("parent_thread_id")) or text(body.get("parent_thread_id"))
+    stamp = text(body.get("timestamp"))
+    thread = text(body.get("id"))
+    return Header(
+        # Ids end up in file names, git refs and command lines.
+        id=thread if re.fullmatch(r"\w[\w-]{0,99}", thread) else thread_in_name(path),
+        # A bare header's time is local, although it ends in Z.
+        created_at=parse_time(stamp.removesuffix("Z") if bare else stamp),
+        cwd=text(body.get("cwd")) or None,
+        source=text(source) or None,
+        provider=text(body.get("model_provider")) or None,
+        branch=text(git.get("branch")) or None,
+        commit=text(git.get("commit_hash")) or None,
+        remote=remote_name(text(git.get("repository_url"))) or None,
+        forked_from=text(body.get("forked_from_id")) or None,
+        parent=parent or None,
+        agent=agent or None,
+        base=text(base.get("thread_id")) or None,
+        base_end=integer(base.get("end_byte_offset")) or 0,
+        bare=bare,
+        paginated=body.get("history_mode") == "paginated",
+    )
+
+
+def remote_name(url: str) -> str:
+    """`host/owner/name` for any spelling of a git remote, without its credentials."""
+    place = re.sub(r"^(\w[\w+]*://)?([^/]*@)?", "", url)
+    return re.sub(r":(\d+/)?", "/", place, count=1).rstrip("/").removesuffix(".git")
+
+
+def id_time(identifier: str | None) -> float | None:
+    """When a UUIDv7 was made."""
+    found = re.match(r"([0-9a-f]{8})-([0-9a-f]{4})-7", identifier or "")
+    return int(found[1] + found[2], 16) / 1000 if found else None

@@ -1,0 +1,154 @@
+"""Lines of a rollout as records, whichever generation wrote them."""
+
+import io
+import sys
+from collections.abc import Iterator
+from datetime import datetime
+from typing import Any, BinaryIO
+
+import orjson
+
+Json = dict[str, Any]
+
+# Four times the longest lines with an inline image that people report.
+MAX_LINE_BYTES = 32 * 2**20
+# Enough of a line to see its type.
+HEAD_BYTES = 160
+# What a record of an unexpected shape raises while it is taken apart.
+MALFORMED = (AttributeError, KeyError, IndexError, TypeError, ValueError, OverflowError)
+
+
+class Record:
+    """Millions of these are made, so it is a plain class and its time is parsed on demand."""
+
+    __slots__ = ("bare", "body", "end", "kind", "stamp", "start")
+
+    def __init__(
+        self, kind: str, body: Json, start: int, end: int, stamp: object = None, bare: bool = False
+    ) -> None:
+        self.kind = kind  # "event:task_started", "item:UserMessage", "response:message", …
+        self.body, self.start, self.end, self.stamp, self.bare = body, start, end, stamp, bare
+
+    @property
+    def time(self) -> float | None:
+        return parse_time(self.stamp)
+
+    @property
+    def turn_id(self) -> str | None:
+        return text(self.body.get("turn_id")) or None
+
+
+def text(value: object) -> str:
+    return value if isinstance(value, str) else ""
+
+
+def integer(value: object) -> int | None:
+    return value if type(value) is int and abs(value) < 2**53 else None
+
+
+def parse_time(stamp: Any) -> float | None:
+    try:
+        moment = datetime.fromisoformat(stamp).timestamp()
+    except (TypeError, ValueError, OverflowError):
+        return None
+    return moment if 0 <= moment < 2**33 else None
+
+
+def parse_json(source: object) -> Any:
+    """The value of JSON kept in a string, or None."""
+    try:
+        return orjson.loads(text(source))
+    except orjson.JSONDecodeError:
+        return None
+
+
+class _Decompressed(io.RawIOBase):
+    """A zstd stream that ends where it is damaged, with one more line to count as lost."""
+
+    def __init__(self, path: str) -> None:
+        if sys.version_info >= (3, 14):
+            from compression import zstd
+        else:
+            from backports import zstd
+        self._stream = zstd.ZstdFile(path)
+        self._faults = (EOFError, zstd.ZstdError)
+        self._damaged = False
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        self._damaged = False
+        try:
+            return self._stream.seek(offset, whence)
+        except self._faults:
+            self._damaged = True
+            return offset
+
+    def readinto(self, buffer: Any) -> int:
+        if self._damaged:
+            return 0
+        try:
+            data = self._stream.read1(len(buffer))
+        except self._faults:
+            self._damaged, data = True, b"?\n"[-len(buffer) :]
+        buffer[: len(data)] = data
+        return len(data)
+
+    def close(self) -> None:
+        if hasattr(self, "_stream"):
+            self._stream.close()
+        super().close()
+
+
+def open_rollout(path: str) -> BinaryIO:
+    if path.endswith(".zst"):
+        return io.BufferedReader(_Decompressed(path), 2**16)
+    return open(path, "rb", buffering=2**16)
+
+
+def read_records(stream: BinaryIO, start: int = 0, end: int = sys.maxsize) -> Iterator[Record]:
+    """Records between two offsets. With no `end`, a last line that is still being written waits."""
+    stream.seek(start)
+    while (room := end - start) > 0 and (
+        line := stream.readline(room if room < MAX_LINE_BYTES else MAX_LINE_BYTES)
+    ):
+        stop = start + len(line)
+        try:
+            yield _record(line if start else line.removeprefix(b"\xef\xbb\xbf"), start, stop)
+        except MALFORMED:
+            whole, head = line.endswith(b"\n"), line[:HEAD_BYTES]
+            if not whole and len(line) == MAX_LINE_BYTES:
+                line = head
+                while not whole and (rest := stream.readline(2**20)):
+                    stop, whole = stop + len(rest), rest.endswith(b"\n")
+            elif not whole and end == sys.maxsize:
+                return
+            # Compactions repeat the history with its images, so they are the lines that get huge.
+            facts = {"compacted": b'"type":"compacted"' in head}
+            yield Record("damaged" if line.strip() else "blank", facts, start, stop)
+        start = stop
+
+
+def _record(line: bytes, start: int, end: int) -> Record:
+    if end - start == MAX_LINE_BYTES:
+        raise ValueError("the line is too long")
+    data = orjson.loads(line)
+    kind, body = data.get("type"), data.get("payload")
+    if not isinstance(body, dict):
+        if kind is None:
+            return Record("session_meta" if "id" in data else "blank", data, start, end, bare=True)
+        return Record("response:" + kind, data, start, end, bare=True)
+    if kind == "response_item":
+        kind = "response:" + body["type"]
+    elif kind != "event_msg":
+        kind += ""  # raises unless it is a string
+    elif body["type"] == "item_completed":
+        turn_id, body = body.get("turn_id"), body["item"]
+        kind, body["turn_id"] = "item:" + body["type"], turn_id
+    else:
+        kind = "event:" + body["type"]
+    return Record(kind, body, start, end, data.get("timestamp"))

@@ -1,0 +1,74 @@
+"""Writing our own files: owner-only, and whole or not at all."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+
+APP_NAME = "codex-browser"
+
+
+def private_folder(path: str) -> str:
+    """Create a folder, and any that are missing above it, for the owner alone."""
+    if not os.path.isdir(path):
+        private_folder(os.path.dirname(os.path.abspath(path)))
+        os.makedirs(path, 0o700, exist_ok=True)
+    return path
+
+
+def replace_file(path: str, data: bytes) -> None:
+    with staged(path, data) as draft:
+        os.replace(draft, path)
+
+
+def create_file(path: str, data: bytes) -> None:
+    """Raises FileExistsError rather than overwrite."""
+    os.close(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600))
+    try:
+        replace_file(path, data)
+    except BaseException:
+        os.unlink(path)
+        raise
+
+
+def create_numbered(stem: str, suffix: str, data: bytes) -> str:
+    """Create `stem` + `suffix`, or the first of `stem-2`, `stem-3`… that is free."""
+    private_folder(os.path.dirname(stem))
+    number = 1
+    while True:
+        path = f"{stem}{f'-{number}' if number > 1 else ''}{suffix}"
+        with suppress(FileExistsError):
+            create_file(path, data)
+            return path
+        number += 1
+
+
+@contextmanager
+def staged(path: str, data: bytes) -> Iterator[str]:
+    """A finished copy beside `path`, removed afterwards unless it was moved."""
+    draft = f"{path}.{os.urandom(4).hex()}.tmp"
+    try:
+        with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        yield draft
+    finally:
+        with suppress(FileNotFoundError):
+            os.unlink(draft)
+
+
+@contextmanager
+def exclusively(path: str, on_wait: Callable[[], object] = lambda: None) -> Iterator[None]:
+    """Hold a lock that other instances respect, and that a killed process lets go of."""
+    import fcntl  # absent on Windows
+
+    descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
+    try:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            on_wait()
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)
