@@ -67,6 +67,15 @@ class Session(NamedTuple):
         """Old review threads are subagents that do not name their parent."""
         return bool(self.parent) or self.source == "subagent"
 
+    @property
+    def states(self) -> list[str]:
+        flags = {
+            "live": self.live, "pinned": self.pinned, "archived": self.archived,
+            "subagent": self.subagent, "fork": self.forked_from and not self.subagent,
+            "failed": self.failed, "imported": self.imported,
+        }  # fmt: skip
+        return [state for state, holds in flags.items() if holds]
+
 
 class Goal(NamedTuple):
     objective: str

@@ -1,10 +1,13 @@
 """Writing our own files: owner-only, and whole or not at all."""
 
 import os
-from collections.abc import Callable, Iterator
+import re
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 
 APP_NAME = "codex-browser"
+
+Content = bytes | Iterable[bytes]
 
 
 def private_folder(path: str) -> str:
@@ -15,12 +18,12 @@ def private_folder(path: str) -> str:
     return path
 
 
-def replace_file(path: str, data: bytes) -> None:
+def replace_file(path: str, data: Content) -> None:
     with staged(path, data) as draft:
         os.replace(draft, path)
 
 
-def create_file(path: str, data: bytes) -> None:
+def create_file(path: str, data: Content) -> None:
     """Raises FileExistsError rather than overwrite."""
     os.close(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600))
     try:
@@ -30,7 +33,7 @@ def create_file(path: str, data: bytes) -> None:
         raise
 
 
-def create_numbered(stem: str, suffix: str, data: bytes) -> str:
+def create_numbered(stem: str, suffix: str, data: Content) -> str:
     """Create `stem` + `suffix`, or the first of `stem-2`, `stem-3`… that is free."""
     private_folder(os.path.dirname(stem))
     number = 1
@@ -42,13 +45,18 @@ def create_numbered(stem: str, suffix: str, data: bytes) -> str:
         number += 1
 
 
+def slug(text: str, fallback: str, allowed: str = r"\w") -> str:
+    """Part of a file name, from any text."""
+    return re.sub(f"[^{allowed}]+", "-", text.lower())[:50].strip("-") or fallback
+
+
 @contextmanager
-def staged(path: str, data: bytes) -> Iterator[str]:
+def staged(path: str, data: Content) -> Iterator[str]:
     """A finished copy beside `path`, removed afterwards unless it was moved."""
     draft = f"{path}.{os.urandom(4).hex()}.tmp"
     try:
         with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-            file.write(data)
+            file.writelines([data] if isinstance(data, bytes) else data)
             file.flush()
             os.fsync(file.fileno())
         yield draft

@@ -77,9 +77,9 @@ class Server:
 
 
 @contextmanager
-def app_server(home: Home) -> Iterator[Server]:
+def app_server(home: Home, hooks: bool = False) -> Iterator[Server]:
     """It runs no plugin, hook or MCP server. Sessions that it loads stay locked until it ends."""
-    settings = ["features.plugins", "features.hooks", "analytics.enabled"]
+    settings = ["features.plugins", "analytics.enabled", *([] if hooks else ["features.hooks"])]
     for name in home.config("mcp_servers").get("mcp_servers", ()):
         if re.fullmatch(r"[\w-]+", name):  # Codex starts no others
             settings.append(f"mcp_servers.{name}.enabled")

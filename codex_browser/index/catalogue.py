@@ -136,7 +136,7 @@ class Catalogue:
             f"read_to, fingerprint, problem, turns_before FROM rollouts WHERE {where}",
             [*equal.values()],
         )
-        return [Rollout(*row[:4], RolloutFile(*row[4:9]), *row[9:]) for row in rows]
+        return [Rollout._make((*row[:4], RolloutFile(*row[4:9]), *row[9:])) for row in rows]
 
     def finished_files(self) -> set[tuple[str, int, int, int, bool]] | None:
         """What was read of each file, or None if any reading is left or worth another try."""

@@ -4,9 +4,9 @@ import os
 import re
 import time
 from collections import defaultdict
-from itertools import filterfalse
 from collections.abc import Callable, Collection, Mapping, Sequence
 from datetime import datetime, timedelta
+from itertools import filterfalse
 from typing import NamedTuple
 
 from codex_browser.errors import UsageError
@@ -18,15 +18,7 @@ Changed = Callable[[], Mapping[str, str]]  # gives each session's changed paths,
 
 _LABELS = ("repo", "branch", "model")
 NAMES = (*_LABELS, "file", "in", "after", "before", "size", "is")
-STATES: dict[str, Test] = {
-    "archived": lambda session: session.archived,
-    "live": lambda session: session.live,
-    "fork": lambda session: bool(session.forked_from) and not session.subagent,
-    "subagent": lambda session: session.subagent,
-    "failed": lambda session: session.failed,
-    "pinned": lambda session: session.pinned,
-    "imported": lambda session: session.imported,
-}
+STATES = ("archived", "live", "fork", "subagent", "failed", "pinned", "imported")
 _SUGGESTIONS: dict[str, Collection[str]] = {
     "in": KINDS,
     "is": STATES,
@@ -85,8 +77,8 @@ def apply(
 def _test_of(given: Filter, sessions: Collection[Session], changed: Changed) -> Test:
     name, value = given.name, given.value
     if name == "is":
-        tests = [STATES[state] for state in _choices(name, value, STATES)]
-        return lambda session: any(test(session) for test in tests)
+        states = set(_choices(name, value, STATES))
+        return lambda session: not states.isdisjoint(session.states)
     if name in ("after", "before"):
         moment = _moment(name, value)
         return lambda session: (session.updated_at >= moment) == (name == "after")

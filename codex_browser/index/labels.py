@@ -1,9 +1,9 @@
 """Searching what the list shows of a session: name, title, repository, branch and id."""
 
 import re
-from functools import cache
 from bisect import bisect_right
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import cache
 from itertools import accumulate
 
 from codex_browser.index.matching import matches_inside

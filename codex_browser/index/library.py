@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from codex_browser.codex import state
 from codex_browser.codex.home import Home
 from codex_browser.codex.locks import live_sessions
-from codex_browser.display import one_line
+from codex_browser.display import one_line, plural, size
 from codex_browser.errors import BrowserError
 from codex_browser.index.catalogue import open_catalogue
 from codex_browser.model import Session
@@ -71,6 +71,15 @@ class Library:
     def unread(self) -> int:
         """How many sessions a search cannot see the whole of yet."""
         return sum(session.turn_count is None for session in self.sessions.values())
+
+    @property
+    def extent(self) -> str:
+        """How much a search covers."""
+        read = [
+            session.bytes for session in self.sessions.values() if session.turn_count is not None
+        ]
+        part = f"{len(read):,} of " * (len(read) < len(self.sessions))
+        return f"{part}{plural(len(self.sessions), 'session')} ({size(sum(read))})"
 
     def resolve(self, reference: str) -> Session:
         return resolve(reference, self.sessions.values())

@@ -34,11 +34,9 @@ class Needle:
         position = folded.find(self.pieces[0])
         while position >= 0 and len(spans) < limit:
             if found := self._pattern.match(folded, position):
-                before, after = (
-                    folded[max(0, position - 1) : position],
-                    folded[found.end() : found.end() + 1],
-                )
-                if not (self._starts and _is_letter(before) or self._ends and _is_letter(after)):
+                end = found.end()
+                runs_in = self._starts and position and _is_letter(folded[position - 1])
+                if not (runs_in or (self._ends and _is_letter(folded[end : end + 1]))):
                     spans.append(found.span())
             position = folded.find(self.pieces[0], position + 1)
         return spans

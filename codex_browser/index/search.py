@@ -148,7 +148,8 @@ class Search:
         return wanted and not any(self._has(session, *phrase) for phrase in self._unwanted)
 
     def _word_for_word(self, sessions: list[Session], needle: Needle) -> set[str]:
-        likely, addresses = self._side_by_side(), {}
+        likely = self._side_by_side()
+        addresses: dict[Address, str] = {}
         for session in sessions:
             slots = to_slots(likely & self._corpus.slots_of(session.id))[:_PASSAGES_READ_AHEAD]
             addresses |= {self._corpus.address(slot): session.id for slot in slots}

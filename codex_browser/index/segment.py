@@ -19,8 +19,8 @@ from bisect import bisect_left, bisect_right
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Mapping
 from functools import reduce
-from operator import or_
 from itertools import accumulate, repeat
+from operator import or_
 from typing import NamedTuple
 
 from codex_browser.index.bits import from_slots, to_slots
@@ -92,7 +92,7 @@ class SegmentWriter:
             parts += [part + b"\0" * (-len(part) % 4) for part in _encode(slots_of, self.slots)]
         ends = array("I", accumulate(map(len, parts), initial=4 * (len(parts) + 1)))
         path = os.path.join(folder, os.urandom(8).hex() + SUFFIX)
-        create_file(path, b"".join([ends, *parts]))
+        create_file(path, [ends.tobytes(), *parts])
         stat = os.stat(path)
         return SegmentFile(os.path.basename(path), stat.st_size, stat.st_mtime_ns, self.slots)
 

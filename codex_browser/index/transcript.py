@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import groupby
-from operator import attrgetter
+from operator import attrgetter, itemgetter
 
 from codex_browser.codex.home import Home
 from codex_browser.codex.state import stored_goal
@@ -13,7 +13,7 @@ from codex_browser.errors import BrowserError
 from codex_browser.index.catalogue import Rollout, open_catalogue
 from codex_browser.index.inventory import carries_on
 from codex_browser.index.outlines import arrange, stored_outline
-from codex_browser.model import Entry, Goal, Session, Turn
+from codex_browser.model import Entry, Goal, Passage, Session, Turn
 from codex_browser.rollout.files import RolloutFile, find_rollouts, rollout_key
 from codex_browser.rollout.header import read_header
 from codex_browser.rollout.lineage import Outline
@@ -35,15 +35,24 @@ class Transcript:
             raise BrowserError(f"There is no turn {number}. This session's turns are {known}.")
         return self.turns[number - 1]
 
-    def read(self, turns: Iterable[Turn] | None = None) -> Iterator[tuple[Turn, list[Entry]]]:
-        """Turns with their entries. A file is opened once, as seeking back in a .zst is slow."""
-        for path, group in groupby(self.turns if turns is None else turns, attrgetter("path")):
+    def span(self, first: int, last: int | None) -> Sequence[Turn]:
+        return self.turns[self.turn(first).number - 1 : last and self.turn(last).number]
+
+    def read_passages(self, turns: Iterable[Turn]) -> Iterator[tuple[Turn, Passage, list[Entry]]]:
+        """A file is opened once for all its turns, as seeking back in a compressed one is slow."""
+        for path, group in groupby(turns, attrgetter("path")):
             try:
                 with open_rollout(path) as stream:
                     for turn in group:
-                        yield turn, [e for p in turn.passages for e in replay(stream, p).entries()]
+                        for passage in turn.passages:
+                            yield turn, passage, replay(stream, passage).entries()
             except OSError as error:
                 raise BrowserError(f"Cannot read {path}: {error.strerror}.") from error
+
+    def read(self, turns: Iterable[Turn] | None = None) -> Iterator[tuple[Turn, list[Entry]]]:
+        passages = self.read_passages(self.turns if turns is None else turns)
+        for turn, parts in groupby(passages, itemgetter(0)):
+            yield turn, [entry for _, _, entries in parts for entry in entries]
 
     @property
     def goal(self) -> Goal | None:

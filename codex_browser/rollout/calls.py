@@ -155,7 +155,7 @@ def recorded(record: Record) -> Call:
         asked, result = body.get("invocation") or body, body.get("result") or {}
         call = _tool(kind, f"{asked['server']}.{asked['tool']}", asked.get("arguments"))
         error = text(result.get("Err")) or text((body.get("error") or {}).get("message"))
-        result = result.get("Ok", result)
+        result = result.get("Ok") or result
         call.output = error or "\n".join(output_parts(result))
         failed = failed or bool(error or result.get("isError"))
     else:

@@ -55,7 +55,10 @@ def all_files(home: str, unreadable: list[str] | None = None) -> Iterator[Rollou
                 stat = entry.stat()
             except OSError:  # moved meanwhile, or a dangling link
                 continue
-            if entry.is_dir():
+            if not entry.name.isprintable():
+                if unreadable is not None:
+                    unreadable.append(f"{entry.path!r}: its name is not text")
+            elif entry.is_dir():
                 if (stat.st_dev, stat.st_ino) not in visited:  # links can form a loop
                     visited.add((stat.st_dev, stat.st_ino))
                     folders.append((entry.path, archived))

@@ -67,7 +67,7 @@ def _billed(record: Record) -> list[int]:
 
 
 def _limits(record: Record) -> list[tuple[float, float, float]]:
-    limits = []
+    limits: list[tuple[float, float, float]] = []
     for name in ("primary", "secondary"):
         with suppress(*MALFORMED):
             window = record.body["rate_limits"][name]

@@ -1,0 +1,1 @@
+"""What a session did to a repository: the timeline, checkpoints and rewinding."""

@@ -1,0 +1,91 @@
+"""What each turn did that can change a repository, its subagents' doings included."""
+
+import re
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from codex_browser.changes.diffs import Origin
+from codex_browser.index.transcript import Transcript
+from codex_browser.model import Entry, FileChange, ToolCall, Turn
+from codex_browser.rollout.passages import is_applied
+
+_READERS = "cat|ls|rg|grep|head|tail|wc|pwd|nl|tree|which|cd|echo|sed -n|git (status|diff|log|show)"
+
+
+class Edit(NamedTuple):
+    change: FileChange
+    origin: Origin
+    applied: bool
+    time: float | None
+
+
+class Command(NamedTuple):
+    text: str
+    announced: list[str]  # the commits that its output names
+    time: float | None
+    ended: float | None
+
+
+class Activity(NamedTuple):
+    turn: Turn
+    actions: list[Edit | Command]
+
+    @property
+    def edits(self) -> list[Edit]:
+        return [action for action in self.actions if isinstance(action, Edit)]
+
+    @property
+    def commands(self) -> list[Command]:
+        """Those that may have written something."""
+        return [action for action in self.actions if isinstance(action, Command)]
+
+
+def only_reads(command: str) -> bool:
+    parts = re.split(r"&&|\|\||[|;\n]", command)
+    writes = re.search(r">(?!&|\s*/dev/null)|\$\(|`", command)
+    return not writes and all(
+        re.match(rf"\s*({_READERS})\b", part) for part in parts if part.strip()
+    )
+
+
+def read_activity(transcript: Transcript, subagents: Sequence[Transcript]) -> list[Activity]:
+    activities = {turn.number: Activity(turn, []) for turn in transcript.turns}
+    spawns: dict[str, Origin] = {}
+    for turn, passage, entries in transcript.read_passages(transcript.turns):
+        start = Origin(turn.number, passage.start, 0)
+        activities[turn.number].actions.extend(_actions(entries, start, passage.ended_at))
+        for number, entry in enumerate(entries):
+            if isinstance(entry, ToolCall) and entry.agent:
+                spawns[entry.agent] = start._replace(entry=number)
+    ordered = list(activities.values())
+    starts = [activity.turn.started_at or 0 for activity in ordered]
+    for subagent in subagents if ordered else ():
+        own = [turn for turn in subagent.turns if not turn.inherited]
+        for _, passage, entries in subagent.read_passages(own):
+            for action in _actions(entries, Origin(0, 0, 0), passage.ended_at):
+                turn, actions = ordered[max(0, bisect_right(starts, action.time or 0) - 1)]
+                if isinstance(action, Edit):
+                    origin = spawns.get(subagent.session.id)
+                    origin = origin or Origin(turn.number, turn.passages[0].start, 0)
+                    action = action._replace(origin=origin._replace(agent=subagent.session.title))
+                later = (
+                    n for n, each in enumerate(actions) if (each.time or 0) > (action.time or 0)
+                )
+                actions.insert(next(later, len(actions)), action)
+    return ordered
+
+
+def _actions(entries: list[Entry], start: Origin, end: float | None) -> Iterator[Edit | Command]:
+    for number, call in enumerate(entries):
+        if not isinstance(call, ToolCall):
+            continue
+        for change in call.changes:
+            yield Edit(change, start._replace(entry=number), is_applied(call), call.time)
+        text = call.input if call.kind == "script" else call.title
+        if call.kind in ("command", "script") and not only_reads(text):
+            announced = re.findall(r"(?m)^\[[^\]\n]{1,200} ([0-9a-f]{7,64})\] ", call.output)
+            # A nested command is recorded when it ends, and others when they are asked for.
+            began = call.time and call.time - (call.duration or 0) * call.nested
+            later = (e.time for e in entries[number + 1 :] if (e.time or 0) > (call.time or 0))
+            yield Command(text, announced, began, next(later, end))

@@ -1,0 +1,206 @@
+"""Working out the repository after each turn: from checkpoints, or from patches and commits."""
+
+from collections.abc import Iterator, Sequence
+
+from codex_browser.changes.activity import Activity, Command, Edit
+from codex_browser.changes.checkpoints import MAX_FILE_BYTES, Checkpoint, read_checkpoints
+from codex_browser.changes.commits import Commit, Commits, made_by, named_by
+from codex_browser.changes.diffs import FileDiff, combine, compare, recorded_diff
+from codex_browser.changes.git import Git, GitError, Repository, is_object_id
+from codex_browser.changes.paths import is_in_tree, recorded_root, relative_change
+from codex_browser.changes.steps import State, Step
+from codex_browser.changes.trees import apply_changes, changed_blobs, write_tree
+from codex_browser.display import plural, size
+from codex_browser.model import Session
+
+
+def recorded_step(activity: Activity, root: str | None) -> Step:
+    def diffs(applied: bool) -> list[FileDiff]:
+        edits = (edit for edit in activity.edits if edit.applied == applied)
+        return [recorded_diff(relative_change(edit.change, root), edit.origin) for edit in edits]
+
+    count, recorded = len(activity.commands), diffs(applied=True)
+    notes = [f"Edits by its {plural(count, 'shell command')} are not recorded."] if count else []
+    return Step(
+        activity.turn, combine(recorded), notes=notes, failed=diffs(False), recorded=recorded
+    )
+
+
+class Reconstruction:
+    """`origin` is where the first turn ran: in a fork's source, or in the session itself."""
+
+    def __init__(
+        self,
+        repository: Repository,
+        git: Git,
+        commits: Commits,
+        session: Session,
+        origin: Session,
+        activities: Sequence[Activity],
+    ) -> None:
+        self._repository, self._git, self._commits = repository, git, commits
+        self._session, self._activities = session, activities
+        self._checkpoints = {(c.turn, c.edge): c for c in read_checkpoints(repository)}
+        self.start = self._state = self._first_state(origin)
+        changes = [edit.change for activity in activities for edit in activity.edits]
+        cwd = (activities[0].turn.passages[0].cwd if activities else None) or repository.root
+        self._roots = {cwd: recorded_root(cwd, repository.root, git, self.start.tree, changes)}
+        self._later = commits.made(origin.created_at, session.updated_at, session.branch)
+
+    def _checkpoint(self, activity: Activity, edge: str) -> Checkpoint | None:
+        return self._checkpoints.get((activity.turn.id or "", edge))
+
+    def _state_at(self, checkpoint: Checkpoint) -> State:
+        head = (
+            checkpoint.head if checkpoint.head and self._repository.has(checkpoint.head) else None
+        )
+        return State(checkpoint.tree, head, True, tuple(checkpoint.skipped))
+
+    def _first_state(self, origin: Session) -> State:
+        if self._activities and (first := self._checkpoint(self._activities[0], "start")):
+            return self._state_at(first)
+        if not origin.commit or not is_object_id(origin.commit):
+            raise GitError("Codex recorded no commit for the start of this session.")
+        if not self._repository.has(origin.commit):
+            shallow = self._repository.git.text("rev-parse", "--is-shallow-repository") == "true"
+            why = "a shallow clone" if shallow else "another repository, or was rebased since"
+            where = self._repository.root
+            raise GitError(
+                f"Its first commit, {origin.commit[:10]}, is not in {where}: that is {why}."
+            )
+        return State(self._commits.get(origin.commit).tree, origin.commit)
+
+    def steps(self) -> Iterator[Step]:
+        inherited = False
+        for activity in self._activities:
+            before = self._state
+            if checkpoint := self._checkpoint(activity, "start"):
+                commits = self._jump(checkpoint)
+            else:
+                commits = self._enter_fork() if inherited and not activity.turn.inherited else []
+                while commit := self._next_before(activity):
+                    commits.append(self._take(commit))
+            if commits or self._state.tree != before.tree:
+                files = compare(self._git, before.tree, self._state.tree)
+                exact = before.exact and self._state.exact
+                yield Step(None, files, commits, exact, before=before, after=self._state)
+            inherited = activity.turn.inherited
+            yield self._turn(activity)
+
+    def _jump(self, checkpoint: Checkpoint) -> list[Commit]:
+        before, self._state = self._state.head, self._state_at(checkpoint)
+        head = self._state.head
+        return self._commits.between(before, head) if head and head != before else []
+
+    def _enter_fork(self) -> list[Commit]:
+        """A fork carries on from wherever the repository was when it was made."""
+        commit = self._session.commit or ""
+        if commit == self._state.head or not (
+            is_object_id(commit) and self._repository.has(commit)
+        ):
+            return []
+        commits = self._commits.between(self._state.head, commit)
+        self._take(self._commits.get(commit))
+        return commits
+
+    def _successors(self) -> list[Commit]:
+        """Commits on top of the present one, and after those any that could have amended it."""
+        head = self._state.head
+        parent = self._commits.get(head).parent if head and self._later else None
+        on_top = [commit for commit in self._later if commit.parent == head]
+        return on_top + [c for c in self._later if c.parent == parent and c.sha != head and parent]
+
+    def _next_before(self, activity: Activity) -> Commit | None:
+        """The person's next commit, if they made it before this turn."""
+        for commit in self._later:
+            if commit.parent == self._state.head and commit.on_branch:
+                began = activity.turn.started_at
+                if began is None:  # without times, it came before if this turn's own builds on it
+                    children = (c for c in self._later if c.parent == commit.sha)
+                    earlier = any(named_by(child, activity.commands) for child in children)
+                else:
+                    earlier = commit.time <= began and not made_by(commit, activity, ())
+                upcoming = self._activities[activity.turn.number - 1 :]
+                if earlier and not any(named_by(commit, each.commands) for each in upcoming):
+                    return commit
+        return None
+
+    def _take(self, commit: Commit) -> Commit:
+        """Move on to a commit. Files that it does not touch keep their uncommitted changes."""
+        state = self._state
+        base = self._commits.get(state.head).tree if state.head else self._git.text("mktree")
+        blobs = changed_blobs(self._git, base, commit.tree)
+        missing = tuple(path for path in state.missing if path not in blobs)
+        self._state = State(write_tree(self._git, state.tree, blobs), commit.sha, False, missing)
+        self._later = [each for each in self._later if each.sha != commit.sha]
+        return commit
+
+    def _root(self, activity: Activity) -> str:
+        """A session that moved to another worktree has other absolute paths from there on."""
+        cwd = activity.turn.passages[0].cwd or self._repository.root
+        if cwd not in self._roots:
+            changes = [edit.change for edit in activity.edits]
+            tree = self._state.tree
+            self._roots[cwd] = recorded_root(cwd, self._repository.root, self._git, tree, changes)
+        return self._roots[cwd]
+
+    def _turn(self, activity: Activity) -> Step:
+        root, before = self._root(activity), self._state
+        step = recorded_step(activity, root)
+        end = self._checkpoint(activity, "end")
+        commits, misfits = (self._jump(end), []) if end else self._replay(activity, root)
+        exact = bool(end and self._checkpoint(activity, "start"))
+        origins = {path: diff.origin for diff in reversed(step.recorded) for path in diff.paths}
+        found = compare(self._git, before.tree, self._state.tree)
+        files = [diff._replace(origin=origins.get(diff.path)) for diff in found]
+        shown = {path for diff in files for path in diff.paths}
+        unplaced = [
+            diff
+            for diff in step.files
+            if diff.path not in shown and (diff.path in misfits or diff.path.startswith("/"))
+        ]
+        notes = []
+        if end and end.skipped:
+            notes.append(f"Unreadable or over {size(MAX_FILE_BYTES)}: {', '.join(end.skipped)}.")
+        if misfits:
+            names = ", ".join(dict.fromkeys(misfits))
+            notes.append(f"A patch did not fit {names}, which something unrecorded had changed.")
+        if activity.commands and not exact:
+            notes.append("Edits by its shell commands show only once they are committed.")
+        if not end and len([s for c in activity.commands for s in c.announced]) > len(commits):
+            notes.append("It made a commit that is no longer found: rebased, or made elsewhere.")
+        return step._replace(
+            files=files + unplaced, commits=commits, exact=exact, notes=notes,
+            before=before, after=self._state,
+        )  # fmt: skip
+
+    def _replay(self, activity: Activity, root: str) -> tuple[list[Commit], list[str]]:
+        """Apply the turn's patches and commits in the order in which they happened."""
+        commits: list[Commit] = []
+        misfits: list[str] = []
+        credited: list[Command] = []
+        done = 0
+        while True:
+            makers = ((c, made_by(c, activity, credited)) for c in self._successors())
+            commit, maker = next((pair for pair in makers if pair[1]), (None, None))
+            position = activity.actions.index(maker) if maker else len(activity.actions)
+            misfits += self._apply(activity.actions[done:position], root)
+            done = max(done, position)
+            if not (commit and maker):
+                break
+            credited.append(maker)
+            commits.append(self._take(commit))
+        if activity.commands:
+            self._state = self._state._replace(exact=False)
+        return commits, [path for path in misfits if path in self._state.missing]
+
+    def _apply(self, actions: Sequence[Edit | Command], root: str) -> list[str]:
+        edits = (action for action in actions if isinstance(action, Edit) and action.applied)
+        changes = list(filter(is_in_tree, (relative_change(edit.change, root) for edit in edits)))
+        if not changes:
+            return []
+        tree, positions = apply_changes(self._git, self._state.tree, changes)
+        misfits = [changes[position].path for position in positions]
+        missing = tuple(dict.fromkeys([*self._state.missing, *misfits]))
+        self._state = State(tree, self._state.head, False, missing)
+        return misfits

@@ -1,0 +1,95 @@
+"""A session's changes, turn by turn, as well as they can be known."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from typing import NamedTuple
+
+from codex_browser.changes.activity import read_activity
+from codex_browser.changes.commits import open_commits
+from codex_browser.changes.diffs import FileDiff, combine, compare, git_patch, recorded_patch
+from codex_browser.changes.git import Git, GitError, Repository, open_repository, scratch
+from codex_browser.changes.reconstruction import Reconstruction, recorded_step
+from codex_browser.changes.steps import State, Step
+from codex_browser.errors import BrowserError
+from codex_browser.index.library import Library
+from codex_browser.index.transcript import Transcript, load_transcript
+from codex_browser.model import Session
+
+
+class Timeline(NamedTuple):
+    steps: Sequence[Step]
+    net: Sequence[FileDiff]
+    limitation: str | None = None  # why there is nothing but the recorded patches
+    start: State | None = None
+    repository: Repository | None = None
+    git: Git | None = None  # holds the states' trees, for as long as the timeline is open
+
+    @property
+    def turns(self) -> list[Step]:
+        return [step for step in self.steps if step.turn]
+
+    def patch(self, first: int, last: int, reverse: bool = False) -> bytes:
+        """Turns `first` to `last`, for `git apply`."""
+        steps = self.turns[first - 1 : last]
+        before, after = steps[0].before, steps[-1].after
+        if not (self.git and before and after):
+            return recorded_patch([diff for step in steps for diff in step.recorded], reverse)
+        trees = (after.tree, before.tree) if reverse else (before.tree, after.tree)
+        return git_patch(self.git, *trees, _touched(steps))
+
+
+def _touched(steps: Sequence[Step]) -> set[str]:
+    return {path for step in steps if step.turn for file in step.files for path in file.paths}
+
+
+@contextmanager
+def open_timeline(
+    library: Library, transcript: Transcript, directory: str | None = None
+) -> Iterator[Timeline]:
+    """`directory` is where the repository is now, if it was moved."""
+    session, subagents = transcript.session, []
+    for child in library.descendants([session])[session.id]:
+        with suppress(BrowserError):  # the list says what is wrong with it
+            subagents.append(load_transcript(library.home, child))
+    activities = read_activity(transcript, subagents)
+    with ExitStack() as stack:
+        root = session.cwd
+        try:
+            if not (directory := directory or session.cwd):
+                raise GitError("Codex recorded no directory for this session.")
+            repository = open_repository(os.path.expanduser(directory))
+            root = repository.root if f"{root}/".startswith(f"{repository.root}/") else root
+            git = stack.enter_context(scratch(repository))
+            with open_commits(repository) as commits:
+                origin = _origin(library, transcript)
+                past = Reconstruction(repository, git, commits, session, origin, activities)
+                steps = list(past.steps())
+            timeline = Timeline(
+                steps, _net(git, past.start, steps), None, past.start, repository, git
+            )
+        except GitError as error:
+            steps = [recorded_step(activity, root) for activity in activities]
+            net = combine(diff for step in steps for diff in step.recorded)
+            timeline = Timeline(steps, net, str(error))
+        yield timeline
+
+
+def _origin(library: Library, transcript: Transcript) -> Session:
+    chain = [transcript.session]
+    while transcript.turns and transcript.turns[0].inherited:
+        source = library.sessions.get(chain[-1].forked_from or "")
+        if source is None or source.id in (session.id for session in chain):
+            break
+        chain.append(source)
+    return chain[-1]
+
+
+def _net(git: Git, start: State, steps: Sequence[Step]) -> list[FileDiff]:
+    """Only files that a turn touched: the person's own work between turns is not the session's."""
+    touched, end = _touched(steps), (steps[-1].after if steps else None) or start
+    net = [diff for diff in compare(git, start.tree, end.tree) if touched.intersection(diff.paths)]
+    shown = {diff.path for diff in net}
+    recorded = combine(diff for step in steps for diff in step.recorded)
+    unplaced = (diff for diff in recorded if diff.path in end.missing or diff.path.startswith("/"))
+    return net + [diff for diff in unplaced if diff.path not in shown]

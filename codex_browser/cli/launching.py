@@ -1,0 +1,88 @@
+"""resume, fork and rewind."""
+
+import sys
+from argparse import Namespace
+from collections.abc import Callable
+
+from codex_browser.changes import rewind as rewinding
+from codex_browser.changes.forks import fork_session
+from codex_browser.changes.timeline import open_timeline
+from codex_browser.cli import terminal
+from codex_browser.cli.showing import open_session
+from codex_browser.codex.launch import Launch, MissingDirectoryError, reopen
+from codex_browser.display import plural
+from codex_browser.errors import BrowserError
+from codex_browser.export.contract import summary
+from codex_browser.manage.actions import carry_out
+from codex_browser.manage.plan import make_plan
+
+
+def launch(args: Namespace, make: Callable[[str | None], Launch], **facts: object) -> int:
+    """`make` takes the directory that the person chose, if any."""
+    chosen, status = make(args.cd), None
+    if not args.no_launch:
+        try:
+            chosen.check()
+        except MissingDirectoryError as error:
+            if not (other := terminal.ask(f"{error} Open Codex in which directory instead?")):
+                raise BrowserError(f"{error} Name another with -C DIR.") from None
+            chosen = make(other)
+        status = chosen.run()
+    facts |= {"command": chosen.command, "cwd": chosen.directory, "exit_code": status}
+    terminal.report(args, facts, [chosen.command] * args.no_launch)
+    return int(bool(status))
+
+
+def resume(args: Namespace) -> int:
+    library = terminal.open_library(args)
+    session = library.resolve(args.id)
+    reopen(library.home, "resume", session)
+    if session.live and not (args.anyway or args.no_launch):
+        raise BrowserError("Another Codex has this session open. Fork it, or resume it --anyway.")
+    if session.archived and (args.unarchive or not args.no_launch):
+        if not (args.unarchive or terminal.agrees("This session is archived. Unarchive it?")):
+            raise BrowserError("This session is archived. Add --unarchive to bring it back first.")
+        for _, reason in carry_out(library.home, make_plan(library, "unarchive", [session])).failed:
+            raise BrowserError(reason)
+    return launch(args, lambda where: reopen(library.home, "resume", session, where), id=session.id)
+
+
+def fork(args: Namespace) -> int:
+    library, transcript = open_session(args)
+    home, session = library.home, transcript.session
+    if args.turn is None and not (args.no_launch or session.archived):
+        return launch(args, lambda where: reopen(home, "fork", session, where), id=session.id)
+    made = fork_session(transcript, args.turn, args.cd)
+    forked = terminal.brought_up_to_date(library).resolve(made)
+    if not args.no_launch:
+        terminal.note(f"Forked as {made}.")
+        return launch(args, lambda where: reopen(home, "resume", forked, where), id=made)
+    terminal.report(args, summary(forked), [made])
+    return 0
+
+
+def rewind(args: Namespace) -> int:
+    library, transcript = open_session(args)
+    with open_timeline(library, transcript, args.repo) as timeline:
+        made = rewinding.rewind(transcript, timeline, args.turn, args.to, not args.no_fork)
+    later = rewinding.left_behind(timeline, args.turn)
+    paths = sorted({file.path for step in later for file in step.files})
+    opening = rewinding.opening(library.home, made)
+    lines = [
+        f"{made.worktree}, on branch {made.branch}, has the code as it was after turn {args.turn}.",
+        rewinding.certainty(made.exact, made.missing),
+        f"Left behind: later changes to {plural(len(paths), 'file')}. {', '.join(paths[:12])}",
+        *[f"Carry on with: {opening.command}"] * (not args.no_fork),
+    ]
+    data = {
+        field: getattr(made, field) for field in ("worktree", "branch", "fork", "exact", "missing")
+    }
+    terminal.report(args, data | {"left_behind": paths}, lines)
+    if (
+        args.no_fork
+        or args.no_launch
+        or args.json
+        or not (terminal.is_interactive() and sys.stdout.isatty())
+    ):
+        return 0
+    return int(bool(opening.run()))

@@ -1,0 +1,81 @@
+"""memories."""
+
+import time
+from argparse import Namespace
+
+from codex_browser import display
+from codex_browser.cli import terminal
+from codex_browser.errors import BrowserError, UsageError
+from codex_browser.notes.memories import MemoryFile, add_note, memory_files, memory_settings
+from codex_browser.notes.remembering import Remembering, set_memory_mode
+from codex_browser.rollout.records import parse_time
+
+
+def _files(args: Namespace) -> list[MemoryFile]:
+    home = terminal.home_of(args)
+    return memory_files(home, memory_settings(home))
+
+
+def overview(args: Namespace) -> None:
+    now = parse_time(args.now) if args.now else time.time()
+    if now is None:
+        raise UsageError(f"--now takes a time such as 2026-03-02T15:00:00Z, not “{args.now}”.")
+    library = terminal.open_library(args)
+    settings, files = memory_settings(library.home), _files(args)
+    remembering = Remembering(library.home, settings, now)
+    verdicts = remembering.verdicts(library.sessions.values())
+    if args.id:
+        chosen = library.resolve(args.id).id
+        verdicts, files = {chosen: verdicts[chosen]}, [f for f in files if chosen in f.sessions]
+    sessions, values = [], settings.beside_defaults()
+    lines = ["Settings", *(f"  {k} = {v}" + f"  (default {d})" * (v != d) for k, v, d in values)]
+    lines += ["", "Files", *(f"  {file.name}" for file in files), "", "Sessions"]
+    for session_id, verdict in verdicts.items():
+        title = library.sessions[session_id].title
+        eligible = {"eligible_at": display.iso(verdict.eligible_at)}
+        sessions.append({"id": session_id, "title": title} | verdict._asdict() | eligible)
+        short = display.short_id(session_id)
+        lines.append(
+            f"  {short}  {verdict.label:15}  {display.one_line(title, 32):32}  {verdict.reason}"
+        )
+    data = {
+        "settings": {name: {"value": value, "default": default} for name, value, default in values},
+        "files": [
+            {"name": f.name, "kind": f.kind, "path": f.path, "session": f.session} for f in files
+        ],
+        "sessions": sessions,
+        "database": remembering.has_database,
+    }
+    terminal.report(args, data, lines)
+    if settings.feature and not remembering.has_database:
+        terminal.note("Codex's memories database cannot be read, so this is what the files say.")
+
+
+def show(args: Namespace) -> None:
+    files = _files(args)
+    found = [file for file in files if file.name == args.file] or [
+        f for f in files if args.file in f.name
+    ]
+    if len(found) != 1:
+        names = "".join(f"\n  {file.name}" for file in found or files)
+        raise BrowserError(f"“{args.file}” does not name one memory file.{names}")
+    terminal.report(args, found[0]._asdict(), [found[0].text.removesuffix("\n")])
+
+
+def search(args: Namespace) -> None:
+    query = " ".join(args.words)
+    found = [(file, *line) for file in _files(args) for line in file.lines_with(query)]
+    data = [{"name": f.name, "line": n, "text": text, "session": f.session} for f, n, text in found]
+    terminal.report(args, data, [f"{f.name}:{n}: {display.one_line(text)}" for f, n, text in found])
+
+
+def note(args: Namespace) -> None:
+    path = add_note(terminal.home_of(args), args.text)
+    terminal.report(args, {"path": path}, [path])
+
+
+def mode(args: Namespace) -> None:
+    library = terminal.open_library(args)
+    session = library.resolve(args.id)
+    set_memory_mode(library.home, session, args.mode == "enabled")
+    terminal.report(args, {"id": session.id, "mode": args.mode}, [f"Memory is {args.mode} for it."])

@@ -1,0 +1,1 @@
+"""A session for other readers: JSON, Markdown and HTML, with its secrets masked."""

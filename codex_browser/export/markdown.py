@@ -1,0 +1,74 @@
+"""A session as Markdown."""
+
+import re
+from collections.abc import Iterator
+
+from codex_browser.display import one_line, visible
+from codex_browser.export import wording
+from codex_browser.export.document import Document
+from codex_browser.model import Entry, Message, Notice, ToolCall
+
+
+def markdown(document: Document) -> Iterator[str]:
+    yield f"# {_inline(document.session.title)}\n\n{_inline(' · '.join(document.facts))}\n\n"
+    for turn, entries in document.read():
+        labels = ", ".join(wording.turn_labels(turn))
+        yield f"## Turn {turn.number}{f' ({labels})' if labels else ''}\n\n"
+        for entry in entries:
+            yield "".join(f"{block}\n\n" for block in _blocks(entry, turn.passages[0].cwd))
+    yield f"---\n\n*{document.footnote}*\n"
+
+
+def _blocks(entry: Entry, cwd: str | None) -> Iterator[str]:
+    if isinstance(entry, Message):
+        yield f"**{wording.SPEAKERS[entry.role]}**"
+        if entry.role == "context":
+            yield _fenced(entry.text)
+        else:
+            yield _contained(visible(entry.text).strip("\n"))
+        yield from (f"*[{_inline(image)}]*" for image in entry.images)
+    elif isinstance(entry, Notice):
+        yield f"*{wording.notice_title(entry)}*"
+        yield from [_fenced(entry.text)] if entry.text else []
+    else:
+        yield from _call_blocks(entry, cwd)
+
+
+def _call_blocks(call: ToolCall, cwd: str | None) -> Iterator[str]:
+    is_command, outcome = call.kind == "command", wording.call_outcome(call)
+    title = "Command" if is_command else _inline(wording.call_title(call, cwd))
+    yield f"**{title}**" + (f" · {outcome}" if outcome else "")
+    if is_command:
+        yield _fenced(call.title, "sh")
+    if call.input:
+        yield _fenced(call.input, "js" if call.kind == "script" else "")
+    if call.steps:
+        yield "\n".join(
+            f"- [{' x'[s.status == 'completed']}] {_inline(s.text)}" for s in call.steps
+        )
+    for change in call.changes:
+        yield _fenced(f"--- {wording.change_title(change, cwd)}\n{change.hunks}", "diff")
+    if call.output and not (call.kind in ("patch", "plan") and call.status == "ok"):
+        yield _fenced(wording.plain_output(call.output))
+
+
+def _inline(text: str) -> str:
+    return re.sub(r"[\\`*\[\]<>&]|(?<!\w)_|_(?!\w)", r"\\\g<0>", one_line(text, 1000))
+
+
+def _fenced(text: str, language: str = "") -> str:
+    fence = "`" * max(3, max(map(len, re.findall("`+", text)), default=0) + 1)
+    return f"{fence}{language}\n{visible(text).removesuffix(chr(10))}\n{fence}"
+
+
+def _contained(text: str) -> str:
+    """A message as it was written, unless it would run on into the next or smuggle in HTML."""
+    if "<" not in text and "```" not in text and "~~~" not in text:
+        return text
+    from markdown_it import MarkdownIt
+
+    tokens = MarkdownIt().parse(f"{text}\n\n---\n")
+    parts = [*tokens, *(child for token in tokens for child in token.children or ())]
+    if any(part.type.startswith("html") for part in parts):
+        return _fenced(text, "markdown")
+    return text if tokens[-1].type == "hr" else f"{text}\n{tokens[-1].markup}"

@@ -1,0 +1,1 @@
+"""Changing sessions: rename, pin, archive, delete and restore."""

@@ -1,0 +1,192 @@
+"""Actions on many sessions. One that fails is reported, and the rest go on."""
+
+import os
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import NamedTuple, TypeVar
+
+from codex_browser.codex.home import Home
+from codex_browser.codex.locks import live_sessions
+from codex_browser.display import plural, size
+from codex_browser.errors import BrowserError
+from codex_browser.index.library import Library
+from codex_browser.index.sync import update
+from codex_browser.manage.custodian import Custodian
+from codex_browser.manage.erasing import erase_traces
+from codex_browser.manage.plan import IN_USE, Family, Plan, Refusal, make_plan
+from codex_browser.manage.restoring import in_order, restore_entry
+from codex_browser.manage.trash import Trash, Trashed
+from codex_browser.model import Session
+from codex_browser.rollout.files import find_rollouts, rollout_key
+
+T = TypeVar("T")
+Progress = Callable[[int, int], object]  # how many are done, and of how many
+
+_NEEDED_IN_TRASH = "A fork in the trash needs its history. Delete that for ever first."
+
+
+class Outcome(NamedTuple):
+    verb: str  # as in "Archived 3 sessions"
+    done: list[Session]
+    failed: list[Refusal]
+    undo: "Callable[[Progress], Outcome] | None" = None
+    notes: Sequence[str] = ()
+
+
+def _quietly(done: int, total: int) -> None:
+    pass
+
+
+def _each(
+    verb: str,
+    items: Sequence[T],
+    sessions_of: Callable[[T], Family],
+    act: Callable[[T], object],
+    progress: Progress,
+) -> Outcome:
+    outcome = Outcome(verb, [], [])
+    for position, item in enumerate(items):
+        progress(position, len(items))
+        try:
+            act(item)
+            outcome.done.extend(sessions_of(item))
+        except (BrowserError, OSError) as error:
+            outcome.failed.append((sessions_of(item)[0], str(error)))
+    return outcome
+
+
+def _members(entry: Trashed) -> Family:
+    return [member.session for member in entry.members]
+
+
+def rename(
+    home: Home, names: Sequence[tuple[Session, str]], progress: Progress = _quietly
+) -> Outcome:
+    with Custodian(home) as custodian:
+        outcome = _each(
+            "Renamed", names, lambda pair: pair[:1], lambda pair: custodian.rename(*pair), progress
+        )
+    # Codex has no way to take a name away, so the old title stands in for none.
+    before = [(session, session.name or session.title) for session in outcome.done]
+    return outcome._replace(undo=partial(rename, home, before))
+
+
+def pin(
+    home: Home, sessions: Sequence[Session], pinned: bool, progress: Progress = _quietly
+) -> Outcome:
+    with Custodian(home) as custodian:
+        act = partial(custodian.pin, pinned=pinned)
+        outcome = _each("Pinned" if pinned else "Unpinned", sessions, lambda s: [s], act, progress)
+    changed = [session for session in outcome.done if session.pinned != pinned]
+    return outcome._replace(undo=partial(pin, home, changed, not pinned))
+
+
+def carry_out(home: Home, plan: Plan, progress: Progress = _quietly) -> Outcome:
+    if plan.action in ("archive", "unarchive"):
+        outcome = _archive(home, plan, progress)
+    else:
+        outcome = _delete(home, plan, progress)
+    return outcome._replace(failed=plan.refused + outcome.failed)
+
+
+def _require_idle(home: Home, family: Family) -> None:
+    """Codex may have opened one since the plan was made."""
+    if live_sessions(home) & {session.id for session in family}:
+        raise BrowserError(IN_USE)
+
+
+def _archive(home: Home, plan: Plan, progress: Progress) -> Outcome:
+    def move(family: Family) -> None:
+        _require_idle(home, family)
+        if not custodian.files(family[0]):
+            raise BrowserError("Its file is no longer where it was.")
+        custodian.set_archived(family, plan.action == "archive")
+
+    def undo(progress: Progress) -> Outcome:
+        update(home)
+        (library := Library(home)).refresh()
+        moved = [library.sessions[s.id] for s in outcome.done if s.id in library.sessions]
+        opposite = make_plan(library, "unarchive" if plan.action == "archive" else "archive", moved)
+        return carry_out(home, opposite, progress)
+
+    with Custodian(home) as custodian:
+        outcome = _each(f"{plan.action.title()}d", plan.families, list, move, progress)
+    return outcome._replace(undo=undo)
+
+
+def _delete(home: Home, plan: Plan, progress: Progress) -> Outcome:
+    trash, forever = Trash(home), plan.action == "erase"
+    kept: list[Trashed] = []
+
+    def delete(family: Family) -> None:
+        _require_idle(home, family)
+        files = [(session, paths) for session in family if (paths := custodian.files(session))]
+        if not files:
+            raise BrowserError("Its file is no longer where it was.")
+        if forever:
+            _require_unneeded(trash.entries(), family, [p for _, paths in files for p in paths])
+            custodian.remove(family)
+            return
+        entry = trash.keep(files)
+        try:
+            custodian.remove(family)
+        except BrowserError:
+            if all(os.path.exists(path) for _, paths in files for path in paths):
+                trash.discard(entry)
+            raise
+        kept.append(entry)
+
+    with trash.locked(), Custodian(home) as custodian:
+        outcome = _each("Deleted" if forever else "Trashed", plan.families, list, delete, progress)
+        ids = {session.id for session in outcome.done}
+        for entry in trash.entries() if forever else ():  # left by a delete that was cut short
+            if entry.session.id in ids:
+                trash.discard(entry)
+    if forever:
+        return outcome._replace(notes=erase_traces(home, outcome.done) if ids else ())
+    return outcome._replace(undo=partial(restore, home, kept))
+
+
+def _require_unneeded(entries: Sequence[Trashed], family: Family, paths: Sequence[str]) -> None:
+    keys, ids = set(map(rollout_key, paths)), {session.id for session in family}
+    members = (member for entry in entries for member in entry.members if member.id not in ids)
+    if any(keys.intersection(member.bases) for member in members):
+        raise BrowserError(_NEEDED_IN_TRASH)
+
+
+def restore(home: Home, entries: Sequence[Trashed], progress: Progress = _quietly) -> Outcome:
+    trash = Trash(home)
+
+    def undo(progress: Progress) -> Outcome:
+        update(home)
+        (library := Library(home)).refresh()
+        back = [library.sessions[s.id] for s in outcome.done if s.id in library.sessions]
+        return carry_out(home, make_plan(library, "delete", back), progress)
+
+    with trash.locked(), Custodian(home) as custodian:
+        ordered = in_order(list(entries), trash.entries())
+        outcome = _each(
+            "Restored", ordered, _members, partial(restore_entry, custodian, trash), progress
+        )
+    return outcome._replace(undo=undo)
+
+
+def purge_question(entries: Sequence[Trashed]) -> str:
+    count, total = sum(len(e.members) for e in entries), sum(e.bytes for e in entries)
+    return f"Delete {plural(count, 'session')} ({size(total)}) in the trash for ever?"
+
+
+def purge(home: Home, entries: Sequence[Trashed], progress: Progress = _quietly) -> Outcome:
+    """Delete entries of the trash for ever."""
+    trash, present = Trash(home), find_rollouts(home.path)
+
+    def discard(entry: Trashed) -> None:
+        _require_unneeded(staying, _members(entry), entry.files)
+        trash.discard(entry)
+
+    with trash.locked():
+        going = {entry.folder for entry in entries}
+        staying = [entry for entry in trash.entries() if entry.folder not in going]
+        outcome = _each("Deleted", entries, _members, discard, progress)
+    gone = [s for s in outcome.done if not any(rollout_key(path) in present for path in s.files)]
+    return outcome._replace(notes=erase_traces(home, gone) if gone else ())

@@ -1,0 +1,44 @@
+"""Where a home's bytes are."""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection
+from typing import NamedTuple
+
+from codex_browser.display import local_time
+from codex_browser.model import Session
+
+
+class Share(NamedTuple):
+    label: str
+    bytes: int
+    sessions: int
+    query: str  # finds them
+
+
+def _month(session: Session) -> tuple[str, str]:
+    month = local_time(session.updated_at, "%Y-%m")
+    year, number = map(int, month.split("-"))
+    return month, f"after:{month} before:{year + number // 12}-{number % 12 + 1:02}"
+
+
+def _repo(session: Session) -> tuple[str, str]:
+    name = session.repo or ""
+    return name or "(no repository)", f'repo:"{name}"' if " " in name else f"repo:{name}" * bool(
+        name
+    )
+
+
+GROUPINGS: dict[str, Callable[[Session], tuple[str, str]]] = {
+    "repo": _repo,
+    "month": _month,
+    "session": lambda session: (session.title, session.id),
+}
+
+
+def disk_use(sessions: Collection[Session], by: str) -> list[Share]:
+    """Months are newest first, and the others largest first."""
+    sizes = defaultdict(list)
+    for session in sessions:
+        sizes[GROUPINGS[by](session)].append(session.bytes)
+    shares = [Share(label, sum(each), len(each), query) for (label, query), each in sizes.items()]
+    return sorted(shares, key=lambda s: (s.label if by == "month" else "", s.bytes), reverse=True)

@@ -1,0 +1,141 @@
+"""What an action on some sessions would take with it, and what it has to refuse."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from typing import Literal, NamedTuple
+
+from codex_browser import display
+from codex_browser.codex.locks import live_sessions
+from codex_browser.index.catalogue import open_catalogue
+from codex_browser.index.library import Library
+from codex_browser.model import Session
+
+Action = Literal["archive", "unarchive", "delete", "erase"]  # "erase" is to delete for ever
+Family = Sequence[Session]  # a session, then its subagents
+Refusal = tuple[Session, str]
+
+IN_USE = "Codex has it open. Quit that Codex first."
+_QUESTIONS = {
+    "archive": "Archive {}?", "unarchive": "Unarchive {}?", "delete": "Move {} to the trash?",
+    "erase": "Delete {} for ever?",
+}  # fmt: skip
+
+
+class Plan(NamedTuple):
+    action: Action
+    families: list[Family]  # a fork before its source
+    refused: list[Refusal]
+    forks: list[Session]  # outside the plan, with history in the files of those asked for
+
+    @property
+    def sessions(self) -> list[Session]:
+        return [session for family in self.families for session in family]
+
+    @property
+    def bytes(self) -> int:
+        return sum(session.bytes for session in self.sessions)
+
+    @property
+    def question(self) -> str:
+        subagents = len(self.sessions) - len(self.families)
+        what = display.plural(len(self.families), "session")
+        what += f" and {display.plural(subagents, 'subagent')}" * bool(subagents)
+        return _QUESTIONS[self.action].format(f"{what} ({display.size(self.bytes)})")
+
+    def details(self, most: int = 8) -> list[str]:
+        def some(lines: list[str]) -> list[str]:
+            return lines[:most] + [f"  … and {len(lines) - most:,} more"] * (len(lines) > most)
+
+        lines = some([_line(family[0]) for family in self.families])
+        if self.refused:
+            lines += ["Refused:", *some([f"{_line(s)}\n    {why}" for s, why in self.refused])]
+        if self.forks:
+            keeps = "; they keep working" * (self.action == "archive")
+            lines += [
+                f"Forks that depend on this history{keeps}:",
+                *some(list(map(_line, self.forks))),
+            ]
+        if self.action == "erase" and self.families:
+            lines.append(
+                "Checkpoints, and handoffs in the default vault, go too. There is no undo."
+            )
+        return lines
+
+
+def _line(session: Session) -> str:
+    return f"  {display.short_id(session.id)}  {display.one_line(session.title, 56)}"
+
+
+def dependants(library: Library) -> dict[str, set[str]]:
+    """For each session, the others whose history is partly in its files."""
+    with open_catalogue(library.home.cache) as catalogue:
+        rollouts = catalogue.rollouts()
+    owners, found = {rollout.key: rollout.session for rollout in rollouts}, defaultdict(set)
+    for rollout in rollouts:
+        if (owner := owners.get(rollout.base or "", rollout.session)) != rollout.session:
+            found[owner].add(rollout.session)
+    return found
+
+
+def make_plan(
+    library: Library, action: Action, targets: Iterable[Session], with_forks: bool = False
+) -> Plan:
+    needs, deleting = dependants(library), action in ("delete", "erase")
+    families = _families(library, list(targets))
+    while (forks := _outsiders(library, families, needs)) and with_forks and deleting:
+        families = _families(library, [family[0] for family in families] + forks)
+    live, refused, kept = live_sessions(library.home), [], []
+    for family in families:
+        if any(session.id in live for session in family):
+            refused.append((family[0], IN_USE))
+        elif not deleting and family[0].archived == (action == "archive"):
+            refused.append(
+                (family[0], f"It is {'already' if family[0].archived else 'not'} archived.")
+            )
+        else:
+            kept.append(family)
+    if not deleting:
+        return Plan(action, kept, refused, forks if action == "archive" else [])
+    ordered, blocked = _forks_first(kept, needs)
+    needed = "A fork still needs its history. Include the forks, or archive it."
+    return Plan(action, ordered, refused + [(family[0], needed) for family in blocked], forks)
+
+
+def _families(library: Library, roots: list[Session]) -> list[Family]:
+    """A session that was asked for along with its parent goes with the parent."""
+    below = library.descendants(roots)
+    families: dict[str, Family] = {}
+    taken: set[str] = set()
+    for root in sorted(roots, key=lambda root: -len(below[root.id])):
+        if root.id not in taken:
+            families[root.id] = [root, *below[root.id]]
+            taken.update(session.id for session in families[root.id])
+    return [families.pop(root.id) for root in roots if root.id in families]
+
+
+def _outsiders(
+    library: Library, families: list[Family], needs: dict[str, set[str]]
+) -> list[Session]:
+    inside = {session.id for family in families for session in family}
+    outside = {fork for each in inside for fork in needs.get(each, ())} - inside
+    return [library.sessions[each] for each in sorted(outside) if each in library.sessions]
+
+
+def _forks_first(
+    waiting: list[Family], needs: dict[str, set[str]]
+) -> tuple[list[Family], list[Family]]:
+    """Those that can go, in an order in which they can, and those that stay needed."""
+    ordered: list[Family] = []
+    gone: set[str] = set()
+    while True:
+        blocked = []
+        for family in waiting:
+            ids = {session.id for session in family}
+            if all(fork in gone or fork in ids for each in ids for fork in needs.get(each, ())):
+                ordered.append(family)
+                gone |= ids
+            else:
+                blocked.append(family)
+        if len(blocked) == len(waiting):
+            return ordered, blocked
+        waiting = blocked

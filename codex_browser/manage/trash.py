@@ -1,0 +1,156 @@
+"""Our trash: a folder for each deleted session, with its files, its subagents' and a manifest."""
+
+import os
+import shutil
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import orjson
+
+from codex_browser.codex.home import Home
+from codex_browser.codex.state import stored_goal, thread_row
+from codex_browser.errors import BrowserError
+from codex_browser.model import Session
+from codex_browser.rollout.header import read_header
+from codex_browser.rollout.records import open_rollout
+from codex_browser.storage import exclusively, private_folder, replace_file
+
+FORMAT = 1
+_MANIFEST = "manifest.json"
+_UNFINISHED = ".partial"
+
+
+class Member(NamedTuple):
+    """A session in the manifest. These fields are a stored format."""
+
+    id: str
+    title: str
+    name: str | None
+    cwd: str | None
+    repo: str | None
+    parent: str | None
+    created_at: float
+    updated_at: float
+    archived: bool
+    resumable: bool
+    paginated: bool
+    bytes: int
+    files: list[str]  # relative to the home, and to the entry's folder
+    bases: list[str]  # the keys of the rollouts that its history starts in
+    goal: dict[str, Any] | None
+    section: str | None
+    memory_mode: str | None
+
+    @property
+    def session(self) -> Session:
+        shared = {field: getattr(self, field) for field in self._fields if field in Session._fields}
+        return Session(**shared)
+
+
+class Trashed(NamedTuple):
+    folder: Path
+    deleted_at: float
+    members: list[Member]  # the session, then its subagents
+
+    @property
+    def session(self) -> Session:
+        return self.members[0].session
+
+    @property
+    def bytes(self) -> int:
+        return sum(member.bytes for member in self.members)
+
+    @property
+    def files(self) -> list[str]:
+        return [name for member in self.members for name in member.files]
+
+
+class Trash:
+    def __init__(self, home: Home) -> None:
+        self.home, self.folder = home, Path(home.data, "trash")
+        self.unreadable: list[str] = []
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Keeps other instances out, and clears away what a killed one left half done."""
+        with exclusively(os.path.join(private_folder(str(self.folder)), ".lock")):
+            for folder in self.folder.glob(f"*{_UNFINISHED}"):
+                shutil.rmtree(folder)
+            yield
+
+    def entries(self) -> list[Trashed]:
+        """The latest first. One that cannot be read is named in `unreadable`, and left alone."""
+        entries, self.unreadable = [], []
+        for path in self.folder.glob(f"*/{_MANIFEST}"):
+            try:
+                manifest = orjson.loads(path.read_bytes())
+                if manifest["format"] != FORMAT:
+                    raise ValueError("it is from a newer release")
+                members = [
+                    Member(*map(m.__getitem__, Member._fields)) for m in manifest["sessions"]
+                ]
+                if path.parent.suffix != _UNFINISHED:
+                    entries.append(Trashed(path.parent, manifest["deleted_at"], members))
+            except (OSError, ValueError, KeyError, TypeError) as error:
+                self.unreadable.append(f"{path}: {error}")
+        return sorted(entries, key=lambda entry: -entry.deleted_at)
+
+    def keep(self, family: Sequence[tuple[Session, list[str]]]) -> Trashed:
+        """Save sessions with their files. The entry appears whole or not at all."""
+        folder = self.folder / f"{family[0][0].id}-{time.time_ns()}"
+        draft = folder.with_name(folder.name + _UNFINISHED)
+        try:
+            entry = Trashed(folder, time.time(), [self._describe(*each) for each in family])
+            for name in entry.files:
+                duplicate(Path(self.home / name), draft / name)
+            sessions = [member._asdict() for member in entry.members]
+            manifest = {"format": FORMAT, "deleted_at": entry.deleted_at, "sessions": sessions}
+            replace_file(str(draft / _MANIFEST), orjson.dumps(manifest, option=orjson.OPT_INDENT_2))
+            draft.rename(folder)
+        except OSError as error:
+            shutil.rmtree(draft, ignore_errors=True)
+            raise BrowserError(f"Cannot put it in the trash: {error.strerror}.") from error
+        return entry
+
+    def _describe(self, session: Session, paths: list[str]) -> Member:
+        headers = []
+        for path in paths:
+            with open_rollout(path) as stream:
+                headers.append(read_header(stream, path))
+        goal, row = stored_goal(self.home, session.id), thread_row(self.home, session.id)
+        shared = {
+            field: getattr(session, field) for field in Member._fields if field in Session._fields
+        }
+        particular: dict[str, Any] = {
+            "paginated": any(header.paginated for header in headers),
+            "files": [os.path.relpath(path, self.home.path) for path in paths],
+            "bases": [header.base for header in headers if header.base],
+            "goal": goal and goal._asdict(),
+            "section": row.get("thread_section_id"),
+            "memory_mode": row.get("memory_mode"),
+        }
+        return Member(**shared | particular)
+
+    def discard(self, entry: Trashed) -> None:
+        shutil.rmtree(entry.folder.rename(entry.folder.with_name(entry.folder.name + _UNFINISHED)))
+
+
+def duplicate(source: Path, target: Path) -> None:
+    """A hard link takes no room and catches a last append. Across file systems, it is a copy."""
+    private_folder(str(target.parent))
+    try:
+        os.link(source.resolve(), target)
+    except FileExistsError:
+        raise
+    except OSError:
+        draft = target.with_name(f"{target.name}.tmp")
+        try:
+            shutil.copy2(source, draft)
+            with draft.open("rb") as file:
+                os.fsync(file.fileno())
+            draft.rename(target)
+        finally:
+            draft.unlink(missing_ok=True)

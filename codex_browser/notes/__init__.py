@@ -1,0 +1,1 @@
+"""Carrying work across contexts: the journal, handoffs and Codex's memories."""

@@ -1,0 +1,153 @@
+"""A handoff: the journal as a short YAML record that a person or an agent can finish."""
+
+import re
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from itertools import accumulate
+from typing import Any
+
+import yaml
+
+from codex_browser.display import iso, one_line, plural
+from codex_browser.errors import BrowserError
+from codex_browser.export.secrets import mask, masked
+from codex_browser.notes.fitting import fit
+from codex_browser.notes.journal import Journal, describe_goal
+
+Record = dict[str, Any]
+
+FORMAT = 1
+# About 2,000 tokens, at a cautious three and a half bytes each.
+MAX_BYTES = 7000
+MAX_FILE_BYTES = 64_000
+TO_FILL = ("phase", "decisions", "facts", "open_questions", "next_action", "stop_conditions")
+_LIST_BYTES = 700
+_REQUIRED = {
+    ("phase",): "say what stage the work is at",
+    ("next_action",): "say what to do first",
+    ("constraints", "decisions", "stop_conditions"): "give a rule or a limit in one of these",
+    ("checks_to_run",): "give a way to verify the work",
+}
+
+
+def draft(journal: Journal, decisions: Sequence[str] = ()) -> Record:
+    """`decisions` are links to notes in the vault."""
+    session, goal, last = journal.session, journal.goal, journal.last_turn
+    open_steps = [step for step in journal.plan if step.status != "completed"]
+    step = next((s for s in open_steps if s.status == "in_progress"), next(iter(open_steps), None))
+    done = len(journal.plan) - len(open_steps)
+    cut_short = last and last.status != "completed" and last.headline
+    budget = (
+        goal and goal.token_budget and f"The goal's budget of {goal.token_budget:,} tokens is spent"
+    )
+    record: Record = {
+        "format": FORMAT,
+        "task": session.title,
+        "phase": f"{done} of {plural(len(journal.plan), 'plan step')} done" if journal.plan else "",
+        "goal": f"{one_line(goal.objective, 400)} ({describe_goal(goal)})" if goal else "",
+        "constraints": [],
+        "decisions": list(decisions),
+        "facts": _facts(journal),
+        "open_questions": re.findall(r"(?m)^[^\n?]{0,300}\?$", journal.last_answer.strip()[-900:]),
+        "changed_artifacts": [file.path for file in journal.files],
+        "checks_to_run": [check.command for check in reversed(journal.checks)],
+        "next_action": one_line(step.text) if step else f"Finish: {cut_short}" if cut_short else "",
+        "stop_conditions": [budget] if budget else [],
+        "updated_at": iso(int(time.time())),
+        "source": {"session": session.id, "cwd": session.cwd, "branch": session.branch},
+        "left_out": [],
+    }
+    record |= _agents_own(journal.last_answer, record)
+    return _fitted(masked(record), journal)
+
+
+def _facts(journal: Journal) -> list[str]:
+    facts = [
+        f"`{one_line(check.command, 80)}` {check.result} in turn {check.turn}"
+        + ", and files changed since" * check.stale
+        for check in journal.checks[::-1][:3]
+    ]
+    facts += [
+        f"Still to do: {one_line(s.text, 120)}" for s in journal.plan if s.status != "completed"
+    ]
+    if journal.last_answer and "next_action:" not in journal.last_answer:
+        facts.insert(0, f"The agent last said: {one_line(mask(journal.last_answer), 300)}")
+    return facts
+
+
+def _agents_own(answer: str, record: Record) -> Record:
+    """What the agent wrote when its lease ran out."""
+    for block in re.findall(r"(?ms)^```ya?ml\n(.*?)^```", answer[:MAX_FILE_BYTES]):
+        with suppress(BrowserError):
+            written = parse(block, "the answer")
+            taken: Record = {}
+            for field in (*TO_FILL, "checks_to_run") if "next_action" in written else ():
+                value = written.get(field) or []
+                texts = [
+                    one_line(str(v), 300) for v in (value if isinstance(value, list) else [value])
+                ]
+                if isinstance(record[field], list):
+                    taken[field] = list(dict.fromkeys([*texts, *record[field]]))
+                elif texts:
+                    taken[field] = one_line(" ".join(texts), 300)
+            return taken
+    return {}
+
+
+def _fitted(record: Record, journal: Journal) -> Record:
+    for field, values in record.items():
+        if isinstance(values, list) and field != "left_out":
+            sizes = accumulate(len(value.encode()) + 5 for value in values)
+            kept = sum(size <= _LIST_BYTES for size in sizes)
+            if kept < len(values):
+                record["left_out"].append(f"{len(values) - kept:,} more {field}")
+                del values[kept:]
+    instructions, others = masked(journal.instructions), record["left_out"]
+    room = MAX_BYTES - len(dump(record).encode())
+    while True:
+        kept_words, cut = fit(instructions, room)
+        record["constraints"] = [each.text.strip() for each in kept_words]
+        note = f"{plural(cut, 'prompt')} cut or left out; `codex-browser journal` has them all"
+        record["left_out"] = others + [note] * bool(cut)
+        if room <= 0 or len(dump(record).encode()) <= MAX_BYTES:
+            return record
+        room -= 200
+
+
+def dump(record: Record) -> str:
+    return yaml.safe_dump(record, sort_keys=False, allow_unicode=True, width=100)
+
+
+def parse(text: str, name: str) -> Record:
+    """Every value stays text, so that `no` and `1.10` mean what they say."""
+    try:
+        if any(isinstance(token, yaml.AliasToken) for token in yaml.scan(text)):
+            raise BrowserError(
+                f"{name} uses a YAML alias. Put quotes round text that starts with *."
+            )
+        record = yaml.load(text, yaml.BaseLoader)
+    except (yaml.YAMLError, RecursionError) as error:
+        raise BrowserError(f"{name} is not valid YAML: {one_line(str(error), 300)}") from error
+    if not isinstance(record, dict):
+        raise BrowserError(f"{name} is not a handoff: it should be lines such as `phase: testing`.")
+    if record.get("format", str(FORMAT)) != str(FORMAT):
+        raise BrowserError(f"{name} has a format other than {FORMAT}. A newer release may read it.")
+    return record
+
+
+def problems(record: Record) -> list[str]:
+    """What keeps a handoff from being usable, each beginning with the name of its field."""
+    return [
+        f"{' or '.join(fields)}: empty; {remedy}"
+        for fields, remedy in _REQUIRED.items()
+        if not any(_says_something(record.get(field)) for field in fields)
+    ]
+
+
+def _says_something(value: object) -> bool:
+    if isinstance(value, dict):
+        value = list(value.values())
+    if isinstance(value, list):
+        return any(map(_says_something, value))
+    return str(value or "").strip().lower() not in ("", "~", "null")

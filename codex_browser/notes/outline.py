@@ -1,0 +1,74 @@
+"""The journal as headed lines, for the screen, the command line and the agent alike."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from codex_browser import display
+from codex_browser.export.wording import STEP_MARKS
+from codex_browser.notes.journal import Agent, Check, Instruction, Journal, describe_goal
+
+
+class Line(NamedTuple):
+    text: str
+    turn: int | None
+    remark: str = ""
+    tone: str = ""  # "good", "bad" or "warning"
+    session: str | None = None  # a subagent to open
+
+
+def outline(
+    journal: Journal, instructions: Sequence[Instruction] | None = None
+) -> dict[str, list[Line]]:
+    """Sections with nothing in them are left out."""
+    goal = journal.goal
+    sections = {
+        "Goal": [Line(goal.objective, journal.goal_turn, describe_goal(goal))] if goal else [],
+        "Instructions": list(
+            map(_instruction, journal.instructions if instructions is None else instructions)
+        ),
+        "Plan": [
+            Line(
+                f"{STEP_MARKS.get(step.status, '○')} {step.text}",
+                journal.plan_turn,
+                *_STEPS.get(step.status, ("to do", "")),
+            )
+            for step in journal.plan
+        ],
+        "Subagents": list(map(_agent, journal.agents)),
+        "Checks": list(map(_check, journal.checks)),
+        "Changed files": [
+            Line(file.path, file.turns[-1], f"in {len(file.turns)} turns" * (len(file.turns) > 1))
+            for file in journal.files
+        ],
+    }
+    return {heading: lines for heading, lines in sections.items() if lines}
+
+
+_STEPS = {"completed": ("", "good"), "in_progress": ("in progress", "warning")}
+
+
+def _instruction(given: Instruction) -> Line:
+    remarks = ["mid-turn"] * given.correction + ["before compaction"] * given.before_compaction
+    return Line(given.text, given.turn, ", ".join(remarks), "warning" * given.before_compaction)
+
+
+def _agent(agent: Agent) -> Line:
+    facts = [agent.state, f"{display.tokens(agent.tokens)} tokens" if agent.tokens else ""]
+    files = f"\n{'  ' * agent.depth}  changed {', '.join(agent.files)}" if agent.files else ""
+    text = f"{'  ' * agent.depth}» {agent.session.title}{files}"
+    tone = {"completed": "good", "failed": "bad"}.get(agent.state, "warning")
+    return Line(text, agent.turn, ", ".join(filter(None, facts)), tone, agent.session.id)
+
+
+def _check(check: Check) -> Line:
+    tone = "bad" if check.result == "failed" else "warning" if check.stale else "good"
+    remark = check.result + ", files changed since" * check.stale
+    return Line(display.one_line(check.command), check.turn, remark, tone)
+
+
+def as_text(sections: dict[str, list[Line]]) -> str:
+    def text(line: Line) -> str:
+        where = ", ".join(filter(None, [f"turn {line.turn}" * bool(line.turn), line.remark]))
+        return f"- {f'({where}) ' if where else ''}{line.text.strip(chr(10))}\n"
+
+    return "\n".join(f"{head}:\n{''.join(map(text, lines))}" for head, lines in sections.items())
