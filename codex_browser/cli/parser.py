@@ -32,16 +32,8 @@ def _count(text: str) -> int:
     return int(text)
 
 
-def _turns(text: str) -> tuple[int, int | None]:
-    found = re.fullmatch(r"([0-9]{1,9})?((?:-|\.\.|:)([0-9]{1,9})?)?", text)
-    if not (found and text) or int(found[1] or 1) > int(found[3] or 10**9):
-        raise argparse.ArgumentTypeError(f"expected a turn or a range (3, 2-5, 4-), not {text!r}")
-    last = found[3] if found[2] else found[1]
-    return int(found[1] or 1), int(last) if last else None
-
-
 _ID = _arg("id", metavar="ID", help="a session's id, the start or end of one, or its name")
-_TURNS = _arg("--turns", "--turn", type=_turns, metavar="A-B", help="only these turns: 3, 2-5, 4-")
+_TURNS = _arg("--turns", "--turn", metavar="A-B", help="only these turns: 3, 2-5, 4-")
 _REPO = _arg("--repo", metavar="DIR", help="where the repository is now")
 _DIRECTORY = _arg("-C", "--cd", metavar="DIR", help="open Codex in this directory")
 _YES = _arg("-y", "--yes", action="store_true", help="do not ask")

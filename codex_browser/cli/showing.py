@@ -12,7 +12,7 @@ from codex_browser.changes.timeline import open_timeline
 from codex_browser.cli.terminal import note, open_library, report, say, write_json
 from codex_browser.export import wording
 from codex_browser.export.contract import Json
-from codex_browser.export.document import Document
+from codex_browser.export.document import Document, parse_turns
 from codex_browser.export.formats import as_json
 from codex_browser.index.library import Library
 from codex_browser.index.transcript import Transcript, load_transcript
@@ -25,10 +25,7 @@ def open_session(args: Namespace) -> tuple[Library, Transcript]:
 
 
 def chosen_turns(args: Namespace, transcript: Transcript) -> Sequence[Turn]:
-    if not args.turns:
-        return transcript.turns
-    first, last = args.turns
-    return transcript.span(first, last)
+    return transcript.span(*parse_turns(args.turns)) if args.turns else transcript.turns
 
 
 def show(args: Namespace) -> None:

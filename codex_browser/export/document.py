@@ -1,24 +1,29 @@
 """What goes into an export, whatever its format."""
 
+import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from codex_browser import display
+from codex_browser.errors import UsageError
 from codex_browser.export.secrets import BEST_EFFORT, masked
 from codex_browser.index.transcript import Transcript
 from codex_browser.model import Entry, Message, Notice, Session, ToolCall, Turn
 
-DETAILS = {
-    "chat": "prompts and answers",
-    "tools": "also tool calls, their output and diffs",
-    "full": "also reasoning and injected context",
-}
+
+def parse_turns(text: str) -> tuple[int, int | None]:
+    """The first turn of a range, and the last unless it is open."""
+    found = re.fullmatch(r"([0-9]{1,9})?((?:-|–|\.\.|:)([0-9]{1,9})?)?", text)
+    if not (found and text) or int(found[1] or 1) > int(found[3] or 10**9):
+        raise UsageError(f"Turns are one number or a range, as in 3, 2-5 or 4-; not “{text}”.")
+    last = found[3] if found[2] else found[1]
+    return int(found[1] or 1), int(last) if last else None
 
 
 class Document(NamedTuple):
     transcript: Transcript
     turns: Sequence[Turn]
-    detail: str = "tools"
+    detail: str = "tools"  # "chat" is without tool calls; "full" adds reasoning and context
     masking: bool = True
 
     @property

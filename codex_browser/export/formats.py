@@ -12,7 +12,7 @@ from codex_browser.export.document import Document
 from codex_browser.export.secrets import masked
 from codex_browser.storage import create_file, replace_file, slug
 
-FORMATS = {"md": "Markdown", "html": "One web page", "json": "JSON"}
+FORMATS = ("md", "html", "json")
 
 
 class FileInTheWayError(BrowserError):
@@ -45,9 +45,8 @@ def as_json(document: Document, with_entries: bool = False) -> Iterator[str]:
     yield "\n]}\n"
 
 
-def file_name(document: Document, format_name: str) -> str:
-    session = document.session
-    return f"{slug(session.title, 'session')}-{short_id(session.id)}.{format_name}"
+def file_stem(document: Document) -> str:
+    return f"{slug(document.session.title, 'session')}-{short_id(document.session.id)}"
 
 
 def save(pieces: Iterable[str], path: str, overwrite: bool = False) -> str:

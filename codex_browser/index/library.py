@@ -3,6 +3,7 @@
 import os
 from collections import defaultdict
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from codex_browser.codex import state
@@ -109,6 +110,16 @@ class Library:
                 queue += new
             found[root.id] = list(family.values())[1:]
         return found
+
+    def completions(self, text: str) -> list[str]:
+        from codex_browser.index.filters import completions
+
+        def changed() -> dict[str, str]:
+            with suppress(BrowserError), open_catalogue(self.home.cache) as catalogue:
+                return catalogue.changed_files()
+            return {}
+
+        return completions(text, self.sessions.values(), changed)
 
     def search(self, text: str) -> "Search":
         from codex_browser.index.corpus import Corpus

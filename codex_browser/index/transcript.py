@@ -1,11 +1,14 @@
 """One session, read from its files a passage at a time."""
 
 import os
+from bisect import bisect_left
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from itertools import groupby
 from operator import attrgetter, itemgetter
+from typing import NamedTuple
 
 from codex_browser.codex.home import Home
 from codex_browser.codex.state import stored_goal
@@ -17,10 +20,17 @@ from codex_browser.model import Entry, Goal, Passage, Session, Turn
 from codex_browser.rollout.files import RolloutFile, find_rollouts, rollout_key
 from codex_browser.rollout.header import read_header
 from codex_browser.rollout.lineage import Outline
-from codex_browser.rollout.passages import replay
+from codex_browser.rollout.passages import read_passage, replay
 from codex_browser.rollout.records import open_rollout
 from codex_browser.rollout.scan import scan
 from codex_browser.rollout.summary import summarise
+
+_REMEMBERED_PASSAGES = 24
+
+
+class Spot(NamedTuple):
+    passage: int  # its position in a transcript's passages
+    entry: int  # -1 is before the first
 
 
 class Transcript:
@@ -28,6 +38,19 @@ class Transcript:
         self.home, self.session, self.turns = home, session, turns
         # Every passage in reading order, with its turn.
         self.passages = [(turn, passage) for turn in turns for passage in turn.passages]
+
+        self.entries = lru_cache(_REMEMBERED_PASSAGES)(self._entries)
+
+    def _entries(self, position: int) -> list[Entry]:
+        turn, passage = self.passages[position]
+        return read_passage(turn.path, passage)
+
+    def spot(self, turn: int, offset: int | None = None, entry: int = -1) -> Spot:
+        """The start of a turn, or an entry of its passage that starts at `offset`."""
+        first = bisect_left(self.passages, turn, key=lambda each: each[0].number)
+        parts = self.turns[turn - 1].passages if 0 < turn <= len(self.turns) else ()
+        found = (Spot(first + n, entry) for n, part in enumerate(parts) if part.start == offset)
+        return next(found, Spot(max(0, min(first, len(self.passages) - 1)), -1))
 
     def turn(self, number: int) -> Turn:
         if not 1 <= number <= len(self.turns):

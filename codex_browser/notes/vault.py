@@ -67,6 +67,16 @@ class Vault(NamedTuple):
             session, "decisions", slug(text, "decision"), ".md", f"{text.strip()}\n"
         )
 
+    def link_decision(self, session: Session, path: Path, text: str) -> Path:
+        """Add a note, and save a copy of a handoff that links to it."""
+        record, note = read_handoff(path), self.add_decision(session, text)
+        earlier = record.get("decisions") or []
+        decisions = [
+            *(earlier if isinstance(earlier, list) else [earlier]),
+            f"decisions/{note.name}",
+        ]
+        return self.save(session, record | {"format": handoff.FORMAT, "decisions": decisions})
+
     def _create(self, session: Session, folder: str, name: str, suffix: str, text: str) -> Path:
         stamp = time.strftime("%Y-%m-%dT%H-%M-%SZ", time.gmtime())
         stem = self.project(session) / folder / f"{stamp}-{name}"

@@ -1,0 +1,167 @@
+"""Asking the person something, and making them wait."""
+
+import asyncio
+from collections.abc import Callable, Mapping, Sequence
+from itertools import accumulate
+from typing import ClassVar, NamedTuple, TypeVar
+
+from textual import events
+from textual.app import ComposeResult
+from textual.binding import BindingType
+from textual.containers import Horizontal, Vertical, VerticalScroll
+from textual.content import Content
+from textual.screen import ModalScreen
+from textual.widget import Widget
+from textual.widgets import Button, Input, Static
+
+from codex_browser.display import one_line, visible
+from codex_browser.ui.keyed import KeyedScreen
+
+T = TypeVar("T")
+CANCEL = "Cancel"
+
+
+class Answer(NamedTuple):
+    button: str
+    values: dict[str, str]  # by the label of each field
+
+
+class Choice(Widget, can_focus=True):
+    """One of a few words, on one line."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [("left", "step(-1)"), ("right,space", "step(1)")]
+
+    def __init__(self, options: Sequence[str]) -> None:
+        super().__init__()
+        self._options, self.value = options, options[0]
+
+    def render(self) -> Content:
+        marked = (
+            (f"{'●' if o == self.value else '○'} {o}  ", "" if o == self.value else "$text-muted")
+            for o in self._options
+        )
+        return Content.assemble(*marked)
+
+    def action_step(self, step: int) -> None:
+        self.value = self._options[(self._options.index(self.value) + step) % len(self._options)]
+        self.refresh()
+
+    def on_click(self, event: events.Click) -> None:
+        ends = accumulate(len(option) + 4 for option in self._options)
+        self.value = next(
+            (o for o, end in zip(self._options, ends, strict=True) if event.x < end), self.value
+        )
+        self.refresh()
+
+
+class Dialog(ModalScreen[Answer | None]):
+    """A field is a text to edit, or a list to choose from. With none, Cancel has the focus."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [
+        ("escape", "dismiss(None)"),
+        ("right,down", "app.focus_next"),
+        ("left,up", "app.focus_previous"),
+        ("enter", "submit"),
+        ("pagedown", "page(1)"),
+        ("pageup", "page(-1)"),
+    ]
+
+    def __init__(
+        self,
+        title: str,
+        lines: Sequence[str],
+        buttons: Sequence[str],
+        fields: Mapping[str, Sequence[str]],
+        danger: bool,
+    ) -> None:
+        super().__init__(classes="danger " * danger + "fields" * bool(fields))
+        self._title, self._lines, self._buttons = title, lines, buttons
+        self._fields: dict[str, Input | Choice] = {
+            label: Input(one_line(given, 4000), compact=True)
+            if isinstance(given, str)
+            else Choice(given)
+            for label, given in fields.items()
+        }
+        self._keys = {"y": buttons[0], "n": CANCEL} if buttons and not fields else {}
+        self._keys |= {label[0].lower(): label for label in buttons[:0:-1] if not fields}
+
+    def compose(self) -> ComposeResult:
+        with Vertical(id="dialog"):
+            yield Static(Content(visible(self._title)), id="question")
+            if self._lines:
+                with VerticalScroll(can_focus=False):
+                    yield Static(Content(visible("\n".join(self._lines))))
+            for label, field in self._fields.items():
+                yield Horizontal(Static(Content(label)), field, classes="field")
+            with Horizontal(id="buttons"):
+                keys = {label: key for key, label in self._keys.items()}
+                for label in (*self._buttons, CANCEL):
+                    text = "Close" if not self._buttons else label
+                    hint = (f"{keys[label]} ", "dim") if label in keys else ""
+                    yield Button(Content.assemble(hint, text), name=label, compact=True)
+
+    def on_mount(self) -> None:
+        (next(iter(self._fields.values()), None) or self.query(Button).last()).focus()
+
+    def _answer(self, button: str | None) -> None:
+        values = {label: field.value for label, field in self._fields.items()}
+        if self.is_current:
+            self.dismiss(Answer(button, values) if button and button != CANCEL else None)
+
+    def on_button_pressed(self, event: Button.Pressed) -> None:
+        self._answer(event.button.name)
+
+    def on_key(self, event: events.Key) -> None:
+        if event.key in self._keys:
+            event.stop()
+            self._answer(self._keys[event.key])
+
+    def on_input_submitted(self) -> None:
+        self.action_submit()
+
+    def action_submit(self) -> None:
+        self._answer(self._buttons[0] if self._fields else None)
+
+    def action_page(self, step: int) -> None:
+        for body in self.query(VerticalScroll):
+            body.scroll_relative(y=step * body.size.height, animate=False)
+
+
+async def ask(
+    screen: KeyedScreen,
+    title: str,
+    lines: Sequence[str] = (),
+    buttons: Sequence[str] = (),
+    fields: Mapping[str, Sequence[str]] | None = None,
+    danger: bool = False,
+) -> Answer | None:
+    """None if it is cancelled."""
+    screen.app.clear_notifications()
+    return await screen.app.push_screen_wait(Dialog(title, lines, buttons, fields or {}, danger))
+
+
+class _Working(ModalScreen[None]):
+    def __init__(self, label: str) -> None:
+        super().__init__()
+        self.text = Static(Content(f"{label}…"), id="working")
+
+    def compose(self) -> ComposeResult:
+        yield self.text
+
+
+async def working(
+    screen: KeyedScreen, label: str, job: Callable[[Callable[[int, int], object]], T]
+) -> T:
+    """Run a job that takes a progress callback. Keys wait, so that no second one can start."""
+    cover = _Working(label)
+
+    def progress(done: int, total: int) -> None:
+        if total > 1:
+            cover.call_later(cover.text.update, Content(f"{label} {done + 1:,} of {total:,}…"))
+
+    await screen.app.push_screen(cover)
+    try:
+        return await asyncio.to_thread(job, progress)
+    finally:
+        if cover.is_current:
+            await screen.app.pop_screen()

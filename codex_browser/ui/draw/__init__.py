@@ -1,0 +1,1 @@
+"""From text to styled lines of a given width."""

@@ -1,0 +1,117 @@
+"""A diff with line numbers, highlighted code and changed words, unified or side by side."""
+
+import re
+from collections.abc import Iterator, Sequence
+from difflib import SequenceMatcher
+from functools import partial
+from itertools import accumulate, groupby, zip_longest
+from typing import NamedTuple
+
+from rich.console import Console
+from rich.text import Text
+
+from codex_browser.changes.hunks import HEADER
+from codex_browser.ui.draw.code import highlighted
+from codex_browser.ui.draw.text import Block, folded, joined, plain
+
+_CHUNK_LINES = 50
+_LONGEST_LINE = 2000
+_LONGEST_COMPARED = 400
+_SHADES = {"+": "added", "-": "removed"}
+_SIGNS = {"+": "good", "-": "bad"}
+
+
+class Line(NamedTuple):
+    sign: str  # "+", "-", " ", or "@" for anything that is not a line of the file
+    old: int | None
+    new: int | None
+    text: str
+
+
+Drawn = tuple[Line, Text]
+
+
+def _lines(hunks: str) -> Iterator[Line]:
+    old = new = 0  # which stands for a hunk without numbers
+    for line in hunks.removesuffix("\n").split("\n") if hunks else ():
+        sign, text = line[:1], line[1:_LONGEST_LINE] + "…" * (len(line) > _LONGEST_LINE)
+        if sign not in ("+", "-", " "):
+            if sign == "@":
+                found = HEADER.match(line)
+                old, new = (int(found[1]), int(found[3])) if found else (0, 0)
+            yield Line("@", None, None, line[:_LONGEST_LINE])
+            continue
+        in_old, in_new = old and sign != "+", new and sign != "-"
+        yield Line(sign, old if in_old else None, new if in_new else None, text.removesuffix("\r"))
+        old, new = old + bool(in_old), new + bool(in_new)
+
+
+def diff_blocks(hunks: str, path: str, value: object, side_by_side: bool = False) -> list[Block]:
+    lines = list(_lines(hunks))
+    digits = len(str(max((max(line.old or 0, line.new or 0) for line in lines), default=0)))
+    draw = partial(_draw, re.split(r"[./\\]", path)[-1], digits, side_by_side)
+    parts = (lines[start : start + _CHUNK_LINES] for start in range(0, len(lines), _CHUNK_LINES))
+    return [Block(partial(draw, p), value, "\n".join(line.text for line in p)) for p in parts]
+
+
+def _draw(
+    language: str, digits: int, side_by_side: bool, lines: Sequence[Line], _: Console, width: int
+) -> list[Text]:
+    code = highlighted("\n".join("" if line.sign == "@" else line.text for line in lines), language)
+    rows: list[Text] = []
+    kinds = groupby(zip(lines, code, strict=True), lambda each: each[0].sign.replace("-", "+"))
+    for kind, group in kinds:
+        run = list(group)
+        if kind == "@":
+            rows += [
+                plain(f"{'':{digits}} {line.text}".replace("\n", " "), "muted") for line, _ in run
+            ]
+            continue
+        old, new = ([each for each in run if each[0].sign != sign] for sign in "+-")
+        for before, after in zip(old, new, strict=False) if kind == "+" else ():
+            _mark_words(before[1], after[1])
+        if side_by_side:
+            for before, after in zip_longest(old, new):
+                rows += _pair(before, after, digits, width)
+        else:
+            for line, text in run:
+                rows += _cell((line, text), [line.old, line.new], digits, width)
+    return rows
+
+
+def _mark_words(before: Text, after: Text) -> None:
+    if max(len(before), len(after)) > _LONGEST_COMPARED:
+        return
+    old, new = (re.findall(r"\w+|\s+|.", text.plain) for text in (before, after))
+    matcher = SequenceMatcher(None, old, new, autojunk=False)
+    if matcher.ratio() < 0.5:  # another line altogether
+        return
+    old_at, new_at = (list(accumulate(map(len, words), initial=0)) for words in (old, new))
+    for tag, old_start, old_end, new_start, new_end in matcher.get_opcodes():
+        if tag != "equal":
+            before.stylize("removed_word", old_at[old_start], old_at[old_end])
+            after.stylize("added_word", new_at[new_start], new_at[new_end])
+
+
+def _cell(
+    drawn: Drawn | None, numbers: Sequence[int | None], digits: int, width: int
+) -> list[Text]:
+    if drawn is None:
+        return []
+    line, code = drawn
+    gutter = "".join(f"{number or '':>{digits}} " for number in numbers)
+    rows = []
+    for position, part in enumerate(folded(code, width - len(gutter) - 2)):
+        lead = (" " * len(gutter), "  ") if position else (gutter, f"{line.sign} ")
+        rows.append(joined((lead[0], "muted"), (lead[1], _SIGNS.get(line.sign, "")), part))
+        rows[-1].truncate(width, pad=True)
+        rows[-1].stylize_before(_SHADES.get(line.sign, ""))
+    return rows
+
+
+def _pair(before: Drawn | None, after: Drawn | None, digits: int, width: int) -> list[Text]:
+    half = (width - 1) // 2
+    left = _cell(before, [before[0].old] if before else [], digits, half)
+    right = _cell(after, [after[0].new] if after else [], digits, half)
+    pairs = zip_longest(left, right, fillvalue=Text(" " * half))
+    return [joined(old, ("│", "line"), new) for old, new in pairs]

@@ -1,0 +1,62 @@
+"""Markdown, drawn by Rich a chunk at a time."""
+
+import re
+from functools import partial
+from itertools import dropwhile
+from typing import ClassVar
+
+from markdown_it import MarkdownIt
+from rich.console import Console, ConsoleOptions, RenderResult
+from rich.markdown import CodeBlock, Heading, Markdown, MarkdownElement
+from rich.text import Text
+
+from codex_browser.display import visible
+from codex_browser.ui.draw.code import highlighted
+from codex_browser.ui.draw.text import Block, chunks, folded, plain
+
+# Rich's own parser takes `<div>` and `List<T>` for HTML, and drops them.
+_PARSER = MarkdownIt("js-default", {"maxNesting": 20}).disable("image")
+
+
+class _Heading(Heading):
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        yield self.text
+
+
+class _Code(CodeBlock):
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        for line in highlighted(self.text.plain.rstrip("\n"), self.lexer_name):
+            for part in folded(line, options.max_width - 2):
+                padded = Text(" ", "surface", no_wrap=True) + part
+                padded.truncate(options.max_width, pad=True)
+                yield padded
+
+
+class _Markdown(Markdown):
+    elements: ClassVar[dict[str, type[MarkdownElement]]] = Markdown.elements | {
+        "heading_open": _Heading,
+        "fence": _Code,
+        "code_block": _Code,
+    }
+
+    def __init__(self, source: str) -> None:
+        super().__init__("", hyperlinks=False)
+        self.parsed = _PARSER.parse(source)
+
+
+def markdown_blocks(text: str, value: object, indent: int = 2, style: str = "") -> list[Block]:
+    def draw(source: str, console: Console, width: int) -> list[Text]:
+        options = console.options.update(width=max(8, width - indent))
+        lines = console.render_lines(_Markdown(visible(source)), options, pad=False)
+        # An entity such as &#13; can put a control character back.
+        pieces = ([(visible(s.text), s.style or "") for s in line] for line in lines)
+        drawn = [Text.assemble(" " * indent, *line, style=style) for line in pieces]
+        return list(dropwhile(lambda line: not line.plain.strip(), drawn)) or [plain("")]
+
+    blocks, fence = [], ""
+    for chunk in chunks(text):
+        blocks.append(Block(partial(draw, fence + chunk), value, chunk))
+        for line in re.findall(r"(?m)^ {0,3}(?:```|~~~).*", chunk):
+            closes = fence and line.strip().startswith(re.findall("[`~]+", fence)[0])
+            fence = "" if closes else fence or f"{line}\n"
+    return blocks

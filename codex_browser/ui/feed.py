@@ -1,0 +1,105 @@
+"""From the index, a query and the person's choices to the rows of the list. It runs in a lane."""
+
+import os
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from types import MappingProxyType
+from typing import TYPE_CHECKING, NamedTuple
+
+from codex_browser.errors import UsageError
+from codex_browser.index.catalogue import UnusableIndexError
+from codex_browser.index.library import Library
+from codex_browser.model import Session
+from codex_browser.ui.lanes import Cancelled
+from codex_browser.ui.listing import SORTS, Row, flat_rows, tree_rows
+
+if TYPE_CHECKING:
+    from codex_browser.index.search import Search
+
+# Confirming a phrase reads rollouts. What is confirmed is shown this soon, then at this interval.
+_FIRST_BATCH_SECONDS, _BATCH_SECONDS = 0.02, 0.3
+
+
+class Request(NamedTuple):
+    query: str = ""
+    sort: str = "activity"
+    scope: str = "all"
+    grouped: bool = False
+    archived: bool = False
+    unfolded: frozenset[str] = frozenset()
+
+
+class Listing(NamedTuple):
+    request: Request
+    rows: Sequence[Row] = ()
+    matching: Sequence[Session] = ()  # folded ones too
+    total: int = 0
+    unread: int = 0
+    extent: str = ""
+    hidden: Mapping[str, int] = MappingProxyType({})  # how many, by the reason
+    search: "Search | None" = None
+    complete: bool = True
+    seconds: float = 0
+    error: str = ""
+
+
+class Feed:
+    def __init__(self, library: Library) -> None:
+        self._library = library
+        self._served: tuple[Request, object] | None = None
+
+    def listings(self, request: Request, cancelled: Cancelled = bool) -> Iterator[Listing]:
+        """Nothing, if the last one still holds."""
+        library, began = self._library, time.perf_counter()
+        try:
+            library.refresh()
+            if self._served and self._served[0] == request and self._served[1] is library.sessions:
+                return
+            self._served = None
+            base = Listing(request, (), (), len(library.sessions), library.unread, library.extent)
+            for listing in self._list(base, cancelled):
+                yield listing._replace(seconds=time.perf_counter() - began)
+        except UnusableIndexError:  # the indexer is about to build it
+            return
+        except UsageError as error:
+            yield Listing(request, total=len(library.sessions), error=str(error))
+        if not cancelled():
+            self._served = request, library.sessions
+
+    def _list(self, base: Listing, cancelled: Cancelled) -> Iterator[Listing]:
+        request = base.request
+        search = self._library.search(request.query) if request.query.strip() else None
+        if search is None or search.query.is_empty:
+            sessions, hidden = self._in_scope(list(self._library.sessions.values()), request)
+            shown = [each for each in sessions if request.archived or not each.archived]
+            rows = tree_rows(shown, request.sort, request.grouped, request.unfolded)
+            hidden["archived"] = len(sessions) - len(shown)
+            yield base._replace(rows=rows, matching=shown, hidden=hidden)
+            return
+        for found, complete in _batches(search, cancelled):
+            sessions, hidden = self._in_scope(found, request)
+            if not search.query.terms or request.sort != "activity":
+                sessions.sort(key=SORTS[request.sort])
+            listed = base._replace(rows=flat_rows(sessions), matching=sessions, hidden=hidden)
+            yield listed._replace(search=search, complete=complete)
+
+    def _in_scope(
+        self, sessions: list[Session], request: Request
+    ) -> tuple[list[Session], dict[str, int]]:
+        if request.scope == "all":
+            return list(sessions), {}
+        from codex_browser.changes.scope import in_scope
+
+        inside = list(filter(in_scope(request.scope, os.getcwd()), sessions))
+        return inside, {"elsewhere": len(sessions) - len(inside)}
+
+
+def _batches(search: "Search", cancelled: Cancelled) -> Iterator[tuple[list[Session], bool]]:
+    found: list[Session] = []
+    due = time.perf_counter() + _FIRST_BATCH_SECONDS
+    for session in search.results(cancelled):
+        found.append(session)
+        if search.needs_reading and time.perf_counter() > due:
+            yield found, False
+            due = time.perf_counter() + _BATCH_SECONDS
+    yield found, True

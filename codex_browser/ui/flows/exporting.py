@@ -1,0 +1,45 @@
+"""Exporting."""
+
+from codex_browser.display import size
+from codex_browser.export import formats
+from codex_browser.export.document import Document, parse_turns
+from codex_browser.ui.dialogs import ask, working
+from codex_browser.ui.flows.shared import transcript_of
+from codex_browser.ui.main_screen import MainScreen
+from codex_browser.ui.target import Target
+
+
+async def export(screen: MainScreen, target: Target) -> None:
+    transcript = await transcript_of(screen, target.session)
+    fields = {
+        "Format": list(formats.FORMATS),
+        "Detail": ["tools", "chat", "full"],
+        "Secrets": ["masked", "left in"],
+        "Turns": f"1-{len(transcript.turns)}" if transcript.turns else "",
+        "File": formats.file_stem(Document(transcript, ())),
+    }
+    lines = [
+        "Detail: chat is prompts and answers, tools adds their output and diffs, "
+        "and full adds reasoning and injected context. Masking is best effort."
+    ]
+    if not (answer := await ask(screen, "Export this session", lines, ["Save", "Copy"], fields)):
+        return
+    name, detail, secrets, span, path = (value.strip() for value in answer.values.values())
+    turns = transcript.span(*parse_turns(span)) if span else transcript.turns
+    document = Document(transcript, turns, detail, secrets == "masked")
+    if answer.button == "Copy":
+        text = await working(screen, "Exporting", lambda _: "".join(formats.render(document, name)))
+        screen.copy(text, f"{size(len(text))}. {document.footnote}")
+        return
+    path = f"{path.removesuffix(f'.{name}') or formats.file_stem(document)}.{name}"
+
+    async def save(overwrite: bool) -> None:
+        pieces = formats.render(document, name)
+        saved = await working(screen, "Exporting", lambda _: formats.save(pieces, path, overwrite))
+        screen.tell(f"Saved {saved}. {document.footnote}")
+
+    try:
+        await save(overwrite=False)
+    except formats.FileInTheWayError as error:
+        if await ask(screen, "Overwrite the file?", [str(error)], ["Overwrite"], danger=True):
+            await save(overwrite=True)

@@ -1,0 +1,80 @@
+"""Rewinding to the current turn."""
+
+from codex_browser.changes import rewind as rewinding
+from codex_browser.changes.timeline import Timeline, open_timeline
+from codex_browser.display import one_line, plural
+from codex_browser.errors import BrowserError
+from codex_browser.ui.dialogs import ask, working
+from codex_browser.ui.flows.shared import open_codex, transcript_of
+from codex_browser.ui.main_screen import MainScreen
+from codex_browser.ui.target import Target
+
+_BOTH, _CODE = "code and chat", "code only"
+_LISTED_STEPS = 6
+
+
+async def rewind(screen: MainScreen, target: Target) -> None:
+    transcript = await transcript_of(screen, target.session)
+
+    def read(_: object) -> Timeline:
+        with open_timeline(screen.library, transcript, target.repository) as timeline:
+            return timeline
+
+    timeline, last = await working(screen, "Reading the changes", read), len(transcript.turns)
+    rewinding.check_rewind(transcript, timeline, 0)
+    number = target.turn or 0
+    if not target.reading or number == last:
+        steps = [s for s in timeline.turns if s.turn and s.files][-_LISTED_STEPS:]
+        lines = [f"{s.turn.number:>3}  {one_line(s.turn.headline, 60)}" for s in steps if s.turn]
+        lines = ["The latest turns that changed files:", *lines] * bool(lines)
+        lines += ["", "Turn 0 is the state before the session."]
+        fields = {
+            "Last turn to keep": str(
+                steps[-1].turn.number - 1 if steps and steps[-1].turn else last
+            )
+        }
+        if not (answer := await ask(screen, "Rewind to which turn?", lines, ["Next"], fields)):
+            return
+        (given,) = answer.values.values()
+        if not given.strip().isdecimal():
+            raise BrowserError(f"A turn is a number from 0 to {last}.")
+        number = int(given[:20])
+    rewinding.check_rewind(transcript, timeline, number)
+    options = {
+        "Worktree": rewinding.suggested_directory(timeline, number),
+        "Rewind": [_BOTH, _CODE],
+    }
+    title = f"Rewind to after turn {number}?" if number else "Rewind to before the session?"
+    if not (
+        answer := await ask(screen, title, _consequences(timeline, number), ["Rewind"], options)
+    ):
+        return
+    directory, with_chat = answer.values["Worktree"], answer.values["Rewind"] == _BOTH
+
+    def make(_: object) -> rewinding.Rewound:
+        with open_timeline(screen.library, transcript, target.repository) as timeline:
+            return rewinding.rewind(transcript, timeline, number, directory, with_chat)
+
+    made = await working(screen, "Rewinding", make)
+    if made.fork:
+        screen.select(made.fork)
+    try:
+        if with_chat:
+            await open_codex(screen, lambda _: rewinding.opening(screen.library.home, made))
+    finally:
+        screen.tell(f"The code is in {made.worktree}, on branch {made.branch}.")
+
+
+def _consequences(timeline: Timeline, number: int) -> list[str]:
+    state = timeline.turns[number - 1].after if number else timeline.start
+    later = rewinding.left_behind(timeline, number)
+    lines = ["Left behind:" if later else "No later change is left behind."]
+    for step in later[:_LISTED_STEPS]:
+        name = f"turn {step.turn.number}" if step.turn else "between turns"
+        what = [file.path for file in step.files] + [plural(len(step.commits), "commit")] * bool(
+            step.commits
+        )
+        lines.append(f"  {name}: {one_line(', '.join(what), 56)}")
+    lines += [f"  … and {len(later) - _LISTED_STEPS} more"] * (len(later) > _LISTED_STEPS)
+    certainty = rewinding.certainty(state.exact, state.missing) if state else ""
+    return [*lines, "", f"Your checkout and this session stay as they are. {certainty}"]

@@ -1,0 +1,76 @@
+"""Background work of which only the latest request matters."""
+
+import threading
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Generic, TypeVar
+
+from textual.message_pump import MessagePump
+
+from codex_browser.errors import BrowserError
+
+T = TypeVar("T")
+Cancelled = Callable[[], bool]
+Job = Callable[[Cancelled], Iterable[T]]
+
+
+class Lane(Generic[T]):
+    """One thread that runs a job at a time, and hands what it yields to the screen's thread.
+
+    Textual's own workers would start a thread for each keystroke, and wait for them all on exit.
+    """
+
+    def __init__(
+        self,
+        owner: MessagePump,
+        deliver: Callable[[T], object],
+        fail: Callable[[BrowserError], object],
+    ) -> None:
+        self._owner, self._deliver, self._fail = owner, deliver, fail
+        self._lock = threading.Lock()
+        self._waiting: Job[T] | None = None
+        self._generation = 0
+        self.busy = False
+
+    def submit(self, job: Job[T], supersede: bool = True) -> None:
+        """With `supersede`, a running job is told to stop, and nothing more of it is delivered."""
+        with self._lock:
+            self._generation += supersede
+            self._waiting = job
+            if not self.busy:
+                self.busy = True
+                threading.Thread(target=self._work, daemon=True).start()
+
+    def cancel(self) -> None:
+        with self._lock:
+            self._generation, self._waiting = self._generation + 1, None
+
+    def _work(self) -> None:
+        while True:
+            with self._lock:
+                job, generation, self._waiting = self._waiting, self._generation, None
+                if job is None:
+                    self.busy = False
+                    return
+            self._run(job, partial(self._is_past, generation))
+
+    def _is_past(self, generation: int) -> bool:
+        return generation != self._generation
+
+    def _run(self, job: Job[T], cancelled: Cancelled) -> None:
+        def hand_over(action: Callable[[], object]) -> None:
+            self._owner.call_later(lambda: None if cancelled() else action())
+
+        try:
+            for result in job(cancelled):
+                if cancelled():
+                    return
+                hand_over(partial(self._deliver, result))
+        except BrowserError as error:
+            hand_over(partial(self._fail, error))
+        except Exception as error:  # a bug: it must not die unseen in a thread
+            self._owner.call_later(_raise, error)
+
+
+def _raise(error: Exception) -> None:
+    raise error

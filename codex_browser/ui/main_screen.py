@@ -1,0 +1,320 @@
+"""The search box, the list and the session beside it. It alone knows which session is selected."""
+
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from functools import partial
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from textual import events
+from textual.app import ComposeResult
+from textual.containers import Horizontal
+from textual.widgets import Input
+
+from codex_browser.codex.home import Home
+from codex_browser.errors import BrowserError
+from codex_browser.index.library import Library
+from codex_browser.model import Session
+from codex_browser.settings import Habits
+from codex_browser.ui import messages
+from codex_browser.ui.bar import Bar
+from codex_browser.ui.draw.text import joined, plain
+from codex_browser.ui.feed import Feed, Listing, Request
+from codex_browser.ui.keyed import KeyedScreen
+from codex_browser.ui.keys import Action
+from codex_browser.ui.lanes import Lane
+from codex_browser.ui.listing import SCOPES, SORTS, root_of
+from codex_browser.ui.search_box import SearchBox
+from codex_browser.ui.session_list import SessionList
+from codex_browser.ui.target import Target
+from codex_browser.ui.view import View
+
+if TYPE_CHECKING:
+    from codex_browser.manage.actions import Outcome
+    from codex_browser.ui.reader import Reader
+
+# Below this many columns the list and the session take turns.
+WIDE_COLUMNS = 100
+
+
+def _after(choices: Iterable[str], current: str) -> str:
+    ring = list(choices)
+    return ring[(ring.index(current) + 1) % len(ring)]
+
+
+class MainScreen(KeyedScreen):
+    KIND = "main"
+    AUTO_FOCUS = "SessionList"
+
+    def __init__(self, actions: dict[str, Action], home: Home, habits: Habits, query: str) -> None:
+        super().__init__(actions)
+        self.library = Library(home)
+        sort = habits.sort if habits.sort in SORTS else "activity"
+        scope = habits.scope if habits.scope in SCOPES else "all"
+        self.request = Request(query, sort, scope, habits.grouped)
+        self.search_box, self.sessions = SearchBox(self.library, query), SessionList()
+        self.reader: Reader | None = None  # it is slow to import, so it comes after the first paint
+        self.last_outcome: Outcome | None = None
+        self._status, self._feed = Bar(id="status"), Feed(self.library)
+        self._lane = Lane(self, self._show, lambda error: self._note_problem(str(error)))
+        self._problem: str | None = None  # with the index; None until the indexer has reported
+        self._wanted: str | None = None
+
+    def compose(self) -> ComposeResult:
+        with Horizontal(id="top"):
+            yield Bar(id="prompt")
+            yield self.search_box
+            yield self._status
+        yield Horizontal(self.sessions, id="body")
+        yield self.keys
+
+    def on_mount(self) -> None:
+        self.query_one("#prompt", Bar).set(plain("/", "heading"))
+        self.set_class(self.app.size.width < WIDE_COLUMNS, "narrow")
+        first = None
+        if not self.request.query:
+            with suppress(BrowserError):
+                first = next(self._feed.listings(self.request), None)
+        self._show(first or Listing(self.request))
+        self.call_after_refresh(self._finish_starting)
+
+    async def _finish_starting(self) -> None:
+        from codex_browser.ui.reader import Reader
+
+        self.reader = Reader(self.library)
+        await self.query_one("#body").mount(self.reader)
+        self._preview()
+        self._list()
+        # Names, locks and another instance's indexing change without a report.
+        self.set_interval(1, partial(self._list, supersede=False))
+        self.set_interval(60, self.sessions.relayout)
+
+    def on_resize(self, event: events.Resize) -> None:
+        self.set_class(event.size.width < WIDE_COLUMNS, "narrow")
+
+    # The list
+
+    def index_changed(self, problem: str | None = None) -> None:
+        """`problem` is the indexer's report, which is empty when all is well."""
+        self._note_problem(self._problem if problem is None else problem)
+        self._list(supersede=False)
+
+    def _note_problem(self, problem: str | None) -> None:
+        if problem and problem != self._problem:
+            self.tell(problem, "error")
+        self._problem = problem
+        self._show_status()
+
+    def _list(self, supersede: bool = True, **changes: Any) -> None:
+        self.request = self.request._replace(**changes)
+        self._lane.submit(partial(self._feed.listings, self.request), supersede)
+
+    def _show(self, listing: Listing) -> None:
+        arrived = any(row.key == self._wanted for row in listing.rows) if self._wanted else False
+        self.sessions.show(listing, self._wanted if arrived else None)
+        self._wanted = None if arrived else self._wanted
+        self._show_status()
+        self._preview()
+
+    def _show_status(self) -> None:
+        listing = self.sessions.listing
+        self._status.set(plain(""), messages.status(listing, self._problem))
+        if not listing.rows:
+            self.sessions.say(*messages.nothing_listed(self, listing, self._problem))
+        self.show_keys()
+
+    def show_keys(self) -> None:
+        if self.search_box.has_focus and (found := self.search_box.completions()):
+            self.keys.set(
+                joined(("tab ", "accent"), found[0], (f"  {'  '.join(found[1:])}", "muted"))
+            )
+        else:
+            self.show_hints(messages.hints(self))
+
+    @property
+    def session(self) -> Session | None:
+        row = self.sessions.row
+        return row and (row.session or self.library.sessions.get(row.root))
+
+    @property
+    def reading(self) -> bool:
+        return self.has_class("reading")
+
+    def _preview(self) -> None:
+        if self.reader:
+            self.reader.show(self.session, self.sessions.listing.search)
+            if self.session is None and self.reading:
+                self._focus(self.sessions)
+
+    def expect(self, session_id: str) -> None:
+        """Go to a session as soon as it is listed."""
+        self._wanted = session_id
+        self._show(self.sessions.listing)
+
+    def show_largest(self, query: str) -> None:
+        self.search_box.value = query
+        self._list(query=query, sort="size", scope="all")
+        self._focus(self.sessions)
+
+    def select(self, session_id: str) -> None:
+        """Go to a session, undoing whatever hides it."""
+        self.expect(session_id)
+        if self._wanted is None:
+            return
+        self.search_box.value = ""
+        session = self.library.sessions.get(session_id)
+        root = (
+            [root_of(session, self.library.sessions).id]
+            if session and (session.parent or session.forked_from)
+            else []
+        )
+        archived = self.request.archived or bool(session and session.archived)
+        scope = "all" if session else self.request.scope
+        self._list(
+            query="", archived=archived, scope=scope, unfolded=self.request.unfolded.union(root)
+        )
+
+    def on_input_changed(self, event: Input.Changed) -> None:
+        if event.value != self.request.query:
+            self._list(query=event.value)
+        self.show_keys()
+
+    def on_input_submitted(self) -> None:
+        self._focus(self.sessions)
+
+    def on_view_moved(self) -> None:
+        self._wanted = None
+        self._preview()
+
+    def on_descendant_focus(self) -> None:
+        self.set_class(self.focused not in (self.sessions, self.search_box, None), "reading")
+        self.show_keys()
+
+    def _focus(self, widget: View | Input) -> None:
+        self.set_class(widget not in (self.sessions, self.search_box), "reading")
+        self.set_focus(widget)
+
+    def read(self) -> None:
+        if self.reader and self.session:
+            self._focus(self.reader.pane.views[0])
+
+    # Keys
+
+    def unavailable(self, action: Action) -> str | None:
+        if action.needs_session and not (self.session and self.reader):
+            return "No session is selected."
+        if action.name == "undo" and not (self.last_outcome and self.last_outcome.undo):
+            return "There is nothing to undo. Deleted sessions are in the trash."
+        return None
+
+    def perform(self, action: Action) -> object:
+        self._preview()
+        if action.flow:
+            module, _, function = action.flow.partition(".")
+            flow: Callable[..., object] = getattr(
+                import_module(f"{__package__}.flows.{module}"), function
+            )
+            return flow(self, self._target()) if action.needs_session else flow(self)
+        if action.group == "Reading" and self.reader:
+            getattr(self.reader, f"do_{action.name}")()
+            if self.reading or self.has_class("narrow") or action.name in self.reader.PANES:
+                self._focus(self.reader.pane.focused_view)
+            self.show_keys()
+            return None
+        return super().perform(action)
+
+    def _target(self) -> Target:
+        assert self.session and self.reader
+        known = self.library.sessions
+        marked = [known[each] for each in sorted(self.sessions.marked) if each in known]
+        return Target(self.session, marked, self.reader.turn, self.reading, self.reader.repository)
+
+    def do_open(self) -> None:
+        row = self.sessions.row
+        if self.reading and self.reader:
+            if session_id := self.reader.open():
+                self.select(session_id)
+            self._focus(self.reader.pane.focused_view)
+            self.show_keys()
+        elif row and not row.session:
+            self.do_unfold()
+        else:
+            self.read()
+
+    def do_back(self) -> None:
+        if self.reading and self.reader:
+            first = self.reader.pane.views[0]
+            self._focus(self.sessions if first.has_focus else first)
+        elif self.sessions.marked and not self.search_box.has_focus:
+            self.sessions.mark(set())
+        else:
+            self.search_box.value = ""
+            self._focus(self.sessions)
+        self.show_keys()
+
+    def do_switch(self) -> None:
+        if not (self.search_box.has_focus and self.search_box.complete()):
+            views = [
+                self.sessions,
+                *(self.reader.pane.views if self.reader and self.session else ()),
+            ]
+            position = views.index(self.focused) + 1 if self.focused in views else 0
+            self._focus(views[position % len(views)])
+
+    def do_search(self) -> None:
+        self._focus(self.search_box)
+        self.search_box.select_all()
+
+    def do_quit(self) -> None:
+        self.app.exit()
+
+    def do_unfold(self) -> None:
+        if self.reading and self.reader:
+            self.reader.do_next_turn()
+        elif row := self.sessions.row:
+            self._list(unfolded=self.request.unfolded | {row.root})
+
+    def do_fold(self) -> None:
+        if self.reading and self.reader:
+            self.reader.do_previous_turn()
+        elif row := self.sessions.row:
+            self._list(unfolded=self.request.unfolded - {row.root})
+
+    def do_mark(self) -> None:
+        if (row := self.sessions.row) and row.session:
+            self.sessions.mark(self.sessions.marked ^ {row.key})
+        if not self.reading:
+            self.sessions.steer(lambda port: port.move(1))
+        self.show_keys()
+
+    def do_mark_all(self) -> None:
+        listing = self.sessions.listing
+        if not listing.complete or listing.request != self.request:
+            raise BrowserError("The search is not finished yet.")
+        everything = {session.id for session in listing.matching}
+        self.sessions.mark(set() if everything == self.sessions.marked else everything)
+        self.show_keys()
+
+    def _choose(self, **choice: Any) -> None:
+        self.browser.remember(**choice)
+        self._list(**choice)
+
+    def do_sort(self) -> None:
+        self._choose(sort=_after(SORTS, self.request.sort))
+
+    def do_scope(self) -> None:
+        self._choose(scope=_after(SCOPES, self.request.scope))
+
+    def do_group(self) -> None:
+        self._choose(grouped=not self.request.grouped)
+
+    def do_show_archived(self) -> None:
+        self._list(archived=not self.request.archived)
+
+    def do_origin(self) -> None:
+        origin = self.session and (self.session.parent or self.session.forked_from)
+        if not origin or origin not in self.library.sessions:
+            raise BrowserError(
+                "Its source is gone." if origin else "This is not a fork or a subagent."
+            )
+        self.select(origin)

@@ -1,0 +1,161 @@
+"""How full the context is, how it got there, and what used the most."""
+
+import heapq
+from collections.abc import Iterator
+from functools import partial
+from typing import NamedTuple
+
+from codex_browser import display
+from codex_browser.index.transcript import Spot, Transcript
+from codex_browser.model import BASELINE_TOKENS, ToolCall, context_left
+from codex_browser.notes import usage
+from codex_browser.rollout.summary import last_reading
+from codex_browser.ui.draw.chart import Chart
+from codex_browser.ui.draw.text import Block, blank, joined, meter, paragraphs, plain, row
+from codex_browser.ui.layout import Place
+from codex_browser.ui.panes.pane import Pane
+from codex_browser.ui.view import View
+
+_TOP = 5
+_CHART = "chart"
+
+
+class Use(NamedTuple):
+    turn: int
+    passage: int | None = None  # for a tool's output
+
+
+class ChartView(View):
+    def clicked(self, place: Place, column: int) -> None:
+        pane = self.parent
+        if (
+            self.port.layout.value(place) == _CHART
+            and isinstance(pane, Context)
+            and pane.transcript
+        ):
+            pane.go_to_turn(Chart(pane.transcript.turns, self.port.layout.width).turn_at(column))
+            self.moved()
+        else:
+            super().clicked(place, column)
+
+
+class Context(Pane):
+    HINTS = (("open", "go to the turn"), ("handoff", "hand off"))
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.view = ChartView()
+        self.views, self._turn = [self.view], 0
+
+    @property
+    def turn(self) -> int | None:
+        return value.turn if isinstance(value := self.view.value, Use) else self._turn
+
+    @property
+    def spot(self) -> Spot | None:
+        value = self.view.value
+        if self.transcript and isinstance(value, Use) and value.passage is not None:
+            calls = enumerate(self.transcript.entries(value.passage))
+            sizes = [(len(call.output), n) for n, call in calls if isinstance(call, ToolCall)]
+            return Spot(value.passage, max(sizes, default=(0, -1))[1])
+        return super().spot
+
+    def open(self, transcript: Transcript, turn: int) -> None:
+        self.transcript = transcript
+        if any(each.reading for each in transcript.turns):
+            self._turn = turn
+            self.view.fill(1, partial(self._blocks, transcript, turn))
+        else:
+            self._turn = 0
+            self.view.say(
+                "The context is unknown", "Codex recorded no token counts for this session."
+            )
+
+    def update(self, transcript: Transcript, following: bool) -> None:
+        if not self._turn:
+            self.open(transcript, len(transcript.turns))
+            return
+        self.transcript = transcript
+        self._turn = len(transcript.turns) if following else min(self._turn, len(transcript.turns))
+        self.view.refill(1, partial(self._blocks, transcript, self._turn))
+
+    def go_to_turn(self, turn: int) -> None:
+        if self.transcript:
+            self.open(self.transcript, turn)
+
+    def on_view_moved(self) -> None:
+        if self.transcript and self.turn and self.turn != self._turn:
+            self._turn = self.turn
+            self.view.refill(1, partial(self._blocks, self.transcript, self._turn))
+
+    def _blocks(self, transcript: Transcript, current: int, _: int) -> list[Block]:
+        turns = transcript.turns
+        if not turns:
+            return []
+        chart = Block(lambda _, width: Chart(turns, width).lines(current), _CHART)
+        turn, reading = turns[current - 1], turns[current - 1].reading
+        left = reading and context_left(reading.tokens, reading.window)
+        facts = (
+            "no count"
+            if not reading
+            else f"{reading.tokens:,} tokens" + f" · {left}% left" * (left is not None)
+        )
+        caption = joined(
+            (f"▲ Turn {current} ", "accent"),
+            turn.headline,
+            (" ◆ compacted" * bool(turn.compactions), "violet"),
+        )
+        blocks = [chart, row(caption, facts, _CHART), blank()]
+        if advice := usage.advice(transcript.session):
+            blocks += [*paragraphs(advice, "warning"), blank()]
+        return [*blocks, *_figures(transcript), *_largest(transcript)]
+
+
+def _figures(transcript: Transcript) -> Iterator[Block]:
+    def figure(label: str, text: str) -> Block:
+        return row(joined((f"{label:13}", "muted"), text))
+
+    turns, reading = transcript.turns, last_reading(transcript.turns)
+    if reading and reading.window:
+        yield figure("In context", f"{reading.tokens:,} of {reading.window:,} tokens")
+    if count := transcript.session.compactions:
+        yield figure("Compactions", f"{count:,}, marked ◆")
+    for label, billed in (
+        ("Own", usage.own_usage(turns)),
+        ("Inherited", usage.inherited_usage(turns)),
+    ):
+        if any(billed):
+            yield figure(label, "{:,} in ({:,} cached) · {:,} out".format(*billed))
+    limits = usage.latest_limits(turns)
+    for used, minutes, resets in limits.limits if limits else ():
+        span = f"{minutes / 1440:g}-day" if minutes >= 1440 else f"{minutes / 60:g}-hour"
+        when = f" · resets {display.local_time(resets, '%-d %b %H:%M')}" if resets else ""
+        yield row(
+            joined(
+                (f"{span + ' limit':13}", "muted"),
+                meter(used / 100, 10, "accent"),
+                f" {used:g}% used{when}",
+            )
+        )
+    window = reading.window if reading and reading.window else 258_400
+    yield blank()
+    yield from paragraphs(
+        f"Like Codex, the gauge takes a fixed {BASELINE_TOKENS:,} tokens off both sides. The "
+        f"{window:,} window is what Codex lets a session use, normally 95% of the model's.",
+        "thought",
+    )
+
+
+def _largest(transcript: Transcript) -> Iterator[Block]:
+    grown = usage.growth(transcript.turns)
+    yield from (blank(), row(plain("Turns that used the most", "bold")))
+    for number in heapq.nlargest(_TOP, grown, grown.__getitem__):
+        label = joined((f"{number:>4} ", "accent"), transcript.turn(number).headline)
+        yield row(label, f"+{display.tokens(grown[number])} tokens", Use(number))
+    passages = transcript.passages
+    outputs = [n for n, (_, passage) in enumerate(passages) if passage.largest_output]
+    yield from (blank(), row(plain("Largest tool outputs", "bold"))) if outputs else ()
+    for number in heapq.nlargest(_TOP, outputs, lambda n: passages[n][1].largest_output):
+        turn, passage = passages[number]
+        label = joined((f"{turn.number:>4} ", "accent"), passage.largest_call)
+        yield row(label, display.size(passage.largest_output), Use(turn.number, number))

@@ -1,0 +1,225 @@
+"""The conversation, and its tool calls alone. Each passage is read when it comes into view."""
+
+from bisect import bisect_left
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from codex_browser.export.wording import plain_output
+from codex_browser.index.transcript import Spot, Transcript
+from codex_browser.model import Entry, Message, Notice, ToolCall
+from codex_browser.ui.draw import entries as draw
+from codex_browser.ui.draw.text import Block, blank, paragraphs
+from codex_browser.ui.layout import Place
+from codex_browser.ui.panes.hit_lines import best_line, next_line
+from codex_browser.ui.panes.pane import Pane
+
+
+class Conversation(Pane):
+    HINTS = (("open", "open"), ("find", "find"), ("fork", "fork here"), ("rewind", "rewind here"))
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._options: set[str] = set()
+        self._toggled: set[Spot] = set()  # opened or shown against the options
+        self._groups: Sequence[int] = ()  # the passages that are listed
+        self._chosen: tuple[object, int] = (
+            None,
+            0,
+        )  # a turn that was asked for, while the cursor rests
+        self.view.text_of = self._copy
+
+    @property
+    def spot(self) -> Spot | None:
+        cursor, value = self.view.port.cursor, self.view.value
+        if self.transcript is None or not (cursor and self._groups):
+            return None
+        return value if isinstance(value, Spot) else Spot(self._groups[cursor.group], -1)
+
+    @property
+    def turn(self) -> int | None:
+        spot = self.spot
+        if spot == self._chosen[0]:
+            return self._chosen[1]
+        return (
+            self.transcript.passages[spot.passage][0].number if spot and self.transcript else None
+        )
+
+    def _entry(self, spot: Spot | None) -> Entry | None:
+        entries = self.transcript.entries(spot.passage) if spot and self.transcript else []
+        return entries[spot.entry] if spot and 0 <= spot.entry < len(entries) else None
+
+    def _copy(self) -> str:
+        entry = self._entry(self.spot)
+        if isinstance(entry, ToolCall):
+            parts = [
+                entry.title,
+                entry.input,
+                *(c.hunks for c in entry.changes),
+                plain_output(entry.output),
+            ]
+            return "\n".join(filter(None, parts))
+        return entry.text if entry else ""
+
+    # Showing
+
+    def open(self, transcript: Transcript, turn: int) -> None:
+        if not (self.transcript and self.transcript.session.id == transcript.session.id):
+            self._toggled.clear()
+        self.transcript, self._groups = transcript, self._listed(transcript)
+        if not self._groups:
+            self.view.say(*self._nothing(transcript))
+            return
+        self.view.fill(len(self._groups), partial(self._blocks, transcript, self._groups))
+        if turn == len(transcript.turns):
+            self._rest(turn, lambda: self.view.port.jump(1))
+        else:
+            self.go_to_turn(turn)
+
+    def update(self, transcript: Transcript, following: bool) -> None:
+        if not self._groups or not self.transcript or (following and self.view.port.at_end):
+            self.open(transcript, len(transcript.turns))
+        else:
+            self.transcript = transcript
+            self._redraw()
+
+    def _redraw(self) -> None:
+        if transcript := self.transcript:
+            spot, self._groups = self.spot, self._listed(transcript)
+            if spot and self._groups:
+                blocks = partial(self._blocks, transcript, self._groups)
+                self.view.refill(len(self._groups), blocks, bisect_left(self._groups, spot.passage))
+            else:
+                self.open(transcript, len(transcript.turns))
+
+    def go_to_turn(self, turn: int) -> None:
+        if self.transcript and self._groups:
+            group = bisect_left(self._groups, self.transcript.spot(turn).passage)
+            # Past the blank line that sets a turn off from the one before.
+            self._rest(turn, lambda: self.view.port.show(Place(group, bool(group))))
+
+    def _rest(self, turn: int, place: Callable[[], None]) -> None:
+        def go() -> None:
+            place()
+            self._chosen = self.spot, turn
+
+        self.view.go(go)
+
+    def has(self, spot: Spot) -> bool:
+        entry = self._entry(spot)
+        return entry is not None and self._shows(entry, spot)
+
+    def reveal(self, spot: Spot) -> None:
+        """Open an entry and go to it, and in it to the line that best matches the search."""
+        if not self.transcript or not (entry := self._entry(spot)):
+            if self.transcript and spot.passage < len(self.transcript.passages):
+                self.go_to_turn(self.transcript.passages[spot.passage][0].number)
+            return
+        if not (self._shows(entry, spot) and self._is_open(entry, spot)):
+            self._toggled ^= {spot}
+            self._redraw()
+
+        def go() -> None:
+            port, group = self.view.port, bisect_left(self._groups, spot.passage)
+            first = Place(group, next(iter(port.layout.blocks_of(group, spot)), 0))
+            self.view.hit = best_line(port.layout, group, spot, self.view.matcher)
+            port.show(self.view.hit or first, port.height // 3)
+
+        self._chosen = None, 0
+        self.view.go(go)
+
+    def next_hit_within(self, step: int) -> bool:
+        """To the next hit that is in this entry but not on screen."""
+        port, matcher = self.view.port, self.view.matcher
+        if not (
+            matcher
+            and self.view.hit
+            and self.view.hit in port.rows
+            and port.is_current(self.view.hit)
+        ):
+            return False
+        if found := next_line(
+            port.layout, port.rows[-1 if step > 0 else 0], port.value, step, matcher
+        ):
+            self.view.hit = found
+            self.view.go(lambda: self.view.port.show(found, port.height // 3))
+        return bool(found)
+
+    def activate(self) -> bool | str:
+        entry, spot = self._entry(self.spot), self.spot
+        if isinstance(entry, ToolCall) and entry.agent and spot in self._toggled:
+            return entry.agent
+        if spot and isinstance(entry, ToolCall | Notice):
+            self._toggled ^= {spot}
+            self._redraw()
+            self.view.port.unveil()
+        return False
+
+    def toggle(self, option: str) -> None:
+        self._options ^= {option}
+        self._toggled.clear()
+        self._redraw()
+
+    # What is listed
+
+    def _listed(self, transcript: Transcript) -> Sequence[int]:
+        return range(len(transcript.passages))
+
+    def _nothing(self, transcript: Transcript) -> list[str]:
+        return ["No turns yet", *filter(None, [transcript.session.problem])]
+
+    def _shows(self, entry: Entry, spot: Spot) -> bool:
+        kind = (
+            entry.role if isinstance(entry, Message) else entry.kind.replace("unknown", "context")
+        )
+        return (
+            kind not in ("reasoning", "context") or kind in self._options or spot in self._toggled
+        )
+
+    def _is_open(self, entry: Entry, spot: Spot) -> bool:
+        return isinstance(entry, Message) or ("open_all" in self._options) != (
+            spot in self._toggled
+        )
+
+    def _blocks(self, transcript: Transcript, groups: Sequence[int], group: int) -> list[Block]:
+        number = groups[group]
+        turn, passage = transcript.passages[number]
+        blocks = paragraphs(transcript.session.problem or "", "bad") if not group else []
+        if not group or transcript.passages[groups[group - 1]][0] is not turn:
+            blocks += [blank()] * bool(group) + [draw.turn_rule(turn)]
+        previous: Entry | None = None
+        for position, entry in enumerate(transcript.entries(number)):
+            spot = Spot(number, position)
+            if not self._shows(entry, spot):
+                continue
+            if previous and not (isinstance(previous, ToolCall) and isinstance(entry, ToolCall)):
+                blocks.append(blank())
+            if isinstance(entry, Message):
+                blocks += draw.message_blocks(entry, spot)
+            elif isinstance(entry, Notice):
+                blocks += draw.notice_blocks(entry, spot, self._is_open(entry, spot))
+            else:
+                blocks += draw.call_blocks(entry, passage.cwd, spot, self._is_open(entry, spot))
+            previous = entry
+        return list(map(draw.dimmed, blocks)) if turn.undone else blocks
+
+
+class Tools(Conversation):
+    HINTS = (
+        ("open", "output"),
+        ("failures", "failures"),
+        ("open_all", "open all"),
+        ("copy", "copy"),
+    )
+
+    def _listed(self, transcript: Transcript) -> Sequence[int]:
+        failures = "failures" in self._options
+        counts = (p.failures if failures else p.calls for _, p in transcript.passages)
+        return [number for number, count in enumerate(counts) if count]
+
+    def _nothing(self, transcript: Transcript) -> list[str]:
+        return ["No tool call failed" if "failures" in self._options else "No tool calls"]
+
+    def _shows(self, entry: Entry, spot: Spot) -> bool:
+        return isinstance(entry, ToolCall) and (
+            "failures" not in self._options or entry.status == "failed"
+        )

@@ -1,0 +1,42 @@
+"""Finding the line of a hit within one item, drawing only the blocks that have it."""
+
+from typing import TYPE_CHECKING
+
+from codex_browser.index.words import fold
+from codex_browser.ui.layout import Layout, Place
+
+if TYPE_CHECKING:
+    from codex_browser.index.matching import Matcher
+
+
+def best_line(layout: Layout, group: int, value: object, matcher: "Matcher | None") -> Place | None:
+    numbers = layout.blocks_of(group, value)
+    if not (matcher and numbers):
+        return None
+    rating, block = max((matcher.rate(fold(layout.blocks(group)[n].text)), -n) for n in numbers)
+    lines = layout.lines(group, -block)
+    if not (rating and lines):
+        return None
+    # A phrase that wraps is on no one line, but it is on that and the next together.
+    texts = [fold(line.plain.strip(" │")) for line in lines]
+    pairs = (f"{text} {following}" for text, following in zip(texts, [*texts[1:], ""], strict=True))
+    ratings = [
+        (matcher.rate(pair), matcher.rate(text)) for pair, text in zip(pairs, texts, strict=True)
+    ]
+    return Place(group, -block, ratings.index(max(ratings)))
+
+
+def next_line(
+    layout: Layout, after: Place, value: object, step: int, matcher: "Matcher"
+) -> Place | None:
+    for block in layout.blocks_of(after.group, value)[::step]:
+        if (block - after.block) * step >= 0 and matcher.rate(
+            fold(layout.blocks(after.group)[block].text)
+        ):
+            for number, line in list(enumerate(layout.lines(after.group, block)))[::step]:
+                place = Place(after.group, block, number)
+                if (place > after if step > 0 else place < after) and matcher.rate(
+                    fold(line.plain)
+                ):
+                    return place
+    return None

@@ -1,0 +1,110 @@
+"""The state of the work, each line linked to its turn."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+from rich.console import Console
+from rich.text import Text
+
+from codex_browser.changes.timeline import open_timeline
+from codex_browser.index.library import Library
+from codex_browser.index.transcript import Transcript
+from codex_browser.notes.journal import Journal
+from codex_browser.notes.outline import Line, outline
+from codex_browser.ui.draw.text import Block, blank, chunks, joined, plain, row, spread, wrapped
+from codex_browser.ui.lanes import Cancelled, Lane
+from codex_browser.ui.layout import Place
+from codex_browser.ui.panes.pane import Pane
+
+Item = tuple[str, Line]  # the heading is empty but for the first line under it
+
+_MARGIN = 5
+
+
+class JournalPane(Pane):
+    HINTS = (
+        ("open", "go to it"),
+        ("handoff", "hand off"),
+        ("fresh", "start fresh"),
+        ("verify", "verify"),
+    )
+
+    def __init__(self, library: Library) -> None:
+        super().__init__()
+        self._library = library
+        self._items: Sequence[Item] = ()
+        self._moved = False
+        self._lane = Lane(self, self._take, lambda error: self.clear("No journal", str(error)))
+
+    @property
+    def _line(self) -> Line | None:
+        return self._items[value][1] if isinstance(value := self.view.value, int) else None
+
+    @property
+    def turn(self) -> int | None:
+        """Merely opening the journal leaves the current turn as it is."""
+        return self._line.turn if self._line and self._moved else None
+
+    def on_view_moved(self) -> None:
+        self._moved = True
+
+    def open(self, transcript: Transcript, turn: int) -> None:
+        self._moved = False
+        if transcript is not self.transcript:
+            self.clear("Reading the session…")
+            self.update(transcript, False)
+
+    def update(self, transcript: Transcript, following: bool) -> None:
+        def load(_: Cancelled) -> Iterator[list[Item]]:
+            with open_timeline(self._library, transcript) as timeline:
+                sections = outline(Journal(self._library, transcript, timeline))
+            yield [
+                (head * (not n), line)
+                for head, lines in sections.items()
+                for n, line in enumerate(lines)
+            ]
+
+        self.transcript = transcript
+        self._lane.submit(load, supersede=False)
+
+    def clear(self, *message: str) -> None:
+        super().clear(*message)
+        self._lane.cancel()
+        self._items = ()
+
+    def _take(self, items: list[Item]) -> None:
+        known, self._items = self._items, items
+        if items:
+            (self.view.refill if known else self.view.fill)(len(items), partial(_blocks, items))
+        else:
+            self.view.say("Nothing to note yet")
+
+    def go_to_turn(self, turn: int) -> None:
+        found = next((n for n, (_, line) in enumerate(self._items) if line.turn == turn), None)
+        self._moved = found is not None
+        if found is not None:
+            self.view.go(lambda: self.view.port.show(Place(found), 3))
+
+    def activate(self) -> bool | str:
+        self._moved = True
+        return (self._line and self._line.session) or True
+
+
+def _blocks(items: Sequence[Item], number: int) -> list[Block]:
+    heading, line = items[number]
+    blocks = [blank()] * bool(number) + [row(plain(heading, "bold"))] if heading else []
+    parts = list(chunks(line.text)) or [""]
+    return blocks + [
+        Block(partial(_draw, line, part, not n), number, part) for n, part in enumerate(parts)
+    ]
+
+
+def _draw(line: Line, text: str, first: bool, console: Console, width: int) -> list[Text]:
+    remark = plain(line.remark if first else "", line.tone or "muted")
+    beside = remark.cell_len < width // 2
+    lines = wrapped(plain(text), console, width - (remark.cell_len + 1) * beside, _MARGIN)
+    if first:
+        lines[0] = joined((f"{line.turn or '':>{_MARGIN - 1}} ", "accent"), lines[0][_MARGIN:])
+    if beside:
+        return [spread(lines[0], remark, width), *lines[1:]]
+    return lines + wrapped(remark, console, width, _MARGIN)

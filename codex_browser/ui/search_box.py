@@ -1,0 +1,42 @@
+"""The search box, with completion of filters."""
+
+from textual.events import Paste
+from textual.widgets import Input
+
+from codex_browser.display import without_codes
+from codex_browser.index.library import Library
+
+
+class SearchBox(Input):
+    def __init__(self, library: Library, value: str) -> None:
+        super().__init__(
+            value, "Search everything said, run or changed", compact=True, select_on_focus=False
+        )
+        self._library = library
+
+    def completions(self) -> list[str]:
+        if not (self.value and self.cursor_at_end):
+            return []
+        return [
+            each for each in self._library.completions(self.value) if not self.value.endswith(each)
+        ]
+
+    def complete(self) -> bool:
+        if not (found := self.completions()):
+            return False
+        head, space, _ = self.value.rpartition(" ")
+        self.value = f"{head}{space}{found[0]}{' ' * (not found[0].endswith(':'))}"
+        self.cursor_position = len(self.value)
+        return True
+
+    def validate_value(self, value: str) -> str:
+        """Pasted text can hold control codes."""
+        return (
+            value
+            if value.isprintable()
+            else "".join(c if c.isprintable() else " " for c in without_codes(value))
+        )
+
+    def _on_paste(self, event: Paste) -> None:
+        # Textual would keep only the first line of a pasted error.
+        event.text = " ".join(event.text.split())

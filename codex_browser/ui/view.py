@@ -1,0 +1,215 @@
+"""The one scrolling widget under the list, the panes and the pages. It draws visible lines only."""
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
+
+from rich.text import Text
+from textual import events
+from textual.message import Message
+from textual.selection import Selection
+from textual.strip import Strip
+from textual.widget import Widget
+
+from codex_browser.ui.draw.text import Block, blank, paragraphs
+from codex_browser.ui.layout import Layout, Place
+from codex_browser.ui.palette import console
+from codex_browser.ui.viewport import STEP_LINES, Viewport
+
+if TYPE_CHECKING:
+    from codex_browser.index.matching import Matcher
+
+Blocks = Callable[[int], Sequence[Block]]
+
+_GUTTER = 1
+_SCROLLBAR = 2
+
+
+class View(Widget, can_focus=True):
+    SHADES_CURSOR = False
+
+    class Moved(Message):
+        """The person moved the cursor to another item."""
+
+    class Chosen(Message):
+        """A click on the item that the cursor was on."""
+
+    def __init__(self, *, id: str | None = None) -> None:
+        super().__init__(id=id)
+        self.matcher: Matcher | None = None
+        self.hit: Place | None = None
+        self.text_of: Callable[[], str] = self._item_text  # what copying takes
+        self._source: tuple[int, Blocks] = 0, lambda _: ()
+        self._port = self._new_port()
+        self._wanted: Callable[[], None] | None = None
+        self._strips: dict[tuple[Place, bool], Strip] = {}
+        self._texts: dict[int, str] = {}  # of lines that were on screen, for a selection
+        self._thumb: tuple[object, range] = None, range(0)  # with the rows that it is for
+
+    def _new_port(self) -> Viewport:
+        theme, size = (self.app.theme, self.size) if self.is_attached else ("dark", None)
+        width, height = size if size and size.width else (80, 24)
+        layout = Layout(*self._source, console(theme), max(10, width - _GUTTER - _SCROLLBAR))
+        return Viewport(layout, height)
+
+    @property
+    def port(self) -> Viewport:
+        return self._port
+
+    @property
+    def value(self) -> object:
+        return self._port.value
+
+    def fill(self, count: int, blocks: Blocks, place: Callable[[], None] | None = None) -> None:
+        """Show another document. `place` moves to where it is to be read from."""
+        self._source = count, blocks
+        self._port, self.hit = self._new_port(), None
+        self.go(place or (lambda: self._port.show(Place(0))))
+
+    def refill(self, count: int, blocks: Blocks, group: int | None = None) -> None:
+        """Show a later state of the same document, staying at the same item."""
+        self._source = count, blocks
+        old, self._port = self._port, self._new_port()
+        self._port.carry_over(old, group)
+        self.repaint()
+
+    def say(self, heading: str, *lines: str) -> None:
+        """Instead of a document."""
+        blocks = [blank(), *paragraphs(heading, "bold", 1)]
+        blocks += [block for line in lines for block in (blank(), *paragraphs(line, "muted", 1))]
+        self.fill(1, lambda _: blocks)
+
+    def go(self, place: Callable[[], None]) -> None:
+        """A hidden view has no size yet, so it goes there again once it has."""
+        self._wanted = None if self.size.width else place
+        place()
+        self.repaint()
+
+    def relayout(self) -> None:
+        if wanted := self._wanted:
+            self._port = self._new_port()
+            self.go(wanted)
+        else:
+            self.refill(*self._source)
+
+    def repaint(self) -> None:
+        self._strips.clear()
+        self.refresh()
+
+    def steer(self, movement: Callable[[Viewport], object]) -> None:
+        """Move as the person asks."""
+        before, self._wanted = self.value, None
+        movement(self._port)
+        self.refresh()
+        if self.value != before:
+            self.moved()
+
+    def moved(self) -> None:
+        self.post_message(self.Moved())
+
+    def _item_text(self) -> str:
+        layout, cursor = self._port.layout, self._port.cursor
+        numbers = layout.blocks_of(cursor.group, self.value) if cursor else []
+        return "\n".join(layout.blocks(cursor.group)[n].text for n in numbers) if cursor else ""
+
+    # Events
+
+    def on_mount(self) -> None:
+        self.app.theme_changed_signal.subscribe(self, lambda _: self.relayout())
+
+    def on_resize(self) -> None:
+        self.relayout()
+
+    def on_focus(self) -> None:
+        self.repaint()
+
+    def on_blur(self) -> None:
+        self.repaint()
+
+    def on_mouse_scroll_down(self) -> None:
+        self.steer(lambda port: port.scroll(STEP_LINES))
+
+    def on_mouse_scroll_up(self) -> None:
+        self.steer(lambda port: port.scroll(-STEP_LINES))
+
+    def on_click(self, event: events.Click) -> None:
+        offset, port = event.get_content_offset(self), self._port
+        if offset is None or self.text_selection:
+            return
+        if offset.x >= self.size.width - _SCROLLBAR:
+            group = round(offset.y / max(1, port.height - 1) * port.layout.count)
+            self.steer(lambda port: port.show(Place(group)))
+        elif offset.y < len(port.rows):
+            self.clicked(port.rows[offset.y], offset.x - _GUTTER)
+
+    def clicked(self, place: Place, column: int) -> None:
+        if self._port.is_current(place):
+            self.post_message(self.Chosen())
+        elif self._port.layout.value(place) is not None:
+            self.steer(lambda port: setattr(port, "cursor", place))
+
+    def get_selection(self, selection: Selection) -> tuple[str, str]:
+        lines = []
+        for number, text in sorted(self._texts.items()):
+            if span := selection.get_span(number):
+                lines.append(
+                    text[max(_GUTTER, span[0]) : None if span[1] < 0 else span[1]].rstrip()
+                )
+        return "\n".join(lines), "\n"
+
+    # Drawing
+
+    def render_line(self, y: int) -> Strip:
+        port = self._port
+        if y >= len(port.rows):
+            return Strip.blank(self.size.width, self.rich_style)
+        place, number = port.rows[y], 2**20 + port.scrolled + y
+        key, selection = (place, port.is_current(place)), self.text_selection
+        if span := selection and selection.get_span(number):
+            strip = self._draw(*key, span)
+        elif not (strip := self._strips.get(key, Strip([]))):
+            if len(self._strips) > 4 * port.height:
+                self._strips.clear()
+            strip = self._strips[key] = self._draw(*key)
+        if selection is None and y == 0 and len(self._texts) > 4 * port.height:
+            self._texts.clear()
+        self._texts[number] = strip.text
+        strip = strip.apply_offsets(0, number) if self.ALLOW_SELECT else strip
+        return Strip.join([strip, self._scrollbar(y)])
+
+    def _draw(self, place: Place, current: bool, selected: tuple[int, int] | None = None) -> Strip:
+        layout = self._port.layout
+        body = layout.line(place).copy()
+        for start, end in self.matcher.spans(body.plain) if self.matcher else ():
+            body.stylize("this_hit" if place == self.hit else "hit", start, end)
+        body.truncate(layout.width, pad=True)
+        bar = ("▎", "accent" if self.has_focus else "muted") if current else " "
+        line = Text.assemble(bar, body, " ", style="cursor" * (current and self.SHADES_CURSOR))
+        if selected:
+            line.stylize(
+                "selected", max(_GUTTER, selected[0]), None if selected[1] < 0 else selected[1]
+            )
+        return self._strip(line)
+
+    def _strip(self, line: Text) -> Strip:
+        return Strip(line.render(self._port.layout.console)).apply_style(self.rich_style)
+
+    def _scrollbar(self, y: int) -> Strip:
+        port = self._port
+        if self._thumb[0] is not port.rows:
+            first = port.layout.fraction(port.rows[0])
+            last = 1 if port.at_end else port.layout.fraction(port.rows[-1])
+            top = min(int(first * port.height), port.height - 1)
+            rows = (
+                range(top, max(top + 1, round(last * port.height)))
+                if first or last < 1
+                else range(0)
+            )
+            self._thumb = port.rows, rows
+        return self._strip(Text.assemble(("▐", "line") if y in self._thumb[1] else " "))
+
+
+class Rows(View):
+    """A view of things to choose from, rather than of text to read."""
+
+    SHADES_CURSOR = True
+    ALLOW_SELECT = False

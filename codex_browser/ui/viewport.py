@@ -1,0 +1,112 @@
+"""Which lines of a layout are on screen, and which item the cursor is on."""
+
+from collections import deque
+from itertools import islice, takewhile
+
+from codex_browser.ui.layout import Layout, Place
+
+# How far a key scrolls within an item that is taller than the screen.
+STEP_LINES = 3
+
+
+class Viewport:
+    def __init__(self, layout: Layout, height: int) -> None:
+        self.layout, self.height = layout, max(1, height)
+        self.rows: list[Place] = []
+        self.cursor: Place | None = None
+        self.scrolled = 0  # lines since it was made, which a text selection is counted in
+
+    @property
+    def value(self) -> object:
+        return self.layout.value(self.cursor) if self.cursor else None
+
+    @property
+    def at_end(self) -> bool:
+        return not self.rows or not self._beyond(1, 1)
+
+    def is_current(self, place: Place) -> bool:
+        return self.value is not None and self.layout.value(place) == self.value
+
+    def show(self, place: Place, row: int = 0) -> None:
+        """Put the cursor on a place, and that on a row if the ends of the document allow."""
+        if found := self.layout.nearest(place):
+            self._fill(found, row)
+            below = (each for each in self.rows if each >= found)
+            stops = (each for each in (*below, *reversed(self.rows)) if self._is_stop(each))
+            self.cursor = next(stops, found)
+
+    def _fill(self, place: Place, row: int) -> None:
+        top = deque(islice(self.layout.walk(place, -1), max(0, row) + 1), maxlen=1)[0]
+        rows = list(islice(self.layout.walk(top, 1), self.height))
+        above = list(islice(self.layout.walk(top, -1), 1, self.height - len(rows) + 1))
+        self.rows = above[::-1] + rows
+
+    def _is_stop(self, place: Place) -> bool:
+        return self.layout.value(place) is not None
+
+    def _beyond(self, step: int, count: int) -> list[Place]:
+        return list(islice(self.layout.walk(self.rows[-1 if step > 0 else 0], step), 1, count + 1))
+
+    def scroll(self, lines: int) -> bool:
+        """The cursor is dragged along. Returns whether there was anywhere to go."""
+        step = 1 if lines > 0 else -1
+        if not (self.rows and (new := self._beyond(step, abs(lines)))):
+            return False
+        self.rows = (
+            (self.rows + new)[-self.height :]
+            if step > 0
+            else (new[::-1] + self.rows)[: self.height]
+        )
+        self.scrolled += step * len(new)
+        if self.cursor not in self.rows:
+            rows = self.rows[::step]
+            stops = [*filter(self.is_current, rows), *filter(self._is_stop, rows)]
+            self.cursor = (stops or rows)[0]
+        return True
+
+    def move(self, step: int) -> None:
+        """To the next item if it is in sight or just out of it, and otherwise further into this."""
+        if self.cursor not in self.rows:
+            return
+        ahead = self.rows[self.rows.index(self.cursor) :: step] + self._beyond(step, STEP_LINES)
+        target = next((p for p in ahead if self._is_stop(p) and not self.is_current(p)), None)
+        if target is None:
+            self.scroll(step * STEP_LINES)
+            return
+        self.cursor = target
+        self.unveil(step)
+
+    def unveil(self, step: int = 1) -> None:
+        """Scroll until the cursor's item is on screen, or enough of it to fill half of that."""
+        if self.cursor and self.value is not None:
+            lines = islice(self.layout.walk(self.cursor, step), self.height // 2 + 1)
+            *_, last = takewhile(self.is_current, lines)
+            if last not in self.rows:
+                self.scroll(
+                    step * (self._beyond(step, 2 * self.height + STEP_LINES).index(last) + 1)
+                )
+
+    def page(self, step: int) -> None:
+        if not self.scroll(step * max(1, self.height - 2)):
+            self.jump(step)
+
+    def jump(self, step: int) -> None:
+        """To the end (1) or the start (-1)."""
+        self.show(Place(self.layout.count if step > 0 else 0), self.height)
+
+    def carry_over(self, old: "Viewport", group: int | None = None) -> None:
+        """Keep the cursor's item where it was on screen. `group` is where that is now."""
+        if old.cursor is None:
+            self.show(Place(0))
+            return
+        anchor = next(filter(old.is_current, old.rows), old.cursor)
+        group = anchor.group if group is None else group
+        before, now = (
+            old.layout.blocks_of(anchor.group, old.value),
+            self.layout.blocks_of(group, old.value),
+        )
+        place = anchor._replace(group=group)
+        if now and old.value is not None:
+            block = now[min(before.index(anchor.block) if before else 0, len(now) - 1)]
+            place = Place(group, block, min(anchor.line, len(self.layout.lines(group, block)) - 1))
+        self.show(place, min(old.rows.index(anchor), self.height - 1))
