@@ -116,7 +116,7 @@ def _fitted(record: Record, journal: Journal) -> Record:
 
 
 def dump(record: Record) -> str:
-    return yaml.safe_dump(record, sort_keys=False, allow_unicode=True, width=100)
+    return yaml.safe_dump(record, sort_keys=False, allow_unicode=True, width=60)
 
 
 def parse(text: str, name: str) -> Record:

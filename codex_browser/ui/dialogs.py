@@ -19,6 +19,7 @@ from codex_browser.ui.keyed import KeyedScreen
 
 T = TypeVar("T")
 CANCEL = "Cancel"
+_FRAME_LINES = 10
 
 
 class Answer(NamedTuple):
@@ -97,11 +98,15 @@ class Dialog(ModalScreen[Answer | None]):
                 keys = {label: key for key, label in self._keys.items()}
                 for label in (*self._buttons, CANCEL):
                     text = "Close" if not self._buttons else label
-                    hint = (f"{keys[label]} ", "dim") if label in keys else ""
+                    hint = f"{keys[label]} · " if label in keys else ""
                     yield Button(Content.assemble(hint, text), name=label, compact=True)
 
     def on_mount(self) -> None:
         (next(iter(self._fields.values()), None) or self.query(Button).last()).focus()
+
+    def on_resize(self) -> None:
+        for body in self.query(VerticalScroll):
+            body.styles.max_height = max(2, self.size.height - _FRAME_LINES - len(self._fields))
 
     def _answer(self, button: str | None) -> None:
         values = {label: field.value for label, field in self._fields.items()}

@@ -4,6 +4,7 @@ from collections.abc import Coroutine, Sequence
 from inspect import iscoroutine
 from typing import TYPE_CHECKING, Any, cast
 
+from textual.binding import Binding, BindingsMap
 from textual.screen import Screen
 
 from codex_browser.display import visible
@@ -19,6 +20,10 @@ if TYPE_CHECKING:
 Hint = tuple[str, str]  # an action, and a word for it
 
 
+# The search box has the first say on these.
+_EDITING_KEYS = ("left", "right", "home", "end", "backspace", "delete", "ctrl+")
+
+
 class KeyedScreen(Screen[Any]):
     KIND = "page"
 
@@ -27,11 +32,15 @@ class KeyedScreen(Screen[Any]):
         self.actions = {
             n: action for n, action in actions.items() if action.group in SCREENS[self.KIND]
         }
-        for action in self.actions.values():
-            for key in action.keys:
-                # Ahead of the search box's own use of these keys, and of Textual's of Tab.
-                first = key in ("tab", "pageup", "pagedown")
-                self._bindings.bind(key, f"run('{action.name}')", priority=first)
+        # A priority binding runs before the next key is routed. Without that, the letters typed
+        # just after `/` would still reach the list, as commands.
+        bindings = [
+            Binding(key, f"run('{action.name}')", priority=not key.startswith(_EDITING_KEYS))
+            for action in self.actions.values()
+            for key in ("comma" if key == "," else key for key in action.keys)
+        ]
+        self._bindings.key_to_bindings.update(BindingsMap(bindings).key_to_bindings)
+        self._working = False
         self.keys = Bar(id="keys")
 
     @property
@@ -55,10 +64,13 @@ class KeyedScreen(Screen[Any]):
         return None
 
     def action_run(self, name: str) -> None:
+        if self._working:  # a flow is about to ask something
+            return
         try:
             if reason := self.unavailable(self.actions[name]):
                 raise BrowserError(reason)
             if iscoroutine(work := self.perform(self.actions[name])):
+                self._working = True
                 self.run_worker(self._guarded(work))
         except BrowserError as error:
             self.tell(str(error), "warning")
@@ -71,6 +83,8 @@ class KeyedScreen(Screen[Any]):
             await work
         except (BrowserError, OSError) as error:
             self.tell(str(error), "error")
+        finally:
+            self._working = False
 
     def tell(self, message: str, severity: Any = "information") -> None:
         self.app.clear_notifications()

@@ -124,7 +124,7 @@ class MainScreen(KeyedScreen):
         self.show_keys()
 
     def show_keys(self) -> None:
-        if self.search_box.has_focus and (found := self.search_box.completions()):
+        if self.focused is self.search_box and (found := self.search_box.completions()):
             self.keys.set(
                 joined(("tab ", "accent"), found[0], (f"  {'  '.join(found[1:])}", "muted"))
             )
@@ -179,9 +179,6 @@ class MainScreen(KeyedScreen):
             self._list(query=event.value)
         self.show_keys()
 
-    def on_input_submitted(self) -> None:
-        self._focus(self.sessions)
-
     def on_view_moved(self) -> None:
         self._wanted = None
         self._preview()
@@ -231,7 +228,9 @@ class MainScreen(KeyedScreen):
 
     def do_open(self) -> None:
         row = self.sessions.row
-        if self.reading and self.reader:
+        if self.focused is self.search_box:
+            self._focus(self.sessions)
+        elif self.reading and self.reader:
             if session_id := self.reader.open():
                 self.select(session_id)
             self._focus(self.reader.pane.focused_view)
@@ -244,8 +243,8 @@ class MainScreen(KeyedScreen):
     def do_back(self) -> None:
         if self.reading and self.reader:
             first = self.reader.pane.views[0]
-            self._focus(self.sessions if first.has_focus else first)
-        elif self.sessions.marked and not self.search_box.has_focus:
+            self._focus(self.sessions if self.focused is first else first)
+        elif self.sessions.marked and self.focused is not self.search_box:
             self.sessions.mark(set())
         else:
             self.search_box.value = ""
@@ -253,7 +252,7 @@ class MainScreen(KeyedScreen):
         self.show_keys()
 
     def do_switch(self) -> None:
-        if not (self.search_box.has_focus and self.search_box.complete()):
+        if not (self.focused is self.search_box and self.search_box.complete()):
             views = [
                 self.sessions,
                 *(self.reader.pane.views if self.reader and self.session else ()),

@@ -182,7 +182,8 @@ class View(Widget, can_focus=True):
         for start, end in self.matcher.spans(body.plain) if self.matcher else ():
             body.stylize("this_hit" if place == self.hit else "hit", start, end)
         body.truncate(layout.width, pad=True)
-        bar = ("▎", "accent" if self.has_focus else "muted") if current else " "
+        marked = current and (self.has_focus or self.SHADES_CURSOR)
+        bar = ("▎", "accent" if self.has_focus else "muted") if marked else " "
         line = Text.assemble(bar, body, " ", style="cursor" * (current and self.SHADES_CURSOR))
         if selected:
             line.stylize(

@@ -36,7 +36,7 @@ class Viewport:
             self.cursor = next(stops, found)
 
     def _fill(self, place: Place, row: int) -> None:
-        top = deque(islice(self.layout.walk(place, -1), max(0, row) + 1), maxlen=1)[0]
+        top = deque(islice(self.layout.walk(place, -1), min(row + 1, self.height)), maxlen=1)[0]
         rows = list(islice(self.layout.walk(top, 1), self.height))
         above = list(islice(self.layout.walk(top, -1), 1, self.height - len(rows) + 1))
         self.rows = above[::-1] + rows

@@ -53,14 +53,16 @@ def notice_blocks(notice: Notice, value: object, opened: bool) -> list[Block]:
     return [head, *paragraphs(notice.text if opened else "", "", 2, value)]
 
 
-def call_blocks(call: ToolCall, cwd: str | None, value: object, opened: bool) -> list[Block]:
+def call_blocks(
+    call: ToolCall, cwd: str | None, value: object, opened: bool, quiet: bool
+) -> list[Block]:
     title, style = wording.call_title(call, cwd), _MARK_STYLES.get(call.status, "muted")
     outcome: Text = plain(wording.call_outcome(call), style)
     if call.kind == "patch" and call.status == "ok":
         changed = [count_lines(change.hunks) for change in call.changes]
         outcome = counts(sum(added for added, _ in changed), sum(removed for _, removed in changed))
     mark = f"{'    ' if call.nested else '  '}{wording.call_mark(call)} "
-    blocks = [row(joined((mark, style), (title, "" if opened else "muted")), outcome, value)]
+    blocks = [row(joined((mark, style), (title, "muted" * (quiet and not opened))), outcome, value)]
     for step in call.steps:
         done, sign = step.status == "completed", wording.STEP_MARKS.get(step.status, "○")
         blocks += paragraphs(f"{sign} {step.text}", "muted" * done, 4, value)

@@ -61,7 +61,7 @@ async def _act(
     plan = await asyncio.to_thread(make_plan, screen.library, action, target.sessions, with_forks)
     (button, label), deleting = _WORDS[action], action in ("delete", "erase")
     buttons = [button] * bool(plan.families) + [_WITH_FORKS] * bool(deleting and plan.forks)
-    question = plan.question if plan.families else "That cannot be done as it is"
+    question = plan.question if plan.families else f"Cannot {button.lower()} yet"
     answer = await ask(screen, question, plan.details(), buttons, danger=deleting)
     if answer and answer.button == _WITH_FORKS:
         await _act(screen, action, target, with_forks=True)

@@ -181,11 +181,8 @@ class MemoriesPage(Page):
     def on_input_changed(self) -> None:
         self._list()
 
-    def on_input_submitted(self) -> None:
-        self.rows.focus()
-
     def do_search(self) -> None:
-        self._box.focus()
+        self.set_focus(self._box)
 
     def do_back(self) -> None:
         if self.rows.has_focus and not self._box.value:
@@ -198,7 +195,9 @@ class MemoriesPage(Page):
 
     def do_open(self) -> None:
         chosen = self._detail.value if self._detail.has_focus else self._item
-        if isinstance(chosen, Session):
+        if self.focused is self._box:
+            self.rows.focus()
+        elif isinstance(chosen, Session):
             self.dismiss(chosen.id)
         elif self._detail.has_focus and isinstance(chosen, MemoryFile):
             self._list(chosen.path)

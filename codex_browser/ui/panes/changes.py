@@ -76,7 +76,7 @@ class Changes(Pane):
     def spot(self) -> Spot | None:
         item, section = self._item, self._diff.value
         file, turn = item and (item[1] or next(iter(item[0].files), None)), self.turn
-        if self._diff.has_focus and isinstance(section, int) and self._timeline:
+        if self.focused_view is self._diff and isinstance(section, int) and self._timeline:
             file, turn = self._sections[section].file, self._sections[section].turn
             if turn is None:  # in the net change, the last turn to touch the file
                 touches = [
@@ -142,11 +142,11 @@ class Changes(Pane):
             self._show_diff()
 
     def on_view_moved(self) -> None:
-        if not self._diff.has_focus:
+        if self.focused_view is self.view:
             self._show_diff()
 
     def activate(self) -> bool:
-        if self._diff.has_focus:
+        if self.focused_view is self._diff:
             return True
         self.screen.set_focus(self._diff)
         return False

@@ -15,6 +15,7 @@ from codex_browser.ui.panes.pane import Pane
 
 
 class Conversation(Pane):
+    QUIET_CALLS = True
     HINTS = (("open", "open"), ("find", "find"), ("fork", "fork here"), ("rewind", "rewind here"))
 
     def __init__(self) -> None:
@@ -198,12 +199,15 @@ class Conversation(Pane):
             elif isinstance(entry, Notice):
                 blocks += draw.notice_blocks(entry, spot, self._is_open(entry, spot))
             else:
-                blocks += draw.call_blocks(entry, passage.cwd, spot, self._is_open(entry, spot))
+                blocks += draw.call_blocks(
+                    entry, passage.cwd, spot, self._is_open(entry, spot), self.QUIET_CALLS
+                )
             previous = entry
         return list(map(draw.dimmed, blocks)) if turn.undone else blocks
 
 
 class Tools(Conversation):
+    QUIET_CALLS = False
     HINTS = (
         ("open", "output"),
         ("failures", "failures"),
