@@ -89,7 +89,9 @@ def open_catalogue(folder: str, writing: bool = False) -> Iterator["Catalogue"]:
             if writing:
                 connection.execute("UPDATE state SET revision = revision + 1")
             connection.execute("COMMIT")
-    except (sqlite3.Error, orjson.JSONDecodeError) as error:
+    except (sqlite3.Error, ValueError, TypeError) as error:  # the last two from decoding a row
+        if writing and not isinstance(error, sqlite3.Error | orjson.JSONDecodeError):
+            raise
         if getattr(error, "sqlite_errorname", "damage").startswith(_DAMAGE):
             raise UnusableIndexError(f"The index is damaged: {error}.") from error
         raise BrowserError(f"Cannot use the index in {folder}: {error}.") from error
@@ -138,11 +140,15 @@ class Catalogue:
         )
         return [Rollout._make((*row[:4], RolloutFile(*row[4:9]), *row[9:])) for row in rows]
 
-    def finished_files(self) -> set[tuple[str, int, int, int, bool]] | None:
-        """What was read of each file, or None if any reading is left or worth another try."""
-        if self._sql("SELECT 1 FROM rollouts WHERE NOT done OR problem NOT NULL").fetchone():
-            return None
-        return set(self._sql("SELECT path, size, modified_ns, inode, archived FROM rollouts"))
+    def finished_files(self) -> tuple[set[tuple[str, int, int, int, bool]] | None, list[str]]:
+        """What was read of each file, or None if any reading is left; and the unreadable paths."""
+        unreadable = [
+            row[0] for row in self._sql("SELECT path FROM rollouts WHERE problem NOT NULL")
+        ]
+        if self._sql("SELECT 1 FROM rollouts WHERE NOT done").fetchone():
+            return None, unreadable
+        files = self._sql("SELECT path, size, modified_ns, inode, archived FROM rollouts")
+        return set(files), unreadable
 
     def owners(self) -> dict[int, str]:
         return dict(self._sql("SELECT id, session FROM rollouts"))

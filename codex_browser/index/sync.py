@@ -25,12 +25,14 @@ _SEAL = "seal"
 
 def is_current(home: Home) -> bool:
     try:
+        if not _is_sealed(home.cache):
+            return False
         with open_catalogue(home.cache) as catalogue:
             _check_segments(home.cache, catalogue)
-            known = catalogue.finished_files()
+            known, unreadable = catalogue.finished_files()
     except UnusableIndexError:
         return False
-    if known is None or not _is_sealed(home.cache):
+    if known is None or any(os.access(path, os.R_OK) for path in unreadable):
         return False
     # Twins are rare, and finding the keys that reveal them takes as long as listing the files.
     return known == set(all_files(home.path)) or known == set(find_rollouts(home.path).values())
@@ -77,9 +79,11 @@ def _update(
     if rebuild:
         _start_afresh(home.cache)
     with open_catalogue(home.cache) as catalogue:
-        _check_segments(home.cache, catalogue)
-        if not _is_sealed(home.cache):
+        if _is_sealed(home.cache):
+            os.unlink(os.path.join(home.cache, _SEAL))
+        else:
             catalogue.check()
+        _check_segments(home.cache, catalogue)
     take_inventory(home, changed)
     Scheduler(home, changed, stirred or threading.Event()).run()
     tidy(home.cache, erase)
@@ -87,8 +91,9 @@ def _update(
 
 
 def _start_afresh(folder: str) -> None:
-    with suppress(FileNotFoundError):  # it would be played back into the new file
-        os.unlink(os.path.join(folder, f"{FILE_NAME}-journal"))
+    for name in (_SEAL, f"{FILE_NAME}-journal"):  # a journal would be played back into the new file
+        with suppress(FileNotFoundError):
+            os.unlink(os.path.join(folder, name))
     replace_file(os.path.join(folder, FILE_NAME), empty_catalogue())
 
 
@@ -107,9 +112,11 @@ def _stamp(folder: str) -> bytes:
 
 
 def _is_sealed(folder: str) -> bool:
-    """Whether the catalogue is as an update left it. If not, it is checked page by page."""
+    """An update that finishes leaves a seal. One that does not fit means that others wrote here."""
     try:
         with open(os.path.join(folder, _SEAL), "rb") as seal:
-            return seal.read() == _stamp(folder)
+            if seal.read() != _stamp(folder):
+                raise UnusableIndexError("The index was changed from outside.")
     except FileNotFoundError:
         return False
+    return True

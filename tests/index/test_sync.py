@@ -1,0 +1,252 @@
+import errno
+import os
+import random
+import shutil
+import signal
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from codex_browser.errors import BrowserError
+from codex_browser.index import merging, scheduler, segment
+from codex_browser.index.catalogue import FILE_NAME, open_catalogue
+from codex_browser.index.sync import is_current
+from tests.bench.make_home import make_home
+from tests.support.cli import PROGRAM
+from tests.support.library import found, indexed
+from tests.support.rollouts import Rollout
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
+QUERIES = ["cart", "the", "fix tot", "ytho", '"multiplies by"', "file:cart.py", "EUR in:command"]
+# Dies at the Nth write to the index: just before a commit, or just before a file takes its name.
+KILLED_AT = """
+import os, signal, sqlite3, sys
+from codex_browser.cli.main import main
+left = int(sys.argv[1])
+def step():
+    global left
+    if (left := left - 1) < 0:
+        os.kill(os.getpid(), signal.SIGKILL)
+class Dying(sqlite3.Connection):
+    def execute(self, sql, *values):
+        if sql == "COMMIT" and self.total_changes:
+            step()
+        return super().execute(sql, *values)
+connect, replace = sqlite3.connect, os.replace
+sqlite3.connect = lambda *args, **options: connect(*args, **options, factory=Dying)
+os.replace = lambda *paths: (step(), replace(*paths))
+main(["index"])
+"""
+
+
+def everything(library):
+    """All that an index says."""
+    with open_catalogue(library.home.cache) as catalogue:
+        passages = {rollout.key: catalogue.passages(rollout.id) for rollout in catalogue.rollouts()}
+    searches = map(library.search, QUERIES)
+    results = [[(s.id, bool(search.hits(s))) for s in search.results()] for search in searches]
+    return library.sessions, passages, results
+
+
+def cache_bytes(library):
+    return b"".join(path.read_bytes() for path in Path(library.home.cache).iterdir())
+
+
+@pytest.mark.parametrize(("version", "seed"), [("0.42.0", 1), ("0.147.0", 2), ("0.177.3", 3)])
+def test_growing_by_random_appends_equals_a_rebuild(recording, home_dir, version, seed):
+    rng, source = random.Random(seed), recording(version).home
+    files = {home_dir / p.relative_to(source): p.read_bytes() for p in source.rglob("*.jsonl")}
+    cuts = {path: sorted(rng.choices(range(len(data)), k=9)) for path, data in files.items()}
+    for step in range(10):
+        for path, data in files.items():
+            if step == 9 or rng.random() < 0.6:
+                path.parent.mkdir(parents=True, exist_ok=True)
+                with path.open("ab") as file:
+                    file.write(data[file.tell() : [*cuts[path], None][step]])
+        library = indexed()
+    grown = everything(library)
+    assert all(grown[2][:3])
+    assert grown == everything(indexed(rebuild=True))
+
+
+def test_small_jobs_on_workers_and_full_segments_equal_one_pass(tmp_path, monkeypatch):
+    make_home(tmp_path / "home", sessions=10, giant_mb=2)
+    whole = everything(indexed(tmp_path / "home"))
+    monkeypatch.setattr(scheduler, "SMALL_JOB_BYTES", 200_000)
+    monkeypatch.setattr(scheduler, "LARGE_JOB_BYTES", 600_000)
+    assert everything(indexed(tmp_path / "home", rebuild=True)) == whole
+    monkeypatch.undo()
+    monkeypatch.setattr(segment, "MAX_WORDS", 5000)
+    assert everything(indexed(tmp_path / "home", rebuild=True)) == whole
+
+
+def test_it_notices_what_happens_to_a_file(home_dir):
+    rollout = Rollout(home_dir).turn("first heron")
+    assert found(indexed(), "heron") == ["first heron"]
+    rollout.turn("then an ibis")
+    assert found(indexed(), "ibis") == ["first heron"]
+
+    rollout.path.write_bytes(rollout.path.read_bytes().replace(b"heron", b"stork"))
+    assert (found(indexed(), "heron"), found(indexed(), "stork")) == ([], ["first stork"])
+    rollout.path.write_bytes(rollout.path.read_bytes().replace(b"ibis", b"avocet"))
+    assert (found(indexed(), "ibis"), found(indexed(), "avocet")) == ([], ["first stork"])
+
+    (home_dir / "archived_sessions").mkdir()
+    moved = rollout.path.rename(home_dir / "archived_sessions" / rollout.path.name)
+    assert found(indexed(), '"an avocet" is:archived') == ["first stork"]
+
+    packed = moved.with_suffix(".jsonl.zst")
+    packed.write_bytes(zstd.compress(moved.read_bytes()))
+    assert [session.files for session in indexed().sessions.values()] == [[str(moved)]]
+    assert is_current(indexed().home)
+    moved.unlink()
+    assert found(indexed(), '"an avocet"') == ["first stork"]
+
+    packed.unlink()
+    assert indexed().sessions == {}
+
+
+def test_a_fork_follows_its_base_going_and_coming_back(recording, tmp_path):
+    recorded = recording("0.177.3")
+    (base,), fork = recorded.files("fork-parent"), recorded.id("fork-whole")
+    before = indexed(recorded.home).sessions[fork]
+    base.rename(tmp_path / "away")
+    assert "is gone" in indexed(recorded.home).sessions[fork].problem
+    (tmp_path / "away").rename(base)
+    assert indexed(recorded.home).sessions[fork] == before
+
+
+def test_appends_do_not_pile_up_segments(home_dir):
+    rollout = Rollout(home_dir)
+    for number in range(30):
+        rollout.turn(f"turn word{number}x")
+        library = indexed()
+    assert len(list(Path(library.home.cache).glob("*.words"))) < 2 * merging.MERGE_COUNT
+    assert all(found(library, f"word{number}x") for number in range(30))
+
+
+def test_being_killed_at_any_step_costs_nothing(recording, monkeypatch):
+    home = recording("0.63.0").home
+    monkeypatch.setenv("CODEX_HOME", str(home))
+    library = indexed()
+    expected = everything(library)
+    for step in range(100):
+        shutil.rmtree(library.home.cache)
+        status = subprocess.run([sys.executable, "-c", KILLED_AT, str(step)]).returncode
+        assert everything(indexed()) == expected
+        if status != -signal.SIGKILL:
+            break
+    assert 3 < step < 99
+
+
+@pytest.mark.parametrize("pattern", [FILE_NAME, "*.words", "*"])
+@pytest.mark.parametrize("harm", ["truncate", "scribble", "zero", "remove"])
+def test_a_damaged_index_is_rebuilt(recording, pattern, harm):
+    home = recording("0.98.0").home
+    library = indexed(home)
+    expected = everything(library)
+    for path in Path(library.home.cache).glob(pattern):
+        data, third = path.read_bytes(), path.stat().st_size // 3
+        path.unlink()
+        middle = random.Random(1).randbytes(third) if harm == "scribble" else bytes(third)
+        if harm != "remove":
+            path.write_bytes(data[:third] + (middle + data[2 * third :]) * (harm != "truncate"))
+    assert everything(indexed(home)) == expected
+
+
+def test_an_index_of_another_shape_is_replaced(home_dir):
+    Rollout(home_dir).turn("heron")
+    with closing(sqlite3.connect(Path(indexed().home.cache, FILE_NAME))) as connection:
+        connection.executescript("DROP TABLE sessions; PRAGMA user_version = 7")
+    assert found(indexed(), "heron") == ["heron"]
+
+
+def test_a_full_disk_is_an_error_and_not_a_partial_answer(home_dir, monkeypatch):
+    rollout = Rollout(home_dir).turn("heron")
+    indexed()
+    rollout.turn("ibis")
+
+    def full(_):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    with monkeypatch.context() as patched:
+        patched.setattr(os, "fsync", full)
+        with pytest.raises(BrowserError, match="No space left"):
+            indexed()
+    assert found(indexed(), "ibis") == ["heron"]
+
+
+@pytest.mark.parametrize("blocks", [1, 120, 200])
+def test_running_out_of_room_at_any_size_is_reported(recording, cli, blocks):
+    home = recording("0.177.3").home
+    argv = ["sh", "-c", f'ulimit -f {blocks}; exec "$@"', "sh", *PROGRAM, "--home", home]
+    done = subprocess.run([*argv, "search", "cart"], capture_output=True, text=True)
+    assert (done.returncode, done.stdout) == (1, "")
+    assert "the index in" in done.stderr and "Traceback" not in done.stderr
+    assert cli("search", "cart", "--json", home=home).json
+
+
+def test_several_instances_at_once_agree(recording):
+    argv = [*PROGRAM, "--home", recording("0.177.3").home, "search", "--json", "cart"]
+    running = [subprocess.Popen(argv, stdout=subprocess.PIPE) for _ in range(4)]
+    outputs = {process.communicate()[0] for process in running}
+    assert [process.returncode for process in running] == [0] * 4
+    assert len(outputs) == 1 and b'"hits"' in outputs.pop()
+
+
+def test_erasing_leaves_no_word_of_a_session(home_dir):
+    keeper = Rollout(home_dir).turn("kept heron")
+    doomed = Rollout(home_dir).turn("zebrafishtitle", commands=[("x", "zebrafishoutput", 0)])
+    for number in range(5):
+        assert b"zebrafishoutput" in cache_bytes(indexed())
+        doomed.turn(f"more {number}", answer="zebrafishanswer")
+        keeper.turn(f"more {number}")
+    doomed.path.unlink()
+    library = indexed(erase=True)
+    assert b"zebrafish" not in cache_bytes(library)
+    assert found(library, "heron more") == ["kept heron"]
+
+
+def test_our_files_are_private_and_the_home_is_untouched(recording):
+    home = recording("0.177.3").home
+
+    def state():
+        return {path: path.stat().st_mtime_ns for path in (home, *home.rglob("*"))}
+
+    before, library = state(), indexed(home)
+    assert found(library, "cart")
+    assert state() == before
+    ours = [Path(library.home.cache), *Path(library.home.cache).iterdir()]
+    assert not any(path.stat().st_mode & 0o077 for path in ours)
+
+
+def test_a_linked_sessions_folder_with_a_loop_and_strays_is_read(home_dir, tmp_path):
+    rollout = Rollout(tmp_path / "elsewhere").turn("heron")
+    (home_dir / "sessions").symlink_to(tmp_path / "elsewhere/sessions")
+    (rollout.path.parent / "loop").symlink_to(home_dir / "sessions")
+    (rollout.path.parent / "dangling.jsonl").symlink_to("nowhere")
+    os.mkfifo(rollout.path.parent / "pipe.jsonl")
+    assert [session.title for session in indexed().sessions.values()] == ["heron"]
+
+
+def test_a_read_only_home_with_an_unreadable_file(home_dir):
+    Rollout(home_dir).turn("heron")
+    locked = Rollout(home_dir).turn("ibis").path
+    locked.chmod(0)
+    home_dir.chmod(0o555)
+    # Root reads anything, unless it gives that right up.
+    mortal = ["setpriv", "--bounding-set=-dac_override,-dac_read_search"] * (os.geteuid() == 0)
+    done = subprocess.run([*mortal, *PROGRAM, "list", "--json"], capture_output=True, text=True)
+    assert done.returncode == 0
+    assert "heron" in done.stdout and "Permission denied" in done.stdout
+    assert "1 session could not be read" in done.stderr
+    locked.chmod(0o600)
+    assert found(indexed(), "ibis") == ["ibis"]
