@@ -97,6 +97,8 @@ def load_transcript(home: Home, session: Session) -> Transcript:
             return _outline(home, find_rollouts(home.path)[key].path)
         return None
 
+    if not session.files:
+        raise BrowserError("This session has no file.")
     try:
         own, past = arrange(home, [_outline(home, path) for path in session.files], find)
         files = [_describe(file.path, session.archived) for file in own]

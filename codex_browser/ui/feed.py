@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from types import MappingProxyType
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -31,67 +31,65 @@ class Request(NamedTuple):
 
 class Listing(NamedTuple):
     request: Request
-    rows: Sequence[Row] = ()
-    matching: Sequence[Session] = ()  # folded ones too
-    total: int = 0
+    of: Mapping[str, Session] = MappingProxyType({})  # every session that there was
     unread: int = 0
     extent: str = ""
+    rows: Sequence[Row] = ()
+    matching: Sequence[Session] = ()  # folded ones too
     hidden: Mapping[str, int] = MappingProxyType({})  # how many, by the reason
     search: "Search | None" = None
     complete: bool = True
     seconds: float = 0
     error: str = ""
 
+    @property
+    def total(self) -> int:
+        return len(self.of)
 
-class Feed:
-    def __init__(self, library: Library) -> None:
-        self._library = library
-        self._served: tuple[Request, object] | None = None
 
-    def listings(self, request: Request, cancelled: Cancelled = bool) -> Iterator[Listing]:
-        """Nothing, if the last one still holds."""
-        library, began = self._library, time.perf_counter()
-        try:
-            library.refresh()
-            if self._served and self._served[0] == request and self._served[1] is library.sessions:
-                return
-            self._served = None
-            base = Listing(request, (), (), len(library.sessions), library.unread, library.extent)
-            for listing in self._list(base, cancelled):
-                yield listing._replace(seconds=time.perf_counter() - began)
-        except UnusableIndexError:  # the indexer is about to build it
+def listings(
+    library: Library, request: Request, shown: Callable[[], Listing], cancelled: Cancelled = bool
+) -> Iterator[Listing]:
+    """Nothing, if the one that is `shown` still holds."""
+    began = time.perf_counter()
+    try:
+        library.refresh()
+        if (last := shown()).request == request and last.complete and last.of is library.sessions:
             return
-        except UsageError as error:
-            yield Listing(request, total=len(library.sessions), error=str(error))
-        if not cancelled():
-            self._served = request, library.sessions
+        base = Listing(request, library.sessions, library.unread, library.extent)
+        for listing in _list(library, base, cancelled):
+            yield listing._replace(seconds=time.perf_counter() - began)
+    except UnusableIndexError:  # the indexer is about to build it
+        return
+    except UsageError as error:
+        yield Listing(request, library.sessions, error=str(error))
 
-    def _list(self, base: Listing, cancelled: Cancelled) -> Iterator[Listing]:
-        request = base.request
-        search = self._library.search(request.query) if request.query.strip() else None
-        if search is None or search.query.is_empty:
-            sessions, hidden = self._in_scope(list(self._library.sessions.values()), request)
-            shown = [each for each in sessions if request.archived or not each.archived]
-            rows = tree_rows(shown, request.sort, request.grouped, request.unfolded)
-            hidden["archived"] = len(sessions) - len(shown)
-            yield base._replace(rows=rows, matching=shown, hidden=hidden)
-            return
-        for found, complete in _batches(search, cancelled):
-            sessions, hidden = self._in_scope(found, request)
-            if not search.query.terms or request.sort != "activity":
-                sessions.sort(key=SORTS[request.sort])
-            listed = base._replace(rows=flat_rows(sessions), matching=sessions, hidden=hidden)
-            yield listed._replace(search=search, complete=complete)
 
-    def _in_scope(
-        self, sessions: list[Session], request: Request
-    ) -> tuple[list[Session], dict[str, int]]:
-        if request.scope == "all":
-            return list(sessions), {}
-        from codex_browser.changes.scope import in_scope
+def _list(library: Library, base: Listing, cancelled: Cancelled) -> Iterator[Listing]:
+    request = base.request
+    search = library.search(request.query) if request.query.strip() else None
+    if search is None or search.query.is_empty:
+        sessions, hidden = _in_scope(list(library.sessions.values()), request)
+        shown = [each for each in sessions if request.archived or not each.archived]
+        rows = tree_rows(shown, request.sort, request.grouped, request.unfolded)
+        hidden["archived"] = len(sessions) - len(shown)
+        yield base._replace(rows=rows, matching=shown, hidden=hidden)
+        return
+    for found, complete in _batches(search, cancelled):
+        sessions, hidden = _in_scope(found, request)
+        if not search.query.terms or request.sort != "activity":
+            sessions.sort(key=SORTS[request.sort])
+        listed = base._replace(rows=flat_rows(sessions), matching=sessions, hidden=hidden)
+        yield listed._replace(search=search, complete=complete)
 
-        inside = list(filter(in_scope(request.scope, os.getcwd()), sessions))
-        return inside, {"elsewhere": len(sessions) - len(inside)}
+
+def _in_scope(sessions: list[Session], request: Request) -> tuple[list[Session], dict[str, int]]:
+    if request.scope == "all":
+        return list(sessions), {}
+    from codex_browser.changes.scope import in_scope
+
+    inside = list(filter(in_scope(request.scope, os.getcwd()), sessions))
+    return inside, {"elsewhere": len(sessions) - len(inside)}
 
 
 def _batches(search: "Search", cancelled: Cancelled) -> Iterator[tuple[list[Session], bool]]:

@@ -19,7 +19,7 @@ from codex_browser.settings import Habits
 from codex_browser.ui import messages
 from codex_browser.ui.bar import Bar
 from codex_browser.ui.draw.text import joined, plain
-from codex_browser.ui.feed import Feed, Listing, Request
+from codex_browser.ui.feed import Listing, Request, listings
 from codex_browser.ui.keyed import KeyedScreen
 from codex_browser.ui.keys import Action
 from codex_browser.ui.lanes import Lane
@@ -52,10 +52,10 @@ class MainScreen(KeyedScreen):
         sort = habits.sort if habits.sort in SORTS else "activity"
         scope = habits.scope if habits.scope in SCOPES else "all"
         self.request = Request(query, sort, scope, habits.grouped)
-        self.search_box, self.sessions = SearchBox(self.library, query), SessionList()
+        self.search_box, self.sessions = SearchBox(self.library), SessionList()
         self.reader: Reader | None = None  # it is slow to import, so it comes after the first paint
         self.last_outcome: Outcome | None = None
-        self._status, self._feed = Bar(id="status"), Feed(self.library)
+        self._status = Bar(id="status")
         self._lane = Lane(self, self._show, lambda error: self._note_problem(str(error)))
         self._problem: str | None = None  # with the index; None until the indexer has reported
         self._wanted: str | None = None
@@ -71,10 +71,13 @@ class MainScreen(KeyedScreen):
     def on_mount(self) -> None:
         self.query_one("#prompt", Bar).set(plain("/", "heading"))
         self.set_class(self.app.size.width < WIDE_COLUMNS, "narrow")
+        self.search_box.insert_text_at_cursor(self.request.query)
         first = None
         if not self.request.query:
             with suppress(BrowserError):
-                first = next(self._feed.listings(self.request), None)
+                first = next(
+                    listings(self.library, self.request, lambda: self.sessions.listing), None
+                )
         self._show(first or Listing(self.request))
         self.call_after_refresh(self._finish_starting)
 
@@ -107,7 +110,8 @@ class MainScreen(KeyedScreen):
 
     def _list(self, supersede: bool = True, **changes: Any) -> None:
         self.request = self.request._replace(**changes)
-        self._lane.submit(partial(self._feed.listings, self.request), supersede)
+        job = partial(listings, self.library, self.request, lambda: self.sessions.listing)
+        self._lane.submit(job, supersede)
 
     def _show(self, listing: Listing) -> None:
         arrived = any(row.key == self._wanted for row in listing.rows) if self._wanted else False

@@ -8,9 +8,11 @@ from codex_browser.index.library import Library
 
 
 class SearchBox(Input):
-    def __init__(self, library: Library, value: str) -> None:
+    def __init__(self, library: Library) -> None:
         super().__init__(
-            value, "Search everything said, run or changed", compact=True, select_on_focus=False
+            placeholder="Search everything said, run or changed",
+            compact=True,
+            select_on_focus=False,
         )
         self._library = library
 

@@ -32,6 +32,7 @@ mcp_oauth_credentials_store = "file"
 analytics.enabled = false
 feedback.enabled = false
 tools.update_plan.enabled = true
+notice.model_migrations."gpt-5.5" = "gpt-6-sol"
 projects."{repo}".trust_level = "trusted"
 
 [features]

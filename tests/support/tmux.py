@@ -37,6 +37,13 @@ class Terminal:
         # As bytes, because tmux takes an argument's trailing semicolon for a separator.
         self._tmux("send-keys", "-H", *(f"{byte:02x}" for byte in text.encode()))
 
+    def submit(self, text):
+        """Codex takes an Enter that comes straight after text for part of a paste."""
+        self.type(text)
+        self.wait_for(text)
+        time.sleep(0.4)
+        self.press("Enter")
+
     def resize(self, columns, rows):
         self._tmux("resize-window", "-x", columns, "-y", rows)
 

@@ -1,0 +1,79 @@
+"""Driving the app through Textual's Pilot, with its real indexer process."""
+
+import asyncio
+import time
+from contextlib import asynccontextmanager
+
+from codex_browser.codex.home import locate_home
+from codex_browser.index.indexer import background_indexer
+from codex_browser.index.sync import update
+from codex_browser.ui.app import BrowserApp
+
+
+class Screen:
+    def __init__(self, app, pilot):
+        self.app, self.pilot, self.main = app, pilot, app.main
+
+    @property
+    def strips(self):
+        return self.app.screen._compositor.render_strips()
+
+    @property
+    def text(self):
+        return "\n".join(strip.text.rstrip() for strip in self.strips)
+
+    @property
+    def titles(self):
+        return [row.session.title for row in self.main.sessions.listing.rows if row.session]
+
+    @property
+    def selected(self):
+        return self.main.session and self.main.session.title
+
+    @property
+    def turn(self):
+        return self.main.reader.turn
+
+    async def press(self, *keys):
+        await self.pilot.press(*keys)
+
+    async def type(self, text):
+        await self.pilot.press(*text)
+
+    async def search(self, query):
+        await self.press("/")
+        self.main.search_box.value = query
+        listing = lambda: self.main.sessions.listing  # noqa: E731
+        await self.until(lambda: listing().request.query == query and listing().complete)
+        await self.press("enter")
+
+    async def until(self, holds, what="it", timeout=10):
+        deadline = time.monotonic() + timeout
+        while not holds():
+            assert self.app.is_running, "the app stopped"
+            assert time.monotonic() < deadline, f"{what} never happened:\n{self.text}"
+            await asyncio.sleep(0.01)
+
+    async def sees(self, *texts):
+        await self.until(lambda: all(text in self.text for text in texts), f"seeing {texts}")
+
+    async def loses(self, text):
+        await self.until(lambda: text not in self.text, f"losing {text!r}")
+
+    async def loaded(self):
+        """Until the selected session is in the reader."""
+        await self.until(lambda: self.main.reader and self.main.reader.turn is not None, "loading")
+        await self.pilot.pause()
+
+
+@asynccontextmanager
+async def open_screen(path=None, size=(120, 36), query="", codex=None, indexed=True):
+    home = locate_home(path and str(path), codex and str(codex))
+    if indexed:
+        update(home)
+    with background_indexer(home) as reports:
+        app = BrowserApp(home, reports, query)
+        async with app.run_test(size=size, notifications=True) as pilot:
+            screen = Screen(app, pilot)
+            await screen.until(lambda: app.main.reader and app.main.reader.is_mounted, "starting")
+            yield screen

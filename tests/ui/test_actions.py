@@ -1,0 +1,272 @@
+import os
+from datetime import timedelta
+from pathlib import Path
+
+import pytest
+
+from codex_browser.codex.home import locate_home
+from codex_browser.errors import BrowserError
+from codex_browser.settings import read_config, read_habits
+from codex_browser.ui.keys import configured_actions, default_actions
+from codex_browser.ui.main_screen import MainScreen
+from codex_browser.ui.reader import Reader
+from tests.support.git import git
+from tests.support.rollouts import START, Rollout
+from tests.support.screen import open_screen
+
+
+@pytest.fixture
+def three(home_dir):
+    names = ("heron one", "heron two", "ibis")
+    return [Rollout(home_dir, start=START - timedelta(days=n)).turn(t) for n, t in enumerate(names)]
+
+
+@pytest.fixture
+def config(user_home):
+    path = Path(read_config().path)
+    path.parent.mkdir(parents=True)
+    return path
+
+
+async def test_delete_defaults_to_cancel_and_can_be_undone(three):
+    before = three[0].path.read_bytes()
+    async with open_screen() as ui:
+        await ui.press("d")
+        await ui.sees("Move 1 session (", "to the trash?", "heron one")
+        await ui.press("enter")
+        await ui.loses("to the trash?")
+        assert three[0].path.exists()
+        await ui.press("d")
+        await ui.sees("to the trash?")
+        await ui.press("y")
+        await ui.sees("u undoes it")
+        await ui.until(lambda: ui.titles == ["heron two", "ibis"])
+        await ui.press("u")
+        await ui.until(lambda: ui.selected == "heron one")
+    assert three[0].path.read_bytes() == before
+
+
+async def test_the_target_is_fixed_when_the_key_is_pressed(three, home_dir):
+    async with open_screen(query="heron") as ui:
+        await ui.until(lambda: len(ui.titles) == 2)
+        await ui.press("j", "d")
+        await ui.sees("to the trash?", "heron two")
+        newer = Rollout(home_dir, start=START + timedelta(days=1)).turn("heron three")
+        await ui.until(lambda: len(ui.titles) == 3)
+        await ui.press("y")
+        await ui.until(lambda: ui.titles == ["heron three", "heron one"])
+    assert [r.path.exists() for r in (newer, *three)] == [True, True, False, True]
+
+
+async def test_all_results_are_marked_deleted_and_found_in_the_trash(three):
+    async with open_screen() as ui:
+        await ui.search("heron")
+        await ui.press("*")
+        await ui.sees("2 marked")
+        await ui.press("d")
+        await ui.sees("Move 2 sessions")
+        await ui.press("y")
+        await ui.sees("Trashed 2 sessions")
+        await ui.press("t")
+        await ui.sees("Trash · 2 sessions")
+        await ui.press("r")
+        await ui.sees("Trash · 1 session", "Restored")
+        await ui.press("D")
+        await ui.sees("for ever?")
+        await ui.press("y")
+        await ui.sees("Codex itself may still keep")
+        await ui.press("escape")
+        await ui.sees("The trash is empty")
+    assert sum(rollout.path.exists() for rollout in three) == 2
+
+
+async def test_rename_and_archive_are_undone_too(three):
+    async with open_screen() as ui:
+        await ui.press("R")
+        await ui.sees("Rename this session")
+        await ui.type("Egret")
+        await ui.press("enter")
+        await ui.until(lambda: ui.selected == "Egret")
+        await ui.press("a")
+        await ui.sees("Archive 1 session")
+        await ui.press("y")
+        await ui.sees("1 archived")
+        await ui.press("u")
+        await ui.until(lambda: ui.selected == "Egret")
+
+
+async def test_a_needed_base_is_refused_with_an_offer_of_its_forks(demo):
+    async with open_screen(demo) as ui:
+        await ui.press("d")
+        await ui.sees("A fork still needs", "Include the forks")
+        await ui.press("y")
+        await ui.sees("Move 2 sessions and 2 subagents")
+
+
+async def test_disk_use_leads_to_the_largest_sessions(demo):
+    async with open_screen(demo) as ui:
+        await ui.press("U")
+        await ui.sees("By repo", "By month")
+        await ui.press(*"j" * 8, "enter")
+        await ui.sees("repo:billing", "by size")
+        assert ui.titles == ["Move money from float to Decimal", "Upgrade psycopg"]
+
+
+async def test_export_saves_a_masked_file_and_asks_before_overwriting(demo, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    async with open_screen(demo, query="401 staging") as ui:
+        await ui.loaded()
+        for outcome in ("Saved", "Overwrite the file?"):
+            await ui.press("e")
+            await ui.sees("Export this session")
+            await ui.press("right", "enter")
+            await ui.sees(outcome)
+    (page,) = tmp_path.glob("*.html")
+    assert "[masked]" in page.read_text()
+
+
+async def test_rewind_shows_what_is_left_behind_and_makes_a_worktree(demo):
+    shop = demo.parent / "projects/shop"
+    async with open_screen(demo) as ui:
+        await ui.loaded()
+        await ui.press("w")
+        await ui.sees("Rewind to which turn?")
+        await ui.press("2", "enter")
+        await ui.sees("Rewind to after turn 2?", "turn 3: api/orders.py")
+        await ui.press("tab", "right", "enter")
+        await ui.sees("The code is in")
+    subject = git(shop.with_name("shop-turn-2"), "log", "-1", "--format=%s")
+    assert subject == "Return connections to the pool on cancellation"
+
+
+async def test_a_handoff_is_saved_once_and_takes_decisions(demo):
+    async with open_screen(demo, size=(120, 60)) as ui:
+        for _ in range(2):
+            await ui.press("h")
+            await ui.sees("Hand this session off?", "task: Fix the connection pool")
+            await ui.press("escape")
+            await ui.loses("Hand this session off?")
+        vault = Path(ui.app.home.data, "vault")
+        assert len(list(vault.rglob("*.yaml"))) == 1
+        await ui.press("h")
+        await ui.sees("Hand this session off?")
+        await ui.press("d")
+        await ui.sees("Note a decision")
+        await ui.type("No ORM")
+        await ui.press("enter")
+        await ui.sees("-no-orm.md")
+
+
+async def test_memories_link_to_sessions_and_back(recording):
+    home = recording("memories-home").home
+    async with open_screen(home, query="Checkout rounding", size=(140, 40)) as ui:
+        await ui.loaded()
+        await ui.press("m")
+        await ui.sees("Remembered", "cited 1 time", "ROUND_HALF_UP", "polluted")
+        await ui.type("/idempotent")
+        await ui.loses("polluted")
+        await ui.press("escape", "a")
+        await ui.sees("Add a note")
+        await ui.type("Prefer tabs")
+        await ui.press("enter")
+        await ui.sees("prefer-tabs.md")
+        await ui.type("/kWKG")
+        await ui.press("enter", "G", "enter")
+        await ui.until(lambda: ui.selected.startswith("Add retries"))
+
+
+async def test_what_cannot_be_resumed_says_why_and_offers_a_way(recording, fake_codex):
+    recorded = recording("0.177.3")
+    async with open_screen(recorded.home, query=recorded.id("chat")) as ui:
+        await ui.loaded()
+        await ui.press("r")
+        await ui.sees("Codex was not found")
+        await ui.press("y")
+        assert ui.app.clipboard.endswith(f"codex resume {recorded.id('chat')}")
+    async with open_screen(recorded.home, query="is:archived", codex=fake_codex) as ui:
+        await ui.loaded()
+        await ui.press("r")
+        await ui.sees("Unarchive and resume")
+        await ui.press("escape")
+        await ui.search(recorded.id("chat"))
+        await ui.press("r")
+        await ui.sees("/home/dev/projects/shop is gone")
+    async with open_screen(recording("0.29.0").home, codex=fake_codex) as ui:
+        await ui.press("r")
+        await ui.sees("no longer opens", "Write a handoff")
+
+
+async def test_a_session_that_codex_has_open_has_a_badge_and_is_not_deleted(codex):
+    async with open_screen(codex=codex.binary) as ui:
+        thread = codex.start()
+        thread.turn("Work in progress")
+        await ui.sees("● Work in progress", "● live")
+        await ui.press("r")
+        await ui.sees("Codex has this session open")
+        await ui.press("escape", "d")
+        await ui.sees("Codex has it open.")
+        await ui.press("escape")
+        thread.close()
+        await ui.loses("● live")
+        await ui.press("p")
+        await ui.sees("pinned")
+
+
+async def test_help_and_the_palette_have_every_action_and_say_what_is_unavailable(three):
+    async with open_screen(size=(140, 100)) as ui:
+        await ui.press("?")
+        await ui.sees(*(action.summary for action in default_actions().values()), "nothing to undo")
+        await ui.press("escape", ":")
+        await ui.sees("Type to find an action")
+        await ui.type("disk use")
+        await ui.loses("Down")
+        await ui.sees("Disk use  U")
+        await ui.press("enter")
+        await ui.sees("By month")
+
+
+def test_every_action_of_the_main_screen_has_a_handler():
+    screen = MainScreen(default_actions(), locate_home(), read_habits(), "")
+    for action in screen.actions.values():
+        owner = Reader if action.group == "Reading" else MainScreen
+        assert action.flow or hasattr(owner, f"do_{action.name}"), action
+
+
+async def test_keys_can_be_remapped(three, config):
+    config.write_bytes(
+        '\ufeffformat = 1\r\n[keys]\r\ndown = ["ж", ","]\r\ndelete = "f8"\r\n'.encode()
+    )
+    async with open_screen() as ui:
+        await ui.press("j", "d", "ж", ",")
+        await ui.sees("f8 delete")
+        assert ui.selected == "ibis"
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        ('[keys]\nresum = "x"', "no action “resum”. Did you mean resume?"),
+        ('[keys]\nresume = "ctl-r"', "“ctl-r” for resume is not a key"),
+        ('[keys]\nresume = "d"', "bound to both resume and delete"),
+        ("[keys]\nresume = 3", "keys.resume is a key in quotes"),
+        ("[keys\n", "line 1"),
+        ('valt = "x"', "“valt” is not a setting"),
+        ("format = 2", "format = 1"),
+    ],
+)
+def test_a_mistake_in_the_config_is_named(config, text, said):
+    config.write_text(text)
+    with pytest.raises(BrowserError) as raised:
+        configured_actions(read_config())
+    assert said in str(raised.value) and str(config) in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    ("stored", "sort"),
+    [('{"format":1,"theme":"light","sort":"size","scope":"all"}', "size"), ("[", "activity")],
+)
+def test_remembered_choices_open_or_fall_back(stored, sort):
+    path = Path(os.environ["XDG_STATE_HOME"], "codex-browser/habits.json")
+    path.parent.mkdir(parents=True)
+    path.write_text(stored)
+    assert read_habits().sort == sort

@@ -1,0 +1,117 @@
+from datetime import timedelta
+
+import pytest
+
+from codex_browser.model import Session
+from codex_browser.ui.feed import Listing, Request
+from codex_browser.ui.listing import flat_rows, tree_rows
+from tests.support.git import git, make_repo
+from tests.support.rollouts import START, Rollout
+from tests.support.screen import open_screen
+
+POOL = "Fix the connection pool"
+
+
+async def test_an_empty_home_says_where_it_looked_and_picks_up_the_first_session(home_dir):
+    async with open_screen(indexed=False, size=(90, 24)) as ui:
+        await ui.sees("No sessions yet", "codex-browser demo", ".codex")
+        await ui.press("r")
+        await ui.sees("No session is selected.")
+        Rollout(home_dir).turn("The very first", "And its answer.")
+        await ui.sees("The very first")
+        await ui.press("enter")
+        await ui.sees("And its answer.")
+
+
+async def test_forks_and_subagents_fold_under_their_origin(demo):
+    async with open_screen(demo) as ui:
+        await ui.sees("├ fork Try a semaphore", "└ 2 subagents", "1 archived", "52% ")
+        await ui.press("j", "j", "enter")
+        await ui.sees("Subagent audit_pool")
+        await ui.press("j", "j", "j", "P")
+        await ui.until(lambda: ui.selected == POOL)
+        await ui.press("left")
+        await ui.sees("└ 2 subagents")
+
+
+async def test_sorting_grouping_and_archived_sessions_and_what_is_remembered(demo):
+    async with open_screen(demo) as ui:
+        await ui.press("s")
+        await ui.until(lambda: ui.titles[0] == "Move money from float to Decimal")
+        await ui.press("A", "b", "T")
+        await ui.sees("Is GraphQL worth it?", "by size", "│ billing")
+    async with open_screen(demo) as ui:
+        await ui.sees("by size", "│ billing", "1 archived")
+        assert ui.app.theme == "light"
+
+
+async def test_the_scope_is_a_repository_with_its_worktrees_and_clones(
+    home_dir, tmp_path, monkeypatch
+):
+    repo = make_repo(tmp_path / "shop", {"api/a.py": ""})
+    git(repo, "remote", "add", "origin", "git@example.com:dev/shop.git")
+    git(repo, "worktree", "add", tmp_path / "tree")
+    Rollout(home_dir, cwd=repo).turn("here")
+    Rollout(home_dir, cwd=repo / "api").turn("below")
+    Rollout(home_dir, cwd=tmp_path / "tree").turn("worktree")
+    Rollout(home_dir, cwd="/gone", repo_url="https://example.com/dev/shop").turn("clone")
+    Rollout(home_dir, cwd=tmp_path / "shop-two").turn("other")
+    monkeypatch.chdir(repo)
+    async with open_screen() as ui:
+        await ui.press("S")
+        await ui.sees("in this repository", "1 elsewhere")
+        assert set(ui.titles) == {"here", "below", "worktree", "clone"}
+        await ui.press("S")
+        await ui.until(lambda: ui.titles == ["here"])
+
+
+async def test_typing_searches_and_shows_snippets_corrections_and_misses(demo, cli):
+    async with open_screen(demo) as ui:
+        await ui.type("/psycopj")
+        await ui.sees("“psycopj” corrected to “psycopg”", " of 13")
+        assert ui.titles[0] == "Upgrade psycopg"
+        await ui.press("escape")
+        await ui.search("pool")
+        assert ui.titles == [r["title"] for r in cli("search", "pool", "--json", home=demo).json]
+        await ui.sees("shop · The pool leaks")
+        await ui.search("xylophonist")
+        await ui.sees("No match", "Searched 13 sessions")
+        await ui.search("is:nonsense")
+        await ui.sees("is: takes archived")
+
+
+async def test_tab_completes_a_filter(demo):
+    async with open_screen(demo) as ui:
+        await ui.type("/rep")
+        await ui.press("tab", "b", "i")
+        await ui.sees("tab repo:billing")
+        await ui.press("tab")
+        await ui.until(lambda: len(ui.titles) == 2)
+        assert ui.main.search_box.value == "repo:billing "
+
+
+async def test_the_selection_stays_on_its_session_while_others_arrive(home_dir):
+    Rollout(home_dir).turn("mine")
+    async with open_screen() as ui:
+        Rollout(home_dir, start=START + timedelta(days=1)).turn("newer")
+        await ui.until(lambda: ui.titles == ["newer", "mine"])
+        assert ui.selected == "mine"
+
+
+async def test_only_visible_rows_are_drawn():
+    sessions = [Session(f"id{n}", f"Session {n}", 0, 0) for n in range(100_000)]
+    async with open_screen() as ui:
+        await ui.sees("No sessions yet")
+        ui.main.sessions.show(
+            Listing(Request(), ui.main.library.sessions, rows=flat_rows(sessions))
+        )
+        await ui.press("G")
+        await ui.sees("Session 99999")
+        assert ui.main.sessions.port.layout.blocks.cache_info().misses < 60
+
+
+@pytest.mark.parametrize("origins", [("a",), ("b", "a"), ("b", "c", "b"), ("gone", "a")])
+def test_every_session_has_one_row_whatever_its_lineage(origins):
+    sessions = [Session("abc"[n], "", 0, 0, forked_from=of) for n, of in enumerate(origins)]
+    rows = tree_rows(sessions, "activity", False, "abc")
+    assert sorted(row.key for row in rows) == [session.id for session in sessions]
