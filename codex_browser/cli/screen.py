@@ -1,5 +1,6 @@
 """Opening the screen, on a home or on the demo; and shell completion."""
 
+import os
 import sys
 from argparse import Namespace
 
@@ -17,6 +18,8 @@ def _open(home: Home, query: str) -> int:
         raise UsageError(
             "The screen needs a terminal. For scripts there are list, search and show."
         )
+    # A key is answered by two paints, the letter and its results, and each waits for a frame.
+    os.environ.setdefault("TEXTUAL_FPS", "240")
     # Started first, so that the list is ready by the time Textual has loaded.
     with background_indexer(home) as reports:
         from codex_browser.ui.app import run_app

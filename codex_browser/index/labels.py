@@ -8,7 +8,7 @@ from itertools import accumulate
 
 from codex_browser.index.matching import matches_inside
 from codex_browser.index.query import Term
-from codex_browser.index.words import fold, is_unspaced, vocabulary
+from codex_browser.index.words import fold, is_unspaced
 from codex_browser.model import Session
 
 # An id is hexadecimal, so a shorter piece of one would match ordinary words.
@@ -48,7 +48,9 @@ class Labels:
         self.words = cache(self._words)
 
     def _words(self) -> set[str]:
-        return {word for column in self.columns.values() for word in vocabulary(column.text)}
+        return {
+            word for column in self.columns.values() for word in re.findall(r"\w+", column.text)
+        }
 
     def find(
         self, term: Term, spellings: Mapping[str, Sequence[str]]

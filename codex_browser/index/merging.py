@@ -1,11 +1,21 @@
 """Rewriting segments: many small ones as one, and any without its removed passages."""
 
 import os
+from array import array
 from collections import defaultdict
 from contextlib import suppress
+from itertools import count
 
 from codex_browser.index.catalogue import open_catalogue
-from codex_browser.index.segment import MAX_SLOTS, SUFFIX, Segment, SegmentFile, SegmentWriter
+from codex_browser.index.segment import (
+    MAX_SLOTS,
+    SUFFIX,
+    Segment,
+    SegmentFile,
+    SlotsByWord,
+    write_segment,
+)
+from codex_browser.index.words import KINDS
 
 MERGE_COUNT = 8
 # Larger segments are left alone, which keeps a merge short and its memory small.
@@ -36,17 +46,26 @@ def tidy(folder: str, erase: bool = False) -> None:
 
 
 def _merge(folder: str, segments: list[Living]) -> None:
-    writer = SegmentWriter()
-    moves = {
-        file.name: writer.absorb(Segment(os.path.join(folder, file.name), file.slots), living)
-        for file, living in segments
-    }
-    merged = writer.write(folder)
+    numbers = count()
+    moves = {file: dict(zip(living, numbers, strict=False)) for file, living in segments}
+    sources = [
+        (Segment(os.path.join(folder, f.name), f.slots), moved) for f, moved in moves.items()
+    ]
+
+    def words(kind: str) -> SlotsByWord:
+        slots_of: defaultdict[bytes, bytes] = defaultdict(bytes)
+        for segment, moved in sources:
+            for word, slots in segment.sections[kind].items():
+                if kept := [moved[slot] for slot in slots if slot in moved]:
+                    slots_of[word] += array("H", kept).tobytes()
+        return slots_of
+
+    merged = write_segment(folder, map(words, KINDS), next(numbers))
     with open_catalogue(folder, writing=True) as catalogue:
         catalogue.add_segment(merged)
-        for name, moved in moves.items():
-            catalogue.move_slots(name, merged.name, moved)
-        catalogue.recount([merged.name, *moves])
+        for file, moved in moves.items():
+            catalogue.move_slots(file.name, merged.name, moved)
+        catalogue.recount([merged.name, *(file.name for file in moves)])
 
 
 def _remove_strays(folder: str) -> None:

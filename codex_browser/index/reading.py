@@ -3,11 +3,13 @@
 import zlib
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import closing
 from typing import BinaryIO, NamedTuple
 
 from codex_browser.index.catalogue import Rollout, Slotted, encode
-from codex_browser.index.segment import SegmentFile, SegmentWriter
-from codex_browser.index.words import searchable, vocabulary
+from codex_browser.index.inversion import Inverter
+from codex_browser.index.segment import SegmentFile
+from codex_browser.index.words import searchable
 from codex_browser.model import Entry, Passage
 from codex_browser.rollout.header import Header
 from codex_browser.rollout.records import open_rollout
@@ -37,31 +39,34 @@ Job = tuple[SegmentFile | None, list[Reading]]
 
 def read_tasks(tasks: Sequence[Task], folder: str, budget: int) -> Job:
     """Stops once the segment is full or `budget` bytes are read, even within a file."""
-    writer, readings = SegmentWriter(), []
-    for task in tasks:
-        rollout = task.rollout
-        try:
-            with open_rollout(rollout.file.path) as stream:
-                readings.append(_read(task, stream, writer, budget))
-        except OSError as error:
-            problem = f"Cannot read {rollout.file.path}: {error.strerror}."
-            readings.append(
-                Reading(rollout, [], rollout.read_to, rollout.fingerprint, True, problem)
-            )
-        budget -= readings[-1].read_to - rollout.read_to
-        if budget <= 0 or writer.full:
-            break
-    return writer.write(folder) if writer.slots else None, readings
+    readings = []
+    with closing(Inverter()) as inverter:
+        for task in tasks:
+            readings.append(_try_reading(task, inverter, budget))
+            budget -= readings[-1].read_to - task.rollout.read_to
+            if budget <= 0 or inverter.full:
+                break
+        return inverter.write(folder) if inverter.slots else None, readings
 
 
-def _read(task: Task, stream: BinaryIO, writer: SegmentWriter, budget: int) -> Reading:
+def _try_reading(task: Task, inverter: Inverter, budget: int) -> Reading:
+    rollout = task.rollout
+    try:
+        with open_rollout(rollout.file.path) as stream:
+            return _read(task, stream, inverter, budget)
+    except OSError as error:
+        problem = f"Cannot read {rollout.file.path}: {error.strerror}."
+        return Reading(rollout, [], rollout.read_to, rollout.fingerprint, True, problem)
+
+
+def _read(task: Task, stream: BinaryIO, inverter: Inverter, budget: int) -> Reading:
     passages, known, finished = list(task.tail), len(task.tail), True
     slotted: dict[int, Slotted] = {}
     for position, passage, entries in scan(stream, task.header, passages):
-        number, slot = task.first + position, writer.add(_words(entries))
+        number, slot = task.first + position, inverter.add(_texts(entries))
         slotted[number] = Slotted(number, slot, passage.turn, passage.copied, encode(passage))
         # The next scan reads the last passage again, so stopping at that one gains nothing.
-        spent = passage.end - task.rollout.read_to > budget or writer.full
+        spent = passage.end - task.rollout.read_to > budget or inverter.full
         if spent and position == len(passages) - 1 and position >= known:
             finished = False
             break
@@ -70,12 +75,12 @@ def _read(task: Task, stream: BinaryIO, writer: SegmentWriter, budget: int) -> R
     return Reading(task.rollout, list(slotted.values()), read_to, mark, finished)
 
 
-def _words(entries: Sequence[Entry]) -> dict[str, set[str]]:
+def _texts(entries: Sequence[Entry]) -> dict[str, str]:
     texts = defaultdict(list)
     for entry in entries:
         for kind, text in searchable(entry):
             texts[kind].append(text)
-    return {kind: vocabulary("\n".join(parts)) for kind, parts in texts.items()}
+    return {kind: "\n".join(parts) for kind, parts in texts.items()}
 
 
 def fingerprint(stream: BinaryIO, end: int) -> int:

@@ -66,15 +66,21 @@ class Scheduler:
         idle = self._workers - len(self._running)
         # Jobs shrink again towards the end, so that the workers finish together.
         budget = max(SMALL_JOB_BYTES * 2, min(self._budget, unread // self._workers))
+        # One file is read by one worker, so a large one must not be left to the end.
+        largest = max(waiting, key=_unread, default=None)
+        if largest and _unread(largest) > unread / (2 * self._workers):
+            waiting.remove(largest)
+            waiting.appendleft(largest)
         for _ in range(idle):
             job, size = [], 0
             while waiting and size < budget:
                 job.append(waiting.popleft())
                 size += _unread(job[-1])
             if job:
-                future = pool.submit(read_tasks, self._tasks(job), self._home.cache, budget)
+                work = self._tasks(job), self._home.cache, LARGE_JOB_BYTES
+                future = pool.submit(read_tasks, *work)
                 self._running[future] = job
-        self._budget = min(self._budget * 3, LARGE_JOB_BYTES)
+        self._budget = min(self._budget * 4, LARGE_JOB_BYTES)
 
     def _collect(self) -> None:
         while not (finished := wait(self._running, 0.05, FIRST_COMPLETED).done):
@@ -145,5 +151,5 @@ def _prepare_worker() -> None:
 
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     os.nice(10)
-    gc.set_threshold(10_000, 100, 10**6)  # a full collection would walk every word's list
+    gc.set_threshold(10_000, 100, 10**6)  # parsing makes millions of objects, and few cycles
     threading.Thread(target=follow_parent, daemon=True).start()

@@ -16,10 +16,9 @@ import mmap
 import os
 from array import array
 from bisect import bisect_left, bisect_right
-from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Mapping
 from functools import reduce
-from itertools import accumulate, repeat
+from itertools import accumulate
 from operator import or_
 from typing import NamedTuple
 
@@ -27,12 +26,12 @@ from codex_browser.index.bits import from_slots, to_slots
 from codex_browser.index.words import KINDS
 from codex_browser.storage import create_file
 
+SlotsByWord = Mapping[bytes, bytes]  # the slots as uint16
+
 SUFFIX = ".words"
-MAX_SLOTS = 0xD800  # where UTF-16 stops being one unit to a character
-# Bounds a writer's memory, whatever the text is like.
-MAX_WORDS = 450_000
+MAX_SLOTS = 2**16 - 1
 # A word that is in more than one passage of this many is frequent.
-_FREQUENT = 40
+_FREQUENT = 80
 _PARTS = 6
 
 
@@ -51,89 +50,36 @@ class Found(NamedTuple):
     inside: int
 
 
-class SegmentWriter:
-    def __init__(self) -> None:
-        self.slots = 0
-        # Slots are kept as characters, which `str.join` and UTF-16 turn into uint16 at C speed.
-        self._slots_of = {kind: defaultdict[str, list[str]](list) for kind in KINDS}
-        self._parts_added = False
-
-    @property
-    def full(self) -> bool:
-        # With room for the passages that a late result sends through again.
-        return self.slots >= MAX_SLOTS - 500 or sum(map(len, self._slots_of.values())) > MAX_WORDS
-
-    def add(self, words: Mapping[str, set[str]]) -> int:
-        for kind, found in words.items():
-            lists = map(self._slots_of[kind].__getitem__, found)
-            deque(map(list.append, lists, repeat(chr(self.slots))), maxlen=0)  # a loop in C
-        self.slots += 1
-        return self.slots - 1
-
-    def absorb(self, segment: "Segment", kept: Iterable[int]) -> dict[int, int]:
-        """Copy some slots of another segment, and return their new numbers."""
-        moved = {old: new for new, old in enumerate(kept, self.slots)}
-        characters = {old: chr(new) for old, new in moved.items()}
-        for kind, section in segment.sections.items():
-            for word, slots in section.items():
-                if living := list(filter(None, map(characters.get, slots))):
-                    self._slots_of[kind][word.decode()].extend(living)
-        self.slots += len(moved)
-        self._parts_added = True
-        return moved
-
-    def write(self, folder: str) -> SegmentFile:
-        parts = []
-        for lists in self._slots_of.values():
-            slots_of = dict(zip(lists, map("".join, lists.values()), strict=True))
-            lists.clear()
-            if not self._parts_added:
-                _add_parts(slots_of)
-            parts += [part + b"\0" * (-len(part) % 4) for part in _encode(slots_of, self.slots)]
-        ends = array("I", accumulate(map(len, parts), initial=4 * (len(parts) + 1)))
-        path = os.path.join(folder, os.urandom(8).hex() + SUFFIX)
-        create_file(path, [ends.tobytes(), *parts])
-        stat = os.stat(path)
-        return SegmentFile(os.path.basename(path), stat.st_size, stat.st_mtime_ns, self.slots)
+def write_segment(folder: str, kinds: Iterable[SlotsByWord], count: int) -> SegmentFile:
+    """`kinds` has the words of each kind of text, in order."""
+    parts = [p + b"\0" * (-len(p) % 4) for slots_of in kinds for p in _encode(slots_of, count)]
+    ends = array("I", accumulate(map(len, parts), initial=4 * (len(parts) + 1)))
+    path = os.path.join(folder, os.urandom(8).hex() + SUFFIX)
+    create_file(path, [ends.tobytes(), *parts])
+    stat = os.stat(path)
+    return SegmentFile(os.path.basename(path), stat.st_size, stat.st_mtime_ns, count)
 
 
-def _encode(slots_of: dict[str, str], count: int) -> list[bytes]:
+def _encode(slots_of: SlotsByWord, count: int) -> list[bytes]:
     words = sorted(slots_of)
-    slots, encoded = list(map(slots_of.__getitem__, words)), list(map(str.encode, words))
-    limit = 8 + count // _FREQUENT
+    slots, limit = list(map(slots_of.__getitem__, words)), 2 * (8 + count // _FREQUENT)
     common, bitmaps = [number for number, each in enumerate(slots) if len(each) > limit], []
     for number in common:
-        bits = from_slots(_as_numbers(slots[number]), count)
+        bits = from_slots(memoryview(slots[number]).cast("H"), count)
         bitmaps.append(bits.to_bytes(_bitmap_bytes(count), "little"))
-        slots[number] = ""
+        slots[number] = b""
     return [
-        b"\n".join([b"", *encoded, b""]),
-        array("I", accumulate([len(word) + 1 for word in encoded], initial=1)).tobytes(),
-        array("I", accumulate(map(len, slots), initial=0)).tobytes(),
-        _as_numbers("".join(slots)).tobytes(),
+        b"\n".join([b"", *words, b""]),
+        array("I", accumulate([len(word) + 1 for word in words], initial=1)).tobytes(),
+        array("I", accumulate([len(each) >> 1 for each in slots], initial=0)).tobytes(),
+        b"".join(slots),
         array("I", common).tobytes(),
         b"".join(bitmaps),
     ]
 
 
-def _as_numbers(slots: str) -> memoryview:
-    return memoryview(slots.encode("utf-16"))[2:].cast("H")
-
-
 def _bitmap_bytes(count: int) -> int:
     return (count + 7) // 8
-
-
-def _add_parts(slots_of: dict[str, str]) -> None:
-    """Make each part of `snake_case` a word of its own."""
-    more = defaultdict(list)
-    for word, slots in slots_of.items():
-        if "_" in word:
-            for part in word.split("_"):
-                more[part].append(slots)
-    more.pop("", None)
-    for part, lists in more.items():
-        slots_of[part] = slots_of.get(part, "") + "".join(lists)
 
 
 class Segment:
@@ -202,7 +148,7 @@ class Section:
 
     def starting(self, piece: bytes) -> list[str]:
         low, high = (self._first + self._starts[number] for number in self._prefixed(piece))
-        return self._data[low:high].decode().split()
+        return self._data[low:high].decode(errors="replace").split()
 
     def find_whole(self, word: bytes) -> int:
         number = bisect_left(self._numbers, word, key=self.word)

@@ -32,7 +32,7 @@ def corrections(
     for typos, pieces in enumerate(attempts, 1):
         for section in sections():
             numbers = {n for piece in pieces for n in section.containing(piece.encode())}
-            known.update(map(bytes.decode, map(section.word, numbers)))
+            known.update(b" ".join(map(section.word, numbers)).decode(errors="replace").split())
         # A word that is still being typed is compared with the starts of longer ones.
         begun = {each[: len(word)] for each in known} if len(word) >= _SHORTEST_UNFINISHED else ()
         for choices in (known, begun):

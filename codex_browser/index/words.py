@@ -4,7 +4,6 @@ import re
 import string
 import unicodedata
 from collections.abc import Callable, Iterator
-from itertools import filterfalse
 
 from codex_browser.display import without_codes
 from codex_browser.model import Entry, Message, Notice
@@ -18,9 +17,8 @@ _KIND_OF_ROLE = {
     "mail": "answer", "reasoning": "reasoning",
 }  # fmt: skip
 _KIND_OF_NOTICE = {"goal": "prompt", "review": "prompt", "error": "output"}
-_LETTERS = (string.ascii_letters + string.digits + "_").encode()
-# Lowers ASCII letters, blanks the rest of ASCII, and leaves other characters' bytes alone.
-SPACED = bytes(b if b in _LETTERS or b > 127 else 32 for b in range(256)).lower()
+_BASE64_RUN = 60
+_BASE64_MARKS = re.sub(rb"\S", b"x", re.sub(rb"[^\w+/-]", b" ", bytes(range(256))))
 _UNDECOMPOSED = str.maketrans("øłđıħ’‘“”–—", "oldih''\"\"--")
 _KANA_VOICING = "\u3099\u309a"
 
@@ -62,42 +60,45 @@ def fold(text: str) -> str:
 
 def split(text: str) -> list[str]:
     """The words of a text, in order."""
-    spaced = fold(text).translate(_SPACED)
-    return spaced.split() if spaced.isascii() else _apart(spaced)
+    return re.findall(r"[^\x00-/:-^`{-\x7f]+", _spaced_out(text).lower())
 
 
-def _apart(spaced: str) -> list[str]:
-    return re.findall(f"[{UNSPACED}]+|[^ {UNSPACED}]+", spaced)
+def _spaced_out(text: str) -> str:
+    """Text whose other characters are folded, so that ASCII alone says where its words are."""
+
+    def convert(run: re.Match[str]) -> str:
+        spaced = run[0].translate(FOLDED).translate(_SPACED)
+        return spaced if spaced.isascii() else re.sub(f"[{UNSPACED}]{{1,5000}}", r" \g<0> ", spaced)
+
+    return text if text.isascii() else re.sub(r"[^\x00-\x7f]+", convert, text)
 
 
 def is_unspaced(word: str) -> bool:
     return not word.isascii() and bool(re.match(f"[{UNSPACED}]", word))
 
 
-def vocabulary(text: str) -> set[str]:
-    """The words that `split` gives, without base64, and much faster."""
-    words = set(text.encode(errors="replace").translate(SPACED).decode().split())
-    # Base64 breaks into long runs. Looking for it in every text would double the work.
-    if len(max(words, key=len, default="")) >= 40:
-        runs = (word for word in words if len(word) >= 40 and word.count("_") < len(word) / 16)
-        if any(runs) and (plain := _without_base64(text)) != text:
-            return vocabulary(plain)
-    if not text.isascii():
-        foreign = list(filterfalse(str.isascii, words))
-        words.difference_update(foreign)
-        words.update(split(" ".join(foreign)))
-    return words
+def indexable(text: str) -> str:
+    """Text without base64, in which a splitter that knows only ASCII finds what `split` does."""
+    return _spaced_out(_without_base64(text))
 
 
 def _without_base64(text: str) -> str:
-    def unless_encoded(run: re.Match[str]) -> str:
-        sample = run[0][:400]
-        capitals = sum(map(str.isupper, sample))
-        is_hex = len(sample) <= 128 and not sample.strip(string.hexdigits)
-        is_name = sample.count("_") >= len(sample) / 16
-        return " " if capitals > len(sample) / 4 and not (is_hex or is_name) else run[0]
+    # One byte for each character. A regular expression takes twenty times as long to find the runs.
+    marks, long_run = text.encode("ascii", "replace").translate(_BASE64_MARKS), b"x" * _BASE64_RUN
+    kept, position, end = [], 0, 0
+    while (start := marks.find(long_run, end)) >= 0:
+        end = marks.find(b" ", start) % (len(marks) + 1)
+        if _is_encoded(text[start : min(end, start + 400)]):
+            kept.append(text[position:start])
+            position = end
+    return " ".join([*kept, text[position:]])
 
-    return re.sub(r"(?a)(?<![\w+/-])[\w+/-]{60,}", unless_encoded, text)
+
+def _is_encoded(run: str) -> bool:
+    """Paths, rules, hashes and long names are made of the same characters."""
+    is_hash = len(run) <= 128 and not run.strip(string.hexdigits)
+    is_name = run.count("_") >= len(run) / 16
+    return not (is_hash or is_name) and sum(map(str.isupper, run)) > len(run) / 4
 
 
 def searchable(entry: Entry) -> Iterator[tuple[str, str]]:

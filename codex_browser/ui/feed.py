@@ -3,6 +3,8 @@
 import os
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from importlib import import_module
 from types import MappingProxyType
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -63,6 +65,16 @@ def listings(
         return
     except UsageError as error:
         yield Listing(request, library.sessions, error=str(error))
+
+
+def warm_up(
+    library: Library, request: Request, shown: Callable[[], Listing], cancelled: Cancelled
+) -> Iterator[Listing]:
+    """Also loads what a search needs, while the person reaches for the first letter."""
+    yield from listings(library, request, shown, cancelled)
+    with suppress(UnusableIndexError):
+        library.search("")
+    import_module("rapidfuzz")
 
 
 def _list(library: Library, base: Listing, cancelled: Cancelled) -> Iterator[Listing]:

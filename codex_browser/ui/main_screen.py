@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from textual import events
 from textual.app import ComposeResult
 from textual.containers import Horizontal
+from textual.timer import Timer
 from textual.widgets import Input
 
 from codex_browser.codex.home import Home
@@ -19,7 +20,7 @@ from codex_browser.settings import Habits
 from codex_browser.ui import messages
 from codex_browser.ui.bar import Bar
 from codex_browser.ui.draw.text import joined, plain
-from codex_browser.ui.feed import Listing, Request, listings
+from codex_browser.ui.feed import Listing, Request, listings, warm_up
 from codex_browser.ui.keyed import KeyedScreen
 from codex_browser.ui.keys import Action
 from codex_browser.ui.lanes import Lane
@@ -35,6 +36,8 @@ if TYPE_CHECKING:
 
 # Below this many columns the list and the session take turns.
 WIDE_COLUMNS = 100
+# Seconds of rest before the selected session is opened: in the list, and in the search box.
+PREVIEW_DELAY, TYPING_DELAY = 0.05, 0.2
 
 
 def _after(choices: Iterable[str], current: str) -> str:
@@ -59,6 +62,7 @@ class MainScreen(KeyedScreen):
         self._lane = Lane(self, self._show, lambda error: self._note_problem(str(error)))
         self._problem: str | None = None  # with the index; None until the indexer has reported
         self._wanted: str | None = None
+        self._preview_timer: Timer | None = None
 
     def compose(self) -> ComposeResult:
         with Horizontal(id="top"):
@@ -118,7 +122,7 @@ class MainScreen(KeyedScreen):
         self.sessions.show(listing, self._wanted if arrived else None)
         self._wanted = None if arrived else self._wanted
         self._show_status()
-        self._preview()
+        self._preview_soon()
 
     def _show_status(self) -> None:
         listing = self.sessions.listing
@@ -143,6 +147,13 @@ class MainScreen(KeyedScreen):
     @property
     def reading(self) -> bool:
         return self.has_class("reading")
+
+    def _preview_soon(self) -> None:
+        """The list is painted first, and a key that is held down opens nothing on its way."""
+        if self._preview_timer:
+            self._preview_timer.stop()
+        delay = TYPING_DELAY if self.focused is self.search_box else PREVIEW_DELAY
+        self._preview_timer = self.set_timer(delay, self._preview)
 
     def _preview(self) -> None:
         if self.reader:
@@ -185,7 +196,7 @@ class MainScreen(KeyedScreen):
 
     def on_view_moved(self) -> None:
         self._wanted = None
-        self._preview()
+        self._preview_soon()
 
     def on_descendant_focus(self) -> None:
         self.set_class(self.focused not in (self.sessions, self.search_box, None), "reading")
@@ -209,7 +220,8 @@ class MainScreen(KeyedScreen):
         return None
 
     def perform(self, action: Action) -> object:
-        self._preview()
+        if action.needs_session or action.name in ("open", "switch"):
+            self._preview()
         if action.flow:
             module, _, function = action.flow.partition(".")
             flow: Callable[..., object] = getattr(
@@ -267,6 +279,10 @@ class MainScreen(KeyedScreen):
     def do_search(self) -> None:
         self._focus(self.search_box)
         self.search_box.select_all()
+        self._lane.submit(
+            partial(warm_up, self.library, self.request, lambda: self.sessions.listing),
+            supersede=False,
+        )
 
     def do_quit(self) -> None:
         self.app.exit()

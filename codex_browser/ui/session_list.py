@@ -29,6 +29,7 @@ class SessionList(Rows):
         self.listing = Listing(Request())
         self.marked: set[str] = set()
         self._hits: dict[str, Hit | None] = {}
+        self._earlier_hits: dict[str, Hit | None] = {}  # stand in for a moment, against flicker
         self._snippets = Lane(self, self._take_hits, lambda _: None)
 
     @property
@@ -41,7 +42,11 @@ class SessionList(Rows):
         old, was = self.listing, self.row
         self.listing, self.matcher = listing, listing.search.matcher if listing.search else None
         same = old.request[:4] == listing.request[:4]
-        self._hits = self._hits if same else {}
+        if not same:
+            self._earlier_hits, self._hits = (
+                (self._hits or self._earlier_hits) if listing.search else {},
+                {},
+            )
         kept = was and (same or (old.request.query and not listing.request.query))
         keys = [wanted, *([was.key, was.root] if was and kept else [])]
         group = next((n for key in keys if (n := self._position(key)) is not None), None)
@@ -136,7 +141,7 @@ class SessionList(Rows):
             name = plain(title, "muted" * session.subagent)
             return [spread(joined(sign, (f"{item.branch} ", "line"), badges, name), age, width)]
         first = spread(joined(sign, (title, "muted" if session.archived else "")), age, width)
-        if hit := self._hits.get(session.id):
+        if hit := self._hits.get(session.id, self._earlier_hits.get(session.id)):
             rest = display.one_line(" · ".join(filter(None, (session.repo, hit.snippet))))
             return [first, spread(joined("  ", badges, (rest, "muted")), "", width)]
         left = session.context_left

@@ -3,8 +3,11 @@
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
+from rich.segment import Segment
+from rich.style import Style
 from rich.text import Text
 from textual import events
+from textual.geometry import Region
 from textual.message import Message
 from textual.selection import Selection
 from textual.strip import Strip
@@ -22,6 +25,7 @@ Blocks = Callable[[int], Sequence[Block]]
 
 _GUTTER = 1
 _SCROLLBAR = 2
+_FIRST_LINE = 2**30  # a selection counts lines from here, so that scrolling up keeps them positive
 
 
 class View(Widget, can_focus=True):
@@ -41,9 +45,9 @@ class View(Widget, can_focus=True):
         self._source: tuple[int, Blocks] = 0, lambda _: ()
         self._port = self._new_port()
         self._wanted: Callable[[], None] | None = None
-        self._strips: dict[tuple[Place, bool], Strip] = {}
+        self._strips: dict[tuple[Place, bool, bool], Strip] = {}
         self._texts: dict[int, str] = {}  # of lines that were on screen, for a selection
-        self._thumb: tuple[object, range] = None, range(0)  # with the rows that it is for
+        self._thumb, self._base = range(0), Style()
 
     def _new_port(self) -> Viewport:
         theme, size = (self.app.theme, self.size) if self.is_attached else ("dark", None)
@@ -151,32 +155,40 @@ class View(Widget, can_focus=True):
         lines = []
         for number, text in sorted(self._texts.items()):
             if span := selection.get_span(number):
-                lines.append(
-                    text[max(_GUTTER, span[0]) : None if span[1] < 0 else span[1]].rstrip()
-                )
+                end = None if span[1] < 0 else max(0, span[1] - _GUTTER)
+                lines.append(text[max(0, span[0] - _GUTTER) : end].rstrip())
         return "\n".join(lines), "\n"
 
     # Drawing
 
+    def render_lines(self, crop: Region) -> list[Strip]:
+        port, self._base = self._port, self.rich_style
+        if len(self._strips) > 4 * port.height:
+            self._strips.clear()
+        if len(self._texts) > 4 * port.height and not self.text_selection:
+            shown = range(first := _FIRST_LINE + port.scrolled, first + port.height)
+            self._texts = {n: text for n, text in self._texts.items() if n in shown}
+        self._thumb = port.thumb()
+        return super().render_lines(crop)
+
     def render_line(self, y: int) -> Strip:
         port = self._port
         if y >= len(port.rows):
-            return Strip.blank(self.size.width, self.rich_style)
-        place, number = port.rows[y], 2**20 + port.scrolled + y
-        key, selection = (place, port.is_current(place)), self.text_selection
-        if span := selection and selection.get_span(number):
+            return Strip.blank(port.layout.width + _GUTTER + _SCROLLBAR, self._base)
+        place, number = port.rows[y], _FIRST_LINE + port.scrolled + y
+        key = place, port.is_current(place), y in self._thumb
+        if span := self.text_selection and self.text_selection.get_span(number):
             strip = self._draw(*key, span)
-        elif not (strip := self._strips.get(key, Strip([]))):
-            if len(self._strips) > 4 * port.height:
-                self._strips.clear()
-            strip = self._strips[key] = self._draw(*key)
-        if selection is None and y == 0 and len(self._texts) > 4 * port.height:
-            self._texts.clear()
-        self._texts[number] = strip.text
-        strip = strip.apply_offsets(0, number) if self.ALLOW_SELECT else strip
-        return Strip.join([strip, self._scrollbar(y)])
+        else:
+            strip = self._strips[key] = self._strips.get(key) or self._draw(*key)
+        if not self.ALLOW_SELECT:
+            return strip
+        self._texts[number] = port.layout.line(place).plain
+        return strip.apply_offsets(0, number)
 
-    def _draw(self, place: Place, current: bool, selected: tuple[int, int] | None = None) -> Strip:
+    def _draw(
+        self, place: Place, current: bool, thumb: bool, selected: tuple[int, int] | None = None
+    ) -> Strip:
         layout = self._port.layout
         body = layout.line(place).copy()
         for start, end in self.matcher.spans(body.plain) if self.matcher else ():
@@ -189,24 +201,9 @@ class View(Widget, can_focus=True):
             line.stylize(
                 "selected", max(_GUTTER, selected[0]), None if selected[1] < 0 else selected[1]
             )
-        return self._strip(line)
-
-    def _strip(self, line: Text) -> Strip:
-        return Strip(line.render(self._port.layout.console)).apply_style(self.rich_style)
-
-    def _scrollbar(self, y: int) -> Strip:
-        port = self._port
-        if self._thumb[0] is not port.rows:
-            first = port.layout.fraction(port.rows[0])
-            last = 1 if port.at_end else port.layout.fraction(port.rows[-1])
-            top = min(int(first * port.height), port.height - 1)
-            rows = (
-                range(top, max(top + 1, round(last * port.height)))
-                if first or last < 1
-                else range(0)
-            )
-            self._thumb = port.rows, rows
-        return self._strip(Text.assemble(("▐", "line") if y in self._thumb[1] else " "))
+        scrollbar = Segment("▐" if thumb else " ", layout.console.get_style("line"))
+        segments = Segment.apply_style([*line.render(layout.console), scrollbar], self._base)
+        return Strip(segments, layout.width + _GUTTER + _SCROLLBAR)
 
 
 class Rows(View):

@@ -24,6 +24,13 @@ class Viewport:
     def at_end(self) -> bool:
         return not self.rows or not self._beyond(1, 1)
 
+    def thumb(self) -> range:
+        """The rows of the scrollbar's thumb: none, if everything is on screen."""
+        first = self.layout.fraction(self.rows[0]) if self.rows else 0
+        last = 1 if self.at_end else self.layout.fraction(self.rows[-1])
+        top = min(int(first * self.height), self.height - 1)
+        return range(top, max(top + 1, round(last * self.height)) if first or last < 1 else top)
+
     def is_current(self, place: Place) -> bool:
         return self.value is not None and self.layout.value(place) == self.value
 

@@ -145,7 +145,9 @@ class Bench:
                 seconds, self.peaks["search"] = timed([*PROGRAM, "search", "--", word], self.env)
                 ours.append(seconds)
                 if rg := shutil.which("rg"):
-                    theirs.append(timed([rg, "-l", "-iF", "--", word, self.home], self.env)[0])
+                    theirs.append(
+                        timed([rg, "-l", "-iF", "--", word, self.home], self.env, (0, 1))[0]
+                    )
             ripgrep = median(theirs) if theirs else None
             against(f"`search` as a process, {kind}", median(ours), ripgrep, "ripgrep", 1)
 

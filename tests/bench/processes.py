@@ -21,13 +21,13 @@ def reap(process):
     return usage.ru_maxrss * (1 if os.uname().sysname == "Darwin" else 1024)
 
 
-def timed(argv, env):
+def timed(argv, env, fine=(0,)):
     """Seconds and peak bytes."""
     began = time.perf_counter()
     quiet = subprocess.DEVNULL
     process = subprocess.Popen(argv, env=env, stdin=quiet, stdout=quiet, stderr=quiet)
     peak = reap(process)
-    assert process.returncode == 0, f"{argv} ended with {process.returncode}"
+    assert process.returncode in fine, f"{argv} ended with {process.returncode}"
     return time.perf_counter() - began, peak
 
 

@@ -1,13 +1,16 @@
 import base64
 import json
 import random
+from contextlib import closing
 from datetime import UTC, datetime, timedelta
 
 import pytest
 
 from codex_browser.errors import UsageError
 from codex_browser.index import bits, words
+from codex_browser.index.inversion import Inverter
 from codex_browser.index.query import MAX_QUERY_CHARACTERS
+from codex_browser.index.segment import Segment
 from tests.bench.make_home import make_home
 from tests.support.library import found, indexed
 from tests.support.rollouts import START, Rollout
@@ -232,7 +235,8 @@ def test_a_copy_is_found_once_its_source_is_gone(recording):
 def test_archived_compressed_undone_and_subagent_turns_are_found_where_they_are(recording, cli):
     recorded = recording("0.177.3")
     for label, turns in [
-        ("archived", "turns"), ("compressed", "turns"), ("undo", "removed_turns"), ("undo", "turns"),
+        ("archived", "turns"), ("compressed", "turns"),
+        ("undo", "removed_turns"), ("undo", "turns"),
         ("fork-of-compressed", "turns"), ("subagents-legacy-fix", "turns"),
     ]:  # fmt: skip
         turn = recorded.truth(label)[turns][-1]
@@ -258,7 +262,8 @@ def test_no_query_is_a_crash(add):
     add("héllo 连接池 pool_size", commands=[("ls -la", "a\\b [x] (y", 1)], patches={"a.py": "x\n"})
     library, rng = indexed(), random.Random(7)
     pieces = [
-        *"\"'“”-*()[]\\/:|,._ \t\n\0\x1b\u0301\u200b\ud800İß﷽½", " ", " ", "pool", "héllo", "连", "a",
+        *"\"'“”-*()[]\\/:|,._ \t\n\0\x1b\u0301\u200b\ud800İß﷽½",
+        " ", " ", "pool", "héllo", "连", "a",
         "repo:", "file:", "in:", "in:output ", "is:", "size:", ">1", "after:", "9999", "0000", "7d",
     ]  # fmt: skip
     answered = 0
@@ -281,11 +286,19 @@ def test_an_endless_query_is_refused():
         indexed().search("a " * MAX_QUERY_CHARACTERS)
 
 
-def test_the_fast_vocabulary_is_what_splitting_gives():
+def test_the_index_has_the_words_that_a_query_is_split_into(tmp_path):
     rng = random.Random(3)
-    for _ in range(500):
-        text = "".join(rng.choices("aB_9 .-é\u0301Ж连テ。│🚀\u00a0ﬁİ\n", k=30))
-        assert words.vocabulary(text) == set(words.split(text)), text
+    texts = [
+        "".join(rng.choices("aB_9 .-`[\0é\u0301Ж连テ。│🚀\u00a0ﬁİ\n", k=30)) for _ in range(300)
+    ]
+    with closing(Inverter()) as inverter:
+        for text in texts:
+            inverter.add({"output": text})
+        file = inverter.write(str(tmp_path))
+    section = Segment(str(tmp_path / file.name), file.slots).sections["output"]
+    stored = {(word.decode(), slot) for word, slots in section.items() for slot in slots}
+    whole = {(word, slot) for slot, text in enumerate(texts) for word in words.split(text)}
+    assert stored == whole | {(part, slot) for w, slot in whole for part in w.split("_") if part}
 
 
 def test_runs_report_the_last_slot_of_each_that_is_touched():

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from codex_browser.errors import BrowserError
-from codex_browser.index import merging, scheduler, segment
+from codex_browser.index import inversion, merging, scheduler
 from codex_browser.index.catalogue import FILE_NAME, open_catalogue
 from codex_browser.index.sync import is_current
 from tests.bench.make_home import make_home
@@ -84,7 +84,7 @@ def test_small_jobs_on_workers_and_full_segments_equal_one_pass(tmp_path, monkey
     monkeypatch.setattr(scheduler, "LARGE_JOB_BYTES", 600_000)
     assert everything(indexed(tmp_path / "home", rebuild=True)) == whole
     monkeypatch.undo()
-    monkeypatch.setattr(segment, "MAX_WORDS", 5000)
+    monkeypatch.setattr(inversion, "MAX_SLOTS", 510)
     assert everything(indexed(tmp_path / "home", rebuild=True)) == whole
 
 

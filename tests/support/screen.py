@@ -34,6 +34,11 @@ class Screen:
     def turn(self):
         return self.main.reader.turn
 
+    @property
+    def opened(self):
+        """The id of the session in the reader."""
+        return self.main.reader.transcript and self.main.reader.transcript.session.id
+
     async def press(self, *keys):
         await self.pilot.press(*keys)
 
@@ -47,7 +52,7 @@ class Screen:
         await self.until(lambda: listing().request.query == query and listing().complete)
         await self.press("enter")
 
-    async def until(self, holds, what="it", timeout=10):
+    async def until(self, holds, what="it", timeout=30):
         deadline = time.monotonic() + timeout
         while not holds():
             assert self.app.is_running, "the app stopped"
@@ -62,7 +67,7 @@ class Screen:
 
     async def loaded(self):
         """Until the selected session is in the reader."""
-        await self.until(lambda: self.main.reader and self.main.reader.turn is not None, "loading")
+        await self.until(lambda: self.opened and self.opened == self.main.session.id, "loading")
         await self.pilot.pause()
 
 

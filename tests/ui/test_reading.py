@@ -195,7 +195,7 @@ async def test_every_recorded_session_can_be_drawn_whole(recording, version):
         assert len(ui.titles) == len(recorded.sessions)
         for row in ui.main.sessions.listing.rows:
             ui.main.select(row.key)
-            await ui.until(lambda: ui.main.reader.transcript)
+            await ui.until(lambda key=row.key: ui.opened == key)
             layout = ui.main.reader.pane.view.port.layout
             lines = [layout.line(place) for place in layout.walk(layout.last(), -1)]
             assert max(line.cell_len for line in lines) <= layout.width

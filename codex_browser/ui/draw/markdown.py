@@ -1,6 +1,7 @@
 """Markdown, drawn by Rich a chunk at a time."""
 
 import re
+from copy import copy
 from functools import partial
 from itertools import dropwhile
 from typing import ClassVar
@@ -51,15 +52,20 @@ class _Markdown(Markdown):
         "code_block": _Code,
     }
 
-    def __init__(self, source: str) -> None:
-        super().__init__("", hyperlinks=False)
-        self.parsed = _PARSER.parse(source)
+
+_BLANK = _Markdown("", hyperlinks=False)
+
+
+def _parsed(source: str) -> Markdown:
+    markdown = copy(_BLANK)  # a new one would first build a parser, which takes longer than parsing
+    markdown.parsed = _PARSER.parse(source)
+    return markdown
 
 
 def markdown_blocks(text: str, value: object, indent: int = 2, style: str = "") -> list[Block]:
     def draw(source: str, console: Console, width: int) -> list[Text]:
         options = console.options.update(width=max(8, width - indent))
-        lines = console.render_lines(_Markdown(visible(source)), options, pad=False)
+        lines = console.render_lines(_parsed(visible(source)), options, pad=False)
         # An entity such as &#13; can put a control character back.
         pieces = ([(visible(s.text), s.style or "") for s in line] for line in lines)
         drawn = [Text.assemble(" " * indent, *line, style=style) for line in pieces]

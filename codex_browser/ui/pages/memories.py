@@ -229,5 +229,7 @@ class MemoriesPage(Page):
 
 
 def _markdown(file: MemoryFile) -> list[Block]:
-    # Codex's `name: value` lines would otherwise run together as one paragraph.
-    return markdown_blocks(re.sub(r"(?m)^(\w+: .*)$", r"\1  ", file.text), None, 0)
+    # A summary's header only names its session, which is linked above it.
+    text = file.text.partition("\n\n")[2] if file.session else file.text
+    # Other `name: value` lines would run together as one paragraph.
+    return markdown_blocks(re.sub(r"(?m)^(\w+: .*)$", r"\1  ", text or file.text), None, 0)
