@@ -11,7 +11,8 @@ from codex_browser.changes.hunks import HEADER, apply_hunks, parse_hunks, revers
 from codex_browser.errors import BrowserError
 from codex_browser.model import ChangeStatus, FileChange, count_lines
 
-_COMPARE = ("diff-tree", "-r", "-M", "--no-ext-diff", "--no-textconv")
+_AS_TEXT = ("--no-ext-diff", "--no-textconv")
+_COMPARE = ("diff-tree", "-r", "-M", *_AS_TEXT)
 _STATUS: dict[str, ChangeStatus] = {"A": "A", "D": "D", "R": "R"}
 
 
@@ -71,10 +72,28 @@ def compare(git: Git, before: str, after: str) -> list[FileDiff]:
         texts = list(parts)
         status = _STATUS.get(next(fields).rpartition(" ")[2][0], "M")
         old_path = next(fields) if status == "R" else None
-        hunks = "".join("".join(text.partition("\n@@")[1:])[1:] for text in texts)
+        hunks = "".join(map(_hunks, texts))
         binary = not hunks and "\nBinary files " in texts[0]
         diffs.append(FileDiff(next(fields), status, hunks, old_path, binary))
     return diffs
+
+
+def with_moves(git: Git, before: str, after: str, recorded: Iterable[FileDiff]) -> list[FileDiff]:
+    """`compare`, which alone takes a file that was moved and much changed for two files."""
+    diffs = {diff.path: diff for diff in compare(git, before, after)}
+    for move in recorded:
+        old, new = diffs.get(move.old_path or ""), diffs.get(move.path)
+        if old and new and (old.status, new.status) == ("D", "A") and not new.binary:
+            patch = git("diff", *_AS_TEXT, f"{before}:{old.path}", f"{after}:{new.path}")
+            diffs[new.path] = FileDiff(
+                new.path, "R", _hunks(patch.decode(errors="replace")), old.path
+            )
+            del diffs[old.path]
+    return list(diffs.values())
+
+
+def _hunks(section: str) -> str:
+    return "".join(section.partition("\n@@")[1:])[1:]
 
 
 def git_patch(git: Git, before: str, after: str, paths: Iterable[str]) -> bytes:

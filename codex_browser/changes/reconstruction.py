@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from codex_browser.changes.activity import Activity, Command, Edit
 from codex_browser.changes.checkpoints import MAX_FILE_BYTES, Checkpoint, read_checkpoints
 from codex_browser.changes.commits import Commit, Commits, made_by, named_by
-from codex_browser.changes.diffs import FileDiff, combine, compare, recorded_diff
+from codex_browser.changes.diffs import FileDiff, combine, compare, recorded_diff, with_moves
 from codex_browser.changes.git import Git, GitError, Repository, is_object_id
 from codex_browser.changes.paths import is_in_tree, recorded_root, relative_change
 from codex_browser.changes.steps import State, Step
@@ -151,7 +151,7 @@ class Reconstruction:
         commits, misfits = (self._jump(end), []) if end else self._replay(activity, root)
         exact = bool(end and self._checkpoint(activity, "start"))
         origins = {path: diff.origin for diff in reversed(step.recorded) for path in diff.paths}
-        found = compare(self._git, before.tree, self._state.tree)
+        found = with_moves(self._git, before.tree, self._state.tree, step.files)
         files = [diff._replace(origin=origins.get(diff.path)) for diff in found]
         shown = {path for diff in files for path in diff.paths}
         unplaced = [

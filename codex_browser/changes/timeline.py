@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from codex_browser.changes.activity import read_activity
 from codex_browser.changes.commits import open_commits
-from codex_browser.changes.diffs import FileDiff, combine, compare, git_patch, recorded_patch
+from codex_browser.changes.diffs import FileDiff, combine, git_patch, recorded_patch, with_moves
 from codex_browser.changes.git import Git, GitError, Repository, open_repository, scratch
 from codex_browser.changes.reconstruction import Reconstruction, recorded_step
 from codex_browser.changes.steps import State, Step
@@ -88,8 +88,9 @@ def _origin(library: Library, transcript: Transcript) -> Session:
 def _net(git: Git, start: State, steps: Sequence[Step]) -> list[FileDiff]:
     """Only files that a turn touched: the person's own work between turns is not the session's."""
     touched, end = _touched(steps), (steps[-1].after if steps else None) or start
-    net = [diff for diff in compare(git, start.tree, end.tree) if touched.intersection(diff.paths)]
-    shown = {diff.path for diff in net}
     recorded = combine(diff for step in steps for diff in step.recorded)
+    found = with_moves(git, start.tree, end.tree, recorded)
+    net = [diff for diff in found if touched.intersection(diff.paths)]
+    shown = {diff.path for diff in net}
     unplaced = (diff for diff in recorded if diff.path in end.missing or diff.path.startswith("/"))
     return net + [diff for diff in unplaced if diff.path not in shown]

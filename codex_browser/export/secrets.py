@@ -36,6 +36,7 @@ _PATTERNS = [
     ("authorization", r"uthorization: *Basic +(?P<secret>[\w+/=]{8,})"),
     ("password in a URL", r"://[^\s:/@]{0,100}:(?P<secret>[^\s/\"'<>${][^\s/\"'<>]{0,200})@"),
 ]  # fmt: skip
+_ANY_ENDING = "A1" * 16 + "@"
 _SECRET_NAMES = ("password", "passwd", "secret", "token", "api_key", "apikey", "api-key")
 
 
@@ -59,17 +60,29 @@ def _patterns() -> list[tuple[str, re.Pattern[str], bool]]:
     return [(kind, re.compile(pattern), False) for kind, pattern in _PATTERNS] + named
 
 
-def find_secrets(text: str) -> list[Secret]:
+def _whole(text: str) -> Iterator[Secret]:
     lowered = text.encode(errors="surrogatepass").lower().decode(errors="surrogatepass")
-    found: list[Secret] = []
     for kind, pattern, is_named in _patterns():
         for match in pattern.finditer(lowered if is_named else text):
             start, end = match.span("secret")
             if not (is_named and match["secret"].replace("_", "").replace(".", "").isdigit()):
                 tail = text[end - 4 : end] if end - start >= 24 and kind != "private key" else ""
-                found.append(
-                    Secret(kind, start, end, f"{text[match.start() : start][-40:]}…{tail}")
-                )
+                yield Secret(kind, start, end, f"{text[match.start() : start][-40:]}…{tail}")
+
+
+def _cut_short(text: str) -> Iterator[Secret]:
+    """A title or a long output may stop in mid-secret. Any ending makes that one recognisable."""
+    for ellipsis in re.finditer(r"…(?<=[!-~]…)", text):
+        end = ellipsis.start()
+        base = max(0, end - 200)
+        for secret in _whole(text[base:end] + _ANY_ENDING):
+            if base + secret.start < end < base + secret.end:
+                hint = secret.hint.rpartition("…")[0] + "…"
+                yield Secret(secret.kind, base + secret.start, end, hint)
+
+
+def find_secrets(text: str) -> list[Secret]:
+    found = [*_whole(text), *_cut_short(text)]
     apart: list[Secret] = []
     for secret in sorted(found, key=lambda secret: (secret.end, -secret.start)):
         while apart and apart[-1].end > secret.start:  # one secret under two descriptions

@@ -5,6 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from codex_browser.codex.server import CodexError, Server
+from codex_browser.codex.state import read_labels
 from codex_browser.errors import BrowserError
 from codex_browser.manage.custodian import Custodian
 from codex_browser.manage.trash import Member, Trash, Trashed, duplicate
@@ -39,7 +40,8 @@ def restore_entry(custodian: Custodian, trash: Trash, entry: Trashed) -> None:
             for member in managed:
                 _tell_codex(codex, member)
     for member in entry.members:
-        if member.name and member not in managed:
+        by_hand = member not in managed
+        if member.name and by_hand and member.id not in read_labels(custodian.home).names:
             custodian.rename(member.session, member.name)
     trash.discard(entry)
 

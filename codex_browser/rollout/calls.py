@@ -118,8 +118,9 @@ def _tool(kind: CallKind, name: str, arguments: Any) -> Call:
     if not isinstance(arguments, str):
         arguments = orjson.dumps(arguments).decode() if arguments else ""
     arguments = re.sub(_CIPHERTEXT, "(encrypted)", arguments)
-    call = Call(kind, f"{name} {arguments[:200]}".strip())
-    call.input = arguments if len(arguments) > 200 else ""
+    is_long = len(arguments) > 200
+    call = Call(kind, f"{name} {arguments[:200]}{'…' * is_long}".strip())
+    call.input = arguments if is_long else ""
     return call
 
 

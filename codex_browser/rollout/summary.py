@@ -48,7 +48,7 @@ def summarise(
         failed=bool(kept) and kept[-1].status == "failed",
         resumable=not header.bare,
         problem=history.problem,
-        archived=files[-1].archived,
+        archived=bool(files[-1].archived),  # SQLite gives it back as a number
     )
 
 

@@ -18,12 +18,7 @@ from codex_browser.index.sync import is_current
 from tests.bench.make_home import make_home
 from tests.support.cli import PROGRAM
 from tests.support.library import found, indexed
-from tests.support.rollouts import Rollout
-
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
+from tests.support.rollouts import Rollout, zstd
 
 QUERIES = ["cart", "the", "fix tot", "ytho", '"multiplies by"', "file:cart.py", "EUR in:command"]
 # Dies at the Nth write to the index: just before a commit, or just before a file takes its name.

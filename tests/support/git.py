@@ -1,6 +1,8 @@
 """Small real repositories."""
 
+import os
 import subprocess
+import tempfile
 
 
 def git(repo, *args):
@@ -19,3 +21,21 @@ def make_repo(path, files):
     git(path, "add", "-A")
     git(path, "commit", "--allow-empty", "-m", "Start the project")
     return path
+
+
+def working_tree(repo):
+    """The id of the tree that holds what is on disk, untracked files included."""
+    with tempfile.TemporaryDirectory() as folder:
+        env = os.environ | {"GIT_INDEX_FILE": f"{folder}/index"}
+        subprocess.run(["git", "-C", repo, "add", "-A"], env=env, check=True)
+        return subprocess.check_output(["git", "-C", repo, "write-tree"], env=env).decode().strip()
+
+
+def contents(folder, without=".git"):
+    """Every file's bytes and whether it is executable, by relative path."""
+    paths = (path for path in folder.rglob("*") if without not in path.relative_to(folder).parts)
+    return {
+        str(path.relative_to(folder)): (path.read_bytes(), os.access(path, os.X_OK))
+        for path in paths
+        if path.is_file()
+    }

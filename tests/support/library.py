@@ -3,6 +3,7 @@
 from codex_browser.codex.home import locate_home
 from codex_browser.index.library import Library
 from codex_browser.index.sync import update
+from codex_browser.index.transcript import load_transcript
 
 
 def indexed(path=None, **options):
@@ -15,3 +16,7 @@ def indexed(path=None, **options):
 def found(library, query):
     """The titles of the results, best first."""
     return [session.title for session in library.search(query).results()]
+
+
+def transcript_of(library, reference):
+    return load_transcript(library.home, library.resolve(reference))

@@ -3,8 +3,14 @@
 import itertools
 import json
 import os
+import sys
 import uuid
 from datetime import UTC, datetime, timedelta
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
 
 START = datetime(2026, 3, 2, 9, 0, tzinfo=UTC)
 WINDOW = 258_400
@@ -183,3 +189,21 @@ class Rollout:
         usage |= {"reasoning_output_tokens": 0, "total_tokens": total}
         info = {"total_token_usage": usage, "last_token_usage": usage}
         self.event("token_count", info=info | {"model_context_window": window}, rate_limits=None)
+
+
+def rollout_bytes(home):
+    """The content of each rollout by its path, a compressed one as if it were unpacked."""
+    return {
+        str(path.relative_to(home)).removesuffix(".zst"): (
+            zstd.decompress(path.read_bytes()) if path.suffix == ".zst" else path.read_bytes()
+        )
+        for path in home.glob("*sessions/**/rollout-*")
+    }
+
+
+def compress(path):
+    """As Codex's compression worker does. Returns the new path."""
+    packed = path.with_name(f"{path.name}.zst")
+    packed.write_bytes(zstd.compress(path.read_bytes()))
+    path.unlink()
+    return packed
