@@ -145,7 +145,7 @@ def _record(line: bytes, start: int, end: int) -> Record:
     if kind == "response_item":
         kind = "response:" + body["type"]
     elif kind != "event_msg":
-        kind += ""  # raises unless it is a string
+        kind = "" + kind  # raises unless it is a string
     elif body["type"] == "item_completed":
         turn_id, body = body.get("turn_id"), body["item"]
         kind, body["turn_id"] = "item:" + body["type"], turn_id

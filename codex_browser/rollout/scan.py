@@ -110,6 +110,8 @@ class _Scanner:
             self._opened, self._started_at = record.start, record.time
             self._routine_until = record.start + PASSAGE_BYTES
         self._flush_preamble()
+        if record.kind == "event:task_complete" and (record.turn_id or "").startswith("rollout-"):
+            record.stamp = None  # migration made it up, with the time at which the next turn began
         if not self._sent_back(record):
             self._feed(record)
 

@@ -48,7 +48,7 @@ class Rollout:
         self.cwd, self.model, self.paginated, self.now = str(cwd), model, paginated, start
         self.ordinal = header.get("history_base", {}).get("end_ordinal_exclusive", 0)
         self.turn_id = None
-        self._home = home
+        self.home = home
         self._calls = (f"call_{number}" for number in itertools.count(self.ordinal))
         self._pending = None
         folder = home / ("archived_sessions" if archived else f"sessions/{start:%Y/%m/%d}")
@@ -96,7 +96,7 @@ class Rollout:
 
     def rename(self, name):
         entry = {"id": self.id, "thread_name": name, "updated_at": iso(self.now)}
-        with (self._home / "session_index.jsonl").open("a") as file:
+        with (self.home / "session_index.jsonl").open("a") as file:
             file.write(json.dumps(entry) + "\n")
         return self
 
