@@ -4,12 +4,12 @@ import re
 from collections import deque
 from collections.abc import Iterable, Sequence
 from itertools import repeat
-from operator import ne
+from operator import ne, setitem
 
 
 def from_slots(slots: Iterable[int], count: int) -> int:
     digits = bytearray(b"0") * (count + 1)
-    deque(map(digits.__setitem__, slots, repeat(ord("1"))), maxlen=0)  # a loop that runs in C
+    deque(map(setitem, repeat(digits), slots, repeat(ord("1"))), maxlen=0)  # a loop that runs in C
     return int(digits[::-1], 2)
 
 

@@ -7,21 +7,31 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cached_property, lru_cache, reduce
 from itertools import accumulate
 from operator import and_, or_
+from typing import Literal, NamedTuple
 
 from codex_browser.index.bits import Runs, to_slots
 from codex_browser.index.catalogue import TURN_BITS, Catalogue, UnusableIndexError
 from codex_browser.index.matching import matches_inside
 from codex_browser.index.query import Term
-from codex_browser.index.segment import Found, Section, Segment, SegmentFile
+from codex_browser.index.segment import Section, Segment, SegmentFile
 from codex_browser.index.words import KINDS, is_unspaced
 
 Address = tuple[str, int]  # a segment's name, and a slot in it
+Reach = Literal["whole", "start", "inside"]  # how much of a stored word has to match
 
 # Output has so many words that any three letters are inside thousands of them.
 _SHORTEST_IN_OUTPUT = 4
 _REMEMBERED_WORDS = 200
 # An index above this size is not left mapped into memory between lookups.
 _RESIDENT_BYTES = 100 * 2**20
+
+
+class Found(NamedTuple):
+    """Slots with a word itself, with one that starts so, and with one that holds it anywhere."""
+
+    whole: int
+    start: int
+    inside: int
 
 
 class Shelf:
@@ -38,16 +48,30 @@ class Shelf:
             raise UnusableIndexError(f"The index is damaged: {file.name} is gone.") from error
         self.find = lru_cache(_REMEMBERED_WORDS * len(KINDS))(self._find)
 
-    def _find(self, kind: str, word: str, whole: bool) -> Found:
+    def _find(self, kind: str, spellings: tuple[str, ...], reach: Reach) -> Found:
         section = self.segment.sections[kind]
-        if is_unspaced(word):  # it has no boundaries to tell a whole word by
-            bits = section.find(word.encode(), inside=True).inside
-        elif whole:
-            bits = section.find_whole(word.encode())
-        else:
-            inside = len(word) >= _SHORTEST_IN_OUTPUT if kind == "output" else matches_inside(word)
-            return section.find(word.encode(), inside)
-        return Found(bits, bits, bits)
+        if len(spellings) > 1:
+            tiers = zip(*(self.find(kind, (each,), reach) for each in spellings), strict=True)
+            return Found._make(reduce(or_, tier) for tier in tiers)
+        word = spellings[0].encode()
+        if reach == "whole":
+            return Found(bits := section.find_whole(word), bits, bits)
+        if reach == "start":
+            whole, start = section.find_start(word)
+            return Found(whole, start, start)
+        found = self.find(kind, spellings, "start")
+        bits = found.start | section.find_inside(word)
+        # Unspaced text has no boundaries to tell a whole word by.
+        return Found(bits, bits, bits) if is_unspaced(spellings[0]) else found._replace(inside=bits)
+
+
+def _reach(term: Term, word: str, kind: str) -> Reach:
+    if is_unspaced(word):
+        return "inside"
+    if term.phrase or (term.hasty and len(word) == 1 and kind != "prompt"):
+        return "whole"
+    inside = len(word) >= _SHORTEST_IN_OUTPUT if kind == "output" else matches_inside(word)
+    return "inside" if inside and not term.hasty else "start"
 
 
 class Corpus:
@@ -119,19 +143,23 @@ class Corpus:
     ) -> dict[str, Found]:
         """For each kind of text, the slots that have all of a term's words."""
         # The longest word is likely the rarest, and once nothing is left the others are skipped.
-        words = [spellings.get(w, [w]) for w in sorted(set(term.words), key=len, reverse=True)]
+        words = sorted(set(term.words), key=len, reverse=True)
+        wanted: dict[str, list[tuple[tuple[str, ...], Reach]]] = {
+            kind: [
+                (tuple(spellings[w]), "start") if w in spellings else ((w,), _reach(term, w, kind))
+                for w in words
+            ]
+            for kind in kinds
+        }
         matches = dict.fromkeys(kinds, Found(0, 0, 0))
         for first, shelf in zip(self._firsts, self._each_shelf(), strict=False):
-            for kind in kinds:
-                common = Found(-1, -1, -1)
-                for spelled in words:
-                    if common.inside:
-                        tiers = zip(
-                            *(shelf.find(kind, each, term.phrase) for each in spelled), strict=True
-                        )
-                        common = Found._make(map(and_, common, (reduce(or_, t) for t in tiers)))
-                if common.inside:
-                    matches[kind] = Found._make(
-                        map(or_, matches[kind], (c << first for c in common))
-                    )
+            for kind, lookups in wanted.items():
+                whole = start = inside = -1
+                for lookup in lookups:
+                    if inside:
+                        found = shelf.find(kind, *lookup)
+                        whole, start, inside = map(and_, (whole, start, inside), found)
+                if inside:
+                    shifted = whole << first, start << first, inside << first
+                    matches[kind] = Found._make(map(or_, matches[kind], shifted))
         return matches

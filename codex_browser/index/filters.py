@@ -70,7 +70,8 @@ def apply(
         else:
             alternatives[each.name if each.name in _LABELS else number].append(test)
     for tests in alternatives.values():
-        sessions = [session for session in sessions if any(test(session) for test in tests)]
+        passed = {session.id for test in tests for session in filter(test, sessions)}
+        sessions = [session for session in sessions if session.id in passed]
     return sessions
 
 

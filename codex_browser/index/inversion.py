@@ -11,7 +11,7 @@ from itertools import accumulate, pairwise, starmap
 
 import orjson
 
-from codex_browser.index.segment import MAX_SLOTS, SegmentFile, SlotsByWord, write_segment
+from codex_browser.index.segment import COMPOUND, MAX_SLOTS, SegmentFile, SlotsByWord, write_segment
 from codex_browser.index.words import KINDS, indexable
 
 # Bounds the memory that writing a segment takes, however many different words the text has.
@@ -83,10 +83,10 @@ def _unsigned_shorts(numbers: bytes) -> bytes:
 def _with_parts(slots_of: dict[bytes, bytes]) -> SlotsByWord:
     """Each part of `snake_case` is a word of its own too."""
     more, underscore = defaultdict(list), ord("_")
-    for word, slots in slots_of.items():
-        if underscore in word:
-            for part in word.split(b"_"):
-                more[part].append(slots)
+    for word in [word for word in slots_of if underscore in word]:
+        slots = slots_of[COMPOUND + word] = slots_of.pop(word)
+        for part in word.split(b"_"):
+            more[part].append(slots)
     more.pop(b"", None)
     for part, lists in more.items():
         slots_of[part] = slots_of.get(part, b"") + b"".join(lists)

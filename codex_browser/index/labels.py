@@ -44,7 +44,7 @@ class Labels:
             "title": Column({s.id: s.title for s in sessions if s.own_title and not s.name}),
             "place": Column({s.id: f"{s.repo or ''} {s.branch or ''}" for s in sessions}),
         }
-        self._ids = [session.id for session in sessions]
+        self.newest_first = [s.id for s in sorted(sessions, key=lambda s: (-s.updated_at, s.id))]
         self.words = cache(self._words)
 
     def _words(self) -> set[str]:
@@ -70,4 +70,4 @@ class Labels:
         piece = text.lower()
         if len(piece) < _SHORTEST_ID_PIECE or not any(map(str.isdigit, piece)):
             return []
-        return [each for each in self._ids if each.startswith(piece) or each.endswith(piece)]
+        return [i for i in self.newest_first if i.startswith(piece) or i.endswith(piece)]

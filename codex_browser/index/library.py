@@ -121,7 +121,7 @@ class Library:
 
         return completions(text, self.sessions.values(), changed)
 
-    def search(self, text: str) -> "Search":
+    def search(self, text: str, hasty: bool = False) -> "Search":
         from codex_browser.index.corpus import Corpus
         from codex_browser.index.excerpts import Excerpts
         from codex_browser.index.labels import Labels
@@ -139,7 +139,7 @@ class Library:
             finder = TermFinder(corpus, Labels(sessions.values()))
             searchable = sessions, finder, Excerpts(self.home.cache)
             self._searchable = searchable
-        return Search(query, *searchable)
+        return Search(query.in_haste() if hasty else query, *searchable)
 
 
 def resolve(reference: str, sessions: Iterable[Session], where: str = "") -> Session:

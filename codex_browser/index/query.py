@@ -23,6 +23,7 @@ class Term(NamedTuple):
     text: str
     words: tuple[str, ...]  # several in `pool.js`, which then have to be in one place
     phrase: bool = False
+    hasty: bool = False  # only where it is quickly found: at the start of a word, and with no typo
 
 
 class Query(NamedTuple):
@@ -35,6 +36,11 @@ class Query(NamedTuple):
     @property
     def is_empty(self) -> bool:
         return not (self.terms or self.excluded or self.filters or self.wordless)
+
+    def in_haste(self) -> "Query":
+        """One that finds part of the same sessions. The last term is the one being typed."""
+        last = [term._replace(hasty=True) for term in self.terms[-1:]]
+        return self._replace(terms=[*self.terms[:-1], *last])
 
 
 def parse_query(text: str) -> Query:

@@ -7,7 +7,7 @@ need the rollouts themselves.
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from functools import reduce
-from itertools import islice
+from itertools import islice, repeat
 from operator import and_, or_
 
 from codex_browser.index import filters
@@ -49,7 +49,7 @@ class Search:
                 ids.difference_update(finder.find(term, query.kinds).scores)
             else:
                 self._unwanted.append((term, finder.find(term, query.kinds)))
-        self.candidates = self._rank(ids)
+        self.candidates = self._rank(list(filter(ids.__contains__, finder.labels.newest_first)))
 
     @property
     def needs_reading(self) -> bool:
@@ -58,7 +58,9 @@ class Search:
 
     def results(self, cancelled: Callable[[], bool] = bool) -> Iterator[Session]:
         """Best first."""
-        confirmed = (s for s in self.candidates if not cancelled() and self._confirm(s))
+        confirmed = iter(self.candidates)
+        if self.needs_reading:
+            confirmed = (s for s in self.candidates if not cancelled() and self._confirm(s))
         if self.matcher.whole and not self._phrases:
             best = list(islice(confirmed, READ_AHEAD))
             exact = self._word_for_word(best, self.matcher.whole) if len(best) > 1 else set()
@@ -88,21 +90,18 @@ class Search:
 
     # Candidates
 
-    def _rank(self, ids: set[str]) -> list[Session]:
-        sessions = filters.apply(
-            self.query.filters,
-            [self._sessions[session_id] for session_id in ids],
-            self._sessions.values(),
-            self._excerpts.changed_files,
-        )
-        scores = dict.fromkeys(ids, 0)
-        for matches in self._matches:
-            scores = {each: score + matches.scores[each] for each, score in scores.items()}
-        if sessions and self._matches:
+    def _rank(self, ids: list[str]) -> list[Session]:
+        """`ids` are newest first, which settles ties."""
+        if ids and self._matches:
+            points = [map(matches.scores.__getitem__, ids) for matches in self._matches]
             for near in self._neighbours():
-                for session_id in near & scores.keys():
-                    scores[session_id] += TOGETHER_SCORE * len(self._matches)
-        return sorted(sessions, key=lambda s: (-scores[s.id], -s.updated_at, s.id))
+                bonus = dict.fromkeys(near, TOGETHER_SCORE * len(self._matches))
+                points.append(map(bonus.get, ids, repeat(0)))
+            scores = dict(zip(ids, map(sum, zip(*points, strict=True)), strict=True))
+            ids.sort(key=scores.__getitem__, reverse=True)
+        sessions = list(map(self._sessions.__getitem__, ids))
+        changed = self._excerpts.changed_files
+        return filters.apply(self.query.filters, sessions, self._sessions.values(), changed)
 
     def _neighbours(self) -> tuple[set[str], set[str]]:
         """Sessions with all the terms in one turn, and with all in one kind of text of a turn."""

@@ -9,7 +9,8 @@ A passage is known by its *slot* in the segment. For each kind of text the file 
     common    the numbers of the frequent words, which have no slots but a bitmap (uint32)
     bitmaps   one bit for each slot
 
-after a table of where those parts end.
+after a table of where those parts end. Words with an underscore are marked so that they sort
+first. Their parts are words too, so only a search with an underscore has to scan them.
 """
 
 import mmap
@@ -17,7 +18,7 @@ import os
 from array import array
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Mapping
-from functools import reduce
+from functools import cached_property, reduce
 from itertools import accumulate
 from operator import or_
 from typing import NamedTuple
@@ -29,6 +30,7 @@ from codex_browser.storage import create_file
 SlotsByWord = Mapping[bytes, bytes]  # the slots as uint16
 
 SUFFIX = ".words"
+COMPOUND = b"\x01"
 MAX_SLOTS = 2**16 - 1
 # A word that is in more than one passage of this many is frequent.
 _FREQUENT = 80
@@ -40,14 +42,6 @@ class SegmentFile(NamedTuple):
     size: int
     modified_ns: int
     slots: int
-
-
-class Found(NamedTuple):
-    """Slots with a word itself, with one that starts so, and with one that holds it anywhere."""
-
-    whole: int
-    start: int
-    inside: int
 
 
 def write_segment(folder: str, kinds: Iterable[SlotsByWord], count: int) -> SegmentFile:
@@ -78,6 +72,10 @@ def _encode(slots_of: SlotsByWord, count: int) -> list[bytes]:
     ]
 
 
+def _stored(word: bytes) -> bytes:
+    return COMPOUND + word if b"_" in word else word
+
+
 def _bitmap_bytes(count: int) -> int:
     return (count + 7) // 8
 
@@ -102,13 +100,13 @@ class Section:
 
     def __init__(self, data: mmap.mmap, count: int, *ends: int) -> None:
         view = memoryview(data)
-        self._data, self._first, self._last = data, ends[0], ends[1]
+        self._data, self._first = data, ends[0]
         self._starts = view[ends[1] : ends[2]].cast("I")
         self._bounds = view[ends[2] : ends[3]].cast("I")
         self._slots = view[ends[3] : ends[4]].cast("H")
         self._common = view[ends[4] : ends[5]].cast("I")
         self._bitmaps, self._count = view[ends[5] : ends[6]], count
-        self._last_scan: tuple[bytes, list[int]] = b"", []
+        self._last_scan: tuple[bytes, bool, list[int]] = b"", False, []
         self._numbers = range(len(self._starts) - 1)
 
     def word(self, number: int) -> bytes:
@@ -125,42 +123,56 @@ class Section:
         size = _bitmap_bytes(self._count)
         return int.from_bytes(self._bitmaps[position * size : (position + 1) * size], "little")
 
-    def containing(self, piece: bytes) -> list[int]:
+    def containing(self, piece: bytes, compound: bool) -> list[int]:
         """The numbers of the words that hold a piece, which may end with a newline."""
-        shorter, numbers = self._last_scan
+        shorter, was_compound, numbers = self._last_scan
+        find, first, starts = self._data.find, self._first, self._starts
         # While a word is typed, each scan only narrows the one before.
-        if shorter and shorter in piece and len(numbers) < len(self._numbers) / 200:
-            numbers = [number for number in numbers if piece in self.word(number) + b"\n"]
+        narrows = shorter and shorter in piece and compound == was_compound
+        if narrows and len(numbers) < len(self._numbers) / 100:
+            numbers = [
+                n for n in numbers if find(piece, first + starts[n], first + starts[n + 1]) > 0
+            ]
         else:
-            find, first, last, starts = self._data.find, self._first, self._last, self._starts
-            numbers, following = [], 0
-            position = find(piece, first + 1, last)
-            while position >= 0:
+            following, end = (0, self._simple) if compound else (self._simple, len(self._numbers))
+            numbers, last = [], first + starts[end]
+            while (position := find(piece, first + starts[following], last)) >= 0:
                 following = bisect_right(starts, position - first, following)
                 numbers.append(following - 1)
-                position = find(piece, first + starts[following], last)
-        self._last_scan = piece, numbers
+        self._last_scan = piece, compound, numbers
         return numbers
+
+    @cached_property
+    def _simple(self) -> int:
+        """The number of the first word with no underscore."""
+        return self._prefixed(COMPOUND)[1]
 
     def _prefixed(self, word: bytes) -> tuple[int, int]:
         low = bisect_left(self._numbers, word, key=self.word)
         return low, bisect_left(self._numbers, word + b"\xff", low, key=self.word)
 
-    def starting(self, piece: bytes) -> list[str]:
-        low, high = (self._first + self._starts[number] for number in self._prefixed(piece))
-        return self._data[low:high].decode(errors="replace").split()
+    def starting(self, piece: bytes, compound: bool) -> bytes:
+        """The words that start so, one to a line."""
+        numbers = self._prefixed(COMPOUND * compound + piece)
+        return self._data[slice(*(self._first + self._starts[number] for number in numbers))]
 
     def find_whole(self, word: bytes) -> int:
-        number = bisect_left(self._numbers, word, key=self.word)
-        return self._range(number, number + (number in self._numbers and self.word(number) == word))
+        low = bisect_left(self._numbers, stored := _stored(word), key=self.word)
+        return self._range(low, low + (low in self._numbers and self.word(low) == stored))
 
-    def find(self, word: bytes, inside: bool) -> Found:
-        low, high = self._prefixed(word)
-        longer = low + (low < high and self.word(low) == word)
+    def find_start(self, word: bytes) -> tuple[int, int]:
+        """The slots with the word itself, and those with any that starts so."""
+        low, high = self._prefixed(stored := _stored(word))
+        longer = low + (low < high and self.word(low) == stored)
         whole = self._range(low, longer)
-        start = whole | self._range(longer, high)
-        others = [n for n in self.containing(word) if not low <= n < high] if inside else []
-        return Found(whole, start, start | self._scattered(others))
+        return whole, whole | self._range(longer, high)
+
+    def find_inside(self, word: bytes) -> int:
+        """The slots with a word that holds this one but does not start with it."""
+        if not (holding := self.containing(word, b"_" in word)):
+            return 0
+        low, high = (bisect_left(holding, number) for number in self._prefixed(_stored(word)))
+        return self._scattered(holding[:low] + holding[high:])
 
     def _range(self, low: int, high: int) -> int:
         if low == high:

@@ -7,10 +7,9 @@ from operator import or_
 from typing import NamedTuple
 
 from codex_browser.index import typos
-from codex_browser.index.corpus import Corpus
+from codex_browser.index.corpus import Corpus, Found
 from codex_browser.index.labels import Labels
 from codex_browser.index.query import Term
-from codex_browser.index.segment import Found
 from codex_browser.index.words import KINDS
 
 # A term scores for where it is, plus for how it matches: whole, as a start, or inside a word.
@@ -38,18 +37,18 @@ class TermFinder:
     """It remembers its answers, since each keystroke repeats all of a query's terms but one."""
 
     def __init__(self, corpus: Corpus, labels: Labels) -> None:
-        self.corpus, self._labels = corpus, labels
+        self.corpus, self.labels = corpus, labels
         self.find = lru_cache(_REMEMBERED_TERMS)(self._find)
 
     def _find(self, term: Term, kinds: tuple[str, ...]) -> Matches:
         matches = self._look_up(term, kinds, {})
-        if matches.scores or term.phrase:
+        if matches.scores or term.phrase or term.hasty:
             return matches
         corrections = {}
         for word in term.words:
             if len(term.words) == 1 or not self._look_up(Term(word, (word,)), kinds, {}).scores:
                 sections = partial(self.corpus.sections, kinds)
-                corrections[word] = typos.corrections(word, sections, self._labels.words)
+                corrections[word] = typos.corrections(word, sections, self.labels.words)
                 if not corrections[word]:
                     return matches
         corrected = self._look_up(term, kinds, corrections) if corrections else matches
@@ -65,11 +64,11 @@ class TermFinder:
                 scored[KIND_SCORES[kind] + score] |= bits
         scores, labelled = self.corpus.best_sessions(scored), set()
         if kinds == KINDS:
-            for label, tier, session_id in self._labels.find(term, spellings):
+            for label, tier, session_id in self.labels.find(term, spellings):
                 score = KIND_SCORES[label] + TIER_SCORES[tier]
                 if score > scores.get(session_id, 0):
                     scores[session_id] = score
                 if label != "place":
                     labelled.add(session_id)
-            scores |= dict.fromkeys(self._labels.with_id(term.text), ID_SCORE)
+            scores |= dict.fromkeys(self.labels.with_id(term.text), ID_SCORE)
         return Matches(scores, slots, labelled, spellings)

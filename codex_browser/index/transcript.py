@@ -37,13 +37,14 @@ class Transcript:
     def __init__(self, home: Home, session: Session, turns: Sequence[Turn]) -> None:
         self.home, self.session, self.turns = home, session, turns
         # Every passage in reading order, with its turn.
-        self.passages = [(turn, passage) for turn in turns for passage in turn.passages]
+        self.passages = passages = [(turn, part) for turn in turns for part in turn.passages]
 
-        self.entries = lru_cache(_REMEMBERED_PASSAGES)(self._entries)
+        @lru_cache(_REMEMBERED_PASSAGES)
+        def entries(position: int) -> list[Entry]:
+            turn, passage = passages[position]
+            return read_passage(turn.path, passage)
 
-    def _entries(self, position: int) -> list[Entry]:
-        turn, passage = self.passages[position]
-        return read_passage(turn.path, passage)
+        self.entries = entries
 
     def spot(self, turn: int, offset: int | None = None, entry: int = -1) -> Spot:
         """The start of a turn, or an entry of its passage that starts at `offset`."""

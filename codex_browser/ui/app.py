@@ -41,7 +41,11 @@ class BrowserApp(App[None]):
         if not self.is_headless:
             # Being told to stop must also put the terminal back as it was.
             for number in (signal.SIGTERM, signal.SIGHUP):
-                asyncio.get_running_loop().add_signal_handler(number, self.exit, None, 128 + number)
+                asyncio.get_running_loop().add_signal_handler(number, self._stop, number)
+
+    def _stop(self, signal_number: int) -> None:
+        signal.alarm(3)  # with the terminal gone, Textual can wait for ever to write to it
+        self.exit(return_code=128 + signal_number)
 
     def _listen(self) -> None:
         with suppress(ValueError):  # the pipe was closed on the way out
@@ -59,6 +63,6 @@ def run_app(home: Home, reports: Iterable[bytes], query: str) -> int:
     sys.setswitchinterval(0.001)  # a busy lane then holds a key up for 1 ms at a time, not 5
     app = BrowserApp(home, reports, query)
     gc.freeze()
-    gc.set_threshold(20_000)
+    gc.set_threshold(200_000)  # the main screen collects at rest, rather than in mid-keystroke
     app.run()
     return app.return_code or 0

@@ -19,7 +19,9 @@ if TYPE_CHECKING:
     from codex_browser.index.search import Search
 
 # Confirming a phrase reads rollouts. What is confirmed is shown this soon, then at this interval.
-_FIRST_BATCH_SECONDS, _BATCH_SECONDS = 0.02, 0.3
+_FIRST_BATCH_SECONDS, _BATCH_SECONDS = 0.01, 0.3
+# Threads take turns, so work that can wait leaves the screen this long to paint.
+_PAINT_SECONDS = 0.025
 
 
 class Request(NamedTuple):
@@ -59,7 +61,7 @@ def listings(
         if (last := shown()).request == request and last.complete and last.of is library.sessions:
             return
         base = Listing(request, library.sessions, library.unread, library.extent)
-        for listing in _list(library, base, cancelled):
+        for listing in _list(library, base, request.query != last.request.query, cancelled):
             yield listing._replace(seconds=time.perf_counter() - began)
     except UnusableIndexError:  # the indexer is about to build it
         return
@@ -77,22 +79,27 @@ def warm_up(
     import_module("rapidfuzz")
 
 
-def _list(library: Library, base: Listing, cancelled: Cancelled) -> Iterator[Listing]:
+def _list(library: Library, base: Listing, typed: bool, cancelled: Cancelled) -> Iterator[Listing]:
     request = base.request
-    search = library.search(request.query) if request.query.strip() else None
-    if search is None or search.query.is_empty:
+    if not request.query.strip() or _is_empty(request.query):
         sessions, hidden = _in_scope(list(library.sessions.values()), request)
         shown = [each for each in sessions if request.archived or not each.archived]
         rows = tree_rows(shown, request.sort, request.grouped, request.unfolded)
         hidden["archived"] = len(sessions) - len(shown)
         yield base._replace(rows=rows, matching=shown, hidden=hidden)
         return
-    for found, complete in _batches(search, cancelled):
+    for search, found, complete in _batches(library, request.query, typed, cancelled):
         sessions, hidden = _in_scope(found, request)
         if not search.query.terms or request.sort != "activity":
             sessions.sort(key=SORTS[request.sort])
         listed = base._replace(rows=flat_rows(sessions), matching=sessions, hidden=hidden)
         yield listed._replace(search=search, complete=complete)
+
+
+def _is_empty(query: str) -> bool:
+    from codex_browser.index.query import parse_query
+
+    return parse_query(query).is_empty
 
 
 def _in_scope(sessions: list[Session], request: Request) -> tuple[list[Session], dict[str, int]]:
@@ -104,12 +111,23 @@ def _in_scope(sessions: list[Session], request: Request) -> tuple[list[Session],
     return inside, {"elsewhere": len(sessions) - len(inside)}
 
 
-def _batches(search: "Search", cancelled: Cancelled) -> Iterator[tuple[list[Session], bool]]:
-    found: list[Session] = []
+def _batches(
+    library: Library, query: str, typed: bool, cancelled: Cancelled
+) -> Iterator[tuple["Search", list[Session], bool]]:
+    """The results so far, and whether that is all of them."""
+    if typed:
+        # Common words are the slow ones to find everywhere, and their starts rank highest.
+        first = library.search(query, hasty=True)
+        if first.query.terms and first.candidates and not first.needs_reading:
+            yield first, first.candidates, False
+            time.sleep(_PAINT_SECONDS)
+    if cancelled():
+        return
+    search, found = library.search(query), []
     due = time.perf_counter() + _FIRST_BATCH_SECONDS
     for session in search.results(cancelled):
         found.append(session)
         if search.needs_reading and time.perf_counter() > due:
-            yield found, False
+            yield search, found, False
             due = time.perf_counter() + _BATCH_SECONDS
-    yield found, True
+    yield search, found, True

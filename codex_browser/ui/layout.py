@@ -28,11 +28,14 @@ class Layout:
         self, count: int, blocks: Callable[[int], Sequence[Block]], console: Console, width: int
     ) -> None:
         self.count, self.console, self.width = count, console, width
-        self.blocks = lru_cache(_REMEMBERED_GROUPS)(blocks)
-        self.lines = lru_cache(_REMEMBERED_BLOCKS)(self._lines)
+        self.blocks = blocks = lru_cache(_REMEMBERED_GROUPS)(blocks)
 
-    def _lines(self, group: int, block: int) -> Sequence[Text]:
-        return self.blocks(group)[block].draw(self.console, self.width)
+        # Not a method: in a cycle, each keystroke's rows would wait for a pause to be collected.
+        @lru_cache(_REMEMBERED_BLOCKS)
+        def lines(group: int, block: int) -> Sequence[Text]:
+            return blocks(group)[block].draw(console, width)
+
+        self.lines = lines
 
     def value(self, place: Place) -> object:
         return self.blocks(place.group)[place.block].value

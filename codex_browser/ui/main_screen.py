@@ -1,5 +1,6 @@
 """The search box, the list and the session beside it. It alone knows which session is selected."""
 
+import gc
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import partial
@@ -36,8 +37,8 @@ if TYPE_CHECKING:
 
 # Below this many columns the list and the session take turns.
 WIDE_COLUMNS = 100
-# Seconds of rest before the selected session is opened: in the list, and in the search box.
-PREVIEW_DELAY, TYPING_DELAY = 0.05, 0.2
+# Seconds of rest before the selected session is opened: usually, and while a query is typed.
+PREVIEW_DELAY, TYPING_DELAY = 0.05, 0.3
 
 
 def _after(choices: Iterable[str], current: str) -> str:
@@ -122,7 +123,8 @@ class MainScreen(KeyedScreen):
         self.sessions.show(listing, self._wanted if arrived else None)
         self._wanted = None if arrived else self._wanted
         self._show_status()
-        self._preview_soon()
+        if self._preview_timer is None:
+            self._preview_soon()
 
     def _show_status(self) -> None:
         listing = self.sessions.listing
@@ -148,12 +150,16 @@ class MainScreen(KeyedScreen):
     def reading(self) -> bool:
         return self.has_class("reading")
 
-    def _preview_soon(self) -> None:
+    def _preview_soon(self, delay: float = PREVIEW_DELAY) -> None:
         """The list is painted first, and a key that is held down opens nothing on its way."""
         if self._preview_timer:
             self._preview_timer.stop()
-        delay = TYPING_DELAY if self.focused is self.search_box else PREVIEW_DELAY
-        self._preview_timer = self.set_timer(delay, self._preview)
+        self._preview_timer = self.set_timer(delay, self._rest)
+
+    def _rest(self) -> None:
+        self._preview_timer = None
+        self._preview()
+        gc.collect(0)
 
     def _preview(self) -> None:
         if self.reader:
@@ -191,6 +197,9 @@ class MainScreen(KeyedScreen):
 
     def on_input_changed(self, event: Input.Changed) -> None:
         if event.value != self.request.query:
+            is_letter = abs(len(event.value) - len(self.request.query)) == 1
+            self._preview_soon(TYPING_DELAY if is_letter else PREVIEW_DELAY)
+            self.sessions.stop_reading()
             self._list(query=event.value)
         self.show_keys()
 

@@ -16,6 +16,11 @@ class SearchBox(Input):
         )
         self._library = library
 
+    @property
+    def content_width(self) -> int:
+        """Textual lays the whole screen out again whenever this changes."""
+        return max(super().content_width, self.size.width)
+
     def completions(self) -> list[str]:
         if not (self.value and self.cursor_at_end):
             return []

@@ -1,7 +1,7 @@
 """The list of sessions."""
 
 from collections.abc import Iterator
-from functools import partial
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING
 
 from rich.console import Console
@@ -10,7 +10,7 @@ from textual.content import Content
 
 from codex_browser import display
 from codex_browser.model import Session
-from codex_browser.ui.draw.text import Block, blank, gauge_style, joined, plain, row, spread
+from codex_browser.ui.draw.text import Block, Part, blank, gauge_style, joined, plain, row, spread
 from codex_browser.ui.feed import Listing, Request
 from codex_browser.ui.lanes import Cancelled, Lane
 from codex_browser.ui.layout import Place
@@ -47,6 +47,8 @@ class SessionList(Rows):
                 (self._hits or self._earlier_hits) if listing.search else {},
                 {},
             )
+        # While results come in, a cursor that was not moved stays on the best.
+        same = same and (old.complete or old.rows[:1] != [was] or old.rows[:1] == listing.rows[:1])
         kept = was and (same or (old.request.query and not listing.request.query))
         keys = [wanted, *([was.key, was.root] if was and kept else [])]
         group = next((n for key in keys if (n := self._position(key)) is not None), None)
@@ -58,7 +60,8 @@ class SessionList(Rows):
                 count, blocks, lambda: self.port.show(Place(group or 0), self.port.height // 2)
             )
         self._label()
-        self._fetch_hits()
+        self.stop_reading()
+        self.call_after_refresh(self._fetch_hits)
 
     def _position(self, key: str | None) -> int | None:
         return (
@@ -87,6 +90,9 @@ class SessionList(Rows):
 
     # Snippets are read from the rollouts, so only those on screen are.
 
+    def stop_reading(self) -> None:
+        self._snippets.cancel()
+
     def moved(self) -> None:
         super().moved()
         self._fetch_hits()
@@ -101,8 +107,7 @@ class SessionList(Rows):
 
     def _fetch_hits(self) -> None:
         search, rows = self.listing.search, self.listing.rows
-        if not (search and rows):
-            self._snippets.cancel()
+        if not (search and rows) or any(term.hasty for term in search.query.terms):
             return
         shown = (rows[group].session for group in dict.fromkeys(p.group for p in self.port.rows))
         missing = [each for each in shown if each and each.id not in self._hits]
@@ -129,26 +134,30 @@ class SessionList(Rows):
         return [blank()] * bool(group) + [row(plain(display.one_line(item.label), "heading"))]
 
     def _draw_session(self, item: Row, session: Session, _: Console, width: int) -> list[Text]:
-        sign = (
-            ("✓ ", "heading")
-            if session.id in self.marked
-            else ("● " if session.live else "  ", "good")
-        )
-        title, age = display.one_line(session.title, width), display.age(session.updated_at)
+        marked, age = session.id in self.marked, ((display.age(session.updated_at), "muted"),)
+        sign = ("✓ ", "heading") if marked else ("● " if session.live else "  ", "good")
+        title = display.one_line(session.title, width)
         states = [state for state in session.states if state != "subagent" or not item.branch]
-        badges = joined(*((f"{state} ", _BADGE_STYLES.get(state, "violet")) for state in states))
+        badges = [(f"{state} ", _BADGE_STYLES.get(state, "violet")) for state in states]
         if item.branch:
-            name = plain(title, "muted" * session.subagent)
-            return [spread(joined(sign, (f"{item.branch} ", "line"), badges, name), age, width)]
-        first = spread(joined(sign, (title, "muted" if session.archived else "")), age, width)
-        if hit := self._hits.get(session.id, self._earlier_hits.get(session.id)):
-            rest = display.one_line(" · ".join(filter(None, (session.repo, hit.snippet))))
-            return [first, spread(joined("  ", badges, (rest, "muted")), "", width)]
-        left = session.context_left
-        gauge = (
-            ("", "") if left is None else (f"{left}%", gauge_style(left) if left <= 35 else "muted")
-        )
-        trouble = ("! ", "bad") if session.problem or session.skipped_lines else ""
-        figures = joined(trouble, gauge, (f" {display.size(session.bytes):>6}", "muted"))
-        place = display.one_line(" · ".join(filter(None, (session.repo, session.branch))))
-        return [first, spread(joined("  ", badges, (place, "muted")), figures, width)]
+            name = title, "muted" * session.subagent
+            return [_line((sign, (f"{item.branch} ", "line"), *badges, name), age, width)]
+        hit = self._hits.get(session.id, self._earlier_hits.get(session.id))
+        facts = filter(None, (session.repo, hit.snippet if hit else session.branch))
+        second = "  ", *badges, (display.one_line(" · ".join(facts), width), "muted")
+        return [
+            _line((sign, (title, "muted" * session.archived)), age, width),
+            _line(second, () if hit else _figures(session), width),
+        ]
+
+
+def _figures(session: Session) -> tuple[Part, ...]:
+    left, trouble = session.context_left, bool(session.problem or session.skipped_lines)
+    gauge = "" if left is None else (f"{left}%", gauge_style(left) if left <= 35 else "muted")
+    return ("! " * trouble, "bad"), gauge, (f" {display.size(session.bytes):>6}", "muted")
+
+
+@lru_cache(500)
+def _line(left: tuple[Part, ...], right: tuple[Part, ...], width: int) -> Text:
+    """Most results are still there after the next keystroke."""
+    return spread(joined(*left), joined(*right), width)

@@ -1,11 +1,13 @@
 """The one scrolling widget under the list, the panes and the pages. It draws visible lines only."""
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
+from functools import lru_cache
+from typing import TYPE_CHECKING, NamedTuple
 
+from rich.console import Console
 from rich.segment import Segment
 from rich.style import Style
-from rich.text import Text
+from rich.text import Span, Text
 from textual import events
 from textual.geometry import Region
 from textual.message import Message
@@ -190,20 +192,40 @@ class View(Widget, can_focus=True):
         self, place: Place, current: bool, thumb: bool, selected: tuple[int, int] | None = None
     ) -> Strip:
         layout = self._port.layout
-        body = layout.line(place).copy()
-        for start, end in self.matcher.spans(body.plain) if self.matcher else ():
-            body.stylize("this_hit" if place == self.hit else "hit", start, end)
-        body.truncate(layout.width, pad=True)
-        marked = current and (self.has_focus or self.SHADES_CURSOR)
-        bar = ("▎", "accent" if self.has_focus else "muted") if marked else " "
-        line = Text.assemble(bar, body, " ", style="cursor" * (current and self.SHADES_CURSOR))
+        body, hit = layout.line(place), "this_hit" if place == self.hit else "hit"
+        spans = [Span(0, len(body), body.style)] * bool(body.style) + body.spans
+        spans += [Span(*at, hit) for at in (self.matcher.spans(body.plain) if self.matcher else ())]
         if selected:
-            line.stylize(
-                "selected", max(_GUTTER, selected[0]), None if selected[1] < 0 else selected[1]
-            )
-        scrollbar = Segment("▐" if thumb else " ", layout.console.get_style("line"))
-        segments = Segment.apply_style([*line.render(layout.console), scrollbar], self._base)
-        return Strip(segments, layout.width + _GUTTER + _SCROLLBAR)
+            end = len(body) if selected[1] < 0 else min(len(body), selected[1] - _GUTTER)
+            spans.append(Span(max(0, selected[0] - _GUTTER), end, "selected"))
+        marked = current and (self.has_focus or self.SHADES_CURSOR)
+        frame = _Frame(
+            ("accent" if self.has_focus else "muted") if marked else "",
+            current and self.SHADES_CURSOR, thumb, layout.width, layout.console, self._base,
+        )  # fmt: skip
+        return _strip(body.plain, tuple(span for span in spans if span), frame)
+
+
+class _Frame(NamedTuple):
+    """All that decides how a line looks, but for its text."""
+
+    cursor_style: str
+    shaded: bool
+    thumb: bool
+    width: int
+    console: Console
+    base: Style
+
+
+@lru_cache(500)
+def _strip(text: str, spans: tuple[Span, ...], frame: _Frame) -> Strip:
+    body = Text(text, spans=list(spans))
+    body.truncate(frame.width, pad=True)
+    bar = ("▎", frame.cursor_style) if frame.cursor_style else " "
+    line = Text.assemble(bar, body, " ", style="cursor" * frame.shaded)
+    scrollbar = Segment("▐" if frame.thumb else " ", frame.console.get_style("line"))
+    segments = Segment.apply_style([*line.render(frame.console), scrollbar], frame.base)
+    return Strip(segments, frame.width + _GUTTER + _SCROLLBAR)
 
 
 class Rows(View):

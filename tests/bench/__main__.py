@@ -154,16 +154,20 @@ class Bench:
     def on_screen(self):
         session, giant = Session(PROBED, self.env), self.needles["giant"]
         session.reports(hit=False)
-        times = []
+        times, finals = [], []
         for query in [*self.needles["queries"], *COMMON]:
             session.send("/", 0.2)
             for length, key in enumerate(query, 1):
                 times.append(session.send(key, 0.1).reports(query=query[:length]))
+                finals.append(session.reports(query=query[:length], complete=True))
             session.send("\x1b", 0.2).reports(query="")
         within(
             f"Keystroke to results, p95 of {len(times)}", p95(times), 50 if self.scale == 1 else 250
         )
         show("Keystroke to results, median", f"{median(times) * 1000:.0f} ms", "", None)
+        show(
+            "Keystroke to the final count and order, p95", f"{p95(finals) * 1000:.0f} ms", "", None
+        )
 
         def paste(text):
             session.send("\x1b", 0.3).send("/", 0.3)

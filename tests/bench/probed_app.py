@@ -21,7 +21,8 @@ def probe(owner, name, describe):
 
 
 def listing(_, shown):
-    return {"query": shown.request.query, "rows": len(shown.rows), "unread": shown.unread}
+    facts = {"rows": len(shown.rows), "unread": shown.unread, "complete": shown.complete}
+    return {"query": shown.request.query} | facts
 
 
 def session(_, loaded):

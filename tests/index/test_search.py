@@ -10,7 +10,7 @@ from codex_browser.errors import UsageError
 from codex_browser.index import bits, words
 from codex_browser.index.inversion import Inverter
 from codex_browser.index.query import MAX_QUERY_CHARACTERS
-from codex_browser.index.segment import Segment
+from codex_browser.index.segment import COMPOUND, Segment
 from tests.bench.make_home import make_home
 from tests.support.library import found, indexed
 from tests.support.rollouts import START, Rollout
@@ -296,7 +296,7 @@ def test_the_index_has_the_words_that_a_query_is_split_into(tmp_path):
             inverter.add({"output": text})
         file = inverter.write(str(tmp_path))
     section = Segment(str(tmp_path / file.name), file.slots).sections["output"]
-    stored = {(word.decode(), slot) for word, slots in section.items() for slot in slots}
+    stored = {(w.lstrip(COMPOUND).decode(), slot) for w, slots in section.items() for slot in slots}
     whole = {(word, slot) for slot, text in enumerate(texts) for word in words.split(text)}
     assert stored == whole | {(part, slot) for w, slot in whole for part in w.split("_") if part}
 

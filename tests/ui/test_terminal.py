@@ -4,6 +4,7 @@ import os
 import re
 import signal
 import subprocess
+import time
 
 import pytest
 
@@ -92,6 +93,17 @@ def test_the_terminal_is_put_back_and_nothing_stays_running(home_dir, tmp_path, 
     before, after, _ = screen.wait_for("[exited").strip().split("\n")
     assert before == after
     assert str(home_dir) not in subprocess.check_output(["ps", "axww"], text=True)
+
+
+def test_nothing_stays_running_when_the_terminal_is_closed(home_dir, terminal):
+    Rollout(home_dir).turn("heron")
+    screen = terminal([*PROGRAM, "--home", home_dir])
+    screen.wait_for("turn 1/1")
+    screen.close()
+    deadline = time.monotonic() + 30
+    while str(home_dir) in subprocess.check_output(["ps", "axww"], text=True):
+        assert time.monotonic() < deadline
+        time.sleep(0.1)
 
 
 def test_no_color_leaves_colour_out(home_dir, terminal):

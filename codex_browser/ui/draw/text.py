@@ -12,6 +12,7 @@ from rich.text import Text
 from codex_browser.display import visible
 
 Draw = Callable[[Console, int], Sequence[Text]]  # given the width
+Part = str | tuple[str, str]  # a text, with its style
 
 # A block this small is drawn in a few milliseconds, however long the text that it is part of.
 CHUNK_CHARACTERS = 4000
@@ -29,19 +30,25 @@ def plain(text: str, style: str = "") -> Text:
     return result
 
 
-def joined(*parts: Text | tuple[str, str] | str) -> Text:
-    """Pairs are a text and its style."""
-    pieces = (
-        p if isinstance(p, Text) else plain(p) if isinstance(p, str) else plain(*p) for p in parts
-    )
-    return Text().join(pieces)
+def joined(*parts: Text | Part) -> Text:
+    result = Text()
+    for part in parts:
+        if isinstance(part, Text):
+            result.append_text(part)
+        else:
+            text, style = (part, "") if isinstance(part, str) else part
+            result.append(visible(text).expandtabs(4), style)
+    return result
 
 
 def spread(left: Text, right: Text | str, width: int) -> Text:
     """One line with `right` at its end. It is `left` that gives way."""
     right, line = plain(right, "muted") if isinstance(right, str) else right, left.copy()
-    line.truncate(max(1, width - right.cell_len - bool(right)), overflow="ellipsis", pad=True)
-    return line + " " + right if right else line
+    room = max(1, width - right.cell_len - bool(right))
+    if room < len(line) == line.cell_len:  # Rich would first look for clusters of characters
+        line.plain = f"{line.plain[: room - 1]}…"
+    line.truncate(room, overflow="ellipsis", pad=True)
+    return line.append(" ").append_text(right) if right else line
 
 
 def wrapped(text: Text, console: Console, width: int, indent: int = 0) -> list[Text]:
