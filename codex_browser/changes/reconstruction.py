@@ -166,7 +166,9 @@ class Reconstruction:
             names = ", ".join(dict.fromkeys(misfits))
             notes.append(f"A patch did not fit {names}, which something unrecorded had changed.")
         if activity.commands and not exact:
-            notes.append("Edits by its shell commands show only once they are committed.")
+            cut_off = self._checkpoint(activity, "start")
+            when = "after it, as it has no closing checkpoint" if cut_off else "once committed"
+            notes.append(f"Edits by its shell commands show only {when}.")
         if not end and len([s for c in activity.commands for s in c.announced]) > len(commits):
             notes.append("It made a commit that is no longer found: rebased, or made elsewhere.")
         return step._replace(

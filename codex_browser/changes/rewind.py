@@ -15,6 +15,12 @@ from codex_browser.display import short_id
 from codex_browser.errors import BrowserError
 from codex_browser.index.transcript import Transcript
 
+_EXACT = "Exact, from a checkpoint."
+_RECONSTRUCTED = (
+    "Reconstructed from patches and commits: uncommitted edits by shell commands, or by you, are "
+    "not in it."
+)
+
 
 class Rewound(NamedTuple):
     worktree: str
@@ -44,15 +50,8 @@ def suggested_directory(timeline: Timeline, number: int) -> str:
 
 
 def certainty(exact: bool, missing: Sequence[str]) -> str:
-    how = (
-        "Exact, from a checkpoint."
-        if exact
-        else (
-            "Reconstructed from patches and commits: uncommitted edits by shell commands, "
-            "or by you, are not in it."
-        )
-    )
-    return how + f" Known to differ: {', '.join(missing[:8])}." * bool(missing)
+    how = _EXACT if exact else _RECONSTRUCTED
+    return f"{how} Known to differ: {', '.join(missing[:8])}." if missing else how
 
 
 def opening(home: Home, made: Rewound) -> Launch:

@@ -31,6 +31,14 @@ class Step(NamedTuple):
     recorded: Sequence[FileDiff] = ()  # each patch as Codex wrote it down
 
     @property
+    def number(self) -> int | None:
+        return self.turn.number if self.turn else None
+
+    @property
+    def name(self) -> str:
+        return f"Turn {self.turn.number}" if self.turn else "Between turns"
+
+    @property
     def certainty(self) -> str:
         return "exact" if self.exact else "reconstructed" if self.after else "recorded patches"
 

@@ -69,11 +69,8 @@ def apply_changes(git: Git, tree: str, changes: Sequence[FileChange]) -> tuple[s
         elif change.status == "D":
             blobs[source] = None
         else:
-            data = (
-                git("cat-file", "blob", old.content)
-                if isinstance(old.content, str)
-                else old.content
-            )
+            stored = old.content
+            data = git("cat-file", "blob", stored) if isinstance(stored, str) else stored
             edited = apply_hunks(data.decode(errors="surrogateescape"), change.text)
             if edited is None:
                 misfits.append(position)

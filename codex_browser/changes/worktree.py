@@ -11,9 +11,8 @@ from codex_browser.changes.trees import changed_blobs
 
 
 def free_branch(repository: Repository, name: str) -> str:
-    taken = repository.git.text(
-        "for-each-ref", "--format=%(refname:lstrip=2)", "refs/heads"
-    ).split()
+    listed = repository.git.text("for-each-ref", "--format=%(refname:lstrip=2)", "refs/heads")
+    taken = listed.split()
     names = (name if number == 1 else f"{name}-{number}" for number in range(1, len(taken) + 2))
     return next(each for each in names if each not in taken)
 

@@ -30,26 +30,17 @@ def _rows(found: Json) -> Iterator[tuple[str, str]]:
     counts = f"{plural(found['sessions'], 'session')} in {plural(found['files'], 'file')}"
     yield "Version", __version__
     yield "Home", found["home"]
-    yield (
-        "",
-        f"{counts}, {size(found['bytes'])}",
-    )
+    yield "", f"{counts}, {size(found['bytes'])}"
     yield "Database", found["database"] or "none, so sessions are archived and deleted as files"
-    yield (
-        "Codex",
-        f"{codex['version'] or 'unknown version'} at {codex['path']}"
-        if codex["path"]
-        else "not found",
-    )
+    version = codex["version"] or "unknown version"
+    yield "Codex", f"{version} at {codex['path']}" if codex["path"] else "not found"
     for label, wanted in (("can", True), ("cannot", False)):
         if features := [name for name, works in codex["supports"].items() if works is wanted]:
             yield "", f"{label}: {', '.join(features)}"
     yield "Git", found["git"] or "not found, so Changes shows recorded patches only"
     yield "Index", f"{index['path']}, {size(index['bytes'])}, {index['unread']:,} left to read"
-    yield (
-        "Trash",
-        f"{trash['path']}, {plural(trash['sessions'], 'session')}, {size(trash['bytes'])}",
-    )
+    trashed = plural(trash["sessions"], "session")
+    yield "Trash", f"{trash['path']}, {trashed}, {size(trash['bytes'])}"
     yield from (("Hook", line) for line in hook_lines(found["hooks"]))
     yield from (("Unreadable", line) for line in found["unreadable"])
     for file in found["damaged"]:

@@ -78,11 +78,7 @@ def rewind(args: Namespace) -> int:
         field: getattr(made, field) for field in ("worktree", "branch", "fork", "exact", "missing")
     }
     terminal.report(args, data | {"left_behind": paths}, lines)
-    if (
-        args.no_fork
-        or args.no_launch
-        or args.json
-        or not (terminal.is_interactive() and sys.stdout.isatty())
-    ):
+    at_terminal = terminal.is_interactive() and sys.stdout.isatty()
+    if args.no_fork or args.no_launch or args.json or not at_terminal:
         return 0
     return int(bool(opening.run()))

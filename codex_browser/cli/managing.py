@@ -160,16 +160,13 @@ def trash(args: Namespace) -> int:
         return _purge(args, terminal.open_library(args), entries)
     data, lines = [], []
     for entry in entries:
-        subagents = [member.id for member in entry.members[1:]]
+        session, subagents = entry.session, [member.id for member in entry.members[1:]]
         facts = {"deleted_at": display.iso(entry.deleted_at), "subagents": subagents}
-        data.append(
-            summary(entry.session) | facts | {"bytes": entry.bytes, "path": str(entry.folder)}
-        )
+        data.append(summary(session) | facts | {"bytes": entry.bytes, "path": str(entry.folder)})
+        more = f" (+{display.plural(len(subagents), 'subagent')})" if subagents else ""
         lines.append(
-            f"{display.short_id(entry.session.id)}  {display.age(entry.deleted_at):>4}  "
-            f"{display.size(entry.bytes):>6}  {display.one_line(entry.session.title, 70)}"
-            + f" (+{display.plural(len(subagents), 'subagent')})"
-            * bool(subagents)
+            f"{display.short_id(session.id)}  {display.age(entry.deleted_at):>4}  "
+            f"{display.size(entry.bytes):>6}  {display.one_line(session.title, 70)}{more}"
         )
     terminal.report(args, data, lines or ["The trash is empty."])
     return 0
@@ -177,10 +174,8 @@ def trash(args: Namespace) -> int:
 
 def usage(args: Namespace) -> None:
     library = terminal.open_library(args)
-    sessions, trashed = (
-        library.sessions.values(),
-        sum(e.bytes for e in Trash(library.home).entries()),
-    )
+    sessions = library.sessions.values()
+    trashed = sum(entry.bytes for entry in Trash(library.home).entries())
     data: dict[str, object] = {"bytes": sum(s.bytes for s in sessions), "trash_bytes": trashed}
     lines = [f"{library.extent}, and {display.size(trashed)} in the trash"]
     for by in GROUPINGS:

@@ -18,7 +18,7 @@ ERROR_FILE = "last-hook-error.txt"  # in our data folder
 _MARK = " -m codex_browser hook "
 # For each hook: the events that run it, with their matchers.
 HOOKS: dict[str, list[tuple[str, str | None]]] = {
-    "checkpoint": [("UserPromptSubmit", None), ("Stop", None)],
+    "checkpoint": [("UserPromptSubmit", None), ("Stop", None), ("Interrupt", None)],
     "journal": [("SessionStart", "compact")],
     "lease": [("UserPromptSubmit", None), ("SessionStart", "compact")],
 }
@@ -84,7 +84,8 @@ def plan_install(home: Home, wanted: dict[str, list[str]]) -> Edit:
         command = f"{shlex.quote(sys.executable)} -P{_MARK}{shlex.join([name, *arguments])}"
         command += " || true"  # not even a missing Python may fail a turn
         for event, matcher in HOOKS[name]:
-            handler: Json = {"type": "command", "command": command, "timeout": 15}
+            seconds = 3 if event == "Interrupt" else 15  # Codex allows that one no more
+            handler: Json = {"type": "command", "command": command, "timeout": seconds}
             ours = [h for at, h, owner in _handlers(changed) if owner == name and at[0] == event]
             if ours:
                 ours[0].update(handler)

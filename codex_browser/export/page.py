@@ -59,9 +59,8 @@ def _chart(turns: Sequence[Turn]) -> str:
     )
     box = f'viewBox="0 0 {10 * max(len(points), 20)} 100" preserveAspectRatio="none"'
     caption = "Context used after each turn" + ". Red turns were compacted." * bool(compacted)
-    return f"<figure><svg {box}>{bars}</svg><figcaption>{caption}</figcaption></figure>" * bool(
-        bars
-    )
+    figure = f"<figure><svg {box}>{bars}</svg><figcaption>{caption}</figcaption></figure>"
+    return figure if bars else ""
 
 
 def _entry(entry: Entry, cwd: str | None, renderer: MarkdownIt) -> str:

@@ -13,7 +13,7 @@ from codex_browser.index.library import Library
 from codex_browser.index.sync import update
 from codex_browser.manage.custodian import Custodian
 from codex_browser.manage.erasing import erase_traces
-from codex_browser.manage.plan import IN_USE, Family, Plan, Refusal, make_plan
+from codex_browser.manage.plan import IN_USE, Action, Family, Plan, Refusal, make_plan
 from codex_browser.manage.restoring import in_order, restore_entry
 from codex_browser.manage.trash import Trash, Trashed
 from codex_browser.model import Session
@@ -102,16 +102,18 @@ def _archive(home: Home, plan: Plan, progress: Progress) -> Outcome:
             raise BrowserError("Its file is no longer where it was.")
         custodian.set_archived(family, plan.action == "archive")
 
-    def undo(progress: Progress) -> Outcome:
-        update(home)
-        (library := Library(home)).refresh()
-        moved = [library.sessions[s.id] for s in outcome.done if s.id in library.sessions]
-        opposite = make_plan(library, "unarchive" if plan.action == "archive" else "archive", moved)
-        return carry_out(home, opposite, progress)
-
     with Custodian(home) as custodian:
         outcome = _each(f"{plan.action.title()}d", plan.families, list, move, progress)
-    return outcome._replace(undo=undo)
+    opposite: Action = "unarchive" if plan.action == "archive" else "archive"
+    return outcome._replace(undo=partial(_act_anew, home, opposite, outcome.done))
+
+
+def _act_anew(home: Home, action: Action, sessions: Family, progress: Progress) -> Outcome:
+    """On the sessions as they are by now."""
+    update(home)
+    (library := Library(home)).refresh()
+    present = [library.sessions[each.id] for each in sessions if each.id in library.sessions]
+    return carry_out(home, make_plan(library, action, present), progress)
 
 
 def _delete(home: Home, plan: Plan, progress: Progress) -> Outcome:
@@ -156,19 +158,12 @@ def _require_unneeded(entries: Sequence[Trashed], family: Family, paths: Sequenc
 
 def restore(home: Home, entries: Sequence[Trashed], progress: Progress = _quietly) -> Outcome:
     trash = Trash(home)
-
-    def undo(progress: Progress) -> Outcome:
-        update(home)
-        (library := Library(home)).refresh()
-        back = [library.sessions[s.id] for s in outcome.done if s.id in library.sessions]
-        return carry_out(home, make_plan(library, "delete", back), progress)
-
     with trash.locked(), Custodian(home) as custodian:
         ordered = in_order(list(entries), trash.entries())
         outcome = _each(
             "Restored", ordered, _members, partial(restore_entry, custodian, trash), progress
         )
-    return outcome._replace(undo=undo)
+    return outcome._replace(undo=partial(_act_anew, home, "delete", outcome.done))
 
 
 def purge_question(entries: Sequence[Trashed]) -> str:

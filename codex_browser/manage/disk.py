@@ -22,10 +22,9 @@ def _month(session: Session) -> tuple[str, str]:
 
 
 def _repo(session: Session) -> tuple[str, str]:
-    name = session.repo or ""
-    return name or "(no repository)", f'repo:"{name}"' if " " in name else f"repo:{name}" * bool(
-        name
-    )
+    if not (name := session.repo):
+        return "(no repository)", ""
+    return name, f'repo:"{name}"' if " " in name else f"repo:{name}"
 
 
 GROUPINGS: dict[str, Callable[[Session], tuple[str, str]]] = {

@@ -119,9 +119,8 @@ class _Scanner:
         if record.kind in REVIEW_STARTS:
             in_turn = self._opened is not None and self._place.turn_id is not None
             return not (in_turn and record.turn_id == self._place.turn_id)
-        if (
-            self._builder.reviewing
-        ):  # the first start is the reviewer's; a second means it was cut off
+        if self._builder.reviewing:
+            # The first start is the reviewer's. A second means that the review was cut off.
             return record.kind in TURN_STARTS and self._builder.reviewer_started
         if record.kind in PROMPTS:
             steering = self._place.turn_id is not None and not self._closed()

@@ -17,7 +17,7 @@ def summarise(
     modified = max(file.modified_ns for file in files) / 1e9
     written = [passage.written_at for passage in passages if passage.written_at]
     latest = passages[-1] if passages else None
-    cwd = (latest and latest.cwd) or header.cwd
+    cwd = (latest.cwd if latest and not latest.copied else None) or header.cwd
     reading = last_reading(history.turns)
     headlines = [turn.headline for turn in kept if turn.headline and not turn.inherited]
     title = headlines[0] if headlines else header.agent and f"Subagent {header.agent}"

@@ -1,7 +1,7 @@
 """The search box, the list and the session beside it. It alone knows which session is selected."""
 
 import gc
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import partial
 from importlib import import_module
@@ -77,13 +77,11 @@ class MainScreen(KeyedScreen):
         self.query_one("#prompt", Bar).set(plain("/", "heading"))
         self.set_class(self.app.size.width < WIDE_COLUMNS, "narrow")
         self.search_box.insert_text_at_cursor(self.request.query)
-        first = None
-        if not self.request.query:
+        first = Listing(self.request)
+        if not self.request.query:  # without a thread, so that the first paint has the list
             with suppress(BrowserError):
-                first = next(
-                    listings(self.library, self.request, lambda: self.sessions.listing), None
-                )
-        self._show(first or Listing(self.request))
+                first = next(listings(self.library, self.request, self._listing), first)
+        self._show(first)
         self.call_after_refresh(self._finish_starting)
 
     async def _finish_starting(self) -> None:
@@ -115,8 +113,10 @@ class MainScreen(KeyedScreen):
 
     def _list(self, supersede: bool = True, **changes: Any) -> None:
         self.request = self.request._replace(**changes)
-        job = partial(listings, self.library, self.request, lambda: self.sessions.listing)
-        self._lane.submit(job, supersede)
+        self._lane.submit(partial(listings, self.library, self.request, self._listing), supersede)
+
+    def _listing(self) -> Listing:
+        return self.sessions.listing
 
     def _show(self, listing: Listing) -> None:
         arrived = any(row.key == self._wanted for row in listing.rows) if self._wanted else False
@@ -135,9 +135,8 @@ class MainScreen(KeyedScreen):
 
     def show_keys(self) -> None:
         if self.focused is self.search_box and (found := self.search_box.completions()):
-            self.keys.set(
-                joined(("tab ", "accent"), found[0], (f"  {'  '.join(found[1:])}", "muted"))
-            )
+            others = f"  {'  '.join(found[1:])}"
+            self.keys.set(joined(("tab ", "accent"), found[0], (others, "muted")))
         else:
             self.show_hints(messages.hints(self))
 
@@ -183,17 +182,13 @@ class MainScreen(KeyedScreen):
         if self._wanted is None:
             return
         self.search_box.value = ""
-        session = self.library.sessions.get(session_id)
-        root = (
-            [root_of(session, self.library.sessions).id]
-            if session and (session.parent or session.forked_from)
-            else []
-        )
-        archived = self.request.archived or bool(session and session.archived)
-        scope = "all" if session else self.request.scope
-        self._list(
-            query="", archived=archived, scope=scope, unfolded=self.request.unfolded.union(root)
-        )
+        self._list(query="")
+        if session := self.library.sessions.get(session_id):
+            unfolded = self.request.unfolded
+            if session.parent or session.forked_from:
+                unfolded |= {root_of(session, self.library.sessions).id}
+            archived = self.request.archived or session.archived
+            self._list(archived=archived, scope="all", unfolded=unfolded)
 
     def on_input_changed(self, event: Input.Changed) -> None:
         if event.value != self.request.query:
@@ -233,9 +228,7 @@ class MainScreen(KeyedScreen):
             self._preview()
         if action.flow:
             module, _, function = action.flow.partition(".")
-            flow: Callable[..., object] = getattr(
-                import_module(f"{__package__}.flows.{module}"), function
-            )
+            flow = getattr(import_module(f"{__package__}.flows.{module}"), function)
             return flow(self, self._target()) if action.needs_session else flow(self)
         if action.group == "Reading" and self.reader:
             getattr(self.reader, f"do_{action.name}")()
@@ -278,20 +271,15 @@ class MainScreen(KeyedScreen):
 
     def do_switch(self) -> None:
         if not (self.focused is self.search_box and self.search_box.complete()):
-            views = [
-                self.sessions,
-                *(self.reader.pane.views if self.reader and self.session else ()),
-            ]
+            in_pane = self.reader.pane.views if self.reader and self.session else ()
+            views = [self.sessions, *in_pane]
             position = views.index(self.focused) + 1 if self.focused in views else 0
             self._focus(views[position % len(views)])
 
     def do_search(self) -> None:
         self._focus(self.search_box)
         self.search_box.select_all()
-        self._lane.submit(
-            partial(warm_up, self.library, self.request, lambda: self.sessions.listing),
-            supersede=False,
-        )
+        self._lane.submit(partial(warm_up, self.library, self.request, self._listing), False)
 
     def do_quit(self) -> None:
         self.app.exit()
@@ -342,7 +330,5 @@ class MainScreen(KeyedScreen):
     def do_origin(self) -> None:
         origin = self.session and (self.session.parent or self.session.forked_from)
         if not origin or origin not in self.library.sessions:
-            raise BrowserError(
-                "Its source is gone." if origin else "This is not a fork or a subagent."
-            )
+            raise BrowserError("Its source is gone." if origin else "It is no fork or subagent.")
         self.select(origin)

@@ -14,7 +14,8 @@ from codex_browser.index.library import Library
 from codex_browser.index.transcript import Spot, Transcript, load_transcript
 from codex_browser.model import Session
 from codex_browser.ui.bar import Bar
-from codex_browser.ui.draw.text import gauge_style, joined, meter, plain
+from codex_browser.ui.draw import heading
+from codex_browser.ui.draw.text import plain
 from codex_browser.ui.lanes import Cancelled, Lane
 from codex_browser.ui.panes.changes import Changes
 from codex_browser.ui.panes.context import Context
@@ -43,13 +44,9 @@ class Reader(Vertical):
         super().__init__()
         self._library, self._facts, self._tabs = library, Bar(), Bar(id="tabs")
         self._conversation, self._tools, self._changes = Conversation(), Tools(), Changes(library)
-        self._panes = [
-            self._conversation,
-            self._tools,
-            self._changes,
-            Context(),
-            JournalPane(library),
-        ]
+        self._context_pane, self._journal = Context(), JournalPane(library)
+        panes = self._conversation, self._tools, self._changes, self._context_pane, self._journal
+        self._panes = dict(zip(panes, self.PANES, strict=True))
         self.pane: Pane = self._conversation
         self.transcript: Transcript | None = None
         self.turn: int | None = None
@@ -88,20 +85,14 @@ class Reader(Vertical):
             self._loading.cancel()
             self._clear("")
             return
-        anew, known = self._shown != (session.id, query), self.transcript
+        anew = self._shown != (session.id, query)
+        known = self.transcript if session == before[0] else None
 
         def load(_: Cancelled) -> Iterator[Loaded]:
-            transcript = (
-                known
-                if known and session == before[0]
-                else load_transcript(self._library.home, session)
-            )
-            hits = search.hits(session, 1) if search and anew else []
-            spot = (
-                transcript.spot(hits[0].turn, hits[0].offset, hits[0].entry)
-                if hits and hits[0].turn
-                else None
-            )
+            transcript = known or load_transcript(self._library.home, session)
+            spot = None
+            for hit in search.hits(session, 1) if search and anew else ():
+                spot = transcript.spot(hit.turn, hit.offset, hit.entry) if hit.turn else None
             yield Loaded(transcript, anew, spot)
 
         if before[0] is None or session.id != before[0].id:
@@ -117,11 +108,9 @@ class Reader(Vertical):
         self._shown = transcript.session.id, self._search and self._search.query
         self._set_matcher()
         if loaded.anew or self.turn is None:
-            self.turn = (
-                transcript.passages[loaded.hit.passage][0].number
-                if loaded.hit
-                else len(transcript.turns)
-            )
+            self.turn = len(transcript.turns)
+            if loaded.hit:
+                self.turn = transcript.passages[loaded.hit.passage][0].number
             self.pane.open(transcript, self.turn)
             if loaded.hit and isinstance(self.pane, Conversation):
                 self._go_to_hit(loaded.hit)
@@ -146,59 +135,21 @@ class Reader(Vertical):
     # The header
 
     def _show_header(self) -> None:
-        session = (
-            self.transcript.session if self.transcript and self.turn is not None else self._session
-        )
+        is_loaded = self.turn is not None
+        session = self.transcript.session if self.transcript and is_loaded else self._session
         self.border_title = Content(display.one_line(session.title) if session else "")
         self.border_subtitle = Content(display.short_id(session.id) if session else "")
         if session is None:
             self._facts.set(plain(""))
             self._tabs.set(plain(""))
-            return
-        facts = [session.repo, session.branch, session.model]
-        facts += [f"via {session.provider}"] * (session.provider not in (None, "openai"))
-        trouble = [f"{display.plural(session.skipped_lines, 'damaged line')}"] * bool(
-            session.skipped_lines
-        )
-        trouble += ["history incomplete"] * bool(session.problem)
-        left = session.context_left
-        gauge = (
-            plain("context unknown", "muted")
-            if left is None
-            else joined(
-                meter(left / 100, 10, gauge_style(left)), (f" {left}% left", gauge_style(left))
-            )
-        )
-        said = display.one_line(" · ".join(filter(None, facts)))
-        self._facts.set(
-            joined(
-                ("● live  " * session.live, "good"),
-                *((f"{each} · ", "bad") for each in trouble),
-                (said, "muted"),
-            ),
-            gauge,
-        )
-        self._show_tabs()
+        else:
+            self._facts.set(heading.facts(session), heading.gauge(session.context_left))
+            self._show_tabs()
 
     def _show_tabs(self) -> None:
-        position = (
-            f"turn {self.turn}/{len(self.transcript.turns)}"
-            if self.transcript and self.turn
-            else ""
-        )
-        tabs = []
-        for number, (name, pane) in enumerate(zip(self.PANES, self._panes, strict=True), 1):
-            current = pane is self.pane
-            # Where it is tight, only the open pane has its whole name.
-            label = name.title()[: None if current or self.size.width >= 70 else 4]
-            style = "bold underline" if current else "muted"
-            tabs.append(
-                (
-                    joined((f"{number} ", "accent" if current else "muted"), (label, style), "  "),
-                    name,
-                )
-            )
-        self._tabs.set(tabs, plain(position, "muted"))
+        count = len(self.transcript.turns) if self.transcript else 0
+        position = plain(f"turn {self.turn}/{count}" if count and self.turn else "", "muted")
+        self._tabs.set(heading.tabs(self.PANES, self._panes[self.pane], self.size.width), position)
 
     def on_resize(self) -> None:
         self._show_header()
@@ -235,10 +186,10 @@ class Reader(Vertical):
         self._switch(self._changes)
 
     def do_context(self) -> None:
-        self._switch(self._panes[3])
+        self._switch(self._context_pane)
 
     def do_journal(self) -> None:
-        self._switch(self._panes[4])
+        self._switch(self._journal)
 
     def _step_turn(self, step: int) -> None:
         if self.transcript and self.turn:
@@ -312,19 +263,14 @@ class Reader(Vertical):
         if isinstance(self.pane, Conversation) and self.pane.next_hit_within(step):
             return
         start = self.pane.spot or transcript.spot(self.turn or 1)
-        self._seeking.submit(
-            lambda cancelled: [next_hit(transcript, search, start, step, cancelled)]
-        )
+        self._seeking.submit(lambda stop: [next_hit(transcript, search, start, step, stop)])
 
     def _go_to_hit(self, spot: Spot | None) -> None:
         if spot is None:
             self.notify("No hit in this session.", severity="warning")
         elif self.transcript:
-            pane = (
-                self._tools
-                if self.pane is self._tools and self._tools.has(spot)
-                else self._conversation
-            )
+            stays = self.pane is self._tools and self._tools.has(spot)
+            pane = self._tools if stays else self._conversation
             had_focus = self.pane.has_focus_within
             self._switch(pane).reveal(spot)
             if had_focus:

@@ -38,11 +38,7 @@ class SearchBox(Input):
 
     def validate_value(self, value: str) -> str:
         """Pasted text can hold control codes."""
-        return (
-            value
-            if value.isprintable()
-            else "".join(c if c.isprintable() else " " for c in without_codes(value))
-        )
+        return "".join(each if each.isprintable() else " " for each in without_codes(value))
 
     def _on_paste(self, event: Paste) -> None:
         # Textual would keep only the first line of a pasted error.

@@ -43,10 +43,8 @@ class SessionList(Rows):
         self.listing, self.matcher = listing, listing.search.matcher if listing.search else None
         same = old.request[:4] == listing.request[:4]
         if not same:
-            self._earlier_hits, self._hits = (
-                (self._hits or self._earlier_hits) if listing.search else {},
-                {},
-            )
+            self._earlier_hits = (self._hits or self._earlier_hits) if listing.search else {}
+            self._hits = {}
         # While results come in, a cursor that was not moved stays on the best.
         same = same and (old.complete or old.rows[:1] != [was] or old.rows[:1] == listing.rows[:1])
         kept = was and (same or (old.request.query and not listing.request.query))
@@ -56,19 +54,15 @@ class SessionList(Rows):
         if was and same and not wanted:
             self.refill(count, blocks, group)
         else:
-            self.fill(
-                count, blocks, lambda: self.port.show(Place(group or 0), self.port.height // 2)
-            )
+            place = Place(group or 0)
+            self.fill(count, blocks, lambda: self.port.show(place, self.port.height // 2))
         self._label()
         self.stop_reading()
         self.call_after_refresh(self._fetch_hits)
 
     def _position(self, key: str | None) -> int | None:
-        return (
-            next((n for n, row in enumerate(self.listing.rows) if row.key == key), None)
-            if key
-            else None
-        )
+        rows = self.listing.rows if key else ()
+        return next((number for number, row in enumerate(rows) if row.key == key), None)
 
     def mark(self, ids: set[str]) -> None:
         self.marked = ids

@@ -59,11 +59,10 @@ class Viewport:
         step = 1 if lines > 0 else -1
         if not (self.rows and (new := self._beyond(step, abs(lines)))):
             return False
-        self.rows = (
-            (self.rows + new)[-self.height :]
-            if step > 0
-            else (new[::-1] + self.rows)[: self.height]
-        )
+        if step > 0:
+            self.rows = (self.rows + new)[-self.height :]
+        else:
+            self.rows = (new[::-1] + self.rows)[: self.height]
         self.scrolled += step * len(new)
         if self.cursor not in self.rows:
             rows = self.rows[::step]
@@ -89,9 +88,8 @@ class Viewport:
             lines = islice(self.layout.walk(self.cursor, step), self.height // 2 + 1)
             *_, last = takewhile(self.is_current, lines)
             if last not in self.rows:
-                self.scroll(
-                    step * (self._beyond(step, 2 * self.height + STEP_LINES).index(last) + 1)
-                )
+                beyond = self._beyond(step, 2 * self.height + STEP_LINES)
+                self.scroll(step * (beyond.index(last) + 1))
 
     def page(self, step: int) -> None:
         if not self.scroll(step * max(1, self.height - 2)):
@@ -108,10 +106,8 @@ class Viewport:
             return
         anchor = next(filter(old.is_current, old.rows), old.cursor)
         group = anchor.group if group is None else group
-        before, now = (
-            old.layout.blocks_of(anchor.group, old.value),
-            self.layout.blocks_of(group, old.value),
-        )
+        before = old.layout.blocks_of(anchor.group, old.value)
+        now = self.layout.blocks_of(group, old.value)
         place = anchor._replace(group=group)
         if now and old.value is not None:
             block = now[min(before.index(anchor.block) if before else 0, len(now) - 1)]

@@ -95,13 +95,26 @@ def test_commits_and_the_persons_edits_between_turns_are_told_apart(hooked, cli)
     ]  # fmt: skip
 
 
+def test_an_interrupted_turn_is_exact_too(hooked, cli):
+    thread = hooked.start()
+    thread.interrupted_turn("Go wrong.", "echo oops > oops.txt", hooked.repo / "oops.txt")
+    thread.turn("Stop that.")
+    shown = cli("changes", thread.id, "--json").json
+    assert [(t["exact"], len(t["files"])) for t in shown["turns"]] == [(True, 1), (True, 0)]
+    assert shown["between_turns"] == []
+    listed = hooked.call("hooks/list", cwds=[str(hooked.repo)])["data"][0]
+    assert listed["warnings"] == listed["errors"] == []
+
+
 @pytest.mark.parametrize("mode", ["paginated", "legacy"])
-def test_a_fork_from_a_turn_ends_with_that_turn(codex, cli, mode):
+def test_a_fork_from_a_turn_ends_with_that_turn(codex, cli, mode, tmp_path):
     thread = codex.start(historyMode=mode)
     for word in ("alpha", "beta", "gamma"):
         thread.turn(f"Say {word}.")
-    fork = cli("--codex", codex.binary, "fork", thread.id, "--turn", 2, "--no-launch", "--json")
+    options = "--turn", 2, "-C", tmp_path, "--no-launch", "--json"
+    fork = cli("--codex", codex.binary, "fork", thread.id, *options)
     assert (fork.json["forked_from"], fork.json["turn_count"]) == (thread.id, 2)
+    assert fork.json["cwd"] == str(tmp_path)
     codex.resume(fork.json["id"]).turn("Go on.")
     told = codex.model.requests[-1].text
     assert "Say beta." in told and "Say gamma." not in told

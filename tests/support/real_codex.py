@@ -10,6 +10,7 @@ import json
 import os
 import subprocess
 import threading
+import time
 from contextlib import closing
 from pathlib import Path
 
@@ -181,6 +182,16 @@ class Thread:
         assert turn["status"] == ("failed" if error else "completed"), turn
         return turn["id"]
 
+    def interrupted_turn(self, prompt, command, marker):
+        """Interrupt a turn once its command has made the file `marker`."""
+        self.codex.model.script(Reply(run(f"{command}; sleep 60")), thread_id=self.id)
+        since, deadline = len(self.server.received), time.monotonic() + TIMEOUT
+        turn = self.call("turn/start", input=[{"type": "text", "text": prompt}])["turn"]
+        while not marker.exists() and time.monotonic() < deadline:
+            time.sleep(0.02)
+        self.call("turn/interrupt", turnId=turn["id"])
+        self.server.wait_for_turn(lambda thread: thread == self.id, since)
+
     def compact(self, summary="The cart was inspected."):
         self.codex.model.script(Reply([message(summary, None)]), thread_id=self.id)
         self._run("thread/compact/start")
@@ -232,7 +243,7 @@ class Thread:
 
 class Codex:
     def __init__(self, home, repo):
-        self.binary = bundled_codex_path()
+        self.binary = os.environ.get("OTHER_CODEX") or bundled_codex_path()
         self.home = home
         self.repo = repo if repo.exists() else make_repo(repo, FILES)
         self.model = MockModel()

@@ -27,9 +27,8 @@ class Chart:
         )
 
     def turn_at(self, x: int) -> int:
-        return self._columns[min(max(0, x - AXIS) // self._width, len(self._columns) - 1)][
-            -1
-        ].number
+        column = min(max(0, x - AXIS) // self._width, len(self._columns) - 1)
+        return self._columns[column][-1].number
 
     def lines(self, current: int) -> list[Text]:
         labels = {0: tokens(self._window), HEIGHT - 1: "0"}

@@ -22,32 +22,17 @@ async def rewind(screen: MainScreen, target: Target) -> None:
 
     timeline, last = await working(screen, "Reading the changes", read), len(transcript.turns)
     rewinding.check_rewind(transcript, timeline, 0)
-    number = target.turn or 0
-    if not target.reading or number == last:
-        steps = [s for s in timeline.turns if s.turn and s.files][-_LISTED_STEPS:]
-        lines = [f"{s.turn.number:>3}  {one_line(s.turn.headline, 60)}" for s in steps if s.turn]
-        lines = ["The latest turns that changed files:", *lines] * bool(lines)
-        lines += ["", "Turn 0 is the state before the session."]
-        fields = {
-            "Last turn to keep": str(
-                steps[-1].turn.number - 1 if steps and steps[-1].turn else last
-            )
-        }
-        if not (answer := await ask(screen, "Rewind to which turn?", lines, ["Next"], fields)):
-            return
-        (given,) = answer.values.values()
-        if not given.strip().isdecimal():
-            raise BrowserError(f"A turn is a number from 0 to {last}.")
-        number = int(given[:20])
+    number = target.turn if target.reading and target.turn != last else None
+    if number is None and (number := await _ask_for_turn(screen, timeline)) is None:
+        return
     rewinding.check_rewind(transcript, timeline, number)
     options = {
         "Worktree": rewinding.suggested_directory(timeline, number),
         "Rewind": [_BOTH, _CODE],
     }
     title = f"Rewind to after turn {number}?" if number else "Rewind to before the session?"
-    if not (
-        answer := await ask(screen, title, _consequences(timeline, number), ["Rewind"], options)
-    ):
+    answer = await ask(screen, title, _consequences(timeline, number), ["Rewind"], options)
+    if not answer:
         return
     directory, with_chat = answer.values["Worktree"], answer.values["Rewind"] == _BOTH
 
@@ -65,16 +50,30 @@ async def rewind(screen: MainScreen, target: Target) -> None:
         screen.tell(f"The code is in {made.worktree}, on branch {made.branch}.")
 
 
+async def _ask_for_turn(screen: MainScreen, timeline: Timeline) -> int | None:
+    """It offers to take back the last turn that changed files."""
+    editing = [step.turn for step in timeline.turns if step.turn and step.files][-_LISTED_STEPS:]
+    lines = ["The latest turns that changed files:" if editing else "No turn changed a file."]
+    lines += [f"{turn.number:>3}  {one_line(turn.headline, 60)}" for turn in editing]
+    lines += ["", "Turn 0 is the state before the session."]
+    last = len(timeline.turns)
+    fields = {"Last turn to keep": str(editing[-1].number - 1 if editing else last)}
+    if not (answer := await ask(screen, "Rewind to which turn?", lines, ["Next"], fields)):
+        return None
+    (given,) = answer.values.values()
+    if not given.strip().isdecimal():
+        raise BrowserError(f"A turn is a number from 0 to {last}.")
+    return int(given.strip()[:20])
+
+
 def _consequences(timeline: Timeline, number: int) -> list[str]:
     state = timeline.turns[number - 1].after if number else timeline.start
     later = rewinding.left_behind(timeline, number)
     lines = ["Left behind:" if later else "No later change is left behind."]
     for step in later[:_LISTED_STEPS]:
-        name = f"turn {step.turn.number}" if step.turn else "between turns"
-        what = [file.path for file in step.files] + [plural(len(step.commits), "commit")] * bool(
-            step.commits
-        )
-        lines.append(f"  {name}: {one_line(', '.join(what), 56)}")
+        what = [file.path for file in step.files]
+        what += [plural(len(step.commits), "commit")] if step.commits else []
+        lines.append(f"  {step.name.lower()}: {one_line(', '.join(what), 56)}")
     lines += [f"  … and {len(later) - _LISTED_STEPS} more"] * (len(later) > _LISTED_STEPS)
     certainty = rewinding.certainty(state.exact, state.missing) if state else ""
     return [*lines, "", f"Your checkout and this session stay as they are. {certainty}"]

@@ -1,8 +1,6 @@
 """What Codex remembers, and for each session whether it does and why not."""
 
-import re
 import time
-from collections.abc import Iterator
 from functools import partial
 
 from textual.app import ComposeResult
@@ -10,7 +8,7 @@ from textual.containers import Container
 from textual.content import Content
 from textual.widgets import Input
 
-from codex_browser.display import local_time, one_line
+from codex_browser.display import one_line
 from codex_browser.errors import BrowserError
 from codex_browser.index.matching import Matcher
 from codex_browser.index.query import Term
@@ -25,8 +23,8 @@ from codex_browser.notes.memories import (
 )
 from codex_browser.notes.remembering import Remembering, set_memory_mode
 from codex_browser.ui.dialogs import ask, working
-from codex_browser.ui.draw.markdown import markdown_blocks
-from codex_browser.ui.draw.text import Block, blank, joined, paragraphs, plain, row
+from codex_browser.ui.draw import memories as draw
+from codex_browser.ui.draw.text import Block, blank, plain, row
 from codex_browser.ui.keys import Action
 from codex_browser.ui.layout import Place
 from codex_browser.ui.pages.page import Page
@@ -34,8 +32,6 @@ from codex_browser.ui.panes.hit_lines import best_line
 from codex_browser.ui.view import View
 
 Item = Settings | MemoryFile | Session | str  # a string is a heading
-
-_STATE_STYLES = {"remembered": "good", "failed": "bad", "due": "accent", "queued": "accent"}
 
 
 class MemoriesPage(Page):
@@ -78,28 +74,19 @@ class MemoriesPage(Page):
     def _list(self, wanted: str | None = None) -> None:
         query = self._box.value
         files = [file for file in self._files if not query.strip() or any(file.lines_with(query))]
-        sessions = [self._sessions[each] for each in self._verdicts]
-        sessions = [
-            s for s in sessions if all(word in fold(s.title) for word in fold(query).split())
-        ]
+        words, known = fold(query).split(), map(self._sessions.__getitem__, self._verdicts)
+        sessions = [each for each in known if all(word in fold(each.title) for word in words)]
         items: list[Item] = [] if query.strip() else [self._settings]
-        self._items = items = [
-            *items,
-            *["Files"] * bool(files),
-            *files,
-            *["Sessions"] * bool(sessions),
-            *sessions,
-        ]
+        items += ["Files", *files] if files else []
+        items += ["Sessions", *sessions] if sessions else []
+        self._items = items
         terms = [Term(word, tuple(split(word))) for word in query.split() if split(word)]
         self.rows.matcher = self._detail.matcher = Matcher(terms, {}) if terms else None
         names = (getattr(item, "id", None) or getattr(item, "path", "") for item in items)
         group = next((number for number, name in enumerate(names) if name == wanted), 0)
         if items:
-            self.rows.fill(
-                len(items),
-                partial(self._blocks, items),
-                lambda: self.rows.port.show(Place(group), 99),
-            )
+            self.rows.fill(len(items), partial(self._blocks, items))
+            self.rows.go(lambda: self.rows.port.show(Place(group), self.rows.port.height))
         else:
             self.rows.say("No match")
         self._show_detail()
@@ -111,68 +98,29 @@ class MemoriesPage(Page):
         if isinstance(item, Settings):
             return [row(plain("Settings", "bold"), "on" if item.feature else "off", number)]
         if isinstance(item, MemoryFile):
-            name = re.sub(
-                r"^.*/(\d{4}-\d\d-\d\d)T[\d-]{8}|^skills/", lambda found: found[1] or "", item.name
-            )
-            return [row(plain(f"  {one_line(name)}"), item.kind.removeprefix("rollout "), number)]
-        verdict = self._verdicts[item.id]
-        state = plain(verdict.label, _STATE_STYLES.get(verdict.state, "muted"))
-        return [row(plain(f"  {item.title}"), state, number)]
+            return [draw.file_row(item, number)]
+        return [draw.session_row(item, self._verdicts[item.id], number)]
 
     @property
     def _item(self) -> Item | None:
         return self._items[value] if isinstance(value := self.rows.value, int) else None
 
     def _show_detail(self) -> None:
-        item, view = self._item, self._detail
-        title = (
-            getattr(item, "title", "") if isinstance(item, Session) else getattr(item, "name", "")
-        )
-        view.border_title = Content(one_line(title or "Settings" * isinstance(item, Settings)))
-        blocks = list(self._describe(item))
-        view.fill(
-            1,
-            lambda _: blocks,
-            lambda: view.port.show(
-                best_line(view.port.layout, 0, None, view.matcher) or Place(0), 3
-            ),
-        )
-
-    def _describe(self, item: Item | None) -> Iterator[Block]:
+        item, view, title, blocks = self._item, self._detail, "", []
         if isinstance(item, Settings):
-            for name, value, default in item.beside_defaults():
-                shown = plain(str(value).lower(), "accent" if value != default else "")
-                yield row(
-                    plain(name), joined(shown, (f"  default {str(default).lower():5}", "muted"))
-                )
-            if item.feature and not self._remembering.has_database:
-                yield from [
-                    blank(),
-                    *paragraphs(
-                        "Codex's database cannot be read, so this is what the files say.", "warning"
-                    ),
-                ]
+            title = "Settings"
+            blocks = list(draw.settings_details(item, self._remembering.has_database))
         elif isinstance(item, MemoryFile):
-            linked = [self._sessions[each] for each in item.sessions if each in self._sessions]
-            yield from (
-                row(plain(f"» {session.title}", "accent"), "session", session) for session in linked
-            )
-            yield from [blank()] * bool(linked) + _markdown(item)
+            title, blocks = item.name, list(draw.file_details(item, self._sessions))
         elif isinstance(item, Session):
-            verdict = self._verdicts[item.id]
-            yield row(plain(verdict.label.capitalize(), "bold"))
-            yield from paragraphs(verdict.reason)
-            if verdict.eligible_at and verdict.state == "failed":
-                yield from paragraphs(
-                    f"The next attempt is after {local_time(verdict.eligible_at)}."
-                )
-            for file in (file for file in self._files if file.name == verdict.summary_file):
-                yield from [
-                    blank(),
-                    row(plain(f"» {one_line(file.name)}", "accent"), "", file),
-                    blank(),
-                    *_markdown(file),
-                ]
+            title = item.title
+            blocks = list(draw.session_details(self._verdicts[item.id], self._files))
+
+        def go_to_hit() -> None:
+            view.port.show(best_line(view.port.layout, 0, None, view.matcher) or Place(0), 3)
+
+        view.border_title = Content(one_line(title))
+        view.fill(1, lambda _: blocks, go_to_hit)
 
     def on_view_moved(self) -> None:
         if not self._detail.has_focus:
@@ -219,17 +167,7 @@ class MemoriesPage(Page):
     async def do_memory_mode(self) -> None:
         if isinstance(session := self._item, Session):
             enabled = not self._remembering.is_enabled(session)
-            await working(
-                self, "Asking Codex", lambda _: set_memory_mode(self.browser.home, session, enabled)
-            )
+            home, title = self.browser.home, one_line(session.title, 40)
+            await working(self, "Asking Codex", lambda _: set_memory_mode(home, session, enabled))
             self._load(session.id)
-            self.tell(
-                f"Memory is {'on' if enabled else 'off'} for “{one_line(session.title, 40)}”."
-            )
-
-
-def _markdown(file: MemoryFile) -> list[Block]:
-    # A summary's header only names its session, which is linked above it.
-    text = file.text.partition("\n\n")[2] if file.session else file.text
-    # Other `name: value` lines would run together as one paragraph.
-    return markdown_blocks(re.sub(r"(?m)^(\w+: .*)$", r"\1  ", text or file.text), None, 0)
+            self.tell(f"Memory is {'on' if enabled else 'off'} for “{title}”.")

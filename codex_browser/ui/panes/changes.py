@@ -2,19 +2,21 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import NamedTuple, cast
+from typing import cast
 
-from rich.text import Text
 from textual.content import Content
 
+from codex_browser.changes import views
 from codex_browser.changes.diffs import FileDiff
-from codex_browser.changes.steps import Step, total_counts
+from codex_browser.changes.steps import Step
 from codex_browser.changes.timeline import Timeline, open_timeline
-from codex_browser.display import one_line, plural
+from codex_browser.changes.views import Section
+from codex_browser.display import one_line
 from codex_browser.index.library import Library
 from codex_browser.index.transcript import Spot, Transcript
 from codex_browser.ui.draw.diff import diff_blocks
-from codex_browser.ui.draw.text import Block, blank, counts, joined, paragraphs, plain, row
+from codex_browser.ui.draw.text import Block, blank, joined, paragraphs, row
+from codex_browser.ui.draw.timeline import Item, file_counts, file_label, step_blocks
 from codex_browser.ui.keyed import KeyedScreen
 from codex_browser.ui.lanes import Cancelled, Lane
 from codex_browser.ui.layout import Place
@@ -22,22 +24,6 @@ from codex_browser.ui.panes.pane import Pane
 from codex_browser.ui.view import Rows, View
 
 VIEWS = ("turn", "file", "net")
-_STATUS_STYLES = {"A": "good", "D": "bad", "M": "warning", "R": "violet"}
-
-
-class Item(NamedTuple):
-    """A row of the timeline."""
-
-    step: int
-    file: int | None = None  # among the step's files, and after those its failed patches
-
-
-class Section(NamedTuple):
-    """A file in the diff."""
-
-    file: FileDiff
-    turn: int | None = None
-    remark: str = ""
 
 
 class Changes(Pane):
@@ -57,9 +43,11 @@ class Changes(Pane):
         self._library, self._mode, self._wanted = library, VIEWS[0], 1
         self._timeline: Timeline | None = None
         self._sections: Sequence[Section] = ()
-        self._lane = Lane(
-            self, self._take, lambda error: self.clear("No changes to show", str(error))
-        )
+        self._lane = Lane(self, self._take, lambda error: self.clear("No changes", str(error)))
+
+    @property
+    def _screen(self) -> KeyedScreen:
+        return cast(KeyedScreen, self.screen)
 
     @property
     def _item(self) -> tuple[Step, FileDiff | None] | None:
@@ -70,22 +58,14 @@ class Changes(Pane):
 
     @property
     def turn(self) -> int | None:
-        return item[0].turn.number if (item := self._item) and item[0].turn else None
+        return item[0].number if (item := self._item) else None
 
     @property
     def spot(self) -> Spot | None:
         item, section = self._item, self._diff.value
         file, turn = item and (item[1] or next(iter(item[0].files), None)), self.turn
-        if self.focused_view is self._diff and isinstance(section, int) and self._timeline:
-            file, turn = self._sections[section].file, self._sections[section].turn
-            if turn is None:  # in the net change, the last turn to touch the file
-                touches = [
-                    (f, s.turn.number)
-                    for s in self._timeline.steps
-                    for f in s.files
-                    if s.turn and f.path == file.path
-                ]
-                file, turn = touches[-1] if touches else (file, None)
+        if self.focused_view is self._diff and isinstance(section, int):
+            file, turn, _ = self._sections[section]
         if self.transcript and file and file.origin:
             return self.transcript.spot(*file.origin[:3])
         return self.transcript.spot(turn) if self.transcript and turn else None
@@ -124,7 +104,7 @@ class Changes(Pane):
 
     def _take(self, timeline: Timeline) -> None:
         known, self._timeline = self._timeline, timeline
-        source = len(timeline.steps), partial(_step_blocks, timeline)
+        source = len(timeline.steps), partial(step_blocks, timeline)
         if not timeline.steps:
             self.view.say("No turns yet")
         elif known and known.steps:
@@ -137,7 +117,7 @@ class Changes(Pane):
     def go_to_turn(self, turn: int) -> None:
         self._wanted = turn
         steps = enumerate(self._timeline.steps if self._timeline else ())
-        if found := [number for number, step in steps if step.turn and step.turn.number == turn]:
+        if found := [number for number, step in steps if step.number == turn]:
             self.view.go(lambda: self.view.port.show(Place(found[0]), self.view.port.height // 2))
             self._show_diff()
 
@@ -156,21 +136,25 @@ class Changes(Pane):
         self._show_diff()
 
     def toggle_sides(self) -> None:
-        app = cast(KeyedScreen, self.screen).browser
+        app = self._screen.browser
         app.remember(side_by_side=not app.habits.side_by_side)
         self._diff.relayout()
 
     def _show_diff(self) -> None:
-        if not (self._timeline and (item := self._item)):
+        if not ((timeline := self._timeline) and (item := self._item)):
             return
-        (step, file), notes = (
-            item,
-            [f"Only recorded patches: {self._timeline.limitation}"]
-            * bool(self._timeline.limitation),
-        )
-        title, sections = _sections(self._timeline, self._mode, step, file)
-        notes += step.notes if self._mode == "turn" else ()
-        self._diff.border_title = Content(one_line(title))
+        (step, file), notes = item, []
+        if timeline.limitation:
+            remedy = f"If the repository has moved, press {self._screen.key_for('repository')}."
+            notes.append(f"Only recorded patches: {timeline.limitation} {remedy}")
+        if self._mode == "net":
+            title, sections = views.of_session(timeline)
+        elif self._mode == "file" and (followed := file or next(iter(step.files), None)):
+            title, sections = views.of_file(timeline, followed)
+        else:
+            title, sections = views.of_step(step)
+            notes += step.notes
+        self._diff.border_title = Content(f" {one_line(title)} ")
         chosen = next((n for n, each in enumerate(sections) if each.file is file), 0)
         if sections != self._sections or not sections:
             self._sections = sections
@@ -184,81 +168,6 @@ class Changes(Pane):
         if not sections:
             return [*blocks, *paragraphs("No file changed.", "muted")]
         file, _, remark = sections[group]
-        blocks.append(
-            row(
-                joined(_file_label(file, "bold"), (f"  {remark}", "warning")),
-                _file_counts(file),
-                group,
-            )
-        )
-        side_by_side = cast(KeyedScreen, self.screen).browser.habits.side_by_side
-        return blocks + diff_blocks(file.hunks, file.path, group, side_by_side)
-
-
-def _sections(
-    timeline: Timeline, mode: str, step: Step, file: FileDiff | None
-) -> tuple[str, list[Section]]:
-    def number(step: Step) -> int | None:
-        return step.turn.number if step.turn else None
-
-    file = file or next(iter(step.files), None)
-    if mode == "net":
-        title = "Net change · {} · +{:,} −{:,}".format(
-            plural(len(timeline.net), "file"), *total_counts(timeline.net)
-        )
-        return title, [Section(each) for each in timeline.net]
-    if mode == "file" and file:
-        names = set(file.paths)
-        for each in (
-            f for s in (*timeline.steps, *timeline.steps[::-1]) for f in s.files if f.old_path
-        ):
-            names.update(each.paths if names.intersection(each.paths) else ())
-        found = ((s, each) for s in timeline.steps for each in s.files if each.path in names)
-        return f"{file.path} through the session", [
-            Section(f, number(s), _step_name(s)) for s, f in found
-        ]
-    failed = [Section(each, number(step), "failed, so not applied") for each in step.failed]
-    return f"{_step_name(step)} · {step.certainty}", [
-        Section(f, number(step)) for f in step.files
-    ] + failed
-
-
-def _step_name(step: Step) -> str:
-    return f"Turn {step.turn.number}" if step.turn else "Between turns"
-
-
-def _file_label(file: FileDiff, style: str = "") -> Text:
-    agent = f"  by {one_line(file.origin.agent, 40)}" if file.origin and file.origin.agent else ""
-    name = one_line(" → ".join(file.paths))
-    return joined(
-        (f"{file.status} ", _STATUS_STYLES[file.status]), (name, style), (agent, "violet")
-    )
-
-
-def _file_counts(file: FileDiff) -> Text:
-    return plain("binary", "muted") if file.binary else counts(*file.counts)
-
-
-def _step_blocks(timeline: Timeline, number: int) -> list[Block]:
-    step = timeline.steps[number]
-    head = plain("    between turns, not by the session", "thought")
-    if turn := step.turn:
-        label = (
-            "undone, still on disk · "
-            if turn.undone and step.files
-            else "undone · " * turn.undone or "inherited · " * turn.inherited
-        )
-        style = "bold" if step.files or step.commits else "muted"
-        head = joined((f"{turn.number:>3} ", "accent"), (label, "warning"), (turn.headline, style))
-    exact = ("exact  " * step.exact, "good")
-    blocks = [row(head, joined(exact, counts(*step.counts) if step.files else ""), Item(number))]
-    for position, file in enumerate(step.files):
-        blocks.append(
-            row(joined("    ", _file_label(file)), _file_counts(file), Item(number, position))
-        )
-    for position, file in enumerate(step.failed, len(step.files)):
-        label_text = joined(("    ✗ ", "bad"), (one_line(file.path), "muted"))
-        blocks.append(row(label_text, plain("failed", "bad"), Item(number, position)))
-    for commit in step.commits:
-        blocks.append(row(joined((f"    ● {commit.sha[:7]} ", "violet"), one_line(commit.subject))))
-    return blocks
+        label = joined(file_label(file, "bold"), (f"  {remark}", "warning"))
+        diff = diff_blocks(file.hunks, file.path, group, self._screen.browser.habits.side_by_side)
+        return [*blocks, row(label, file_counts(file), group), *diff]

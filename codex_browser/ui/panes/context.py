@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from functools import partial
 from typing import NamedTuple
 
+from rich.text import Text
+
 from codex_browser import display
 from codex_browser.index.transcript import Spot, Transcript
 from codex_browser.model import BASELINE_TOKENS, ToolCall, context_left
@@ -28,11 +30,8 @@ class Use(NamedTuple):
 class ChartView(View):
     def clicked(self, place: Place, column: int) -> None:
         pane = self.parent
-        if (
-            self.port.layout.value(place) == _CHART
-            and isinstance(pane, Context)
-            and pane.transcript
-        ):
+        on_chart = self.port.layout.value(place) == _CHART
+        if on_chart and isinstance(pane, Context) and pane.transcript:
             pane.go_to_turn(Chart(pane.transcript.turns, self.port.layout.width).turn_at(column))
             self.moved()
         else:
@@ -95,16 +94,10 @@ class Context(Pane):
         chart = Block(lambda _, width: Chart(turns, width).lines(current), _CHART)
         turn, reading = turns[current - 1], turns[current - 1].reading
         left = reading and context_left(reading.tokens, reading.window)
-        facts = (
-            "no count"
-            if not reading
-            else f"{reading.tokens:,} tokens" + f" · {left}% left" * (left is not None)
-        )
-        caption = joined(
-            (f"▲ Turn {current} ", "accent"),
-            turn.headline,
-            (" ◆ compacted" * bool(turn.compactions), "violet"),
-        )
+        facts = f"{reading.tokens:,} tokens" if reading else "no count"
+        facts += "" if left is None else f" · {left}% left"
+        compacted = " ◆ compacted" if turn.compactions else ""
+        caption = joined((f"▲ Turn {current} ", "accent"), turn.headline, (compacted, "violet"))
         blocks = [chart, row(caption, facts, _CHART), blank()]
         if advice := usage.advice(transcript.session):
             blocks += [*paragraphs(advice, "warning"), blank()]
@@ -112,31 +105,23 @@ class Context(Pane):
 
 
 def _figures(transcript: Transcript) -> Iterator[Block]:
-    def figure(label: str, text: str) -> Block:
-        return row(joined((f"{label:13}", "muted"), text))
+    def figure(label: str, *parts: Text | str) -> Block:
+        return row(joined((f"{label:13}", "muted"), *parts))
 
     turns, reading = transcript.turns, last_reading(transcript.turns)
     if reading and reading.window:
         yield figure("In context", f"{reading.tokens:,} of {reading.window:,} tokens")
     if count := transcript.session.compactions:
         yield figure("Compactions", f"{count:,}, marked ◆")
-    for label, billed in (
-        ("Own", usage.own_usage(turns)),
-        ("Inherited", usage.inherited_usage(turns)),
-    ):
+    bills = {"Own": usage.own_usage(turns), "Inherited": usage.inherited_usage(turns)}
+    for label, billed in bills.items():
         if any(billed):
             yield figure(label, "{:,} in ({:,} cached) · {:,} out".format(*billed))
     limits = usage.latest_limits(turns)
     for used, minutes, resets in limits.limits if limits else ():
         span = f"{minutes / 1440:g}-day" if minutes >= 1440 else f"{minutes / 60:g}-hour"
         when = f" · resets {display.local_time(resets, '%-d %b %H:%M')}" if resets else ""
-        yield row(
-            joined(
-                (f"{span + ' limit':13}", "muted"),
-                meter(used / 100, 10, "accent"),
-                f" {used:g}% used{when}",
-            )
-        )
+        yield figure(f"{span} limit", meter(used / 100, 10, "accent"), f" {used:g}% used{when}")
     window = reading.window if reading and reading.window else 258_400
     yield blank()
     yield from paragraphs(

@@ -13,6 +13,8 @@ from codex_browser.ui.layout import Place
 from codex_browser.ui.panes.hit_lines import best_line, next_line
 from codex_browser.ui.panes.pane import Pane
 
+_HIDDEN_WITHOUT = {"reasoning": "reasoning", "context": "context", "unknown": "context"}
+
 
 class Conversation(Pane):
     QUIET_CALLS = True
@@ -23,10 +25,8 @@ class Conversation(Pane):
         self._options: set[str] = set()
         self._toggled: set[Spot] = set()  # opened or shown against the options
         self._groups: Sequence[int] = ()  # the passages that are listed
-        self._chosen: tuple[object, int] = (
-            None,
-            0,
-        )  # a turn that was asked for, while the cursor rests
+        # A turn that was asked for, and where that left the cursor.
+        self._chosen: tuple[object, int] = None, 0
         self.view.text_of = self._copy
 
     @property
@@ -41,9 +41,9 @@ class Conversation(Pane):
         spot = self.spot
         if spot == self._chosen[0]:
             return self._chosen[1]
-        return (
-            self.transcript.passages[spot.passage][0].number if spot and self.transcript else None
-        )
+        if spot and self.transcript:
+            return self.transcript.passages[spot.passage][0].number
+        return None
 
     def _entry(self, spot: Spot | None) -> Entry | None:
         entries = self.transcript.entries(spot.passage) if spot and self.transcript else []
@@ -52,12 +52,8 @@ class Conversation(Pane):
     def _copy(self) -> str:
         entry = self._entry(self.spot)
         if isinstance(entry, ToolCall):
-            parts = [
-                entry.title,
-                entry.input,
-                *(c.hunks for c in entry.changes),
-                plain_output(entry.output),
-            ]
+            hunks = (change.hunks for change in entry.changes)
+            parts = [entry.title, entry.input, *hunks, plain_output(entry.output)]
             return "\n".join(filter(None, parts))
         return entry.text if entry else ""
 
@@ -130,17 +126,11 @@ class Conversation(Pane):
 
     def next_hit_within(self, step: int) -> bool:
         """To the next hit that is in this entry but not on screen."""
-        port, matcher = self.view.port, self.view.matcher
-        if not (
-            matcher
-            and self.view.hit
-            and self.view.hit in port.rows
-            and port.is_current(self.view.hit)
-        ):
+        port, matcher, hit = self.view.port, self.view.matcher, self.view.hit
+        if not (matcher and hit and hit in port.rows and port.is_current(hit)):
             return False
-        if found := next_line(
-            port.layout, port.rows[-1 if step > 0 else 0], port.value, step, matcher
-        ):
+        edge = port.rows[-1 if step > 0 else 0]
+        if found := next_line(port.layout, edge, port.value, step, matcher):
             self.view.hit = found
             self.view.go(lambda: self.view.port.show(found, port.height // 3))
         return bool(found)
@@ -169,17 +159,13 @@ class Conversation(Pane):
         return ["No turns yet", *filter(None, [transcript.session.problem])]
 
     def _shows(self, entry: Entry, spot: Spot) -> bool:
-        kind = (
-            entry.role if isinstance(entry, Message) else entry.kind.replace("unknown", "context")
-        )
-        return (
-            kind not in ("reasoning", "context") or kind in self._options or spot in self._toggled
-        )
+        kind = entry.role if isinstance(entry, Message) else entry.kind
+        option = _HIDDEN_WITHOUT.get(kind)
+        return option is None or option in self._options or spot in self._toggled
 
     def _is_open(self, entry: Entry, spot: Spot) -> bool:
-        return isinstance(entry, Message) or ("open_all" in self._options) != (
-            spot in self._toggled
-        )
+        toggled = spot in self._toggled
+        return isinstance(entry, Message) or ("open_all" in self._options) != toggled
 
     def _blocks(self, transcript: Transcript, groups: Sequence[int], group: int) -> list[Block]:
         number = groups[group]
@@ -199,9 +185,8 @@ class Conversation(Pane):
             elif isinstance(entry, Notice):
                 blocks += draw.notice_blocks(entry, spot, self._is_open(entry, spot))
             else:
-                blocks += draw.call_blocks(
-                    entry, passage.cwd, spot, self._is_open(entry, spot), self.QUIET_CALLS
-                )
+                opened = self._is_open(entry, spot)
+                blocks += draw.call_blocks(entry, passage.cwd, spot, opened, self.QUIET_CALLS)
             previous = entry
         return list(map(draw.dimmed, blocks)) if turn.undone else blocks
 
@@ -224,6 +209,5 @@ class Tools(Conversation):
         return ["No tool call failed" if "failures" in self._options else "No tool calls"]
 
     def _shows(self, entry: Entry, spot: Spot) -> bool:
-        return isinstance(entry, ToolCall) and (
-            "failures" not in self._options or entry.status == "failed"
-        )
+        only_failures = "failures" in self._options
+        return isinstance(entry, ToolCall) and (entry.status == "failed" or not only_failures)

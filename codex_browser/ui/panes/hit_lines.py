@@ -30,13 +30,11 @@ def next_line(
     layout: Layout, after: Place, value: object, step: int, matcher: "Matcher"
 ) -> Place | None:
     for block in layout.blocks_of(after.group, value)[::step]:
-        if (block - after.block) * step >= 0 and matcher.rate(
-            fold(layout.blocks(after.group)[block].text)
-        ):
+        is_ahead = (block - after.block) * step >= 0
+        if is_ahead and matcher.rate(fold(layout.blocks(after.group)[block].text)):
             for number, line in list(enumerate(layout.lines(after.group, block)))[::step]:
                 place = Place(after.group, block, number)
-                if (place > after if step > 0 else place < after) and matcher.rate(
-                    fold(line.plain)
-                ):
+                is_beyond = place > after if step > 0 else place < after
+                if is_beyond and matcher.rate(fold(line.plain)):
                     return place
     return None

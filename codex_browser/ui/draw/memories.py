@@ -1,0 +1,58 @@
+"""Codex's memories as blocks: a row for the list, and the details beside it."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+
+from codex_browser.display import local_time, one_line
+from codex_browser.model import Session
+from codex_browser.notes.memories import MemoryFile, Settings
+from codex_browser.notes.remembering import Verdict
+from codex_browser.ui.draw.markdown import markdown_blocks
+from codex_browser.ui.draw.text import Block, blank, joined, paragraphs, plain, row
+
+_STATE_STYLES = {"remembered": "good", "failed": "bad", "due": "accent", "queued": "accent"}
+_FOLDER_AND_TIME = r"^.*/(\d{4}-\d\d-\d\d)T[\d-]{8}|^skills/"
+
+
+def file_row(file: MemoryFile, value: object) -> Block:
+    name = re.sub(_FOLDER_AND_TIME, lambda found: found[1] or "", file.name)
+    return row(plain(f"  {one_line(name)}"), file.kind.removeprefix("rollout "), value)
+
+
+def session_row(session: Session, verdict: Verdict, value: object) -> Block:
+    state = plain(verdict.label, _STATE_STYLES.get(verdict.state, "muted"))
+    return row(plain(f"  {session.title}"), state, value)
+
+
+def settings_details(settings: Settings, has_database: bool) -> Iterator[Block]:
+    for name, value, default in settings.beside_defaults():
+        shown = plain(str(value).lower(), "accent" if value != default else "")
+        yield row(plain(name), joined(shown, (f"  default {str(default).lower():5}", "muted")))
+    if settings.feature and not has_database:
+        yield blank()
+        yield from paragraphs("Without Codex's database, this is what the files say.", "warning")
+
+
+def file_details(file: MemoryFile, sessions: Mapping[str, Session]) -> Iterator[Block]:
+    if linked := [sessions[each] for each in file.sessions if each in sessions]:
+        yield from (row(plain(f"» {each.title}", "accent"), "session", each) for each in linked)
+        yield blank()
+    yield from _markdown(file)
+
+
+def session_details(verdict: Verdict, files: Sequence[MemoryFile]) -> Iterator[Block]:
+    yield row(plain(verdict.label.capitalize(), "bold"))
+    yield from paragraphs(verdict.reason)
+    if verdict.eligible_at and verdict.state == "failed":
+        yield from paragraphs(f"The next attempt is after {local_time(verdict.eligible_at)}.")
+    for file in files:
+        if file.name == verdict.summary_file:
+            link = row(plain(f"» {one_line(file.name)}", "accent"), "", file)
+            yield from (blank(), link, blank(), *_markdown(file))
+
+
+def _markdown(file: MemoryFile) -> list[Block]:
+    # A summary's header only names its session, which is linked above it.
+    text = file.text.partition("\n\n")[2] if file.session else file.text
+    # Other `name: value` lines would run together as one paragraph.
+    return markdown_blocks(re.sub(r"(?m)^(\w+: .*)$", r"\1  ", text or file.text), None, 0)

@@ -1,0 +1,42 @@
+"""The docs keep up with the tables in the code."""
+
+import re
+from itertools import groupby
+from pathlib import Path
+
+from codex_browser.cli.parser import COMMANDS
+from codex_browser.ui.keys import default_actions
+from tests.support.rollouts import Rollout
+from tests.support.stored import assert_stored
+
+ROOT = Path(__file__).parents[1]
+
+
+def read(name):
+    return (ROOT / name).read_text(encoding="utf-8")
+
+
+def test_the_key_reference_is_the_binding_table():
+    text = read("docs/keys.md").partition("## Reference\n")[0] + "## Reference\n"
+    for group, actions in groupby(default_actions().values(), lambda action: action.group):
+        text += f"\n### {group}\n\n| Keys | Does | Action |\n|---|---|---|\n"
+        for action in actions:
+            keys = " ".join(f"`{key}`" for key in action.label.replace("|", "\\|").split())
+            text += f"| {keys} | {action.summary} | `{action.name}` |\n"
+    assert_stored(ROOT / "docs/keys.md", text)
+
+
+def test_every_command_and_field_is_in_the_reference(cli, home_dir):
+    documented = set(re.findall(r"`([\w-]+)", read("docs/command-line.md")))
+    session = Rollout(home_dir).turn("Hello.", patches={"a.py": "x\n"}).id
+    (summary,) = cli("list", "--json").json
+    (turn,) = cli("show", session, "--json").json["turns"]
+    (step,) = cli("changes", session, "--json").json["turns"]
+    names = {name.split()[0] for name in COMMANDS}.union(summary, turn, step, step["files"][0])
+    assert names - documented == set()
+
+
+def test_links_lead_somewhere():
+    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
+        for target in re.findall(r"\]\((?!https:)([^)#]+)", read(page)):
+            assert (page.parent / target).exists(), (page, target)
