@@ -198,6 +198,10 @@ class Turn(NamedTuple):
         return self.passages[0].headline
 
     @property
+    def caption(self) -> str:
+        return self.headline or ("(compaction)" if self.compactions else "(no prompt)")
+
+    @property
     def status(self) -> TurnStatus:
         return self.passages[-1].status
 

@@ -11,10 +11,10 @@ from codex_browser.cli.showing import open_session
 from codex_browser.display import one_line
 from codex_browser.errors import BrowserError
 from codex_browser.export.contract import summary
-from codex_browser.notes import handoff
 from codex_browser.notes.editor import edit
 from codex_browser.notes.journal import Journal
 from codex_browser.notes.outline import as_text, outline
+from codex_browser.notes.record import dump, problems_of
 from codex_browser.notes.vault import Vault, fresh_session, open_vault, read_handoff, read_note
 
 
@@ -58,14 +58,14 @@ def journal(args: Namespace) -> None:
 def write(args: Namespace) -> None:
     found, vault = _journal(args), _vault(args)
     record = vault.draft(found)
-    text, path = handoff.dump(record), None
+    text, path = dump(record), None
     if not args.no_save:
         path = vault.save(found.session, record)
         terminal.note(f"Saved as {path}")
         if args.edit:
             edit(path)
             record, text = read_handoff(path), read_note(path)
-    problems = handoff.problems(record)
+    problems = problems_of(record)
     facts = {"path": path and str(path), "problems": problems}
     terminal.report(args, record | facts, [text.removesuffix("\n")])
     terminal.note(*(f"To fill in: {problem}" for problem in problems))
@@ -73,7 +73,7 @@ def write(args: Namespace) -> None:
 
 def check(args: Namespace) -> int:
     path = _path(args)
-    problems = handoff.problems(read_handoff(path))
+    problems = problems_of(read_handoff(path))
     data = {"path": str(path), "ok": not problems, "problems": problems}
     terminal.report(args, data, [f"{path} is usable."] * (not problems))
     terminal.note(*problems)
@@ -85,7 +85,7 @@ def list_handoffs(args: Namespace) -> None:
     for path in reversed(_vault(args).handoffs()):
         try:
             record = read_handoff(path)
-            problems = handoff.problems(record)
+            problems = problems_of(record)
         except BrowserError as error:
             record, problems = {}, [str(error)]
         data.append(record | {"path": str(path), "problems": problems})
@@ -98,7 +98,7 @@ def list_handoffs(args: Namespace) -> None:
 
 def start(args: Namespace) -> int:
     home, path, verify = terminal.home_of(args), _path(args), args.command == "handoff verify"
-    terminal.note(*(f"Incomplete: {each}" for each in handoff.problems(read_handoff(path))))
+    terminal.note(*(f"Incomplete: {each}" for each in problems_of(read_handoff(path))))
     return launch(args, lambda where: fresh_session(home, path, verify, where), path=str(path))
 
 

@@ -112,7 +112,7 @@ def _file(file: FileDiff) -> Json:
 def _step_lines(step: Step) -> Iterator[str]:
     if turn := step.turn:
         labels = ", ".join([step.certainty, *wording.turn_labels(turn)])
-        yield f"Turn {turn.number}  {display.one_line(turn.headline, 60)}  ({labels})"
+        yield f"Turn {turn.number}  {display.one_line(turn.caption, 60)}  ({labels})"
     else:
         yield "Between turns, not by the session"
     for file in step.files:

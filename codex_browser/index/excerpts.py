@@ -3,15 +3,16 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache, lru_cache
+from itertools import islice
 from typing import NamedTuple
 
 from codex_browser.display import one_line
-from codex_browser.index.catalogue import open_catalogue
+from codex_browser.index.catalogue import Rollout, open_catalogue
 from codex_browser.index.corpus import Address
 from codex_browser.index.matching import Matcher, Needle
 from codex_browser.index.words import KINDS, fold, searchable
-from codex_browser.model import Passage, Session
-from codex_browser.rollout.passages import read_passage
+from codex_browser.model import Passage, Session, ToolCall
+from codex_browser.rollout.passages import is_applied, read_passage
 from codex_browser.rollout.skimming import hides_text, passage_bytes, shows
 
 _REMEMBERED_PASSAGES = 48
@@ -82,19 +83,24 @@ class Excerpts:
         with open_catalogue(self._folder) as catalogue:
             rollouts = catalogue.rollouts(session=session.id)
             stored = [(r, passage) for r in rollouts for passage in catalogue.passages(r.id)]
-        hits = []
-        for rollout, passage in stored:
-            if not passage.copied and any(pattern.search(fold(path)) for path in passage.changed):
-                for text in _texts(rollout.file.path, passage):
-                    if text.kind == "patch" and pattern.search(text.folded):
-                        path = text.text.partition("\n")[0].removeprefix(f"{passage.cwd}/")
-                        turn = rollout.turns_before + passage.turn
-                        snippet = one_line(f"{path} · {passage.headline}".removesuffix(" · "))
-                        hits.append(Hit(turn, "patch", snippet, passage.start, text.entry))
-                        break
-            if len(hits) == limit:
-                break
-        return hits
+        hits = (
+            hit
+            for rollout, passage in stored
+            if not passage.copied and (hit := _change(rollout, passage, pattern))
+        )
+        return list(islice(hits, limit))
+
+
+def _change(rollout: Rollout, passage: Passage, pattern: re.Pattern[str]) -> Hit | None:
+    if not (path := next((each for each in passage.changed if pattern.search(fold(each))), None)):
+        return None
+    snippet = f"{path.removeprefix(f'{passage.cwd}/')} · {passage.headline}".removesuffix(" · ")
+    for number, entry in enumerate(read_passage(rollout.file.path, passage)):
+        changes = entry.changes if isinstance(entry, ToolCall) and is_applied(entry) else ()
+        if any(path in (change.path, change.old_path) for change in changes):
+            turn = rollout.turns_before + passage.turn
+            return Hit(turn, "patch", one_line(snippet), passage.start, number)
+    return None
 
 
 def _texts(path: str, passage: Passage) -> list[Text]:

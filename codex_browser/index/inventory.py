@@ -28,8 +28,7 @@ def take_inventory(home: Home, changed: Callable[[], object]) -> None:
     ]
     stale = [r for r in differing if r.key not in files or not carries_on(r, files[r.key])]
     listed = {rollout.key for rollout in known}
-    if differing:
-        _revise(home, differing, stale, files)
+    if differing and _revise(home, differing, stale, files):
         changed()
     new = [file for key, file in files.items() if key not in listed]
     new.sort(key=lambda file: -file.modified_ns)
@@ -47,7 +46,8 @@ def take_inventory(home: Home, changed: Callable[[], object]) -> None:
 
 def _revise(
     home: Home, differing: list[Rollout], stale: list[Rollout], files: dict[str, RolloutFile]
-) -> None:
+) -> bool:
+    """Whether any session's summary changed."""
     stale_ids = {rollout.id for rollout in stale}
     heads = [(files[r.key], *_head(files[r.key])) for r in stale if r.key in files]
     with open_catalogue(home.cache, writing=True) as catalogue:
@@ -64,6 +64,7 @@ def _revise(
                 catalogue.update_rollout(rollout.id, **file._asdict(), done=done)
                 touched += [] if grown else [rollout]  # a grown one is summarised once it is read
         summarise_sessions(home, catalogue, touched)
+    return bool(touched)
 
 
 def carries_on(rollout: Rollout, file: RolloutFile) -> bool:

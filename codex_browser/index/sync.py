@@ -34,8 +34,9 @@ def is_current(home: Home) -> bool:
         return False
     if known is None or any(os.access(path, os.R_OK) for path in unreadable):
         return False
+    files = set(all_files(home.path))
     # Twins are rare, and finding the keys that reveal them takes as long as listing the files.
-    return known == set(all_files(home.path)) or known == set(find_rollouts(home.path).values())
+    return known == files or (known < files and known == set(find_rollouts(home.path).values()))
 
 
 def update(

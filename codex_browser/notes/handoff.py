@@ -1,34 +1,23 @@
-"""A handoff: the journal as a short YAML record that a person or an agent can finish."""
+"""Drafting a handoff: the journal as a short record that a person or an agent can finish."""
 
 import re
 import time
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import accumulate
-from typing import Any
-
-import yaml
 
 from codex_browser.display import iso, one_line, plural
 from codex_browser.errors import BrowserError
 from codex_browser.export.secrets import mask, masked
 from codex_browser.notes.fitting import fit
 from codex_browser.notes.journal import Journal, describe_goal
+from codex_browser.notes.opening import task_of
+from codex_browser.notes.record import FORMAT, MAX_FILE_BYTES, Record, dump, parse
 
-Record = dict[str, Any]
-
-FORMAT = 1
 # About 2,000 tokens, at a cautious three and a half bytes each.
 MAX_BYTES = 7000
-MAX_FILE_BYTES = 64_000
 TO_FILL = ("phase", "decisions", "facts", "open_questions", "next_action", "stop_conditions")
 _LIST_BYTES = 700
-_REQUIRED = {
-    ("phase",): "say what stage the work is at",
-    ("next_action",): "say what to do first",
-    ("constraints", "decisions", "stop_conditions"): "give a rule or a limit in one of these",
-    ("checks_to_run",): "give a way to verify the work",
-}
 
 
 def draft(journal: Journal, decisions: Sequence[str] = ()) -> Record:
@@ -43,7 +32,7 @@ def draft(journal: Journal, decisions: Sequence[str] = ()) -> Record:
     )
     record: Record = {
         "format": FORMAT,
-        "task": session.title,
+        "task": task_of(session.title),
         "phase": f"{done} of {plural(len(journal.plan), 'plan step')} done" if journal.plan else "",
         "goal": f"{one_line(goal.objective, 400)} ({describe_goal(goal)})" if goal else "",
         "constraints": [],
@@ -113,41 +102,3 @@ def _fitted(record: Record, journal: Journal) -> Record:
         if room <= 0 or len(dump(record).encode()) <= MAX_BYTES:
             return record
         room -= 200
-
-
-def dump(record: Record) -> str:
-    return yaml.safe_dump(record, sort_keys=False, allow_unicode=True, width=60)
-
-
-def parse(text: str, name: str) -> Record:
-    """Every value stays text, so that `no` and `1.10` mean what they say."""
-    try:
-        if any(isinstance(token, yaml.AliasToken) for token in yaml.scan(text)):
-            raise BrowserError(
-                f"{name} uses a YAML alias. Put quotes round text that starts with *."
-            )
-        record = yaml.load(text, yaml.BaseLoader)
-    except (yaml.YAMLError, RecursionError) as error:
-        raise BrowserError(f"{name} is not valid YAML: {one_line(str(error), 300)}") from error
-    if not isinstance(record, dict):
-        raise BrowserError(f"{name} is not a handoff: it should be lines such as `phase: testing`.")
-    if record.get("format", str(FORMAT)) != str(FORMAT):
-        raise BrowserError(f"{name} has a format other than {FORMAT}. A newer release may read it.")
-    return record
-
-
-def problems(record: Record) -> list[str]:
-    """What keeps a handoff from being usable, each beginning with the name of its field."""
-    return [
-        f"{' or '.join(fields)}: empty; {remedy}"
-        for fields, remedy in _REQUIRED.items()
-        if not any(_says_something(record.get(field)) for field in fields)
-    ]
-
-
-def _says_something(value: object) -> bool:
-    if isinstance(value, dict):
-        value = list(value.values())
-    if isinstance(value, list):
-        return any(map(_says_something, value))
-    return str(value or "").strip().lower() not in ("", "~", "null")

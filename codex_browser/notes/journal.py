@@ -11,6 +11,7 @@ from codex_browser.errors import BrowserError
 from codex_browser.index.library import Library
 from codex_browser.index.transcript import Transcript, load_transcript
 from codex_browser.model import Entry, Goal, Notice, PlanStep, Session, ToolCall, Turn
+from codex_browser.notes.opening import persons_words
 from codex_browser.notes.usage import own_usage
 from codex_browser.rollout.passages import is_applied
 
@@ -87,7 +88,8 @@ class Journal:
                 self.instructions = [i._replace(before_compaction=True) for i in self.instructions]
             self.goal_turn = turn.number if entry.kind == "goal" else self.goal_turn
         elif entry.role in ("prompt", "steer") and entry.text.strip():
-            self.instructions.append(Instruction(turn.number, entry.text, entry.role == "steer"))
+            for text in persons_words(entry.text):
+                self.instructions.append(Instruction(turn.number, text, entry.role == "steer"))
         elif entry.role == "answer":
             self.last_answer = entry.text
 

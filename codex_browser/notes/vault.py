@@ -16,21 +16,10 @@ from codex_browser.errors import BrowserError
 from codex_browser.model import Session
 from codex_browser.notes import handoff
 from codex_browser.notes.journal import Journal
+from codex_browser.notes.opening import opening_prompt
+from codex_browser.notes.record import FORMAT, MAX_FILE_BYTES, Record, dump, parse
 from codex_browser.settings import read_config
 from codex_browser.storage import create_numbered, private_folder, slug
-
-# The prompt is one argument, which Linux limits to 128 KiB.
-MAX_PROMPT_BYTES = 120_000
-_CARRY_ON = (
-    "You are taking over work from an earlier session, whose transcript you do not have. The "
-    "brief, if there is one, is fixed. `constraints` are the person's own words, oldest first. "
-    "Check the facts against the repository, then do `next_action`; if it is empty, ask."
-)
-_VERIFY = (
-    "You are an independent verifier. Change nothing. Do not trust the handoff: check each of its "
-    "claims and constraints, and the brief if there is one, against the repository, run "
-    "`checks_to_run` as far as the sandbox allows, and report what holds and what does not."
-)
 
 
 class Vault(NamedTuple):
@@ -53,12 +42,12 @@ class Vault(NamedTuple):
             raise BrowserError("This session has no handoff yet.")
         return found[-1]
 
-    def draft(self, journal: Journal) -> handoff.Record:
+    def draft(self, journal: Journal) -> Record:
         notes = sorted(self.project(journal.session).glob("decisions/*.md"), reverse=True)
         return handoff.draft(journal, [f"decisions/{note.name}" for note in notes])
 
-    def save(self, session: Session, record: handoff.Record) -> Path:
-        return self._create(session, "handoffs", session.id, ".yaml", handoff.dump(record))
+    def save(self, session: Session, record: Record) -> Path:
+        return self._create(session, "handoffs", session.id, ".yaml", dump(record))
 
     def add_decision(self, session: Session, text: str) -> Path:
         if not text.strip():
@@ -75,7 +64,7 @@ class Vault(NamedTuple):
             *(earlier if isinstance(earlier, list) else [earlier]),
             f"decisions/{note.name}",
         ]
-        return self.save(session, record | {"format": handoff.FORMAT, "decisions": decisions})
+        return self.save(session, record | {"format": FORMAT, "decisions": decisions})
 
     def _create(self, session: Session, folder: str, name: str, suffix: str, text: str) -> Path:
         stamp = time.strftime("%Y-%m-%dT%H-%M-%SZ", time.gmtime())
@@ -99,8 +88,8 @@ def open_vault(home: Home, path: str | None = None) -> Vault:
 
 def read_note(path: Path) -> str:
     try:
-        if path.stat().st_size > handoff.MAX_FILE_BYTES:
-            raise BrowserError(f"{path} is over the limit of {handoff.MAX_FILE_BYTES:,} bytes.")
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise BrowserError(f"{path} is over the limit of {MAX_FILE_BYTES:,} bytes.")
         return path.read_text("utf-8-sig")
     except OSError as error:
         raise BrowserError(f"Cannot read {path}: {error.strerror}.") from error
@@ -108,8 +97,8 @@ def read_note(path: Path) -> str:
         raise BrowserError(f"{path} is not UTF-8 text. Save it again as UTF-8.") from None
 
 
-def read_handoff(path: Path) -> handoff.Record:
-    return handoff.parse(read_note(path), str(path))
+def read_handoff(path: Path) -> Record:
+    return parse(read_note(path), str(path))
 
 
 def fresh_session(
@@ -117,16 +106,12 @@ def fresh_session(
 ) -> launch.Launch:
     """Codex, given the brief, the handoff and the decisions it links to, and nothing else."""
     record, project = read_handoff(path), path.absolute().parent.parent
-    parts = [_VERIFY if verify else _CARRY_ON]
+    notes = []
     if path.absolute().parent.name == "handoffs":
-        linked = [
-            note for note in sorted(project.glob("decisions/*.md")) if note.name in str(record)
-        ]
-        for note in filter(Path.exists, [project / "brief.md", *linked]):
-            parts.append(f"# {note.relative_to(project)}\n\n{read_note(note).strip()}")
-    prompt = "\n\n".join([*parts, f"# Handoff\n\n{read_note(path).strip()}"]).replace("\0", "")
-    if len(prompt.encode()) > MAX_PROMPT_BYTES:
-        raise BrowserError(f"The brief, decisions and handoff are over {MAX_PROMPT_BYTES:,} bytes.")
+        decisions = sorted(project.glob("decisions/*.md"))
+        notes = [project / "brief.md", *(note for note in decisions if note.name in str(record))]
+    texts = {str(note.relative_to(project)): read_note(note) for note in notes if note.exists()}
+    prompt = opening_prompt(str(record.get("task", "")), read_note(path), texts, verify)
     source = record.get("source")
     recorded = source.get("cwd") if isinstance(source, dict) else None
     where = directory or (recorded if isinstance(recorded, str) and recorded != "null" else ".")

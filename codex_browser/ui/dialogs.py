@@ -98,7 +98,7 @@ class Dialog(ModalScreen[Answer | None]):
                 keys = {label: key for key, label in self._keys.items()}
                 for label in (*self._buttons, CANCEL):
                     text = "Close" if not self._buttons else label
-                    hint = f"{keys[label]} · " if label in keys else ""
+                    hint = (f"{keys[label]} " if label in keys else "", "bold $primary")
                     yield Button(Content.assemble(hint, text), name=label, compact=True)
 
     def on_mount(self) -> None:

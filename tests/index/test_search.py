@@ -208,6 +208,13 @@ def test_filters_complete(add):
     assert library.completions("is:f") == ["is:fork", "is:failed"]
 
 
+def test_a_file_filter_points_at_the_change_under_the_name_asked_for(recording, cli):
+    home = recording("0.177.3").home
+    for name in ("util.py", "money.py"):
+        (hit,) = cli("search", f"file:{name} branch:coding", "--json", home=home).json[0]["hits"]
+        assert (hit["turn"], hit["snippet"]) == (2, f"{name} · Tidy up, switch to EUR and commit.")
+
+
 def test_an_id_finds_its_session(add):
     wanted = add("wanted", {"id": "019cadc7-7a80-7123-8456-0123456789ab"})
     add("other")

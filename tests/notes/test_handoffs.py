@@ -1,6 +1,7 @@
 """The journal, and handoffs made from it or by hand."""
 
 import json
+import shlex
 from pathlib import Path
 
 import pytest
@@ -108,6 +109,16 @@ def test_a_long_session_still_fits_and_says_what_was_left_out(home_dir, cli):
     ]
 
 
+def test_the_persons_words_survive_a_chain_of_handoffs(worked, home_dir, cli):
+    first = record = cli("handoff", worked, "--json").json
+    for more in ("Sort by date.", "Skip refunds."):
+        command = cli("handoff", "start", record["path"], "--no-launch", "--json").json["command"]
+        session = Rollout(home_dir).turn(shlex.split(command)[-1]).turn(more)
+        record = cli("handoff", session.id, "--json").json
+    assert record["constraints"] == [*first["constraints"], "Sort by date.", "Skip refunds."]
+    assert record["task"] == first["task"]
+
+
 def test_handoffs_are_never_overwritten_and_the_latest_is_found(worked, cli, tmp_path):
     vault = tmp_path / "vault"
     paths = [cli("handoff", worked, "--vault", vault, "--json").json["path"] for _ in range(3)]
@@ -135,9 +146,8 @@ def test_a_handoff_of_format_1_reads_the_same_however_it_was_saved(
     path = tmp_path / "handoff.yaml"
     path.write_text(FORMAT_1, encoding=encoding, newline=newline)
     assert cli("handoff", "check", path, "--json").json["ok"]
-    assert FORMAT_1.strip() in cli("handoff", "start", path, "--no-launch", "--json").json[
-        "command"
-    ].replace("'\"'\"'", "'")
+    command = cli("handoff", "start", path, "--no-launch", "--json").json["command"]
+    assert FORMAT_1.strip() in shlex.split(command)[-1]
 
 
 @pytest.mark.parametrize("field", ["phase", "next_action", "constraints", "checks_to_run"])

@@ -86,4 +86,4 @@ def test_a_fresh_session_gets_the_brief_and_handoff_and_no_transcript(codex, cli
     assert ("`read-only`" in request.text) == (verb == "verify")
     command = cli("handoff", verb, thread.id, "--no-launch", "--json").json["command"]
     flags = [word for word in shlex.split(command) if word.startswith("--")]
-    assert flags == ["--sandbox", "--"] if verb == "verify" else flags == ["--"]
+    assert flags == (["--sandbox", "--"] if verb == "verify" else ["--"])

@@ -35,12 +35,14 @@ def _step_label(step: Step) -> Text:
     if turn.undone:
         remark = "undone, still on disk · " if step.files else "undone · "
     style = "bold" if step.files or step.commits else "muted"
-    return joined((f"{turn.number:>3} ", "accent"), (remark, "warning"), (turn.headline, style))
+    return joined((f"{turn.number:>3} ", "accent"), (remark, "warning"), (turn.caption, style))
 
 
 def step_blocks(timeline: Timeline, number: int) -> list[Block]:
     step = timeline.steps[number]
-    figures = joined(("exact  " * step.exact, "good"), counts(*step.counts) if step.files else "")
+    figures = plain("exact" if step.exact else "", "good")
+    if step.files:
+        figures = joined(figures, "  ", counts(*step.counts))
     blocks = [row(_step_label(step), figures, Item(number))]
     for position, file in enumerate(step.files):
         label = joined("    ", file_label(file))

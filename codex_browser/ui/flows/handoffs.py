@@ -5,9 +5,9 @@ from pathlib import Path
 
 from codex_browser.changes.timeline import open_timeline
 from codex_browser.errors import BrowserError
-from codex_browser.notes import handoff
 from codex_browser.notes.editor import edit
 from codex_browser.notes.journal import Journal
+from codex_browser.notes.record import problems_of
 from codex_browser.notes.vault import fresh_session, open_vault, read_handoff, read_note
 from codex_browser.ui.dialogs import ask, working
 from codex_browser.ui.flows.shared import in_terminal, open_codex, transcript_of
@@ -58,7 +58,7 @@ async def _review(screen: MainScreen, target: Target, path: Path) -> None:
     vault = open_vault(home)
     while True:
         try:
-            problems = [f"To fill in, {each}" for each in handoff.problems(read_handoff(path))]
+            problems = [f"To fill in, {each}" for each in problems_of(read_handoff(path))]
         except BrowserError as error:
             problems = [str(error)]
         lines = [*problems, *[""] * bool(problems), read_note(path).strip(), "", f"Saved as {path}"]

@@ -61,7 +61,7 @@ async def fork(screen: MainScreen, target: Target) -> None:
     if turn:
         lines = [
             f"It keeps turns 1–{turn} of {len(transcript.turns)}. The last of those is:",
-            f"  {one_line(transcript.turn(turn).headline, 66)}",
+            f"  {one_line(transcript.turn(turn).caption, 66)}",
             f"The files stay as they are. To take them back too, press {screen.key_for('rewind')}.",
         ]
         if not await ask(screen, f"Fork from turn {turn}?", lines, ["Fork"]):

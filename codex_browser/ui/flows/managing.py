@@ -71,8 +71,7 @@ async def _act(
 
 
 async def undo(screen: MainScreen) -> None:
-    if screen.last_outcome and screen.last_outcome.undo:
-        outcome = await carry_through(screen, "Undoing", screen.last_outcome.undo)
+    if reverse := screen.last_outcome and screen.last_outcome.undo:
+        outcome = await carry_through(screen, "Undoing", lambda p: reverse(p)._replace(undo=None))
         if outcome.done:
-            screen.last_outcome = None
             screen.expect(outcome.done[0].id)

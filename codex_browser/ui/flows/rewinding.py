@@ -54,7 +54,7 @@ async def _ask_for_turn(screen: MainScreen, timeline: Timeline) -> int | None:
     """It offers to take back the last turn that changed files."""
     editing = [step.turn for step in timeline.turns if step.turn and step.files][-_LISTED_STEPS:]
     lines = ["The latest turns that changed files:" if editing else "No turn changed a file."]
-    lines += [f"{turn.number:>3}  {one_line(turn.headline, 60)}" for turn in editing]
+    lines += [f"{turn.number:>3}  {one_line(turn.caption, 60)}" for turn in editing]
     lines += ["", "Turn 0 is the state before the session."]
     last = len(timeline.turns)
     fields = {"Last turn to keep": str(editing[-1].number - 1 if editing else last)}

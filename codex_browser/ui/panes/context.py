@@ -97,7 +97,7 @@ class Context(Pane):
         facts = f"{reading.tokens:,} tokens" if reading else "no count"
         facts += "" if left is None else f" · {left}% left"
         compacted = " ◆ compacted" if turn.compactions else ""
-        caption = joined((f"▲ Turn {current} ", "accent"), turn.headline, (compacted, "violet"))
+        caption = joined((f"▲ Turn {current} ", "accent"), turn.caption, (compacted, "violet"))
         blocks = [chart, row(caption, facts, _CHART), blank()]
         if advice := usage.advice(transcript.session):
             blocks += [*paragraphs(advice, "warning"), blank()]
@@ -113,7 +113,7 @@ def _figures(transcript: Transcript) -> Iterator[Block]:
         yield figure("In context", f"{reading.tokens:,} of {reading.window:,} tokens")
     if count := transcript.session.compactions:
         yield figure("Compactions", f"{count:,}, marked ◆")
-    bills = {"Own": usage.own_usage(turns), "Inherited": usage.inherited_usage(turns)}
+    bills = {"Spent here": usage.own_usage(turns), "Inherited": usage.inherited_usage(turns)}
     for label, billed in bills.items():
         if any(billed):
             yield figure(label, "{:,} in ({:,} cached) · {:,} out".format(*billed))
@@ -134,8 +134,8 @@ def _figures(transcript: Transcript) -> Iterator[Block]:
 def _largest(transcript: Transcript) -> Iterator[Block]:
     grown = usage.growth(transcript.turns)
     yield from (blank(), row(plain("Turns that used the most", "bold")))
-    for number in heapq.nlargest(_TOP, grown, grown.__getitem__):
-        label = joined((f"{number:>4} ", "accent"), transcript.turn(number).headline)
+    for number in heapq.nlargest(_TOP, filter(grown.get, grown), grown.__getitem__):
+        label = joined((f"{number:>4} ", "accent"), transcript.turn(number).caption)
         yield row(label, f"+{display.tokens(grown[number])} tokens", Use(number))
     passages = transcript.passages
     outputs = [n for n, (_, passage) in enumerate(passages) if passage.largest_output]
