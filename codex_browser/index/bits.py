@@ -14,7 +14,7 @@ def from_slots(slots: Iterable[int], count: int) -> int:
 
 
 def to_slots(bits: int) -> list[int]:
-    return [found.start() for found in re.finditer("1", bin(bits)[:1:-1])]
+    return list(map(re.Match.start, re.finditer("1", bin(bits)[:1:-1])))
 
 
 class Runs:

@@ -5,7 +5,7 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cached_property, lru_cache, reduce
-from itertools import accumulate
+from itertools import accumulate, repeat
 from operator import and_, or_
 from typing import Literal, NamedTuple
 
@@ -21,7 +21,7 @@ Reach = Literal["whole", "start", "inside"]  # how much of a stored word has to 
 
 # Output has so many words that any three letters are inside thousands of them.
 _SHORTEST_IN_OUTPUT = 4
-_REMEMBERED_WORDS = 200
+_REMEMBERED_WORDS = 60
 # An index above this size is not left mapped into memory between lookups.
 _RESIDENT_BYTES = 100 * 2**20
 
@@ -97,18 +97,22 @@ class Corpus:
     def turns(self) -> Runs:
         return Runs(self._places)
 
+    def _owning(self, bits: int) -> Iterator[str]:
+        return filter(None, map(self._owners.__getitem__, to_slots(bits)))
+
     def sessions_in(self, bits: int) -> set[str]:
-        ends = to_slots(self._sessions.touched(bits))
-        return set(filter(None, map(self._owners.__getitem__, ends)))
+        return set(self._owning(self._sessions.touched(bits)))
 
     def best_sessions(self, scored: Mapping[int, int]) -> dict[str, int]:
         """Each session's highest score, from the slots that have each score."""
-        scores: dict[str, int] = {}
-        seen = 0
+        firsts, seen = [], 0
         for score in sorted(scored, reverse=True):
             if new := self._sessions.touched(scored[score]) & ~seen:
-                scores = dict.fromkeys(self.sessions_in(new), score) | scores
+                firsts.append((score, new))
                 seen |= new
+        scores: dict[str, int] = {}
+        for score, bits in reversed(firsts):  # a session can lie in several stretches
+            scores.update(zip(self._owning(bits), repeat(score)))
         return scores
 
     def slots_of(self, session_id: str) -> int:

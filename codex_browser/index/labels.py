@@ -61,7 +61,8 @@ class Labels:
         else:
             texts = [fold(term.text).strip('" \n')]
         for label, column in self.columns.items():
-            for text in texts:
+            # A title is the start of a prompt, where a hasty search finds it too.
+            for text in () if term.hasty and label == "title" else texts:
                 for session_id, tier in column.find(text):
                     if not (tier and term.phrase):
                         yield label, tier, session_id

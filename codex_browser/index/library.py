@@ -28,6 +28,8 @@ class Library:
     def __init__(self, home: Home) -> None:
         self.home = home
         self.sessions: dict[str, Session] = {}
+        self.unread = 0  # sessions that a search cannot see the whole of yet
+        self._bytes_read = 0
         self._stored: dict[str, Session] = {}
         self._identity = self._revision = -1
         self._labels = state.Labels({}, set(), set())
@@ -51,6 +53,8 @@ class Library:
         self._live = live_sessions(self.home)
         if before == (self._identity, self._revision, self._labels, self._live):
             return False
+        read = [each.bytes for each in self._stored.values() if each.turn_count is not None]
+        self.unread, self._bytes_read = len(self._stored) - len(read), sum(read)
         self.sessions = self._labelled()
         return True
 
@@ -69,18 +73,10 @@ class Library:
         return sessions
 
     @property
-    def unread(self) -> int:
-        """How many sessions a search cannot see the whole of yet."""
-        return sum(session.turn_count is None for session in self.sessions.values())
-
-    @property
     def extent(self) -> str:
         """How much a search covers."""
-        read = [
-            session.bytes for session in self.sessions.values() if session.turn_count is not None
-        ]
-        part = f"{len(read):,} of " * (len(read) < len(self.sessions))
-        return f"{part}{plural(len(self.sessions), 'session')} ({size(sum(read))})"
+        part = f"{len(self.sessions) - self.unread:,} of " if self.unread else ""
+        return f"{part}{plural(len(self.sessions), 'session')} ({size(self._bytes_read)})"
 
     def resolve(self, reference: str) -> Session:
         return resolve(reference, self.sessions.values())

@@ -7,7 +7,7 @@ need the rollouts themselves.
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from functools import reduce
-from itertools import islice, repeat
+from itertools import filterfalse, islice, repeat
 from operator import and_, or_
 
 from codex_browser.index import filters
@@ -34,11 +34,11 @@ class Search:
         self.query, self._sessions = query, sessions
         self._corpus, self._excerpts = finder.corpus, excerpts
         self._matches: list[Matches] = []
-        ids = set() if query.wordless else set(sessions)
+        ids = [] if query.wordless else finder.labels.newest_first
         for term in query.terms:
             if ids:
                 self._matches.append(finder.find(term, query.kinds))
-                ids.intersection_update(self._matches[-1].scores)
+                ids = list(filter(self._matches[-1].scores.__contains__, ids))
         self.corrections = {w: near for m in self._matches for w, near in m.corrections.items()}
         self.matcher = Matcher(query.terms, self.corrections)
         found = zip(query.terms, self._matches, strict=False)
@@ -46,10 +46,10 @@ class Search:
         self._unwanted = []
         for term in query.excluded:
             if term.words == (fold(term.text),):
-                ids.difference_update(finder.find(term, query.kinds).scores)
+                ids = list(filterfalse(finder.find(term, query.kinds).scores.__contains__, ids))
             else:
                 self._unwanted.append((term, finder.find(term, query.kinds)))
-        self.candidates = self._rank(list(filter(ids.__contains__, finder.labels.newest_first)))
+        self.candidates = self._rank(ids)
 
     @property
     def needs_reading(self) -> bool:
@@ -97,8 +97,9 @@ class Search:
             for near in self._neighbours():
                 bonus = dict.fromkeys(near, TOGETHER_SCORE * len(self._matches))
                 points.append(map(bonus.get, ids, repeat(0)))
-            scores = dict(zip(ids, map(sum, zip(*points, strict=True)), strict=True))
-            ids.sort(key=scores.__getitem__, reverse=True)
+            scores = list(map(sum, zip(*points, strict=True)))
+            order = sorted(range(len(ids)), key=scores.__getitem__, reverse=True)
+            ids = list(map(ids.__getitem__, order))
         sessions = list(map(self._sessions.__getitem__, ids))
         changed = self._excerpts.changed_files
         return filters.apply(self.query.filters, sessions, self._sessions.values(), changed)

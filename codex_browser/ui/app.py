@@ -30,6 +30,8 @@ class BrowserApp(App[None]):
         self.home, self.habits, self._reports = home, read_habits(), reports
         for name in palette.THEMES:
             self.register_theme(palette.theme(name))
+        self.ansi_theme_dark = palette.output_colours("dark")
+        self.ansi_theme_light = palette.output_colours("light")
         self.theme = self.habits.theme if self.habits.theme in palette.THEMES else "dark"
         self.main = MainScreen(self.actions, home, self.habits, query)
 

@@ -13,7 +13,7 @@ from codex_browser.index.catalogue import UnusableIndexError
 from codex_browser.index.library import Library
 from codex_browser.model import Session
 from codex_browser.ui.lanes import Cancelled
-from codex_browser.ui.listing import SORTS, Row, flat_rows, tree_rows
+from codex_browser.ui.listing import SORTS, FlatRows, Row, tree_rows
 
 if TYPE_CHECKING:
     from codex_browser.index.search import Search
@@ -92,7 +92,7 @@ def _list(library: Library, base: Listing, typed: bool, cancelled: Cancelled) ->
         sessions, hidden = _in_scope(found, request)
         if not search.query.terms or request.sort != "activity":
             sessions.sort(key=SORTS[request.sort])
-        listed = base._replace(rows=flat_rows(sessions), matching=sessions, hidden=hidden)
+        listed = base._replace(rows=FlatRows(sessions), matching=sessions, hidden=hidden)
         yield listed._replace(search=search, complete=complete)
 
 

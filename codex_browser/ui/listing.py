@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from codex_browser.display import plural
 from codex_browser.model import Session
@@ -26,8 +26,17 @@ class Row(NamedTuple):
     root: str = ""  # the session at the top of its tree
 
 
-def flat_rows(sessions: Sequence[Session]) -> list[Row]:
-    return [Row(session.id, session) for session in sessions]
+class FlatRows(Sequence[Row]):
+    """Search results. Of thousands, only those that are looked at become rows."""
+
+    def __init__(self, sessions: Sequence[Session]) -> None:
+        self._sessions = sessions
+
+    def __len__(self) -> int:
+        return len(self._sessions)
+
+    def __getitem__(self, number: Any) -> Any:
+        return Row(self._sessions[number].id, self._sessions[number])
 
 
 def root_of(session: Session, sessions: Mapping[str, Session]) -> Session:

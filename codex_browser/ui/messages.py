@@ -55,7 +55,9 @@ def nothing_listed(screen: "MainScreen", listing: Listing, problem: str | None) 
 
 def hints(screen: "MainScreen") -> list[Hint]:
     """The most useful first, since those that do not fit are left out."""
-    hits: list[Hint] = [("next_hit", "next hit")] * bool(screen.reader and screen.reader.matcher)
+    searching = screen.sessions.listing.search and screen.sessions.listing.search.query.terms
+    finding = screen.reader and screen.reader.finding
+    hits: list[Hint] = [("next_hit", "next hit")] if searching or finding else []
     if screen.search_box.has_focus:
         return [("open", "to the list"), ("back", "clear"), ("switch", "complete a filter")]
     if screen.reading and screen.reader:

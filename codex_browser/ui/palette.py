@@ -2,7 +2,9 @@
 
 from functools import cache
 
+from rich.color import parse_rgb_hex
 from rich.console import Console
+from rich.terminal_theme import TerminalTheme
 from rich.theme import Theme as StyleSet
 from textual.theme import Theme
 
@@ -56,6 +58,13 @@ def theme(name: str) -> Theme:
         dark=name == "dark",
         variables={"border-blurred": colours["line"], "text-muted": colours["muted"]},
     )
+
+
+def output_colours(name: str) -> TerminalTheme:
+    """The sixteen colours that commands print in."""
+    inks = ("muted", "bad", "good", "warning", "accent", "violet", "cyan", "text")
+    ground, *normal = (parse_rgb_hex(_COLOURS[name][each][1:]) for each in ("ground", *inks))
+    return TerminalTheme(ground, normal[-1], list(normal))
 
 
 @cache

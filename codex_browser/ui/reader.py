@@ -53,7 +53,7 @@ class Reader(Vertical):
         self.matcher: Matcher | None = None
         self._session: Session | None = None
         self._search: Search | None = None
-        self._finding: Search | None = None  # within this session; it outranks the list's search
+        self.finding: Search | None = None  # within this session; it outranks the list's search
         self._shown: tuple[str, object] | None = None  # the session and the query
         self._loading = Lane(self, self._loaded, self._failed)
         self._seeking = Lane(self, self._go_to_hit, self._failed)
@@ -79,7 +79,7 @@ class Reader(Vertical):
             return
         self._seeking.cancel()
         if not (session and before[0] and session.id == before[0].id and query == before[1]):
-            self._finding = self.turn = None
+            self.finding = self.turn = None
         self._show_header()
         if session is None:
             self._loading.cancel()
@@ -127,7 +127,7 @@ class Reader(Vertical):
         self.pane.clear(*message)
 
     def _set_matcher(self) -> None:
-        search = self._finding or self._search
+        search = self.finding or self._search
         self.matcher = search.matcher if search and search.query.terms else None
         for view in self.query(View):
             view.matcher = self.matcher
@@ -244,7 +244,7 @@ class Reader(Vertical):
     # Hits
 
     def find(self, search: "Search | None") -> None:
-        self._finding = search
+        self.finding = search
         self._set_matcher()
         self.pane.views[0].repaint()
         if self.matcher:
@@ -257,7 +257,7 @@ class Reader(Vertical):
         self._seek(-1)
 
     def _seek(self, step: int) -> None:
-        search, transcript = self._finding or self._search, self.transcript
+        search, transcript = self.finding or self._search, self.transcript
         if not (search and self.matcher and transcript):
             raise BrowserError("Nothing is being searched for.")
         if isinstance(self.pane, Conversation) and self.pane.next_hit_within(step):

@@ -46,7 +46,8 @@ class SessionList(Rows):
             self._earlier_hits = (self._hits or self._earlier_hits) if listing.search else {}
             self._hits = {}
         # While results come in, a cursor that was not moved stays on the best.
-        same = same and (old.complete or old.rows[:1] != [was] or old.rows[:1] == listing.rows[:1])
+        if not old.complete and old.rows and listing.rows and was == old.rows[0] != listing.rows[0]:
+            same = False
         kept = was and (same or (old.request.query and not listing.request.query))
         keys = [wanted, *([was.key, was.root] if was and kept else [])]
         group = next((n for key in keys if (n := self._position(key)) is not None), None)

@@ -10,11 +10,13 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import time
 from contextlib import suppress
 from pathlib import Path
 from statistics import median
 
 from tests.bench.processes import Session, timed
+from tests.support.git import git, make_repo
 from tests.support.rollouts import Rollout
 
 PROGRAM = [str(Path(sys.executable).with_name("codex-browser"))]
@@ -205,6 +207,23 @@ class Bench:
                     1
                 ].decode()
 
+    def checkpoint(self):
+        files = {f"package{n % 50}/module{n}.py": f"value = {n}\n" * 100 for n in range(5000)}
+        repo = make_repo(self.scratch / "repo", files)
+        event, times = {"hook_event_name": "Stop", "cwd": str(repo), "session_id": "s"}, []
+        for turn in range(RUNS):
+            for name in [*list(files)[:20], "untracked.txt"]:
+                (repo / name).write_text(f"value = {turn}\n")
+            began = time.perf_counter()
+            subprocess.run(
+                [sys.executable, "-P", "-m", "codex_browser", "hook", "checkpoint", self.home],
+                input=json.dumps(event | {"turn_id": str(turn)}).encode(),
+                env=self.env,
+            )
+            times.append(time.perf_counter() - began)
+        assert len(git(repo, "for-each-ref", "refs/codex-browser").splitlines()) == RUNS
+        within("Checkpoint of 5,000 files, 21 changed", median(times), 300)
+
     def memory(self):
         limit = 300 if self.scale == 1 else 500
         for name, peak in self.peaks.items():
@@ -233,6 +252,7 @@ def main():
         bench.starts("Start to a filled list, warm", 1.5, cold=False)
         bench.searches()
         bench.on_screen()
+        bench.checkpoint()
         bench.memory()
 
 

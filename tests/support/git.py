@@ -19,7 +19,8 @@ def make_repo(path, files):
         (path / name).write_text(text, encoding="utf-8")
     git(path, "init", "-b", "main")
     git(path, "add", "-A")
-    git(path, "commit", "--allow-empty", "-m", "Start the project")
+    author = "-c", "user.name=Dev", "-c", "user.email=dev@example.com"
+    git(path, *author, "commit", "--allow-empty", "-m", "Start the project")
     return path
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from codex_browser.model import Session
 from codex_browser.ui.feed import Listing, Request
-from codex_browser.ui.listing import flat_rows, tree_rows
+from codex_browser.ui.listing import FlatRows, tree_rows
 from tests.support.git import git, make_repo
 from tests.support.rollouts import START, Rollout
 from tests.support.screen import open_screen
@@ -102,9 +102,7 @@ async def test_only_visible_rows_are_drawn():
     sessions = [Session(f"id{n}", f"Session {n}", 0, 0) for n in range(100_000)]
     async with open_screen() as ui:
         await ui.sees("No sessions yet")
-        ui.main.sessions.show(
-            Listing(Request(), ui.main.library.sessions, rows=flat_rows(sessions))
-        )
+        ui.main.sessions.show(Listing(Request(), ui.main.library.sessions, rows=FlatRows(sessions)))
         await ui.press("G")
         await ui.sees("Session 99999")
         assert ui.main.sessions.port.layout.blocks.cache_info().misses < 60
