@@ -44,7 +44,7 @@ def summarise(
         compactions=sum(turn.compactions for turn in kept),
         context_left=context_left(reading.tokens, reading.window) if reading and complete else None,
         skipped_lines=sum(passage.skipped for passage in passages),
-        last_prompt=headlines[-1] if len(headlines) > 1 else None,
+        last_prompt=headlines[-1] if headlines else None,
         failed=bool(kept) and kept[-1].status == "failed",
         resumable=not header.bare,
         problem=history.problem,

@@ -135,6 +135,9 @@ class SessionList(Rows):
         states = [state for state in session.states if state != "subagent" or not item.branch]
         badges = [(f"{state} ", _BADGE_STYLES.get(state, "violet")) for state in states]
         if item.branch:
+            source = self.listing.of.get(session.forked_from or "")
+            if source and source.title == session.title:  # a fork inherits its source's name
+                title = display.one_line(session.last_prompt or title, width)
             name = title, "muted" * session.subagent
             return [_line((sign, (f"{item.branch} ", "line"), *badges, name), age, width)]
         hit = self._hits.get(session.id, self._earlier_hits.get(session.id))

@@ -1,5 +1,6 @@
 import pytest
 
+from codex_browser.ui.palette import output_colours
 from tests.support.recordings import VERSIONS
 from tests.support.rollouts import Rollout
 from tests.support.screen import open_screen
@@ -64,13 +65,13 @@ async def test_calls_open_with_their_colours_and_failures_can_be_picked_out(home
         await ui.press("2", "g", "enter")
         await ui.sees("crimson", "100%")
         assert "10%" not in ui.text and "Chunk ID" not in ui.text
-        red, green, _ = next(
+        colour = next(
             part.style.color.get_truecolor()
             for strip in ui.strips
             for part in strip
             if part.text == "crimson"
         )
-        assert red > 2 * green
+        assert colour == output_colours("dark").ansi_colors[1]
         await ui.press("c")
         assert ui.app.clipboard == "make ok\ncrimson\n100%"
         await ui.press("x")
