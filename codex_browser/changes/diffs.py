@@ -146,11 +146,13 @@ def recorded_patch(diffs: Sequence[FileDiff], reverse: bool) -> bytes:
                 f"Codex recorded too little of the change to {diff.path} to make a patch of it. "
                 "Name the repository with --repo."
             )
-    steps = [_reversed(diff) for diff in reversed(diffs)] if reverse else diffs
-    return "".join(diff.patch for diff in steps).encode()
+    if reverse:
+        # Codex records an overwrite as an add, so removing an added file could lose an older one.
+        diffs = [_reversed(diff) for diff in reversed(diffs) if diff.status != "A"]
+    return "".join(diff.patch for diff in diffs).encode()
 
 
 def _reversed(diff: FileDiff) -> FileDiff:
-    opposite: dict[str, ChangeStatus] = {"A": "D", "D": "A"}
-    status, hunks = opposite.get(diff.status, diff.status), reverse_hunks(diff.hunks)
+    status: ChangeStatus = "A" if diff.status == "D" else diff.status
+    hunks = reverse_hunks(diff.hunks)
     return FileDiff(diff.old_path or diff.path, status, hunks, diff.old_path and diff.path)

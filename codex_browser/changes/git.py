@@ -81,7 +81,7 @@ class Repository(NamedTuple):
 
 def open_repository(directory: str) -> Repository:
     if not os.path.isdir(directory):
-        raise GitError(f"The directory {directory} is gone.")
+        raise GitError(f"There is no directory {directory}.")
     git = Git(directory, _environment(_SETTINGS))
     asked = ("--path-format=absolute", "--show-object-format", "--git-path", "objects")
     try:

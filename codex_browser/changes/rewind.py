@@ -31,13 +31,6 @@ class Rewound(NamedTuple):
     missing: tuple[str, ...]
 
 
-def check_rewind(transcript: Transcript, timeline: Timeline, number: int) -> None:
-    if number:
-        transcript.turn(number)
-    if timeline.limitation:
-        raise BrowserError(f"The code cannot be rewound. {timeline.limitation}")
-
-
 def left_behind(timeline: Timeline, number: int) -> list[Step]:
     last = timeline.steps.index(timeline.turns[number - 1]) if number else -1
     return [step for step in timeline.steps[last + 1 :] if step.files or step.commits]
@@ -64,7 +57,10 @@ def rewind(
     transcript: Transcript, timeline: Timeline, number: int, directory: str, fork: bool = True
 ) -> Rewound:
     """Needs a timeline that is still open. Turn 0 is the state before the session."""
-    check_rewind(transcript, timeline, number)
+    if number:
+        transcript.turn(number)
+    if timeline.limitation:
+        raise BrowserError(f"The code cannot be rewound. {timeline.limitation}")
     if fork := fork and number > 0:
         check_fork(transcript, number)
     repository, git, session = timeline.repository, timeline.git, transcript.session

@@ -27,7 +27,11 @@ def session_line(session: Session) -> str:
 
 def _note_gaps(library: Library) -> None:
     if not library.sessions:
-        note(f"No sessions in {library.home.path}. `codex-browser demo` opens a sample history.")
+        home = library.home
+        missing = "" if os.path.isdir(home.path) else ", which does not exist"
+        note(f"No sessions in {home.path}{missing}.")
+        nested = f"Did you mean {home / '.codex'}?" if os.path.isdir(home / ".codex") else ""
+        note(nested or "`codex-browser demo` opens a sample history.")
     if troubled := sum(bool(session.problem) for session in library.sessions.values()):
         note(f"{display.plural(troubled, 'session')} could not be read whole: see `doctor`.")
 
@@ -36,10 +40,11 @@ def list_sessions(args: Namespace) -> None:
     library = open_library(args)
     sessions = sorted(library.sessions.values(), key=lambda s: (-s.updated_at, s.id))
     shown = [s for s in sessions if args.all or not (s.archived or s.subagent)]
-    report(args, list(map(summary, shown[: args.limit])), map(session_line, shown[: args.limit]))
+    first = shown[: args.limit or None]
+    report(args, list(map(summary, first)), map(session_line, first))
     _note_gaps(library)
     if len(shown) < len(sessions) and not args.json:
-        note(f"{len(sessions) - len(shown):,} more, archived or subagents, with --all.")
+        note(f"--all adds {len(sessions) - len(shown):,} more, archived or subagents.")
 
 
 def search(args: Namespace) -> None:

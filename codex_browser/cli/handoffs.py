@@ -93,7 +93,7 @@ def list_handoffs(args: Namespace) -> None:
             str(path),
             f"    {one_line(str(record.get('task', '')), 70)}" + " (incomplete)" * bool(problems),
         ]
-    terminal.report(args, data, lines)
+    terminal.report(args, data, lines or ["There are no handoffs yet."])
 
 
 def start(args: Namespace) -> int:

@@ -11,7 +11,6 @@ from codex_browser.codex import hooks
 from codex_browser.display import plural
 from codex_browser.errors import UsageError
 from codex_browser.manage.doctor import hook_lines, hook_status, last_hook_error
-from codex_browser.storage import private_folder
 
 LEASE_TURNS, LEASE_COMPACTIONS = 40, 2
 
@@ -31,7 +30,7 @@ def status(args: Namespace) -> None:
 
 
 def install(args: Namespace) -> None:
-    home, names = terminal.home_of(args), _names(args)
+    home, names = terminal.existing_home(args), _names(args)
     limits = (args.turns, args.compactions)
     names += ["lease"] * (limits != (None, None))
     if limits == (None, None):
@@ -60,14 +59,13 @@ def _apply(args: Namespace, edit: hooks.Edit, afterwards: str) -> None:
         "dry_run": args.dry_run,
         "diff": "\n".join(diff),
     }
-    if not args.json:
-        terminal.say(*diff or ["There is nothing to change."])
+    unseen = diff or ["There is nothing to change."]
     if diff and not args.dry_run:
-        terminal.confirm(args, f"Write {edit.path}?", diff * args.json, risky=False)
-        private_folder(terminal.home_of(args).path)
+        terminal.confirm(args, f"Write {edit.path}?", diff, risky=False)
         edit.write()
         terminal.note(f"Written. {afterwards}")
-    terminal.report(args, data, [])
+        unseen = diff if args.yes or not terminal.is_interactive() else []
+    terminal.report(args, data, unseen)
 
 
 def prune(args: Namespace) -> None:

@@ -1,5 +1,7 @@
 """resume, fork and rewind."""
 
+import os
+import shutil
 import sys
 from argparse import Namespace
 from collections.abc import Callable
@@ -8,7 +10,7 @@ from codex_browser.changes import rewind as rewinding
 from codex_browser.changes.forks import fork_session
 from codex_browser.changes.timeline import open_timeline
 from codex_browser.cli import terminal
-from codex_browser.cli.showing import open_session
+from codex_browser.cli.showing import IF_MOVED, open_session
 from codex_browser.codex.launch import Launch, MissingDirectoryError, reopen
 from codex_browser.display import plural
 from codex_browser.errors import BrowserError
@@ -28,6 +30,8 @@ def launch(args: Namespace, make: Callable[[str | None], Launch], **facts: objec
                 raise BrowserError(f"{error} Name another with -C DIR.") from None
             chosen = make(other)
         status = chosen.run()
+    elif not os.path.isdir(chosen.directory):
+        terminal.note(f"The directory {chosen.directory} is gone. Name another with -C DIR.")
     facts |= {"command": chosen.command, "cwd": chosen.directory, "exit_code": status}
     terminal.report(args, facts, [chosen.command] * args.no_launch)
     return int(bool(status))
@@ -35,7 +39,7 @@ def launch(args: Namespace, make: Callable[[str | None], Launch], **facts: objec
 
 def resume(args: Namespace) -> int:
     library = terminal.open_library(args)
-    session = library.resolve(args.id)
+    session = terminal.resolve(library, args.id)
     reopen(library.home, "resume", session)
     if session.live and not (args.anyway or args.no_launch):
         raise BrowserError("Another Codex has this session open. Fork it, or resume it --anyway.")
@@ -64,16 +68,23 @@ def fork(args: Namespace) -> int:
 def rewind(args: Namespace) -> int:
     library, transcript = open_session(args)
     with open_timeline(library, transcript, args.repo) as timeline:
+        if timeline.limitation:
+            raise BrowserError(f"{timeline.limitation} {IF_MOVED}")
+        if args.turn and not (args.no_fork or shutil.which(library.home.codex)):
+            raise BrowserError("Codex was not found. Without it, --no-fork rewinds the code alone.")
         made = rewinding.rewind(transcript, timeline, args.turn, args.to, not args.no_fork)
     later = rewinding.left_behind(timeline, args.turn)
     paths = sorted({file.path for step in later for file in step.files})
     opening = rewinding.opening(library.home, made)
+    moment = f"after turn {args.turn}" if args.turn else "before the session"
     lines = [
-        f"{made.worktree}, on branch {made.branch}, has the code as it was after turn {args.turn}.",
+        f"{made.worktree}, on branch {made.branch}, has the code as it was {moment}.",
         rewinding.certainty(made.exact, made.missing),
-        f"Left behind: later changes to {plural(len(paths), 'file')}. {', '.join(paths[:12])}",
-        *[f"Carry on with: {opening.command}"] * (not args.no_fork),
     ]
+    if paths:
+        lines.append(f"Left behind, in {plural(len(paths), 'file')}: {', '.join(paths[:12])}")
+    if not args.no_fork:
+        lines.append(f"Carry on with: {opening.command}")
     data = {
         field: getattr(made, field) for field in ("worktree", "branch", "fork", "exact", "missing")
     }

@@ -16,15 +16,30 @@ from codex_browser.manage.plan import make_plan
 from codex_browser.manage.trash import Trash, Trashed
 from codex_browser.model import Session
 
+_SHORTEST_ID = 4
+
+
+def _named(library: Library, reference: str) -> Session:
+    """A stray digit must not pick a session to change."""
+    session = terminal.resolve(library, reference)
+    if len(reference) < _SHORTEST_ID and reference.casefold() != (session.name or "").casefold():
+        raise UsageError(f"Give at least {_SHORTEST_ID} characters of an id, not “{reference}”.")
+    return session
+
 
 def _targets(args: Namespace, library: Library) -> list[Session]:
-    if bool(args.ids) == (args.query is not None):
+    if args.ids and args.query is not None:
         raise UsageError("Name sessions, or give --query, but not both.")
-    if args.ids:
-        return list({s.id: s for s in map(library.resolve, args.ids)}.values())
+    if args.query is None:
+        if not args.ids:
+            example = "ID NAME" if args.command == "rename" else "ID…"
+            raise UsageError(f"Name a session ({args.command} {example}), or give --query.")
+        return list({s.id: s for s in (_named(library, each) for each in args.ids)}.values())
     found = library.search(args.query)
     if found.query.is_empty:
         raise UsageError("An empty query would take every session. Give a word or a filter.")
+    for piece in found.query.doubtful:
+        raise UsageError(f"“{piece}” is not a whole filter, like repo:shop or size:>100mb.")
     for word, near in found.corrections.items():
         raise BrowserError(f"Nothing has “{word}”. Did you mean “{near[0]}”? Nothing was changed.")
     return list(found.results())
@@ -53,8 +68,12 @@ def _finish(
     }
     lines = [f"{outcome.verb} {s.id}  {display.one_line(s.title, 60)}" for s in done]
     total = f"{display.plural(len(done), 'session')}, {display.size(sum(s.bytes for s in done))}."
-    terminal.report(args, data, lines + [total] * (len(done) != 1 or args.dry_run))
+    if len(done) > 1 or not (done or outcome.failed):
+        lines.append(total)
+    terminal.report(args, data, lines)
     terminal.note(*(f"Failed for {s.id}: {reason}" for s, reason in outcome.failed), *outcome.notes)
+    if outcome.verb == "Trashed" and done:
+        terminal.note("`restore ID` brings a session back, and `trash --empty` frees the disk.")
     return int(bool(outcome.failed))
 
 

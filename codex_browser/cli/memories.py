@@ -48,7 +48,7 @@ def overview(args: Namespace) -> None:
     }
     terminal.report(args, data, lines)
     if settings.feature and not remembering.has_database:
-        terminal.note("Codex's memories database cannot be read, so this is what the files say.")
+        terminal.note("Without Codex's memories database, this is what the files say.")
 
 
 def show(args: Namespace) -> None:
@@ -67,10 +67,12 @@ def search(args: Namespace) -> None:
     found = [(file, *line) for file in _files(args) for line in file.lines_with(query)]
     data = [{"name": f.name, "line": n, "text": text, "session": f.session} for f, n, text in found]
     terminal.report(args, data, [f"{f.name}:{n}: {display.one_line(text)}" for f, n, text in found])
+    if not found:
+        terminal.note("No memory file has all of those words.")
 
 
 def note(args: Namespace) -> None:
-    path = add_note(terminal.home_of(args), args.text)
+    path = add_note(terminal.existing_home(args), args.text)
     terminal.report(args, {"path": path}, [path])
 
 

@@ -53,7 +53,7 @@ _HANDOFF = _arg("handoff", metavar="ID|FILE", help="a handoff, or a session for 
 COMMANDS = {
     "list": Command("browsing.list_sessions", "list sessions, last active first", [
         _flag("--all", "add archived sessions and subagents"),
-        _arg("--limit", type=_count, metavar="N"),
+        _arg("--limit", type=_count, metavar="N", help="only the first N; 0 for all"),
     ]),
     "show": Command("showing.show", "print a session", [
         _ID, _TURNS, _flag("--output", "include what tools printed"),
@@ -61,7 +61,7 @@ COMMANDS = {
     "search": Command("browsing.search", "find sessions by anything said, run or changed", [
         _arg("--limit", type=_count, default=SEARCH_LIMIT, metavar="N",
              help=f"default {SEARCH_LIMIT}; 0 for all"),
-        _arg("query", nargs="+", metavar="QUERY", help="put -- first if it starts with a dash"),
+        _arg("query", nargs="+", metavar="QUERY", help="words, phrases and filters"),
     ]),
     "index": Command("browsing.index", "bring the index up to date", [
         _flag("--rebuild", "start from nothing"),
@@ -219,5 +219,22 @@ def parse(words: list[str]) -> argparse.Namespace:
         words.insert(bare[0] + 1, words.pop(bare[1]))
     elif verbs and words[bare[0] + 1 :] not in (["-h"], ["--help"]):
         words.insert(bare[0] + 1, verbs[0])
+    if name == "search" and "--" not in words:
+        words[bare[0] + 1 :] = _flags_first(words[bare[0] + 1 :])
     is_known = bool(verbs) or name in COMMANDS or not name
-    return build_parser(name if is_known and not asks_help else None).parse_args(words)
+    parser = build_parser(name if is_known and not asks_help else None)
+    args = parser.parse_args(words)
+    if args.opening and name not in ("", "demo"):
+        parser.error(f"-q before a command is for the screen; put it after {name}")
+    return args
+
+
+def _flags_first(words: list[str]) -> list[str]:
+    """A query may have `-word` or `--flag` in it, so only our own flags are taken as flags."""
+    flags: list[str] = []
+    query: list[str] = []
+    valued = ("--home", "--codex", "--limit")
+    for before, word in zip(["", *words], words, strict=False):
+        is_ours = before in valued or word.partition("=")[0] in (*valued, "--json", "-h", "--help")
+        (flags if is_ours else query).append(word)
+    return [*flags, "--", *query] if query else flags

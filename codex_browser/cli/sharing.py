@@ -24,7 +24,11 @@ def export(args: Namespace) -> None:
     document = Document(transcript, chosen_turns(args, transcript), args.detail, not args.no_mask)
     path = None if args.output == "-" else args.output
     implied = os.path.splitext(path)[1][1:] if path else "json" * args.json
-    name = args.format or (implied if implied in formats.FORMATS else "md")
+    name = args.format or implied.replace("txt", "md") or "md"
+    if name not in formats.FORMATS:
+        raise UsageError(f"There is no .{name} export. Choose a --format: md, html or json.")
+    if path and os.path.isdir(path):
+        path = os.path.join(path, f"{formats.file_stem(document)}.{name}")
     if path:
         overwrite = args.force or (os.path.lexists(path) and terminal.agrees(f"Overwrite {path}?"))
         try:

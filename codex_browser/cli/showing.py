@@ -9,7 +9,7 @@ from codex_browser import display
 from codex_browser.changes.diffs import FileDiff
 from codex_browser.changes.steps import Step
 from codex_browser.changes.timeline import open_timeline
-from codex_browser.cli.terminal import note, open_library, report, say, write_json
+from codex_browser.cli.terminal import note, open_library, report, resolve, say, write_json
 from codex_browser.export import wording
 from codex_browser.export.contract import Json
 from codex_browser.export.document import Document, parse_turns
@@ -18,10 +18,12 @@ from codex_browser.index.library import Library
 from codex_browser.index.transcript import Transcript, load_transcript
 from codex_browser.model import Entry, Message, Notice, Turn
 
+IF_MOVED = "If the repository has moved, name it with --repo."
+
 
 def open_session(args: Namespace) -> tuple[Library, Transcript]:
     library = open_library(args)
-    return library, load_transcript(library.home, library.resolve(args.id))
+    return library, load_transcript(library.home, resolve(library, args.id))
 
 
 def chosen_turns(args: Namespace, transcript: Transcript) -> Sequence[Turn]:
@@ -62,7 +64,9 @@ def changes(args: Namespace) -> None:
     numbers = [turn.number for turn in chosen_turns(args, transcript)]
     with open_timeline(library, transcript, args.repo) as timeline:
         if timeline.limitation:
-            note(f"Only the recorded patches are shown. {timeline.limitation}")
+            note(f"Only the recorded patches are shown. {timeline.limitation} {IF_MOVED}")
+            if args.reverse:
+                note("Added files stay, since without the repository they may be overwrites.")
         if args.patch or args.reverse:
             patch = timeline.patch(numbers[0], numbers[-1], args.reverse) if numbers else b""
             if args.json or sys.stdout.isatty():

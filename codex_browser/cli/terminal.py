@@ -1,6 +1,7 @@
 """Data to stdout; progress and questions to stderr. Nothing printed can act on a terminal."""
 
 import json
+import os
 import re
 import sys
 from argparse import Namespace
@@ -10,8 +11,9 @@ from contextlib import contextmanager
 from codex_browser.codex.home import Home, locate_home
 from codex_browser.display import visible
 from codex_browser.errors import BrowserError, UsageError
-from codex_browser.index.library import Library
+from codex_browser.index.library import Library, NoSuchSessionError
 from codex_browser.index.sync import update
+from codex_browser.model import Session
 
 
 def write(pieces: Iterable[str]) -> None:
@@ -85,6 +87,23 @@ def progress(label: str) -> Iterator[Callable[[int, int], None]]:
 
 def home_of(args: Namespace) -> Home:
     return locate_home(args.home, args.codex)
+
+
+def existing_home(args: Namespace) -> Home:
+    """For a command that writes into it, where a mistyped one must not be created."""
+    home = home_of(args)
+    if not os.path.isdir(home.path):
+        raise BrowserError(f"{home.path} does not exist. Name the home with --home or CODEX_HOME.")
+    return home
+
+
+def resolve(library: Library, reference: str) -> Session:
+    try:
+        return library.resolve(reference)
+    except NoSuchSessionError as error:
+        from codex_browser.manage.doctor import in_trash
+
+        raise BrowserError(in_trash(library.home, reference) or str(error)) from None
 
 
 def open_library(args: Namespace, rebuild: bool = False) -> Library:

@@ -14,8 +14,10 @@ from codex_browser.model import Entry, Message, Notice, Session, ToolCall, Turn
 def parse_turns(text: str) -> tuple[int, int | None]:
     """The first turn of a range, and the last unless it is open."""
     found = re.fullmatch(r"([0-9]{1,9})?((?:-|–|\.\.|:)([0-9]{1,9})?)?", text)
-    if not (found and text) or int(found[1] or 1) > int(found[3] or 10**9):
+    if not (found and text):
         raise UsageError(f"Turns are one number or a range, as in 3, 2-5 or 4-; not “{text}”.")
+    if found[3] and int(found[1] or 1) > int(found[3]):
+        raise UsageError(f"The range {text} runs backwards. Put the earlier turn first.")
     last = found[3] if found[2] else found[1]
     return int(found[1] or 1), int(last) if last else None
 
@@ -33,7 +35,8 @@ class Document(NamedTuple):
     @property
     def facts(self) -> list[str]:
         session = self.session
-        span = f"turns {self.turns[0].number}–{self.turns[-1].number}" if self.turns else "no turns"
+        ends = dict.fromkeys(str(turn.number) for turn in (*self.turns[:1], *self.turns[-1:]))
+        span = f"turn{'s' * (len(ends) > 1)} {'–'.join(ends)}" if ends else "no turns"
         known = [session.repo, session.branch, session.model]
         return [*filter(None, known), display.local_time(session.created_at), span, session.id]
 

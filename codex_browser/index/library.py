@@ -22,6 +22,10 @@ if TYPE_CHECKING:
 UNTITLED = "(no prompt)"
 
 
+class NoSuchSessionError(BrowserError):
+    """As opposed to a reference that fits several."""
+
+
 class Library:
     """Reads the index and never writes it. `sessions` is replaced, not changed, by `refresh`."""
 
@@ -149,7 +153,7 @@ def resolve(reference: str, sessions: Iterable[Session], where: str = "") -> Ses
         ),
     ):
         found = list(filter(matches, sessions)) if text else []
-        if len(found) > 1:
+        if all((s.name or "").casefold() == folded for s in found):  # then case may settle it
             found = [s for s in found if s.name == text] or found
         if len(found) == 1:
             return found[0]
@@ -157,4 +161,4 @@ def resolve(reference: str, sessions: Iterable[Session], where: str = "") -> Ses
             found.sort(key=lambda session: -session.updated_at)
             lines = [f"\n  {s.id}  {one_line(s.title, 60)}" for s in found[:20]]
             raise BrowserError(f"“{text}” could be any of {len(found):,} sessions:{''.join(lines)}")
-    raise BrowserError(f"No session{where} has the id or name “{text}”.")
+    raise NoSuchSessionError(f"No session{where} has the id or name “{text}”.")

@@ -32,6 +32,7 @@ class Query(NamedTuple):
     filters: list[Filter]
     kinds: tuple[str, ...]
     wordless: bool  # it has text, but none that a search can look for
+    doubtful: list[str]  # filters that look half typed
 
     @property
     def is_empty(self) -> bool:
@@ -48,12 +49,14 @@ def parse_query(text: str) -> Query:
         raise UsageError(
             f"A query can have {MAX_QUERY_CHARACTERS:,} characters, not {len(text):,}."
         )
-    terms, excluded, given, ignored = [], [], [], False
+    terms, excluded, given, doubtful, ignored = [], [], [], [], False
     for piece in _PIECE.finditer(text.encode(errors="replace").decode()):
         if piece["name"]:
             if value := piece["quoted"] or piece["value"]:
                 given.append(Filter(piece["name"], value, bool(piece["minus"])))
                 filters.check(given[-1])
+            if not value or (piece["name"] == "size" and not re.fullmatch(r"[<>].*\D", value)):
+                doubtful.append(piece[0])
             continue
         phrase, body = piece["phrase"] is not None, piece["phrase"] or piece["plain"] or ""
         if not (words := tuple(split(body))):
@@ -63,7 +66,8 @@ def parse_query(text: str) -> Query:
         else:
             terms.append(Term(piece["minus"] + body, words, phrase))
     others = [each for each in given if each.name != "in"]
-    return Query(terms, excluded, others, _kinds(given), ignored and not (terms or others))
+    wordless = ignored and not (terms or others)
+    return Query(terms, excluded, others, _kinds(given), wordless, doubtful)
 
 
 def _excludes(body: str) -> bool:

@@ -15,7 +15,7 @@ from codex_browser.codex.databases import database
 from codex_browser.codex.home import Home
 from codex_browser.codex.server import CodexError, Server, app_server
 from codex_browser.codex.state import NAMES_FILE, PINNED_SECTION
-from codex_browser.display import iso
+from codex_browser.display import iso, visible
 from codex_browser.errors import BrowserError
 from codex_browser.model import Session
 from codex_browser.rollout.files import all_files, thread_in_name
@@ -52,7 +52,7 @@ class Custodian(ExitStack):
         return listing
 
     def rename(self, session: Session, name: str) -> None:
-        if not (name := name.strip()):
+        if not (name := visible(name).strip()):
             raise BrowserError("A name cannot be blank.")
         if self.uses_codex(session.resumable):
             with self.unarchived([session.id] * session.archived):

@@ -120,7 +120,7 @@ def explain(library: Library, reference: str) -> str:
     try:
         session = library.resolve(reference)
     except BrowserError as error:
-        return _explain_absence(home, reference) or str(error)
+        return in_trash(home, reference) or _explain_absence(home, reference) or str(error)
     said = []
     if session.archived:
         said.append(
@@ -138,10 +138,14 @@ def explain(library: Library, reference: str) -> str:
     return " ".join([*said, session.problem or ""]).strip()
 
 
-def _explain_absence(home: Home, reference: str) -> str | None:
+def in_trash(home: Home, reference: str) -> str | None:
     trashed = [member.session for entry in Trash(home).entries() for member in entry.members]
     with suppress(BrowserError):
         return f"It is in the trash. `restore {resolve(reference, trashed).id}` brings it back."
+    return None
+
+
+def _explain_absence(home: Home, reference: str) -> str | None:
     if path := thread_row(home, reference).get("rollout_path"):
         return f"Codex's database has it, but its file {path} is gone or outside this home."
     strays = (p for p in Path(home.path).rglob("*.jsonl*") if reference.strip() in p.name)

@@ -39,7 +39,7 @@ class Vault(NamedTuple):
 
     def latest(self, session: Session) -> Path:
         if not (found := self.handoffs(session.id)):
-            raise BrowserError("This session has no handoff yet.")
+            raise BrowserError(f"It has no handoff yet. `handoff {session.id}` writes one.")
         return found[-1]
 
     def draft(self, journal: Journal) -> Record:

@@ -1,11 +1,12 @@
 """What every screen shares: keys from the one table, a key bar, and moving about."""
 
 from collections.abc import Coroutine, Sequence
-from inspect import iscoroutine
+from inspect import CORO_CREATED, getcoroutinestate, iscoroutine
 from typing import TYPE_CHECKING, Any, cast
 
 from textual.binding import Binding, BindingsMap
 from textual.screen import Screen
+from textual.worker import WorkType
 
 from codex_browser.display import visible
 from codex_browser.errors import BrowserError
@@ -40,7 +41,7 @@ class KeyedScreen(Screen[Any]):
             for key in ("comma" if key == "," else key for key in action.keys)
         ]
         self._bindings.key_to_bindings.update(BindingsMap(bindings).key_to_bindings)
-        self._working = False
+        self._flow: Coroutine[Any, Any, object] | None = None
         self.keys = Bar(id="keys")
 
     @property
@@ -64,27 +65,33 @@ class KeyedScreen(Screen[Any]):
         return None
 
     def action_run(self, name: str) -> None:
-        if self._working:  # a flow is about to ask something
+        if self._flow:  # it is about to ask something
             return
         try:
             if reason := self.unavailable(self.actions[name]):
                 raise BrowserError(reason)
             if iscoroutine(work := self.perform(self.actions[name])):
-                self._working = True
-                self.run_worker(self._guarded(work))
+                self._flow = work
+                finish: WorkType[None] = self._finish_flow
+                self.run_worker(finish)
         except BrowserError as error:
             self.tell(str(error), "warning")
 
     def perform(self, action: Action) -> object:
         return getattr(self, f"do_{action.name}")()
 
-    async def _guarded(self, work: Coroutine[Any, Any, object]) -> None:
+    async def _finish_flow(self) -> None:
         try:
-            await work
+            if self._flow:
+                await self._flow
         except (BrowserError, OSError) as error:
             self.tell(str(error), "error")
         finally:
-            self._working = False
+            self._flow = None
+
+    def on_unmount(self) -> None:
+        if self._flow and getcoroutinestate(self._flow) == CORO_CREATED:
+            self._flow.close()
 
     def tell(self, message: str, severity: Any = "information") -> None:
         self.app.clear_notifications()

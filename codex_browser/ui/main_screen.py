@@ -87,6 +87,8 @@ class MainScreen(KeyedScreen):
     async def _finish_starting(self) -> None:
         from codex_browser.ui.reader import Reader
 
+        if not self.is_attached:  # the person has quit already
+            return
         self.reader = Reader(self.library)
         await self.query_one("#body").mount(self.reader)
         self._preview()
@@ -220,7 +222,7 @@ class MainScreen(KeyedScreen):
         if action.needs_session and not (self.session and self.reader):
             return "No session is selected."
         if action.name == "undo" and not (self.last_outcome and self.last_outcome.undo):
-            return "There is nothing to undo. Deleted sessions are in the trash."
+            return "There is nothing to undo."
         return None
 
     def perform(self, action: Action) -> object:

@@ -131,7 +131,7 @@ def test_a_rewind_refuses_a_directory_in_use_and_a_turn_that_is_not_there(coding
 @pytest.mark.parametrize(
     ("trouble", "reason"),
     [
-        ("gone", "is gone"),
+        ("gone", "There is no directory"),
         ("no repository", "not in a git repository"),
         ("shallow", "a shallow clone"),
         ("rebased", "was rebased"),

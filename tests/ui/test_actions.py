@@ -143,13 +143,13 @@ async def test_a_handoff_is_saved_once_and_takes_decisions(demo):
     async with open_screen(demo, size=(120, 60)) as ui:
         for _ in range(2):
             await ui.press("h")
-            await ui.sees("Hand this session off?", "task: Fix the connection pool")
+            await ui.sees("Handoff saved", "task: Fix the connection pool")
             await ui.press("escape")
-            await ui.loses("Hand this session off?")
+            await ui.loses("Handoff saved")
         vault = Path(ui.app.home.data, "vault")
         assert len(list(vault.rglob("*.yaml"))) == 1
         await ui.press("h")
-        await ui.sees("Hand this session off?")
+        await ui.sees("Handoff saved")
         await ui.press("d")
         await ui.sees("Note a decision")
         await ui.type("No ORM")

@@ -45,7 +45,7 @@ async def test_without_the_repository_changes_says_why_and_can_be_told_where(rec
     async with open_screen(recorded.home, query=recorded.id("coding")) as ui:
         await ui.loaded()
         await ui.press("3")
-        await ui.sees("Only recorded patches", "is gone")
+        await ui.sees("Only recorded patches", "There is no directory")
         await ui.press("L")
         await ui.sees("Where is the repository now?")
         ui.app.focused.value = str(recorded.clone_repo(tmp_path / "moved"))

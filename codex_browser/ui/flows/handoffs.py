@@ -63,7 +63,7 @@ async def _review(screen: MainScreen, target: Target, path: Path) -> None:
             problems = [str(error)]
         lines = [*problems, *[""] * bool(problems), read_note(path).strip(), "", f"Saved as {path}"]
         buttons = [_START, _VERIFY, _EDIT, _BRIEF, _DECISION]
-        if not (answer := await ask(screen, "Hand this session off?", lines, buttons)):
+        if not (answer := await ask(screen, "Handoff saved. Start from it?", lines, buttons)):
             return
         if answer.button in (_START, _VERIFY):
             await open_codex(screen, partial(fresh_session, home, path, answer.button == _VERIFY))

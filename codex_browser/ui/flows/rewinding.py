@@ -1,5 +1,7 @@
 """Rewinding to the current turn."""
 
+import shutil
+
 from codex_browser.changes import rewind as rewinding
 from codex_browser.changes.timeline import Timeline, open_timeline
 from codex_browser.display import one_line, plural
@@ -21,14 +23,15 @@ async def rewind(screen: MainScreen, target: Target) -> None:
             return timeline
 
     timeline, last = await working(screen, "Reading the changes", read), len(transcript.turns)
-    rewinding.check_rewind(transcript, timeline, 0)
+    if timeline.limitation:
+        remedy = f"If the repository has moved, press {screen.key_for('repository')}."
+        raise BrowserError(f"{timeline.limitation} {remedy}")
     number = target.turn if target.reading and target.turn != last else None
     if number is None and (number := await _ask_for_turn(screen, timeline)) is None:
         return
-    rewinding.check_rewind(transcript, timeline, number)
     options = {
         "Worktree": rewinding.suggested_directory(timeline, number),
-        "Rewind": [_BOTH, _CODE],
+        "Rewind": [_BOTH, _CODE] if shutil.which(screen.library.home.codex) else [_CODE],
     }
     title = f"Rewind to after turn {number}?" if number else "Rewind to before the session?"
     answer = await ask(screen, title, _consequences(timeline, number), ["Rewind"], options)
@@ -58,12 +61,13 @@ async def _ask_for_turn(screen: MainScreen, timeline: Timeline) -> int | None:
     lines += ["", "Turn 0 is the state before the session."]
     last = len(timeline.turns)
     fields = {"Last turn to keep": str(editing[-1].number - 1 if editing else last)}
-    if not (answer := await ask(screen, "Rewind to which turn?", lines, ["Next"], fields)):
-        return None
-    (given,) = answer.values.values()
-    if not given.strip().isdecimal():
-        raise BrowserError(f"A turn is a number from 0 to {last}.")
-    return int(given.strip()[:20])
+    title = "Rewind to which turn?"
+    while answer := await ask(screen, title, lines, ["Next"], fields):
+        (given,) = answer.values.values()
+        if given.strip() in map(str, range(last + 1)):
+            return int(given)
+        title = f"A turn is a number from 0 to {last}. Rewind to which?"
+    return None
 
 
 def _consequences(timeline: Timeline, number: int) -> list[str]:
