@@ -107,6 +107,11 @@ def encode(value: Header | Passage | Session) -> bytes:
     return orjson.dumps(tuple(value))
 
 
+def _decode(rows: Iterable[tuple[bytes]]) -> list[list[object]]:
+    values: list[list[object]] = orjson.loads(b"[%b]" % b",".join([row[0] for row in rows]))
+    return values
+
+
 class Catalogue:
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._connection = connection
@@ -181,7 +186,7 @@ class Catalogue:
 
     def passages(self, rollout: int, first: int = 0) -> list[Passage]:
         query = "SELECT outline FROM passages WHERE rollout = ? AND number >= ? ORDER BY number"
-        return [Passage(*orjson.loads(row[0])) for row in self._sql(query, [rollout, first])]
+        return list(map(Passage._make, _decode(self._sql(query, [rollout, first]))))
 
     def passage_count(self, rollout: int) -> int:
         query = "SELECT count(*) FROM passages WHERE rollout = ?"
@@ -251,7 +256,7 @@ class Catalogue:
     def sessions(self, since: int = -1) -> list[Session]:
         """Those written after a revision."""
         rows = self._sql("SELECT summary FROM sessions WHERE revision > ?", [since])
-        return list(map(Session._make, orjson.loads(b"[%b]" % b",".join([r[0] for r in rows]))))
+        return list(map(Session._make, _decode(rows)))
 
     def session_ids(self) -> set[str]:
         return {row[0] for row in self._sql("SELECT id FROM sessions")}

@@ -21,6 +21,8 @@ Reach = Literal["whole", "start", "inside"]  # how much of a stored word has to 
 
 # Output has so many words that any three letters are inside thousands of them.
 _SHORTEST_IN_OUTPUT = 4
+# Likewise for the starts of words, when there is no time.
+_SHORTEST_HASTY_START = {"prompt": 1, "patch": 3, "output": 3}
 _REMEMBERED_WORDS = 60
 # An index above this size is not left mapped into memory between lookups.
 _RESIDENT_BYTES = 100 * 2**20
@@ -68,7 +70,7 @@ class Shelf:
 def _reach(term: Term, word: str, kind: str) -> Reach:
     if is_unspaced(word):
         return "inside"
-    if term.phrase or (term.hasty and len(word) == 1 and kind != "prompt"):
+    if term.phrase or (term.hasty and len(word) < _SHORTEST_HASTY_START.get(kind, 2)):
         return "whole"
     inside = len(word) >= _SHORTEST_IN_OUTPUT if kind == "output" else matches_inside(word)
     return "inside" if inside and not term.hasty else "start"

@@ -17,6 +17,7 @@ import mmap
 import os
 from array import array
 from bisect import bisect_left, bisect_right
+from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property, reduce
 from itertools import accumulate
@@ -35,6 +36,7 @@ MAX_SLOTS = 2**16 - 1
 # A word that is in more than one passage of this many is frequent.
 _FREQUENT = 80
 _PARTS = 6
+_REMEMBERED_SCANS = 8
 
 
 class SegmentFile(NamedTuple):
@@ -106,7 +108,7 @@ class Section:
         self._slots = view[ends[3] : ends[4]].cast("H")
         self._common = view[ends[4] : ends[5]].cast("I")
         self._bitmaps, self._count = view[ends[5] : ends[6]], count
-        self._last_scan: tuple[bytes, bool, list[int]] = b"", False, []
+        self._scans: deque[tuple[bytes, bool, list[int]]] = deque(maxlen=_REMEMBERED_SCANS)
         self._numbers = range(len(self._starts) - 1)
 
     def word(self, number: int) -> bytes:
@@ -125,21 +127,19 @@ class Section:
 
     def containing(self, piece: bytes, compound: bool) -> list[int]:
         """The numbers of the words that hold a piece, which may end with a newline."""
-        shorter, was_compound, numbers = self._last_scan
         find, first, starts = self._data.find, self._first, self._starts
-        # While a word is typed, each scan only narrows the one before.
-        narrows = shorter and shorter in piece and compound == was_compound
-        if narrows and len(numbers) < len(self._numbers) / 100:
-            numbers = [
-                n for n in numbers if find(piece, first + starts[n], first + starts[n + 1]) > 0
-            ]
+        # While a word is typed, each scan only narrows one before it.
+        if earlier := [held for part, c, held in self._scans if c == compound and part in piece]:
+            spans = ((n, first + starts[n], first + starts[n + 1]) for n in min(earlier, key=len))
+            numbers = [number for number, start, end in spans if find(piece, start, end) >= 0]
         else:
             following, end = (0, self._simple) if compound else (self._simple, len(self._numbers))
             numbers, last = [], first + starts[end]
             while (position := find(piece, first + starts[following], last)) >= 0:
                 following = bisect_right(starts, position - first, following)
                 numbers.append(following - 1)
-        self._last_scan = piece, compound, numbers
+        if len(numbers) <= len(self._numbers) / 100:  # more take as long as a new scan
+            self._scans.append((piece, compound, numbers))
         return numbers
 
     @cached_property

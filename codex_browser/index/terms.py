@@ -2,14 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from functools import lru_cache, partial, reduce
+from functools import lru_cache, reduce
 from operator import or_
 from typing import NamedTuple
 
-from codex_browser.index import typos
 from codex_browser.index.corpus import Corpus, Found
 from codex_browser.index.labels import Labels
 from codex_browser.index.query import Term
+from codex_browser.index.typos import Corrector
 from codex_browser.index.words import KINDS
 
 # A term scores for where it is, plus for how it matches: whole, as a start, or inside a word.
@@ -38,6 +38,7 @@ class TermFinder:
 
     def __init__(self, corpus: Corpus, labels: Labels) -> None:
         self.corpus, self.labels = corpus, labels
+        self._corrector = Corrector(corpus, labels)
         self.find = lru_cache(_REMEMBERED_TERMS)(self._find)
 
     def _find(self, term: Term, kinds: tuple[str, ...]) -> Matches:
@@ -47,8 +48,7 @@ class TermFinder:
         corrections = {}
         for word in term.words:
             if len(term.words) == 1 or not self._look_up(Term(word, (word,)), kinds, {}).scores:
-                sections = partial(self.corpus.sections, kinds)
-                corrections[word] = typos.corrections(word, sections, self.labels.words)
+                corrections[word] = self._corrector.corrections(word, kinds)
                 if not corrections[word]:
                     return matches
         corrected = self._look_up(term, kinds, corrections) if corrections else matches

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 # Confirming a phrase reads rollouts. What is confirmed is shown this soon, then at this interval.
 _FIRST_BATCH_SECONDS, _BATCH_SECONDS = 0.01, 0.3
 # Threads take turns, so work that can wait leaves the screen this long to paint.
-_PAINT_SECONDS = 0.025
+_PAINT_SECONDS = 0.03
 
 
 class Request(NamedTuple):
@@ -75,7 +75,7 @@ def warm_up(
     """Also loads what a search needs, while the person reaches for the first letter."""
     yield from listings(library, request, shown, cancelled)
     with suppress(UnusableIndexError):
-        library.search("")
+        library.search("a", hasty=True)
     import_module("rapidfuzz")
 
 

@@ -1,6 +1,7 @@
 """The search box, the list and the session beside it. It alone knows which session is selected."""
 
 import gc
+import time
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import partial
@@ -37,8 +38,8 @@ if TYPE_CHECKING:
 
 # Below this many columns the list and the session take turns.
 WIDE_COLUMNS = 100
-# Seconds of rest before the selected session is opened: usually, and while a query is typed.
-PREVIEW_DELAY, TYPING_DELAY = 0.05, 0.3
+# Seconds of rest before the selected session is opened: usually, in a run of moves, and in typing.
+PREVIEW_DELAY, RUN_DELAY, TYPING_DELAY = 0.05, 0.2, 0.3
 
 
 def _after(choices: Iterable[str], current: str) -> str:
@@ -63,6 +64,7 @@ class MainScreen(KeyedScreen):
         self._lane = Lane(self, self._show, lambda error: self._note_problem(str(error)))
         self._problem: str | None = None  # with the index; None until the indexer has reported
         self._wanted: str | None = None
+        self._moved_at = 0.0
         self._preview_timer: Timer | None = None
 
     def compose(self) -> ComposeResult:
@@ -202,7 +204,9 @@ class MainScreen(KeyedScreen):
 
     def on_view_moved(self) -> None:
         self._wanted = None
-        self._preview_soon()
+        is_run = time.monotonic() - self._moved_at < RUN_DELAY
+        self._moved_at = time.monotonic()
+        self._preview_soon(RUN_DELAY if is_run else PREVIEW_DELAY)
 
     def on_descendant_focus(self) -> None:
         self.set_class(self.focused not in (self.sessions, self.search_box, None), "reading")

@@ -52,7 +52,7 @@ def against(work, ours, theirs, peer, ratio):
         show(work, f"{ours:.3g} s", f"≤ {ratio} × {peer} (not run)", None)
     else:
         measured = f"{ours:.3g} s, {ours / theirs:.2f} ×"
-        show(work, measured, f"≤ {ratio} × {peer} ({theirs:.3g} s)", ours <= ratio * theirs)
+        show(work, measured, f"≤ {ratio:g} × {peer} ({theirs:.3g} s)", ours <= ratio * theirs)
 
 
 class Bench:
@@ -82,7 +82,7 @@ class Bench:
     def peer(self, name, *words, **switches):
         """Peers scan HOME and may go online, so they get an empty one and no network."""
         program, unshare = shutil.which(name), shutil.which("unshare")
-        if not (program and unshare) or self.scale > 1:
+        if not (program and unshare):
             return None
         with tempfile.TemporaryDirectory(dir=self.scratch) as user, suppress(AssertionError):
             shutil.copytree(self.home, f"{user}/.codex", copy_function=os.link)
@@ -117,22 +117,29 @@ class Bench:
         self.peaks["screen while indexing"] = session.close()
         within("Key to repaint while indexing, p95", p95(times), 50)
 
-    def cold_index(self):
+    def index_anew(self):
         self.forget()
         seconds, self.peaks["index"] = timed([*PROGRAM, "index"], self.env)
-        resume = self.peer("fr", "--json", "--limit", "1")
-        against("Cold index", seconds, resume, "fast-resume", 4)
-        off = {"AGENTSVIEW_TELEMETRY_ENABLED": "0", "AGENTSVIEW_DISABLE_UPDATE_CHECK": "1"}
-        view = self.peer("agentsview", "sync", **off, AGENTSVIEW_NO_DAEMON="1")
-        against("Cold index", seconds, view, "agentsview", 0.2)
+        return seconds
+
+    def cold_index(self):
+        if self.scale > 1:
+            standard = Bench(self.home.parents[1], 1, self.scratch)
+            usual = median(standard.index_anew() for _ in range(3))
+            against("Cold index", self.index_anew(), usual, "the standard home", 1.2 * self.scale)
+        else:
+            pairs = [
+                (self.index_anew(), self.peer("fr", "--json", "--limit", "1")) for _ in range(3)
+            ]
+            ours, theirs = zip(*pairs, strict=True)
+            against("Cold index", median(ours), theirs[0] and median(theirs), "fast-resume", 4)
+            off = {"AGENTSVIEW_TELEMETRY_ENABLED": "0", "AGENTSVIEW_DISABLE_UPDATE_CHECK": "1"}
+            view = self.peer("agentsview", "sync", **off, AGENTSVIEW_NO_DAEMON="1")
+            against("Cold index", median(ours), view, "agentsview", 0.2)
         counts = self.ask("index")
         share = counts["index_bytes"] / counts["bytes"]
-        show(
-            "Index size",
-            f"{counts['index_bytes'] / 1e6:.0f} MB, {share:.1%}",
-            "≤ 10%",
-            share <= 0.1,
-        )
+        measured = f"{counts['index_bytes'] / 1e6:.0f} MB, {share:.1%}"
+        show("Index size", measured, "≤ 10%", share <= 0.1)
 
     def searches(self):
         queries = self.needles["queries"]
