@@ -1,5 +1,7 @@
 """The entry point."""
 
+import atexit
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -10,6 +12,7 @@ from codex_browser.errors import BrowserError, UsageError
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    atexit.register(gc.freeze)  # collecting on the way out takes a tenth of a search
     words = list(sys.argv[1:] if argv is None else argv)
     if words[:1] == ["hook"]:  # kept from argparse, whose exit status 2 would block Codex's turn
         from codex_browser.cli.hook import run_hook

@@ -3,7 +3,7 @@
 import re
 from bisect import bisect_right
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from functools import cache
+from functools import cached_property
 from itertools import accumulate
 
 from codex_browser.index.matching import matches_inside
@@ -45,9 +45,9 @@ class Labels:
             "place": Column({s.id: f"{s.repo or ''} {s.branch or ''}" for s in sessions}),
         }
         self.newest_first = [s.id for s in sorted(sessions, key=lambda s: (-s.updated_at, s.id))]
-        self.words = cache(self._words)
 
-    def _words(self) -> set[str]:
+    @cached_property
+    def words(self) -> set[str]:
         return {
             word for column in self.columns.values() for word in re.findall(r"\w+", column.text)
         }

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from functools import lru_cache, reduce
+from functools import reduce
 from operator import or_
 from typing import NamedTuple
 
@@ -39,7 +39,15 @@ class TermFinder:
     def __init__(self, corpus: Corpus, labels: Labels) -> None:
         self.corpus, self.labels = corpus, labels
         self._corrector = Corrector(corpus, labels)
-        self.find = lru_cache(_REMEMBERED_TERMS)(self._find)
+        # Not lru_cache on a method: that cycle would keep every outdated corpus in memory.
+        self._answers: dict[tuple[Term, tuple[str, ...]], Matches] = {}
+
+    def find(self, term: Term, kinds: tuple[str, ...]) -> Matches:
+        matches = self._answers.pop((term, kinds), None) or self._find(term, kinds)
+        self._answers[term, kinds] = matches
+        if len(self._answers) > _REMEMBERED_TERMS:
+            del self._answers[next(iter(self._answers))]
+        return matches
 
     def _find(self, term: Term, kinds: tuple[str, ...]) -> Matches:
         matches = self._look_up(term, kinds, {})

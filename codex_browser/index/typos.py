@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import product
 from operator import itemgetter
 
@@ -21,7 +21,7 @@ _MOST_CORRECTIONS = 8
 class Corrector:
     def __init__(self, corpus: Corpus, labels: Labels) -> None:
         self._corpus, self._labels = corpus, labels
-        self._starting = lru_cache(4)(self._words_starting)
+        self._starting = lru_cache(4)(partial(_words_starting, corpus))
 
     def corrections(self, word: str, kinds: tuple[str, ...]) -> list[str]:
         """The nearest words. A number or a hash that is off by one is another, so it has none."""
@@ -35,7 +35,7 @@ class Corrector:
         if len(word) >= TWO_TYPOS_FROM:
             attempts.append([rest[: len(rest) // 2], f"{rest[len(rest) // 2 + 1 :]}\n"])
         classes = (False, True) if "_" in word or len(word) >= _SHORTEST_COMPOUND else (False,)
-        known = self._labels.words().union(*(self._starting(start, c, kinds) for c in classes))
+        known = self._labels.words.union(*(self._starting(start, c, kinds) for c in classes))
         for typos, pieces in enumerate(attempts, 1):
             for section in self._corpus.sections(kinds):
                 for piece, compound in product(pieces, classes):
@@ -45,9 +45,10 @@ class Corrector:
                 return sorted(near, key=lambda each: (-len(each), each))[:_MOST_CORRECTIONS]
         return []
 
-    def _words_starting(self, start: str, compound: bool, kinds: tuple[str, ...]) -> set[str]:
-        sections = self._corpus.sections(kinds)
-        return set(_words(b"".join(each.starting(start.encode(), compound) for each in sections)))
+
+def _words_starting(corpus: Corpus, start: str, compound: bool, kinds: tuple[str, ...]) -> set[str]:
+    sections = corpus.sections(kinds)
+    return set(_words(b"".join(each.starting(start.encode(), compound) for each in sections)))
 
 
 def _words(stored: bytes) -> list[str]:
