@@ -14,6 +14,7 @@ from codex_browser.rollout.records import open_rollout
 
 # The first batch of new files fills a screen, and later ones grow to this many.
 _FIRST_BATCH, _LARGEST_BATCH = 60, 1000
+_HEADER_BYTES = 2**18
 
 
 def take_inventory(home: Home, changed: Callable[[], object]) -> None:
@@ -74,8 +75,9 @@ def carries_on(rollout: Rollout, file: RolloutFile) -> bool:
         return False
     if file.size == old.size:
         return file.path != old.path
-    # With nothing read yet, even the header may have been half written.
-    if file.size < old.size or file.compressed or not rollout.read_to:
+    # The header was taken when the file was listed, and may have been half written then.
+    was_starting = not rollout.read_to or old.size < min(rollout.read_to, _HEADER_BYTES)
+    if file.size < old.size or file.compressed or was_starting:
         return False
     try:
         with open_rollout(file.path) as stream:

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from codex_browser.codex.home import locate_home
 from codex_browser.errors import BrowserError
 from codex_browser.index import inversion, merging, scheduler
 from codex_browser.index.catalogue import FILE_NAME, open_catalogue
@@ -107,6 +108,15 @@ def test_it_notices_what_happens_to_a_file(home_dir):
 
     packed.unlink()
     assert indexed().sessions == {}
+
+
+@pytest.mark.parametrize("written", [0, 50])
+def test_a_header_that_is_finished_between_listing_and_reading_is_taken(home_dir, written):
+    path = Rollout(home_dir).turn("heron").path
+    whole = path.read_bytes()
+    path.write_bytes(whole[:written])
+    update(locate_home(), changed=lambda: path.write_bytes(whole))
+    assert [session.branch for session in indexed().sessions.values()] == ["main"]
 
 
 def test_a_fork_follows_its_base_going_and_coming_back(recording, tmp_path):
