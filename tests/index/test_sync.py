@@ -11,7 +11,6 @@ from pathlib import Path
 
 import pytest
 
-from codex_browser.codex.home import locate_home
 from codex_browser.errors import BrowserError
 from codex_browser.index import inversion, merging, scheduler
 from codex_browser.index.catalogue import FILE_NAME, open_catalogue
@@ -115,7 +114,7 @@ def test_a_header_that_is_finished_between_listing_and_reading_is_taken(home_dir
     path = Rollout(home_dir).turn("heron").path
     whole = path.read_bytes()
     path.write_bytes(whole[:written])
-    update(locate_home(), changed=lambda: path.write_bytes(whole))
+    indexed(changed=lambda: path.write_bytes(whole))
     assert [session.branch for session in indexed().sessions.values()] == ["main"]
 
 
