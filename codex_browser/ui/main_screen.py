@@ -223,7 +223,8 @@ class MainScreen(KeyedScreen):
     # Keys
 
     def unavailable(self, action: Action) -> str | None:
-        if action.needs_session and not (self.session and self.reader):
+        is_ready = self.reader or action.group != "Reading"
+        if action.needs_session and not (self.session and is_ready):
             return "No session is selected."
         if action.name == "undo" and not (self.last_outcome and self.last_outcome.undo):
             return "There is nothing to undo."
@@ -245,9 +246,11 @@ class MainScreen(KeyedScreen):
         return super().perform(action)
 
     def _target(self) -> Target:
-        assert self.session and self.reader
+        assert self.session
         known = self.library.sessions
         marked = [known[each] for each in sorted(self.sessions.marked) if each in known]
+        if self.reader is None:
+            return Target(self.session, marked, None, False, None)
         return Target(self.session, marked, self.reader.turn, self.reading, self.reader.repository)
 
     def do_open(self) -> None:
