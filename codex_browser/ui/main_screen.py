@@ -91,8 +91,9 @@ class MainScreen(KeyedScreen):
 
         if not self.is_attached:  # the person has quit already
             return
-        self.reader = Reader(self.library)
-        await self.query_one("#body").mount(self.reader)
+        reader = Reader(self.library)
+        await self.query_one("#body").mount(reader)
+        self.reader = reader  # only now: a pane that is focused before it is mounted swallows keys
         self._preview()
         self._list()
         # Names, locks and another instance's indexing change without a report.

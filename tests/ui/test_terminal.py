@@ -95,12 +95,13 @@ def test_the_terminal_is_put_back_and_nothing_stays_running(home_dir, tmp_path, 
     assert str(home_dir) not in subprocess.check_output(["ps", "axww"], text=True)
 
 
-def test_quitting_at_the_first_paint_is_clean(home_dir, terminal, cli):
+@pytest.mark.parametrize("keys", ["q", "jj3q", "?qq"])
+def test_quitting_at_the_first_paint_is_clean(home_dir, terminal, cli, keys):
     Rollout(home_dir).turn("heron")
     cli("index")
     screen = terminal(PROGRAM)
     screen.wait_for("Sessions")
-    screen.type("q")
+    screen.type(keys)
     assert "[exited 0]" in screen.wait_for("[exited")
 
 
