@@ -111,11 +111,17 @@ def test_turn_0_is_the_state_before_and_the_checkout_is_untouched(coding, tmp_pa
     assert git(coding.repo, "branch", "--show-current") == "main"
 
 
-def test_a_rewind_that_fails_leaves_nothing(coding, tmp_path):
+@pytest.mark.parametrize(
+    ("program", "said"),
+    # The first is refused at once. The second fails to fork once the worktree is made.
+    [("codex", "Codex was not found"), ("false", "app-server (0.98 or newer is needed) stopped")],
+)
+def test_a_rewind_that_fails_leaves_nothing(coding, tmp_path, program, said):
     before = git(coding.repo, "for-each-ref"), git(coding.repo, "worktree", "list")
-    failed = coding("rewind", "--turn", 2, "--to", tmp_path / "new" / "back", check=False)
+    to = tmp_path / "new" / "back"
+    failed = coding("rewind", "--turn", 2, "--to", to, "--codex", program, check=False)
     assert failed.returncode == 1
-    assert "Codex was not found" in failed.stderr
+    assert said in failed.stderr
     assert not (tmp_path / "new").exists()
     assert (git(coding.repo, "for-each-ref"), git(coding.repo, "worktree", "list")) == before
 
