@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from codex_browser.changes.git import Git, quoted
 from codex_browser.changes.hunks import HEADER, apply_hunks, parse_hunks, reverse_hunks
+from codex_browser.changes.trees import changed_blobs
 from codex_browser.errors import BrowserError
 from codex_browser.model import ChangeStatus, FileChange, count_lines
 
@@ -98,7 +99,7 @@ def _hunks(section: str) -> str:
 
 def git_patch(git: Git, before: str, after: str, paths: Iterable[str]) -> bytes:
     """A patch that `git apply` accepts, binary files and modes included."""
-    whole = {path for diff in compare(git, before, after) for path in diff.paths}
+    whole = set(changed_blobs(git, before, after))
     chosen = sorted(whole.intersection(paths))
     limit = ["--", *chosen] if len(chosen) < len(whole) else []
     return git(*_COMPARE, "--patch", "--binary", before, after, *limit) if chosen else b""

@@ -1,6 +1,6 @@
 """From the texts of passages to the passages of each word.
 
-SQLite's FTS5 does this in half the time that Python takes, so it is used for that alone, in memory.
+SQLite's FTS5 does this faster than Python, so it is used for that alone, in memory.
 """
 
 import sqlite3

@@ -16,6 +16,7 @@ from codex_browser.ui.lanes import Cancelled
 from codex_browser.ui.listing import SORTS, FlatRows, Row, tree_rows
 
 if TYPE_CHECKING:
+    from codex_browser.index.query import Query
     from codex_browser.index.search import Search
 
 # Confirming a phrase reads rollouts. What is confirmed is shown this soon, then at this interval.
@@ -81,14 +82,16 @@ def warm_up(
 
 def _list(library: Library, base: Listing, typed: bool, cancelled: Cancelled) -> Iterator[Listing]:
     request = base.request
-    if not request.query.strip() or _is_empty(request.query):
+    query = _parsed(request.query)
+    if query is None or query.is_empty:
         sessions, hidden = _in_scope(list(library.sessions.values()), request)
         shown = [each for each in sessions if request.archived or not each.archived]
         rows = tree_rows(shown, request.sort, request.grouped, request.unfolded)
         hidden["archived"] = len(sessions) - len(shown)
         yield base._replace(rows=rows, matching=shown, hidden=hidden)
         return
-    for search, found, complete in _batches(library, request.query, typed, cancelled):
+    hasty_first = typed and bool(query.terms)
+    for search, found, complete in _batches(library, request.query, hasty_first, cancelled):
         sessions, hidden = _in_scope(found, request)
         if not search.query.terms or request.sort != "activity":
             sessions.sort(key=SORTS[request.sort])
@@ -96,10 +99,12 @@ def _list(library: Library, base: Listing, typed: bool, cancelled: Cancelled) ->
         yield listed._replace(search=search, complete=complete)
 
 
-def _is_empty(query: str) -> bool:
+def _parsed(text: str) -> "Query | None":
+    if not text.strip():  # so the first paint does not wait for this import
+        return None
     from codex_browser.index.query import parse_query
 
-    return parse_query(query).is_empty
+    return parse_query(text)
 
 
 def _in_scope(sessions: list[Session], request: Request) -> tuple[list[Session], dict[str, int]]:
@@ -112,13 +117,13 @@ def _in_scope(sessions: list[Session], request: Request) -> tuple[list[Session],
 
 
 def _batches(
-    library: Library, query: str, typed: bool, cancelled: Cancelled
+    library: Library, query: str, hasty_first: bool, cancelled: Cancelled
 ) -> Iterator[tuple["Search", list[Session], bool]]:
     """The results so far, and whether that is all of them."""
-    if typed:
+    if hasty_first:
         # Common words are the slow ones to find everywhere, and their starts rank highest.
         first = library.search(query, hasty=True)
-        if first.query.terms and first.candidates and not first.needs_reading:
+        if first.candidates and not first.needs_reading:
             yield first, first.candidates, False
             time.sleep(_PAINT_SECONDS)
     if cancelled():
