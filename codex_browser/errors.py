@@ -7,3 +7,7 @@ class BrowserError(Exception):
 
 class UsageError(BrowserError):
     """The request itself is wrong, such as a filter with a value that it does not accept."""
+
+
+class UnusableIndexError(BrowserError):
+    """The index is missing, damaged or made by other code, and has to be built again."""

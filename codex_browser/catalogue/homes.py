@@ -1,0 +1,140 @@
+"""One home as its catalogue and its source show it together. Nothing here writes."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+from codex_browser.catalogue.database import open_catalogue
+from codex_browser.catalogue.tables import Position, Revision
+from codex_browser.display import one_line
+from codex_browser.errors import BrowserError, UnusableIndexError
+from codex_browser.model import Entry, Passage, Presence, Session, Transcript, Unit
+from codex_browser.sources.base import Labels, Outline, Source
+from codex_browser.sources.outlines import summarise
+
+UNTITLED = "(no prompt)"
+
+
+@dataclass(frozen=True)
+class Excerpt:
+    passage: Passage
+    position: Position | None
+    entries: list[Entry]
+
+
+class IndexedHome:
+    def __init__(self, source: Source) -> None:
+        self.source, self.home = source, source.home
+        self.sessions: Mapping[str, Session] = {}  # replaced, never changed
+        self.labels = Labels()
+        self.problems: Sequence[str] = ()
+        self.revision = Revision(0, -1)
+        self._stored: dict[str, Session] = {}
+        self._live: Mapping[str, Presence] = {}
+
+    def refresh(self) -> None:
+        """Raises UnusableIndexError when there is no index to read."""
+        before = self.revision, self.labels, self._live
+        self._load_sessions()
+        self.labels, self._live = self.source.labels(), self.source.live(self._stored)
+        if before != (self.revision, self.labels, self._live):
+            self.sessions = self._labelled()
+
+    def _load_sessions(self) -> None:
+        with open_catalogue(self.home) as tables:
+            revision = tables.revision()
+            if revision == self.revision:
+                return
+            since = self.revision.number if revision.identity == self.revision.identity else -1
+            known = self._stored | {session.id: session for session in tables.sessions(since)}
+            ids = tables.session_ids()
+            if not ids <= known.keys():
+                raise UnusableIndexError("The index is damaged: a session is missing.")
+            self._stored = {each: session for each, session in known.items() if each in ids}
+            self.problems, self.revision = tables.problems(), revision
+
+    def _labelled(self) -> dict[str, Session]:
+        labels, sessions = self.labels, dict(self._stored)
+        untitled = [session.id for session in sessions.values() if not session.title]
+        marked = {*labels.names, *labels.pinned, *labels.archived, *labels.imported, *self._live}
+        for each in marked.union(untitled) & sessions.keys():
+            sessions[each] = self._with_labels(sessions[each])
+        return sessions
+
+    def _with_labels(self, session: Session) -> Session:
+        name = self.labels.names.get(session.id, session.name)
+        return session._replace(
+            title=one_line(name or "") or session.title or UNTITLED,
+            name=name,
+            pinned=session.pinned or session.id in self.labels.pinned,
+            archived=session.archived or session.id in self.labels.archived,
+            imported=session.id in self.labels.imported,
+            presence=self._live.get(session.id),
+        )
+
+    def read(self, unit_id: int, number: int) -> Excerpt | None:
+        """A passage as the text index names it. None if it has gone, or moved, since."""
+        with open_catalogue(self.home) as tables:
+            units, passage = tables.units(id=unit_id), tables.passage(unit_id, number)
+            positions = tables.positions(unit_id)
+        if units and passage and number < len(positions):
+            with suppress(OSError, BrowserError):
+                entries = next(self.source.read(units[0].unit, [passage]))
+                return Excerpt(passage, positions[number], entries)
+        return None
+
+    def transcript(self, session: Session) -> Transcript:
+        """As it is now. The catalogue spares reading what it knows, but it is not needed."""
+        try:
+            own = self._outlines(session)
+            arranged = self.source.arrange(own, self._offering)
+        except OSError as error:
+            raise BrowserError(f"Cannot read {error.filename}: {error.strerror}.") from error
+        fresh = self._with_labels(summarise(self.home, own, arranged))
+        turns = arranged.turns
+        goals = [p.goal for turn in turns if not turn.inherited for p in turn.passages if p.goal]
+        goal = self.labels.goals.get(session.id) or (goals[-1] if goals else None)
+        fresh = fresh._replace(elsewhere=session.elsewhere)
+        return Transcript(self.home.agent, fresh, turns, self.source.read, goal)
+
+    def _outlines(self, session: Session) -> list[Outline]:
+        known = []
+        with suppress(BrowserError), open_catalogue(self.home) as tables:
+            known = [tables.outline(stored) for stored in tables.units(session=session.id)]
+        outlines = self._brought_up_to_date(known)
+        if set(session.files) - {outline.unit.path for outline in known}:
+            keys = {outline.unit.key for outline in outlines}
+            listed = self.source.units().units
+            unknown = [u for u in listed if u.path in session.files and u.key not in keys]
+            own = [unit for unit in unknown if self.source.peek(unit).session == session.id]
+            outlines += [self._scan(unit, None) for unit in own]
+        if not outlines:
+            raise BrowserError(f"This session is no longer in {self.home.path}.")
+        return outlines
+
+    def _offering(self, name: str) -> list[Outline]:
+        known = []
+        with suppress(BrowserError), open_catalogue(self.home) as tables:
+            known = [tables.outline(stored) for stored in tables.offering(name)]
+        with suppress(OSError):  # the session then says what it lacks
+            if known:
+                return self._brought_up_to_date(known)
+            return [self._scan(unit, None)] if (unit := self._listed(name)) else []
+        return []
+
+    def _brought_up_to_date(self, outlines: Sequence[Outline]) -> list[Outline]:
+        current = []
+        for outline in outlines:
+            unit = self.source.current(outline.unit) or self._listed(outline.unit.key)
+            usable = outline.complete and not outline.problem
+            if usable and unit == outline.unit:
+                current.append(outline)
+            elif unit:
+                current.append(self._scan(unit, outline if usable else None))
+        return current
+
+    def _listed(self, key: str) -> Unit | None:
+        return next((unit for unit in self.source.units().units if unit.key == key), None)
+
+    def _scan(self, unit: Unit, earlier: Outline | None) -> Outline:
+        return self.source.scan(unit, earlier, lambda passage, entries: None)

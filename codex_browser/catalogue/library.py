@@ -1,0 +1,155 @@
+"""The sessions of several homes as one list. Any thread may use it."""
+
+import os
+import threading
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+
+from codex_browser.catalogue.homes import IndexedHome
+from codex_browser.display import one_line, plural, size
+from codex_browser.errors import BrowserError
+from codex_browser.model import Agent, Session, Transcript
+from codex_browser.patience import Attempt
+from codex_browser.sources.base import Source
+
+# With several homes, one that takes longer than this to answer is shown as it was.
+PATIENCE_SECONDS = 0.3
+
+
+class NoSuchSessionError(BrowserError):
+    """As opposed to a reference that fits several."""
+
+
+class Library:
+    def __init__(self, sources: Sequence[Source]) -> None:
+        self.homes = [IndexedHome(source) for source in sources]
+        self.sessions: Mapping[str, Session] = {}  # replaced, never changed
+        self.unread = 0  # sessions that a search cannot see the whole of yet
+        self.failures: Mapping[str, BrowserError] = {}  # by home: why it is not shown as it is now
+        self._bytes_read = 0
+        self._merged: list[Mapping[str, Session]] = []
+        self._attempts: dict[IndexedHome, Attempt[None]] = {}
+        self._lock = threading.Lock()
+
+    def refresh(self, patience: float = PATIENCE_SECONDS) -> bool:
+        """Whether the sessions changed."""
+        with self._lock:
+            self.failures = self._refresh_homes(patience)
+            parts = [home.sessions for home in self.homes]
+            if len(parts) == len(self._merged) and all(map(_same, parts, self._merged)):
+                return False
+            self._merged, sessions = parts, _merge(parts)
+            read = [each.bytes for each in sessions.values() if each.turn_count is not None]
+            self.unread, self._bytes_read = len(sessions) - len(read), sum(read)
+            self.sessions = sessions
+            return True
+
+    def _refresh_homes(self, patience: float) -> dict[str, BrowserError]:
+        for home in self.homes:
+            if home not in self._attempts:
+                seconds = patience if len(self.homes) > 1 else None
+                self._attempts[home] = Attempt(home.refresh, seconds)
+        failures: dict[str, BrowserError] = {}
+        for home, attempt in list(self._attempts.items()):
+            if not attempt.finished():
+                failures[home.home.path] = SlowHomeError(home.home.path)
+                continue
+            del self._attempts[home]
+            try:
+                attempt.result()
+            except BrowserError as error:
+                failures[home.home.path] = error
+        return failures
+
+    @property
+    def extent(self) -> str:
+        """How much a search covers."""
+        part = f"{len(self.sessions) - self.unread:,} of " if self.unread else ""
+        return f"{part}{plural(len(self.sessions), 'session')} ({size(self._bytes_read)})"
+
+    def home_of(self, session: Session) -> IndexedHome:
+        return next(each for each in self.homes if each.home.path == session.home)
+
+    def source_of(self, session: Session) -> Source:
+        return self.home_of(session).source
+
+    def agent_of(self, session: Session) -> Agent:
+        return self.home_of(session).home.agent
+
+    def transcript(self, session: Session) -> Transcript:
+        return self.home_of(session).transcript(session)
+
+    def resolve(self, reference: str) -> Session:
+        return resolve(reference, self.sessions.values())
+
+    def children(self, session: Session) -> dict[str, list[Session]]:
+        """The subagents of each session in this one's home, oldest first."""
+        home, children = self.home_of(session), defaultdict(list)
+        for each in sorted(home.sessions.values(), key=lambda each: each.created_at):
+            if parent := each.parent or home.labels.parents.get(each.id):
+                children[parent].append(each)
+        return dict(children)
+
+    def descendants(self, roots: Iterable[Session]) -> dict[str, list[Session]]:
+        """The subagents of each root, and theirs, with parents before children."""
+        by_home: dict[str, dict[str, list[Session]]] = {}
+        found = {}
+        for root in roots:
+            if root.home not in by_home:
+                by_home[root.home] = self.children(root)
+            family = [root]
+            for member in family:  # which grows on the way
+                family += [c for c in by_home[root.home].get(member.id, ()) if c not in family]
+            found[root.id] = family[1:]
+        return found
+
+
+class SlowHomeError(BrowserError):
+    def __init__(self, path: str) -> None:
+        super().__init__(f"{path} is slow to answer, so it is shown as it last was.")
+
+
+def _same(one: object, other: object) -> bool:
+    return one is other
+
+
+def _merge(homes: Sequence[Mapping[str, Session]]) -> Mapping[str, Session]:
+    """A session that is in several homes shows once: the fullest copy, or else the first."""
+    if len(homes) == 1:
+        return homes[0]
+    merged: dict[str, Session] = {}
+    for sessions in homes:
+        shared = merged.keys() & sessions.keys()
+        chosen = {each: _fuller(merged[each], sessions[each]) for each in shared}
+        merged |= {**sessions, **chosen}
+    return merged
+
+
+def _fuller(first: Session, second: Session) -> Session:
+    kept, other = sorted((first, second), key=lambda s: (-(s.turn_count or 0), -s.updated_at))
+    return kept._replace(elsewhere=[*kept.elsewhere, other.home, *other.elsewhere])
+
+
+def resolve(reference: str, sessions: Iterable[Session], where: str = "") -> Session:
+    """The one session with this id, file or name, or whose id starts or ends so."""
+    sessions, text = list(sessions), reference.strip()
+    found = _matching(text, sessions) if text else []
+    if not found:
+        raise NoSuchSessionError(f"No session{where} has the id or name “{text}”.")
+    if len(found) > 1:
+        found.sort(key=lambda session: -session.updated_at)
+        lines = [f"\n  {s.id}  {one_line(s.title, 60)}" for s in found[:20]]
+        raise BrowserError(f"“{text}” could be any of {len(found):,} sessions:{''.join(lines)}")
+    return found[0]
+
+
+def _matching(text: str, sessions: Sequence[Session]) -> list[Session]:
+    folded, path = text.casefold(), os.path.abspath(text)
+    if whole := [s for s in sessions if s.id.casefold() == folded or path in s.files]:
+        return whole
+    named = [s for s in sessions if (s.name or "").casefold() == folded]
+    ids = ((s, s.id.casefold()) for s in sessions)
+    partly = [s for s, each in ids if each.startswith(folded) or each.endswith(folded)]
+    if partly:
+        return partly + [s for s in named if s not in partly]
+    return [s for s in named if s.name == text] or named  # case settles it between names

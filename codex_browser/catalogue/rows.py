@@ -1,0 +1,41 @@
+"""Values as the catalogue stores them: JSON behind a checksum, since SQLite keeps none."""
+
+import zlib
+from typing import Any
+
+import orjson
+
+from codex_browser.errors import UnusableIndexError
+from codex_browser.model import Goal, Passage, Session, Usage
+
+_CHECKSUM_BYTES = 4
+_SESSION_USAGE = Session._fields.index("usage")
+_PASSAGE_USAGE, _PASSAGE_GOAL = Passage._fields.index("usage"), Passage._fields.index("goal")
+
+
+def encode(value: object) -> bytes:
+    data = orjson.dumps(value, default=tuple)
+    return _checksum(data) + data
+
+
+def decode(row: object) -> Any:
+    if not isinstance(row, bytes) or row[:_CHECKSUM_BYTES] != _checksum(row[_CHECKSUM_BYTES:]):
+        raise UnusableIndexError("The index is damaged: a row is not as it was written.")
+    return orjson.loads(row[_CHECKSUM_BYTES:])
+
+
+def _checksum(data: bytes) -> bytes:
+    return zlib.crc32(data, 1).to_bytes(_CHECKSUM_BYTES)
+
+
+def decode_session(row: object) -> Session:
+    fields = decode(row)
+    fields[_SESSION_USAGE] = [Usage(*usage) for usage in fields[_SESSION_USAGE]]
+    return Session._make(fields)
+
+
+def decode_passage(row: object) -> Passage:
+    fields = decode(row)
+    fields[_PASSAGE_USAGE] = [Usage(*usage) for usage in fields[_PASSAGE_USAGE]]
+    fields[_PASSAGE_GOAL] = fields[_PASSAGE_GOAL] and Goal(*fields[_PASSAGE_GOAL])
+    return Passage._make(fields)

@@ -1,0 +1,43 @@
+"""Writing the sessions' rows again when their units change."""
+
+from collections.abc import Iterable
+
+from codex_browser.catalogue.tables import Position, Stored, Tables
+from codex_browser.sources.base import Outline, Source
+from codex_browser.sources.outlines import summarise
+
+
+def affected_sessions(tables: Tables, units: Iterable[Stored]) -> set[str]:
+    """Those that the units belong to, and those that need them, such as their forks."""
+    reached = {stored.id: stored for stored in units}
+    queue = list(reached.values())
+    while queue:
+        for stored in tables.needing(queue.pop()):
+            if stored.id not in reached:
+                reached[stored.id] = stored
+                queue.append(stored)
+    return {stored.session for stored in reached.values() if stored.session}
+
+
+def write_summaries(source: Source, tables: Tables, session_ids: Iterable[str]) -> None:
+    def find(name: str) -> list[Outline]:
+        return [tables.outline(stored) for stored in tables.offering(name)]
+
+    for session_id in session_ids:
+        own = {stored.id: tables.outline(stored) for stored in tables.units(session=session_id)}
+        if not own:
+            tables.remove_session(session_id)
+            continue
+        outlines = list(own.values())
+        arranged = source.arrange(outlines, find)
+        positions = {
+            (turn.unit.key, passage.number): Position(turn.number, turn.inherited, turn.undone)
+            for turn in arranged.turns
+            for passage in turn.passages
+        }
+        for unit_id, outline in own.items():
+            keys = ((outline.unit.key, passage.number) for passage in outline.passages)
+            tables.put_positions(unit_id, [positions.get(key) for key in keys])
+        own_passages = (p for turn in arranged.turns if not turn.inherited for p in turn.passages)
+        changed = sorted({path for passage in own_passages for path in passage.changed})
+        tables.put_session(summarise(source.home, outlines, arranged), changed)

@@ -1,0 +1,116 @@
+"""Bringing a home's index up to date, or building it anew when it cannot be trusted.
+
+Each step commits the text and then the catalogue, and doing one twice does no harm. So this can be
+killed at any moment and run again.
+"""
+
+import os
+import shutil
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager, suppress
+
+from codex_browser.catalogue.database import LOCK_FILE, open_catalogue, start_afresh
+from codex_browser.catalogue.inventory import compare, take_inventory
+from codex_browser.catalogue.reading import Job, by_shard, is_small, read_units, store_readings
+from codex_browser.catalogue.texts import TextIndex, shard_folder
+from codex_browser.errors import BrowserError, UnusableIndexError
+from codex_browser.sources.base import Listing, Source
+from codex_browser.storage import exclusively, private_folder
+
+
+def _nothing() -> None:
+    pass
+
+
+class Sync:
+    def __init__(
+        self,
+        source: Source,
+        texts: TextIndex,
+        changed: Callable[[], object] = _nothing,
+        waiting: Callable[[], object] = _nothing,
+    ) -> None:
+        """`changed` is called after each step, and `waiting` when another instance is writing."""
+        self._source, self._home, self._texts = source, source.home, texts
+        self._changed, self._waiting = changed, waiting
+
+    def update(self, listing: Listing | None = None) -> None:
+        if self.is_current(listing or self._source.units()):
+            return
+        with self._locked():
+            try:
+                self._catch_up()
+            except UnusableIndexError:
+                start_afresh(self._home)
+                self._catch_up()
+
+    def update_paths(self, paths: Collection[str]) -> bool:
+        """A short cut for changes to known files, which lists nothing. Whether it could take it."""
+        with suppress(UnusableIndexError), self._locked():
+            with open_catalogue(self._home) as tables:
+                known = [tables.units(path=path) for path in paths]
+            if any(len(units) != 1 for units in known):  # a new file, or a database
+                return False
+            now = [(stored, self._source.current(stored.unit)) for (stored,) in known]
+            unread = [(stored, unit) for stored, unit in now if unit and unit != stored.unit]
+            if is_small(unread) and all(unit for _, unit in now):
+                self._read_here(unread)
+                return True
+        return False
+
+    def rebuild(self) -> None:
+        with self._locked():
+            start_afresh(self._home)
+            self._catch_up()
+
+    def erase(self) -> None:
+        """Leave no word of any unit that is gone. A text index keeps those until it is rebuilt."""
+        with self._locked():
+            try:
+                take_inventory(self._source, self._texts, self._changed)
+                self._drop_stale_shards()
+            except (BrowserError, OSError):  # a full disk too: removing files still works there
+                start_afresh(self._home)
+
+    def is_current(self, listing: Listing) -> bool:
+        with suppress(UnusableIndexError), open_catalogue(self._home) as tables:
+            same_problems = tables.problems() == list(listing.problems)
+            return same_problems and not compare(listing, tables.units())
+        return False
+
+    @contextmanager
+    def _locked(self) -> Iterator[None]:
+        folder = self._home.cache
+        try:
+            with exclusively(os.path.join(private_folder(folder), LOCK_FILE), self._waiting):
+                yield
+        except OSError as error:
+            raise BrowserError(f"Cannot write the index in {folder}: {error.strerror}.") from error
+
+    def _catch_up(self) -> None:
+        # Listed anew, since another instance may have indexed later changes while this one waited.
+        unread = take_inventory(self._source, self._texts, self._changed)
+        if not is_small(unread):
+            from codex_browser.catalogue.workers import (
+                read_in_workers,  # multiprocessing is slow to load
+            )
+
+            read_in_workers(self._source, self._texts, self._changed)
+            unread = take_inventory(self._source, self._texts, self._changed)
+        self._read_here(unread)
+
+    def _read_here(self, unread: Job) -> None:
+        for job in by_shard(unread):
+            store_readings(self._source, read_units(self._source, self._texts, job))
+            self._changed()
+
+    def _drop_stale_shards(self) -> None:
+        with open_catalogue(self._home) as tables:
+            shards = tables.stale_shards()
+        for shard in shards:
+            with open_catalogue(self._home, writing=True) as tables:
+                tables.mark_unread(shard)
+            with suppress(FileNotFoundError):
+                shutil.rmtree(shard_folder(self._home, shard))
+            with open_catalogue(self._home, writing=True) as tables:
+                tables.mark_clean(shard)

@@ -1,0 +1,213 @@
+"""The catalogue's tables. A method of `Tables` is one question or one change."""
+
+import sqlite3
+from collections import OrderedDict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import groupby
+from typing import NamedTuple
+
+from codex_browser.catalogue.rows import decode, decode_passage, decode_session, encode
+from codex_browser.errors import UnusableIndexError
+from codex_browser.model import Passage, Session, Turn, Unit
+from codex_browser.sources.base import Outline
+
+SCHEMA = """
+CREATE TABLE units (
+    id INTEGER PRIMARY KEY AUTOINCREMENT, session TEXT, shard INT, complete INT,
+    key TEXT UNIQUE, version TEXT, path TEXT, size INT, modified REAL
+);
+CREATE INDEX units_of_session ON units (session);
+CREATE INDEX units_by_path ON units (path);
+CREATE TABLE outlines (unit INTEGER PRIMARY KEY, outline BLOB, positions BLOB);
+CREATE TABLE links (unit INT, name TEXT, offered INT, PRIMARY KEY (unit, name, offered))
+    WITHOUT ROWID;
+CREATE INDEX links_by_name ON links (name);
+CREATE TABLE passages (unit INT, number INT, revision INT, passage BLOB, UNIQUE (unit, number));
+CREATE INDEX passages_by_revision ON passages (unit, revision);
+CREATE TABLE sessions (id TEXT PRIMARY KEY, revision INT, summary BLOB, changed TEXT);
+CREATE INDEX sessions_by_revision ON sessions (revision);
+-- Shards that may still have words of a unit that is gone.
+CREATE TABLE stale_shards (shard INTEGER PRIMARY KEY);
+CREATE TABLE state (identity INT, revision INT, problems TEXT);
+INSERT INTO state VALUES (random(), 0, '');
+"""
+# The passages of the last few long units stay in memory, so that an append decodes only its own.
+_LONG_UNIT, _CACHED_UNITS = 200, 4
+_passage_cache: OrderedDict[tuple[int, int], tuple[int, list[Passage]]] = OrderedDict()
+
+
+class Revision(NamedTuple):
+    identity: int  # changes with a rebuild
+    number: int  # grows with every write
+
+
+class Stored(NamedTuple):
+    """A unit as it was last read."""
+
+    id: int
+    session: str | None
+    shard: int
+    complete: bool
+    unit: Unit
+
+
+class Position(NamedTuple):
+    """Where a passage stands in its session."""
+
+    turn: int
+    inherited: bool
+    undone: bool
+
+
+class Tables:
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self._sql, self._sql_many = connection.execute, connection.executemany
+
+    def revision(self) -> Revision:
+        return Revision(*self._one("SELECT identity, revision FROM state"))
+
+    def _one(self, query: str, *values: object) -> sqlite3.Row:
+        row: sqlite3.Row | None = self._sql(query, values).fetchone()
+        if row is None:
+            raise UnusableIndexError("The index is damaged: a row is missing.")
+        return row
+
+    def problems(self) -> list[str]:
+        """What the home's last listing could not reach."""
+        return str(self._one("SELECT problems FROM state")[0]).splitlines()
+
+    def put_problems(self, problems: Iterable[str]) -> None:
+        self._sql("UPDATE state SET problems = ?", ["\n".join(problems)])
+
+    # Units
+
+    def units(self, **equal: str | int) -> list[Stored]:
+        where = " AND ".join(["1", *(f"{column} = ?" for column in equal)])
+        rows = self._sql(f"SELECT * FROM units WHERE {where}", [*equal.values()])
+        return [Stored._make((*row[:4], Unit._make(row[4:]))) for row in rows]
+
+    def offering(self, name: str) -> list[Stored]:
+        rows = self._sql("SELECT unit FROM links WHERE name = ? AND offered", [name]).fetchall()
+        return self.units(key=name) + [each for (unit,) in rows for each in self.units(id=unit)]
+
+    def needing(self, stored: Stored) -> list[Stored]:
+        """The units that need a name which this one offers."""
+        rows = self._sql(
+            "SELECT DISTINCT unit FROM links WHERE NOT offered AND name IN "
+            "(SELECT ? UNION SELECT name FROM links WHERE unit = ? AND offered)",
+            [stored.unit.key, stored.id],
+        ).fetchall()
+        return [each for (unit,) in rows for each in self.units(id=unit)]
+
+    def outline(self, stored: Stored) -> Outline:
+        row = self._one("SELECT outline FROM outlines WHERE unit = ?", stored.id)
+        notes, count, needs, offers, problem = decode(row[0])
+        passages = self._passages(stored.id, count)
+        complete = bool(stored.complete)
+        return Outline(
+            stored.unit, stored.session, notes, passages, complete, needs, offers, problem
+        )
+
+    def put_outline(self, outline: Outline, count: int, shard: int) -> Stored:
+        """Stores all of it but its passages, of which it has `count`."""
+        self._sql(
+            "INSERT OR REPLACE INTO units VALUES "
+            "((SELECT id FROM units WHERE key = ?), ?, ?, ?, ?, ?, ?, ?, ?)",
+            [outline.unit.key, outline.session, shard, outline.complete, *outline.unit],
+        )
+        (stored,) = self.units(key=outline.unit.key)
+        rest = outline.notes, count, outline.needs, outline.offers, outline.problem
+        self._sql("REPLACE INTO outlines VALUES (?, ?, ?)", [stored.id, encode(rest), encode([])])
+        self._sql("DELETE FROM passages WHERE unit = ? AND number >= ?", [stored.id, count])
+        self._sql("DELETE FROM links WHERE unit = ?", [stored.id])
+        links = [(name, False) for name in outline.needs] + [
+            (name, True) for name in outline.offers
+        ]
+        self._sql_many("REPLACE INTO links VALUES (?, ?, ?)", [(stored.id, *at) for at in links])
+        return stored
+
+    def remove_unit(self, stored: Stored) -> None:
+        self._sql("DELETE FROM units WHERE id = ?", [stored.id])
+        for table in ("outlines", "links", "passages"):
+            self._sql(f"DELETE FROM {table} WHERE unit = ?", [stored.id])
+        self._sql("REPLACE INTO stale_shards VALUES (?)", [stored.shard])
+
+    def stale_shards(self) -> list[int]:
+        return [shard for (shard,) in self._sql("SELECT shard FROM stale_shards")]
+
+    def mark_unread(self, shard: int) -> None:
+        self._sql("UPDATE units SET complete = 0 WHERE shard = ?", [shard])
+
+    def mark_clean(self, shard: int) -> None:
+        self._sql("DELETE FROM stale_shards WHERE shard = ?", [shard])
+
+    # Passages
+
+    def _passages(self, unit_id: int, count: int) -> list[Passage]:
+        identity, revision = self.revision()
+        since, known = _passage_cache.pop((identity, unit_id), (-1, []))
+        by_number = dict(enumerate(known[:count]))
+        query = "SELECT passage FROM passages WHERE unit = ? AND revision >= ?"
+        for (row,) in self._sql(query, [unit_id, since]):
+            passage = decode_passage(row)
+            by_number[passage.number] = passage
+        if sorted(by_number) != list(range(count)):
+            raise UnusableIndexError("The index is damaged: a passage is missing.")
+        passages = [by_number[number] for number in range(count)]
+        if count >= _LONG_UNIT:
+            _passage_cache[identity, unit_id] = revision, passages
+            if len(_passage_cache) > _CACHED_UNITS:
+                _passage_cache.popitem(last=False)
+        return passages
+
+    def passage(self, unit_id: int, number: int) -> Passage | None:
+        query = "SELECT passage FROM passages WHERE unit = ? AND number = ?"
+        row = self._sql(query, [unit_id, number]).fetchone()
+        return decode_passage(row[0]) if row else None
+
+    def put_passages(self, unit_id: int, encoded: Mapping[int, bytes]) -> None:
+        self._sql_many(
+            "REPLACE INTO passages SELECT ?, ?, revision, ? FROM state",
+            [(unit_id, number, passage) for number, passage in encoded.items()],
+        )
+
+    def positions(self, unit_id: int) -> list[Position | None]:
+        """By the number of the passage. One that is in no turn has None."""
+        row = self._sql("SELECT positions FROM outlines WHERE unit = ?", [unit_id]).fetchone()
+        return [each and Position(*each) for each in decode(row[0])] if row else []
+
+    def put_positions(self, unit_id: int, positions: Sequence[Position | None]) -> None:
+        self._sql("UPDATE outlines SET positions = ? WHERE unit = ?", [encode(positions), unit_id])
+
+    def turns(self, **equal: str | int) -> Iterator[tuple[str, Turn]]:
+        """The turns that are stored in some units, or in all, each after its session's id."""
+        for stored in self.units(**equal):
+            placed = zip(self.positions(stored.id), self.outline(stored).passages, strict=False)
+            for position, group in groupby(placed, key=lambda pair: pair[0]):
+                if position and stored.session:
+                    passages = [passage for _, passage in group]
+                    yield stored.session, Turn(position.turn, stored.unit, passages, *position[1:])
+
+    # Sessions
+
+    def sessions(self, since: int = -1) -> list[Session]:
+        """Those written after a revision."""
+        rows = self._sql("SELECT summary FROM sessions WHERE revision > ?", [since])
+        return [decode_session(summary) for (summary,) in rows]
+
+    def session_ids(self) -> set[str]:
+        query = "SELECT DISTINCT session FROM units WHERE session NOT NULL"
+        return {session for (session,) in self._sql(query)}
+
+    def changed_files(self) -> dict[str, str]:
+        """For each session, the paths that it changed, one to a line."""
+        return dict(self._sql("SELECT id, changed FROM sessions WHERE changed != ''"))
+
+    def put_session(self, session: Session, changed: Iterable[str]) -> None:
+        self._sql(
+            "REPLACE INTO sessions SELECT ?, revision, ?, ? FROM state",
+            [session.id, encode(session), "\n".join(changed)],
+        )
+
+    def remove_session(self, session_id: str) -> None:
+        self._sql("DELETE FROM sessions WHERE id = ?", [session_id])

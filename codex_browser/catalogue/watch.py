@@ -1,0 +1,86 @@
+"""Keeping a home's index current for as long as the process lives."""
+
+import os
+import queue
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import NoReturn
+
+from watchfiles import watch
+
+from codex_browser.catalogue.sync import Sync
+from codex_browser.catalogue.texts import TextIndex
+from codex_browser.errors import BrowserError
+from codex_browser.sources.base import Source
+
+# Events get lost: in new folders, past the system's limit on watches, and on macOS for a file
+# that stays open. So the home is also listed regularly, using at most this share of a core.
+POLL_SHARE = 0.01
+SHORTEST_POLL_SECONDS, LONGEST_POLL_SECONDS = 0.25, 30
+RETRY_SECONDS = 2
+
+Events = queue.SimpleQueue[set[str]]
+
+
+def keep_current(source: Source, texts: TextIndex, report: Callable[[str], object]) -> NoReturn:
+    """`report` gets an empty text after each change, and otherwise why it cannot go on for now."""
+    sync, events = Sync(source, texts, lambda: report("")), Events()
+    threading.Thread(target=_watch, args=(source, events), daemon=True).start()
+    healthy = False
+    while True:
+        try:
+            began = time.thread_time()
+            sync.update()
+            pause = (time.thread_time() - began) / POLL_SHARE
+            if not healthy:
+                healthy = True
+                report("")
+            _follow(sync, events, min(max(SHORTEST_POLL_SECONDS, pause), LONGEST_POLL_SECONDS))
+        except BrowserError as error:
+            healthy = False
+            report(str(error))
+            time.sleep(RETRY_SECONDS)
+
+
+def _follow(sync: Sync, events: Events, seconds: float) -> None:
+    """Until the time is up, or something happens that takes a listing of the home."""
+    deadline = time.monotonic() + seconds
+    with suppress(queue.Empty):
+        while (left := deadline - time.monotonic()) > 0:
+            paths = events.get(timeout=left)
+            while not events.empty():
+                paths |= events.get()
+            if not sync.update_paths(paths):
+                return
+
+
+def _watch(source: Source, events: Events) -> None:
+    while True:
+        folders = _folders(source)
+        # Where watching fails, polling is all there is.
+        with suppress(OSError, RuntimeError):
+            if folders:
+                _forward(source, folders, events)
+        if _folders(source) == folders:
+            time.sleep(1)
+
+
+def _forward(source: Source, folders: dict[str, int], events: Events) -> None:
+    for changes in watch(
+        *folders, watch_filter=None, debounce=80, step=20, rust_timeout=1000, yield_on_timeout=True
+    ):
+        if changes:
+            events.put({path for _, path in changes})
+        if _folders(source) != folders:  # a watch goes silent on a folder that is replaced
+            return
+
+
+def _folders(source: Source) -> dict[str, int]:
+    """Those that exist, with their inodes."""
+    found = {}
+    for path in source.watch_paths():
+        with suppress(OSError):
+            found[path] = os.stat(path).st_ino
+    return found

@@ -1,0 +1,33 @@
+"""What a session is, free of any file format. Times are Unix seconds.
+
+What is stored by the thousand is a named tuple, which loads ten times as fast as a dataclass.
+"""
+
+from codex_browser.model.agents import Agent, Home
+from codex_browser.model.entries import (
+    CallKind,
+    CallStatus,
+    ChangeStatus,
+    Entry,
+    FileChange,
+    Message,
+    Notice,
+    NoticeKind,
+    PlanStep,
+    Role,
+    ToolCall,
+    answer_of,
+    count_lines,
+    prompt_of,
+)
+from codex_browser.model.sessions import Goal, Presence, Session, State
+from codex_browser.model.transcript import Spot, Transcript
+from codex_browser.model.turns import Passage, Turn, TurnStatus, Unit
+from codex_browser.model.usage import Usage, by_model, total
+
+__all__ = [
+    "Agent", "CallKind", "CallStatus", "ChangeStatus", "Entry", "FileChange", "Goal", "Home",
+    "Message", "Notice", "NoticeKind", "Passage", "PlanStep", "Presence", "Role", "Session", "Spot",
+    "State", "ToolCall", "Transcript", "Turn", "TurnStatus", "Unit", "Usage", "answer_of",
+    "by_model", "count_lines", "prompt_of", "total",
+]  # fmt: skip

@@ -1,0 +1,34 @@
+"""A coding agent, and a folder in which it keeps sessions."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+
+
+def share_left(tokens: int, window: int) -> int:
+    """What remains once the share in use is rounded, which is how most agents show it."""
+    return max(0, 100 - int(100 * tokens / window + 0.5))
+
+
+@dataclass(frozen=True)
+class Agent:
+    name: str  # in JSON, flags and queries
+    title: str  # in sentences, and as the speaker
+    program: str  # on PATH
+    gauge: Callable[[int, int], int] = share_left  # tokens and window to the percentage left
+    gauge_note: str = ""  # explains the gauge to people
+
+    def context_left(self, tokens: int | None, window: int | None) -> int | None:
+        return None if tokens is None or not window else self.gauge(tokens, window)
+
+
+@dataclass(frozen=True)
+class Home:
+    agent: Agent
+    path: str
+    program: str  # the agent's executable: a name on PATH, or a path
+    cache: str  # our index of it
+    data: str  # our trash and vault for it
+
+    def __truediv__(self, name: str) -> str:
+        return os.path.join(self.path, name)

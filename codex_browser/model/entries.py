@@ -1,0 +1,94 @@
+"""What a turn is made of: messages, tool calls and notices."""
+
+import re
+from collections.abc import Iterable, Sequence
+from typing import Literal, NamedTuple
+
+CallStatus = Literal["ok", "failed", "interrupted", "unfinished"]
+CallKind = Literal["command", "patch", "script", "plan", "mcp", "web", "image", "agent", "other"]
+ChangeStatus = Literal["A", "M", "D", "R"]
+# "steer" is what the person says once a turn is under way; "context" is what the agent injects.
+Role = Literal["prompt", "steer", "answer", "proposal", "reasoning", "mail", "context"]
+NoticeKind = Literal["compaction", "interrupted", "error", "review", "goal", "damaged", "unknown"]
+
+_ANNOUNCED_COMMIT = re.compile(r"\n\[[^\]\n]{1,200} ([0-9a-f]{7,64})\] ")
+
+
+class Message(NamedTuple):
+    role: Role
+    text: str
+    time: float | None = None
+    images: Sequence[str] = ()  # placeholders such as "image/png, 1.2 MB"
+
+
+class Notice(NamedTuple):
+    kind: NoticeKind
+    text: str = ""
+    time: float | None = None
+
+
+class FileChange(NamedTuple):
+    path: str
+    status: ChangeStatus
+    text: str  # the whole file for A and D, hunks for M and R
+    old_path: str | None = None
+
+    @property
+    def hunks(self) -> str:
+        """The change as hunks. Those that come from patch text have no line numbers."""
+        if self.status in "MR" or not self.text:
+            return self.text
+        lines = self.text.removesuffix("\n").split("\n")
+        sign = "+" if self.status == "A" else "-"
+        span = f"-0,0 +1,{len(lines)}" if self.status == "A" else f"-1,{len(lines)} +0,0"
+        return f"@@ {span} @@\n" + "".join(f"{sign}{line}\n" for line in lines)
+
+
+def count_lines(hunks: str) -> tuple[int, int]:
+    """Lines added and removed."""
+    return hunks.count("\n+") + hunks.startswith("+"), hunks.count("\n-") + hunks.startswith("-")
+
+
+class PlanStep(NamedTuple):
+    text: str
+    status: str  # pending, in_progress or completed
+
+
+class ToolCall(NamedTuple):
+    kind: CallKind
+    title: str  # the command, or the tool and its main argument
+    status: CallStatus
+    input: str = ""
+    output: str = ""
+    exit_code: int | None = None
+    duration: float | None = None
+    time: float | None = None
+    changes: Sequence[FileChange] = ()
+    steps: Sequence[PlanStep] = ()
+    agent: str | None = None  # the session that this call started
+    nested: bool = False  # made by the script before it
+    by_user: bool = False
+
+    @property
+    def applied(self) -> bool:
+        """Whether its changes reached the disk. A command can patch and then fail."""
+        return self.status == "ok" or self.kind == "command"
+
+    @property
+    def commits(self) -> list[str]:
+        """Those that git announces in its output, abbreviated as they are there."""
+        if self.kind not in ("command", "script"):
+            return []
+        return _ANNOUNCED_COMMIT.findall(f"\n{self.output}")
+
+
+Entry = Message | Notice | ToolCall
+
+
+def prompt_of(entries: Iterable[Entry]) -> str | None:
+    return next((e.text for e in entries if isinstance(e, Message) and e.role == "prompt"), None)
+
+
+def answer_of(entries: Iterable[Entry]) -> str | None:
+    said = {e.role: e.text for e in entries if isinstance(e, Message)}
+    return said.get("answer") or said.get("proposal")

@@ -1,0 +1,82 @@
+"""A session as the list shows it."""
+
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+from codex_browser.model.usage import Usage
+
+State = Literal["working", "approval", "idle", "closed"]
+
+
+class Presence(NamedTuple):
+    """What is known of a session that a running agent has open."""
+
+    state: State | None = None  # None where only its last turn can tell
+    since: float | None = None
+    certain: bool = True  # False where the agent leaves no sign, so that it is "probably" open
+    pid: int | None = None
+
+
+class Goal(NamedTuple):
+    objective: str
+    status: str
+    token_budget: int | None = None
+    tokens_used: int | None = None
+
+
+class Session(NamedTuple):
+    id: str
+    title: str
+    created_at: float
+    updated_at: float
+    agent: str = ""
+    home: str = ""
+    files: Sequence[str] = ()
+    bytes: int = 0
+    name: str | None = None
+    cwd: str | None = None
+    repo: str | None = None
+    remote: str | None = None  # host/owner/name, the same for every clone
+    branch: str | None = None
+    commit: str | None = None
+    model: str | None = None
+    provider: str | None = None
+    source: str | None = None  # what started it; "exec" for a run with nobody at a terminal
+    forked_from: str | None = None
+    parent: str | None = None
+    turn_count: int | None = None  # None until the session is read to its end
+    compactions: int = 0
+    context_tokens: int | None = None  # at the last reply
+    context_left: int | None = None
+    window_estimated: bool = False
+    usage: Sequence[Usage] = ()  # by model, without what it inherited
+    skipped_lines: int = 0
+    last_prompt: str | None = None
+    own_title: bool = True  # False when it is borrowed from a fork's source
+    failed: bool = False  # its last turn
+    failing: bool = False  # its last check
+    resumable: bool = True
+    problem: str | None = None
+    archived: bool = False
+    pinned: bool = False
+    imported: bool = False
+    presence: Presence | None = None
+    elsewhere: Sequence[str] = ()  # other homes that have a copy
+
+    @property
+    def live(self) -> bool:
+        return self.presence is not None
+
+    @property
+    def subagent(self) -> bool:
+        """Some subagents, such as old review threads, do not name their parent."""
+        return bool(self.parent) or self.source == "subagent"
+
+    @property
+    def states(self) -> list[str]:
+        flags = {
+            "live": self.live, "pinned": self.pinned, "archived": self.archived,
+            "subagent": self.subagent, "fork": self.forked_from and not self.subagent,
+            "failed": self.failed, "imported": self.imported,
+        }  # fmt: skip
+        return [state for state, holds in flags.items() if holds]

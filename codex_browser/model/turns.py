@@ -1,0 +1,108 @@
+"""A session's turns, and what is known of them without reading their text."""
+
+from collections.abc import Sequence
+from typing import Any, Literal, NamedTuple
+
+from codex_browser.model.sessions import Goal
+from codex_browser.model.usage import Usage, by_model
+
+TurnStatus = Literal["completed", "interrupted", "failed", "unfinished"]
+
+
+class Unit(NamedTuple):
+    """What an agent stores and changes as one: a file, or one session's rows in a database."""
+
+    key: str  # unique in its home, and the same after a move
+    version: str  # differs whenever the contents may
+    path: str
+    size: int
+    modified: float
+
+
+class Passage(NamedTuple):
+    """A turn, or part of a long one. It is the most that is ever read at once."""
+
+    number: int  # from 0 within its unit
+    locator: Any  # JSON by which its source finds it again, and which nobody else reads
+    turn: int  # from 1 within its unit; 0 before the first
+    continues: bool = False
+    turn_id: str | None = None
+    status: TurnStatus = "unfinished"
+    copied: bool = False  # from the source of a fork
+    started_at: float | None = None
+    ended_at: float | None = None
+    cwd: str | None = None
+    model: str | None = None
+    tokens: int | None = None  # in the context, after its last reply
+    peak_tokens: int = 0
+    window: int | None = None
+    usage: Sequence[Usage] = ()
+    limits: Sequence[Sequence[float]] = ()  # percent used, window in minutes, time of reset
+    goal: Goal | None = None
+    skipped: int = 0  # records that could not be read
+    # The rest is worked out from its entries, the same way for every agent.
+    headline: str = ""
+    prompted: bool = False
+    compactions: int = 0
+    calls: int = 0
+    failures: int = 0
+    changed: Sequence[str] = ()
+    added: int = 0
+    removed: int = 0
+    commits: Sequence[str] = ()  # as its commands' output names them
+    check: str | None = None  # the result of its last test, linter or build
+    largest_call: str = ""
+    largest_output: int = 0
+
+
+class Turn(NamedTuple):
+    number: int
+    unit: Unit
+    passages: Sequence[Passage]
+    inherited: bool = False
+    undone: bool = False
+
+    @property
+    def id(self) -> str | None:
+        return self.passages[0].turn_id
+
+    @property
+    def headline(self) -> str:
+        return self.passages[0].headline
+
+    @property
+    def caption(self) -> str:
+        return self.headline or ("(compaction)" if self.compactions else "(no prompt)")
+
+    @property
+    def status(self) -> TurnStatus:
+        return self.passages[-1].status
+
+    @property
+    def started_at(self) -> float | None:
+        return self.passages[0].started_at
+
+    @property
+    def ended_at(self) -> float | None:
+        return self.passages[-1].ended_at
+
+    @property
+    def compactions(self) -> int:
+        return sum(passage.compactions for passage in self.passages)
+
+    @property
+    def usage(self) -> list[Usage]:
+        return by_model(usage for passage in self.passages for usage in passage.usage)
+
+    @property
+    def changed(self) -> list[str]:
+        return sorted({path for passage in self.passages for path in passage.changed})
+
+    @property
+    def commits(self) -> list[str]:
+        return [commit for passage in self.passages for commit in passage.commits]
+
+    @property
+    def reading(self) -> Passage | None:
+        """The last passage with a token count."""
+        return next((p for p in reversed(self.passages) if p.tokens is not None), None)

@@ -1,0 +1,104 @@
+"""What the rest of the program asks of an agent's home."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from codex_browser.errors import BrowserError
+from codex_browser.model import Agent, Entry, Goal, Home, Passage, Presence, Session, Turn, Unit
+
+
+class BusyError(BrowserError):
+    """The home cannot be read just now. What is known of it stays, and it is tried again."""
+
+
+@dataclass(frozen=True)
+class Listing:
+    units: Sequence[Unit]
+    problems: Sequence[str] = ()  # what could not be listed, and why
+
+
+@dataclass(frozen=True)
+class Outline:
+    """What the catalogue keeps of a unit."""
+
+    unit: Unit
+    session: str | None  # None for a unit that is no session, or no part of one
+    notes: Any = None  # the source's own JSON: what a header says, and how far it has read
+    passages: Sequence[Passage] = ()
+    complete: bool = False  # scanned, and not only peeked at
+    # A session is arranged again when a unit changes that offers a name which it needs.
+    # Every unit offers its key.
+    needs: Sequence[str] = ()
+    offers: Sequence[str] = ()
+    problem: str | None = None
+
+
+@dataclass(frozen=True)
+class Arrangement:
+    """`summarise` works out whatever follows from the turns, so `session` need not have that."""
+
+    session: Session
+    turns: Sequence[Turn]
+
+
+@dataclass(frozen=True)
+class Labels:
+    """What is kept beside the conversations, by session id."""
+
+    names: Mapping[str, str] = field(default_factory=dict)
+    pinned: Set[str] = frozenset()
+    archived: Set[str] = frozenset()  # besides those that are arranged as archived
+    imported: Set[str] = frozenset()
+    parents: Mapping[str, str] = field(default_factory=dict)  # of subagents that do not name theirs
+    goals: Mapping[str, Goal] = field(default_factory=dict)
+
+
+Found = Callable[[Passage, Sequence[Entry]], object]
+Finder = Callable[[str], Sequence[Outline]]  # the units that offer a name
+
+
+class Source(Protocol):
+    """One home. Reading changes nothing in it, and may happen in any thread or process."""
+
+    home: Home
+
+    def units(self) -> Listing:
+        """Everything that the home holds now. This is asked often, so it reads no contents."""
+
+    def current(self, unit: Unit) -> Unit | None:
+        """One unit as it is now, or None if it is no longer there."""
+
+    def peek(self, unit: Unit) -> Outline:
+        """Enough to list its session before it is scanned."""
+
+    def scan(self, unit: Unit, earlier: Outline | None, found: Found) -> Outline:
+        """Read what is new since `earlier`. `found` gets each passage that is new or changed."""
+
+    def arrange(self, own: Sequence[Outline], find: Finder) -> Arrangement:
+        """One session from its units: forks, reverts and branches put into one row of turns."""
+
+    def read(self, unit: Unit, passages: Sequence[Passage]) -> Iterator[list[Entry]]:
+        """The entries of each passage, the same that `scan` found."""
+
+    def labels(self) -> Labels:
+        """This is asked every second, so it should be quick while nothing changes."""
+        return Labels()
+
+    def live(self, sessions: Mapping[str, Session]) -> Mapping[str, Presence]:
+        """Which of its sessions a running agent has open."""
+        return {}
+
+    def watch_paths(self) -> Sequence[str]:
+        """The folders in which a change may change `units`."""
+        return ()
+
+
+@dataclass(frozen=True)
+class Driver:
+    """An agent's line in the registry. It is light, so that an absent agent costs nothing."""
+
+    agent: Agent
+    usual_homes: Callable[[], Sequence[str]]  # by its variables or defaults; they need not exist
+    recognises: Callable[[str], bool]  # whether a folder is one of its homes
+    open: Callable[[Home], Source]

@@ -1,0 +1,44 @@
+"""Taking values out of JSON that may have any shape."""
+
+from datetime import datetime
+from typing import Any
+
+import orjson
+
+Json = dict[str, Any]
+
+# Four times the longest lines with an inline image that people report. A longer record is counted
+# as skipped, and never held in memory.
+MAX_RECORD_BYTES = 32 * 2**20
+# A long turn is cut into passages of about this size, so that any part of it reads quickly.
+PASSAGE_BYTES = 256 * 1024
+# What a record of an unexpected shape raises while it is taken apart.
+MALFORMED = (AttributeError, KeyError, IndexError, TypeError, ValueError, OverflowError)
+
+
+def text(value: object) -> str:
+    return value if isinstance(value, str) else ""
+
+
+def integer(value: object) -> int | None:
+    return value if type(value) is int and abs(value) < 2**53 else None
+
+
+def mapping(value: object) -> Json:
+    return value if isinstance(value, dict) else {}
+
+
+def parse_time(stamp: Any) -> float | None:
+    try:
+        moment = datetime.fromisoformat(stamp).timestamp()
+    except (TypeError, ValueError, OverflowError):
+        return None
+    return moment if 0 <= moment < 2**33 else None
+
+
+def parse_json(source: object) -> Any:
+    """The value of JSON kept in a string, or None."""
+    try:
+        return orjson.loads(text(source))
+    except orjson.JSONDecodeError:
+        return None

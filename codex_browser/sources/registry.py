@@ -1,0 +1,45 @@
+"""The agents that there are. No other module outside an agent's folder names it."""
+
+import os
+import zlib
+
+import platformdirs
+
+from codex_browser.errors import UsageError
+from codex_browser.model import Home
+from codex_browser.sources import codex
+from codex_browser.sources.base import Driver, Source
+from codex_browser.storage import APP_NAME
+
+# The first is the one that commands keep to unless they are told otherwise.
+DRIVERS: list[Driver] = [
+    codex.DRIVER,
+]
+
+
+def driver_named(name: str) -> Driver:
+    for driver in DRIVERS:
+        if driver.agent.name == name:
+            return driver
+    names = ", ".join(driver.agent.name for driver in DRIVERS)
+    raise UsageError(f"There is no agent “{name}”. There are {names}.")
+
+
+def make_home(driver: Driver, path: str, program: str | None = None) -> Home:
+    path = os.path.abspath(os.path.expanduser(path))
+    real = os.path.realpath(path)
+    # The trash and the vault are found by this name, so it must never change.
+    name = f"{os.path.basename(real).lstrip('.')[:40]}-{zlib.crc32(os.fsencode(real)):08x}"
+    if program and os.sep in program:
+        program = os.path.abspath(program)
+    return Home(
+        driver.agent,
+        path,
+        program or driver.agent.program,
+        cache=os.path.join(platformdirs.user_cache_dir(APP_NAME), name),
+        data=os.path.join(platformdirs.user_data_dir(APP_NAME), name),
+    )
+
+
+def open_source(home: Home) -> Source:
+    return driver_named(home.agent.name).open(home)
