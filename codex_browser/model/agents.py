@@ -15,6 +15,7 @@ class Agent:
     name: str  # in JSON, flags and queries
     title: str  # in sentences, and as the speaker
     program: str  # on PATH
+    how_to_install: str = ""
     gauge: Callable[[int, int], int] = share_left  # tokens and window to the percentage left
     gauge_note: str = ""  # explains the gauge to people
 

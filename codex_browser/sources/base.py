@@ -1,15 +1,22 @@
 """What the rest of the program asks of an agent's home."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence, Set
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from codex_browser.errors import BrowserError
 from codex_browser.model import Agent, Entry, Goal, Home, Passage, Presence, Session, Turn, Unit
+from codex_browser.sources.launching import Launcher
+from codex_browser.sources.managing import Manager
 
 
 class BusyError(BrowserError):
     """The home cannot be read just now. What is known of it stays, and it is tried again."""
+
+
+class UnableError(BrowserError):
+    """A source lacks the ability that an action takes."""
 
 
 @dataclass(frozen=True)
@@ -92,6 +99,17 @@ class Source(Protocol):
     def watch_paths(self) -> Sequence[str]:
         """The folders in which a change may change `units`."""
         return ()
+
+    # Abilities. A source leaves out what its agent has no way to do, and the action then says so.
+
+    def launcher(self) -> Launcher:
+        raise self.unable("open sessions")
+
+    def manager(self) -> AbstractContextManager[Manager]:
+        raise self.unable("change sessions")
+
+    def unable(self, what: str) -> UnableError:
+        return UnableError(f"codex-browser cannot {what} for {self.home.agent.title}.")
 
 
 @dataclass(frozen=True)

@@ -15,11 +15,12 @@ def _gauge(tokens: int, window: int) -> int:
 
 
 AGENT = Agent(
-    "codex",
-    "Codex",
-    "codex",
-    _gauge,
-    f"Like Codex, the gauge takes a fixed {BASELINE_TOKENS:,} tokens off both sides. The window "
+    name="codex",
+    title="Codex",
+    program="codex",
+    how_to_install="Install it (npm install -g @openai/codex), or name it with --codex PATH.",
+    gauge=_gauge,
+    gauge_note=f"Like Codex, the gauge takes a fixed {BASELINE_TOKENS:,} tokens off both sides. The window "
     "is what Codex lets a session use, normally 95% of the model's.",
 )
 

@@ -1,0 +1,63 @@
+"""Handing the terminal to an agent. No option is ever added that widens what it may do."""
+
+import os
+import shlex
+import shutil
+import signal
+import subprocess
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from codex_browser.errors import BrowserError
+from codex_browser.model import Home
+
+
+class MissingDirectoryError(BrowserError):
+    """The caller can offer another."""
+
+
+def find_program(home: Home) -> str:
+    if found := shutil.which(home.program):
+        return found
+    where = "on PATH" if home.program == home.agent.program else f"at {home.program}"
+    raise BrowserError(f"{home.agent.title} was not found {where}. {home.agent.how_to_install}")
+
+
+@dataclass(frozen=True)
+class Launch:
+    home: Home
+    directory: str
+    arguments: Sequence[str]
+    # What the agent needs to find this home, or to keep to reading. None removes a variable.
+    variables: Mapping[str, str | None] = field(default_factory=dict)
+
+    @property
+    def command(self) -> str:
+        """For the person to paste into a shell."""
+        given = {name: value for name, value in self.variables.items() if value is not None}
+        words = [f"{name}={shlex.quote(value)}" for name, value in given.items()]
+        words.append(shlex.join([self.home.program, *self.arguments]))
+        return f"cd {shlex.quote(self.directory)} && {' '.join(words)}"
+
+    @property
+    def argv(self) -> list[str]:
+        return [find_program(self.home), *self.arguments]
+
+    @property
+    def environment(self) -> dict[str, str]:
+        merged = {**os.environ, **self.variables}
+        return {name: value for name, value in merged.items() if value is not None}
+
+    def check(self) -> None:
+        find_program(self.home)
+        if not os.path.isdir(self.directory):
+            raise MissingDirectoryError(f"The directory {self.directory} is gone.")
+
+    def run(self) -> int:
+        self.check()
+        # Ctrl+C is the agent's to handle. A handler, unlike SIG_IGN, is not passed on to it.
+        previous = signal.signal(signal.SIGINT, lambda *_: None)
+        try:
+            return subprocess.call(self.argv, cwd=self.directory, env=self.environment)
+        finally:
+            signal.signal(signal.SIGINT, previous)
