@@ -6,7 +6,7 @@ from itertools import islice
 
 from codex_browser import display
 from codex_browser.cli.terminal import note, open_library, report
-from codex_browser.export.contract import summary
+from codex_browser.export import contract
 from codex_browser.index.library import Library
 from codex_browser.model import Session
 
@@ -41,7 +41,7 @@ def list_sessions(args: Namespace) -> None:
     sessions = sorted(library.sessions.values(), key=lambda s: (-s.updated_at, s.id))
     shown = [s for s in sessions if args.all or not (s.archived or s.subagent)]
     first = shown[: args.limit or None]
-    report(args, list(map(summary, first)), map(session_line, first))
+    report(args, list(map(contract.summary, first)), map(session_line, first))
     _note_gaps(library)
     if len(shown) < len(sessions) and not args.json:
         note(f"--all adds {len(sessions) - len(shown):,} more, archived or subagents.")
@@ -55,8 +55,7 @@ def search(args: Namespace) -> None:
     data, lines = [], []
     for position, session in enumerate(sessions):
         hits = found.hits(session, 3 if position < _DETAILED_RESULTS else 1)
-        described = [{"turn": hit.turn, "kind": hit.kind, "snippet": hit.snippet} for hit in hits]
-        data.append(summary(session) | {"hits": described, "corrections": found.corrections})
+        data.append(contract.search_result(session, hits, found.corrections))
         lines.append(session_line(session))
         for hit in hits:
             where = f"turn {hit.turn} {hit.kind}" if hit.turn else hit.kind
@@ -73,15 +72,8 @@ def search(args: Namespace) -> None:
 
 def index(args: Namespace) -> None:
     library = open_library(args, args.rebuild)
-    sessions, folder = library.sessions.values(), library.home.cache
-    counts = {
-        "sessions": len(sessions),
-        "files": sum(len(session.files) for session in sessions),
-        "turns": sum(session.turn_count or 0 for session in sessions),
-        "bytes": sum(session.bytes for session in sessions),
-        "skipped_lines": sum(session.skipped_lines for session in sessions),
-        "index_bytes": sum(entry.stat().st_size for entry in os.scandir(folder)),
-    }
-    line = f"Indexed {library.extent} in {folder} ({display.size(counts['index_bytes'])})."
-    report(args, counts | {"path": folder}, [line])
+    folder = library.home.cache
+    size = sum(entry.stat().st_size for entry in os.scandir(folder))
+    line = f"Indexed {library.extent} in {folder} ({display.size(size)})."
+    report(args, contract.index(library.sessions.values(), size, folder), [line])
     _note_gaps(library)

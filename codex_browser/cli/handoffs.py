@@ -10,7 +10,7 @@ from codex_browser.cli.launching import launch
 from codex_browser.cli.showing import open_session
 from codex_browser.display import one_line
 from codex_browser.errors import BrowserError
-from codex_browser.export.contract import summary
+from codex_browser.notes import contract
 from codex_browser.notes.editor import edit
 from codex_browser.notes.journal import Journal
 from codex_browser.notes.outline import as_text, outline
@@ -42,16 +42,7 @@ def _path(args: Namespace) -> Path:
 
 def journal(args: Namespace) -> None:
     found = _journal(args)
-    data = summary(found.session) | {
-        "goal": found.goal and found.goal._asdict(),
-        "instructions": [each._asdict() for each in found.instructions],
-        "plan": [step._asdict() | {"turn": found.plan_turn} for step in found.plan],
-        "subagents": [
-            a._asdict() | {"session": a.session.id, "task": a.session.title} for a in found.agents
-        ],
-        "changed_files": [file._asdict() for file in found.files],
-        "checks": [check._asdict() for check in found.checks],
-    }
+    data = contract.journal(found)
     terminal.report(args, data, [found.session.title, "", as_text(outline(found)).rstrip()])
 
 

@@ -6,6 +6,7 @@ from argparse import Namespace
 from codex_browser import display
 from codex_browser.cli import terminal
 from codex_browser.errors import BrowserError, UsageError
+from codex_browser.notes import contract
 from codex_browser.notes.memories import MemoryFile, add_note, memory_files, memory_settings
 from codex_browser.notes.remembering import Remembering, set_memory_mode
 from codex_browser.rollout.records import parse_time
@@ -27,25 +28,14 @@ def overview(args: Namespace) -> None:
     if args.id:
         chosen = library.resolve(args.id).id
         verdicts, files = {chosen: verdicts[chosen]}, [f for f in files if chosen in f.sessions]
-    sessions, values = [], settings.beside_defaults()
+    values = settings.beside_defaults()
     lines = ["Settings", *(f"  {k} = {v}" + f"  (default {d})" * (v != d) for k, v, d in values)]
     lines += ["", "Files", *(f"  {file.name}" for file in files), "", "Sessions"]
-    for session_id, verdict in verdicts.items():
-        title = library.sessions[session_id].title
-        eligible = {"eligible_at": display.iso(verdict.eligible_at)}
-        sessions.append({"id": session_id, "title": title} | verdict._asdict() | eligible)
-        short = display.short_id(session_id)
-        lines.append(
-            f"  {short}  {verdict.label:15}  {display.one_line(title, 32):32}  {verdict.reason}"
-        )
-    data = {
-        "settings": {name: {"value": value, "default": default} for name, value, default in values},
-        "files": [
-            {"name": f.name, "kind": f.kind, "path": f.path, "session": f.session} for f in files
-        ],
-        "sessions": sessions,
-        "database": remembering.has_database,
-    }
+    judged = [(library.sessions[session_id], verdict) for session_id, verdict in verdicts.items()]
+    for session, verdict in judged:
+        short, title = display.short_id(session.id), display.one_line(session.title, 32)
+        lines.append(f"  {short}  {verdict.label:15}  {title:32}  {verdict.reason}")
+    data = contract.memories(settings, files, judged, remembering.has_database)
     terminal.report(args, data, lines)
     if settings.feature and not remembering.has_database:
         terminal.note("Without Codex's memories database, this is what the files say.")
@@ -59,13 +49,13 @@ def show(args: Namespace) -> None:
     if len(found) != 1:
         names = "".join(f"\n  {file.name}" for file in found or files)
         raise BrowserError(f"“{args.file}” does not name one memory file.{names}")
-    terminal.report(args, found[0]._asdict(), [found[0].text.removesuffix("\n")])
+    terminal.report(args, contract.memory_file(found[0]), [found[0].text.removesuffix("\n")])
 
 
 def search(args: Namespace) -> None:
     query = " ".join(args.words)
     found = [(file, *line) for file in _files(args) for line in file.lines_with(query)]
-    data = [{"name": f.name, "line": n, "text": text, "session": f.session} for f, n, text in found]
+    data = [contract.memory_line(file, number, text) for file, number, text in found]
     terminal.report(args, data, [f"{f.name}:{n}: {display.one_line(text)}" for f, n, text in found])
     if not found:
         terminal.note("No memory file has all of those words.")

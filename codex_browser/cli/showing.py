@@ -6,12 +6,10 @@ from collections.abc import Iterator, Sequence
 from textwrap import indent
 
 from codex_browser import display
-from codex_browser.changes.diffs import FileDiff
 from codex_browser.changes.steps import Step
 from codex_browser.changes.timeline import open_timeline
 from codex_browser.cli.terminal import note, open_library, report, resolve, say, write_json
-from codex_browser.export import wording
-from codex_browser.export.contract import Json
+from codex_browser.export import contract, wording
 from codex_browser.export.document import Document, parse_turns
 from codex_browser.export.formats import as_json
 from codex_browser.index.library import Library
@@ -75,42 +73,13 @@ def changes(args: Namespace) -> None:
             else:
                 sys.stdout.buffer.write(patch)
             return
-    turns, between, number = [], [], 0
-    lines: list[str] = []
+    steps, number = [], 0
     for step in timeline.steps:
         number = step.turn.number if step.turn else number
-        if step.turn and number in numbers:
-            turns.append({"number": number, "undone": step.turn.undone} | _step(step))
-        elif not step.turn and (number in numbers or not args.turns):
-            between.append({"after_turn": number} | _step(step))
-        else:
-            continue
-        lines += _step_lines(step)
-    data = {
-        "turns": turns,
-        "between_turns": between,
-        "net": list(map(_file, timeline.net)),
-        "repository": timeline.repository and timeline.repository.root,
-        "limitation": timeline.limitation,
-    }
-    report(args, data, lines)
-
-
-def _step(step: Step) -> Json:
-    return {
-        "exact": step.exact,
-        "commits": [commit.sha for commit in step.commits],
-        "files": list(map(_file, step.files)),
-        "failed": list(map(_file, step.failed)),
-        "notes": step.notes,
-    }
-
-
-def _file(file: FileDiff) -> Json:
-    added, removed = file.counts
-    named = {"path": file.path, "old_path": file.old_path, "status": file.status}
-    facts = {"added": added, "removed": removed, "binary": file.binary}
-    return named | facts | {"subagent": file.origin and file.origin.agent, "diff": file.patch}
+        if number in numbers or not (step.turn or args.turns):
+            steps.append((number, step))
+    lines = [line for _, step in steps for line in _step_lines(step)]
+    report(args, contract.changes(timeline, steps), lines)
 
 
 def _step_lines(step: Step) -> Iterator[str]:

@@ -1,12 +1,18 @@
-"""The JSON that scripts rely on. Fields may be added here, but never changed or removed."""
+"""The JSON that scripts rely on. Fields may be added here, but never changed or removed.
 
-from collections.abc import Sequence
-from typing import Any
+Every field is spelled out, so that no change to the model can reach a script.
+"""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 from codex_browser.display import iso
 from codex_browser.model import (
     Entry,
+    Goal,
     Message,
+    Notice,
+    PlanStep,
     Session,
     ToolCall,
     Turn,
@@ -15,18 +21,54 @@ from codex_browser.model import (
     prompt_of,
 )
 
-Json = dict[str, Any]
+if TYPE_CHECKING:  # `list` needs none of these modules
+    from codex_browser.changes.diffs import FileDiff
+    from codex_browser.changes.steps import Step
+    from codex_browser.changes.timeline import Timeline
+    from codex_browser.export.secrets import Finding
+    from codex_browser.index.excerpts import Hit
 
-_SUMMARY_FIELDS = (
-    "id", "title", "name", "cwd", "repo", "branch", "model", "provider", "source", "archived",
-    "live", "pinned", "imported", "forked_from", "parent", "turn_count", "compactions",
-    "context_left", "bytes", "files", "skipped_lines", "problem",
-)  # fmt: skip
+Json = dict[str, Any]
 
 
 def summary(session: Session) -> Json:
-    times = {"created_at": iso(session.created_at), "updated_at": iso(session.updated_at)}
-    return {field: getattr(session, field) for field in _SUMMARY_FIELDS} | times
+    return {
+        "id": session.id,
+        "title": session.title,
+        "name": session.name,
+        "cwd": session.cwd,
+        "repo": session.repo,
+        "branch": session.branch,
+        "model": session.model,
+        "provider": session.provider,
+        "source": session.source,
+        "archived": session.archived,
+        "live": session.live,
+        "pinned": session.pinned,
+        "imported": session.imported,
+        "forked_from": session.forked_from,
+        "parent": session.parent,
+        "turn_count": session.turn_count,
+        "compactions": session.compactions,
+        "context_left": session.context_left,
+        "bytes": session.bytes,
+        "files": session.files,
+        "skipped_lines": session.skipped_lines,
+        "problem": session.problem,
+        "created_at": iso(session.created_at),
+        "updated_at": iso(session.updated_at),
+    }
+
+
+def goal(goal: Goal | None) -> Json | None:
+    if goal is None:
+        return None
+    return {
+        "objective": goal.objective,
+        "status": goal.status,
+        "token_budget": goal.token_budget,
+        "tokens_used": goal.tokens_used,
+    }
 
 
 def turn(turn: Turn, entries: Sequence[Entry]) -> Json:
@@ -42,43 +84,130 @@ def turn(turn: Turn, entries: Sequence[Entry]) -> Json:
         "undone": turn.undone,
         "started_at": iso(turn.started_at),
         "ended_at": iso(turn.ended_at),
-        "commands": [
-            {
-                "command": c.title,
-                "exit_code": c.exit_code,
-                "output": c.output,
-                "duration": c.duration,
-            }
-            for c in calls
-            if c.kind == "command"
-        ],
+        "commands": [_command(call) for call in calls if call.kind == "command"],
+    }
+
+
+def _command(call: ToolCall) -> Json:
+    return {
+        "command": call.title,
+        "exit_code": call.exit_code,
+        "output": call.output,
+        "duration": call.duration,
     }
 
 
 def entry(entry: Entry) -> Json:
-    fields = entry._asdict() | {"time": iso(entry.time)}
-    if not isinstance(entry, ToolCall):
-        return {"type": "message" if isinstance(entry, Message) else "notice"} | fields
-    changes = [
-        {"path": c.path, "old_path": c.old_path, "status": c.status, "diff": c.hunks}
-        for c in entry.changes
-    ]
-    return (
-        {"type": "tool"}
-        | fields
-        | {"changes": changes, "steps": [s._asdict() for s in entry.steps]}
-    )
+    if isinstance(entry, Message):
+        return {
+            "type": "message",
+            "role": entry.role,
+            "text": entry.text,
+            "time": iso(entry.time),
+            "images": entry.images,
+        }
+    if isinstance(entry, Notice):
+        return {"type": "notice", "kind": entry.kind, "text": entry.text, "time": iso(entry.time)}
+    return {
+        "type": "tool",
+        "kind": entry.kind,
+        "title": entry.title,
+        "status": entry.status,
+        "input": entry.input,
+        "output": entry.output,
+        "exit_code": entry.exit_code,
+        "duration": entry.duration,
+        "time": iso(entry.time),
+        "changes": [
+            {"path": c.path, "old_path": c.old_path, "status": c.status, "diff": c.hunks}
+            for c in entry.changes
+        ],
+        "steps": [plan_step(step) for step in entry.steps],
+        "agent": entry.agent,
+        "nested": entry.nested,
+        "by_user": entry.by_user,
+    }
+
+
+def plan_step(step: PlanStep) -> Json:
+    return {"text": step.text, "status": step.status}
 
 
 def context(turns: Sequence[Turn]) -> list[Json]:
-    readings = ((turn.number, turn.reading) for turn in turns)
     return [
         {
-            "turn": n,
-            "tokens": r.tokens,
-            "window": r.window,
-            "left": context_left(r.tokens, r.window),
+            "turn": turn.number,
+            "tokens": reading.tokens,
+            "window": reading.window,
+            "left": context_left(reading.tokens, reading.window),
         }
-        for n, r in readings
-        if r
+        for turn in turns
+        if (reading := turn.reading)
     ]
+
+
+def search_result(
+    session: Session, hits: Iterable["Hit"], corrections: Mapping[str, Sequence[str]]
+) -> Json:
+    return summary(session) | {
+        "hits": [{"turn": hit.turn, "kind": hit.kind, "snippet": hit.snippet} for hit in hits],
+        "corrections": corrections,
+    }
+
+
+def index(sessions: Collection[Session], index_bytes: int, path: str) -> Json:
+    return {
+        "sessions": len(sessions),
+        "files": sum(len(session.files) for session in sessions),
+        "turns": sum(session.turn_count or 0 for session in sessions),
+        "bytes": sum(session.bytes for session in sessions),
+        "skipped_lines": sum(session.skipped_lines for session in sessions),
+        "index_bytes": index_bytes,
+        "path": path,
+    }
+
+
+def secrets(session: Session, findings: Iterable["Finding"]) -> Json:
+    found = [{"turn": each.turn, "kind": each.kind, "masked": each.masked} for each in findings]
+    return summary(session) | {"secrets": found}
+
+
+def changes(timeline: "Timeline", steps: Sequence[tuple[int, "Step"]]) -> Json:
+    """Each step comes with the number of its turn, or of the turn before it."""
+    return {
+        "turns": [
+            {"number": number, "undone": step.turn.undone} | _step(step)
+            for number, step in steps
+            if step.turn
+        ],
+        "between_turns": [
+            {"after_turn": number} | _step(step) for number, step in steps if not step.turn
+        ],
+        "net": [_file(file) for file in timeline.net],
+        "repository": timeline.repository and timeline.repository.root,
+        "limitation": timeline.limitation,
+    }
+
+
+def _step(step: "Step") -> Json:
+    return {
+        "exact": step.exact,
+        "commits": [commit.sha for commit in step.commits],
+        "files": [_file(file) for file in step.files],
+        "failed": [_file(file) for file in step.failed],
+        "notes": step.notes,
+    }
+
+
+def _file(file: "FileDiff") -> Json:
+    added, removed = file.counts
+    return {
+        "path": file.path,
+        "old_path": file.old_path,
+        "status": file.status,
+        "added": added,
+        "removed": removed,
+        "binary": file.binary,
+        "subagent": file.origin and file.origin.agent,
+        "diff": file.patch,
+    }
