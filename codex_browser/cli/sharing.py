@@ -9,10 +9,10 @@ from codex_browser import display
 from codex_browser.cli import terminal
 from codex_browser.cli.showing import chosen_turns, open_session
 from codex_browser.errors import BrowserError, UsageError
-from codex_browser.export import formats
+from codex_browser.export import contract, formats
 from codex_browser.export.clipboard import copy_to_desktop
-from codex_browser.export.contract import summary
 from codex_browser.export.document import Document
+from codex_browser.export.saving import FileInTheWayError, save
 from codex_browser.export.secrets import masked, secrets_in
 from codex_browser.index.transcript import load_transcript
 
@@ -30,17 +30,25 @@ def export(args: Namespace) -> None:
     if path and os.path.isdir(path):
         path = os.path.join(path, f"{formats.file_stem(document)}.{name}")
     if path:
-        overwrite = args.force or (os.path.lexists(path) and terminal.agrees(f"Overwrite {path}?"))
-        try:
-            path = formats.save(formats.render(document, name), path, overwrite)
-        except formats.FileInTheWayError as error:
-            raise BrowserError(f"{error} Add --force to overwrite it.") from None
+        path = _save(document, name, path, args.force)
         terminal.report(args, {"path": path, "format": name, "masked": document.masking}, [path])
     elif args.clipboard:
         _copy("".join(formats.render(document, name)))
     else:
         (terminal.write_json if name == "json" else terminal.write)(formats.render(document, name))
+        if args.json and name != "json":
+            terminal.note(f"--format {name} overrides --json. Leave it out to get JSON.")
     terminal.note(document.footnote)
+
+
+def _save(document: Document, format_name: str, path: str, overwrite: bool) -> str:
+    pieces, home = formats.render(document, format_name), document.transcript.home
+    try:
+        return save(pieces, path, home, overwrite)
+    except FileInTheWayError as error:
+        if not terminal.agrees(f"Overwrite {path}?"):
+            raise BrowserError(f"{error} Add --force to overwrite it.") from None
+    return save(pieces, path, home, overwrite=True)
 
 
 def _copy(text: str) -> None:
@@ -67,7 +75,7 @@ def secrets(args: Namespace) -> None:
                 continue
             if found:
                 safe = masked(session)
-                data.append(summary(safe) | {"secrets": [each._asdict() for each in found]})
+                data.append(contract.secrets(safe, found))
                 lines.append(f"{session.id}  {display.one_line(safe.title, 60)}")
                 lines += [f"  turn {f.turn}: {f.kind}  {display.one_line(f.masked)}" for f in found]
     terminal.report(args, data, lines)

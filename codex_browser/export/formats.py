@@ -1,30 +1,27 @@
-"""Writing an export: to text in pieces, or to a file."""
+"""An export as text, in pieces."""
 
-import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 import orjson
 
 from codex_browser.display import short_id
-from codex_browser.errors import BrowserError
 from codex_browser.export import contract
 from codex_browser.export.document import Document
+from codex_browser.export.markdown import markdown
 from codex_browser.export.secrets import masked
-from codex_browser.storage import create_file, replace_file, slug
+from codex_browser.storage import slug
 
 FORMATS = ("md", "html", "json")
-
-
-class FileInTheWayError(BrowserError):
-    """The caller can ask whether to overwrite it."""
 
 
 def render(document: Document, format_name: str) -> Iterator[str]:
     if format_name == "json":
         return as_json(document, with_entries=True)
-    from codex_browser.export import markdown, page
+    if format_name == "md":
+        return markdown(document)
+    from codex_browser.export.page import page  # only HTML needs Jinja2
 
-    return markdown.markdown(document) if format_name == "md" else page.page(document)
+    return page(document)
 
 
 def as_json(document: Document, with_entries: bool = False) -> Iterator[str]:
@@ -32,29 +29,17 @@ def as_json(document: Document, with_entries: bool = False) -> Iterator[str]:
     goal = document.transcript.goal
     goal = masked(goal) if document.masking else goal
     head = contract.summary(document.session) | {
-        "goal": goal and goal._asdict(),
+        "goal": contract.goal(goal),
         "context": contract.context(document.turns),
         "masked": document.masking,
     }
     yield orjson.dumps(head).decode().removesuffix("}") + ',"turns":['
     for position, (turn, entries) in enumerate(document.read()):
         more = {"entries": list(map(contract.entry, entries))} if with_entries else {}
-        yield (
-            "," * bool(position) + "\n" + orjson.dumps(contract.turn(turn, entries) | more).decode()
-        )
+        yield ",\n" if position else "\n"
+        yield orjson.dumps(contract.turn(turn, entries) | more).decode()
     yield "\n]}\n"
 
 
 def file_stem(document: Document) -> str:
     return f"{slug(document.session.title, 'session')}-{short_id(document.session.id)}"
-
-
-def save(pieces: Iterable[str], path: str, overwrite: bool = False) -> str:
-    path = os.path.abspath(os.path.expanduser(path))
-    try:
-        (replace_file if overwrite else create_file)(path, map(str.encode, pieces))
-    except FileExistsError:
-        raise FileInTheWayError(f"{path} already exists.") from None
-    except OSError as error:
-        raise BrowserError(f"Cannot write {path}: {error.strerror}.") from error
-    return path

@@ -8,6 +8,9 @@ from codex_browser.export import wording
 from codex_browser.export.document import Document
 from codex_browser.model import Entry, Message, Notice, ToolCall
 
+# The start of an image or of a tag. An image's address may be defined in another message.
+_MAY_LOAD = re.compile(r"!\[|<[A-Za-z][A-Za-z0-9-]*+[\s/>]")
+
 
 def markdown(document: Document) -> Iterator[str]:
     yield f"# {_inline(document.session.title)}\n\n{_inline(' · '.join(document.facts))}\n\n"
@@ -62,13 +65,18 @@ def _fenced(text: str, language: str = "") -> str:
 
 
 def _contained(text: str) -> str:
-    """A message as it was written, unless it would run on into the next or smuggle in HTML."""
-    if "<" not in text and "```" not in text and "~~~" not in text:
+    """A message as it was written, unless it would run on into the next, or load something."""
+    if not any(mark in text for mark in ("<", "![", "```", "~~~")):
         return text
     from markdown_it import MarkdownIt
 
-    tokens = MarkdownIt().parse(f"{text}\n\n---\n")
-    parts = [*tokens, *(child for token in tokens for child in token.children or ())]
-    if any(part.type.startswith("html") for part in parts):
-        return _fenced(text, "markdown")
+    # Viewers with and without tables disagree about where code ends.
+    for parser in (MarkdownIt().enable("table"), MarkdownIt()):
+        tokens = parser.parse(f"{text}\n\n---\n")
+        parts = [*tokens, *(child for token in tokens for child in token.children or ())]
+        code = [part.content for part in parts if part.type in ("fence", "code_inline")]
+        in_code = sum(len(_MAY_LOAD.findall(each)) for each in code)
+        has_html = any(part.type.startswith("html") for part in parts)
+        if has_html or len(_MAY_LOAD.findall(text)) > in_code:
+            return _fenced(text, "markdown")
     return text if tokens[-1].type == "hr" else f"{text}\n{tokens[-1].markup}"

@@ -1,6 +1,7 @@
 """Markdown, JSON and HTML, the last in a real browser."""
 
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -57,6 +58,67 @@ def test_no_file_is_overwritten_unasked(session, cli, tmp_path):
     assert (done.returncode, "--force" in done.stderr, target.read_text()) == (1, True, "mine")
     cli("export", session, "-o", target, "--force")
     assert json.loads(target.read_text())["id"] == session
+
+
+def test_force_writes_through_links_and_pipes(session, cli, tmp_path):
+    real, twin, pipe = tmp_path / "real.md", tmp_path / "twin.md", tmp_path / "pipe"
+    real.write_text("old")
+    twin.write_text("old")
+    (tmp_path / "soft.md").symlink_to("real.md")
+    (tmp_path / "dangling.md").symlink_to("new.md")
+    (tmp_path / "hard.md").hardlink_to(twin)
+    os.mkfifo(pipe)
+    with open(os.open(pipe, os.O_RDONLY | os.O_NONBLOCK), encoding="utf-8") as reader:
+        for name in ("soft.md", "dangling.md", "hard.md", "pipe"):
+            cli("export", session, "-o", tmp_path / name, "--force")
+        piped = reader.read()
+    assert piped.startswith("# First prompt.") and pipe.is_fifo()
+    assert real.read_text() == twin.read_text() == (tmp_path / "new.md").read_text() == piped
+    assert (tmp_path / "new.md").stat().st_mode & 0o777 == 0o600
+
+
+def test_force_never_writes_over_a_session(session, cli, home_dir, tmp_path):
+    other, foreign = Rollout(home_dir).rename("Mine").path, Rollout(tmp_path / "elsewhere").path
+    (tmp_path / "soft.md").symlink_to(other)
+    (tmp_path / "hard.md").hardlink_to(other)
+    names = home_dir / "session_index.jsonl"
+    for target in (other, foreign, names, tmp_path / "soft.md", tmp_path / "hard.md"):
+        before = target.read_bytes()
+        done = cli("export", session, "--format", "md", "-o", target, "--force", check=False)
+        assert (done.returncode, target.read_bytes()) == (1, before)
+        assert "a session's own file" in done.stderr
+
+
+IMAGES = [
+    "See ![i](https://example.com/a.png)",
+    "[![badge](//example.com/a.svg)](https://example.com)",
+    "![full][later] and ![later][] and ![later]",
+    "[later]: https://example.com/a.png",
+    "<img src=https://example.com/a.png>",
+    "text <IMG\nSRC='https://example.com/a.png'>",
+    '<video poster="https://example.com/a.png"></video>',
+    "| a | b |\n|---|---|\n| `x | ![i](https://example.com/a.png) ` |",
+    f"{'> ' * 30}![i](https://example.com/a.png)",
+    "`` ` `` ![i](https://example.com/a.png) `",
+]
+
+
+def test_markdown_loads_no_image(home_dir, cli):
+    rollout = Rollout(home_dir, branch=IMAGES[0]).rename(IMAGES[0])
+    for text in IMAGES:
+        rollout.turn(text, text, [(text, text, 0)], {text: text}, text)
+    code = "Use `vec![1]` or `<img>`, see <https://example.com>:\n\n```md\n![i](a.png)\n```"
+    rollout.turn("And code?", code)
+    exported = cli("export", rollout.id, "--detail", "full").stdout
+    for viewer in (MarkdownIt(), MarkdownIt("js-default", {"html": True})):
+        assert not re.search("<img|<video", viewer.render(exported), re.IGNORECASE)
+    assert all(text in exported for text in IMAGES)
+    assert f"**Codex**\n\n{code}\n" in exported
+
+
+def test_a_format_outranks_the_json_flag_and_says_so(session, cli):
+    done = cli("export", session, "--json", "--format", "html")
+    assert done.stdout.startswith("<!doctype html>") and "overrides --json" in done.stderr
 
 
 def test_the_clipboard_gets_it_or_its_absence_is_named(session, cli, tmp_path):

@@ -1,7 +1,7 @@
 """Exporting."""
 
 from codex_browser.display import size
-from codex_browser.export import formats
+from codex_browser.export import formats, saving
 from codex_browser.export.document import Document, parse_turns
 from codex_browser.ui.dialogs import ask, working
 from codex_browser.ui.flows.shared import transcript_of
@@ -34,12 +34,14 @@ async def export(screen: MainScreen, target: Target) -> None:
     path = f"{path.removesuffix(f'.{name}') or formats.file_stem(document)}.{name}"
 
     async def save(overwrite: bool) -> None:
-        pieces = formats.render(document, name)
-        saved = await working(screen, "Exporting", lambda _: formats.save(pieces, path, overwrite))
+        pieces, home = formats.render(document, name), transcript.home
+        saved = await working(
+            screen, "Exporting", lambda _: saving.save(pieces, path, home, overwrite)
+        )
         screen.tell(f"Saved {saved}. {document.footnote}")
 
     try:
         await save(overwrite=False)
-    except formats.FileInTheWayError as error:
+    except saving.FileInTheWayError as error:
         if await ask(screen, "Overwrite the file?", [str(error)], ["Overwrite"], danger=True):
             await save(overwrite=True)
