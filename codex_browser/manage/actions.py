@@ -11,8 +11,8 @@ from codex_browser.display import plural, size
 from codex_browser.errors import BrowserError
 from codex_browser.index.library import Library
 from codex_browser.index.sync import update
-from codex_browser.manage.custodian import Custodian
 from codex_browser.manage.erasing import erase_traces
+from codex_browser.manage.operations import SessionOperations
 from codex_browser.manage.plan import IN_USE, Action, Family, Plan, Refusal, make_plan
 from codex_browser.manage.restoring import in_order, restore_entry
 from codex_browser.manage.trash import Trash, Trashed
@@ -62,9 +62,9 @@ def _members(entry: Trashed) -> Family:
 def rename(
     home: Home, names: Sequence[tuple[Session, str]], progress: Progress = _quietly
 ) -> Outcome:
-    with Custodian(home) as custodian:
+    with SessionOperations(home) as operations:
         outcome = _each(
-            "Renamed", names, lambda pair: pair[:1], lambda pair: custodian.rename(*pair), progress
+            "Renamed", names, lambda pair: pair[:1], lambda pair: operations.rename(*pair), progress
         )
     # Codex has no way to take a name away, so the old title stands in for none.
     before = [(session, session.name or session.title) for session in outcome.done]
@@ -74,8 +74,8 @@ def rename(
 def pin(
     home: Home, sessions: Sequence[Session], pinned: bool, progress: Progress = _quietly
 ) -> Outcome:
-    with Custodian(home) as custodian:
-        act = partial(custodian.pin, pinned=pinned)
+    with SessionOperations(home) as operations:
+        act = partial(operations.pin, pinned=pinned)
         outcome = _each("Pinned" if pinned else "Unpinned", sessions, lambda s: [s], act, progress)
     changed = [session for session in outcome.done if session.pinned != pinned]
     return outcome._replace(undo=partial(pin, home, changed, not pinned))
@@ -98,11 +98,11 @@ def _require_idle(home: Home, family: Family) -> None:
 def _archive(home: Home, plan: Plan, progress: Progress) -> Outcome:
     def move(family: Family) -> None:
         _require_idle(home, family)
-        if not custodian.files(family[0]):
+        if not operations.files(family[0]):
             raise BrowserError("Its file is no longer where it was.")
-        custodian.set_archived(family, plan.action == "archive")
+        operations.set_archived(family, plan.action == "archive")
 
-    with Custodian(home) as custodian:
+    with SessionOperations(home) as operations:
         outcome = _each(f"{plan.action.title()}d", plan.families, list, move, progress)
     opposite: Action = "unarchive" if plan.action == "archive" else "archive"
     return outcome._replace(undo=partial(_act_anew, home, opposite, outcome.done))
@@ -122,23 +122,23 @@ def _delete(home: Home, plan: Plan, progress: Progress) -> Outcome:
 
     def delete(family: Family) -> None:
         _require_idle(home, family)
-        files = [(session, paths) for session in family if (paths := custodian.files(session))]
+        files = [(session, paths) for session in family if (paths := operations.files(session))]
         if not files:
             raise BrowserError("Its file is no longer where it was.")
         if forever:
             _require_unneeded(trash.entries(), family, [p for _, paths in files for p in paths])
-            custodian.remove(family)
+            operations.remove(family)
             return
         entry = trash.keep(files)
         try:
-            custodian.remove(family)
+            operations.remove(family)
         except BrowserError:
             if all(os.path.exists(path) for _, paths in files for path in paths):
                 trash.discard(entry)
             raise
         kept.append(entry)
 
-    with trash.locked(), Custodian(home) as custodian:
+    with trash.locked(), SessionOperations(home) as operations:
         outcome = _each("Deleted" if forever else "Trashed", plan.families, list, delete, progress)
         ids = {session.id for session in outcome.done}
         for entry in trash.entries() if forever else ():  # left by a delete that was cut short
@@ -158,10 +158,10 @@ def _require_unneeded(entries: Sequence[Trashed], family: Family, paths: Sequenc
 
 def restore(home: Home, entries: Sequence[Trashed], progress: Progress = _quietly) -> Outcome:
     trash = Trash(home)
-    with trash.locked(), Custodian(home) as custodian:
+    with trash.locked(), SessionOperations(home) as operations:
         ordered = in_order(list(entries), trash.entries())
         outcome = _each(
-            "Restored", ordered, _members, partial(restore_entry, custodian, trash), progress
+            "Restored", ordered, _members, partial(restore_entry, operations, trash), progress
         )
     return outcome._replace(undo=partial(_act_anew, home, "delete", outcome.done))
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from codex_browser.codex.server import CodexError, Server
 from codex_browser.codex.state import read_labels
 from codex_browser.errors import BrowserError
-from codex_browser.manage.custodian import Custodian
+from codex_browser.manage.operations import SessionOperations
 from codex_browser.manage.trash import Member, Trash, Trashed, duplicate
 from codex_browser.rollout.files import find_rollouts, rollout_key
 
@@ -28,31 +28,31 @@ def in_order(wanted: list[Trashed], trash: list[Trashed]) -> list[Trashed]:
     return list(ordered.values())
 
 
-def restore_entry(custodian: Custodian, trash: Trash, entry: Trashed) -> None:
-    managed = [member for member in entry.members if custodian.uses_codex(member.resumable)]
-    codex = custodian.codex if managed else None  # if it is missing, nothing has changed yet
-    _put_back(custodian, entry)
+def restore_entry(operations: SessionOperations, trash: Trash, entry: Trashed) -> None:
+    managed = [member for member in entry.members if operations.uses_codex(member.resumable)]
+    codex = operations.codex if managed else None  # if it is missing, nothing has changed yet
+    _put_back(operations, entry)
     if codex:
         # Reading makes Codex's rows anew, so all the files have to be there first.
         for member in managed:
             codex.call("thread/read", threadId=member.id)
-        with custodian.unarchived([member.id for member in managed if member.archived]):
+        with operations.unarchived([member.session for member in managed]):
             for member in managed:
                 _tell_codex(codex, member)
     for member in entry.members:
         by_hand = member not in managed
-        if member.name and by_hand and member.id not in read_labels(custodian.home).names:
-            custodian.rename(member.session, member.name)
+        if member.name and by_hand and member.id not in read_labels(operations.home).names:
+            operations.rename(member.session, member.name)
     trash.discard(entry)
 
 
-def _put_back(custodian: Custodian, entry: Trashed) -> None:
+def _put_back(operations: SessionOperations, entry: Trashed) -> None:
     """A file may be there already, after a delete or a restore that was cut short."""
-    present = find_rollouts(custodian.home.path)
+    present = find_rollouts(operations.home.path)
     for name in entry.files:
         kept, there = entry.folder / name, present.get(rollout_key(name))
         if there is None:
-            duplicate(kept, Path(custodian.home / name))
+            duplicate(kept, Path(operations.home / name))
         elif there.compressed == name.endswith(".zst") and not _begins_with(Path(there.path), kept):
             raise BrowserError(f"{there.path} is in the way, and differs from the trash's copy.")
 
