@@ -12,7 +12,8 @@ from codex_browser.index.library import Library, resolve
 from codex_browser.manage import actions
 from codex_browser.manage.actions import Outcome, Progress
 from codex_browser.manage.disk import GROUPINGS, disk_use
-from codex_browser.manage.plan import make_plan
+from codex_browser.manage.exactness import require_exact
+from codex_browser.manage.plan import Action, make_plan
 from codex_browser.manage.trash import Trash, Trashed
 from codex_browser.model import Session
 
@@ -38,10 +39,7 @@ def _targets(args: Namespace, library: Library) -> list[Session]:
     found = library.search(args.query)
     if found.query.is_empty:
         raise UsageError("An empty query would take every session. Give a word or a filter.")
-    for piece in found.query.doubtful:
-        raise UsageError(f"“{piece}” is not a whole filter, like repo:shop or size:>100mb.")
-    for word, near in found.corrections.items():
-        raise BrowserError(f"Nothing has “{word}”. Did you mean “{near[0]}”? Nothing was changed.")
+    require_exact(library, args.query, "Nothing was changed.")
     return list(found.results())
 
 
@@ -116,17 +114,17 @@ def move(args: Namespace) -> int:
     targets = _targets(args, library)
     if args.query and not deleting:
         targets = [each for each in targets if each.archived != (args.command == "archive")]
-    plan = make_plan(
-        library, "erase" if forever else args.command, targets, deleting and args.with_forks
-    )
+    action: Action = "erase" if forever else args.command
+    bulk = args.query is not None
+    plan = make_plan(library, action, targets, deleting and args.with_forks, bulk)
     if deleting and plan.forks:
         ids = ", ".join(fork.id for fork in plan.forks)
         terminal.note(f"These forks need that history; --with-forks takes them too: {ids}")
         if not (args.yes or args.dry_run) and terminal.agrees("Include them?"):
-            plan = make_plan(library, plan.action, targets, with_forks=True)
+            plan = make_plan(library, action, targets, with_forks=True, bulk=bulk)
     if plan.families and not args.dry_run:
-        terminal.confirm(args, plan.question, plan.details(), risky=deleting or bool(args.query))
-    expected = Outcome(f"Would {args.command}", plan.sessions, plan.refused)
+        terminal.confirm(args, plan.question, plan.details(), risky=deleting or bulk)
+    expected = Outcome(f"Would {args.command}", plan.sessions, plan.refused, notes=plan.notes)
     return _finish(
         args, library, expected, lambda show: actions.carry_out(library.home, plan, show)
     )

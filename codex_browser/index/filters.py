@@ -6,8 +6,9 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from datetime import datetime, timedelta
+from functools import cache
 from itertools import filterfalse
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from codex_browser.errors import UsageError
 from codex_browser.index.words import KINDS, fold
@@ -34,6 +35,9 @@ class Filter(NamedTuple):
     name: str
     value: str
     negated: bool = False
+
+    def __str__(self) -> str:
+        return f"{'-' if self.negated else ''}{self.name}:{self.value}"
 
 
 def check(given: Filter) -> None:
@@ -85,24 +89,48 @@ def _test_of(given: Filter, sessions: Collection[Session], changed: Changed) -> 
         return lambda session: (session.updated_at >= moment) == (name == "after")
     if name == "size":
         return _size_test(value)
-    if name == "file":
-        pattern, paths = path_pattern(value), changed()
-        return lambda session: session.id in paths and bool(pattern.search(fold(paths[session.id])))
     # "shop" means that repository if there is one, and otherwise any with "shop" in its name.
-    known, wanted = {getattr(session, name) or "" for session in sessions}, fold(value)
-    chosen = {each for each in known if fold(each) == wanted}
-    chosen = chosen or {each for each in known if wanted in fold(each)}
-    return lambda session: getattr(session, name) in chosen
+    exact = _name_test(given, changed, exact=True)
+    return exact if any(map(exact, sessions)) else _name_test(given, changed, exact=False)
 
 
-def path_pattern(value: str) -> re.Pattern[str]:
-    """Matches folded paths from the start of any of their parts. `*` is any text in a part."""
+def best_match(
+    given: Filter, sessions: Collection[Session], changed: Changed
+) -> Literal["exact", "partial", "none"]:
+    """How well any session fits the name in a filter. Other values cannot be misspelt."""
+    if given.name not in (*_LABELS, "file"):
+        return "exact"
+    if any(map(_name_test(given, changed, exact=True), sessions)):
+        return "exact"
+    return "partial" if any(map(_name_test(given, changed, exact=False), sessions)) else "none"
+
+
+def _name_test(given: Filter, changed: Changed, exact: bool) -> Test:
+    if given.name == "file":
+        pattern, paths = path_pattern(given.value, exact), changed()
+        return lambda session: session.id in paths and bool(pattern.search(fold(paths[session.id])))
+    wanted = fold(given.value)
+
+    @cache
+    def fits(label: str) -> bool:
+        return wanted == fold(label) if exact else wanted in fold(label)
+
+    return lambda session: fits(getattr(session, given.name) or "")
+
+
+def path_pattern(value: str, exact: bool = False) -> re.Pattern[str]:
+    """Matches folded paths from the start of a part and, if `exact`, to the end of one.
+
+    `*` is any text in a part.
+    """
     path = fold(os.path.expanduser(value)).replace("\\", "/").removeprefix("./")
-    first, *rest = (re.escape(piece).replace("/", r"[\\/]") for piece in path.split("*"))
+    pieces = [re.escape(piece).replace("/", r"[\\/]") for piece in path.split("*")]
+    if exact and not path.endswith("/"):
+        pieces[-1] += r"(?![^\\/\n])"
     # Atomic groups: no number of stars can make this backtrack.
-    starred = "".join(rf"(?>[^\\/\n]*?{piece})" for piece in rest)
+    starred = "".join(rf"(?>[^\\/\n]*?{piece})" for piece in pieces[1:])
     boundary = "" if path.startswith(("/", ".")) else r"(?<![^\\/\n])"
-    return re.compile(boundary + first + starred)
+    return re.compile(boundary + pieces[0] + starred)
 
 
 def _moment(name: str, value: str) -> float:

@@ -86,7 +86,9 @@ def carry_out(home: Home, plan: Plan, progress: Progress = _quietly) -> Outcome:
         outcome = _archive(home, plan, progress)
     else:
         outcome = _delete(home, plan, progress)
-    return outcome._replace(failed=plan.refused + outcome.failed)
+    return outcome._replace(
+        failed=plan.refused + outcome.failed, notes=[*plan.notes, *outcome.notes]
+    )
 
 
 def _require_idle(home: Home, family: Family) -> None:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from typing import Literal, NamedTuple
 
 from codex_browser import display
@@ -9,6 +10,9 @@ from codex_browser.codex.locks import live_sessions
 from codex_browser.index.catalogue import open_catalogue
 from codex_browser.index.library import Library
 from codex_browser.model import Session
+from codex_browser.rollout.files import find_rollouts, thread_in_name
+from codex_browser.rollout.header import read_header
+from codex_browser.rollout.records import open_rollout
 
 Action = Literal["archive", "unarchive", "delete", "erase"]  # "erase" is to delete for ever
 Family = Sequence[Session]  # a session, then its subagents
@@ -26,6 +30,7 @@ class Plan(NamedTuple):
     families: list[Family]  # a fork before its source
     refused: list[Refusal]
     forks: list[Session]  # outside the plan, with history in the files of those asked for
+    pinned: Sequence[Session] = ()  # skipped, since they or their subagents are pinned
 
     @property
     def sessions(self) -> list[Session]:
@@ -39,27 +44,40 @@ class Plan(NamedTuple):
     def question(self) -> str:
         subagents = len(self.sessions) - len(self.families)
         what = display.plural(len(self.families), "session")
-        what += f" and {display.plural(subagents, 'subagent')}" * bool(subagents)
+        if subagents:
+            what += f" and {display.plural(subagents, 'subagent')}"
         return _QUESTIONS[self.action].format(f"{what} ({display.size(self.bytes)})")
 
-    def details(self, most: int = 8) -> list[str]:
-        def some(lines: list[str]) -> list[str]:
-            return lines[:most] + [f"  … and {len(lines) - most:,} more"] * (len(lines) > most)
+    @property
+    def notes(self) -> list[str]:
+        if not self.pinned:
+            return []
+        count = display.plural(len(self.pinned), "pinned session")
+        heading = f"Skipping {count}; unpin one, or act on it by itself:"
+        return [heading, *_first_few([_line(session) for session in self.pinned])]
 
-        lines = some([_line(family[0]) for family in self.families])
+    def details(self) -> list[str]:
+        lines = _first_few([_line(family[0]) for family in self.families]) + self.notes
         if self.refused:
-            lines += ["Refused:", *some([f"{_line(s)}\n    {why}" for s, why in self.refused])]
-        if self.forks:
-            keeps = "; they keep working" * (self.action == "archive")
             lines += [
-                f"Forks that depend on this history{keeps}:",
-                *some(list(map(_line, self.forks))),
+                "Refused:",
+                *_first_few([f"{_line(s)}\n    {why}" for s, why in self.refused]),
             ]
+        if self.forks:
+            keeps = "; they keep working" if self.action == "archive" else ""
+            lines.append(f"Forks that depend on this history{keeps}:")
+            lines += _first_few([_line(fork) for fork in self.forks])
         if self.action == "erase" and self.families:
             lines.append(
                 "Checkpoints, and handoffs in the default vault, go too. There is no undo."
             )
         return lines
+
+
+def _first_few(lines: list[str], most: int = 8) -> list[str]:
+    if len(lines) <= most:
+        return lines
+    return [*lines[:most], f"  … and {len(lines) - most:,} more"]
 
 
 def _line(session: Session) -> str:
@@ -74,16 +92,37 @@ def dependants(library: Library) -> dict[str, set[str]]:
     for rollout in rollouts:
         if (owner := owners.get(rollout.base or "", rollout.session)) != rollout.session:
             found[owner].add(rollout.session)
+    # The index lags while it is being built, and on a full disk.
+    for key, file in find_rollouts(library.home.path).items():
+        if key not in owners:
+            fork = thread_in_name(file.path)
+            with suppress(OSError), open_rollout(file.path) as stream:
+                if (owner := owners.get(read_header(stream, file.path).base or "", fork)) != fork:
+                    found[owner].add(fork)
     return found
 
 
 def make_plan(
-    library: Library, action: Action, targets: Iterable[Session], with_forks: bool = False
+    library: Library,
+    action: Action,
+    targets: Iterable[Session],
+    with_forks: bool = False,
+    bulk: bool = False,
 ) -> Plan:
+    """`bulk` targets come from a query or from marked rows, and pinned ones among them stay."""
     needs, deleting = dependants(library), action in ("delete", "erase")
-    families = _families(library, list(targets))
-    while (forks := _outsiders(library, families, needs)) and with_forks and deleting:
-        families = _families(library, [family[0] for family in families] + forks)
+    pinned: dict[str, Session] = {}
+    roots = list(targets)
+    while True:
+        families = _families(library, roots)
+        if bulk and action != "unarchive":
+            pinned |= {f[0].id: f[0] for f in families if any(session.pinned for session in f)}
+            families = [family for family in families if family[0].id not in pinned]
+        forks = [fork for fork in _outsiders(library, families, needs) if fork.id not in pinned]
+        if not (forks and with_forks and deleting):
+            break
+        roots = [family[0] for family in families] + forks
+    skipped = list(pinned.values())
     live, refused, kept = live_sessions(library.home), [], []
     for family in families:
         if any(session.id in live for session in family):
@@ -95,10 +134,11 @@ def make_plan(
         else:
             kept.append(family)
     if not deleting:
-        return Plan(action, kept, refused, forks if action == "archive" else [])
+        return Plan(action, kept, refused, forks if action == "archive" else [], skipped)
     ordered, blocked = _forks_first(kept, needs)
     needed = "A fork still needs its history. Include the forks, or archive it."
-    return Plan(action, ordered, refused + [(family[0], needed) for family in blocked], forks)
+    refused += [(family[0], needed) for family in blocked]
+    return Plan(action, ordered, refused, forks, skipped)
 
 
 def _families(library: Library, roots: list[Session]) -> list[Family]:

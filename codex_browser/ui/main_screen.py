@@ -317,6 +317,10 @@ class MainScreen(KeyedScreen):
         listing = self.sessions.listing
         if not listing.complete or listing.request != self.request:
             raise BrowserError("The search is not finished yet.")
+        if listing.search:
+            from codex_browser.manage.exactness import require_exact  # it loads the search
+
+            require_exact(self.library, listing.request.query, "Nothing was marked.")
         everything = {session.id for session in listing.matching}
         self.sessions.mark(set() if everything == self.sessions.marked else everything)
         self.show_keys()

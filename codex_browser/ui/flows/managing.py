@@ -39,12 +39,11 @@ async def pin(screen: MainScreen, target: Target) -> None:
 
 
 async def archive(screen: MainScreen, target: Target) -> None:
-    active = [session for session in target.sessions if not session.archived]
-    await _act(
-        screen,
-        "archive" if active else "unarchive",
-        target._replace(marked=active or target.marked),
-    )
+    if all(session.archived for session in target.sessions):
+        await _act(screen, "unarchive", target)
+    else:
+        active = [session for session in target.marked if not session.archived]
+        await _act(screen, "archive", target._replace(marked=active))
 
 
 async def delete(screen: MainScreen, target: Target) -> None:
@@ -58,15 +57,20 @@ async def erase(screen: MainScreen, target: Target) -> None:
 async def _act(
     screen: MainScreen, action: Action, target: Target, with_forks: bool = False
 ) -> None:
-    plan = await asyncio.to_thread(make_plan, screen.library, action, target.sessions, with_forks)
+    plan = await asyncio.to_thread(
+        make_plan, screen.library, action, target.sessions, with_forks, bulk=bool(target.marked)
+    )
     (button, label), deleting = _WORDS[action], action in ("delete", "erase")
-    buttons = [button] * bool(plan.families) + [_WITH_FORKS] * bool(deleting and plan.forks)
+    buttons = [button] if plan.families else []
+    if deleting and plan.forks:
+        buttons.append(_WITH_FORKS)
     question = plan.question if plan.families else f"Cannot {button.lower()} yet"
     answer = await ask(screen, question, plan.details(), buttons, danger=deleting)
     if answer and answer.button == _WITH_FORKS:
         await _act(screen, action, target, with_forks=True)
     elif answer:
-        job = partial(actions.carry_out, screen.library.home, plan._replace(refused=[]))
+        agreed = plan._replace(refused=[], pinned=[])  # the dialog has named those
+        job = partial(actions.carry_out, screen.library.home, agreed)
         await carry_through(screen, label, job)
 
 
