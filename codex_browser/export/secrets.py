@@ -1,98 +1,63 @@
 """Likely keys, tokens and passwords. This is best effort: a secret can look like anything."""
 
 import re
-from collections.abc import Iterator
-from functools import cache
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, fields, is_dataclass, replace
+from enum import Enum
+from typing import Any, TypeVar, cast
 
 from codex_browser.display import without_codes
+from codex_browser.export.secret_names import NAMED, named_secrets
+from codex_browser.export.secret_shapes import PRIVATE_KEY, Secret, shaped_secrets
 from codex_browser.index.transcript import Transcript
 
 T = TypeVar("T")
 
 BEST_EFFORT = "Masking is best effort: read it over before you share it."
-_NAMED = r"[A-Za-z_-]{0,20}\\?[\"']?\s{0,3}[=:]\s{0,3}\\?[\"']?"
-_VALUE = r"(?P<secret>(?=[\w/+.~!@#%^*-]{0,200}?\d)[\w/+.~!@#%^*=-]{8,})(?![\w(\[])"
-# Each begins with fixed text, which Python's `re` finds many times faster than a choice.
-_PATTERNS = [
-    ("private key", r"-----BEGIN[ A-Z]{0,20} PRIVATE KEY[ A-Z]{0,6}-----"
-     r"(?P<secret>(?s:.{1,20000}?)(?=-----END)|(?:(?:\s|\\n)++[\w+/=]{16,})++)"),
-    ("API key", r"sk-(?<![A-Za-z0-9]sk-)(?P<secret>(?=[\w-]{0,200}?[\dA-Z])[\w-]{20,})"),
-    ("Stripe key", r"k_(?:live|test)_(?P<secret>[A-Za-z0-9]{16,})"),
-    ("Stripe key", r"whsec_(?P<secret>[A-Za-z0-9]{16,})"),
-    ("AWS key", r"AKIA(?<![A-Za-z0-9]AKIA)(?P<secret>[A-Z0-9]{16})\b"),
-    ("AWS key", r"ASIA(?<![A-Za-z0-9]ASIA)(?P<secret>[A-Z0-9]{16})\b"),
-    ("GitHub token", r"gh[pousr]_(?P<secret>[A-Za-z0-9]{20,})"),
-    ("GitHub token", r"github_pat_(?P<secret>\w{20,})"),
-    ("GitLab token", r"glpat-(?P<secret>[\w-]{20,})"),
-    ("Google key", r"AIza(?P<secret>[\w-]{30,})"),
-    ("Slack token", r"xox[abprse]-(?P<secret>[\w-]{10,})"),
-    ("Slack webhook", r"hooks\.slack\.com/services/(?P<secret>[\w/]{20,})"),
-    ("npm token", r"npm_(?P<secret>[A-Za-z0-9]{30,})"),
-    ("PyPI token", r"pypi-(?P<secret>AgE[\w-]{30,})"),
-    ("Hugging Face token", r"hf_(?P<secret>[A-Za-z0-9]{30,})"),
-    ("JSON web token", r"eyJ(?<![\w-]eyJ)(?P<secret>[\w-]{8,}+\.eyJ[\w-]{8,}+\.[\w-]*)"),
-    ("authorization", r"earer +(?P<secret>(?=[\w.~+/-]{0,200}?\d)[\w.~+/=-]{16,})"),
-    ("authorization", r"uthorization: *Basic +(?P<secret>[\w+/=]{8,})"),
-    ("password in a URL", r"://[^\s:/@]{0,100}:(?P<secret>[^\s/\"'<>${][^\s/\"'<>]{0,200})@"),
-]  # fmt: skip
 _ANY_ENDING = "A1" * 16 + "@"
-_SECRET_NAMES = ("password", "passwd", "secret", "token", "api_key", "apikey", "api-key")
+_SHORTEST = len("PW=abcd")
 
 
-class Secret(NamedTuple):
-    kind: str
-    start: int
-    end: int
-    hint: str  # enough to tell which one it is
-
-
-class Finding(NamedTuple):
+@dataclass(frozen=True)
+class Finding:
     turn: int
     kind: str
-    masked: str
+    masked: str  # enough to tell which one it is
 
 
-@cache
-def _patterns() -> list[tuple[str, re.Pattern[str], bool]]:
-    """Each with whether it is for lowered text."""
-    named = [("password or token", re.compile(n + _NAMED + _VALUE), True) for n in _SECRET_NAMES]
-    return [(kind, re.compile(pattern), False) for kind, pattern in _PATTERNS] + named
-
-
-def _whole(text: str) -> Iterator[Secret]:
-    lowered = text.encode(errors="surrogatepass").lower().decode(errors="surrogatepass")
-    for kind, pattern, is_named in _patterns():
-        for match in pattern.finditer(lowered if is_named else text):
-            start, end = match.span("secret")
-            if not (is_named and match["secret"].replace("_", "").replace(".", "").isdigit()):
-                tail = text[end - 4 : end] if end - start >= 24 and kind != "private key" else ""
-                yield Secret(kind, start, end, f"{text[match.start() : start][-40:]}…{tail}")
+def _whole(text: str) -> list[Secret]:
+    return [*shaped_secrets(text), *named_secrets(text)]
 
 
 def _cut_short(text: str) -> Iterator[Secret]:
     """A title or a long output may stop in mid-secret. Any ending makes that one recognisable."""
+    base = 0
     for ellipsis in re.finditer(r"…(?<=[!-~]…)", text):
         end = ellipsis.start()
-        base = max(0, end - 200)
+        base = max(base, end - 200)
         for secret in _whole(text[base:end] + _ANY_ENDING):
-            if base + secret.start < end < base + secret.end:
-                hint = secret.hint.rpartition("…")[0] + "…"
-                yield Secret(secret.kind, base + secret.start, end, hint)
+            start = base + secret.start
+            is_prose = secret.kind == NAMED and re.fullmatch("[a-z]+", text[start:end])
+            if start < end < base + secret.end and not is_prose:
+                yield Secret(secret.kind, base + secret.lead, start, end)
+        base = end
 
 
 def find_secrets(text: str) -> list[Secret]:
+    """In order, and none overlapping."""
     found = [*_whole(text), *_cut_short(text)]
     apart: list[Secret] = []
     for secret in sorted(found, key=lambda secret: (secret.end, -secret.start)):
         while apart and apart[-1].end > secret.start:  # one secret under two descriptions
             other = apart.pop()
-            secret = other._replace(start=min(other.start, secret.start), end=secret.end)
+            secret = replace(other, start=min(other.start, secret.start), end=secret.end)
         apart.append(secret)
     return apart
 
 
 def mask(text: str) -> str:
+    if len(text) < _SHORTEST:
+        return text
     # A colour code inside a key, as `grep` leaves, would hide the key.
     plain = without_codes(text)
     parts, position = [], 0
@@ -103,27 +68,51 @@ def mask(text: str) -> str:
 
 
 def masked(value: T) -> T:
-    """A copy of a string, named tuple, list or dict with every string in it masked."""
-    given: Any = value
-    if isinstance(given, str):
-        given = mask(given) if len(given) > 10 else given
-    elif isinstance(given, dict):
-        given = {key: masked(each) for key, each in given.items()}
-    elif isinstance(given, list | tuple):
-        given = getattr(given, "_make", list)(map(masked, given))
-    result: T = given
-    return result
+    """A copy with every string in it masked. A type that could hide one raises TypeError."""
+    return cast(T, _map_strings(value, mask))
+
+
+def _map_strings(value: Any, change: Callable[[str], str]) -> Any:
+    def mapped(each: Any) -> Any:
+        return _map_strings(each, change)
+
+    if value is None or isinstance(value, int | float | Enum):
+        return value
+    if isinstance(value, str):
+        return change(value)
+    if type(value) is dict:
+        return {mapped(key): mapped(each) for key, each in value.items()}
+    if type(value) in (list, tuple, set, frozenset):
+        return type(value)(map(mapped, value))
+    if isinstance(value, tuple) and hasattr(value, "_fields"):
+        return type(value)(*map(mapped, value))
+    if is_dataclass(value) and not isinstance(value, type):
+        return replace(value, **{f.name: mapped(getattr(value, f.name)) for f in fields(value)})
+    raise TypeError(f"Cannot look for secrets in a {type(value).__name__}.")
 
 
 def secrets_in(transcript: Transcript) -> Iterator[Finding]:
     for turn, entries in transcript.read():
         text = without_codes("\n".join(_strings(entries)))
-        yield from dict.fromkeys(Finding(turn.number, s.kind, s.hint) for s in find_secrets(text))
+        yield from dict.fromkeys(_findings(turn.number, text))
 
 
-def _strings(value: object) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, list | tuple):
-        for each in value:
-            yield from _strings(each)
+def _strings(value: object) -> list[str]:
+    strings = []
+
+    def collect(text: str) -> str:
+        strings.append(text)
+        return text
+
+    _map_strings(value, collect)
+    return strings
+
+
+def _findings(turn: int, text: str) -> Iterator[Finding]:
+    previous_end = 0
+    for secret in find_secrets(text):
+        lead = text[max(secret.lead, previous_end) : secret.start][-40:]
+        shows_tail = secret.end - secret.start >= 24 and secret.kind != PRIVATE_KEY
+        tail = text[secret.end - 4 : secret.end] if shows_tail else ""
+        yield Finding(turn, secret.kind, f"{lead}…{tail}")
+        previous_end = secret.end

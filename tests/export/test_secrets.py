@@ -1,8 +1,12 @@
 """Masking, and listing what to rotate. The keys are made up, and joined so that none is whole."""
 
+from dataclasses import dataclass
+from pathlib import Path
+from types import SimpleNamespace
+
 import pytest
 
-from codex_browser.export.secrets import mask
+from codex_browser.export.secrets import mask, masked
 from tests.support.rollouts import Rollout
 
 BODY = "Zq7vB3nK9xW2mT5rY8uP4cL6hD1fG0sJeA2b"
@@ -42,6 +46,24 @@ def test_a_secret_that_is_cut_short_is_masked(start):
 )  # fmt: skip
 def test_ordinary_text_is_left_alone(text):
     assert mask(text) == text
+
+
+@dataclass(frozen=True, slots=True)
+class Box:
+    held: object
+
+
+def test_masked_reaches_into_dataclasses_and_containers():
+    def nested(text):
+        return Box([{text: (Box(text), {text})}, 1, 2.5, True, None])
+
+    assert masked(nested(KEY)) == nested("sk-[masked]")
+
+
+@pytest.mark.parametrize("value", [KEY.encode(), Path(KEY), SimpleNamespace(key=KEY), iter([KEY])])
+def test_masked_refuses_a_type_that_it_cannot_see_into(value):
+    with pytest.raises(TypeError, match=type(value).__name__):
+        masked(Box([value]))
 
 
 @pytest.fixture
