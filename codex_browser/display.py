@@ -6,6 +6,9 @@ import time
 # C0 and C1 controls, line separators, bidirectional overrides and lone surrogates.
 _CONTROLS = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
 _CSI = r"\x1b\[[0-?]*[ -/]*[@-~]"
+_COMMAND_END = r"[^\x07\x1b\n]*(?:\x07|\x1b\\)"
+_TITLE = r"\x1b(?:\][012];|k)" + _COMMAND_END  # as xterm and screen spell it
+_OSC = r"\x1b\]" + _COMMAND_END  # also links, and a shell's marks around its prompt
 COLOUR_CODE = r"\x1b\[[0-9;:]*m"
 
 
@@ -31,12 +34,17 @@ def without_codes(output: str) -> str:
     return re.sub(_CSI, "", output) if "\x1b" in output else output
 
 
+def without_titles(output: str) -> str:
+    """A command's output without the window titles that a shell's prompt sets."""
+    return re.sub(_TITLE, "", output) if "\x1b" in output else output
+
+
 def as_printed(line: str) -> str:
     """One line of output as a terminal would have left it, with only its colour codes live."""
     line = line.rstrip("\r").rpartition("\r")[2]
     if "\x1b" not in line:
         return visible(line)
-    parts = re.split(f"({COLOUR_CODE})", line)
+    parts = re.split(f"({COLOUR_CODE})", re.sub(_OSC, "", line))
     parts[::2] = [visible(without_codes(part)) for part in parts[::2]]
     return "".join(parts)
 

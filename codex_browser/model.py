@@ -158,7 +158,7 @@ class Passage(NamedTuple):
     copied: bool = False
     started_at: float | None = None
     ended_at: float | None = None
-    written_at: float | None = None
+    written_at: float | None = None  # its last activity: opening or renaming a session is none
     cwd: str | None = None
     model: str | None = None
     tokens: int | None = None
@@ -176,6 +176,7 @@ class Passage(NamedTuple):
     goal: Sequence[str | int | None] = ()
     running: Sequence[str] = ()  # calls whose results may yet arrive
     skipped: int = 0
+    renamed: Sequence[str] = ()  # a session's id and its new name
 
     @property
     def start(self) -> int:

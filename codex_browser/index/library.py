@@ -69,7 +69,7 @@ class Library:
         for each in {*names, *pinned, *imported, *self._live, *untitled} & sessions.keys():
             sessions[each] = sessions[each]._replace(
                 title=one_line(names.get(each, "")) or sessions[each].title or UNTITLED,
-                name=names.get(each),
+                name=names.get(each, sessions[each].name),
                 pinned=each in pinned,
                 imported=each in imported,
                 live=each in self._live,

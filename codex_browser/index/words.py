@@ -16,7 +16,7 @@ _KIND_OF_ROLE = {
     "prompt": "prompt", "steer": "prompt", "answer": "answer", "proposal": "answer",
     "mail": "answer", "reasoning": "reasoning",
 }  # fmt: skip
-_KIND_OF_NOTICE = {"goal": "prompt", "review": "prompt", "error": "output"}
+_KIND_OF_NOTICE = {"goal": "prompt", "review": "prompt", "error": "output", "unknown": "output"}
 _BASE64_RUN = 60
 _BASE64_MARKS = re.sub(rb"\S", b"x", re.sub(rb"[^\w+/-]", b" ", bytes(range(256))))
 _UNDECOMPOSED = str.maketrans("øłđıħ’‘“”–—", "oldih''\"\"--")

@@ -2,36 +2,13 @@
 
 from collections.abc import Callable, Sequence
 
-import orjson
-
 from codex_browser.model import Entry, Message, Notice, Role, TurnStatus
-from codex_browser.rollout import prompts
-from codex_browser.rollout.calls import RESULTS, Call, call_id
+from codex_browser.rollout import calls, citations, kinds, messages, prompts, results
+from codex_browser.rollout.calls import Call, call_id
 from codex_browser.rollout.outputs import output_parts
 from codex_browser.rollout.pairing import Pairing
-from codex_browser.rollout.records import MALFORMED, Record, integer, parse_json, text
-
-PROMPTS = ("event:user_message", "item:UserMessage")
-REVIEW_STARTS = ("event:entered_review_mode", "item:EnteredReviewMode")
-TURN_STARTS = ("event:task_started", "event:turn_started")
-REQUESTS = tuple(
-    f"response:{name}_call" for name in ("function", "custom_tool", "local_shell", "tool_search")
-)
-# Bookkeeping, and further copies of what other records say.
-SILENT = frozenset({
-    "blank", "session_meta", "world_state", "token_usage_record",
-    "inter_agent_communication_metadata", "event:thread_settings_applied",
-    "event:thread_name_updated", "event:context_compacted", "event:collab_waiting_end",
-    "event:guardian_assessment", "item:ContextCompaction", "item:CollabAgentToolCall",
-    "response:ghost_snapshot", "response:additional_tools", "response:configuration_update",
-    "response:compaction",
-})  # fmt: skip
-
-
-def prompt_text(record: Record) -> str:
-    if "content" not in record.body:
-        return text(record.body.get("message"))
-    return "\n".join(text(part["text"]) for part in record.body["content"] if "text" in part)
+from codex_browser.rollout.records import MALFORMED, Record, integer, text
+from codex_browser.rollout.tokens import TokenCounts
 
 
 class Builder:
@@ -44,22 +21,22 @@ class Builder:
         self.outcome: TurnStatus | None = None
         self.prompted = self.answered = self.reviewing = self.reviewer_started = False
         self.closed = False  # by a record that ends the turn
-        self.tokens: int | None = None
-        self.window: int | None = None
-        self.peak_tokens = self.compactions = self.rolled_back = self.skipped = 0
-        self.last_count: Record | None = None  # with token counts
-        self.last_limits: Record | None = None  # with rate limits
+        self.spoken = False  # in a voice call
+        self.tokens = TokenCounts()
+        self.compactions = self.rolled_back = self.skipped = 0
+        self.attachments: list[str] = []  # the names of the files that came with the prompt
+        self.renamed: Sequence[str] = ()
         self.goal: Sequence[str | int | None] = ()
         self.continues = continues
         self._entries: list[Message | Notice | Call] = []
         self._stand_ins: list[Message] = []  # answers to show only if no event has them
         self._announced = self._worked = False
-        self._typed = ""  # a prompt for which no event has come yet
-        self._images: list[str] = []
+        self._pending: Message | None = None  # a prompt for which no event has come yet
+        self._last_typed = ""
         self._thoughts: set[str] = set()
 
     def feed(self, record: Record) -> None:
-        if record.kind in SILENT:
+        if record.kind in kinds.SILENT:
             return
         try:
             _HANDLERS.get(record.kind, Builder._unknown)(self, record)
@@ -67,6 +44,8 @@ class Builder:
             self._skip()
 
     def entries(self) -> list[Entry]:
+        """Call it after the last record."""
+        self._settle_pending()
         repeated = {id(message) for message in self._stand_ins} if self._announced else set()
         return [
             entry.frozen() if isinstance(entry, Call) else entry
@@ -74,18 +53,19 @@ class Builder:
             if id(entry) not in repeated
         ]
 
-    def _work(self, time: float | None) -> None:
-        """The model is at work. History copied into a subagent has no event for its prompt."""
-        if self._typed and not self.prompted:
-            self._prompt(self._typed, time)
+    def _work(self) -> None:
+        if self._pending:
+            self._settle_pending()
         self._worked = True
 
     def _add_call(self, call: Call) -> None:
-        self._work(call.time)
+        self._work()
         self.answered = False
         self._entries.append(call)
 
     def _say(self, role: Role, words: str, time: float | None) -> Message:
+        if role in ("answer", "proposal"):
+            words = citations.readable(words)
         message = Message(role, words, time)
         if words.strip():
             self._entries.append(message)
@@ -93,27 +73,43 @@ class Builder:
 
     # The person
 
-    def _prompt(self, typed: str, time: float | None) -> None:
-        wrapper, request = prompts.split_request(typed)
-        self._say("context", wrapper, time)
+    def _prompt(self, typed: str, time: float | None, paths: Sequence[str] = ()) -> None:
+        images = self._pending.images if self._pending else []
+        request = prompts.split_request(typed)
+        self._say("context", request.wrapper, time)
+        if request.transcript and not self.spoken:
+            self._say("mail", f"From the voice call:\n{request.transcript}", time)
         role: Role = "steer" if self.prompted or self.continues else "prompt"
-        self._entries.append(Message(role, request, time, self._images))
-        self.prompted, self.answered, self._typed, self._images = True, False, "", []
+        if role == "prompt":
+            self.attachments = prompts.attachment_names(request.wrapper, paths)
+        self._entries.append(Message(role, request.text, time, images))
+        self.prompted, self.answered = True, False
+        self._pending, self._last_typed = None, typed
+
+    def _settle_pending(self) -> None:
+        """No event came: it is damaged, a writer left it out, or a subagent copied the history."""
+        if (pending := self._pending) is None:
+            return
+        if self._worked or self.answered or not self.prompted:
+            self._prompt(pending.text, pending.time)
+        else:  # between a prompt and the first reply, it is Codex that speaks
+            self._say("context", pending.text, pending.time)
+        self._pending = None
 
     def _prompt_event(self, record: Record) -> None:
-        typed = prompt_text(record)
-        if self.reviewing or not (typed or self._images):
+        typed = messages.message_text(record.body)
+        if self.reviewing or not (typed or (self._pending and self._pending.images)):
             return
         last = self._entries[-1] if self._entries else None
         # Migration can write a prompt twice in a row.
         repeated = isinstance(last, Message) and last.role == "prompt" and last.text == typed
         if not (repeated and record.kind == "item:UserMessage"):
-            self._prompt(typed, record.time)
+            self._prompt(typed, record.time, prompts.image_paths(record.body))
 
     def _message(self, record: Record) -> None:
         role = record.body["role"]
         if role == "assistant":
-            self._work(record.time)
+            self._work()
             words = "".join(output_parts(record.body["content"]))
             self._stand_ins.append(self._say("answer", words, record.time))
             self.answered = True
@@ -131,20 +127,38 @@ class Builder:
                 self.cwd = injected.partition("<cwd>")[2].partition("</cwd>")[0] or self.cwd
         if parts.images and not parts.typed and self._worked:
             self.tools.image(parts.images[0])
-        elif parts.typed or parts.images:
-            self._typed, self._images = parts.typed, parts.images
+        elif parts.typed and not record.bare and self._just_said(parts.typed):
+            return  # the event came first
+        elif (parts.typed or parts.images) and not self.reviewing:
+            if self._pending:  # only the last message before an event is the person's
+                self._say("context", self._pending.text, self._pending.time)
+            self._pending = Message("prompt", parts.typed, record.time, parts.images)
             if record.bare:
                 self._prompt(parts.typed, record.time)
+
+    def _just_said(self, typed: str) -> bool:
+        last = self._entries[-1] if self._entries else None
+        from_person = isinstance(last, Message) and last.role in ("prompt", "steer")
+        return from_person and typed == self._last_typed
+
+    def _speech(self, record: Record) -> None:
+        speaker, words = messages.speech(record.body)
+        if words:
+            self.spoken = True
+            if speaker == "user":
+                self._say("steer", words, record.time)
+            else:
+                self._say("mail", f"From the voice call: {words}", record.time)
 
     # The model
 
     def _answer_event(self, record: Record) -> None:
-        words = prompt_text(record)
+        words = messages.message_text(record.body)
         if words == "Compact task completed" and self.compactions:
             return
         if (call := self.tools.get(call_id(record))) in self._entries:  # sent through a tool
             self._entries.remove(call)
-        self._work(record.time)
+        self._work()
         self._say("answer", words, record.time)
         self._announced = self.answered = True
 
@@ -153,30 +167,24 @@ class Builder:
         self._announced = self.answered = True
 
     def _reasoning(self, record: Record) -> None:
-        body = record.body
-        summary = body.get("summary_text") or body.get("summary") or body.get("text")
-        if not summary:
-            return
-        for thought in map(text, summary) if "summary_text" in body else output_parts(summary):
+        for thought in messages.thoughts(record.body):
             if thought and thought not in self._thoughts:
-                self._work(record.time)
+                self._work()
                 self._thoughts.add(thought)
                 self._say("reasoning", thought, record.time)
 
     def _mail(self, record: Record) -> None:
-        words = "".join(text(part.get("text")) for part in record.body["content"])
-        sealed = any("encrypted_content" in part for part in record.body["content"])
-        payload = words.partition("Payload:")[2].strip() or ("(encrypted)" if sealed else words)
-        self._say("mail", f"From {text(record.body.get('author'))}: {payload}", record.time)
+        self._say("mail", messages.mail(record.body), record.time)
+
+    def _hook_prompt(self, record: Record) -> None:
+        self._say("mail", messages.hook_prompt(record.body), record.time)
 
     def _output(self, record: Record) -> None:
         call = self.tools.output(record)
-        if call and call.title.startswith("request_user_input"):
-            answers = (parse_json(call.output) or {}).get("answers") or {}
-            said = [text(line) for answer in answers.values() for line in answer["answers"]]
-            if said:
-                call.output = ""
-                self._say("steer", "\n".join(said), record.time)
+        asked = call and call.title.startswith("request_user_input")
+        if call and asked and (said := messages.answers(call.output)):
+            call.output = ""
+            self._say("steer", said, record.time)
 
     # Codex
 
@@ -184,15 +192,8 @@ class Builder:
         self.cwd = text(record.body.get("cwd")) or self.cwd
         self.model = text(record.body.get("model")) or self.model
 
-    def _usage(self, record: Record) -> None:
-        if info := record.body.get("info"):
-            self.tokens = tokens = integer(info["last_token_usage"]["total_tokens"])
-            if tokens and tokens > self.peak_tokens:
-                self.peak_tokens = tokens
-            self.window = integer(info.get("model_context_window")) or self.window
-            self.last_count = record
-        if record.body.get("rate_limits"):
-            self.last_limits = record
+    def _renamed(self, record: Record) -> None:
+        self.renamed = text(record.body.get("thread_id")), text(record.body.get("thread_name"))
 
     def _compacted(self, record: Record) -> None:
         summary = text(record.body.get("message"))
@@ -208,21 +209,26 @@ class Builder:
         self.reviewer_started = self.reviewing
 
     def _completed(self, record: Record) -> None:
+        if record.is_made_up:
+            self._pending = None  # it is the next turn's
+        self._settle_pending()
         self.closed, self.reviewing = True, False
         if record.body.get("error"):
             self._error(record)
         elif self.outcome is None:  # versions that record no error leave a prompt unanswered
             unanswered = self.prompted and not (self._worked or self.answered or self.compactions)
+            if unanswered and (answer := text(record.body.get("last_agent_message"))):
+                self._say("answer", answer, record.time)
+                unanswered = False
             self.outcome = "failed" if unanswered else "completed"
 
     def _error(self, record: Record) -> None:
-        message = text((record.body.get("error") or record.body)["message"])
-        if isinstance(reply := parse_json(message), dict) and isinstance(reply.get("error"), dict):
-            message = text(reply["error"].get("message")) or message
+        message = messages.error(record.body)
         self.outcome = "failed"
         self._entries.append(Notice("error", message, record.time))
 
     def _aborted(self, record: Record) -> None:
+        self._settle_pending()
         self.outcome, self.closed, self.reviewing = "interrupted", True, False
         self._entries.append(Notice("interrupted", "", record.time))
 
@@ -239,15 +245,12 @@ class Builder:
 
     def _review_started(self, record: Record) -> None:
         request = text(record.body.get("user_facing_hint") or record.body.get("prompt"))
-        self.reviewing = True
+        self.reviewing, self._pending = True, None
         self._entries.append(Notice("review", request, record.time))
 
     def _review_ended(self, record: Record) -> None:
         self.reviewing, self.answered = False, True
-        verdict = record.body.get("review_output") or {}
-        findings = [f"- **{f['title']}** {f['body']}" for f in verdict.get("findings") or ()]
-        words = "\n".join([text(verdict.get("overall_explanation")), "", *findings]).strip()
-        self._stand_ins.append(self._say("answer", words, record.time))
+        self._stand_ins.append(self._say("answer", messages.review(record.body), record.time))
 
     def _damaged(self, record: Record) -> None:
         if record.body.get("compacted"):
@@ -261,25 +264,39 @@ class Builder:
             self._entries.append(Notice("damaged"))
 
     def _unknown(self, record: Record) -> None:
-        if record.kind.endswith("_call") and "call_id" in record.body:
+        if _is_request(record):
             self.tools.request(record, self.cwd)
-        elif record.kind.endswith("_output") and record.kind.startswith("response:"):
+        elif _is_output(record):
             self._output(record)
         else:
-            excerpt = orjson.dumps(record.body)[:2000].decode(errors="ignore")
-            self._entries.append(Notice("unknown", f"{record.kind}\n{excerpt}", record.time))
+            described = f"{record.kind}\n{messages.fields(record.body)}"
+            self._entries.append(Notice("unknown", described, record.time))
+
+
+def is_known(record: Record) -> bool:
+    """Calls of a new kind count, as they have the shape of the others."""
+    return record.kind in _HANDLERS or _is_request(record) or _is_output(record)
+
+
+def _is_request(record: Record) -> bool:
+    return record.kind.endswith("_call") and "call_id" in record.body
+
+
+def _is_output(record: Record) -> bool:
+    return record.kind.endswith("_output") and record.kind.startswith("response:")
 
 
 _ROUTES: list[tuple[Sequence[str], Callable[[Builder, Record], object]]] = [
-    (PROMPTS, Builder._prompt_event),
+    (kinds.PROMPTS, Builder._prompt_event),
     (["response:message"], Builder._message),
-    (["event:agent_message", "item:AgentMessage"], Builder._answer_event),
+    (kinds.ANSWERS, Builder._answer_event),
     (["item:Plan"], Builder._proposal),
-    (["response:reasoning", "event:agent_reasoning", "item:Reasoning"], Builder._reasoning),
+    (kinds.REASONING, Builder._reasoning),
     (["response:agent_message"], Builder._mail),
-    (REQUESTS, lambda self, record: self.tools.request(record, self.cwd)),
-    (["response:function_call_output", "response:custom_tool_call_output"], Builder._output),
-    (list(RESULTS), lambda self, record: self.tools.result(record)),
+    (kinds.REQUESTS, lambda self, record: self.tools.request(record, self.cwd)),
+    (kinds.OUTPUTS, Builder._output),
+    (list(calls.RESULTS), lambda self, record: self.tools.result(record, calls.recorded(record))),
+    (list(results.READERS), lambda self, record: self.tools.result(record, results.read(record))),
     (
         ["response:web_search_call", "event:web_search_end", "item:WebSearch"],
         lambda self, record: self.tools.web_search(record),
@@ -289,16 +306,19 @@ _ROUTES: list[tuple[Sequence[str], Callable[[Builder, Record], object]]] = [
         lambda self, record: self.tools.spawned(record),
     ),
     (["turn_context"], Builder._context),
-    (["event:token_count"], Builder._usage),
+    (["event:token_count"], lambda self, record: self.tokens.add(record)),
+    (["event:thread_name_updated"], Builder._renamed),
+    (["item:HookPrompt"], Builder._hook_prompt),
+    (["realtime_item"], Builder._speech),
     (["compacted"], Builder._compacted),
-    (TURN_STARTS, Builder._started),
-    (["event:task_complete", "event:turn_complete"], Builder._completed),
+    (kinds.TURN_STARTS, Builder._started),
+    (kinds.TURN_COMPLETIONS, Builder._completed),
     (["event:error"], Builder._error),
     (["event:turn_aborted"], Builder._aborted),
     (["event:thread_rolled_back"], Builder._rolled_back),
     (["event:thread_goal_updated"], Builder._goal),
-    (REVIEW_STARTS, Builder._review_started),
+    (kinds.REVIEW_STARTS, Builder._review_started),
     (["event:exited_review_mode", "item:ExitedReviewMode"], Builder._review_ended),
     (["damaged"], Builder._damaged),
 ]
-_HANDLERS = {kind: handler for kinds, handler in _ROUTES for kind in kinds}
+_HANDLERS = {kind: handler for group, handler in _ROUTES for kind in group}

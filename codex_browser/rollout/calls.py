@@ -7,6 +7,7 @@ from typing import Any
 
 import orjson
 
+from codex_browser.display import without_titles
 from codex_browser.model import CallKind, CallStatus, FileChange, PlanStep, ToolCall
 from codex_browser.rollout.outputs import Output, output_parts
 from codex_browser.rollout.patches import PATCH_START, absolute, parse_patch, recorded_changes
@@ -59,6 +60,7 @@ class Call:
         self.output, self.exit_code = result.output, result.exit_code
         self.duration, self.recorded = result.duration, True
         self.changes = result.changes or self.changes
+        self.input = result.input or self.input
 
     def frozen(self) -> ToolCall:
         status, changes = self.status, self.changes
@@ -68,8 +70,9 @@ class Call:
             elif status == "ok" and not (self.recorded or self.script):
                 status = "failed"
         given = self.script if self.kind == "script" else self.input
+        output = without_titles(self.output)
         return ToolCall(
-            self.kind, self.title, status, given, self.output, self.exit_code, self.duration,
+            self.kind, self.title, status, given, output, self.exit_code, self.duration,
             self.time, changes, self.steps, self.agent, self.nested, self.by_user,
         )  # fmt: skip
 
@@ -111,10 +114,10 @@ def requested(name: str, arguments: Any, cwd: str | None) -> Call:
         kind = "agent"
     elif namespace:
         kind, tool = "web" if namespace == "web" else "other", f"{namespace}.{tool}"
-    return _tool(kind, tool, arguments)
+    return tool_call(kind, tool, arguments)
 
 
-def _tool(kind: CallKind, name: str, arguments: Any) -> Call:
+def tool_call(kind: CallKind, name: str, arguments: Any) -> Call:
     if not isinstance(arguments, str):
         arguments = orjson.dumps(arguments).decode() if arguments else ""
     arguments = re.sub(_CIPHERTEXT, "(encrypted)", arguments)
@@ -154,7 +157,7 @@ def recorded(record: Record) -> Call:
         call = Call(kind, text(body.get("path")).removeprefix("file://"))
     elif kind == "mcp":
         asked, result = body.get("invocation") or body, body.get("result") or {}
-        call = _tool(kind, f"{asked['server']}.{asked['tool']}", asked.get("arguments"))
+        call = tool_call(kind, f"{asked['server']}.{asked['tool']}", asked.get("arguments"))
         error = text(result.get("Err")) or text((body.get("error") or {}).get("message"))
         result = result.get("Ok") or result
         call.output = error or "\n".join(output_parts(result))

@@ -3,11 +3,14 @@
 import re
 from typing import Any, NamedTuple
 
+import orjson
+
 from codex_browser.rollout.prompts import image_placeholder
-from codex_browser.rollout.records import integer, parse_json, text
+from codex_browser.rollout.records import Json, integer, parse_json, text
 
 _HEADER_STARTS = ("Chunk ID: ", "Exit code: ", "Wall time", "Command: ", "Script ")
 _JSON_STARTS = ('{"output"', '{"chunk_id"', '{"wall_time', '[{"text"', '[{"type"', '{"content"')
+_MCP_BLOCKS = ("text", "image", "audio", "resource", "resource_link")
 _EXIT_CODE = re.compile(r"^(?:Exit code:|Process exited with code) (-?\d{1,10})$", re.MULTILINE)
 _WALL_TIME = re.compile(r"^Wall time:? (\d+(?:\.\d+)?) seconds$", re.MULTILINE)
 _RUNNING = re.compile(r"^(?:Process|Script) running with ((?:session|cell) ID \w+)", re.MULTILINE)
@@ -28,14 +31,32 @@ class Output(NamedTuple):
 def output_parts(output: Any) -> list[str]:
     """The texts of an output, which is a string or a list of content blocks."""
     if isinstance(output, dict):
-        output = output.get("content")
+        return _mcp_parts(output)
     if not isinstance(output, list):
         return [text(output)]
-    return [
-        text(part["text"]) if "text" in part else f"[{image_placeholder(part.get('image_url'))}]"
-        for part in output
-        if isinstance(part, dict)
-    ]
+    return [_block_text(block) for block in output if isinstance(block, dict)]
+
+
+def _mcp_parts(result: Json) -> list[str]:
+    content, structured = result.get("content"), result.get("structuredContent")
+    parts = output_parts(content) if isinstance(content, list | str) else []
+    # Servers are asked to repeat structured content as text, and not all do.
+    if structured and all(parse_json(part) != structured for part in parts):
+        parts.append(orjson.dumps(structured).decode())
+    return parts
+
+
+def _block_text(block: Json) -> str:
+    if "text" in block:
+        return text(block["text"])
+    kind = text(block.get("type"))
+    if kind in ("resource", "resource_link"):
+        resource = block.get("resource") or block
+        words = text(resource.get("text") or resource.get("description") or resource.get("name"))
+        return f"[resource {text(resource.get('uri'))}]\n{words}".rstrip()
+    if kind and "image" not in kind.lower():
+        return f"[{kind}]"
+    return f"[{image_placeholder(block.get('image_url') or block.get('imageUrl'))}]"
 
 
 def unwrap(raw: str) -> Output:
@@ -80,9 +101,9 @@ def _from_json(value: Any) -> Output | None:
     blocks = value.get("content") if isinstance(value, dict) else value
     if isinstance(blocks, list) and all(_is_block(block) for block in blocks):
         failed = isinstance(value, dict) and bool(value.get("isError"))
-        return Output("\n".join(output_parts(blocks)), failed=failed)
+        return Output("\n".join(output_parts(value)), failed=failed)
     return None
 
 
 def _is_block(value: object) -> bool:
-    return isinstance(value, dict) and value.get("type") in ("text", "image")
+    return isinstance(value, dict) and value.get("type") in _MCP_BLOCKS

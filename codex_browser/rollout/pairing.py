@@ -125,8 +125,7 @@ class Pairing:
             )
         ]
 
-    def result(self, record: Record) -> None:
-        result = calls.recorded(record)
+    def result(self, record: Record, result: Call) -> None:
         call = self.match(calls.call_id(record), result.kind, result.title)
         if call is None:
             scripts = [c for c in (*self.awaited.values(), *self._by_handle.values()) if c.script]

@@ -1,14 +1,14 @@
 """A passage's outline from its entries, and its entries back from its byte ranges."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from itertools import islice
 from typing import BinaryIO
 
 from codex_browser.display import one_line
-from codex_browser.model import Entry, Message, Notice, Passage, ToolCall
+from codex_browser.model import Entry, Passage, ToolCall
 from codex_browser.rollout.builder import Builder
-from codex_browser.rollout.records import MALFORMED, Record, integer, open_rollout, read_records
+from codex_browser.rollout.records import open_rollout, read_records
+from codex_browser.rollout.titles import headline
 
 
 def replay(stream: BinaryIO, passage: Passage) -> Builder:
@@ -37,16 +37,16 @@ def outline(passage: Passage, builder: Builder, entries: Sequence[Entry]) -> Pas
     # Before turns had records of their own, an answer was the only sign of an end.
     done = passage.turn_id is None and builder.answered
     return passage._replace(
-        headline=_headline(entries),
+        headline=headline(entries, builder.attachments),
         prompted=builder.prompted,
         status=builder.outcome or ("completed" if done else "unfinished"),
         cwd=builder.cwd,
         model=builder.model or passage.model,
-        tokens=builder.tokens,
-        peak_tokens=builder.peak_tokens,
-        window=builder.window or passage.window,
-        billed=_billed(builder.last_count) if builder.last_count else (),
-        limits=_limits(builder.last_limits) if builder.last_limits else (),
+        tokens=builder.tokens.context,
+        peak_tokens=builder.tokens.peak,
+        window=builder.tokens.window or passage.window,
+        billed=builder.tokens.billed(),
+        limits=builder.tokens.limits(),
         compactions=builder.compactions,
         rolled_back=builder.rolled_back,
         calls=len(calls),
@@ -57,42 +57,13 @@ def outline(passage: Passage, builder: Builder, entries: Sequence[Entry]) -> Pas
         goal=builder.goal,
         running=builder.tools.running(),
         skipped=builder.skipped,
+        renamed=builder.renamed,
     )
-
-
-def _billed(record: Record) -> list[int]:
-    total = record.body["info"].get("total_token_usage")
-    names = ("input_tokens", "cached_input_tokens", "output_tokens")
-    return [integer(total.get(name)) or 0 for name in names] if isinstance(total, dict) else []
-
-
-def _limits(record: Record) -> list[tuple[float, float, float]]:
-    limits: list[tuple[float, float, float]] = []
-    for name in ("primary", "secondary"):
-        with suppress(*MALFORMED):
-            window = record.body["rate_limits"][name]
-            waited = (record.time or 0) + (integer(window.get("resets_in_seconds")) or 0)
-            resets = min(max(0, integer(window.get("resets_at")) or waited), 2**33)
-            used = min(max(0, window["used_percent"]), 100)
-            limits.append((used, integer(window.get("window_minutes")) or 0, resets))
-    return limits
 
 
 def is_applied(call: ToolCall) -> bool:
     """Whether the call's changes reached the disk. A command can patch and then fail."""
     return call.status == "ok" or call.kind == "command"
-
-
-def _headline(entries: Sequence[Entry]) -> str:
-    fallback = ""
-    for entry in entries:
-        if isinstance(entry, Message) and entry.role == "prompt":
-            return one_line(entry.text) or "(image)"
-        if isinstance(entry, Notice) and entry.kind in ("goal", "review"):
-            fallback = fallback or f"{entry.kind.title()}: {entry.text}"
-        elif isinstance(entry, ToolCall) and entry.by_user:
-            fallback = fallback or f"!{entry.title}"
-    return one_line(fallback)
 
 
 def first_prompt(stream: BinaryIO) -> str:
@@ -102,4 +73,4 @@ def first_prompt(stream: BinaryIO) -> str:
         builder.feed(record)
         if builder.prompted:
             break
-    return _headline(builder.entries())
+    return headline(builder.entries(), builder.attachments)

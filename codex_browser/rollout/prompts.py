@@ -1,6 +1,8 @@
 """Telling what the person typed from what Codex and its clients put in their mouth."""
 
+import html
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from codex_browser import display
@@ -8,10 +10,16 @@ from codex_browser.rollout.records import Json, parse_json, text
 
 _INJECTED = re.compile(
     r"\s*(# AGENTS\.md instructions|Warning: apply_patch was|</?image\b|<(skill|heartbeat)>"
-    r"|<(?!send_user)[a-z]+(_[a-z]+)+[ >])"
+    r"|<(?!send_user|realtime_delegation)[a-z]+(_[a-z]+)+[ >])"
 )
-_WRAPPERS = ("# Context from my IDE", "# Files mentioned", "# Review findings", "# In app browser")
-_WRAPPERS_AND_MARKERS = (*_WRAPPERS, "## Referenced ChatGPT", "## My request")
+REQUEST_MARKER = re.compile(r"^## My request( for Codex)?:", re.MULTILINE)
+_WRAPPERS = (
+    "# Context from my IDE", "# Files mentioned", "# Files pasted", "# Review findings",
+    "# In app browser", "<in-app-browser-context", "## Referenced ChatGPT", "## My request",
+)  # fmt: skip
+_BROWSER_END = "</in-app-browser-context>"
+_ATTACHMENTS = re.compile(r"^# Files (?:mentioned|pasted) by the user:", re.MULTILINE)
+_ATTACHMENT = re.compile(r'^## (?:"(.+)"|(.+?)): \S', re.MULTILINE)
 _REPLY_TAG = "send_user_message_question_reply"
 
 
@@ -19,6 +27,12 @@ class UserParts(NamedTuple):
     typed: str
     injected: list[str]
     images: list[str]
+
+
+class Request(NamedTuple):
+    text: str
+    wrapper: str = ""  # what a client put around it
+    transcript: str = ""  # of the voice call that led to it
 
 
 def user_parts(message: Json) -> UserParts:
@@ -42,17 +56,43 @@ def user_parts(message: Json) -> UserParts:
     return UserParts("\n".join(typed), injected, images)
 
 
-def split_request(prompt: str) -> tuple[str, str]:
-    """A client's wrapper, if any, and the request in it."""
-    if prompt.lstrip().startswith(_WRAPPERS_AND_MARKERS):
-        marker = re.search(r"^## My request( for Codex)?:", prompt, re.MULTILINE)
-        if marker:
-            return prompt[: marker.start()].strip(), prompt[marker.end() :].strip()
+def split_request(prompt: str) -> Request:
+    start = prompt.lstrip()
+    if start.startswith(_WRAPPERS):
+        if marker := REQUEST_MARKER.search(prompt):
+            return Request(prompt[marker.end() :].strip(), prompt[: marker.start()].strip())
+        state, end, request = start.partition(_BROWSER_END)
+        if request.strip():
+            return Request(request.strip(), state + end)
+    if start.startswith("<realtime_delegation>"):
+        request, transcript = _element(prompt, "input"), _element(prompt, "transcript_delta")
+        if request or transcript:
+            return Request(request or transcript, prompt, transcript if request else "")
     if prompt.startswith(f"<{_REPLY_TAG}>"):
         replies = parse_json(prompt.strip()[len(_REPLY_TAG) + 2 :].removesuffix(f"</{_REPLY_TAG}>"))
-        if isinstance(replies, list):
-            return prompt, "\n".join(text(reply.get("answer")) for reply in replies)
-    return "", prompt
+        if isinstance(replies, list) and all(isinstance(reply, dict) for reply in replies):
+            return Request("\n".join(text(reply.get("answer")) for reply in replies), prompt)
+    return Request(prompt)
+
+
+def _element(markup: str, tag: str) -> str:
+    return html.unescape(markup.partition(f"<{tag}>")[2].partition(f"</{tag}>")[0]).strip()
+
+
+def image_paths(event: Json) -> list[str]:
+    """The files that a prompt's event or item names as attached."""
+    if "content" in event:
+        return [text(part.get("path")) for part in event["content"] if "path" in part]
+    return [text(path) for path in event.get("local_images") or ()]
+
+
+def attachment_names(wrapper: str, paths: Sequence[str]) -> list[str]:
+    """Pasted text is named by its first words, and a file by its name."""
+    heading = _ATTACHMENTS.search(wrapper)
+    listed = _ATTACHMENT.findall(wrapper, heading.end()) if heading else []
+    names = [pasted or file for pasted, file in listed]
+    names += [re.split(r"[\\/]", path)[-1] for path in paths]
+    return list(dict.fromkeys(filter(None, names)))
 
 
 def image_placeholder(url: object) -> str:

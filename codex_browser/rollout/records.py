@@ -35,7 +35,14 @@ class Record:
 
     @property
     def turn_id(self) -> str | None:
-        return text(self.body.get("turn_id")) or None
+        labels = self.body.get("internal_chat_message_metadata_passthrough")
+        source = labels if isinstance(labels, dict) and "turn_id" in labels else self.body
+        return text(source.get("turn_id")) or None
+
+    @property
+    def is_made_up(self) -> bool:
+        """Of a turn's end: migration writes one after the next prompt, with that prompt's time."""
+        return (self.turn_id or "").startswith("rollout-")
 
 
 def text(value: object) -> str:
@@ -139,16 +146,20 @@ def _record(line: bytes, start: int, end: int) -> Record:
     data = orjson.loads(line)
     kind, body = data.get("type"), data.get("payload")
     if not isinstance(body, dict):
+        if kind is None and "role" in data:
+            kind = "message"
         if kind is None:
             return Record("session_meta" if "id" in data else "blank", data, start, end, bare=True)
         return Record("response:" + kind, data, start, end, bare=True)
     if kind == "response_item":
-        kind = "response:" + body["type"]
+        kind = "response:" + body.get("type", "message")
     elif kind != "event_msg":
         kind = "" + kind  # raises unless it is a string
     elif body["type"] == "item_completed":
         turn_id, body = body.get("turn_id"), body["item"]
         kind, body["turn_id"] = "item:" + body["type"], turn_id
+        if kind == "item:Extension":
+            kind = "extension:" + text(body.get("kind"))
     else:
         kind = "event:" + body["type"]
     return Record(kind, body, start, end, data.get("timestamp"))

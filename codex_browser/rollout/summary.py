@@ -3,7 +3,9 @@
 import re
 from collections.abc import Sequence
 
+from codex_browser.display import one_line
 from codex_browser.model import Passage, Session, Turn, context_left
+from codex_browser.rollout import titles
 from codex_browser.rollout.files import RolloutFile
 from codex_browser.rollout.lineage import History, Outline
 
@@ -20,10 +22,14 @@ def summarise(
     cwd = (latest.cwd if latest and not latest.copied else None) or header.cwd
     reading = last_reading(history.turns)
     headlines = [turn.headline for turn in kept if turn.headline and not turn.inherited]
-    title = headlines[0] if headlines else header.agent and f"Subagent {header.agent}"
+    name = _recorded_name(passages, header.id)
+    title = (
+        one_line(name) or titles.title(headlines) or (header.agent and f"Subagent {header.agent}")
+    )
     return Session(
         id=header.id,
-        title=title or next((turn.headline for turn in history.turns if turn.headline), ""),
+        title=title or titles.title([turn.headline for turn in history.turns if turn.headline]),
+        name=name or None,
         own_title=bool(title) or not header.forked_from,
         created_at=header.created_at or modified,
         # Not the file's time if it can be helped: copying and unarchiving both change that.
@@ -50,6 +56,12 @@ def summarise(
         problem=history.problem,
         archived=bool(files[-1].archived),  # SQLite gives it back as a number
     )
+
+
+def _recorded_name(passages: Sequence[Passage], session_id: str) -> str:
+    """A fork that copies its source's records has that session's names among them."""
+    renamings = (passage.renamed for passage in reversed(passages) if passage.renamed)
+    return next((name for owner, name in renamings if owner in (session_id, "")), "")
 
 
 def last_reading(turns: Sequence[Turn]) -> Passage | None:
