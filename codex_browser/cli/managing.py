@@ -28,6 +28,20 @@ def _named(library: Library, reference: str) -> Session:
     return session
 
 
+def _library_for_freeing_disk(args: Namespace) -> Library:
+    """On a full disk the index cannot be brought up to date, so it is taken as it is."""
+    try:
+        return terminal.open_library(args)
+    except BrowserError as error:
+        library = Library(terminal.home_of(args))
+        try:
+            library.refresh()
+        except BrowserError:
+            raise error from None
+        terminal.note(f"{error} Going on without the latest changes.")
+        return library
+
+
 def _targets(args: Namespace, library: Library) -> list[Session]:
     if args.ids and args.query is not None:
         raise UsageError("Name sessions, or give --query, but not both.")
@@ -107,8 +121,11 @@ def pin(args: Namespace) -> int:
 
 
 def move(args: Namespace) -> int:
-    library, deleting = terminal.open_library(args), args.command == "delete"
+    deleting = args.command == "delete"
     forever = deleting and args.forever
+    # A query needs a current index, or it could take a session that no longer fits it.
+    by_id = forever and args.query is None
+    library = _library_for_freeing_disk(args) if by_id else terminal.open_library(args)
     if forever and args.ids and (entries := _only_in_trash(library, args.ids)):
         return _purge(args, library, entries)
     targets = _targets(args, library)
@@ -174,7 +191,8 @@ def trash(args: Namespace) -> int:
     entries = kept.entries()
     terminal.note(*(f"Cannot read {problem}" for problem in kept.unreadable))
     if args.empty:
-        return _purge(args, terminal.open_library(args), entries)
+        # This needs no index, which a full disk may have no room for.
+        return _purge(args, Library(kept.home), entries)
     data, lines = [], []
     for entry in entries:
         session, subagents = entry.session, [member.id for member in entry.members[1:]]
@@ -190,7 +208,7 @@ def trash(args: Namespace) -> int:
 
 
 def usage(args: Namespace) -> None:
-    library = terminal.open_library(args)
+    library = _library_for_freeing_disk(args)
     sessions = library.sessions.values()
     trashed = sum(entry.bytes for entry in Trash(library.home).entries())
     data: dict[str, object] = {"bytes": sum(s.bytes for s in sessions), "trash_bytes": trashed}

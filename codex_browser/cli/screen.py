@@ -4,6 +4,7 @@ import os
 import sys
 from argparse import Namespace
 
+from codex_browser.cli.terminal import finish_killed_erasure, report
 from codex_browser.codex.home import Home, locate_home
 from codex_browser.errors import UsageError
 from codex_browser.index.indexer import background_indexer
@@ -18,6 +19,7 @@ def _open(home: Home, query: str) -> int:
         raise UsageError(
             "The screen needs a terminal. For scripts there are list, search and show."
         )
+    finish_killed_erasure(home)
     # A key is answered by two paints, the letter and its results, and each waits for a frame.
     os.environ.setdefault("TEXTUAL_FPS", "240")
     # Started first, so that the list is ready by the time Textual has loaded.
@@ -31,7 +33,6 @@ def demo(args: Namespace) -> int:
     from pathlib import Path
     from tempfile import TemporaryDirectory
 
-    from codex_browser.cli.terminal import report
     from codex_browser.demo.history import build_demo
 
     if args.to:

@@ -13,6 +13,7 @@ from codex_browser.display import visible
 from codex_browser.errors import BrowserError, UsageError
 from codex_browser.index.library import Library, NoSuchSessionError
 from codex_browser.index.sync import update
+from codex_browser.manage.erase_record import record_path
 from codex_browser.model import Session
 
 
@@ -107,7 +108,17 @@ def resolve(library: Library, reference: str) -> Session:
 
 
 def open_library(args: Namespace, rebuild: bool = False) -> Library:
-    return brought_up_to_date(Library(home_of(args)), rebuild)
+    home = home_of(args)
+    if not getattr(args, "dry_run", False):
+        finish_killed_erasure(home)
+    return brought_up_to_date(Library(home), rebuild)
+
+
+def finish_killed_erasure(home: Home) -> None:
+    if os.path.exists(record_path(home)):
+        from codex_browser.manage.erasing import finish_erasing  # it loads git and the vault
+
+        note(*finish_erasing(home))
 
 
 def brought_up_to_date(library: Library, rebuild: bool = False) -> Library:

@@ -11,13 +11,13 @@ from codex_browser.display import plural, size
 from codex_browser.errors import BrowserError
 from codex_browser.index.library import Library
 from codex_browser.index.sync import update
-from codex_browser.manage.erasing import erase_traces
+from codex_browser.manage.erasing import erasing
 from codex_browser.manage.operations import SessionOperations
 from codex_browser.manage.plan import IN_USE, Action, Family, Plan, Refusal, make_plan
 from codex_browser.manage.restoring import in_order, restore_entry
 from codex_browser.manage.trash import Trash, Trashed
 from codex_browser.model import Session
-from codex_browser.rollout.files import find_rollouts, rollout_key
+from codex_browser.rollout.files import rollout_key
 
 T = TypeVar("T")
 Progress = Callable[[int, int], object]  # how many are done, and of how many
@@ -84,6 +84,8 @@ def pin(
 def carry_out(home: Home, plan: Plan, progress: Progress = _quietly) -> Outcome:
     if plan.action in ("archive", "unarchive"):
         outcome = _archive(home, plan, progress)
+    elif plan.action == "erase":
+        outcome = _erase(home, plan, progress)
     else:
         outcome = _delete(home, plan, progress)
     return outcome._replace(
@@ -91,17 +93,17 @@ def carry_out(home: Home, plan: Plan, progress: Progress = _quietly) -> Outcome:
     )
 
 
-def _require_idle(home: Home, family: Family) -> None:
-    """Codex may have opened one since the plan was made."""
-    if live_sessions(home) & {session.id for session in family}:
+def _require_ready(operations: SessionOperations, family: Family) -> None:
+    """Codex may have opened or moved one since the plan was made."""
+    if live_sessions(operations.home) & {session.id for session in family}:
         raise BrowserError(IN_USE)
+    if not operations.files(family[0]):
+        raise BrowserError("Its file is no longer where it was.")
 
 
 def _archive(home: Home, plan: Plan, progress: Progress) -> Outcome:
     def move(family: Family) -> None:
-        _require_idle(home, family)
-        if not operations.files(family[0]):
-            raise BrowserError("Its file is no longer where it was.")
+        _require_ready(operations, family)
         operations.set_archived(family, plan.action == "archive")
 
     with SessionOperations(home) as operations:
@@ -119,19 +121,14 @@ def _act_anew(home: Home, action: Action, sessions: Family, progress: Progress) 
 
 
 def _delete(home: Home, plan: Plan, progress: Progress) -> Outcome:
-    trash, forever = Trash(home), plan.action == "erase"
+    trash = Trash(home)
     kept: list[Trashed] = []
 
     def delete(family: Family) -> None:
-        _require_idle(home, family)
+        _require_ready(operations, family)
+        queued = operations.queued_messages(family)
         files = [(session, paths) for session in family if (paths := operations.files(session))]
-        if not files:
-            raise BrowserError("Its file is no longer where it was.")
-        if forever:
-            _require_unneeded(trash.entries(), family, [p for _, paths in files for p in paths])
-            operations.remove(family)
-            return
-        entry = trash.keep(files)
+        entry = trash.keep(files, queued)
         try:
             operations.remove(family)
         except BrowserError:
@@ -141,14 +138,29 @@ def _delete(home: Home, plan: Plan, progress: Progress) -> Outcome:
         kept.append(entry)
 
     with trash.locked(), SessionOperations(home) as operations:
-        outcome = _each("Deleted" if forever else "Trashed", plan.families, list, delete, progress)
-        ids = {session.id for session in outcome.done}
-        for entry in trash.entries() if forever else ():  # left by a delete that was cut short
-            if entry.session.id in ids:
-                trash.discard(entry)
-    if forever:
-        return outcome._replace(notes=erase_traces(home, outcome.done) if ids else ())
+        outcome = _each("Trashed", plan.families, list, delete, progress)
     return outcome._replace(undo=partial(restore, home, kept))
+
+
+def _erase(home: Home, plan: Plan, progress: Progress) -> Outcome:
+    trash = Trash(home)
+
+    def erase(family: Family) -> None:
+        _require_ready(operations, family)
+        entries = trash.entries()
+        _require_unneeded(entries, family, [p for s in family for p in operations.files(s)])
+        operations.erase(family)
+        for entry in entries:  # left by a delete that was cut short
+            if entry.session.id in {session.id for session in family}:
+                trash.discard(entry)
+
+    with (
+        trash.locked(),
+        erasing(home, plan.families) as notes,
+        SessionOperations(home) as operations,
+    ):
+        outcome = _each("Deleted", plan.families, list, erase, progress)
+    return outcome._replace(notes=notes)
 
 
 def _require_unneeded(entries: Sequence[Trashed], family: Family, paths: Sequence[str]) -> None:
@@ -175,15 +187,16 @@ def purge_question(entries: Sequence[Trashed]) -> str:
 
 def purge(home: Home, entries: Sequence[Trashed], progress: Progress = _quietly) -> Outcome:
     """Delete entries of the trash for ever."""
-    trash, present = Trash(home), find_rollouts(home.path)
+    trash = Trash(home)
+    # Each stands alone, since a subagent that is back in the home was not asked for.
+    sessions = [[session] for entry in entries for session in _members(entry)]
 
     def discard(entry: Trashed) -> None:
         _require_unneeded(staying, _members(entry), entry.files)
         trash.discard(entry)
 
-    with trash.locked():
+    with trash.locked(), erasing(home, sessions) as notes:
         going = {entry.folder for entry in entries}
         staying = [entry for entry in trash.entries() if entry.folder not in going]
         outcome = _each("Deleted", entries, _members, discard, progress)
-    gone = [s for s in outcome.done if not any(rollout_key(path) in present for path in s.files)]
-    return outcome._replace(notes=erase_traces(home, gone) if gone else ())
+    return outcome._replace(notes=notes)

@@ -8,11 +8,11 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import orjson
 
-from codex_browser.codex.databases import database
+from codex_browser.codex.databases import database, read_table
 from codex_browser.codex.home import Home
 from codex_browser.codex.server import CodexError, Server, app_server
 from codex_browser.codex.state import NAMES_FILE, PINNED_SECTION
@@ -21,6 +21,9 @@ from codex_browser.errors import BrowserError
 from codex_browser.model import Session
 from codex_browser.rollout.files import all_files, thread_in_name
 from codex_browser.storage import private_folder
+
+# Less than this is too little for Codex to start and write its databases.
+_FULL_DISK_BYTES = 16 * 2**20
 
 
 class SessionOperations:
@@ -101,6 +104,24 @@ class SessionOperations:
             with suppress(CodexError):  # it went with its parent; if not, the next call says so
                 self.codex.call(method, threadId=session.id)
 
+    def queued_messages(self, family: Sequence[Session]) -> dict[str, list[dict[str, Any]]]:
+        """By session. Codex is asked, since it stores them in another form than it takes."""
+        rows = read_table(self.home, "queue", "queued_items", ["thread_id"]) or []
+        ids = {row["thread_id"] for row in rows}
+        waiting = [s.id for s in family if s.id in ids and self.uses_codex(s.resumable)]
+        if not waiting:
+            return {}
+        with self.unarchived(family):
+            return {session_id: self.list_queue(session_id) for session_id in waiting}
+
+    def list_queue(self, session_id: str) -> list[dict[str, Any]]:
+        messages, cursor = [], None
+        while True:
+            page = self.codex.call("thread/queue/list", threadId=session_id, cursor=cursor)
+            messages += page["data"]
+            if not (cursor := page.get("nextCursor")):
+                return messages
+
     def set_archived(self, family: Sequence[Session], archived: bool) -> None:
         # Which subagents Codex takes along depends on its version, so each one is looked at.
         for session in family:
@@ -119,6 +140,19 @@ class SessionOperations:
         if os.path.lexists(target := os.path.join(folder, name)):
             raise BrowserError(f"{target} is in the way.")
         shutil.move(path, os.path.join(private_folder(folder), name))
+
+    def erase(self, family: Sequence[Session]) -> None:
+        """Like `remove`, but on a full disk the files go first, to give Codex room to work."""
+        if shutil.disk_usage(self.home.path).free >= _FULL_DISK_BYTES:
+            self.remove(family)
+            return
+        for session in family:
+            for path in self.files(session):
+                os.unlink(path)
+        for session in family:
+            if self.uses_codex(session.resumable):
+                with suppress(BrowserError, OSError):  # Codex hides a row whose file is gone
+                    self.codex.call("thread/delete", threadId=session.id)
 
     def remove(self, family: Sequence[Session]) -> None:
         for session in family:

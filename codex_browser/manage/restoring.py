@@ -1,15 +1,22 @@
 """Bringing a session back from the trash. Any step can be run again after a kill."""
 
+import os
 import re
+from collections import Counter, defaultdict
 from contextlib import suppress
 from pathlib import Path
+from typing import BinaryIO
 
+import orjson
+
+from codex_browser.codex.home import Home
 from codex_browser.codex.server import CodexError, Server
 from codex_browser.codex.state import read_labels
 from codex_browser.errors import BrowserError
 from codex_browser.manage.operations import SessionOperations
 from codex_browser.manage.trash import Member, Trash, Trashed, duplicate
-from codex_browser.rollout.files import find_rollouts, rollout_key
+from codex_browser.rollout.files import all_files, rollout_key
+from codex_browser.rollout.records import open_rollout
 
 
 def in_order(wanted: list[Trashed], trash: list[Trashed]) -> list[Trashed]:
@@ -31,7 +38,8 @@ def in_order(wanted: list[Trashed], trash: list[Trashed]) -> list[Trashed]:
 def restore_entry(operations: SessionOperations, trash: Trash, entry: Trashed) -> None:
     managed = [member for member in entry.members if operations.uses_codex(member.resumable)]
     codex = operations.codex if managed else None  # if it is missing, nothing has changed yet
-    _put_back(operations, entry)
+    for name in _missing_files(operations.home, entry):
+        duplicate(entry.folder / name, Path(operations.home / name))
     if codex:
         # Reading makes Codex's rows anew, so all the files have to be there first.
         for member in managed:
@@ -39,28 +47,59 @@ def restore_entry(operations: SessionOperations, trash: Trash, entry: Trashed) -
         with operations.unarchived([member.session for member in managed]):
             for member in managed:
                 _tell_codex(codex, member)
+                _queue_again(operations, member)
     for member in entry.members:
         by_hand = member not in managed
         if member.name and by_hand and member.id not in read_labels(operations.home).names:
             operations.rename(member.session, member.name)
+    if missing := _missing_files(operations.home, entry):
+        raise BrowserError(f"{missing[0]} did not stay in the home, so the trash keeps its copy.")
     trash.discard(entry)
 
 
-def _put_back(operations: SessionOperations, entry: Trashed) -> None:
-    """A file may be there already, after a delete or a restore that was cut short."""
-    present = find_rollouts(operations.home.path)
+def _missing_files(home: Home, entry: Trashed) -> list[str]:
+    """Those whose bytes the home lacks. Raises if it has another version of one.
+
+    A file may be there already: after a kill, from a backup, or through a sync tool.
+    """
+    versions = defaultdict(list)
     for name in entry.files:
-        kept, there = entry.folder / name, present.get(rollout_key(name))
-        if there is None:
-            duplicate(kept, Path(operations.home / name))
-        elif there.compressed == name.endswith(".zst") and not _begins_with(Path(there.path), kept):
-            raise BrowserError(f"{there.path} is in the way, and differs from the trash's copy.")
+        versions[_plain_name(name)].append(name)
+    present = set()
+    for file in all_files(home.path):
+        if names := versions.get(_plain_name(file.path)):
+            held = {name for name in names if _holds(Path(file.path), entry.folder / name)}
+            if not held:
+                raise BrowserError(
+                    f"{file.path} is in the way, and lacks some of the trash's copy. "
+                    "Move it out of the home, then restore again."
+                )
+            present |= held
+    return [name for name in entry.files if name not in present]
 
 
-def _begins_with(path: Path, start: Path) -> bool:
-    with path.open("rb") as whole, start.open("rb") as part:
-        chunks = iter(lambda: part.read(2**20), b"")
-        return path.samefile(start) or all(whole.read(len(chunk)) == chunk for chunk in chunks)
+def _plain_name(path: str) -> str:
+    return os.path.basename(path).removesuffix(".zst")
+
+
+def _holds(path: Path, kept: Path) -> bool:
+    """Whether a file has all of the trash's copy, and will have when that is gone."""
+    if path.resolve() == kept.resolve():
+        return False
+    if path.samefile(kept):
+        return True
+    if path.suffix == kept.suffix:
+        with path.open("rb") as whole, kept.open("rb") as start:
+            return _begins_with(whole, start)
+    with open_rollout(str(path)) as whole, open_rollout(str(kept)) as start:
+        return _begins_with(whole, start)
+
+
+def _begins_with(whole: BinaryIO, start: BinaryIO) -> bool:
+    while chunk := start.read(2**20):
+        if whole.read(len(chunk)) != chunk:
+            return False
+    return True
 
 
 def _tell_codex(codex: Server, member: Member) -> None:
@@ -80,3 +119,28 @@ def _tell_codex(codex: Server, member: Member) -> None:
             codex.call("thread/section/move", **thread, sectionId=member.section)
     if member.memory_mode not in (None, "enabled"):
         codex.call("thread/memoryMode/set", **thread, mode="disabled")
+    if member.project_id:
+        with suppress(CodexError):  # the project may have been removed since
+            codex.call("thread/metadata/update", **thread, projectId=member.project_id)
+    for attachment in member.attachments:  # adding one twice changes nothing
+        codex.call(
+            "thread/attachment/add",
+            **thread,
+            attachmentType=attachment["attachment_type"],
+            identityKey=attachment["identity_key"],
+            payload=orjson.loads(attachment["payload"]),
+        )
+
+
+def _queue_again(operations: SessionOperations, member: Member) -> None:
+    """Codex would take a message twice, so those that it has already are passed over."""
+    if not member.queued:
+        return
+    waiting = operations.list_queue(member.id)
+    already = Counter(message["clientUserMessageId"] for message in waiting)
+    for message in member.queued:
+        if already[message["clientUserMessageId"]]:
+            already[message["clientUserMessageId"]] -= 1
+        else:
+            fields = {name: value for name, value in message.items() if name != "id"}
+            operations.codex.call("thread/queue/add", threadId=member.id, **fields)

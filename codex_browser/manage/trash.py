@@ -1,17 +1,19 @@
 """Our trash: a folder for each deleted session, with its files, its subagents' and a manifest."""
 
+import errno
 import os
 import shutil
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import orjson
 
+from codex_browser.codex.databases import read_table
 from codex_browser.codex.home import Home
-from codex_browser.codex.state import stored_goal, thread_row
+from codex_browser.codex.state import stored_goal
 from codex_browser.errors import BrowserError
 from codex_browser.model import Session
 from codex_browser.rollout.header import read_header
@@ -43,6 +45,10 @@ class Member(NamedTuple):
     goal: dict[str, Any] | None
     section: str | None
     memory_mode: str | None
+    # A manifest may lack the rest.
+    project_id: str | None = None
+    attachments: Sequence[dict[str, Any]] = ()  # `attachment_type`, `identity_key`, `payload`
+    queued: Sequence[dict[str, Any]] = ()  # as Codex's `thread/queue/list` gives them
 
     @property
     def session(self) -> Session:
@@ -76,7 +82,14 @@ class Trash:
     @contextmanager
     def locked(self) -> Iterator[None]:
         """Keeps other instances out, and clears away what a killed one left half done."""
-        with exclusively(os.path.join(private_folder(str(self.folder)), ".lock")):
+        with ExitStack() as held:
+            try:
+                lock = os.path.join(private_folder(str(self.folder)), ".lock")
+                held.enter_context(exclusively(lock))
+            except OSError as error:
+                # With no room for even the lock, nobody holds it, and erasing has to go on.
+                if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+                    raise
             for folder in self.folder.glob(f"*{_UNFINISHED}"):
                 shutil.rmtree(folder)
             yield
@@ -90,7 +103,8 @@ class Trash:
                 if manifest["format"] != FORMAT:
                     raise ValueError("it is from a newer release")
                 members = [
-                    Member(*map(m.__getitem__, Member._fields)) for m in manifest["sessions"]
+                    Member(**{field: stored[field] for field in Member._fields if field in stored})
+                    for stored in manifest["sessions"]
                 ]
                 if path.parent.suffix != _UNFINISHED:
                     entries.append(Trashed(path.parent, manifest["deleted_at"], members))
@@ -98,12 +112,17 @@ class Trash:
                 self.unreadable.append(f"{path}: {error}")
         return sorted(entries, key=lambda entry: -entry.deleted_at)
 
-    def keep(self, family: Sequence[tuple[Session, list[str]]]) -> Trashed:
+    def keep(
+        self,
+        family: Sequence[tuple[Session, list[str]]],
+        queued: Mapping[str, Sequence[dict[str, Any]]],
+    ) -> Trashed:
         """Save sessions with their files. The entry appears whole or not at all."""
         folder = self.folder / f"{family[0][0].id}-{time.time_ns()}"
         draft = folder.with_name(folder.name + _UNFINISHED)
         try:
-            entry = Trashed(folder, time.time(), [self._describe(*each) for each in family])
+            members = [self._describe(s, paths, queued.get(s.id, ())) for s, paths in family]
+            entry = Trashed(folder, time.time(), members)
             for name in entry.files:
                 duplicate(Path(self.home / name), draft / name)
             sessions = [member._asdict() for member in entry.members]
@@ -115,12 +134,20 @@ class Trash:
             raise BrowserError(f"Cannot put it in the trash: {error.strerror}.") from error
         return entry
 
-    def _describe(self, session: Session, paths: list[str]) -> Member:
+    def _describe(
+        self, session: Session, paths: list[str], queued: Sequence[dict[str, Any]]
+    ) -> Member:
         headers = []
         for path in paths:
             with open_rollout(path) as stream:
                 headers.append(read_header(stream, path))
-        goal, row = stored_goal(self.home, session.id), thread_row(self.home, session.id)
+        goal = stored_goal(self.home, session.id)
+        columns = ("thread_section_id", "memory_mode", "project_id")
+        row = (read_table(self.home, "state", "threads", columns, id=session.id) or [{}])[0]
+        columns = ("attachment_type", "identity_key", "payload")
+        attachments = read_table(
+            self.home, "state", "thread_attachments", columns, thread_id=session.id
+        )
         shared = {
             field: getattr(session, field) for field in Member._fields if field in Session._fields
         }
@@ -131,6 +158,9 @@ class Trash:
             "goal": goal and goal._asdict(),
             "section": row.get("thread_section_id"),
             "memory_mode": row.get("memory_mode"),
+            "project_id": row.get("project_id"),
+            "attachments": attachments or [],
+            "queued": queued,
         }
         return Member(**shared | particular)
 

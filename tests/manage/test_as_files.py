@@ -12,7 +12,7 @@ from codex_browser.manage import actions
 from codex_browser.manage.plan import make_plan
 from tests.support.git import contents
 from tests.support.library import indexed
-from tests.support.rollouts import Rollout, rollout_bytes
+from tests.support.rollouts import Rollout, compress, rollout_bytes
 
 SESSION = "019cadc5-8680-7000-8000-00000000abcd"
 FILE = f"sessions/2026/03/02/rollout-2026-03-02T09-00-00-{SESSION}.jsonl"
@@ -76,6 +76,26 @@ def test_restoring_never_overwrites_another_file(home_dir, cli):
     done = cli("restore", SESSION, check=False)
     assert (done.returncode, "in the way" in done.stderr) == (1, True)
     assert ((home_dir / FILE).read_bytes(), (entry / FILE).read_bytes()) == (other, content)
+
+
+@pytest.mark.parametrize("version", ["older", "same", "newer"])
+def test_a_compressed_twin_stands_in_only_if_it_has_every_byte(home_dir, cli, version):
+    entry, content = trash_of_format_1(home_dir)
+    twin = {"older": content[:-50], "same": content, "newer": content + b"{}\n"}[version]
+    (home_dir / FILE).parent.mkdir(parents=True, exist_ok=True)
+    (home_dir / FILE).write_bytes(twin)
+    compress(home_dir / FILE)
+    done = cli("restore", SESSION, check=False)
+    assert rollout_bytes(home_dir) == {FILE: twin}
+    assert (done.returncode, entry.exists()) == ((1, True) if version == "older" else (0, False))
+
+
+def test_a_link_into_the_trash_is_no_restored_file(home_dir, cli):
+    entry, content = trash_of_format_1(home_dir)
+    (home_dir / FILE).parent.mkdir(parents=True, exist_ok=True)
+    (home_dir / FILE).symlink_to(entry / FILE)
+    assert cli("restore", SESSION, check=False).returncode == 1
+    assert (home_dir / FILE).read_bytes() == content
 
 
 def test_a_trash_on_another_file_system_gets_a_copy(home_dir, monkeypatch):

@@ -1,5 +1,6 @@
 """Renaming, pinning, archiving, deleting and restoring, with the real Codex as the judge."""
 
+import shutil
 from pathlib import Path
 
 import pytest
@@ -79,6 +80,41 @@ def test_delete_then_restore_gives_the_same_bytes_and_codex_resumes_them(
     told = codex.model.requests[-1].text
     assert "walrus" in told and "penguin" not in told
     assert ("narwhal" in told) == (kind == "reverted")
+
+
+@pytest.mark.parametrize("archived", [False, True])
+def test_a_restore_gives_back_project_attachments_and_queue_once(
+    manage, codex, finished, tmp_path, archived
+):
+    session, server = finished("Hello."), codex.server()
+    project = server.call("project/create", idempotencyKey="k", name="Shop", roots=[])["project"]
+    server.call("thread/metadata/update", threadId=session, projectId=project["id"])
+    attachment = {"attachmentType": "pull_request", "identityKey": "7", "payload": {"draft": True}}
+    server.call("thread/attachment/add", threadId=session, **attachment)
+    for text in ("Then test it.", "Then ship it."):
+        message = [{"type": "text", "text": text}]
+        server.call("thread/queue/add", threadId=session, clientUserMessageId="c", input=message)
+    server.close()
+    if archived:
+        manage("archive", session)
+    requests = len(codex.model.requests)
+
+    manage("delete", session, "--yes")
+    entry = manage("trash", "--json").json[0]["path"]
+    shutil.copytree(entry, tmp_path / "entry")
+    manage("restore", session)
+    shutil.copytree(tmp_path / "entry", entry)  # as if it was killed just before its last step
+    manage("restore", session)
+
+    assert set(codex.listed(archived=archived)) == {session}
+    if archived:
+        manage("unarchive", session)
+    assert read(codex, session)["projectId"] == project["id"]
+    (restored,) = codex.call("thread/attachment/list", threadId=session)["data"]
+    assert attachment.items() <= restored.items()
+    queue = codex.call("thread/queue/list", threadId=session)["data"]
+    assert [each["input"][0]["text"] for each in queue] == ["Then test it.", "Then ship it."]
+    assert len(codex.model.requests) == requests
 
 
 @pytest.mark.parametrize("verb", ["archive", "delete"])

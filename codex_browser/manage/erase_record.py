@@ -1,0 +1,45 @@
+"""Erasures that have begun, kept on disk so that the next run can finish a killed one."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import orjson
+
+from codex_browser.codex.home import Home
+from codex_browser.errors import BrowserError
+from codex_browser.storage import replace_file
+
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Erasure:
+    """These fields are a stored format. None holds a session's text."""
+
+    ids: list[str]  # a session, then its subagents
+    directories: list[str]  # where they ran, which leads to their checkpoints
+
+
+def record_path(home: Home) -> Path:
+    return Path(home.data, "erasing.json")
+
+
+def read_erasures(home: Home) -> list[Erasure]:
+    path = record_path(home)
+    try:
+        record = orjson.loads(path.read_bytes())
+        if record["format"] != FORMAT:
+            raise ValueError("it is from a newer release")
+        return [Erasure(**erasure) for erasure in record["erasures"]]
+    except FileNotFoundError:
+        return []
+    except (ValueError, KeyError, TypeError) as error:
+        raise BrowserError(f"Cannot read {path}: {error}. Remove it to go on.") from error
+
+
+def write_erasures(home: Home, erasures: Sequence[Erasure]) -> None:
+    if erasures:
+        replace_file(str(record_path(home)), orjson.dumps({"format": FORMAT, "erasures": erasures}))
+    else:
+        record_path(home).unlink(missing_ok=True)
