@@ -18,6 +18,14 @@ def private_folder(path: str) -> str:
     return path
 
 
+def current_directory() -> str:
+    """Once it has been removed, only the shell remembers what it was called."""
+    try:
+        return os.getcwd()
+    except FileNotFoundError:
+        return os.environ.get("PWD") or os.sep
+
+
 def replace_file(path: str, data: Content) -> None:
     with staged(path, data) as draft:
         os.replace(draft, path)

@@ -1,0 +1,18 @@
+"""Ids end up in file names, git refs and command lines, so each is checked where it enters."""
+
+import re
+
+from codex_browser.errors import BrowserError
+
+_ID = re.compile(r"\w[\w-]{0,99}")
+
+
+def valid_id(value: object) -> str | None:
+    """The value, unless it could pass for an option, a path or several words."""
+    return value if isinstance(value, str) and _ID.fullmatch(value) else None
+
+
+def require_id(value: object) -> str:
+    if (checked := valid_id(value)) is None:
+        raise BrowserError(f"{value!r:.120} is not an id.")
+    return checked
