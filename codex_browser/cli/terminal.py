@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
 from codex_browser.codex.home import Home, locate_home
-from codex_browser.display import visible
+from codex_browser.display import plural, visible
 from codex_browser.errors import BrowserError, UsageError
 from codex_browser.index.library import Library, NoSuchSessionError
 from codex_browser.index.sync import update
@@ -111,7 +111,11 @@ def open_library(args: Namespace, rebuild: bool = False) -> Library:
     home = home_of(args)
     if not getattr(args, "dry_run", False):
         finish_killed_erasure(home)
-    return brought_up_to_date(Library(home), rebuild)
+    library = brought_up_to_date(Library(home), rebuild)
+    if gaps := library.unreadable:
+        count = plural(len(gaps), "part")
+        note(f"{count} of the home could not be read: see `doctor`.", f"  {gaps[0]}")
+    return library
 
 
 def finish_killed_erasure(home: Home) -> None:

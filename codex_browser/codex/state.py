@@ -2,13 +2,16 @@
 
 import os
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
 import orjson
 
-from codex_browser.codex.databases import Row, database, read_table
+from codex_browser.codex.databases import Row, database, desktop_database, read_rows, read_table
 from codex_browser.codex.home import Home
+from codex_browser.errors import BrowserError
+from codex_browser.ids import valid_id
 from codex_browser.model import Goal
 
 NAMES_FILE = "session_index.jsonl"
@@ -20,27 +23,50 @@ class Labels(NamedTuple):
     names: dict[str, str]
     pinned: set[str]
     imported: set[str]
+    unreadable: Sequence[str] = ()  # databases, each with the reason
 
 
 def read_labels(home: Home) -> Labels:
-    names, pinned = _indexed_names(home), set()
-    columns = ("id", "name", "title", "first_user_message", "thread_section_id")
-    for row in read_table(home, "state", "threads", columns) or ():
-        # A legacy session keeps its name in `title`, which otherwise repeats the first prompt.
-        retitled = row["first_user_message"] and row["title"] != row["first_user_message"]
-        name = row["name"] or names.get(row["id"]) or (retitled and row["title"])
-        if name and isinstance(name, str):
-            names[row["id"]] = name
-        if row["thread_section_id"] == PINNED_SECTION:
-            pinned.add(row["id"])
+    unreadable: list[str] = []
+    desktop = _threads(desktop_database(home, "state"), unreadable)
+    own = _threads(database(home, "state"), unreadable)
+    # A later store wins. A rename of ours reaches the last two, and never Desktop's database.
+    names = (
+        _retitled(desktop) | _named(desktop) | _retitled(own) | _indexed_names(home) | _named(own)
+    )
+    sections = {row["id"]: row["thread_section_id"] for row in (*desktop, *own)}
+    pinned = {each for each, section in sections.items() if section == PINNED_SECTION}
     imports = _read(home / IMPORTS_FILE).decode(errors="replace")
-    return Labels(names, pinned, set(re.findall(r'thread_id"\s*:\s*"([\w-]+)"', imports)))
+    imported = set(re.findall(r'thread_id"\s*:\s*"([\w-]+)"', imports))
+    return Labels(names, pinned, imported, unreadable)
+
+
+def _threads(path: str | None, unreadable: list[str]) -> list[Row]:
+    columns = ("id", "name", "title", "first_user_message", "thread_section_id")
+    try:
+        rows = read_rows(path, "threads", columns) if path else None
+    except BrowserError as error:
+        unreadable.append(f"{error}, so its names and pins are missing")
+        return []
+    return [row for row in rows or () if valid_id(row["id"])]
+
+
+def _named(rows: list[Row], column: str = "name") -> dict[str, str]:
+    return {row["id"]: row[column] for row in rows if row[column] and isinstance(row[column], str)}
+
+
+def _retitled(rows: list[Row]) -> dict[str, str]:
+    """A legacy session keeps its name in `title`, which otherwise repeats the first prompt."""
+    prompted = (row for row in rows if row["first_user_message"])
+    return _named([row for row in prompted if row["title"] != row["first_user_message"]], "title")
 
 
 def labels_version(home: Home) -> list[tuple[int, int]]:
     """Changes whenever `read_labels` might."""
-    state, version = database(home, "state"), []
-    for path in (home / NAMES_FILE, home / IMPORTS_FILE, state or "", f"{state}-wal"):
+    paths, version = [home / NAMES_FILE, home / IMPORTS_FILE], []
+    for state in filter(None, (database(home, "state"), desktop_database(home, "state"))):
+        paths += [state, f"{state}-wal"]
+    for path in paths:
         with suppress(OSError):
             stat = os.stat(path)
             version.append((stat.st_size, stat.st_mtime_ns))

@@ -1,11 +1,14 @@
 """The SQLite file that lists a home's rollouts, passages, segments and sessions."""
 
+import json
 import os
+import re
 import sqlite3
 import zlib
 from array import array
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
+from pathlib import Path
 from typing import NamedTuple
 
 import orjson
@@ -16,12 +19,13 @@ from codex_browser.index.segment import SegmentFile
 from codex_browser.model import Passage, Session
 from codex_browser.rollout.files import RolloutFile
 from codex_browser.rollout.header import Header
+from codex_browser.storage import staged
 
 FILE_NAME = "catalogue.sqlite"
 SCHEMA = """
 CREATE TABLE rollouts (
     id INTEGER PRIMARY KEY AUTOINCREMENT, key TEXT UNIQUE, session TEXT, base TEXT,
-    path TEXT, size INT, modified_ns INT, inode INT, archived INT,
+    path TEXT, size INT, modified_ns INT, inode INT, archived INT, diverged TEXT,
     done INT DEFAULT 0, read_to INT DEFAULT 0, fingerprint INT DEFAULT 0, problem TEXT,
     turns_before INT DEFAULT 0, header BLOB, preview TEXT
 );
@@ -34,12 +38,13 @@ CREATE TABLE passages (
 CREATE TABLE segments (name TEXT PRIMARY KEY, size INT, modified_ns INT, slots INT, places BLOB);
 CREATE TABLE sessions (id TEXT PRIMARY KEY, revision INT, summary BLOB, changed TEXT);
 CREATE INDEX sessions_by_revision ON sessions (revision);
-CREATE TABLE state (identity INT, revision INT);
-INSERT INTO state VALUES (random(), 0);
+CREATE TABLE state (identity INT, revision INT, unreadable TEXT);
+INSERT INTO state VALUES (random(), 0, '[]');
 """
 # Any release, and any change of shape, starts afresh.
 VERSION = zlib.crc32(f"{__version__}{SCHEMA}{Session._fields}{Passage._fields}".encode()) >> 1
-_DAMAGE = ("SQLITE_CORRUPT", "SQLITE_NOTADB", "SQLITE_ERROR", "SQLITE_CONSTRAINT", "damage")
+# Failures of the disk or of other processes, which say nothing about the file or our code.
+_OUTSIDE = re.compile("SQLITE_(BUSY|CANTOPEN|FULL|IOERR|LOCKED|NOLFS|NOMEM|PERM|PROTOCOL|READONLY)")
 # A place is a rollout's id above these bits, then 1 for a turn copied from a fork's source,
 # then the turn. A slot whose passage is gone has the place 0.
 TURN_BITS = 31
@@ -79,7 +84,7 @@ def open_catalogue(folder: str, writing: bool = False) -> Iterator["Catalogue"]:
     if not os.path.exists(path):
         raise UnusableIndexError("There is no index yet.")
     try:
-        with closing(sqlite3.connect(path, timeout=60, isolation_level=None)) as connection:
+        with _connect(path) as connection:
             if writing:
                 connection.execute("PRAGMA secure_delete = ON")
             connection.execute("BEGIN IMMEDIATE" if writing else "BEGIN")
@@ -90,17 +95,37 @@ def open_catalogue(folder: str, writing: bool = False) -> Iterator["Catalogue"]:
                 connection.execute("UPDATE state SET revision = revision + 1")
             connection.execute("COMMIT")
     except (sqlite3.Error, ValueError, TypeError) as error:  # the last two from decoding a row
-        if writing and not isinstance(error, sqlite3.Error | orjson.JSONDecodeError):
-            raise
-        if getattr(error, "sqlite_errorname", "damage").startswith(_DAMAGE):
-            raise UnusableIndexError(f"The index is damaged: {error}.") from error
-        raise BrowserError(f"Cannot use the index in {folder}: {error}.") from error
+        if _OUTSIDE.match(getattr(error, "sqlite_errorname", "")):
+            raise BrowserError(f"Cannot use the index in {folder}: {error}.") from error
+        _require_sound(path)
+        raise  # the file is sound, so this is a bug
 
 
-def empty_catalogue() -> bytes:
-    with closing(sqlite3.connect(":memory:")) as connection:
-        connection.executescript(f"{SCHEMA} PRAGMA user_version = {VERSION};")
-        return connection.serialize()
+def _connect(path: str) -> closing[sqlite3.Connection]:
+    address = f"{Path(path).absolute().as_uri()}?mode=rw"
+    return closing(sqlite3.connect(address, uri=True, timeout=60, isolation_level=None))
+
+
+def _require_sound(path: str) -> None:
+    try:
+        with _connect(path) as connection:
+            connection.execute("BEGIN")
+            Catalogue(connection).check()
+    except (sqlite3.Error, ValueError, TypeError) as error:
+        raise UnusableIndexError(f"The index is damaged: {error}.") from error
+
+
+def create_catalogue(folder: str) -> None:
+    """An empty one takes the place of any that is there."""
+    path = os.path.join(folder, FILE_NAME)
+    with staged(path, b"") as draft:
+        try:
+            with _connect(draft) as connection:
+                connection.execute("PRAGMA journal_mode = OFF")
+                connection.executescript(f"BEGIN; {SCHEMA} PRAGMA user_version = {VERSION}; END")
+        except sqlite3.OperationalError as error:
+            raise BrowserError(f"Cannot write the index in {folder}: {error}.") from error
+        os.replace(draft, path)
 
 
 def encode(value: Header | Passage | Session) -> bytes:
@@ -119,13 +144,22 @@ class Catalogue:
 
     def state(self) -> tuple[int, int]:
         """A number that changes with a rebuild, and one that grows with every write."""
-        identity, revision = self._sql("SELECT * FROM state").fetchone()
+        identity, revision = self._sql("SELECT identity, revision FROM state").fetchone()
         return identity, revision
+
+    def unreadable(self) -> list[str]:
+        """The parts of the home that could not be listed, each with the reason."""
+        return list(json.loads(self._sql("SELECT unreadable FROM state").fetchone()[0]))
+
+    def set_unreadable(self, parts: list[str]) -> None:
+        self._sql("UPDATE state SET unreadable = ?", [json.dumps(parts)])
 
     def check(self) -> None:
         """SQLite verifies its own structure, and decoding verifies what it holds."""
         if (verdict := self._sql("PRAGMA integrity_check(1)").fetchone()[0]) != "ok":
             raise UnusableIndexError(f"The index is damaged: {verdict}.")
+        self.state()
+        self.unreadable()
         self.sessions()
         for rollout in self.rollouts():
             self.head(rollout.id)
@@ -139,20 +173,20 @@ class Catalogue:
     def rollouts(self, **equal: str | int) -> list[Rollout]:
         where = " AND ".join(["1", *(f"{column} = ?" for column in equal)])
         rows = self._sql(
-            "SELECT id, key, session, base, path, size, modified_ns, inode, archived, done, "
-            f"read_to, fingerprint, problem, turns_before FROM rollouts WHERE {where}",
+            "SELECT id, key, session, base, path, size, modified_ns, inode, archived, diverged, "
+            f"done, read_to, fingerprint, problem, turns_before FROM rollouts WHERE {where}",
             [*equal.values()],
         )
-        return [Rollout._make((*row[:4], RolloutFile(*row[4:9]), *row[9:])) for row in rows]
+        return [Rollout._make((*row[:4], RolloutFile(*row[4:10]), *row[10:])) for row in rows]
 
-    def finished_files(self) -> tuple[set[tuple[str, int, int, int, bool]] | None, list[str]]:
+    def finished_files(self) -> tuple[set[tuple[str, int, int, int, bool, str]] | None, list[str]]:
         """What was read of each file, or None if any reading is left; and the unreadable paths."""
         unreadable = [
             row[0] for row in self._sql("SELECT path FROM rollouts WHERE problem NOT NULL")
         ]
         if self._sql("SELECT 1 FROM rollouts WHERE NOT done").fetchone():
             return None, unreadable
-        files = self._sql("SELECT path, size, modified_ns, inode, archived FROM rollouts")
+        files = self._sql("SELECT path, size, modified_ns, inode, archived, diverged FROM rollouts")
         return set(files), unreadable
 
     def owners(self) -> dict[int, str]:
@@ -167,7 +201,7 @@ class Catalogue:
     def add_rollout(self, file: RolloutFile, header: Header, preview: str) -> None:
         self._sql(
             "INSERT INTO rollouts (key, session, base, path, size, modified_ns, inode, archived, "
-            "header, preview) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            "diverged, header, preview) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             [file.key, header.id, header.base, *file, encode(header), preview],
         )
 

@@ -19,9 +19,14 @@ _HEADER_BYTES = 2**18
 
 def take_inventory(home: Home, changed: Callable[[], object]) -> None:
     """List every file in the catalogue, marking those with something to read."""
-    files = find_rollouts(home.path)
+    unreadable: list[str] = []
+    files = find_rollouts(home.path, unreadable)
     with open_catalogue(home.cache) as catalogue:
-        known = catalogue.rollouts()
+        known, unreadable_before = catalogue.rollouts(), catalogue.unreadable()
+    if sorted(unreadable) != unreadable_before:
+        with open_catalogue(home.cache, writing=True) as catalogue:
+            catalogue.set_unreadable(sorted(unreadable))
+        changed()
     differing = [
         rollout
         for rollout in known

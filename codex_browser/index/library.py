@@ -34,6 +34,7 @@ class Library:
         self.sessions: dict[str, Session] = {}
         self.unread = 0  # sessions that a search cannot see the whole of yet
         self._bytes_read = 0
+        self._unlisted: list[str] = []
         self._stored: dict[str, Session] = {}
         self._identity = self._revision = -1
         self._labels = state.Labels({}, set(), set())
@@ -52,6 +53,7 @@ class Library:
                 if self._stored:
                     stored = {each: stored[each] for each in catalogue.session_ids()}
                 self._stored, self._identity, self._revision = stored, identity, revision
+                self._unlisted = catalogue.unreadable()
         if (version := state.labels_version(self.home)) != self._labels_version:
             self._labels, self._labels_version = state.read_labels(self.home), version
         self._live = live_sessions(self.home)
@@ -63,7 +65,7 @@ class Library:
         return True
 
     def _labelled(self) -> dict[str, Session]:
-        names, pinned, imported = self._labels
+        names, pinned, imported, _ = self._labels
         sessions = dict(self._stored)
         untitled = [session.id for session in sessions.values() if not session.title]
         for each in {*names, *pinned, *imported, *self._live, *untitled} & sessions.keys():
@@ -75,6 +77,11 @@ class Library:
                 live=each in self._live,
             )
         return sessions
+
+    @property
+    def unreadable(self) -> list[str]:
+        """The folders and databases that are left out, each with the reason."""
+        return [*self._unlisted, *self._labels.unreadable]
 
     @property
     def extent(self) -> str:

@@ -11,7 +11,7 @@ from codex_browser.index.catalogue import (
     FILE_NAME,
     Catalogue,
     UnusableIndexError,
-    empty_catalogue,
+    create_catalogue,
     open_catalogue,
 )
 from codex_browser.rollout.files import all_files, find_rollouts
@@ -30,13 +30,19 @@ def is_current(home: Home) -> bool:
         with open_catalogue(home.cache) as catalogue:
             _check_segments(home.cache, catalogue)
             known, unreadable = catalogue.finished_files()
+            unlisted = catalogue.unreadable()
     except UnusableIndexError:
         return False
     if known is None or any(os.access(path, os.R_OK) for path in unreadable):
         return False
-    files = set(all_files(home.path))
-    # Twins are rare, and finding the keys that reveal them takes as long as listing the files.
-    return known == files or (known < files and known == set(find_rollouts(home.path).values()))
+    unlisted_now: list[str] = []
+    files = set(all_files(home.path, unlisted_now))
+    if sorted(unlisted_now) != unlisted:
+        return False
+    # Copies are rare, and finding the keys that reveal them takes as long as listing the files.
+    return known == files or (
+        len(known) < len(files) and known == set(find_rollouts(home.path).values())
+    )
 
 
 def update(
@@ -95,7 +101,7 @@ def _start_afresh(folder: str) -> None:
     for name in (_SEAL, f"{FILE_NAME}-journal"):  # a journal would be played back into the new file
         with suppress(FileNotFoundError):
             os.unlink(os.path.join(folder, name))
-    replace_file(os.path.join(folder, FILE_NAME), empty_catalogue())
+    create_catalogue(folder)
 
 
 def _check_segments(folder: str, catalogue: Catalogue) -> None:

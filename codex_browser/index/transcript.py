@@ -106,6 +106,7 @@ def load_transcript(home: Home, session: Session) -> Transcript:
     except OSError as error:
         raise BrowserError(f"Cannot read {error.filename}: {error.strerror}.") from error
     fresh = summarise(own, files, past, complete=True)
+    fresh = fresh._replace(problem=fresh.problem or session.problem)  # the index knows of copies
     labels = ("name", "pinned", "imported", "live", *(["title"] if session.title else []))
     return Transcript(home, fresh._replace(**{f: getattr(session, f) for f in labels}), past.turns)
 
@@ -126,7 +127,7 @@ def _outline(home: Home, path: str) -> Outline:
     key, passages = rollout_key(path), []
     if known := _catalogued(home, key):
         rollout, stored = known
-        file = _describe(path, rollout.file.archived)
+        file = _describe(path, rollout.file.archived)._replace(diverged=rollout.file.diverged)
         if file == rollout.file and rollout.done and not rollout.problem:
             return stored
         if file == rollout.file or carries_on(rollout, file):

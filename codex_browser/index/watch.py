@@ -10,8 +10,8 @@ import threading
 import time
 from contextlib import suppress
 
+from codex_browser import log
 from codex_browser.codex.home import Home
-from codex_browser.errors import BrowserError
 from codex_browser.index.sync import update
 from codex_browser.rollout.files import FOLDERS
 
@@ -31,8 +31,11 @@ def keep_current(home: Home) -> None:
         began = time.process_time()
         try:
             update(home, lambda: _tell(""), stirred=stirred)
-        except BrowserError as error:
-            _tell(problem := " ".join(str(error).split()))
+        except Exception as error:
+            message = " ".join(log.describe(error).split())
+            if message != problem:
+                log.record(error)
+            _tell(problem := message)
             time.sleep(RETRY_SECONDS)
             continue
         if problem:

@@ -7,13 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from codex_browser.codex import hooks
-from codex_browser.codex.databases import database
+from codex_browser.codex.databases import database, desktop_database
 from codex_browser.codex.home import Home
 from codex_browser.codex.program import FEATURES, codex_version, find_codex
 from codex_browser.codex.server import app_server
 from codex_browser.codex.state import thread_row
 from codex_browser.errors import BrowserError
 from codex_browser.index.library import Library, resolve
+from codex_browser.log import log_path
 from codex_browser.manage.trash import Trash
 from codex_browser.rollout.files import all_files
 from codex_browser.settings import read_config
@@ -24,8 +25,8 @@ Json = dict[str, Any]
 def examine(library: Library, problems: list[str]) -> Json:
     """`problems` are those met so far."""
     home, sessions, trash = library.home, library.sessions.values(), Trash(library.home)
-    unreadable: list[str] = []
-    files, entries = list(all_files(home.path, unreadable)), trash.entries()
+    unlisted: list[str] = []  # known even when there is no index
+    files, entries = list(all_files(home.path, unlisted)), trash.entries()
     if not os.path.isdir(home.path):
         problems.append(f"{home.path} does not exist. Name the home with --home or CODEX_HOME.")
     report: Json = {"codex": {"path": None, "version": None, "supports": {}}, "hooks": {}}
@@ -38,7 +39,8 @@ def examine(library: Library, problems: list[str]) -> Json:
         problems.append(f"A hook failed: {error_text}")
     return report | {
         "home": home.path,
-        "database": database(home, "state"),
+        "database": database(home, "state") or desktop_database(home, "state"),
+        "log": log_path(),
         "git": shutil.which("git"),
         "sessions": len(sessions),
         "files": len(files),
@@ -49,7 +51,7 @@ def examine(library: Library, problems: list[str]) -> Json:
             "sessions": len(entries),
             "bytes": sum(e.bytes for e in entries),
         },
-        "unreadable": unreadable
+        "unreadable": sorted({*unlisted, *library.unreadable})
         + trash.unreadable
         + [f"{s.id}: {s.problem}" for s in sessions if s.problem],
         "damaged": [

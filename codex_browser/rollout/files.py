@@ -1,12 +1,23 @@
-"""Finding rollout files, and what their names say."""
+"""Finding rollout files, what their names say, and which of several copies is shown."""
 
 import os
 import re
-from collections.abc import Iterator
+import zlib
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
+from codex_browser.ids import valid_id
+from codex_browser.rollout.records import open_rollout
+
 FOLDERS = ("sessions", "archived_sessions")
-_UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+_UUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
+# The thread's id, then the rollout's own after a revert. Sync tools add words on either side.
+_IDS = re.compile(rf"({_UUID})(?:_({_UUID}))?")
+_CODEX_NAME = re.compile(rf"rollout-[\dT-]+{_IDS.pattern}\.jsonl(\.zst)?")
+_NOT_TEXT = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
+_CHUNK_BYTES = 2**20
 
 
 class RolloutFile(NamedTuple):
@@ -15,6 +26,7 @@ class RolloutFile(NamedTuple):
     modified_ns: int
     inode: int
     archived: bool
+    diverged: str = ""  # the path of a copy that holds something which this file does not
 
     @property
     def key(self) -> str:
@@ -26,51 +38,123 @@ class RolloutFile(NamedTuple):
 
 
 def rollout_key(path: str) -> str:
-    """What other files call this one. It survives archiving and compression."""
-    stem = path.rpartition(os.sep)[2].removesuffix(".zst").removesuffix(".jsonl")
-    return stem[-36:] if _UUID.fullmatch(stem[-36:]) else stem
+    """What other files call this one. It survives archiving, compression and copying."""
+    name = path.rpartition(os.sep)[2]
+    if found := _IDS.search(name):
+        return found[2] or found[1]
+    return name.removesuffix(".zst").removesuffix(".jsonl")
 
 
 def thread_in_name(path: str) -> str:
-    found = _UUID.search(path.rpartition(os.sep)[2])
-    return found[0] if found else rollout_key(path)
+    """Always a valid id, whatever the file is called."""
+    if found := _IDS.search(path.rpartition(os.sep)[2]):
+        return found[1]
+    stem = rollout_key(path)
+    return valid_id(stem) or f"file-{zlib.crc32(os.fsencode(stem)):08x}"
+
+
+def is_named_by_codex(path: str) -> bool:
+    return bool(_CODEX_NAME.fullmatch(os.path.basename(path)))
 
 
 def all_files(home: str, unreadable: list[str] | None = None) -> Iterator[RolloutFile]:
-    """Every rollout, with duplicates. Folders that cannot be listed are added to `unreadable`."""
+    """Every rollout, with its copies. What cannot be looked at is added to `unreadable`."""
+    unreadable = [] if unreadable is None else unreadable
     visited: set[tuple[int, int]] = set()
     folders = [(f"{home}{os.sep}{name}", name != "sessions") for name in reversed(FOLDERS)]
     while folders:
         folder, archived = folders.pop()
+        for entry, stat in _entries(folder, unreadable):
+            if not entry.is_dir():
+                yield RolloutFile(entry.path, stat.st_size, stat.st_mtime_ns, stat.st_ino, archived)
+            elif (stat.st_dev, stat.st_ino) not in visited:  # links can form a loop
+                visited.add((stat.st_dev, stat.st_ino))
+                folders.append((entry.path, archived))
+
+
+def _entries(
+    folder: str, unreadable: list[str]
+) -> Iterator[tuple[os.DirEntry[str], os.stat_result]]:
+    """A folder's rollouts and subfolders."""
+    try:
+        entries = list(os.scandir(folder))
+    except OSError as error:
+        # A link that leads nowhere is what a disk that is not mounted looks like.
+        if not isinstance(error, FileNotFoundError) or os.path.islink(folder):
+            unreadable.append(f"{folder}: {error.strerror}")
+        return
+    for entry in entries:
         try:
-            entries = list(os.scandir(folder))
-        except FileNotFoundError:
+            if not (entry.is_dir() or (_is_rollout(entry.name) and entry.is_file())):
+                continue
+            if _NOT_TEXT.search(entry.name):
+                unreadable.append(f"{entry.path!r}: its name is not text")
+            else:
+                yield entry, entry.stat()
+        except FileNotFoundError:  # moved meanwhile
             continue
         except OSError as error:
-            if unreadable is not None:
-                unreadable.append(f"{folder}: {error.strerror}")
-            continue
-        for entry in entries:
-            try:
-                stat = entry.stat()
-            except OSError:  # moved meanwhile, or a dangling link
-                continue
-            if not entry.name.isprintable():
-                if unreadable is not None:
-                    unreadable.append(f"{entry.path!r}: its name is not text")
-            elif entry.is_dir():
-                if (stat.st_dev, stat.st_ino) not in visited:  # links can form a loop
-                    visited.add((stat.st_dev, stat.st_ino))
-                    folders.append((entry.path, archived))
-            elif entry.name.endswith((".jsonl", ".jsonl.zst")) and entry.is_file():
-                yield RolloutFile(entry.path, stat.st_size, stat.st_mtime_ns, stat.st_ino, archived)
+            unreadable.append(f"{entry.path}: {error.strerror}")
+
+
+def _is_rollout(name: str) -> bool:
+    if name.startswith("._"):  # where macOS keeps a file's attributes on a foreign disk
+        return False
+    # A copy of a compressed one is called "….jsonl (1).zst".
+    return name.endswith(".jsonl") or (name.endswith(".zst") and ".jsonl" in name)
 
 
 def find_rollouts(home: str, unreadable: list[str] | None = None) -> dict[str, RolloutFile]:
-    """One file for each key. Like Codex, prefer a plain file to its compressed twin."""
-    found: dict[str, RolloutFile] = {}
+    """One file for each key: the fullest of its copies."""
+    copies = defaultdict(list)
     for file in all_files(home, unreadable):
-        twin = found.setdefault(key := file.key, file)
-        if twin is not file and twin.compressed and not file.compressed:
-            found[key] = file
-    return found
+        copies[file.key].append(file)
+    return {key: _fullest(files) for key, files in copies.items()}
+
+
+def divergence(files: Iterable[RolloutFile]) -> str | None:
+    return next((differs(file.diverged, file.path) for file in files if file.diverged), None)
+
+
+def differs(copy: str, shown: str) -> str:
+    return f"The copy {copy} differs from {shown}, and is not shown."
+
+
+def _fullest(copies: Sequence[RolloutFile]) -> RolloutFile:
+    if len(copies) == 1:
+        return copies[0]
+    best, *others = sorted(copies, key=_preference, reverse=True)
+    return best._replace(diverged=next((c.path for c in others if not _contains(best, c)), ""))
+
+
+def _preference(file: RolloutFile) -> tuple[bool, int, bool, bool, bool, str]:
+    """Between equals, the one that Codex would open."""
+    readable, named = os.access(file.path, os.R_OK), is_named_by_codex(file.path)
+    length = _unpacked_size(file) if file.compressed else file.size
+    return readable, length, named, not file.archived, not file.compressed, file.path
+
+
+# The home is looked over several times a second, and a RolloutFile changes when its file does.
+@lru_cache(4096)
+def _unpacked_size(file: RolloutFile) -> int:
+    size = 0
+    try:
+        with open_rollout(file.path) as stream:
+            while chunk := stream.read(_CHUNK_BYTES):
+                size += len(chunk)
+    except OSError:
+        return 0
+    return size
+
+
+@lru_cache(4096)
+def _contains(whole: RolloutFile, start: RolloutFile) -> bool:
+    """A copy that cannot be read may hold anything."""
+    try:
+        with open_rollout(whole.path) as longer, open_rollout(start.path) as shorter:
+            while chunk := shorter.read(_CHUNK_BYTES):
+                if longer.read(len(chunk)) != chunk:
+                    return False
+    except OSError:
+        return False
+    return True

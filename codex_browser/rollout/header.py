@@ -4,6 +4,7 @@ import re
 from itertools import islice
 from typing import BinaryIO, NamedTuple
 
+from codex_browser.ids import valid_id
 from codex_browser.rollout.files import thread_in_name
 from codex_browser.rollout.records import Json, integer, parse_time, read_records, text
 
@@ -55,22 +56,20 @@ def _header(body: Json, bare: bool, path: str) -> Header:
         source = next(iter(source), None)
     elif source == "review":
         source, agent = "subagent", source
-    parent = text(spawn.get("parent_thread_id")) or text(body.get("parent_thread_id"))
+    parent = valid_id(spawn.get("parent_thread_id")) or valid_id(body.get("parent_thread_id"))
     stamp = text(body.get("timestamp"))
-    thread = text(body.get("id"))
     return Header(
-        # Ids end up in file names, git refs and command lines.
-        id=thread if re.fullmatch(r"\w[\w-]{0,99}", thread) else thread_in_name(path),
+        id=valid_id(body.get("id")) or thread_in_name(path),
         # A bare header's time is local, although it ends in Z.
         created_at=parse_time(stamp.removesuffix("Z") if bare else stamp),
         cwd=text(body.get("cwd")) or None,
         source=text(source) or None,
         provider=text(body.get("model_provider")) or None,
         branch=text(git.get("branch")) or None,
-        commit=text(git.get("commit_hash")) or None,
+        commit=valid_id(git.get("commit_hash")),
         remote=remote_name(text(git.get("repository_url"))) or None,
-        forked_from=text(body.get("forked_from_id")) or None,
-        parent=parent or None,
+        forked_from=valid_id(body.get("forked_from_id")),
+        parent=parent,
         agent=agent or None,
         base=text(base.get("thread_id")) or None,
         base_end=integer(base.get("end_byte_offset")) or 0,

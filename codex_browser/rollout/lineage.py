@@ -5,6 +5,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from codex_browser.model import Passage, Turn
+from codex_browser.rollout.files import differs, is_named_by_codex
 from codex_browser.rollout.header import Header
 from codex_browser.rollout.passages import outline, replay
 from codex_browser.rollout.records import open_rollout
@@ -27,7 +28,8 @@ def history(
     own: Sequence[Outline], current: Outline, find: Callable[[str], Outline | None]
 ) -> History:
     """`own` holds the session's files, oldest first; `current` is the one that Codex resumes."""
-    chain, problem = _chain(current, find)
+    originals = _originals(own)
+    chain, problem = _chain(originals.get(current.key, current), find)
     cuts = {file.key: cut for file, cut in chain}
     own_keys = {file.key for file in own}
     turns: list[Turn] = []
@@ -36,9 +38,33 @@ def history(
             _extend(turns, file.path, list(_up_to(file, cut)), None, inherited=True)
     turns_before = {}
     for file in own:
-        turns_before[file.key] = len(turns)
-        _extend(turns, file.path, file.passages, cuts.get(file.key, 0), inherited=False)
+        if file.key not in originals:
+            turns_before[file.key] = len(turns)
+            _extend(turns, file.path, file.passages, cuts.get(file.key, 0), inherited=False)
+    for copy in own:
+        if original := originals.get(copy.key):
+            turns_before[copy.key] = turns_before[original.key]
+            if _prompts(copy) != _prompts(original)[: len(_prompts(copy))]:
+                problem = problem or differs(copy.path, original.path)
     return History(turns, turns_before, problem)
+
+
+def _originals(own: Sequence[Outline]) -> dict[str, Outline]:
+    """The fullest file for each copy that was given a new name, and so is told by its header."""
+    originals: dict[str, Outline] = {}
+    for renamed in (file for file in own if not is_named_by_codex(file.path)):
+        copies = [file for file in own if file.header == renamed.header]
+        fullest = max(copies, key=_fullness)
+        originals |= {copy.key: fullest for copy in copies if copy is not fullest}
+    return originals
+
+
+def _fullness(file: Outline) -> tuple[int, bool]:
+    return file.passages[-1].end if file.passages else 0, is_named_by_codex(file.path)
+
+
+def _prompts(file: Outline) -> list[tuple[int, str | None]]:
+    return [(passage.start, passage.headline) for passage in file.passages if passage.prompted]
 
 
 def _chain(

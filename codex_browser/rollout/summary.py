@@ -1,12 +1,12 @@
 """A session's row in the list, from its files' headers and the outline of its turns."""
 
-import re
 from collections.abc import Sequence
 
 from codex_browser.display import one_line
 from codex_browser.model import Passage, Session, Turn, context_left
+from codex_browser.repos import repo_name
 from codex_browser.rollout import titles
-from codex_browser.rollout.files import RolloutFile
+from codex_browser.rollout.files import RolloutFile, divergence
 from codex_browser.rollout.lineage import History, Outline
 
 
@@ -37,7 +37,7 @@ def summarise(
         files=[file.path for file in files],
         bytes=sum(file.size for file in files),
         cwd=cwd,
-        repo=re.split(r"[\\/]", (header.remote or cwd or "").rstrip("\\/"))[-1] or None,
+        repo=repo_name(cwd, header.remote, header.branch),
         remote=header.remote,
         branch=header.branch,
         commit=header.commit,
@@ -53,7 +53,7 @@ def summarise(
         last_prompt=headlines[-1] if headlines else None,
         failed=bool(kept) and kept[-1].status == "failed",
         resumable=not header.bare,
-        problem=history.problem,
+        problem=history.problem or divergence(files),
         archived=bool(files[-1].archived),  # SQLite gives it back as a number
     )
 

@@ -109,6 +109,20 @@ def test_it_notices_what_happens_to_a_file(home_dir):
     assert indexed().sessions == {}
 
 
+@pytest.mark.parametrize("rewritten", ["heron", "stork"])
+def test_a_file_rewritten_in_place_and_longer_is_not_taken_as_appended(home_dir, rewritten):
+    rollout = Rollout(home_dir).turn("heron")
+    for _ in range(20):
+        rollout.turn("filler", answer="x" * 10_000)
+    rollout.turn("stork").turn("last")
+    assert found(indexed(), rewritten)
+    rollout.path.write_bytes(rollout.path.read_bytes().replace(rewritten.encode(), b"crane"))
+    rollout.turn("appended")
+    library = indexed()
+    assert not found(library, rewritten)
+    assert found(library, "crane") and found(library, "appended")
+
+
 @pytest.mark.parametrize("written", [0, 50])
 def test_a_header_that_is_finished_between_listing_and_reading_is_taken(home_dir, written):
     path = Rollout(home_dir).turn("heron").path
