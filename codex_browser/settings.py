@@ -46,7 +46,7 @@ def _config(path: str, values: dict[str, Any]) -> Config:
     keys, vault = values.pop("keys", {}), values.pop("vault", None)
     if values:
         raise ValueError(f"“{next(iter(values))}” is not a setting. There are vault and [keys].")
-    if not isinstance(vault, str | None):
+    if not isinstance(vault, str | None) or "\0" in (vault or ""):
         raise ValueError('vault is a path in quotes, as in vault = "~/notes/codex".')
     if not isinstance(keys, dict):
         raise ValueError("keys is a table: write [keys] on a line of its own.")

@@ -3,10 +3,9 @@
 from argparse import Namespace
 from collections.abc import Iterator
 
-from codex_browser import __version__
+from codex_browser import __version__, log
 from codex_browser.cli import terminal
 from codex_browser.display import plural, size
-from codex_browser.errors import BrowserError
 from codex_browser.index.library import Library
 from codex_browser.manage.doctor import Json, examine, explain, hook_lines
 
@@ -15,8 +14,8 @@ def doctor(args: Namespace) -> None:
     library, problems = Library(terminal.home_of(args)), []
     try:
         terminal.brought_up_to_date(library)
-    except BrowserError as error:
-        problems.append(str(error))
+    except Exception as error:  # the rest of the report is needed most when something is wrong
+        problems.append(log.report(error))
     if args.id:
         explanation = explain(library, args.id)
         terminal.report(args, {"id": args.id, "explanation": explanation}, [*problems, explanation])
@@ -41,6 +40,7 @@ def _rows(found: Json) -> Iterator[tuple[str, str]]:
     yield "Index", f"{index['path']}, {size(index['bytes'])}, {index['unread']:,} left to read"
     trashed = plural(trash["sessions"], "session")
     yield "Trash", f"{trash['path']}, {trashed}, {size(trash['bytes'])}"
+    yield "Log", found["log"]
     yield from (("Hook", line) for line in hook_lines(found["hooks"]))
     yield from (("Unreadable", line) for line in found["unreadable"])
     for file in found["damaged"]:

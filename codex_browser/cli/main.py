@@ -32,5 +32,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (BrowserError, OSError) as error:
         print(f"codex-browser: {visible(str(error))}", file=sys.stderr)
         return 2 if isinstance(error, UsageError) else 1
+    except Exception as error:
+        from codex_browser.log import report
+
+        print(f"codex-browser: {visible(report(error))}", file=sys.stderr)
+        return 1
     except KeyboardInterrupt:
         return 130

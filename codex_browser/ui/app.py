@@ -9,9 +9,12 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
+from rich.text import Text
 from textual.app import App
 
+from codex_browser import log
 from codex_browser.codex.home import Home
+from codex_browser.display import visible
 from codex_browser.settings import read_config, read_habits, save_habits
 from codex_browser.ui import palette
 from codex_browser.ui.keys import configured_actions
@@ -49,11 +52,16 @@ class BrowserApp(App[None]):
         signal.alarm(3)  # with the terminal gone, Textual can wait for ever to write to it
         self.exit(return_code=128 + signal_number)
 
+    def _fatal_error(self) -> None:
+        """Textual's own prints a traceback with local variables, which hold sessions' text."""
+        assert self._exception
+        self.panic(Text(f"codex-browser: {visible(log.report(self._exception))}"))
+
     def _listen(self) -> None:
         with suppress(ValueError):  # the pipe was closed on the way out
             for line in self._reports:
                 self.main.call_later(self.main.index_changed, line.decode(errors="replace").strip())
-        stopped = "The indexer stopped. Run `codex-browser index` to see why."
+        stopped = f"The indexer stopped. See {log.log_path()}, or run `codex-browser index`."
         self.main.call_later(self.main.index_changed, stopped)
 
     def remember(self, **choices: Any) -> None:

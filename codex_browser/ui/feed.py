@@ -1,6 +1,5 @@
 """From the index, a query and the person's choices to the rows of the list. It runs in a lane."""
 
-import os
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -12,6 +11,7 @@ from codex_browser.errors import UsageError
 from codex_browser.index.catalogue import UnusableIndexError
 from codex_browser.index.library import Library
 from codex_browser.model import Session
+from codex_browser.storage import current_directory
 from codex_browser.ui.lanes import Cancelled
 from codex_browser.ui.listing import SORTS, FlatRows, Row, tree_rows
 
@@ -46,6 +46,7 @@ class Listing(NamedTuple):
     complete: bool = True
     seconds: float = 0
     error: str = ""
+    unreadable: int = 0  # folders and databases
 
     @property
     def total(self) -> int:
@@ -62,6 +63,7 @@ def listings(
         if (last := shown()).request == request and last.complete and last.of is library.sessions:
             return
         base = Listing(request, library.sessions, library.unread, library.extent)
+        base = base._replace(unreadable=len(library.unreadable))
         for listing in _list(library, base, request.query != last.request.query, cancelled):
             yield listing._replace(seconds=time.perf_counter() - began)
     except UnusableIndexError:  # the indexer is about to build it
@@ -112,7 +114,7 @@ def _in_scope(sessions: list[Session], request: Request) -> tuple[list[Session],
         return list(sessions), {}
     from codex_browser.changes.scope import in_scope
 
-    inside = list(filter(in_scope(request.scope, os.getcwd()), sessions))
+    inside = list(filter(in_scope(request.scope, current_directory()), sessions))
     return inside, {"elsewhere": len(sessions) - len(inside)}
 
 

@@ -8,6 +8,7 @@ from textual.binding import Binding, BindingsMap
 from textual.screen import Screen
 from textual.worker import WorkType
 
+from codex_browser import log
 from codex_browser.display import visible
 from codex_browser.errors import BrowserError
 from codex_browser.ui.bar import Bar, Button
@@ -76,6 +77,8 @@ class KeyedScreen(Screen[Any]):
                 self.run_worker(finish)
         except BrowserError as error:
             self.tell(str(error), "warning")
+        except Exception as error:
+            self.tell(log.report(error), "error")
 
     def perform(self, action: Action) -> object:
         return getattr(self, f"do_{action.name}")()
@@ -84,8 +87,8 @@ class KeyedScreen(Screen[Any]):
         try:
             if self._flow:
                 await self._flow
-        except (BrowserError, OSError) as error:
-            self.tell(str(error), "error")
+        except Exception as error:
+            self.tell(log.report(error), "error")
         finally:
             self._flow = None
 

@@ -122,6 +122,12 @@ def default_actions() -> dict[str, Action]:
     return actions
 
 
+def _is_character(key: str) -> bool:
+    """Textual splits a binding at commas and strips its spaces."""
+    character = key.removeprefix("alt+")
+    return len(character) == 1 and character.isprintable() and key not in ("alt+,", "alt+ ")
+
+
 def configured_actions(config: Config) -> dict[str, Action]:
     actions, named = default_actions(), {key.value for key in Keys} | {"space"}
     for name, keys in config.keys.items():
@@ -130,8 +136,9 @@ def configured_actions(config: Config) -> dict[str, Action]:
 
             hint = "".join(f" Did you mean {each}?" for each in get_close_matches(name, actions, 1))
             raise BrowserError(f"{config.path}: there is no action “{name}”.{hint}")
+        keys = ["space" if key == " " else key for key in keys]
         for key in keys:
-            if len(key.removeprefix("alt+")) != 1 and key not in named:
+            if key not in named and not _is_character(key):
                 examples = '"x", "X", "ctrl+x", "f2" or "pagedown"'
                 raise BrowserError(
                     f"{config.path}: “{key}” for {name} is not a key like {examples}."

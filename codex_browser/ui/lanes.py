@@ -7,6 +7,7 @@ from typing import Generic, TypeVar
 
 from textual.message_pump import MessagePump
 
+from codex_browser import log
 from codex_browser.errors import BrowserError
 
 T = TypeVar("T")
@@ -66,11 +67,6 @@ class Lane(Generic[T]):
                 if cancelled():
                     return
                 hand_over(partial(self._deliver, result))
-        except BrowserError as error:
-            hand_over(partial(self._fail, error))
-        except Exception as error:  # a bug: it must not die unseen in a thread
-            self._owner.call_later(_raise, error)
-
-
-def _raise(error: Exception) -> None:
-    raise error
+        except Exception as error:
+            failure = error if isinstance(error, BrowserError) else BrowserError(log.report(error))
+            hand_over(partial(self._fail, failure))

@@ -20,6 +20,10 @@ def status(listing: Listing, problem: str | None) -> Text:
         count = f"{len(listing.matching):,}{more} of {listing.total:,}"
     if problem:
         return joined((count, "muted"), (" · index out of date", "bad"))
+    if listing.unreadable:
+        return joined(
+            (count, "muted"), (f" · {listing.unreadable:,} unreadable: see doctor", "bad")
+        )
     if listing.unread:
         read = f"indexed {listing.total - listing.unread:,} of {listing.total:,}"
         found = f"{len(listing.matching):,} found · " * bool(listing.search)

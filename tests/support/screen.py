@@ -3,10 +3,12 @@
 import asyncio
 import time
 from contextlib import asynccontextmanager
+from pathlib import Path
 
 from codex_browser.codex.home import locate_home
 from codex_browser.index.indexer import background_indexer
 from codex_browser.index.sync import update
+from codex_browser.log import log_path
 from codex_browser.ui.app import BrowserApp
 
 
@@ -82,3 +84,6 @@ async def open_screen(path=None, size=(120, 36), query="", codex=None, indexed=T
             screen = Screen(app, pilot)
             await screen.until(lambda: app.main.reader and app.main.reader.is_mounted, "starting")
             yield screen
+    # The screen outlives a bug, so a test would not notice one.
+    logged = Path(log_path()).read_text()
+    assert " CRITICAL " not in logged, logged

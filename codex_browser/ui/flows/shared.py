@@ -1,7 +1,6 @@
 """Steps that several flows take."""
 
 import asyncio
-import os
 from collections.abc import Callable
 from contextlib import suppress
 
@@ -13,6 +12,7 @@ from codex_browser.errors import BrowserError
 from codex_browser.index.transcript import Transcript, load_transcript
 from codex_browser.manage.actions import Outcome, Progress
 from codex_browser.model import Session
+from codex_browser.storage import current_directory
 from codex_browser.ui.dialogs import ask, working
 from codex_browser.ui.keyed import KeyedScreen
 
@@ -45,7 +45,7 @@ async def open_codex(screen: KeyedScreen, make: Callable[[str | None], Launch]) 
             launch.check()
             break
         except MissingDirectoryError as error:
-            fields = {"Directory": os.getcwd()}
+            fields = {"Directory": current_directory()}
             answer = await ask(screen, "Open Codex somewhere else?", [str(error)], ["Open"], fields)
             if answer is None:
                 return
