@@ -12,6 +12,8 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
+from codex_browser.ids import require_id
+
 if TYPE_CHECKING:
     from codex_browser.index.library import Library
     from codex_browser.index.transcript import Transcript
@@ -30,7 +32,7 @@ def run_hook(words: Sequence[str]) -> int:
     signal.alarm(GIVE_UP_SECONDS)
     try:
         name, home, *limits = words
-        event = json.loads(sys.stdin.buffer.read())
+        event = _read_event()
         if context := _HOOKS[name](event, home, *map(int, limits)):
             output = {"hookEventName": event["hook_event_name"], "additionalContext": context}
             print(json.dumps({"hookSpecificOutput": output}))
@@ -39,6 +41,14 @@ def run_hook(words: Sequence[str]) -> int:
             _log(words, error)
     signal.alarm(0)
     return 0
+
+
+def _read_event() -> Event:
+    event: Event = json.loads(sys.stdin.buffer.read())
+    for field in ("session_id", "turn_id"):
+        if event.get(field) is not None:
+            require_id(event[field])
+    return event
 
 
 def _log(words: Sequence[str], error: Exception) -> None:

@@ -53,6 +53,13 @@ def test_no_id_in_a_header_a_name_or_a_database_is_taken_unchecked(home_dir):
     assert [edge["child_thread_id"] for edge in spawn_edges(library.home)] == ["c"]
 
 
+@pytest.mark.parametrize("field", ["session_id", "turn_id"])
+def test_a_hook_refuses_an_event_with_such_an_id(home_dir, tmp_path, cli, field):
+    event = {"hook_event_name": "Stop", "cwd": str(tmp_path), "session_id": "a", "turn_id": "b"}
+    cli("hook", "checkpoint", home_dir, input=json.dumps(event | {field: "../../heads/main"}))
+    assert "is not an id" in " ".join(cli("doctor", "--json").json["problems"])
+
+
 @pytest.mark.parametrize("mode", [0o000, 0o400])
 def test_a_folder_that_cannot_be_read_is_said_until_it_can(home_dir, mode):
     Rollout(home_dir).turn("heron")
