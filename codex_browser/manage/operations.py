@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property
+from pathlib import Path
 from typing import Any, Self
 
 import orjson
@@ -15,11 +16,12 @@ import orjson
 from codex_browser.codex.databases import database, read_table
 from codex_browser.codex.home import Home
 from codex_browser.codex.server import CodexError, Server, app_server
-from codex_browser.codex.state import NAMES_FILE, PINNED_SECTION
+from codex_browser.codex.state import NAMES_FILE, PINNED_SECTION, thread_row
 from codex_browser.display import iso, visible
 from codex_browser.errors import BrowserError
+from codex_browser.manage.copies import make_way, on_side
 from codex_browser.model import Session
-from codex_browser.rollout.files import all_files, thread_in_name
+from codex_browser.rollout.files import all_files, is_named_by_codex, thread_in_name
 from codex_browser.storage import private_folder
 
 # Less than this is too little for Codex to start and write its databases.
@@ -92,7 +94,8 @@ class SessionOperations:
     @contextmanager
     def unarchived(self, family: Sequence[Session]) -> Iterator[None]:
         """Codex changes nothing about an archived session, so it is brought out for the while."""
-        archived = [session for session in family if session.archived]
+        archived = [session for session in family if self._archived_in_codex(session)]
+        self._make_way(archived, archived=False)
         self._call_for_each("thread/unarchive", archived)
         try:
             yield
@@ -123,16 +126,31 @@ class SessionOperations:
                 return messages
 
     def set_archived(self, family: Sequence[Session], archived: bool) -> None:
+        self._make_way(family, archived)
         # Which subagents Codex takes along depends on its version, so each one is looked at.
         for session in family:
-            if session.archived == archived or not (paths := self.files(session)):
-                continue
-            if self.uses_codex(session.resumable):
+            leaving = on_side(self.home, self.files(session), not archived)
+            if (
+                self._is_for_codex(session, leaving)
+                and self._archived_in_codex(session) != archived
+            ):
                 method = "thread/archive" if archived else "thread/unarchive"
                 self.codex.call(method, threadId=session.id)
-            else:
-                for path in paths:
-                    self._move(path, session, archived)
+            for path in filter(os.path.exists, leaving):
+                self._move(path, session, archived)
+
+    def _is_for_codex(self, session: Session, paths: Sequence[str]) -> bool:
+        """Codex does not know a copy under another name."""
+        return self.uses_codex(session.resumable) and any(map(is_named_by_codex, paths))
+
+    def _archived_in_codex(self, session: Session) -> bool:
+        """Of twins on both sides, Codex's may not be the one that is shown."""
+        path = thread_row(self.home, session.id).get("rollout_path")
+        return "archived_sessions" in Path(path).parts if path else session.archived
+
+    def _make_way(self, family: Sequence[Session], archived: bool) -> None:
+        for session in family:
+            self._files_by_session[session.id] += make_way(self.home, self.files(session), archived)
 
     def _move(self, path: str, session: Session, archived: bool) -> None:
         name = os.path.basename(path)
@@ -156,10 +174,10 @@ class SessionOperations:
 
     def remove(self, family: Sequence[Session]) -> None:
         for session in family:
-            if self.files(session) and self.uses_codex(session.resumable):
+            if self._is_for_codex(session, paths := self.files(session)):
                 self.codex.call("thread/delete", threadId=session.id)
-                if left := self.files(session):
-                    raise BrowserError(f"Codex said that it deleted {left[0]}, but it is there.")
+                if self.files(session) == paths:  # it may leave copies, but not everything
+                    raise BrowserError(f"Codex said that it deleted {paths[0]}, but it is there.")
             for path in self.files(session):
                 os.unlink(path)
 
