@@ -2,29 +2,24 @@
 
 Each is an annotated tag at `refs/codex-browser/<session>/<turn>/<start|end>` that points at a
 tree. As they are not commits, `git log --all` does not show them. The tag's message is JSON.
+A snapshot's verbatim tree, if it has one, is kept from `git gc` by a ref of its own beside the tag.
 """
 
 import json
-import os
 import re
-import stat
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
-from codex_browser.changes.git import (
-    GitError,
-    Repository,
-    in_work_tree,
-    is_object_id,
-    open_repository,
-    scratch,
-)
+from codex_browser.changes.git import GitError, Repository, is_object_id, open_repository
+from codex_browser.changes.snapshots import MAX_FILE_BYTES, Omission, take_snapshot
+from codex_browser.display import size
 
 FORMAT = 1
 REFS = "refs/codex-browser"
-MAX_FILE_BYTES = 10 * 10**6
+# For a checkpoint that gives only the names of what it skipped.
+_UNEXPLAINED = f"unreadable or over {size(MAX_FILE_BYTES)}", ""
 
 
 class Checkpoint(NamedTuple):
@@ -35,7 +30,8 @@ class Checkpoint(NamedTuple):
     tree: str
     head: str | None
     time: float
-    skipped: Sequence[str]  # too large, so the tree has them as the index did, or not at all
+    skipped: Mapping[str, Omission]
+    verbatim: str | None
 
 
 def take_checkpoint(repository: Repository, session: str, turn: str, edge: str) -> None:
@@ -45,43 +41,21 @@ def take_checkpoint(repository: Repository, session: str, turn: str, edge: str) 
     # A message in mid-turn fires the hook again.
     if edge == "start" and git("for-each-ref", ref):
         return
-    tree, skipped = _snapshot(repository)
-    facts = json.dumps({"format": FORMAT, "head": repository.head(), "skipped": skipped})
+    head = repository.head()
+    snapshot = take_snapshot(repository, head)
+    facts = {
+        "format": FORMAT,
+        "head": head,
+        "skipped": list(snapshot.skipped),
+        "omissions": {path: [each.reason, each.stamp] for path, each in snapshot.skipped.items()},
+        "verbatim": snapshot.verbatim,
+    }
     tagger = f"tagger codex-browser <codex-browser@localhost> {int(time.time())} +0000"
-    tag = f"object {tree}\ntype tree\ntag checkpoint\n{tagger}\n\n{facts}\n"
-    git("update-ref", ref, git.text("mktag", feed=tag.encode()))
-
-
-def _snapshot(repository: Repository) -> tuple[str, list[str]]:
-    """The index, with whatever differs on disk stored byte for byte."""
-    git, root = repository.git, os.fsencode(repository.root)
-    listed = git("ls-files", "-z", "--modified", "--others", "--exclude-standard").split(b"\0")
-    gone, present, skipped = [], [], []
-    for path in dict.fromkeys(listed):
-        if not path or path.endswith(b"/"):  # a repository inside this one
-            continue
-        try:
-            found = os.lstat(os.path.join(root, path))
-        except OSError:
-            gone.append(path)
-            continue
-        readable = stat.S_ISLNK(found.st_mode) or os.access(os.path.join(root, path), os.R_OK)
-        if stat.S_ISDIR(found.st_mode):
-            gone += [] if os.path.exists(os.path.join(root, path, b".git")) else [path]
-        elif found.st_size > MAX_FILE_BYTES or not readable:
-            skipped.append(os.fsdecode(path))
-        else:
-            present.append(path)
-    with scratch(repository, keep_objects=True) as private:
-        private = in_work_tree(private, repository.root)
-        private("update-index", "-z", "--index-info", feed=git("ls-files", "-z", "--stage"))
-        for paths, how in (
-            (gone, ["--force-remove"]),
-            (present, ["--add", "--remove", "--replace"]),
-        ):
-            if paths:
-                private("update-index", *how, "-z", "--stdin", feed=b"\0".join([*paths, b""]))
-        return private.text("write-tree", "--missing-ok"), skipped
+    tag = f"object {snapshot.tree}\ntype tree\ntag checkpoint\n{tagger}\n\n{json.dumps(facts)}\n"
+    commands = f"update {ref} {git.text('mktag', feed=tag.encode())}\n"
+    if snapshot.verbatim:
+        commands += f"update {ref}-verbatim {snapshot.verbatim}\n"
+    git("update-ref", "--stdin", feed=commands.encode())
 
 
 def read_checkpoints(repository: Repository) -> list[Checkpoint]:
@@ -94,8 +68,14 @@ def read_checkpoints(repository: Repository) -> list[Checkpoint]:
             facts = json.loads(message)
             if facts["format"] == FORMAT:
                 head = facts["head"] if is_object_id(facts["head"]) else None
-                place = ref, session, turn, edge
-                found.append(Checkpoint(*place, tree, head, int(taken), facts["skipped"]))
+                verbatim = facts["verbatim"] if is_object_id(facts.get("verbatim")) else None
+                omissions = dict(facts.get("omissions", {}))
+                skipped = {
+                    path: Omission(*omissions.get(path, _UNEXPLAINED)) for path in facts["skipped"]
+                }
+                found.append(
+                    Checkpoint(ref, session, turn, edge, tree, head, int(taken), skipped, verbatim)
+                )
         except (ValueError, KeyError, TypeError):  # not one of ours
             continue
     return found
@@ -103,7 +83,8 @@ def read_checkpoints(repository: Repository) -> list[Checkpoint]:
 
 def drop_checkpoints(repository: Repository, checkpoints: Iterable[Checkpoint]) -> None:
     """Git frees their objects when it next collects garbage."""
-    if commands := "".join(f"delete {checkpoint.ref}\n" for checkpoint in checkpoints):
+    commands = "".join(f"delete {each.ref}\ndelete {each.ref}-verbatim\n" for each in checkpoints)
+    if commands:
         repository.git("update-ref", "--stdin", feed=commands.encode())
 
 

@@ -1,15 +1,11 @@
 """The commits that followed a session's start, and who made each: a turn, or the person."""
 
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
 from codex_browser.changes.activity import Activity, Command
-from codex_browser.changes.git import GitError, Repository
-
-if TYPE_CHECKING:
-    import git
+from codex_browser.changes.git import Git
 
 _COMMITTING = r"\bgit\b[^|;&\n]*\b(commit|merge|cherry-pick|revert|rebase|am|pull)\b"
 
@@ -24,44 +20,39 @@ class Commit(NamedTuple):
 
 
 class Commits:
-    def __init__(self, repo: "git.Repo") -> None:
-        self._repo = repo
+    def __init__(self, git: Git) -> None:
+        self._git = git
+        self._known: dict[str, Commit] = {}
 
-    def _describe(self, commit: "git.Commit", on_branch: bool = False) -> Commit:
-        parent = commit.parents[0].hexsha if commit.parents else None
-        facts = commit.committed_date, str(commit.summary), on_branch
-        return Commit(commit.hexsha, commit.tree.hexsha, parent, *facts)
+    def _log(self, *selection: str) -> list[Commit]:
+        log = self._git(
+            "log", "-z", "--encoding=UTF-8", "--format=%H %T %ct %P%n%B", *selection, "--"
+        )
+        commits = []
+        for record in log.decode(errors="replace").split("\0")[:-1]:
+            facts, subject, *_ = record.split("\n")
+            sha, tree, time, *parents = facts.split()
+            commits.append(Commit(sha, tree, parents[0] if parents else None, int(time), subject))
+        self._known |= {commit.sha: commit for commit in commits}
+        return commits
 
     def get(self, sha: str) -> Commit:
-        return self._describe(self._repo.commit(sha))
+        return self._known.get(sha) or self._log("--max-count=1", sha)[0]
 
     def between(self, older: str | None, newer: str) -> list[Commit]:
         span = f"{older}..{newer}" if older else newer
-        found = self._repo.iter_commits(span, first_parent=True, reverse=True, max_count=200)
-        return list(map(self._describe, found))
+        return self._log("--first-parent", "--reverse", "--max-count=200", span)
 
     def made(self, since: float, until: float, branch: str | None) -> list[Commit]:
         """Oldest first, from every branch, and from the reflog for those that were rewritten."""
-        span = {"since": f"@{int(since)} +0000", "until": f"@{int(until) + 1} +0000"}
-        everywhere = ["--branches", "--remotes", "--tags", "--reflog"]
-        listed = self._repo.git.rev_list("--date-order", "--reverse", *everywhere, **span).split()
-        refs = self._repo.git.for_each_ref("--format=%(refname)", "refs/heads", "refs/remotes")
+        span = f"--since=@{int(since)} +0000", f"--until=@{int(until) + 1} +0000"
+        everywhere = "--branches", "--remotes", "--tags", "--reflog"
+        commits = self._log("--date-order", "--reverse", *span, *everywhere)
+        refs = self._git.text("for-each-ref", "--format=%(refname)", "refs/heads", "refs/remotes")
         ours = rf"refs/(heads|remotes/[^/]+)/{re.escape(branch or '')}"
         tips = [ref for ref in refs.split("\n") if re.fullmatch(ours, ref)]
-        on_branch = set(self._repo.git.rev_list(*tips, "--", **span).split()) if tips else set()
-        return [self._describe(self._repo.commit(sha), sha in on_branch) for sha in listed]
-
-
-@contextmanager
-def open_commits(repository: Repository) -> Iterator[Commits]:
-    import git  # slow to import, and fails where git is not installed
-
-    try:
-        with git.Repo(repository.root) as repo:
-            repo.git.update_environment(**repository.git.env)
-            yield Commits(repo)
-    except (git.GitError, git.ODBError, ValueError) as error:
-        raise GitError(f"Git cannot read the history of {repository.root}: {error}") from error
+        on_branch = set(self._git.text("rev-list", *span, *tips, "--").split()) if tips else set()
+        return [commit._replace(on_branch=commit.sha in on_branch) for commit in commits]
 
 
 def named_by(commit: Commit, commands: Sequence[Command]) -> Command | None:

@@ -2,15 +2,22 @@
 
 import os
 import re
+import stat
 import subprocess
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import NamedTuple
+from functools import cache
+from typing import TYPE_CHECKING, NamedTuple
 
 from codex_browser.display import one_line
 from codex_browser.errors import BrowserError
 
+if TYPE_CHECKING:
+    import git as gitpython
+
+# The first to take settings from the environment, and to know `--path-format`.
+OLDEST_VERSION = (2, 31)
 _SETTINGS = {
     "core.fsmonitor": "false",
     "core.hooksPath": os.devnull,
@@ -18,7 +25,16 @@ _SETTINGS = {
     "submodule.recurse": "false",
     "protocol.allow": "never",
     "gc.auto": "0",
+    "core.safecrlf": "false",
+    # A temporary index must be whole, and leave nothing in the repository.
+    "core.splitIndex": "false",
+    "core.ignoreStat": "false",
+    "index.sparse": "false",
 }
+# Any other of git's variables could lead it to another repository, or change what it prints.
+_HARMLESS_VARIABLES = re.compile(
+    r"GIT_(CONFIG_(GLOBAL|SYSTEM|NOSYSTEM)|EXEC_PATH|ASKPASS|EDITOR|PAGER|SSH.*|PYTHON_.*)"
+)
 _FILTER_OFF = {"clean": "", "smudge": "", "process": "", "required": "false"}
 _AS_THEY_ARE = "* -text -filter -ident -working-tree-encoding\n"
 
@@ -36,31 +52,64 @@ def is_object_id(text: str | None) -> bool:
     return bool(re.fullmatch(r"[0-9a-f]{40}|[0-9a-f]{64}", text or ""))
 
 
+@cache
+def checked_git() -> "gitpython.Git":
+    """GitPython's runner, if there is a git that is new enough."""
+    try:
+        import git as gitpython  # slow to import, and fails where git is not installed
+    except ImportError as error:
+        raise GitError("Git is not installed, or does not start.") from error
+    runner = gitpython.Git()
+    try:
+        version = runner.version_info
+    except gitpython.GitError as error:
+        raise GitError("Git is not installed, or does not start.") from error
+    if version < OLDEST_VERSION:
+        found, needed = (".".join(map(str, each)) for each in (version, OLDEST_VERSION))
+        raise GitError(f"Git {found} is too old: install {needed} or newer.")
+    return runner
+
+
 def _environment(settings: Mapping[str, str]) -> dict[str, str]:
-    kept = ("GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM", "GIT_EXEC_PATH")
-    env = {k: v for k, v in os.environ.items() if not k.startswith("GIT_") or k in kept}
+    env = {"GIT_OPTIONAL_LOCKS": "0", "GIT_NO_LAZY_FETCH": "1", "GIT_LITERAL_PATHSPECS": "1"}
     for number, (key, value) in enumerate(settings.items()):
         env |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
-    switches = {"GIT_OPTIONAL_LOCKS": "0", "GIT_NO_LAZY_FETCH": "1", "GIT_LITERAL_PATHSPECS": "1"}
-    return env | switches | {"GIT_CONFIG_COUNT": str(len(settings)), "LC_ALL": "C"}
+    return env | {"GIT_CONFIG_COUNT": str(len(settings))}
 
 
 class Git(NamedTuple):
+    """Runs commands only: GitPython's own reading of objects knows nothing but SHA-1."""
+
     directory: str
-    env: Mapping[str, str]
+    env: Mapping[str, str]  # on top of this process's
 
     def __call__(self, *args: str, feed: bytes = b"", ok: tuple[int, ...] = (0,)) -> bytes:
+        runner = checked_git()
+        from git import GitCommandNotFound
+
+        command = [*self._without_stray_variables(), "git", "-C", self.directory, *args]
         try:
-            done = subprocess.run(
-                ["git", *args], cwd=self.directory, env=self.env, input=feed, capture_output=True
+            process = runner.execute(
+                command, istream=subprocess.PIPE, as_process=True, env=self.env
             )
-        except OSError as error:
-            cause = "Git is not installed" if error.filename == "git" else str(error)
-            raise GitError(f"{cause}.") from error
-        if done.returncode not in ok:
-            said = one_line(done.stderr.decode(errors="replace").replace("fatal: ", ""), 400)
+            output, errors = process.communicate(feed)
+        except (OSError, GitCommandNotFound) as error:
+            raise GitError(f"Git did not start: {one_line(str(error), 400)}") from error
+        if process.returncode not in ok:
+            said = one_line(errors.decode(errors="replace").replace("fatal: ", ""), 400)
             raise GitError(f"git {args[0]} failed: {said}")
-        return done.stdout
+        return bytes(output)
+
+    def _without_stray_variables(self) -> list[str]:
+        """GitPython can add to the environment, but not take from it."""
+        stray = [
+            f"-u{name}"
+            for name in os.environ
+            if name.startswith("GIT_")
+            and name not in self.env
+            and not _HARMLESS_VARIABLES.fullmatch(name)
+        ]
+        return ["env", *stray] if stray else []
 
     def text(self, *args: str, feed: bytes = b"", ok: tuple[int, ...] = (0,)) -> str:
         return os.fsdecode(self(*args, feed=feed, ok=ok)).removesuffix("\n")
@@ -71,6 +120,7 @@ class Repository(NamedTuple):
     root: str
     objects: str
     object_format: str
+    readers: int  # whether the group and others can reach its objects, as a folder's mode bits
 
     def head(self) -> str | None:
         return self.git.text("rev-parse", "--quiet", "--verify", "HEAD", ok=(0, 1)) or None
@@ -94,14 +144,18 @@ def open_repository(directory: str) -> Repository:
     keys = git.text("config", "-z", "--name-only", "--get-regexp", r"^filter\.", ok=(0, 1))
     drivers = {key.rpartition(".")[0] for key in keys.split("\0") if key}
     off = {f"{driver}.{key}": value for driver in drivers for key, value in _FILTER_OFF.items()}
-    return Repository(Git(root, _environment(_SETTINGS | off)), root, objects, object_format)
+    readers = stat.S_IXGRP | stat.S_IXOTH
+    for folder in (objects, os.path.dirname(objects)):
+        readers &= os.stat(folder).st_mode
+    git = Git(root, _environment(_SETTINGS | off))
+    return Repository(git, root, objects, object_format, readers)
 
 
 @contextmanager
-def scratch(repository: Repository, keep_objects: bool = False) -> Iterator[Git]:
+def scratch(repository: Repository) -> Iterator[Git]:
     """A throw-away git directory that reads a repository's objects, and converts no file.
 
-    What it writes vanishes with it, unless `keep_objects` puts that in the repository.
+    What it writes vanishes with it.
     """
     newer = "[core]\nrepositoryformatversion = 1\n[extensions]\nobjectformat = sha256\n"
     with tempfile.TemporaryDirectory(prefix="codex-browser-") as folder:
@@ -117,7 +171,6 @@ def scratch(repository: Repository, keep_objects: bool = False) -> Iterator[Git]
                 file.write(os.fsencode(content))
         env = _environment(_SETTINGS | {"core.quotePath": "false", "core.bigFileThreshold": "16m"})
         env |= {"GIT_DIR": folder, "GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
-        env |= {"GIT_OBJECT_DIRECTORY": repository.objects} if keep_objects else {}
         yield Git(folder, env)
 
 

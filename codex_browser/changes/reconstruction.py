@@ -3,14 +3,14 @@
 from collections.abc import Iterator, Sequence
 
 from codex_browser.changes.activity import Activity, Command, Edit
-from codex_browser.changes.checkpoints import MAX_FILE_BYTES, Checkpoint, read_checkpoints
+from codex_browser.changes.checkpoints import Checkpoint, read_checkpoints
 from codex_browser.changes.commits import Commit, Commits, made_by, named_by
 from codex_browser.changes.diffs import FileDiff, combine, compare, recorded_diff, with_moves
 from codex_browser.changes.git import Git, GitError, Repository, is_object_id
 from codex_browser.changes.paths import is_in_tree, recorded_root, relative_change
-from codex_browser.changes.steps import State, Step
+from codex_browser.changes.steps import State, Step, comparable, omission_notes, unseen_changes
 from codex_browser.changes.trees import apply_changes, changed_blobs, write_tree
-from codex_browser.display import plural, size
+from codex_browser.display import plural
 from codex_browser.model import Session
 
 
@@ -54,7 +54,7 @@ class Reconstruction:
         head = (
             checkpoint.head if checkpoint.head and self._repository.has(checkpoint.head) else None
         )
-        return State(checkpoint.tree, head, True, tuple(checkpoint.skipped))
+        return State(checkpoint.tree, head, True, (), checkpoint.skipped, checkpoint.verbatim)
 
     def _first_state(self, origin: Session) -> State:
         if self._activities and (first := self._checkpoint(self._activities[0], "start")):
@@ -80,10 +80,13 @@ class Reconstruction:
                 commits = self._enter_fork() if inherited and not activity.turn.inherited else []
                 while commit := self._next_before(activity):
                     commits.append(self._take(commit))
-            if commits or self._state.tree != before.tree:
-                files = compare(self._git, before.tree, self._state.tree)
-                exact = before.exact and self._state.exact
-                yield Step(None, files, commits, exact, before=before, after=self._state)
+            after = self._state
+            files = comparable(compare(self._git, before.tree, after.tree), before, after)
+            if commits or files:
+                unseen = unseen_changes(before, after)
+                exact = before.exact and after.exact and not unseen
+                notes = omission_notes(before, after) if unseen else []
+                yield Step(None, files, commits, exact, notes, before=before, after=after)
             inherited = activity.turn.inherited
             yield self._turn(activity)
 
@@ -130,8 +133,10 @@ class Reconstruction:
         state = self._state
         base = self._commits.get(state.head).tree if state.head else self._git.text("mktree")
         blobs = changed_blobs(self._git, base, commit.tree)
-        missing = tuple(path for path in state.missing if path not in blobs)
-        self._state = State(write_tree(self._git, state.tree, blobs), commit.sha, False, missing)
+        misfits = tuple(path for path in state.misfits if path not in blobs)
+        skipped = {path: each for path, each in state.skipped.items() if path not in blobs}
+        tree = write_tree(self._git, state.tree, blobs)
+        self._state = State(tree, commit.sha, False, misfits, skipped)
         self._later = [each for each in self._later if each.sha != commit.sha]
         return commit
 
@@ -149,23 +154,30 @@ class Reconstruction:
         step = recorded_step(activity, root)
         end = self._checkpoint(activity, "end")
         commits, misfits = (self._jump(end), []) if end else self._replay(activity, root)
-        exact = bool(end and self._checkpoint(activity, "start"))
+        after = self._state
+        enclosed = bool(end and self._checkpoint(activity, "start"))
+        exact = enclosed and not unseen_changes(before, after)
         origins = {path: diff.origin for diff in reversed(step.recorded) for path in diff.paths}
-        found = with_moves(self._git, before.tree, self._state.tree, step.files)
+        found = comparable(
+            with_moves(self._git, before.tree, after.tree, step.files), before, after
+        )
         files = [diff._replace(origin=origins.get(diff.path)) for diff in found]
         shown = {path for diff in files for path in diff.paths}
         unplaced = [
             diff
             for diff in step.files
-            if diff.path not in shown and (diff.path in misfits or diff.path.startswith("/"))
+            if diff.path not in shown
+            and (
+                diff.path in misfits
+                or diff.path.startswith("/")
+                or not comparable([diff], before, after)
+            )
         ]
-        notes = []
-        if end and end.skipped:
-            notes.append(f"Unreadable or over {size(MAX_FILE_BYTES)}: {', '.join(end.skipped)}.")
+        notes = omission_notes(before, after)
         if misfits:
             names = ", ".join(dict.fromkeys(misfits))
             notes.append(f"A patch did not fit {names}, which something unrecorded had changed.")
-        if activity.commands and not exact:
+        if activity.commands and not enclosed:
             cut_off = self._checkpoint(activity, "start")
             when = "after it, as it has no closing checkpoint" if cut_off else "once committed"
             notes.append(f"Edits by its shell commands show only {when}.")
@@ -173,7 +185,7 @@ class Reconstruction:
             notes.append("It made a commit that is no longer found: rebased, or made elsewhere.")
         return step._replace(
             files=files + unplaced, commits=commits, exact=exact, notes=notes,
-            before=before, after=self._state,
+            before=before, after=after,
         )  # fmt: skip
 
     def _replay(self, activity: Activity, root: str) -> tuple[list[Commit], list[str]]:
@@ -194,7 +206,7 @@ class Reconstruction:
             commits.append(self._take(commit))
         if activity.commands:
             self._state = self._state._replace(exact=False)
-        return commits, [path for path in misfits if path in self._state.missing]
+        return commits, [path for path in misfits if path in self._state.misfits]
 
     def _apply(self, actions: Sequence[Edit | Command], root: str) -> list[str]:
         edits = (action for action in actions if isinstance(action, Edit) and action.applied)
@@ -203,6 +215,6 @@ class Reconstruction:
             return []
         tree, positions = apply_changes(self._git, self._state.tree, changes)
         misfits = [changes[position].path for position in positions]
-        missing = tuple(dict.fromkeys([*self._state.missing, *misfits]))
-        self._state = State(tree, self._state.head, False, missing)
+        so_far = tuple(dict.fromkeys([*self._state.misfits, *misfits]))
+        self._state = State(tree, self._state.head, False, so_far, self._state.skipped)
         return misfits

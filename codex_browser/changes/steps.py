@@ -1,11 +1,14 @@
 """What a timeline is made of."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from codex_browser.changes.commits import Commit
 from codex_browser.changes.diffs import FileDiff
+from codex_browser.changes.snapshots import Omission
 from codex_browser.model import Turn
+
+_MOST_NAMES = 8
 
 
 class State(NamedTuple):
@@ -14,7 +17,49 @@ class State(NamedTuple):
     tree: str  # the working tree
     head: str | None
     exact: bool = False
-    missing: tuple[str, ...] = ()  # files that are known not to be right in `tree`
+    misfits: tuple[str, ...] = ()  # files that a recorded patch did not fit
+    skipped: Mapping[str, Omission] = {}  # what a checkpoint left out
+    verbatim: str | None = None  # a tree of the files whose bytes on disk git converted
+
+    @property
+    def missing(self) -> tuple[str, ...]:
+        """Files and folders that are known not to be right in `tree`."""
+        return tuple(dict.fromkeys([*self.skipped, *self.misfits]))
+
+    def skips(self, path: str) -> bool:
+        folders = (path[: end + 1] for end, letter in enumerate(path) if letter == "/")
+        return path in self.skipped or any(folder in self.skipped for folder in folders)
+
+
+def comparable(files: Iterable[FileDiff], before: State, after: State) -> list[FileDiff]:
+    """A file that only one side has stored would seem to be added, changed or deleted."""
+    return [
+        file
+        for file in files
+        if not any(before.skips(path) or after.skips(path) for path in file.paths)
+    ]
+
+
+def unseen_changes(before: State, after: State) -> dict[str, Omission]:
+    """What was skipped on either side, and is not known to have stayed the same."""
+    return {
+        path: omission
+        for path, omission in {**before.skipped, **after.skipped}.items()
+        if before.skipped.get(path) != after.skipped.get(path)
+    }
+
+
+def omission_notes(before: State, after: State) -> list[str]:
+    changed = unseen_changes(before, after)
+    others = {path: omission for path, omission in after.skipped.items() if path not in changed}
+    notes = []
+    for heading, omissions in (("Changed, but not stored", changed), ("Not stored", others)):
+        names = [f"{path} ({omission.reason})" for path, omission in omissions.items()]
+        if len(names) > _MOST_NAMES:
+            names[_MOST_NAMES:] = [f"and {len(names) - _MOST_NAMES:,} more"]
+        if names:
+            notes.append(f"{heading}: {', '.join(names)}.")
+    return notes
 
 
 class Step(NamedTuple):

@@ -6,11 +6,11 @@ from contextlib import ExitStack, contextmanager, suppress
 from typing import NamedTuple
 
 from codex_browser.changes.activity import read_activity
-from codex_browser.changes.commits import open_commits
+from codex_browser.changes.commits import Commits
 from codex_browser.changes.diffs import FileDiff, combine, git_patch, recorded_patch, with_moves
 from codex_browser.changes.git import Git, GitError, Repository, open_repository, scratch
 from codex_browser.changes.reconstruction import Reconstruction, recorded_step
-from codex_browser.changes.steps import State, Step
+from codex_browser.changes.steps import State, Step, comparable
 from codex_browser.errors import BrowserError
 from codex_browser.index.library import Library
 from codex_browser.index.transcript import Transcript, load_transcript
@@ -36,7 +36,8 @@ class Timeline(NamedTuple):
         if not (self.git and before and after):
             return recorded_patch([diff for step in steps for diff in step.recorded], reverse)
         trees = (after.tree, before.tree) if reverse else (before.tree, after.tree)
-        return git_patch(self.git, *trees, _touched(steps))
+        stored = (path for path in _touched(steps) if not (before.skips(path) or after.skips(path)))
+        return git_patch(self.git, *trees, stored)
 
 
 def _touched(steps: Sequence[Step]) -> set[str]:
@@ -61,10 +62,9 @@ def open_timeline(
             repository = open_repository(os.path.expanduser(directory))
             root = repository.root if f"{root}/".startswith(f"{repository.root}/") else root
             git = stack.enter_context(scratch(repository))
-            with open_commits(repository) as commits:
-                origin = _origin(library, transcript)
-                past = Reconstruction(repository, git, commits, session, origin, activities)
-                steps = list(past.steps())
+            commits, origin = Commits(repository.git), _origin(library, transcript)
+            past = Reconstruction(repository, git, commits, session, origin, activities)
+            steps = list(past.steps())
             timeline = Timeline(
                 steps, _net(git, past.start, steps), None, past.start, repository, git
             )
@@ -89,8 +89,14 @@ def _net(git: Git, start: State, steps: Sequence[Step]) -> list[FileDiff]:
     """Only files that a turn touched: the person's own work between turns is not the session's."""
     touched, end = _touched(steps), (steps[-1].after if steps else None) or start
     recorded = combine(diff for step in steps for diff in step.recorded)
-    found = with_moves(git, start.tree, end.tree, recorded)
+    found = comparable(with_moves(git, start.tree, end.tree, recorded), start, end)
     net = [diff for diff in found if touched.intersection(diff.paths)]
     shown = {diff.path for diff in net}
-    unplaced = (diff for diff in recorded if diff.path in end.missing or diff.path.startswith("/"))
+    unplaced = (
+        diff
+        for diff in recorded
+        if diff.path in end.misfits
+        or diff.path.startswith("/")
+        or not comparable([diff], start, end)
+    )
     return net + [diff for diff in unplaced if diff.path not in shown]

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
@@ -33,8 +34,9 @@ def new_worktree(
     git("branch", "--no-track", "--", branch, head)
     try:
         git("worktree", "add", "--quiet", "--no-checkout", "--", directory, branch)
+        _keep_private(repository, directory)
         open_repository(directory).git("read-tree", "--reset", "-u", head)
-        _write_differences(in_work_tree(scratch, directory), head, state.tree)
+        _write_differences(in_work_tree(scratch, directory), head, state)
         yield
     except BaseException:
         with suppress(GitError):
@@ -47,14 +49,26 @@ def new_worktree(
         raise
 
 
-def _write_differences(git: Git, head: str, tree: str) -> None:
-    blobs = changed_blobs(git, head, tree)
+def _keep_private(repository: Repository, directory: str) -> None:
+    """Checkpoints hold private files where others cannot read the repository."""
+    mode = stat.S_IMODE(os.stat(directory).st_mode)
+    for everything in (stat.S_IRWXG, stat.S_IRWXO):
+        if not repository.readers & everything:
+            mode &= ~everything
+            os.chmod(directory, mode)
+
+
+def _write_differences(git: Git, head: str, state: State) -> None:
+    blobs = changed_blobs(git, head, state.tree)
     gone = [path for path, blob in blobs.items() if blob is None]
     for path in gone:
         full = os.path.join(git.directory, path)
         with suppress(OSError):  # a submodule's empty directory, or a folder with more in it
             os.unlink(full)
             os.removedirs(os.path.dirname(full))
-    git("read-tree", tree)
+    git("read-tree", state.tree)
     names = b"".join(os.fsencode(path) + b"\0" for path, blob in blobs.items() if blob)
     git("checkout-index", "--force", "-z", "--stdin", feed=names)
+    if state.verbatim:
+        git("read-tree", state.verbatim)
+        git("checkout-index", "--force", "--all")

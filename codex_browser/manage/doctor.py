@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from codex_browser.changes.git import checked_git
 from codex_browser.codex import hooks
 from codex_browser.codex.databases import database, desktop_database
 from codex_browser.codex.home import Home
@@ -33,6 +34,11 @@ def examine(library: Library, problems: list[str]) -> Json:
     for name, look in (("codex", _codex), ("hooks", hook_status), ("config", _config)):
         try:
             report[name] = look(home)
+        except BrowserError as error:
+            problems.append(str(error))
+    if shutil.which("git"):
+        try:
+            checked_git()
         except BrowserError as error:
             problems.append(str(error))
     if error_text := last_hook_error(home):

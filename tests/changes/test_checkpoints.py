@@ -7,8 +7,9 @@ import sys
 
 import pytest
 
-from codex_browser.changes.checkpoints import MAX_FILE_BYTES, read_checkpoints
+from codex_browser.changes.checkpoints import read_checkpoints
 from codex_browser.changes.git import open_repository
+from codex_browser.changes.snapshots import MAX_FILE_BYTES
 from tests.support.git import contents, git, make_repo
 from tests.support.real_codex import FIX_CART, add_file, patch, run
 
@@ -158,7 +159,7 @@ def test_a_checkpoint_leaves_head_the_index_and_the_stash_alone(fire, tmp_path):
     assert fire(repo).stdout == ""
     (taken,) = read_checkpoints(open_repository(str(repo)))
     names = git(repo, "ls-tree", "-z", "--name-only", taken.tree).split("\0")[:-1]
-    assert (names, taken.skipped) == ([".gitignore", "a.txt", "новый.txt"], ["large.bin"])
+    assert (names, list(taken.skipped)) == ([".gitignore", "a.txt", "новый.txt"], ["large.bin"])
     assert git(repo, "show", f"{taken.tree}:a.txt") == "on disk"
     assert state() == before
     git(repo, "gc", "--prune=now", "--quiet")
@@ -174,7 +175,7 @@ def test_a_checkpoint_of_format_1_is_read(tmp_path):
     git(repo, "update-ref", "refs/codex-browser/s1/t1/end", "checkpoint")
     (found,) = read_checkpoints(open_repository(str(repo)))
     assert (found.session, found.turn, found.edge) == ("s1", "t1", "end")
-    assert (found.tree, found.head, found.skipped) == (tree, head, ["big.iso"])
+    assert (found.tree, found.head, list(found.skipped)) == (tree, head, ["big.iso"])
 
 
 @pytest.mark.parametrize("sent", ["", "not JSON", "[]", '{"cwd": "/nowhere"}'])
