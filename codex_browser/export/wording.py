@@ -2,6 +2,7 @@
 
 from codex_browser import display
 from codex_browser.changes.paths import relative
+from codex_browser.checks import result_of, status_of
 from codex_browser.model import FileChange, Notice, ToolCall, Turn
 
 SPEAKERS = {
@@ -30,7 +31,7 @@ def turn_labels(turn: Turn) -> list[str]:
 
 
 def call_mark(call: ToolCall) -> str:
-    return "✗" if call.status == "failed" else "!" if call.by_user else _MARKS[call.kind]
+    return "✗" if status_of(call) == "failed" else "!" if call.by_user else _MARKS[call.kind]
 
 
 def change_title(change: FileChange, cwd: str | None) -> str:
@@ -45,6 +46,8 @@ def call_title(call: ToolCall, cwd: str | None) -> str:
 
 
 def call_outcome(call: ToolCall) -> str:
+    if call.kind == "command" and result_of(call) == "not run":
+        return "not run"
     said = [f"exit {call.exit_code}"] if call.exit_code is not None and call.kind != "patch" else []
     if call.status != "ok" and not call.exit_code:
         said = [call.status]

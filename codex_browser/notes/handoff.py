@@ -10,7 +10,7 @@ from codex_browser.display import iso, one_line, plural
 from codex_browser.errors import BrowserError
 from codex_browser.export.secrets import mask, masked
 from codex_browser.notes.fitting import fit
-from codex_browser.notes.journal import Journal, describe_goal
+from codex_browser.notes.journal import Check, Journal, describe_goal
 from codex_browser.notes.opening import task_of
 from codex_browser.notes.record import FORMAT, MAX_FILE_BYTES, Record, dump, parse
 
@@ -52,17 +52,20 @@ def draft(journal: Journal, decisions: Sequence[str] = ()) -> Record:
 
 
 def _facts(journal: Journal) -> list[str]:
-    facts = [
-        f"`{one_line(check.command, 80)}` {check.result} in turn {check.turn}"
-        + ", and files changed since" * check.stale
-        for check in journal.checks[::-1][:3]
-    ]
+    facts = [_check_fact(check) for check in journal.checks[::-1][:3]]
     facts += [
         f"Still to do: {one_line(s.text, 120)}" for s in journal.plan if s.status != "completed"
     ]
     if journal.last_answer and "next_action:" not in journal.last_answer:
         facts.insert(0, f"The agent last said: {one_line(mask(journal.last_answer), 300)}")
     return facts
+
+
+def _check_fact(check: Check) -> str:
+    wording = {"not run": "was not run", "unknown": "had an unknown result"}
+    result = wording.get(check.result, check.result)
+    fact = f"`{one_line(mask(check.command), 80)}` {result} in turn {check.turn}"
+    return f"{fact}, and files changed since" if check.stale else fact
 
 
 def _agents_own(answer: str, record: Record) -> Record:

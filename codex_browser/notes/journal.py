@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from codex_browser.changes.paths import relative
 from codex_browser.changes.timeline import Timeline
+from codex_browser.checks import Result, is_check, result_of
 from codex_browser.errors import BrowserError
 from codex_browser.index.library import Library
 from codex_browser.index.transcript import Transcript, load_transcript
@@ -15,14 +16,6 @@ from codex_browser.notes.opening import persons_words
 from codex_browser.notes.usage import own_usage
 from codex_browser.rollout.passages import is_applied
 
-_CHECK = re.compile(
-    r"(?:^|[;&|(\n]|\brun|\bnpx|\bexec|\s-m|=\S*|\btimeout \d+\w?)\s*(?:[\w.~-]*/)*"
-    r"(?:pytest|unittest|tox|nox|mypy|pyright|ruff(?! format)|flake8|pylint|tsc|eslint|jest|vitest"
-    r"|rspec|phpunit|ctest|shellcheck|playwright test|golangci-lint|pre-commit"
-    r"|(?:npm|pnpm|yarn|bun|make|just|cargo|go|mvn|gradlew?|dotnet|swift|mix|rake|deno|bazel)"
-    r" (?:run |-\S+ )*(?:test|check|lint|build|typecheck|vet|clippy|verify|nextest)"
-    r"|(?:python3?|node|bash|sh) \S*test\S*\.\w+|[\w-]*tests?\.sh)\b"
-)
 _REWRITES = re.compile(r"\b(sed|perl) -\w*i|\bgit (apply|restore|revert|merge|pull|stash)\b|\btee ")
 
 
@@ -50,7 +43,7 @@ class ChangedFile(NamedTuple):
 class Check(NamedTuple):
     command: str
     turn: int
-    result: str  # passed, failed, interrupted or unfinished
+    result: Result
     exit_code: int | None
     stale: bool = False  # files changed after it ran
 
@@ -105,10 +98,11 @@ class Journal:
             self._spawned.setdefault(call.agent, turn.number)
         if call.steps and not turn.undone:
             self.plan, self.plan_turn = call.steps, turn.number
-        if call.kind == "command" and _CHECK.search(call.title[:2000]):
+        if is_check(call):
             self._checks.pop(call.title, None)
-            result = "passed" if call.status == "ok" else call.status
-            self._checks[call.title] = Check(call.title, turn.number, result, call.exit_code)
+            self._checks[call.title] = Check(
+                call.title, turn.number, result_of(call), call.exit_code
+            )
 
     def _changed(self, path: str, turn: int) -> None:
         if turn not in (turns := self._files.setdefault(path, [])):

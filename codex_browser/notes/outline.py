@@ -61,8 +61,9 @@ def _agent(agent: Agent) -> Line:
 
 
 def _check(check: Check) -> Line:
-    tone = "bad" if check.result == "failed" else "warning" if check.stale else "good"
-    remark = check.result + ", files changed since" * check.stale
+    holds = check.result == "passed" and not check.stale
+    tone = "good" if holds else "bad" if check.result == "failed" else "warning"
+    remark = f"{check.result}, files changed since" if check.stale else check.result
     return Line(display.one_line(check.command), check.turn, remark, tone)
 
 

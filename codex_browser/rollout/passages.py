@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from itertools import islice
 from typing import BinaryIO
 
+from codex_browser.checks import status_of
 from codex_browser.display import one_line
 from codex_browser.model import Entry, Passage, ToolCall
 from codex_browser.rollout.builder import Builder
@@ -50,7 +51,7 @@ def outline(passage: Passage, builder: Builder, entries: Sequence[Entry]) -> Pas
         compactions=builder.compactions,
         rolled_back=builder.rolled_back,
         calls=len(calls),
-        failures=sum(call.status == "failed" for call in calls),
+        failures=sum(status_of(call) == "failed" for call in calls),
         changed=sorted(changed),
         largest_call=one_line(largest.title, 80) if largest else "",
         largest_output=len(largest.output) if largest else 0,

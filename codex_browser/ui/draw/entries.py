@@ -3,6 +3,7 @@
 from rich.console import Console
 from rich.text import Text
 
+from codex_browser.checks import status_of
 from codex_browser.display import local_time, one_line
 from codex_browser.export import wording
 from codex_browser.model import Message, Notice, ToolCall, Turn, count_lines
@@ -56,7 +57,7 @@ def notice_blocks(notice: Notice, value: object, opened: bool) -> list[Block]:
 def call_blocks(
     call: ToolCall, cwd: str | None, value: object, opened: bool, quiet: bool
 ) -> list[Block]:
-    title, style = wording.call_title(call, cwd), _MARK_STYLES.get(call.status, "muted")
+    title, style = wording.call_title(call, cwd), _MARK_STYLES.get(status_of(call), "muted")
     outcome: Text = plain(wording.call_outcome(call), style)
     if call.kind == "patch" and call.status == "ok":
         changed = [count_lines(change.hunks) for change in call.changes]

@@ -4,6 +4,7 @@ from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from functools import partial
 
+from codex_browser.checks import status_of
 from codex_browser.export.wording import plain_output
 from codex_browser.index.transcript import Spot, Transcript
 from codex_browser.model import Entry, Message, Notice, ToolCall
@@ -210,4 +211,4 @@ class Tools(Conversation):
 
     def _shows(self, entry: Entry, spot: Spot) -> bool:
         only_failures = "failures" in self._options
-        return isinstance(entry, ToolCall) and (entry.status == "failed" or not only_failures)
+        return isinstance(entry, ToolCall) and (status_of(entry) == "failed" or not only_failures)
