@@ -20,6 +20,8 @@ class Config(NamedTuple):
 
 
 class Habits(NamedTuple):
+    """These fields are a stored format."""
+
     theme: str = "dark"
     sort: str = "activity"
     scope: str = "all"

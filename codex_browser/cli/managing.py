@@ -11,6 +11,7 @@ from codex_browser.export.contract import summary
 from codex_browser.index.library import Library, resolve
 from codex_browser.manage import actions
 from codex_browser.manage.actions import Outcome, Progress
+from codex_browser.manage.contract import disk_share
 from codex_browser.manage.disk import GROUPINGS, disk_use
 from codex_browser.manage.exactness import require_exact
 from codex_browser.manage.plan import Action, make_plan
@@ -215,7 +216,7 @@ def usage(args: Namespace) -> None:
     lines = [f"{library.extent}, and {display.size(trashed)} in the trash"]
     for by in GROUPINGS:
         shares = disk_use(sessions, by)[: args.limit or None]
-        data[f"by_{by}"] = [share._asdict() for share in shares]
+        data[f"by_{by}"] = [disk_share(share) for share in shares]
         lines += ["", f"By {by}"]
         for share in shares:
             count = display.short_id(share.query) if by == "session" else f"{share.sessions:,}"

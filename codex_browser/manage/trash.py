@@ -15,6 +15,7 @@ from codex_browser.codex.databases import read_table
 from codex_browser.codex.home import Home
 from codex_browser.codex.state import stored_goal
 from codex_browser.errors import BrowserError
+from codex_browser.export import contract
 from codex_browser.model import Session
 from codex_browser.rollout.header import read_header
 from codex_browser.rollout.records import open_rollout
@@ -52,8 +53,20 @@ class Member(NamedTuple):
 
     @property
     def session(self) -> Session:
-        shared = {field: getattr(self, field) for field in self._fields if field in Session._fields}
-        return Session(**shared)
+        return Session(
+            id=self.id,
+            title=self.title,
+            name=self.name,
+            cwd=self.cwd,
+            repo=self.repo,
+            parent=self.parent,
+            created_at=self.created_at,
+            updated_at=self.updated_at,
+            archived=self.archived,
+            resumable=self.resumable,
+            bytes=self.bytes,
+            files=self.files,
+        )
 
 
 class Trashed(NamedTuple):
@@ -148,21 +161,28 @@ class Trash:
         attachments = read_table(
             self.home, "state", "thread_attachments", columns, thread_id=session.id
         )
-        shared = {
-            field: getattr(session, field) for field in Member._fields if field in Session._fields
-        }
-        particular: dict[str, Any] = {
-            "paginated": any(header.paginated for header in headers),
-            "files": [os.path.relpath(path, self.home.path) for path in paths],
-            "bases": [header.base for header in headers if header.base],
-            "goal": goal and goal._asdict(),
-            "section": row.get("thread_section_id"),
-            "memory_mode": row.get("memory_mode"),
-            "project_id": row.get("project_id"),
-            "attachments": attachments or [],
-            "queued": queued,
-        }
-        return Member(**shared | particular)
+        return Member(
+            id=session.id,
+            title=session.title,
+            name=session.name,
+            cwd=session.cwd,
+            repo=session.repo,
+            parent=session.parent,
+            created_at=session.created_at,
+            updated_at=session.updated_at,
+            archived=session.archived,
+            resumable=session.resumable,
+            bytes=session.bytes,
+            paginated=any(header.paginated for header in headers),
+            files=[os.path.relpath(path, self.home.path) for path in paths],
+            bases=[header.base for header in headers if header.base],
+            goal=contract.goal(goal),
+            section=row.get("thread_section_id"),
+            memory_mode=row.get("memory_mode"),
+            project_id=row.get("project_id"),
+            attachments=attachments or [],
+            queued=queued,
+        )
 
     def discard(self, entry: Trashed) -> None:
         shutil.rmtree(entry.folder.rename(entry.folder.with_name(entry.folder.name + _UNFINISHED)))

@@ -54,7 +54,7 @@ class Remembering:
         """Newest first, which is the order that Codex takes them in."""
         verdicts, ahead = {}, 0
         per_pass = self._values["max_rollouts_per_startup"]
-        for session in sorted(sessions, key=self._updated, reverse=True):
+        for session in sorted(sessions, key=lambda s: (self._updated(s), s.id), reverse=True):
             verdict = self._outcome(session) or self._obstacle(session)
             if verdict is None and ahead >= per_pass:
                 reason = (

@@ -52,6 +52,7 @@ def golden(run, tmp_path, subtests):
         text = json.dumps(by_type(printed, varying), indent=1, ensure_ascii=False) + "\n"
         text = text.replace(os.environ["CODEX_HOME"], "<home>").replace(str(tmp_path), "<tmp>")
         text = re.sub(r"(?<=/codex-browser/)\w+-[0-9a-f]{8}", "<home name>", text)
+        text = re.sub(r'-\d{19}"', '-<nanoseconds>"', text)
         text = re.sub(TIME, unless_now, text.replace(sys.executable, "<python>"))
         path = GOLDEN / f"{name}.json"
         if os.environ.get("UPDATE"):
