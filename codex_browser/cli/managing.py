@@ -11,8 +11,10 @@ from codex_browser.export.contract import summary
 from codex_browser.index.library import Library, resolve
 from codex_browser.manage import actions
 from codex_browser.manage.actions import Outcome, Progress
+from codex_browser.manage.contract import disk_share
 from codex_browser.manage.disk import GROUPINGS, disk_use
-from codex_browser.manage.plan import make_plan
+from codex_browser.manage.exactness import require_exact
+from codex_browser.manage.plan import Action, make_plan
 from codex_browser.manage.trash import Trash, Trashed
 from codex_browser.model import Session
 
@@ -27,6 +29,20 @@ def _named(library: Library, reference: str) -> Session:
     return session
 
 
+def _library_for_freeing_disk(args: Namespace) -> Library:
+    """On a full disk the index cannot be brought up to date, so it is taken as it is."""
+    try:
+        return terminal.open_library(args)
+    except BrowserError as error:
+        library = Library(terminal.home_of(args))
+        try:
+            library.refresh()
+        except BrowserError:
+            raise error from None
+        terminal.note(f"{error} Going on without the latest changes.")
+        return library
+
+
 def _targets(args: Namespace, library: Library) -> list[Session]:
     if args.ids and args.query is not None:
         raise UsageError("Name sessions, or give --query, but not both.")
@@ -38,10 +54,7 @@ def _targets(args: Namespace, library: Library) -> list[Session]:
     found = library.search(args.query)
     if found.query.is_empty:
         raise UsageError("An empty query would take every session. Give a word or a filter.")
-    for piece in found.query.doubtful:
-        raise UsageError(f"“{piece}” is not a whole filter, like repo:shop or size:>100mb.")
-    for word, near in found.corrections.items():
-        raise BrowserError(f"Nothing has “{word}”. Did you mean “{near[0]}”? Nothing was changed.")
+    require_exact(library, args.query, "Nothing was changed.")
     return list(found.results())
 
 
@@ -109,24 +122,27 @@ def pin(args: Namespace) -> int:
 
 
 def move(args: Namespace) -> int:
-    library, deleting = terminal.open_library(args), args.command == "delete"
+    deleting = args.command == "delete"
     forever = deleting and args.forever
+    # A query needs a current index, or it could take a session that no longer fits it.
+    by_id = forever and args.query is None
+    library = _library_for_freeing_disk(args) if by_id else terminal.open_library(args)
     if forever and args.ids and (entries := _only_in_trash(library, args.ids)):
         return _purge(args, library, entries)
     targets = _targets(args, library)
     if args.query and not deleting:
         targets = [each for each in targets if each.archived != (args.command == "archive")]
-    plan = make_plan(
-        library, "erase" if forever else args.command, targets, deleting and args.with_forks
-    )
+    action: Action = "erase" if forever else args.command
+    bulk = args.query is not None
+    plan = make_plan(library, action, targets, deleting and args.with_forks, bulk)
     if deleting and plan.forks:
         ids = ", ".join(fork.id for fork in plan.forks)
         terminal.note(f"These forks need that history; --with-forks takes them too: {ids}")
         if not (args.yes or args.dry_run) and terminal.agrees("Include them?"):
-            plan = make_plan(library, plan.action, targets, with_forks=True)
+            plan = make_plan(library, action, targets, with_forks=True, bulk=bulk)
     if plan.families and not args.dry_run:
-        terminal.confirm(args, plan.question, plan.details(), risky=deleting or bool(args.query))
-    expected = Outcome(f"Would {args.command}", plan.sessions, plan.refused)
+        terminal.confirm(args, plan.question, plan.details(), risky=deleting or bulk)
+    expected = Outcome(f"Would {args.command}", plan.sessions, plan.refused, notes=plan.notes)
     return _finish(
         args, library, expected, lambda show: actions.carry_out(library.home, plan, show)
     )
@@ -176,7 +192,8 @@ def trash(args: Namespace) -> int:
     entries = kept.entries()
     terminal.note(*(f"Cannot read {problem}" for problem in kept.unreadable))
     if args.empty:
-        return _purge(args, terminal.open_library(args), entries)
+        # This needs no index, which a full disk may have no room for.
+        return _purge(args, Library(kept.home), entries)
     data, lines = [], []
     for entry in entries:
         session, subagents = entry.session, [member.id for member in entry.members[1:]]
@@ -192,14 +209,14 @@ def trash(args: Namespace) -> int:
 
 
 def usage(args: Namespace) -> None:
-    library = terminal.open_library(args)
+    library = _library_for_freeing_disk(args)
     sessions = library.sessions.values()
     trashed = sum(entry.bytes for entry in Trash(library.home).entries())
     data: dict[str, object] = {"bytes": sum(s.bytes for s in sessions), "trash_bytes": trashed}
     lines = [f"{library.extent}, and {display.size(trashed)} in the trash"]
     for by in GROUPINGS:
         shares = disk_use(sessions, by)[: args.limit or None]
-        data[f"by_{by}"] = [share._asdict() for share in shares]
+        data[f"by_{by}"] = [disk_share(share) for share in shares]
         lines += ["", f"By {by}"]
         for share in shares:
             count = display.short_id(share.query) if by == "session" else f"{share.sessions:,}"
