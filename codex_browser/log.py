@@ -47,11 +47,21 @@ def record(error: BaseException) -> None:
 def describe(error: BaseException) -> str:
     if isinstance(error, BrowserError):
         return str(error)
+    if isinstance(error, FileNotFoundError) and _is_directory_gone():
+        return f"The folder that codex-browser was started in is gone ({error})."
     if isinstance(error, OSError):
         reason = error.strerror or str(error)
         return f"{error.filename}: {reason}." if error.filename else f"{reason}."
     what = f"{type(error).__name__}: {error!s:.200}"
     return f"This is a bug in codex-browser ({what}). The details are in {log_path()}."
+
+
+def _is_directory_gone() -> bool:
+    try:
+        os.getcwd()
+    except FileNotFoundError:
+        return True
+    return False
 
 
 def report(error: BaseException) -> str:

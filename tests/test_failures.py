@@ -143,3 +143,7 @@ async def test_the_screen_outlives_the_folder_that_it_started_in(home_dir, tmp_p
         folder.rmdir()
         await ui.press("S")
         await ui.until(lambda: ui.titles == ["heron"])
+        await ui.press("e")
+        await ui.sees("Export")
+        await ui.press("enter")
+        await ui.sees("The folder that codex-browser was")
