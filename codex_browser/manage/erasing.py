@@ -74,6 +74,7 @@ def _finish(home: Home, erasures: Sequence[Erasure]) -> list[str]:
     notes += _remove_handoffs(home, ids)
     directories = {directory for erasure in begun for directory in erasure.directories}
     notes += _remove_checkpoints(library, ids, directories)
+    notes += _forget_in_codex(home, ids)
     try:
         update(home, erase=True)
         write_erasures(home, [])
@@ -130,6 +131,16 @@ def _remove_checkpoints(library: Library, ids: set[str], directories: set[str]) 
         except BrowserError as error:
             notes.append(f"Checkpoints may be left in {repository.root}: {error}")
     return notes
+
+
+def _forget_in_codex(home: Home, ids: set[str]) -> list[str]:
+    try:
+        with SessionOperations(home) as operations:
+            for session_id in sorted(ids):
+                operations.forget(session_id)
+    except (BrowserError, OSError) as error:
+        return [f"Codex's database still has a row for {session_id}. {error}"]
+    return []
 
 
 def _kept_by_codex(home: Home) -> str:

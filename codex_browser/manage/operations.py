@@ -160,17 +160,18 @@ class SessionOperations:
         shutil.move(path, os.path.join(private_folder(folder), name))
 
     def erase(self, family: Sequence[Session]) -> None:
-        """Like `remove`, but on a full disk the files go first, to give Codex room to work."""
+        """Like `remove`, but on a full disk Codex cannot work: its rows are left for `forget`."""
         if shutil.disk_usage(self.home.path).free >= _FULL_DISK_BYTES:
             self.remove(family)
             return
         for session in family:
             for path in self.files(session):
                 os.unlink(path)
-        for session in family:
-            if self.uses_codex(session.resumable):
-                with suppress(BrowserError, OSError):  # Codex hides a row whose file is gone
-                    self.codex.call("thread/delete", threadId=session.id)
+
+    def forget(self, session_id: str) -> None:
+        """Have Codex drop its rows, if it has any, for a session whose files are gone."""
+        if thread_row(self.home, session_id):
+            self.codex.call("thread/delete", threadId=session_id)
 
     def remove(self, family: Sequence[Session]) -> None:
         for session in family:
