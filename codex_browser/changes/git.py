@@ -169,9 +169,16 @@ def scratch(repository: Repository) -> Iterator[Git]:
             os.makedirs(os.path.dirname(path := os.path.join(folder, name)), exist_ok=True)
             with open(path, "wb") as file:
                 file.write(os.fsencode(content))
-        env = _environment(_SETTINGS | {"core.quotePath": "false", "core.bigFileThreshold": "16m"})
-        env |= {"GIT_DIR": folder, "GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
-        yield Git(folder, env)
+        settings = {"core.quotePath": "false", "core.bigFileThreshold": "16m"}
+        yield isolated(folder, settings, GIT_DIR=folder)
+
+
+def isolated(directory: str, settings: Mapping[str, str], **variables: str) -> Git:
+    """Without the user's settings, attributes and ignore rules."""
+    own_files = {"core.attributesFile": os.devnull, "core.excludesFile": os.devnull}
+    env = _environment(_SETTINGS | own_files | dict(settings))
+    env |= {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
+    return Git(directory, env | variables)
 
 
 def in_work_tree(git: Git, directory: str) -> Git:

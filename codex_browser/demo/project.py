@@ -1,13 +1,13 @@
 """A sample project: real files and, where git is installed, a real repository."""
 
-import os
 import shutil
-import subprocess
 from collections.abc import Mapping
 from datetime import datetime
 from pathlib import Path
 
-from codex_browser.errors import BrowserError
+from codex_browser.changes.git import isolated
+
+_SETTINGS = {"user.name": "Demo", "user.email": "demo@example.com", "maintenance.auto": "false"}
 
 
 class Project:
@@ -54,20 +54,4 @@ class Project:
     def _git(self, *args: str, **variables: str) -> str:
         if self._git_program is None:
             return ""
-        # Without the user's settings there are no hooks, signing, filters or ignore rules.
-        env = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
-        env |= {"HOME": os.devnull, "XDG_CONFIG_HOME": os.devnull, "LC_ALL": "C", **variables}
-        env |= {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
-        settings = ["user.name=Demo", "user.email=demo@example.com", "maintenance.auto=false"]
-        options = [word for setting in settings for word in ("-c", setting)]
-        done = subprocess.run(
-            [self._git_program, *options, *args],
-            cwd=self.path,
-            env=env,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            encoding="utf-8",
-        )
-        if done.returncode:
-            raise BrowserError(f"git {args[0]} failed in {self.path}: {done.stderr.strip()}")
-        return done.stdout
+        return isolated(str(self.path), _SETTINGS, **variables)(*args).decode()

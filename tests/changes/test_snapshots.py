@@ -252,6 +252,18 @@ def test_a_conflict_in_a_skipped_file_does_not_stop_a_checkpoint(work):
     assert work.steps()[-1].after.missing == ("a.txt",)
 
 
+def test_undoing_a_turn_leaves_a_skipped_file_alone(work):
+    work.write("local.env", "secret\n", 0o600)
+    with work.turn(patches={"local.env": "another\n"}):
+        work.write("local.env", "another\n")
+        work.write("a.txt", "b\n")
+        git(work.repo, "add", "-A")
+        git(work.repo, "commit", "-m", "All")
+    with work.timeline() as timeline:
+        undo = timeline.patch(1, 1, reverse=True)
+    assert b"a.txt" in undo and b"local.env" not in undo  # it would have deleted the file
+
+
 def test_a_sha256_repository_has_a_timeline_and_rewinds(start, monkeypatch):
     monkeypatch.setenv("GIT_DEFAULT_HASH", "sha256")
     work = start({"a.txt": "a\n"})
