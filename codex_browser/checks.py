@@ -16,11 +16,13 @@ _CHECK = re.compile(
     r" (?:run |-\S+ )*(?:test|check|lint|build|typecheck|vet|clippy|verify|nextest)"
     r"|(?:python3?|node|bash|sh) \S*test\S*\.\w+|[\w-]*tests?\.sh)\b"
 )
-_SEARCH = re.compile(r"[\s(]*(?:\w+=\S*\s+)*(?:\S*/)?(?:rg|[efz]?grep|git grep)(?:\.exe)?\s")
+_SEARCHER = r"(?:rg|[efz]?grep|git grep)(?:\.exe)?\s"
+_SEARCH = re.compile(rf"[\s(]*(?:\w+=\S*\s+)*(?:\S*/)?{_SEARCHER}")
+_SEARCH_IN_SCRIPT = re.compile(rf"""["'`|&;]\s*{_SEARCHER}""")
 _REFUSAL = re.compile(
     r"rejected by (?:the )?user|reject command|\bRejected\(|rejected:|^exec_command failed"
 )
-_HERE_DOCUMENT = re.compile(r"""(?ms)<<-?\s*['"]?(\w+)['"]?([^\n]*)\n.*?^\s*\1$""")
+_HERE_DOCUMENT = re.compile(r"""(?ms)<<-?\s*['"]?([A-Za-z_]\w*)['"]?([^\n]*).*?(?:^\t*\1$|\Z)""")
 _QUOTED = re.compile(r"""(?s)(sh -\w*c\s+)?('[^']*'|"(?:\\.|[^"\\])*")|\\.|(?<!\S)#[^\n]*""")
 _PIPE = re.compile(r"(?<!\|)\|(?!\|)")
 _SEQUENCE = re.compile(r"[;\n]")
@@ -44,6 +46,12 @@ def result_of(call: ToolCall) -> Result:
 def status_of(call: ToolCall) -> CallStatus:
     """The status to show and to count: a search that finds nothing has not failed."""
     return "ok" if call.status == "failed" and _found_nothing(call) else call.status
+
+
+def failed_in_script(script: str, exit_code: int | None, output: str) -> bool:
+    """For a result that a script printed, which does not say which of its commands it is from."""
+    found_nothing = exit_code == 1 and not output.strip() and _SEARCH_IN_SCRIPT.search(script)
+    return bool(exit_code) and not found_nothing
 
 
 def _was_refused(call: ToolCall) -> bool:

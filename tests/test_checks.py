@@ -1,5 +1,7 @@
 """What is a check, and what its exit status says."""
 
+import json
+
 import pytest
 
 from codex_browser.checks import is_check, result_of, status_of
@@ -73,6 +75,19 @@ def test_an_empty_search_is_not_counted_as_a_failure(home_dir):
     rollout = Rollout(home_dir).turn("Look.", commands=[("rg heron", "", 1), ("false", "", 1)])
     (turn,) = transcript_of(indexed(), rollout.id).turns
     assert [(passage.calls, passage.failures) for passage in turn.passages] == [(2, 1)]
+
+
+@pytest.mark.parametrize(("command", "failures"), [("rg heron", 0), ("false", 1)])
+def test_nor_does_it_fail_the_script_that_ran_it(home_dir, command, failures):
+    rollout = Rollout(home_dir).turn("Look.", answer=None)
+    script = f'for (const cmd of ["ls", "{command}"]) text(await tools.exec_command({{cmd}}));'
+    results = [json.dumps({"chunk_id": "a", "exit_code": code, "output": ""}) for code in (0, 1)]
+    texts = ["Script completed\nWall time 0.1 seconds\nOutput:\n", *results]
+    output = [{"type": "input_text", "text": text} for text in texts]
+    rollout.response("custom_tool_call", name="exec", input=script, call_id="script")
+    rollout.response("custom_tool_call_output", call_id="script", output=output)
+    (turn,) = transcript_of(indexed(), rollout.id).turns
+    assert [(passage.calls, passage.failures) for passage in turn.passages] == [(1, failures)]
 
 
 def test_a_declined_or_unrecorded_check_is_not_reported_as_passed(home_dir, cli):

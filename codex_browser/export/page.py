@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markdown_it import MarkdownIt
 
+from codex_browser.checks import status_of
 from codex_browser.display import visible
 from codex_browser.export import wording
 from codex_browser.export.document import Document
@@ -44,7 +45,10 @@ def page(document: Document) -> Iterator[str]:
     environment.tests["notice"] = lambda entry: isinstance(entry, Notice)
     template = environment.get_template("page.html")
     bars = list(_bars(document.turns))
-    return map(visible, template.generate(document=document, bars=bars, wording=wording))
+    return map(
+        visible,
+        template.generate(document=document, bars=bars, wording=wording, status_of=status_of),
+    )
 
 
 def _bars(turns: Sequence[Turn]) -> Iterator[_Bar]:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+from codex_browser.checks import failed_in_script
 from codex_browser.rollout import calls
 from codex_browser.rollout.calls import Call
 from codex_browser.rollout.outputs import Output, output_parts, unwrap
@@ -113,7 +114,10 @@ class Pairing:
             call.output = _as_lines(call.output) + joined if joined else call.output
             return []
         if call.kind == "script" or len(printed) != 1:
-            failed = wrapper.failed or any(output.failed or output.exit_code for output in printed)
+            failed = wrapper.failed or any(
+                output.failed or failed_in_script(call.script, output.exit_code, output.text)
+                for output in printed
+            )
             return [wrapper._replace(text=joined, failed=failed)]
         only = printed[0]
         return [
