@@ -12,6 +12,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
+from codex_browser.codex.hooks import ERROR_FILE, in_subagent
 from codex_browser.ids import require_id
 
 if TYPE_CHECKING:
@@ -33,7 +34,8 @@ def run_hook(words: Sequence[str]) -> int:
     try:
         name, home, *limits = words
         event = _read_event()
-        if context := _HOOKS[name](event, home, *map(int, limits)):
+        context = None if in_subagent(event) else _HOOKS[name](event, home, *map(int, limits))
+        if context:
             output = {"hookEventName": event["hook_event_name"], "additionalContext": context}
             print(json.dumps({"hookSpecificOutput": output}))
     except Exception as error:
@@ -53,7 +55,6 @@ def _read_event() -> Event:
 
 def _log(words: Sequence[str], error: Exception) -> None:
     from codex_browser.codex.home import locate_home
-    from codex_browser.codex.hooks import ERROR_FILE
     from codex_browser.storage import private_folder, replace_file
 
     path = os.path.join(private_folder(locate_home(words[1]).data), ERROR_FILE)

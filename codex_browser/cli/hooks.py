@@ -8,9 +8,9 @@ from codex_browser.changes import checkpoints
 from codex_browser.changes.git import open_repository
 from codex_browser.cli import terminal
 from codex_browser.codex import hooks
+from codex_browser.codex.hook_status import hook_lines, hook_status, last_hook_error
 from codex_browser.display import plural
 from codex_browser.errors import UsageError
-from codex_browser.manage.doctor import hook_lines, hook_status, last_hook_error
 
 LEASE_TURNS, LEASE_COMPACTIONS = 40, 2
 
@@ -25,7 +25,9 @@ def _names(args: Namespace) -> list[str]:
 def status(args: Namespace) -> None:
     home = terminal.home_of(args)
     found, error = hook_status(home), last_hook_error(home)
-    lines = hook_lines(found) + [f"Last error: {error}"] * bool(error)
+    lines = hook_lines(found)
+    if error:
+        lines.append(f"Last error: {error}")
     terminal.report(args, {"hooks": found, "last_error": error}, lines)
 
 

@@ -70,6 +70,11 @@ def hook_name(command: str) -> str | None:
     return command.partition(_MARK)[2].partition(" ")[0] or None
 
 
+def in_subagent(event: Json) -> bool:
+    """Codex runs hooks there too, under the session id of the parent."""
+    return bool(event.get("agent_id"))
+
+
 def installed(home: Home) -> dict[str, str]:
     """The command of each of our hooks."""
     return {name: handler["command"] for _, handler, name in _handlers(_read(home)[1]) if name}

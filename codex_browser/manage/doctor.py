@@ -7,11 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from codex_browser.changes.git import checked_git
-from codex_browser.codex import hooks
 from codex_browser.codex.databases import database, desktop_database
 from codex_browser.codex.home import Home
+from codex_browser.codex.hook_status import hook_status, last_hook_error
 from codex_browser.codex.program import FEATURES, codex_version, find_codex
-from codex_browser.codex.server import app_server
 from codex_browser.codex.state import thread_row
 from codex_browser.errors import BrowserError
 from codex_browser.index.library import Library, resolve
@@ -83,43 +82,6 @@ def _codex(home: Home) -> Json:
     supports = {feature: version and version >= needed for feature, needed in FEATURES.items()}
     name = ".".join(map(str, version)) if version else None
     return {"path": find_codex(home), "version": name, "supports": supports}
-
-
-def hook_status(home: Home) -> dict[str, Json]:
-    """For each of our hooks: its command if it is installed, and whether Codex trusts it."""
-    commands = hooks.installed(home)
-    trust: dict[str | None, set[str]] = {}
-    if commands and shutil.which(home.codex):
-        with app_server(home, hooks=True) as server:
-            for hook in server.call("hooks/list", cwds=[home.path])["data"][0]["hooks"]:
-                name = hooks.hook_name(hook.get("command") or "")
-                trust.setdefault(name, set()).add(hook["trustStatus"])
-    return {
-        name: {
-            "installed": name in commands,
-            "command": commands.get(name),
-            "trusted": trust[name] <= {"trusted", "managed"} if name in trust else None,
-        }
-        for name in hooks.HOOKS
-    }
-
-
-def hook_lines(status: dict[str, Json]) -> list[str]:
-    trust = {
-        True: "trusted",
-        False: "not trusted yet: Codex asks at its next start",
-        None: "trust unknown",
-    }
-    return [
-        f"{name}: "
-        + (f"installed, {trust[hook['trusted']]}" if hook["installed"] else "not installed")
-        for name, hook in status.items()
-    ]
-
-
-def last_hook_error(home: Home) -> str | None:
-    path = Path(home.data, hooks.ERROR_FILE)
-    return path.read_text("utf-8") if path.exists() else None
 
 
 def explain(library: Library, reference: str) -> str:

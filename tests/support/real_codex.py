@@ -152,8 +152,11 @@ class AppServer:
         try:
             self._process.wait(10)
         except subprocess.TimeoutExpired:
-            self._process.kill()
-            self._process.wait()
+            self.kill()
+
+    def kill(self):
+        self._process.kill()
+        self._process.wait()
 
 
 class Thread:
@@ -184,13 +187,22 @@ class Thread:
 
     def interrupted_turn(self, prompt, command, marker):
         """Interrupt a turn once its command has made the file `marker`."""
-        self.codex.model.script(Reply(run(f"{command}; sleep 60")), thread_id=self.id)
-        since, deadline = len(self.server.received), time.monotonic() + TIMEOUT
+        since = len(self.server.received)
+        self.call("turn/interrupt", turnId=self._run_until(prompt, f"{command}; sleep 60", marker))
+        self.server.wait_for_turn(lambda thread: thread == self.id, since)
+
+    def killed_turn(self, prompt, command, marker):
+        """Kill Codex once a turn's command has made the file `marker`."""
+        self._run_until(prompt, f"{command}; sleep 5", marker)
+        self.server.kill()
+
+    def _run_until(self, prompt, command, marker):
+        self.codex.model.script(Reply(run(command)), thread_id=self.id)
+        deadline = time.monotonic() + TIMEOUT
         turn = self.call("turn/start", input=[{"type": "text", "text": prompt}])["turn"]
         while not marker.exists() and time.monotonic() < deadline:
             time.sleep(0.02)
-        self.call("turn/interrupt", turnId=turn["id"])
-        self.server.wait_for_turn(lambda thread: thread == self.id, since)
+        return turn["id"]
 
     def compact(self, summary="The cart was inspected."):
         self.codex.model.script(Reply([message(summary, None)]), thread_id=self.id)
