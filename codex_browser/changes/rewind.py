@@ -9,8 +9,7 @@ from codex_browser.changes.forks import check_fork, fork_session
 from codex_browser.changes.steps import Step
 from codex_browser.changes.timeline import Timeline
 from codex_browser.changes.worktree import free_branch, new_worktree
-from codex_browser.codex.home import Home
-from codex_browser.codex.launch import Launch
+from codex_browser.codex.launch import Launch, reopen
 from codex_browser.display import short_id
 from codex_browser.errors import BrowserError
 from codex_browser.index.transcript import Transcript
@@ -47,14 +46,21 @@ def certainty(exact: bool, missing: Sequence[str]) -> str:
     return f"{how} Known to differ: {', '.join(missing[:8])}." if missing else how
 
 
-def opening(home: Home, made: Rewound) -> Launch:
+def opening(transcript: Transcript, made: Rewound, arguments: Sequence[str] = ()) -> Launch:
     """Codex in the worktree: on the fork, or afresh."""
-    arguments = ["resume", made.fork, "-C", made.directory] if made.fork else []
-    return Launch(home, made.directory, arguments)
+    if not made.fork:
+        return Launch(transcript.home, made.directory, arguments)
+    fork = transcript.session._replace(id=made.fork)
+    return reopen(transcript.home, "resume", fork, made.directory, arguments)
 
 
 def rewind(
-    transcript: Transcript, timeline: Timeline, number: int, directory: str, fork: bool = True
+    transcript: Transcript,
+    timeline: Timeline,
+    number: int,
+    directory: str,
+    fork: bool = True,
+    arguments: Sequence[str] = (),
 ) -> Rewound:
     """Needs a timeline that is still open. Turn 0 is the state before the session."""
     if number:
@@ -72,5 +78,5 @@ def rewind(
         below = os.path.relpath(os.path.realpath(session.cwd or os.sep), repository.root)
         inside = os.path.normpath(os.path.join(worktree, below))
         inside = inside if not below.startswith("..") and os.path.isdir(inside) else worktree
-        forked = fork_session(transcript, number, inside) if fork else None
+        forked = fork_session(transcript, number, inside, arguments) if fork else None
     return Rewound(worktree, branch, forked, state.exact, inside, state.missing)

@@ -5,9 +5,10 @@ import shutil
 import sys
 from argparse import Namespace
 from collections.abc import Callable
+from functools import partial
 
 from codex_browser.changes import rewind as rewinding
-from codex_browser.changes.forks import fork_session
+from codex_browser.changes.forks import fork_session, forks_on_launch
 from codex_browser.changes.timeline import open_timeline
 from codex_browser.cli import terminal
 from codex_browser.cli.showing import IF_MOVED, open_session
@@ -40,7 +41,8 @@ def launch(args: Namespace, make: Callable[[str | None], Launch], **facts: objec
 def resume(args: Namespace) -> int:
     library = terminal.open_library(args)
     session = terminal.resolve(library, args.id)
-    reopen(library.home, "resume", session)
+    resuming = partial(reopen, library.home, "resume", session, arguments=args.passed_on)
+    resuming()  # what it refuses is refused before anything is unarchived
     if session.live and not (args.anyway or args.no_launch):
         raise BrowserError("Another Codex has this session open. Fork it, or resume it --anyway.")
     if session.archived and (args.unarchive or not args.no_launch):
@@ -48,19 +50,21 @@ def resume(args: Namespace) -> int:
             raise BrowserError("This session is archived. Add --unarchive to bring it back first.")
         for _, reason in carry_out(library.home, make_plan(library, "unarchive", [session])).failed:
             raise BrowserError(reason)
-    return launch(args, lambda where: reopen(library.home, "resume", session, where), id=session.id)
+    return launch(args, resuming, id=session.id)
 
 
 def fork(args: Namespace) -> int:
     library, transcript = open_session(args)
     home, session = library.home, transcript.session
-    if args.turn is None and not (args.no_launch or session.archived):
-        return launch(args, lambda where: reopen(home, "fork", session, where), id=session.id)
-    made = fork_session(transcript, args.turn, args.cd)
+    if not args.no_launch and forks_on_launch(transcript, args.turn, args.passed_on):
+        forking = partial(reopen, home, "fork", session, arguments=args.passed_on)
+        return launch(args, forking, id=session.id)
+    made = fork_session(transcript, args.turn, args.cd, args.passed_on)
     forked = terminal.brought_up_to_date(library).resolve(made)
     if not args.no_launch:
         terminal.note(f"Forked as {made}.")
-        return launch(args, lambda where: reopen(home, "resume", forked, where), id=made)
+        resuming = partial(reopen, home, "resume", forked, arguments=args.passed_on)
+        return launch(args, resuming, id=made)
     terminal.report(args, summary(forked), [made])
     return 0
 
@@ -72,10 +76,12 @@ def rewind(args: Namespace) -> int:
             raise BrowserError(f"{timeline.limitation} {IF_MOVED}")
         if args.turn and not (args.no_fork or shutil.which(library.home.codex)):
             raise BrowserError("Codex was not found. Without it, --no-fork rewinds the code alone.")
-        made = rewinding.rewind(transcript, timeline, args.turn, args.to, not args.no_fork)
+        made = rewinding.rewind(
+            transcript, timeline, args.turn, args.to, not args.no_fork, args.passed_on
+        )
     later = rewinding.left_behind(timeline, args.turn)
     paths = sorted({file.path for step in later for file in step.files})
-    opening = rewinding.opening(library.home, made)
+    opening = rewinding.opening(transcript, made, args.passed_on)
     moment = f"after turn {args.turn}" if args.turn else "before the session"
     lines = [
         f"{made.worktree}, on branch {made.branch}, has the code as it was {moment}.",

@@ -5,9 +5,10 @@ from argparse import Namespace
 
 from codex_browser import display
 from codex_browser.cli import terminal
+from codex_browser.codex.memory_settings import memory_settings
 from codex_browser.errors import BrowserError, UsageError
 from codex_browser.notes import contract
-from codex_browser.notes.memories import MemoryFile, add_note, memory_files, memory_settings
+from codex_browser.notes.memories import MemoryFile, add_note, memory_files
 from codex_browser.notes.remembering import Remembering, set_memory_mode
 from codex_browser.rollout.records import parse_time
 
@@ -22,7 +23,8 @@ def overview(args: Namespace) -> None:
     if now is None:
         raise UsageError(f"--now takes a time such as 2026-03-02T15:00:00Z, not “{args.now}”.")
     library = terminal.open_library(args)
-    settings, files = memory_settings(library.home), _files(args)
+    settings = memory_settings(library.home, args.profile)
+    files = memory_files(library.home, settings)
     remembering = Remembering(library.home, settings, now)
     verdicts = remembering.verdicts(library.sessions.values())
     if args.id:

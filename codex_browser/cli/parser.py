@@ -10,6 +10,8 @@ from codex_browser import __version__
 Argument = tuple[tuple[str, ...], dict[str, Any]]
 
 SEARCH_LIMIT = 50
+# Commands that take an id, and give Codex whatever follows `--`.
+_PASSING_ON = ("resume", "fork", "rewind")
 
 
 class Command(NamedTuple):
@@ -137,6 +139,7 @@ COMMANDS = {
     "memories list": Command("memories.overview", "what Codex remembers, and why not the rest", [
         _arg("id", nargs="?", metavar="ID"),
         _arg("--now", metavar="TIME", help="judge as of this ISO 8601 time"),
+        _arg("-p", "--profile", metavar="NAME", help="judge by this Codex profile's settings"),
     ]),
     "memories show": Command("memories.show", "print one file", [_arg("file", metavar="FILE")]),
     "memories search": Command("memories.search", "find lines in the memory files", [
@@ -201,6 +204,8 @@ def build_parser(only: str | None = None) -> argparse.ArgumentParser:
         among = groups[first] if verb else commands
         own = among.add_parser(verb or first, help=command.summary, description=command.summary)
         own.set_defaults(handler=command.handler, command=name)
+        if name in _PASSING_ON:
+            own.epilog = "Arguments after -- go to Codex, as in: -- -p PROFILE"
         for names, options in command.arguments:
             own.add_argument(*names, **options)
         for names, options in _SHARED:
@@ -209,7 +214,7 @@ def build_parser(only: str | None = None) -> argparse.ArgumentParser:
 
 
 def parse(words: list[str]) -> argparse.Namespace:
-    taking_values = ("--home", "--codex", "-q", "--query")
+    taking_values = ("--home", "--codex", "-q", "--query", "-C", "--cd", "--turn", "--to", "--repo")
     pairs = enumerate(zip(["", *words], words, strict=False))
     bare = [n for n, (before, word) in pairs if word[:1] != "-" and before not in taking_values]
     name = words[bare[0]] if bare else ""
@@ -221,9 +226,16 @@ def parse(words: list[str]) -> argparse.Namespace:
         words.insert(bare[0] + 1, verbs[0])
     if name == "search" and "--" not in words:
         words[bare[0] + 1 :] = _flags_first(words[bare[0] + 1 :])
+    passed_on: list[str] = []
+    if name in _PASSING_ON and "--" in words:
+        dashes = words.index("--")
+        if len(bare) > 1 and bare[1] < dashes:
+            words, passed_on = words[:dashes], words[dashes + 1 :]
+        else:  # the id itself follows the dashes
+            words, passed_on = words[: dashes + 2], words[dashes + 2 :]
     is_known = bool(verbs) or name in COMMANDS or not name
     parser = build_parser(name if is_known and not asks_help else None)
-    args = parser.parse_args(words)
+    args = parser.parse_args(words, argparse.Namespace(passed_on=passed_on))
     if args.opening and name not in ("", "demo"):
         parser.error(f"-q before a command is for the screen; put it after {name}")
     return args

@@ -5,8 +5,9 @@ import shlex
 import signal
 import subprocess
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
+from codex_browser.codex.continuation import continuation, resume_options
 from codex_browser.codex.home import Home
 from codex_browser.codex.program import find_codex
 from codex_browser.errors import BrowserError
@@ -46,17 +47,33 @@ class Launch(NamedTuple):
             signal.signal(signal.SIGINT, previous)
 
 
-def reopen(home: Home, verb: str, session: Session, directory: str | None = None) -> Launch:
-    """`verb` is "resume" or "fork"."""
+def check_resumable(session: Session) -> None:
     if not session.resumable:
         raise BrowserError(
             "Codex no longer opens this session's format. Hand it off to a new session instead."
         )
+
+
+def reopen(
+    home: Home,
+    verb: Literal["resume", "fork"],
+    session: Session,
+    directory: str | None = None,
+    arguments: Sequence[str] = (),
+) -> Launch:
+    """`arguments` are the person's own. They go last, so that they have the last word."""
+    check_resumable(session)
+    if verb == "fork":
+        options = continuation(home, session, arguments).options
+    else:
+        options = resume_options(home, session, arguments)
     if directory is None:
-        return Launch(home, session.cwd or os.getcwd(), [verb, session.id])
-    directory = os.path.abspath(os.path.expanduser(directory))
-    # Without -C, Codex asks whether to go back to the recorded directory.
-    return Launch(home, directory, [verb, session.id, "-C", directory])
+        directory = session.cwd or os.getcwd()
+    else:
+        directory = os.path.abspath(os.path.expanduser(directory))
+        # Without -C, Codex asks whether to go back to the recorded directory.
+        options += ["-C", directory]
+    return Launch(home, directory, [verb, session.id, *options, *arguments])
 
 
 def start(home: Home, directory: str, prompt: str = "", read_only: bool = False) -> Launch:

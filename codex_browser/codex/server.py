@@ -24,6 +24,9 @@ _EXPLANATIONS = {
     "already has an active writer": "Codex has it open. Quit that Codex first.",
     "forked history still references it": "A fork still needs its history.",
 }
+# These load a session, and with it the MCP servers that are configured for its directory.
+_LOADING = ("thread/fork", "thread/resume")
+_NO_SESSION = "00000000-0000-7000-8000-000000000000"
 
 
 class CodexError(BrowserError):
@@ -51,7 +54,29 @@ class Server:
             self._requests.write(orjson.dumps(message) + b"\n")
             self._requests.flush()
 
-    def call(self, method: str, **params: object) -> Any:
+    def call(self, method: str, **params: Any) -> Any:
+        if method in _LOADING:
+            params = self._without_mcp_servers(params)
+        return self._request(method, params)
+
+    def knows(self, method: str, parameter: str) -> bool:
+        """Codex ignores a parameter that it does not know, but objects to a number for a string."""
+        try:
+            self._request(method, {"threadId": _NO_SESSION, parameter: 0})
+        except CodexError as error:
+            return "invalid type" in str(error)
+        return False
+
+    def _without_mcp_servers(self, params: dict[str, Any]) -> dict[str, Any]:
+        """They have no common switch, and only Codex knows every file that can name one."""
+        directory = params.get("cwd")
+        if not directory:
+            directory = self.call("thread/read", threadId=params["threadId"])["thread"]["cwd"]
+        names = self.call("config/read", cwd=directory)["config"].get("mcp_servers") or ()
+        off = {"mcp_servers": {name: {"enabled": False} for name in names}}
+        return params | {"cwd": directory, "config": params.get("config", {}) | off}
+
+    def _request(self, method: str, params: dict[str, Any]) -> Any:
         self._count += 1
         self.send(id=self._count, method=method, params=params)
         reply = self._reply(method)
@@ -60,6 +85,11 @@ class Server:
         message = str(reply["error"].get("message"))
         if f"unknown variant `{method}`" in message:
             raise too_old(_FEATURE_OF.get(method, "rename and pin"))
+        if provider := re.search(r"Model provider `(.*)` not found", message):
+            raise CodexError(
+                f"Neither config.toml nor a profile defines the provider “{provider[1]}”. To move "
+                "the session to another, add `-- -c model_provider=NAME` on the command line."
+            )
         known = (text for sign, text in _EXPLANATIONS.items() if sign in message)
         raise CodexError(next(known, f"Codex says: {one_line(message, 400)}"))
 
@@ -79,10 +109,9 @@ class Server:
 @contextmanager
 def app_server(home: Home, hooks: bool = False) -> Iterator[Server]:
     """It runs no plugin, hook or MCP server. Sessions that it loads stay locked until it ends."""
-    settings = ["features.plugins", "analytics.enabled", *([] if hooks else ["features.hooks"])]
-    for name in home.config("mcp_servers").get("mcp_servers", ()):
-        if re.fullmatch(r"[\w-]+", name):  # Codex starts no others
-            settings.append(f"mcp_servers.{name}.enabled")
+    settings = ["features.plugins", "features.apps", "analytics.enabled"]
+    if not hooks:
+        settings.append("features.hooks")
     options = [word for setting in settings for word in ("-c", f"{setting}=false")]
     with tempfile.TemporaryFile() as errors:
         process = subprocess.Popen(

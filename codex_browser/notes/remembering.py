@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 from codex_browser.codex.databases import Row, read_table
 from codex_browser.codex.home import Home
+from codex_browser.codex.memory_settings import Settings
 from codex_browser.codex.server import app_server
 from codex_browser.display import local_time, one_line, plural
 from codex_browser.model import Session
-from codex_browser.notes.memories import Settings, memory_files
+from codex_browser.notes.memories import memory_files
 
 _NOT_INTERACTIVE = ("exec", "mcp", "subagent")
 
@@ -54,6 +55,8 @@ class Remembering:
         """Newest first, which is the order that Codex takes them in."""
         verdicts, ahead = {}, 0
         per_pass = self._values["max_rollouts_per_startup"]
+        profile = f" with -p {self._settings.profile}" if self._settings.profile else ""
+        due = Verdict("due", f"Codex takes it at your next turn{profile}.")
         for session in sorted(sessions, key=lambda s: (self._updated(s), s.id), reverse=True):
             verdict = self._outcome(session) or self._obstacle(session)
             if verdict is None and ahead >= per_pass:
@@ -61,7 +64,7 @@ class Remembering:
                     f"{plural(ahead, 'newer session')} come first, and a pass takes {per_pass}."
                 )
                 verdict = Verdict("queued", reason)
-            verdicts[session.id] = verdict or Verdict("due", "Codex takes it at your next turn.")
+            verdicts[session.id] = verdict or due
             ahead += verdicts[session.id].state in ("due", "queued")
         return verdicts
 

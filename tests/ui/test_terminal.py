@@ -50,7 +50,7 @@ def test_forking_from_a_turn_opens_codex_on_the_earlier_turns(codex, terminal):
 
 
 @pytest.mark.parametrize(("key", "verb"), [("r", "resume"), ("f", "fork")])
-def test_codex_gets_the_terminal_in_the_directory_with_no_flags(
+def test_codex_gets_the_terminal_in_the_directory_with_no_permission_flags(
     home_dir, tmp_path, terminal, fake_codex, key, verb
 ):
     directory = tmp_path / "my $(project)"
@@ -65,7 +65,9 @@ def test_codex_gets_the_terminal_in_the_directory_with_no_flags(
     screen.press("Enter")
     screen.wait_for("Sessions")
     called = fake_codex.with_suffix(".log").read_text().splitlines()
-    assert called == [str(directory), str(home_dir), verb, rollout.id]
+    kept = ["-c", 'model_provider="mock"', "-c", f'model="{rollout.model}"']
+    options = kept if verb == "fork" else []
+    assert called == [str(directory), str(home_dir), verb, rollout.id, *options]
 
 
 def test_letters_typed_straight_after_the_slash_are_not_commands(home_dir, terminal):

@@ -1,8 +1,9 @@
 """Resuming and forking."""
 
+import asyncio
 from functools import partial
 
-from codex_browser.changes.forks import check_fork, fork_session
+from codex_browser.changes.forks import check_fork, fork_session, forks_on_launch
 from codex_browser.codex.launch import reopen
 from codex_browser.codex.program import find_codex
 from codex_browser.display import one_line
@@ -54,7 +55,7 @@ async def fork(screen: MainScreen, target: Target) -> None:
         return
     transcript = await transcript_of(screen, session)
     turn = target.turn if target.reading and target.turn != len(transcript.turns) else None
-    if turn is None and not session.archived:
+    if await asyncio.to_thread(forks_on_launch, transcript, turn):
         await open_codex(screen, partial(reopen, home, "fork", session))
         return
     check_fork(transcript, turn)

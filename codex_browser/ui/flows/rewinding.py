@@ -48,7 +48,7 @@ async def rewind(screen: MainScreen, target: Target) -> None:
         screen.select(made.fork)
     try:
         if with_chat:
-            await open_codex(screen, lambda _: rewinding.opening(screen.library.home, made))
+            await open_codex(screen, lambda _: rewinding.opening(transcript, made))
     finally:
         screen.tell(f"The code is in {made.worktree}, on branch {made.branch}.")
 

@@ -8,6 +8,7 @@ from textual.containers import Container
 from textual.content import Content
 from textual.widgets import Input
 
+from codex_browser.codex.memory_settings import Settings, memory_settings
 from codex_browser.display import one_line
 from codex_browser.errors import BrowserError
 from codex_browser.index.matching import Matcher
@@ -16,10 +17,8 @@ from codex_browser.index.words import fold, split
 from codex_browser.model import Session
 from codex_browser.notes.memories import (
     MemoryFile,
-    Settings,
     add_note,
     memory_files,
-    memory_settings,
 )
 from codex_browser.notes.remembering import Remembering, set_memory_mode
 from codex_browser.ui.dialogs import ask, working
