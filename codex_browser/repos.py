@@ -16,6 +16,12 @@ def repo_name(cwd: str | None, remote: str | None, branch: str | None) -> str | 
     return _name_on_disk(cwd) or _name_before_rewind(cwd, branch) or _last_part(cwd)
 
 
+def remote_name(url: str) -> str:
+    """`host/owner/name` for any spelling of a git remote, without its credentials."""
+    place = re.sub(r"^(\w[\w+]*://)?([^/]*@)?", "", url)
+    return re.sub(r":(\d+/)?", "/", place, count=1).rstrip("/").removesuffix(".git")
+
+
 def _last_part(path: str) -> str | None:
     """The path may be from another operating system."""
     return re.split(r"[\\/]", path.rstrip("\\/"))[-1] or None

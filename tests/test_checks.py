@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from codex_browser.checks import is_check, result_of, status_of
+from codex_browser.model.checks import is_check, result_of, status_of
 from codex_browser.export.wording import call_mark
 from codex_browser.model import ToolCall
 from tests.support.library import indexed, transcript_of

@@ -27,8 +27,8 @@ class IndexedHome:
         self.source, self.home = source, source.home
         self.sessions: Mapping[str, Session] = {}  # replaced, never changed
         self.labels = Labels()
-        self.problems: Sequence[str] = ()
         self.revision = Revision(0, -1)
+        self._unreadable: Sequence[str] = ()
         self._stored: dict[str, Session] = {}
         self._live: Mapping[str, Presence] = {}
 
@@ -39,6 +39,11 @@ class IndexedHome:
         self.labels, self._live = self.source.labels(), self.source.live(self._stored)
         if before != (self.revision, self.labels, self._live):
             self.sessions = self._labelled()
+
+    @property
+    def unreadable(self) -> list[str]:
+        """The folders, files and databases that are left out, each with the reason."""
+        return [*self._unreadable, *self.labels.problems]
 
     def _load_sessions(self) -> None:
         with open_catalogue(self.home) as tables:
@@ -51,7 +56,7 @@ class IndexedHome:
             if not ids <= known.keys():
                 raise UnusableIndexError("The index is damaged: a session is missing.")
             self._stored = {each: session for each, session in known.items() if each in ids}
-            self.problems, self.revision = tables.problems(), revision
+            self._unreadable, self.revision = tables.problems() + tables.unreadable(), revision
 
     def _labelled(self) -> dict[str, Session]:
         labels, sessions = self.labels, dict(self._stored)

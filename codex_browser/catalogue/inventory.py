@@ -1,10 +1,10 @@
 """Comparing a home with its catalogue: what is new, changed or gone."""
 
-import logging
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
+from codex_browser import log
 from codex_browser.catalogue.database import open_catalogue
 from codex_browser.catalogue.summaries import affected_sessions, write_summaries
 from codex_browser.catalogue.tables import Stored
@@ -102,7 +102,5 @@ def _peek(source: Source, unit: Unit) -> Outline:
         return source.peek(unit)
     except BusyError:
         raise
-    except Exception as error:  # scanning it will fail too, and say why
-        if not isinstance(error, OSError | BrowserError):
-            logging.getLogger(__name__).exception("Cannot peek at %s", unit.path)
-        return Outline(unit, None)
+    except Exception as error:  # one unit must not keep all the others out of the list
+        return Outline(unit, None, problem=log.report(error))

@@ -67,6 +67,10 @@ class Library:
         part = f"{len(self.sessions) - self.unread:,} of " if self.unread else ""
         return f"{part}{plural(len(self.sessions), 'session')} ({size(self._bytes_read)})"
 
+    @property
+    def unreadable(self) -> list[str]:
+        return [problem for home in self.homes for problem in home.unreadable]
+
     def home_of(self, session: Session) -> IndexedHome:
         return next(each for each in self.homes if each.home.path == session.home)
 

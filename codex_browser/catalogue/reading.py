@@ -1,11 +1,11 @@
 """The work of indexing: units in, their text into a shard and their outlines back. Any process
 can do it."""
 
-import logging
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from codex_browser import log
 from codex_browser.catalogue.database import open_catalogue
 from codex_browser.catalogue.rows import encode
 from codex_browser.catalogue.summaries import affected_sessions, write_summaries
@@ -78,12 +78,9 @@ def _read(source: Source, writer: TextWriter, stored: Stored, unit: Unit) -> Rea
 
 
 def _problem(unit: Unit, error: Exception) -> str:
-    if isinstance(error, BrowserError):
-        return str(error)
     if isinstance(error, OSError):
         return f"Cannot read {unit.path}: {error.strerror}."
-    logging.getLogger(__name__).error("Cannot read %s", unit.path, exc_info=error)
-    return f"A fault in codex-browser keeps it from reading {unit.path}. `doctor` names the log."
+    return log.report(error) if isinstance(error, BrowserError) else f"{unit.path}: {log.report(error)}"
 
 
 def store_readings(source: Source, readings: Sequence[Reading]) -> None:

@@ -19,6 +19,8 @@ CREATE TABLE units (
 CREATE INDEX units_of_session ON units (session);
 CREATE INDEX units_by_path ON units (path);
 CREATE TABLE outlines (unit INTEGER PRIMARY KEY, outline BLOB, positions BLOB);
+-- Why a unit could not be read, where it has no session to say so.
+CREATE TABLE unreadable (unit INTEGER PRIMARY KEY, problem TEXT);
 CREATE TABLE links (unit INT, name TEXT, offered INT, PRIMARY KEY (unit, name, offered))
     WITHOUT ROWID;
 CREATE INDEX links_by_name ON links (name);
@@ -76,6 +78,9 @@ class Tables:
         """What the home's last listing could not reach."""
         return str(self._one("SELECT problems FROM state")[0]).splitlines()
 
+    def unreadable(self) -> list[str]:
+        return [problem for (problem,) in self._sql("SELECT problem FROM unreadable")]
+
     def put_problems(self, problems: Iterable[str]) -> None:
         self._sql("UPDATE state SET problems = ?", ["\n".join(problems)])
 
@@ -119,6 +124,9 @@ class Tables:
         rest = outline.notes, count, outline.needs, outline.offers, outline.problem
         self._sql("REPLACE INTO outlines VALUES (?, ?, ?)", [stored.id, encode(rest), encode([])])
         self._sql("DELETE FROM passages WHERE unit = ? AND number >= ?", [stored.id, count])
+        self._sql("DELETE FROM unreadable WHERE unit = ?", [stored.id])
+        if outline.problem and not outline.session:
+            self._sql("INSERT INTO unreadable VALUES (?, ?)", [stored.id, outline.problem])
         self._sql("DELETE FROM links WHERE unit = ?", [stored.id])
         links = [(name, False) for name in outline.needs] + [
             (name, True) for name in outline.offers
@@ -128,7 +136,7 @@ class Tables:
 
     def remove_unit(self, stored: Stored) -> None:
         self._sql("DELETE FROM units WHERE id = ?", [stored.id])
-        for table in ("outlines", "links", "passages"):
+        for table in ("outlines", "unreadable", "links", "passages"):
             self._sql(f"DELETE FROM {table} WHERE unit = ?", [stored.id])
         self._sql("REPLACE INTO stale_shards VALUES (?)", [stored.shard])
 

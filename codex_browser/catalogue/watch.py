@@ -10,9 +10,9 @@ from typing import NoReturn
 
 from watchfiles import watch
 
+from codex_browser import log
 from codex_browser.catalogue.sync import Sync
 from codex_browser.catalogue.texts import TextIndex
-from codex_browser.errors import BrowserError
 from codex_browser.sources.base import Source
 
 # Events get lost: in new folders, past the system's limit on watches, and on macOS for a file
@@ -28,19 +28,19 @@ def keep_current(source: Source, texts: TextIndex, report: Callable[[str], objec
     """`report` gets an empty text after each change, and otherwise why it cannot go on for now."""
     sync, events = Sync(source, texts, lambda: report("")), Events()
     threading.Thread(target=_watch, args=(source, events), daemon=True).start()
-    healthy = False
+    problem: str | None = None  # until the first report
     while True:
         try:
             began = time.thread_time()
             sync.update()
             pause = (time.thread_time() - began) / POLL_SHARE
-            if not healthy:
-                healthy = True
-                report("")
+            if problem != "":
+                report(problem := "")
             _follow(sync, events, min(max(SHORTEST_POLL_SECONDS, pause), LONGEST_POLL_SECONDS))
-        except BrowserError as error:
-            healthy = False
-            report(str(error))
+        except Exception as error:
+            if log.describe(error) != problem:
+                log.record(error)
+            report(problem := log.describe(error))
             time.sleep(RETRY_SECONDS)
 
 

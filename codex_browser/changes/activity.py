@@ -8,7 +8,6 @@ from typing import NamedTuple
 from codex_browser.changes.diffs import Origin
 from codex_browser.index.transcript import Transcript
 from codex_browser.model import Entry, FileChange, ToolCall, Turn
-from codex_browser.rollout.passages import is_applied
 
 _READERS = "cat|ls|rg|grep|head|tail|wc|pwd|nl|tree|which|cd|echo|sed -n|git (status|diff|log|show)"
 
@@ -81,7 +80,7 @@ def _actions(entries: list[Entry], start: Origin, end: float | None) -> Iterator
         if not isinstance(call, ToolCall):
             continue
         for change in call.changes:
-            yield Edit(change, start._replace(entry=number), is_applied(call), call.time)
+            yield Edit(change, start._replace(entry=number), call.applied, call.time)
         text = call.input if call.kind == "script" else call.title
         if call.kind in ("command", "script") and not only_reads(text):
             announced = re.findall(r"(?m)^\[[^\]\n]{1,200} ([0-9a-f]{7,64})\] ", call.output)

@@ -7,7 +7,7 @@ from functools import cache
 
 from codex_browser.changes.git import GitError, open_repository
 from codex_browser.model import Session
-from codex_browser.rollout.header import remote_name
+from codex_browser.repos import remote_name
 
 
 @cache

@@ -10,7 +10,7 @@ from codex_browser.errors import BrowserError, UsageError
 from codex_browser.notes import contract
 from codex_browser.notes.memories import MemoryFile, add_note, memory_files
 from codex_browser.notes.remembering import Remembering, set_memory_mode
-from codex_browser.rollout.records import parse_time
+from codex_browser.sources.records import parse_time
 
 
 def _files(args: Namespace) -> list[MemoryFile]:

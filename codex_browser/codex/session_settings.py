@@ -9,8 +9,9 @@ from codex_browser.codex.config import Config, table
 from codex_browser.codex.databases import read_table
 from codex_browser.codex.home import Home
 from codex_browser.model import Session
-from codex_browser.rollout.files import find_rollouts
-from codex_browser.rollout.records import HEAD_BYTES, MALFORMED, MAX_LINE_BYTES, open_rollout
+from codex_browser.sources.codex.rollout.files import find_rollouts
+from codex_browser.sources.codex.rollout.records import HEAD_BYTES, MAX_RECORD_BYTES, open_rollout
+from codex_browser.sources.records import MALFORMED
 
 _COLUMNS = {
     "model": "model",
@@ -54,7 +55,7 @@ def _in_database(home: Home, session_id: str) -> Config:
 def _in_rollout(path: str) -> Config:
     settings: Config = {}
     with suppress(FileNotFoundError), open_rollout(path) as stream:
-        for line in iter(partial(stream.readline, MAX_LINE_BYTES), b""):
+        for line in iter(partial(stream.readline, MAX_RECORD_BYTES), b""):
             head = line[:HEAD_BYTES]
             if any(name in head for name in _RECORDS):
                 with suppress(*MALFORMED):

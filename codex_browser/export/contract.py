@@ -6,7 +6,7 @@ Every field is spelled out, so that no change to the model can reach a script.
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from codex_browser.checks import result_of
+from codex_browser.model.checks import result_of
 from codex_browser.display import iso
 from codex_browser.model import (
     Entry,

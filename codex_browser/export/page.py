@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markdown_it import MarkdownIt
 
-from codex_browser.checks import status_of
+from codex_browser.model.checks import status_of
 from codex_browser.display import visible
 from codex_browser.export import wording
 from codex_browser.export.document import Document

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from codex_browser.codex.home import Home
 from codex_browser.errors import BrowserError
-from codex_browser.rollout.files import all_files
+from codex_browser.sources.codex.rollout.files import all_files
 from codex_browser.storage import create_file, replace_file
 
 

@@ -2,7 +2,7 @@
 
 from codex_browser import display
 from codex_browser.changes.paths import relative
-from codex_browser.checks import result_of, status_of
+from codex_browser.model.checks import result_of, status_of
 from codex_browser.model import FileChange, Notice, ToolCall, Turn
 
 SPEAKERS = {

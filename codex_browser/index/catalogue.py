@@ -17,8 +17,8 @@ from codex_browser import __version__
 from codex_browser.errors import BrowserError
 from codex_browser.index.segment import SegmentFile
 from codex_browser.model import Passage, Session
-from codex_browser.rollout.files import RolloutFile
-from codex_browser.rollout.header import Header
+from codex_browser.sources.codex.rollout.files import RolloutFile
+from codex_browser.sources.codex.rollout.header import Header
 from codex_browser.storage import staged
 
 FILE_NAME = "catalogue.sqlite"

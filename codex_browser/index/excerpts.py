@@ -12,8 +12,8 @@ from codex_browser.index.corpus import Address
 from codex_browser.index.matching import Matcher, Needle
 from codex_browser.index.words import KINDS, fold, searchable
 from codex_browser.model import Passage, Session, ToolCall
-from codex_browser.rollout.passages import is_applied, read_passage
-from codex_browser.rollout.skimming import hides_text, passage_bytes, shows
+from codex_browser.sources.codex.rollout.passages import is_applied, read_passage
+from codex_browser.sources.codex.rollout.skimming import hides_text, passage_bytes, shows
 
 _REMEMBERED_PASSAGES = 48
 
@@ -96,7 +96,7 @@ def _change(rollout: Rollout, passage: Passage, pattern: re.Pattern[str]) -> Hit
         return None
     snippet = f"{path.removeprefix(f'{passage.cwd}/')} · {passage.headline}".removesuffix(" · ")
     for number, entry in enumerate(read_passage(rollout.file.path, passage)):
-        changes = entry.changes if isinstance(entry, ToolCall) and is_applied(entry) else ()
+        changes = entry.changes if isinstance(entry, ToolCall) and entry.applied else ()
         if any(path in (change.path, change.old_path) for change in changes):
             turn = rollout.turns_before + passage.turn
             return Hit(turn, "patch", one_line(snippet), passage.start, number)

@@ -8,7 +8,7 @@ from codex_browser.index.catalogue import open_catalogue
 from codex_browser.index.search import Search
 from codex_browser.index.transcript import Spot, Transcript
 from codex_browser.index.words import fold, searchable
-from codex_browser.rollout.files import rollout_key
+from codex_browser.sources.codex.rollout.files import rollout_key
 
 
 def next_hit(

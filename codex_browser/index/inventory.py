@@ -7,10 +7,10 @@ from codex_browser.codex.home import Home
 from codex_browser.index.catalogue import Rollout, open_catalogue
 from codex_browser.index.outlines import summarise_sessions
 from codex_browser.index.reading import fingerprint
-from codex_browser.rollout.files import RolloutFile, find_rollouts, thread_in_name
-from codex_browser.rollout.header import Header, read_header
-from codex_browser.rollout.passages import first_prompt
-from codex_browser.rollout.records import open_rollout
+from codex_browser.sources.codex.rollout.files import RolloutFile, find_rollouts, thread_in_name
+from codex_browser.sources.codex.rollout.header import Header, read_header
+from codex_browser.sources.codex.rollout.passages import first_prompt
+from codex_browser.sources.codex.rollout.records import open_rollout
 
 # The first batch of new files fills a screen, and later ones grow to this many.
 _FIRST_BATCH, _LARGEST_BATCH = 60, 1000

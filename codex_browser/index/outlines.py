@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterable, Sequence
 from codex_browser.codex.home import Home
 from codex_browser.codex.state import thread_row
 from codex_browser.index.catalogue import Catalogue, Rollout
-from codex_browser.rollout.files import rollout_key
-from codex_browser.rollout.lineage import History, Outline, history
-from codex_browser.rollout.summary import summarise
+from codex_browser.sources.codex.rollout.files import rollout_key
+from codex_browser.sources.codex.rollout.lineage import History, Outline, history
+from codex_browser.sources.codex.rollout.summary import summarise
 
 
 def stored_outline(catalogue: Catalogue, rollout: Rollout) -> Outline:

@@ -11,9 +11,9 @@ from codex_browser.index.inversion import Inverter
 from codex_browser.index.segment import SegmentFile
 from codex_browser.index.words import searchable
 from codex_browser.model import Entry, Passage
-from codex_browser.rollout.header import Header
-from codex_browser.rollout.records import open_rollout
-from codex_browser.rollout.scan import scan
+from codex_browser.sources.codex.rollout.header import Header
+from codex_browser.sources.codex.rollout.records import open_rollout
+from codex_browser.sources.codex.rollout.scan import scan
 
 _FINGERPRINT_BYTES = 2**16
 

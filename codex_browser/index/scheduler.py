@@ -17,7 +17,7 @@ from codex_browser.index.catalogue import Rollout, open_catalogue
 from codex_browser.index.inventory import take_inventory
 from codex_browser.index.outlines import summarise_sessions
 from codex_browser.index.reading import Job, Task, read_tasks
-from codex_browser.rollout.late import LATE_RESULT_REACH
+from codex_browser.sources.codex.rollout.late import LATE_RESULT_REACH
 
 MAX_WORKERS = 4
 # Less than this is read sooner than a worker starts.

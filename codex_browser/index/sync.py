@@ -14,7 +14,7 @@ from codex_browser.index.catalogue import (
     create_catalogue,
     open_catalogue,
 )
-from codex_browser.rollout.files import all_files, find_rollouts
+from codex_browser.sources.codex.rollout.files import all_files, find_rollouts
 from codex_browser.storage import exclusively, private_folder, replace_file
 
 if TYPE_CHECKING:

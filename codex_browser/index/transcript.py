@@ -17,13 +17,13 @@ from codex_browser.index.catalogue import Rollout, open_catalogue
 from codex_browser.index.inventory import carries_on
 from codex_browser.index.outlines import arrange, stored_outline
 from codex_browser.model import Entry, Goal, Passage, Session, Turn
-from codex_browser.rollout.files import RolloutFile, find_rollouts, rollout_key
-from codex_browser.rollout.header import read_header
-from codex_browser.rollout.lineage import Outline
-from codex_browser.rollout.passages import read_passage, replay
-from codex_browser.rollout.records import open_rollout
-from codex_browser.rollout.scan import scan
-from codex_browser.rollout.summary import summarise
+from codex_browser.sources.codex.rollout.files import RolloutFile, find_rollouts, rollout_key
+from codex_browser.sources.codex.rollout.header import read_header
+from codex_browser.sources.codex.rollout.lineage import Outline
+from codex_browser.sources.codex.rollout.passages import read_passage, replay
+from codex_browser.sources.codex.rollout.records import open_rollout
+from codex_browser.sources.codex.rollout.scan import scan
+from codex_browser.sources.codex.rollout.summary import summarise
 
 _REMEMBERED_PASSAGES = 24
 

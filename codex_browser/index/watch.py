@@ -13,7 +13,7 @@ from contextlib import suppress
 from codex_browser import log
 from codex_browser.codex.home import Home
 from codex_browser.index.sync import update
-from codex_browser.rollout.files import FOLDERS
+from codex_browser.sources.codex.rollout.files import FOLDERS
 
 # Events get lost: in new folders, past the system's limit on watches, and on macOS for a file
 # that stays open. So the home is also looked over regularly, using at most this share of a core.

@@ -17,7 +17,7 @@ from codex_browser.manage.plan import IN_USE, Action, Family, Plan, Refusal, mak
 from codex_browser.manage.restoring import in_order, restore_entry
 from codex_browser.manage.trash import Trash, Trashed
 from codex_browser.model import Session
-from codex_browser.rollout.files import rollout_key
+from codex_browser.sources.codex.rollout.files import rollout_key
 
 T = TypeVar("T")
 Progress = Callable[[int, int], object]  # how many are done, and of how many

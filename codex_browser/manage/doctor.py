@@ -16,7 +16,7 @@ from codex_browser.errors import BrowserError
 from codex_browser.index.library import Library, resolve
 from codex_browser.log import log_path
 from codex_browser.manage.trash import Trash
-from codex_browser.rollout.files import all_files
+from codex_browser.sources.codex.rollout.files import all_files
 from codex_browser.settings import read_config
 
 Json = dict[str, Any]

@@ -16,7 +16,7 @@ from codex_browser.manage.operations import SessionOperations
 from codex_browser.manage.plan import IN_USE, Family
 from codex_browser.manage.trash import Trash
 from codex_browser.notes.vault import open_vault, own_vault
-from codex_browser.rollout.files import all_files, thread_in_name
+from codex_browser.sources.codex.rollout.files import all_files, thread_in_name
 
 _KEPT_BY_CODEX = {
     "history.jsonl": "prompts typed in its terminal",

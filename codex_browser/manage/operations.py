@@ -21,7 +21,7 @@ from codex_browser.display import iso, visible
 from codex_browser.errors import BrowserError
 from codex_browser.manage.copies import make_way, on_side
 from codex_browser.model import Session
-from codex_browser.rollout.files import all_files, is_named_by_codex, thread_in_name
+from codex_browser.sources.codex.rollout.files import all_files, is_named_by_codex, thread_in_name
 from codex_browser.storage import private_folder
 
 # Less than this is too little for Codex to start and write its databases.

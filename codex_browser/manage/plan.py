@@ -10,9 +10,9 @@ from codex_browser.codex.locks import live_sessions
 from codex_browser.index.catalogue import open_catalogue
 from codex_browser.index.library import Library
 from codex_browser.model import Session
-from codex_browser.rollout.files import find_rollouts, thread_in_name
-from codex_browser.rollout.header import read_header
-from codex_browser.rollout.records import open_rollout
+from codex_browser.sources.codex.rollout.files import find_rollouts, thread_in_name
+from codex_browser.sources.codex.rollout.header import read_header
+from codex_browser.sources.codex.rollout.records import open_rollout
 
 Action = Literal["archive", "unarchive", "delete", "erase"]  # "erase" is to delete for ever
 Family = Sequence[Session]  # a session, then its subagents

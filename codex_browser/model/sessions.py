@@ -47,6 +47,7 @@ class Session(NamedTuple):
     turn_count: int | None = None  # None until the session is read to its end
     compactions: int = 0
     context_tokens: int | None = None  # at the last reply
+    context_window: int | None = None
     context_left: int | None = None
     window_estimated: bool = False
     usage: Sequence[Usage] = ()  # by model, without what it inherited

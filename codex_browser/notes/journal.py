@@ -7,14 +7,13 @@ from typing import NamedTuple
 
 from codex_browser.changes.paths import relative
 from codex_browser.changes.timeline import Timeline
-from codex_browser.checks import Result, is_check, result_of
+from codex_browser.model.checks import Result, is_check, result_of
 from codex_browser.errors import BrowserError
 from codex_browser.index.library import Library
 from codex_browser.index.transcript import Transcript, load_transcript
 from codex_browser.model import Entry, Goal, Notice, PlanStep, Session, ToolCall, Turn
 from codex_browser.notes.opening import persons_words
 from codex_browser.notes.usage import own_usage
-from codex_browser.rollout.passages import is_applied
 
 _REWRITES = re.compile(r"\b(sed|perl) -\w*i|\bgit (apply|restore|revert|merge|pull|stash)\b|\btee ")
 
@@ -88,10 +87,10 @@ class Journal:
 
     def _note_call(self, turn: Turn, call: ToolCall) -> None:
         """An undone turn's edits count, since they are still on disk."""
-        for change in call.changes if is_applied(call) else ():
+        for change in call.changes if call.applied else ():
             for path in filter(None, (change.old_path, change.path)):
                 self._changed(relative(path, self.session.cwd), turn.number)
-        edits = (call.changes and is_applied(call)) or _REWRITES.search(call.title)
+        edits = (call.changes and call.applied) or _REWRITES.search(call.title)
         if edits:
             self._outdate_checks(turn.number + 1)
         if call.agent:

@@ -59,6 +59,7 @@ class Labels:
     imported: Set[str] = frozenset()
     parents: Mapping[str, str] = field(default_factory=dict)  # of subagents that do not name theirs
     goals: Mapping[str, Goal] = field(default_factory=dict)
+    problems: Sequence[str] = ()  # stores of these that could not be read, and why
 
 
 Found = Callable[[Passage, Sequence[Entry]], object]

@@ -9,9 +9,9 @@ import pytest
 from codex_browser.display import as_printed
 from codex_browser.model import Message, Notice, ToolCall, answer_of, prompt_of
 from codex_browser.notes.usage import own_usage
-from codex_browser.rollout.header import read_header
-from codex_browser.rollout.passages import replay
-from codex_browser.rollout.scan import scan
+from codex_browser.sources.codex.rollout.header import read_header
+from codex_browser.sources.codex.rollout.passages import replay
+from codex_browser.sources.codex.rollout.scan import scan
 from tests.support.library import found, indexed, transcript_of
 from tests.support.rollouts import Rollout, new_id
 

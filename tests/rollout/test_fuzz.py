@@ -11,12 +11,12 @@ from codex_browser.changes.diffs import combine, recorded_diff
 from codex_browser.changes.hunks import apply_hunks
 from codex_browser.export import formats
 from codex_browser.export.document import Document
-from codex_browser.rollout.header import read_header
-from codex_browser.rollout.outputs import unwrap
-from codex_browser.rollout.passages import replay
-from codex_browser.rollout.patches import parse_patch
-from codex_browser.rollout.scan import scan
-from codex_browser.rollout.scripts import script_calls
+from codex_browser.sources.codex.rollout.header import read_header
+from codex_browser.sources.codex.rollout.outputs import unwrap
+from codex_browser.sources.codex.rollout.passages import replay
+from codex_browser.sources.codex.rollout.patches import parse_patch
+from codex_browser.sources.codex.rollout.scan import scan
+from codex_browser.sources.codex.rollout.scripts import script_calls
 from tests.support.library import indexed, transcript_of
 from tests.support.recordings import VERSIONS
 

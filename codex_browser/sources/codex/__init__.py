@@ -20,8 +20,8 @@ AGENT = Agent(
     program="codex",
     how_to_install="Install it (npm install -g @openai/codex), or name it with --codex PATH.",
     gauge=_gauge,
-    gauge_note=f"Like Codex, the gauge takes a fixed {BASELINE_TOKENS:,} tokens off both sides. The window "
-    "is what Codex lets a session use, normally 95% of the model's.",
+    gauge_note=f"Like Codex, the gauge takes a fixed {BASELINE_TOKENS:,} tokens off both sides. "
+    "The window is what Codex lets a session use, normally 95% of the model's.",
 )
 
 

@@ -3,7 +3,7 @@
 from rich.console import Console
 from rich.text import Text
 
-from codex_browser.checks import status_of
+from codex_browser.model.checks import status_of
 from codex_browser.display import local_time, one_line
 from codex_browser.export import wording
 from codex_browser.model import Message, Notice, ToolCall, Turn, count_lines

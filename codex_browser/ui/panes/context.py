@@ -11,7 +11,7 @@ from codex_browser import display
 from codex_browser.index.transcript import Spot, Transcript
 from codex_browser.model import BASELINE_TOKENS, ToolCall, context_left
 from codex_browser.notes import usage
-from codex_browser.rollout.summary import last_reading
+from codex_browser.sources.codex.rollout.summary import last_reading
 from codex_browser.ui.draw.chart import Chart
 from codex_browser.ui.draw.text import Block, blank, joined, meter, paragraphs, plain, row
 from codex_browser.ui.layout import Place

@@ -4,7 +4,7 @@ from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from codex_browser.checks import status_of
+from codex_browser.model.checks import status_of
 from codex_browser.export.wording import plain_output
 from codex_browser.index.transcript import Spot, Transcript
 from codex_browser.model import Entry, Message, Notice, ToolCall

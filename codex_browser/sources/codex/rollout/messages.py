@@ -3,8 +3,8 @@
 import re
 
 from codex_browser.display import size
-from codex_browser.rollout.outputs import output_parts
-from codex_browser.rollout.records import Json, parse_json, text
+from codex_browser.sources.codex.rollout.outputs import output_parts
+from codex_browser.sources.records import Json, parse_json, text
 
 _ENCODED = re.compile(r"(data:[\w/+.-]+;base64,)?[A-Za-z0-9+/=_-]{1000,}")
 

@@ -5,11 +5,12 @@ import re
 import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 from codex_browser.ids import valid_id
-from codex_browser.rollout.records import open_rollout
+from codex_browser.model import Unit
+from codex_browser.sources.codex.rollout.records import open_rollout
 
 FOLDERS = ("sessions", "archived_sessions")
 _UUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
@@ -25,7 +26,7 @@ class RolloutFile(NamedTuple):
     size: int
     modified_ns: int
     inode: int
-    archived: bool
+    mode: int  # so that it is read again once it is made readable
     diverged: str = ""  # the path of a copy that holds something which this file does not
 
     @property
@@ -35,6 +36,19 @@ class RolloutFile(NamedTuple):
     @property
     def compressed(self) -> bool:
         return self.path.endswith(".zst")
+
+    @classmethod
+    def at(cls, path: str, stat: os.stat_result) -> "RolloutFile":
+        return cls(path, stat.st_size, stat.st_mtime_ns, stat.st_ino, stat.st_mode)
+
+    @classmethod
+    def of(cls, unit: Unit) -> "RolloutFile":
+        modified_ns, inode, mode, diverged = unit.version.split(" ", 3)
+        return cls(unit.path, unit.size, int(modified_ns), int(inode), int(mode), diverged)
+
+    def as_unit(self, key: str) -> Unit:
+        version = f"{self.modified_ns} {self.inode} {self.mode} {self.diverged}"
+        return Unit(key, version, self.path, self.size, self.modified_ns / 1e9)
 
 
 def rollout_key(path: str) -> str:
@@ -53,6 +67,10 @@ def thread_in_name(path: str) -> str:
     return valid_id(stem) or f"file-{zlib.crc32(os.fsencode(stem)):08x}"
 
 
+def is_archived(home: str, path: str) -> bool:
+    return path.startswith(os.path.join(home, "archived_sessions", ""))
+
+
 def is_named_by_codex(path: str) -> bool:
     return bool(_CODEX_NAME.fullmatch(os.path.basename(path)))
 
@@ -61,15 +79,14 @@ def all_files(home: str, unreadable: list[str] | None = None) -> Iterator[Rollou
     """Every rollout, with its copies. What cannot be looked at is added to `unreadable`."""
     unreadable = [] if unreadable is None else unreadable
     visited: set[tuple[int, int]] = set()
-    folders = [(f"{home}{os.sep}{name}", name != "sessions") for name in reversed(FOLDERS)]
+    folders = [os.path.join(home, name) for name in reversed(FOLDERS)]
     while folders:
-        folder, archived = folders.pop()
-        for entry, stat in _entries(folder, unreadable):
+        for entry, stat in _entries(folders.pop(), unreadable):
             if not entry.is_dir():
-                yield RolloutFile(entry.path, stat.st_size, stat.st_mtime_ns, stat.st_ino, archived)
+                yield RolloutFile.at(entry.path, stat)
             elif (stat.st_dev, stat.st_ino) not in visited:  # links can form a loop
                 visited.add((stat.st_dev, stat.st_ino))
-                folders.append((entry.path, archived))
+                folders.append(entry.path)
 
 
 def _entries(
@@ -109,7 +126,7 @@ def find_rollouts(home: str, unreadable: list[str] | None = None) -> dict[str, R
     copies = defaultdict(list)
     for file in all_files(home, unreadable):
         copies[file.key].append(file)
-    return {key: _fullest(files) for key, files in copies.items()}
+    return {key: _fullest(home, files) for key, files in copies.items()}
 
 
 def divergence(files: Iterable[RolloutFile]) -> str | None:
@@ -120,18 +137,19 @@ def differs(copy: str, shown: str) -> str:
     return f"The copy {copy} differs from {shown}, and is not shown."
 
 
-def _fullest(copies: Sequence[RolloutFile]) -> RolloutFile:
+def _fullest(home: str, copies: Sequence[RolloutFile]) -> RolloutFile:
     if len(copies) == 1:
         return copies[0]
-    best, *others = sorted(copies, key=_preference, reverse=True)
+    best, *others = sorted(copies, key=partial(_preference, home), reverse=True)
     return best._replace(diverged=next((c.path for c in others if not _contains(best, c)), ""))
 
 
-def _preference(file: RolloutFile) -> tuple[bool, int, bool, bool, bool, str]:
+def _preference(home: str, file: RolloutFile) -> tuple[bool, int, bool, bool, bool, str]:
     """Between equals, the one that Codex would open."""
     readable, named = os.access(file.path, os.R_OK), is_named_by_codex(file.path)
     length = _unpacked_size(file) if file.compressed else file.size
-    return readable, length, named, not file.archived, not file.compressed, file.path
+    active = not is_archived(home, file.path)
+    return readable, length, named, active, not file.compressed, file.path
 
 
 # The home is looked over several times a second, and a RolloutFile changes when its file does.

@@ -5,7 +5,7 @@ import posixpath
 import re
 
 from codex_browser.model import ChangeStatus, FileChange
-from codex_browser.rollout.records import Json, text
+from codex_browser.sources.records import Json, text
 
 PATCH_START = "*** Begin Patch"
 _SECTION = re.compile(r"^\*\*\* (Add|Delete|Update) File: (.*?)\r?$\n?", re.MULTILINE)

@@ -3,7 +3,7 @@
 import re
 from typing import Literal
 
-from codex_browser.model import CallStatus, ToolCall
+from codex_browser.model.entries import CallStatus, ToolCall
 
 Result = Literal["passed", "failed", "not run", "unknown"]
 

@@ -3,10 +3,11 @@
 from collections.abc import Callable
 
 from codex_browser.display import size
-from codex_browser.rollout.calls import Call, tool_call, web_search
-from codex_browser.rollout.messages import fields
-from codex_browser.rollout.outputs import output_parts
-from codex_browser.rollout.records import Json, Record, text
+from codex_browser.sources.codex.rollout.calls import Call, tool_call, web_search
+from codex_browser.sources.codex.rollout.messages import fields
+from codex_browser.sources.codex.rollout.outputs import output_parts
+from codex_browser.sources.codex.rollout.records import Record
+from codex_browser.sources.records import Json, text
 
 
 def read(record: Record) -> Call:

@@ -4,12 +4,13 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from codex_browser.checks import failed_in_script
-from codex_browser.rollout import calls
-from codex_browser.rollout.calls import Call
-from codex_browser.rollout.outputs import Output, output_parts, unwrap
-from codex_browser.rollout.records import Record, parse_json, text
-from codex_browser.rollout.scripts import script_calls
+from codex_browser.model.checks import failed_in_script
+from codex_browser.sources.codex.rollout import calls
+from codex_browser.sources.codex.rollout.calls import Call
+from codex_browser.sources.codex.rollout.outputs import Output, output_parts, unwrap
+from codex_browser.sources.codex.rollout.records import Record
+from codex_browser.sources.records import parse_json, text
+from codex_browser.sources.codex.rollout.scripts import script_calls
 
 _USER_SHELL = (
     r"(?s)<user_shell_command>\s*<command>\n(.*?)\n</command>\s*<result>\n"

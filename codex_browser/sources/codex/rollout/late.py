@@ -6,9 +6,10 @@ A command can outlive its turn, and two clients can write overlapping turns into
 from collections.abc import Sequence
 
 from codex_browser.model import Passage
-from codex_browser.rollout import calls, kinds
-from codex_browser.rollout.draft import Draft
-from codex_browser.rollout.records import Record
+from codex_browser.sources.codex.rollout import calls, kinds
+from codex_browser.sources.codex.rollout.draft import Draft
+from codex_browser.sources.codex.rollout.passages import extent_of
+from codex_browser.sources.codex.rollout.records import Record
 
 # How many passages back the owner of a record is looked for.
 LATE_RESULT_REACH = 200
@@ -28,12 +29,12 @@ class LateRecords:
     def __init__(self, passages: list[Passage], start: int) -> None:
         self._passages = passages
         # Offsets of the records past `start` that an earlier scan gave to their owners.
-        self._given = {at for passage in passages for at, _ in passage.ranges if at >= start}
+        self._given = {at for passage in passages[-LATE_RESULT_REACH:] for at, _ in extent_of(passage).ranges if at >= start}
         self._unfinished: dict[str, int] = {}  # the last passage of each turn that may go on
         self._waiting: list[Record] = []
         self._last_owner: int | None = None
         self._revised: set[int] = set()
-        for number in range(len(passages) - 1):
+        for number in range(max(0, len(passages) - LATE_RESULT_REACH), len(passages) - 1):
             if passages[number].turn != passages[number + 1].turn:
                 self._note_if_unfinished(number)
         # Whether any record may be late, and not only the result of a command.
@@ -89,13 +90,14 @@ class LateRecords:
 
     def _give(self, record: Record, number: int) -> None:
         passage = self._passages[number]
-        passage = passage._replace(ranges=[*passage.ranges, [record.start, record.end]])
+        extent = extent_of(passage)
+        extent = extent._replace(ranges=[*extent.ranges, [record.start, record.end]])
         if (turn_id := passage.turn_id or "") in self._unfinished:
             if time := record.time:
-                passage = passage._replace(ended_at=time, written_at=time)
+                passage, extent = passage._replace(ended_at=time), extent._replace(written_at=time)
             if record.kind in kinds.TURN_ENDS:
                 del self._unfinished[turn_id]
-        self._passages[number] = passage
+        self._passages[number] = passage._replace(locator=extent)
         self._revised.add(number)
 
     def _owner(self, record: Record, draft: Draft) -> int | None:
@@ -118,7 +120,7 @@ class LateRecords:
             return None
         same_turn = [n for n in self._recent() if self._passages[n].turn_id == turn_id]
         for number in same_turn:
-            running = self._passages[number].running
+            running = extent_of(self._passages[number]).running
             if identifier in running or title[:200] in running:
                 return number
         return same_turn[0] if same_turn and not in_this_turn else None

@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from codex_browser.rollout.records import parse_json
+from codex_browser.sources.records import parse_json
 
 _CALL = re.compile(r"\btools\.(\w+)\(\s*")
 _STRING = r""""[^"\\]*(?:\\.[^"\\]*)*"|'[^'\\]*(?:\\.[^'\\]*)*'|`[^`\\]*(?:\\.[^`\\]*)*`"""

@@ -5,19 +5,20 @@ from contextlib import suppress
 from typing import BinaryIO, NamedTuple
 
 from codex_browser.model import Entry, Passage
-from codex_browser.rollout import kinds
-from codex_browser.rollout.builder import is_known
-from codex_browser.rollout.draft import AFTERMATH, Draft
-from codex_browser.rollout.header import Header
-from codex_browser.rollout.late import LateRecords
-from codex_browser.rollout.messages import message_text
-from codex_browser.rollout.passages import outline, replay
-from codex_browser.rollout.prompts import user_parts
-from codex_browser.rollout.records import MALFORMED, Record, read_records
+from codex_browser.sources.codex.rollout import kinds
+from codex_browser.sources.codex.rollout.builder import is_known
+from codex_browser.sources.codex.rollout.draft import AFTERMATH, Draft
+from codex_browser.sources.codex.rollout.header import Header
+from codex_browser.sources.codex.rollout.late import LateRecords
+from codex_browser.sources.codex.rollout.messages import message_text
+from codex_browser.sources.codex.rollout.passages import extent_of, outline, replay
+from codex_browser.sources.codex.rollout.prompts import user_parts
+from codex_browser.sources.codex.rollout.records import Record, read_records
+from codex_browser.sources.records import MALFORMED, PASSAGE_BYTES
 
-# A long turn is cut at the next pause between calls, so that any part of it reads quickly.
-PASSAGE_BYTES = 256 * 1024
-# With no such pause it is cut anyway, to bound memory.
+Scanned = tuple[Passage, list[Entry]]  # an earlier passage comes again when it changes
+
+# A long turn is cut at the next pause between calls. With none it is cut here, to bound memory.
 MAX_PASSAGE_BYTES = 16 * 2**20
 MAX_PREAMBLE_RECORDS = 1000
 
@@ -29,15 +30,9 @@ _PREAMBLE = kinds.SILENT | {
 _ROUTINE = {*kinds.REQUESTS, *kinds.OUTPUTS, *kinds.ANSWERS, *kinds.REASONING, "event:token_count"}
 
 
-class Scanned(NamedTuple):
-    number: int  # its place in the file's passages; an earlier one comes again when it changes
-    passage: Passage
-    entries: list[Entry]
-
-
 def scan(stream: BinaryIO, header: Header, passages: list[Passage]) -> Iterator[Scanned]:
     """Extend `passages` in place. The last known one is read again, as it may have grown."""
-    start = passages.pop().start if passages else 0
+    start = extent_of(passages.pop()).start if passages else 0
     scanner = _Scanner(header, passages, start)
     for record in read_records(stream, start):
         scanner.take(record)
@@ -75,13 +70,13 @@ class _Scanner:
             self._close()
 
     def hand_over(self, stream: BinaryIO, resume_at: int) -> list[Scanned]:
-        """The passages that changed. The newest comes last, so a reader may stop after it."""
+        """The passages that are new or have changed."""
         scanned, self.finished = self.finished, []
         for number in self._late.take_revised():
             builder = replay(stream, self._passages[number])
             entries = builder.entries()
             self._passages[number] = outline(self._passages[number], builder, entries)
-            scanned.insert(-1, Scanned(number, self._passages[number], entries))
+            scanned.append((self._passages[number], entries))
             stream.seek(resume_at)
         return scanned
 
@@ -168,7 +163,7 @@ class _Scanner:
 
     def _close(self) -> None:
         passage, entries = self._draft.finish()
-        self.finished.append(Scanned(len(self._passages), passage, entries))
+        self.finished.append((passage, entries))
         self._passages.append(passage)
         self._draft = Draft(self._header, passage)
 

@@ -3,10 +3,11 @@
 import html
 import re
 from collections.abc import Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from codex_browser import display
-from codex_browser.rollout.records import Json, parse_json, text
+from codex_browser.sources.records import Json, parse_json, text
 
 _INJECTED = re.compile(
     r"\s*(# AGENTS\.md instructions|Warning: apply_patch was|</?image\b|<(skill|heartbeat)>"
@@ -21,6 +22,8 @@ _BROWSER_END = "</in-app-browser-context>"
 _ATTACHMENTS = re.compile(r"^# Files (?:mentioned|pasted) by the user:", re.MULTILINE)
 _ATTACHMENT = re.compile(r'^## (?:"(.+)"|(.+?)): \S', re.MULTILINE)
 _REPLY_TAG = "send_user_message_question_reply"
+_IMAGE_LABELS = re.compile(r"(\s*\[Image #\d+\])*\s*")
+_SKILL_LINK = re.compile(r"\[(\$[\w:.-]+)\]\([^()\n]*\)")
 
 
 class UserParts(NamedTuple):
@@ -102,3 +105,13 @@ def image_placeholder(url: object) -> str:
     return (
         f"{head.removeprefix('data:')}, {display.size((len(text(url)) - len(head) - 8) * 3 // 4)}"
     )
+
+
+def request_line(prompt: str, attachments: Sequence[str]) -> str:
+    """What was asked, for a headline."""
+    # An envelope that we do not know stays in the prompt, as it may hold the person's comments.
+    if prompt.lstrip().startswith(("#", "<")) and (marker := REQUEST_MARKER.search(prompt)):
+        prompt = prompt[marker.end() :].strip() or prompt
+    if attachments and _IMAGE_LABELS.fullmatch(prompt):
+        return display.one_line(", ".join(attachments))
+    return display.one_line(_SKILL_LINK.sub(r"\1", prompt[:4000]))

@@ -5,8 +5,10 @@ from itertools import islice
 from typing import BinaryIO, NamedTuple
 
 from codex_browser.ids import valid_id
-from codex_browser.rollout.files import thread_in_name
-from codex_browser.rollout.records import Json, integer, parse_time, read_records, text
+from codex_browser.repos import remote_name
+from codex_browser.sources.codex.rollout.files import thread_in_name
+from codex_browser.sources.codex.rollout.records import read_records
+from codex_browser.sources.records import Json, integer, mapping, parse_time, text
 
 
 class Header(NamedTuple):
@@ -37,21 +39,17 @@ def read_header(stream: BinaryIO, path: str) -> Header:
     return Header(thread_in_name(path))
 
 
-def _object(value: object) -> Json:
-    return value if isinstance(value, dict) else {}
-
-
 def _header(body: Json, bare: bool, path: str) -> Header:
-    git, base = _object(body.get("git")), _object(body.get("history_base"))
+    git, base = mapping(body.get("git")), mapping(body.get("history_base"))
     source, agent = body.get("source"), None
     spawn: Json = {}
     if isinstance(source, dict) and "subagent" in source:
         role, source = source["subagent"], "subagent"
-        spawn = _object(_object(role).get("thread_spawn"))
+        spawn = mapping(mapping(role).get("thread_spawn"))
         task = text(spawn.get("agent_path")).rpartition("/")[2]
         nickname = text(spawn.get("agent_nickname"))
         named = f"{task} ({nickname})" if task and nickname else task or nickname
-        agent = named or text(role) or text(_object(role).get("other"))
+        agent = named or text(role) or text(mapping(role).get("other"))
     elif isinstance(source, dict):
         source = next(iter(source), None)
     elif source == "review":
@@ -76,12 +74,6 @@ def _header(body: Json, bare: bool, path: str) -> Header:
         bare=bare,
         paginated=body.get("history_mode") == "paginated",
     )
-
-
-def remote_name(url: str) -> str:
-    """`host/owner/name` for any spelling of a git remote, without its credentials."""
-    place = re.sub(r"^(\w[\w+]*://)?([^/]*@)?", "", url)
-    return re.sub(r":(\d+/)?", "/", place, count=1).rstrip("/").removesuffix(".git")
 
 
 def id_time(identifier: str | None) -> float | None:

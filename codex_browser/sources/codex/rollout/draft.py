@@ -1,10 +1,11 @@
 """A passage under construction: its records, its place in a turn and its times."""
 
 from codex_browser.model import Entry, Passage
-from codex_browser.rollout.builder import Builder
-from codex_browser.rollout.header import Header, id_time
-from codex_browser.rollout.passages import outline
-from codex_browser.rollout.records import HEAD_BYTES, Record, parse_time
+from codex_browser.sources.codex.rollout.builder import Builder
+from codex_browser.sources.codex.rollout.header import Header, id_time
+from codex_browser.sources.codex.rollout.passages import Extent, extent_of, outline
+from codex_browser.sources.codex.rollout.records import HEAD_BYTES, Record
+from codex_browser.sources.records import parse_time
 
 # These can follow the end of a turn, and do not prolong it.
 AFTERMATH = {"event:token_count", "event:thread_rolled_back"}
@@ -21,7 +22,7 @@ class Draft:
 
     def __init__(self, header: Header, previous: Passage | None) -> None:
         self._header = header
-        self._previous = previous = previous or Passage((), 0, 0, 0, cwd=header.cwd)
+        self._previous = previous = previous or Passage(-1, Extent((), 0, 0), 0, cwd=header.cwd)
         self.turn, self.turn_id = previous.turn, previous.turn_id
         self.builder = Builder(previous.cwd, continues=previous.turn > 0)
         self.ranges: list[list[int]] = []
@@ -85,17 +86,19 @@ class Draft:
 
     def finish(self) -> tuple[Passage, list[Entry]]:
         entries = self.builder.entries()
+        totals = extent_of(self._previous).totals
+        if totals is None and self._header.base:
+            totals = self.builder.tokens.totals_before()
+        written_at = parse_time(self._activity_stamp)
         passage = Passage(
-            ranges=self.ranges,
-            end=self._end,
-            opened=self.opened or 0,
+            number=self._previous.number + 1,
+            locator=Extent(self.ranges, self._end, self.opened or 0, written_at, totals),
             turn=self.turn,
             continues=self.builder.continues,
             turn_id=self.turn_id,
             copied=self._is_copy(),
             started_at=self._started_at,
             ended_at=parse_time(self._turn_stamp),
-            written_at=parse_time(self._activity_stamp),
             model=self._previous.model,
             window=self._previous.window,
         )

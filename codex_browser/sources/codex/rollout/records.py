@@ -8,14 +8,10 @@ from typing import Any, BinaryIO
 
 import orjson
 
-Json = dict[str, Any]
+from codex_browser.sources.records import MALFORMED, MAX_RECORD_BYTES, Json, parse_time, text
 
-# Four times the longest lines with an inline image that people report.
-MAX_LINE_BYTES = 32 * 2**20
 # Enough of a line to see its type.
 HEAD_BYTES = 160
-# What a record of an unexpected shape raises while it is taken apart.
-MALFORMED = (AttributeError, KeyError, IndexError, TypeError, ValueError, OverflowError)
 
 
 class Record:
@@ -43,30 +39,6 @@ class Record:
     def is_made_up(self) -> bool:
         """Of a turn's end: migration writes one after the next prompt, with that prompt's time."""
         return (self.turn_id or "").startswith("rollout-")
-
-
-def text(value: object) -> str:
-    return value if isinstance(value, str) else ""
-
-
-def integer(value: object) -> int | None:
-    return value if type(value) is int and abs(value) < 2**53 else None
-
-
-def parse_time(stamp: Any) -> float | None:
-    try:
-        moment = datetime.fromisoformat(stamp).timestamp()
-    except (TypeError, ValueError, OverflowError):
-        return None
-    return moment if 0 <= moment < 2**33 else None
-
-
-def parse_json(source: object) -> Any:
-    """The value of JSON kept in a string, or None."""
-    try:
-        return orjson.loads(text(source))
-    except orjson.JSONDecodeError:
-        return None
 
 
 class _Decompressed(io.RawIOBase):
@@ -121,14 +93,14 @@ def read_records(stream: BinaryIO, start: int = 0, end: int = sys.maxsize) -> It
     """Records between two offsets. With no `end`, a last line that is still being written waits."""
     stream.seek(start)
     while (room := end - start) > 0 and (
-        line := stream.readline(room if room < MAX_LINE_BYTES else MAX_LINE_BYTES)
+        line := stream.readline(room if room < MAX_RECORD_BYTES else MAX_RECORD_BYTES)
     ):
         stop = start + len(line)
         try:
             yield _record(line if start else line.removeprefix(b"\xef\xbb\xbf"), start, stop)
         except MALFORMED:
             whole, head = line.endswith(b"\n"), line[:HEAD_BYTES]
-            if not whole and len(line) == MAX_LINE_BYTES:
+            if not whole and len(line) == MAX_RECORD_BYTES:
                 line = head
                 while not whole and (rest := stream.readline(2**20)):
                     stop, whole = stop + len(rest), rest.endswith(b"\n")
@@ -141,7 +113,7 @@ def read_records(stream: BinaryIO, start: int = 0, end: int = sys.maxsize) -> It
 
 
 def _record(line: bytes, start: int, end: int) -> Record:
-    if end - start == MAX_LINE_BYTES:
+    if end - start == MAX_RECORD_BYTES:
         raise ValueError("the line is too long")
     data = orjson.loads(line)
     kind, body = data.get("type"), data.get("payload")

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 from codex_browser.model import Passage
-from codex_browser.rollout.records import open_rollout
+from codex_browser.sources.codex.rollout.records import open_rollout
 
 # White space, escaped or not; or the JSON between the words of a command that is kept as a list.
 _GAP = rb'(?:\s|\\+[nrtf]|\\*",\s*\\*")++'

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Sequence
 
-from codex_browser.model import Entry, Message, Notice, Role, TurnStatus
-from codex_browser.rollout import calls, citations, kinds, messages, prompts, results
-from codex_browser.rollout.calls import Call, call_id
-from codex_browser.rollout.outputs import output_parts
-from codex_browser.rollout.pairing import Pairing
-from codex_browser.rollout.records import MALFORMED, Record, integer, text
-from codex_browser.rollout.tokens import TokenCounts
+from codex_browser.model import Entry, Goal, Message, Notice, Role, TurnStatus
+from codex_browser.sources.codex.rollout import calls, citations, kinds, messages, prompts, results
+from codex_browser.sources.codex.rollout.calls import Call, call_id
+from codex_browser.sources.codex.rollout.outputs import output_parts
+from codex_browser.sources.codex.rollout.pairing import Pairing
+from codex_browser.sources.codex.rollout.records import Record
+from codex_browser.sources.records import MALFORMED, integer, text
+from codex_browser.sources.codex.rollout.tokens import TokenCounts
 
 
 class Builder:
@@ -26,7 +27,7 @@ class Builder:
         self.compactions = self.rolled_back = self.skipped = 0
         self.attachments: list[str] = []  # the names of the files that came with the prompt
         self.renamed: Sequence[str] = ()
-        self.goal: Sequence[str | int | None] = ()
+        self.goal: Goal | None = None
         self.continues = continues
         self._entries: list[Message | Notice | Call] = []
         self._stand_ins: list[Message] = []  # answers to show only if no event has them
@@ -238,10 +239,10 @@ class Builder:
     def _goal(self, record: Record) -> None:
         goal = record.body["goal"]
         objective = text(goal["objective"])
-        if objective not in self.goal[:1]:
+        if not (self.goal and self.goal.objective == objective):
             self._entries.append(Notice("goal", objective, record.time))
         counts = integer(goal.get("tokenBudget")), integer(goal.get("tokensUsed"))
-        self.goal = (objective, text(goal.get("status")), *counts)
+        self.goal = Goal(objective, text(goal.get("status")), *counts)
 
     def _review_started(self, record: Record) -> None:
         request = text(record.body.get("user_facing_hint") or record.body.get("prompt"))

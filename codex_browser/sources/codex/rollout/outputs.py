@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import orjson
 
-from codex_browser.rollout.prompts import image_placeholder
-from codex_browser.rollout.records import Json, integer, parse_json, text
+from codex_browser.sources.codex.rollout.prompts import image_placeholder
+from codex_browser.sources.records import Json, integer, parse_json, text
 
 _HEADER_STARTS = ("Chunk ID: ", "Exit code: ", "Wall time", "Command: ", "Script ")
 _JSON_STARTS = ('{"output"', '{"chunk_id"', '{"wall_time', '[{"text"', '[{"type"', '{"content"')

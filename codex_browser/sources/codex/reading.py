@@ -1,0 +1,75 @@
+"""A rollout file as a unit: peeking at it, and reading on from where the last scan stopped."""
+
+import zlib
+from typing import BinaryIO, NamedTuple
+
+from codex_browser.model import Passage, Unit
+from codex_browser.sources.base import Found, Outline
+from codex_browser.sources.codex.rollout.files import RolloutFile, thread_in_name
+from codex_browser.sources.codex.rollout.header import Header, read_header
+from codex_browser.sources.codex.rollout.passages import extent_of, first_prompt
+from codex_browser.sources.codex.rollout.records import open_rollout
+from codex_browser.sources.codex.rollout.scan import scan
+
+_FINGERPRINT_BYTES = 2**16
+
+
+class Notes(NamedTuple):
+    header: Header
+    preview: str = ""  # its first prompt, to show until it is read
+    fingerprint: int = 0
+
+
+def notes_of(outline: Outline) -> Notes:
+    header, preview, fingerprint = outline.notes
+    return Notes(Header._make(header), preview, fingerprint)
+
+
+def peek(unit: Unit) -> Outline:
+    try:
+        with open_rollout(unit.path) as stream:
+            notes = Notes(read_header(stream, unit.path), first_prompt(stream))
+    except OSError:  # scanning it fails again, and records why
+        notes = Notes(Header(thread_in_name(unit.path)))
+    return Outline(unit, notes.header.id, notes, needs=_needs(notes.header))
+
+
+def read_on(unit: Unit, earlier: Outline | None, found: Found) -> Outline:
+    with open_rollout(unit.path) as stream:
+        header, passages = read_header(stream, unit.path), []
+        # A header differs from before if the file was only just being created then.
+        if earlier and header == notes_of(earlier).header and _carries_on(stream, unit, earlier):
+            passages = list(earlier.passages)
+        for passage, entries in scan(stream, header, passages):
+            found(passage, entries)
+        fingerprint = _fingerprint(stream, unit, passages[-1]) if passages else 0
+    notes = Notes(header, fingerprint=fingerprint)
+    return Outline(unit, header.id, notes, passages, complete=True, needs=_needs(header))
+
+
+def _needs(header: Header) -> list[str]:
+    return [header.base] if header.base else []
+
+
+def _carries_on(stream: BinaryIO, unit: Unit, earlier: Outline) -> bool:
+    """Whether what was read of a file still stands: it was only moved, or appended to."""
+    file, old = RolloutFile.of(unit), RolloutFile.of(earlier.unit)
+    if file.inode != old.inode or file.compressed != old.compressed or not earlier.passages:
+        return False
+    if file.size == old.size:
+        return file.path != old.path or file.modified_ns == old.modified_ns
+    if file.size < old.size or file.compressed:
+        return False
+    return _fingerprint(stream, unit, earlier.passages[-1]) == notes_of(earlier).fingerprint
+
+
+def _fingerprint(stream: BinaryIO, unit: Unit, last: Passage) -> int:
+    """A checksum of both ends of what was read, to tell a file that grew from one rewritten."""
+    if RolloutFile.of(unit).compressed:  # it never grows, and going back in it is slow
+        return 0
+    end = extent_of(last).end
+    span = min(end, _FINGERPRINT_BYTES)
+    stream.seek(0)
+    head = stream.read(span)
+    stream.seek(end - span)
+    return zlib.crc32(stream.read(span), zlib.crc32(head))

@@ -1,0 +1,79 @@
+"""A Codex home as a source."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+
+from codex_browser.model import Entry, Home, Passage, Presence, Session, Unit
+from codex_browser.sources.base import Arrangement, Finder, Found, Labels, Listing, Outline, Source
+from codex_browser.sources.codex import reading, state
+from codex_browser.sources.codex.locks import live_sessions
+from codex_browser.sources.codex.rollout.files import (
+    FOLDERS,
+    RolloutFile,
+    find_rollouts,
+    rollout_key,
+)
+from codex_browser.sources.codex.rollout.lineage import Rollout, history
+from codex_browser.sources.codex.rollout.passages import replay
+from codex_browser.sources.codex.rollout.records import open_rollout
+from codex_browser.sources.codex.rollout.summary import session_of
+
+
+class CodexSource(Source):
+    def __init__(self, home: Home) -> None:
+        self.home = home
+        self._labels: tuple[object, Labels] = None, Labels()  # with the version that they are of
+
+    def units(self) -> Listing:
+        unreadable: list[str] = []
+        files = find_rollouts(self.home.path, unreadable)
+        return Listing([file.as_unit(key) for key, file in files.items()], sorted(unreadable))
+
+    def current(self, unit: Unit) -> Unit | None:
+        try:
+            file = RolloutFile.at(unit.path, os.stat(unit.path))
+        except OSError:
+            return None
+        return file._replace(diverged=RolloutFile.of(unit).diverged).as_unit(unit.key)
+
+    def peek(self, unit: Unit) -> Outline:
+        return reading.peek(unit)
+
+    def scan(self, unit: Unit, earlier: Outline | None, found: Found) -> Outline:
+        return reading.read_on(unit, earlier, found)
+
+    def arrange(self, own: Sequence[Outline], find: Finder) -> Arrangement:
+        files = sorted(map(_rollout, own), key=lambda f: (f.header.created_at or 0, f.unit.key))
+        by_key, current = {file.unit.key: file for file in files}, files[-1]
+        if len(files) > 1:  # after a revert, only Codex's database says which one it resumes
+            chosen = state.thread_row(self.home, current.header.id).get("rollout_path")
+            current = by_key.get(rollout_key(str(chosen)), current)
+
+        def find_base(key: str) -> Rollout | None:
+            return by_key.get(key) or next(map(_rollout, find(key)), None)
+
+        past = history(files, current, find_base)
+        session = session_of(self.home.path, files, past, all(each.complete for each in own))
+        if preview := reading.notes_of(own[0]).preview:
+            session = session._replace(title=session.title or preview)
+        return Arrangement(session, past.turns)
+
+    def read(self, unit: Unit, passages: Sequence[Passage]) -> Iterator[list[Entry]]:
+        with open_rollout(unit.path) as stream:
+            for passage in passages:
+                yield replay(stream, passage).entries()
+
+    def labels(self) -> Labels:
+        if (version := state.labels_version(self.home)) != self._labels[0]:
+            self._labels = version, state.read_labels(self.home)
+        return self._labels[1]
+
+    def live(self, sessions: Mapping[str, Session]) -> Mapping[str, Presence]:
+        return dict.fromkeys(live_sessions(self.home), Presence())
+
+    def watch_paths(self) -> Sequence[str]:
+        return [self.home / name for name in FOLDERS]
+
+
+def _rollout(outline: Outline) -> Rollout:
+    return Rollout(outline.unit, reading.notes_of(outline).header, outline.passages)
