@@ -1,82 +1,73 @@
-"""The person's config.toml, and the few choices that the screen remembers."""
+"""The person's config.toml."""
 
 import os
-from contextlib import suppress
-from typing import Any, NamedTuple
+import tomllib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from typing import Any
 
-import orjson
 import platformdirs
 
 from codex_browser.errors import BrowserError
-from codex_browser.storage import APP_NAME, private_folder, replace_file
+from codex_browser.storage import APP_NAME, read_text
 
 FORMAT = 1
 
 
-class Config(NamedTuple):
+@dataclass(frozen=True)
+class Settings:
     path: str
-    keys: dict[str, list[str]]  # by action
+    keys: Mapping[str, Sequence[str]] = field(default_factory=dict)  # by action
     vault: str | None = None
+    homes: Sequence[str] = ()  # besides each agent's usual one
+    agents: str | None = None  # what --agent is when it is not given
 
 
-class Habits(NamedTuple):
-    """These fields are a stored format."""
-
-    theme: str = "dark"
-    sort: str = "activity"
-    scope: str = "all"
-    grouped: bool = False
-    side_by_side: bool = False
-
-
-def read_config() -> Config:
+def read_settings() -> Settings:
     path = os.path.join(platformdirs.user_config_dir(APP_NAME), "config.toml")
-    if not os.path.exists(path):
-        return Config(path, {})
-    import tomllib
-
     try:
-        with open(path, encoding="utf-8-sig") as file:
-            return _config(path, tomllib.loads(file.read()))
+        return _settings(path, tomllib.loads(read_text(path)))
+    except (FileNotFoundError, NotADirectoryError):
+        return Settings(path)
     except (OSError, ValueError) as error:
         raise BrowserError(f"{path}: {error}") from error
 
 
-def _config(path: str, values: dict[str, Any]) -> Config:
+def _settings(path: str, values: dict[str, Any]) -> Settings:
+    def folder(given: str) -> str:
+        return os.path.join(os.path.dirname(path), os.path.expanduser(given))
+
     if values.pop("format", FORMAT) != FORMAT:
         raise ValueError(f"this release reads format = {FORMAT} only.")
-    keys, vault = values.pop("keys", {}), values.pop("vault", None)
-    if values:
-        raise ValueError(f"“{next(iter(values))}” is not a setting. There are vault and [keys].")
-    if not isinstance(vault, str | None) or "\0" in (vault or ""):
-        raise ValueError('vault is a path in quotes, as in vault = "~/notes/codex".')
-    if not isinstance(keys, dict):
+    names = [each.name for each in fields(Settings) if each.name != "path"]
+    if unknown := [name for name in values if name not in names]:
+        raise ValueError(f"“{unknown[0]}” is not a setting. There are {', '.join(names)}.")
+    vault = _text(values.get("vault", ""), 'vault is a path in quotes, as in vault = "~/notes".')
+    homes = _texts(values.get("homes", []), 'homes is a list of paths, as in ["~/work/.codex"].')
+    agents = _text(values.get("agents", ""), 'agents is "all", or the name of one in quotes.')
+    return Settings(
+        path,
+        keys=_keys(values.get("keys", {})),
+        vault=folder(vault) if vault else None,
+        homes=[folder(home) for home in homes],
+        agents=agents or None,
+    )
+
+
+def _keys(table: object) -> dict[str, list[str]]:
+    if not isinstance(table, dict):
         raise ValueError("keys is a table: write [keys] on a line of its own.")
-    keys = {action: given if isinstance(given, list) else [given] for action, given in keys.items()}
-    for action, given in keys.items():
-        if not all(isinstance(key, str) for key in given):
-            raise ValueError(f'keys.{action} is a key in quotes, as in "x", or a list of them.')
-    folder = vault and os.path.join(os.path.dirname(path), os.path.expanduser(vault))
-    return Config(path, keys, folder)
+    return {
+        action: _texts(given, f'keys.{action} is a key in quotes, as in "x", or a list of them.')
+        for action, given in table.items()
+    }
 
 
-def _habits_path() -> str:
-    return os.path.join(platformdirs.user_state_dir(APP_NAME), "habits.json")
+def _text(value: object, otherwise: str) -> str:
+    if not isinstance(value, str) or "\0" in value:
+        raise ValueError(otherwise)
+    return value
 
 
-def read_habits() -> Habits:
-    try:
-        with open(_habits_path(), "rb") as file:
-            stored = orjson.loads(file.read())
-        defaults = Habits()._asdict()
-        return Habits(
-            **{k: stored[k] for k, v in defaults.items() if type(stored.get(k)) is type(v)}
-        )
-    except (OSError, ValueError, AttributeError):
-        return Habits()
-
-
-def save_habits(habits: Habits) -> None:
-    with suppress(OSError):  # not worth interrupting anyone for
-        private_folder(os.path.dirname(_habits_path()))
-        replace_file(_habits_path(), orjson.dumps({"format": FORMAT, **habits._asdict()}))
+def _texts(value: object, otherwise: str) -> list[str]:
+    return [_text(each, otherwise) for each in (value if isinstance(value, list) else [value])]

@@ -1,4 +1,4 @@
-"""Writing our own files: owner-only, and whole or not at all."""
+"""Files: reading text, and writing our own, owner-only and whole or not at all."""
 
 import os
 import re
@@ -8,6 +8,16 @@ from contextlib import contextmanager, suppress
 APP_NAME = "codex-browser"
 
 Content = bytes | Iterable[bytes]
+
+
+def read_text(path: str | os.PathLike[str], errors: str = "strict") -> str:
+    """A file that a person may have saved, with the mark that some editors put first."""
+    with open(path, encoding="utf-8-sig", errors=errors) as file:
+        return file.read()
+
+
+def same_file(one: str | os.PathLike[str], other: str | os.PathLike[str]) -> bool:
+    return os.path.exists(one) and os.path.exists(other) and os.path.samefile(one, other)
 
 
 def private_folder(path: str) -> str:

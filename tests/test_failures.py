@@ -10,13 +10,13 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from codex_browser.index.catalogue import Catalogue
+from codex_browser.index.indexer import background_indexer
+from codex_browser.sources.codex.home import locate_home
 
 from codex_browser import log
 from codex_browser.cli.main import main
-from codex_browser.codex.home import locate_home
 from codex_browser.errors import BrowserError
-from codex_browser.index.catalogue import Catalogue
-from codex_browser.index.indexer import background_indexer
 from codex_browser.settings import Config
 from codex_browser.ui.keys import configured_actions
 from codex_browser.ui.lanes import Lane

@@ -1,6 +1,7 @@
 """One home as its catalogue and its source show it together. Nothing here writes."""
 
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -76,6 +77,26 @@ class IndexedHome:
             imported=session.id in self.labels.imported,
             presence=self._live.get(session.id),
         )
+
+    def children(self) -> dict[str, list[Session]]:
+        """The subagents of each session, oldest first."""
+        children = defaultdict(list)
+        for session in sorted(self.sessions.values(), key=lambda session: session.created_at):
+            if parent := session.parent or self.labels.parents.get(session.id):
+                children[parent].append(session)
+        return dict(children)
+
+    def descendants(self, roots: Iterable[Session]) -> dict[str, list[Session]]:
+        """The subagents of each root, and theirs, with parents before children."""
+        children, found = self.children(), {}
+        for root in roots:
+            family, seen = [root], {root.id}
+            for member in family:  # which grows on the way
+                new = [child for child in children.get(member.id, ()) if child.id not in seen]
+                family += new
+                seen.update(child.id for child in new)
+            found[root.id] = family[1:]
+        return found
 
     def read(self, unit_id: int, number: int) -> Excerpt | None:
         """A passage as the text index names it. None if it has gone, or moved, since."""

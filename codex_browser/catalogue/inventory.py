@@ -9,7 +9,6 @@ from codex_browser.catalogue.database import open_catalogue
 from codex_browser.catalogue.summaries import affected_sessions, write_summaries
 from codex_browser.catalogue.tables import Stored
 from codex_browser.catalogue.texts import TextIndex, shard_folder
-from codex_browser.errors import BrowserError
 from codex_browser.model import Unit
 from codex_browser.sources.base import BusyError, Listing, Outline, Source
 

@@ -2,13 +2,12 @@
 
 import os
 import threading
-from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
 from codex_browser.catalogue.homes import IndexedHome
 from codex_browser.display import one_line, plural, size
 from codex_browser.errors import BrowserError
-from codex_browser.model import Agent, Session, Transcript
+from codex_browser.model import Session
 from codex_browser.patience import Attempt
 from codex_browser.sources.base import Source
 
@@ -74,38 +73,8 @@ class Library:
     def home_of(self, session: Session) -> IndexedHome:
         return next(each for each in self.homes if each.home.path == session.home)
 
-    def source_of(self, session: Session) -> Source:
-        return self.home_of(session).source
-
-    def agent_of(self, session: Session) -> Agent:
-        return self.home_of(session).home.agent
-
-    def transcript(self, session: Session) -> Transcript:
-        return self.home_of(session).transcript(session)
-
     def resolve(self, reference: str) -> Session:
         return resolve(reference, self.sessions.values())
-
-    def children(self, session: Session) -> dict[str, list[Session]]:
-        """The subagents of each session in this one's home, oldest first."""
-        home, children = self.home_of(session), defaultdict(list)
-        for each in sorted(home.sessions.values(), key=lambda each: each.created_at):
-            if parent := each.parent or home.labels.parents.get(each.id):
-                children[parent].append(each)
-        return dict(children)
-
-    def descendants(self, roots: Iterable[Session]) -> dict[str, list[Session]]:
-        """The subagents of each root, and theirs, with parents before children."""
-        by_home: dict[str, dict[str, list[Session]]] = {}
-        found = {}
-        for root in roots:
-            if root.home not in by_home:
-                by_home[root.home] = self.children(root)
-            family = [root]
-            for member in family:  # which grows on the way
-                family += [c for c in by_home[root.home].get(member.id, ()) if c not in family]
-            found[root.id] = family[1:]
-        return found
 
 
 class SlowHomeError(BrowserError):

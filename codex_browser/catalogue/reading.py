@@ -80,7 +80,11 @@ def _read(source: Source, writer: TextWriter, stored: Stored, unit: Unit) -> Rea
 def _problem(unit: Unit, error: Exception) -> str:
     if isinstance(error, OSError):
         return f"Cannot read {unit.path}: {error.strerror}."
-    return log.report(error) if isinstance(error, BrowserError) else f"{unit.path}: {log.report(error)}"
+    return (
+        log.report(error)
+        if isinstance(error, BrowserError)
+        else f"{unit.path}: {log.report(error)}"
+    )
 
 
 def store_readings(source: Source, readings: Sequence[Reading]) -> None:

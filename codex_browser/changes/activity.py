@@ -6,8 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from codex_browser.changes.diffs import Origin
-from codex_browser.index.transcript import Transcript
-from codex_browser.model import Entry, FileChange, ToolCall, Turn
+from codex_browser.model import Entry, FileChange, ToolCall, Transcript, Turn
 
 _READERS = "cat|ls|rg|grep|head|tail|wc|pwd|nl|tree|which|cd|echo|sed -n|git (status|diff|log|show)"
 
@@ -52,7 +51,7 @@ def read_activity(transcript: Transcript, subagents: Sequence[Transcript]) -> li
     activities = {turn.number: Activity(turn, []) for turn in transcript.turns}
     spawns: dict[str, Origin] = {}
     for turn, passage, entries in transcript.read_passages(transcript.turns):
-        start = Origin(turn.number, passage.start, 0)
+        start = Origin(turn.number, passage.number, 0)
         activities[turn.number].actions.extend(_actions(entries, start, passage.ended_at))
         for number, entry in enumerate(entries):
             if isinstance(entry, ToolCall) and entry.agent:
@@ -66,7 +65,7 @@ def read_activity(transcript: Transcript, subagents: Sequence[Transcript]) -> li
                 turn, actions = ordered[max(0, bisect_right(starts, action.time or 0) - 1)]
                 if isinstance(action, Edit):
                     origin = spawns.get(subagent.session.id)
-                    origin = origin or Origin(turn.number, turn.passages[0].start, 0)
+                    origin = origin or Origin(turn.number, turn.passages[0].number, 0)
                     action = action._replace(origin=origin._replace(agent=subagent.session.title))
                 later = (
                     n for n, each in enumerate(actions) if (each.time or 0) > (action.time or 0)
@@ -83,8 +82,7 @@ def _actions(entries: list[Entry], start: Origin, end: float | None) -> Iterator
             yield Edit(change, start._replace(entry=number), call.applied, call.time)
         text = call.input if call.kind == "script" else call.title
         if call.kind in ("command", "script") and not only_reads(text):
-            announced = re.findall(r"(?m)^\[[^\]\n]{1,200} ([0-9a-f]{7,64})\] ", call.output)
             # A nested command is recorded when it ends, and others when they are asked for.
             began = call.time and call.time - (call.duration or 0) * call.nested
             later = (e.time for e in entries[number + 1 :] if (e.time or 0) > (call.time or 0))
-            yield Command(text, announced, began, next(later, end))
+            yield Command(text, call.commits, began, next(later, end))

@@ -21,7 +21,7 @@ class Origin(NamedTuple):
     """The tool call that made a change, or the one that started the subagent that did."""
 
     turn: int
-    offset: int  # where its passage starts
+    passage: int  # its number
     entry: int
     agent: str | None = None
 

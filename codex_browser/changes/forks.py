@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from codex_browser.codex.continuation import continuation
-from codex_browser.codex.forking import make_fork
-from codex_browser.codex.launch import check_resumable
 from codex_browser.errors import BrowserError
-from codex_browser.index.transcript import Transcript
+from codex_browser.model import Transcript
+from codex_browser.sources.codex.continuation import continuation
+from codex_browser.sources.codex.forking import make_fork
+from codex_browser.sources.codex.launch import check_resumable
 
 
 def check_fork(transcript: Transcript, number: int | None) -> None:

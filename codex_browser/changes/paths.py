@@ -1,22 +1,11 @@
 """From the absolute paths in a rollout to paths in a repository that may have moved since."""
 
 import os
-import re
 from collections.abc import Iterable
-from pathlib import PurePath, PurePosixPath, PureWindowsPath
 
 from codex_browser.changes.git import Git
 from codex_browser.model import FileChange
-
-
-def _pure(path: str) -> PurePath:
-    return PureWindowsPath(path) if re.match(r"[A-Za-z]:|\\\\", path) else PurePosixPath(path)
-
-
-def relative(path: str, root: str | None) -> str:
-    """A path outside the root stays as it is."""
-    pure = _pure(path)
-    return pure.relative_to(root).as_posix() if root and pure.is_relative_to(root) else path
+from codex_browser.paths import pure_path, relative
 
 
 def relative_change(change: FileChange, root: str | None) -> FileChange:
@@ -26,7 +15,7 @@ def relative_change(change: FileChange, root: str | None) -> FileChange:
 
 def is_in_tree(change: FileChange) -> bool:
     """Whether git can hold it. Nothing else is ever written to a worktree."""
-    paths = [_pure(path) for path in (change.path, change.old_path) if path is not None]
+    paths = [pure_path(path) for path in (change.path, change.old_path) if path is not None]
     parts = {part.lower() for path in paths for part in path.parts}
     inside = all(path.parts and not path.anchor and "\0" not in str(path) for path in paths)
     return inside and not parts & {"..", ".git"}
@@ -34,7 +23,7 @@ def is_in_tree(change: FileChange) -> bool:
 
 def recorded_root(cwd: str, root: str, git: Git, tree: str, changes: Iterable[FileChange]) -> str:
     """Where the repository that is now at `root` was when the session ran in `cwd`."""
-    candidates = [str(each) for each in (_pure(cwd), *_pure(cwd).parents)]
+    candidates = [str(each) for each in (pure_path(cwd), *pure_path(cwd).parents)]
     for candidate in candidates:
         if os.path.realpath(candidate) == os.path.realpath(root):
             return candidate

@@ -9,10 +9,10 @@ from codex_browser.changes.forks import check_fork, fork_session
 from codex_browser.changes.steps import Step
 from codex_browser.changes.timeline import Timeline
 from codex_browser.changes.worktree import free_branch, new_worktree
-from codex_browser.codex.launch import Launch, reopen
 from codex_browser.display import short_id
 from codex_browser.errors import BrowserError
-from codex_browser.index.transcript import Transcript
+from codex_browser.model import Transcript
+from codex_browser.sources.codex.launch import Launch, reopen
 
 _EXACT = "Exact, from a checkpoint."
 _RECONSTRUCTED = (

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from typing import NamedTuple
 
+from codex_browser.catalogue.homes import IndexedHome
 from codex_browser.changes.activity import read_activity
 from codex_browser.changes.commits import Commits
 from codex_browser.changes.diffs import FileDiff, combine, git_patch, recorded_patch, with_moves
@@ -12,9 +13,7 @@ from codex_browser.changes.git import Git, GitError, Repository, open_repository
 from codex_browser.changes.reconstruction import Reconstruction, recorded_step
 from codex_browser.changes.steps import State, Step, comparable
 from codex_browser.errors import BrowserError
-from codex_browser.index.library import Library
-from codex_browser.index.transcript import Transcript, load_transcript
-from codex_browser.model import Session
+from codex_browser.model import Session, Transcript
 
 
 class Timeline(NamedTuple):
@@ -46,23 +45,23 @@ def _touched(steps: Sequence[Step]) -> set[str]:
 
 @contextmanager
 def open_timeline(
-    library: Library, transcript: Transcript, directory: str | None = None
+    home: IndexedHome, transcript: Transcript, directory: str | None = None
 ) -> Iterator[Timeline]:
     """`directory` is where the repository is now, if it was moved."""
     session, subagents = transcript.session, []
-    for child in library.descendants([session])[session.id]:
+    for child in home.descendants([session])[session.id]:
         with suppress(BrowserError):  # the list says what is wrong with it
-            subagents.append(load_transcript(library.home, child))
+            subagents.append(home.transcript(child))
     activities = read_activity(transcript, subagents)
     with ExitStack() as stack:
         root = session.cwd
         try:
             if not (directory := directory or session.cwd):
-                raise GitError("Codex recorded no directory for this session.")
+                raise GitError("No directory is recorded for this session.")
             repository = open_repository(os.path.expanduser(directory))
             root = repository.root if f"{root}/".startswith(f"{repository.root}/") else root
             git = stack.enter_context(scratch(repository))
-            commits, origin = Commits(repository.git), _origin(library, transcript)
+            commits, origin = Commits(repository.git), _origin(home, transcript)
             past = Reconstruction(repository, git, commits, session, origin, activities)
             steps = list(past.steps())
             timeline = Timeline(
@@ -75,10 +74,10 @@ def open_timeline(
         yield timeline
 
 
-def _origin(library: Library, transcript: Transcript) -> Session:
+def _origin(home: IndexedHome, transcript: Transcript) -> Session:
     chain = [transcript.session]
     while transcript.turns and transcript.turns[0].inherited:
-        source = library.sessions.get(chain[-1].forked_from or "")
+        source = home.sessions.get(chain[-1].forked_from or "")
         if source is None or source.id in (session.id for session in chain):
             break
         chain.append(source)

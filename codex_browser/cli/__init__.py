@@ -1,1 +1,1 @@
-"""The command line. Each command imports what it needs when it runs."""
+"""The command line. It parses, asks and prints, and `service` does the rest."""

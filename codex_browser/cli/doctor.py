@@ -5,10 +5,10 @@ from collections.abc import Iterator
 
 from codex_browser import __version__, log
 from codex_browser.cli import terminal
-from codex_browser.codex.hook_status import hook_lines
 from codex_browser.display import plural, size
 from codex_browser.index.library import Library
 from codex_browser.manage.doctor import Json, examine, explain
+from codex_browser.sources.codex.hook_status import hook_lines
 
 
 def doctor(args: Namespace) -> None:

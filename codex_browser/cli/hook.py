@@ -12,12 +12,12 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-from codex_browser.codex.hooks import ERROR_FILE, in_subagent
 from codex_browser.ids import require_id
+from codex_browser.sources.codex.hooks import ERROR_FILE, in_subagent
 
 if TYPE_CHECKING:
     from codex_browser.index.library import Library
-    from codex_browser.index.transcript import Transcript
+    from codex_browser.model import Transcript
 
 Event = dict[str, Any]
 
@@ -54,7 +54,7 @@ def _read_event() -> Event:
 
 
 def _log(words: Sequence[str], error: Exception) -> None:
-    from codex_browser.codex.home import locate_home
+    from codex_browser.sources.codex.home import locate_home
     from codex_browser.storage import private_folder, replace_file
 
     path = os.path.join(private_folder(locate_home(words[1]).data), ERROR_FILE)
@@ -72,11 +72,11 @@ def _checkpoint(event: Event, home: str) -> None:
 
 def _open(event: Event, home: str) -> "tuple[Library, Transcript]":
     """Takes the index as it is: bringing it up to date could keep the turn waiting."""
-    from codex_browser.codex.home import locate_home
     from codex_browser.errors import BrowserError
     from codex_browser.index.library import Library
     from codex_browser.index.transcript import load_transcript
     from codex_browser.model import Session
+    from codex_browser.sources.codex.home import locate_home
 
     library = Library(locate_home(home))
     with suppress(BrowserError):

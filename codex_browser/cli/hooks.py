@@ -7,10 +7,10 @@ from difflib import unified_diff
 from codex_browser.changes import checkpoints
 from codex_browser.changes.git import open_repository
 from codex_browser.cli import terminal
-from codex_browser.codex import hooks
-from codex_browser.codex.hook_status import hook_lines, hook_status, last_hook_error
 from codex_browser.display import plural
 from codex_browser.errors import UsageError
+from codex_browser.sources.codex import hooks
+from codex_browser.sources.codex.hook_status import hook_lines, hook_status, last_hook_error
 
 LEASE_TURNS, LEASE_COMPACTIONS = 40, 2
 

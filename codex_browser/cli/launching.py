@@ -12,12 +12,12 @@ from codex_browser.changes.forks import fork_session, forks_on_launch
 from codex_browser.changes.timeline import open_timeline
 from codex_browser.cli import terminal
 from codex_browser.cli.showing import IF_MOVED, open_session
-from codex_browser.codex.launch import Launch, MissingDirectoryError, reopen
 from codex_browser.display import plural
 from codex_browser.errors import BrowserError
-from codex_browser.export.contract import summary
 from codex_browser.manage.actions import carry_out
 from codex_browser.manage.plan import make_plan
+from codex_browser.service.shapes import summary
+from codex_browser.sources.codex.launch import Launch, MissingDirectoryError, reopen
 
 
 def launch(args: Namespace, make: Callable[[str | None], Launch], **facts: object) -> int:
@@ -74,7 +74,7 @@ def rewind(args: Namespace) -> int:
     with open_timeline(library, transcript, args.repo) as timeline:
         if timeline.limitation:
             raise BrowserError(f"{timeline.limitation} {IF_MOVED}")
-        if args.turn and not (args.no_fork or shutil.which(library.home.codex)):
+        if args.turn and not (args.no_fork or shutil.which(library.home.program)):
             raise BrowserError("Codex was not found. Without it, --no-fork rewinds the code alone.")
         made = rewinding.rewind(
             transcript, timeline, args.turn, args.to, not args.no_fork, args.passed_on

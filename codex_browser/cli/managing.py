@@ -7,7 +7,6 @@ from contextlib import suppress
 from codex_browser import display
 from codex_browser.cli import terminal
 from codex_browser.errors import BrowserError, UsageError
-from codex_browser.export.contract import summary
 from codex_browser.index.library import Library, resolve
 from codex_browser.manage import actions
 from codex_browser.manage.actions import Outcome, Progress
@@ -17,6 +16,7 @@ from codex_browser.manage.exactness import require_exact
 from codex_browser.manage.plan import Action, make_plan
 from codex_browser.manage.trash import Trash, Trashed
 from codex_browser.model import Session
+from codex_browser.service.shapes import summary
 
 _SHORTEST_ID = 4
 

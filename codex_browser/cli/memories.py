@@ -5,11 +5,11 @@ from argparse import Namespace
 
 from codex_browser import display
 from codex_browser.cli import terminal
-from codex_browser.codex.memory_settings import memory_settings
 from codex_browser.errors import BrowserError, UsageError
 from codex_browser.notes import contract
 from codex_browser.notes.memories import MemoryFile, add_note, memory_files
 from codex_browser.notes.remembering import Remembering, set_memory_mode
+from codex_browser.sources.codex.memory_settings import memory_settings
 from codex_browser.sources.records import parse_time
 
 

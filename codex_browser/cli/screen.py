@@ -5,9 +5,9 @@ import sys
 from argparse import Namespace
 
 from codex_browser.cli.terminal import finish_killed_erasure, report
-from codex_browser.codex.home import Home, locate_home
 from codex_browser.errors import UsageError
 from codex_browser.index.indexer import background_indexer
+from codex_browser.model import Home
 
 
 def browse(args: Namespace) -> int:

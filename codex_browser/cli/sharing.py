@@ -1,54 +1,68 @@
 """export and secrets."""
 
 import base64
-import os
 import sys
 from argparse import Namespace
 
 from codex_browser import display
-from codex_browser.cli import terminal
-from codex_browser.cli.showing import chosen_turns, open_session
+from codex_browser.cli import arguments, opening, terminal
+from codex_browser.cli.showing import chosen_turns
+from codex_browser.clipboard import copy_to_desktop
 from codex_browser.errors import BrowserError, UsageError
-from codex_browser.export import contract, formats
-from codex_browser.export.clipboard import copy_to_desktop
 from codex_browser.export.document import Document
-from codex_browser.export.saving import FileInTheWayError, save
-from codex_browser.export.secrets import masked, secrets_in
-from codex_browser.index.transcript import load_transcript
+from codex_browser.export.saving import FileInTheWayError
+from codex_browser.service import exporting
+from codex_browser.service.browser import Browser
+
+
+def add_commands(commands: arguments.Commands) -> None:
+    parser = commands.add("export", export, "write a session as Markdown, HTML or JSON")
+    arguments.add_id(parser)
+    parser.add_argument("--format", choices=exporting.FORMATS, help="default: as FILE ends, or md")
+    parser.add_argument("-o", "--output", metavar="FILE")
+    arguments.add_flag(parser, "--clipboard", "copy it instead")
+    arguments.add_turns(parser)
+    parser.add_argument("--detail", choices=("chat", "tools", "full"), default="tools")
+    arguments.add_flag(parser, "--no-mask", "leave likely secrets in")
+    parser.add_argument("--force", "--yes", action="store_true", help="overwrite FILE")
+
+    parser = commands.add("secrets", secrets, "list the turns that hold likely secrets")
+    arguments.add_id(parser, optional=True)
 
 
 def export(args: Namespace) -> None:
     if args.output and args.clipboard:
         raise UsageError("Choose -o or --clipboard, not both.")
-    _, transcript = open_session(args)
+    browser, transcript = opening.open_session(args)
     document = Document(transcript, chosen_turns(args, transcript), args.detail, not args.no_mask)
-    path = None if args.output == "-" else args.output
-    implied = os.path.splitext(path)[1][1:] if path else "json" * args.json
-    name = args.format or implied.replace("txt", "md") or "md"
-    if name not in formats.FORMATS:
-        raise UsageError(f"There is no .{name} export. Choose a --format: md, html or json.")
-    if path and os.path.isdir(path):
-        path = os.path.join(path, f"{formats.file_stem(document)}.{name}")
-    if path:
-        path = _save(document, name, path, args.force)
+    if args.output and args.output != "-":
+        name = args.format or exporting.format_of(args.output)
+        path = _save(browser, document, name, args.output, args.force)
         terminal.report(args, {"path": path, "format": name, "masked": document.masking}, [path])
-    elif args.clipboard:
-        _copy("".join(formats.render(document, name)))
     else:
-        (terminal.write_json if name == "json" else terminal.write)(formats.render(document, name))
-        if args.json and name != "json":
-            terminal.note(f"--format {name} overrides --json. Leave it out to get JSON.")
+        _print(args, document, args.format or ("json" if args.json else "md"))
     terminal.note(document.footnote)
 
 
-def _save(document: Document, format_name: str, path: str, overwrite: bool) -> str:
-    pieces, home = formats.render(document, format_name), document.transcript.home
+def _print(args: Namespace, document: Document, format_name: str) -> None:
+    pieces = exporting.render(document, format_name)
+    if args.clipboard:
+        _copy("".join(pieces))
+    elif format_name == "json":
+        terminal.write_json(pieces)
+    else:
+        terminal.write(pieces)
+        if args.json:
+            terminal.note(f"--format {format_name} overrides --json. Leave it out to get JSON.")
+
+
+def _save(browser: Browser, document: Document, name: str, path: str, overwrite: bool) -> str:
     try:
-        return save(pieces, path, home, overwrite)
+        return exporting.save(browser, document, name, path, overwrite)
     except FileInTheWayError as error:
-        if not terminal.agrees(f"Overwrite {path}?"):
+        if not terminal.agrees(f"{error} Overwrite it?"):
             raise BrowserError(f"{error} Add --force to overwrite it.") from None
-    return save(pieces, path, home, overwrite=True)
+    return exporting.save(browser, document, name, path, overwrite=True)
 
 
 def _copy(text: str) -> None:
@@ -62,24 +76,17 @@ def _copy(text: str) -> None:
 
 
 def secrets(args: Namespace) -> None:
-    library = terminal.open_library(args)
-    sessions = [library.resolve(args.id)] if args.id else list(library.sessions.values())
-    data, lines = [], []
+    browser = opening.open_browser(args)
+    sessions = [browser.resolve(args.id)] if args.id else list(browser.library.sessions.values())
     with terminal.progress("Read") as show:
-        for position, session in enumerate(sorted(sessions, key=lambda s: -s.updated_at)):
-            show(position, len(sessions))
-            try:
-                found = list(secrets_in(load_transcript(library.home, session)))
-            except BrowserError as error:
-                terminal.note(str(error))
-                continue
-            if found:
-                safe = masked(session)
-                data.append(contract.secrets(safe, found))
-                lines.append(f"{session.id}  {display.one_line(safe.title, 60)}")
-                lines += [f"  turn {f.turn}: {f.kind}  {display.one_line(f.masked)}" for f in found]
-    terminal.report(args, data, lines)
-    terminal.note(
-        f"Likely secrets in {len(data):,} of {display.plural(len(sessions), 'session')}. "
-        "This is best effort." + " Rotate them, then `delete --forever`." * bool(data)
-    )
+        found = list(exporting.exposures(browser, sessions, show))
+    lines = []
+    for each in found:
+        lines.append(f"{each.session.id}  {display.one_line(each.session.title, 60)}")
+        lines += [f"  turn {f.turn}: {f.kind}  {display.one_line(f.masked)}" for f in each.findings]
+    terminal.report(args, [each.as_json() for each in found], lines)
+    count = f"{len(found):,} of {display.plural(len(sessions), 'session')}"
+    advice = " Rotate them, then `delete --forever`." if found else ""
+    terminal.note(f"Likely secrets in {count}. This is best effort.{advice}")
+    if not args.id:
+        opening.note_left_out(browser)

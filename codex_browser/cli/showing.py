@@ -5,23 +5,31 @@ from argparse import Namespace
 from collections.abc import Iterator, Sequence
 from textwrap import indent
 
-from codex_browser import display
+from codex_browser import display, wording
 from codex_browser.changes.steps import Step
-from codex_browser.changes.timeline import open_timeline
-from codex_browser.cli.terminal import note, open_library, report, resolve, say, write_json
-from codex_browser.export import contract, wording
+from codex_browser.cli import arguments
+from codex_browser.cli.opening import open_session
+from codex_browser.cli.terminal import note, report, say, write_json
 from codex_browser.export.document import Document, parse_turns
-from codex_browser.export.formats import as_json
-from codex_browser.index.library import Library
-from codex_browser.index.transcript import Transcript, load_transcript
-from codex_browser.model import Entry, Message, Notice, Turn
+from codex_browser.model import Agent, Entry, Message, Notice, Transcript, Turn
+from codex_browser.service.changes import changes_json, steps_of, timeline
+from codex_browser.service.exporting import as_json
 
 IF_MOVED = "If the repository has moved, name it with --repo."
 
 
-def open_session(args: Namespace) -> tuple[Library, Transcript]:
-    library = open_library(args)
-    return library, load_transcript(library.home, resolve(library, args.id))
+def add_commands(commands: arguments.Commands) -> None:
+    parser = commands.add("show", show, "print a session")
+    arguments.add_id(parser)
+    arguments.add_turns(parser)
+    arguments.add_flag(parser, "--output", "include what tools printed")
+
+    parser = commands.add("changes", changes, "what a session did to its repository")
+    arguments.add_id(parser)
+    arguments.add_repo(parser)
+    arguments.add_turns(parser)
+    arguments.add_flag(parser, "--patch", "print the turns as a patch for git apply")
+    arguments.add_flag(parser, "--reverse", "print a patch that undoes them")
 
 
 def chosen_turns(args: Namespace, transcript: Transcript) -> Sequence[Turn]:
@@ -38,15 +46,17 @@ def show(args: Namespace) -> None:
     left = "context unknown" if session.context_left is None else f"{session.context_left}% left"
     say(session.title, " · ".join([*document.facts, left, *session.states]))
     say(*filter(None, [session.cwd, session.problem]))
+    if session.elsewhere:
+        say(f"This is the copy in {session.home}. Also in: {', '.join(session.elsewhere)}")
     for turn, entries in document.read():
         say("", " · ".join([f"── Turn {turn.number}", *wording.turn_labels(turn)]))
         for entry in entries:
-            say(*_entry_lines(entry, turn.passages[0].cwd, args.output))
+            say(*_entry_lines(entry, transcript.agent, turn.passages[0].cwd, args.output))
 
 
-def _entry_lines(entry: Entry, cwd: str | None, with_output: bool) -> Iterator[str]:
+def _entry_lines(entry: Entry, agent: Agent, cwd: str | None, with_output: bool) -> Iterator[str]:
     if isinstance(entry, Message):
-        yield wording.SPEAKERS[entry.role]
+        yield wording.speaker(entry.role, agent)
         yield indent("\n".join([entry.text.strip(), *(f"[{i}]" for i in entry.images)]), "  ")
     elif isinstance(entry, Notice):
         yield f"  ({wording.notice_title(entry)}) {display.one_line(entry.text)}".rstrip()
@@ -58,28 +68,28 @@ def _entry_lines(entry: Entry, cwd: str | None, with_output: bool) -> Iterator[s
 
 
 def changes(args: Namespace) -> None:
-    library, transcript = open_session(args)
-    numbers = [turn.number for turn in chosen_turns(args, transcript)]
-    with open_timeline(library, transcript, args.repo) as timeline:
-        if timeline.limitation:
-            note(f"Only the recorded patches are shown. {timeline.limitation} {IF_MOVED}")
+    browser, transcript = open_session(args)
+    turns = chosen_turns(args, transcript)
+    with timeline(browser, transcript, args.repo) as found:
+        if found.limitation:
+            note(f"Only the recorded patches are shown. {found.limitation} {IF_MOVED}")
             if args.reverse:
                 note("Added files stay, since without the repository they may be overwrites.")
         if args.patch or args.reverse:
-            patch = timeline.patch(numbers[0], numbers[-1], args.reverse) if numbers else b""
-            if args.json or sys.stdout.isatty():
-                text = patch.decode(errors="replace")
-                report(args, {"patch": text}, [text.removesuffix("\n")])
-            else:
-                sys.stdout.buffer.write(patch)
+            patch = found.patch(turns[0].number, turns[-1].number, args.reverse) if turns else b""
+            _print_patch(args, patch)
             return
-    steps, number = [], 0
-    for step in timeline.steps:
-        number = step.turn.number if step.turn else number
-        if number in numbers or not (step.turn or args.turns):
-            steps.append((number, step))
+    steps = steps_of(found, turns if args.turns else None)
     lines = [line for _, step in steps for line in _step_lines(step)]
-    report(args, contract.changes(timeline, steps), lines)
+    report(args, changes_json(found, steps), lines)
+
+
+def _print_patch(args: Namespace, patch: bytes) -> None:
+    if args.json or sys.stdout.isatty():
+        text = patch.decode(errors="replace")
+        report(args, {"patch": text}, [text.removesuffix("\n")])
+    else:
+        sys.stdout.buffer.write(patch)
 
 
 def _step_lines(step: Step) -> Iterator[str]:

@@ -6,9 +6,8 @@ from typing import NamedTuple
 
 from codex_browser import display
 from codex_browser.errors import UsageError
-from codex_browser.export.secrets import BEST_EFFORT, masked
-from codex_browser.index.transcript import Transcript
-from codex_browser.model import Entry, Message, Notice, Session, ToolCall, Turn
+from codex_browser.masking.secrets import BEST_EFFORT, masked
+from codex_browser.model import Entry, Message, Notice, Session, ToolCall, Transcript, Turn
 
 
 def parse_turns(text: str) -> tuple[int, int | None]:

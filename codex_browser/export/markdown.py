@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterator
 
+from codex_browser import wording
 from codex_browser.display import one_line, visible
-from codex_browser.export import wording
 from codex_browser.export.document import Document
-from codex_browser.model import Entry, Message, Notice, ToolCall
+from codex_browser.model import Agent, Entry, Message, Notice, ToolCall
 
 # The start of an image or of a tag. An image's address may be defined in another message.
 _MAY_LOAD = re.compile(r"!\[|<[A-Za-z][A-Za-z0-9-]*+[\s/>]")
@@ -18,13 +18,16 @@ def markdown(document: Document) -> Iterator[str]:
         labels = ", ".join(wording.turn_labels(turn))
         yield f"## Turn {turn.number}{f' ({labels})' if labels else ''}\n\n"
         for entry in entries:
-            yield "".join(f"{block}\n\n" for block in _blocks(entry, turn.passages[0].cwd))
+            yield "".join(
+                f"{block}\n\n"
+                for block in _blocks(entry, document.transcript.agent, turn.passages[0].cwd)
+            )
     yield f"---\n\n*{document.footnote}*\n"
 
 
-def _blocks(entry: Entry, cwd: str | None) -> Iterator[str]:
+def _blocks(entry: Entry, agent: Agent, cwd: str | None) -> Iterator[str]:
     if isinstance(entry, Message):
-        yield f"**{wording.SPEAKERS[entry.role]}**"
+        yield f"**{wording.speaker(entry.role, agent)}**"
         if entry.role == "context":
             yield _fenced(entry.text)
         else:

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markdown_it import MarkdownIt
 
-from codex_browser.model.checks import status_of
+from codex_browser import wording
 from codex_browser.display import visible
-from codex_browser.export import wording
 from codex_browser.export.document import Document
-from codex_browser.model import Notice, ToolCall, Turn, context_left
+from codex_browser.model import Agent, Notice, ToolCall, Turn
+from codex_browser.model.checks import status_of
 
 
 @dataclass(frozen=True)
@@ -44,16 +44,16 @@ def page(document: Document) -> Iterator[str]:
     environment.tests["call"] = lambda entry: isinstance(entry, ToolCall)
     environment.tests["notice"] = lambda entry: isinstance(entry, Notice)
     template = environment.get_template("page.html")
-    bars = list(_bars(document.turns))
+    bars = list(_bars(document.transcript.agent, document.turns))
     return map(
         visible,
         template.generate(document=document, bars=bars, wording=wording, status_of=status_of),
     )
 
 
-def _bars(turns: Sequence[Turn]) -> Iterator[_Bar]:
+def _bars(agent: Agent, turns: Sequence[Turn]) -> Iterator[_Bar]:
     for turn in turns:
         if reading := turn.reading:
-            left = context_left(reading.tokens, reading.window)
+            left = agent.context_left(reading.tokens, reading.window)
             if left is not None:
                 yield _Bar(turn.number, reading.tokens or 0, left, bool(turn.compactions))

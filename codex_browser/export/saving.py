@@ -1,16 +1,12 @@
-"""Putting an export where the person asked, but never over a session."""
+"""Putting an export where the person asked."""
 
 import os
 import shutil
 import stat
 import tempfile
 from collections.abc import Iterable
-from fnmatch import fnmatch
-from pathlib import Path
 
-from codex_browser.codex.home import Home
 from codex_browser.errors import BrowserError
-from codex_browser.sources.codex.rollout.files import all_files
 from codex_browser.storage import create_file, replace_file
 
 
@@ -18,11 +14,9 @@ class FileInTheWayError(BrowserError):
     """The caller can ask whether to overwrite it."""
 
 
-def save(pieces: Iterable[str], path: str, home: Home, overwrite: bool = False) -> str:
+def save(pieces: Iterable[str], path: str, overwrite: bool = False) -> str:
     path, data = os.path.abspath(os.path.expanduser(path)), map(str.encode, pieces)
     try:
-        if os.path.isfile(path) and _holds_sessions(path, home):
-            raise BrowserError(f"{path} is a session's own file. Export to another.")
         if not (overwrite and os.path.lexists(path)):
             create_file(path, data)
         elif _is_only_name(path):
@@ -34,20 +28,6 @@ def save(pieces: Iterable[str], path: str, home: Home, overwrite: bool = False) 
     except OSError as error:
         raise BrowserError(f"Cannot write {path}: {error.strerror}.") from error
     return path
-
-
-def _holds_sessions(path: str, home: Home) -> bool:
-    """A rollout of any home by its name, or a file of this home or its trash under any name."""
-    if fnmatch(Path(path).resolve().name, "rollout-*.jsonl*"):
-        return True
-    kept = [
-        *(Path(file.path) for file in all_files(home.path)),
-        *Path(home.path).glob("*.jsonl"),
-        *Path(home.path).glob("*.sqlite*"),
-        *Path(home.path).glob("sqlite/*"),
-        *Path(home.data).glob("trash/**/*"),
-    ]
-    return any(os.path.exists(file) and file.samefile(path) for file in kept)
 
 
 def _is_only_name(path: str) -> bool:

@@ -5,8 +5,6 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple, TypeVar
 
-from codex_browser.codex.home import Home
-from codex_browser.codex.locks import live_sessions
 from codex_browser.display import plural, size
 from codex_browser.errors import BrowserError
 from codex_browser.index.library import Library
@@ -16,7 +14,8 @@ from codex_browser.manage.operations import SessionOperations
 from codex_browser.manage.plan import IN_USE, Action, Family, Plan, Refusal, make_plan
 from codex_browser.manage.restoring import in_order, restore_entry
 from codex_browser.manage.trash import Trash, Trashed
-from codex_browser.model import Session
+from codex_browser.model import Home, Session
+from codex_browser.sources.codex.locks import live_sessions
 from codex_browser.sources.codex.rollout.files import rollout_key
 
 T = TypeVar("T")

@@ -1,7 +1,7 @@
 """The JSON of disk use. As in `export.contract`, fields may only be added."""
 
-from codex_browser.export.contract import Json
 from codex_browser.manage.disk import Share
+from codex_browser.service.shapes import Json
 
 
 def disk_share(share: Share) -> Json:

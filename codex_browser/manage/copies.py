@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from itertools import count
 
-from codex_browser.codex.home import Home
+from codex_browser.model import Home
 
 
 def on_side(home: Home, paths: Sequence[str], archived: bool) -> list[str]:

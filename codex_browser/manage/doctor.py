@@ -7,17 +7,18 @@ from pathlib import Path
 from typing import Any
 
 from codex_browser.changes.git import checked_git
-from codex_browser.codex.databases import database, desktop_database
-from codex_browser.codex.home import Home
-from codex_browser.codex.hook_status import hook_status, last_hook_error
-from codex_browser.codex.program import FEATURES, codex_version, find_codex
-from codex_browser.codex.state import thread_row
 from codex_browser.errors import BrowserError
 from codex_browser.index.library import Library, resolve
 from codex_browser.log import log_path
 from codex_browser.manage.trash import Trash
-from codex_browser.sources.codex.rollout.files import all_files
+from codex_browser.model import Home
 from codex_browser.settings import read_config
+from codex_browser.sources.codex.config import read_config
+from codex_browser.sources.codex.databases import database, desktop_database
+from codex_browser.sources.codex.hook_status import hook_status, last_hook_error
+from codex_browser.sources.codex.program import FEATURES, codex_version, find_codex
+from codex_browser.sources.codex.rollout.files import all_files
+from codex_browser.sources.codex.state import thread_row
 
 Json = dict[str, Any]
 
@@ -73,7 +74,7 @@ def folder_bytes(folder: str) -> int:
 
 
 def _config(home: Home) -> str:
-    home.config()
+    read_config(home)
     return read_config().path
 
 

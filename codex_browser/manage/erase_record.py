@@ -6,8 +6,8 @@ from pathlib import Path
 
 import orjson
 
-from codex_browser.codex.home import Home
 from codex_browser.errors import BrowserError
+from codex_browser.model import Home
 from codex_browser.storage import replace_file
 
 FORMAT = 1

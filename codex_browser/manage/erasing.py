@@ -5,8 +5,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 from codex_browser.changes.checkpoints import drop_checkpoints, read_checkpoints, repositories
-from codex_browser.codex.home import Home
-from codex_browser.codex.locks import live_sessions
 from codex_browser.display import plural
 from codex_browser.errors import BrowserError
 from codex_browser.index.library import Library
@@ -15,7 +13,9 @@ from codex_browser.manage.erase_record import Erasure, read_erasures, write_eras
 from codex_browser.manage.operations import SessionOperations
 from codex_browser.manage.plan import IN_USE, Family
 from codex_browser.manage.trash import Trash
+from codex_browser.model import Home
 from codex_browser.notes.vault import open_vault, own_vault
+from codex_browser.sources.codex.locks import live_sessions
 from codex_browser.sources.codex.rollout.files import all_files, thread_in_name
 
 _KEPT_BY_CODEX = {

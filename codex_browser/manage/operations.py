@@ -13,15 +13,14 @@ from typing import Any, Self
 
 import orjson
 
-from codex_browser.codex.databases import database, read_table
-from codex_browser.codex.home import Home
-from codex_browser.codex.server import CodexError, Server, app_server
-from codex_browser.codex.state import NAMES_FILE, PINNED_SECTION, thread_row
 from codex_browser.display import iso, visible
 from codex_browser.errors import BrowserError
 from codex_browser.manage.copies import make_way, on_side
-from codex_browser.model import Session
+from codex_browser.model import Home, Session
+from codex_browser.sources.codex.databases import database, read_table
 from codex_browser.sources.codex.rollout.files import all_files, is_named_by_codex, thread_in_name
+from codex_browser.sources.codex.server import CodexError, Server, app_server
+from codex_browser.sources.codex.state import NAMES_FILE, PINNED_SECTION, thread_row
 from codex_browser.storage import private_folder
 
 # Less than this is too little for Codex to start and write its databases.

@@ -6,10 +6,10 @@ from contextlib import suppress
 from typing import Literal, NamedTuple
 
 from codex_browser import display
-from codex_browser.codex.locks import live_sessions
 from codex_browser.index.catalogue import open_catalogue
 from codex_browser.index.library import Library
 from codex_browser.model import Session
+from codex_browser.sources.codex.locks import live_sessions
 from codex_browser.sources.codex.rollout.files import find_rollouts, thread_in_name
 from codex_browser.sources.codex.rollout.header import read_header
 from codex_browser.sources.codex.rollout.records import open_rollout

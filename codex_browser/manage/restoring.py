@@ -9,14 +9,14 @@ from typing import BinaryIO
 
 import orjson
 
-from codex_browser.codex.home import Home
-from codex_browser.codex.server import CodexError, Server
-from codex_browser.codex.state import read_labels
 from codex_browser.errors import BrowserError
 from codex_browser.manage.operations import SessionOperations
 from codex_browser.manage.trash import Member, Trash, Trashed, duplicate
+from codex_browser.model import Home
 from codex_browser.sources.codex.rollout.files import all_files, rollout_key
 from codex_browser.sources.codex.rollout.records import open_rollout
+from codex_browser.sources.codex.server import CodexError, Server
+from codex_browser.sources.codex.state import read_labels
 
 
 def in_order(wanted: list[Trashed], trash: list[Trashed]) -> list[Trashed]:

@@ -11,14 +11,13 @@ from typing import Any, NamedTuple
 
 import orjson
 
-from codex_browser.codex.databases import read_table
-from codex_browser.codex.home import Home
-from codex_browser.codex.state import stored_goal
 from codex_browser.errors import BrowserError
 from codex_browser.export import contract
-from codex_browser.model import Session
+from codex_browser.model import Home, Session
+from codex_browser.sources.codex.databases import read_table
 from codex_browser.sources.codex.rollout.header import read_header
 from codex_browser.sources.codex.rollout.records import open_rollout
+from codex_browser.sources.codex.state import stored_goal
 from codex_browser.storage import exclusively, private_folder, replace_file
 
 FORMAT = 1

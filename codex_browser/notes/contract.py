@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable
 
-from codex_browser.codex.memory_settings import Settings
 from codex_browser.display import iso
-from codex_browser.export.contract import Json, goal, plan_step, summary
 from codex_browser.model import Session
 from codex_browser.notes.journal import Agent, Check, Instruction, Journal
 from codex_browser.notes.memories import MemoryFile
 from codex_browser.notes.remembering import Verdict
+from codex_browser.service.shapes import Json, goal, plan_step, summary
+from codex_browser.sources.codex.memory_settings import Settings
 
 
 def journal(journal: Journal) -> Json:

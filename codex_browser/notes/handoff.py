@@ -8,7 +8,7 @@ from itertools import accumulate
 
 from codex_browser.display import iso, one_line, plural
 from codex_browser.errors import BrowserError
-from codex_browser.export.secrets import mask, masked
+from codex_browser.masking.secrets import mask, masked
 from codex_browser.notes.fitting import fit
 from codex_browser.notes.journal import Check, Journal, describe_goal
 from codex_browser.notes.opening import task_of

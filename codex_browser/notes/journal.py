@@ -5,15 +5,15 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from codex_browser.changes.paths import relative
 from codex_browser.changes.timeline import Timeline
-from codex_browser.model.checks import Result, is_check, result_of
 from codex_browser.errors import BrowserError
 from codex_browser.index.library import Library
 from codex_browser.index.transcript import Transcript, load_transcript
 from codex_browser.model import Entry, Goal, Notice, PlanStep, Session, ToolCall, Turn
+from codex_browser.model.checks import Result, is_check, result_of
 from codex_browser.notes.opening import persons_words
 from codex_browser.notes.usage import own_usage
+from codex_browser.paths import relative
 
 _REWRITES = re.compile(r"\b(sed|perl) -\w*i|\bgit (apply|restore|revert|merge|pull|stash)\b|\btee ")
 

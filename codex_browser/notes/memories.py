@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from codex_browser.codex.home import Home
-from codex_browser.codex.memory_settings import Settings, memory_settings
 from codex_browser.errors import BrowserError
 from codex_browser.index.words import fold
+from codex_browser.model import Home
+from codex_browser.sources.codex.memory_settings import Settings, memory_settings
 from codex_browser.storage import create_numbered, slug
 
 _NOTES = "extensions/ad_hoc/notes"

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from codex_browser import display
-from codex_browser.export.wording import STEP_MARKS
 from codex_browser.notes.journal import Agent, Check, Instruction, Journal, describe_goal
+from codex_browser.wording import STEP_MARKS
 
 
 class Line(NamedTuple):

@@ -3,13 +3,12 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from codex_browser.codex.databases import Row, read_table
-from codex_browser.codex.home import Home
-from codex_browser.codex.memory_settings import Settings
-from codex_browser.codex.server import app_server
 from codex_browser.display import local_time, one_line, plural
-from codex_browser.model import Session
+from codex_browser.model import Home, Session
 from codex_browser.notes.memories import memory_files
+from codex_browser.sources.codex.databases import Row, read_table
+from codex_browser.sources.codex.memory_settings import Settings
+from codex_browser.sources.codex.server import app_server
 
 _NOT_INTERACTIVE = ("exec", "mcp", "subagent")
 

@@ -10,15 +10,14 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-from codex_browser.codex import launch
-from codex_browser.codex.home import Home
 from codex_browser.errors import BrowserError
-from codex_browser.model import Session
+from codex_browser.model import Home, Session
 from codex_browser.notes import handoff
 from codex_browser.notes.journal import Journal
 from codex_browser.notes.opening import opening_prompt
 from codex_browser.notes.record import FORMAT, MAX_FILE_BYTES, Record, dump, parse
 from codex_browser.settings import read_config
+from codex_browser.sources.codex import launch
 from codex_browser.storage import create_numbered, private_folder, slug
 
 

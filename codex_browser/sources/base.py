@@ -9,6 +9,7 @@ from codex_browser.errors import BrowserError
 from codex_browser.model import Agent, Entry, Goal, Home, Passage, Presence, Session, Turn, Unit
 from codex_browser.sources.launching import Launcher
 from codex_browser.sources.managing import Manager
+from codex_browser.storage import same_file
 
 
 class BusyError(BrowserError):
@@ -100,6 +101,10 @@ class Source(Protocol):
     def watch_paths(self) -> Sequence[str]:
         """The folders in which a change may change `units`."""
         return ()
+
+    def stores(self, path: str) -> bool:
+        """Whether a file, under any name, is one in which the agent keeps sessions."""
+        return any(same_file(path, each) for each in {unit.path for unit in self.units().units})
 
     # Abilities. A source leaves out what its agent has no way to do, and the action then says so.
 

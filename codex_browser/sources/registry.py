@@ -25,6 +25,12 @@ def driver_named(name: str) -> Driver:
     raise UsageError(f"There is no agent “{name}”. There are {names}.")
 
 
+def recognise(path: str) -> Driver | None:
+    """The default agent is asked last, since the signs of its homes are the most ordinary."""
+    folder = os.path.expanduser(path)
+    return next((driver for driver in reversed(DRIVERS) if driver.recognises(folder)), None)
+
+
 def make_home(driver: Driver, path: str, program: str | None = None) -> Home:
     path = os.path.abspath(os.path.expanduser(path))
     real = os.path.realpath(path)

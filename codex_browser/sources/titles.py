@@ -31,5 +31,9 @@ def headline(entries: Sequence[Entry], request: Callable[[str], str] = one_line)
 
 def title(headlines: Sequence[str], agent: Agent) -> str:
     """The first headline that is more than a greeting, if there is one."""
-    requests = (line for line in headlines if not _GREETING.fullmatch(line.lower().replace(agent.program, "")))
+    requests = (
+        line
+        for line in headlines
+        if not _GREETING.fullmatch(line.lower().replace(agent.program, ""))
+    )
     return next(requests, headlines[0] if headlines else "")

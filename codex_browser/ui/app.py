@@ -13,8 +13,8 @@ from rich.text import Text
 from textual.app import App
 
 from codex_browser import log
-from codex_browser.codex.home import Home
 from codex_browser.display import visible
+from codex_browser.model import Home
 from codex_browser.settings import read_config, read_habits, save_habits
 from codex_browser.ui import palette
 from codex_browser.ui.keys import configured_actions

@@ -102,7 +102,7 @@ class KeyedScreen(Screen[Any]):
         self.app.notify(visible(message), severity=severity, timeout=seconds, markup=False)
 
     def copy(self, text: str, what: str) -> None:
-        from codex_browser.export.clipboard import copy_to_desktop
+        from codex_browser.clipboard import copy_to_desktop
 
         self.app.copy_to_clipboard(text)
         self.run_worker(lambda: copy_to_desktop(text), thread=True)

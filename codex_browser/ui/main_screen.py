@@ -14,10 +14,9 @@ from textual.containers import Horizontal
 from textual.timer import Timer
 from textual.widgets import Input
 
-from codex_browser.codex.home import Home
 from codex_browser.errors import BrowserError
 from codex_browser.index.library import Library
-from codex_browser.model import Session
+from codex_browser.model import Home, Session
 from codex_browser.settings import Habits
 from codex_browser.ui import messages
 from codex_browser.ui.bar import Bar

@@ -5,11 +5,11 @@ import json
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from codex_browser.sources.codex.home import locate_home
 
 from codex_browser.changes.checkpoints import read_checkpoints
 from codex_browser.changes.git import open_repository
-from codex_browser.codex import locks
-from codex_browser.codex.home import locate_home
+from codex_browser.sources.codex import locks
 from tests.support.real_codex import run
 
 

@@ -3,9 +3,9 @@
 from contextlib import closing
 
 import pytest
+from codex_browser.sources.codex.home import locate_home
 
-from codex_browser.codex.home import locate_home
-from codex_browser.codex.memory_settings import memory_settings
+from codex_browser.sources.codex.memory_settings import memory_settings
 
 OLD_NAME = "memories.no_memories_if_mcp_or_web_search = true\n"
 

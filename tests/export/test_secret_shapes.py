@@ -5,7 +5,7 @@ import string
 
 import pytest
 
-from codex_browser.export.secrets import mask
+from codex_browser.masking.secrets import mask
 
 KEY = "Zq7vB3nK9xW2mT5rY8uP4cL6hD1fG0sJeA2b"
 HEX = "9f3a27c1be04d58a6c7e12f0ab94d3e5"

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from codex_browser.export.secrets import mask, masked
+from codex_browser.masking.secrets import mask, masked
 from tests.support.rollouts import Rollout
 
 BODY = "Zq7vB3nK9xW2mT5rY8uP4cL6hD1fG0sJeA2b"

@@ -1,8 +1,8 @@
 """Copies of a rollout, as sync tools and people leave them."""
 
 import pytest
-
 from codex_browser.index.sync import is_current
+
 from tests.support.library import found, indexed, transcript_of
 from tests.support.rollouts import Rollout, zstd
 

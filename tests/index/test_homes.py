@@ -9,9 +9,9 @@ from contextlib import closing
 
 import pytest
 
-from codex_browser.codex.state import PINNED_SECTION, spawn_edges
 from codex_browser.ids import valid_id
 from codex_browser.repos import repo_name
+from codex_browser.sources.codex.state import PINNED_SECTION, spawn_edges
 from tests.support.cli import PROGRAM
 from tests.support.library import indexed
 from tests.support.rollouts import Rollout

@@ -5,12 +5,12 @@ from contextlib import closing
 from datetime import UTC, datetime, timedelta
 
 import pytest
-
-from codex_browser.errors import UsageError
 from codex_browser.index import bits, words
 from codex_browser.index.inversion import Inverter
 from codex_browser.index.query import MAX_QUERY_CHARACTERS
 from codex_browser.index.segment import COMPOUND, Segment
+
+from codex_browser.errors import UsageError
 from tests.bench.make_home import make_home
 from tests.support.library import found, indexed
 from tests.support.rollouts import START, Rollout

@@ -10,11 +10,11 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
-
-from codex_browser.errors import BrowserError
 from codex_browser.index import inversion, merging, scheduler
 from codex_browser.index.catalogue import FILE_NAME, open_catalogue
 from codex_browser.index.sync import is_current
+
+from codex_browser.errors import BrowserError
 from tests.bench.make_home import make_home
 from tests.support.cli import PROGRAM
 from tests.support.library import found, indexed

@@ -3,14 +3,14 @@ import subprocess
 import sys
 
 import pytest
-
-from codex_browser.codex.home import locate_home
 from codex_browser.index.library import Library
+from codex_browser.sources.codex.home import locate_home
+
 from tests.support.rollouts import Rollout
 
 NO_WATCHES_LEFT = """
 import sys, watchfiles
-from codex_browser.codex.home import Home
+from codex_browser.model import Home
 from codex_browser.index.watch import keep_current
 def watch(*_, **__):
     raise OSError("OS file watch limit reached")

@@ -6,8 +6,8 @@ import stat
 from pathlib import Path
 
 import pytest
+from codex_browser.sources.codex.home import locate_home
 
-from codex_browser.codex.home import locate_home
 from codex_browser.manage import actions
 from codex_browser.manage.plan import make_plan
 from tests.support.git import contents

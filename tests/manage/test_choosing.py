@@ -7,11 +7,11 @@ from contextlib import closing
 
 import pytest
 
-from codex_browser.codex.state import PINNED_SECTION
 from codex_browser.errors import BrowserError
 from codex_browser.manage import actions
 from codex_browser.manage.exactness import require_exact
 from codex_browser.manage.plan import IN_USE, make_plan
+from codex_browser.sources.codex.state import PINNED_SECTION
 from tests.support.library import found, indexed
 from tests.support.rollouts import Rollout
 from tests.support.screen import open_screen

@@ -7,16 +7,16 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from codex_browser.sources.codex.home import locate_home
 
 from codex_browser.changes.checkpoints import take_checkpoint
 from codex_browser.changes.git import open_repository
 from codex_browser.cli.main import main
-from codex_browser.codex.home import locate_home
-from codex_browser.codex.state import thread_row
 from codex_browser.manage import erasing
 from codex_browser.manage.erase_record import record_path
 from codex_browser.manage.operations import SessionOperations
 from codex_browser.manage.trash import Trash
+from codex_browser.sources.codex.state import thread_row
 from tests.support.git import git, make_repo
 from tests.support.library import indexed
 from tests.support.rollouts import Rollout

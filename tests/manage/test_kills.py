@@ -12,7 +12,7 @@ from tests.support.rollouts import rollout_bytes
 MORTAL = """
 import os, sys
 from codex_browser.cli.main import main
-from codex_browser.codex.server import Server
+from codex_browser.sources.codex.server import Server
 
 left = int(sys.argv[1])
 

@@ -4,9 +4,9 @@ from collections import Counter
 
 import orjson
 import pytest
+from codex_browser.export.formats import as_json
 
 from codex_browser.export.document import Document
-from codex_browser.export.formats import as_json
 from codex_browser.model import Message, Notice, ToolCall, context_left
 from tests.support.library import indexed, transcript_of
 from tests.support.recordings import VERSIONS

@@ -1,9 +1,9 @@
 """The index of a scratch home, in this process."""
 
-from codex_browser.codex.home import locate_home
 from codex_browser.index.library import Library
 from codex_browser.index.sync import update
 from codex_browser.index.transcript import load_transcript
+from codex_browser.sources.codex.home import locate_home
 
 
 def indexed(path=None, **options):

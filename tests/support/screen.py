@@ -5,9 +5,10 @@ import time
 from contextlib import asynccontextmanager
 from pathlib import Path
 
-from codex_browser.codex.home import locate_home
 from codex_browser.index.indexer import background_indexer
 from codex_browser.index.sync import update
+from codex_browser.sources.codex.home import locate_home
+
 from codex_browser.log import log_path
 from codex_browser.ui.app import BrowserApp
 

@@ -3,8 +3,8 @@ from datetime import timedelta
 from pathlib import Path
 
 import pytest
+from codex_browser.sources.codex.home import locate_home
 
-from codex_browser.codex.home import locate_home
 from codex_browser.errors import BrowserError
 from codex_browser.settings import read_config, read_habits
 from codex_browser.ui.keys import configured_actions, default_actions

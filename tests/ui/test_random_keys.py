@@ -4,8 +4,8 @@ import shutil
 from contextlib import suppress
 
 import pytest
-
 from codex_browser.index.sync import update
+
 from codex_browser.ui.keys import default_actions
 from tests.support.screen import open_screen
 

@@ -2,6 +2,8 @@
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
+from fnmatch import fnmatch
+from pathlib import Path
 
 from codex_browser.model import Entry, Home, Passage, Presence, Session, Unit
 from codex_browser.sources.base import Arrangement, Finder, Found, Labels, Listing, Outline, Source
@@ -10,6 +12,7 @@ from codex_browser.sources.codex.locks import live_sessions
 from codex_browser.sources.codex.rollout.files import (
     FOLDERS,
     RolloutFile,
+    all_files,
     find_rollouts,
     rollout_key,
 )
@@ -17,6 +20,7 @@ from codex_browser.sources.codex.rollout.lineage import Rollout, history
 from codex_browser.sources.codex.rollout.passages import replay
 from codex_browser.sources.codex.rollout.records import open_rollout
 from codex_browser.sources.codex.rollout.summary import session_of
+from codex_browser.storage import same_file
 
 
 class CodexSource(Source):
@@ -73,6 +77,14 @@ class CodexSource(Source):
 
     def watch_paths(self) -> Sequence[str]:
         return [self.home / name for name in FOLDERS]
+
+    def stores(self, path: str) -> bool:
+        if fnmatch(Path(path).resolve().name, "rollout-*.jsonl*"):  # of any home
+            return True
+        home = Path(self.home.path)
+        beside = [*home.glob("*.jsonl"), *home.glob("*.sqlite*"), *home.glob("sqlite/*")]
+        rollouts = (file.path for file in all_files(self.home.path))
+        return any(same_file(path, each) for each in (*beside, *rollouts))
 
 
 def _rollout(outline: Outline) -> Rollout:

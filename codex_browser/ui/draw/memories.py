@@ -3,11 +3,11 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 
-from codex_browser.codex.memory_settings import Settings
 from codex_browser.display import local_time, one_line
 from codex_browser.model import Session
 from codex_browser.notes.memories import MemoryFile
 from codex_browser.notes.remembering import Verdict
+from codex_browser.sources.codex.memory_settings import Settings
 from codex_browser.ui.draw.markdown import markdown_blocks
 from codex_browser.ui.draw.text import Block, blank, joined, paragraphs, plain, row
 

@@ -4,11 +4,11 @@ import asyncio
 from functools import partial
 
 from codex_browser.changes.forks import check_fork, fork_session, forks_on_launch
-from codex_browser.codex.launch import reopen
-from codex_browser.codex.program import find_codex
 from codex_browser.display import one_line
 from codex_browser.manage.actions import carry_out
 from codex_browser.manage.plan import make_plan
+from codex_browser.sources.codex.launch import reopen
+from codex_browser.sources.codex.program import find_codex
 from codex_browser.ui.dialogs import ask, working
 from codex_browser.ui.flows import handoffs
 from codex_browser.ui.flows.shared import carry_through, open_codex, transcript_of

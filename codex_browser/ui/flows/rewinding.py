@@ -31,7 +31,7 @@ async def rewind(screen: MainScreen, target: Target) -> None:
         return
     options = {
         "Worktree": rewinding.suggested_directory(timeline, number),
-        "Rewind": [_BOTH, _CODE] if shutil.which(screen.library.home.codex) else [_CODE],
+        "Rewind": [_BOTH, _CODE] if shutil.which(screen.library.home.program) else [_CODE],
     }
     title = f"Rewind to after turn {number}?" if number else "Rewind to before the session?"
     answer = await ask(screen, title, _consequences(timeline, number), ["Rewind"], options)

@@ -6,12 +6,12 @@ from contextlib import suppress
 
 from textual.app import SuspendNotSupported
 
-from codex_browser.codex.launch import Launch, MissingDirectoryError
 from codex_browser.display import one_line, plural, size
 from codex_browser.errors import BrowserError
 from codex_browser.index.transcript import Transcript, load_transcript
 from codex_browser.manage.actions import Outcome, Progress
 from codex_browser.model import Session
+from codex_browser.sources.codex.launch import Launch, MissingDirectoryError
 from codex_browser.storage import current_directory
 from codex_browser.ui.dialogs import ask, working
 from codex_browser.ui.keyed import KeyedScreen

@@ -8,7 +8,6 @@ from textual.containers import Container
 from textual.content import Content
 from textual.widgets import Input
 
-from codex_browser.codex.memory_settings import Settings, memory_settings
 from codex_browser.display import one_line
 from codex_browser.errors import BrowserError
 from codex_browser.index.matching import Matcher
@@ -21,6 +20,7 @@ from codex_browser.notes.memories import (
     memory_files,
 )
 from codex_browser.notes.remembering import Remembering, set_memory_mode
+from codex_browser.sources.codex.memory_settings import Settings, memory_settings
 from codex_browser.ui.dialogs import ask, working
 from codex_browser.ui.draw import memories as draw
 from codex_browser.ui.draw.text import Block, blank, plain, row

@@ -13,7 +13,7 @@ from codex_browser.changes.timeline import Timeline, open_timeline
 from codex_browser.changes.views import Section
 from codex_browser.display import one_line
 from codex_browser.index.library import Library
-from codex_browser.index.transcript import Spot, Transcript
+from codex_browser.model import Spot, Transcript
 from codex_browser.ui.draw.diff import diff_blocks
 from codex_browser.ui.draw.text import Block, blank, joined, paragraphs, row
 from codex_browser.ui.draw.timeline import Item, file_counts, file_label, step_blocks

@@ -8,8 +8,7 @@ from typing import NamedTuple
 from rich.text import Text
 
 from codex_browser import display
-from codex_browser.index.transcript import Spot, Transcript
-from codex_browser.model import BASELINE_TOKENS, ToolCall, context_left
+from codex_browser.model import BASELINE_TOKENS, Spot, ToolCall, Transcript, context_left
 from codex_browser.notes import usage
 from codex_browser.sources.codex.rollout.summary import last_reading
 from codex_browser.ui.draw.chart import Chart

@@ -4,15 +4,14 @@ from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from functools import partial
 
+from codex_browser.model import Entry, Message, Notice, Spot, ToolCall, Transcript
 from codex_browser.model.checks import status_of
-from codex_browser.export.wording import plain_output
-from codex_browser.index.transcript import Spot, Transcript
-from codex_browser.model import Entry, Message, Notice, ToolCall
 from codex_browser.ui.draw import entries as draw
 from codex_browser.ui.draw.text import Block, blank, paragraphs
 from codex_browser.ui.layout import Place
 from codex_browser.ui.panes.hit_lines import best_line, next_line
 from codex_browser.ui.panes.pane import Pane
+from codex_browser.wording import plain_output
 
 _HIDDEN_WITHOUT = {"reasoning": "reasoning", "context": "context", "unknown": "context"}
 

@@ -8,7 +8,7 @@ from rich.text import Text
 
 from codex_browser.changes.timeline import open_timeline
 from codex_browser.index.library import Library
-from codex_browser.index.transcript import Transcript
+from codex_browser.model import Transcript
 from codex_browser.notes.journal import Journal
 from codex_browser.notes.outline import Line, outline
 from codex_browser.ui.draw.text import Block, blank, chunks, joined, plain, row, spread, wrapped

@@ -6,7 +6,7 @@ from typing import ClassVar
 from textual.app import ComposeResult
 from textual.containers import Vertical
 
-from codex_browser.index.transcript import Spot, Transcript
+from codex_browser.model import Spot, Transcript
 from codex_browser.ui.keyed import Hint
 from codex_browser.ui.view import View
 

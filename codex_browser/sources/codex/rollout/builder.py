@@ -8,8 +8,8 @@ from codex_browser.sources.codex.rollout.calls import Call, call_id
 from codex_browser.sources.codex.rollout.outputs import output_parts
 from codex_browser.sources.codex.rollout.pairing import Pairing
 from codex_browser.sources.codex.rollout.records import Record
-from codex_browser.sources.records import MALFORMED, integer, text
 from codex_browser.sources.codex.rollout.tokens import TokenCounts
+from codex_browser.sources.records import MALFORMED, integer, text
 
 
 class Builder:

@@ -29,7 +29,12 @@ class LateRecords:
     def __init__(self, passages: list[Passage], start: int) -> None:
         self._passages = passages
         # Offsets of the records past `start` that an earlier scan gave to their owners.
-        self._given = {at for passage in passages[-LATE_RESULT_REACH:] for at, _ in extent_of(passage).ranges if at >= start}
+        self._given = {
+            at
+            for passage in passages[-LATE_RESULT_REACH:]
+            for at, _ in extent_of(passage).ranges
+            if at >= start
+        }
         self._unfinished: dict[str, int] = {}  # the last passage of each turn that may go on
         self._waiting: list[Record] = []
         self._last_owner: int | None = None

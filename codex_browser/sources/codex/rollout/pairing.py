@@ -9,8 +9,8 @@ from codex_browser.sources.codex.rollout import calls
 from codex_browser.sources.codex.rollout.calls import Call
 from codex_browser.sources.codex.rollout.outputs import Output, output_parts, unwrap
 from codex_browser.sources.codex.rollout.records import Record
-from codex_browser.sources.records import parse_json, text
 from codex_browser.sources.codex.rollout.scripts import script_calls
+from codex_browser.sources.records import parse_json, text
 
 _USER_SHELL = (
     r"(?s)<user_shell_command>\s*<command>\n(.*?)\n</command>\s*<result>\n"

@@ -3,7 +3,6 @@
 import html
 import re
 from collections.abc import Sequence
-from collections.abc import Sequence
 from typing import NamedTuple
 
 from codex_browser import display

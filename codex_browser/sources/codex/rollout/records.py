@@ -3,7 +3,6 @@
 import io
 import sys
 from collections.abc import Iterator
-from datetime import datetime
 from typing import Any, BinaryIO
 
 import orjson

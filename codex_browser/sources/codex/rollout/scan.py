@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import BinaryIO, NamedTuple
+from typing import BinaryIO
 
 from codex_browser.model import Entry, Passage
 from codex_browser.sources.codex.rollout import kinds

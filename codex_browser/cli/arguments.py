@@ -1,0 +1,87 @@
+"""What many commands' parsers share."""
+
+import argparse
+import re
+from argparse import ArgumentParser, Namespace
+from collections.abc import Callable
+
+Handler = Callable[[Namespace], int | None]
+
+
+class Commands:
+    """The commands of a parser, or the verbs of a command."""
+
+    def __init__(self, parser: ArgumentParser, metavar: str, prefix: str = "") -> None:
+        self._choices = parser.add_subparsers(metavar=metavar, required=bool(prefix))
+        self._prefix = prefix
+        self.parsers: dict[str, ArgumentParser] = {}
+        self.verbs: dict[str, Commands] = {}
+
+    def add(self, name: str, handler: Handler, summary: str) -> ArgumentParser:
+        parser = self._choices.add_parser(name, help=summary, description=summary)
+        parser.set_defaults(handler=handler, command=self._prefix + name)
+        # Without a default here, so that those given before the command still hold.
+        add_shared_options(parser, default=argparse.SUPPRESS)
+        self.parsers[name] = parser
+        return parser
+
+    def add_with_verbs(self, name: str, summary: str) -> "Commands":
+        """The first verb that is added is what the command does without one."""
+        self.parsers[name] = self._choices.add_parser(name, help=summary, description=summary)
+        self.verbs[name] = Commands(self.parsers[name], "VERB", f"{name} ")
+        return self.verbs[name]
+
+
+def add_shared_options(parser: ArgumentParser, default: object = None) -> None:
+    group = parser.add_argument_group("homes and output")
+    group.add_argument("--home", metavar="DIR", default=default, help="only this home")
+    group.add_argument(
+        "--add-home",
+        metavar="DIR",
+        action="append",
+        default=default,
+        help="another home, of any agent; repeatable",
+    )
+    group.add_argument("--agent", metavar="NAME", default=default, help="an agent's name, or all")
+    group.add_argument("--codex", metavar="PATH", default=default, help="the Codex program")
+    group.add_argument("--json", action="store_true", default=default or False, help="print JSON")
+
+
+def count(text: str) -> int:
+    if not re.fullmatch(r"[0-9]{1,9}", text):
+        raise argparse.ArgumentTypeError(f"expected a whole number from 0 up, not {text!r}")
+    return int(text)
+
+
+def add_id(parser: ArgumentParser, optional: bool = False) -> None:
+    summary = "a session's id, the start or end of one, or its name"
+    parser.add_argument("id", metavar="ID", nargs="?" if optional else None, help=summary)
+
+
+def add_turns(parser: ArgumentParser) -> None:
+    parser.add_argument("--turns", "--turn", metavar="A-B", help="only these turns: 3, 2-5, 4-")
+
+
+def add_repo(parser: ArgumentParser) -> None:
+    parser.add_argument("--repo", metavar="DIR", help="where the repository is now")
+
+
+def add_confirmation(parser: ArgumentParser) -> None:
+    add_flag(parser, "--dry-run", "say what would be done, and do nothing")
+    parser.add_argument("-y", "--yes", action="store_true", help="do not ask")
+
+
+def add_flag(parser: ArgumentParser, name: str, summary: str) -> None:
+    parser.add_argument(name, action="store_true", help=summary)
+
+
+def add_query(parser: ArgumentParser, metavar: str, summary: str, optional: bool = False) -> None:
+    """Every word that is not one of the command's own options, even `-word` or `--flag`."""
+    parser.add_argument("query", nargs="*" if optional else "+", metavar=metavar, help=summary)
+    parser.set_defaults(takes_query=True)
+
+
+def add_passed_on(parser: ArgumentParser) -> None:
+    """What follows `--` goes to the agent, as `passed_on`."""
+    parser.epilog = "Arguments after -- go to the agent, as in: -- -p PROFILE"
+    parser.set_defaults(passes_on=True)

@@ -1,0 +1,75 @@
+"""From a command's options to the homes that it covers, brought up to date."""
+
+import os
+import sys
+from argparse import Namespace
+
+from codex_browser.catalogue.library import Library
+from codex_browser.cli import terminal
+from codex_browser.display import plural
+from codex_browser.errors import BrowserError
+from codex_browser.model import Transcript
+from codex_browser.service.browser import Browser, Observer
+from codex_browser.service.scope import Request, Scope, find_scope, names_homes
+
+
+class TerminalObserver(Observer):
+    def indexed(self, library: Library) -> None:
+        if sys.stderr.isatty() and library.refresh():
+            total = len(library.sessions)
+            terminal.status(f"Indexed {total - library.unread:,} of {total:,}…")
+
+    def waiting(self) -> None:
+        terminal.status("Waiting for another codex-browser to finish indexing…")
+
+    def warn(self, message: str) -> None:
+        terminal.status("")
+        terminal.note(message)
+
+
+def scope_of(args: Namespace, everything: bool = False, query: str | None = None) -> Scope:
+    request = Request(args.home, args.add_home or (), args.agent, args.codex)
+    return find_scope(request, everything or names_homes(query or ""))
+
+
+def unindexed_browser(
+    args: Namespace, everything: bool = False, query: str | None = None
+) -> Browser:
+    """For a command that needs the homes, but not their sessions."""
+    scope = scope_of(args, everything, query)
+    terminal.note(*scope.problems)
+    return Browser(scope, TerminalObserver())
+
+
+def open_browser(args: Namespace, everything: bool = False, query: str | None = None) -> Browser:
+    browser = unindexed_browser(args, everything, query)
+    update(browser)
+    if gaps := browser.library.unreadable:
+        count = plural(len(gaps), "part")
+        terminal.note(f"{count} of the home could not be read: see `doctor`.", f"  {gaps[0]}")
+    return browser
+
+
+def update(browser: Browser, rebuild: bool = False) -> None:
+    try:
+        browser.update(rebuild)
+    finally:
+        terminal.status("")
+
+
+def open_session(args: Namespace) -> tuple[Browser, Transcript]:
+    browser = open_browser(args)
+    return browser, browser.transcript(browser.resolve(args.id))
+
+
+def require_home(browser: Browser) -> None:
+    """For a command that writes into it, where a mistyped one must not be created."""
+    if not os.path.isdir(path := browser.home.home.path):
+        raise BrowserError(f"{path} does not exist. Name the home with --home.")
+
+
+def note_left_out(browser: Browser) -> None:
+    """Tell a person, and not a script, of the homes that a command kept away from."""
+    if browser.scope.others and sys.stderr.isatty():
+        homes = ", ".join(f"{home.agent.title} in {home.path}" for home in browser.scope.others)
+        terminal.note(f"Left out: {homes}. --agent all covers every home.")

@@ -1,1 +1,0 @@
-"""The Codex installation: its home, databases, locks, app-server and hooks."""

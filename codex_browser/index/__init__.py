@@ -1,1 +1,0 @@
-"""The disposable catalogue of a home: keeping it current, and searching it."""

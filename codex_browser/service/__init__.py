@@ -1,0 +1,1 @@
+"""Every use case once, with its guards and its JSON. Any thread may call any of it."""

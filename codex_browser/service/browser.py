@@ -1,0 +1,137 @@
+"""The homes in view, opened. Every use case starts from here."""
+
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from functools import cached_property
+
+from codex_browser.catalogue.homes import IndexedHome
+from codex_browser.catalogue.library import Library, NoSuchSessionError, SlowHomeError, resolve
+from codex_browser.catalogue.sync import Sync
+from codex_browser.errors import BrowserError, UnusableIndexError
+from codex_browser.manage.trash import Trash
+from codex_browser.model import Agent, Home, Session, Transcript
+from codex_browser.patience import Attempt
+from codex_browser.search.searcher import Searcher
+from codex_browser.search.writer import TantivyIndex
+from codex_browser.service.scope import PATIENCE_SECONDS, Scope
+from codex_browser.sources.base import Source
+from codex_browser.sources.registry import open_source
+
+
+class Observer:
+    """Hears how indexing goes. This one does nothing with that."""
+
+    def indexed(self, library: Library) -> None:
+        """Another step is done."""
+
+    def waiting(self) -> None:
+        """Another instance is writing the index."""
+
+    def warn(self, message: str) -> None:
+        """Something is missing from the answer that follows."""
+
+
+class Browser:
+    def __init__(self, scope: Scope, observer: Observer | None = None) -> None:
+        self.scope, self.observer = scope, observer or Observer()
+        self.library = Library([open_source(home) for home in scope.homes])
+        self.searcher = Searcher(self.library)
+        self.outdated: set[str] = set()  # homes whose index could not be brought up to date
+
+    @property
+    def home(self) -> IndexedHome:
+        """The first, for what is about a home and not about a session."""
+        return self.library.homes[0]
+
+    @cached_property
+    def _others(self) -> Library:
+        library = Library([open_source(home) for home in self.scope.others])
+        self._update(library, rebuild=False)
+        return library
+
+    # The index
+
+    def update(self, rebuild: bool = False) -> None:
+        """Where that fails, what the index has is used, with a warning. Without any, it raises."""
+        self._update(self.library, rebuild)
+
+    def _update(self, library: Library, rebuild: bool) -> None:
+        errors = self._sync(library, rebuild)
+        library.refresh(PATIENCE_SECONDS)
+        for home in library.homes:
+            if isinstance(library.failures.get(home.home.path), UnusableIndexError):
+                errors = self._repair(home, library) | errors
+        errors = {**library.failures, **errors}
+        is_only_home = library is self.library and len(library.homes) == 1
+        if is_only_home and library.failures:
+            raise errors[self.home.home.path]
+        self.outdated -= {home.home.path for home in library.homes}
+        self.outdated |= errors.keys()
+        for path, error in errors.items():
+            is_stale = path not in library.failures and not isinstance(error, SlowHomeError)
+            self.observer.warn(
+                f"{error} The latest changes may be missing." if is_stale else str(error)
+            )
+
+    def _sync(self, library: Library, rebuild: bool) -> dict[str, BrowserError]:
+        """All homes are listed at once, so that a slow one holds up no other."""
+        patience = PATIENCE_SECONDS if len(self.scope.homes) + len(self.scope.others) > 1 else None
+        listings = {home: Attempt(home.source.units, patience) for home in library.homes}
+        errors: dict[str, BrowserError] = {}
+        for home, listing in listings.items():
+            try:
+                if len(listings) > 1 and not listing.finished():
+                    raise SlowHomeError(home.home.path)
+                sync = self.sync(home.source, lambda: self.observer.indexed(library))
+                if rebuild:
+                    sync.rebuild()
+                else:
+                    sync.update(listing.result())
+            except BrowserError as error:
+                errors[home.home.path] = error
+        return errors
+
+    def _repair(self, home: IndexedHome, library: Library) -> dict[str, BrowserError]:
+        try:
+            self.sync(home.source, lambda: self.observer.indexed(library)).rebuild()
+        except BrowserError as error:
+            return {home.home.path: error}
+        library.refresh(PATIENCE_SECONDS)
+        return {}
+
+    def sync(self, source: Source, changed: Callable[[], object] = lambda: None) -> Sync:
+        return Sync(source, TantivyIndex(), changed, self.observer.waiting)
+
+    # Sessions
+
+    def resolve(self, reference: str) -> Session:
+        """By id, part of one, or name. One in scope is preferred to one in another home."""
+        try:
+            return self.library.resolve(reference)
+        except NoSuchSessionError as absence:
+            with suppress(NoSuchSessionError):
+                return self._others.resolve(reference)
+            if trashed := _in_trash(reference, [*self.scope.homes, *self.scope.others]):
+                message = f"It is in the trash. `restore {trashed.id}` brings it back."
+                raise NoSuchSessionError(message) from None
+            raise absence from None
+
+    def home_of(self, session: Session) -> IndexedHome:
+        in_scope = any(home.path == session.home for home in self.scope.homes)
+        return (self.library if in_scope else self._others).home_of(session)
+
+    def source_of(self, session: Session) -> Source:
+        return self.home_of(session).source
+
+    def agent_of(self, session: Session) -> Agent:
+        return self.home_of(session).home.agent
+
+    def transcript(self, session: Session) -> Transcript:
+        return self.home_of(session).transcript(session)
+
+
+def _in_trash(reference: str, homes: Iterable[Home]) -> Session | None:
+    entries = [entry for home in homes for entry in Trash(home).entries()]
+    with suppress(BrowserError):
+        return resolve(reference, [member.session for entry in entries for member in entry.members])
+    return None

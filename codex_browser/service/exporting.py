@@ -1,0 +1,103 @@
+"""A session for other readers, and the secrets in it."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import orjson
+
+from codex_browser.display import short_id
+from codex_browser.errors import BrowserError, UsageError
+from codex_browser.export import saving
+from codex_browser.export.document import Document
+from codex_browser.export.markdown import markdown
+from codex_browser.masking.secrets import Finding, masked, secrets_in
+from codex_browser.model import Session
+from codex_browser.service import shapes
+from codex_browser.service.browser import Browser
+from codex_browser.sources.registry import open_source
+from codex_browser.storage import same_file, slug
+
+FORMATS = ("md", "html", "json")
+
+
+def format_of(path: str) -> str:
+    """The one that a file's name implies."""
+    name = os.path.splitext(path)[1].removeprefix(".")
+    if name not in (*FORMATS, "txt", ""):
+        raise UsageError(f"There is no .{name} export. Choose a --format: md, html or json.")
+    return name if name in FORMATS else "md"
+
+
+def file_stem(document: Document) -> str:
+    return f"{slug(document.session.title, 'session')}-{short_id(document.session.id)}"
+
+
+def render(document: Document, format_name: str) -> Iterator[str]:
+    if format_name == "json":
+        return as_json(document, with_entries=True)
+    if format_name == "md":
+        return markdown(document)
+    from codex_browser.export.page import page  # only HTML needs Jinja2
+
+    return page(document)
+
+
+def as_json(document: Document, with_entries: bool = False) -> Iterator[str]:
+    """A turn at a time, so that no session is too large."""
+    transcript = document.transcript
+    head = shapes.summary(document.session) | {
+        "goal": shapes.goal(masked(transcript.goal) if document.masking else transcript.goal),
+        "context": shapes.context(transcript.agent, document.turns),
+        "masked": document.masking,
+    }
+    yield orjson.dumps(head).decode().removesuffix("}") + ',"turns":['
+    for position, (turn, entries) in enumerate(document.read()):
+        more = {"entries": [shapes.entry(entry) for entry in entries]} if with_entries else {}
+        yield ",\n" if position else "\n"
+        yield orjson.dumps(shapes.turn(turn, entries) | more).decode()
+    yield "\n]}\n"
+
+
+def save(
+    browser: Browser, document: Document, format_name: str, path: str, overwrite: bool = False
+) -> str:
+    """Returns the file's path. Raises FileInTheWayError unless it is new or `overwrite` is set."""
+    path = os.path.abspath(os.path.expanduser(path))
+    if os.path.isdir(path):
+        path = os.path.join(path, f"{file_stem(document)}.{format_name}")
+    if os.path.isfile(path) and _holds_sessions(browser, path):
+        raise BrowserError(f"{path} is a session's own file. Export to another.")
+    return saving.save(render(document, format_name), path, overwrite)
+
+
+def _holds_sessions(browser: Browser, path: str) -> bool:
+    for home in (*browser.scope.homes, *browser.scope.others):
+        trashed = Path(home.data).glob("trash/**/*")
+        if open_source(home).stores(path) or any(same_file(path, file) for file in trashed):
+            return True
+    return False
+
+
+@dataclass(frozen=True)
+class Exposure:
+    session: Session  # masked
+    findings: Sequence[Finding]
+
+    def as_json(self) -> shapes.Json:
+        found = [{"turn": f.turn, "kind": f.kind, "masked": f.masked} for f in self.findings]
+        return shapes.summary(self.session) | {"secrets": found}
+
+
+def exposures(
+    browser: Browser, sessions: Sequence[Session], progress: Callable[[int, int], object]
+) -> Iterator[Exposure]:
+    """The sessions that hold likely secrets, last active first."""
+    for position, session in enumerate(sorted(sessions, key=lambda each: -each.updated_at)):
+        progress(position, len(sessions))
+        try:
+            if findings := list(secrets_in(browser.transcript(session))):
+                yield Exposure(masked(session), findings)
+        except BrowserError as error:
+            browser.observer.warn(str(error))

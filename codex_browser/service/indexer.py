@@ -1,0 +1,52 @@
+"""The process that keeps the indexes current while the screen is open: starting and hearing it."""
+
+import os
+import subprocess
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+
+import orjson
+
+from codex_browser.log import open_log
+from codex_browser.model import Home
+
+
+@dataclass(frozen=True)
+class Report:
+    """A home's index has changed, or cannot be kept current for now."""
+
+    home: str
+    problem: str  # empty when all is well
+
+
+@contextmanager
+def background_indexer(homes: Sequence[Home]) -> Iterator[Iterator[Report]]:
+    described = [[h.agent.name, h.path, h.program, h.cache, h.data] for h in homes]
+    with ExitStack() as stack:
+        errors = subprocess.DEVNULL
+        with suppress(OSError):  # it can work without a log
+            errors = stack.enter_context(open_log()).fileno()
+        process = subprocess.Popen(
+            # -P: a package in the current directory must not stand in for one of ours.
+            [sys.executable, "-P", "-m", "codex_browser.service.watcher"]
+            + [word for home in described for word in home],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=errors,
+            cwd=os.sep,  # the person's may be removed, and workers cannot start without one
+            start_new_session=True,  # out of reach of a Ctrl+C that is meant for an agent
+        )
+    assert process.stdin and process.stdout
+    try:
+        yield _reports(process.stdout)
+    finally:
+        process.stdin.close()
+        process.wait()
+
+
+def _reports(lines: Iterable[bytes]) -> Iterator[Report]:
+    with suppress(ValueError):  # the pipe was closed on the way out
+        for line in lines:
+            yield Report(*orjson.loads(line))

@@ -1,0 +1,130 @@
+"""Which homes a command or the screen covers."""
+
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from codex_browser.errors import BrowserError
+from codex_browser.model import Home
+from codex_browser.patience import Attempt
+from codex_browser.settings import read_settings
+from codex_browser.sources import registry
+from codex_browser.sources.base import Driver
+
+EVERY_AGENT = "all"
+# A folder that has not answered by then is taken to be on a lost network.
+PATIENCE_SECONDS = 3
+
+
+@dataclass(frozen=True)
+class Request:
+    """What the person said about homes."""
+
+    home: str | None = None  # this one alone
+    added: Sequence[str] = ()
+    agent: str | None = None
+    program: str | None = None  # of the default agent
+
+
+@dataclass(frozen=True)
+class Scope:
+    homes: Sequence[Home]  # never empty
+    others: Sequence[Home] = ()  # left out, but an id of theirs still works
+    problems: Sequence[str] = ()  # why some that were named are in neither
+
+
+def names_homes(query: str) -> bool:
+    return bool(re.search(r"(?:^|\s)-?(?:agent|home):\S", query))
+
+
+def find_scope(request: Request, everything: bool) -> Scope:
+    """Without `everything`, it keeps to the default agent's usual home unless more is asked for.
+
+    So a clean-up script that was written for that home never meets another's sessions.
+    """
+    if request.home:
+        first = _home_at(request.home, request)
+        added, problems = _named_homes(request.added, request)
+        return Scope(_distinct([first, *added]), (), problems)
+    settings = read_settings()
+    agent = request.agent or settings.agents or EVERY_AGENT
+    if agent != EVERY_AGENT:
+        registry.driver_named(agent)
+    usual = _usual_home(registry.DRIVERS[0], request)
+    named, problems = _named_homes([*settings.homes, *request.added], request)
+    found = _distinct([*_usual_homes(request), *named])
+    if everything or request.agent or request.added or settings.agents:
+        homes = [home for home in found if agent in (EVERY_AGENT, home.agent.name)]
+        if not homes:  # it may yet be created
+            homes = [
+                usual if agent == EVERY_AGENT else _usual_home(_driver(request, agent), request)
+            ]
+    else:
+        homes, problems = [usual], []
+    inside = {home.cache for home in homes}
+    return Scope(homes, [home for home in found if home.cache not in inside], problems)
+
+
+def _driver(request: Request, agent: str | None = None) -> Driver:
+    """For a folder that does not show whose it is."""
+    name = agent or request.agent
+    return registry.driver_named(name) if name and name != EVERY_AGENT else registry.DRIVERS[0]
+
+
+def _make_home(driver: Driver, path: str, request: Request) -> Home:
+    home = registry.make_home(
+        driver, path, request.program if driver is registry.DRIVERS[0] else None
+    )
+    if os.path.exists(home.path) and not os.path.isdir(home.path):
+        title = driver.agent.title
+        raise BrowserError(f"{home.path} is not a folder, so it cannot be a {title} home.")
+    return home
+
+
+def _usual_home(driver: Driver, request: Request) -> Home:
+    return _make_home(driver, driver.usual_homes()[0], request)
+
+
+def _usual_homes(request: Request) -> list[Home]:
+    return [
+        _make_home(driver, path, request)
+        for driver in registry.DRIVERS
+        for path in driver.usual_homes()
+        if os.path.isdir(os.path.expanduser(path))
+    ]
+
+
+def _home_at(path: str, request: Request) -> Home:
+    return _make_home(registry.recognise(path) or _driver(request), path, request)
+
+
+def _named_homes(paths: Sequence[str], request: Request) -> tuple[list[Home], list[str]]:
+    attempts = {p: Attempt(partial(_existing_home, p, request), PATIENCE_SECONDS) for p in paths}
+    homes, problems = [], []
+    for path, attempt in attempts.items():
+        try:
+            if attempt.finished():
+                homes.append(attempt.result())
+            else:
+                problems.append(f"{path} does not answer, so it is left out.")
+        except BrowserError as error:
+            problems.append(str(error))
+    return homes, problems
+
+
+def _existing_home(path: str, request: Request) -> Home:
+    if not os.path.exists(os.path.expanduser(path)):
+        raise BrowserError(f"{path} does not exist, so it is left out.")
+    if (driver := registry.recognise(path)) is None:
+        raise BrowserError(f"{path} is not the home of any agent that is known, so it is left out.")
+    return _make_home(driver, path, request)
+
+
+def _distinct(homes: Sequence[Home]) -> list[Home]:
+    """Two paths to one folder have one cache."""
+    by_cache: dict[str, Home] = {}
+    for home in homes:
+        by_cache.setdefault(home.cache, home)
+    return list(by_cache.values())

@@ -1,0 +1,38 @@
+"""What `indexer` starts. Each home has a thread, so that a slow one holds up no other.
+
+Its arguments are five for each home. It prints a line of JSON for each report, and ends when its
+input closes.
+"""
+
+import json
+import os
+import sys
+import threading
+from contextlib import suppress
+from functools import partial
+
+from codex_browser.catalogue.watch import keep_current
+from codex_browser.model import Home
+from codex_browser.search.writer import TantivyIndex
+from codex_browser.sources.registry import driver_named, open_source
+
+
+def _report(home: Home, problem: str) -> None:
+    line = json.dumps([home.path, problem.encode(errors="replace").decode()])
+    with suppress(BrokenPipeError):
+        os.write(sys.stdout.fileno(), f"{line}\n".encode())
+
+
+def main(words: list[str]) -> None:
+    for start in range(0, len(words), 5):
+        agent, *rest = words[start : start + 5]
+        home = Home(driver_named(agent).agent, *rest)
+        work = partial(keep_current, open_source(home), TantivyIndex(), partial(_report, home))
+        threading.Thread(target=work, daemon=True).start()
+    while os.read(sys.stdin.fileno(), 1024):
+        pass
+    os._exit(0)  # without waiting for workers, which follow it
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

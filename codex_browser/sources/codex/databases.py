@@ -1,0 +1,85 @@
+"""Reading Codex's SQLite files without changing them, whatever columns this version has."""
+
+import os
+import re
+import shutil
+import sqlite3
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from codex_browser.errors import BrowserError
+from codex_browser.ids import valid_id
+from codex_browser.model import Home
+from codex_browser.sources.codex.config import read_config
+
+Row = dict[str, Any]
+
+
+def database(home: Home, name: str) -> str | None:
+    """The one that the `codex` program writes: `state_5.sqlite` for "state"."""
+    configured = None
+    with suppress(BrowserError):  # Codex itself does not start then, and `doctor` says why
+        configured = read_config(home).get("sqlite_home")
+    given = str(configured or os.environ.get("CODEX_SQLITE_HOME") or "")
+    return _newest(os.path.join(home.path, os.path.expanduser(given)), name)
+
+
+def desktop_database(home: Home, name: str) -> str | None:
+    """Some builds of Codex Desktop keep theirs in a folder of its own."""
+    return _newest(home / "sqlite", name)
+
+
+def _newest(folder: str, name: str) -> str | None:
+    try:
+        found = [re.fullmatch(rf"{name}_(\d+)\.sqlite", entry) for entry in os.listdir(folder)]
+    except OSError:
+        return None
+    newest = max(filter(None, found), key=lambda match: int(match[1]), default=None)
+    return os.path.join(folder, newest[0]) if newest else None
+
+
+def read_table(
+    home: Home, name: str, table: str, columns: Sequence[str], **equal: str
+) -> list[Row] | None:
+    """The rows of a table, or None if it is absent or cannot be read."""
+    if path := database(home, name) or desktop_database(home, name):
+        with suppress(BrowserError):
+            return read_rows(path, table, columns, **equal)
+    return None
+
+
+def read_rows(path: str, table: str, columns: Sequence[str], **equal: str) -> list[Row] | None:
+    """None if there is no such table. A missing column reads as None."""
+    try:
+        with _connect(path) as connection:
+            present = {row[1] for row in connection.execute(f"PRAGMA table_info({table})")}
+            if not present:
+                return None
+            fields = ", ".join(column if column in present else "NULL" for column in columns)
+            where = " AND ".join(["1", *(f"{column} = ?" for column in equal)])
+            found = connection.execute(
+                f"SELECT {fields} FROM {table} WHERE {where}", [*equal.values()]
+            )
+            rows = [dict(zip(columns, row, strict=True)) for row in found]
+    except (sqlite3.Error, OSError) as error:
+        raise BrowserError(f"{path}: {error}") from error
+    ids = [column for column in columns if column.endswith("thread_id") and column in present]
+    return [row for row in rows if all(row[c] is None or valid_id(row[c]) for c in ids)]
+
+
+@contextmanager
+def _connect(path: str) -> Iterator[sqlite3.Connection]:
+    with ExitStack() as stack:
+        # Read-only mode creates a -wal file where there is none, and immutable mode ignores one.
+        mode = "mode=ro" if os.path.exists(f"{path}-wal") else "immutable=1"
+        if mode == "mode=ro" and not os.path.exists(f"{path}-shm"):
+            # SQLite has to create the -shm file, which a read-only home does not allow.
+            copy = os.path.join(stack.enter_context(TemporaryDirectory()), "copy.sqlite")
+            for suffix in ("", "-wal"):
+                shutil.copyfile(path + suffix, copy + suffix)
+            path = copy
+        address = f"{Path(path).as_uri()}?{mode}"
+        yield stack.enter_context(closing(sqlite3.connect(address, uri=True, timeout=1)))

@@ -1,0 +1,110 @@
+"""What Codex knows of a session beyond its rollout: name, pin, goal and current file."""
+
+import os
+import re
+from contextlib import suppress
+
+import orjson
+
+from codex_browser.errors import BrowserError
+from codex_browser.ids import valid_id
+from codex_browser.model import Goal, Home
+from codex_browser.sources.base import Labels
+from codex_browser.sources.codex.databases import (
+    Row,
+    database,
+    desktop_database,
+    read_rows,
+    read_table,
+)
+from codex_browser.storage import read_text
+
+NAMES_FILE = "session_index.jsonl"
+IMPORTS_FILE = "external_agent_session_imports.json"
+PINNED_SECTION = "01984de2-8f74-7c91-a3b2-5c5e937cf318"
+_EDGE_COLUMNS = ("parent_thread_id", "child_thread_id")
+_GOAL_COLUMNS = ("objective", "status", "token_budget", "tokens_used")
+
+
+def read_labels(home: Home) -> Labels:
+    unreadable: list[str] = []
+    desktop = _threads(desktop_database(home, "state"), unreadable)
+    own = _threads(database(home, "state"), unreadable)
+    # A later store wins. A rename of ours reaches the last two, and never Desktop's database.
+    names = (
+        _retitled(desktop) | _named(desktop) | _retitled(own) | _indexed_names(home) | _named(own)
+    )
+    sections = {row["id"]: row["thread_section_id"] for row in (*desktop, *own)}
+    pinned = {each for each, section in sections.items() if section == PINNED_SECTION}
+    imports = _read(home / IMPORTS_FILE)
+    imported = set(re.findall(r'thread_id"\s*:\s*"([\w-]+)"', imports))
+    edges = read_table(home, "state", "thread_spawn_edges", _EDGE_COLUMNS) or []
+    goals = read_table(home, "goals", "thread_goals", ("thread_id", *_GOAL_COLUMNS)) or []
+    return Labels(
+        names=names,
+        pinned=pinned,
+        imported=imported,
+        parents={edge["child_thread_id"]: edge["parent_thread_id"] for edge in edges},
+        # A goal's completion is not in the rollout.
+        goals={row["thread_id"]: _goal(row) for row in goals if row["objective"]},
+        problems=unreadable,
+    )
+
+
+def _goal(row: Row) -> Goal:
+    return Goal(*(row[column] for column in _GOAL_COLUMNS))
+
+
+def _threads(path: str | None, unreadable: list[str]) -> list[Row]:
+    columns = ("id", "name", "title", "first_user_message", "thread_section_id")
+    try:
+        rows = read_rows(path, "threads", columns) if path else None
+    except BrowserError as error:
+        unreadable.append(f"{error}, so its names and pins are missing")
+        return []
+    return [row for row in rows or () if valid_id(row["id"])]
+
+
+def _named(rows: list[Row], column: str = "name") -> dict[str, str]:
+    return {row["id"]: row[column] for row in rows if row[column] and isinstance(row[column], str)}
+
+
+def _retitled(rows: list[Row]) -> dict[str, str]:
+    """A legacy session keeps its name in `title`, which otherwise repeats the first prompt."""
+    prompted = (row for row in rows if row["first_user_message"])
+    return _named([row for row in prompted if row["title"] != row["first_user_message"]], "title")
+
+
+def labels_version(home: Home) -> list[tuple[int, int]]:
+    """Changes whenever `read_labels` might."""
+    paths, version = [home / NAMES_FILE, home / IMPORTS_FILE], []
+    databases = database(home, "state"), desktop_database(home, "state"), database(home, "goals")
+    for path in filter(None, databases):
+        paths += [path, f"{path}-wal"]
+    for path in paths:
+        with suppress(OSError):
+            stat = os.stat(path)
+            version.append((stat.st_size, stat.st_mtime_ns))
+    return version
+
+
+def _read(path: str) -> str:
+    try:
+        return read_text(path, errors="replace")
+    except OSError:
+        return ""
+
+
+def _indexed_names(home: Home) -> dict[str, str]:
+    names = {}
+    for line in _read(home / NAMES_FILE).split("\n"):
+        with suppress(ValueError, KeyError, TypeError, AttributeError):
+            entry = orjson.loads(line)
+            names[entry["id"]] = entry["thread_name"].strip()
+    return {session_id: name for session_id, name in names.items() if name}
+
+
+def thread_row(home: Home, session_id: str) -> Row:
+    """Empty if Codex has no row for the session."""
+    columns = ("rollout_path", "thread_section_id", "memory_mode")
+    return (read_table(home, "state", "threads", columns, id=session_id) or [{}])[0]
