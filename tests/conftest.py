@@ -1,4 +1,4 @@
-"""Fixtures for every test. No test sees the real home, its git settings or an installed Codex."""
+"""Fixtures for every test. No test sees the real home, its git settings or an installed agent."""
 
 import os
 import shutil
@@ -21,20 +21,22 @@ email = dev@example.com
 [init]
 defaultBranch = main
 """
-LEAKY_PREFIXES = ("CODEX_", "OPENAI_", "GIT_", "XDG_", "TEXTUAL", "TMUX")
+AGENT_PROGRAMS = ("codex", "claude", "opencode", "openclaw")
+AGENT_PREFIXES = ("CODEX_", "OPENAI_", "CLAUDE", "ANTHROPIC", "OPENCODE", "OPENCLAW")
+LEAKY_PREFIXES = (*AGENT_PREFIXES, "GIT_", "XDG_", "TEXTUAL", "TMUX")
 LEAKY_NAMES = ("NO_COLOR", "FORCE_COLOR", "COLUMNS", "LINES", "EDITOR", "VISUAL", "PAGER")
 DESKTOP_NAMES = ("DISPLAY", "WAYLAND_DISPLAY")
 
 
 @pytest.fixture(scope="session")
-def path_without_codex(tmp_path_factory):
+def path_without_agents(tmp_path_factory):
     directories = []
     for directory in map(Path, os.get_exec_path()):
-        if shutil.which("codex", path=directory):
+        if any(shutil.which(name, path=directory) for name in AGENT_PROGRAMS):
             # Dropping the whole directory could take git or tmux with it.
             mirror = tmp_path_factory.mktemp("bin")
             for program in directory.absolute().iterdir():
-                if program.name != "codex":
+                if program.name not in AGENT_PROGRAMS:
                     (mirror / program.name).symlink_to(program)
             directory = mirror
         directories.append(str(directory))
@@ -42,7 +44,7 @@ def path_without_codex(tmp_path_factory):
 
 
 @pytest.fixture(autouse=True)
-def user_home(tmp_path, monkeypatch, path_without_codex):
+def user_home(tmp_path, monkeypatch, path_without_agents):
     """The scratch HOME, which also holds CODEX_HOME and the XDG directories."""
     home = tmp_path / "user"
     (home / ".codex").mkdir(parents=True)
@@ -60,7 +62,7 @@ def user_home(tmp_path, monkeypatch, path_without_codex):
         "GIT_CONFIG_NOSYSTEM": "1",
         "NO_PROXY": "127.0.0.1",
         "no_proxy": "127.0.0.1",
-        "PATH": path_without_codex,
+        "PATH": path_without_agents,
         "TZ": "UTC",
     }
     for name, value in environment.items():
