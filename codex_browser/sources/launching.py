@@ -8,7 +8,7 @@ from codex_browser.sources.launch import Launch
 
 
 class Launcher(Protocol):
-    """A `directory` of None is the session's own. `arguments` are the person's, and go last."""
+    """A `directory` is absolute, or None for the session's own. Given `arguments` go last."""
 
     def resume(self, session: Session, directory: str | None, arguments: Sequence[str]) -> Launch:
         """The session goes on with the provider and the model that it had."""

@@ -1,6 +1,5 @@
 """Making a fork through the app-server, with the settings of its source."""
 
-import os
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -25,7 +24,7 @@ def make_fork(
     going_on = continuation(home, session, arguments)
     request = _settings(going_on) | {"threadId": session.id, "excludeTurns": True}
     if directory:
-        request["cwd"] = os.path.abspath(os.path.expanduser(directory))
+        request["cwd"] = directory
     with app_server(home) as server:
         if last:
             request |= _cut(server, session, [turn for turn in turns if not turn.undone], last)

@@ -1,80 +1,57 @@
-"""Handing the terminal to Codex. No sandbox or approval flag is added that widens anything."""
+"""Opening Codex. No sandbox or approval flag is added that widens anything."""
 
 import os
-import shlex
-import signal
-import subprocess
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
 
-from codex_browser.errors import BrowserError
-from codex_browser.model import Home, Session
+from codex_browser.model import Home, Session, Transcript, Turn
 from codex_browser.sources.codex.continuation import continuation, resume_options
-from codex_browser.sources.codex.program import find_codex
+from codex_browser.sources.codex.forking import make_fork
+from codex_browser.sources.launch import Launch
+from codex_browser.sources.launching import Launcher
+from codex_browser.storage import current_directory
 
 
-class MissingDirectoryError(BrowserError):
-    """The caller can offer another."""
+class CodexLauncher(Launcher):
+    def __init__(self, home: Home) -> None:
+        self._home = home
 
+    def resume(self, session: Session, directory: str | None, arguments: Sequence[str]) -> Launch:
+        options = resume_options(self._home, session, arguments)
+        return self._reopen(["resume", session.id, *options], session, directory, arguments)
 
-class Launch(NamedTuple):
-    home: Home
-    directory: str
-    arguments: Sequence[str]
+    def fork_on_launch(
+        self, session: Session, directory: str | None, arguments: Sequence[str]
+    ) -> Launch | None:
+        going_on = continuation(self._home, session, arguments)
+        if session.archived or going_on.needs_more_than_options:
+            return None
+        return self._reopen(["fork", session.id, *going_on.options], session, directory, arguments)
 
-    @property
-    def command(self) -> str:
-        """For the person to paste into a shell."""
-        usual = os.path.realpath(self.home.path) == os.path.realpath(os.path.expanduser("~/.codex"))
-        home = "" if usual else f"CODEX_HOME={shlex.quote(self.home.path)} "
-        program = shlex.join([self.home.program, *self.arguments])
-        return f"cd {shlex.quote(self.directory)} && {home}{program}"
+    def fork(
+        self,
+        transcript: Transcript,
+        last: Turn | None,
+        directory: str | None,
+        arguments: Sequence[str],
+    ) -> str:
+        session, turns = transcript.session, transcript.turns
+        return make_fork(self._home, session, turns, last, directory, arguments)
 
-    def check(self) -> None:
-        find_codex(self.home)
-        if not os.path.isdir(self.directory):
-            raise MissingDirectoryError(f"The directory {self.directory} is gone.")
+    def start(self, directory: str, prompt: str, read_only: bool) -> Launch:
+        arguments = ["--sandbox", "read-only"] if read_only else []
+        if prompt:
+            arguments += ["--", prompt]
+        return self._launch(directory, arguments)
 
-    def run(self) -> int:
-        self.check()
-        # Ctrl+C is Codex's to handle. A handler, unlike SIG_IGN, is not passed on to it.
-        previous = signal.signal(signal.SIGINT, lambda *_: None)
-        try:
-            argv = [find_codex(self.home), *self.arguments]
-            return subprocess.call(argv, cwd=self.directory, env=self.home.environment)
-        finally:
-            signal.signal(signal.SIGINT, previous)
-
-
-def check_resumable(session: Session) -> None:
-    if not session.resumable:
-        raise BrowserError(
-            "Codex no longer opens this session's format. Hand it off to a new session instead."
-        )
-
-
-def reopen(
-    home: Home,
-    verb: Literal["resume", "fork"],
-    session: Session,
-    directory: str | None = None,
-    arguments: Sequence[str] = (),
-) -> Launch:
-    """`arguments` are the person's own. They go last, so that they have the last word."""
-    check_resumable(session)
-    if verb == "fork":
-        options = continuation(home, session, arguments).options
-    else:
-        options = resume_options(home, session, arguments)
-    if directory is None:
-        directory = session.cwd or os.getcwd()
-    else:
-        directory = os.path.abspath(os.path.expanduser(directory))
+    def _reopen(
+        self, words: list[str], session: Session, directory: str | None, arguments: Sequence[str]
+    ) -> Launch:
+        if directory is None:
+            return self._launch(session.cwd or current_directory(), [*words, *arguments])
         # Without -C, Codex asks whether to go back to the recorded directory.
-        options += ["-C", directory]
-    return Launch(home, directory, [verb, session.id, *options, *arguments])
+        return self._launch(directory, [*words, "-C", directory, *arguments])
 
-
-def start(home: Home, directory: str, prompt: str = "", read_only: bool = False) -> Launch:
-    sandbox = ["--sandbox", "read-only"] if read_only else []
-    return Launch(home, directory, [*sandbox, *(["--", prompt] if prompt else [])])
+    def _launch(self, directory: str, arguments: Sequence[str]) -> Launch:
+        home = self._home
+        is_usual = os.path.realpath(home.path) == os.path.realpath(os.path.expanduser("~/.codex"))
+        return Launch(home, directory, arguments, {"CODEX_HOME": None if is_usual else home.path})

@@ -1,11 +1,12 @@
-"""The Codex executable: finding it, and what its version can do."""
+"""The Codex executable: what its version can do."""
 
+import os
 import re
-import shutil
 import subprocess
 
 from codex_browser.errors import BrowserError
 from codex_browser.model import Home
+from codex_browser.sources.launch import find_program
 
 # The oldest version that was seen to do each thing.
 FEATURES = {
@@ -19,21 +20,15 @@ FEATURES = {
 }
 
 
-def find_codex(home: Home) -> str:
-    if found := shutil.which(home.program):
-        return found
-    where = "on PATH" if home.program == "codex" else f"at {home.program}"
-    raise BrowserError(
-        f"Codex was not found {where}. Install it (npm install -g @openai/codex), "
-        "or name it with --codex PATH."
-    )
+def environment(home: Home) -> dict[str, str]:
+    return os.environ | {"CODEX_HOME": home.path}
 
 
 def codex_version(home: Home) -> tuple[int, ...] | None:
     try:
         printed = subprocess.run(
-            [find_codex(home), "--version"],
-            env=home.environment,
+            [find_program(home), "--version"],
+            env=environment(home),
             stdin=subprocess.DEVNULL,
             capture_output=True,
             timeout=20,

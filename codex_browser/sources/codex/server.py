@@ -15,7 +15,8 @@ from codex_browser import __version__
 from codex_browser.display import one_line, without_codes
 from codex_browser.errors import BrowserError
 from codex_browser.model import Home
-from codex_browser.sources.codex.program import find_codex, too_old
+from codex_browser.sources.codex.program import environment, too_old
+from codex_browser.sources.launch import find_program
 
 # Generous, since a first start fills Codex's database from every rollout.
 TIMEOUT_SECONDS = 300
@@ -115,9 +116,9 @@ def app_server(home: Home, hooks: bool = False) -> Iterator[Server]:
     options = [word for setting in settings for word in ("-c", f"{setting}=false")]
     with tempfile.TemporaryFile() as errors:
         process = subprocess.Popen(
-            [find_codex(home), *options, "app-server"],
+            [find_program(home), *options, "app-server"],
             cwd=home.path,
-            env=home.environment,
+            env=environment(home),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=errors,

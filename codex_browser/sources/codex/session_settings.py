@@ -9,8 +9,8 @@ from codex_browser.model import Home, Session
 from codex_browser.sources.codex.config import Config, table
 from codex_browser.sources.codex.databases import read_table
 from codex_browser.sources.codex.rollout.files import find_rollouts
-from codex_browser.sources.codex.rollout.records import HEAD_BYTES, MAX_RECORD_BYTES, open_rollout
-from codex_browser.sources.records import MALFORMED
+from codex_browser.sources.codex.rollout.records import HEAD_BYTES, open_rollout
+from codex_browser.sources.records import MALFORMED, MAX_RECORD_BYTES
 
 _COLUMNS = {
     "model": "model",

@@ -8,6 +8,7 @@ from pathlib import Path
 from codex_browser.model import Entry, Home, Passage, Presence, Session, Unit
 from codex_browser.sources.base import Arrangement, Finder, Found, Labels, Listing, Outline, Source
 from codex_browser.sources.codex import reading, state
+from codex_browser.sources.codex.launch import CodexLauncher
 from codex_browser.sources.codex.locks import live_sessions
 from codex_browser.sources.codex.rollout.files import (
     FOLDERS,
@@ -85,6 +86,9 @@ class CodexSource(Source):
         beside = [*home.glob("*.jsonl"), *home.glob("*.sqlite*"), *home.glob("sqlite/*")]
         rollouts = (file.path for file in all_files(self.home.path))
         return any(same_file(path, each) for each in (*beside, *rollouts))
+
+    def launcher(self) -> CodexLauncher:
+        return CodexLauncher(self.home)
 
 
 def _rollout(outline: Outline) -> Rollout:
