@@ -20,6 +20,15 @@ def same_file(one: str | os.PathLike[str], other: str | os.PathLike[str]) -> boo
     return os.path.exists(one) and os.path.exists(other) and os.path.samefile(one, other)
 
 
+def folder_bytes(folder: str) -> int:
+    total = 0
+    for parent, _, names in os.walk(folder):
+        for name in names:
+            with suppress(FileNotFoundError):
+                total += os.stat(os.path.join(parent, name)).st_size
+    return total
+
+
 def private_folder(path: str) -> str:
     """Create a folder, and any that are missing above it, for the owner alone."""
     if not os.path.isdir(path):

@@ -58,6 +58,11 @@ def add_id(parser: ArgumentParser, optional: bool = False) -> None:
     parser.add_argument("id", metavar="ID", nargs="?" if optional else None, help=summary)
 
 
+def add_limit(parser: ArgumentParser, default: int) -> None:
+    summary = f"default {default}; 0 for all" if default else "only the first N"
+    parser.add_argument("--limit", type=count, default=default, metavar="N", help=summary)
+
+
 def add_turns(parser: ArgumentParser) -> None:
     parser.add_argument("--turns", "--turn", metavar="A-B", help="only these turns: 3, 2-5, 4-")
 

@@ -1,79 +1,123 @@
-"""list, search and index."""
+"""list, search, recall and index."""
 
 import os
+import sys
 from argparse import Namespace
-from itertools import islice
+from collections.abc import Iterator, Sequence
 
 from codex_browser import display
-from codex_browser.cli.terminal import note, open_library, report
-from codex_browser.export import contract
-from codex_browser.index.library import Library
+from codex_browser.cli import arguments, opening
+from codex_browser.cli.terminal import note, report
+from codex_browser.errors import BrowserError
 from codex_browser.model import Session
+from codex_browser.service import searching, shapes
+from codex_browser.service.browser import Browser
+from codex_browser.service.scope import advice_when_empty
+from codex_browser.storage import folder_bytes
 
-# Each hit is read from its rollout, so only the first results get several.
-_DETAILED_RESULTS = 5
+
+def add_commands(commands: arguments.Commands) -> None:
+    parser = commands.add("list", list_sessions, "list sessions, last active first")
+    arguments.add_flag(parser, "--all", "add archived sessions and subagents")
+    arguments.add_limit(parser, 0)
+
+    parser = commands.add("search", search, "find sessions by anything said, run or changed")
+    arguments.add_limit(parser, 50)
+    arguments.add_query(parser, "QUERY", "words, phrases and filters")
+
+    parser = commands.add("recall", recall, "find the sessions closest to a vague memory")
+    arguments.add_limit(parser, 10)
+    arguments.add_query(parser, "QUESTION", "in plain words, with any filters")
+
+    parser = commands.add("index", index, "bring the index up to date")
+    arguments.add_flag(parser, "--rebuild", "start from nothing")
 
 
-def session_line(session: Session) -> str:
+def session_line(browser: Browser, session: Session) -> str:
     place = display.one_line(" · ".join(filter(None, (session.repo, session.branch))), 24)
     left = "" if session.context_left is None else f"{session.context_left}%"
-    title = display.one_line(session.title, 70)
-    states = "".join(f" [{state}]" for state in session.states)
+    marks = [*session.states, *_whereabouts(browser, session)]
     return (
         f"{display.short_id(session.id)}  {display.age(session.updated_at):>4}  {left:>4}  "
-        f"{display.size(session.bytes):>6}  {place:24}  {title}{states}"
-    )
+        f"{display.size(session.bytes):>6}  {place:24}  {display.one_line(session.title, 70)}"
+    ) + "".join(f" [{mark}]" for mark in marks)
 
 
-def _note_gaps(library: Library) -> None:
-    if not library.sessions:
-        home = library.home
-        missing = "" if os.path.isdir(home.path) else ", which does not exist"
-        note(f"No sessions in {home.path}{missing}.")
-        nested = f"Did you mean {home / '.codex'}?" if os.path.isdir(home / ".codex") else ""
-        note(nested or "`codex-browser demo` opens a sample history.")
-    if troubled := sum(bool(session.problem) for session in library.sessions.values()):
+def _whereabouts(browser: Browser, session: Session) -> Iterator[str]:
+    """Only as much as tells the homes in view apart."""
+    agents = [home.agent.name for home in browser.scope.homes]
+    if len(set(agents)) > 1:
+        yield session.agent
+    if agents.count(session.agent) > 1:
+        yield f"in {session.home}"
+    yield from (f"also in {home}" for home in session.elsewhere)
+
+
+def _result_lines(browser: Browser, results: Sequence[searching.Result]) -> Iterator[str]:
+    for result in results:
+        yield session_line(browser, result.session)
+        if result.lacks:
+            yield f"    without “{'”, “'.join(result.lacks)}”"
+        for hit in result.hits:
+            where = f"turn {hit.turn} {hit.kind}" if hit.turn else hit.kind
+            yield f"    {where}: {display.one_line(hit.snippet, 110)}"
+
+
+def _note_gaps(browser: Browser) -> None:
+    if not browser.sessions:
+        for home in browser.scope.homes:
+            missing = "" if os.path.isdir(home.path) else ", which does not exist"
+            note(f"No sessions in {home.path}{missing}.")
+        note(advice_when_empty(browser.scope))
+    if troubled := sum(bool(session.problem) for session in browser.sessions.values()):
         note(f"{display.plural(troubled, 'session')} could not be read whole: see `doctor`.")
+    opening.note_left_out(browser)
 
 
 def list_sessions(args: Namespace) -> None:
-    library = open_library(args)
-    sessions = sorted(library.sessions.values(), key=lambda s: (-s.updated_at, s.id))
+    browser = opening.open_browser(args)
+    sessions = sorted(browser.sessions.values(), key=lambda s: (-s.updated_at, s.id))
     shown = [s for s in sessions if args.all or not (s.archived or s.subagent)]
     first = shown[: args.limit or None]
-    report(args, list(map(contract.summary, first)), map(session_line, first))
-    _note_gaps(library)
+    report(args, list(map(shapes.summary, first)), (session_line(browser, s) for s in first))
+    _note_gaps(browser)
     if len(shown) < len(sessions) and not args.json:
         note(f"--all adds {len(sessions) - len(shown):,} more, archived or subagents.")
 
 
 def search(args: Namespace) -> None:
-    library = open_library(args)
-    found = library.search(" ".join(args.query))
-    results = found.results()
-    sessions = list(islice(results, args.limit or None))
-    data, lines = [], []
-    for position, session in enumerate(sessions):
-        hits = found.hits(session, 3 if position < _DETAILED_RESULTS else 1)
-        data.append(contract.search_result(session, hits, found.corrections))
-        lines.append(session_line(session))
-        for hit in hits:
-            where = f"turn {hit.turn} {hit.kind}" if hit.turn else hit.kind
-            lines.append(f"    {where}: {display.one_line(hit.snippet, 110)}")
-    report(args, data, lines)
-    _note_gaps(library)
-    for word, near in found.corrections.items() if sessions else ():
+    query = " ".join(args.query)
+    browser = opening.open_browser(args, query=query)
+    results = searching.search(browser, query, args.limit or None)
+    report(args, [each.as_json() for each in results.best], _result_lines(browser, results.best))
+    _note_gaps(browser)
+    for word, near in results.best[0].corrections.items() if results.best else ():
         note(f"Nothing has “{word}”, so this is for “{'”, “'.join(near)}”.")
-    if not sessions and library.sessions:
-        note(f"No match in {library.extent}.")
-    elif next(results, None):
-        note(f"These are the best {len(sessions):,}; --limit 0 gives all.")
+    if results.has_more:
+        note(f"These are the best {len(results.best):,}; --limit 0 gives all.")
+    elif browser.sessions and not results.best:
+        note(f"No match in {browser.library.extent}.")
+        if results.failed_at and sys.stderr.isatty():
+            note(f"No session is left at “{results.failed_at}”. `recall` finds the closest ones.")
+
+
+def recall(args: Namespace) -> None:
+    browser = opening.open_browser(args, everything=True)
+    results = searching.recall(browser, " ".join(args.query), args.limit or None)
+    report(args, [each.as_json() for each in results], _result_lines(browser, results))
+    _note_gaps(browser)
+    if browser.sessions and not results:
+        note(f"Nothing is close to that in {browser.library.extent}.")
 
 
 def index(args: Namespace) -> None:
-    library = open_library(args, args.rebuild)
-    folder = library.home.cache
-    size = sum(entry.stat().st_size for entry in os.scandir(folder))
-    line = f"Indexed {library.extent} in {folder} ({display.size(size)})."
-    report(args, contract.index(library.sessions.values(), size, folder), [line])
-    _note_gaps(library)
+    browser = opening.unindexed_browser(args)
+    opening.update(browser, args.rebuild)
+    if browser.outdated == {home.path for home in browser.scope.homes}:
+        raise BrowserError("The index could not be brought up to date.")
+    folders = [home.cache for home in browser.scope.homes]
+    size = sum(map(folder_bytes, folders))
+    line = f"Indexed {browser.library.extent} in {', '.join(folders)} ({display.size(size)})."
+    report(args, shapes.index(browser.sessions.values(), size, folders[0]), [line])
+    opening.note_unreadable(browser)
+    _note_gaps(browser)

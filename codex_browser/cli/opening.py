@@ -44,10 +44,14 @@ def unindexed_browser(
 def open_browser(args: Namespace, everything: bool = False, query: str | None = None) -> Browser:
     browser = unindexed_browser(args, everything, query)
     update(browser)
+    note_unreadable(browser)
+    return browser
+
+
+def note_unreadable(browser: Browser) -> None:
     if gaps := browser.library.unreadable:
         count = plural(len(gaps), "part")
         terminal.note(f"{count} of the home could not be read: see `doctor`.", f"  {gaps[0]}")
-    return browser
 
 
 def update(browser: Browser, rebuild: bool = False) -> None:

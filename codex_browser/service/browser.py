@@ -1,6 +1,6 @@
 """The homes in view, opened. Every use case starts from here."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from functools import cached_property
 
@@ -42,6 +42,10 @@ class Browser:
     def home(self) -> IndexedHome:
         """The first, for what is about a home and not about a session."""
         return self.library.homes[0]
+
+    @property
+    def sessions(self) -> Mapping[str, Session]:
+        return self.library.sessions
 
     @cached_property
     def _others(self) -> Library:

@@ -67,6 +67,14 @@ def find_scope(request: Request, everything: bool) -> Scope:
     return Scope(homes, [home for home in found if home.cache not in inside], problems)
 
 
+def advice_when_empty(scope: Scope) -> str:
+    """A home that has no sessions may be the folder above the one that was meant."""
+    first = scope.homes[0]
+    if os.path.isdir(nested := first / f".{first.agent.program}"):
+        return f"Did you mean {nested}?"
+    return "`codex-browser demo` opens a sample history."
+
+
 def _driver(request: Request, agent: str | None = None) -> Driver:
     """For a folder that does not show whose it is."""
     name = agent or request.agent

@@ -1,22 +1,35 @@
 """The index of a scratch home, in this process."""
 
-from codex_browser.index.library import Library
-from codex_browser.index.sync import update
-from codex_browser.index.transcript import load_transcript
-from codex_browser.sources.codex.home import locate_home
+from codex_browser.service.browser import Browser
+from codex_browser.service.scope import Request, Scope, find_scope
 
 
-def indexed(path=None, **options):
-    library = Library(locate_home(path and str(path)))
-    update(library.home, **options)
-    library.refresh()
-    return library
+def unindexed(path=None):
+    return Browser(find_scope(Request(home=path and str(path)), everything=False))
 
 
-def found(library, query):
+def indexed(path=None, rebuild=False):
+    """A Browser on one home: the scratch CODEX_HOME, unless another is named."""
+    browser = unindexed(path)
+    browser.update(rebuild)
+    return browser
+
+
+def indexed_homes(*homes):
+    browser = Browser(Scope(homes))
+    browser.update()
+    return browser
+
+
+def is_current(browser):
+    source = browser.home.source
+    return browser.sync(source).is_current(source.units())
+
+
+def found(browser, query):
     """The titles of the results, best first."""
-    return [session.title for session in library.search(query).results()]
+    return [session.title for session in browser.searcher.search(query).results()]
 
 
-def transcript_of(library, reference):
-    return load_transcript(library.home, library.resolve(reference))
+def transcript_of(browser, reference):
+    return browser.transcript(browser.resolve(reference))

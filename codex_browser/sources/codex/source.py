@@ -84,7 +84,7 @@ class CodexSource(Source):
             return True
         home = Path(self.home.path)
         beside = [*home.glob("*.jsonl"), *home.glob("*.sqlite*"), *home.glob("sqlite/*")]
-        rollouts = (file.path for file in all_files(self.home.path))
+        rollouts = [Path(file.path) for file in all_files(self.home.path)]
         return any(same_file(path, each) for each in (*beside, *rollouts))
 
     def launcher(self) -> CodexLauncher:

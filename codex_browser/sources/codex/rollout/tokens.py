@@ -18,8 +18,8 @@ def _difference(totals: Totals, less: Totals) -> Totals:
     return [max(0, total - part) for total, part in zip(totals, less, strict=True)]
 
 
-def _counts(record: Record, field: str) -> Totals | None:
-    counts = record.body["info"].get(field)
+def _counts(record: Record | None, field: str) -> Totals | None:
+    counts = record.body["info"].get(field) if record else None
     names = ("input_tokens", "cached_input_tokens", "output_tokens")
     return [integer(counts.get(name)) or 0 for name in names] if isinstance(counts, dict) else None
 
@@ -47,13 +47,12 @@ class TokenCounts:
 
     def totals(self) -> Totals | None:
         """Codex's running totals at the last count."""
-        return self._last_count and _counts(self._last_count, "total_token_usage")
+        return _counts(self._last_count, "total_token_usage")
 
     def totals_before(self) -> Totals | None:
         """What they were before the first count's request. A fork goes on from its source's."""
-        first = self._first_count
-        total = first and _counts(first, "total_token_usage")
-        request = first and _counts(first, "last_token_usage")
+        total = _counts(self._first_count, "total_token_usage")
+        request = _counts(self._first_count, "last_token_usage")
         return _difference(total, request) if total and request else None
 
     def limits(self) -> list[tuple[float, float, float]]:

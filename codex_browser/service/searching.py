@@ -1,0 +1,74 @@
+"""Finding sessions: those with every word of a query, or those closest to a question."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import TypeVar
+
+from codex_browser.errors import BrowserError, UnusableIndexError
+from codex_browser.model import Session
+from codex_browser.search.excerpts import Hit
+from codex_browser.service import shapes
+from codex_browser.service.browser import Browser
+
+T = TypeVar("T")
+
+# Each hit is read from its session, so only the first results get several.
+_DETAILED_RESULTS, _HITS = 5, 3
+
+
+@dataclass(frozen=True)
+class Result:
+    session: Session
+    hits: Sequence[Hit]
+    lacks: Sequence[str] = ()  # words of the question that it has in no form
+    corrections: Mapping[str, Sequence[str]] = field(default_factory=dict)
+
+    def as_json(self) -> shapes.Json:
+        hits = [{"turn": hit.turn, "kind": hit.kind, "snippet": hit.snippet} for hit in self.hits]
+        more = {"hits": hits, "corrections": self.corrections, "lacks": self.lacks}
+        return shapes.summary(self.session) | more
+
+
+@dataclass(frozen=True)
+class Results:
+    best: Sequence[Result]
+    has_more: bool = False
+    failed_at: str | None = None  # with no result: the word or filter that left no session
+
+
+def search(browser: Browser, query: str, limit: int | None = None) -> Results:
+    """The sessions that have every word, best first."""
+
+    def find() -> Results:
+        found = browser.searcher.search(query)
+        sessions = found.results()
+        best = [
+            Result(each, found.hits(each, _hit_count(position)), (), found.corrections)
+            for position, each in enumerate(islice(sessions, limit))
+        ]
+        return Results(best, next(sessions, None) is not None, None if best else found.failed_at)
+
+    return with_sound_index(browser, find)
+
+
+def _hit_count(position: int) -> int:
+    return _HITS if position < _DETAILED_RESULTS else 1
+
+
+def recall(browser: Browser, question: str, limit: int | None = None) -> list[Result]:
+    """The sessions that are closest to a question in plain words, closest first."""
+    most = limit or len(browser.sessions)
+    found = with_sound_index(browser, lambda: browser.searcher.recall(question, most))
+    return [Result(each.session, each.hits, each.lacks) for each in found]
+
+
+def with_sound_index(browser: Browser, work: Callable[[], T]) -> T:
+    """Damage may only show when that part of the index is read. It is then built anew."""
+    try:
+        return work()
+    except UnusableIndexError as damage:
+        browser.update(rebuild=True)
+        if browser.outdated:
+            raise BrowserError(f"{damage} It could not be built again.") from damage
+        return work()
