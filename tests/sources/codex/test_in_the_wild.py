@@ -6,8 +6,8 @@ import subprocess
 
 import pytest
 
-from codex_browser.model import Message, Notice, ToolCall
-from codex_browser.notes.usage import own_usage
+from codex_browser.model import Message, Notice, ToolCall, total
+from codex_browser.sources.codex.rollout.passages import extent_of
 from tests.support.cli import PROGRAM
 from tests.support.library import found, indexed, transcript_of
 from tests.support.rollouts import START, Rollout, compress, new_id
@@ -121,9 +121,13 @@ def test_imported_chats_are_marked(home_dir):
 def test_a_forks_own_tokens_leave_out_those_it_copied(recording):
     recorded = recording("0.147.0")
     library = indexed(recorded.home)
-    assert own_usage(transcript_of(library, recorded.id("fork-untouched")).turns) == (0, 0, 0)
+    assert library.sessions[recorded.id("fork-untouched")].usage == []
     turns = transcript_of(library, recorded.id("fork-whole")).turns
-    assert 0 < own_usage(turns).input < turns[-1].reading.billed[0]
+    assert (
+        0
+        < total(u for turn in turns if not turn.inherited for u in turn.usage).input
+        < extent_of(turns[-1].reading).totals[0]
+    )
 
 
 # Text that nobody typed

@@ -1,9 +1,8 @@
 """Copies of a rollout, as sync tools and people leave them."""
 
 import pytest
-from codex_browser.index.sync import is_current
 
-from tests.support.library import found, indexed, transcript_of
+from tests.support.library import found, indexed, is_current, transcript_of
 from tests.support.rollouts import Rollout, zstd
 
 NAMES = [
@@ -30,7 +29,7 @@ def leave_copy(rollout, name, content):
 def shown(rollout):
     library = indexed()
     assert list(library.sessions) == [rollout.id]
-    assert is_current(library.home)
+    assert is_current(library)
     transcript = transcript_of(library, rollout.id)
     assert transcript.session.problem == library.sessions[rollout.id].problem
     assert not any(turn.undone for turn in transcript.turns)

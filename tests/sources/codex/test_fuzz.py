@@ -9,8 +9,8 @@ import pytest
 
 from codex_browser.changes.diffs import combine, recorded_diff
 from codex_browser.changes.hunks import apply_hunks
-from codex_browser.export import formats
 from codex_browser.export.document import Document
+from codex_browser.service import exporting
 from codex_browser.sources.codex.rollout.header import read_header
 from codex_browser.sources.codex.rollout.outputs import unwrap
 from codex_browser.sources.codex.rollout.passages import replay
@@ -71,8 +71,8 @@ def test_mangled_rollouts_are_indexed_and_exported(recording, seed):
     assert {name for s in library.sessions.values() for name in s.files} >= set(map(str, paths))
     for session in library.sessions:
         transcript = transcript_of(library, session)
-        for name in formats.FORMATS:
-            assert "".join(formats.render(Document(transcript, transcript.turns, "full"), name))
+        for name in exporting.FORMATS:
+            assert "".join(exporting.render(Document(transcript, transcript.turns, "full"), name))
 
 
 @pytest.mark.parametrize("version", VERSIONS)
@@ -80,7 +80,7 @@ def test_a_passage_read_from_its_ranges_is_the_one_that_was_scanned(pristine_rec
     for path in (pristine_recordings / version).rglob("rollout-*.jsonl"):
         stream, passages = io.BytesIO(path.read_bytes()), []
         header = read_header(stream, str(path))
-        scanned = {each.number: each.entries for each in scan(stream, header, passages)}
+        scanned = {part.number: entries for part, entries in scan(stream, header, passages)}
         assert [replay(stream, each).entries() for each in passages] == list(scanned.values())
 
 

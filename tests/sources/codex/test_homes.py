@@ -11,7 +11,7 @@ import pytest
 
 from codex_browser.ids import valid_id
 from codex_browser.repos import repo_name
-from codex_browser.sources.codex.state import PINNED_SECTION, spawn_edges
+from codex_browser.sources.codex.state import PINNED_SECTION
 from tests.support.cli import PROGRAM
 from tests.support.library import indexed
 from tests.support.rollouts import Rollout
@@ -50,7 +50,7 @@ def test_no_id_in_a_header_a_name_or_a_database_is_taken_unchecked(home_dir):
     for session in library.sessions.values():
         assert valid_id(session.id)
         assert (session.parent, session.forked_from, session.commit) == (None, None, None)
-    assert [edge["child_thread_id"] for edge in spawn_edges(library.home)] == ["c"]
+    assert library.home.labels.parents == {"c": "b"}
 
 
 @pytest.mark.parametrize("field", ["session_id", "turn_id"])
@@ -69,13 +69,13 @@ def test_a_folder_that_cannot_be_read_is_said_until_it_can(home_dir, mode):
     folder.chmod(0o700)
     assert "1 part of the home could not be read" in said and str(folder) in said
     library = indexed()
-    assert (len(library.sessions), library.unreadable) == (2, [])
+    assert (len(library.sessions), library.library.unreadable) == (2, [])
 
 
 def test_a_sessions_folder_on_a_disk_that_is_not_mounted_is_said(home_dir, tmp_path):
-    assert indexed().unreadable == []
+    assert indexed().library.unreadable == []
     (home_dir / "sessions").symlink_to(tmp_path / "unmounted")
-    assert indexed().unreadable == [f"{home_dir}/sessions: No such file or directory"]
+    assert indexed().library.unreadable == [f"{home_dir}/sessions: No such file or directory"]
 
 
 def test_desktops_database_gives_names_and_pins_unless_there_are_later_ones(home_dir):
@@ -107,7 +107,7 @@ def test_a_read_only_home_with_a_wal_but_no_shm_keeps_its_names(home_dir, tmp_pa
 def test_a_database_that_cannot_be_read_is_said(home_dir):
     Rollout(home_dir).turn("heron")
     (home_dir / "state_5.sqlite").write_bytes(b"not a database" * 100)
-    (gap,) = indexed().unreadable
+    (gap,) = indexed().library.unreadable
     assert "state_5.sqlite" in gap and "names and pins are missing" in gap
 
 

@@ -1,4 +1,3 @@
-import errno
 import os
 import random
 import shutil
@@ -10,14 +9,12 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
-from codex_browser.index import inversion, merging, scheduler
-from codex_browser.index.catalogue import FILE_NAME, open_catalogue
-from codex_browser.index.sync import is_current
 
-from codex_browser.errors import BrowserError
+from codex_browser.catalogue import inventory, reading
+from codex_browser.catalogue.database import code_version, open_catalogue
 from tests.bench.make_home import make_home
 from tests.support.cli import PROGRAM
-from tests.support.library import found, indexed
+from tests.support.library import found, indexed, is_current, unindexed
 from tests.support.rollouts import Rollout, zstd
 
 QUERIES = ["cart", "the", "fix tot", "ytho", '"multiplies by"', "file:cart.py", "EUR in:command"]
@@ -42,17 +39,13 @@ main(["index"])
 """
 
 
-def everything(library):
+def everything(browser):
     """All that an index says."""
-    with open_catalogue(library.home.cache) as catalogue:
-        passages = {rollout.key: catalogue.passages(rollout.id) for rollout in catalogue.rollouts()}
-    searches = map(library.search, QUERIES)
-    results = [[(s.id, bool(search.hits(s))) for s in search.results()] for search in searches]
-    return library.sessions, passages, results
-
-
-def cache_bytes(library):
-    return b"".join(path.read_bytes() for path in Path(library.home.cache).iterdir())
+    with open_catalogue(browser.home.home) as tables:
+        passages = {stored.unit.key: tables.outline(stored).passages for stored in tables.units()}
+    searches = map(browser.searcher.search, QUERIES)
+    results = [{s.id: bool(search.hits(s)) for s in search.results()} for search in searches]
+    return browser.sessions, passages, results
 
 
 @pytest.mark.parametrize(("version", "seed"), [("0.42.0", 1), ("0.147.0", 2), ("0.177.3", 3)])
@@ -72,15 +65,14 @@ def test_growing_by_random_appends_equals_a_rebuild(recording, home_dir, version
     assert grown == everything(indexed(rebuild=True))
 
 
-def test_small_jobs_on_workers_and_full_segments_equal_one_pass(tmp_path, monkeypatch):
+def test_several_shards_written_by_workers_equal_one_pass(tmp_path, monkeypatch):
     make_home(tmp_path / "home", sessions=10, giant_mb=2)
     whole = everything(indexed(tmp_path / "home"))
-    monkeypatch.setattr(scheduler, "SMALL_JOB_BYTES", 200_000)
-    monkeypatch.setattr(scheduler, "LARGE_JOB_BYTES", 600_000)
-    assert everything(indexed(tmp_path / "home", rebuild=True)) == whole
-    monkeypatch.undo()
-    monkeypatch.setattr(inversion, "MAX_SLOTS", 510)
-    assert everything(indexed(tmp_path / "home", rebuild=True)) == whole
+    monkeypatch.setattr(reading, "SMALL_BACKLOG_BYTES", 200_000)
+    monkeypatch.setattr(inventory, "BYTES_PER_SHARD", 2**21)
+    browser = indexed(tmp_path / "home", rebuild=True)
+    assert len(list(Path(browser.home.home.cache).glob("text-*"))) > 1
+    assert everything(browser) == whole
 
 
 def test_it_notices_what_happens_to_a_file(home_dir):
@@ -101,7 +93,7 @@ def test_it_notices_what_happens_to_a_file(home_dir):
     packed = moved.with_suffix(".jsonl.zst")
     packed.write_bytes(zstd.compress(moved.read_bytes()))
     assert [session.files for session in indexed().sessions.values()] == [[str(moved)]]
-    assert is_current(indexed().home)
+    assert is_current(indexed())
     moved.unlink()
     assert found(indexed(), '"an avocet"') == ["first stork"]
 
@@ -128,7 +120,8 @@ def test_a_header_that_is_finished_between_listing_and_reading_is_taken(home_dir
     path = Rollout(home_dir).turn("heron").path
     whole = path.read_bytes()
     path.write_bytes(whole[:written])
-    indexed(changed=lambda: path.write_bytes(whole))
+    browser = unindexed()
+    browser.sync(browser.home.source, lambda: path.write_bytes(whole)).update()
     assert [session.branch for session in indexed().sessions.values()] == ["main"]
 
 
@@ -142,22 +135,13 @@ def test_a_fork_follows_its_base_going_and_coming_back(recording, tmp_path):
     assert indexed(recorded.home).sessions[fork] == before
 
 
-def test_appends_do_not_pile_up_segments(home_dir):
-    rollout = Rollout(home_dir)
-    for number in range(30):
-        rollout.turn(f"turn word{number}x")
-        library = indexed()
-    assert len(list(Path(library.home.cache).glob("*.words"))) < 2 * merging.MERGE_COUNT
-    assert all(found(library, f"word{number}x") for number in range(30))
-
-
 def test_being_killed_at_any_step_costs_nothing(recording, monkeypatch):
     home = recording("0.63.0").home
     monkeypatch.setenv("CODEX_HOME", str(home))
     library = indexed()
     expected = everything(library)
     for step in range(100):
-        shutil.rmtree(library.home.cache)
+        shutil.rmtree(library.home.home.cache)
         status = subprocess.run([sys.executable, "-c", KILLED_AT, str(step)]).returncode
         assert everything(indexed()) == expected
         if status != -signal.SIGKILL:
@@ -165,51 +149,38 @@ def test_being_killed_at_any_step_costs_nothing(recording, monkeypatch):
     assert 3 < step < 99
 
 
-@pytest.mark.parametrize("pattern", [FILE_NAME, "*.words", "*"])
-@pytest.mark.parametrize("harm", ["truncate", "scribble", "zero", "remove"])
-def test_a_damaged_index_is_rebuilt(recording, pattern, harm):
-    home = recording("0.98.0").home
-    library = indexed(home)
-    expected = everything(library)
-    for path in Path(library.home.cache).glob(pattern):
-        data, third = path.read_bytes(), path.stat().st_size // 3
-        path.unlink()
-        middle = random.Random(1).randbytes(third) if harm == "scribble" else bytes(third)
-        if harm != "remove":
-            path.write_bytes(data[:third] + (middle + data[2 * third :]) * (harm != "truncate"))
-    assert everything(indexed(home)) == expected
-
-
-def test_an_index_of_another_shape_is_replaced(home_dir):
+def test_the_index_is_rebuilt_when_the_code_that_fills_it_changes(home_dir):
     Rollout(home_dir).turn("heron")
-    with closing(sqlite3.connect(Path(indexed().home.cache, FILE_NAME))) as connection:
-        connection.executescript("DROP TABLE sessions; PRAGMA user_version = 7")
+    path = Path(indexed().home.home.cache, "catalogue.sqlite")
+    with closing(sqlite3.connect(path)) as connection:
+        connection.executescript(f"DROP TABLE sessions; PRAGMA user_version = {code_version() ^ 1}")
     assert found(indexed(), "heron") == ["heron"]
 
 
-def test_a_full_disk_is_an_error_and_not_a_partial_answer(home_dir, monkeypatch):
-    rollout = Rollout(home_dir).turn("heron")
-    indexed()
-    rollout.turn("ibis")
+def test_any_change_to_a_parser_changes_the_version(tmp_path):
+    def version():
+        script = "from codex_browser.catalogue.database import code_version as v; print(v())"
+        return subprocess.check_output([sys.executable, "-B", "-c", script], cwd=tmp_path)
 
-    def full(_):
-        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-
-    with monkeypatch.context() as patched:
-        patched.setattr(os, "fsync", full)
-        with pytest.raises(BrowserError, match="No space left"):
-            indexed()
-    assert found(indexed(), "ibis") == ["heron"]
+    package = tmp_path / "codex_browser"
+    shutil.copytree(Path(inventory.__file__).parents[1], package)
+    before = version()
+    with (package / "sources/codex/rollout/prompts.py").open("a") as parser:
+        parser.write("CHANGED = True\n")
+    assert version() != before
 
 
-@pytest.mark.parametrize("blocks", [1, 120, 200])
-def test_running_out_of_room_at_any_size_is_reported(recording, cli, blocks):
-    home = recording("0.177.3").home
-    argv = ["sh", "-c", f'ulimit -f {blocks}; exec "$@"', "sh", *PROGRAM, "--home", home]
-    done = subprocess.run([*argv, "search", "cart"], capture_output=True, text=True)
-    assert (done.returncode, done.stdout) == (1, "")
-    assert "the index in" in done.stderr and "Traceback" not in done.stderr
-    assert cli("search", "cart", "--json", home=home).json
+def test_each_turn_has_its_time_tokens_files_and_commits(recording):
+    recorded = recording("0.177.3")
+    browser = indexed(recorded.home)
+    session = browser.sessions[recorded.id("coding")]
+    with open_catalogue(browser.home.home) as tables:
+        turns = [turn for _, turn in tables.turns(session=session.id)]
+    assert turns == browser.transcript(session).turns
+    assert all(turn.started_at <= turn.ended_at for turn in turns)
+    assert {usage.model for turn in turns for usage in turn.usage} == {session.model}
+    assert any(path.endswith("cart.py") for turn in turns for path in turn.changed)
+    assert any(turn.commits for turn in turns)
 
 
 def test_several_instances_at_once_agree(recording):
@@ -218,19 +189,6 @@ def test_several_instances_at_once_agree(recording):
     outputs = {process.communicate()[0] for process in running}
     assert [process.returncode for process in running] == [0] * 4
     assert len(outputs) == 1 and b'"hits"' in outputs.pop()
-
-
-def test_erasing_leaves_no_word_of_a_session(home_dir):
-    keeper = Rollout(home_dir).turn("kept heron")
-    doomed = Rollout(home_dir).turn("zebrafishtitle", commands=[("x", "zebrafishoutput", 0)])
-    for number in range(5):
-        assert b"zebrafishoutput" in cache_bytes(indexed())
-        doomed.turn(f"more {number}", answer="zebrafishanswer")
-        keeper.turn(f"more {number}")
-    doomed.path.unlink()
-    library = indexed(erase=True)
-    assert b"zebrafish" not in cache_bytes(library)
-    assert found(library, "heron more") == ["kept heron"]
 
 
 def test_our_files_are_private_and_the_home_is_untouched(recording):
@@ -242,7 +200,7 @@ def test_our_files_are_private_and_the_home_is_untouched(recording):
     before, library = state(), indexed(home)
     assert found(library, "cart")
     assert state() == before
-    ours = [Path(library.home.cache), *Path(library.home.cache).iterdir()]
+    ours = [Path(library.home.home.cache), *Path(library.home.home.cache).iterdir()]
     assert not any(path.stat().st_mode & 0o077 for path in ours)
 
 

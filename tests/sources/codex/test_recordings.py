@@ -4,10 +4,11 @@ from collections import Counter
 
 import orjson
 import pytest
-from codex_browser.export.formats import as_json
 
 from codex_browser.export.document import Document
-from codex_browser.model import Message, Notice, ToolCall, context_left
+from codex_browser.model import Message, Notice, ToolCall
+from codex_browser.service.exporting import as_json
+from codex_browser.sources.codex import AGENT
 from tests.support.library import indexed, transcript_of
 from tests.support.recordings import VERSIONS
 from tests.support.rollouts import rollout_bytes
@@ -37,7 +38,7 @@ def compare(shown, truth, raw):
     if not raw.startswith(b'{"id"'):
         assert shown["compactions"] == truth["compactions"]
         if truth["last_usage"] and truth["context_window"]:
-            left = context_left(truth["last_usage"]["total_tokens"], truth["context_window"])
+            left = AGENT.context_left(truth["last_usage"]["total_tokens"], truth["context_window"])
             assert shown["context_left"] == left
 
     kept = [turn for turn in shown["turns"] if turn["prompt"] and not turn["undone"]]

@@ -3,26 +3,27 @@ import subprocess
 import sys
 
 import pytest
-from codex_browser.index.library import Library
-from codex_browser.sources.codex.home import locate_home
 
+from tests.support.library import unindexed
 from tests.support.rollouts import Rollout
 
 NO_WATCHES_LEFT = """
-import sys, watchfiles
-from codex_browser.model import Home
-from codex_browser.index.watch import keep_current
+import runpy, watchfiles
 def watch(*_, **__):
     raise OSError("OS file watch limit reached")
 watchfiles.watch = watch
-keep_current(Home(*sys.argv[1:]))
+runpy.run_module("codex_browser.service.watcher", run_name="__main__")
 """
 
 
-@pytest.mark.parametrize("program", [["-m", "codex_browser.index.watch"], ["-c", NO_WATCHES_LEFT]])
+@pytest.mark.parametrize(
+    "program", [["-m", "codex_browser.service.watcher"], ["-c", NO_WATCHES_LEFT]]
+)
 def test_the_index_follows_the_home(home_dir, program):
-    library = Library(locate_home())
-    argv = ["timeout", "60", sys.executable, *program, *library.home]
+    library = unindexed().library
+    home = library.homes[0].home
+    described = home.agent.name, home.path, home.program, home.cache, home.data
+    argv = ["timeout", "60", sys.executable, *program, *described]
     with subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
 
         def wait_for(*turn_counts):

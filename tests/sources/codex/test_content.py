@@ -8,7 +8,6 @@ import pytest
 
 from codex_browser.display import as_printed
 from codex_browser.model import Message, Notice, ToolCall, answer_of, prompt_of
-from codex_browser.notes.usage import own_usage
 from codex_browser.sources.codex.rollout.header import read_header
 from codex_browser.sources.codex.rollout.passages import replay
 from codex_browser.sources.codex.rollout.scan import scan
@@ -47,7 +46,7 @@ def assert_reads_alike_as_it_grows(rollout):
     data = rollout.path.read_bytes()
     whole = io.BytesIO(data)
     header, at_once, piecemeal = read_header(whole, str(rollout.path)), [], []
-    scanned = {each.number: each.entries for each in scan(whole, header, at_once)}
+    scanned = {part.number: entries for part, entries in scan(whole, header, at_once)}
     written = b""
     for line in data.splitlines(keepends=True):
         written += line
@@ -362,4 +361,4 @@ def test_a_token_counter_that_starts_again_loses_nothing(home_dir):
     rollout = Rollout(home_dir)
     for total in (30_000, 50_000, 4_000, 9_000):
         rollout.turn("Go", tokens=total)
-    assert own_usage(transcript_of(indexed(), rollout.id).turns).input == 59_000
+    assert total(summary(rollout).usage).input == 59_000
