@@ -91,6 +91,14 @@ class Tables:
         rows = self._sql(f"SELECT * FROM units WHERE {where}", [*equal.values()])
         return [Stored._make((*row[:4], Unit._make(row[4:]))) for row in rows]
 
+    def unit_sessions(self) -> dict[int, str]:
+        return dict(self._sql("SELECT id, session FROM units WHERE session NOT NULL"))
+
+    def passages_by_shard(self) -> dict[int, int]:
+        """How many each shard must have, if it is whole."""
+        query = "SELECT shard, count(*) FROM units JOIN passages ON unit = id WHERE complete"
+        return dict(self._sql(f"{query} GROUP BY shard"))
+
     def offering(self, name: str) -> list[Stored]:
         rows = self._sql("SELECT unit FROM links WHERE name = ? AND offered", [name]).fetchall()
         return self.units(key=name) + [each for (unit,) in rows for each in self.units(id=unit)]

@@ -1,0 +1,1 @@
+"""The query language, the text index (tantivy), ranking and snippets."""

@@ -1,0 +1,133 @@
+"""The shards of every home at one moment, and which session each passage belongs to."""
+
+from array import array
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+
+from tantivy import Query
+
+from codex_browser.catalogue.database import open_catalogue
+from codex_browser.catalogue.homes import IndexedHome
+from codex_browser.catalogue.library import Library
+from codex_browser.catalogue.texts import shard_folder
+from codex_browser.errors import UnusableIndexError
+from codex_browser.model import Session
+from codex_browser.search import schema
+from codex_browser.search.periods import Period
+from codex_browser.search.schema import NUMBER_BITS, Address
+from codex_browser.search.shard import Shard
+
+
+class Corpus:
+    def __init__(self, library: Library, earlier: "Corpus | None") -> None:
+        self.sessions = library.sessions
+        self.homes = library.homes
+        self.shards: dict[Shard, int] = {}  # with what makes a key of one that it stores
+        # A run is a unit's own passages, or its copied ones: a key without the passage's number.
+        self._owners: dict[int, str] = {}
+        opened = {shard.folder: shard for shard in earlier.shards} if earlier else {}
+        for number, home in enumerate(self.homes):
+            if home.sessions:
+                self._add_home(number, home, opened)
+        self.size = sum(shard.size for shard in self.shards)
+
+    def _add_home(self, number: int, home: IndexedHome, opened: Mapping[Path, Shard]) -> None:
+        with open_catalogue(home.home) as tables:
+            units, counts = tables.unit_sessions(), tables.passages_by_shard()
+        for shard_number, count in counts.items():
+            folder = Path(shard_folder(home.home, shard_number))
+            shard = Shard.current(folder, opened.get(folder))
+            if shard.searcher.num_docs < count:
+                raise UnusableIndexError(f"The index is damaged: {folder} lacks passages.")
+            self.shards[shard] = Address(number, 0).key
+        for unit, session_id in units.items():
+            session = self.sessions.get(session_id)
+            if session and session.home == home.home.path:
+                self._owners[Address(number, unit).key >> NUMBER_BITS] = session_id
+                if session.forked_from and session.forked_from not in self.sessions:
+                    self._owners[Address(number, unit, True).key >> NUMBER_BITS] = session_id
+
+    @cached_property
+    def _runs(self) -> dict[str, list[int]]:
+        runs = defaultdict(list)
+        for run, session_id in self._owners.items():
+            runs[session_id].append(run)
+        return dict(runs)
+
+    @cached_property
+    def newest_first(self) -> list[str]:
+        ordered = sorted(self.sessions.values(), key=lambda s: (-s.updated_at, s.id))
+        return [session.id for session in ordered]
+
+    @cached_property
+    def changed_files(self) -> dict[str, str]:
+        """For each session, the paths that it changed, one to a line."""
+        changed: dict[str, str] = {}
+        for home in self.homes:
+            if home.sessions:
+                with open_catalogue(home.home) as tables:
+                    changed |= tables.changed_files()
+        return changed
+
+    def home_number(self, session: Session) -> int:
+        return [each.home.path for each in self.homes].index(session.home)
+
+    def settled_passages(self, session: Session) -> dict[int, tuple[str, int]]:
+        """By key, the unit's key and the number of a session's own passages that cannot grow."""
+        home = self.home_number(session)
+        with open_catalogue(self.homes[home].home) as tables:
+            outlines = {unit.id: tables.outline(unit) for unit in tables.units(session=session.id)}
+        return {
+            Address(home, unit, False, passage.number).key: (outline.unit.key, passage.number)
+            for unit, outline in outlines.items()
+            for passage in outline.passages[:-1]
+            if not passage.copied
+        }
+
+    def owner(self, key: int) -> str | None:
+        """None for a passage that is gone, or whose original is searched instead."""
+        return self._owners.get(key >> NUMBER_BITS)
+
+    def owners(self, keys: Iterable[int]) -> set[str]:
+        runs = {key >> NUMBER_BITS for key in keys}
+        return {self._owners[run] for run in runs if run in self._owners}
+
+    def within(self, session_id: str, keys: Sequence[int]) -> list[int]:
+        """Those of the sorted `keys` that are a session's."""
+        found: list[int] = []
+        for run in self._runs.get(session_id, ()):
+            first, after = run << NUMBER_BITS, (run + 1) << NUMBER_BITS
+            found += keys[bisect_left(keys, first) : bisect_left(keys, after)]
+        return found
+
+    def keys(self, query_for: Callable[[Shard], Query]) -> Sequence[int]:
+        """Of all the passages that match, in order."""
+        found: list[int] = []
+        for shard, base in self.shards.items():
+            keys = shard.keys(query_for(shard))
+            found += [base + key for key in keys] if base else keys
+        return array("q", sorted(found))
+
+    def best(self, query_for: Callable[[Shard], Query], limit: int) -> tuple[dict[int, float], int]:
+        """About `limit` of the highest scores by key, and how many passages match in all."""
+        scores, matching = {}, 0
+        for shard, base in self.shards.items():
+            share = max(limit * shard.size // max(1, self.size), limit // len(self.shards), 1)
+            found, count = shard.best(query_for(shard), share)
+            scores.update({base + key: score for key, score in found.items()})
+            matching += count
+        return scores, matching
+
+    def active(self, periods: Iterable[Period]) -> Sequence[int]:
+        """The keys of the passages that were under way in any of these periods."""
+        query = schema.any_of(map(_overlap_query, periods))
+        return self.keys(lambda shard: query)
+
+
+def _overlap_query(period: Period) -> Query:
+    begun = schema.range_query(schema.STARTED, None, int(period.end) - 1)
+    not_over = schema.range_query(schema.ENDED, int(period.start), None)
+    return schema.all_of([begun, not_over])

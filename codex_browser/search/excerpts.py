@@ -1,0 +1,95 @@
+"""Reading the passages that a search points at. The index keeps no copy of their text."""
+
+import re
+from collections.abc import Iterable, Sequence
+from functools import lru_cache, partial
+from itertools import islice
+from typing import NamedTuple
+
+from codex_browser.catalogue.database import open_catalogue
+from codex_browser.catalogue.homes import IndexedHome
+from codex_browser.display import one_line
+from codex_browser.model import Passage, Session, ToolCall
+from codex_browser.search.corpus import Corpus
+from codex_browser.search.matching import Matcher, Needle
+from codex_browser.search.schema import Address
+from codex_browser.search.words import KINDS, fold, searchable
+
+_REMEMBERED_PASSAGES = 48
+
+
+class Hit(NamedTuple):
+    turn: int | None  # None for a hit in the name
+    kind: str
+    snippet: str
+    passage: int | None = None  # its number, as `Transcript.spot` takes it
+    entry: int = 0  # which entry of the passage it is in
+    rating: int = 0
+
+
+class Text(NamedTuple):
+    turn: int | None
+    entry: int
+    kind: str
+    text: str
+    folded: str
+
+
+class Excerpts:
+    def __init__(self, corpus: Corpus) -> None:
+        self._corpus = corpus
+        self._texts = lru_cache(_REMEMBERED_PASSAGES)(partial(_texts, corpus))
+
+    def holds(self, keys: Iterable[int], needle: Needle, kinds: Sequence[str]) -> bool:
+        texts = (text for key in keys for text in self._texts(key))
+        return any(text.kind in kinds and needle.is_in(text.folded) for text in texts)
+
+    def hits(
+        self, keys: Iterable[int], matcher: Matcher, kinds: Sequence[str], limit: int
+    ) -> list[Hit]:
+        """The best place in each of the first passages that have one."""
+        found = (self._hit(key, matcher, kinds) for key in keys)
+        return list(islice(filter(None, found), limit))
+
+    def _hit(self, key: int, matcher: Matcher, kinds: Sequence[str]) -> Hit | None:
+        rated = [(matcher.rate(t.folded), t) for t in self._texts(key) if t.kind in kinds]
+        if not any(rating for rating, _ in rated):
+            return None
+        rating, best = max(rated, key=lambda pair: (pair[0], -KINDS.index(pair[1].kind)))
+        snippet = matcher.snippet(best.text)
+        return Hit(best.turn, best.kind, snippet, Address.of(key).number, best.entry, rating)
+
+    def changes(self, session: Session, pattern: re.Pattern[str], limit: int) -> list[Hit]:
+        """Where a session changed the files that a `file:` filter names."""
+        home = self._corpus.homes[self._corpus.home_number(session)]
+        with open_catalogue(home.home) as tables:
+            units = tables.units(session=session.id)
+            stored = [(unit.id, p) for unit in units for p in tables.outline(unit).passages]
+        found = (_change(home, unit, p, pattern) for unit, p in stored if not p.copied)
+        return list(islice(filter(None, found), limit))
+
+
+def _change(home: IndexedHome, unit: int, passage: Passage, pattern: re.Pattern[str]) -> Hit | None:
+    path = next((each for each in passage.changed if pattern.search(fold(each))), None)
+    excerpt = home.read(unit, passage.number) if path else None
+    if not (path and excerpt and excerpt.position):
+        return None
+    snippet = f"{path.removeprefix(f'{passage.cwd}/')} · {passage.headline}".removesuffix(" · ")
+    for number, entry in enumerate(excerpt.entries):
+        changes = entry.changes if isinstance(entry, ToolCall) and entry.applied else ()
+        if any(path in (change.path, change.old_path) for change in changes):
+            return Hit(excerpt.position.turn, "patch", one_line(snippet), passage.number, number)
+    return None
+
+
+def _texts(corpus: Corpus, key: int) -> list[Text]:
+    address = Address.of(key)
+    excerpt = corpus.homes[address.home].read(address.unit, address.number)
+    if excerpt is None:
+        return []
+    turn = excerpt.position.turn if excerpt.position else None
+    return [
+        Text(turn, number, kind, text, fold(text))
+        for number, entry in enumerate(excerpt.entries)
+        for kind, text in searchable(entry)
+    ]

@@ -1,0 +1,182 @@
+"""The `name:value` filters of a query."""
+
+import os
+import re
+from collections.abc import Callable, Collection
+from functools import cache
+from typing import Literal, NamedTuple
+
+from codex_browser.errors import UsageError
+from codex_browser.model import Session
+from codex_browser.search import periods
+from codex_browser.search.corpus import Corpus
+from codex_browser.search.words import KINDS, fold
+
+Test = Callable[[Session], bool]
+
+# A session has one of each, so naming several means any of them.
+LABELS = ("repo", "branch", "model", "agent", "home")
+NAMES = (*LABELS, "file", "in", "after", "before", "on", "size", "is")
+STATES = (
+    "archived", "live", "fork", "subagent", "exec", "failed", "failing", "pinned", "imported",
+)  # fmt: skip
+_SUGGESTIONS: dict[str, Collection[str]] = {
+    "in": KINDS,
+    "is": STATES,
+    "after": ("yesterday", "today", "7d", "30d", *periods.WEEKDAYS),
+    "before": ("yesterday", "today", "30d", "90d", *periods.WEEKDAYS),
+    "on": ("yesterday", "today", *periods.WEEKDAYS),
+    "size": (">10mb", ">100mb", "<1mb"),
+}
+_BYTES = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12}
+_MOST_COMPLETIONS = 20
+
+
+class Filter(NamedTuple):
+    name: str
+    value: str
+    negated: bool = False
+
+    def __str__(self) -> str:
+        return f"{'-' if self.negated else ''}{self.name}:{self.value}"
+
+
+def check(given: Filter) -> None:
+    """Raises UsageError for a value that the filter does not accept."""
+    if given.name == "in":
+        kinds_in(given.value)
+    elif given.name == "on":
+        period_in(given.value)
+    elif given.name not in (*LABELS, "file"):
+        _summary_test(given)
+
+
+def kinds_in(value: str) -> list[str]:
+    return _choices("in", value, KINDS)
+
+
+def period_in(value: str) -> periods.Period:
+    try:
+        return periods.period_range(value)
+    except ValueError:
+        raise UsageError(
+            "on: takes a date (2026-03-02, 2026-03), a weekday, today, yesterday, or two of them "
+            f"in order (2026-03-02..2026-03-06); not “{value}”."
+        ) from None
+
+
+def passing(given: Filter, corpus: Corpus) -> set[str]:
+    """The ids of the sessions that a filter keeps."""
+    if given.name == "on":
+        kept = corpus.owners(corpus.active([period_in(given.value)]))
+    elif given.name in (*LABELS, "file"):
+        # "shop" means that repository if there is one, and otherwise any with "shop" in its name.
+        kept = _named(given, corpus, exact=True) or _named(given, corpus, exact=False)
+    else:
+        kept = {session.id for session in filter(_summary_test(given), corpus.sessions.values())}
+    return corpus.sessions.keys() - kept if given.negated else kept
+
+
+def best_match(given: Filter, corpus: Corpus) -> Literal["exact", "partial", "none"]:
+    """How well any session fits the name in a filter. Other values cannot be misspelt."""
+    if given.name not in (*LABELS, "file") or _named(given, corpus, exact=True):
+        return "exact"
+    return "partial" if _named(given, corpus, exact=False) else "none"
+
+
+def _named(given: Filter, corpus: Corpus, exact: bool) -> set[str]:
+    if given.name == "file":
+        pattern = path_pattern(given.value, exact)
+        changed = corpus.changed_files.items()
+        return {each for each, paths in changed if pattern.search(fold(paths))}
+    wanted = fold(given.value)
+
+    @cache
+    def fits(label: str) -> bool:
+        if given.name == "home" and exact:
+            path = os.path.normpath(os.path.expanduser(given.value))
+            return path in (label, os.path.basename(label))
+        return wanted == fold(label) if exact else wanted in fold(label)
+
+    return {s.id for s in corpus.sessions.values() if fits(getattr(s, given.name) or "")}
+
+
+def path_pattern(value: str, exact: bool = False) -> re.Pattern[str]:
+    """Matches folded paths from the start of a part and, if `exact`, to the end of one.
+
+    `*` is any text in a part.
+    """
+    path = fold(os.path.expanduser(value)).replace("\\", "/").removeprefix("./")
+    pieces = [re.escape(piece).replace("/", r"[\\/]") for piece in path.split("*")]
+    if exact and not path.endswith("/"):
+        pieces[-1] += r"(?![^\\/\n])"
+    # Atomic groups: no number of stars can make this backtrack.
+    starred = "".join(rf"(?>[^\\/\n]*?{piece})" for piece in pieces[1:])
+    boundary = "" if path.startswith(("/", ".")) else r"(?<![^\\/\n])"
+    return re.compile(boundary + pieces[0] + starred)
+
+
+def _summary_test(given: Filter) -> Test:
+    """For the filters that ask only about a session's own summary."""
+    if given.name == "is":
+        states = set(_choices("is", given.value, STATES))
+        return lambda session: not states.isdisjoint(_states(session))
+    if given.name == "size":
+        return _size_test(given.value)
+    moment = _moment(given)
+    return lambda session: (session.updated_at >= moment) == (given.name == "after")
+
+
+def _states(session: Session) -> list[str]:
+    more = {"exec": session.source == "exec", "failing": session.failing}
+    return session.states + [state for state, holds in more.items() if holds]
+
+
+def _choices(name: str, value: str, accepted: Collection[str]) -> list[str]:
+    chosen = re.split("[|,]", value.lower())
+    if not set(chosen) <= set(accepted):
+        raise UsageError(f"{name}: takes {', '.join(accepted)}; not “{value}”.")
+    return chosen
+
+
+def _moment(given: Filter) -> float:
+    try:
+        return periods.moment(given.value)
+    except ValueError:
+        raise UsageError(
+            f"{given.name}: takes a date (2026-03-02), an age (12h, 7d, 2w, 6mo, 1y), a weekday, "
+            f"today or yesterday; not “{given.value}”."
+        ) from None
+
+
+def _size_test(value: str) -> Test:
+    found = re.fullmatch(r"([<>]?)(=?)(\d{1,15}(?:\.\d+)?)([kmgt]?)b?", value.lower())
+    if not found or (found[2] and not found[1]):
+        raise UsageError(f"size: takes > or < and a size, as in >10mb or <500kb; not “{value}”.")
+    limit = float(found[3]) * _BYTES[found[4]]
+    tests: dict[str, Test] = {
+        "<": lambda session: session.bytes < limit,
+        "<=": lambda session: session.bytes <= limit,
+        ">": lambda session: session.bytes > limit,
+        ">=": lambda session: session.bytes >= limit,
+    }
+    return tests[found[1] + found[2] or ">="]
+
+
+def completions(text: str, corpus: Corpus) -> list[str]:
+    """What the last word of a query could become: a filter's name, or a whole filter."""
+    word = text.rpartition(" ")[2]
+    sign = "-" if word.startswith("-") else ""
+    name, colon, begun = word.removeprefix("-").partition(":")
+    if not colon:
+        return [f"{sign}{each}:" for each in NAMES if len(name) > 1 and each.startswith(name)]
+    values: Collection[str] = _SUGGESTIONS.get(name, ())
+    if name == "file":
+        paths = (path for paths in corpus.changed_files.values() for path in paths.split("\n"))
+        values = sorted({re.split(r"[\\/]", path)[-1] for path in paths})
+    elif name in LABELS:
+        labels = (getattr(corpus.sessions[each], name) for each in corpus.newest_first)
+        values = dict.fromkeys(filter(None, labels))
+    fitting = [value for value in values if value.lower().startswith(begun.lower().strip('"'))]
+    quoted = [f'"{value}"' if " " in value else value for value in fitting[:_MOST_COMPLETIONS]]
+    return [f"{sign}{name}:{value}" for value in quoted]

@@ -1,0 +1,51 @@
+"""Searching what the list shows of a session: name, title, repository, branch and id."""
+
+from bisect import bisect_right
+from collections.abc import Collection
+from functools import cached_property
+from itertools import accumulate
+
+from codex_browser.model import Session
+from codex_browser.search.matching import Needle
+from codex_browser.search.words import fold, split
+
+# An id is mostly hexadecimal, so a shorter piece of one would match ordinary words.
+_SHORTEST_ID_PIECE = 4
+_SEPARATOR = "\n\0\n"  # no phrase can match across it
+
+
+class Column:
+    """One label of every session, as a single text that is quick to scan."""
+
+    def __init__(self, labels: dict[str, str]) -> None:
+        self._ids = list(labels)
+        lines = [fold(label) + _SEPARATOR for label in labels.values()]
+        self.text = "".join(lines)
+        self._ends = list(accumulate(map(len, lines)))
+
+    def find(self, needle: Needle) -> set[str]:
+        return {self._ids[bisect_right(self._ends, start)] for start, _ in needle.spans(self.text)}
+
+
+class Labels:
+    def __init__(self, sessions: Collection[Session]) -> None:
+        self._ids = {session.id.lower(): session.id for session in sessions}
+        self.columns = {
+            "name": Column({s.id: s.name for s in sessions if s.name}),
+            "title": Column({s.id: s.title for s in sessions if s.own_title and not s.name}),
+            "place": Column({s.id: f"{s.repo or ''} {s.branch or ''}" for s in sessions}),
+        }
+
+    def find(self, needle: Needle) -> set[str]:
+        return set().union(*(column.find(needle) for column in self.columns.values()))
+
+    @cached_property
+    def words(self) -> set[str]:
+        return {word for column in self.columns.values() for word in split(column.text)}
+
+    def with_id(self, text: str) -> set[str]:
+        piece = text.lower()
+        if len(piece) < _SHORTEST_ID_PIECE or not any(map(str.isdigit, piece)):
+            return set()
+        ids = self._ids.items()
+        return {each for lower, each in ids if lower.startswith(piece) or lower.endswith(piece)}

@@ -1,0 +1,145 @@
+"""Finding a query's terms in text: to confirm a phrase, cut a snippet or highlight a line."""
+
+import re
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import accumulate, islice
+
+from codex_browser.display import visible
+from codex_browser.search import stems
+from codex_browser.search.query import Term
+from codex_browser.search.words import FOLDED, fold, is_unspaced
+
+Span = tuple[int, int]
+
+# A shorter word is only looked for at the start of a word: it would be inside most of them.
+SHORTEST_INFIX = 3
+_SHORTEST_HASH = 7
+_BEFORE_HIT, _SNIPPET = 24, 160
+_LETTERS = re.compile(r"[^\W_]+")
+
+
+def matches_inside(word: str) -> bool:
+    return len(word) >= SHORTEST_INFIX or is_unspaced(word)
+
+
+def abbreviations(word: str) -> list[str]:
+    """The shorter forms in which git may have shown a commit, longest first."""
+    if not re.fullmatch(r"[0-9a-f]{8,64}", word):
+        return []
+    return [word[:length] for length in range(len(word) - 1, _SHORTEST_HASH - 1, -1)]
+
+
+class Needle:
+    """Finds folded text. Any run of white space in it stands for any other."""
+
+    def __init__(self, text: str, starts_word: bool = False, ends_word: bool = False) -> None:
+        self._pieces = text.split()
+        self._starts = starts_word and _is_letter(text[0])
+        self._ends = ends_word and _is_letter(text[-1])
+        self._pattern = re.compile(r"\s+".join(map(re.escape, self._pieces)))
+
+    def spans(self, folded: str) -> Iterator[Span]:
+        position = folded.find(self._pieces[0])
+        while position >= 0:
+            if found := self._pattern.match(folded, position):
+                end = found.end()
+                runs_in = self._starts and position and _is_letter(folded[position - 1])
+                runs_on = self._ends and _is_letter(folded[end : end + 1])
+                if not (runs_in or runs_on):
+                    yield found.span()
+            position = folded.find(self._pieces[0], position + 1)
+
+    def is_in(self, folded: str) -> bool:
+        return any(self.spans(folded))
+
+
+class WordForms(Needle):
+    """Finds the words that have the same stem as this one, or differ from it only at the end."""
+
+    def __init__(self, word: str, starts_word: bool) -> None:
+        self._stem, self._start = stems.stem(word), stems.without_ending(word)
+        super().__init__(min(stems.root(word), self._start, key=len), starts_word)
+
+    def spans(self, folded: str) -> Iterator[Span]:
+        for start, _ in super().spans(folded):
+            found = _LETTERS.match(folded, start)
+            if found and (found[0].startswith(self._start) or stems.stem(found[0]) == self._stem):
+                yield found.span()
+
+
+def _is_letter(character: str) -> bool:
+    return character.isalnum() and not is_unspaced(character)
+
+
+def literal(term: Term) -> Needle:
+    """The term as typed. One that is not a phrase may be part of something longer."""
+    text = fold(term.text).strip()
+    text = text if term.phrase else text.strip("\"'") or text
+    return Needle(text, term.phrase or not matches_inside(text), term.phrase)
+
+
+def word_needle(word: str) -> Needle:
+    return Needle(word, starts_word=not matches_inside(word))
+
+
+class Matcher:
+    """What a search looks for, with its corrections. A `loose` one also takes other word forms."""
+
+    def __init__(
+        self, terms: Sequence[Term], corrections: Mapping[str, Sequence[str]], loose: bool = False
+    ) -> None:
+        def needles(word: str) -> list[Needle]:
+            spellings = [word, *corrections.get(word, ()), *abbreviations(word)[-1:]]
+            found = [word_needle(spelling) for spelling in spellings]
+            if loose and not is_unspaced(word):
+                found.append(WordForms(word, starts_word=len(word) <= SHORTEST_INFIX))
+            return found
+
+        # For each term: the needle that finds it whole, and for each word those that find that.
+        self._terms = [
+            (literal(term), [] if term.phrase else [needles(word) for word in term.words])
+            for term in terms
+        ]
+        typed = " ".join(term.text for term in terms)
+        several = len(terms) > 1 or any(len(term.words) > 1 for term in terms)
+        self.whole = literal(Term(typed, ())) if several else None
+
+    def rate(self, folded: str) -> int:
+        """How much of the query a text holds: 0 for nothing."""
+        rating = 0
+        for whole, words in self._terms:
+            if whole.is_in(folded):
+                rating += 2
+            elif words and all(any(n.is_in(folded) for n in needles) for needles in words):
+                rating += 1
+        if rating and self.whole and self.whole.is_in(folded):
+            rating += 1
+        return rating
+
+    def spans(self, text: str, limit: int = 50) -> list[Span]:
+        """Where the terms are in a text, the best match first."""
+        folded = fold(text)
+
+        def found(needles: Iterable[Needle]) -> list[Span]:
+            return [span for needle in needles for span in islice(needle.spans(folded), limit)]
+
+        spans = found([self.whole]) if self.whole else []
+        for whole, words in self._terms:
+            spans += found([whole]) or found(needle for needles in words for needle in needles)
+        return _unfolded(text, spans) if spans and not text.isascii() else spans
+
+    def snippet(self, text: str) -> str:
+        start = next(iter(self.spans(text, 1)), (0, 0))[0]
+        first = max(0, start - _BEFORE_HIT, text.rfind("\n", 0, start) + 1)
+        cut = first > 0 and text[first - 1] != "\n"
+        if cut and " " in text[first:start]:
+            first = text.index(" ", first)
+        line = " ".join(visible(text[first : start + _SNIPPET]).split())
+        return f"{'…' if cut else ''}{line}{'…' if start + _SNIPPET < len(text) else ''}"
+
+
+def _unfolded(text: str, spans: Iterable[Span]) -> list[Span]:
+    """Folding can lengthen or drop a character, so positions have to be mapped back."""
+    ends = list(accumulate(len(FOLDED[ord(character)]) for character in text))
+    return [(bisect_right(ends, start), bisect_right(ends, end - 1) + 1) for start, end in spans]

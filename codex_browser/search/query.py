@@ -1,0 +1,130 @@
+"""The query language. Anything is a query; only a filter's value can be wrong."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from codex_browser.errors import UsageError
+from codex_browser.search import filters
+from codex_browser.search.filters import Filter
+from codex_browser.search.words import KINDS, split
+
+MAX_QUERY_CHARACTERS = 4000
+_PIECE = re.compile(
+    rf"""(?P<minus>-?)(?:
+        (?P<name>{"|".join(filters.NAMES)}):(?!//|:)(?:"(?P<quoted>[^"]*)"?|(?P<value>\S*))
+      | ["“](?P<phrase>[^"“”]*)["”](?![^\W_])
+      | (?P<plain>\S+)
+    )""",
+    re.VERBOSE,
+)
+
+
+class Term(NamedTuple):
+    text: str
+    words: tuple[str, ...]  # several in `pool.js`, which then have to be in one place
+    phrase: bool = False
+    negated: bool = False
+
+    def __str__(self) -> str:
+        is_quoted = self.phrase and (" " in self.text or not self.negated)
+        return ("-" if self.negated else "") + (f'"{self.text}"' if is_quoted else self.text)
+
+
+Condition = Term | Filter
+_OR = Term("OR", ("or",))
+
+
+class Query(NamedTuple):
+    groups: list[list[Condition]]  # a session has to meet a condition of each
+    kinds: tuple[str, ...]
+    wordless: bool  # it has text, but none that a search can look for
+    doubtful: list[str]  # filters that look half typed
+
+    @property
+    def terms(self) -> list[Term]:
+        return [c for group in self.groups for c in group if isinstance(c, Term) and not c.negated]
+
+    @property
+    def excluded(self) -> list[Term]:
+        return [c for group in self.groups for c in group if isinstance(c, Term) and c.negated]
+
+    @property
+    def filters(self) -> list[Filter]:
+        return [c for group in self.groups for c in group if isinstance(c, Filter)]
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.groups or self.wordless)
+
+
+def parse_query(text: str) -> Query:
+    if len(text) > MAX_QUERY_CHARACTERS:
+        raise UsageError(
+            f"A query can have {MAX_QUERY_CHARACTERS:,} characters, not {len(text):,}."
+        )
+    conditions: list[Condition] = []
+    places, doubtful, ignored = [], [], False
+    for piece in _PIECE.finditer(text.encode(errors="replace").decode()):
+        if piece["name"]:
+            given = Filter(piece["name"], piece["quoted"] or piece["value"], bool(piece["minus"]))
+            if _is_half_typed(given):
+                doubtful.append(piece[0])
+            if given.value:
+                filters.check(given)
+                if given.name == "in":
+                    places.append(given)
+                else:
+                    conditions.append(given)
+        elif (term := _term(piece)).words:
+            conditions.append(term)
+        elif term.text.strip('-"“” '):
+            ignored = True
+    wordless = ignored and all(isinstance(each, Term) and each.negated for each in conditions)
+    return Query(_with_labels_joined(_groups(conditions)), _kinds(places), wordless, doubtful)
+
+
+def _is_half_typed(given: Filter) -> bool:
+    return not given.value or (given.name == "size" and not re.fullmatch(r"[<>].*\D", given.value))
+
+
+def _term(piece: re.Match[str]) -> Term:
+    phrase, body = piece["phrase"] is not None, piece["phrase"] or piece["plain"] or ""
+    words = tuple(split(body))
+    if words and piece["minus"] and (phrase or _excludes(body)):
+        return Term(body, words, phrase=True, negated=True)
+    return Term(piece["minus"] + body, words, phrase)
+
+
+def _excludes(body: str) -> bool:
+    """`-tests` leaves a word out. `-k`, `-rf`, `-12` and `--force` are text."""
+    return body[0].isalpha() and (len(body) > 2 or not body.isascii())
+
+
+def _groups(conditions: Sequence[Condition]) -> Iterator[list[Condition]]:
+    """`OR` joins its two neighbours. Where it lacks one, it is a word."""
+    position = 0
+    while position < len(conditions):
+        group = [conditions[position]]
+        position += 1
+        while position + 1 < len(conditions) and conditions[position] == _OR:
+            group.append(conditions[position + 1])
+            position += 2
+        yield group
+
+
+def _with_labels_joined(groups: Iterator[list[Condition]]) -> list[list[Condition]]:
+    """`repo:a repo:b` means `repo:a OR repo:b`."""
+    joined: dict[str | int, list[Condition]] = {}
+    for number, group in enumerate(groups):
+        names = {c.name if isinstance(c, Filter) and not c.negated else "" for c in group}
+        name = names.pop()
+        is_one_label = name in filters.LABELS and not names
+        joined.setdefault(name if is_one_label else number, []).extend(group)
+    return list(joined.values())
+
+
+def _kinds(places: list[Filter]) -> tuple[str, ...]:
+    wanted = {kind for f in places if not f.negated for kind in filters.kinds_in(f.value)}
+    unwanted = {kind for f in places if f.negated for kind in filters.kinds_in(f.value)}
+    return tuple(kind for kind in KINDS if kind in (wanted or KINDS) and kind not in unwanted)

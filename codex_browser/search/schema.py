@@ -1,0 +1,91 @@
+"""What the index holds of a passage: its words by kind, its stems, and a key. It stores no text."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import tantivy
+from tantivy import FieldType, Occur, Query
+
+from codex_browser.search.words import KINDS
+
+KEY = "key"
+STARTED, ENDED = "started", "ended"
+COMMITS = "commits"  # those that it made, abbreviated as git announced them
+# Stems of what was said, with frequencies and positions; and of what was done, without.
+PROSE = "prose"
+WORK = "work"
+STEMMED_KINDS = {PROSE: ("prompt", "answer"), WORK: ("reasoning", "command", "patch")}
+STEMMER = "stems"
+
+# From its high bits down, a key is a home, a unit, whether the passage is a copy, and its number.
+# So neighbouring passages have neighbouring keys. A shard stores keys without the home.
+NUMBER_BITS = 24
+_HOME_SHIFT = 56
+
+
+class Address(NamedTuple):
+    """A key, unpacked."""
+
+    home: int
+    unit: int
+    copied: bool = False
+    number: int = 0
+
+    @property
+    def key(self) -> int:
+        run = self.unit << 1 | self.copied
+        return self.home << _HOME_SHIFT | run << NUMBER_BITS | self.number
+
+    @classmethod
+    def of(cls, key: int) -> "Address":
+        home, stored = divmod(key, 1 << _HOME_SHIFT)
+        run, number = divmod(stored, 1 << NUMBER_BITS)
+        return cls(home, run >> 1, bool(run & 1), number)
+
+
+def _schema() -> tantivy.Schema:
+    builder = tantivy.SchemaBuilder()
+    builder.add_integer_field(KEY, indexed=True, fast=True)
+    builder.add_integer_field(STARTED, fast=True)
+    builder.add_integer_field(ENDED, fast=True)
+    for field in (*KINDS, COMMITS):
+        builder.add_text_field(field, tokenizer_name="whitespace", index_option="basic")
+    builder.add_text_field(PROSE, tokenizer_name=STEMMER, index_option="position")
+    builder.add_text_field(WORK, tokenizer_name=STEMMER, index_option="basic")
+    return builder.build()
+
+
+SCHEMA = _schema()
+_LONGEST_PREFIX = 150  # tantivy refuses a pattern of a thousand states
+
+
+def stemmed_fields(kinds: Sequence[str]) -> list[str]:
+    """Those that hold no other kinds than these."""
+    return [field for field, own in STEMMED_KINDS.items() if set(own).issubset(kinds)]
+
+
+def word_query(field: str, word: str) -> Query:
+    return Query.term_query(SCHEMA, field, word, index_option="freq")
+
+
+def prefix_query(field: str, word: str) -> Query:
+    if len(word) > _LONGEST_PREFIX:
+        return word_query(field, word)
+    # A word has no ASCII punctuation, so nothing in it needs escaping.
+    return Query.regex_query(SCHEMA, field, f"{word}.*")
+
+
+def words_query(field: str, words: Iterable[str]) -> Query:
+    return Query.term_set_query(SCHEMA, field, list(words))
+
+
+def range_query(field: str, least: int | None, most: int | None) -> Query:
+    return Query.range_query(SCHEMA, field, FieldType.Integer, least, most)
+
+
+def any_of(queries: Iterable[Query]) -> Query:
+    return Query.boolean_query([(Occur.Should, query) for query in queries])
+
+
+def all_of(queries: Iterable[Query]) -> Query:
+    return Query.boolean_query([(Occur.Must, query) for query in queries])

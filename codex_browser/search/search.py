@@ -1,0 +1,226 @@
+"""One query's answer: the sessions that have every word, and then the closest others.
+
+The index names the sessions and scores them. Only phrases, hits and the order of the first few
+results need their text.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from itertools import islice, takewhile
+
+from codex_browser.model import Session
+from codex_browser.search import filters
+from codex_browser.search.excerpts import Hit
+from codex_browser.search.filters import Filter
+from codex_browser.search.matching import Matcher, Needle, literal
+from codex_browser.search.query import Condition, Query, Term
+from codex_browser.search.ranking import Ranking
+from codex_browser.search.snapshot import Snapshot
+from codex_browser.search.terms import Matches
+from codex_browser.search.words import fold
+
+Cancelled = Callable[[], bool]
+
+# This many of the best results are read, to put those with the query word for word first.
+READ_AHEAD = 20
+# A session is close if it has this share of the best one's score.
+CLOSE_SHARE = 0.1
+
+
+def _never() -> bool:
+    return False
+
+
+class Search:
+    def __init__(self, query: Query, snapshot: Snapshot, quick: bool = False) -> None:
+        """A `quick` one is for a keystroke: it may leave out matches in the middle of a word."""
+        self.query, self.quick = query, quick
+        self._snapshot, self._corpus = snapshot, snapshot.corpus
+        self._matches: dict[Term, Matches] = {}
+        self._passing = {given: filters.passing(given, self._corpus) for given in query.filters}
+
+    # The sessions that have every word
+
+    @cached_property
+    def candidates(self) -> list[Session]:
+        """Best first. If it `needs_reading`, `results` may leave some of them out."""
+        ids, _ = self._narrowed
+        return [self._corpus.sessions[each] for each in self._ranking.order(ids)] if ids else []
+
+    @property
+    def needs_reading(self) -> bool:
+        return any(map(_needs_reading, [*self.query.terms, *self.query.excluded]))
+
+    def results(self, cancelled: Cancelled = _never) -> Iterator[Session]:
+        """Best first."""
+        confirmed = iter(self.candidates)
+        if self.needs_reading:
+            confirmed = (s for s in self.candidates if not cancelled() and self.is_result(s))
+        elif self.candidates[1:] and not self.quick and (whole := self.matcher.whole):
+            best = list(islice(confirmed, READ_AHEAD))
+            yield from sorted(best, key=lambda s: cancelled() or not self._has_verbatim(s, whole))
+        yield from confirmed
+
+    def is_result(self, session: Session) -> bool:
+        ids, _ = self._narrowed
+        return session.id in ids and self._meets(session.id, self.query.groups)
+
+    @property
+    def failed_at(self) -> str | None:
+        """If there is no result: the word, phrase or filter after which no session was left."""
+        _, group = self._narrowed
+        unread = (each for each in self.query.groups if any(map(_needs_reading, each)))
+        group = group or next(unread, None)
+        return " OR ".join(map(str, group)) if group and not any(self.results()) else None
+
+    @cached_property
+    def corrections(self) -> dict[str, list[str]]:
+        """The words that nothing has, with those that the results have instead."""
+        ids, _ = self._narrowed
+        found = [self._find(term).corrections for term in self.query.terms] if ids else []
+        return {word: list(near) for each in found for word, near in each.items()}
+
+    @cached_property
+    def matcher(self) -> Matcher:
+        return Matcher(self.query.terms, self.corrections)
+
+    @cached_property
+    def _narrowed(self) -> tuple[set[str], list[Condition] | None]:
+        """The sessions that may be results and, if there are none, the group that left none."""
+        ids = set() if self.query.wordless else set(self._corpus.sessions)
+        for group in self.query.groups if ids else ():
+            ids &= set().union(*map(self._may_meet, group))
+            if not ids:
+                return ids, group
+        return ids, None
+
+    def _find(self, term: Term) -> Matches:
+        if term not in self._matches:
+            self._matches[term] = self._snapshot.matches(term, self.query.kinds, self.quick)
+        return self._matches[term]
+
+    def _may_meet(self, condition: Condition) -> set[str]:
+        if isinstance(condition, Filter):
+            return self._passing[condition]
+        if not condition.negated:
+            return self._find(condition).sessions
+        having = set() if _needs_reading(condition) else self._find(condition).sessions
+        return self._corpus.sessions.keys() - having
+
+    def _meets(self, session_id: str, groups: list[list[Condition]]) -> bool:
+        def meets(condition: Condition) -> bool:
+            if isinstance(condition, Filter):
+                return session_id in self._passing[condition]
+            return self._has(session_id, condition) != condition.negated
+
+        return all(any(map(meets, group)) for group in groups)
+
+    def _has(self, session_id: str, term: Term) -> bool:
+        matches = self._find(term)
+        if session_id in matches.labelled or not _needs_reading(term):
+            return session_id in matches.sessions
+        keys = self._by_score(self._corpus.within(session_id, matches.keys))
+        return self._snapshot.excerpts.holds(keys, literal(term), self.query.kinds)
+
+    def _has_verbatim(self, session: Session, needle: Needle) -> bool:
+        best = self._passages_of_result(session)[:1]
+        in_label = session.id in self._ranking.identified or needle.is_in(fold(session.title))
+        return in_label or self._snapshot.excerpts.holds(best, needle, self.query.kinds)
+
+    # The closest sessions
+
+    @cached_property
+    def _ranking(self) -> Ranking:
+        return Ranking(self.query, self._snapshot, self.quick)
+
+    def by_closeness(self) -> Iterator[Session]:
+        """Whether or not they have every word. Filters and exclusions still hold."""
+        binding = [group for group in self.query.groups if not any(map(_is_wanted, group))]
+        scores, least = self._ranking.sessions, None
+        for session_id in self._ranking.order(scores):
+            if least is not None and scores[session_id] < least:
+                return
+            if self._meets(session_id, binding):
+                least = CLOSE_SHARE * scores[session_id] if least is None else least
+                yield self._corpus.sessions[session_id]
+
+    def closest(self, limit: int = 20, cancelled: Cancelled = _never) -> list[Session]:
+        """The closest of the sessions that are no results. They must never choose what changes."""
+        close = takewhile(lambda _: not cancelled(), self.by_closeness())
+        return list(islice((each for each in close if not self.is_result(each)), limit))
+
+    def lacks(self, session: Session) -> list[str]:
+        """The words that a close session has in no form. Filler and times are not counted."""
+        return self._ranking.lacks(session.id)
+
+    @cached_property
+    def loose_matcher(self) -> Matcher:
+        """For a close session: any form of any word that is not filler."""
+        evidence = self._ranking.evidence
+        corrections = {word: each.corrections for word, each in evidence.items()}
+        return Matcher([Term(word, (word,)) for word in evidence], corrections, loose=True)
+
+    def matcher_for(self, session: Session) -> Matcher:
+        return self.matcher if self.is_result(session) else self.loose_matcher
+
+    # Places in a session
+
+    def hits(self, session: Session, limit: int = 3) -> list[Hit]:
+        """The best places in a result or a close session, one for each passage."""
+        if not self.query.terms:
+            files = [f.value for f in self.query.filters if f.name == "file" and not f.negated]
+            if not files:
+                return []
+            return self._snapshot.excerpts.changes(session, filters.path_pattern(files[0]), limit)
+        if not self.is_result(session):
+            return self.loose_hits(session, limit)
+        hits = self._hits(session, self._passages_of_result(session), self.matcher, limit)
+        return sorted(hits, key=lambda hit: -hit.rating)
+
+    def loose_hits(self, session: Session, limit: int = 3) -> list[Hit]:
+        keys = self._by_score(self._corpus.within(session.id, self._scored_keys))
+        return self._hits(session, keys, self.loose_matcher, limit)
+
+    def ruled_out(self, session: Session) -> set[tuple[str, int]]:
+        """The passages that need not be read for a hit, by their unit's key and their number."""
+        if not self.is_result(session):
+            having = self._corpus.within(session.id, self._scored_keys)
+        elif self.quick:
+            return Search(self.query, self._snapshot).ruled_out(session)
+        else:
+            having = self._passages_of_result(session)
+        settled = self._corpus.settled_passages(session)
+        return {settled[key] for key in settled.keys() - having}
+
+    def _hits(self, session: Session, keys: list[int], matcher: Matcher, limit: int) -> list[Hit]:
+        hits = self._snapshot.excerpts.hits(keys, matcher, self.query.kinds, limit)
+        if not hits and session.name and matcher.rate(fold(session.name)):
+            return [Hit(None, "name", matcher.snippet(session.name))]
+        return hits
+
+    def _passages_of_result(self, session: Session) -> list[int]:
+        """Those with the most terms first."""
+        terms: Counter[int] = Counter()
+        for term in self.query.terms:
+            terms.update(set(self._corpus.within(session.id, self._find(term).keys)))
+        return sorted(self._by_score(sorted(terms)), key=lambda key: -terms[key])
+
+    @cached_property
+    def _scored_keys(self) -> list[int]:
+        return sorted(self._ranking.turns)
+
+    def _by_score(self, keys: list[int]) -> list[int]:
+        scores = self._ranking.turns
+        return sorted(keys, key=lambda key: -scores.get(key, 0))
+
+
+def _is_wanted(condition: Condition) -> bool:
+    return isinstance(condition, Term) and not condition.negated
+
+
+def _needs_reading(condition: Condition) -> bool:
+    """The index settles a phrase only if that is a single word."""
+    if isinstance(condition, Filter) or not condition.phrase:
+        return False
+    return condition.words != (fold(condition.text),)

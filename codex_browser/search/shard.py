@@ -1,0 +1,129 @@
+"""One folder of the text index, checked for damage and open for reading."""
+
+import os
+import tempfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import orjson
+import tantivy
+
+from codex_browser.errors import BrowserError, UnusableIndexError
+from codex_browser.search.schema import KEY
+from codex_browser.search.vocabulary import Vocabulary
+from codex_browser.search.words import KINDS
+
+META_FILE = "meta.json"
+_LOCK_FILE = ".tantivy-meta.lock"
+_SEGMENT_SUFFIXES = ("term", "idx", "pos", "fast", "fieldnorm", "store")
+# An agent's sandbox on Linux has this folder of its own even when all others are read-only.
+_SHARED_MEMORY = "/dev/shm"
+
+
+class Shard:
+    """It stays as it was when it was opened."""
+
+    def __init__(self, folder: Path, meta: bytes) -> None:
+        self.folder, self._meta = folder, meta
+        with _finding_damage(folder):
+            self.size = check_segments(folder)  # removed passages too, as in tantivy's statistics
+            self.searcher = _open(folder)
+            self.vocabularies = {kind: Vocabulary(folder, kind) for kind in KINDS}
+
+    @classmethod
+    def current(cls, folder: Path, earlier: "Shard | None") -> "Shard":
+        """`earlier` itself, if nothing was committed since."""
+        while True:
+            meta = _read_meta(folder)
+            if earlier and earlier._meta == meta:
+                return earlier
+            try:
+                return cls(folder, meta)
+            except UnusableIndexError:
+                if _read_meta(folder) == meta:  # or else a writer has just merged files away
+                    raise
+
+    def keys(self, query: tantivy.Query) -> list[int]:
+        """Of all the passages that match, in order."""
+        with _finding_damage(self.folder):
+            found = self.searcher.search(
+                query, self.size + 1, count=False, order_by_field=KEY, order=tantivy.Order.Asc
+            )
+            return [key for key, _ in found.hits]
+
+    def best(self, query: tantivy.Query, limit: int) -> tuple[dict[int, float], int]:
+        """The highest scores by key, and how many passages match in all."""
+        with _finding_damage(self.folder):
+            found = self.searcher.search(query, limit)
+            hits = found.hits[::-1]  # so that a long passage, which is in pieces, keeps its best
+            keys = self.searcher.fast_field_values(KEY, [address for _, address in hits])
+            scores = {int(key or 0): score for key, (score, _) in zip(keys, hits, strict=True)}
+            return scores, found.count  # type: ignore[attr-defined]  # missing from the stubs
+
+    def frequency(self, field: str, word: str) -> int:
+        with _finding_damage(self.folder):
+            return self.searcher.doc_freq(field, word)
+
+
+def check_segments(folder: Path) -> int:
+    """Tantivy ends each file with a checksum, but never compares it. Returns the documents."""
+    with _finding_damage(folder):
+        segments = orjson.loads(_read_meta(folder))["segments"]
+        for segment in segments:
+            name = segment["segment_id"].replace("-", "")
+            for suffix in _SEGMENT_SUFFIXES:
+                _check_file(folder / f"{name}.{suffix}")
+            if deletes := segment["deletes"]:
+                _check_file(folder / f"{name}.{deletes['opstamp']}.del")
+        return sum(segment["max_doc"] for segment in segments)
+
+
+def _check_file(path: Path) -> None:
+    # The file ends with a footer in JSON, the footer's length and a magic number.
+    data = memoryview(path.read_bytes())
+    footer_start = -8 - int.from_bytes(data[-8:-4], "little")
+    if zlib.crc32(data[:footer_start]) != orjson.loads(data[footer_start:-8])["crc"]:
+        raise ValueError(f"{path.name} is not as it was written")
+
+
+def _read_meta(folder: Path) -> bytes:
+    with _finding_damage(folder):
+        return (folder / META_FILE).read_bytes()
+
+
+def _open(folder: Path) -> tantivy.Searcher:
+    """Tantivy takes a lock even to read. Where it cannot, it gets a folder of links instead."""
+    if _can_write(folder / _LOCK_FILE):
+        return tantivy.Index.open(str(folder)).searcher()
+    try:
+        parent = _SHARED_MEMORY if os.access(_SHARED_MEMORY, os.W_OK) else None
+        scratch = tempfile.TemporaryDirectory(dir=parent)
+    except OSError as error:
+        raise BrowserError(f"Searching needs a folder to write a lock in: {error}.") from error
+    with scratch as links:
+        for path in folder.iterdir():
+            if path.name != _LOCK_FILE:
+                Path(links, path.name).symlink_to(path.absolute())
+        return tantivy.Index.open(links).searcher()
+
+
+def _can_write(path: Path) -> bool:
+    try:
+        os.close(os.open(path, os.O_WRONLY | os.O_CREAT, 0o600))
+    except OSError:
+        return False
+    return True
+
+
+@contextmanager
+def _finding_damage(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except BaseException as error:
+        # A panic in Rust is no Exception, and its class cannot be imported.
+        panicked = type(error).__name__ == "PanicException"
+        if panicked or isinstance(error, OSError | ValueError | LookupError | TypeError):
+            raise UnusableIndexError(f"The index is damaged: {folder}: {error}.") from error
+        raise

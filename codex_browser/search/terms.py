@@ -1,0 +1,126 @@
+"""Exactly which passages and sessions have a term of a query."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from itertools import islice
+
+from tantivy import Query
+
+from codex_browser.search import schema
+from codex_browser.search.corpus import Corpus
+from codex_browser.search.labels import Labels
+from codex_browser.search.matching import abbreviations, literal, matches_inside, word_needle
+from codex_browser.search.query import Term
+from codex_browser.search.shard import Shard
+from codex_browser.search.typos import near_words
+from codex_browser.search.words import KINDS, is_unspaced
+
+Spellings = Mapping[str, Sequence[str]]
+
+# Output has so many words that any three letters are inside thousands of them.
+_SHORTEST_IN_OUTPUT = 4
+# Likewise for the starts of words, in a quick search. Other kinds take two letters.
+_SHORTEST_QUICK_START = {"prompt": 1, "patch": 3, "output": 3}
+_MOST_CORRECTIONS = 8
+
+
+@dataclass(frozen=True)
+class Matches:
+    """For a phrase, the passages only have its words. They have to be read to be sure."""
+
+    keys: Sequence[int]  # sorted
+    sessions: set[str]
+    labelled: set[str]  # those of the sessions that have it in a label
+    corrections: Spellings
+
+
+def find_term(corpus: Corpus, labels: Labels, term: Term, kinds: tuple[str, ...]) -> Matches:
+    """With its words corrected, if nothing has it as it is."""
+
+    def is_known(word: str, spellings: Spellings) -> bool:
+        return bool(_look_up(corpus, labels, Term(word, (word,)), kinds, spellings).sessions)
+
+    def corrections_of(word: str) -> list[str]:
+        for near in near_words(word, kinds, corpus, labels):
+            # A vocabulary also has the words of sessions that are gone.
+            current = (each for each in near if is_known(word, {word: [each]}))
+            if found := list(islice(current, _MOST_CORRECTIONS)):
+                return found
+        return []
+
+    matches = _look_up(corpus, labels, term, kinds, {})
+    if matches.sessions or term.phrase:
+        return matches
+    corrections = {}
+    for word in term.words:
+        if len(term.words) == 1 or not is_known(word, {}):
+            corrections[word] = corrections_of(word)
+            if not corrections[word]:
+                return matches
+    corrected = _look_up(corpus, labels, term, kinds, corrections) if corrections else matches
+    return corrected if corrected.sessions else matches
+
+
+def find_starts(corpus: Corpus, labels: Labels, term: Term, kinds: tuple[str, ...]) -> Matches:
+    """Part of what `find_term` finds, and sooner: only where the term starts a word."""
+
+    def word_query(word: str, kind: str) -> Query:
+        if len(word) < _SHORTEST_QUICK_START.get(kind, 2):
+            return schema.word_query(kind, word)
+        return schema.prefix_query(kind, word)
+
+    query = schema.any_of(schema.all_of(word_query(w, kind) for w in term.words) for kind in kinds)
+    return _matches(
+        corpus, corpus.keys(lambda shard: query), _labelled(labels, term, kinds, {}), {}
+    )
+
+
+def _look_up(
+    corpus: Corpus, labels: Labels, term: Term, kinds: tuple[str, ...], spellings: Spellings
+) -> Matches:
+    prefix_query = cache(schema.prefix_query)  # which is slow to make, and the same for all shards
+
+    def word_query(shard: Shard, word: str, kind: str) -> Query:
+        vocabulary = shard.vocabularies[kind]
+        if term.phrase and not is_unspaced(word):
+            whole = (each for each in vocabulary.containing(word) if f"_{word}_" in f"_{each}_")
+            return schema.words_query(kind, whole)
+        if word not in spellings and _is_found_inside(word, kind):
+            return schema.words_query(kind, vocabulary.containing(word))
+        starts = spellings.get(word, [word])
+        after_underscore = (each for start in starts for each in vocabulary.containing(f"_{start}"))
+        prefixes = [prefix_query(kind, start) for start in starts]
+        return schema.any_of([*prefixes, schema.words_query(kind, after_underscore)])
+
+    def query_for(shard: Shard) -> Query:
+        words = set(term.words)
+        places = [schema.all_of(word_query(shard, w, kind) for w in words) for kind in kinds]
+        if "output" in kinds and len(words) == 1 and not term.phrase:
+            places.append(schema.words_query(schema.COMMITS, abbreviations(*words)))
+        return schema.any_of(places)
+
+    labelled = _labelled(labels, term, kinds, spellings)
+    return _matches(corpus, corpus.keys(query_for), labelled, spellings)
+
+
+def _is_found_inside(word: str, kind: str) -> bool:
+    if kind == "output" and not is_unspaced(word):
+        return len(word) >= _SHORTEST_IN_OUTPUT
+    return matches_inside(word)
+
+
+def _labelled(labels: Labels, term: Term, kinds: tuple[str, ...], spellings: Spellings) -> set[str]:
+    if kinds != KINDS:
+        return set()
+    needles = [literal(term)]
+    if len(term.words) == 1 and not term.phrase:
+        words = spellings.get(term.words[0], term.words)
+        needles = [word_needle(word) for word in words]
+    return labels.with_id(term.text).union(*map(labels.find, needles))
+
+
+def _matches(
+    corpus: Corpus, keys: Sequence[int], labelled: set[str], corrections: Spellings
+) -> Matches:
+    return Matches(keys, corpus.owners(keys) | labelled, labelled, corrections)

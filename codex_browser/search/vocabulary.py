@@ -1,0 +1,66 @@
+"""A shard's distinct words as plain text, one file for each kind.
+
+Tantivy finds a word by its start. For the middle of a word it has to walk its whole dictionary,
+which takes thirty times as long as a scan of this text. Words of removed passages stay in it.
+"""
+
+import io
+import sys
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+
+from codex_browser.errors import UnusableIndexError
+from codex_browser.storage import replace_file
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
+_CHECKSUM: dict[int, int] = {zstd.CompressionParameter.checksum_flag: 1}
+
+
+class Vocabulary:
+    def __init__(self, folder: Path, kind: str) -> None:
+        self._path = _path(folder, kind)
+        try:
+            self._compressed = self._path.read_bytes()
+        except FileNotFoundError as error:
+            raise UnusableIndexError(f"The index is damaged: {self._path} is gone.") from error
+
+    @staticmethod
+    def create(folder: Path, kind: str) -> None:
+        replace_file(str(_path(folder, kind)), zstd.compress(b"\n", options=_CHECKSUM))
+
+    @cached_property
+    def _text(self) -> bytes:
+        """Each word stands between two newlines."""
+        try:
+            return zstd.decompress(self._compressed)
+        except zstd.ZstdError as error:
+            raise UnusableIndexError(f"The index is damaged: {self._path}: {error}.") from error
+
+    def containing(self, piece: str) -> Iterator[str]:
+        """The words that hold `piece`. A newline in it stands for the start or the end of one."""
+        text, wanted = self._text, piece.encode()
+        found = text.find(wanted)
+        while found >= 0:
+            start = text.rfind(b"\n", 0, found + 1) + 1
+            end = text.find(b"\n", start)
+            yield text[start:end].decode()
+            found = text.find(wanted, end)
+
+    def save_with(self, words: set[bytes]) -> None:
+        """Write the file again, with those of `words` that are new."""
+        new = set(words)
+        lines = io.BytesIO(self._text)
+        while batch := lines.readlines(2**20):
+            new.difference_update(b"".join(batch).split())
+        if new:
+            added = zstd.compress(b"\n".join(sorted(new)) + b"\n", options=_CHECKSUM)
+            replace_file(str(self._path), [self._compressed, added])
+
+
+def _path(folder: Path, kind: str) -> Path:
+    return folder / f"{kind}.words"

@@ -1,0 +1,143 @@
+"""Writing passages into a shard: the catalogue's `TextIndex`, on tantivy."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import tantivy
+
+from codex_browser.errors import BrowserError, UnusableIndexError
+from codex_browser.model import Entry, Passage
+from codex_browser.search import schema, stems
+from codex_browser.search.query import MAX_QUERY_CHARACTERS
+from codex_browser.search.schema import KEY, NUMBER_BITS, PROSE, SCHEMA, Address
+from codex_browser.search.shard import META_FILE, check_segments
+from codex_browser.search.vocabulary import Vocabulary
+from codex_browser.search.words import KINDS, searchable, spaced_words, without_base64
+from codex_browser.storage import private_folder
+
+# These three bound the memory that writing takes, whatever the text.
+_HEAP_BYTES = 48_000_000
+_DOCUMENT_CHARACTERS = 1_000_000
+_UNSAVED_WORDS = 300_000
+_BREAK = re.compile(r"\W")
+
+
+class TantivyIndex:
+    @contextmanager
+    def writing(self, folder: str) -> Iterator["Writer"]:
+        writer = Writer(Path(private_folder(folder)))
+        try:
+            yield writer
+            writer.commit()
+        finally:
+            writer.close()
+
+
+class Writer:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        index = _open(folder)
+        index.register_tokenizer(schema.STEMMER, stems.stemmer())
+        with self._explaining():
+            self._writer = index.writer(_HEAP_BYTES, num_threads=1)
+        self._unsaved: defaultdict[str, set[bytes]] = defaultdict(set)
+
+    def put(self, unit_id: int, passage: Passage, entries: Sequence[Entry]) -> None:
+        with self._explaining():
+            for copied in (False, True):
+                key = Address(0, unit_id, copied, passage.number).key
+                self._writer.delete_documents_by_term(KEY, key)
+            for texts in _pieces(entries):
+                document = _document(unit_id, passage)
+                for kind, text in texts.items():
+                    self._add_text(document, kind, without_base64(text))
+                self._writer.add_document(document)
+
+    def _add_text(self, document: tantivy.Document, kind: str, text: str) -> None:
+        words = set(spaced_words(text).split())
+        document.add_text(kind, b" ".join(words).decode())
+        for field, kinds in schema.STEMMED_KINDS.items():
+            if kind in kinds:
+                parts = stems.parts(text)
+                if field != PROSE:  # where frequencies count
+                    parts = " ".join(set(parts.split()))
+                document.add_text(field, stems.stemmable(parts))
+        self._unsaved[kind] |= words
+        if len(self._unsaved[kind]) > _UNSAVED_WORDS:
+            self._save_words(kind)
+
+    def _save_words(self, kind: str) -> None:
+        Vocabulary(self._folder, kind).save_with(self._unsaved.pop(kind))
+
+    def remove(self, unit_id: int, first: int = 0) -> None:
+        for copied in (False, True):
+            least = Address(0, unit_id, copied, first).key
+            most = Address(0, unit_id, copied, 2**NUMBER_BITS - 1).key
+            self._writer.delete_documents_by_query(schema.range_query(KEY, least, most))
+
+    def commit(self) -> None:
+        # The words go first: one too many does no harm, but one too few is a miss.
+        for kind in list(self._unsaved):
+            self._save_words(kind)
+        with self._explaining():
+            self._writer.commit()
+
+    def close(self) -> None:
+        """Drops what was not committed, and lets go of tantivy's lock."""
+        with self._explaining():
+            self._writer.wait_merging_threads()
+        for path in self._folder.iterdir():
+            path.chmod(0o600)
+
+    @contextmanager
+    def _explaining(self) -> Iterator[None]:
+        try:
+            yield
+        except ValueError as error:  # as which tantivy reports a full disk, and all else
+            raise BrowserError(f"Cannot write the index in {self._folder}: {error}.") from error
+
+
+def _open(folder: Path) -> tantivy.Index:
+    exists = (folder / META_FILE).exists()
+    if exists:
+        check_segments(folder)  # a merge would give damaged data a new checksum
+    else:
+        for kind in KINDS:
+            Vocabulary.create(folder, kind)
+    try:
+        return tantivy.Index(SCHEMA, str(folder))
+    except ValueError as error:
+        failure = UnusableIndexError if exists else BrowserError
+        raise failure(f"Cannot open the index in {folder}: {error}.") from error
+
+
+def _document(unit_id: int, passage: Passage) -> tantivy.Document:
+    document = tantivy.Document()
+    document.add_integer(KEY, Address(0, unit_id, passage.copied, passage.number).key)
+    if times := [int(time) for time in (passage.started_at, passage.ended_at) if time]:
+        document.add_integer(schema.STARTED, min(times))
+        document.add_integer(schema.ENDED, max(times))
+    document.add_text(schema.COMMITS, " ".join(passage.commits))
+    return document
+
+
+def _pieces(entries: Sequence[Entry]) -> Iterator[dict[str, str]]:
+    """A passage's text by kind. A huge one comes in pieces, which overlap by a whole query."""
+    by_kind = defaultdict(list)
+    for entry in entries:
+        for kind, text in searchable(entry):
+            by_kind[kind].append(text)
+    texts = {kind: "\n".join(parts) for kind, parts in by_kind.items()}
+    longest = max(map(len, texts.values()), default=0)
+    for start in range(0, longest + 1, _DOCUMENT_CHARACTERS):
+        end = start + _DOCUMENT_CHARACTERS + MAX_QUERY_CHARACTERS
+        yield {kind: text[_cut(text, start) : _cut(text, end)] for kind, text in texts.items()}
+
+
+def _cut(text: str, position: int) -> int:
+    """The first break between words from `position` on, if there is one nearby."""
+    found = _BREAK.search(text, position, position + MAX_QUERY_CHARACTERS) if position else None
+    return found.start() if found else position

@@ -1,0 +1,109 @@
+"""The shards: keeping them current, damage, and a cache that cannot be written."""
+
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+
+from codex_browser.catalogue.sync import Sync
+from codex_browser.errors import UnusableIndexError
+from codex_browser.search import shard, writer
+from codex_browser.search.writer import TantivyIndex
+from tests.support.memory_source import chat
+from tests.support.searching import found, ran, searcher_of
+
+
+def shard_of(source):
+    return Path(source.home.cache, "text-0")
+
+
+def test_a_searcher_follows_changes(source):
+    source.put("a", chat("heron"), chat("stork"))
+    searcher = searcher_of(source)
+    before = searcher.search("stork")
+    for number in range(10):  # enough commits for a merge
+        source.put("a", chat(f"egret{number}"))
+        Sync(source, TantivyIndex()).update()
+        searcher.library.refresh()
+        assert found(searcher, f"gret{number}") == ["a"]
+    assert found(searcher, "heron OR stork OR egret0") == []
+    assert [session.id for session in before.results()] == ["a"]
+
+
+def test_a_huge_output_is_whole_across_its_pieces(source, monkeypatch):
+    monkeypatch.setattr(writer, "_DOCUMENT_CHARACTERS", 5000)
+    monkeypatch.setattr(writer, "_UNSAVED_WORDS", 500)
+    source.put("a", chat("hello", "ok", ran("cat", " ".join(f"w{n}x" for n in range(3000)))))
+    searcher = searcher_of(source)
+    for n in [*range(845, 855), 2998]:
+        assert found(searcher, f'"w{n}x w{n + 1}x"') == ["a"]
+    assert found(searcher, '"x"') == []
+    search = searcher.search("w5x w2999x")
+    assert len(search.hits(next(search.results()))) == 1
+
+
+def flip_a_byte(path):
+    stat, data = path.stat(), bytearray(path.read_bytes())
+    data[len(data) // 4 if path.suffix != ".words" else -5] ^= 0xFF
+    path.write_bytes(data)
+    os.utime(path, ns=(stat.st_atime_ns, stat.st_mtime_ns))
+
+
+@pytest.mark.parametrize("damage", [flip_a_byte, Path.unlink, lambda path: path.write_bytes(b"")])
+@pytest.mark.parametrize(
+    "name", ["*.term", "*.idx", "*.pos", "*.fast", "meta.json", "prompt.words"]
+)
+def test_damage_is_never_a_silent_miss(source, name, damage):
+    source.put("a", chat("a heron"))
+    searcher_of(source)
+    damage(next(shard_of(source).glob(name)))
+    with pytest.raises(UnusableIndexError):
+        found(searcher_of(source), "eron")
+    Sync(source, TantivyIndex()).rebuild()
+    assert found(searcher_of(source), "eron") == ["a"]
+
+
+def test_a_shard_that_is_gone_is_not_taken_for_a_new_one(source):
+    source.put("a", chat("heron"))
+    searcher_of(source)
+    shutil.rmtree(shard_of(source))
+    source.put("b", chat("stork"))
+    with pytest.raises(UnusableIndexError):
+        found(searcher_of(source), "heron")
+
+
+def test_a_writer_that_finds_damage_has_the_index_rebuilt(source):
+    source.put("a", chat("heron"))
+    searcher_of(source)
+    flip_a_byte(next(shard_of(source).glob("*.idx")))
+    source.put("b", chat("stork"))
+    assert set(found(searcher_of(source), "heron OR stork")) == {"a", "b"}
+
+
+def test_erasing_leaves_no_word(source):
+    source.put("secret", chat("zyxquorble"))
+    source.put("kept", chat("heron"))
+    searcher_of(source)
+    source.remove("secret")
+    Sync(source, TantivyIndex()).erase()
+    assert found(searcher_of(source), "heron") == ["kept"]
+    opened = shard.Shard.current(shard_of(source), None)
+    assert opened.searcher.terms_with_prefix("prompt", "") == [("heron", 1)]
+    assert list(opened.vocabularies["prompt"].containing("zyx")) == []
+
+
+def test_a_shard_is_searched_where_its_lock_cannot_be_taken(source):
+    source.put("a", chat("heron"))
+    searcher_of(source)
+    lock = shard_of(source) / ".tantivy-meta.lock"
+    lock.unlink()
+    lock.mkdir()  # which stops root as well, unlike a mode
+    assert found(searcher_of(source), "heron") == ["a"]
+
+
+def test_the_files_are_the_owners_alone(source):
+    source.put("a", chat("heron"))
+    found(searcher_of(source), "heron")
+    paths = [shard_of(source), *shard_of(source).iterdir()]
+    assert [path for path in paths if path.stat().st_mode & 0o077] == []
