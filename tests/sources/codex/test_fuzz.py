@@ -14,9 +14,9 @@ from codex_browser.service import exporting
 from codex_browser.sources.codex.rollout.header import read_header
 from codex_browser.sources.codex.rollout.outputs import unwrap
 from codex_browser.sources.codex.rollout.passages import replay
-from codex_browser.sources.codex.rollout.patches import parse_patch
 from codex_browser.sources.codex.rollout.scan import scan
 from codex_browser.sources.codex.rollout.scripts import script_calls
+from codex_browser.sources.patches import parse_patch
 from tests.support.library import indexed, transcript_of
 from tests.support.recordings import VERSIONS
 

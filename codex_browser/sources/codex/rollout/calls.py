@@ -10,13 +10,9 @@ import orjson
 from codex_browser.display import without_titles
 from codex_browser.model import CallKind, CallStatus, FileChange, PlanStep, ToolCall
 from codex_browser.sources.codex.rollout.outputs import Output, output_parts
-from codex_browser.sources.codex.rollout.patches import (
-    PATCH_START,
-    absolute,
-    parse_patch,
-    recorded_changes,
-)
+from codex_browser.sources.codex.rollout.patches import recorded_changes
 from codex_browser.sources.codex.rollout.records import Record
+from codex_browser.sources.patches import PATCH_START, absolute, parse_patch
 from codex_browser.sources.records import Json, integer, text
 
 _SHELL_TOOLS = ("shell", "shell_command", "exec_command", "container.exec", "local_shell")

@@ -1,20 +1,7 @@
-"""File changes, from Codex's record of them or from the text of a patch."""
-
-import ntpath
-import posixpath
-import re
+"""File changes, from Codex's record of them."""
 
 from codex_browser.model import ChangeStatus, FileChange
 from codex_browser.sources.records import Json, text
-
-PATCH_START = "*** Begin Patch"
-_SECTION = re.compile(r"^\*\*\* (Add|Delete|Update) File: (.*?)\r?$\n?", re.MULTILINE)
-
-
-def absolute(path: str, cwd: str | None) -> str:
-    """Join paths by the rules of the machine that ran the session, which may not be this one."""
-    rules = ntpath if re.match(r"[A-Za-z]:|\\\\", cwd or path) else posixpath
-    return str(rules.normpath(rules.join(cwd or "", path)))
 
 
 def recorded_changes(changes: Json) -> list[FileChange]:
@@ -28,28 +15,3 @@ def recorded_changes(changes: Json) -> list[FileChange]:
         else:
             found.append(FileChange(path, "M", text(change.get("unified_diff"))))
     return found
-
-
-def parse_patch(source: str, cwd: str | None) -> list[FileChange]:
-    """The changes in every `*** Begin Patch` block of a patch or a shell command."""
-    found = []
-    for block in source.split(PATCH_START)[1:]:
-        _, *sections = _SECTION.split(block.partition("\n*** End Patch")[0] + "\n")
-        for action, name, body in zip(sections[::3], sections[1::3], sections[2::3], strict=True):
-            path, lines = absolute(name.strip(), cwd), body.split("\n")[:-1]
-            if action == "Add":
-                found.append(FileChange(path, "A", "".join(f"{line[1:]}\n" for line in lines)))
-            elif action == "Delete":
-                found.append(FileChange(path, "D", ""))
-            elif lines and lines[0].startswith("*** Move to: "):
-                target = absolute(lines[0].removeprefix("*** Move to: ").strip(), cwd)
-                found.append(FileChange(target, "R", _hunks(lines[1:]), path))
-            else:
-                found.append(FileChange(path, "M", _hunks(lines)))
-    return found
-
-
-def _hunks(lines: list[str]) -> str:
-    if lines and not lines[0].startswith("@@"):
-        lines = ["@@", *lines]
-    return "".join(f"{line or ' '}\n" for line in lines)

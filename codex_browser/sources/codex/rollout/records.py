@@ -1,12 +1,12 @@
 """Lines of a rollout as records, whichever generation wrote them."""
 
-import io
 import sys
 from collections.abc import Iterator
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 import orjson
 
+from codex_browser.sources.jsonl import open_jsonl
 from codex_browser.sources.records import MALFORMED, MAX_RECORD_BYTES, Json, parse_time, text
 
 # Enough of a line to see its type.
@@ -40,52 +40,8 @@ class Record:
         return (self.turn_id or "").startswith("rollout-")
 
 
-class _Decompressed(io.RawIOBase):
-    """A zstd stream that ends where it is damaged, with one more line to count as lost."""
-
-    def __init__(self, path: str) -> None:
-        if sys.version_info >= (3, 14):
-            from compression import zstd
-        else:
-            from backports import zstd
-        self._stream = zstd.ZstdFile(path)
-        self._faults = (EOFError, zstd.ZstdError)
-        self._damaged = False
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        self._damaged = False
-        try:
-            return self._stream.seek(offset, whence)
-        except self._faults:
-            self._damaged = True
-            return offset
-
-    def readinto(self, buffer: Any) -> int:
-        if self._damaged:
-            return 0
-        try:
-            data = self._stream.read1(len(buffer))
-        except self._faults:
-            self._damaged, data = True, b"?\n"[-len(buffer) :]
-        buffer[: len(data)] = data
-        return len(data)
-
-    def close(self) -> None:
-        if hasattr(self, "_stream"):
-            self._stream.close()
-        super().close()
-
-
 def open_rollout(path: str) -> BinaryIO:
-    if path.endswith(".zst"):
-        return io.BufferedReader(_Decompressed(path), 2**16)
-    return open(path, "rb", buffering=2**16)
+    return open_jsonl(path)
 
 
 def read_records(stream: BinaryIO, start: int = 0, end: int = sys.maxsize) -> Iterator[Record]:

@@ -1,0 +1,98 @@
+"""Files with one JSON object on each line, plain or compressed, that may be growing."""
+
+import io
+import sys
+from collections.abc import Iterator
+from typing import Any, BinaryIO, NamedTuple
+
+import orjson
+
+from codex_browser.sources.records import MAX_RECORD_BYTES, Json
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
+__all__ = ["Line", "decompressing", "open_jsonl", "parse_object", "read_lines", "zstd"]
+
+_BUFFER_BYTES = 2**16
+
+
+class Line(NamedTuple):
+    start: int
+    end: int
+    record: Json | None  # None if it is damaged or too long
+
+
+class _Decompressed(io.RawIOBase):
+    """A zstd stream that ends where it is damaged, with one more line to count as lost."""
+
+    def __init__(self, source: str | BinaryIO) -> None:
+        self._stream = zstd.ZstdFile(source)
+        self._faults = (EOFError, zstd.ZstdError)
+        self._damaged = False
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        self._damaged = False
+        try:
+            return self._stream.seek(offset, whence)
+        except self._faults:
+            self._damaged = True
+            return offset
+
+    def readinto(self, buffer: Any) -> int:
+        if self._damaged:
+            return 0
+        try:
+            data = self._stream.read1(len(buffer))
+        except self._faults:
+            self._damaged, data = True, b"?\n"[-len(buffer) :]
+        buffer[: len(data)] = data
+        return len(data)
+
+    def close(self) -> None:
+        if hasattr(self, "_stream"):
+            self._stream.close()
+        super().close()
+
+
+def decompressing(source: str | BinaryIO) -> BinaryIO:
+    return io.BufferedReader(_Decompressed(source), _BUFFER_BYTES)
+
+
+def open_jsonl(path: str) -> BinaryIO:
+    if path.endswith(".zst"):
+        return decompressing(path)
+    return open(path, "rb", buffering=_BUFFER_BYTES)
+
+
+def read_lines(stream: BinaryIO, start: int = 0, end: int = sys.maxsize) -> Iterator[Line]:
+    """Those that begin between two offsets. A last line that is still being written waits."""
+    stream.seek(start)
+    while start < end and (line := stream.readline(MAX_RECORD_BYTES)):
+        stop, whole = start + len(line), line.endswith(b"\n")
+        if not whole and len(line) == MAX_RECORD_BYTES:
+            while not whole and (rest := stream.readline(2**20)):
+                stop, whole = stop + len(rest), rest.endswith(b"\n")
+            yield Line(start, stop, None)
+        elif not line.isspace():
+            record = parse_object(line if start else line.removeprefix(b"\xef\xbb\xbf"))
+            if record is None and not whole:
+                return
+            yield Line(start, stop, record)
+        start = stop
+
+
+def parse_object(data: bytes | str) -> Json | None:
+    try:
+        value = orjson.loads(data)
+    except orjson.JSONDecodeError:
+        return None
+    return value if isinstance(value, dict) else None

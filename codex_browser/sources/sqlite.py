@@ -1,0 +1,69 @@
+"""Reading another program's SQLite file while that program may be writing it."""
+
+import os
+import sqlite3
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+
+from codex_browser.errors import BrowserError
+from codex_browser.sources.base import BusyError
+
+BUSY_SECONDS = 2
+# A file's time is too coarse to show a second write that follows the first closely.
+_SETTLED_SECONDS = 2
+
+
+@contextmanager
+def reading(path: str) -> Iterator[sqlite3.Connection]:
+    """One transaction. Raises BusyError if it is worth trying again, and otherwise BrowserError.
+
+    With no writer running, even a read-only connection would leave two files behind, so the
+    database is then read as a plain file.
+    """
+    at_rest = not any(os.path.exists(path + end) for end in ("-wal", "-journal"))
+    uri = f"{Path(path).as_uri()}?{'immutable=1' if at_rest else 'mode=ro'}"
+    before, failure = _mark(path), None
+    try:
+        with closing(sqlite3.connect(uri, BUSY_SECONDS, uri=True)) as connection:
+            connection.row_factory = sqlite3.Row
+            connection.text_factory = lambda data: data.decode(errors="replace")
+            connection.execute("BEGIN")
+            yield connection
+    except sqlite3.Error as error:
+        failure = error
+    if at_rest and _mark(path) != before:
+        raise BusyError(f"{path} changed while it was being read. Try again.")
+    if failure:
+        raise _explained(path, failure) from failure
+
+
+def columns(connection: sqlite3.Connection, table: str) -> set[str]:
+    """Empty if this version has no such table."""
+    rows = connection.execute("SELECT name FROM pragma_table_info(?)", [table])
+    return {name for (name,) in rows}
+
+
+def settled_version(path: str) -> object:
+    """Equal to an earlier one only if the file, and any log beside it, has not changed since."""
+    marks = [_mark(path), _mark(f"{path}-wal")]
+    settled = all(abs(time.time() - written) > _SETTLED_SECONDS for written, _ in marks)
+    return marks if settled else object()
+
+
+def _mark(path: str) -> tuple[float, int]:
+    with suppress(OSError):
+        found = os.stat(path)
+        return found.st_mtime, found.st_size
+    return 0, 0
+
+
+def _explained(path: str, error: sqlite3.Error) -> BrowserError:
+    if "locked" in str(error):
+        return BusyError(f"Another program has locked {path}. Try again in a moment.")
+    if str(error).startswith(("no such", "malformed database schema")):
+        return BrowserError(
+            f"Cannot read {path} ({error}). If it is in a newer format, update codex-browser."
+        )
+    return BrowserError(f"Cannot read {path}: {error}.")
