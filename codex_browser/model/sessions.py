@@ -43,6 +43,7 @@ class Session(NamedTuple):
     provider: str | None = None
     source: str | None = None  # what started it; "exec" for a run with nobody at a terminal
     forked_from: str | None = None
+    fork_inferred: bool = False  # where the agent does not record what it forked
     parent: str | None = None
     turn_count: int | None = None  # None until the session is read to its end
     compactions: int = 0
@@ -55,6 +56,7 @@ class Session(NamedTuple):
     last_prompt: str | None = None
     own_title: bool = True  # False when it is borrowed from a fork's source
     failed: bool = False  # its last turn
+    unfinished: bool = False  # its last turn
     failing: bool = False  # its last check
     resumable: bool = True
     problem: str | None = None

@@ -61,6 +61,7 @@ def summarise(home: Home, own: Sequence[Outline], arranged: Arrangement) -> Sess
         skipped_lines=sum(passage.skipped for outline in own for passage in outline.passages),
         last_prompt=headlines[-1] if headlines else None,
         failed=bool(kept) and kept[-1].status == "failed",
+        unfinished=bool(kept) and kept[-1].status == "unfinished",
         failing=checks[-1:] == ["failed"],
         problem=next((outline.problem for outline in own if outline.problem), session.problem),
     )

@@ -1,0 +1,44 @@
+"""OpenCode's records of a changed file: a patch, or in older versions the text before and after."""
+
+import difflib
+import re
+
+from codex_browser.model import FileChange
+from codex_browser.sources.records import Json, text
+
+_NO_NEWLINE = "\\ No newline at end of file\n"
+
+
+def file_change(path: str, kind: str, record: Json, old_path: str | None = None) -> FileChange:
+    """`kind` is a tool's word for it, or that of a turn's summary."""
+    patch = text(record.get("patch")) or text(record.get("diff"))
+    hunks = "".join(patch.partition("\n@@")[1:])[1:]
+    before, after = text(record.get("before")), text(record.get("after"))
+    if kind in ("add", "added"):
+        return FileChange(path, "A", after or _whole_file(hunks))
+    if kind in ("delete", "deleted"):
+        return FileChange(path, "D", before or _whole_file(hunks))
+    return FileChange(path, "R" if old_path else "M", hunks or _compare(before, after), old_path)
+
+
+def replacement(path: str, old: str, new: str) -> FileChange:
+    """An edit as it was asked for, so without line numbers."""
+    lines = [f"-{line}\n" for line in old.splitlines()] + [
+        f"+{line}\n" for line in new.splitlines()
+    ]
+    return FileChange(path, "M", "@@\n" + "".join(lines))
+
+
+def _lines(content: str) -> list[str]:
+    """Unlike `splitlines`, this ends a line only where git does."""
+    return re.findall(r"[^\n]*\n|[^\n]+", content)
+
+
+def _whole_file(hunks: str) -> str:
+    content = "".join(line[1:] for line in _lines(hunks) if line[0] in "+-")
+    return content.removesuffix("\n") if hunks.endswith(_NO_NEWLINE) else content
+
+
+def _compare(before: str, after: str) -> str:
+    lines = list(difflib.unified_diff(_lines(before), _lines(after)))[2:]
+    return "".join(line if line.endswith("\n") else f"{line}\n{_NO_NEWLINE}" for line in lines)

@@ -1,0 +1,31 @@
+"""Where OpenCode keeps its data."""
+
+import os
+import re
+from contextlib import suppress
+
+MAIN_DATABASE = "opencode.db"
+
+
+def usual_home() -> str:
+    data = os.environ.get("XDG_DATA_HOME") or os.path.expanduser("~/.local/share")
+    return os.path.join(data, "opencode")
+
+
+def is_usual(home: str) -> bool:
+    return os.path.realpath(home) == os.path.realpath(usual_home())
+
+
+def default_database(home: str) -> str:
+    """The one that OpenCode opens unless we name another."""
+    chosen = os.environ.get("OPENCODE_DB") if is_usual(home) else None
+    return os.path.join(home, chosen or MAIN_DATABASE)
+
+
+def database_paths(home: str) -> list[str]:
+    """Those that exist, the default first. Each release channel has a database of its own."""
+    paths = [default_database(home), os.path.join(home, MAIN_DATABASE)]
+    with suppress(OSError):
+        channels = [name for name in os.listdir(home) if re.fullmatch(r"opencode-.+\.db", name)]
+        paths += [os.path.join(home, name) for name in sorted(channels)]
+    return [path for path in dict.fromkeys(paths) if os.path.isfile(path)]

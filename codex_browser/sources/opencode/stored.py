@@ -1,0 +1,87 @@
+"""What every generation of OpenCode stores: sessions of messages, and messages of parts."""
+
+import json
+import zlib
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+import orjson
+
+from codex_browser.sources.records import Json, integer, mapping, text
+
+# A listing cannot weigh a session without reading it, so it goes by this typical size.
+MESSAGE_BYTES = 8 * 1024
+
+
+class Header(NamedTuple):
+    """A session without its messages. It is kept in the catalogue as a list."""
+
+    title: str
+    directory: str
+    project: str
+    parent: str | None
+    created_at: float
+    updated_at: float
+    archived: bool
+    revert: Json  # where a pending undo starts
+
+
+@dataclass(frozen=True)
+class StoredMessage:
+    """`info` or a part is empty where it is damaged, or too large to hold."""
+
+    id: str
+    info: Json
+    parts: list[Json]
+    size: int
+
+    @property
+    def from_user(self) -> bool:
+        if self.info:
+            return self.info.get("role") == "user"
+        return not any(part.get("type") in ("step-start", "tool") for part in self.parts)
+
+    def time(self, name: str) -> float | None:
+        return seconds(mapping(self.info.get("time")).get(name))
+
+
+class StoredSession(Protocol):
+    header: Header
+
+    def stamps(self) -> dict[str, object]:
+        """The ids of its messages in order, each with a value that changes when it does."""
+
+    def message(self, message_id: str) -> StoredMessage | None: ...
+
+
+def seconds(milliseconds: object) -> float | None:
+    value = integer(milliseconds)
+    return value / 1000 if value and 0 < value < 2**43 else None
+
+
+def fingerprint(values: Iterable[object]) -> str:
+    return f"{zlib.crc32(ascii(list(values)).encode()):08x}"
+
+
+def parse_object(data: bytes | str) -> Json:
+    """Empty if it is no JSON object."""
+    with suppress(orjson.JSONDecodeError):
+        return mapping(orjson.loads(data))
+    # JavaScript cuts text in the middle of an emoji, and orjson refuses the half that is left.
+    with suppress(ValueError, RecursionError):
+        mended = json.dumps(json.loads(data), ensure_ascii=False).encode(errors="replace")
+        return mapping(orjson.loads(mended))
+    return {}
+
+
+def objects(value: object) -> list[Json]:
+    return [mapping(each) for each in value] if isinstance(value, list) else []
+
+
+def error_text(error: object) -> str:
+    """A tool's error is text, and a reply's is an object."""
+    fields = mapping(error)
+    said = mapping(fields.get("data")).get("message") or fields.get("message")
+    return text(error) or text(said) or text(fields.get("name"))
