@@ -112,6 +112,13 @@ class Tables:
         ).fetchall()
         return [each for (unit,) in rows for each in self.units(id=unit)]
 
+    def links(self, offered: bool) -> dict[int, list[str]]:
+        """By unit, the names that it offers besides its key, or else those that it needs."""
+        names: dict[int, list[str]] = {}
+        for unit, name in self._sql("SELECT unit, name FROM links WHERE offered = ?", [offered]):
+            names.setdefault(unit, []).append(name)
+        return names
+
     def outline(self, stored: Stored) -> Outline:
         row = self._one("SELECT outline FROM outlines WHERE unit = ?", stored.id)
         notes, count, needs, offers, problem = decode(row[0])

@@ -10,6 +10,7 @@ from codex_browser.display import plural
 from codex_browser.errors import BrowserError
 from codex_browser.model import Transcript
 from codex_browser.service.browser import Browser, Observer
+from codex_browser.service.erasing import finish_erasures
 from codex_browser.service.scope import Request, Scope, find_scope, names_homes
 
 
@@ -37,7 +38,7 @@ def unindexed_browser(
 ) -> Browser:
     """For a command that needs the homes, but not their sessions."""
     scope = scope_of(args, everything, query)
-    terminal.note(*scope.problems)
+    terminal.note(*scope.problems, *finish_erasures([*scope.homes, *scope.others]))
     return Browser(scope, TerminalObserver())
 
 

@@ -2,13 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Collection
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from codex_browser.display import local_time
 from codex_browser.model import Session
 
 
-class Share(NamedTuple):
+@dataclass(frozen=True)
+class Share:
     label: str
     bytes: int
     sessions: int

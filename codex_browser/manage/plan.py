@@ -1,35 +1,34 @@
 """What an action on some sessions would take with it, and what it has to refuse."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
-from typing import Literal, NamedTuple
+from collections.abc import Iterable, Mapping, Sequence, Set
+from dataclasses import dataclass
+from typing import Literal
 
 from codex_browser import display
-from codex_browser.index.catalogue import open_catalogue
-from codex_browser.index.library import Library
-from codex_browser.model import Session
-from codex_browser.sources.codex.locks import live_sessions
-from codex_browser.sources.codex.rollout.files import find_rollouts, thread_in_name
-from codex_browser.sources.codex.rollout.header import read_header
-from codex_browser.sources.codex.rollout.records import open_rollout
+from codex_browser.catalogue.homes import IndexedHome
+from codex_browser.manage.holdings import dependants, holdings
+from codex_browser.model import Presence, Session
+from codex_browser.sources.base import UnableError
+from codex_browser.sources.managing import Family
 
 Action = Literal["archive", "unarchive", "delete", "erase"]  # "erase" is to delete for ever
-Family = Sequence[Session]  # a session, then its subagents
 Refusal = tuple[Session, str]
+Dependants = Mapping[str, Set[str]]
 
-IN_USE = "Codex has it open. Quit that Codex first."
+NO_UNDO = "Checkpoints, and handoffs in the default vault, go too. There is no undo."
+_NEEDED = "A fork still needs its history. Include the forks, or archive it."
 _QUESTIONS = {
     "archive": "Archive {}?", "unarchive": "Unarchive {}?", "delete": "Move {} to the trash?",
     "erase": "Delete {} for ever?",
 }  # fmt: skip
 
 
-class Plan(NamedTuple):
+@dataclass(frozen=True)
+class Plan:
     action: Action
-    families: list[Family]  # a fork before its source
-    refused: list[Refusal]
-    forks: list[Session]  # outside the plan, with history in the files of those asked for
+    families: Sequence[Family] = ()  # a fork before its source
+    refused: Sequence[Refusal] = ()
+    forks: Sequence[Session] = ()  # outside the plan, and needing the history of those asked for
     pinned: Sequence[Session] = ()  # skipped, since they or their subagents are pinned
 
     @property
@@ -68,9 +67,7 @@ class Plan(NamedTuple):
             lines.append(f"Forks that depend on this history{keeps}:")
             lines += _first_few([_line(fork) for fork in self.forks])
         if self.action == "erase" and self.families:
-            lines.append(
-                "Checkpoints, and handoffs in the default vault, go too. There is no undo."
-            )
+            lines.append(NO_UNDO)
         return lines
 
 
@@ -84,66 +81,75 @@ def _line(session: Session) -> str:
     return f"  {display.short_id(session.id)}  {display.one_line(session.title, 56)}"
 
 
-def dependants(library: Library) -> dict[str, set[str]]:
-    """For each session, the others whose history is partly in its files."""
-    with open_catalogue(library.home.cache) as catalogue:
-        rollouts = catalogue.rollouts()
-    owners, found = {rollout.key: rollout.session for rollout in rollouts}, defaultdict(set)
-    for rollout in rollouts:
-        if (owner := owners.get(rollout.base or "", rollout.session)) != rollout.session:
-            found[owner].add(rollout.session)
-    # The index lags while it is being built, and on a full disk.
-    for key, file in find_rollouts(library.home.path).items():
-        if key not in owners:
-            fork = thread_in_name(file.path)
-            with suppress(OSError), open_rollout(file.path) as stream:
-                if (owner := owners.get(read_header(stream, file.path).base or "", fork)) != fork:
-                    found[owner].add(fork)
-    return found
+def joined(action: Action, plans: Sequence[Plan]) -> Plan:
+    """The plans for several homes as one."""
+    return Plan(
+        action,
+        [family for plan in plans for family in plan.families],
+        [refusal for plan in plans for refusal in plan.refused],
+        [fork for plan in plans for fork in plan.forks],
+        [session for plan in plans for session in plan.pinned],
+    )
+
+
+def why_in_use(home: IndexedHome, family: Family, live: Mapping[str, Presence]) -> str | None:
+    title = home.home.agent.title
+    presences = [live[session.id] for session in family if session.id in live]
+    if not presences:
+        return None
+    has = "has" if any(presence.certain for presence in presences) else "probably has"
+    return f"{title} {has} it open. Quit that {title} first."
 
 
 def make_plan(
-    library: Library,
+    home: IndexedHome,
     action: Action,
     targets: Iterable[Session],
     with_forks: bool = False,
     bulk: bool = False,
 ) -> Plan:
     """`bulk` targets come from a query or from marked rows, and pinned ones among them stay."""
-    needs, deleting = dependants(library), action in ("delete", "erase")
+    try:
+        home.source.manager()
+    except UnableError as error:
+        return Plan(action, refused=[(session, str(error)) for session in targets])
+    needs, deleting = dependants(holdings(home.source)), action in ("delete", "erase")
     pinned: dict[str, Session] = {}
     roots = list(targets)
     while True:
-        families = _families(library, roots)
+        families = _families(home, roots)
         if bulk and action != "unarchive":
             pinned |= {f[0].id: f[0] for f in families if any(session.pinned for session in f)}
             families = [family for family in families if family[0].id not in pinned]
-        forks = [fork for fork in _outsiders(library, families, needs) if fork.id not in pinned]
+        forks = [fork for fork in _outsiders(home, families, needs) if fork.id not in pinned]
         if not (forks and with_forks and deleting):
             break
         roots = [family[0] for family in families] + forks
-    skipped = list(pinned.values())
-    live, refused, kept = live_sessions(library.home), [], []
+    live, refused, allowed = home.source.live(home.sessions), [], []
     for family in families:
-        if any(session.id in live for session in family):
-            refused.append((family[0], IN_USE))
-        elif not deleting and family[0].archived == (action == "archive"):
-            refused.append(
-                (family[0], f"It is {'already' if family[0].archived else 'not'} archived.")
-            )
+        if reason := why_in_use(home, family, live) or _why_needless(action, family[0]):
+            refused.append((family[0], reason))
         else:
-            kept.append(family)
-    if not deleting:
-        return Plan(action, kept, refused, forks if action == "archive" else [], skipped)
-    ordered, blocked = _forks_first(kept, needs)
-    needed = "A fork still needs its history. Include the forks, or archive it."
-    refused += [(family[0], needed) for family in blocked]
-    return Plan(action, ordered, refused, forks, skipped)
+            allowed.append(family)
+    if deleting:
+        allowed, blocked = _forks_first(allowed, needs)
+        refused += [(family[0], _NEEDED) for family in blocked]
+    return Plan(
+        action, allowed, refused, [] if action == "unarchive" else forks, [*pinned.values()]
+    )
 
 
-def _families(library: Library, roots: list[Session]) -> list[Family]:
+def _why_needless(action: Action, session: Session) -> str | None:
+    if action == "archive" and session.archived:
+        return "It is already archived."
+    if action == "unarchive" and not session.archived:
+        return "It is not archived."
+    return None
+
+
+def _families(home: IndexedHome, roots: list[Session]) -> list[Family]:
     """A session that was asked for along with its parent goes with the parent."""
-    below = library.descendants(roots)
+    below = home.descendants(roots)
     families: dict[str, Family] = {}
     taken: set[str] = set()
     for root in sorted(roots, key=lambda root: -len(below[root.id])):
@@ -153,17 +159,13 @@ def _families(library: Library, roots: list[Session]) -> list[Family]:
     return [families.pop(root.id) for root in roots if root.id in families]
 
 
-def _outsiders(
-    library: Library, families: list[Family], needs: dict[str, set[str]]
-) -> list[Session]:
+def _outsiders(home: IndexedHome, families: list[Family], needs: Dependants) -> list[Session]:
     inside = {session.id for family in families for session in family}
     outside = {fork for each in inside for fork in needs.get(each, ())} - inside
-    return [library.sessions[each] for each in sorted(outside) if each in library.sessions]
+    return [home.sessions[each] for each in sorted(outside) if each in home.sessions]
 
 
-def _forks_first(
-    waiting: list[Family], needs: dict[str, set[str]]
-) -> tuple[list[Family], list[Family]]:
+def _forks_first(waiting: list[Family], needs: Dependants) -> tuple[list[Family], list[Family]]:
     """Those that can go, in an order in which they can, and those that stay needed."""
     ordered: list[Family] = []
     gone: set[str] = set()

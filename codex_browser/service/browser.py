@@ -137,5 +137,5 @@ class Browser:
 def _in_trash(reference: str, homes: Iterable[Home]) -> Session | None:
     entries = [entry for home in homes for entry in Trash(home).entries()]
     with suppress(BrowserError):
-        return resolve(reference, [member.session for entry in entries for member in entry.members])
+        return resolve(reference, [session for entry in entries for session in entry.sessions])
     return None

@@ -1,5 +1,6 @@
 """What the rest of the program asks of an agent's home."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
@@ -63,6 +64,19 @@ class Labels:
     problems: Sequence[str] = ()  # stores of these that could not be read, and why
 
 
+@dataclass(frozen=True)
+class Diagnosis:
+    """What `doctor` reports that only the source can know."""
+
+    files: Mapping[str, int]  # those that hold sessions, with their sizes
+    version: str | None = None  # of the agent's program
+    supports: Mapping[str, bool | None] = field(default_factory=dict)  # None where unknown
+    database: str | None = None
+    without_database: str = ""  # what follows from having none, for an agent that may have one
+    unreadable: Sequence[str] = ()
+    problems: Sequence[str] = ()
+
+
 Found = Callable[[Passage, Sequence[Entry]], object]
 Finder = Callable[[str], Sequence[Outline]]  # the units that offer a name
 
@@ -105,6 +119,16 @@ class Source(Protocol):
     def stores(self, path: str) -> bool:
         """Whether a file, under any name, is one in which the agent keeps sessions."""
         return any(same_file(path, each) for each in {unit.path for unit in self.units().units})
+
+    def diagnose(self) -> Diagnosis:
+        listing, files = self.units(), Counter[str]()
+        for unit in listing.units:
+            files[unit.path] += unit.size
+        return Diagnosis(files, unreadable=listing.problems)
+
+    def explain(self, reference: str, session: Session | None) -> str | None:
+        """Why the agent's own list hides a session, or, without one, why none was found."""
+        return None
 
     # Abilities. A source leaves out what its agent has no way to do, and the action then says so.
 

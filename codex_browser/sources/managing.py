@@ -1,11 +1,14 @@
 """The ability to change sessions. The guards are above it, and the same for every agent."""
 
+import os
+import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
 
 from codex_browser.model import Session
+from codex_browser.storage import private_folder
 
 Family = Sequence[Session]  # a session, then its subagents
 
@@ -14,7 +17,7 @@ Family = Sequence[Session]  # a session, then its subagents
 class Kept:
     """A session's copy in an entry of the trash."""
 
-    session: Session
+    session: Session  # on the way back, it has only what a manifest keeps: see manage/trash.py
     files: Sequence[str]  # relative to the entry's folder
     details: Mapping[str, Any] = field(default_factory=dict)  # the source's own, as JSON
     needs: Sequence[str] = ()  # the keys of units of other sessions that hold its earlier history
@@ -41,3 +44,21 @@ class Manager(Protocol):
 
     def leftovers(self) -> str:
         """Where the agent itself may still keep text of a session that was deleted for ever."""
+
+
+def duplicate(source: Path, target: Path) -> None:
+    """A hard link takes no room and catches a last append. Across file systems, it is a copy."""
+    private_folder(str(target.parent))
+    try:
+        os.link(source.resolve(), target)
+    except FileExistsError:
+        raise
+    except OSError:
+        draft = target.with_name(f"{target.name}.tmp")
+        try:
+            shutil.copy2(source, draft)
+            with draft.open("rb") as file:
+                os.fsync(file.fileno())
+            draft.rename(target)
+        finally:
+            draft.unlink(missing_ok=True)

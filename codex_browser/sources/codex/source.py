@@ -2,14 +2,25 @@
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
 from fnmatch import fnmatch
 from pathlib import Path
 
 from codex_browser.model import Entry, Home, Passage, Presence, Session, Unit
-from codex_browser.sources.base import Arrangement, Finder, Found, Labels, Listing, Outline, Source
-from codex_browser.sources.codex import reading, state
+from codex_browser.sources.base import (
+    Arrangement,
+    Diagnosis,
+    Finder,
+    Found,
+    Labels,
+    Listing,
+    Outline,
+    Source,
+)
+from codex_browser.sources.codex import diagnosis, reading, state
 from codex_browser.sources.codex.launch import CodexLauncher
 from codex_browser.sources.codex.locks import live_sessions
+from codex_browser.sources.codex.manager import open_manager
 from codex_browser.sources.codex.rollout.files import (
     FOLDERS,
     RolloutFile,
@@ -21,6 +32,7 @@ from codex_browser.sources.codex.rollout.lineage import Rollout, history
 from codex_browser.sources.codex.rollout.passages import replay
 from codex_browser.sources.codex.rollout.records import open_rollout
 from codex_browser.sources.codex.rollout.summary import session_of
+from codex_browser.sources.managing import Manager
 from codex_browser.storage import same_file
 
 
@@ -78,6 +90,17 @@ class CodexSource(Source):
 
     def watch_paths(self) -> Sequence[str]:
         return [self.home / name for name in FOLDERS]
+
+    def manager(self) -> AbstractContextManager[Manager]:
+        return open_manager(self.home)
+
+    def diagnose(self) -> Diagnosis:
+        return diagnosis.diagnose(self.home)
+
+    def explain(self, reference: str, session: Session | None) -> str | None:
+        if session is None:
+            return diagnosis.why_absent(self.home, reference)
+        return diagnosis.why_hidden(session)
 
     def stores(self, path: str) -> bool:
         if fnmatch(Path(path).resolve().name, "rollout-*.jsonl*"):  # of any home

@@ -1,0 +1,40 @@
+"""Running an action that changes sessions, and saying how it went."""
+
+from argparse import Namespace
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from codex_browser.cli import terminal
+from codex_browser.display import one_line, plural, size
+from codex_browser.manage.tally import Progress
+from codex_browser.manage.trash import Trashed
+from codex_browser.service import managing, trash
+from codex_browser.service.browser import Browser
+from codex_browser.service.managing import Outcome
+
+
+def run(
+    args: Namespace, browser: Browser, expected: Outcome, act: Callable[[Progress], Outcome]
+) -> int:
+    """`expected` is what a dry run reports."""
+    outcome = expected
+    if not args.dry_run:
+        with terminal.progress("Done") as show:
+            outcome = managing.settled(browser, act(show))
+    done = outcome.done
+    lines = [f"{outcome.verb} {session.id}  {one_line(session.title, 60)}" for session in done]
+    if len(done) > 1 or not (done or outcome.failed):
+        lines.append(f"{plural(len(done), 'session')}, {size(sum(s.bytes for s in done))}.")
+    data = {"action": args.command, "dry_run": args.dry_run} | outcome.as_json()
+    terminal.report(args, data, lines)
+    terminal.note(*(f"Failed for {s.id}: {reason}" for s, reason in outcome.failed), *outcome.notes)
+    if outcome.verb == "Trashed" and done:
+        terminal.note("`restore ID` brings a session back, and `trash --empty` frees the disk.")
+    return 1 if outcome.failed else 0
+
+
+def purge(args: Namespace, browser: Browser, entries: Sequence[Trashed]) -> int:
+    if entries and not args.dry_run:
+        terminal.confirm(args, trash.purge_question(entries))
+    expected = Outcome("Would delete", [each for entry in entries for each in entry.sessions])
+    return run(args, browser, expected, partial(managing.purge, browser, entries))

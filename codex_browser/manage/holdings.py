@@ -1,0 +1,50 @@
+"""What a home holds right now, and which of its sessions need the history of others."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+from codex_browser.catalogue.database import open_catalogue
+from codex_browser.errors import BrowserError
+from codex_browser.sources.base import Source
+
+
+@dataclass(frozen=True)
+class Holding:
+    """One unit of a session."""
+
+    session: str
+    needs: Sequence[str]
+    offers: Sequence[str]  # its key too
+
+
+def holdings(source: Source) -> list[Holding]:
+    """The catalogue lags while it is being built and on a full disk, so it only spares reading."""
+    known: dict[str, Holding] = {}
+    with suppress(BrowserError), open_catalogue(source.home) as tables:
+        needs, offers = tables.links(offered=False), tables.links(offered=True)
+        for stored in tables.units():
+            if stored.session:
+                names = [stored.unit.key, *offers.get(stored.id, ())]
+                known[stored.unit.key] = Holding(stored.session, needs.get(stored.id, ()), names)
+    found = []
+    for unit in source.units().units:
+        if unit.key in known:
+            found.append(known[unit.key])
+        elif (outline := source.peek(unit)).session:
+            found.append(Holding(outline.session, outline.needs, [unit.key, *outline.offers]))
+    return found
+
+
+def dependants(held: Sequence[Holding]) -> dict[str, set[str]]:
+    """For each session, the others whose history is partly in its units."""
+    needing: defaultdict[str, set[str]] = defaultdict(set)
+    found: defaultdict[str, set[str]] = defaultdict(set)
+    for holding in held:
+        for name in holding.needs:
+            needing[name].add(holding.session)
+    for holding in held:
+        for name in needing.keys() & holding.offers:
+            found[holding.session] |= needing[name] - {holding.session}
+    return dict(found)

@@ -1,0 +1,105 @@
+"""Removing every trace of sessions from our files, and naming those that are out of reach."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+
+from codex_browser.catalogue.homes import IndexedHome
+from codex_browser.catalogue.library import resolve
+from codex_browser.catalogue.sync import Sync
+from codex_browser.errors import BrowserError
+from codex_browser.manage.actions import require_closed
+from codex_browser.manage.erase_record import Erasure, read_erasures, record_path, write_erasures
+from codex_browser.manage.holdings import holdings
+from codex_browser.manage.trash import Trash
+from codex_browser.model import Home, Session
+from codex_browser.search.writer import TantivyIndex
+from codex_browser.sources.base import Source
+from codex_browser.sources.managing import Family
+from codex_browser.sources.registry import open_source
+
+
+@contextmanager
+def erasing(source: Source, families: Sequence[Family], notes: list[str]) -> Iterator[None]:
+    """Record an erasure, let the caller remove the sessions, then remove their other traces.
+
+    It holds the trash's lock, and adds to the notes where text may still be.
+    """
+    with Trash(source.home).locked():
+        erasures = read_erasures(source.home) + [
+            Erasure([session.id for session in family], [s.cwd for s in family if s.cwd])
+            for family in families
+        ]
+        _record(source.home, erasures)
+        yield
+        notes += _finish(source, erasures)
+
+
+def finish_erasures(homes: Sequence[Home]) -> list[str]:
+    """Finish what a killed run began. Returns what there is to say about it."""
+    notes = []
+    for home in homes:
+        try:
+            if record_path(home).exists():
+                with Trash(home).locked():
+                    if said := _finish(open_source(home), read_erasures(home)):
+                        notes += ["Finishing a deletion that was cut short.", *said]
+        except (BrowserError, OSError) as error:
+            notes.append(f"Cannot finish a deletion that was cut short. {error}")
+    return notes
+
+
+def _record(home: Home, erasures: Sequence[Erasure]) -> None:
+    with suppress(OSError):  # a full disk must not stop what would free it
+        write_erasures(home, erasures)
+
+
+def _finish(source: Source, erasures: Sequence[Erasure]) -> list[str]:
+    """Every step can be run again."""
+    from codex_browser.service import traces  # it loads GitPython, and every command comes here
+
+    home = IndexedHome(source)
+    with suppress(BrowserError):  # an outdated index will do, and so will none
+        home.refresh()
+    remaining = _remaining_sessions(source)
+    # A session that is still there was refused, or not reached. Nothing of it is touched.
+    begun = [erasure for erasure in erasures if erasure.ids[0] not in remaining]
+    _record(home.home, begun)
+    if not begun:
+        return []
+    ids = {each for erasure in begun for each in erasure.ids}
+    notes = _remove_from_agent(home, ids, remaining)
+    ids -= _remaining_sessions(source)
+    directories = {directory for erasure in begun for directory in erasure.directories}
+    notes += traces.remove_handoffs(home.home, ids)
+    notes += traces.remove_checkpoints(home, ids, directories)
+    try:
+        Sync(source, TantivyIndex()).erase()
+        write_erasures(home.home, [])
+    except BrowserError as error:
+        notes.append(f"The index may still have its words, until the next run. {error}")
+    return notes
+
+
+def _remaining_sessions(source: Source) -> set[str]:
+    trashed = {session.id for entry in Trash(source.home).entries() for session in entry.sessions}
+    return trashed | {holding.session for holding in holdings(source)}
+
+
+def _remove_from_agent(home: IndexedHome, ids: set[str], remaining: set[str]) -> list[str]:
+    """Subagents that outlived their parent, and the agent's own rows for those that are gone."""
+    agent = home.home.agent
+    with home.source.manager() as manager:
+        notes = [manager.leftovers()]
+        for session_id in sorted(ids & remaining):
+            try:
+                subagent = resolve(session_id, home.sessions.values())
+                require_closed(home, [subagent])
+                manager.remove([subagent])
+            except (BrowserError, OSError) as error:
+                notes.append(f"Its subagent {session_id} is left. {error}")
+        try:
+            for session_id in sorted(ids - remaining):
+                manager.remove([Session(session_id, "", 0, 0, agent.name, home.home.path)])
+        except (BrowserError, OSError) as error:
+            notes.append(f"{agent.title} may still have a record of {session_id}. {error}")
+    return list(filter(None, notes))

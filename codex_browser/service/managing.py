@@ -1,0 +1,186 @@
+"""Renaming, pinning, archiving, deleting and restoring. Each goes to the home a session names."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TypeVar
+
+from codex_browser.catalogue.homes import IndexedHome
+from codex_browser.display import visible
+from codex_browser.errors import BrowserError, UsageError
+from codex_browser.manage import actions
+from codex_browser.manage.plan import Action, Plan, Refusal, joined, make_plan
+from codex_browser.manage.tally import Progress, Tally, quietly
+from codex_browser.manage.trash import Trashed
+from codex_browser.model import Session
+from codex_browser.service import shapes
+from codex_browser.service.browser import Browser
+from codex_browser.service.erasing import erasing
+
+T = TypeVar("T")
+Undo = Callable[[Progress], "Outcome"]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    verb: str  # as in "Archived 3 sessions"
+    done: Sequence[Session]
+    failed: Sequence[Refusal] = ()
+    notes: Sequence[str] = ()
+    undo: Undo | None = None
+
+    def as_json(self) -> shapes.Json:
+        return {
+            "sessions": [shapes.summary(session) for session in self.done],
+            "bytes": sum(session.bytes for session in self.done),
+            "failed": [{"id": session.id, "reason": reason} for session, reason in self.failed],
+            "notes": self.notes,
+        }
+
+
+def valid_name(text: str) -> str:
+    if not (name := visible(text).strip()):
+        raise UsageError("A name cannot be blank.")
+    return name
+
+
+def rename(
+    browser: Browser, sessions: Sequence[Session], name: str, progress: Progress = quietly
+) -> Outcome:
+    return _rename(browser, [(session, valid_name(name)) for session in sessions], progress)
+
+
+def _rename(browser: Browser, names: Sequence[tuple[Session, str]], progress: Progress) -> Outcome:
+    tally = _in_each_home(browser, names, lambda pair: pair[0], actions.rename, progress)
+    # Not every agent can take a name away, so the old title stands in for none.
+    before = [(session, session.name or session.title) for session in tally.done]
+    return _outcome("Renamed", tally, partial(_rename, browser, before))
+
+
+def pin(
+    browser: Browser, sessions: Sequence[Session], pinned: bool, progress: Progress = quietly
+) -> Outcome:
+    def act(home: IndexedHome, own: Sequence[Session], tally: Tally) -> None:
+        actions.pin(home, own, pinned, tally)
+
+    tally = _in_each_home(browser, sessions, lambda session: session, act, progress)
+    changed = [each._replace(pinned=pinned) for each in tally.done if each.pinned != pinned]
+    undo = partial(pin, browser, changed, not pinned)
+    return _outcome("Pinned" if pinned else "Unpinned", tally, undo)
+
+
+def plan(
+    browser: Browser,
+    action: Action,
+    sessions: Sequence[Session],
+    with_forks: bool = False,
+    bulk: bool = False,
+) -> Plan:
+    """`bulk` is for the results of a query or marked rows: pinned ones stay, and those that are
+    archived or unarchived already are passed over."""
+    if bulk and action in ("archive", "unarchive"):
+        sessions = [each for each in sessions if each.archived != (action == "archive")]
+    homes = _by_home(browser, sessions, lambda session: session)
+    plans = [make_plan(home, action, own, with_forks, bulk) for home, own in homes.items()]
+    return joined(action, plans)
+
+
+def carry_out(browser: Browser, plan: Plan, progress: Progress = quietly) -> Outcome:
+    trashed: list[Trashed] = []
+
+    def act(home: IndexedHome, families: Sequence[Sequence[Session]], tally: Tally) -> None:
+        if plan.action == "delete":
+            trashed.extend(actions.delete(home, families, tally))
+        elif plan.action == "erase":
+            with erasing(home.source, families, tally.notes):
+                actions.erase(home, families, tally)
+        else:
+            actions.archive(home, families, plan.action == "archive", tally)
+
+    tally = _in_each_home(browser, plan.families, lambda family: family[0], act, progress)
+    results: dict[Action, tuple[str, Undo | None]] = {
+        "archive": ("Archived", partial(_act_anew, browser, "unarchive", tally.done)),
+        "unarchive": ("Unarchived", partial(_act_anew, browser, "archive", tally.done)),
+        "delete": ("Trashed", partial(restore, browser, trashed)),
+        "erase": ("Deleted", None),
+    }
+    verb, undo = results[plan.action]
+    failed, notes = [*plan.refused, *tally.failed], [*plan.notes, *tally.notes]
+    return Outcome(verb, tally.done, failed, notes, undo)
+
+
+def restore(browser: Browser, entries: Sequence[Trashed], progress: Progress = quietly) -> Outcome:
+    """Entries that hold their earlier history come back too."""
+    tally = _in_each_home(browser, entries, lambda entry: entry.session, actions.restore, progress)
+    return _outcome("Restored", tally, partial(_act_anew, browser, "delete", tally.done))
+
+
+def purge(browser: Browser, entries: Sequence[Trashed], progress: Progress = quietly) -> Outcome:
+    """Delete entries of the trash for ever. It needs no index, which a full disk may lack."""
+
+    def act(home: IndexedHome, own: Sequence[Trashed], tally: Tally) -> None:
+        # Each stands alone, since a subagent that is back in the home was not asked for.
+        singles = [[session] for entry in own for session in entry.sessions]
+        with erasing(home.source, singles, tally.notes):
+            actions.purge(home, own, tally)
+
+    tally = _in_each_home(browser, entries, lambda entry: entry.session, act, progress)
+    return _outcome("Deleted", tally, None)
+
+
+def settled(browser: Browser, outcome: Outcome) -> Outcome:
+    """With the index brought up to date, and the sessions as they are after the action."""
+    now: dict[tuple[str, str], Session] = {}
+    for home in _by_home(browser, outcome.done, lambda session: session):
+        try:
+            now |= {(s.home, s.id): s for s in _as_it_is_now(browser, home).sessions.values()}
+        except BrowserError as error:  # the action stands, and may be what frees the disk
+            browser.observer.warn(str(error))
+    return replace(outcome, done=[now.get((s.home, s.id), s) for s in outcome.done])
+
+
+def _act_anew(
+    browser: Browser, action: Action, sessions: Sequence[Session], progress: Progress
+) -> Outcome:
+    plans = []
+    for earlier, own in _by_home(browser, sessions, lambda session: session).items():
+        home = _as_it_is_now(browser, earlier)
+        present = [home.sessions[each.id] for each in own if each.id in home.sessions]
+        plans.append(make_plan(home, action, present))
+    return carry_out(browser, joined(action, plans), progress)
+
+
+def _as_it_is_now(browser: Browser, earlier: IndexedHome) -> IndexedHome:
+    """Another object, since only the library refreshes its own."""
+    browser.sync(earlier.source).update()
+    home = IndexedHome(earlier.source)
+    home.refresh()
+    return home
+
+
+def _in_each_home(
+    browser: Browser,
+    items: Sequence[T],
+    session_of: Callable[[T], Session],
+    act: Callable[[IndexedHome, Sequence[T], Tally], object],
+    progress: Progress,
+) -> Tally:
+    tally = Tally(len(items), progress)
+    for home, own in _by_home(browser, items, session_of).items():
+        with tally.in_one_home([session_of(item) for item in own]):
+            act(home, own, tally)
+    return tally
+
+
+def _by_home(
+    browser: Browser, items: Iterable[T], session_of: Callable[[T], Session]
+) -> dict[IndexedHome, list[T]]:
+    groups = defaultdict(list)
+    for item in items:
+        groups[browser.home_of(session_of(item))].append(item)
+    return groups
+
+
+def _outcome(verb: str, tally: Tally, undo: Undo | None) -> Outcome:
+    return Outcome(verb, tally.done, tally.failed, tally.notes, undo)

@@ -1,0 +1,40 @@
+"""Removing the handoffs and checkpoints of erased sessions. Each returns what it has to report."""
+
+import os
+from contextlib import suppress
+
+from codex_browser.catalogue.homes import IndexedHome
+from codex_browser.changes.checkpoints import drop_checkpoints, read_checkpoints, repositories
+from codex_browser.display import plural
+from codex_browser.errors import BrowserError
+from codex_browser.model import Home
+from codex_browser.notes.vault import open_vault, own_vault
+
+
+def remove_handoffs(home: Home, ids: set[str]) -> list[str]:
+    for path in own_vault(home).handoffs():
+        if any(each in path.name for each in ids):
+            with suppress(OSError):  # then it is named below
+                path.unlink()
+    left = {*own_vault(home).handoffs(), *open_vault(home).handoffs()}
+    theirs = [path for path in sorted(left) if any(each in path.name for each in ids)]
+    return [f"Left in your vault: {path}" for path in theirs]
+
+
+def remove_checkpoints(home: IndexedHome, ids: set[str], directories: set[str]) -> list[str]:
+    notes, searched = [], set(directories)
+    gone = sorted(directory for directory in directories if not os.path.isdir(directory))
+    if gone:  # a removed worktree leaves its checkpoints in the repository
+        searched |= {session.cwd for session in home.sessions.values() if session.cwd}
+        more = f" and {plural(len(gone) - 1, 'other folder')}" if gone[1:] else ""
+        notes.append(
+            f"Cannot find {gone[0]}{more}. Any checkpoints made there were dropped only from "
+            "repositories that other sessions ran in."
+        )
+    for repository in repositories(searched):
+        try:
+            theirs = [each for each in read_checkpoints(repository) if each.session in ids]
+            drop_checkpoints(repository, theirs)
+        except BrowserError as error:
+            notes.append(f"Checkpoints may be left in {repository.root}: {error}")
+    return notes

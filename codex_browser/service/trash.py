@@ -1,0 +1,112 @@
+"""What is in the trash, and where the disk goes. `managing` restores and purges."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+from codex_browser.catalogue.library import NoSuchSessionError, resolve
+from codex_browser.display import iso, plural, size
+from codex_browser.errors import BrowserError
+from codex_browser.manage.disk import GROUPINGS, Share, disk_use
+from codex_browser.manage.trash import Trash, Trashed
+from codex_browser.model import Home
+from codex_browser.service import shapes
+from codex_browser.service.browser import Browser
+from codex_browser.service.choosing import require_enough
+
+
+@dataclass(frozen=True)
+class Contents:
+    entries: Sequence[Trashed]  # the latest first
+    unreadable: Sequence[str]
+
+
+def contents(browser: Browser) -> Contents:
+    return _contents(browser.scope.homes)
+
+
+def _contents(homes: Sequence[Home]) -> Contents:
+    trashes = [Trash(home) for home in homes]
+    entries = [entry for trash in trashes for entry in trash.entries()]
+    entries.sort(key=lambda entry: -entry.deleted_at)
+    return Contents(entries, [problem for trash in trashes for problem in trash.unreadable])
+
+
+def named(browser: Browser, references: Sequence[str], forever: bool = False) -> list[Trashed]:
+    """By id or name. An entry in scope is preferred to one of another home."""
+    in_scope, elsewhere = contents(browser).entries, _contents(browser.scope.others).entries
+    found = []
+    for reference in references:
+        try:
+            found += _holding(reference, in_scope, forever)
+        except NoSuchSessionError:
+            found += _holding(reference, elsewhere, forever)
+    by_folder = {entry.folder: entry for entry in found}
+    return sorted(by_folder.values(), key=lambda entry: -entry.deleted_at)
+
+
+def _holding(reference: str, entries: Sequence[Trashed], forever: bool) -> list[Trashed]:
+    """Of a session that was deleted from several homes, the entries of the latest."""
+    sessions = {each.id: each for entry in reversed(entries) for each in entry.sessions}
+    wanted = resolve(reference, sessions.values(), " in the trash")
+    if forever:
+        require_enough(reference, wanted)
+    in_its_home = [entry for entry in entries if entry.session.home == wanted.home]
+    return [entry for entry in in_its_home if any(s.id == wanted.id for s in entry.sessions)]
+
+
+def only_in_trash(browser: Browser, references: Sequence[str]) -> list[Trashed]:
+    """For deleting for ever. None unless all are in the trash, and none is also in a home."""
+    try:
+        entries = named(browser, references, forever=True)
+    except BrowserError:
+        return []
+    for reference in references:
+        with suppress(NoSuchSessionError):
+            browser.library.resolve(reference)
+            return []
+    return entries
+
+
+def purge_question(entries: Sequence[Trashed]) -> str:
+    count, total = sum(len(e.members) for e in entries), sum(e.bytes for e in entries)
+    return f"Delete {plural(count, 'session')} ({size(total)}) in the trash for ever?"
+
+
+def entry_json(entry: Trashed) -> shapes.Json:
+    return shapes.summary(entry.session) | {
+        "deleted_at": iso(entry.deleted_at),
+        "subagents": [session.id for session in entry.sessions[1:]],
+        "bytes": entry.bytes,
+        "path": str(entry.folder),
+    }
+
+
+@dataclass(frozen=True)
+class DiskUse:
+    bytes: int
+    trash_bytes: int
+    shares: dict[str, list[Share]]  # by repo, month and session
+
+    def as_json(self) -> shapes.Json:
+        lists = {f"by_{by}": list(map(_share_json, each)) for by, each in self.shares.items()}
+        return {"bytes": self.bytes, "trash_bytes": self.trash_bytes, **lists}
+
+
+def usage(browser: Browser, limit: int | None = None) -> DiskUse:
+    """A session that is in several homes takes room in each."""
+    sessions = [session for home in browser.library.homes for session in home.sessions.values()]
+    return DiskUse(
+        sum(session.bytes for session in sessions),
+        sum(entry.bytes for entry in contents(browser).entries),
+        {by: disk_use(sessions, by)[:limit] for by in GROUPINGS},
+    )
+
+
+def _share_json(share: Share) -> shapes.Json:
+    return {
+        "label": share.label,
+        "bytes": share.bytes,
+        "sessions": share.sessions,
+        "query": share.query,
+    }
