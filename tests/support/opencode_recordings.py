@@ -58,8 +58,8 @@ class IndexedOpenCode:
 
 
 class OpenCodeRecording(IndexedOpenCode):
-    def __init__(self, folder, home):
-        super().__init__(home)
+    def __init__(self, folder, home, program=None):
+        super().__init__(home, program)
         self.folder = folder
         expected = json.loads((folder / "expected.json").read_bytes())
         self.truths = {session["label"]: session for session in expected["sessions"]}
@@ -71,7 +71,7 @@ class OpenCodeRecording(IndexedOpenCode):
         return self.library.sessions[self.id(label)]
 
     def transcript(self, label):
-        return self.library.transcript(self.session(label))
+        return self.library.homes[0].transcript(self.session(label))
 
     def entries(self, label):
         return [entry for _, entries in self.transcript(label).read() for entry in entries]

@@ -6,10 +6,10 @@ from contextlib import suppress
 
 import orjson
 
+from codex_browser.ids import valid_id
 from codex_browser.model import CallKind, CallStatus, FileChange, PlanStep, ToolCall
 from codex_browser.sources.opencode.diffs import file_change, replacement
 from codex_browser.sources.opencode.stored import error_text, objects, seconds
-from  import is_id
 from codex_browser.sources.records import MAX_RECORD_BYTES, Json, integer, mapping, text
 
 _EDITORS = ("edit", "write", "apply_patch")
@@ -45,12 +45,11 @@ def tool_call(part: Json, home: str, cwd: str, by_user: bool) -> ToolCall:
         output = "" if call.status == "ok" else call.output
         return call._replace(kind="plan", title="Plan", steps=steps, output=output)
     if name == "task":
-        child = metadata.get("sessionId")
         return call._replace(
             kind="agent",
             title=f"task {text(given.get('description'))}".strip(),
             input=text(given.get("prompt")),
-            agent=child if is_id(child) else None,
+            agent=valid_id(metadata.get("sessionId")),
         )
     main = next(filter(None, (text(given.get(key)) for key in _MAIN_ARGUMENTS)), "")
     arguments = orjson.dumps(given).decode() if given else ""
@@ -90,7 +89,7 @@ def _spilled(home: str, metadata: Json) -> str:
     name = re.split(r"[\\/]", text(metadata.get("outputPath")))[-1]
     path = os.path.join(home, "tool-output", name)
     with suppress(OSError):
-        if is_id(name) and os.path.getsize(path) <= MAX_RECORD_BYTES:
+        if valid_id(name) and os.path.getsize(path) <= MAX_RECORD_BYTES:
             with open(path, "rb") as file:
                 return file.read().decode(errors="replace")
     return ""

@@ -2,14 +2,13 @@
 
 import os
 import sqlite3
-import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
-from pathlib import Path
+from contextlib import contextmanager
 from typing import Any
 
 from codex_browser.display import plural
 from codex_browser.errors import BrowserError
+from codex_browser.ids import valid_id
 from codex_browser.model import Unit
 from codex_browser.sources.base import BusyError, Listing
 from codex_browser.sources.opencode.second_engine import as_message
@@ -22,12 +21,8 @@ from codex_browser.sources.opencode.stored import (
     parse_object,
     seconds,
 )
-from  import is_id
 from codex_browser.sources.records import MAX_RECORD_BYTES, Json, text
-
-BUSY_SECONDS = 2
-# A file's time is too coarse to show a second write that follows the first closely.
-_SETTLED_SECONDS = 2
+from codex_browser.sources.sqlite import columns, reading, settled_version
 
 _HEADER_COLUMNS = (
     "id", "title", "directory", "project_id", "parent_id", "time_created", "time_updated",
@@ -49,29 +44,28 @@ class Database:
         self._listed: tuple[object, Listing] | None = None
 
     def units(self) -> Listing:
-        marks = [_mark(self.path), _mark(f"{self.path}-wal")]
-        if (listed := self._listed) and listed[0] == marks:
+        version = settled_version(self.path)
+        if (listed := self._listed) and listed[0] == version:
             return listed[1]
-        settled = all(time.time() - written > _SETTLED_SECONDS for written, _ in marks)
         try:
-            with self._reading() as connection:
+            with reading(self.path) as connection:
                 rows = connection.execute(_listing_query(connection)).fetchall()
         except BusyError:
             raise
         except BrowserError as error:
             return Listing([], [str(error)])
-        units = [self._unit(row) for row in rows if is_id(row["id"])]
+        units = [self._unit(row) for row in rows if valid_id(row["id"])]
         problems = []
         if odd := len(rows) - len(units):
             problems.append(f"Left out of {self.path}: {plural(odd, 'session')} with no valid id.")
         listing = Listing(units, problems)
-        self._listed = (marks, listing) if settled else None
+        self._listed = version, listing
         return listing
 
     def current(self, unit: Unit) -> Unit | None:
         if not os.path.exists(self.path):
             return None
-        with self._reading() as connection:
+        with reading(self.path) as connection:
             query = f"{_listing_query(connection)} WHERE id = ?"
             row = connection.execute(query, [unit.key]).fetchone()
         return self._unit(row) if row else None
@@ -82,69 +76,25 @@ class Database:
 
     @contextmanager
     def session(self, unit: Unit) -> Iterator[StoredSession]:
-        with self._reading() as connection:
+        with reading(self.path) as connection:
             query = f"SELECT {_header_columns(connection)} FROM session WHERE id = ?"
             row = connection.execute(query, [unit.key]).fetchone()
             if row is None:
                 raise BrowserError(f"This session is no longer in {self.path}.")
             yield _Rows(connection, unit.key, _header(row))
 
-    @contextmanager
-    def _reading(self) -> Iterator[sqlite3.Connection]:
-        """One transaction. With no OpenCode running, even a read-only connection would leave two
-        files behind, so the database is then read as a plain file."""
-        at_rest = not any(os.path.exists(self.path + end) for end in ("-wal", "-journal"))
-        uri = f"{Path(self.path).as_uri()}?{'immutable=1' if at_rest else 'mode=ro'}"
-        before, failure = _mark(self.path), None
-        try:
-            with closing(sqlite3.connect(uri, BUSY_SECONDS, uri=True)) as connection:
-                connection.row_factory = sqlite3.Row
-                connection.text_factory = lambda data: data.decode(errors="replace")
-                connection.execute("BEGIN")
-                yield connection
-        except sqlite3.Error as error:
-            failure = error
-        if at_rest and _mark(self.path) != before:
-            raise BusyError(f"{self.path} changed while it was being read. Try again.")
-        if failure:
-            raise self._explained(failure) from failure
-
-    def _explained(self, error: sqlite3.Error) -> BrowserError:
-        if "locked" in str(error):
-            return BusyError(f"Another program has locked {self.path}. Try again in a moment.")
-        if str(error).startswith("no such"):
-            return BrowserError(
-                f"Cannot read {self.path} ({error}). If a newer OpenCode wrote it, update "
-                "codex-browser."
-            )
-        return BrowserError(f"Cannot read {self.path}: {error}.")
-
-
-def _mark(path: str) -> tuple[float, int]:
-    with suppress(OSError):
-        found = os.stat(path)
-        return found.st_mtime, found.st_size
-    return 0, 0
-
-
-def _columns(connection: sqlite3.Connection, table: str) -> set[str]:
-    """Empty if this version has no such table."""
-    return {
-        name for (name,) in connection.execute("SELECT name FROM pragma_table_info(?)", [table])
-    }
-
 
 def _header_columns(connection: sqlite3.Connection) -> str:
-    present = _columns(connection, "session") | {"id"}
+    present = columns(connection, "session") | {"id"}
     return ", ".join(name if name in present else f"NULL AS {name}" for name in _HEADER_COLUMNS)
 
 
 def _listing_query(connection: sqlite3.Connection) -> str:
-    tables = [name for name in ("message", "session_message") if _columns(connection, name)]
+    tables = [name for name in ("message", "session_message") if columns(connection, name)]
     count = " + ".join(_COUNT.format(table=table) for table in tables or ["message"])
-    tables += ["part"] if _columns(connection, "part") else []
+    tables += ["part"] if columns(connection, "part") else []
     changes = " || ".join(f"quote({_LATEST_WRITES.format(table=table)})" for table in tables)
-    if _columns(connection, "event_sequence"):  # an imported session has no row there at first
+    if columns(connection, "event_sequence"):  # an imported session has no row there at first
         changes = f"coalesce({_SEQUENCE}, {changes or 0})"
     return f"SELECT {_header_columns(connection)}, {count} AS messages, {changes or 0} FROM session"
 
@@ -156,7 +106,7 @@ def _header(row: sqlite3.Row) -> Header:
         title=text(row["title"]),
         directory=text(row["directory"]),
         project=text(row["project_id"]),
-        parent=row["parent_id"] if is_id(row["parent_id"]) else None,
+        parent=valid_id(row["parent_id"]),
         created_at=created,
         updated_at=seconds(row["time_updated"]) or created,
         archived=bool(row["time_archived"]),
@@ -174,7 +124,7 @@ class _Rows:
 
     def _has_rows(self, table: str) -> bool:
         query = f"SELECT 1 FROM {table} WHERE session_id = ? LIMIT 1"
-        return bool(_columns(self._connection, table) and self._all(query, self._id))
+        return bool(columns(self._connection, table) and self._all(query, self._id))
 
     def stamps(self) -> dict[str, object]:
         if self._second_engine:

@@ -3,7 +3,9 @@
 import os
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
+from glob import escape, glob
 
+from codex_browser.ids import valid_id
 from codex_browser.model import Unit
 from codex_browser.sources.base import Listing
 from codex_browser.sources.opencode.stored import (
@@ -15,7 +17,6 @@ from codex_browser.sources.opencode.stored import (
     parse_object,
     seconds,
 )
-from  import is_id
 from codex_browser.sources.records import MAX_RECORD_BYTES, Json, mapping, text
 
 # Only the newest messages are rewritten, so a listing looks at no others.
@@ -32,7 +33,7 @@ class JsonFiles:
         problems: list[str] = []
         for path in self._session_files(problems):
             session_id = _id(path)
-            if not is_id(session_id):
+            if not valid_id(session_id):
                 problems.append(f"Left out {path}, whose name is no valid id.")
             elif session_id not in passed_over and (unit := self._unit(path)):
                 units[session_id] = unit
@@ -79,8 +80,20 @@ class JsonFiles:
         messages = self.message_files(session_id)
         parts = [path for message in messages for path in self.part_files(message)]
         beside = [os.path.join(self.root, kind, f"{session_id}.json") for kind in _KINDS_BESIDE]
-        own = [path for path in self._session_files([]) if _id(path) == session_id]
-        return [*parts, *messages, *filter(os.path.isfile, beside), *own]
+        return [*parts, *messages, *filter(os.path.isfile, beside), *self._own_files(session_id)]
+
+    def _own_files(self, session_id: str) -> list[str]:
+        return glob(os.path.join(escape(self.root), "session", "*", f"{session_id}.json"))
+
+    def remove(self, session_id: str) -> None:
+        """It leaves the list at once, and what a kill leaves of it can be found again."""
+        for path in self._own_files(session_id):
+            os.unlink(path)
+        for path in self.files_of(session_id):
+            os.unlink(path)
+            if _id(path) != session_id:
+                with suppress(OSError):  # until it is empty
+                    os.rmdir(os.path.dirname(path))
 
 
 def _id(path: str) -> str:
@@ -124,7 +137,7 @@ class _Files:
             title=text(info.get("title")),
             directory=text(info.get("directory")),
             project=os.path.basename(os.path.dirname(unit.path)),
-            parent=info["parentID"] if is_id(info.get("parentID")) else None,
+            parent=valid_id(info.get("parentID")),
             created_at=seconds(times.get("created")) or 0,
             updated_at=seconds(times.get("updated")) or unit.modified,
             archived=bool(times.get("archived")),

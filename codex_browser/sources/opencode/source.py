@@ -2,10 +2,13 @@
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from itertools import islice
 
 from codex_browser.model import Entry, Home, Passage, Presence, Session, Unit
-from codex_browser.sources.base import Arrangement, Finder, Found, Listing, Outline, Source
+from codex_browser.sources.base import Arrangement, Finder, Found, Labels, Listing, Outline, Source
+from codex_browser.sources.launching import Launcher
+from codex_browser.sources.managing import Manager
 from codex_browser.sources.opencode.arranging import arrange, links
 from codex_browser.sources.opencode.layout import database_paths
 from codex_browser.sources.opencode.passages import (
@@ -18,11 +21,13 @@ from codex_browser.sources.opencode.presence import Processes, probably_live
 from codex_browser.sources.opencode.settings import Settings
 from codex_browser.sources.opencode.stored import Header
 from codex_browser.sources.opencode.stores import Stores, is_json
+from codex_browser.sources.own_labels import OwnLabels
 
 
 class OpenCodeSource(Source):
     def __init__(self, home: Home) -> None:
         self.home, self._stores, self._processes = home, Stores(home.path), Processes(home.path)
+        self._labels = OwnLabels(home)
 
     def units(self) -> Listing:
         return self._stores.units()
@@ -73,6 +78,21 @@ class OpenCodeSource(Source):
         if not sessions:
             return {}
         return probably_live(self._processes.running(), sessions)
+
+    def labels(self) -> Labels:
+        return self._labels.read()
+
+    def launcher(self) -> Launcher:
+        from codex_browser.sources.opencode.launcher import OpenCodeLauncher  # HTTP is slow to load
+
+        return OpenCodeLauncher(self.home, self._stores)
+
+    @contextmanager
+    def manager(self) -> Iterator[Manager]:
+        from codex_browser.sources.opencode.manager import OpenCodeManager
+
+        with ExitStack() as cleanup:
+            yield OpenCodeManager(self.home, self._stores, self._labels, cleanup)
 
     def watch_paths(self) -> Sequence[str]:
         """Not the home itself, which has whole repositories in it."""

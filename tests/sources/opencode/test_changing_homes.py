@@ -9,6 +9,7 @@ from contextlib import closing
 import pytest
 
 from codex_browser.model import Notice, answer_of, prompt_of
+from codex_browser.sources import sqlite
 from codex_browser.sources.base import BusyError
 from codex_browser.sources.opencode import database
 from tests.support.opencode_recordings import EARLY_DATABASE, JSON_FILES, LATEST
@@ -151,12 +152,12 @@ def test_an_id_that_could_be_an_option_is_left_out_and_counted(recorded):
     home.sql("UPDATE session SET id = '--auto' WHERE id = ?", home.id("empty"))
     home.sync()
     assert "--auto" not in home.library.sessions
-    assert "1 session with no valid id" in home.library.homes[0].problems[0]
+    assert "1 session with no valid id" in home.source.units().problems[0]
 
 
 def test_a_locked_database_keeps_its_sessions(recorded, monkeypatch):
     home = recorded(LATEST)
-    monkeypatch.setattr(database, "BUSY_SECONDS", 0.01)
+    monkeypatch.setattr(sqlite, "BUSY_SECONDS", 0.01)
     with closing(Writer(home, "plain")) as writer:
         writer.connection.execute("PRAGMA locking_mode = EXCLUSIVE")
         writer.add("user", text("Locked in."))
@@ -173,14 +174,14 @@ def test_a_newer_database_is_read_as_far_as_it_can_be(recorded):
     assert home.session("plain").turn_count == 3
     home.sql("ALTER TABLE session RENAME TO thread")
     home.sync()
-    assert "newer OpenCode" in home.library.homes[0].problems[0]
+    assert "newer format" in home.source.units().problems[0]
 
 
 def test_a_file_that_is_no_database_is_named(recorded):
     home = recorded(LATEST)
     (home.path / "opencode-beta.db").write_text("not a database " * 100)
     home.sync()
-    assert "opencode-beta.db: file is not a database" in home.library.homes[0].problems[0]
+    assert "opencode-beta.db: file is not a database" in home.source.units().problems[0]
     assert len(home.library.sessions) == len(home.truths)
 
 

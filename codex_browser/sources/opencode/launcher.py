@@ -1,0 +1,127 @@
+"""Opening sessions in OpenCode."""
+
+import os
+import tempfile
+from collections.abc import Sequence
+
+import orjson
+
+from codex_browser.errors import BrowserError
+from codex_browser.ids import valid_id
+from codex_browser.model import Home, Session, Transcript, Turn
+from codex_browser.sources.launch import Launch, MissingDirectoryError
+from codex_browser.sources.launching import Launcher
+from codex_browser.sources.opencode.passages import locator_of
+from codex_browser.sources.opencode.program import import_session, launch
+from codex_browser.sources.opencode.server import private_server
+from codex_browser.sources.opencode.settings import Settings
+from codex_browser.sources.opencode.stored import Header, parse_object
+from codex_browser.sources.opencode.stores import Stores, unit_of
+from codex_browser.sources.records import Json, mapping, text
+
+_READ_ONLY_AGENT = "read-only"
+# OpenCode's own rules for its reading tools.
+_READING: dict[str, Json] = {
+    "read": {"*": "allow", "*.env": "ask", "*.env.*": "ask", "*.env.example": "allow"},
+    "grep": {"*": "allow"},
+    "glob": {"*": "allow"},
+}
+
+
+class OpenCodeLauncher(Launcher):
+    """OpenCode itself takes up a session's last model, so none is named."""
+
+    def __init__(self, home: Home, stores: Stores) -> None:
+        self._home, self._stores = home, stores
+
+    def resume(self, session: Session, directory: str | None, arguments: Sequence[str]) -> Launch:
+        own = self._header(session).directory
+        if directory and not _same_directory(directory, own):
+            raise BrowserError(
+                f"OpenCode resumes a session only in its own directory, {own}. "
+                f"Fork it to go on in {directory}."
+            )
+        return launch(self._home, session.files[0], own, ["--session", session.id, *arguments])
+
+    def fork_on_launch(
+        self, session: Session, directory: str | None, arguments: Sequence[str]
+    ) -> Launch | None:
+        header = self._header(session)
+        # `--fork` would bring undone turns back, and stay in the session's directory.
+        if header.revert or (directory and not _same_directory(directory, header.directory)):
+            return None
+        return self.resume(session, None, ["--fork", *arguments])
+
+    def fork(
+        self,
+        transcript: Transcript,
+        last: Turn | None,
+        directory: str | None,
+        arguments: Sequence[str],
+    ) -> str:
+        session = transcript.session
+        if any(locator_of(passage).second_engine for _, passage in transcript.passages):
+            raise BrowserError("OpenCode cannot fork a session that was made through its new API.")
+        directory = directory or session.cwd or ""
+        if not os.path.isdir(directory):
+            raise MissingDirectoryError(f"The directory {directory} is gone.")
+        body = self._cut(transcript, last)
+        with private_server(self._home, session.files[0]) as server:
+            path = f"/session/{session.id}/fork"
+            fork = parse_object(server.request("POST", path, directory, body))
+        if not valid_id(fork.get("id")):
+            raise BrowserError("OpenCode did not say which session it made.")
+        # Newer versions leave a fork beside its source, wherever they were asked to make it.
+        if not _same_directory(text(fork.get("directory")), directory):
+            with tempfile.TemporaryDirectory(prefix="codex-browser-") as folder:
+                with open(export := os.path.join(folder, "fork.json"), "wb") as file:
+                    file.write(orjson.dumps({"info": fork, "messages": []}))
+                import_session(self._home, session.files[0], export, directory)
+        return text(fork["id"])
+
+    def _cut(self, transcript: Transcript, last: Turn | None) -> Json:
+        """The first message to leave out. Given one that it does not know, OpenCode copies all."""
+        with self._stores.session(unit_of(transcript.session)) as stored:
+            messages, undone_from = list(stored.stamps()), stored.header.revert.get("messageID")
+        if last is None:
+            return {"messageID": undone_from} if undone_from else {}
+        final = locator_of(last.passages[-1]).messages[-1]
+        if final not in messages:
+            raise BrowserError(f"Turn {last.number} is no longer in this session.")
+        later = messages[messages.index(final) + 1 :]
+        return {"messageID": later[0]} if later else {}
+
+    def start(self, directory: str, prompt: str, read_only: bool) -> Launch:
+        arguments = [f"--prompt={prompt}"] if prompt else []
+        if not read_only:
+            return launch(self._home, None, directory, arguments)
+        arguments = ["--agent", _READ_ONLY_AGENT, *arguments]
+        return launch(self._home, None, directory, arguments, _read_only_variables(directory))
+
+    def _header(self, session: Session) -> Header:
+        with self._stores.session(unit_of(session)) as stored:
+            return stored.header
+
+
+def _same_directory(one: str, other: str) -> bool:
+    return os.path.realpath(one) == os.path.realpath(other)
+
+
+def _read_only_variables(directory: str) -> dict[str, str]:
+    """OpenCode's `plan` agent still lets a command write, and the person's rules for an agent
+    outrank any for all agents. So this is an agent of our own, whose rules count last."""
+    settings = Settings(directory)
+    permission: Json = {"*": "deny"}
+    for tool, usual in _READING.items():
+        permission[tool] = rules = dict(usual)
+        for pattern, action in settings.rules(tool):  # what may not be read stays so
+            rules.pop(pattern, None)
+            rules[pattern] = action
+    agent = {
+        "mode": "primary",
+        "description": "Reads, and changes nothing",
+        "permission": permission,
+    }
+    given = parse_object(os.environ.get("OPENCODE_CONFIG_CONTENT", "{}"))
+    agents = mapping(given.get("agent")) | {_READ_ONLY_AGENT: agent}
+    return {"OPENCODE_CONFIG_CONTENT": orjson.dumps(given | {"agent": agents}).decode()}
