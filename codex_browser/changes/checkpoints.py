@@ -36,7 +36,7 @@ class Checkpoint(NamedTuple):
 
 def take_checkpoint(repository: Repository, session: str, turn: str, edge: str) -> None:
     if not all(re.fullmatch(r"\w[\w-]*", part) for part in (session, turn)):
-        raise GitError("Codex gave no usable session and turn id.")
+        raise GitError("The agent gave no usable session and turn id.")
     git, ref = repository.git, f"{REFS}/{session}/{turn}/{edge}"
     # A message in mid-turn fires the hook again.
     if edge == "start" and git("for-each-ref", ref):

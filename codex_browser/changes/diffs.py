@@ -106,9 +106,7 @@ def git_patch(git: Git, before: str, after: str, paths: Iterable[str]) -> bytes:
 
 
 def recorded_diff(change: FileChange, origin: Origin | None = None) -> FileDiff:
-    # After a move's hunks Codex says where the file went.
-    hunks = re.sub(r"\n*Moved to: .*\n?\Z", "\n", change.hunks).lstrip("\n")
-    return FileDiff(change.path, change.status, hunks, change.old_path, origin=origin)
+    return FileDiff(change.path, change.status, change.hunks, change.old_path, origin=origin)
 
 
 def combine(diffs: Iterable[FileDiff]) -> list[FileDiff]:
@@ -144,11 +142,11 @@ def recorded_patch(diffs: Sequence[FileDiff], reverse: bool) -> bytes:
         unnumbered = any(not HEADER.match(hunk.header) for hunk in parse_hunks(diff.hunks))
         if unnumbered or (diff.status == "D" and not diff.hunks):
             raise BrowserError(
-                f"Codex recorded too little of the change to {diff.path} to make a patch of it. "
+                f"Too little of the change to {diff.path} is recorded to make a patch of it. "
                 "Name the repository with --repo."
             )
     if reverse:
-        # Codex records an overwrite as an add, so removing an added file could lose an older one.
+        # An overwrite can be recorded as an add, so removing the file could lose an older one.
         diffs = [_reversed(diff) for diff in reversed(diffs) if diff.status != "A"]
     return "".join(diff.patch for diff in diffs).encode()
 

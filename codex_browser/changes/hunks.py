@@ -1,12 +1,14 @@
-"""Diff hunks as Codex records them: applying them to text, and turning them round."""
+"""The hunks of a `FileChange`: applying them to text, and turning them round."""
 
 import re
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+from codex_browser.model.entries import END_OF_FILE
+
 HEADER = re.compile(r"@@ -(\d{1,9})(,\d+)? \+(\d{1,9})(,\d+)? @@(.*)")
 NO_NEWLINE = "\\ No newline at end of file"
-# Like Codex, accept lines that differ in white space alone if nothing fits better.
+# Lines that differ in white space alone are accepted if nothing fits better.
 _LENIENCIES: tuple[Callable[[str], str], ...] = (str, str.rstrip, str.strip)
 
 
@@ -23,7 +25,7 @@ def parse_hunks(text: str) -> Iterator[Hunk]:
 
 
 def apply_hunks(content: str, hunks: str) -> str | None:
-    """The changed text, or None if a hunk does not fit. Codex ends each file with a newline."""
+    """The changed text, or None if a hunk does not fit. It ends in a newline by default."""
     lines, result, position = content.removesuffix("\n").split("\n") if content else [], [], 0
     ending = "\n"
     for header, body in parse_hunks(hunks):
@@ -33,7 +35,7 @@ def apply_hunks(content: str, hunks: str) -> str | None:
             start = _locate(lines, old, position, expected)
         else:
             anchor = _locate(lines, [header[3:]], position, 0) if header[3:].strip() else None
-            expected = len(lines) - len(old) if "*** End of File" in body or not old else 0
+            expected = len(lines) - len(old) if END_OF_FILE in body or not old else 0
             start = _locate(lines, old, position if anchor is None else anchor, expected)
         if start is None:
             return None
@@ -43,7 +45,8 @@ def apply_hunks(content: str, hunks: str) -> str | None:
             if line[:1] == "+":
                 result.append(line[1:])
             elif line[:1] in " -":
-                result += [] if line[:1] == "-" else [lines[position]]
+                if line[:1] != "-":
+                    result.append(lines[position])
                 position += 1
             elif line == NO_NEWLINE and previous[:1] != "-":
                 ending = ""

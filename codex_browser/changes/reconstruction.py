@@ -60,7 +60,7 @@ class Reconstruction:
         if self._activities and (first := self._checkpoint(self._activities[0], "start")):
             return self._state_at(first)
         if not origin.commit or not is_object_id(origin.commit):
-            raise GitError("Codex recorded no commit for the start of this session.")
+            raise GitError("No commit is recorded for the start of this session.")
         if not self._repository.has(origin.commit):
             shallow = self._repository.git.text("rev-parse", "--is-shallow-repository") == "true"
             why = "a shallow clone" if shallow else "another repository, or was rebased since"

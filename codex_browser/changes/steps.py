@@ -73,7 +73,7 @@ class Step(NamedTuple):
     failed: Sequence[FileDiff] = ()
     before: State | None = None
     after: State | None = None
-    recorded: Sequence[FileDiff] = ()  # each patch as Codex wrote it down
+    recorded: Sequence[FileDiff] = ()  # each patch as the agent wrote it down
 
     @property
     def number(self) -> int | None:

@@ -1,105 +1,127 @@
 """journal and handoff."""
 
 import os
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
+from functools import partial
 from pathlib import Path
 
-from codex_browser.changes.timeline import open_timeline
-from codex_browser.cli import terminal
-from codex_browser.cli.launching import launch
-from codex_browser.cli.showing import open_session
+from codex_browser.cli import arguments, terminal
+from codex_browser.cli.launching import add_launch_options, launch
+from codex_browser.cli.opening import open_browser, open_session, unindexed_browser, update
 from codex_browser.display import one_line
-from codex_browser.errors import BrowserError
-from codex_browser.notes import contract
+from codex_browser.model import Session
 from codex_browser.notes.editor import edit
-from codex_browser.notes.journal import Journal
 from codex_browser.notes.outline import as_text, outline
 from codex_browser.notes.record import dump, problems_of
-from codex_browser.notes.vault import Vault, fresh_session, open_vault, read_handoff, read_note
+from codex_browser.notes.vault import read_handoff, read_note
+from codex_browser.service import handoffs
+from codex_browser.service.browser import Browser
 
 
-def _journal(args: Namespace) -> Journal:
-    library, transcript = open_session(args)
-    with open_timeline(library, transcript) as timeline:
-        return Journal(library, transcript, timeline)
+def add_commands(commands: arguments.Commands) -> None:
+    arguments.add_id(commands.add("journal", journal, "the state of a session's work"))
+
+    verbs = commands.add_with_verbs("handoff", "carry a session's work to a new session")
+    parser = verbs.add("write", write, "save the journal as a record for a new session")
+    arguments.add_id(parser)
+    arguments.add_flag(parser, "--edit", "open it in $EDITOR")
+    arguments.add_flag(parser, "--no-save", "only print it")
+
+    _add_handoff(verbs.add("check", check, "fail unless it is usable"))
+    verbs.add("list", list_handoffs, "the saved handoffs, latest first")
+
+    parser = verbs.add("start", start, "start a fresh session from a handoff")
+    _add_handoff(parser)
+    add_launch_options(parser)
+
+    parser = verbs.add("verify", partial(start, verify=True), "start a read-only verifier of one")
+    _add_handoff(parser)
+    add_launch_options(parser)
+
+    parser = verbs.add("brief", brief, "where the project's fixed requirements go")
+    arguments.add_id(parser)
+    arguments.add_flag(parser, "--edit", "open them in $EDITOR")
+
+    parser = verbs.add("decision", decision, "add a note that handoffs link to")
+    arguments.add_id(parser)
+    parser.add_argument("text", metavar="TEXT")
+
+    for parser in verbs.parsers.values():
+        summary = "the folder of handoffs, briefs and decisions"
+        parser.add_argument("--vault", metavar="DIR", help=summary)
 
 
-def _vault(args: Namespace) -> Vault:
-    return open_vault(terminal.home_of(args), args.vault)
+def _add_handoff(parser: ArgumentParser) -> None:
+    parser.add_argument("handoff", metavar="ID|FILE", help="a handoff, or a session for its latest")
 
 
-def _path(args: Namespace) -> Path:
+def _named_handoff(args: Namespace, browser: Browser) -> tuple[Path, Session | None]:
     if os.path.exists(args.handoff) or args.handoff.endswith((".yaml", ".yml")):
-        return Path(args.handoff)
-    # A handoff outlives its session.
-    saved = _vault(args).handoffs(args.handoff) if len(args.handoff) == 36 else []
-    return (
-        saved[-1]
-        if saved
-        else _vault(args).latest(terminal.open_library(args).resolve(args.handoff))
-    )
+        return Path(args.handoff), None
+    update(browser)
+    return handoffs.latest_handoff(browser, args.handoff, args.vault)
 
 
 def journal(args: Namespace) -> None:
-    found = _journal(args)
-    data = contract.journal(found)
-    terminal.report(args, data, [found.session.title, "", as_text(outline(found)).rstrip()])
+    found = handoffs.journal(*open_session(args))
+    lines = [found.session.title, "", as_text(outline(found)).rstrip()]
+    terminal.report(args, handoffs.journal_json(found), lines)
 
 
 def write(args: Namespace) -> None:
-    found, vault = _journal(args), _vault(args)
-    record = vault.draft(found)
+    browser, transcript = open_session(args)
+    vault = handoffs.vault_of(browser, transcript.session, args.vault)
+    record = vault.draft(handoffs.journal(browser, transcript))
     text, path = dump(record), None
     if not args.no_save:
-        path = vault.save(found.session, record)
+        path = vault.save(transcript.session, record)
         terminal.note(f"Saved as {path}")
         if args.edit:
             edit(path)
             record, text = read_handoff(path), read_note(path)
     problems = problems_of(record)
-    facts = {"path": path and str(path), "problems": problems}
-    terminal.report(args, record | facts, [text.removesuffix("\n")])
+    terminal.report(args, handoffs.handoff_json(record, path, problems), [text.removesuffix("\n")])
     terminal.note(*(f"To fill in: {problem}" for problem in problems))
 
 
 def check(args: Namespace) -> int:
-    path = _path(args)
+    path, _ = _named_handoff(args, unindexed_browser(args))
     problems = problems_of(read_handoff(path))
     data = {"path": str(path), "ok": not problems, "problems": problems}
-    terminal.report(args, data, [f"{path} is usable."] * (not problems))
+    terminal.report(args, data, [] if problems else [f"{path} is usable."])
     terminal.note(*problems)
-    return int(bool(problems))
+    return 1 if problems else 0
 
 
 def list_handoffs(args: Namespace) -> None:
     data, lines = [], []
-    for path in reversed(_vault(args).handoffs()):
-        try:
-            record = read_handoff(path)
-            problems = problems_of(record)
-        except BrowserError as error:
-            record, problems = {}, [str(error)]
-        data.append(record | {"path": str(path), "problems": problems})
-        lines += [
-            str(path),
-            f"    {one_line(str(record.get('task', '')), 70)}" + " (incomplete)" * bool(problems),
-        ]
+    for path in handoffs.saved_handoffs(unindexed_browser(args), args.vault):
+        record, problems = handoffs.inspect(path)
+        data.append(handoffs.handoff_json(record, path, problems))
+        task = one_line(str(record.get("task", "")), 70)
+        lines += [str(path), f"    {task} (incomplete)" if problems else f"    {task}"]
     terminal.report(args, data, lines or ["There are no handoffs yet."])
 
 
-def start(args: Namespace) -> int:
-    home, path, verify = terminal.home_of(args), _path(args), args.command == "handoff verify"
+def start(args: Namespace, verify: bool = False) -> int:
+    browser = unindexed_browser(args)
+    path, session = _named_handoff(args, browser)
     terminal.note(*(f"Incomplete: {each}" for each in problems_of(read_handoff(path))))
-    return launch(args, lambda where: fresh_session(home, path, verify, where), path=str(path))
+    fresh = partial(handoffs.fresh_session, browser, session, path, verify)
+    return launch(args, fresh, path=str(path))
 
 
 def brief(args: Namespace) -> None:
-    path = _vault(args).brief(terminal.open_library(args).resolve(args.id))
+    browser = open_browser(args)
+    session = browser.resolve(args.id)
+    path = handoffs.vault_of(browser, session, args.vault).brief(session)
     if args.edit:
         edit(path)
     terminal.report(args, {"path": str(path), "exists": path.exists()}, [str(path)])
 
 
 def decision(args: Namespace) -> None:
-    path = _vault(args).add_decision(terminal.open_library(args).resolve(args.id), args.text)
+    browser = open_browser(args)
+    session = browser.resolve(args.id)
+    path = handoffs.vault_of(browser, session, args.vault).add_decision(session, args.text)
     terminal.report(args, {"path": str(path)}, [str(path)])

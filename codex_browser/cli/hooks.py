@@ -1,92 +1,75 @@
 """hooks: installing them, and pruning what they leave."""
 
-import time
 from argparse import Namespace
-from difflib import unified_diff
 
-from codex_browser.changes import checkpoints
-from codex_browser.changes.git import open_repository
-from codex_browser.cli import terminal
+from codex_browser.cli import arguments, terminal
+from codex_browser.cli.opening import open_browser, require_home, unindexed_browser
 from codex_browser.display import plural
-from codex_browser.errors import UsageError
-from codex_browser.sources.codex import hooks
-from codex_browser.sources.codex.hook_status import hook_lines, hook_status, last_hook_error
+from codex_browser.service import hooks
+from codex_browser.sources.hooks import Edit
 
-LEASE_TURNS, LEASE_COMPACTIONS = 40, 2
+_NAMES = "checkpoint, journal or lease"
 
 
-def _names(args: Namespace) -> list[str]:
-    names = [name.removesuffix("s") for name in args.names]
-    for name in set(names) - set(hooks.HOOKS):
-        raise UsageError(f"There is no hook “{name}”. There are {', '.join(hooks.HOOKS)}.")
-    return names
+def add_commands(commands: arguments.Commands) -> None:
+    verbs = commands.add_with_verbs("hooks", "opt-in hooks: checkpoints, journal and lease")
+    verbs.add("status", status, "say which are installed, and whether they would run")
+
+    parser = verbs.add("install", install, "add hooks; checkpoint unless others are named")
+    parser.add_argument("names", nargs="*", metavar="HOOK", help=_NAMES)
+    arguments.add_confirmation(parser)
+    summary = f"the lease's turns; default {hooks.LEASE_TURNS}, 0 for any"
+    parser.add_argument("--turns", type=arguments.count, metavar="N", help=summary)
+    summary = f"its compactions; default {hooks.LEASE_COMPACTIONS}"
+    parser.add_argument("--compactions", type=arguments.count, metavar="N", help=summary)
+
+    parser = verbs.add("uninstall", uninstall, "remove hooks; all unless some are named")
+    parser.add_argument("names", nargs="*", metavar="HOOK", help=_NAMES)
+    arguments.add_confirmation(parser)
+
+    parser = verbs.add("prune", prune, "drop old checkpoints")
+    summary = "older than this; default 30"
+    parser.add_argument("--days", type=arguments.count, default=30, metavar="N", help=summary)
+    parser.add_argument("--repo", metavar="DIR", help="only in this repository")
+    arguments.add_confirmation(parser)
 
 
 def status(args: Namespace) -> None:
-    home = terminal.home_of(args)
-    found, error = hook_status(home), last_hook_error(home)
-    lines = hook_lines(found)
-    if error:
-        lines.append(f"Last error: {error}")
-    terminal.report(args, {"hooks": found, "last_error": error}, lines)
+    found = hooks.status(unindexed_browser(args).home.source)
+    lines = found.lines
+    if found.last_error:
+        lines.append(f"Last error: {found.last_error}")
+    terminal.report(args, hooks.status_json(found), lines)
 
 
 def install(args: Namespace) -> None:
-    home, names = terminal.existing_home(args), _names(args)
-    limits = (args.turns, args.compactions)
-    names += ["lease"] * (limits != (None, None))
-    if limits == (None, None):
-        limits = LEASE_TURNS, LEASE_COMPACTIONS
-    arguments = {"lease": [str(limit or 0) for limit in limits]}
-    wanted = {name: [home.path, *arguments.get(name, ())] for name in names or ["checkpoint"]}
-    _apply(
-        args,
-        hooks.plan_install(home, wanted),
-        "Codex runs them once you trust them: it asks at its next start.",
-    )
+    browser = unindexed_browser(args)
+    require_home(browser)
+    _apply(args, hooks.plan_install(browser.home.source, args.names, args.turns, args.compactions))
 
 
 def uninstall(args: Namespace) -> None:
-    edit = hooks.plan_uninstall(terminal.home_of(args), _names(args) or hooks.HOOKS)
-    moved = f" Codex will ask again about {plural(edit.shifted, 'other hook')}, which moved up."
-    _apply(args, edit, "Checkpoints stay until `hooks prune`." + moved * bool(edit.shifted))
+    _apply(args, hooks.plan_uninstall(unindexed_browser(args).home.source, args.names))
 
 
-def _apply(args: Namespace, edit: hooks.Edit, afterwards: str) -> None:
-    sides = edit.before.splitlines(), edit.after.splitlines()
-    diff = list(unified_diff(*sides, edit.path, edit.path, lineterm=""))
-    data = {
-        "path": edit.path,
-        "changed": bool(diff),
-        "dry_run": args.dry_run,
-        "diff": "\n".join(diff),
-    }
+def _apply(args: Namespace, edit: Edit) -> None:
+    diff = hooks.diff_of(edit)
     unseen = diff or ["There is nothing to change."]
     if diff and not args.dry_run:
         terminal.confirm(args, f"Write {edit.path}?", diff, risky=False)
         edit.write()
-        terminal.note(f"Written. {afterwards}")
+        terminal.note(f"Written. {edit.remark}")
         unseen = diff if args.yes or not terminal.is_interactive() else []
-    terminal.report(args, data, unseen)
+    terminal.report(args, hooks.edit_json(edit, args.dry_run), unseen)
 
 
 def prune(args: Namespace) -> None:
-    if args.repo:
-        repositories = [open_repository(args.repo)]
-    else:
-        sessions = terminal.open_library(args).sessions.values()
-        repositories = checkpoints.repositories([".", *(session.cwd for session in sessions)])
-    limit = time.time() - args.days * 86_400
-    old = [
-        (r, [c for c in checkpoints.read_checkpoints(r) if c.time <= limit]) for r in repositories
-    ]
-    counts = {repository.root: len(found) for repository, found in old if found}
-    what = plural(sum(counts.values()), "checkpoint")
-    if counts and not args.dry_run:
-        terminal.confirm(
-            args, f"Drop {what}?", [f"  {n:,} in {root}" for root, n in counts.items()]
-        )
-        for repository, found in old:
-            checkpoints.drop_checkpoints(repository, found)
-    data = {"checkpoints": sum(counts.values()), "repositories": counts, "dry_run": args.dry_run}
-    terminal.report(args, data, [f"{'Would drop' if args.dry_run else 'Dropped'} {what}."])
+    browser = unindexed_browser(args) if args.repo else open_browser(args)
+    pruning = hooks.plan_pruning(browser, args.days, args.repo)
+    what = plural(sum(pruning.counts.values()), "checkpoint")
+    if pruning.counts and not args.dry_run:
+        details = [f"  {count:,} in {root}" for root, count in pruning.counts.items()]
+        terminal.confirm(args, f"Drop {what}?", details)
+        pruning.carry_out()
+    done = "Would drop" if args.dry_run else "Dropped"
+    terminal.report(args, hooks.pruning_json(pruning, args.dry_run), [f"{done} {what}."])

@@ -1,101 +1,147 @@
 """resume, fork and rewind."""
 
 import os
-import shutil
 import sys
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
 from functools import partial
 
-from codex_browser.changes import rewind as rewinding
-from codex_browser.changes.forks import fork_session, forks_on_launch
-from codex_browser.changes.timeline import open_timeline
-from codex_browser.cli import terminal
-from codex_browser.cli.showing import IF_MOVED, open_session
+from codex_browser.changes.rewind import certainty
+from codex_browser.cli import arguments, terminal
+from codex_browser.cli.opening import open_browser, open_session
+from codex_browser.cli.showing import IF_MOVED
 from codex_browser.display import plural
 from codex_browser.errors import BrowserError
-from codex_browser.manage.actions import carry_out
-from codex_browser.manage.plan import make_plan
+from codex_browser.model import Session
+from codex_browser.service import launching
+from codex_browser.service.browser import Browser
 from codex_browser.service.shapes import summary
-from codex_browser.sources.codex.launch import Launch, MissingDirectoryError, reopen
+from codex_browser.sources.launch import Launch, MissingDirectoryError
+
+_ONLY_PRINT = "print the command instead of opening the agent"
+
+
+def add_commands(commands: arguments.Commands) -> None:
+    parser = commands.add("resume", resume, "open a session in its agent")
+    arguments.add_id(parser)
+    add_launch_options(parser)
+    arguments.add_flag(parser, "--unarchive", "unarchive it first")
+    arguments.add_flag(parser, "--anyway", "even if it is open elsewhere")
+    arguments.add_passed_on(parser)
+
+    parser = commands.add("fork", fork, "continue a copy of a session")
+    arguments.add_id(parser)
+    parser.add_argument("--turn", type=arguments.count, metavar="N", help="the last turn to keep")
+    add_launch_options(parser, "make the fork without opening it")
+    arguments.add_passed_on(parser)
+
+    parser = commands.add("rewind", rewind, "go back to a turn in a new worktree and a fork")
+    arguments.add_id(parser)
+    parser.add_argument(
+        "--turn", type=arguments.count, required=True, metavar="N", help="0 is before the session"
+    )
+    parser.add_argument("--to", required=True, metavar="DIR", help="the new worktree")
+    arguments.add_repo(parser)
+    arguments.add_flag(parser, "--no-fork", "only the code")
+    arguments.add_flag(parser, "--no-launch", _ONLY_PRINT)
+    arguments.add_passed_on(parser)
+
+
+def add_launch_options(parser: ArgumentParser, no_launch: str = _ONLY_PRINT) -> None:
+    parser.add_argument("-C", "--cd", metavar="DIR", help="open the agent in this directory")
+    arguments.add_flag(parser, "--no-launch", no_launch)
 
 
 def launch(args: Namespace, make: Callable[[str | None], Launch], **facts: object) -> int:
     """`make` takes the directory that the person chose, if any."""
-    chosen, status = make(args.cd), None
-    if not args.no_launch:
-        try:
-            chosen.check()
-        except MissingDirectoryError as error:
-            if not (other := terminal.ask(f"{error} Open Codex in which directory instead?")):
-                raise BrowserError(f"{error} Name another with -C DIR.") from None
-            chosen = make(other)
-        status = chosen.run()
-    elif not os.path.isdir(chosen.directory):
-        terminal.note(f"The directory {chosen.directory} is gone. Name another with -C DIR.")
-    facts |= {"command": chosen.command, "cwd": chosen.directory, "exit_code": status}
-    terminal.report(args, facts, [chosen.command] * args.no_launch)
-    return int(bool(status))
+    chosen = make(args.cd)
+    if args.no_launch:
+        if not os.path.isdir(chosen.directory):
+            terminal.note(f"The directory {chosen.directory} is gone. Name another with -C DIR.")
+        terminal.report(args, facts | launching.launch_json(chosen, None), [chosen.command])
+        return 0
+    try:
+        chosen.check()
+    except MissingDirectoryError as error:
+        question = f"{error} Open {chosen.home.agent.title} in which directory instead?"
+        if not (other := terminal.ask(question)):
+            raise BrowserError(f"{error} Name another with -C DIR.") from None
+        chosen = make(other)
+    status = chosen.run()
+    terminal.report(args, facts | launching.launch_json(chosen, status), [])
+    return 1 if status else 0
 
 
 def resume(args: Namespace) -> int:
-    library = terminal.open_library(args)
-    session = terminal.resolve(library, args.id)
-    resuming = partial(reopen, library.home, "resume", session, arguments=args.passed_on)
-    resuming()  # what it refuses is refused before anything is unarchived
-    if session.live and not (args.anyway or args.no_launch):
-        raise BrowserError("Another Codex has this session open. Fork it, or resume it --anyway.")
-    if session.archived and (args.unarchive or not args.no_launch):
-        if not (args.unarchive or terminal.agrees("This session is archived. Unarchive it?")):
-            raise BrowserError("This session is archived. Add --unarchive to bring it back first.")
-        for _, reason in carry_out(library.home, make_plan(library, "unarchive", [session])).failed:
-            raise BrowserError(reason)
-    return launch(args, resuming, id=session.id)
+    browser = open_browser(args)
+    session = browser.resolve(args.id)
+    reopen = partial(launching.reopen, browser, session, arguments=args.passed_on)
+    if not args.no_launch:
+        _prepare_resume(args, browser, session)
+    elif args.unarchive:
+        reopen()  # what it refuses is refused before anything is unarchived
+        launching.unarchive(browser, session)
+    return launch(args, reopen, id=session.id)
+
+
+def _prepare_resume(args: Namespace, browser: Browser, session: Session) -> None:
+    prepare = partial(launching.prepare_resume, browser, session, args.passed_on)
+    try:
+        prepare(anyway=args.anyway, unarchiving=args.unarchive)
+    except launching.LiveError as error:
+        raise BrowserError(f"{error} Fork it, or resume it --anyway.") from None
+    except launching.ArchivedError as error:
+        if not terminal.agrees(f"{error} Unarchive it?"):
+            raise BrowserError(f"{error} Add --unarchive to bring it back first.") from None
+        prepare(anyway=args.anyway, unarchiving=True)
 
 
 def fork(args: Namespace) -> int:
-    library, transcript = open_session(args)
-    home, session = library.home, transcript.session
-    if not args.no_launch and forks_on_launch(transcript, args.turn, args.passed_on):
-        forking = partial(reopen, home, "fork", session, arguments=args.passed_on)
-        return launch(args, forking, id=session.id)
-    made = fork_session(transcript, args.turn, args.cd, args.passed_on)
-    forked = terminal.brought_up_to_date(library).resolve(made)
-    if not args.no_launch:
-        terminal.note(f"Forked as {made}.")
-        resuming = partial(reopen, home, "resume", forked, arguments=args.passed_on)
-        return launch(args, resuming, id=made)
-    terminal.report(args, summary(forked), [made])
-    return 0
+    browser, transcript = open_session(args)
+    session = transcript.session
+    if args.turn is None and not args.no_launch:
+        forking = partial(launching.fork_on_launch, browser, session, arguments=args.passed_on)
+        if usual := forking():
+            return launch(args, lambda directory: forking(directory) or usual, id=session.id)
+    made = launching.fork(browser, transcript, args.turn, args.cd, args.passed_on)
+    forked = launching.indexed_fork(browser, session, made)
+    if args.no_launch:
+        terminal.report(args, summary(forked), [made])
+        return 0
+    terminal.note(f"Forked as {made}.")
+    reopen = partial(launching.reopen, browser, forked, arguments=args.passed_on)
+    return launch(args, reopen, id=made)
 
 
 def rewind(args: Namespace) -> int:
-    library, transcript = open_session(args)
-    with open_timeline(library, transcript, args.repo) as timeline:
-        if timeline.limitation:
-            raise BrowserError(f"{timeline.limitation} {IF_MOVED}")
-        if args.turn and not (args.no_fork or shutil.which(library.home.program)):
-            raise BrowserError("Codex was not found. Without it, --no-fork rewinds the code alone.")
-        made = rewinding.rewind(
-            transcript, timeline, args.turn, args.to, not args.no_fork, args.passed_on
+    browser, transcript = open_session(args)
+    try:
+        made = launching.rewind(
+            browser,
+            transcript,
+            args.turn,
+            args.to,
+            with_chat=not args.no_fork,
+            repository=args.repo,
+            arguments=args.passed_on,
         )
-    later = rewinding.left_behind(timeline, args.turn)
-    paths = sorted({file.path for step in later for file in step.files})
-    opening = rewinding.opening(transcript, made, args.passed_on)
+    except launching.NoHistoryError as error:
+        raise BrowserError(f"{error} {IF_MOVED}") from None
+    except launching.NoProgramError as error:
+        raise BrowserError(f"{error} Without it, --no-fork rewinds the code alone.") from None
     moment = f"after turn {args.turn}" if args.turn else "before the session"
     lines = [
         f"{made.worktree}, on branch {made.branch}, has the code as it was {moment}.",
-        rewinding.certainty(made.exact, made.missing),
+        certainty(made.exact, made.missing),
     ]
-    if paths:
+    if paths := made.left_behind:
         lines.append(f"Left behind, in {plural(len(paths), 'file')}: {', '.join(paths[:12])}")
-    if not args.no_fork:
-        lines.append(f"Carry on with: {opening.command}")
-    data = {
-        field: getattr(made, field) for field in ("worktree", "branch", "fork", "exact", "missing")
-    }
-    terminal.report(args, data | {"left_behind": paths}, lines)
-    at_terminal = terminal.is_interactive() and sys.stdout.isatty()
-    if args.no_fork or args.no_launch or args.json or not at_terminal:
+    if args.no_fork:
+        terminal.report(args, launching.rewound_json(made), lines)
         return 0
-    return int(bool(opening.run()))
+    opening = launching.open_rewound(browser, transcript.session, made, args.passed_on)
+    lines.append(f"Carry on with: {opening.command}")
+    terminal.report(args, launching.rewound_json(made), lines)
+    if args.no_launch or args.json or not (terminal.is_interactive() and sys.stdout.isatty()):
+        return 0
+    return 1 if opening.run() else 0

@@ -1,75 +1,90 @@
 """memories."""
 
-import time
 from argparse import Namespace
+from collections.abc import Iterator, Mapping
 
-from codex_browser import display
-from codex_browser.cli import terminal
-from codex_browser.errors import BrowserError, UsageError
-from codex_browser.notes import contract
-from codex_browser.notes.memories import MemoryFile, add_note, memory_files
-from codex_browser.notes.remembering import Remembering, set_memory_mode
-from codex_browser.sources.codex.memory_settings import memory_settings
+from codex_browser.cli import arguments, terminal
+from codex_browser.cli.opening import note_left_out, open_browser, require_home, unindexed_browser
+from codex_browser.display import one_line, short_id
+from codex_browser.errors import UsageError
+from codex_browser.model import Session
+from codex_browser.service import memories
+from codex_browser.sources.memories import Survey
 from codex_browser.sources.records import parse_time
 
 
-def _files(args: Namespace) -> list[MemoryFile]:
-    home = terminal.home_of(args)
-    return memory_files(home, memory_settings(home))
+def add_commands(commands: arguments.Commands) -> None:
+    summary = "what the agent remembers, and why not the rest"
+    verbs = commands.add_with_verbs("memories", summary)
+    parser = verbs.add("list", overview, summary)
+    arguments.add_id(parser, optional=True)
+    parser.add_argument("--now", metavar="TIME", help="judge as of this ISO 8601 time")
+    parser.add_argument("-p", "--profile", metavar="NAME", help="judge by this profile's settings")
+
+    parser = verbs.add("show", show, "print one file")
+    parser.add_argument("file", metavar="FILE")
+
+    parser = verbs.add("search", search, "find lines in the memory files")
+    parser.add_argument("words", nargs="+", metavar="WORD")
+
+    parser = verbs.add("note", note, "leave a note for the agent to remember")
+    parser.add_argument("text", metavar="TEXT")
+
+    parser = verbs.add("mode", mode, "let the agent remember a session, or not")
+    arguments.add_id(parser)
+    parser.add_argument("mode", choices=("enabled", "disabled"))
 
 
 def overview(args: Namespace) -> None:
-    now = parse_time(args.now) if args.now else time.time()
-    if now is None:
+    now = parse_time(args.now)
+    if args.now and now is None:
         raise UsageError(f"--now takes a time such as 2026-03-02T15:00:00Z, not “{args.now}”.")
-    library = terminal.open_library(args)
-    settings = memory_settings(library.home, args.profile)
-    files = memory_files(library.home, settings)
-    remembering = Remembering(library.home, settings, now)
-    verdicts = remembering.verdicts(library.sessions.values())
-    if args.id:
-        chosen = library.resolve(args.id).id
-        verdicts, files = {chosen: verdicts[chosen]}, [f for f in files if chosen in f.sessions]
-    values = settings.beside_defaults()
-    lines = ["Settings", *(f"  {k} = {v}" + f"  (default {d})" * (v != d) for k, v, d in values)]
-    lines += ["", "Files", *(f"  {file.name}" for file in files), "", "Sessions"]
-    judged = [(library.sessions[session_id], verdict) for session_id, verdict in verdicts.items()]
-    for session, verdict in judged:
-        short, title = display.short_id(session.id), display.one_line(session.title, 32)
-        lines.append(f"  {short}  {verdict.label:15}  {title:32}  {verdict.reason}")
-    data = contract.memories(settings, files, judged, remembering.has_database)
-    terminal.report(args, data, lines)
-    if settings.feature and not remembering.has_database:
-        terminal.note("Without Codex's memories database, this is what the files say.")
+    browser = open_browser(args)
+    session = browser.resolve(args.id) if args.id else None
+    home = browser.home_of(session) if session else browser.home
+    found = memories.survey(home, now, args.profile)
+    if session:
+        found = memories.about(found, session)
+    terminal.report(args, memories.survey_json(found, home.sessions), _lines(found, home.sessions))
+    if found.caveat:
+        terminal.note(found.caveat)
+    if not session:
+        note_left_out(browser)
+
+
+def _lines(found: Survey, sessions: Mapping[str, Session]) -> Iterator[str]:
+    yield "Settings"
+    for setting in found.settings:
+        default = "" if setting.value == setting.default else f"  (default {setting.default})"
+        yield f"  {setting.name} = {setting.value}{default}"
+    yield from ("", "Files", *(f"  {file.name}" for file in found.files), "", "Sessions")
+    for session_id, verdict in found.verdicts.items():
+        title = one_line(sessions[session_id].title, 32)
+        yield f"  {short_id(session_id)}  {verdict.label:15}  {title:32}  {verdict.reason}"
 
 
 def show(args: Namespace) -> None:
-    files = _files(args)
-    found = [file for file in files if file.name == args.file] or [
-        f for f in files if args.file in f.name
-    ]
-    if len(found) != 1:
-        names = "".join(f"\n  {file.name}" for file in found or files)
-        raise BrowserError(f"“{args.file}” does not name one memory file.{names}")
-    terminal.report(args, contract.memory_file(found[0]), [found[0].text.removesuffix("\n")])
+    file = memories.find_file(unindexed_browser(args).home, args.file)
+    terminal.report(args, memories.file_json(file), [file.text.removesuffix("\n")])
 
 
 def search(args: Namespace) -> None:
-    query = " ".join(args.words)
-    found = [(file, *line) for file in _files(args) for line in file.lines_with(query)]
-    data = [contract.memory_line(file, number, text) for file, number, text in found]
-    terminal.report(args, data, [f"{f.name}:{n}: {display.one_line(text)}" for f, n, text in found])
+    found = memories.search(unindexed_browser(args).home, " ".join(args.words))
+    lines = [f"{file.name}:{number}: {one_line(text)}" for file, number, text in found]
+    terminal.report(args, [memories.line_json(*each) for each in found], lines)
     if not found:
         terminal.note("No memory file has all of those words.")
 
 
 def note(args: Namespace) -> None:
-    path = add_note(terminal.existing_home(args), args.text)
+    browser = unindexed_browser(args)
+    require_home(browser)
+    path = memories.add_note(browser.home, args.text)
     terminal.report(args, {"path": path}, [path])
 
 
 def mode(args: Namespace) -> None:
-    library = terminal.open_library(args)
-    session = library.resolve(args.id)
-    set_memory_mode(library.home, session, args.mode == "enabled")
+    browser = open_browser(args)
+    session = browser.resolve(args.id)
+    memories.allow(browser.home_of(session), session, args.mode == "enabled")
     terminal.report(args, {"id": session.id, "mode": args.mode}, [f"Memory is {args.mode} for it."])

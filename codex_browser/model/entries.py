@@ -11,6 +11,10 @@ ChangeStatus = Literal["A", "M", "D", "R"]
 Role = Literal["prompt", "steer", "answer", "proposal", "reasoning", "mail", "context"]
 NoticeKind = Literal["compaction", "interrupted", "error", "review", "goal", "damaged", "unknown"]
 
+# A hunk without line numbers is placed by its context. Its header is `@@`, which a line from above
+# it may follow, as in git's. It ends with this line if it is known to be at the end of its file.
+END_OF_FILE = "\\ End of file"
+
 _ANNOUNCED_COMMIT = re.compile(r"\n\[[^\]\n]{1,200} ([0-9a-f]{7,64})\] ")
 
 

@@ -1,1 +1,1 @@
-"""Carrying work across contexts: the journal, handoffs and Codex's memories."""
+"""Carrying work across contexts: the journal and handoffs."""

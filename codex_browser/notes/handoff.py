@@ -101,7 +101,7 @@ def _fitted(record: Record, journal: Journal) -> Record:
         kept_words, cut = fit(instructions, room)
         record["constraints"] = [each.text.strip() for each in kept_words]
         note = f"{plural(cut, 'prompt')} cut or left out; `codex-browser journal` has them all"
-        record["left_out"] = others + [note] * bool(cut)
+        record["left_out"] = [*others, note] if cut else others
         if room <= 0 or len(dump(record).encode()) <= MAX_BYTES:
             return record
         room -= 200

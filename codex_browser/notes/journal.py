@@ -1,15 +1,14 @@
-"""The state of a session's work, read off its rollout and git. Nothing here is invented."""
+"""The state of a session's work, read off its record and git. Nothing here is invented."""
 
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import NamedTuple
 
-from codex_browser.changes.timeline import Timeline
+from codex_browser.catalogue.homes import IndexedHome
 from codex_browser.errors import BrowserError
-from codex_browser.index.library import Library
-from codex_browser.index.transcript import Transcript, load_transcript
-from codex_browser.model import Entry, Goal, Notice, PlanStep, Session, ToolCall, Turn
+from codex_browser.model import Entry, Goal, Notice, PlanStep, Session, ToolCall, Transcript, Turn
 from codex_browser.model.checks import Result, is_check, result_of
 from codex_browser.notes.opening import persons_words
 from codex_browser.notes.usage import own_usage
@@ -25,7 +24,7 @@ class Instruction(NamedTuple):
     before_compaction: bool = False  # so the agent has it at best as a retelling
 
 
-class Agent(NamedTuple):
+class Subagent(NamedTuple):
     session: Session
     depth: int
     turn: int | None
@@ -47,9 +46,20 @@ class Check(NamedTuple):
     stale: bool = False  # files changed after it ran
 
 
+@dataclass(frozen=True)
+class Touched:
+    """Files that changed in a turn, or between it and the next."""
+
+    turn: int
+    after: bool
+    paths: Sequence[str]
+
+
 class Journal:
-    def __init__(self, library: Library, transcript: Transcript, timeline: Timeline | None) -> None:
-        """Without a timeline, the changed files are those of the recorded patches."""
+    def __init__(
+        self, home: IndexedHome, transcript: Transcript, touched: Sequence[Touched] | None = None
+    ) -> None:
+        """Without what git knows was `touched`, the changed files are those of the patches."""
         self.session, self.goal = transcript.session, transcript.goal
         self.goal_turn: int | None = None
         self.instructions: list[Instruction] = []
@@ -64,11 +74,11 @@ class Journal:
             for entry in entries:
                 self._note(turn, entry)
             self.last_turn = self.last_turn if turn.undone else turn
-        if timeline:
-            self._add_timeline(timeline)
+        if touched is not None:
+            self._take_files(touched)
         self.files = [ChangedFile(path, turns) for path, turns in sorted(self._files.items())]
         self.checks = list(self._checks.values())
-        self.agents = list(self._agents(library, library.children(), self.session, ()))
+        self.agents = list(self._agents(home, home.children(), self.session, ()))
 
     def _note(self, turn: Turn, entry: Entry) -> None:
         if isinstance(entry, ToolCall):
@@ -112,42 +122,40 @@ class Journal:
             if check.turn < before_turn and not check.stale:
                 self._checks[command] = check._replace(stale=True)
 
-    def _add_timeline(self, timeline: Timeline) -> None:
-        """It also knows of subagents' edits, shell edits and the person's own commits."""
-        self._files, number = {}, 0
-        for step in timeline.steps:
-            number = step.turn.number if step.turn else number
-            if step.files:
-                self._outdate_checks(number if step.turn else number + 1)
-            for file in step.files if step.turn else ():
-                for path in file.paths:
-                    self._changed(path, number)
+    def _take_files(self, touched: Sequence[Touched]) -> None:
+        """These take in subagents' edits, shell edits and the person's own commits."""
+        self._files = {}
+        for each in touched:
+            self._outdate_checks(each.turn + 1 if each.after else each.turn)
+            if not each.after:
+                for path in each.paths:
+                    self._changed(path, each.turn)
 
     def _agents(
         self,
-        library: Library,
+        home: IndexedHome,
         children: dict[str, list[Session]],
         parent: Session,
         above: tuple[str, ...],
-    ) -> Iterator[Agent]:
+    ) -> Iterator[Subagent]:
         for child in children.get(parent.id, ()):
             if child.id not in (*above, parent.id):
                 turns: Sequence[Turn] = ()
                 with suppress(BrowserError):
-                    turns = load_transcript(library.home, child).turns
+                    turns = home.transcript(child).turns
                 own = [turn for turn in turns if not turn.inherited]
                 state = own[-1].status if own else "unfinished"
-                changed = {path for turn in own for p in turn.passages for path in p.changed}
-                billed = own_usage(turns)
-                yield Agent(
+                changed = {path for turn in own for path in turn.changed}
+                spent = own_usage(turns)
+                yield Subagent(
                     child,
                     len(above),
                     self._spawned.get(child.id),
                     "running" if child.live and state == "unfinished" else state,
-                    billed.input + billed.output or None,
+                    spent.input + spent.output or None,
                     sorted(relative(path, child.cwd) for path in changed),
                 )
-                yield from self._agents(library, children, child, (*above, parent.id))
+                yield from self._agents(home, children, child, (*above, parent.id))
 
 
 def describe_goal(goal: Goal) -> str:

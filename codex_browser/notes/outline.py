@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from codex_browser import display
-from codex_browser.notes.journal import Agent, Check, Instruction, Journal, describe_goal
+from codex_browser.notes.journal import Check, Instruction, Journal, Subagent, describe_goal
 from codex_browser.wording import STEP_MARKS
 
 
@@ -37,8 +37,7 @@ def outline(
         "Subagents": list(map(_agent, journal.agents)),
         "Checks": list(map(_check, journal.checks)),
         "Changed files": [
-            Line(file.path, file.turns[-1], f"in {len(file.turns)} turns" * (len(file.turns) > 1))
-            for file in journal.files
+            Line(file.path, file.turns[-1], _how_often(file.turns)) for file in journal.files
         ],
     }
     return {heading: lines for heading, lines in sections.items() if lines}
@@ -47,12 +46,17 @@ def outline(
 _STEPS = {"completed": ("", "good"), "in_progress": ("in progress", "warning")}
 
 
+def _how_often(turns: Sequence[int]) -> str:
+    return f"in {len(turns)} turns" if len(turns) > 1 else ""
+
+
 def _instruction(given: Instruction) -> Line:
-    remarks = ["mid-turn"] * given.correction + ["before compaction"] * given.before_compaction
-    return Line(given.text, given.turn, ", ".join(remarks), "warning" * given.before_compaction)
+    remarks = {"mid-turn": given.correction, "before compaction": given.before_compaction}
+    remark = ", ".join(text for text, holds in remarks.items() if holds)
+    return Line(given.text, given.turn, remark, "warning" if given.before_compaction else "")
 
 
-def _agent(agent: Agent) -> Line:
+def _agent(agent: Subagent) -> Line:
     facts = [agent.state, f"{display.tokens(agent.tokens)} tokens" if agent.tokens else ""]
     files = f"\n{'  ' * agent.depth}  changed {', '.join(agent.files)}" if agent.files else ""
     text = f"{'  ' * agent.depth}» {agent.session.title}{files}"
@@ -69,7 +73,7 @@ def _check(check: Check) -> Line:
 
 def as_text(sections: dict[str, list[Line]]) -> str:
     def text(line: Line) -> str:
-        where = ", ".join(filter(None, [f"turn {line.turn}" * bool(line.turn), line.remark]))
+        where = ", ".join(filter(None, [f"turn {line.turn}" if line.turn else "", line.remark]))
         return f"- {f'({where}) ' if where else ''}{line.text.strip(chr(10))}\n"
 
     return "\n".join(f"{head}:\n{''.join(map(text, lines))}" for head, lines in sections.items())

@@ -6,7 +6,7 @@ from codex_browser.notes.handoff import TO_FILL
 from codex_browser.notes.journal import Journal
 from codex_browser.notes.outline import as_text, outline
 
-# Codex cuts the middle out of a hook's output past about 10,000 bytes.
+# An agent may cut the middle out of a hook's output past about 10,000 bytes.
 MAX_BYTES = 9500
 _INSTRUCTION_BYTES = 6500
 _PREFACE = (
@@ -19,7 +19,8 @@ def journal_reminder(journal: Journal) -> str:
     kept, cut = fit(journal.instructions, _INSTRUCTION_BYTES)
     sections = outline(journal, [each._replace(before_compaction=False) for each in kept])
     text = _PREFACE + as_text({"Instructions": sections.pop("Instructions", [])})
-    text += f"({plural(cut, 'prompt')} shortened or left out for lack of room.)\n" * bool(cut)
+    if cut:
+        text += f"({plural(cut, 'prompt')} shortened or left out for lack of room.)\n"
     whole = f"{text}\n{as_text(sections)}".encode()
     if len(whole) <= MAX_BYTES:
         return whole.decode()

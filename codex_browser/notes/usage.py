@@ -1,38 +1,17 @@
 """Where a session's tokens went."""
 
-from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
 
 from codex_browser.display import plural
-from codex_browser.model import Passage, Session, Turn
+from codex_browser.model import Passage, Session, Turn, Usage, total
 
 
-class Billed(NamedTuple):
-    input: int = 0
-    cached: int = 0
-    output: int = 0
+def own_usage(turns: Sequence[Turn]) -> Usage:
+    return total(usage for turn in turns if not turn.inherited for usage in turn.usage)
 
 
-def _last_total(turns: Iterable[Turn]) -> Billed:
-    totals = [passage.billed for turn in turns for passage in turn.passages if passage.billed]
-    return Billed._make(totals[-1]) if totals else Billed()
-
-
-def inherited_usage(turns: Sequence[Turn]) -> Billed:
-    return _last_total(turn for turn in turns if turn.inherited)
-
-
-def own_usage(turns: Sequence[Turn]) -> Billed:
-    """Codex keeps a running total, which a fork inherits and which can start again from nothing."""
-    own, previous = Billed(), inherited_usage(turns)
-    for turn in turns:
-        for total in (
-            Billed._make(p.billed) for p in turn.passages if p.billed and not turn.inherited
-        ):
-            base = previous if total.input >= previous.input else Billed()
-            own = Billed._make(o + max(0, t - b) for o, t, b in zip(own, total, base, strict=True))
-            previous = total
-    return own
+def inherited_usage(turns: Sequence[Turn]) -> Usage:
+    return total(usage for turn in turns if turn.inherited for usage in turn.usage)
 
 
 def growth(turns: Sequence[Turn]) -> dict[int, int]:

@@ -16,9 +16,8 @@ from codex_browser.notes import handoff
 from codex_browser.notes.journal import Journal
 from codex_browser.notes.opening import opening_prompt
 from codex_browser.notes.record import FORMAT, MAX_FILE_BYTES, Record, dump, parse
-from codex_browser.settings import read_config
-from codex_browser.sources.codex import launch
-from codex_browser.storage import create_numbered, private_folder, slug
+from codex_browser.settings import read_settings
+from codex_browser.storage import create_numbered, private_folder, read_text, slug
 
 
 class Vault(NamedTuple):
@@ -81,7 +80,7 @@ def own_vault(home: Home) -> Vault:
 
 
 def open_vault(home: Home, path: str | None = None) -> Vault:
-    chosen = path or read_config().vault
+    chosen = path or read_settings().vault
     return Vault(Path(os.path.abspath(os.path.expanduser(chosen)))) if chosen else own_vault(home)
 
 
@@ -89,7 +88,7 @@ def read_note(path: Path) -> str:
     try:
         if path.stat().st_size > MAX_FILE_BYTES:
             raise BrowserError(f"{path} is over the limit of {MAX_FILE_BYTES:,} bytes.")
-        return path.read_text("utf-8-sig")
+        return read_text(path)
     except OSError as error:
         raise BrowserError(f"Cannot read {path}: {error.strerror}.") from error
     except UnicodeError:
@@ -100,10 +99,8 @@ def read_handoff(path: Path) -> Record:
     return parse(read_note(path), str(path))
 
 
-def fresh_session(
-    home: Home, path: Path, verify: bool, directory: str | None = None
-) -> launch.Launch:
-    """Codex, given the brief, the handoff and the decisions it links to, and nothing else."""
+def opening(path: Path, verify: bool) -> tuple[str, str | None]:
+    """A prompt of the brief, the handoff and the decisions it links to, and its directory."""
     record, project = read_handoff(path), path.absolute().parent.parent
     notes = []
     if path.absolute().parent.name == "handoffs":
@@ -113,5 +110,4 @@ def fresh_session(
     prompt = opening_prompt(str(record.get("task", "")), read_note(path), texts, verify)
     source = record.get("source")
     recorded = source.get("cwd") if isinstance(source, dict) else None
-    where = directory or (recorded if isinstance(recorded, str) and recorded != "null" else ".")
-    return launch.start(home, os.path.abspath(os.path.expanduser(where)), prompt, read_only=verify)
+    return prompt, recorded if isinstance(recorded, str) and recorded != "null" else None

@@ -8,8 +8,10 @@ from typing import Any, Protocol
 
 from codex_browser.errors import BrowserError
 from codex_browser.model import Agent, Entry, Goal, Home, Passage, Presence, Session, Turn, Unit
+from codex_browser.sources.hooks import Hooks
 from codex_browser.sources.launching import Launcher
 from codex_browser.sources.managing import Manager
+from codex_browser.sources.memories import Memories
 from codex_browser.storage import same_file
 
 
@@ -137,6 +139,12 @@ class Source(Protocol):
 
     def manager(self) -> AbstractContextManager[Manager]:
         raise self.unable("change sessions")
+
+    def hooks(self) -> Hooks:
+        raise self.unable("install hooks")
+
+    def memories(self) -> Memories:
+        raise self.unable("read memories")
 
     def unable(self, what: str) -> UnableError:
         return UnableError(f"codex-browser cannot {what} for {self.home.agent.title}.")

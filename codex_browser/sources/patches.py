@@ -5,8 +5,10 @@ import posixpath
 import re
 
 from codex_browser.model import FileChange
+from codex_browser.model.entries import END_OF_FILE
 
 PATCH_START = "*** Begin Patch"
+_PLAIN_LINES = {"": " ", "*** End of File": END_OF_FILE}
 _SECTION = re.compile(r"^\*\*\* (Add|Delete|Update) File: (.*?)\r?$\n?", re.MULTILINE)
 
 
@@ -38,4 +40,4 @@ def parse_patch(source: str, cwd: str | None) -> list[FileChange]:
 def _hunks(lines: list[str]) -> str:
     if lines and not lines[0].startswith("@@"):
         lines = ["@@", *lines]
-    return "".join(f"{line or ' '}\n" for line in lines)
+    return "".join(f"{_PLAIN_LINES.get(line, line)}\n" for line in lines)

@@ -12,6 +12,7 @@ from codex_browser.sources.codex.config import (
     read_profile,
     table,
 )
+from codex_browser.sources.memories import Setting
 
 DEFAULTS: dict[str, Any] = {
     "generate_memories": True, "use_memories": True, "disable_on_external_context": False,
@@ -41,10 +42,10 @@ class Settings:
     def generates(self) -> bool:
         return self.feature and bool(self.values["generate_memories"])
 
-    def beside_defaults(self) -> list[tuple[str, Any, Any]]:
-        profile = [("profile", self.profile, None)] if self.profile else []
-        rest = [(name, value, DEFAULTS[name]) for name, value in self.values.items()]
-        return [*profile, ("features.memories", self.feature, False), *rest]
+    def beside_defaults(self) -> list[Setting]:
+        profile = [Setting("profile", self.profile, None)] if self.profile else []
+        rest = [Setting(name, value, DEFAULTS[name]) for name, value in self.values.items()]
+        return [*profile, Setting("features.memories", self.feature, False), *rest]
 
 
 def memory_settings(home: Home, profile: str | None = None) -> Settings:

@@ -18,9 +18,11 @@ from codex_browser.sources.base import (
     Source,
 )
 from codex_browser.sources.codex import diagnosis, reading, state
+from codex_browser.sources.codex.hooks import CodexHooks
 from codex_browser.sources.codex.launch import CodexLauncher
 from codex_browser.sources.codex.locks import live_sessions
 from codex_browser.sources.codex.manager import open_manager
+from codex_browser.sources.codex.memories import CodexMemories
 from codex_browser.sources.codex.rollout.files import (
     FOLDERS,
     RolloutFile,
@@ -112,6 +114,12 @@ class CodexSource(Source):
 
     def launcher(self) -> CodexLauncher:
         return CodexLauncher(self.home)
+
+    def hooks(self) -> CodexHooks:
+        return CodexHooks(self.home)
+
+    def memories(self) -> CodexMemories:
+        return CodexMemories(self.home)
 
 
 def _rollout(outline: Outline) -> Rollout:

@@ -1,5 +1,7 @@
 """File changes, from Codex's record of them."""
 
+import re
+
 from codex_browser.model import ChangeStatus, FileChange
 from codex_browser.sources.records import Json, text
 
@@ -11,7 +13,12 @@ def recorded_changes(changes: Json) -> list[FileChange]:
             status: ChangeStatus = "A" if change["type"] == "add" else "D"
             found.append(FileChange(path, status, text(change.get("content"))))
         elif target := text(change.get("move_path")):
-            found.append(FileChange(target, "R", text(change.get("unified_diff")), path))
+            found.append(FileChange(target, "R", _moved_hunks(change), path))
         else:
             found.append(FileChange(path, "M", text(change.get("unified_diff"))))
     return found
+
+
+def _moved_hunks(change: Json) -> str:
+    """After a move's hunks, Codex says where the file went."""
+    return re.sub(r"\n*Moved to: .*\n?\Z", "\n", text(change.get("unified_diff"))).lstrip("\n")

@@ -1,28 +1,14 @@
 """Whether Codex has remembered a session, and if not, why not."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
 
 from codex_browser.display import local_time, one_line, plural
 from codex_browser.model import Home, Session
-from codex_browser.notes.memories import memory_files
 from codex_browser.sources.codex.databases import Row, read_table
 from codex_browser.sources.codex.memory_settings import Settings
-from codex_browser.sources.codex.server import app_server
+from codex_browser.sources.memories import MemoryFile, Verdict
 
 _NOT_INTERACTIVE = ("exec", "mcp", "subagent")
-
-
-class Verdict(NamedTuple):
-    state: str
-    reason: str
-    eligible_at: float | None = None
-    uses: int | None = None
-    summary_file: str | None = None
-
-    @property
-    def label(self) -> str:
-        return self.state.replace("non_", "non-").replace("_", " ")
 
 
 def _by(key: str, rows: list[Row] | None) -> dict[str, Row]:
@@ -30,7 +16,9 @@ def _by(key: str, rows: list[Row] | None) -> dict[str, Row]:
 
 
 class Remembering:
-    def __init__(self, home: Home, settings: Settings, now: float) -> None:
+    def __init__(
+        self, home: Home, settings: Settings, files: Iterable[MemoryFile], now: float
+    ) -> None:
         self._settings, self._values, self._now = settings, settings.values, now
         columns: tuple[str, ...] = ("thread_id", "usage_count", "source_updated_at")
         outputs = read_table(home, settings.store, "stage1_outputs", columns)
@@ -48,7 +36,7 @@ class Remembering:
         self._jobs = _by("job_key", jobs)
         columns = ("id", "memory_mode", "updated_at")
         self._threads = _by("id", read_table(home, "state", "threads", columns))
-        self._summaries = {file.session: file.name for file in memory_files(home, settings)}
+        self._summaries = {file.session: file.name for file in files}
 
     def verdicts(self, sessions: Iterable[Session]) -> dict[str, Verdict]:
         """Newest first, which is the order that Codex takes them in."""
@@ -67,9 +55,6 @@ class Remembering:
             ahead += verdicts[session.id].state in ("due", "queued")
         return verdicts
 
-    def is_enabled(self, session: Session) -> bool:
-        return self._mode(session) == "enabled"
-
     def _mode(self, session: Session) -> str:
         return str(self._threads.get(session.id, {}).get("memory_mode") or "enabled")
 
@@ -81,9 +66,11 @@ class Remembering:
         """What came of Codex's work on it, if that still stands."""
         output, summary = self._outputs.get(session.id), self._summaries.get(session.id)
         if self._mode(session) == "polluted":
-            return Verdict("polluted", "It used outside context, such as a web search.")
-        if not self.is_enabled(session):
-            return Verdict("disabled", "Its memory mode is switched off.")
+            return Verdict(
+                "polluted", "It used outside context, such as a web search.", allowed=False
+            )
+        if self._mode(session) != "enabled":
+            return Verdict("disabled", "Its memory mode is switched off.", allowed=False)
         if output or summary:
             uses = (output["usage_count"] or 0) if output else None
             cited = "never cited" if uses == 0 else f"cited {plural(uses or 0, 'time')}"
@@ -125,9 +112,3 @@ class Remembering:
 
 def _number(value: object, otherwise: float) -> float:
     return value if isinstance(value, int | float) else otherwise
-
-
-def set_memory_mode(home: Home, session: Session, enabled: bool) -> None:
-    with app_server(home) as server:
-        mode = "enabled" if enabled else "disabled"
-        server.call("thread/memoryMode/set", threadId=session.id, mode=mode)

@@ -1,0 +1,204 @@
+"""Resuming, forking and rewinding. A door asks whatever an error here leaves open, and runs."""
+
+import os
+import shutil
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+from codex_browser.catalogue.homes import IndexedHome
+from codex_browser.changes import rewind as rewinding
+from codex_browser.changes.rewind import Rewound
+from codex_browser.errors import BrowserError
+from codex_browser.model import Session, Transcript
+from codex_browser.service import managing
+from codex_browser.service.browser import Browser
+from codex_browser.service.changes import timeline
+from codex_browser.service.shapes import Json
+from codex_browser.sources.launch import Launch, find_program
+from codex_browser.sources.launching import Launcher
+
+
+class UnresumableError(BrowserError):
+    """A handoff is the way on."""
+
+
+class LiveError(BrowserError):
+    """It can be forked, or resumed anyway."""
+
+
+class ArchivedError(BrowserError):
+    """It can be unarchived first."""
+
+
+class NoProgramError(BrowserError):
+    """The code can still be rewound."""
+
+
+class NoHistoryError(BrowserError):
+    """The repository may have moved."""
+
+
+def has_program(browser: Browser, session: Session) -> bool:
+    return bool(shutil.which(browser.home_of(session).home.program))
+
+
+def check_openable(browser: Browser, session: Session) -> None:
+    """What no answer of the person's would help, so that a door can say it before it asks."""
+    _launcher(browser, session)
+    find_program(browser.home_of(session).home)
+
+
+def _launcher(browser: Browser, session: Session) -> Launcher:
+    launcher = browser.source_of(session).launcher()
+    if not session.resumable:
+        raise UnresumableError(
+            f"{browser.agent_of(session).title} no longer opens this session's format. "
+            "Hand it off to a new session instead."
+        )
+    return launcher
+
+
+def _absolute(directory: str | None) -> str | None:
+    return None if directory is None else os.path.abspath(os.path.expanduser(directory))
+
+
+# Resuming
+
+
+def prepare_resume(
+    browser: Browser,
+    session: Session,
+    arguments: Sequence[str] = (),
+    *,
+    anyway: bool = False,
+    unarchiving: bool = False,
+) -> None:
+    """Nothing is unarchived unless all else allows a resume. `reopen` is what follows."""
+    launch = reopen(browser, session, None, arguments)
+    if session.live and not anyway:
+        raise LiveError(f"Another {launch.home.agent.title} has this session open.")
+    if session.archived and not unarchiving:
+        raise ArchivedError("This session is archived.")
+    find_program(launch.home)
+    unarchive(browser, session)
+
+
+def unarchive(browser: Browser, session: Session) -> None:
+    if session.archived:
+        outcome = managing.carry_out(browser, managing.plan(browser, "unarchive", [session]))
+        if outcome.failed:
+            raise BrowserError(outcome.failed[0][1])
+
+
+def reopen(
+    browser: Browser, session: Session, directory: str | None = None, arguments: Sequence[str] = ()
+) -> Launch:
+    """It changes nothing, so its command can be shown. `arguments` are the person's own."""
+    return _launcher(browser, session).resume(session, _absolute(directory), arguments)
+
+
+# Forking
+
+
+def check_fork(browser: Browser, transcript: Transcript, turn: int | None) -> None:
+    _launcher(browser, transcript.session)
+    if turn is not None and transcript.turn(turn).undone:
+        agent = transcript.agent.title
+        raise BrowserError(f"Turn {turn} was undone, so {agent} has no history to fork there.")
+
+
+def fork_on_launch(
+    browser: Browser, session: Session, directory: str | None = None, arguments: Sequence[str] = ()
+) -> Launch | None:
+    """Of the whole session. None if the agent cannot make it as it opens, so `fork` has to."""
+    return _launcher(browser, session).fork_on_launch(session, _absolute(directory), arguments)
+
+
+def fork(
+    browser: Browser,
+    transcript: Transcript,
+    turn: int | None = None,
+    directory: str | None = None,
+    arguments: Sequence[str] = (),
+) -> str:
+    """Returns the fork's id. Its history ends with `turn`, or with the last."""
+    check_fork(browser, transcript, turn)
+    last = None if turn is None else transcript.turn(turn)
+    launcher = _launcher(browser, transcript.session)
+    return launcher.fork(transcript, last, _absolute(directory), arguments)
+
+
+def reopen_fork(
+    browser: Browser,
+    original: Session,
+    fork_id: str,
+    directory: str | None = None,
+    arguments: Sequence[str] = (),
+) -> Launch:
+    """For one that was just made, without waiting for the index."""
+    return reopen(browser, original._replace(id=fork_id), directory, arguments)
+
+
+def indexed_fork(browser: Browser, original: Session, fork_id: str) -> Session:
+    home = IndexedHome(browser.source_of(original))  # only the library refreshes its own
+    browser.sync(home.source).update()
+    home.refresh()
+    if fork_id not in home.sessions:
+        raise BrowserError(f"The fork {fork_id} was made, but is not in {home.home.path}.")
+    return home.sessions[fork_id]
+
+
+# Rewinding
+
+
+def rewind(
+    browser: Browser,
+    transcript: Transcript,
+    turn: int,
+    worktree: str,
+    *,
+    with_chat: bool = True,
+    repository: str | None = None,
+    arguments: Sequence[str] = (),
+) -> Rewound:
+    """Turn 0 is before the session. `repository` is where that is now, if it was moved."""
+    session, make_fork = transcript.session, None
+    if turn:
+        transcript.turn(turn)
+    with timeline(browser, transcript, repository) as found:
+        if found.limitation:
+            raise NoHistoryError(found.limitation)
+        if with_chat:
+            browser.source_of(session).launcher()  # refused before there is a worktree
+        if with_chat and turn:
+            check_fork(browser, transcript, turn)
+            if not has_program(browser, session):
+                raise NoProgramError(f"{transcript.agent.title} was not found.")
+            make_fork = partial(fork, browser, transcript, turn, arguments=arguments)
+        return rewinding.rewind(session, found, turn, worktree, make_fork)
+
+
+def open_rewound(
+    browser: Browser, session: Session, made: Rewound, arguments: Sequence[str] = ()
+) -> Launch:
+    """The agent in the worktree: on the fork, or afresh."""
+    if made.fork:
+        return reopen_fork(browser, session, made.fork, made.directory, arguments)
+    fresh = browser.source_of(session).launcher().start(made.directory, "", read_only=False)
+    return replace(fresh, arguments=[*fresh.arguments, *arguments])
+
+
+def rewound_json(made: Rewound) -> Json:
+    return {
+        "worktree": made.worktree,
+        "branch": made.branch,
+        "fork": made.fork,
+        "exact": made.exact,
+        "missing": made.missing,
+        "left_behind": made.left_behind,
+    }
+
+
+def launch_json(launch: Launch, exit_code: int | None) -> Json:
+    return {"command": launch.command, "cwd": launch.directory, "exit_code": exit_code}

@@ -1,0 +1,98 @@
+"""Our entries in a JSON file of hooks, laid out as Codex and Claude Code both do it."""
+
+import json
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from copy import deepcopy
+from dataclasses import dataclass
+from typing import Any
+
+from codex_browser.errors import BrowserError
+from codex_browser.sources.hooks import Edit, hook_name
+from codex_browser.storage import read_text
+
+Json = dict[str, Any]
+Position = tuple[str, int, int]  # the event, the group, and the place in that
+
+
+@dataclass(frozen=True)
+class Trigger:
+    event: str
+    matcher: str | None = None
+    seconds: int = 15
+
+
+class HookFile:
+    """The rest of the file is left as it is."""
+
+    def __init__(self, path: str, agent: str) -> None:
+        self._path = path
+        try:
+            self._text = read_text(path)
+            self._config: Json = json.loads(self._text or "{}")
+            list(_handlers(self._config))
+        except FileNotFoundError:
+            self._text, self._config = "", {}
+        except (OSError, ValueError) as error:
+            raise BrowserError(f"Cannot read {path}, so it is left alone: {error}") from error
+        except (AttributeError, TypeError, KeyError):
+            message = f"{path} is not laid out as {agent} expects, so it is left alone."
+            raise BrowserError(message) from None
+
+    def commands(self) -> dict[str, str]:
+        """Those of our hooks, by name."""
+        return {name: handler["command"] for _, handler, name in _handlers(self._config) if name}
+
+    def adding(
+        self, commands: Mapping[str, str], triggers: Mapping[str, Sequence[Trigger]]
+    ) -> Edit:
+        """New ones go last, so that no other moves."""
+        changed = deepcopy(self._config)
+        for name, command in commands.items():
+            for trigger in triggers[name]:
+                _add(changed, name, command, trigger)
+        return self._edit(changed)
+
+    def removing(self, names: Collection[str]) -> Edit:
+        changed = deepcopy(self._config)
+        for (event, number, place), _, name in reversed(list(_handlers(changed))):
+            if name in names:
+                groups = changed["hooks"][event]
+                del groups[number]["hooks"][place]
+                if not groups[number]["hooks"]:
+                    del groups[number]
+                if not groups:
+                    del changed["hooks"][event]
+        return self._edit(changed)
+
+    def moved_by(self, edit: Edit) -> int:
+        """How many of the person's own hooks it puts at another position."""
+        before, after = (
+            [position for position, _, name in _handlers(config) if not name]
+            for config in (self._config, json.loads(edit.after or "{}"))
+        )
+        return sum(old != new for old, new in zip(before, after, strict=True))
+
+    def _edit(self, changed: Json) -> Edit:
+        if changed == self._config:
+            return Edit(self._path, self._text, self._text)
+        after = json.dumps(changed, indent=2, ensure_ascii=False)
+        return Edit(self._path, self._text, f"{after}\n")
+
+
+def _handlers(config: Json) -> Iterator[tuple[Position, Json, str | None]]:
+    """Each with its name, if it is ours."""
+    for event, groups in config.get("hooks", {}).items():
+        for number, group in enumerate(groups):
+            for place, handler in enumerate(group["hooks"]):
+                yield (event, number, place), handler, hook_name(str(handler.get("command")))
+
+
+def _add(config: Json, name: str, command: str, trigger: Trigger) -> None:
+    wanted = {"type": "command", "command": command, "timeout": trigger.seconds}
+    for (event, _, _), handler, owner in _handlers(config):
+        if (event, owner) == (trigger.event, name):
+            handler.update(wanted)
+            return
+    matcher = {"matcher": trigger.matcher} if trigger.matcher else {}
+    groups = config.setdefault("hooks", {}).setdefault(trigger.event, [])
+    groups.append({**matcher, "hooks": [wanted]})

@@ -1,0 +1,99 @@
+"""The ability to have an agent run our hooks, and the JSON that passes between the two.
+
+Codex and Claude Code speak this JSON themselves. For any other agent, a plugin of ours has to.
+"""
+
+import json
+import os
+import shlex
+import sys
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from codex_browser.errors import BrowserError
+from codex_browser.ids import require_id
+from codex_browser.storage import replace_file
+
+HOOKS = ("checkpoint", "journal", "lease")
+_MARK = " -m codex_browser hook "
+
+
+def hook_command(name: str, arguments: Sequence[str]) -> str:
+    # -P: a package in the project's directory must not stand in for one of ours.
+    command = f"{shlex.quote(sys.executable)} -P{_MARK}{shlex.join([name, *arguments])}"
+    return f"{command} || true"  # not even a missing Python may fail a turn
+
+
+def hook_name(command: str) -> str | None:
+    """None for a command that is not ours."""
+    return command.partition(_MARK)[2].partition(" ")[0] or None
+
+
+@dataclass(frozen=True)
+class HookStatus:
+    command: str | None = None  # None unless it is installed
+    enabled: bool | None = None
+    trusted: bool | None = None
+    summary: str = "not installed"
+
+
+@dataclass(frozen=True)
+class Edit:
+    """A change to one of the agent's files, to show before it is made."""
+
+    path: str
+    before: str
+    after: str
+    remark: str = ""  # what the agent will do about it
+
+    def write(self) -> None:
+        try:
+            target = os.path.realpath(self.path)  # it may be a link into their dotfiles
+            mode = os.stat(target).st_mode if os.path.exists(target) else 0o600
+            replace_file(target, self.after.encode())
+            os.chmod(target, mode)
+        except OSError as error:
+            raise BrowserError(f"Cannot write {self.path}: {error.strerror}.") from error
+
+
+class Hooks(Protocol):
+    def status(self) -> Mapping[str, HookStatus]:
+        """Of those that are installed, by name."""
+
+    def plan_install(self, commands: Mapping[str, str]) -> Edit:
+        """`commands` has the shell command of each hook, by name."""
+
+    def plan_uninstall(self, names: Collection[str]) -> Edit: ...
+
+
+@dataclass(frozen=True)
+class Event:
+    name: str
+    session: str
+    turn: str | None
+    cwd: str | None
+    transcript: str | None  # the file that the session is, or will be, kept in
+    in_subagent: bool  # where hooks run too, under the session id of the parent
+
+    @classmethod
+    def parse(cls, source: bytes) -> "Event":
+        given = json.loads(source)
+        turn = given.get("turn_id")
+        return cls(
+            name=given["hook_event_name"],
+            session=require_id(given["session_id"]),
+            turn=None if turn is None else require_id(turn),
+            cwd=given.get("cwd"),
+            transcript=given.get("transcript_path"),
+            in_subagent=bool(given.get("agent_id")),
+        )
+
+    @property
+    def starts_turn(self) -> bool:
+        return self.name == "UserPromptSubmit"
+
+    def reply(self, context: str) -> str:
+        """What a hook prints to put some text before the model."""
+        output = {"hookEventName": self.name, "additionalContext": context}
+        return json.dumps({"hookSpecificOutput": output})

@@ -1,0 +1,72 @@
+"""The ability to see what an agent remembers from one session to the next."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from codex_browser.model import Session
+from codex_browser.storage import read_text
+
+
+@dataclass(frozen=True)
+class MemoryFile:
+    name: str
+    kind: str
+    path: str
+    text: str
+    session: str | None = None  # the one that it sums up
+    sessions: Sequence[str] = ()  # all that it names
+
+
+@dataclass(frozen=True)
+class Setting:
+    name: str
+    value: object
+    default: object
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """Whether a session is remembered, and if not, why not."""
+
+    state: str
+    reason: str
+    eligible_at: float | None = None
+    uses: int | None = None
+    summary_file: str | None = None
+    allowed: bool = True  # False while the session's own switch is off
+
+    @property
+    def label(self) -> str:
+        return self.state.replace("non_", "non-").replace("_", " ")
+
+
+@dataclass(frozen=True)
+class Survey:
+    enabled: bool
+    settings: Sequence[Setting]
+    files: Sequence[MemoryFile]
+    verdicts: Mapping[str, Verdict]  # by session id, newest first
+    has_database: bool = False
+    caveat: str = ""  # why it may not be the whole truth
+
+
+class Memories(Protocol):
+    def files(self) -> Sequence[MemoryFile]: ...
+
+    def survey(self, sessions: Iterable[Session], now: float, profile: str | None) -> Survey:
+        """`profile` names a set of the agent's settings to judge by."""
+
+    def add_note(self, text: str) -> str:
+        """Returns the path of a new file. What the agent wrote is never edited."""
+
+    def allow(self, session: Session, allowed: bool) -> None:
+        """Let the agent remember a session, or not."""
+
+
+def memory_text(path: Path) -> str:
+    try:
+        return read_text(path, errors="replace")
+    except OSError as error:
+        return f"Cannot read this file: {error.strerror}."
