@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from codex_browser import __version__
-from codex_browser.cli.parser import COMMANDS, parse
+from codex_browser.cli.parser import MODULES, build_parser, parse
 from tests.support.cli import PROGRAM
 from tests.support.rollouts import Rollout
 
@@ -107,7 +107,9 @@ def test_a_command_with_verbs_has_a_default_one():
 
 def test_help_names_every_command_and_the_version_prints(cli):
     printed = cli("--help").stdout
-    assert all(name.split()[0] in printed for name in COMMANDS)
+    names = [name for names in MODULES.values() for name in names]
+    assert all(name in printed for name in names)
+    assert sorted(build_parser()[1].parsers) == sorted(names)
     assert cli("--version").stdout == f"codex-browser {__version__}\n"
 
 

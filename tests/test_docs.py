@@ -4,7 +4,7 @@ import re
 from itertools import groupby
 from pathlib import Path
 
-from codex_browser.cli.parser import COMMANDS
+from codex_browser.cli.parser import MODULES
 from codex_browser.ui.keys import default_actions
 from tests.support.rollouts import Rollout
 from tests.support.stored import assert_stored
@@ -32,7 +32,7 @@ def test_every_command_and_field_is_in_the_reference(cli, home_dir):
     (summary,) = cli("list", "--json").json
     (turn,) = cli("show", session, "--json").json["turns"]
     (step,) = cli("changes", session, "--json").json["turns"]
-    names = {name.split()[0] for name in COMMANDS}.union(summary, turn, step, step["files"][0])
+    names = set().union(*MODULES.values(), summary, turn, step, step["files"][0])
     assert names - documented == set()
 
 

@@ -91,5 +91,5 @@ def test_no_message_shows_twice_and_no_record_is_unknown(recording, version):
 @pytest.mark.parametrize("version", ["0.63.0", "0.98.0", "0.147.0", "0.177.3"])
 def test_the_gauge_is_the_one_on_codexs_screen(recording, version):
     readings = recording(version).expected["gauge"]
-    ours = [context_left(reading["usage"]["total_tokens"], 258_400) for reading in readings]
+    ours = [AGENT.context_left(reading["usage"]["total_tokens"], 258_400) for reading in readings]
     assert ours == [reading["percent_left"] for reading in readings] != []
