@@ -3,46 +3,60 @@
 from argparse import Namespace
 from collections.abc import Iterator
 
-from codex_browser import __version__, log
-from codex_browser.cli import terminal
+from codex_browser import __version__
+from codex_browser.cli import opening, terminal
+from codex_browser.cli.arguments import Commands, add_id
 from codex_browser.display import plural, size
-from codex_browser.index.library import Library
-from codex_browser.manage.doctor import Json, examine, explain
-from codex_browser.sources.codex.hook_status import hook_lines
+from codex_browser.log import log_path
+from codex_browser.service.doctor import Doctor, HomeReport, Report
+
+Row = tuple[str, str]
+
+
+def add_commands(commands: Commands) -> None:
+    summary = "check the set-up, or say why a session is not listed"
+    add_id(commands.add("doctor", doctor, summary), optional=True)
 
 
 def doctor(args: Namespace) -> None:
-    library, problems = Library(terminal.home_of(args)), []
-    try:
-        terminal.brought_up_to_date(library)
-    except Exception as error:  # the rest of the report is needed most when something is wrong
-        problems.append(log.report(error))
+    examiner = Doctor(opening.scope_of(args, everything=True))
     if args.id:
-        explanation = explain(library, args.id)
-        terminal.report(args, {"id": args.id, "explanation": explanation}, [*problems, explanation])
+        explanation = examiner.explain(args.id)
+        data = {"id": args.id, "explanation": explanation}
+        terminal.report(args, data, [*examiner.problems, explanation])
     else:
-        found = examine(library, problems)
-        terminal.report(args, found, (f"{label:11} {text}" for label, text in _rows(found)))
+        report = examiner.examine()
+        lines = (f"{label:11} {text}".rstrip() for label, text in _rows(report))
+        terminal.report(args, report.as_json(), lines)
 
 
-def _rows(found: Json) -> Iterator[tuple[str, str]]:
-    codex, index, trash = found["codex"], found["index"], found["trash"]
-    counts = f"{plural(found['sessions'], 'session')} in {plural(found['files'], 'file')}"
+def _rows(report: Report) -> Iterator[Row]:
     yield "Version", __version__
+    yield "Git", report.git or "not found, so Changes shows recorded patches only"
+    yield "Log", log_path()
+    yield from (("Problem", line) for line in report.problems)
+    for home in report.homes:
+        yield "", ""
+        yield from _home_rows(home)
+
+
+def _home_rows(home: HomeReport) -> Iterator[Row]:
+    found = home.facts
+    program, index, trash = found["program"], found["index"], found["trash"]
+    counts = f"{plural(found['sessions'], 'session')} in {plural(found['files'], 'file')}"
     yield "Home", found["home"]
     yield "", f"{counts}, {size(found['bytes'])}"
-    yield "Database", found["database"] or "none, so sessions are archived and deleted as files"
-    version = codex["version"] or "unknown version"
-    yield "Codex", f"{version} at {codex['path']}" if codex["path"] else "not found"
+    if found["database"] or home.without_database:
+        yield "Database", found["database"] or f"none, so {home.without_database}"
+    version = program["version"] or "unknown version"
+    yield home.title, f"{version} at {program['path']}" if program["path"] else "not found"
     for label, wanted in (("can", True), ("cannot", False)):
-        if features := [name for name, works in codex["supports"].items() if works is wanted]:
+        if features := [name for name, works in program["supports"].items() if works is wanted]:
             yield "", f"{label}: {', '.join(features)}"
-    yield "Git", found["git"] or "not found, so Changes shows recorded patches only"
     yield "Index", f"{index['path']}, {size(index['bytes'])}, {index['unread']:,} left to read"
     trashed = plural(trash["sessions"], "session")
     yield "Trash", f"{trash['path']}, {trashed}, {size(trash['bytes'])}"
-    yield "Log", found["log"]
-    yield from (("Hook", line) for line in hook_lines(found["hooks"]))
+    yield from (("Hook", line) for line in home.hook_lines)
     yield from (("Unreadable", line) for line in found["unreadable"])
     for file in found["damaged"]:
         yield "Damaged", f"{plural(file['skipped_lines'], 'line')} skipped in {file['files'][-1]}"

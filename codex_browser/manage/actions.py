@@ -1,8 +1,8 @@
 """Changing the sessions of one home, with the guards that are checked at the last moment."""
 
-import os
 from collections.abc import Sequence, Set
 
+from codex_browser.catalogue.database import open_catalogue
 from codex_browser.catalogue.homes import IndexedHome
 from codex_browser.errors import BrowserError
 from codex_browser.manage.holdings import holdings
@@ -101,7 +101,10 @@ def _require_unneeded(offers: Set[str], ids: Set[str], entries: Sequence[Trashed
 
 
 def _is_untouched(source: Source, family: Family) -> bool:
-    """Whether a removal that failed has left all of it in the home."""
-    present = {holding.session for holding in holdings(source)}
-    files = [path for session in family for path in session.files]
-    return all(session.id in present for session in family) and all(map(os.path.exists, files))
+    """Whether a removal that failed has left all of it in the home, as it was indexed."""
+    try:
+        with open_catalogue(source.home) as tables:
+            units = [each.unit for session in family for each in tables.units(session=session.id)]
+        return bool(units) and all(source.current(unit) == unit for unit in units)
+    except BrowserError:
+        return False

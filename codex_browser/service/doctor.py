@@ -1,126 +1,184 @@
 """What is where and what works, and why a session is not in the list."""
 
-import os
 import shutil
-from contextlib import suppress
-from pathlib import Path
-from typing import Any
+from dataclasses import dataclass
 
+from codex_browser import log
+from codex_browser.catalogue.homes import IndexedHome
+from codex_browser.catalogue.library import NoSuchSessionError
 from codex_browser.changes.git import checked_git
 from codex_browser.errors import BrowserError
-from codex_browser.index.library import Library, resolve
-from codex_browser.log import log_path
 from codex_browser.manage.trash import Trash
-from codex_browser.model import Home
-from codex_browser.settings import read_config
-from codex_browser.sources.codex.config import read_config
-from codex_browser.sources.codex.databases import database, desktop_database
-from codex_browser.sources.codex.hook_status import hook_status, last_hook_error
-from codex_browser.sources.codex.program import FEATURES, codex_version, find_codex
-from codex_browser.sources.codex.rollout.files import all_files
-from codex_browser.sources.codex.state import thread_row
+from codex_browser.model import Session
+from codex_browser.patience import Attempt
+from codex_browser.service import hooks, trash
+from codex_browser.service.browser import Browser, Observer
+from codex_browser.service.hook_runner import last_error
+from codex_browser.service.scope import PATIENCE_SECONDS, Scope
+from codex_browser.service.shapes import Json
+from codex_browser.settings import read_settings
+from codex_browser.sources import registry
+from codex_browser.sources.base import Diagnosis, Source, UnableError
+from codex_browser.storage import folder_bytes
 
-Json = dict[str, Any]
+_NO_PROGRAM: Json = {"path": None, "version": None, "supports": {}}
 
 
-def examine(library: Library, problems: list[str]) -> Json:
-    """`problems` are those met so far."""
-    home, sessions, trash = library.home, library.sessions.values(), Trash(library.home)
-    unlisted: list[str] = []  # known even when there is no index
-    files, entries = list(all_files(home.path, unlisted)), trash.entries()
-    if not os.path.isdir(home.path):
-        problems.append(f"{home.path} does not exist. Name the home with --home or CODEX_HOME.")
-    report: Json = {"codex": {"path": None, "version": None, "supports": {}}, "hooks": {}}
-    for name, look in (("codex", _codex), ("hooks", hook_status), ("config", _config)):
+@dataclass(frozen=True)
+class HomeReport:
+    title: str  # the agent's
+    without_database: str
+    hook_lines: list[str]
+    facts: Json
+
+
+@dataclass(frozen=True)
+class Report:
+    homes: list[HomeReport]
+    config: str | None
+    git: str | None
+    problems: list[str]  # those that are not of one home
+
+    def as_json(self) -> Json:
+        """The first home's fields also stand at the top, where scripts for one home look."""
+        first = dict(self.homes[0].facts)
+        program, agent = first.pop("program"), first.pop("agent")
+        default = registry.DRIVERS[0].agent.name
+        return first | {
+            default: program if agent == default else _NO_PROGRAM,
+            "config": self.config,
+            "log": log.log_path(),
+            "git": self.git,
+            "problems": [*self.problems, *first["problems"]],
+            "homes": [home.facts for home in self.homes],
+        }
+
+
+class Doctor(Observer):
+    """What would stop or warn any other command is noted here as a problem."""
+
+    def __init__(self, scope: Scope) -> None:
+        self.problems = list(scope.problems)
+        self._browser = Browser(scope, self)
         try:
-            report[name] = look(home)
+            self._browser.update()
+        except Exception as error:  # the rest of the report is needed most when something is wrong
+            self.problems.append(log.report(error))
+
+    def warn(self, message: str) -> None:
+        self.problems.append(message)
+
+    def examine(self) -> Report:
+        problems, config, git = list(self.problems), None, shutil.which("git")
+        try:
+            config = read_settings().path
         except BrowserError as error:
             problems.append(str(error))
-    if shutil.which("git"):
         try:
-            checked_git()
+            if git:
+                checked_git()
         except BrowserError as error:
             problems.append(str(error))
-    if error_text := last_hook_error(home):
-        problems.append(f"A hook failed: {error_text}")
-    return report | {
-        "home": home.path,
-        "database": database(home, "state") or desktop_database(home, "state"),
-        "log": log_path(),
-        "git": shutil.which("git"),
-        "sessions": len(sessions),
-        "files": len(files),
-        "bytes": sum(file.size for file in files),
-        "index": {"path": home.cache, "bytes": folder_bytes(home.cache), "unread": library.unread},
-        "trash": {
-            "path": str(trash.folder),
-            "sessions": len(entries),
-            "bytes": sum(e.bytes for e in entries),
-        },
-        "unreadable": sorted({*unlisted, *library.unreadable})
-        + trash.unreadable
-        + [f"{s.id}: {s.problem}" for s in sessions if s.problem],
-        "damaged": [
-            {"files": s.files, "skipped_lines": s.skipped_lines}
-            for s in sessions
-            if s.skipped_lines
-        ],
-        "problems": problems,
-    }
-
-
-def folder_bytes(folder: str) -> int:
-    return sum(path.stat().st_size for path in Path(folder).glob("*"))
-
-
-def _config(home: Home) -> str:
-    read_config(home)
-    return read_config().path
-
-
-def _codex(home: Home) -> Json:
-    version = codex_version(home)
-    supports = {feature: version and version >= needed for feature, needed in FEATURES.items()}
-    name = ".".join(map(str, version)) if version else None
-    return {"path": find_codex(home), "version": name, "supports": supports}
-
-
-def explain(library: Library, reference: str) -> str:
-    """Why a session is or is not listed."""
-    home = library.home
-    try:
-        session = library.resolve(reference)
-    except BrowserError as error:
-        return in_trash(home, reference) or _explain_absence(home, reference) or str(error)
-    said = []
-    if session.archived:
-        said.append(
-            "It is archived: `list --all` has it, and so has the screen with archived shown."
+        return Report(
+            [self._examine(h) for h in self._browser.library.homes], config, git, problems
         )
-    if session.subagent:
-        said.append(f"It is a subagent of {session.parent or 'a review'}: `list --all` has it.")
-    if session.forked_from in library.sessions and not session.subagent:
-        said.append(f"It is listed. On screen it is a fork, folded under {session.forked_from}.")
-    said = said or ["It is listed, unless the screen's scope is another directory or repository."]
-    if not session.resumable:
-        said.append("Codex itself no longer lists its format.")
-    elif session.source == "exec":
-        said.append("Codex's own picker hides it, as it came from `codex exec`.")
-    return " ".join([*said, session.problem or ""]).strip()
+
+    def _examine(self, indexed: IndexedHome) -> HomeReport:
+        home, sessions = indexed.home, indexed.sessions.values()
+        found, kept = self._diagnose(indexed), Trash(indexed.home)
+        entries, problems = kept.entries(), list(found.problems)
+        hook_status = _hooks(indexed.source, problems)
+        facts = {
+            "agent": home.agent.name,
+            "home": home.path,
+            "program": {
+                "path": shutil.which(home.program),
+                "version": found.version,
+                "supports": dict(found.supports),
+            },
+            "hooks": hooks.status_json(hook_status)["hooks"],
+            "database": found.database,
+            "sessions": len(sessions),
+            "files": len(found.files),
+            "bytes": sum(found.files.values()),
+            "index": {
+                "path": home.cache,
+                "bytes": folder_bytes(home.cache),
+                "unread": sum(session.turn_count is None for session in sessions),
+            },
+            "trash": {
+                "path": str(kept.folder),
+                "sessions": len(entries),
+                "bytes": sum(entry.bytes for entry in entries),
+            },
+            "unreadable": [
+                *sorted({*found.unreadable, *indexed.unreadable}),
+                *kept.unreadable,
+                *(f"{session.id}: {session.problem}" for session in sessions if session.problem),
+            ],
+            "damaged": [
+                {"files": session.files, "skipped_lines": session.skipped_lines}
+                for session in sessions
+                if session.skipped_lines
+            ],
+            "problems": problems,
+        }
+        return HomeReport(home.agent.title, found.without_database, hook_status.lines, facts)
+
+    def _diagnose(self, home: IndexedHome) -> Diagnosis:
+        """A home that has failed to answer already is not waited for long."""
+        is_doubtful = home.home.path in self._browser.outdated
+        attempt = Attempt(home.source.diagnose, PATIENCE_SECONDS if is_doubtful else None)
+        try:
+            return attempt.result() if attempt.finished() else Diagnosis({})
+        except BrowserError as error:
+            return Diagnosis({}, problems=[str(error)])
+
+    def explain(self, reference: str) -> str:
+        """Why a session is or is not listed."""
+        try:
+            return self._explain_presence(self._browser.library.resolve(reference), reference)
+        except NoSuchSessionError as error:
+            return self._explain_absence(reference) or str(error)
+        except BrowserError as error:
+            return str(error)
+
+    def _explain_presence(self, session: Session, reference: str) -> str:
+        browser, said = self._browser, []
+        if session.archived:
+            said.append(
+                "It is archived: `list --all` has it, and so has the screen with archived shown."
+            )
+        if session.subagent:
+            said.append(f"It is a subagent of {session.parent or 'a review'}: `list --all` has it.")
+        elif session.forked_from in browser.sessions:
+            said.append(
+                f"It is listed. On screen it is a fork, folded under {session.forked_from}."
+            )
+        if not said:
+            said.append(
+                "It is listed, unless the screen's scope is another directory or repository."
+            )
+        if session.home != browser.home.home.path:
+            said.append(f"It is in {session.home}, which `list` covers with --agent all.")
+        own = browser.source_of(session).explain(reference, session)
+        return " ".join(filter(None, [*said, own, session.problem]))
+
+    def _explain_absence(self, reference: str) -> str | None:
+        try:
+            trash.named(self._browser, [reference])
+        except BrowserError:
+            reasons = (home.source.explain(reference, None) for home in self._browser.library.homes)
+            return next(filter(None, reasons), None)
+        return f"It is in the trash. `restore {reference}` brings it back."
 
 
-def in_trash(home: Home, reference: str) -> str | None:
-    trashed = [member.session for entry in Trash(home).entries() for member in entry.members]
-    with suppress(BrowserError):
-        return f"It is in the trash. `restore {resolve(reference, trashed).id}` brings it back."
-    return None
-
-
-def _explain_absence(home: Home, reference: str) -> str | None:
-    if path := thread_row(home, reference).get("rollout_path"):
-        return f"Codex's database has it, but its file {path} is gone or outside this home."
-    strays = (p for p in Path(home.path).rglob("*.jsonl*") if reference.strip() in p.name)
-    if stray := Path(reference) if os.path.isfile(reference) else next(strays, None):
-        folders = "sessions/ or archived_sessions/"
-        return f"{stray} is not a .jsonl or .jsonl.zst file of its own in {home.path}/{folders}."
-    return None
+def _hooks(source: Source, problems: list[str]) -> hooks.Status:
+    if error_text := last_error(source.home):
+        problems.append(f"A hook failed: {error_text}")
+    try:
+        return hooks.status(source)
+    except BrowserError as error:
+        if not isinstance(error, UnableError):
+            problems.append(str(error))
+        return hooks.Status({}, error_text)

@@ -1,5 +1,17 @@
 import pytest
 
+from tests.support.rollouts import Rollout
+
+
+@pytest.fixture
+def two(home_dir):
+    gateway = Rollout(home_dir, cwd="/nowhere/api-gateway", branch="feature/login")
+    gateway.turn("rapid nightly job", patches={"src/view.tsx": "a\n", "pool.pyi": "a\n"})
+    shop = Rollout(home_dir, cwd="/nowhere/shop").turn(
+        "keep the cart", patches={"db/pool.py": "a\n"}
+    )
+    return gateway, shop
+
 
 @pytest.fixture
 def manage(cli, codex):

@@ -6,12 +6,10 @@ import stat
 from pathlib import Path
 
 import pytest
-from codex_browser.sources.codex.home import locate_home
 
-from codex_browser.manage import actions
-from codex_browser.manage.plan import make_plan
+from codex_browser.service import managing
 from tests.support.git import contents
-from tests.support.library import indexed
+from tests.support.library import indexed, unindexed
 from tests.support.rollouts import Rollout, compress, rollout_bytes
 
 SESSION = "019cadc5-8680-7000-8000-00000000abcd"
@@ -48,7 +46,7 @@ def test_every_session_goes_and_comes_back_without_codex(recording, cli, version
 
 def trash_of_format_1(home_dir, manifest=FORMAT_1):
     rollout = Rollout(home_dir, SESSION).turn("Hello.").path
-    entry, content = Path(locate_home().data, "trash", f"{SESSION}-1"), rollout.read_bytes()
+    entry, content = Path(unindexed().home.home.data, "trash", f"{SESSION}-1"), rollout.read_bytes()
     os.renames(rollout, entry / FILE)
     (entry / "manifest.json").write_text(json.dumps(manifest))
     home_dir.mkdir(exist_ok=True)
@@ -105,9 +103,9 @@ def test_a_trash_on_another_file_system_gets_a_copy(home_dir, monkeypatch):
     path = Rollout(home_dir).turn("Hello.").path
     before = path.read_bytes(), path.stat().st_mtime
     monkeypatch.setattr(os, "link", refuse)
-    library = indexed()
-    outcome = actions.carry_out(
-        library.home, make_plan(library, "delete", library.sessions.values())
+    browser = indexed()
+    outcome = managing.carry_out(
+        browser, managing.plan(browser, "delete", [*browser.sessions.values()])
     )
     assert not path.exists()
     assert outcome.undo(lambda *_: None).failed == []
@@ -136,3 +134,25 @@ def test_disk_use_adds_up_and_each_share_has_its_query(recording, cli):
         len(cli("search", "--limit", 0, month["query"], "--json", home=home).json)
         == month["sessions"]
     )
+
+
+def test_without_a_database_nothing_can_be_pinned_and_unpinning_succeeds(home_dir, cli):
+    session = Rollout(home_dir).turn("Hello.").id
+    assert "Pins are kept in Codex's database" in cli("pin", session, check=False).stderr
+    assert cli("unpin", session, "--json").json["failed"] == []
+
+
+def test_a_new_manifest_has_every_field_of_format_1(home_dir, cli):
+    cli("delete", Rollout(home_dir, SESSION).turn("Hello.").id, "--yes")
+    (entry,) = cli("trash", "--json").json
+    manifest = json.loads(Path(entry["path"], "manifest.json").read_text())
+    assert (manifest["format"], manifest.keys()) == (1, FORMAT_1.keys())
+    assert manifest["sessions"][0].keys() >= FORMAT_1["sessions"][0].keys()
+
+
+def test_a_source_in_a_trash_of_format_1_comes_back_with_its_fork(home_dir, cli):
+    _, content = trash_of_format_1(home_dir)
+    base = {"thread_id": SESSION, "end_ordinal_exclusive": 1, "end_byte_offset": len(content)}
+    fork = Rollout(home_dir, paginated=True, history_base=base).turn("Fork.").id
+    cli("delete", fork, "--yes")
+    assert [s["id"] for s in cli("restore", fork, "--json").json["sessions"]] == [SESSION, fork]

@@ -7,18 +7,18 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from codex_browser.sources.codex.home import locate_home
 
+from codex_browser.catalogue.sync import Sync
 from codex_browser.changes.checkpoints import take_checkpoint
 from codex_browser.changes.git import open_repository
 from codex_browser.cli.main import main
-from codex_browser.manage import erasing
 from codex_browser.manage.erase_record import record_path
-from codex_browser.manage.operations import SessionOperations
 from codex_browser.manage.trash import Trash
+from codex_browser.service import erasing, traces
+from codex_browser.sources.codex.manager import CodexManager
 from codex_browser.sources.codex.state import thread_row
 from tests.support.git import git, make_repo
-from tests.support.library import indexed
+from tests.support.library import indexed, unindexed
 from tests.support.rollouts import Rollout
 
 
@@ -54,30 +54,31 @@ def family(home_dir, repo):
 
 
 @pytest.mark.parametrize("route", ["at once", "by emptying the trash"])
-@pytest.mark.parametrize("step", ["_finish", "drop_checkpoints", "update"])
+@pytest.mark.parametrize(
+    "step", [(erasing, "_finish"), (traces, "drop_checkpoints"), (Sync, "erase")]
+)
 def test_the_next_run_finishes_a_killed_erasure(family, repo, user_home, monkeypatch, route, step):
     command = ["delete", family[0].id, "--forever", "--yes"]
     if route != "at once":
         main(["delete", family[0].id, "--yes"])
         command = ["trash", "--empty", "--yes"]
     with monkeypatch.context() as patch, pytest.raises(Killed):
-        patch.setattr(erasing, step, die)
+        patch.setattr(*step, die)
         main(command)
     assert main(["list"]) == 0
     assert files_with(user_home, b"zyxquorble") == []
     assert "codex-browser" not in git(repo, "for-each-ref")
     assert [session.title for session in indexed().sessions.values()] == ["An albatross."]
-    assert not record_path(locate_home()).exists()
+    assert not record_path(unindexed().home.home).exists()
 
 
 def test_a_subagent_that_outlived_its_parent_goes_too(family, user_home, monkeypatch, capsys):
     parent, child = family
     with monkeypatch.context() as patch, pytest.raises(Killed):
-        patch.setattr(SessionOperations, "remove", lambda *_: die(parent.path.unlink()))
+        patch.setattr(CodexManager, "remove", lambda *_: die(parent.path.unlink()))
         main(["delete", parent.id, "--forever", "--yes"])
-    main(["trash", "--empty", "--dry-run"])
     assert child.path.exists()
-    main(["list"])
+    main(["trash"])
     assert "Finishing a deletion" in capsys.readouterr().err
     assert files_with(user_home, b"zyxquorble") == []
 
@@ -89,14 +90,26 @@ def test_a_session_that_the_erasure_never_reached_keeps_everything(
     if trashed:
         main(["delete", family[0].id, "--yes"])
     with monkeypatch.context() as patch, pytest.raises(Killed):
-        patch.setattr(SessionOperations, "remove", die)
+        patch.setattr(CodexManager, "remove", die)
         patch.setattr(Trash, "discard", die)
         main(["delete", family[0].id, "--forever", "--yes"])
     main(["list"])
     suffixes = [path.suffix for path in files_with(user_home, b"zyxquorble")]
     assert (suffixes.count(".jsonl"), suffixes.count(".yaml")) == (2, 2)
     assert git(repo, "for-each-ref").count("refs/codex-browser") == 2
-    assert not record_path(locate_home()).exists()
+    assert not record_path(unindexed().home.home).exists()
+
+
+def test_a_record_of_format_1_is_finished(home_dir, repo, capsys):
+    session = "019cadc5-8680-7000-8000-00000000abcd"
+    take_checkpoint(open_repository(str(repo)), session, "turn", "end")
+    record = record_path(unindexed().home.home)
+    record.parent.mkdir(parents=True)
+    stored = (Path(__file__).parents[1] / "data/format-1/erasing.json").read_text()
+    record.write_text(stored.replace("/home/dev/projects/shop", str(repo)))
+    assert main(["list"]) == 0
+    assert "Finishing a deletion" in capsys.readouterr().err
+    assert (session in git(repo, "for-each-ref"), record.exists()) == (False, False)
 
 
 def test_checkpoints_of_a_removed_worktree_are_found(home_dir, repo, tmp_path, capsys):
@@ -119,7 +132,7 @@ def test_disk_is_freed_when_nothing_can_be_written(family, home_dir, user_home, 
     main(["delete", trashed.id, "--yes"])
     grown = Rollout(home_dir).turn("Not indexed yet.")
     with monkeypatch.context() as patch:
-        patch.setattr("codex_browser.index.sync.exclusively", full)
+        patch.setattr("codex_browser.catalogue.sync.exclusively", full)
         patch.setattr("codex_browser.manage.trash.exclusively", full)
         patch.setattr(os, "fsync", full)
         assert main(["usage"]) == 0
@@ -138,4 +151,4 @@ def test_on_a_full_disk_codex_forgets_a_session_after_its_file_is_gone(
     monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=0))
     assert main(["--codex", str(codex.binary), "delete", going, "--forever", "--yes"]) == 0
     assert (path.exists(), agreed()[0]) == (False, {kept})
-    assert thread_row(locate_home(), going) == {}
+    assert thread_row(unindexed().home.home, going) == {}

@@ -1,9 +1,12 @@
 """The smallest agent there can be. Its sessions are lists of turns, and a turn is its entries."""
 
+import pickle
+from contextlib import nullcontext
 from dataclasses import replace
 
 from codex_browser.model import Agent, Home, Message, Passage, Session, Turn, Unit
-from codex_browser.sources.base import Arrangement, Listing, Outline, Source
+from codex_browser.sources.base import Arrangement, Labels, Listing, Outline, Source
+from codex_browser.sources.managing import Kept, Manager
 from codex_browser.sources.outlines import describe
 
 AGENT = Agent("parrot", "Parrot", "parrot")
@@ -63,3 +66,67 @@ class MemorySource(Source):
 
     def read(self, unit, passages):
         return (list(self._sessions[unit.key][0][passage.number]) for passage in passages)
+
+
+class ManagedSource(MemorySource):
+    """One that can also be changed, has sessions open, and has forks that need their sources."""
+
+    def __init__(self, home):
+        super().__init__(home)
+        self.names, self.pinned, self.archived = {}, set(), set()
+        self.open = {}  # a Presence by id
+
+    def peek(self, unit):
+        outline = super().peek(unit)
+        source = outline.notes.get("forked_from")
+        return replace(outline, needs=[source] if source else [])
+
+    def labels(self):
+        return Labels(dict(self.names), set(self.pinned), set(self.archived))
+
+    def live(self, sessions):
+        return dict(self.open)
+
+    def manager(self):
+        return nullcontext(MemoryManager(self))
+
+
+class MemoryManager(Manager):
+    def __init__(self, source):
+        self.source = source
+
+    def rename(self, session, name):
+        self.source.names[session.id] = name
+
+    def pin(self, session, pinned):
+        _mark(self.source.pinned, [session], pinned)
+
+    def set_archived(self, family, archived):
+        _mark(self.source.archived, family, archived)
+
+    def keep(self, family, folder):
+        kept = []
+        for session in family:
+            (folder / session.id).write_bytes(pickle.dumps(self.source._sessions[session.id]))
+            needs = [session.forked_from] if session.forked_from else []
+            kept.append(Kept(session, [session.id], needs=needs, offers=[session.id]))
+        return kept
+
+    def remove(self, family):
+        for session in family:
+            self.source._sessions.pop(session.id, None)
+
+    def restore(self, kept, folder):
+        for member in kept:
+            turns, fields = pickle.loads((folder / member.files[0]).read_bytes())
+            self.source.put(member.session.id, *turns, **fields)
+
+    def leftovers(self):
+        return "Parrot may still repeat it."
+
+
+def _mark(marked, sessions, present):
+    ids = {session.id for session in sessions}
+    marked.difference_update(ids)
+    if present:
+        marked.update(ids)

@@ -1,0 +1,45 @@
+"""What marking all the results of a query may choose to change."""
+
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from codex_browser.errors import BrowserError
+from codex_browser.sources.codex.state import PINNED_SECTION
+from tests.support.screen import open_screen
+
+
+def pin(home_dir, rollout):
+    with closing(sqlite3.connect(home_dir / "state_5.sqlite")) as state, state:
+        state.execute("CREATE TABLE threads (id, thread_section_id)")
+        state.execute("INSERT INTO threads VALUES (?, ?)", [rollout.id, PINNED_SECTION])
+
+
+async def test_mark_all_refuses_a_guess_and_marked_rows_skip_a_pin(two, home_dir):
+    pin(home_dir, two[1])
+    async with open_screen() as ui:
+        await ui.search("repo:api")
+        await ui.press("*")
+        await ui.sees("“repo:api” matches only part")
+        assert ui.main.sessions.marked == set()
+        await ui.search("after:2020")
+        await ui.press("*", "d")
+        await ui.sees("Move 1 session", "Skipping 1 pinned session")
+
+
+async def test_mark_all_waits_for_the_search(two):
+    async with open_screen() as ui:
+        main = ui.main
+        await ui.search("nightly")
+        finished = main.sessions.listing
+        still_arriving = finished._replace(complete=False)
+        of_the_last_query = finished._replace(request=finished.request._replace(query="job"))
+        for listing in (still_arriving, of_the_last_query):
+            main.sessions.listing = listing
+            with pytest.raises(BrowserError, match="not finished"):
+                main.do_mark_all()
+            assert main.sessions.marked == set()
+        main.sessions.listing = finished
+        main.do_mark_all()
+        assert main.sessions.marked == {two[0].id}
