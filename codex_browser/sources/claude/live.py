@@ -1,0 +1,56 @@
+"""Which sessions a running Claude Code has open. Each process keeps a file that outlives a kill."""
+
+import os
+import sys
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from codex_browser.model import Home, Presence, Session, State
+from codex_browser.sources.records import Json, integer, mapping, parse_json, text
+
+_STATES: dict[str, State] = {"busy": "working", "waiting": "approval", "idle": "idle"}
+# Before 2.1 there is no such file, and a session that has just been written is probably open.
+_RECENT_SECONDS = 120
+_LONGEST_START_SECONDS = 120
+
+
+def live_sessions(home: Home, sessions: Mapping[str, Session]) -> dict[str, Presence]:
+    folder = Path(home / "sessions")
+    if not folder.is_dir():
+        now = time.time()
+        recent = (s.id for s in sessions.values() if 0 <= now - s.updated_at < _RECENT_SECONDS)
+        return dict.fromkeys(recent, Presence(certain=False))
+    live = {}
+    for path in sorted(folder.glob("[0-9]*.json")):
+        with suppress(OSError, ValueError):
+            process = mapping(parse_json(path.read_text("utf-8")))
+            pid, since = integer(process.get("pid")), integer(process.get("statusUpdatedAt"))
+            if pid and _is_running(pid, process):
+                state = _STATES.get(text(process.get("status")))
+                live[text(process.get("sessionId"))] = Presence(
+                    state, since / 1000 if since else None, pid=pid
+                )
+    return live
+
+
+def _is_running(pid: int, noted: Json) -> bool:
+    """The same process, and not a later one that was given its number."""
+    import psutil  # slow to load, and most homes have no such file
+
+    try:
+        process = psutil.Process(pid)
+        if process.status() == psutil.STATUS_ZOMBIE:
+            return False
+        started: float = process.create_time()
+    except (psutil.NoSuchProcess, OverflowError):
+        return False
+    except psutil.AccessDenied:
+        return True
+    if sys.platform == "linux" and (ticks := text(noted.get("procStart"))).isdecimal():
+        # Counted from boot, so setting the clock or sleeping does not move it.
+        since_boot: float = started - psutil.boot_time()
+        return abs(since_boot - int(ticks) / os.sysconf("SC_CLK_TCK")) < 1.5
+    noted_at = integer(noted.get("startedAt"))
+    return noted_at is None or -2 < noted_at / 1000 - started < _LONGEST_START_SECONDS

@@ -1,0 +1,121 @@
+"""A transcript as a unit: peeking at it, and reading on from where the last scan stopped."""
+
+import zlib
+from collections.abc import Sequence
+from contextlib import suppress
+from copy import deepcopy
+from typing import BinaryIO
+
+from codex_browser.model import Entry, Passage, Unit
+from codex_browser.sources import titles
+from codex_browser.sources.base import Found, Outline
+from codex_browser.sources.claude.transcript import files
+from codex_browser.sources.claude.transcript.notes import Notes, extent_of
+from codex_browser.sources.claude.transcript.scan import LateParentError, Scanner
+
+_BUFFER_BYTES, _FINGERPRINT_BYTES, _PEEK_BYTES = 2**16, 2**12, 2**18
+_WARM_UP = "Warmup"
+
+
+def open_transcript(path: str) -> BinaryIO:
+    return open(path, "rb", buffering=_BUFFER_BYTES)
+
+
+def notes_of(outline: Outline) -> Notes:
+    return Notes(**outline.notes)
+
+
+def peek(unit: Unit) -> Outline:
+    notes = Notes(files.id_in_name(unit.path))
+    # Scanning it fails again, and records why.
+    with suppress(OSError), open_transcript(unit.path) as stream:
+        scanner = Scanner(stream, unit, notes, (), lambda passage, entries: None)
+        for builder in scanner.steps():
+            notes.preview = titles.headline(builder.entries)
+            if notes.preview or notes.end > _PEEK_BYTES:
+                break
+        else:
+            return Outline(unit, _session(unit, notes, scanner.passages), vars(notes))
+    session = None if _is_warm_up(unit, notes.preview) else _id_of(unit, notes)
+    return Outline(unit, session, vars(notes))
+
+
+def read_on(unit: Unit, earlier: Outline | None, found: Found) -> Outline:
+    with open_transcript(unit.path) as stream:
+        if earlier and _carries_on(stream, unit, earlier):
+            with suppress(LateParentError):
+                return _scan(stream, unit, deepcopy(notes_of(earlier)), earlier.passages, found)
+        return _scan(stream, unit, Notes(files.id_in_name(unit.path)), (), found)
+
+
+def _scan(
+    stream: BinaryIO, unit: Unit, notes: Notes, known: Sequence[Passage], found: Found
+) -> Outline:
+    def found_unless_warm_up(passage: Passage, entries: Sequence[Entry]) -> None:
+        found(passage, () if _is_warm_up(unit, passage.headline) else entries)
+
+    scanner = Scanner(stream, unit, notes, known, found_unless_warm_up)
+    for _ in scanner.steps():
+        pass
+    notes.fingerprint = _fingerprint(stream, notes.end)
+    needs, offers = ([], []) if files.is_subagent(unit.path) else _links(notes)
+    session = _session(unit, notes, scanner.passages)
+    return Outline(unit, session, vars(notes), scanner.passages, True, needs, offers)
+
+
+def start_name(uuid: str) -> str:
+    """Offered by each file from which a fork could start with this record."""
+    return f"start:{uuid}"
+
+
+def title_name(leaf: str) -> str:
+    """Offered by a file with a title for the conversation that ends with this record."""
+    return f"title:{leaf}"
+
+
+def _links(notes: Notes) -> tuple[list[str], list[str]]:
+    # A fork that names its source has no need to be compared with other files.
+    roots = [notes.root] if notes.root and not notes.other_id else []
+    needs = [start_name(root) for root in roots]
+    if notes.leaf and not notes.generated_title:
+        needs.append(title_name(notes.leaf))
+    starts = [start_name(uuid) for uuid in (*roots, *notes.boundaries)]
+    return needs, [*starts, *map(title_name, notes.summaries)]
+
+
+def has_content(passage: Passage) -> bool:
+    """As opposed to settings, injected text and commands such as /exit."""
+    is_turn = passage.turn and not extent_of(passage).is_aside
+    return bool(is_turn or passage.calls or passage.compactions or passage.usage)
+
+
+def _session(unit: Unit, notes: Notes, passages: Sequence[Passage]) -> str | None:
+    if _is_warm_up(unit, next((p.headline for p in passages if p.turn), "")):
+        return None
+    shows = notes.name or any(has_content(passage) or passage.skipped for passage in passages)
+    return _id_of(unit, notes) if shows or _id_of(unit, notes) != notes.id else None
+
+
+def _id_of(unit: Unit, notes: Notes) -> str:
+    return notes.id if files.is_subagent(unit.path) else notes.continued or notes.id
+
+
+def _is_warm_up(unit: Unit, first_prompt: str) -> bool:
+    return first_prompt == _WARM_UP and files.is_subagent(unit.path)
+
+
+def _carries_on(stream: BinaryIO, unit: Unit, earlier: Outline) -> bool:
+    """Whether what was read of a file still stands: it was only appended to."""
+    if files.inode_of(unit) != files.inode_of(earlier.unit) or unit.size <= earlier.unit.size:
+        return False
+    notes = notes_of(earlier)
+    return _fingerprint(stream, notes.end) == notes.fingerprint
+
+
+def _fingerprint(stream: BinaryIO, end: int) -> int:
+    """A checksum of both ends of what was read, to tell a file that grew from one rewritten."""
+    span = min(end, _FINGERPRINT_BYTES)
+    stream.seek(0)
+    head = stream.read(span)
+    stream.seek(end - span)
+    return zlib.crc32(stream.read(span), zlib.crc32(head))

@@ -1,0 +1,53 @@
+"""A Claude Code home as a source."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+
+from codex_browser.model import Entry, Home, Passage, Presence, Session, Unit
+from codex_browser.sources.base import Arrangement, Finder, Found, Labels, Listing, Outline, Source
+from codex_browser.sources.claude import reading, summary
+from codex_browser.sources.claude.live import live_sessions
+from codex_browser.sources.claude.transcript.files import as_unit, find_transcripts
+from codex_browser.sources.claude.transcript.notes import extent_of
+from codex_browser.sources.claude.transcript.scan import replay
+from codex_browser.sources.own_labels import OwnLabels
+
+
+class ClaudeSource(Source):
+    def __init__(self, home: Home) -> None:
+        self.home = home
+        self._labels = OwnLabels(home)
+
+    def units(self) -> Listing:
+        problems: list[str] = []
+        units = list(find_transcripts(self.home / "projects", problems))
+        return Listing(units, sorted(problems))
+
+    def current(self, unit: Unit) -> Unit | None:
+        try:
+            return as_unit(unit.key, unit.path, os.stat(unit.path))
+        except OSError:
+            return None
+
+    def peek(self, unit: Unit) -> Outline:
+        return reading.peek(unit)
+
+    def scan(self, unit: Unit, earlier: Outline | None, found: Found) -> Outline:
+        return reading.read_on(unit, earlier, found)
+
+    def arrange(self, own: Sequence[Outline], find: Finder) -> Arrangement:
+        return summary.arrange(own, find)
+
+    def read(self, unit: Unit, passages: Sequence[Passage]) -> Iterator[list[Entry]]:
+        with reading.open_transcript(unit.path) as stream:
+            for passage in passages:
+                yield replay(stream, unit, extent_of(passage), {}).entries
+
+    def labels(self) -> Labels:
+        return self._labels.read()
+
+    def live(self, sessions: Mapping[str, Session]) -> Mapping[str, Presence]:
+        return live_sessions(self.home, sessions)
+
+    def watch_paths(self) -> Sequence[str]:
+        return [self.home / "projects"]

@@ -1,0 +1,104 @@
+"""What is noted of a whole file as it is read, and where in it each passage lies."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from codex_browser.ids import valid_id
+from codex_browser.model import Passage
+from codex_browser.sources.claude.transcript.files import is_project_of
+from codex_browser.sources.claude.transcript.records import Record
+from codex_browser.sources.records import Json, mapping, text
+
+
+class Extent(NamedTuple):
+    """A passage's locator."""
+
+    ranges: Sequence[Sequence[int]] = ()  # of bytes, in reading order
+    digests: str = ""  # of its records' uuids, with spaces between
+    follows: int = 0  # the turn of this file that its own turn goes on from
+    is_aside: bool = False  # a command that the model did not take up, so no turn of its own
+    last_message: str = ""
+    tasks: Json | None = None  # the task list before it, if it changes that
+
+
+def extent_of(passage: Passage) -> Extent:
+    return Extent._make(passage.locator)
+
+
+@dataclass
+class Notes:
+    """It is stored as JSON, and reading goes on from it."""
+
+    id: str
+    end: int = 0  # of what was read
+    fingerprint: int = 0
+    preview: str = ""  # its first prompt, to show until it is read
+    opened_at: float | None = None  # the first time in it, which a fork may not have copied
+    written_at: float | None = None
+    cwd: str | None = None
+    branch: str | None = None
+    entrypoint: str = ""  # of the last prompt
+    name: str | None = None
+    generated_title: str = ""
+    summaries: dict[str, str] = field(default_factory=dict)  # titles by leaf, mostly other files'
+    root: str = ""  # the uuid of the first record
+    root_parent: str = ""
+    leaf: str = ""  # the uuid of the last message
+    boundaries: list[str] = field(default_factory=list)  # a later fork starts at one of these
+    has_own_id: bool = False  # on any record
+    other_id: str | None = None  # on the last record that names another: a source, or a parent
+    copied_turns: int = 0  # up to that record
+    turn: int = 0  # of the last record
+    live_turn: int = 0  # of the last message
+    model_id: str = ""  # with the suffix that asks for a long window
+    tasks: Json = field(default_factory=dict)
+    missing: list[str] = field(default_factory=list)  # the last few parents that were not found
+
+    @property
+    def continued(self) -> str | None:
+        """Version 1.0 resumes a session in a new file, under the old id."""
+        return self.other_id if self.root_parent and not self.has_own_id else None
+
+    def take_bookkeeping(self, record: Record) -> None:
+        body = record.body
+        if record.kind == "custom-title" and body.get("sessionId", self.id) == self.id:
+            self.name = text(body.get("customTitle")) or None
+        elif record.kind == "ai-title":
+            self.generated_title = text(body.get("aiTitle"))
+        elif record.kind == "summary" and (leaf := text(body.get("leafUuid"))):
+            self.summaries[leaf] = text(body.get("summary"))
+        elif record.kind == "queue-operation":
+            self.opened_at = self.opened_at or record.time
+
+    def take_link(self, record: Record, project: str) -> None:
+        """For a record of the tree, once `turn` is the turn that it belongs to."""
+        body = record.body
+        if not self.root:
+            self.root, self.root_parent = record.uuid, record.parent
+            self.opened_at = self.opened_at or record.time
+        if record.kind in ("user", "assistant"):
+            self.leaf, self.live_turn = record.uuid, self.turn
+            self.written_at = max(self.written_at or 0, record.time or 0) or None
+        elif record.is_compaction:
+            self.boundaries.append(record.uuid)
+        elif (attachment := mapping(body.get("attachment"))).get("type") == "model":
+            self.model_id = text(mapping(attachment.get("identity")).get("modelId"))
+        self._take_place(text(body.get("cwd")), text(body.get("gitBranch")), project)
+        self._take_ids(body)
+
+    def _take_place(self, cwd: str, branch: str, project: str) -> None:
+        """Later records follow `cd`, and a fork's first ones may be from where its source ran."""
+        if not cwd or cwd == self.cwd or (self.cwd and is_project_of(project, self.cwd)):
+            return
+        if not self.cwd or is_project_of(project, cwd):
+            self.cwd, self.branch = cwd, None if branch in ("", "HEAD") else branch
+
+    def _take_ids(self, body: Json) -> None:
+        written_in = body.get("sessionId")
+        self.has_own_id = self.has_own_id or written_in == self.id
+        branched_from = mapping(body.get("forkedFrom")).get("sessionId")
+        for other in (branched_from, body.get("requestSessionId"), written_in):
+            if other and other != self.id and valid_id(other):
+                self.other_id, self.copied_turns = other, max(self.copied_turns, self.turn)
+                return
