@@ -1,6 +1,7 @@
 """Files with one JSON object on each line, plain or compressed, that may be growing."""
 
 import io
+import re
 import sys
 from collections.abc import Iterator
 from typing import Any, BinaryIO, NamedTuple
@@ -17,6 +18,8 @@ else:
 __all__ = ["Line", "decompressing", "open_jsonl", "parse_object", "read_lines", "zstd"]
 
 _BUFFER_BYTES = 2**16
+# JavaScript cuts text in the middle of an emoji, and writes the half that is left as an escape.
+_HALF_A_PAIR = re.compile(rb"(?i)\\\\|\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)")
 
 
 class Line(NamedTuple):
@@ -86,6 +89,10 @@ def read_lines(stream: BinaryIO, start: int = 0, end: int = sys.maxsize) -> Iter
             record = parse_object(line if start else line.removeprefix(b"\xef\xbb\xbf"))
             if record is None and not whole:
                 return
+            if record is None:
+                record = parse_object(
+                    _HALF_A_PAIR.sub(lambda m: rb"\ufffd" if m[1] else m[0], line)
+                )
             yield Line(start, stop, record)
         start = stop
 
