@@ -7,13 +7,14 @@ import platformdirs
 
 from codex_browser.errors import UsageError
 from codex_browser.model import Home
-from codex_browser.sources import codex, opencode
+from codex_browser.sources import claude, codex, opencode
 from codex_browser.sources.base import Driver, Source
 from codex_browser.storage import APP_NAME
 
 # The first is the one that commands keep to unless they are told otherwise.
 DRIVERS: list[Driver] = [
     codex.DRIVER,
+    claude.DRIVER,
     opencode.DRIVER,
 ]
 

@@ -17,6 +17,7 @@ Node = tuple[int, int]  # a file's position among the session's, and a turn of t
 class Origin:
     source: str | None = None
     copied_turns: int = 0  # of the first file, besides what comes before its first turn
+    inferred: bool = False
 
 
 def origin_of(first: Outline, find: Finder) -> Origin:
@@ -30,7 +31,7 @@ def origin_of(first: Outline, find: Finder) -> Origin:
     if not elders:
         return Origin()
     source = max(elders, key=lambda elder: (_shared_turns(first, elder), -_opened(elder)))
-    return Origin(source.session, _shared_turns(first, source))
+    return Origin(source.session, _shared_turns(first, source), inferred=True)
 
 
 def _opened(outline: Outline) -> float:

@@ -12,13 +12,10 @@ from codex_browser.sources.base import Found, Outline
 from codex_browser.sources.claude.transcript import files
 from codex_browser.sources.claude.transcript.notes import Notes, extent_of
 from codex_browser.sources.claude.transcript.scan import LateParentError, Scanner
+from codex_browser.sources.jsonl import open_jsonl
 
-_BUFFER_BYTES, _FINGERPRINT_BYTES, _PEEK_BYTES = 2**16, 2**12, 2**18
+_FINGERPRINT_BYTES, _PEEK_BYTES = 2**12, 2**18
 _WARM_UP = "Warmup"
-
-
-def open_transcript(path: str) -> BinaryIO:
-    return open(path, "rb", buffering=_BUFFER_BYTES)
 
 
 def notes_of(outline: Outline) -> Notes:
@@ -28,7 +25,7 @@ def notes_of(outline: Outline) -> Notes:
 def peek(unit: Unit) -> Outline:
     notes = Notes(files.id_in_name(unit.path))
     # Scanning it fails again, and records why.
-    with suppress(OSError), open_transcript(unit.path) as stream:
+    with suppress(OSError), open_jsonl(unit.path) as stream:
         scanner = Scanner(stream, unit, notes, (), lambda passage, entries: None)
         for builder in scanner.steps():
             notes.preview = titles.headline(builder.entries)
@@ -41,7 +38,7 @@ def peek(unit: Unit) -> Outline:
 
 
 def read_on(unit: Unit, earlier: Outline | None, found: Found) -> Outline:
-    with open_transcript(unit.path) as stream:
+    with open_jsonl(unit.path) as stream:
         if earlier and _carries_on(stream, unit, earlier):
             with suppress(LateParentError):
                 return _scan(stream, unit, deepcopy(notes_of(earlier)), earlier.passages, found)

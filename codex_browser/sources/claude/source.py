@@ -2,14 +2,30 @@
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 
 from codex_browser.model import Entry, Home, Passage, Presence, Session, Unit
-from codex_browser.sources.base import Arrangement, Finder, Found, Labels, Listing, Outline, Source
+from codex_browser.sources.base import (
+    Arrangement,
+    Diagnosis,
+    Finder,
+    Found,
+    Labels,
+    Listing,
+    Outline,
+    Source,
+)
 from codex_browser.sources.claude import reading, summary
+from codex_browser.sources.claude.launch import ClaudeLauncher
 from codex_browser.sources.claude.live import live_sessions
+from codex_browser.sources.claude.manager import ClaudeManager
+from codex_browser.sources.claude.program import version_of
 from codex_browser.sources.claude.transcript.files import as_unit, find_transcripts
 from codex_browser.sources.claude.transcript.notes import extent_of
 from codex_browser.sources.claude.transcript.scan import replay
+from codex_browser.sources.jsonl import open_jsonl
+from codex_browser.sources.managing import Manager
 from codex_browser.sources.own_labels import OwnLabels
 
 
@@ -39,7 +55,7 @@ class ClaudeSource(Source):
         return summary.arrange(own, find)
 
     def read(self, unit: Unit, passages: Sequence[Passage]) -> Iterator[list[Entry]]:
-        with reading.open_transcript(unit.path) as stream:
+        with open_jsonl(unit.path) as stream:
             for passage in passages:
                 yield replay(stream, unit, extent_of(passage), {}).entries
 
@@ -51,3 +67,20 @@ class ClaudeSource(Source):
 
     def watch_paths(self) -> Sequence[str]:
         return [self.home / "projects"]
+
+    def diagnose(self) -> Diagnosis:
+        version = version_of(self.home)
+        return replace(super().diagnose(), version=".".join(map(str, version or ())) or None)
+
+    def explain(self, reference: str, session: Session | None) -> str | None:
+        if session and session.subagent:
+            return "Claude Code does not list subagents."
+        if session and session.source == "exec":
+            return "Claude Code does not list sessions that were started with -p."
+        return None
+
+    def launcher(self) -> ClaudeLauncher:
+        return ClaudeLauncher(self.home)
+
+    def manager(self) -> AbstractContextManager[Manager]:
+        return nullcontext(ClaudeManager(self.home))

@@ -42,6 +42,7 @@ def arrange(own: Sequence[Outline], find: Finder) -> Arrangement:
         model=reading.model if reading else None,
         source="subagent" if subagent else _source(latest, turns),
         forked_from=origin.source,
+        fork_inferred=origin.inferred,
         parent=(owner_in_path(first.unit) or notes.other_id) if subagent else None,
         context_tokens=reading.tokens if reading else None,
         context_window=reading.window if reading else None,

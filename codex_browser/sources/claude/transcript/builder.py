@@ -4,11 +4,11 @@ from codex_browser.display import without_codes
 from codex_browser.model import Entry, Message, Notice, PlanStep, Role, ToolCall, TurnStatus, Usage
 from codex_browser.sources.claude.transcript import calls
 from codex_browser.sources.claude.transcript.prompts import Said, said_by, said_in, tagged, unwrap
-from codex_browser.sources.claude.transcript.records import BLANK, DAMAGED, Record, blocks_of
+from codex_browser.sources.claude.transcript.records import DAMAGED, Record, blocks_of
 from codex_browser.sources.records import MALFORMED, Json, integer, mapping, text
 
 _BOOKKEEPING = frozenset({
-    BLANK, "agent-color", "agent-name", "agent-setting", "ai-title", "api-request",
+    "agent-color", "agent-name", "agent-setting", "ai-title", "api-request",
     "api-request-blob", "api-request-route", "api-request-shape", "atis-latch",
     "attribution-snapshot", "call-started", "cost-state", "custom-title", "declined-call",
     "file-history-delta", "file-history-snapshot", "last-prompt", "mode", "permission-mode",

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from codex_browser.ids import valid_id
 from codex_browser.model import Unit
 
-_UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _NOT_TEXT = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 _SUBAGENT_PREFIX = "agent-"
 _LONGEST_SLUG = 200
@@ -79,7 +79,7 @@ def is_subagent(path: str) -> bool:
 def id_in_name(path: str) -> str:
     """Always a valid id, whatever the file is called. Sync tools add words to a copy's name."""
     stem = os.path.basename(path).removesuffix(".jsonl")
-    if found := _UUID.search(stem):
+    if found := UUID.search(stem):
         return found[0]
     name = stem.removeprefix(_SUBAGENT_PREFIX)
     return valid_id(name) or f"file-{zlib.crc32(os.fsencode(stem)):08x}"

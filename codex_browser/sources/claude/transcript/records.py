@@ -1,22 +1,18 @@
 """Lines of a transcript as records, in an order in which parents come first."""
 
-import re
 import sys
 from collections import deque
 from collections.abc import Container, Iterator
 from hashlib import blake2b
 from typing import BinaryIO
 
-import orjson
+from codex_browser.sources.jsonl import read_lines
+from codex_browser.sources.records import Json, mapping, parse_time, text
 
-from codex_browser.sources.records import MAX_RECORD_BYTES, Json, mapping, parse_time, text
-
-DAMAGED, BLANK = "(damaged)", "(blank)"
+DAMAGED = "(damaged)"
 
 # How far on a parent is looked for. Those that come late follow within a few lines.
 _LOOKAHEAD_RECORDS, _LOOKAHEAD_BYTES = 200, 4 * 2**20
-# JavaScript cuts text in the middle of an emoji, and writes the half that is left.
-_ESCAPE = re.compile(rb"(?i)\\\\|\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)")
 
 
 def digest(uuid: str) -> str:
@@ -65,32 +61,9 @@ def blocks_of(content: object) -> list[Json]:
 
 
 def read_records(stream: BinaryIO, start: int = 0, end: int = sys.maxsize) -> Iterator[Record]:
-    """Records between two offsets. With no `end`, a last line that is still being written waits."""
-    stream.seek(start)
-    while start < end and (line := stream.readline(min(end - start, MAX_RECORD_BYTES))):
-        stop, whole = start + len(line), line.endswith(b"\n")
-        if len(line) == MAX_RECORD_BYTES:
-            while not whole and (rest := stream.readline(2**20)):
-                stop, whole = stop + len(rest), rest.endswith(b"\n")
-            yield Record(DAMAGED, {}, start, stop)
-        elif body := _parse(line):
-            yield Record(text(body.get("type")), body, start, stop)
-        elif whole or end != sys.maxsize:
-            yield Record(DAMAGED if line.strip() else BLANK, {}, start, stop)
-        else:
-            return
-        start = stop
-
-
-def _parse(line: bytes) -> Json:
-    try:
-        return mapping(orjson.loads(line))
-    except orjson.JSONDecodeError:
-        mended = _ESCAPE.sub(lambda found: rb"\ufffd" if found[1] else found[0], line)
-    try:
-        return mapping(orjson.loads(mended.decode("utf-8-sig", "replace")))
-    except orjson.JSONDecodeError:
-        return {}
+    for line in read_lines(stream, start, end):
+        kind = DAMAGED if line.record is None else text(line.record.get("type"))
+        yield Record(kind, line.record or {}, line.start, line.end)
 
 
 def parents_first(records: Iterator[Record], seen: Container[str]) -> Iterator[Record]:

@@ -1,0 +1,71 @@
+"""Every file in a home that is a session's: its transcripts, and what lies beside them."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+
+from codex_browser.model import Home, Session
+from codex_browser.sources.claude.transcript.files import UUID, is_subagent
+from codex_browser.sources.jsonl import open_jsonl, read_lines
+from codex_browser.sources.managing import Family
+from codex_browser.sources.records import text
+
+_BESIDE_PROJECTS = ("file-history/{}", "tasks/{}", "session-env/{}", "todos/{}-*", "debug/{}.txt")
+
+
+class Belongings:
+    def __init__(self, home: Home) -> None:
+        self._home = Path(home.path)
+        self._loose: dict[Path, dict[str, list[Path]]] = {}  # by project, then by session
+
+    def of(self, session: Session, family: Family) -> list[Path]:
+        """The files and folders that are there, with the transcripts last."""
+        transcripts = [Path(path) for path in session.files]
+        if session.subagent:
+            # Another session's folder may have a copy of this subagent.
+            ids = {session.parent, *(member.id for member in family)}
+            transcripts = [path for path in transcripts if self._owner(path) in (None, *ids)]
+            beside = [path.with_suffix(".meta.json") for path in transcripts]
+        else:
+            beside = [found for path in transcripts for found in self._beside(path)]
+        return [path for path in dict.fromkeys([*beside, *transcripts]) if os.path.lexists(path)]
+
+    def _owner(self, transcript: Path) -> str | None:
+        parts = transcript.relative_to(self._home / "projects").parts
+        return parts[1] if len(parts) > 2 else None
+
+    def _beside(self, transcript: Path) -> Iterator[Path]:
+        # Under any other name, such as `memory`, the folder beside it is not its own.
+        if UUID.fullmatch(session_id := transcript.stem):
+            yield transcript.with_suffix("")
+            for pattern in _BESIDE_PROJECTS:
+                yield from self._home.glob(pattern.format(session_id))
+            yield from self._loose_subagents(transcript.parent)[session_id]
+
+    def _loose_subagents(self, project: Path) -> dict[str, list[Path]]:
+        """Version 2.0 keeps them, and its warm-ups, among the sessions."""
+        if project not in self._loose:
+            self._loose[project] = defaultdict(list)
+            for path in project.glob("*.jsonl"):
+                if is_subagent(path.name):
+                    self._loose[project][_first_session_id(path)].append(path)
+        return self._loose[project]
+
+
+def _first_session_id(path: Path) -> str:
+    try:
+        with open_jsonl(str(path)) as stream:
+            ids = (text(line.record.get("sessionId")) for line in read_lines(stream) if line.record)
+            return next(filter(None, ids), "")
+    except OSError:
+        return ""
+
+
+def files_under(path: Path) -> Iterator[Path]:
+    """A link counts as a file, and is not followed."""
+    if path.is_dir() and not path.is_symlink():
+        for child in sorted(path.iterdir()):
+            yield from files_under(child)
+    else:
+        yield path
