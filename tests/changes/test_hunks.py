@@ -6,6 +6,7 @@ import random
 from codex_browser.changes.hunks import apply_hunks, reverse_hunks
 from codex_browser.changes.paths import is_in_tree
 from codex_browser.model import FileChange
+from codex_browser.model.entries import END_OF_FILE
 
 LINES = ["a", "b", "", "  indented", "+plus", "-minus", "@@ not a header", "é\r", "x\u2028y"]
 
@@ -28,6 +29,12 @@ def test_patch_text_is_placed_by_its_anchor_and_a_misfit_is_refused():
     hunks = "@@ def b():\n-    pass\n+    return 1\n"
     assert apply_hunks(text, hunks) == "def a():\n    pass\ndef b():\n    return 1\n"
     assert apply_hunks(text, "@@\n-not there\n+x\n") is None
+
+
+def test_a_hunk_that_is_marked_so_goes_to_the_end_of_the_file():
+    hunks = "@@\n-x\n+y\n"
+    assert apply_hunks("x\nx\n", hunks) == "y\nx\n"
+    assert apply_hunks("x\nx\n", f"{hunks}{END_OF_FILE}\n") == "x\ny\n"
 
 
 def test_no_recorded_path_leads_out_of_a_worktree():

@@ -41,7 +41,7 @@ class Work:
     def timeline(self):
         library = indexed()
         self.transcript = transcript_of(library, self.rollout.id)
-        with open_timeline(library, self.transcript) as timeline:
+        with open_timeline(library.home, self.transcript) as timeline:
             assert timeline.limitation is None
             yield timeline
 
@@ -52,7 +52,7 @@ class Work:
     def rewound(self, number):
         directory = self.repo.with_name(f"turn-{number}")
         with self.timeline() as timeline:
-            rewind(self.transcript, timeline, number, str(directory), fork=False)
+            rewind(self.transcript.session, timeline, number, str(directory))
         return directory
 
     def write(self, name, text, mode=None):

@@ -3,9 +3,9 @@
 from contextlib import closing
 
 import pytest
-from codex_browser.sources.codex.home import locate_home
 
 from codex_browser.sources.codex.memory_settings import memory_settings
+from tests.support.library import unindexed
 
 OLD_NAME = "memories.no_memories_if_mcp_or_web_search = true\n"
 
@@ -20,7 +20,7 @@ OLD_NAME = "memories.no_memories_if_mcp_or_web_search = true\n"
 )
 def test_older_names_count_as_they_do_in_codex(codex, config, expected):
     (codex.home / "config.toml").write_text("features.plugins = false\n" + config)
-    ours = memory_settings(locate_home())
+    ours = memory_settings(unindexed().home.home)
     assert (ours.feature, ours.values["disable_on_external_context"]) == expected
     with closing(codex.server("-c", "analytics.enabled=false")) as server:
         features = server.call("experimentalFeature/list", limit=1000)["data"]
@@ -48,5 +48,5 @@ def test_a_profile_that_turns_memories_on_is_found_or_named(recording, cli):
 def test_the_default_profile_of_an_older_codex_applies(home_dir):
     config = 'profile = "work"\n[profiles.work.features]\nmemories = true\n'
     (home_dir / "config.toml").write_text(config)
-    settings = memory_settings(locate_home())
+    settings = memory_settings(unindexed().home.home)
     assert (settings.feature, settings.profile) == (True, None)

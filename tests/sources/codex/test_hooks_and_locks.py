@@ -5,11 +5,11 @@ import json
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from codex_browser.sources.codex.home import locate_home
 
 from codex_browser.changes.checkpoints import read_checkpoints
 from codex_browser.changes.git import open_repository
 from codex_browser.sources.codex import locks
+from tests.support.library import unindexed
 from tests.support.real_codex import run
 
 
@@ -54,9 +54,9 @@ def test_hooks_do_nothing_inside_a_subagent(codex, cli, tmp_path):
 def test_a_session_is_live_until_its_codex_is_killed(codex):
     thread = codex.start()
     thread.turn("Hello.")
-    assert locks.live_sessions(locate_home()) == {thread.id}
+    assert locks.live_sessions(unindexed().home.home) == {thread.id}
     thread.server.kill()
-    assert locks.live_sessions(locate_home()) == set()
+    assert locks.live_sessions(unindexed().home.home) == set()
 
 
 def test_a_resume_during_a_probe_waits_instead_of_failing(codex, monkeypatch):
@@ -76,7 +76,7 @@ def test_a_resume_during_a_probe_waits_instead_of_failing(codex, monkeypatch):
             return False
 
         monkeypatch.setattr(locks, "_is_held", slow_probe)
-        locks.live_sessions(locate_home())
+        locks.live_sessions(unindexed().home.home)
     assert resumes[0].result()["thread"]["id"] == thread.id
 
 
@@ -87,5 +87,5 @@ def test_a_lock_that_cannot_be_probed_safely_counts_as_held(home_dir, monkeypatc
     (folder / "opening.lock").touch()
     with open(folder / ".coordination.lock", "wb") as guard:
         fcntl.flock(guard, fcntl.LOCK_SH)
-        assert locks.live_sessions(locate_home()) == {"opening"}
-    assert locks.live_sessions(locate_home()) == set()
+        assert locks.live_sessions(unindexed().home.home) == {"opening"}
+    assert locks.live_sessions(unindexed().home.home) == set()
