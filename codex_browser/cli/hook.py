@@ -25,7 +25,9 @@ def run_hook(words: Sequence[str]) -> int:
             print(event.reply(context))
     except Exception as error:
         with suppress(Exception):
-            hook_runner.record_error(words[0], words[1], error)
+            from codex_browser.service.hook_errors import record_error
+
+            record_error(words[0], words[1], error)
     signal.alarm(0)
     return 0
 

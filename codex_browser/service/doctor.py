@@ -13,7 +13,7 @@ from codex_browser.model import Session
 from codex_browser.patience import Attempt
 from codex_browser.service import hooks, trash
 from codex_browser.service.browser import Browser, Observer
-from codex_browser.service.hook_runner import last_error
+from codex_browser.service.hook_errors import last_error
 from codex_browser.service.scope import PATIENCE_SECONDS, Scope
 from codex_browser.service.shapes import Json
 from codex_browser.settings import read_settings

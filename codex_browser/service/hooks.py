@@ -10,7 +10,7 @@ from codex_browser.changes.checkpoints import Checkpoint
 from codex_browser.changes.git import Repository, open_repository
 from codex_browser.errors import UsageError
 from codex_browser.service.browser import Browser
-from codex_browser.service.hook_runner import last_error
+from codex_browser.service.hook_errors import last_error
 from codex_browser.service.shapes import Json
 from codex_browser.sources.base import Source
 from codex_browser.sources.hooks import HOOKS, Edit, HookStatus, hook_command

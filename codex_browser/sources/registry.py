@@ -49,5 +49,10 @@ def make_home(driver: Driver, path: str, program: str | None = None) -> Home:
     )
 
 
+def home_at(path: str) -> Home:
+    """The default agent's, unless the folder shows that it is another's."""
+    return make_home(recognise(path) or DRIVERS[0], path)
+
+
 def open_source(home: Home) -> Source:
     return driver_named(home.agent.name).open(home)
