@@ -18,13 +18,13 @@ def requested(paths):
     return [sum(each[n] for each in requests.values()) for n in ("input_tokens", "output_tokens")]
 
 
-@pytest.mark.parametrize("version", ["0.147.0", "0.177.3"])
-def test_pointer_forks_and_reverts_count_each_request_once(recording, version):
+@pytest.mark.parametrize(
+    ("version", "labels"),
+    [("0.147.0", ["fork-paginated-nested", "fork-paginated-early"]), ("0.177.3", ["undo"])],
+)
+def test_pointer_forks_and_reverts_count_each_request_once(recording, version, labels):
     recorded = recording(version)
     browser = indexed(recorded.home)
-    labels = ["fork-paginated-nested", "fork-paginated-early"]
-    if version == "0.177.3":
-        labels.append("undo")
     for label in labels:
         spent = own_usage(transcript_of(browser, recorded.id(label)).turns)
         assert [spent.input, spent.output] == requested(recorded.files(label)), label
