@@ -5,7 +5,9 @@ from itertools import groupby
 from pathlib import Path
 
 from codex_browser.cli.parser import MODULES
-from codex_browser.ui.keys import default_actions
+from codex_browser.settings import Settings
+from codex_browser.ui.keymap import Keymap
+from codex_browser.ui.keys import ACTIONS
 from tests.support.rollouts import Rollout
 from tests.support.stored import assert_stored
 
@@ -18,10 +20,11 @@ def read(name):
 
 def test_the_key_reference_is_the_binding_table():
     text = read("docs/keys.md").partition("## Reference\n")[0] + "## Reference\n"
-    for group, actions in groupby(default_actions().values(), lambda action: action.group):
+    keymap = Keymap(Settings(""))
+    for group, actions in groupby(ACTIONS.values(), lambda action: action.group):
         text += f"\n### {group}\n\n| Keys | Does | Action |\n|---|---|---|\n"
         for action in actions:
-            keys = " ".join(f"`{key}`" for key in action.label.replace("|", "\\|").split())
+            keys = " ".join(f"`{key}`" for key in keymap.label(action).replace("|", "\\|").split())
             text += f"| {keys} | {action.summary} | `{action.name}` |\n"
     assert_stored(ROOT / "docs/keys.md", text)
 

@@ -6,20 +6,22 @@ import queue
 import sqlite3
 import sys
 import threading
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 from codex_browser.index.catalogue import Catalogue
-from codex_browser.index.indexer import background_indexer
-from codex_browser.sources.codex.home import locate_home
 
 from codex_browser import log
 from codex_browser.cli.main import main
 from codex_browser.errors import BrowserError
-from codex_browser.settings import Config
-from codex_browser.ui.keys import configured_actions
-from codex_browser.ui.lanes import Lane
+from codex_browser.service.indexer import background_indexer
+from codex_browser.settings import Settings
+from codex_browser.ui import keys
+from codex_browser.ui.keymap import Keymap
+from codex_browser.ui.worker import Worker
+from tests.support.library import unindexed
 from tests.support.rollouts import Rollout
 from tests.support.screen import open_screen
 
@@ -27,7 +29,7 @@ from tests.support.screen import open_screen
 BROKEN_SCREEN = """
 from codex_browser.cli.main import main
 from codex_browser.ui.main_screen import MainScreen
-MainScreen._rest = lambda self: 1 / 0
+MainScreen.preview = lambda self: 1 / 0
 main([])
 input()
 """
@@ -67,8 +69,9 @@ def test_the_log_stays_small_and_private():
 
 def test_the_background_process_logs_its_errors(tmp_path):
     (tmp_path / "file").touch()
-    with background_indexer(locate_home()._replace(cache=f"{tmp_path}/file/cache")) as reports:
-        assert b"Not a directory" in reports.readline()
+    home = replace(unindexed().home.home, cache=f"{tmp_path}/file/cache")
+    with background_indexer([home]) as indexer:
+        assert "Not a directory" in next(indexer.reports()).problem
     assert "Not a directory" in logged()
 
 
@@ -78,35 +81,35 @@ def test_a_bug_that_ends_the_screen_leaves_a_message(terminal):
 
 
 def test_the_space_bar_can_be_written_as_a_space():
-    assert configured_actions(Config("", {"down": [" "], "mark": []}))["down"].keys == ["space"]
+    assert Keymap(Settings("", {"down": [" "], "mark": []})).keys(keys.DOWN) == ["space"]
 
 
 @pytest.mark.parametrize("key", ["", "\t", "\n", "\u00a0", "alt+,", "alt+ ", "alt+", "a,b"])
 def test_a_key_that_cannot_be_bound_is_refused(key):
     with pytest.raises(BrowserError, match="is not a key"):
-        configured_actions(Config("config.toml", {"down": [key]}))
+        Keymap(Settings("config.toml", {"down": [key]}))
 
 
 @pytest.fixture
 def background():
-    """A lane, the calls that wait for the screen's thread, and what they deliver."""
+    """A worker, the calls that wait for the screen's thread, and what they deliver."""
     calls, delivered = queue.Queue(), []
-    lane = Lane(SimpleNamespace(call_later=calls.put), delivered.append, delivered.append)
-    return lane, lambda: calls.get(timeout=10), delivered
+    worker = Worker(SimpleNamespace(call_later=calls.put), delivered.append, delivered.append)
+    return worker, lambda: calls.get(timeout=10), delivered
 
 
 def test_a_result_that_was_on_its_way_when_superseded_is_dropped(background):
-    lane, next_call, delivered = background
-    lane.submit(lambda _: ["stale"])
+    worker, next_call, delivered = background
+    worker.submit(lambda _: ["stale"])
     stale = next_call()
-    lane.submit(lambda _: ["fresh"])
+    worker.submit(lambda _: ["fresh"])
     next_call()()
     stale()
     assert delivered == ["fresh"]
 
 
 def test_a_superseded_job_is_not_run_to_its_end(background):
-    lane, next_call, delivered = background
+    worker, next_call, delivered = background
     started, superseded = threading.Event(), threading.Event()
 
     def slow(_):
@@ -115,17 +118,17 @@ def test_a_superseded_job_is_not_run_to_its_end(background):
         yield "stale"
         delivered.append("went on")
 
-    lane.submit(slow)
+    worker.submit(slow)
     started.wait(10)
-    lane.submit(lambda _: ["fresh"])
+    worker.submit(lambda _: ["fresh"])
     superseded.set()
     next_call()()
     assert delivered == ["fresh"]
 
 
 def test_a_full_disk_in_the_background_is_a_message(background):
-    lane, next_call, delivered = background
-    lane.submit(raising(OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), "/tmp/scratch")))
+    worker, next_call, delivered = background
+    worker.submit(raising(OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), "/tmp/scratch")))
     next_call()()
     assert list(map(str, delivered)) == ["/tmp/scratch: No space left on device."]
 

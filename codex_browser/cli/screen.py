@@ -1,54 +1,65 @@
-"""Opening the screen, on a home or on the demo; and shell completion."""
+"""Opening the screen, on every home or on the demo; and shell completion."""
 
 import os
 import sys
 from argparse import Namespace
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
-from codex_browser.cli.terminal import finish_killed_erasure, report
+from codex_browser.cli.arguments import Commands
+from codex_browser.cli.opening import scope_of
+from codex_browser.cli.parser import build_parser
+from codex_browser.cli.terminal import note, report
 from codex_browser.errors import UsageError
-from codex_browser.index.indexer import background_indexer
-from codex_browser.model import Home
+from codex_browser.service.browser import Browser
+from codex_browser.service.erasing import finish_erasures
+from codex_browser.service.indexer import background_indexer
+from codex_browser.service.scope import Request, Scope, find_scope
+
+
+def add_commands(commands: Commands) -> None:
+    parser = commands.add("demo", demo, "open the screen on a sample history")
+    parser.add_argument("--to", metavar="DIR", help="only write the sample here")
+    parser = commands.add("completion", completion, "print a shell's completion script")
+    parser.add_argument("shell", choices=("bash", "zsh", "fish"))
 
 
 def browse(args: Namespace) -> int:
-    return _open(locate_home(args.home, args.codex), args.opening or "")
+    return _open(scope_of(args, everything=True), args.opening or "")
 
 
-def _open(home: Home, query: str) -> int:
+def _open(scope: Scope, query: str) -> int:
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
         raise UsageError(
             "The screen needs a terminal. For scripts there are list, search and show."
         )
-    finish_killed_erasure(home)
+    note(*finish_erasures(scope.homes))
     # A key is answered by two paints, the letter and its results, and each waits for a frame.
     os.environ.setdefault("TEXTUAL_FPS", "240")
     # Started first, so that the list is ready by the time Textual has loaded.
-    with background_indexer(home) as reports:
+    with background_indexer(scope.homes) as indexer:
         from codex_browser.ui.app import run_app
 
-        return run_app(home, reports, query)
+        return run_app(Browser(scope), indexer, query)
 
 
 def demo(args: Namespace) -> int:
-    from pathlib import Path
-    from tempfile import TemporaryDirectory
-
-    from codex_browser.demo.history import build_demo
+    from codex_browser.demo.history import build_demo  # the screen's own start can spare it
 
     if args.to:
-        home = str(build_demo(Path(args.to).expanduser()))
-        report(args, {"home": home}, [home])
+        path = str(build_demo(Path(args.to).expanduser()))
+        report(args, {"home": path}, [path])
         return 0
     with TemporaryDirectory(prefix="codex-demo-", ignore_cleanup_errors=True) as folder:
-        sample = locate_home(str(build_demo(Path(folder))), args.codex)
-        return _open(
-            sample._replace(cache=f"{folder}/cache", data=f"{folder}/data"), args.opening or ""
-        )
+        request = Request(home=str(build_demo(Path(folder))), program=args.codex)
+        (home,) = find_scope(request, everything=False).homes
+        sample = replace(home, cache=f"{folder}/cache", data=f"{folder}/data")
+        return _open(Scope([sample]), args.opening or "")
 
 
 def completion(args: Namespace) -> None:
     import shtab
 
-    from codex_browser.cli.parser import build_parser
-
-    print(shtab.complete(build_parser(), args.shell))
+    parser, _ = build_parser()
+    print(shtab.complete(parser, args.shell))

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from typing import IO
 
 import orjson
 
@@ -21,8 +22,24 @@ class Report:
     problem: str  # empty when all is well
 
 
+class Indexer:
+    def __init__(self, requests: IO[bytes], lines: Iterable[bytes]) -> None:
+        self._requests, self._lines = requests, lines
+
+    def reports(self) -> Iterator[Report]:
+        """They end when the process does."""
+        with suppress(ValueError):  # the pipe was closed on the way out
+            for line in self._lines:
+                yield Report(*orjson.loads(line))
+
+    def rebuild(self, home: str) -> None:
+        """For damage that only reading the index shows."""
+        with suppress(BrokenPipeError, ValueError):  # the end of the reports tells of that
+            os.write(self._requests.fileno(), orjson.dumps(home) + b"\n")
+
+
 @contextmanager
-def background_indexer(homes: Sequence[Home]) -> Iterator[Iterator[Report]]:
+def background_indexer(homes: Sequence[Home]) -> Iterator[Indexer]:
     described = [[h.agent.name, h.path, h.program, h.cache, h.data] for h in homes]
     with ExitStack() as stack:
         errors = subprocess.DEVNULL
@@ -40,13 +57,7 @@ def background_indexer(homes: Sequence[Home]) -> Iterator[Iterator[Report]]:
         )
     assert process.stdin and process.stdout
     try:
-        yield _reports(process.stdout)
+        yield Indexer(process.stdin, process.stdout)
     finally:
         process.stdin.close()
         process.wait()
-
-
-def _reports(lines: Iterable[bytes]) -> Iterator[Report]:
-    with suppress(ValueError):  # the pipe was closed on the way out
-        for line in lines:
-            yield Report(*orjson.loads(line))

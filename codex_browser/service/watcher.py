@@ -1,7 +1,7 @@
 """What `indexer` starts. Each home has a thread, so that a slow one holds up no other.
 
-Its arguments are five for each home. It prints a line of JSON for each report, and ends when its
-input closes.
+Its arguments are five for each home. It prints a line of JSON for each report, and reads one for
+each home to rebuild. It ends when its input closes.
 """
 
 import json
@@ -11,6 +11,8 @@ import threading
 from contextlib import suppress
 from functools import partial
 
+from codex_browser import log
+from codex_browser.catalogue.sync import Sync
 from codex_browser.catalogue.watch import keep_current
 from codex_browser.model import Home
 from codex_browser.search.writer import TantivyIndex
@@ -23,14 +25,25 @@ def _report(home: Home, problem: str) -> None:
         os.write(sys.stdout.fileno(), f"{line}\n".encode())
 
 
+def _rebuild(home: Home) -> None:
+    try:
+        Sync(open_source(home), TantivyIndex(), partial(_report, home, "")).rebuild()
+    except Exception as error:
+        _report(home, log.report(error))
+
+
 def main(words: list[str]) -> None:
+    homes = {}
     for start in range(0, len(words), 5):
         agent, *rest = words[start : start + 5]
         home = Home(driver_named(agent).agent, *rest)
+        homes[home.path] = home
         work = partial(keep_current, open_source(home), TantivyIndex(), partial(_report, home))
         threading.Thread(target=work, daemon=True).start()
-    while os.read(sys.stdin.fileno(), 1024):
-        pass
+    # Unbuffered, since a worker that is forked must not inherit a lock that is held.
+    with open(sys.stdin.fileno(), "rb", buffering=0, closefd=False) as requests:
+        for line in requests:
+            threading.Thread(target=_rebuild, args=(homes[json.loads(line)],), daemon=True).start()
     os._exit(0)  # without waiting for workers, which follow it
 
 

@@ -1,52 +1,67 @@
-"""The Textual app: themes, what the person chose last time, and the indexer's reports."""
+"""The Textual app: its themes, its first screen, and how it ends."""
 
 import asyncio
-import gc
 import signal
 import sys
 import threading
-from collections.abc import Iterable
-from contextlib import suppress
-from typing import Any
+from collections.abc import Sequence
+from functools import partial
 
 from rich.text import Text
 from textual.app import App
 
 from codex_browser import log
 from codex_browser.display import visible
-from codex_browser.model import Home
-from codex_browser.settings import read_config, read_habits, save_habits
-from codex_browser.ui import palette
-from codex_browser.ui.keys import configured_actions
+from codex_browser.service.browser import Browser
+from codex_browser.service.health import Monitor
+from codex_browser.service.indexer import Indexer
+from codex_browser.ui import themes
+from codex_browser.ui.keyed import Handlers
+from codex_browser.ui.keymap import Offer
 from codex_browser.ui.main_screen import MainScreen
+from codex_browser.ui.pages.help import HelpPage
+from codex_browser.ui.state import AppState
+
+
+def _main_handlers(screen: MainScreen) -> Handlers:
+    # It loads every flow and page, and the features behind them, which the first paint can spare.
+    from codex_browser.ui.handlers import main_handlers
+
+    return main_handlers(screen)
 
 
 class BrowserApp(App[None]):
     TITLE = "codex-browser"
     CSS_PATH = "app.tcss"
-    ENABLE_COMMAND_PALETTE = False  # ours has a key from the table
+    ENABLE_COMMAND_PALETTE = False  # ours is an action like any other
 
-    def __init__(self, home: Home, reports: Iterable[bytes], query: str = "") -> None:
-        """`reports` are the lines that the background indexer prints."""
-        self.actions = configured_actions(read_config())
+    def __init__(self, browser: Browser, indexer: Indexer, query: str = "") -> None:
+        self.state = AppState(browser, self._open_help)
         super().__init__()
-        self.home, self.habits, self._reports = home, read_habits(), reports
-        for name in palette.THEMES:
-            self.register_theme(palette.theme(name))
-        self.ansi_theme_dark = palette.output_colours("dark")
-        self.ansi_theme_light = palette.output_colours("light")
-        self.theme = self.habits.theme if self.habits.theme in palette.THEMES else "dark"
-        self.main = MainScreen(self.actions, home, self.habits, query)
+        for name in themes.THEMES:
+            self.register_theme(themes.theme(name))
+        self.ansi_theme_dark = themes.output_colours("dark")
+        self.ansi_theme_light = themes.output_colours("light")
+        chosen = self.state.preferences.theme
+        self.theme = chosen if chosen in themes.THEMES else "dark"
+        self._monitor = Monitor(browser, indexer)
+        self.main = MainScreen(self.state, self._monitor, query, _main_handlers)
 
     def get_default_screen(self) -> MainScreen:
         return self.main
 
     def on_mount(self) -> None:
-        threading.Thread(target=self._listen, daemon=True).start()
+        changed = partial(self.main.call_later, self.main.feed.poll)
+        threading.Thread(target=self._monitor.listen, args=(changed,), daemon=True).start()
+        self.set_timer(0.3, self.main.handlers)  # so that the first key does not wait for them
         if not self.is_headless:
             # Being told to stop must also put the terminal back as it was.
             for number in (signal.SIGTERM, signal.SIGHUP):
                 asyncio.get_running_loop().add_signal_handler(number, self._stop, number)
+
+    def _open_help(self, offers: Sequence[Offer]) -> None:
+        if not isinstance(self.screen, HelpPage):
+            self.push_screen(HelpPage(self.state, offers))
 
     def _stop(self, signal_number: int) -> None:
         signal.alarm(3)  # with the terminal gone, Textual can wait for ever to write to it
@@ -57,22 +72,9 @@ class BrowserApp(App[None]):
         assert self._exception
         self.panic(Text(f"codex-browser: {visible(log.report(self._exception))}"))
 
-    def _listen(self) -> None:
-        with suppress(ValueError):  # the pipe was closed on the way out
-            for line in self._reports:
-                self.main.call_later(self.main.index_changed, line.decode(errors="replace").strip())
-        stopped = f"The indexer stopped. See {log.log_path()}, or run `codex-browser index`."
-        self.main.call_later(self.main.index_changed, stopped)
 
-    def remember(self, **choices: Any) -> None:
-        self.habits = self.habits._replace(**choices)
-        save_habits(self.habits)
-
-
-def run_app(home: Home, reports: Iterable[bytes], query: str) -> int:
-    sys.setswitchinterval(0.001)  # a busy lane then holds a key up for 1 ms at a time, not 5
-    app = BrowserApp(home, reports, query)
-    gc.freeze()
-    gc.set_threshold(200_000)  # the main screen collects at rest, rather than in mid-keystroke
+def run_app(browser: Browser, indexer: Indexer, query: str) -> int:
+    sys.setswitchinterval(0.001)  # a busy worker then holds a key up for 1 ms at a time, not 5
+    app = BrowserApp(browser, indexer, query)
     app.run()
     return app.return_code or 0

@@ -1,21 +1,28 @@
 """One line of text with a part at each end. Changing it costs no new layout of the screen."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import accumulate
 
 from rich.text import Text
 from textual import events
+from textual.message import Message
 from textual.strip import Strip
 from textual.widget import Widget
 
 from codex_browser.ui.draw.text import spread
-from codex_browser.ui.palette import console
+from codex_browser.ui.keys import Action
+from codex_browser.ui.themes import console
 
-Button = tuple[Text, str]  # with the action that a click on it runs
+Button = tuple[Text, Action | None]  # with what a click on it does
 
 
 class Bar(Widget):
     ALLOW_SELECT = False
+
+    @dataclass
+    class Pressed(Message):
+        action: Action
 
     def __init__(self, *, id: str | None = None) -> None:
         super().__init__(id=id)
@@ -23,7 +30,7 @@ class Bar(Widget):
         self._right = Text()
 
     def set(self, left: Text | Sequence[Button], right: Text | None = None) -> None:
-        new = [(left, "")] if isinstance(left, Text) else left, right or Text()
+        new = [(left, None)] if isinstance(left, Text) else left, right or Text()
         if new != (self._buttons, self._right):
             self._buttons, self._right = new
             self.refresh()
@@ -40,9 +47,9 @@ class Bar(Widget):
         )
         return Strip(line.render(console(self.app.theme))).apply_style(self.rich_style)
 
-    async def on_click(self, event: events.Click) -> None:
+    def on_click(self, event: events.Click) -> None:
         column = event.get_content_offset_capture(self).x
         for text, action in self._fitting():
             if 0 <= column < text.cell_len and action:
-                await self.screen.run_action(f"run('{action}')")
+                self.post_message(self.Pressed(action))
             column -= text.cell_len

@@ -1,9 +1,11 @@
 """Asking the person something, and making them wait."""
 
 import asyncio
+import math
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from itertools import accumulate
-from typing import ClassVar, NamedTuple, TypeVar
+from typing import ClassVar, TypeVar
 
 from textual import events
 from textual.app import ComposeResult
@@ -15,14 +17,16 @@ from textual.widget import Widget
 from textual.widgets import Button, Input, Static
 
 from codex_browser.display import one_line, visible
-from codex_browser.ui.keyed import KeyedScreen
 
 T = TypeVar("T")
 CANCEL = "Cancel"
-_FRAME_LINES = 10
+_FRAME_LINES, _FRAME_COLUMNS = 10, 6
+_WIDEST = 78
+_BUTTON_MARGINS = 3
 
 
-class Answer(NamedTuple):
+@dataclass(frozen=True)
+class Answer:
     button: str
     values: dict[str, str]  # by the label of each field
 
@@ -75,7 +79,8 @@ class Dialog(ModalScreen[Answer | None]):
         fields: Mapping[str, Sequence[str]],
         danger: bool,
     ) -> None:
-        super().__init__(classes="danger " * danger + "fields" * bool(fields))
+        super().__init__()
+        self.set_class(danger, "danger").set_class(bool(fields), "fields")
         self._title, self._lines, self._buttons = title, lines, buttons
         self._fields: dict[str, Input | Choice] = {
             label: Input(one_line(given, 4000), compact=True)
@@ -95,18 +100,28 @@ class Dialog(ModalScreen[Answer | None]):
             for label, field in self._fields.items():
                 yield Horizontal(Static(Content(label)), field, classes="field")
             with Horizontal(id="buttons"):
-                keys = {label: key for key, label in self._keys.items()}
                 for label in (*self._buttons, CANCEL):
-                    text = "Close" if not self._buttons else label
-                    hint = (f"{keys[label]} " if label in keys else "", "bold $primary")
-                    yield Button(Content.assemble(hint, text), name=label, compact=True)
+                    yield Button(self._caption(label), name=label, compact=True)
+
+    def _caption(self, label: str) -> Content:
+        keys = {label: key for key, label in self._keys.items()}
+        hint = f"{keys[label]} " if label in keys else ""
+        return Content.assemble((hint, "bold $primary"), label if self._buttons else "Close")
 
     def on_mount(self) -> None:
         (next(iter(self._fields.values()), None) or self.query(Button).last()).focus()
 
     def on_resize(self) -> None:
+        """Buttons that do not fit on one line go into a grid."""
+        widths = [len(self._caption(each)) + _BUTTON_MARGINS for each in (*self._buttons, CANCEL)]
+        room = min(self.size.width, _WIDEST) - _FRAME_COLUMNS
+        columns = len(widths) if sum(widths) <= room else max(1, room // max(widths))
+        lines, buttons = math.ceil(len(widths) / columns), self.query_one("#buttons")
+        buttons.set_class(lines > 1, "wrapped")
+        buttons.styles.grid_size_columns, buttons.styles.height = columns, lines + 1
+        taken = _FRAME_LINES + len(self._fields) + lines - 1
         for body in self.query(VerticalScroll):
-            body.styles.max_height = max(2, self.size.height - _FRAME_LINES - len(self._fields))
+            body.styles.max_height = max(2, self.size.height - taken)
 
     def _answer(self, button: str | None) -> None:
         values = {label: field.value for label, field in self._fields.items()}
@@ -133,7 +148,7 @@ class Dialog(ModalScreen[Answer | None]):
 
 
 async def ask(
-    screen: KeyedScreen,
+    screen: Widget,
     title: str,
     lines: Sequence[str] = (),
     buttons: Sequence[str] = (),
@@ -155,7 +170,7 @@ class _Working(ModalScreen[None]):
 
 
 async def working(
-    screen: KeyedScreen, label: str, job: Callable[[Callable[[int, int], object]], T]
+    screen: Widget, label: str, job: Callable[[Callable[[int, int], object]], T]
 ) -> T:
     """Run a job that takes a progress callback. Keys wait, so that no second one can start."""
     cover = _Working(label)

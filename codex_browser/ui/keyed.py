@@ -1,87 +1,106 @@
-"""What every screen shares: keys from the one table, a key bar, and moving about."""
+"""What every screen shares: running actions, a key bar, and moving about."""
 
-from collections.abc import Coroutine, Sequence
+from collections.abc import Callable, Coroutine, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from inspect import CORO_CREATED, getcoroutinestate, iscoroutine
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, ClassVar
 
 from textual.binding import Binding, BindingsMap
+from textual.notifications import SeverityLevel
 from textual.screen import Screen
 from textual.worker import WorkType
 
 from codex_browser import log
+from codex_browser.clipboard import copy_to_desktop
 from codex_browser.display import visible
 from codex_browser.errors import BrowserError
+from codex_browser.ui import keys
 from codex_browser.ui.bar import Bar, Button
 from codex_browser.ui.draw.text import joined
-from codex_browser.ui.keys import SCREENS, Action
+from codex_browser.ui.keymap import Hint, Offer
+from codex_browser.ui.keys import Action
+from codex_browser.ui.palette import Palette
+from codex_browser.ui.state import AppState
 from codex_browser.ui.view import View
-
-if TYPE_CHECKING:
-    from codex_browser.ui.app import BrowserApp
-
-Hint = tuple[str, str]  # an action, and a word for it
-
 
 # The search box has the first say on these.
 _EDITING_KEYS = ("left", "right", "home", "end", "backspace", "delete", "ctrl+")
 
 
-class KeyedScreen(Screen[Any]):
-    KIND = "page"
+@dataclass(frozen=True)
+class Handler:
+    run: Callable[[], object]  # if it returns a coroutine, other actions wait for that
+    obstacle: Callable[[], str | None] = lambda: None  # why it cannot run now
 
-    def __init__(self, actions: dict[str, Action]) -> None:
+
+Handlers = dict[Action, Handler]
+
+
+class KeyedScreen(Screen[Any]):
+    GROUPS: ClassVar[Sequence[str]] = ("Anywhere",)
+
+    def __init__(self, state: AppState) -> None:
         super().__init__()
-        self.actions = {
-            n: action for n, action in actions.items() if action.group in SCREENS[self.KIND]
-        }
+        self.state, self.key_bar = state, Bar(id="keys")
+        self.actions = [action for action in state.actions if action.group in self.GROUPS]
         # A priority binding runs before the next key is routed. Without that, the letters typed
         # just after `/` would still reach the list, as commands.
         bindings = [
             Binding(key, f"run('{action.name}')", priority=not key.startswith(_EDITING_KEYS))
-            for action in self.actions.values()
-            for key in ("comma" if key == "," else key for key in action.keys)
+            for action in self.actions
+            for key in ("comma" if key == "," else key for key in state.keymap.keys(action))
         ]
         self._bindings.key_to_bindings.update(BindingsMap(bindings).key_to_bindings)
         self._flow: Coroutine[Any, Any, object] | None = None
-        self.keys = Bar(id="keys")
 
-    @property
-    def browser(self) -> "BrowserApp":
-        return cast("BrowserApp", self.app)
+    def handlers(self) -> Handlers:
+        """What each action of its groups does."""
+        return {
+            keys.DOWN: Handler(lambda: self.view.steer(lambda port: port.move(1))),
+            keys.UP: Handler(lambda: self.view.steer(lambda port: port.move(-1))),
+            keys.PAGE_DOWN: Handler(lambda: self.view.steer(lambda port: port.page(1))),
+            keys.PAGE_UP: Handler(lambda: self.view.steer(lambda port: port.page(-1))),
+            keys.TOP: Handler(lambda: self.view.steer(lambda port: port.jump(-1))),
+            keys.BOTTOM: Handler(lambda: self.view.steer(lambda port: port.jump(1))),
+            keys.OPEN: Handler(self.open),
+            keys.BACK: Handler(self.back),
+            keys.SWITCH: Handler(self.switch),
+            keys.SEARCH: Handler(lambda: None, lambda: "There is no search on this screen."),
+            keys.COPY: Handler(self._copy_selection),
+            keys.THEME: Handler(self._switch_theme),
+            keys.PALETTE: Handler(self._open_palette),
+            keys.HELP: Handler(lambda: self.state.open_help(self.offers())),
+            keys.QUIT: Handler(self.close),
+        }
 
-    def key_for(self, name: str) -> str:
-        """As it is written in a hint."""
-        action = self.browser.actions[name]
-        return action.label.partition(" ")[0] or f"“{action.summary}” in the palette"
-
-    def show_hints(self, hints: Sequence[Hint]) -> None:
-        def button(name: str, word: str) -> Button:
-            return joined((self.key_for(name), "accent"), (f" {word}  ", "muted")), name
-
-        helping = button("help", "help")[0][:-2] if self.actions["help"].keys else None
-        self.keys.set([button(*hint) for hint in hints if self.actions[hint[0]].keys], helping)
-
-    def unavailable(self, action: Action) -> str | None:
-        """Why an action cannot be done now."""
-        return None
+    # Running actions
 
     def action_run(self, name: str) -> None:
+        """Textual's bindings can name an action only in text."""
+        self.perform(keys.ACTIONS[name])
+
+    def on_bar_pressed(self, event: Bar.Pressed) -> None:
+        self.perform(event.action)
+
+    def on_view_chosen(self) -> None:
+        self.perform(keys.OPEN)
+
+    def perform(self, action: Action) -> None:
         if self._flow:  # it is about to ask something
             return
         try:
-            if reason := self.unavailable(self.actions[name]):
-                raise BrowserError(reason)
-            if iscoroutine(work := self.perform(self.actions[name])):
-                self._flow = work
+            handler = self.handlers()[action]
+            if obstacle := handler.obstacle():
+                raise BrowserError(obstacle)
+            if iscoroutine(flow := handler.run()):
+                self._flow = flow
                 finish: WorkType[None] = self._finish_flow
                 self.run_worker(finish)
         except BrowserError as error:
             self.tell(str(error), "warning")
         except Exception as error:
             self.tell(log.report(error), "error")
-
-    def perform(self, action: Action) -> object:
-        return getattr(self, f"do_{action.name}")()
 
     async def _finish_flow(self) -> None:
         try:
@@ -96,76 +115,63 @@ class KeyedScreen(Screen[Any]):
         if self._flow and getcoroutinestate(self._flow) == CORO_CREATED:
             self._flow.close()
 
-    def tell(self, message: str, severity: Any = "information") -> None:
+    def offers(self) -> list[Offer]:
+        handlers, label = self.handlers(), self.state.keymap.label
+        return [
+            Offer(each, label(each), handlers[each].obstacle(), partial(self.perform, each))
+            for each in self.actions
+        ]
+
+    # Telling
+
+    def show_hints(self, hints: Sequence[Hint]) -> None:
+        keymap = self.state.keymap
+
+        def button(action: Action, word: str) -> Button:
+            return joined((keymap.hint(action), "accent"), (f" {word}", "muted")), action
+
+        helping = button(keys.HELP, "help")[0] if keymap.keys(keys.HELP) else None
+        bound = [button(action, f"{word}  ") for action, word in hints if keymap.keys(action)]
+        self.key_bar.set(bound, helping)
+
+    def tell(self, message: str, severity: SeverityLevel = "information") -> None:
         self.app.clear_notifications()
         seconds = 10 if severity == "error" else 5
         self.app.notify(visible(message), severity=severity, timeout=seconds, markup=False)
 
     def copy(self, text: str, what: str) -> None:
-        from codex_browser.clipboard import copy_to_desktop
-
         self.app.copy_to_clipboard(text)
         self.run_worker(lambda: copy_to_desktop(text), thread=True)
         self.tell(f"Copied {what}")
+
+    # The actions that work anywhere
 
     @property
     def view(self) -> View:
         """The one that keys move in."""
         return self.focused if isinstance(self.focused, View) else self.query(View).first()
 
-    def on_view_chosen(self) -> None:
-        self.action_run("open")
-
-    def do_down(self) -> None:
-        self.view.steer(lambda port: port.move(1))
-
-    def do_up(self) -> None:
-        self.view.steer(lambda port: port.move(-1))
-
-    def do_page_down(self) -> None:
-        self.view.steer(lambda port: port.page(1))
-
-    def do_page_up(self) -> None:
-        self.view.steer(lambda port: port.page(-1))
-
-    def do_top(self) -> None:
-        self.view.steer(lambda port: port.jump(-1))
-
-    def do_bottom(self) -> None:
-        self.view.steer(lambda port: port.jump(1))
-
-    def do_open(self) -> object:
+    def open(self) -> object:
         return None
 
-    def do_back(self) -> None:
+    def back(self) -> None:
+        self.close()
+
+    def close(self) -> None:
         self.dismiss()
 
-    def do_quit(self) -> None:
-        self.dismiss()
-
-    def do_switch(self) -> None:
+    def switch(self) -> None:
         self.focus_next(View)
 
-    def do_search(self) -> None:
-        raise BrowserError("There is no search on this screen.")
-
-    def do_copy(self) -> None:
+    def _copy_selection(self) -> None:
         if not (text := self.get_selected_text() or self.view.text_of()):
             raise BrowserError("There is nothing here to copy.")
         self.copy(text, f"{len(text):,} characters.")
         self.clear_selection()
 
-    def do_theme(self) -> None:
+    def _switch_theme(self) -> None:
         self.app.theme = "light" if self.app.theme == "dark" else "dark"
-        self.browser.remember(theme=self.app.theme)
+        self.state.remember(replace(self.state.preferences, theme=self.app.theme))
 
-    def do_palette(self) -> None:
-        from codex_browser.ui.commands import open_palette
-
-        open_palette(self)
-
-    def do_help(self) -> None:
-        from codex_browser.ui.pages.help import HelpPage
-
-        if not isinstance(self, HelpPage):
-            self.app.push_screen(HelpPage(self.browser.actions, self))
+    def _open_palette(self) -> None:
+        self.app.push_screen(Palette(self.offers()))

@@ -1,154 +1,108 @@
-"""The one table of actions. Bindings, the key bar, help, the palette and the docs come from it."""
+"""Every action with its usual keys. The key bar, help, the palette and the docs come from here.
+
+What an action does is in its screen's `handlers`; for the main screen, in `handlers.py`.
+"""
 
 from collections.abc import Sequence
-from typing import NamedTuple
-
-from textual.keys import Keys
-
-from codex_browser.errors import BrowserError
-from codex_browser.settings import Config
+from dataclasses import dataclass
+from functools import partial
 
 
-class Action(NamedTuple):
-    name: str
+@dataclass(frozen=True)
+class Action:
+    name: str  # as people write it under [keys], so it never changes
     keys: Sequence[str]
     summary: str
     group: str
-    flow: str = ""  # module.function in `flows`; otherwise the screen's method `do_<name>`
-    needs_session: bool = False
-
-    @property
-    def label(self) -> str:
-        return " ".join(_LABELS.get(key, key) for key in self.keys)
+    # For every new action: someone's settings may already have given its key to another.
+    gives_way: bool = False
 
 
-_LABELS = {"up": "↑", "down": "↓", "left": "←", "right": "→", "escape": "esc"}
-_TABLE: dict[str, list[tuple[str, ...]]] = {
-    "Anywhere": [
-        ("down", "j down", "Down"),
-        ("up", "k up", "Up"),
-        ("page_down", "pagedown ctrl+d", "A page down"),
-        ("page_up", "pageup ctrl+u", "A page up"),
-        ("top", "g home", "To the top"),
-        ("bottom", "G end", "To the bottom"),
-        ("open", "enter", "Read, open or follow"),
-        ("back", "escape", "Back, or clear"),
-        ("switch", "tab", "Next part of the screen, or complete a filter"),
-        ("search", "/", "Search"),
-        ("copy", "c", "Copy the selection, or what the cursor is on"),
-        ("theme", "T", "Light or dark"),
-        ("palette", ": ctrl+p", "All actions, by name"),
-        ("help", "?", "Help"),
-        ("quit", "q", "Quit, or close this screen"),
-    ],
-    "List": [
-        ("unfold", "right", "Show forks and subagents; in a pane, the next turn"),
-        ("fold", "left", "Hide them; in a pane, the previous turn"),
-        ("mark", "space", "Mark"),
-        ("mark_all", "*", "Mark all, or none"),
-        ("sort", "s", "Sort by activity, size, turns or context left"),
-        ("scope", "S", "All sessions, this repository or this directory"),
-        ("group", "b", "Group by repository"),
-        ("show_archived", "A", "Show archived sessions"),
-        ("origin", "P", "Go to a fork's source or a subagent's parent"),
-    ],
-    "Reading": [
-        ("conversation", "1", "Conversation"),
-        ("tools", "2", "Tools"),
-        ("changes", "3", "Changes"),
-        ("context", "4", "Context"),
-        ("journal", "5", "Journal"),
-        ("previous_turn", "[", "Previous turn"),
-        ("next_turn", "]", "Next turn"),
-        ("find", "F ctrl+f", "Find in this session", "reading.find"),
-        ("next_hit", "n", "Next hit"),
-        ("previous_hit", "N", "Previous hit"),
-        ("open_all", "o", "Open or close all tool calls"),
-        ("reasoning", "z", "Show reasoning"),
-        ("injected", "i", "Show injected context and unknown records"),
-        ("failures", "x", "Tools: failures only"),
-        ("diff_view", "v", "Changes: this turn, this file or the net change"),
-        ("side_by_side", "|", "Changes: unified or side by side"),
-        ("cause", "J", "Go to this place in the conversation"),
-        ("repository", "L", "Changes: say where the repository is now", "reading.locate"),
-    ],
-    "Carrying on": [
-        ("resume", "r", "Resume in Codex", "launching.resume"),
-        ("fork", "f", "Fork; in a pane, from the current turn", "launching.fork"),
-        ("rewind", "w", "Rewind code and chat to the current turn", "rewinding.rewind"),
-        ("copy_command", "y", "Copy the command that resumes it", "launching.copy_command"),
-        ("handoff", "h", "Write a handoff", "handoffs.write"),
-        ("fresh", "H", "Start a fresh session from the handoff", "handoffs.fresh"),
-        ("verify", "V", "Start a read-only verifier of the handoff", "handoffs.verify"),
-        ("export", "e", "Export", "exporting.export"),
-    ],
-    "Tidying": [
-        ("rename", "R", "Rename", "managing.rename"),
-        ("pin", "p", "Pin or unpin", "managing.pin"),
-        ("archive", "a", "Archive or unarchive", "managing.archive"),
-        ("delete", "d", "Move to the trash", "managing.delete"),
-        ("erase", "D", "Delete for ever", "managing.erase"),
-        ("undo", "u", "Undo the last action", "managing.undo"),
-        ("trash", "t", "Trash", "opening.trash"),
-        ("disk", "U", "Disk use", "opening.disk"),
-        ("memories", "m", "Memories", "opening.memories"),
-    ],
-    "Trash": [
-        ("restore", "r", "Restore"),
-        ("purge", "d", "Delete for ever"),
-        ("empty", "D", "Empty the trash"),
-    ],
-    "Memories": [
-        ("note", "a", "Add a note"),
-        ("memory_mode", "x", "Switch this session's memory off or on"),
-    ],
-}
-# The groups whose keys work on each screen.
-SCREENS = {
-    "main": ("Anywhere", "List", "Reading", "Carrying on", "Tidying"),
-    "trash": ("Anywhere", "Trash"),
-    "memories": ("Anywhere", "Memories"),
-    "page": ("Anywhere",),
-}
-_WITHOUT_SESSION = ("undo", "trash", "disk", "memories")
+ACTIONS: dict[str, Action] = {}
+# Any other group belongs to one page, where it works together with "Anywhere".
+MAIN_GROUPS = ("Anywhere", "List", "Reading", "Carrying on", "Tidying")
 
 
-def default_actions() -> dict[str, Action]:
-    actions = {}
-    for group, rows in _TABLE.items():
-        for name, keys, summary, *flow in rows:
-            needs = (bool(flow) or group == "Reading") and name not in _WITHOUT_SESSION
-            actions[name] = Action(name, keys.split(), summary, group, "".join(flow), needs)
-    return actions
+def _define(group: str, name: str, keys: str, summary: str, gives_way: bool = False) -> Action:
+    ACTIONS[name] = Action(name, tuple(keys.split()), summary, group, gives_way)
+    return ACTIONS[name]
 
 
-def _is_character(key: str) -> bool:
-    """Textual splits a binding at commas and strips its spaces."""
-    character = key.removeprefix("alt+")
-    return len(character) == 1 and character.isprintable() and key not in ("alt+,", "alt+ ")
+_anywhere = partial(_define, "Anywhere")
+DOWN = _anywhere("down", "j down", "Down")
+UP = _anywhere("up", "k up", "Up")
+PAGE_DOWN = _anywhere("page_down", "pagedown ctrl+d", "A page down")
+PAGE_UP = _anywhere("page_up", "pageup ctrl+u", "A page up")
+TOP = _anywhere("top", "g home", "To the top")
+BOTTOM = _anywhere("bottom", "G end", "To the bottom")
+OPEN = _anywhere("open", "enter", "Read, open or follow")
+BACK = _anywhere("back", "escape", "Back, or clear")
+SWITCH = _anywhere("switch", "tab", "Next part of the screen, or complete a filter")
+SEARCH = _anywhere("search", "/", "Search")
+COPY = _anywhere("copy", "c", "Copy the selection, or what the cursor is on")
+THEME = _anywhere("theme", "T", "Light or dark")
+PALETTE = _anywhere("palette", ": ctrl+p", "All actions, by name")
+HELP = _anywhere("help", "?", "Help")
+QUIT = _anywhere("quit", "q", "Quit, or close this screen")
 
+_list = partial(_define, "List")
+UNFOLD = _list("unfold", "right", "Show forks and subagents; in a pane, the next turn")
+FOLD = _list("fold", "left", "Hide them; in a pane, the previous turn")
+MARK = _list("mark", "space", "Mark")
+MARK_ALL = _list("mark_all", "*", "Mark all, or none")
+SORT = _list("sort", "s", "Sort by activity, size, turns or context left")
+SCOPE = _list("scope", "S", "All sessions, this repository or this directory")
+AGENT = _list("agent", "@", "All agents, or one of them", gives_way=True)
+GROUP = _list("group", "b", "Group by repository")
+SHOW_ARCHIVED = _list("show_archived", "A", "Show archived sessions")
+ORIGIN = _list("origin", "P", "Go to a fork's source or a subagent's parent")
 
-def configured_actions(config: Config) -> dict[str, Action]:
-    actions, named = default_actions(), {key.value for key in Keys} | {"space"}
-    for name, keys in config.keys.items():
-        if name not in actions:
-            from difflib import get_close_matches
+_reading = partial(_define, "Reading")
+CONVERSATION = _reading("conversation", "1", "Conversation")
+TOOLS = _reading("tools", "2", "Tools")
+CHANGES = _reading("changes", "3", "Changes")
+CONTEXT = _reading("context", "4", "Context")
+JOURNAL = _reading("journal", "5", "Journal")
+PREVIOUS_TURN = _reading("previous_turn", "[", "Previous turn")
+NEXT_TURN = _reading("next_turn", "]", "Next turn")
+FIND = _reading("find", "F ctrl+f", "Find in this session")
+NEXT_HIT = _reading("next_hit", "n", "Next hit")
+PREVIOUS_HIT = _reading("previous_hit", "N", "Previous hit")
+OPEN_ALL = _reading("open_all", "o", "Open or close all tool calls")
+REASONING = _reading("reasoning", "z", "Show reasoning")
+INJECTED = _reading("injected", "i", "Show injected context and unknown records")
+FAILURES = _reading("failures", "x", "Tools: failures only")
+DIFF_VIEW = _reading("diff_view", "v", "Changes: this turn, this file or the net change")
+SIDE_BY_SIDE = _reading("side_by_side", "|", "Changes: unified or side by side")
+CAUSE = _reading("cause", "J", "Go to this place in the conversation")
+REPOSITORY = _reading("repository", "L", "Changes: say where the repository is now")
 
-            hint = "".join(f" Did you mean {each}?" for each in get_close_matches(name, actions, 1))
-            raise BrowserError(f"{config.path}: there is no action “{name}”.{hint}")
-        keys = ["space" if key == " " else key for key in keys]
-        for key in keys:
-            if key not in named and not _is_character(key):
-                examples = '"x", "X", "ctrl+x", "f2" or "pagedown"'
-                raise BrowserError(
-                    f"{config.path}: “{key}” for {name} is not a key like {examples}."
-                )
-        actions[name] = actions[name]._replace(keys=keys)
-    for groups in SCREENS.values():
-        owners: dict[str, str] = {}
-        for action in actions.values():
-            for key in action.keys if action.group in groups else ():
-                if (owner := owners.setdefault(key, action.name)) != action.name:
-                    problem = f"“{key}” is bound to both {owner} and {action.name}"
-                    raise BrowserError(f"{config.path}: {problem}. Give one of them another key.")
-    return actions
+_carrying_on = partial(_define, "Carrying on")
+RESUME = _carrying_on("resume", "r", "Resume")
+FORK = _carrying_on("fork", "f", "Fork; in a pane, from the current turn")
+REWIND = _carrying_on("rewind", "w", "Rewind code and chat to the current turn")
+COPY_COMMAND = _carrying_on("copy_command", "y", "Copy the command that resumes it")
+HANDOFF = _carrying_on("handoff", "h", "Write a handoff")
+FRESH = _carrying_on("fresh", "H", "Start a fresh session from the handoff")
+VERIFY = _carrying_on("verify", "V", "Start a read-only verifier of the handoff")
+EXPORT = _carrying_on("export", "e", "Export")
+
+_tidying = partial(_define, "Tidying")
+RENAME = _tidying("rename", "R", "Rename")
+PIN = _tidying("pin", "p", "Pin or unpin")
+ARCHIVE = _tidying("archive", "a", "Archive or unarchive")
+DELETE = _tidying("delete", "d", "Move to the trash")
+ERASE = _tidying("erase", "D", "Delete for ever")
+UNDO = _tidying("undo", "u", "Undo the last action")
+TRASH = _tidying("trash", "t", "Trash")
+DISK = _tidying("disk", "U", "Disk use")
+MEMORIES = _tidying("memories", "m", "Memories")
+
+_trash = partial(_define, "Trash")
+RESTORE = _trash("restore", "r", "Restore")
+PURGE = _trash("purge", "d", "Delete for ever")
+EMPTY = _trash("empty", "D", "Empty the trash")
+
+_memories = partial(_define, "Memories")
+NOTE = _memories("note", "a", "Add a note")
+MEMORY_MODE = _memories("memory_mode", "x", "Switch this session's memory off or on")

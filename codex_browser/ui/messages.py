@@ -1,76 +1,110 @@
-"""What the main screen says around the list: its status, its empty states and its key hints."""
-
-from typing import TYPE_CHECKING
+"""What the main screen says around the list: its status, its labels and its empty states."""
 
 from rich.text import Text
 
-from codex_browser.display import plural
+from codex_browser.display import one_line, plural
+from codex_browser.service.listing import Listing
+from codex_browser.ui import keys
 from codex_browser.ui.draw.text import joined, plain
-from codex_browser.ui.feed import Listing
-from codex_browser.ui.keyed import Hint
+from codex_browser.ui.feed import Results
+from codex_browser.ui.state import AppState
 
-if TYPE_CHECKING:
-    from codex_browser.ui.main_screen import MainScreen
+_MOST_WORDS_SHOWN = 24  # characters of them
 
 
-def status(listing: Listing, problem: str | None) -> Text:
-    count = plural(listing.total, "session")
-    if listing.search:
-        more = "" if listing.complete else "+"
-        count = f"{len(listing.matching):,}{more} of {listing.total:,}"
-    if problem:
+def quoted(words: list[str]) -> str:
+    return ", ".join(f"“{word}”" for word in words)
+
+
+def status(results: Results) -> Text:
+    listing, health = results.listing, results.health
+    count, total = _count(listing), len(listing.known)
+    if health.problems:
         return joined((count, "muted"), (" · index out of date", "bad"))
-    if listing.unreadable:
-        return joined(
-            (count, "muted"), (f" · {listing.unreadable:,} unreadable: see doctor", "bad")
-        )
-    if listing.unread:
-        read = f"indexed {listing.total - listing.unread:,} of {listing.total:,}"
-        found = f"{len(listing.matching):,} found · " * bool(listing.search)
-        return joined((found, "muted"), (read, "warning"))
-    return plain(count + f" · {listing.seconds * 1000:.0f} ms" * bool(listing.search), "muted")
+    if health.left_out:
+        left_out = f" · {plural(len(health.left_out), 'home')} left out"
+        return joined((count, "muted"), (left_out, "bad"))
+    if health.unreadable:
+        return joined((count, "muted"), (f" · {health.unreadable:,} unreadable: see doctor", "bad"))
+    if health.unread:
+        found = f"{len(listing.matching):,} found · " if listing.search else ""
+        indexed = f"indexed {total - health.unread:,} of {total:,}"
+        return joined((found, "muted"), (indexed, "warning"))
+    return plain(count + _remark_on_closest(listing), "muted")
 
 
-def nothing_listed(screen: "MainScreen", listing: Listing, problem: str | None) -> list[str]:
+def _count(listing: Listing) -> str:
+    total = len(listing.known)
+    if not listing.search:
+        return plural(total, "session")
+    if listing.closest and not listing.matching:
+        return f"closest {len(listing.closest):,} of {total:,}"
+    return f"{len(listing.matching):,}{'' if listing.complete else '+'} of {total:,}"
+
+
+def _remark_on_closest(listing: Listing) -> str:
+    if not listing.closest:
+        return ""
+    if listing.matching:
+        return f" · {len(listing.closest):,} close"
+    first, *others = listing.lacks.values()
+    absent = [word for word in first if all(word in lacked for lacked in others)]
+    return f" · without {one_line(quoted(absent), _MOST_WORDS_SHOWN)}" if absent else ""
+
+
+def list_title(listing: Listing, state: AppState) -> str:
+    request = listing.request
+    for word, near in listing.search.corrections.items() if listing.search else ():
+        return f"“{word}” corrected to {quoted(near)}"
+    agents = [agent.title for agent in state.homes.agents if agent.name == request.agent]
+    title = f"{agents[0]} sessions" if agents else "Sessions"
+    return title if request.scope == "all" else f"{title} in this {request.scope}"
+
+
+def list_facts(listing: Listing, marked: int) -> str:
+    counts = {"marked": marked, **listing.hidden}
+    facts = [f"{count:,} {what}" for what, count in counts.items() if count]
+    return " · ".join([*facts, "best first" if listing.is_ranked else f"by {listing.request.sort}"])
+
+
+def nothing_listed(results: Results, state: AppState) -> list[str]:
     """A heading, and some paragraphs."""
-    if listing.error:
-        return ["That is not a filter yet", listing.error]
-    if problem:
-        return ["The index cannot be kept up to date", problem]
-    if not listing.total:
-        where = screen.library.home.path
-        if problem is None:
-            return ["Looking for sessions…", where]
-        return [
-            "No sessions yet",
-            f"There are none in {where}. The first that Codex writes will appear here.",
-            "For another home, use --home or CODEX_HOME. To look round a sample history, run "
-            "codex-browser demo.",
-        ]
-    said = [f"Searched {listing.extent}, with archived ones and subagents."] * bool(listing.search)
-    said += ["The rest are still being indexed."] * bool(listing.search and listing.unread)
+    listing, health = results.listing, results.health
+    if results.mistake:
+        return ["That is not a filter yet", results.mistake]
+    if health.problems and not (listing.known and listing.complete):
+        return ["The index cannot be kept up to date", *health.problems]
+    if not listing.complete:
+        return ["Searching…" if listing.request.query else "Looking for sessions…"]
+    if not listing.known and health.waiting:
+        return ["Looking for sessions…", *health.waiting]
+    if not listing.known:
+        return _no_sessions(state)
+    said = []
+    if listing.search:
+        said.append(f"Searched {health.extent}, with archived ones and subagents.")
+        if health.unread:
+            said.append("The rest are still being indexed.")
+    hint = state.keymap.hint
     if count := listing.hidden.get("elsewhere"):
-        key = screen.key_for("scope")
-        said.append(f"{count:,} outside this {listing.request.scope}: {key} widens the scope.")
+        scope = listing.request.scope
+        said.append(f"{count:,} outside this {scope}: {hint(keys.SCOPE)} widens the scope.")
+    if count := listing.hidden.get("of other agents"):
+        said.append(f"{count:,} of other agents: {hint(keys.AGENT)} goes on to those.")
     if count := listing.hidden.get("archived"):
-        said.append(f"{count:,} archived: {screen.key_for('show_archived')} shows them.")
-    return ["No match" if listing.search else "Nothing to show", *said]
+        said.append(f"{count:,} archived: {hint(keys.SHOW_ARCHIVED)} shows them.")
+    heading = "No match" if listing.search else "Nothing to show"
+    return [heading, *said, *health.problems, *health.left_out]
 
 
-def hints(screen: "MainScreen") -> list[Hint]:
-    """The most useful first, since those that do not fit are left out."""
-    searching = screen.sessions.listing.search and screen.sessions.listing.search.query.terms
-    finding = screen.reader and screen.reader.finding
-    hits: list[Hint] = [("next_hit", "next hit")] if searching or finding else []
-    if screen.search_box.has_focus:
-        return [("open", "to the list"), ("back", "clear"), ("switch", "complete a filter")]
-    if screen.reading and screen.reader:
-        rest = [("previous_turn", "prev"), ("next_turn", "next turn"), ("resume", "resume")]
-        return [("back", "back"), *hits, *screen.reader.pane.HINTS, *rest]
-    if screen.sessions.marked:
-        acts = [("archive", "archive"), ("delete", "delete"), ("pin", "pin")]
-        return [("mark", "mark"), ("mark_all", "all"), *acts, ("back", "unmark")]
-    if screen.session is None:
-        return [("search", "search"), ("back", "clear"), ("trash", "trash"), ("quit", "quit")]
-    words = ("resume", "fork", "rewind", "handoff", "archive", "delete", "export", "sort", "quit")
-    return [("search", "search"), ("open", "read"), *hits, *((word, word) for word in words)]
+def _no_sessions(state: AppState) -> list[str]:
+    scope = state.browser.scope
+    where = " or ".join(home.path for home in scope.homes)
+    writers = " or ".join(agent.title for agent in state.homes.agents)
+    return [
+        "No sessions yet",
+        f"There are none in {where}. The first that {writers} writes will appear here.",
+        *scope.problems,
+        "For another home, use --home.",
+        "To look round a sample history, run codex-browser demo.",
+    ]

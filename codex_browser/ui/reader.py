@@ -1,7 +1,9 @@
-"""The open session: its header, its five panes, and the one current turn that they share."""
+"""The open session: its header, its panes, and the one current turn that they share."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, ClassVar, NamedTuple, TypeVar
+from dataclasses import dataclass
+from functools import partial
+from typing import TypeVar
 
 from textual.app import ComposeResult
 from textual.containers import Vertical
@@ -9,150 +11,170 @@ from textual.content import Content
 
 from codex_browser import display
 from codex_browser.errors import BrowserError
-from codex_browser.index.hits import next_hit
-from codex_browser.index.library import Library
-from codex_browser.index.transcript import Spot, Transcript, load_transcript
-from codex_browser.model import Session
-from codex_browser.ui.bar import Bar
+from codex_browser.model import Session, Spot, Transcript
+from codex_browser.search.hits import next_hit
+from codex_browser.search.matching import Matcher
+from codex_browser.search.query import Query
+from codex_browser.search.search import Search
+from codex_browser.ui.bar import Bar, Button
 from codex_browser.ui.draw import heading
 from codex_browser.ui.draw.text import plain
-from codex_browser.ui.lanes import Cancelled, Lane
 from codex_browser.ui.panes.changes import Changes
 from codex_browser.ui.panes.context import Context
 from codex_browser.ui.panes.conversation import Conversation, Tools
 from codex_browser.ui.panes.journal import JournalPane
 from codex_browser.ui.panes.pane import Pane
+from codex_browser.ui.state import AppState
 from codex_browser.ui.view import View
-
-if TYPE_CHECKING:
-    from codex_browser.index.matching import Matcher
-    from codex_browser.index.search import Search
+from codex_browser.ui.worker import Cancelled, Worker
 
 P = TypeVar("P", bound=Pane)
 
+# In the order of their tabs. The first is open at the start.
+PANES: tuple[type[Pane], ...] = (Conversation, Tools, Changes, Context, JournalPane)
+# In fewer columns, the panes that are not open go by their short titles.
+_WHOLE_TITLES_FROM = 70
+# A session that is not indexed yet takes a noticeable time to open from this size up.
+_SLOW_BYTES = 2**24
 
-class Loaded(NamedTuple):
+
+@dataclass(frozen=True)
+class Subject:
+    """While this stays the same, a newer transcript does not move the reader."""
+
+    session_id: str
+    query: Query | None
+
+
+@dataclass(frozen=True)
+class Loaded:
+    subject: Subject
     transcript: Transcript
-    anew: bool  # as opposed to a later state of what is shown
-    hit: Spot | None
+    matcher: Matcher | None
+    hit: Spot | None  # the best
 
 
 class Reader(Vertical):
-    PANES: ClassVar = ("conversation", "tools", "changes", "context", "journal")
-
-    def __init__(self, library: Library) -> None:
+    def __init__(self, state: AppState) -> None:
         super().__init__()
-        self._library, self._facts, self._tabs = library, Bar(), Bar(id="tabs")
-        self._conversation, self._tools, self._changes = Conversation(), Tools(), Changes(library)
-        self._context_pane, self._journal = Context(), JournalPane(library)
-        panes = self._conversation, self._tools, self._changes, self._context_pane, self._journal
-        self._panes = dict(zip(panes, self.PANES, strict=True))
-        self.pane: Pane = self._conversation
+        self.panes = [kind(state) for kind in PANES]
+        self.pane = self.panes[0]
         self.transcript: Transcript | None = None
         self.turn: int | None = None
-        self.matcher: Matcher | None = None
+        self.finding: Search | None = None  # within this session; it outranks the list's search
+        self._state, self._facts, self._tabs = state, Bar(), Bar(id="tabs")
         self._session: Session | None = None
         self._search: Search | None = None
-        self.finding: Search | None = None  # within this session; it outranks the list's search
-        self._shown: tuple[str, object] | None = None  # the session and the query
-        self._loading = Lane(self, self._loaded, self._failed)
-        self._seeking = Lane(self, self._go_to_hit, self._failed)
+        self._asked: Subject | None = None
+        self._shown: Subject | None = None
+        self._loading = Worker(
+            self, self._take, partial(self._clear, "This session cannot be read")
+        )
+        self._seeking = Worker(self, self._go_to_hit, self._warn)
 
     def compose(self) -> ComposeResult:
         yield self._facts
         yield self._tabs
-        for pane in self._panes:
+        for pane in self.panes:
             pane.display = pane is self.pane
             yield pane
 
-    @property
-    def repository(self) -> str | None:
-        return self._changes.repositories.get(self._session.id) if self._session else None
-
     # Loading
 
-    def show(self, session: Session | None, search: "Search | None") -> None:
-        query = search and search.query
-        before = self._session, self._search and self._search.query
-        self._session, self._search = session, search
-        if (session, query) == before:
+    def show(self, session: Session | None, search: Search | None) -> None:
+        subject = Subject(session.id, search.query if search else None) if session else None
+        earlier, self._session, self._search = self._session, session, search
+        if session == earlier and subject == self._asked:
             return
         self._seeking.cancel()
-        if not (session and before[0] and session.id == before[0].id and query == before[1]):
-            self.finding = self.turn = None
+        if subject != self._asked:
+            self._asked, self.finding, self.turn = subject, None, None
         self._show_header()
-        if session is None:
+        if session is None or subject is None:
             self._loading.cancel()
             self._clear("")
             return
-        anew = self._shown != (session.id, query)
-        known = self.transcript if session == before[0] else None
-
-        def load(_: Cancelled) -> Iterator[Loaded]:
-            transcript = known or load_transcript(self._library.home, session)
-            spot = None
-            for hit in search.hits(session, 1) if search and anew else ():
-                spot = transcript.spot(hit.turn, hit.offset, hit.entry) if hit.turn else None
-            yield Loaded(transcript, anew, spot)
-
-        if before[0] is None or session.id != before[0].id:
-            self.transcript, self._shown = None, None
-            if session.turn_count is None and session.bytes > 2**24:
+        if earlier is None or earlier.id != session.id:
+            self.transcript = self._shown = None
+            if session.turn_count is None and session.bytes > _SLOW_BYTES:
                 self._clear("Reading…")
-        self._loading.submit(load)
+        known = self.transcript if session == earlier else None
+        self._loading.submit(partial(self._load, subject, session, search, known))
 
-    def _loaded(self, loaded: Loaded) -> None:
-        old, transcript = self.transcript, loaded.transcript
-        following = not old or self.turn == len(old.turns)
-        self.transcript = transcript
-        self._shown = transcript.session.id, self._search and self._search.query
-        self._set_matcher()
-        if loaded.anew or self.turn is None:
-            self.turn = len(transcript.turns)
-            if loaded.hit:
-                self.turn = transcript.passages[loaded.hit.passage][0].number
-            self.pane.open(transcript, self.turn)
-            if loaded.hit and isinstance(self.pane, Conversation):
-                self._go_to_hit(loaded.hit)
-        else:
-            self.pane.update(transcript, following)
+    def _load(
+        self,
+        subject: Subject,
+        session: Session,
+        search: Search | None,
+        known: Transcript | None,
+        _: Cancelled,
+    ) -> Iterator[Loaded]:
+        """In the worker's thread."""
+        transcript = known or self._state.browser.transcript(session)
+        matcher = search.matcher_for(session) if search and search.query.terms else None
+        hits = search.hits(session, 1) if search and subject != self._shown else []
+        spots = [transcript.spot(hit.turn, hit.passage, hit.entry) for hit in hits if hit.turn]
+        yield Loaded(subject, transcript, matcher, spots[0] if spots else None)
+
+    def _take(self, loaded: Loaded) -> None:
+        earlier, transcript = self.transcript, loaded.transcript
+        is_same_subject = loaded.subject == self._shown
+        self.transcript, self._shown = transcript, loaded.subject
+        if not self.finding:
+            self._highlight(loaded.matcher)
+        if is_same_subject and earlier and self.turn is not None:
+            self.pane.update(transcript, following=self.turn == len(earlier.turns))
             self.turn = min(self.pane.turn or self.turn, len(transcript.turns))
+        else:
+            self._open_at(transcript, loaded.hit)
         self._show_header()
 
-    def _failed(self, error: BrowserError) -> None:
-        self._clear("This session cannot be read", str(error))
+    def _open_at(self, transcript: Transcript, hit: Spot | None) -> None:
+        """Without a hit, at the end."""
+        self.turn = len(transcript.turns)
+        if hit and transcript.passages:
+            turn, _ = transcript.passages[hit.passage]
+            self.turn = turn.number
+        self.pane.open(transcript, self.turn)
+        if hit and isinstance(self.pane, Conversation):
+            self._go_to_hit(hit)
 
     def _clear(self, *message: str) -> None:
-        self.transcript = self._shown = self.turn = self.matcher = None
+        self.transcript = self._shown = self.turn = None
         self.pane.clear(*message)
-
-    def _set_matcher(self) -> None:
-        search = self.finding or self._search
-        self.matcher = search.matcher if search and search.query.terms else None
-        for view in self.query(View):
-            view.matcher = self.matcher
 
     # The header
 
     def _show_header(self) -> None:
         is_loaded = self.turn is not None
         session = self.transcript.session if self.transcript and is_loaded else self._session
-        self.border_title = Content(display.one_line(session.title) if session else "")
-        self.border_subtitle = Content(display.short_id(session.id) if session else "")
         if session is None:
+            self.border_title = self.border_subtitle = None
             self._facts.set(plain(""))
             self._tabs.set(plain(""))
-        else:
-            self._facts.set(heading.facts(session), heading.gauge(session.context_left))
-            self._show_tabs()
+            return
+        homes = self._state.homes
+        footer = filter(None, (homes.copies(session), display.short_id(session.id)))
+        self.border_title = Content(display.one_line(session.title))
+        self.border_subtitle = Content(display.one_line(" · ".join(footer)))
+        self._facts.set(heading.facts(session, homes.origin(session)), heading.gauge(session))
+        self._show_tabs()
 
     def _show_tabs(self) -> None:
         count = len(self.transcript.turns) if self.transcript else 0
         position = plain(f"turn {self.turn}/{count}" if count and self.turn else "", "muted")
-        self._tabs.set(heading.tabs(self.PANES, self._panes[self.pane], self.size.width), position)
+        self._tabs.set([self._tab(pane) for pane in self.panes], position)
+
+    def _tab(self, pane: Pane) -> Button:
+        has_room = pane is self.pane or self.size.width >= _WHOLE_TITLES_FROM
+        title = pane.ACTION.summary if has_room else pane.SHORT_TITLE
+        key = self._state.keymap.label(pane.ACTION).partition(" ")[0]
+        return heading.tab(key, title, is_open=pane is self.pane), pane.ACTION
 
     def on_resize(self) -> None:
         self._show_header()
+
+    # Panes and turns
 
     def on_view_moved(self, event: View.Moved) -> None:
         event.stop()
@@ -163,12 +185,15 @@ class Reader(Vertical):
             self.turn = self.pane.turn or self.turn
             self._show_tabs()
 
-    # Panes and turns
+    def pane_of(self, kind: type[P]) -> P:
+        return next(pane for pane in self.panes if type(pane) is kind)
 
-    def _switch(self, pane: P) -> P:
+    def switch(self, kind: type[P]) -> P:
+        pane = self.pane_of(kind)
         if pane is not self.pane:
             self._follow_pane()
-            self.pane.display, pane.display, self.pane = False, True, pane
+            self.pane.display, pane.display = False, True
+            self.pane = pane
             if self.transcript and self.turn is not None:
                 pane.open(self.transcript, self.turn)
             else:
@@ -176,103 +201,64 @@ class Reader(Vertical):
             self._show_tabs()
         return pane
 
-    def do_conversation(self) -> None:
-        self._switch(self._conversation)
+    def switch_to_calls(self) -> Conversation:
+        """Tools if that is open, and otherwise the conversation."""
+        return self.pane if isinstance(self.pane, Tools) else self.switch(Conversation)
 
-    def do_tools(self) -> None:
-        self._switch(self._tools)
-
-    def do_changes(self) -> None:
-        self._switch(self._changes)
-
-    def do_context(self) -> None:
-        self._switch(self._context_pane)
-
-    def do_journal(self) -> None:
-        self._switch(self._journal)
-
-    def _step_turn(self, step: int) -> None:
+    def step_turn(self, step: int) -> None:
         if self.transcript and self.turn:
             self.turn = min(max(1, self.turn + step), len(self.transcript.turns))
             self.pane.go_to_turn(self.turn)
             self._show_tabs()
 
-    def do_next_turn(self) -> None:
-        self._step_turn(1)
-
-    def do_previous_turn(self) -> None:
-        self._step_turn(-1)
-
-    def open(self) -> str | None:
+    def activate(self) -> str | None:
         """Act on the item under the cursor. Returns a session to go to instead, if it names one."""
         outcome = self.pane.activate()
         if outcome is True:
-            self.do_cause()
+            self.go_to_cause()
         return outcome if isinstance(outcome, str) else None
 
-    def do_cause(self) -> None:
+    def go_to_cause(self) -> None:
         spot = self.pane.spot
-        self._switch(self._conversation)
+        conversation = self.switch(Conversation)
         if spot and self.transcript:
-            self._conversation.reveal(spot)
+            conversation.reveal(spot)
             self._follow_pane()
-
-    def do_open_all(self) -> None:
-        self._reading_pane().toggle("open_all")
-
-    def do_reasoning(self) -> None:
-        self._switch(self._conversation).toggle("reasoning")
-
-    def do_injected(self) -> None:
-        self._switch(self._conversation).toggle("context")
-
-    def do_failures(self) -> None:
-        self._switch(self._tools).toggle("failures")
-
-    def do_diff_view(self) -> None:
-        self._switch(self._changes).next_view()
-
-    def do_side_by_side(self) -> None:
-        self._switch(self._changes).toggle_sides()
-
-    def locate_repository(self, session_id: str, directory: str) -> None:
-        self._switch(self._changes).locate(session_id, directory)
-
-    def _reading_pane(self) -> Conversation:
-        return self._tools if self.pane is self._tools else self._switch(self._conversation)
 
     # Hits
 
-    def find(self, search: "Search | None") -> None:
+    def find(self, search: Search | None) -> None:
         self.finding = search
-        self._set_matcher()
-        self.pane.views[0].repaint()
-        if self.matcher:
-            self._seek(1)
+        self._highlight(search.matcher if search else None)
+        if search:
+            self.seek(1)
 
-    def do_next_hit(self) -> None:
-        self._seek(1)
-
-    def do_previous_hit(self) -> None:
-        self._seek(-1)
-
-    def _seek(self, step: int) -> None:
+    def seek(self, step: int) -> None:
+        """To the next hit (1) or the previous one (-1)."""
         search, transcript = self.finding or self._search, self.transcript
-        if not (search and self.matcher and transcript):
+        if not (search and search.query.terms and transcript):
             raise BrowserError("Nothing is being searched for.")
         if isinstance(self.pane, Conversation) and self.pane.next_hit_within(step):
             return
         start = self.pane.spot or transcript.spot(self.turn or 1)
         self._seeking.submit(lambda stop: [next_hit(transcript, search, start, step, stop)])
 
+    def _highlight(self, matcher: Matcher | None) -> None:
+        for pane in self.panes:
+            for view in pane.views:
+                view.matcher = matcher
+        self.pane.view.repaint()
+
     def _go_to_hit(self, spot: Spot | None) -> None:
         if spot is None:
-            self.notify("No hit in this session.", severity="warning")
+            self._warn("No hit in this session.")
         elif self.transcript:
-            stays = self.pane is self._tools and self._tools.has(spot)
-            pane = self._tools if stays else self._conversation
             had_focus = self.pane.has_focus_within
-            self._switch(pane).reveal(spot)
+            stays = isinstance(self.pane, Tools) and self.pane.has(spot)
+            self.switch(Tools if stays else Conversation).reveal(spot)
             if had_focus:
-                self.screen.set_focus(pane.focused_view)
+                self.screen.set_focus(self.pane.focused_view)
             self._follow_pane()
+
+    def _warn(self, message: str) -> None:
+        self.notify(display.visible(message), severity="warning", markup=False)

@@ -4,17 +4,18 @@ from textual.events import Paste
 from textual.widgets import Input
 
 from codex_browser.display import without_codes
-from codex_browser.index.library import Library
+from codex_browser.errors import BrowserError
+from codex_browser.search.searcher import Searcher
 
 
 class SearchBox(Input):
-    def __init__(self, library: Library) -> None:
+    def __init__(self, searcher: Searcher) -> None:
         super().__init__(
             placeholder="Search everything said, run or changed",
             compact=True,
             select_on_focus=False,
         )
-        self._library = library
+        self._searcher = searcher
 
     @property
     def content_width(self) -> int:
@@ -24,15 +25,18 @@ class SearchBox(Input):
     def completions(self) -> list[str]:
         if not (self.value and self.cursor_at_end):
             return []
-        return [
-            each for each in self._library.completions(self.value) if not self.value.endswith(each)
-        ]
+        try:
+            found = self._searcher.completions(self.value)
+        except BrowserError:  # the search itself meets it too, and deals with it
+            return []
+        return [each for each in found if not self.value.endswith(each)]
 
     def complete(self) -> bool:
         if not (found := self.completions()):
             return False
         head, space, _ = self.value.rpartition(" ")
-        self.value = f"{head}{space}{found[0]}{' ' * (not found[0].endswith(':'))}"
+        word = found[0] if found[0].endswith(":") else f"{found[0]} "
+        self.value = head + space + word
         self.cursor_position = len(self.value)
         return True
 

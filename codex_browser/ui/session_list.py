@@ -1,69 +1,99 @@
-"""The list of sessions."""
+"""The list of sessions, with its cursor and its marks."""
 
-from collections.abc import Iterator
-from functools import lru_cache, partial
-from typing import TYPE_CHECKING
+from collections.abc import Iterator, Sequence
+from functools import partial
 
 from rich.console import Console
 from rich.text import Text
 from textual.content import Content
 
-from codex_browser import display
+from codex_browser.display import one_line
 from codex_browser.model import Session
-from codex_browser.ui.draw.text import Block, Part, blank, gauge_style, joined, plain, row, spread
-from codex_browser.ui.feed import Listing, Request
-from codex_browser.ui.lanes import Cancelled, Lane
+from codex_browser.search.matching import Matcher
+from codex_browser.service.listing import Listing, Request
+from codex_browser.ui import messages
+from codex_browser.ui.draw import sessions as draw
+from codex_browser.ui.draw.text import Block, joined, plain, row, rule, titled
+from codex_browser.ui.feed import Results
 from codex_browser.ui.layout import Place
-from codex_browser.ui.listing import Row
+from codex_browser.ui.rows import Row
+from codex_browser.ui.state import AppState
 from codex_browser.ui.view import Rows
+from codex_browser.ui.worker import Cancelled, Worker
 
-if TYPE_CHECKING:
-    from codex_browser.index.excerpts import Hit
-
-_BADGE_STYLES = {"live": "good", "failed": "bad", "pinned": "accent", "archived": "warning"}
+Snippets = dict[str, str | None]  # by session
 
 
 class SessionList(Rows):
-    def __init__(self) -> None:
+    def __init__(self, state: AppState) -> None:
         super().__init__()
-        self.listing = Listing(Request())
+        self.results = Results(Listing(Request(), complete=False))
         self.marked: set[str] = set()
-        self._hits: dict[str, Hit | None] = {}
-        self._earlier_hits: dict[str, Hit | None] = {}  # stand in for a moment, against flicker
-        self._snippets = Lane(self, self._take_hits, lambda _: None)
+        self._state = state
+        self._wanted_id: str | None = None
+        self._snippets: Snippets = {}
+        self._earlier_snippets: Snippets = {}  # they stand in for a moment, against flicker
+        # A row does without its snippet. The reader says what is wrong with the session.
+        self._worker = Worker(self, self._take_snippets, lambda _: None)
+
+    @property
+    def listing(self) -> Listing:
+        return self.results.listing
+
+    @property
+    def rows(self) -> Sequence[Row]:
+        return self.results.rows
 
     @property
     def row(self) -> Row | None:
-        cursor, rows = self.port.cursor, self.listing.rows
-        return rows[cursor.group] if cursor and rows else None
+        cursor = self.port.cursor
+        return self.rows[cursor.group] if cursor and self.rows else None
 
-    def show(self, listing: Listing, wanted: str | None = None) -> None:
-        """The cursor stays on its session, unless the query changed or another is `wanted`."""
-        old, was = self.listing, self.row
-        self.listing, self.matcher = listing, listing.search.matcher if listing.search else None
-        same = old.request[:4] == listing.request[:4]
-        if not same:
-            self._earlier_hits = (self._hits or self._earlier_hits) if listing.search else {}
-            self._hits = {}
-        # While results come in, a cursor that was not moved stays on the best.
-        if not old.complete and old.rows and listing.rows and was == old.rows[0] != listing.rows[0]:
-            same = False
-        kept = was and (same or (old.request.query and not listing.request.query))
-        keys = [wanted, *([was.key, was.root] if was and kept else [])]
-        group = next((n for key in keys if (n := self._position(key)) is not None), None)
-        count, blocks = len(listing.rows), partial(self._blocks, listing)
-        if was and same and not wanted:
-            self.refill(count, blocks, group)
-        else:
-            place = Place(group or 0)
-            self.fill(count, blocks, lambda: self.port.show(place, self.port.height // 2))
+    @property
+    def session(self) -> Session | None:
+        """On a fold, it is the session that the fold is under."""
+        row = self.row
+        return row and (row.session or self.listing.known.get(row.root))
+
+    def expect(self, session_id: str) -> bool:
+        """Go to a session as soon as it is listed. Whether it already was."""
+        self._wanted_id = session_id
+        self.show(self.results)
+        return self._wanted_id is None
+
+    def show(self, results: Results) -> None:
+        """The cursor stays on its session, unless the query changed or another is expected."""
+        old, was, self.results = self.results, self.row, results
+        if old.listing.request.query != self.listing.request.query:
+            earlier = self._snippets or self._earlier_snippets
+            self._earlier_snippets, self._snippets = earlier if self.listing.search else {}, {}
         self._label()
+        if not self.rows:
+            self.say(*messages.nothing_listed(results, self._state))
+        elif (wanted := self._position(self._wanted_id)) is not None:
+            self._wanted_id = None
+            self._fill_at(wanted)
+        elif was and _is_continued(old, results, was):
+            self.refill(len(self.rows), partial(self._blocks, self.rows), self._follow(was))
+        elif was and old.listing.request.query and not self.listing.request.query:
+            self._fill_at(self._follow(was) or 0)
+        else:
+            self._fill_at(0)
         self.stop_reading()
-        self.call_after_refresh(self._fetch_hits)
+        self.call_after_refresh(self._fetch_snippets)
+
+    def _fill_at(self, group: int) -> None:
+        def place() -> None:
+            self.port.show(Place(group), self.port.height // 2)
+
+        self.fill(len(self.rows), partial(self._blocks, self.rows), place)
 
     def _position(self, key: str | None) -> int | None:
-        rows = self.listing.rows if key else ()
-        return next((number for number, row in enumerate(rows) if row.key == key), None)
+        return next((n for n, row in enumerate(self.rows) if row.key == key), None) if key else None
+
+    def _follow(self, row: Row) -> int | None:
+        position = self._position(row.key)
+        return self._position(row.root) if position is None else position
 
     def mark(self, ids: set[str]) -> None:
         self.marked = ids
@@ -71,91 +101,88 @@ class SessionList(Rows):
         self.relayout()
 
     def _label(self) -> None:
-        listing, request = self.listing, self.listing.request
-        title = "Sessions" if request.scope == "all" else f"Sessions in this {request.scope}"
-        for word, near in listing.search.corrections.items() if listing.search else ():
-            title = f"“{word}” corrected to “{'”, “'.join(near)}”"
-        by_match = listing.search and listing.search.query.terms and request.sort == "activity"
-        facts = [f"{len(self.marked):,} marked"] * bool(self.marked)
-        facts += [f"{count:,} {why}" for why, count in listing.hidden.items() if count]
-        facts += ["best first" if by_match else f"by {request.sort}"]
-        labels = display.one_line(title), " · ".join(facts)
+        title = one_line(messages.list_title(self.listing, self._state))
+        labels = title, messages.list_facts(self.listing, len(self.marked))
         if labels != (self.border_title, self.border_subtitle):
             self.border_title, self.border_subtitle = map(Content, labels)
 
-    # Snippets are read from the rollouts, so only those on screen are.
-
-    def stop_reading(self) -> None:
-        self._snippets.cancel()
-
     def moved(self) -> None:
         super().moved()
-        self._fetch_hits()
+        self._wanted_id = None
+        self._fetch_snippets()
+
+    # Snippets are read from the sessions, so only those on screen are.
+
+    def stop_reading(self) -> None:
+        self._worker.cancel()
 
     def on_resize(self) -> None:
-        self.call_later(self._fetch_hits)
+        self.call_later(self._fetch_snippets)
 
-    def on_mouse_scroll_down(self) -> None:
-        self.call_later(self._fetch_hits)
+    on_mouse_scroll_up = on_mouse_scroll_down = on_resize
 
-    on_mouse_scroll_up = on_mouse_scroll_down
-
-    def _fetch_hits(self) -> None:
-        search, rows = self.listing.search, self.listing.rows
-        if not (search and rows) or any(term.hasty for term in search.query.terms):
+    def _fetch_snippets(self) -> None:
+        search = self.listing.search
+        if not (search and self.rows) or search.quick:
             return
-        shown = (rows[group].session for group in dict.fromkeys(p.group for p in self.port.rows))
-        missing = [each for each in shown if each and each.id not in self._hits]
+        shown = (self.rows[n].session for n in dict.fromkeys(p.group for p in self.port.rows))
+        missing = [session for session in shown if session and session.id not in self._snippets]
 
-        def read(cancelled: Cancelled) -> "Iterator[dict[str, Hit | None]]":
-            yield {s.id: next(iter(search.hits(s, 1)), None) for s in missing if not cancelled()}
+        def read(cancelled: Cancelled) -> Iterator[Snippets]:
+            hits = {each.id: search.hits(each, 1) for each in missing if not cancelled()}
+            yield {each: found[0].snippet if found else None for each, found in hits.items()}
 
         if missing:
-            self._snippets.submit(read)
+            self._worker.submit(read)
 
-    def _take_hits(self, hits: "dict[str, Hit | None]") -> None:
-        self._hits |= hits
+    def _take_snippets(self, snippets: Snippets) -> None:
+        self._snippets |= snippets
         self.relayout()
 
     # Drawing
 
-    def _blocks(self, listing: Listing, group: int) -> list[Block]:
-        item = listing.rows[group]
+    def matcher_at(self, place: Place) -> Matcher | None:
+        search = self.listing.search
+        if not (search and self.rows) or not (session := self.rows[place.group].session):
+            return None
+        if session.id not in self.listing.lacks:
+            return search.matcher
+        return search.loose_matcher if place.line < 2 else None  # not the words that it lacks
+
+    def _blocks(self, rows: Sequence[Row], number: int) -> list[Block]:
+        item = rows[number]
         if item.session:
             return [Block(partial(self._draw_session, item, item.session), item.key, item.key)]
-        if item.branch:
+        if item.kind == "fold":
             label = joined((f"  {item.branch} ", "line"), (f"{item.label} ▸", "muted"))
             return [row(label, value=item.key)]
-        return [blank()] * bool(group) + [row(plain(display.one_line(item.label), "heading"))]
+        if item.kind == "rule":
+            return [rule(plain(item.label, "muted"))]
+        return titled(one_line(item.label), is_first=not number, style="heading")
 
-    def _draw_session(self, item: Row, session: Session, _: Console, width: int) -> list[Text]:
-        marked, age = session.id in self.marked, ((display.age(session.updated_at), "muted"),)
-        sign = ("✓ ", "heading") if marked else ("● " if session.live else "  ", "good")
-        title = display.one_line(session.title, width)
-        states = [state for state in session.states if state != "subagent" or not item.branch]
-        badges = [(f"{state} ", _BADGE_STYLES.get(state, "violet")) for state in states]
-        if item.branch:
-            source = self.listing.of.get(session.forked_from or "")
-            if source and source.title == session.title:  # a fork inherits its source's name
-                title = display.one_line(session.last_prompt or title, width)
-            name = title, "muted" * session.subagent
-            return [_line((sign, (f"{item.branch} ", "line"), *badges, name), age, width)]
-        hit = self._hits.get(session.id, self._earlier_hits.get(session.id))
-        facts = filter(None, (session.repo, hit.snippet if hit else session.branch))
-        second = "  ", *badges, (display.one_line(" · ".join(facts), width), "muted")
-        return [
-            _line((sign, (title, "muted" * session.archived)), age, width),
-            _line(second, () if hit else _figures(session), width),
-        ]
-
-
-def _figures(session: Session) -> tuple[Part, ...]:
-    left, trouble = session.context_left, bool(session.problem or session.skipped_lines)
-    gauge = "" if left is None else (f"{left}%", gauge_style(left) if left <= 35 else "muted")
-    return ("! " * trouble, "bad"), gauge, (f" {display.size(session.bytes):>6}", "muted")
+    def _draw_session(self, row: Row, session: Session, _: Console, width: int) -> list[Text]:
+        source, title = self.listing.known.get(session.forked_from or ""), session.title
+        if row.branch and source and source.title == title:  # a fork inherits its source's name
+            title = session.last_prompt or title
+        item = draw.Item(
+            session,
+            title,
+            marked=session.id in self.marked,
+            origin=self._state.homes.origin(session),
+            copies=self._state.homes.copies(session),
+            snippet=self._snippets.get(session.id, self._earlier_snippets.get(session.id)),
+            lacks=self.listing.lacks.get(session.id),
+        )
+        if row.branch:
+            return draw.branch_lines(item, row.branch, width)
+        return draw.session_lines(item, width)
 
 
-@lru_cache(500)
-def _line(left: tuple[Part, ...], right: tuple[Part, ...], width: int) -> Text:
-    """Most results are still there after the next keystroke."""
-    return spread(joined(*left), joined(*right), width)
+def _is_continued(old: Results, new: Results, cursor: Row) -> bool:
+    """Whether they answer the same question, so that the cursor should stay where it is."""
+    before, now = old.listing.request, new.listing.request
+    if (before.query, before.sort, before.scope) != (now.query, now.sort, now.scope):
+        return False
+    # While results come in, a cursor that was not moved stays on the best.
+    is_overtaken = not old.listing.complete and cursor == old.rows[0] != new.rows[0]
+    return old.folding.grouped == new.folding.grouped and not is_overtaken

@@ -1,11 +1,12 @@
 """What an action is for. It is fixed when the key is pressed, whatever the list does after."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from codex_browser.model import Session
 
 
-class Target(NamedTuple):
+@dataclass(frozen=True)
+class Target:
     session: Session
     marked: list[Session]
     turn: int | None  # the current one, once the session is read

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import lru_cache
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from rich.console import Console
 from rich.segment import Segment
@@ -15,13 +15,11 @@ from textual.selection import Selection
 from textual.strip import Strip
 from textual.widget import Widget
 
+from codex_browser.search.matching import Matcher
 from codex_browser.ui.draw.text import Block, blank, paragraphs
 from codex_browser.ui.layout import Layout, Place
-from codex_browser.ui.palette import console
+from codex_browser.ui.themes import console
 from codex_browser.ui.viewport import STEP_LINES, Viewport
-
-if TYPE_CHECKING:
-    from codex_browser.index.matching import Matcher
 
 Blocks = Callable[[int], Sequence[Block]]
 
@@ -188,13 +186,17 @@ class View(Widget, can_focus=True):
         self._texts[number] = port.layout.line(place).plain
         return strip.apply_offsets(0, number)
 
+    def matcher_at(self, place: Place) -> Matcher | None:
+        return self.matcher
+
     def _draw(
         self, place: Place, current: bool, thumb: bool, selected: tuple[int, int] | None = None
     ) -> Strip:
         layout = self._port.layout
         body, hit = layout.line(place), "this_hit" if place == self.hit else "hit"
-        spans = [Span(0, len(body), body.style)] * bool(body.style) + body.spans
-        spans += [Span(*at, hit) for at in (self.matcher.spans(body.plain) if self.matcher else ())]
+        spans = [Span(0, len(body), body.style), *body.spans] if body.style else list(body.spans)
+        if matcher := self.matcher_at(place):
+            spans += [Span(start, end, hit) for start, end in matcher.spans(body.plain)]
         if selected:
             end = len(body) if selected[1] < 0 else min(len(body), selected[1] - _GUTTER)
             spans.append(Span(max(0, selected[0] - _GUTTER), end, "selected"))
@@ -222,7 +224,7 @@ def _strip(text: str, spans: tuple[Span, ...], frame: _Frame) -> Strip:
     body = Text(text, spans=list(spans))
     body.truncate(frame.width, pad=True)
     bar = ("▎", frame.cursor_style) if frame.cursor_style else " "
-    line = Text.assemble(bar, body, " ", style="cursor" * frame.shaded)
+    line = Text.assemble(bar, body, " ", style="cursor" if frame.shaded else "")
     scrollbar = Segment("▐" if frame.thumb else " ", frame.console.get_style("line"))
     segments = Segment.apply_style([*line.render(frame.console), scrollbar], frame.base)
     return Strip(segments, frame.width + _GUTTER + _SCROLLBAR)

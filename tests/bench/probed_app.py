@@ -21,8 +21,8 @@ def probe(owner, name, describe):
 
 
 def listing(_, shown):
-    facts = {"rows": len(shown.rows), "unread": shown.unread, "complete": shown.complete}
-    return {"query": shown.request.query} | facts
+    facts = {"rows": len(shown.rows), "unread": shown.health.unread}
+    return {"query": shown.listing.request.query, "complete": shown.listing.complete} | facts
 
 
 def session(_, loaded):
@@ -32,5 +32,5 @@ def session(_, loaded):
 if __name__ == "__main__":
     probe(MainScreen, "_show", listing)
     probe(MainScreen, "action_run", lambda _, name: {"did": name})
-    probe(Reader, "_loaded", session)
+    probe(Reader, "_take", session)
     sys.exit(main())

@@ -2,11 +2,13 @@
 
 import sqlite3
 from contextlib import closing
+from dataclasses import replace
 
 import pytest
 
 from codex_browser.errors import BrowserError
 from codex_browser.sources.codex.state import PINNED_SECTION
+from codex_browser.ui.flows.browsing import mark_all
 from tests.support.screen import open_screen
 
 
@@ -32,14 +34,15 @@ async def test_mark_all_waits_for_the_search(two):
     async with open_screen() as ui:
         main = ui.main
         await ui.search("nightly")
-        finished = main.sessions.listing
-        still_arriving = finished._replace(complete=False)
-        of_the_last_query = finished._replace(request=finished.request._replace(query="job"))
+        results = main.sessions.results
+        finished = results.listing
+        still_arriving = replace(finished, complete=False)
+        of_the_last_query = replace(finished, request=replace(finished.request, query="job"))
         for listing in (still_arriving, of_the_last_query):
-            main.sessions.listing = listing
+            main.sessions.results = replace(results, listing=listing)
             with pytest.raises(BrowserError, match="not finished"):
-                main.do_mark_all()
+                mark_all(main)
             assert main.sessions.marked == set()
-        main.sessions.listing = finished
-        main.do_mark_all()
+        main.sessions.results = results
+        mark_all(main)
         assert main.sessions.marked == {two[0].id}

@@ -3,19 +3,21 @@
 import asyncio
 import time
 from contextlib import asynccontextmanager
+from dataclasses import replace
 from pathlib import Path
 
-from codex_browser.index.indexer import background_indexer
-from codex_browser.index.sync import update
-from codex_browser.sources.codex.home import locate_home
-
+from codex_browser.catalogue.homes import IndexedHome
 from codex_browser.log import log_path
+from codex_browser.service.browser import Browser
+from codex_browser.service.indexer import background_indexer
+from codex_browser.service.scope import Request, find_scope
 from codex_browser.ui.app import BrowserApp
 
 
 class Screen:
     def __init__(self, app, pilot):
         self.app, self.pilot, self.main = app, pilot, app.main
+        self.browser = app.state.browser
 
     @property
     def strips(self):
@@ -27,7 +29,7 @@ class Screen:
 
     @property
     def titles(self):
-        return [row.session.title for row in self.main.sessions.listing.rows if row.session]
+        return [row.session.title for row in self.main.sessions.rows if row.session]
 
     @property
     def selected(self):
@@ -75,16 +77,23 @@ class Screen:
 
 
 @asynccontextmanager
-async def open_screen(path=None, size=(120, 36), query="", codex=None, indexed=True):
-    home = locate_home(path and str(path), codex and str(codex))
+async def open_screen(
+    path=None, size=(120, 36), query="", codex=None, indexed=True, added=(), sources=()
+):
+    """`added` are the folders of more homes, and `sources` homes that are only in this process."""
+    request = Request(path and str(path), list(map(str, added)), program=codex and str(codex))
+    scope = find_scope(request, everything=True)
     if indexed:
-        update(home)
-    with background_indexer(home) as reports:
-        app = BrowserApp(home, reports, query)
+        Browser(scope).update()
+    browser = Browser(scope)
+    for source in sources:
+        browser.sync(source).update()
+        browser.library.homes.append(IndexedHome(source))
+    browser.scope = replace(scope, homes=[*scope.homes, *(source.home for source in sources)])
+    with background_indexer(scope.homes) as indexer:
+        app = BrowserApp(browser, indexer, query)
         async with app.run_test(size=size, notifications=True) as pilot:
-            screen = Screen(app, pilot)
-            await screen.until(lambda: app.main.reader and app.main.reader.is_mounted, "starting")
-            yield screen
+            yield Screen(app, pilot)
     # The screen outlives a bug, so a test would not notice one.
     logged = Path(log_path()).read_text()
     assert " CRITICAL " not in logged, logged

@@ -3,13 +3,12 @@ from datetime import timedelta
 from pathlib import Path
 
 import pytest
-from codex_browser.sources.codex.home import locate_home
 
 from codex_browser.errors import BrowserError
-from codex_browser.settings import read_config, read_habits
-from codex_browser.ui.keys import configured_actions, default_actions
-from codex_browser.ui.main_screen import MainScreen
-from codex_browser.ui.reader import Reader
+from codex_browser.preferences import read_preferences
+from codex_browser.settings import read_settings
+from codex_browser.ui import keys
+from codex_browser.ui.keymap import Keymap
 from tests.support.git import git
 from tests.support.rollouts import START, Rollout
 from tests.support.screen import open_screen
@@ -23,7 +22,7 @@ def three(home_dir):
 
 @pytest.fixture
 def config(user_home):
-    path = Path(read_config().path)
+    path = Path(read_settings().path)
     path.parent.mkdir(parents=True)
     return path
 
@@ -146,7 +145,7 @@ async def test_a_handoff_is_saved_once_and_takes_decisions(demo):
             await ui.sees("Handoff saved", "task: Fix the connection pool")
             await ui.press("escape")
             await ui.loses("Handoff saved")
-        vault = Path(ui.app.home.data, "vault")
+        vault = Path(ui.browser.home.home.data, "vault")
         assert len(list(vault.rglob("*.yaml"))) == 1
         await ui.press("h")
         await ui.sees("Handoff saved")
@@ -215,7 +214,7 @@ async def test_a_session_that_codex_has_open_has_a_badge_and_is_not_deleted(code
 async def test_help_and_the_palette_have_every_action_and_say_what_is_unavailable(three):
     async with open_screen(size=(140, 100)) as ui:
         await ui.press("?")
-        await ui.sees(*(action.summary for action in default_actions().values()), "nothing to undo")
+        await ui.sees(*(action.summary for action in ui.app.state.actions), "nothing to undo")
         await ui.press("escape", ":")
         await ui.sees("Type to find an action")
         await ui.type("disk use")
@@ -225,11 +224,25 @@ async def test_help_and_the_palette_have_every_action_and_say_what_is_unavailabl
         await ui.sees("By month")
 
 
-def test_every_action_of_the_main_screen_has_a_handler():
-    screen = MainScreen(default_actions(), locate_home(), read_habits(), "")
-    for action in screen.actions.values():
-        owner = Reader if action.group == "Reading" else MainScreen
-        assert action.flow or hasattr(owner, f"do_{action.name}"), action
+@pytest.mark.parametrize("page", ["", "t", "U", "m", "?"])
+async def test_every_action_of_a_screen_has_a_handler(page):
+    async with open_screen() as ui:
+        await ui.type(page)
+        assert (ui.app.screen is ui.main) == (not page)
+        assert ui.app.screen.handlers().keys() >= set(ui.app.screen.actions)
+
+
+def test_a_newer_action_gives_up_a_key_that_the_settings_use(config):
+    config.write_text('[keys]\nresume = "@"')
+    keymap = Keymap(read_settings())
+    assert (keymap.keys(keys.RESUME), keymap.keys(keys.AGENT)) == (["@"], [])
+
+
+@pytest.mark.parametrize("width", [30, 50, 69, 80])
+async def test_every_button_of_a_dialog_fits(three, width):
+    async with open_screen(size=(width, 24)) as ui:
+        await ui.press("h")
+        await ui.sees("y Start fresh", "v Verify", "e Edit", "b Brief", "d Decision", "n Cancel")
 
 
 async def test_keys_can_be_remapped(three, config):
@@ -257,7 +270,7 @@ async def test_keys_can_be_remapped(three, config):
 def test_a_mistake_in_the_config_is_named(config, text, said):
     config.write_text(text)
     with pytest.raises(BrowserError) as raised:
-        configured_actions(read_config())
+        Keymap(read_settings())
     assert said in str(raised.value) and str(config) in str(raised.value)
 
 
@@ -269,4 +282,4 @@ def test_remembered_choices_open_or_fall_back(stored, sort):
     path = Path(os.environ["XDG_STATE_HOME"], "codex-browser/habits.json")
     path.parent.mkdir(parents=True)
     path.write_text(stored)
-    assert read_habits().sort == sort
+    assert read_preferences().sort == sort

@@ -3,8 +3,9 @@ from datetime import timedelta
 import pytest
 
 from codex_browser.model import Session
-from codex_browser.ui.feed import Listing, Request
-from codex_browser.ui.listing import FlatRows, tree_rows
+from codex_browser.service.listing import Listing, Request
+from codex_browser.ui.feed import Results
+from codex_browser.ui.rows import Folding, Row, tree_rows
 from tests.support.git import git, make_repo
 from tests.support.rollouts import START, Rollout
 from tests.support.screen import open_screen
@@ -110,7 +111,7 @@ async def test_only_visible_rows_are_drawn():
     sessions = [Session(f"id{n}", f"Session {n}", 0, 0) for n in range(100_000)]
     async with open_screen() as ui:
         await ui.sees("No sessions yet")
-        ui.main.sessions.show(Listing(Request(), ui.main.library.sessions, rows=FlatRows(sessions)))
+        ui.main.sessions.show(Results(Listing(Request()), rows=[Row(s.id, s) for s in sessions]))
         await ui.press("G")
         await ui.sees("Session 99999")
         assert ui.main.sessions.port.layout.blocks.cache_info().misses < 60
@@ -119,5 +120,5 @@ async def test_only_visible_rows_are_drawn():
 @pytest.mark.parametrize("origins", [("a",), ("b", "a"), ("b", "c", "b"), ("gone", "a")])
 def test_every_session_has_one_row_whatever_its_lineage(origins):
     sessions = [Session("abc"[n], "", 0, 0, forked_from=of) for n, of in enumerate(origins)]
-    rows = tree_rows(sessions, "activity", False, "abc")
+    rows = tree_rows(sessions, Folding(unfolded=frozenset("abc")))
     assert sorted(row.key for row in rows) == [session.id for session in sessions]

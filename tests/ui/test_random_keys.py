@@ -4,13 +4,12 @@ import shutil
 from contextlib import suppress
 
 import pytest
-from codex_browser.index.sync import update
 
-from codex_browser.ui.keys import default_actions
+from codex_browser.ui.keys import ACTIONS
 from tests.support.screen import open_screen
 
 SEEDS = range(int(os.environ.get("RANDOM_KEY_RUNS", "2")))
-KEYS = [key for action in default_actions().values() for key in action.keys if key != "q"]
+KEYS = [key for action in ACTIONS.values() for key in action.keys if key != "q"]
 KEYS += ["escape", "escape", "escape", "enter", "j", "y"] * 4
 
 
@@ -44,7 +43,7 @@ async def test_random_keys_while_files_change_underneath(demo, tmp_path, monkeyp
                 await ui.pilot.resize_terminal(rng.randint(20, 170), rng.randint(6, 50))
         while ui.app.screen is not ui.main:
             await ui.press("escape")
-        update(ui.app.home)
+        ui.browser.sync(ui.browser.home.source).update()
         on_disk = {str(path) for path in demo.glob("*sessions/**/*.jsonl")}
-        sessions = lambda: ui.main.library.sessions.values()  # noqa: E731
+        sessions = lambda: ui.browser.library.sessions.values()  # noqa: E731
         await ui.until(lambda: {path for s in sessions() for path in s.files} == on_disk)

@@ -1,6 +1,6 @@
 import pytest
 
-from codex_browser.ui.palette import output_colours
+from codex_browser.ui.themes import output_colours
 from tests.support.recordings import VERSIONS
 from tests.support.rollouts import Rollout
 from tests.support.screen import open_screen
@@ -194,7 +194,7 @@ async def test_every_recorded_session_can_be_drawn_whole(recording, version):
         await ui.loaded()
         await ui.press("o", "z", "i")
         assert len(ui.titles) == len(recorded.sessions)
-        for row in ui.main.sessions.listing.rows:
+        for row in ui.main.sessions.rows:
             ui.main.select(row.key)
             await ui.until(lambda key=row.key: ui.opened == key)
             layout = ui.main.reader.pane.view.port.layout

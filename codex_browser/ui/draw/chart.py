@@ -1,11 +1,9 @@
 """The context that a session had used, as a column for each turn or run of turns."""
 
-from collections.abc import Sequence
-
 from rich.text import Text
 
 from codex_browser.display import tokens
-from codex_browser.model import Turn, context_left
+from codex_browser.model import Transcript
 from codex_browser.ui.draw.text import gauge_style, joined, plain
 
 HEIGHT = 6
@@ -15,7 +13,8 @@ _EIGHTHS = " ▁▂▃▄▅▆▇█"
 
 
 class Chart:
-    def __init__(self, turns: Sequence[Turn], width: int) -> None:
+    def __init__(self, transcript: Transcript, width: int) -> None:
+        turns, self._agent = transcript.turns, transcript.agent
         room = max(1, width - AXIS)
         count = min(len(turns), room)
         self._width = min(_WIDEST_COLUMN, room // count)
@@ -38,7 +37,8 @@ class Chart:
             used = max((turn.reading.tokens or 0 for turn in turns if turn.reading), default=0)
             eighths = max(bool(used), round(min(1, used / self._window) * HEIGHT * 8))
             is_current = turns[0].number <= current <= turns[-1].number
-            style = "accent" if is_current else gauge_style(context_left(used, self._window) or 0)
+            left = self._agent.context_left(used, self._window) or 0
+            style = "accent" if is_current else gauge_style(left)
             for number, row in enumerate(rows):
                 glyph = _EIGHTHS[min(8, max(0, eighths - 8 * (HEIGHT - 1 - number)))]
                 row.append(

@@ -5,7 +5,7 @@ from rich.text import Text
 
 from codex_browser import wording
 from codex_browser.display import local_time, one_line
-from codex_browser.model import Message, Notice, ToolCall, Turn, count_lines
+from codex_browser.model import Agent, Message, Notice, ToolCall, Turn, count_lines
 from codex_browser.model.checks import status_of
 from codex_browser.ui.draw.code import code_blocks, output_blocks
 from codex_browser.ui.draw.diff import diff_blocks
@@ -33,14 +33,15 @@ def dimmed(block: Block) -> Block:
     return block._replace(draw=draw)
 
 
-def message_blocks(message: Message, value: object) -> list[Block]:
+def message_blocks(message: Message, agent: Agent, value: object) -> list[Block]:
     role = message.role
     if role == "reasoning":
         return markdown_blocks(message.text, value, style="thought")
-    blocks = [row(plain(wording.SPEAKERS[role], _SPEAKER_STYLES.get(role, "muted")), value=value)]
+    speaker = plain(wording.speaker(role, agent), _SPEAKER_STYLES.get(role, "muted"))
+    blocks = [row(speaker, value=value)]
     if role in ("answer", "proposal"):
         return blocks + markdown_blocks(message.text, value)
-    blocks += paragraphs(message.text, "muted" * (role == "context"), 2, value)
+    blocks += paragraphs(message.text, "muted" if role == "context" else "", 2, value)
     return blocks + [row(plain(f"  [{image}]", "muted"), value=value) for image in message.images]
 
 
@@ -63,16 +64,18 @@ def call_blocks(
         changed = [count_lines(change.hunks) for change in call.changes]
         outcome = counts(sum(added for added, _ in changed), sum(removed for _, removed in changed))
     mark = f"{'    ' if call.nested else '  '}{wording.call_mark(call)} "
-    blocks = [row(joined((mark, style), (title, "muted" * (quiet and not opened))), outcome, value)]
+    blocks = [
+        row(joined((mark, style), (title, "muted" if quiet and not opened else "")), outcome, value)
+    ]
     for step in call.steps:
         done, sign = step.status == "completed", wording.STEP_MARKS.get(step.status, "○")
-        blocks += paragraphs(f"{sign} {step.text}", "muted" * done, 4, value)
+        blocks += paragraphs(f"{sign} {step.text}", "muted" if done else "", 4, value)
     return blocks + _details(call, cwd, value) if opened else blocks
 
 
 def _details(call: ToolCall, cwd: str | None, value: object) -> list[Block]:
     is_long = call.kind != "patch" and (len(call.title) > 40 or "\n" in call.title)
-    prompt = "$ " * (call.kind == "command")
+    prompt = "$ " if call.kind == "command" else ""
     blocks = code_blocks(prompt + call.title, "sh", value) if is_long else []
     blocks += code_blocks(call.input, "js" if call.kind == "script" else "", value)
     for change in call.changes:

@@ -8,14 +8,12 @@ from codex_browser.display import one_line, plural
 from codex_browser.model import Session
 from codex_browser.ui.draw.text import gauge_style, joined, meter, plain
 
-# In fewer columns, the panes that are not open go by short names.
-_WHOLE_NAMES_FROM = 70
-_SHORT_NAMES = {"conversation": "Chat", "changes": "Diff", "context": "Ctx", "journal": "Jrnl"}
+_USUAL_PROVIDERS = (None, "openai", "anthropic")
 
 
-def facts(session: Session) -> Text:
-    known = [session.repo, session.branch, session.model]
-    if session.provider not in (None, "openai"):
+def facts(session: Session, origin: Sequence[str]) -> Text:
+    known = [session.repo, session.branch, *origin, session.model]
+    if session.provider not in _USUAL_PROVIDERS:
         known.append(f"via {session.provider}")
     line = plain("● live  " if session.live else "", "good")
     if session.skipped_lines:
@@ -25,18 +23,14 @@ def facts(session: Session) -> Text:
     return line.append(one_line(" · ".join(filter(None, known))), "muted")
 
 
-def gauge(left: int | None) -> Text:
-    if left is None:
+def gauge(session: Session) -> Text:
+    if (left := session.context_left) is None:
         return plain("context unknown", "muted")
-    style = gauge_style(left)
-    return joined(meter(left / 100, 10, style), (f" {left}% left", style))
+    style, note = gauge_style(left), " (estimate)" if session.window_estimated else ""
+    return joined(meter(left / 100, 10, style), (f" {left}% left", style), (note, "muted"))
 
 
-def tabs(names: Sequence[str], current: str, width: int) -> list[tuple[Text, str]]:
-    def tab(number: int, name: str) -> Text:
-        if name == current:
-            return joined((f"{number} ", "accent"), (name.title(), "bold underline"), "  ")
-        label = name.title() if width >= _WHOLE_NAMES_FROM else _SHORT_NAMES.get(name, name.title())
-        return plain(f"{number} {label}  ", "muted")
-
-    return [(tab(number, name), name) for number, name in enumerate(names, 1)]
+def tab(key: str, title: str, is_open: bool) -> Text:
+    if is_open:
+        return joined((f"{key} ", "accent"), (title, "bold underline"), "  ")
+    return plain(f"{key} {title}  ", "muted")

@@ -1,13 +1,11 @@
-"""Codex's memories as blocks: a row for the list, and the details beside it."""
+"""An agent's memories as blocks: a row for the list, and the details beside it."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
 
 from codex_browser.display import local_time, one_line
 from codex_browser.model import Session
-from codex_browser.notes.memories import MemoryFile
-from codex_browser.notes.remembering import Verdict
-from codex_browser.sources.codex.memory_settings import Settings
+from codex_browser.sources.memories import MemoryFile, Survey, Verdict
 from codex_browser.ui.draw.markdown import markdown_blocks
 from codex_browser.ui.draw.text import Block, blank, joined, paragraphs, plain, row
 
@@ -25,13 +23,14 @@ def session_row(session: Session, verdict: Verdict, value: object) -> Block:
     return row(plain(f"  {session.title}"), state, value)
 
 
-def settings_details(settings: Settings, has_database: bool) -> Iterator[Block]:
-    for name, value, default in settings.beside_defaults():
-        shown = plain(str(value).lower(), "accent" if value != default else "")
-        yield row(plain(name), joined(shown, (f"  default {str(default).lower():5}", "muted")))
-    if settings.feature and not has_database:
+def settings_details(survey: Survey) -> Iterator[Block]:
+    for setting in survey.settings:
+        value, default = str(setting.value).lower(), str(setting.default).lower()
+        shown = plain(value, "accent" if setting.value != setting.default else "")
+        yield row(plain(setting.name), joined(shown, (f"  default {default:5}", "muted")))
+    if survey.caveat:
         yield blank()
-        yield from paragraphs("Without Codex's database, this is what the files say.", "warning")
+        yield from paragraphs(survey.caveat, "warning")
 
 
 def file_details(file: MemoryFile, sessions: Mapping[str, Session]) -> Iterator[Block]:

@@ -72,6 +72,12 @@ def blank() -> Block:
     return Block(lambda *_: [Text()])
 
 
+def titled(title: str, is_first: bool, style: str = "bold") -> list[Block]:
+    """A heading, set off from whatever is above it."""
+    heading = row(plain(title, style))
+    return [heading] if is_first else [blank(), heading]
+
+
 def rule(label: Text, value: object = None) -> Block:
     def draw(_: Console, width: int) -> list[Text]:
         line = joined(("── ", "line"), label, (" " + "─" * width, "line"))

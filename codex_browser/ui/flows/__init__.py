@@ -1,1 +1,1 @@
-"""What a key does when it takes questions, time or Codex. Each is given its target."""
+"""What a key does when it takes more than a line. `handlers.py` binds them."""

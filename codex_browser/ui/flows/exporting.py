@@ -1,22 +1,23 @@
 """Exporting."""
 
 from codex_browser.display import size
-from codex_browser.export import formats, saving
 from codex_browser.export.document import Document, parse_turns
+from codex_browser.export.saving import FileInTheWayError
+from codex_browser.service import exporting
 from codex_browser.ui.dialogs import ask, working
-from codex_browser.ui.flows.shared import transcript_of
 from codex_browser.ui.main_screen import MainScreen
+from codex_browser.ui.steps import transcript_of
 from codex_browser.ui.target import Target
 
 
 async def export(screen: MainScreen, target: Target) -> None:
     transcript = await transcript_of(screen, target.session)
     fields = {
-        "Format": list(formats.FORMATS),
+        "Format": list(exporting.FORMATS),
         "Detail": ["tools", "chat", "full"],
         "Secrets": ["masked", "left in"],
         "Turns": f"1-{len(transcript.turns)}" if transcript.turns else "",
-        "File": formats.file_stem(Document(transcript, ())),
+        "File": exporting.file_stem(Document(transcript, ())),
     }
     lines = [
         "Detail: chat is prompts and answers, tools adds their output and diffs, "
@@ -28,20 +29,22 @@ async def export(screen: MainScreen, target: Target) -> None:
     turns = transcript.span(*parse_turns(span)) if span else transcript.turns
     document = Document(transcript, turns, detail, secrets == "masked")
     if answer.button == "Copy":
-        text = await working(screen, "Exporting", lambda _: "".join(formats.render(document, name)))
+        text = await working(
+            screen, "Exporting", lambda _: "".join(exporting.render(document, name))
+        )
         screen.copy(text, f"{size(len(text))}. {document.footnote}")
         return
-    path = f"{path.removesuffix(f'.{name}') or formats.file_stem(document)}.{name}"
+    path = f"{path.removesuffix(f'.{name}') or exporting.file_stem(document)}.{name}"
 
     async def save(overwrite: bool) -> None:
-        pieces, home = formats.render(document, name), transcript.home
+        browser = screen.state.browser
         saved = await working(
-            screen, "Exporting", lambda _: saving.save(pieces, path, home, overwrite)
+            screen, "Exporting", lambda _: exporting.save(browser, document, name, path, overwrite)
         )
         screen.tell(f"Saved {saved}. {document.footnote}")
 
     try:
         await save(overwrite=False)
-    except saving.FileInTheWayError as error:
+    except FileInTheWayError as error:
         if await ask(screen, "Overwrite the file?", [str(error)], ["Overwrite"], danger=True):
             await save(overwrite=True)

@@ -1,77 +1,69 @@
-"""Writing a handoff, and starting Codex from one."""
+"""Writing a handoff, and starting a session from one."""
 
 from functools import partial
 from pathlib import Path
 
-from codex_browser.changes.timeline import open_timeline
-from codex_browser.errors import BrowserError
 from codex_browser.notes.editor import edit
-from codex_browser.notes.journal import Journal
-from codex_browser.notes.record import problems_of
-from codex_browser.notes.vault import fresh_session, open_vault, read_handoff, read_note
+from codex_browser.notes.vault import read_note
+from codex_browser.service import handoffs
 from codex_browser.ui.dialogs import ask, working
-from codex_browser.ui.flows.shared import in_terminal, open_codex, transcript_of
 from codex_browser.ui.main_screen import MainScreen
+from codex_browser.ui.steps import in_terminal, open_agent, transcript_of
 from codex_browser.ui.target import Target
 
 _START, _VERIFY, _EDIT, _BRIEF, _DECISION = "Start fresh", "Verify", "Edit", "Brief", "Decision"
 
 
 async def write(screen: MainScreen, target: Target) -> None:
-    await _review(screen, target, await _handoff(screen, target))
+    transcript = await transcript_of(screen, target.session)
+
+    def save(_: object) -> Path:
+        return handoffs.current_handoff(screen.state.browser, transcript, target.repository)
+
+    await _review(screen, target, await working(screen, "Writing the handoff", save))
 
 
 async def fresh(screen: MainScreen, target: Target) -> None:
-    await _start(screen, target, verifying=False)
+    await _start_from_latest(screen, target, verifying=False)
 
 
 async def verify(screen: MainScreen, target: Target) -> None:
-    await _start(screen, target, verifying=True)
+    await _start_from_latest(screen, target, verifying=True)
 
 
-async def _start(screen: MainScreen, target: Target, verifying: bool) -> None:
+async def _start_from_latest(screen: MainScreen, target: Target, verifying: bool) -> None:
     """With the latest handoff as it stands. Without one, the person sees the new one first."""
-    home = screen.library.home
-    if saved := open_vault(home).handoffs(target.session.id):
-        await open_codex(screen, partial(fresh_session, home, saved[-1], verifying))
+    if saved := handoffs.vault_of(screen.state.browser, target.session).handoffs(target.session.id):
+        await _start(screen, target, saved[-1], verifying)
     else:
         await write(screen, target)
 
 
-async def _handoff(screen: MainScreen, target: Target) -> Path:
-    """The latest, with whatever was filled in, unless the session has gone on since."""
-    vault, session = open_vault(screen.library.home), target.session
-    saved = vault.handoffs(session.id)
-    if saved and saved[-1].stat().st_mtime > session.updated_at:
-        return saved[-1]
-    transcript = await transcript_of(screen, session)
-
-    def save(_: object) -> Path:
-        with open_timeline(screen.library, transcript, target.repository) as timeline:
-            return vault.save(session, vault.draft(Journal(screen.library, transcript, timeline)))
-
-    return await working(screen, "Writing the handoff", save)
+async def _start(screen: MainScreen, target: Target, path: Path, verifying: bool) -> None:
+    browser = screen.state.browser
+    await open_agent(
+        screen, partial(handoffs.fresh_session, browser, target.session, path, verifying)
+    )
 
 
 async def _review(screen: MainScreen, target: Target, path: Path) -> None:
-    home = screen.library.home
-    vault = open_vault(home)
-    while True:
-        try:
-            problems = [f"To fill in, {each}" for each in problems_of(read_handoff(path))]
-        except BrowserError as error:
-            problems = [str(error)]
-        lines = [*problems, *[""] * bool(problems), read_note(path).strip(), "", f"Saved as {path}"]
-        buttons = [_START, _VERIFY, _EDIT, _BRIEF, _DECISION]
-        if not (answer := await ask(screen, "Handoff saved. Start from it?", lines, buttons)):
-            return
+    vault = handoffs.vault_of(screen.state.browser, target.session)
+    buttons = [_START, _VERIFY, _EDIT, _BRIEF, _DECISION]
+    while answer := await ask(screen, "Handoff saved. Start from it?", _lines(path), buttons):
         if answer.button in (_START, _VERIFY):
-            await open_codex(screen, partial(fresh_session, home, path, answer.button == _VERIFY))
+            await _start(screen, target, path, verifying=answer.button == _VERIFY)
             return
-        if answer.button != _DECISION:
-            in_terminal(
-                screen,
-                partial(edit, path if answer.button == _EDIT else vault.brief(target.session)),
-            )
+        if answer.button == _EDIT:
+            in_terminal(screen, partial(edit, path))
+        elif answer.button == _BRIEF:
+            in_terminal(screen, partial(edit, vault.brief(target.session)))
         elif note := await ask(screen, "Note a decision", (), ["Add"], {"Decision": ""}):
             path = vault.link_decision(target.session, path, note.values["Decision"])
+
+
+def _lines(path: Path) -> list[str]:
+    record, problems = handoffs.inspect(path)
+    lines = [f"To fill in, {problem}" if record else problem for problem in problems]
+    if lines:
+        lines.append("")
+    return [*lines, read_note(path).strip(), "", f"Saved as {path}"]

@@ -1,5 +1,8 @@
-"""Opening the other screens, and going where they point."""
+"""Opening the pages, and going where they point."""
 
+from dataclasses import replace
+
+from codex_browser.catalogue.homes import IndexedHome
 from codex_browser.ui.main_screen import MainScreen
 from codex_browser.ui.pages.disk import DiskPage
 from codex_browser.ui.pages.memories import MemoriesPage
@@ -7,15 +10,23 @@ from codex_browser.ui.pages.trash import TrashPage
 
 
 def trash(screen: MainScreen) -> None:
-    screen.app.push_screen(TrashPage(screen.browser.actions))
+    screen.app.push_screen(TrashPage(screen.state, on_restored=screen.expect))
 
 
 def disk(screen: MainScreen) -> None:
-    def show(query: str | None) -> None:
+    def show_largest(query: str | None) -> None:
         if query:
-            screen.show_largest(query)
+            request = replace(screen.feed.request, scope="all", agent=None)
+            screen.ask(replace(request, query=query, sort="size"))
+            screen.go_to(screen.sessions)
 
-    screen.app.push_screen(DiskPage(screen.browser.actions), show)
+    screen.app.push_screen(DiskPage(screen.state), show_largest)
+
+
+def home_in_view(screen: MainScreen) -> IndexedHome:
+    """That of the selected session, or else the first."""
+    browser = screen.state.browser
+    return browser.home_of(screen.session) if screen.session else browser.home
 
 
 def memories(screen: MainScreen) -> None:
@@ -23,5 +34,5 @@ def memories(screen: MainScreen) -> None:
         if session_id:
             screen.select(session_id)
 
-    selected = screen.session and screen.session.id
-    screen.app.push_screen(MemoriesPage(screen.browser.actions, selected), show)
+    page = MemoriesPage(screen.state, home_in_view(screen), screen.session and screen.session.id)
+    screen.app.push_screen(page.set_class(screen.has_class("narrow"), "narrow"), show)

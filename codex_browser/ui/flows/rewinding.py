@@ -1,14 +1,15 @@
 """Rewinding to the current turn."""
 
-import shutil
-
 from codex_browser.changes import rewind as rewinding
-from codex_browser.changes.timeline import Timeline, open_timeline
+from codex_browser.changes.timeline import Timeline
 from codex_browser.display import one_line, plural
 from codex_browser.errors import BrowserError
+from codex_browser.service import changes, launching
+from codex_browser.service.abilities import why_unable
+from codex_browser.ui import keys
 from codex_browser.ui.dialogs import ask, working
-from codex_browser.ui.flows.shared import open_codex, transcript_of
 from codex_browser.ui.main_screen import MainScreen
+from codex_browser.ui.steps import open_agent, transcript_of
 from codex_browser.ui.target import Target
 
 _BOTH, _CODE = "code and chat", "code only"
@@ -16,22 +17,26 @@ _LISTED_STEPS = 6
 
 
 async def rewind(screen: MainScreen, target: Target) -> None:
-    transcript = await transcript_of(screen, target.session)
+    browser, session = screen.state.browser, target.session
+    transcript = await transcript_of(screen, session)
 
     def read(_: object) -> Timeline:
-        with open_timeline(screen.library, transcript, target.repository) as timeline:
+        with changes.timeline(browser, transcript, target.repository) as timeline:
             return timeline
 
     timeline, last = await working(screen, "Reading the changes", read), len(transcript.turns)
     if timeline.limitation:
-        remedy = f"If the repository has moved, press {screen.key_for('repository')}."
+        remedy = f"If the repository has moved, press {screen.state.keymap.hint(keys.REPOSITORY)}."
         raise BrowserError(f"{timeline.limitation} {remedy}")
     number = target.turn if target.reading and target.turn != last else None
     if number is None and (number := await _ask_for_turn(screen, timeline)) is None:
         return
+    can_launch = not why_unable(browser.source_of(session).launcher)
     options = {
         "Worktree": rewinding.suggested_directory(timeline, number),
-        "Rewind": [_BOTH, _CODE] if shutil.which(screen.library.home.program) else [_CODE],
+        "Rewind": [_BOTH, _CODE]
+        if can_launch and launching.has_program(browser, session)
+        else [_CODE],
     }
     title = f"Rewind to after turn {number}?" if number else "Rewind to before the session?"
     answer = await ask(screen, title, _consequences(timeline, number), ["Rewind"], options)
@@ -40,15 +45,21 @@ async def rewind(screen: MainScreen, target: Target) -> None:
     directory, with_chat = answer.values["Worktree"], answer.values["Rewind"] == _BOTH
 
     def make(_: object) -> rewinding.Rewound:
-        with open_timeline(screen.library, transcript, target.repository) as timeline:
-            return rewinding.rewind(transcript, timeline, number, directory, with_chat)
+        return launching.rewind(
+            browser,
+            transcript,
+            number,
+            directory,
+            with_chat=with_chat,
+            repository=target.repository,
+        )
 
     made = await working(screen, "Rewinding", make)
     if made.fork:
         screen.select(made.fork)
     try:
         if with_chat:
-            await open_codex(screen, lambda _: rewinding.opening(transcript, made))
+            await open_agent(screen, lambda _: launching.open_rewound(browser, session, made))
     finally:
         screen.tell(f"The code is in {made.worktree}, on branch {made.branch}.")
 
@@ -78,6 +89,7 @@ def _consequences(timeline: Timeline, number: int) -> list[str]:
         what = [file.path for file in step.files]
         what += [plural(len(step.commits), "commit")] if step.commits else []
         lines.append(f"  {step.name.lower()}: {one_line(', '.join(what), 56)}")
-    lines += [f"  … and {len(later) - _LISTED_STEPS} more"] * (len(later) > _LISTED_STEPS)
+    if len(later) > _LISTED_STEPS:
+        lines.append(f"  … and {len(later) - _LISTED_STEPS} more")
     certainty = rewinding.certainty(state.exact, state.missing) if state else ""
     return [*lines, "", f"Your checkout and this session stay as they are. {certainty}"]

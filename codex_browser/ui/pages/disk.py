@@ -1,7 +1,9 @@
 """Disk use. Choosing a row lists its sessions, largest first."""
 
 from codex_browser import display
-from codex_browser.manage.disk import GROUPINGS, Share, disk_use
+from codex_browser.manage.disk import Share
+from codex_browser.service import trash
+from codex_browser.ui import keys
 from codex_browser.ui.draw.text import Block, blank, joined, meter, plain, row
 from codex_browser.ui.pages.page import Page
 
@@ -9,28 +11,26 @@ _MOST = {"session": 8, "repo": 12, "month": 24}
 
 
 class DiskPage(Page):
-    HINTS = (("open", "list these sessions"),)
+    HINTS = ((keys.OPEN, "list these sessions"),)
 
     def on_mount(self) -> None:
-        library = self.browser.main.library
-        sessions = library.sessions.values()
-        total = sum(session.bytes for session in sessions)
+        sessions, use = self.state.browser.library.sessions, trash.usage(self.state.browser)
         self.rows.border_title = (
-            f"Disk use · {display.plural(len(sessions), 'session')} · {display.size(total)}"
+            f"Disk use · {display.plural(len(sessions), 'session')} · {display.size(use.bytes)}"
         )
         blocks: list[Block] = []
-        for by in sorted(GROUPINGS, key=list(_MOST).index):
-            shares = disk_use(sessions, by)
-            more = f"  {len(shares) - _MOST[by]:,} more" * (len(shares) > _MOST[by])
+        for by, most in _MOST.items():
+            shares = use.shares[by]
+            more = f"  {len(shares) - most:,} more" if len(shares) > most else ""
             blocks.append(row(joined((f"By {by}", "bold"), (more, "muted"))))
             largest = max((share.bytes for share in shares), default=0) or 1
-            blocks += [*(_row(share, largest, by) for share in shares[: _MOST[by]]), blank()]
+            blocks += [*(_row(share, largest, by) for share in shares[:most]), blank()]
         if sessions:
             self.rows.fill(len(blocks) - 1, lambda number: [blocks[number]])
         else:
             self.rows.say("No sessions")
 
-    def do_open(self) -> None:
+    def open(self) -> None:
         if isinstance(share := self.rows.value, Share):
             self.dismiss(share.query or "size:>0")
 

@@ -1,6 +1,5 @@
-"""What Codex remembers, and for each session whether it does and why not."""
+"""What an agent remembers, and for each session whether it does and why not."""
 
-import time
 from functools import partial
 
 from textual.app import ComposeResult
@@ -8,52 +7,60 @@ from textual.containers import Container
 from textual.content import Content
 from textual.widgets import Input
 
+from codex_browser.catalogue.homes import IndexedHome
 from codex_browser.display import one_line
 from codex_browser.errors import BrowserError
-from codex_browser.index.matching import Matcher
-from codex_browser.index.query import Term
-from codex_browser.index.words import fold, split
 from codex_browser.model import Session
-from codex_browser.notes.memories import (
-    MemoryFile,
-    add_note,
-    memory_files,
-)
-from codex_browser.notes.remembering import Remembering, set_memory_mode
-from codex_browser.sources.codex.memory_settings import Settings, memory_settings
+from codex_browser.search.matching import Matcher
+from codex_browser.search.query import Term
+from codex_browser.search.words import fold, split
+from codex_browser.service import memories
+from codex_browser.sources.memories import MemoryFile, Survey
+from codex_browser.ui import keys
 from codex_browser.ui.dialogs import ask, working
 from codex_browser.ui.draw import memories as draw
-from codex_browser.ui.draw.text import Block, blank, plain, row
-from codex_browser.ui.keys import Action
+from codex_browser.ui.draw.text import Block, plain, row, titled
+from codex_browser.ui.keyed import Handler, Handlers
 from codex_browser.ui.layout import Place
 from codex_browser.ui.pages.page import Page
 from codex_browser.ui.panes.hit_lines import best_line
+from codex_browser.ui.state import AppState
 from codex_browser.ui.view import View
 
-Item = Settings | MemoryFile | Session | str  # a string is a heading
+Item = Survey | MemoryFile | Session | str  # for its settings; a string is a heading
 
 
 class MemoriesPage(Page):
-    KIND = "memories"
+    GROUPS = ("Anywhere", "Memories")
     HINTS = (
-        ("open", "follow"),
-        ("search", "search"),
-        ("note", "add a note"),
-        ("memory_mode", "on/off"),
+        (keys.OPEN, "follow"),
+        (keys.SEARCH, "search"),
+        (keys.NOTE, "add a note"),
+        (keys.MEMORY_MODE, "on/off"),
     )
 
-    def __init__(self, actions: dict[str, Action], session_id: str | None) -> None:
-        super().__init__(actions)
+    def __init__(self, state: AppState, home: IndexedHome, session_id: str | None) -> None:
+        super().__init__(state)
+        self._home = home
         self._first, self._detail = session_id, View(id="detail").add_class("framed")
         self._box = Input(placeholder="Search the memories", compact=True)
+
+    def handlers(self) -> Handlers:
+        def no_session() -> str | None:
+            return None if isinstance(self._item, Session) else "Choose a session first."
+
+        return super().handlers() | {
+            keys.SEARCH: Handler(lambda: self.set_focus(self._box)),
+            keys.NOTE: Handler(self._add_note),
+            keys.MEMORY_MODE: Handler(self._switch_memory, no_session),
+        }
 
     def compose(self) -> ComposeResult:
         yield self._box
         yield Container(self.rows, self._detail, id="memories")
-        yield self.keys
+        yield self.key_bar
 
     def on_mount(self) -> None:
-        self.set_class(self.browser.main.has_class("narrow"), "narrow")
         self.rows.border_title = "Memories"
         try:
             self._load(self._first)
@@ -63,19 +70,20 @@ class MemoriesPage(Page):
             self.rows.say("The memories cannot be read", str(error))
 
     def _load(self, wanted: str | None) -> None:
-        home, self._sessions = self.browser.home, self.browser.main.library.sessions
-        self._settings = memory_settings(home)
-        self._files = memory_files(home, self._settings)
-        self._remembering = Remembering(home, self._settings, time.time())
-        self._verdicts = self._remembering.verdicts(self._sessions.values())
+        self._sessions = self._home.sessions
+        self._survey = memories.survey(self._home)
         self._list(wanted)
 
     def _list(self, wanted: str | None = None) -> None:
         query = self._box.value
-        files = [file for file in self._files if not query.strip() or any(file.lines_with(query))]
-        words, known = fold(query).split(), map(self._sessions.__getitem__, self._verdicts)
+        files = [
+            file
+            for file in self._survey.files
+            if not query.strip() or memories.lines_with(file, query)
+        ]
+        words, known = fold(query).split(), map(self._sessions.__getitem__, self._survey.verdicts)
         sessions = [each for each in known if all(word in fold(each.title) for word in words)]
-        items: list[Item] = [] if query.strip() else [self._settings]
+        items: list[Item] = [] if query.strip() else [self._survey]
         items += ["Files", *files] if files else []
         items += ["Sessions", *sessions] if sessions else []
         self._items = items
@@ -93,12 +101,12 @@ class MemoriesPage(Page):
     def _blocks(self, items: list[Item], number: int) -> list[Block]:
         item = items[number]
         if isinstance(item, str):
-            return [blank()] * bool(number) + [row(plain(item, "bold"))]
-        if isinstance(item, Settings):
-            return [row(plain("Settings", "bold"), "on" if item.feature else "off", number)]
+            return titled(item, is_first=not number)
+        if isinstance(item, Survey):
+            return [row(plain("Settings", "bold"), "on" if item.enabled else "off", number)]
         if isinstance(item, MemoryFile):
             return [draw.file_row(item, number)]
-        return [draw.session_row(item, self._verdicts[item.id], number)]
+        return [draw.session_row(item, self._survey.verdicts[item.id], number)]
 
     @property
     def _item(self) -> Item | None:
@@ -106,14 +114,14 @@ class MemoriesPage(Page):
 
     def _show_detail(self) -> None:
         item, view, title, blocks = self._item, self._detail, "", []
-        if isinstance(item, Settings):
+        if isinstance(item, Survey):
             title = "Settings"
-            blocks = list(draw.settings_details(item, self._remembering.has_database))
+            blocks = list(draw.settings_details(item))
         elif isinstance(item, MemoryFile):
             title, blocks = item.name, list(draw.file_details(item, self._sessions))
         elif isinstance(item, Session):
             title = item.title
-            blocks = list(draw.session_details(self._verdicts[item.id], self._files))
+            blocks = list(draw.session_details(self._survey.verdicts[item.id], self._survey.files))
 
         def go_to_hit() -> None:
             view.port.show(best_line(view.port.layout, 0, None, view.matcher) or Place(0), 3)
@@ -128,10 +136,7 @@ class MemoriesPage(Page):
     def on_input_changed(self) -> None:
         self._list()
 
-    def do_search(self) -> None:
-        self.set_focus(self._box)
-
-    def do_back(self) -> None:
+    def back(self) -> None:
         if self.rows.has_focus and not self._box.value:
             self.dismiss()
         elif self._detail.has_focus:
@@ -140,7 +145,7 @@ class MemoriesPage(Page):
             self._box.value = ""
             self.rows.focus()
 
-    def do_open(self) -> None:
+    def open(self) -> None:
         chosen = self._detail.value if self._detail.has_focus else self._item
         if self.focused is self._box:
             self.rows.focus()
@@ -153,20 +158,18 @@ class MemoriesPage(Page):
         else:
             self._detail.focus()
 
-    def unavailable(self, action: Action) -> str | None:
-        if action.name == "memory_mode" and not isinstance(self._item, Session):
-            return "Choose a session first."
-        return None
-
-    async def do_note(self) -> None:
-        lines = ["Codex merges it into its memories at the next consolidation."]
+    async def _add_note(self) -> None:
+        agent = self._home.home.agent.title
+        lines = [f"{agent} merges it into its memories at the next consolidation."]
         if answer := await ask(self, "Add a note", lines, ["Add"], {"Note": ""}):
-            self._load(add_note(self.browser.home, answer.values["Note"]))
+            self._load(memories.add_note(self._home, answer.values["Note"]))
 
-    async def do_memory_mode(self) -> None:
+    async def _switch_memory(self) -> None:
         if isinstance(session := self._item, Session):
-            enabled = not self._remembering.is_enabled(session)
-            home, title = self.browser.home, one_line(session.title, 40)
-            await working(self, "Asking Codex", lambda _: set_memory_mode(home, session, enabled))
+            home, allowed = self._home, not self._survey.verdicts[session.id].allowed
+            label = f"Asking {home.home.agent.title}"
+            await working(self, label, lambda _: memories.allow(home, session, allowed))
             self._load(session.id)
-            self.tell(f"Memory is {'on' if enabled else 'off'} for “{title}”.")
+            self.tell(
+                f"Memory is {'on' if allowed else 'off'} for “{one_line(session.title, 40)}”."
+            )

@@ -5,23 +5,25 @@ from typing import ClassVar
 
 from textual.app import ComposeResult
 
-from codex_browser.ui.keyed import Hint, KeyedScreen
-from codex_browser.ui.keys import Action
+from codex_browser.ui import keys
+from codex_browser.ui.keyed import KeyedScreen
+from codex_browser.ui.keymap import Hint
+from codex_browser.ui.state import AppState
 from codex_browser.ui.view import Rows
 
 
 class Page(KeyedScreen):
     HINTS: ClassVar[Sequence[Hint]] = ()
 
-    def __init__(self, actions: dict[str, Action]) -> None:
-        super().__init__(actions)
+    def __init__(self, state: AppState) -> None:
+        super().__init__(state)
         self.rows = Rows().add_class("framed")
 
     def compose(self) -> ComposeResult:
         yield self.rows
-        yield self.keys
+        yield self.key_bar
 
     def on_mount(self) -> None:
         self.app.clear_notifications()
-        self.show_hints([("back", "back"), *self.HINTS])
+        self.show_hints([(keys.BACK, "back"), *self.HINTS])
         self.rows.focus()

@@ -1,78 +1,88 @@
 """The trash."""
 
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from codex_browser import display
-from codex_browser.manage import actions
-from codex_browser.manage.trash import Trash, Trashed
+from codex_browser.manage.plan import NO_UNDO
+from codex_browser.manage.trash import Trashed
+from codex_browser.service import managing, trash
+from codex_browser.ui import keys
 from codex_browser.ui.dialogs import ask
 from codex_browser.ui.draw.text import Block, joined, row
-from codex_browser.ui.flows.shared import carry_through
-from codex_browser.ui.keys import Action
+from codex_browser.ui.homes import HomeNames
+from codex_browser.ui.keyed import Handler, Handlers
 from codex_browser.ui.pages.page import Page
+from codex_browser.ui.state import AppState
+from codex_browser.ui.steps import carry_through
 
 
 class TrashPage(Page):
-    KIND = "trash"
-    HINTS = (("restore", "restore"), ("purge", "delete for ever"), ("empty", "empty the trash"))
+    GROUPS = ("Anywhere", "Trash")
+    HINTS = (
+        (keys.RESTORE, "restore"),
+        (keys.PURGE, "delete for ever"),
+        (keys.EMPTY, "empty the trash"),
+    )
+
+    def __init__(self, state: AppState, on_restored: Callable[[str], object]) -> None:
+        super().__init__(state)
+        self._on_restored = on_restored
+        self._entries: Sequence[Trashed] = ()
+
+    def handlers(self) -> Handlers:
+        def is_empty() -> str | None:
+            return None if self._entries else "The trash is empty."
+
+        return super().handlers() | {
+            keys.OPEN: Handler(lambda: self._restore(self._chosen), is_empty),
+            keys.RESTORE: Handler(lambda: self._restore(self._chosen), is_empty),
+            keys.PURGE: Handler(lambda: self._purge(self._chosen), is_empty),
+            keys.EMPTY: Handler(lambda: self._purge(self._entries), is_empty),
+        }
 
     def on_mount(self) -> None:
         self._load()
 
     def _load(self) -> None:
-        trash = Trash(self.browser.home)
-        self._entries = entries = trash.entries()
+        contents = trash.contents(self.state.browser)
+        self._entries = entries = contents.entries
         total = display.size(sum(entry.bytes for entry in entries))
         self.rows.border_title = f"Trash · {display.plural(len(entries), 'session')} · {total}"
         if entries:
-            self.rows.refill(len(entries), lambda number: [_row(entries[number])])
+            self.rows.refill(len(entries), lambda number: [_row(entries[number], self.state.homes)])
         else:
             self.rows.say("The trash is empty", "A deleted session waits here until you empty it.")
-        if trash.unreadable:
-            self.tell(f"Cannot read {trash.unreadable[0]}", "error")
-
-    def unavailable(self, action: Action) -> str | None:
-        needs_entry = action.group == "Trash" or action.name == "open"
-        return "The trash is empty." if needs_entry and not self._entries else None
+        if contents.unreadable:
+            self.tell(f"Cannot read {contents.unreadable[0]}", "error")
 
     @property
-    def _chosen(self) -> list[Trashed]:
+    def _chosen(self) -> Sequence[Trashed]:
         return [entry for entry in self._entries if entry.folder == self.rows.value]
 
-    def do_restore(self) -> object:
-        return self._restore(self._chosen)
-
-    do_open = do_restore
-
-    def do_purge(self) -> object:
-        return self._purge(self._chosen)
-
-    def do_empty(self) -> object:
-        return self._purge(self._entries)
-
-    async def _restore(self, entries: list[Trashed]) -> None:
+    async def _restore(self, entries: Sequence[Trashed]) -> None:
         outcome = await carry_through(
-            self, "Restoring", partial(actions.restore, self.browser.home, entries)
+            self, "Restoring", partial(managing.restore, self.state.browser, entries)
         )
         if outcome.done:
-            self.browser.main.expect(outcome.done[0].id)
+            self._on_restored(outcome.done[0].id)
         self._load()
 
-    async def _purge(self, entries: list[Trashed]) -> None:
+    async def _purge(self, entries: Sequence[Trashed]) -> None:
         lines = [f"  {display.one_line(entry.session.title, 60)}" for entry in entries]
-        lines += ["Checkpoints, and handoffs in the default vault, go too. There is no undo."]
-        if await ask(
-            self, actions.purge_question(entries), lines, ["Delete for ever"], danger=True
-        ):
+        lines.append(NO_UNDO)
+        if await ask(self, trash.purge_question(entries), lines, ["Delete for ever"], danger=True):
             await carry_through(
-                self, "Deleting", partial(actions.purge, self.browser.home, entries)
+                self, "Deleting", partial(managing.purge, self.state.browser, entries)
             )
             self._load()
 
 
-def _row(entry: Trashed) -> Block:
+def _row(entry: Trashed, homes: HomeNames) -> Block:
     subagents = len(entry.members) - 1
-    facts = [entry.session.repo, display.plural(subagents, "subagent") * bool(subagents)]
+    facts = [entry.session.repo, *homes.origin(entry.session)]
+    if subagents:
+        facts.append(display.plural(subagents, "subagent"))
     label = joined(
         display.one_line(entry.session.title, 70),
         (f"  {display.one_line(' · '.join(filter(None, facts)))}", "muted"),

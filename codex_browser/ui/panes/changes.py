@@ -1,53 +1,50 @@
 """The timeline of a session's changes, and under it the diff."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
-from typing import cast
 
 from textual.content import Content
 
 from codex_browser.changes import views
 from codex_browser.changes.diffs import FileDiff
 from codex_browser.changes.steps import Step
-from codex_browser.changes.timeline import Timeline, open_timeline
+from codex_browser.changes.timeline import Timeline
 from codex_browser.changes.views import Section
 from codex_browser.display import one_line
-from codex_browser.index.library import Library
 from codex_browser.model import Spot, Transcript
+from codex_browser.service import changes
+from codex_browser.ui import keys
 from codex_browser.ui.draw.diff import diff_blocks
 from codex_browser.ui.draw.text import Block, blank, joined, paragraphs, row
 from codex_browser.ui.draw.timeline import Item, file_counts, file_label, step_blocks
-from codex_browser.ui.keyed import KeyedScreen
-from codex_browser.ui.lanes import Cancelled, Lane
 from codex_browser.ui.layout import Place
 from codex_browser.ui.panes.pane import Pane
+from codex_browser.ui.state import AppState
 from codex_browser.ui.view import Rows, View
+from codex_browser.ui.worker import Cancelled, Worker
 
 VIEWS = ("turn", "file", "net")
 
 
 class Changes(Pane):
+    ACTION, SHORT_TITLE = keys.CHANGES, "Diff"
     HINTS = (
-        ("open", "diff"),
-        ("diff_view", "view"),
-        ("side_by_side", "split"),
-        ("cause", "why"),
-        ("rewind", "rewind"),
+        (keys.OPEN, "diff"),
+        (keys.DIFF_VIEW, "view"),
+        (keys.SIDE_BY_SIDE, "split"),
+        (keys.CAUSE, "why"),
+        (keys.REWIND, "rewind"),
     )
 
-    def __init__(self, library: Library) -> None:
-        super().__init__()
+    def __init__(self, state: AppState) -> None:
+        super().__init__(state)
         self.view, self._diff = Rows(id="timeline"), View(id="diff")
         self.views = [self.view, self._diff]
-        self.repositories: dict[str, str] = {}  # where the person said that sessions' are now
-        self._library, self._mode, self._wanted = library, VIEWS[0], 1
+        self._mode, self._wanted = VIEWS[0], 1
         self._timeline: Timeline | None = None
         self._sections: Sequence[Section] = ()
-        self._lane = Lane(self, self._take, lambda error: self.clear("No changes", str(error)))
-
-    @property
-    def _screen(self) -> KeyedScreen:
-        return cast(KeyedScreen, self.screen)
+        self._worker = Worker(self, self._take, partial(self.clear, "No changes"))
 
     @property
     def _item(self) -> tuple[Step, FileDiff | None] | None:
@@ -81,23 +78,22 @@ class Changes(Pane):
     def update(self, transcript: Transcript, following: bool) -> None:
         self._load(transcript, supersede=False)
 
-    def locate(self, session_id: str, directory: str) -> None:
-        self.repositories[session_id] = directory
+    def reload(self) -> None:
         if self.transcript:
             self._load(self.transcript)
 
     def _load(self, transcript: Transcript, supersede: bool = True) -> None:
         def load(_: Cancelled) -> Iterator[Timeline]:
-            directory = self.repositories.get(transcript.session.id)
-            with open_timeline(self._library, transcript, directory) as timeline:
+            directory = self.state.repositories.get(transcript.session.id)
+            with changes.timeline(self.state.browser, transcript, directory) as timeline:
                 yield timeline
 
         self.transcript = transcript
-        self._lane.submit(load, supersede)
+        self._worker.submit(load, supersede)
 
     def clear(self, *message: str) -> None:
         super().clear(*message)
-        self._lane.cancel()
+        self._worker.cancel()
         self._timeline, self._sections = None, ()
         self._diff.say("")
         self._diff.border_title = None
@@ -136,8 +132,8 @@ class Changes(Pane):
         self._show_diff()
 
     def toggle_sides(self) -> None:
-        app = self._screen.browser
-        app.remember(side_by_side=not app.habits.side_by_side)
+        chosen = self.state.preferences
+        self.state.remember(replace(chosen, side_by_side=not chosen.side_by_side))
         self._diff.relayout()
 
     def _show_diff(self) -> None:
@@ -145,7 +141,8 @@ class Changes(Pane):
             return
         (step, file), notes = item, []
         if timeline.limitation:
-            remedy = f"If the repository has moved, press {self._screen.key_for('repository')}."
+            key = self.state.keymap.hint(keys.REPOSITORY)
+            remedy = f"If the repository has moved, press {key}."
             notes.append(f"Only recorded patches: {timeline.limitation} {remedy}")
         if self._mode == "net":
             title, sections = views.of_session(timeline)
@@ -169,5 +166,5 @@ class Changes(Pane):
             return [*blocks, *paragraphs("No file changed.", "muted")]
         file, _, remark = sections[group]
         label = joined(file_label(file, "bold"), (f"  {remark}", "warning"))
-        diff = diff_blocks(file.hunks, file.path, group, self._screen.browser.habits.side_by_side)
+        diff = diff_blocks(file.hunks, file.path, group, self.state.preferences.side_by_side)
         return [*blocks, row(label, file_counts(file), group), *diff]

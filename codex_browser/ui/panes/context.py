@@ -8,13 +8,15 @@ from typing import NamedTuple
 from rich.text import Text
 
 from codex_browser import display
-from codex_browser.model import BASELINE_TOKENS, Spot, ToolCall, Transcript, context_left
+from codex_browser.model import Spot, ToolCall, Transcript
 from codex_browser.notes import usage
-from codex_browser.sources.codex.rollout.summary import last_reading
+from codex_browser.sources.outlines import last_reading
+from codex_browser.ui import keys
 from codex_browser.ui.draw.chart import Chart
 from codex_browser.ui.draw.text import Block, blank, joined, meter, paragraphs, plain, row
 from codex_browser.ui.layout import Place
 from codex_browser.ui.panes.pane import Pane
+from codex_browser.ui.state import AppState
 from codex_browser.ui.view import View
 
 _TOP = 5
@@ -31,17 +33,18 @@ class ChartView(View):
         pane = self.parent
         on_chart = self.port.layout.value(place) == _CHART
         if on_chart and isinstance(pane, Context) and pane.transcript:
-            pane.go_to_turn(Chart(pane.transcript.turns, self.port.layout.width).turn_at(column))
+            pane.go_to_turn(Chart(pane.transcript, self.port.layout.width).turn_at(column))
             self.moved()
         else:
             super().clicked(place, column)
 
 
 class Context(Pane):
-    HINTS = (("open", "go to the turn"), ("handoff", "hand off"))
+    ACTION, SHORT_TITLE = keys.CONTEXT, "Ctx"
+    HINTS = ((keys.OPEN, "go to the turn"), (keys.HANDOFF, "hand off"))
 
-    def __init__(self) -> None:
-        super().__init__()
+    def __init__(self, state: AppState) -> None:
+        super().__init__(state)
         self.view = ChartView()
         self.views, self._turn = [self.view], 0
 
@@ -65,9 +68,8 @@ class Context(Pane):
             self.view.fill(1, partial(self._blocks, transcript, turn))
         else:
             self._turn = 0
-            self.view.say(
-                "The context is unknown", "Codex recorded no token counts for this session."
-            )
+            why = f"{transcript.agent.title} recorded no token counts for this session."
+            self.view.say("The context is unknown", why)
 
     def update(self, transcript: Transcript, following: bool) -> None:
         if not self._turn:
@@ -90,9 +92,9 @@ class Context(Pane):
         turns = transcript.turns
         if not turns:
             return []
-        chart = Block(lambda _, width: Chart(turns, width).lines(current), _CHART)
+        chart = Block(lambda _, width: Chart(transcript, width).lines(current), _CHART)
         turn, reading = turns[current - 1], turns[current - 1].reading
-        left = reading and context_left(reading.tokens, reading.window)
+        left = reading and transcript.agent.context_left(reading.tokens, reading.window)
         facts = f"{reading.tokens:,} tokens" if reading else "no count"
         facts += "" if left is None else f" · {left}% left"
         compacted = " ◆ compacted" if turn.compactions else ""
@@ -109,25 +111,23 @@ def _figures(transcript: Transcript) -> Iterator[Block]:
 
     turns, reading = transcript.turns, last_reading(transcript.turns)
     if reading and reading.window:
-        yield figure("In context", f"{reading.tokens:,} of {reading.window:,} tokens")
+        guess = " (the window is an estimate)" if transcript.session.window_estimated else ""
+        yield figure("In context", f"{reading.tokens:,} of {reading.window:,} tokens{guess}")
     if count := transcript.session.compactions:
         yield figure("Compactions", f"{count:,}, marked ◆")
     bills = {"Spent here": usage.own_usage(turns), "Inherited": usage.inherited_usage(turns)}
-    for label, billed in bills.items():
-        if any(billed):
-            yield figure(label, "{:,} in ({:,} cached) · {:,} out".format(*billed))
+    for label, spent in bills.items():
+        if spent.input or spent.output:
+            yield figure(
+                label, f"{spent.input:,} in ({spent.cached:,} cached) · {spent.output:,} out"
+            )
     limits = usage.latest_limits(turns)
     for used, minutes, resets in limits.limits if limits else ():
         span = f"{minutes / 1440:g}-day" if minutes >= 1440 else f"{minutes / 60:g}-hour"
         when = f" · resets {display.local_time(resets, '%-d %b %H:%M')}" if resets else ""
         yield figure(f"{span} limit", meter(used / 100, 10, "accent"), f" {used:g}% used{when}")
-    window = reading.window if reading and reading.window else 258_400
-    yield blank()
-    yield from paragraphs(
-        f"Like Codex, the gauge takes a fixed {BASELINE_TOKENS:,} tokens off both sides. The "
-        f"{window:,} window is what Codex lets a session use, normally 95% of the model's.",
-        "thought",
-    )
+    if note := transcript.agent.gauge_note:
+        yield from (blank(), *paragraphs(note, "thought"))
 
 
 def _largest(transcript: Transcript) -> Iterator[Block]:

@@ -3,26 +3,37 @@
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import Literal
 
 from codex_browser.model import Entry, Message, Notice, Spot, ToolCall, Transcript
 from codex_browser.model.checks import status_of
+from codex_browser.ui import keys
 from codex_browser.ui.draw import entries as draw
 from codex_browser.ui.draw.text import Block, blank, paragraphs
 from codex_browser.ui.layout import Place
 from codex_browser.ui.panes.hit_lines import best_line, next_line
 from codex_browser.ui.panes.pane import Pane
+from codex_browser.ui.state import AppState
 from codex_browser.wording import plain_output
+
+Option = Literal["open_all", "reasoning", "context", "failures"]
 
 _HIDDEN_WITHOUT = {"reasoning": "reasoning", "context": "context", "unknown": "context"}
 
 
 class Conversation(Pane):
+    ACTION, SHORT_TITLE = keys.CONVERSATION, "Chat"
     QUIET_CALLS = True
-    HINTS = (("open", "open"), ("find", "find"), ("fork", "fork here"), ("rewind", "rewind here"))
+    HINTS = (
+        (keys.OPEN, "open"),
+        (keys.FIND, "find"),
+        (keys.FORK, "fork here"),
+        (keys.REWIND, "rewind here"),
+    )
 
-    def __init__(self) -> None:
-        super().__init__()
-        self._options: set[str] = set()
+    def __init__(self, state: AppState) -> None:
+        super().__init__(state)
+        self._options: set[Option] = set()
         self._toggled: set[Spot] = set()  # opened or shown against the options
         self._groups: Sequence[int] = ()  # the passages that are listed
         # A turn that was asked for, and where that left the cursor.
@@ -145,7 +156,7 @@ class Conversation(Pane):
             self.view.port.unveil()
         return False
 
-    def toggle(self, option: str) -> None:
+    def toggle(self, option: Option) -> None:
         self._options ^= {option}
         self._toggled.clear()
         self._redraw()
@@ -172,7 +183,7 @@ class Conversation(Pane):
         turn, passage = transcript.passages[number]
         blocks = paragraphs(transcript.session.problem or "", "bad") if not group else []
         if not group or transcript.passages[groups[group - 1]][0] is not turn:
-            blocks += [blank()] * bool(group) + [draw.turn_rule(turn)]
+            blocks += [blank(), draw.turn_rule(turn)] if group else [draw.turn_rule(turn)]
         previous: Entry | None = None
         for position, entry in enumerate(transcript.entries(number)):
             spot = Spot(number, position)
@@ -181,7 +192,7 @@ class Conversation(Pane):
             if previous and not (isinstance(previous, ToolCall) and isinstance(entry, ToolCall)):
                 blocks.append(blank())
             if isinstance(entry, Message):
-                blocks += draw.message_blocks(entry, spot)
+                blocks += draw.message_blocks(entry, transcript.agent, spot)
             elif isinstance(entry, Notice):
                 blocks += draw.notice_blocks(entry, spot, self._is_open(entry, spot))
             else:
@@ -192,12 +203,13 @@ class Conversation(Pane):
 
 
 class Tools(Conversation):
+    ACTION, SHORT_TITLE = keys.TOOLS, "Tools"
     QUIET_CALLS = False
     HINTS = (
-        ("open", "output"),
-        ("failures", "failures"),
-        ("open_all", "open all"),
-        ("copy", "copy"),
+        (keys.OPEN, "output"),
+        (keys.FAILURES, "failures"),
+        (keys.OPEN_ALL, "open all"),
+        (keys.COPY, "copy"),
     )
 
     def _listed(self, transcript: Transcript) -> Sequence[int]:

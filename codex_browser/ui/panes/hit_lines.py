@@ -1,15 +1,11 @@
 """Finding the line of a hit within one item, drawing only the blocks that have it."""
 
-from typing import TYPE_CHECKING
-
-from codex_browser.index.words import fold
+from codex_browser.search.matching import Matcher
+from codex_browser.search.words import fold
 from codex_browser.ui.layout import Layout, Place
 
-if TYPE_CHECKING:
-    from codex_browser.index.matching import Matcher
 
-
-def best_line(layout: Layout, group: int, value: object, matcher: "Matcher | None") -> Place | None:
+def best_line(layout: Layout, group: int, value: object, matcher: Matcher | None) -> Place | None:
     numbers = layout.blocks_of(group, value)
     if not (matcher and numbers):
         return None
@@ -27,7 +23,7 @@ def best_line(layout: Layout, group: int, value: object, matcher: "Matcher | Non
 
 
 def next_line(
-    layout: Layout, after: Place, value: object, step: int, matcher: "Matcher"
+    layout: Layout, after: Place, value: object, step: int, matcher: Matcher
 ) -> Place | None:
     for block in layout.blocks_of(after.group, value)[::step]:
         is_ahead = (block - after.block) * step >= 0

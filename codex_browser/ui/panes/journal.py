@@ -6,15 +6,15 @@ from functools import partial
 from rich.console import Console
 from rich.text import Text
 
-from codex_browser.changes.timeline import open_timeline
-from codex_browser.index.library import Library
 from codex_browser.model import Transcript
-from codex_browser.notes.journal import Journal
 from codex_browser.notes.outline import Line, outline
-from codex_browser.ui.draw.text import Block, blank, chunks, joined, plain, row, spread, wrapped
-from codex_browser.ui.lanes import Cancelled, Lane
+from codex_browser.service import handoffs
+from codex_browser.ui import keys
+from codex_browser.ui.draw.text import Block, chunks, joined, plain, spread, titled, wrapped
 from codex_browser.ui.layout import Place
 from codex_browser.ui.panes.pane import Pane
+from codex_browser.ui.state import AppState
+from codex_browser.ui.worker import Cancelled, Worker
 
 Item = tuple[str, Line]  # the heading is empty but for the first line under it
 
@@ -22,19 +22,19 @@ _MARGIN = 5
 
 
 class JournalPane(Pane):
+    ACTION, SHORT_TITLE = keys.JOURNAL, "Jrnl"
     HINTS = (
-        ("open", "go to it"),
-        ("handoff", "hand off"),
-        ("fresh", "start fresh"),
-        ("verify", "verify"),
+        (keys.OPEN, "go to it"),
+        (keys.HANDOFF, "hand off"),
+        (keys.FRESH, "start fresh"),
+        (keys.VERIFY, "verify"),
     )
 
-    def __init__(self, library: Library) -> None:
-        super().__init__()
-        self._library = library
+    def __init__(self, state: AppState) -> None:
+        super().__init__(state)
         self._items: Sequence[Item] = ()
         self._moved = False
-        self._lane = Lane(self, self._take, lambda error: self.clear("No journal", str(error)))
+        self._worker = Worker(self, self._take, partial(self.clear, "No journal"))
 
     @property
     def _line(self) -> Line | None:
@@ -56,20 +56,20 @@ class JournalPane(Pane):
 
     def update(self, transcript: Transcript, following: bool) -> None:
         def load(_: Cancelled) -> Iterator[list[Item]]:
-            with open_timeline(self._library, transcript) as timeline:
-                sections = outline(Journal(self._library, transcript, timeline))
+            repository = self.state.repositories.get(transcript.session.id)
+            sections = outline(handoffs.journal(self.state.browser, transcript, repository))
             yield [
-                (head * (not n), line)
+                ("" if n else head, line)
                 for head, lines in sections.items()
                 for n, line in enumerate(lines)
             ]
 
         self.transcript = transcript
-        self._lane.submit(load, supersede=False)
+        self._worker.submit(load, supersede=False)
 
     def clear(self, *message: str) -> None:
         super().clear(*message)
-        self._lane.cancel()
+        self._worker.cancel()
         self._items = ()
 
     def _take(self, items: list[Item]) -> None:
@@ -92,7 +92,7 @@ class JournalPane(Pane):
 
 def _blocks(items: Sequence[Item], number: int) -> list[Block]:
     heading, line = items[number]
-    blocks = [blank()] * bool(number) + [row(plain(heading, "bold"))] if heading else []
+    blocks = titled(heading, is_first=not number) if heading else []
     parts = list(chunks(line.text)) or [""]
     return blocks + [
         Block(partial(_draw, line, part, not n), number, part) for n, part in enumerate(parts)
@@ -102,7 +102,7 @@ def _blocks(items: Sequence[Item], number: int) -> list[Block]:
 def _draw(line: Line, text: str, first: bool, console: Console, width: int) -> list[Text]:
     remark = plain(line.remark if first else "", line.tone or "muted")
     beside = remark.cell_len < width // 2
-    lines = wrapped(plain(text), console, width - (remark.cell_len + 1) * beside, _MARGIN)
+    lines = wrapped(plain(text), console, width - remark.cell_len - 1 if beside else width, _MARGIN)
     if first:
         lines[0] = joined((f"{line.turn or '':>{_MARGIN - 1}} ", "accent"), lines[0][_MARGIN:])
     if beside:

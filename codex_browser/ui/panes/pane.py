@@ -7,15 +7,20 @@ from textual.app import ComposeResult
 from textual.containers import Vertical
 
 from codex_browser.model import Spot, Transcript
-from codex_browser.ui.keyed import Hint
+from codex_browser.ui.keymap import Hint
+from codex_browser.ui.keys import Action
+from codex_browser.ui.state import AppState
 from codex_browser.ui.view import View
 
 
 class Pane(Vertical):
+    ACTION: ClassVar[Action]  # it opens the pane, and its summary is the pane's title
+    SHORT_TITLE: ClassVar[str]
     HINTS: ClassVar[Sequence[Hint]] = ()
 
-    def __init__(self) -> None:
+    def __init__(self, state: AppState) -> None:
         super().__init__()
+        self.state = state
         self.view = View()
         self.views: Sequence[View] = [self.view]
         self.transcript: Transcript | None = None

@@ -8,14 +8,13 @@ from typing import Generic, TypeVar
 from textual.message_pump import MessagePump
 
 from codex_browser import log
-from codex_browser.errors import BrowserError
 
 T = TypeVar("T")
 Cancelled = Callable[[], bool]
 Job = Callable[[Cancelled], Iterable[T]]
 
 
-class Lane(Generic[T]):
+class Worker(Generic[T]):
     """One thread that runs a job at a time, and hands what it yields to the screen's thread.
 
     Textual's own workers would start a thread for each keystroke, and wait for them all on exit.
@@ -25,21 +24,22 @@ class Lane(Generic[T]):
         self,
         owner: MessagePump,
         deliver: Callable[[T], object],
-        fail: Callable[[BrowserError], object],
+        fail: Callable[[str], object],
     ) -> None:
         self._owner, self._deliver, self._fail = owner, deliver, fail
         self._lock = threading.Lock()
         self._waiting: Job[T] | None = None
         self._generation = 0
-        self.busy = False
+        self._busy = False
 
     def submit(self, job: Job[T], supersede: bool = True) -> None:
         """With `supersede`, a running job is told to stop, and nothing more of it is delivered."""
         with self._lock:
-            self._generation += supersede
+            if supersede:
+                self._generation += 1
             self._waiting = job
-            if not self.busy:
-                self.busy = True
+            if not self._busy:
+                self._busy = True
                 threading.Thread(target=self._work, daemon=True).start()
 
     def cancel(self) -> None:
@@ -51,7 +51,7 @@ class Lane(Generic[T]):
             with self._lock:
                 job, generation, self._waiting = self._waiting, self._generation, None
                 if job is None:
-                    self.busy = False
+                    self._busy = False
                     return
             self._run(job, partial(self._is_past, generation))
 
@@ -68,5 +68,4 @@ class Lane(Generic[T]):
                     return
                 hand_over(partial(self._deliver, result))
         except Exception as error:
-            failure = error if isinstance(error, BrowserError) else BrowserError(log.report(error))
-            hand_over(partial(self._fail, failure))
+            hand_over(partial(self._fail, log.report(error)))

@@ -1,0 +1,116 @@
+"""Which sessions a list shows, and in what order."""
+
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from codex_browser.changes.scope import in_scope
+from codex_browser.model import Session
+from codex_browser.search.query import parse_query
+from codex_browser.search.search import Cancelled, Search
+from codex_browser.service.browser import Browser
+from codex_browser.storage import current_directory
+
+SORTS: dict[str, Callable[[Session], float]] = {
+    "activity": lambda session: -session.updated_at,
+    "size": lambda session: -session.bytes,
+    "turns": lambda session: -(session.turn_count or 0),
+    "context left": lambda session: 101 if session.context_left is None else session.context_left,
+}
+SCOPES = ("all", "repository", "directory")
+MOST_CLOSEST = 20
+# Confirming a phrase reads sessions. What is confirmed is given this soon, then at this interval.
+_FIRST_BATCH_SECONDS, _BATCH_SECONDS = 0.01, 0.3
+
+
+@dataclass(frozen=True)
+class Request:
+    query: str = ""
+    sort: str = "activity"
+    scope: str = "all"
+    agent: str | None = None
+    archived: bool = False  # a search always has them
+
+
+@dataclass(frozen=True)
+class Listing:
+    request: Request
+    known: Mapping[str, Session] = field(default_factory=dict)  # every session that there was
+    matching: Sequence[Session] = ()  # in order
+    closest: Sequence[Session] = ()  # they lack some word, so they never choose what changes
+    lacks: Mapping[str, Sequence[str]] = field(default_factory=dict)  # by each of those ids
+    hidden: Mapping[str, int] = field(default_factory=dict)  # how many, by the reason
+    search: Search | None = None
+    complete: bool = True
+
+    @property
+    def is_ranked(self) -> bool:
+        return bool(self.search and self.search.query.terms) and self.request.sort == "activity"
+
+
+def latest_first(sessions: Iterable[Session], everything: bool = False) -> list[Session]:
+    """For the `list` command. Only `everything` has archived sessions and subagents."""
+    shown = [each for each in sessions if everything or not (each.archived or each.subagent)]
+    return sorted(shown, key=lambda session: (-session.updated_at, session.id))
+
+
+def listings(
+    browser: Browser, request: Request, cancelled: Cancelled, quick_first: bool = False
+) -> Iterator[Listing]:
+    """Ever better answers, of which the last is complete. Raises as the searcher does."""
+    empty, query = Listing(request, browser.library.sessions), parse_query(request.query)
+    if query.is_empty:
+        yield _browsed(empty)
+        return
+    if quick_first and query.terms:
+        # Common words are the slow ones to find everywhere, and their starts rank highest.
+        quick = browser.searcher.search(request.query, quick=True)
+        if quick.candidates and not quick.needs_reading:
+            yield _with_results(empty, quick, quick.candidates)
+    if cancelled():
+        return
+    search, found = browser.searcher.search(request.query), []
+    due = time.monotonic() + _FIRST_BATCH_SECONDS
+    for session in search.results(cancelled):
+        found.append(session)
+        if search.needs_reading and time.monotonic() > due:
+            yield _with_results(empty, search, found)
+            due = time.monotonic() + _BATCH_SECONDS
+    yield _with_closest(_with_results(empty, search, found), search, cancelled)
+
+
+def _browsed(empty: Listing) -> Listing:
+    request = empty.request
+    inside, hidden = _narrowed(list(empty.known.values()), request)
+    shown = [session for session in inside if request.archived or not session.archived]
+    shown.sort(key=SORTS[request.sort])
+    shown.sort(key=lambda session: not session.pinned)
+    return replace(empty, matching=shown, hidden=hidden | {"archived": len(inside) - len(shown)})
+
+
+def _with_results(empty: Listing, search: Search, found: Sequence[Session]) -> Listing:
+    shown, hidden = _narrowed(found, empty.request)
+    listing = replace(empty, matching=shown, hidden=hidden, search=search, complete=False)
+    if listing.is_ranked:
+        return listing
+    return replace(listing, matching=sorted(shown, key=SORTS[empty.request.sort]))
+
+
+def _with_closest(listing: Listing, search: Search, cancelled: Cancelled) -> Listing:
+    """They are left out where nobody would scroll down to them."""
+    if not search.query.terms or len(listing.matching) > MOST_CLOSEST:
+        return replace(listing, complete=True)
+    is_narrowed = listing.request.scope != "all" or listing.request.agent
+    close = search.closest(len(listing.known) if is_narrowed else MOST_CLOSEST, cancelled)
+    closest = _narrowed(close, listing.request)[0][:MOST_CLOSEST]
+    lacks = {session.id: search.lacks(session) for session in closest}
+    return replace(listing, closest=closest, lacks=lacks, complete=True)
+
+
+def _narrowed(found: Sequence[Session], request: Request) -> tuple[list[Session], dict[str, int]]:
+    """Those of the chosen agent and scope, and how many that hides."""
+    own = [session for session in found if request.agent in (None, session.agent)]
+    inside = own
+    if request.scope != "all":
+        inside = list(filter(in_scope(request.scope, current_directory()), own))
+    return inside, {"of other agents": len(found) - len(own), "elsewhere": len(own) - len(inside)}

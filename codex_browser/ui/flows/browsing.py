@@ -1,0 +1,95 @@
+"""Arranging the list, and marking in it."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TypeVar
+
+from codex_browser.errors import BrowserError
+from codex_browser.service.choosing import require_exact
+from codex_browser.service.listing import SCOPES, SORTS
+from codex_browser.ui.main_screen import MainScreen
+
+T = TypeVar("T")
+
+
+def _after(choices: Sequence[T], current: T) -> T:
+    return choices[(choices.index(current) + 1) % len(choices)]
+
+
+def search(screen: MainScreen) -> None:
+    screen.go_to(screen.search_box)
+    screen.search_box.select_all()
+    screen.feed.warm_up()
+
+
+def unfold(screen: MainScreen) -> None:
+    if screen.reading:
+        screen.reader.step_turn(1)
+    elif row := screen.sessions.row:
+        screen.unfold(row.root)
+
+
+def fold(screen: MainScreen) -> None:
+    if screen.reading:
+        screen.reader.step_turn(-1)
+    elif row := screen.sessions.row:
+        folding = screen.feed.folding
+        screen.feed.fold(replace(folding, unfolded=folding.unfolded - {row.root}))
+
+
+def mark(screen: MainScreen) -> None:
+    sessions = screen.sessions
+    if (row := sessions.row) and row.session:
+        sessions.mark(sessions.marked ^ {row.key})
+    if not screen.reading:
+        sessions.steer(lambda port: port.move(1))
+    screen.show_keys()
+
+
+def mark_all(screen: MainScreen) -> None:
+    listing = screen.sessions.listing
+    if not listing.complete or listing.request != screen.feed.request:
+        raise BrowserError("The search is not finished yet.")
+    if listing.search:
+        require_exact(screen.state.browser, listing.request.query, "Nothing was marked.")
+    if listing.closest and not listing.matching:
+        raise BrowserError("These are only close to the query. Mark them one by one.")
+    everything = {session.id for session in listing.matching}
+    screen.sessions.mark(set() if everything == screen.sessions.marked else everything)
+    screen.show_keys()
+
+
+def next_sort(screen: MainScreen) -> None:
+    sort = _after(list(SORTS), screen.feed.request.sort)
+    screen.state.remember(replace(screen.state.preferences, sort=sort))
+    screen.feed.ask(replace(screen.feed.request, sort=sort))
+
+
+def next_scope(screen: MainScreen) -> None:
+    scope = _after(SCOPES, screen.feed.request.scope)
+    screen.state.remember(replace(screen.state.preferences, scope=scope))
+    screen.feed.ask(replace(screen.feed.request, scope=scope))
+
+
+def next_agent(screen: MainScreen) -> None:
+    names = [None, *(agent.name for agent in screen.state.homes.agents)]
+    screen.feed.ask(replace(screen.feed.request, agent=_after(names, screen.feed.request.agent)))
+
+
+def toggle_groups(screen: MainScreen) -> None:
+    grouped = not screen.feed.folding.grouped
+    screen.state.remember(replace(screen.state.preferences, grouped=grouped))
+    screen.feed.fold(replace(screen.feed.folding, grouped=grouped))
+
+
+def toggle_archived(screen: MainScreen) -> None:
+    screen.feed.ask(replace(screen.feed.request, archived=not screen.feed.request.archived))
+
+
+def go_to_origin(screen: MainScreen) -> None:
+    origin = screen.session and (screen.session.parent or screen.session.forked_from)
+    if not origin:
+        raise BrowserError("It is no fork or subagent.")
+    if origin not in screen.sessions.listing.known:
+        raise BrowserError("Its source is gone.")
+    screen.select(origin)

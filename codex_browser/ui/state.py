@@ -1,0 +1,28 @@
+"""What every screen and pane shares."""
+
+from collections.abc import Callable, Sequence
+
+from codex_browser.preferences import Preferences, read_preferences, save_preferences
+from codex_browser.service.browser import Browser
+from codex_browser.service.managing import Undo
+from codex_browser.settings import read_settings
+from codex_browser.ui import keys
+from codex_browser.ui.homes import HomeNames
+from codex_browser.ui.keymap import Keymap, Offer
+
+
+class AppState:
+    def __init__(self, browser: Browser, open_help: Callable[[Sequence[Offer]], object]) -> None:
+        self.browser, self.open_help = browser, open_help
+        self.keymap = Keymap(read_settings())
+        self.preferences = read_preferences()
+        self.homes = HomeNames(browser.scope.homes)
+        self.repositories: dict[str, str] = {}  # by session: where the person said that it is now
+        self.undo: Undo | None = None  # of the last change
+        self.actions = list(keys.ACTIONS.values())
+        if len(self.homes.agents) == 1:
+            self.actions.remove(keys.AGENT)
+
+    def remember(self, preferences: Preferences) -> None:
+        self.preferences = preferences
+        save_preferences(preferences)
