@@ -17,6 +17,7 @@ from codex_browser.notes.journal import Journal
 from codex_browser.notes.opening import opening_prompt
 from codex_browser.notes.record import FORMAT, MAX_FILE_BYTES, Record, dump, parse
 from codex_browser.settings import read_settings
+from codex_browser.sources import registry
 from codex_browser.storage import create_numbered, private_folder, read_text, slug
 
 
@@ -76,6 +77,10 @@ class Vault(NamedTuple):
 
 
 def own_vault(home: Home) -> Vault:
+    """Each home of the default agent has one. That of its usual home serves all other agents."""
+    default = registry.DRIVERS[0]
+    if home.agent != default.agent:
+        home = registry.make_home(default, default.usual_homes()[0])
     return Vault(Path(home.data, "vault"))
 
 

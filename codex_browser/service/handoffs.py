@@ -7,14 +7,13 @@ from pathlib import Path
 from codex_browser.catalogue.library import NoSuchSessionError
 from codex_browser.changes.timeline import Timeline
 from codex_browser.errors import BrowserError
-from codex_browser.model import Home, Session, Transcript
+from codex_browser.model import Session, Transcript
 from codex_browser.notes.journal import Check, Instruction, Journal, Subagent, Touched
 from codex_browser.notes.record import Record, problems_of
 from codex_browser.notes.vault import Vault, open_vault, opening, read_handoff
 from codex_browser.service import changes
 from codex_browser.service.browser import Browser
 from codex_browser.service.shapes import Json, goal, plan_step, summary
-from codex_browser.sources import registry
 from codex_browser.sources.launch import Launch
 
 
@@ -42,20 +41,12 @@ def journal_with(browser: Browser, transcript: Transcript, timeline: Timeline | 
 
 def vault_of(browser: Browser, session: Session, folder: str | None = None) -> Vault:
     """`folder` is one that the person named."""
-    return open_vault(vault_home(browser, browser.home_of(session).home), folder)
-
-
-def vault_home(browser: Browser, home: Home) -> Home:
-    """Only the default agent's homes have vaults. The first takes other agents' handoffs too."""
-    default = registry.DRIVERS[0]
-    homes = (home, *browser.scope.homes, *browser.scope.others)
-    own = next((each for each in homes if each.agent == default.agent), None)
-    return own or registry.make_home(default, default.usual_homes()[0])
+    return open_vault(browser.home_of(session).home, folder)
 
 
 def saved_handoffs(browser: Browser, folder: str | None = None) -> list[Path]:
     """Of every home in scope, latest first in each."""
-    vaults = (open_vault(vault_home(browser, home), folder) for home in browser.scope.homes)
+    vaults = (open_vault(home, folder) for home in browser.scope.homes)
     return [path for vault in dict.fromkeys(vaults) for path in reversed(vault.handoffs())]
 
 

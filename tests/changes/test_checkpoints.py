@@ -189,7 +189,7 @@ def test_a_hook_is_silent_outside_a_repository_and_reports_other_trouble_later(f
     fire(tmp_path)
     assert cli("hooks", "--json").json["last_error"] is None
     fire(make_repo(tmp_path / "repo", {}), turn="../../heads/main")
-    assert "no usable session and turn id" in cli("hooks", "status").stdout
+    assert "is not an id" in cli("hooks", "status").stdout
 
 
 def test_installing_keeps_the_persons_hooks_and_leaves_trust_to_codex(codex, cli):
