@@ -111,11 +111,13 @@ def test_a_session_in_two_homes_shows_once_as_its_fullest_copy(home_dir, tmp_pat
     assert (rollout.path.exists(), original.exists()) == (False, True)
 
 
-def test_a_filter_on_a_home_takes_the_copy_in_that_home(home_dir, tmp_path):
+def test_a_lesser_copy_is_reached_only_by_opening_its_home_alone(home_dir, tmp_path):
     synced, rollout = tmp_path / "synced", Rollout(home_dir).turn("heron")
     shutil.copytree(home_dir, synced)
     rollout.turn("ibis")
     run_here("delete", "--query", f"home:{synced} heron", "--add-home", synced, "--yes")
+    assert rollout.path.exists() and list(synced.rglob("*.jsonl"))
+    run_here("delete", rollout.id, "--home", synced, "--yes")
     assert rollout.path.exists() and not list(synced.rglob("*.jsonl"))
 
 
