@@ -63,8 +63,9 @@ class Browser:
         errors = self._sync(library, rebuild)
         library.refresh(PATIENCE_SECONDS)
         for home in library.homes:
-            if isinstance(library.failures.get(home.home.path), UnusableIndexError):
-                errors = self._repair(home, library) | errors
+            failure = library.failures.get(home.home.path)
+            if isinstance(failure, UnusableIndexError) and home.home.path not in errors:
+                errors |= self._repair(home, library)
         errors = {**library.failures, **errors}
         is_only_home = library is self.library and len(library.homes) == 1
         if is_only_home and library.failures:
@@ -79,12 +80,12 @@ class Browser:
 
     def _sync(self, library: Library, rebuild: bool) -> dict[str, BrowserError]:
         """All homes are listed at once, so that a slow one holds up no other."""
-        patience = PATIENCE_SECONDS if len(self.scope.homes) + len(self.scope.others) > 1 else None
+        patience = PATIENCE_SECONDS if len(library.homes) > 1 else None
         listings = {home: Attempt(home.source.units, patience) for home in library.homes}
         errors: dict[str, BrowserError] = {}
         for home, listing in listings.items():
             try:
-                if len(listings) > 1 and not listing.finished():
+                if not listing.finished():
                     raise SlowHomeError(home.home.path)
                 sync = self.sync(home.source, lambda: self.observer.indexed(library))
                 if rebuild:

@@ -359,6 +359,6 @@ def test_overlapping_turns_keep_their_own_records(home_dir, steps, paginated):
 
 def test_a_token_counter_that_starts_again_loses_nothing(home_dir):
     rollout = Rollout(home_dir)
-    for total in (30_000, 50_000, 4_000, 9_000):
-        rollout.turn("Go", tokens=total)
+    for tokens in (30_000, 50_000, 4_000, 9_000):
+        rollout.turn("Go", tokens=tokens)
     assert total(summary(rollout).usage).input == 59_000

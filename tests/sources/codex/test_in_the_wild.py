@@ -100,7 +100,7 @@ def test_approval_reviewers_belong_to_their_parent(home_dir, cli):
     guardian = {"source": {"subagent": {"other": "guardian"}}, "parent_thread_id": parent.id}
     reviewer = Rollout(home_dir, **guardian).turn("The following is the Codex agent history")
     assert [session["id"] for session in cli("list", "--json").json] == [parent.id]
-    assert [session.id for session in indexed().children()[parent.id]] == [reviewer.id]
+    assert [session.id for session in indexed().home.children()[parent.id]] == [reviewer.id]
 
 
 def test_a_repeated_header_is_no_fork(home_dir):
