@@ -13,7 +13,7 @@ STEP_MARKS = {"completed": "✓", "in_progress": "▸"}
 _NOTICES = {
     "compaction": "Context compacted", "interrupted": "Interrupted", "error": "Error",
     "review": "Review", "goal": "Goal", "damaged": "Damaged lines skipped",
-    "unknown": "Unknown record",
+    "unknown": "Unknown record", "reset": "Context cleared",
 }  # fmt: skip
 _MARKS = {
     "command": "$", "patch": "±", "script": "ƒ", "plan": "≡", "mcp": "◇", "web": "@", "image": "□",

@@ -26,6 +26,7 @@ class Library:
         self.unread = 0  # sessions that a search cannot see the whole of yet
         self.failures: Mapping[str, BrowserError] = {}  # by home: why it is not shown as it is now
         self._bytes_read = 0
+        self._folded: Sequence[Session] = ()  # not listed, since others stand for them
         self._merged: list[Mapping[str, Session]] = []
         self._attempts: dict[IndexedHome, Attempt[None]] = {}
         self._lock = threading.Lock()
@@ -38,6 +39,8 @@ class Library:
             if len(parts) == len(self._merged) and all(map(_same, parts, self._merged)):
                 return False
             self._merged, sessions = parts, _merge(parts)
+            if len(parts) > 1:
+                sessions, self._folded = _fold(sessions)
             read = [each.bytes for each in sessions.values() if each.turn_count is not None]
             self.unread, self._bytes_read = len(sessions) - len(read), sum(read)
             self.sessions = sessions
@@ -74,7 +77,7 @@ class Library:
         return next(each for each in self.homes if each.home.path == session.home)
 
     def resolve(self, reference: str) -> Session:
-        return resolve(reference, self.sessions.values())
+        return resolve(reference, [*self.sessions.values(), *self._folded])
 
 
 class SlowHomeError(BrowserError):
@@ -101,6 +104,17 @@ def _merge(homes: Sequence[Mapping[str, Session]]) -> Mapping[str, Session]:
 def _fuller(first: Session, second: Session) -> Session:
     kept, other = sorted((first, second), key=lambda s: (-(s.turn_count or 0), -s.updated_at))
     return kept._replace(elsewhere=[*kept.elsewhere, other.home, *other.elsewhere])
+
+
+def _fold(sessions: Mapping[str, Session]) -> tuple[Mapping[str, Session], list[Session]]:
+    """Those to list, and those that they stand for. One with turns of its own besides is listed."""
+    listed, folded = dict(sessions), []
+    for session in sessions.values():
+        for each in session.stands_for:
+            other = listed.get(each)
+            if other and (other.turn_count or 0) <= (session.turn_count or 0):
+                folded.append(listed.pop(each))
+    return listed, folded
 
 
 def resolve(reference: str, sessions: Iterable[Session], where: str = "") -> Session:

@@ -9,7 +9,9 @@ CallKind = Literal["command", "patch", "script", "plan", "mcp", "web", "image", 
 ChangeStatus = Literal["A", "M", "D", "R"]
 # "steer" is what the person says once a turn is under way; "context" is what the agent injects.
 Role = Literal["prompt", "steer", "answer", "proposal", "reasoning", "mail", "context"]
-NoticeKind = Literal["compaction", "interrupted", "error", "review", "goal", "damaged", "unknown"]
+NoticeKind = Literal[
+    "compaction", "reset", "interrupted", "error", "review", "goal", "damaged", "unknown"
+]
 
 # A hunk without line numbers is placed by its context. Its header is `@@`, which a line from above
 # it may follow, as in git's. It ends with this line if it is known to be at the end of its file.

@@ -64,6 +64,7 @@ class Session(NamedTuple):
     pinned: bool = False
     imported: bool = False
     presence: Presence | None = None
+    stands_for: Sequence[str] = ()  # sessions in which another agent ran its turns for it
     elsewhere: Sequence[str] = ()  # other homes that have a copy
 
     @property

@@ -7,7 +7,7 @@ import platformdirs
 
 from codex_browser.errors import UsageError
 from codex_browser.model import Home
-from codex_browser.sources import claude, codex, opencode
+from codex_browser.sources import claude, codex, openclaw, opencode
 from codex_browser.sources.base import Driver, Source
 from codex_browser.storage import APP_NAME
 
@@ -16,6 +16,7 @@ DRIVERS: list[Driver] = [
     codex.DRIVER,
     claude.DRIVER,
     opencode.DRIVER,
+    openclaw.driver(harness=codex.DRIVER),
 ]
 
 

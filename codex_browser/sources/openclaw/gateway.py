@@ -1,0 +1,90 @@
+"""Asking OpenClaw's Gateway, its daemon, through the `openclaw` program."""
+
+import os
+import re
+import subprocess
+from collections.abc import Sequence
+
+import orjson
+
+from codex_browser.display import one_line
+from codex_browser.errors import BrowserError
+from codex_browser.model import Home, Session
+from codex_browser.sources.jsonl import parse_object
+from codex_browser.sources.launch import Launch
+from codex_browser.sources.openclaw.homes import chosen_home
+from codex_browser.sources.openclaw.listing import Lister, in_database
+from codex_browser.sources.openclaw.stored import Facts
+from codex_browser.sources.records import Json, mapping, text
+
+_ANSWER_SECONDS = 60
+_UNREACHABLE = re.compile(r"ECONNREFUSED|gateway closed \(1006|not reachable", re.IGNORECASE)
+
+
+class Gateway:
+    def __init__(self, home: Home, lister: Lister) -> None:
+        self.home, self._lister = home, lister
+
+    def sessions(self) -> dict[str, Facts]:
+        """Those that commands can reach, by key."""
+        return self._lister.current_sessions()
+
+    def entry(self, session: Session) -> Facts | None:
+        """As it is now: a key that has moved on since the list was drawn names another session."""
+        return next((each for each in self.sessions().values() if each.id == session.id), None)
+
+    def has_window(self, session: Session) -> bool:
+        """Whether a database holds its transcript."""
+        listed = self._lister.transcripts([])
+        return any(each.facts.id == session.id and in_database(each.path) for each in listed)
+
+    def key(self, session: Session) -> str:
+        if (entry := self.entry(session)) is None:
+            raise BrowserError(
+                "OpenClaw's commands no longer reach this session, since it was deleted, reset or "
+                "rewound. It can still be read, exported and handed off."
+            )
+        if entry.key.startswith("-") or not entry.key.isprintable():
+            raise BrowserError(f"{entry.key!r:.120} is not a session key.")
+        return entry.key
+
+    def launch(self, directory: str, arguments: Sequence[str]) -> Launch:
+        variables: dict[str, str | None] = {}
+        if self.home.path != os.path.abspath(os.path.expanduser(chosen_home())):
+            # Left set, the others would lead to the Gateway of another state folder.
+            others = ("OPENCLAW_CONFIG_PATH", "OPENCLAW_PROFILE", "OPENCLAW_GATEWAY_PORT")
+            variables = {**dict.fromkeys(others), "OPENCLAW_STATE_DIR": self.home.path}
+        return Launch(self.home, directory, arguments, variables)
+
+    def call(self, method: str, **parameters: object) -> Json:
+        arguments = ["gateway", "call", method, "--params", orjson.dumps(parameters).decode()]
+        timeout = ["--timeout", str(_ANSWER_SECONDS * 1000)]
+        launch = self.launch(self.home.path, [*arguments, *timeout, "--json"])
+        try:
+            done = subprocess.run(
+                launch.argv,
+                env=launch.environment,
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                encoding="utf-8",
+                errors="replace",
+                timeout=2 * _ANSWER_SECONDS,
+            )
+        except subprocess.TimeoutExpired as error:
+            raise BrowserError("OpenClaw's Gateway did not answer in time.") from error
+        except OSError as error:
+            raise BrowserError(f"Cannot run {self.home.program}: {error.strerror}.") from error
+        # Plugins may print lines of their own first.
+        found = re.search(r"(?ms)^\{.*\}", done.stdout)
+        answer = parse_object(found[0]) if found else None
+        if done.returncode == 0 and answer is not None and answer.get("ok") is not False:
+            return answer
+        why = (
+            text(mapping((answer or {}).get("error")).get("message")) or done.stderr or done.stdout
+        )
+        if _UNREACHABLE.search(why):
+            raise BrowserError(
+                "OpenClaw's Gateway is not running, and only it can change or open a session. "
+                "Start it with `openclaw gateway start` or `openclaw gateway run`."
+            )
+        raise BrowserError(f"OpenClaw refused: {one_line(why, 300) or 'it gave no reason.'}")

@@ -1,0 +1,97 @@
+"""Changing sessions through OpenClaw's Gateway."""
+
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from glob import escape, glob
+from pathlib import Path
+
+from codex_browser.errors import BrowserError
+from codex_browser.model import Session
+from codex_browser.sources.base import UnableError
+from codex_browser.sources.managing import Family, Kept, Manager
+from codex_browser.sources.openclaw.gateway import Gateway
+from codex_browser.sources.openclaw.listing import in_database
+from codex_browser.sources.own_labels import OwnLabels
+
+_NO_UNDO = "OpenClaw has no way to take a deleted session back, so it can only be deleted for ever."
+
+
+class OpenClawManager(Manager):
+    def __init__(self, gateway: Gateway, own: OwnLabels) -> None:
+        self._gateway, self._own = gateway, own
+
+    def rename(self, session: Session, name: str) -> None:
+        self._patch(session, label=name or None)
+
+    def pin(self, session: Session, pinned: bool) -> None:
+        """Ours need no Gateway. One that was set in OpenClaw is taken off there."""
+        entry = self._gateway.entry(session)
+        if entry and entry.pinned and not pinned:
+            self._patch(session, pinned=False)
+        self._own.pin(session.id, pinned)
+
+    def set_archived(self, family: Family, archived: bool) -> None:
+        for session in family:
+            entry = self._gateway.entry(session)
+            is_ours = session.id in self._own.read().archived
+            if entry and _is_in_database(session) and not is_ours:
+                if entry.archived != archived:
+                    self._patch(session, archived=archived)
+            elif archived or is_ours:  # older versions have no archive
+                self._own.set_archived([session.id], archived)
+            elif session is family[0] and session.archived:
+                raise BrowserError(
+                    "OpenClaw deleted or rewound this session, so it stays archived."
+                )
+
+    def keep(self, family: Family, folder: Path) -> list[Kept]:
+        raise UnableError(_NO_UNDO)
+
+    def restore(self, kept: Sequence[Kept], folder: Path) -> None:
+        raise UnableError(_NO_UNDO)
+
+    def remove(self, family: Family) -> None:
+        for session in family:
+            if self._gateway.entry(session) is None and self._gateway.has_window(session):
+                raise BrowserError(
+                    "OpenClaw deletes an earlier part of a conversation only with the session that "
+                    "the conversation went on in."
+                )
+        for session in reversed(family):
+            if self._gateway.entry(session):
+                self._gateway.call("sessions.delete", **self._target(session))
+            _remove_files(session)
+
+    def leftovers(self) -> str:
+        return (
+            "OpenClaw may keep a copy in its database's archive until that expires, in its memory "
+            "notes, and in the rollouts of its Codex harness."
+        )
+
+    def _patch(self, session: Session, **changes: object) -> None:
+        self._gateway.call("sessions.patch", **self._target(session), **changes)
+
+    def _target(self, session: Session) -> dict[str, str]:
+        """Newer versions can make sure that the key has not moved on in the meantime."""
+        guard = {"expectedSessionId": session.id} if _is_in_database(session) else {}
+        return {"key": self._gateway.key(session), **guard}
+
+
+def _is_in_database(session: Session) -> bool:
+    return any(map(in_database, session.files))
+
+
+def _remove_files(session: Session) -> None:
+    """OpenClaw only renames the transcript that it deletes, and has no command to remove that."""
+    paths = {path for path in session.files if not in_database(path)}
+    for path in session.files:
+        folder = os.path.join(os.path.dirname(os.path.dirname(path)), "sessions")
+        paths.update(glob(f"{escape(os.path.join(folder, session.id))}.*"))
+        paths.update(glob(f"{escape(path)}.deleted.*"))
+    for path in paths:
+        try:
+            with suppress(FileNotFoundError):
+                os.unlink(path)
+        except OSError as error:
+            raise BrowserError(f"Cannot remove {path}: {error.strerror}.") from error
