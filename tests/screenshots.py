@@ -36,6 +36,7 @@ def self_contained(svg):
     svg = re.sub(r"(?s)@font-face \{.*?\}\s*", "", svg)
     svg = re.sub(r"\s*<!-- Generated with Rich.*?-->", "", svg)
     svg = re.sub(r'textLength="[\d.]+"([^>]*>)([^<]*)', true_length, svg)
+    svg = svg.replace("<svg ", '<svg xml:space="preserve" ', 1)
     fonts = '"Fira Code", Menlo, "DejaVu Sans Mono", Consolas, monospace'
     return re.sub(r"terminal-\d+", "terminal", svg).replace("Fira Code, monospace", fonts)
 

@@ -12,6 +12,7 @@ from codex_browser.errors import BrowserError
 from codex_browser.model import Session
 from codex_browser.service import searching, shapes
 from codex_browser.service.browser import Browser
+from codex_browser.service.listing import latest_first
 from codex_browser.service.scope import advice_when_empty
 from codex_browser.storage import folder_bytes
 
@@ -76,8 +77,8 @@ def _note_gaps(browser: Browser) -> None:
 
 def list_sessions(args: Namespace) -> None:
     browser = opening.open_browser(args)
-    sessions = sorted(browser.sessions.values(), key=lambda s: (-s.updated_at, s.id))
-    shown = [s for s in sessions if args.all or not (s.archived or s.subagent)]
+    sessions = browser.sessions.values()
+    shown = latest_first(sessions, args.all)
     first = shown[: args.limit or None]
     report(args, list(map(shapes.summary, first)), (session_line(browser, s) for s in first))
     _note_gaps(browser)

@@ -29,6 +29,7 @@ from codex_browser.ui.view import View
 
 # Below this many columns the list and the session take turns.
 WIDE_COLUMNS = 100
+_STATUS_COLUMNS = 20  # at the least, and before the screen is laid out
 # Seconds of rest before the selected session is opened: usually, in a run of moves, and in typing.
 PREVIEW_DELAY, RUN_DELAY, TYPING_DELAY = 0.05, 0.2, 0.3
 
@@ -73,7 +74,9 @@ class MainScreen(KeyedScreen):
         self.query_one("#prompt", Bar).set(plain("/", "heading"))
         self.set_class(self.app.size.width < WIDE_COLUMNS, "narrow")
         self.search_box.insert_text_at_cursor(self.feed.request.query)
+        self._preview_soon(TYPING_DELAY)  # not before the list is painted
         self.feed.start()
+        self.call_after_refresh(self.preview)
         self.call_after_refresh(self.feed.poll)
         # Names, locks and another instance's indexing change without a report.
         self.set_interval(1, self.feed.poll)
@@ -81,6 +84,7 @@ class MainScreen(KeyedScreen):
 
     def on_resize(self, event: events.Resize) -> None:
         self.set_class(event.size.width < WIDE_COLUMNS, "narrow")
+        self.call_after_refresh(self._show_status)
 
     # From the search box to the list
 
@@ -103,10 +107,14 @@ class MainScreen(KeyedScreen):
         if news := [each for each in (*now.left_out, *now.problems) if each not in known]:
             self.tell("\n".join(news), "error")
         self.sessions.show(results)
-        self._status.set(plain(""), messages.status(results))
+        self._show_status()
         self.show_keys()
         if self._preview_timer is None:
             self._preview_soon()
+
+    def _show_status(self) -> None:
+        room = max(_STATUS_COLUMNS, self._status.size.width - 2)
+        self._status.set(plain(""), messages.status(self.sessions.results, room))
 
     def expect(self, session_id: str) -> None:
         """Go to a session as soon as it is listed."""

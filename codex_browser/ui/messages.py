@@ -9,14 +9,12 @@ from codex_browser.ui.draw.text import joined, plain
 from codex_browser.ui.feed import Results
 from codex_browser.ui.state import AppState
 
-_MOST_WORDS_SHOWN = 24  # characters of them
-
 
 def quoted(words: list[str]) -> str:
     return ", ".join(f"“{word}”" for word in words)
 
 
-def status(results: Results) -> Text:
+def status(results: Results, width: int) -> Text:
     listing, health = results.listing, results.health
     count, total = _count(listing), len(listing.known)
     if health.problems:
@@ -30,7 +28,7 @@ def status(results: Results) -> Text:
         found = f"{len(listing.matching):,} found · " if listing.search else ""
         indexed = f"indexed {total - health.unread:,} of {total:,}"
         return joined((found, "muted"), (indexed, "warning"))
-    return plain(count + _remark_on_closest(listing), "muted")
+    return plain(one_line(count + _remark_on_closest(listing), width), "muted")
 
 
 def _count(listing: Listing) -> str:
@@ -49,7 +47,7 @@ def _remark_on_closest(listing: Listing) -> str:
         return f" · {len(listing.closest):,} close"
     first, *others = listing.lacks.values()
     absent = [word for word in first if all(word in lacked for lacked in others)]
-    return f" · without {one_line(quoted(absent), _MOST_WORDS_SHOWN)}" if absent else ""
+    return f" · without {quoted(absent)}" if absent else ""
 
 
 def list_title(listing: Listing, state: AppState) -> str:

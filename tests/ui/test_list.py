@@ -82,7 +82,7 @@ async def test_typing_searches_and_shows_snippets_corrections_and_misses(demo, c
         await ui.press("escape")
         await ui.search("pool")
         assert ui.titles == [r["title"] for r in cli("search", "pool", "--json", home=demo).json]
-        await ui.sees("shop · The pool leaks")
+        await ui.sees("shop · If the pool does run dry")
         await ui.search("xylophonist")
         await ui.sees("No match", "Searched 13 sessions")
         await ui.search("is:nonsense")
@@ -111,6 +111,7 @@ async def test_only_visible_rows_are_drawn():
     sessions = [Session(f"id{n}", f"Session {n}", 0, 0) for n in range(100_000)]
     async with open_screen() as ui:
         await ui.sees("No sessions yet")
+        ui.main.preview = lambda: None  # these sessions are in no home
         ui.main.sessions.show(Results(Listing(Request()), rows=[Row(s.id, s) for s in sessions]))
         await ui.press("G")
         await ui.sees("Session 99999")

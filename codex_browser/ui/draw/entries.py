@@ -9,7 +9,6 @@ from codex_browser.model import Agent, Message, Notice, ToolCall, Turn, count_li
 from codex_browser.model.checks import status_of
 from codex_browser.ui.draw.code import code_blocks, output_blocks
 from codex_browser.ui.draw.diff import diff_blocks
-from codex_browser.ui.draw.markdown import markdown_blocks
 from codex_browser.ui.draw.text import Block, counts, joined, paragraphs, plain, row, rule
 
 _SPEAKER_STYLES = {"prompt": "heading", "steer": "heading", "answer": "bold", "proposal": "bold"}
@@ -34,6 +33,8 @@ def dimmed(block: Block) -> Block:
 
 
 def message_blocks(message: Message, agent: Agent, value: object) -> list[Block]:
+    from codex_browser.ui.draw.markdown import markdown_blocks  # the first paint has no Markdown
+
     role = message.role
     if role == "reasoning":
         return markdown_blocks(message.text, value, style="thought")

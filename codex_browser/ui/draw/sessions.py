@@ -11,9 +11,7 @@ from codex_browser.model import Session
 from codex_browser.ui.draw.text import Part, gauge_style, joined, spread
 
 # By state. Any other is violet.
-_BADGE_STYLES = {
-    "live": "good", "failed": "bad", "pinned": "accent", "archived": "warning", "exec": "muted",
-}  # fmt: skip
+_BADGE_STYLES = {"live": "good", "failed": "bad", "pinned": "accent", "archived": "warning"}
 
 
 @dataclass(frozen=True)

@@ -2,13 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
+from typing import TYPE_CHECKING
 
 from rich.console import Console
 from rich.text import Text
 
 from codex_browser.model import Transcript
-from codex_browser.notes.outline import Line, outline
-from codex_browser.service import handoffs
 from codex_browser.ui import keys
 from codex_browser.ui.draw.text import Block, chunks, joined, plain, spread, titled, wrapped
 from codex_browser.ui.layout import Place
@@ -16,7 +15,10 @@ from codex_browser.ui.panes.pane import Pane
 from codex_browser.ui.state import AppState
 from codex_browser.ui.worker import Cancelled, Worker
 
-Item = tuple[str, Line]  # the heading is empty but for the first line under it
+if TYPE_CHECKING:
+    from codex_browser.notes.outline import Line
+
+Item = tuple[str, "Line"]  # the heading is empty but for the first line under it
 
 _MARGIN = 5
 
@@ -37,7 +39,7 @@ class JournalPane(Pane):
         self._worker = Worker(self, self._take, partial(self.clear, "No journal"))
 
     @property
-    def _line(self) -> Line | None:
+    def _line(self) -> "Line | None":
         return self._items[value][1] if isinstance(value := self.view.value, int) else None
 
     @property
@@ -56,6 +58,10 @@ class JournalPane(Pane):
 
     def update(self, transcript: Transcript, following: bool) -> None:
         def load(_: Cancelled) -> Iterator[list[Item]]:
+            # These load YAML, which the start can spare.
+            from codex_browser.notes.outline import outline
+            from codex_browser.service import handoffs
+
             repository = self.state.repositories.get(transcript.session.id)
             sections = outline(handoffs.journal(self.state.browser, transcript, repository))
             yield [
@@ -99,7 +105,7 @@ def _blocks(items: Sequence[Item], number: int) -> list[Block]:
     ]
 
 
-def _draw(line: Line, text: str, first: bool, console: Console, width: int) -> list[Text]:
+def _draw(line: "Line", text: str, first: bool, console: Console, width: int) -> list[Text]:
     remark = plain(line.remark if first else "", line.tone or "muted")
     beside = remark.cell_len < width // 2
     lines = wrapped(plain(text), console, width - remark.cell_len - 1 if beside else width, _MARGIN)
