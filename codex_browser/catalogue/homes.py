@@ -109,6 +109,16 @@ class IndexedHome:
                 return Excerpt(passage, positions[number], entries)
         return None
 
+    def skim(self, unit_id: int, numbers: Iterable[int], words: Sequence[str]) -> list[int]:
+        """Those of a unit's passages that may have these lower-case words in a row."""
+        with open_catalogue(self.home) as tables:
+            units = tables.units(id=unit_id)
+            passages = [each for number in numbers if (each := tables.passage(unit_id, number))]
+        if units:
+            with suppress(OSError, BrowserError):
+                return [each.number for each in self.source.skim(units[0].unit, passages, words)]
+        return []
+
     def transcript(self, session: Session) -> Transcript:
         """As it is now. The catalogue spares reading what it knows, but it is not needed."""
         try:

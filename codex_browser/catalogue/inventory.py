@@ -13,7 +13,8 @@ from codex_browser.model import Unit
 from codex_browser.sources.base import BusyError, Listing, Outline, Source
 
 # A small home has one shard. A larger one has another for each so many bytes, up to the most.
-BYTES_PER_SHARD, MOST_SHARDS = 100 * 2**20, 8
+# Each repeats most words of the others, so more of them would make the index larger.
+BYTES_PER_SHARD, MOST_SHARDS = 200 * 2**20, 4
 # The first batch of new units fills a screen, and later ones grow to this many.
 _FIRST_BATCH, _LARGEST_BATCH = 60, 1000
 

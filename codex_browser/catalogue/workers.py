@@ -23,8 +23,9 @@ from codex_browser.errors import BrowserError
 from codex_browser.sources.base import Source
 
 MOST_WORKERS = 4
-# The first jobs are small, so that recent sessions are soon searchable. Later ones double.
-_FIRST_JOB_BYTES, _LARGEST_JOB_BYTES = 8 * 2**20, 256 * 2**20
+# The first jobs are small, so that recent sessions are soon searchable. Later ones soon grow
+# large, as each leaves a part of the text index that repeats most words of the others.
+_FIRST_JOB_BYTES, _LARGEST_JOB_BYTES = 8 * 2**20, 384 * 2**20
 
 
 def read_in_workers(source: Source, texts: TextIndex, changed: Callable[[], object]) -> None:
@@ -43,7 +44,7 @@ def read_in_workers(source: Source, texts: TextIndex, changed: Callable[[], obje
             for queue in free[: count - len(running)]:
                 job = _start_of(queue, budget)
                 running[pool.submit(read_units, source, texts, job)] = job[0][0].shard
-                budget = min(2 * budget, _LARGEST_JOB_BYTES)
+                budget = min(4 * budget, _LARGEST_JOB_BYTES)
             if not running:
                 return
             for future in wait(running, return_when=FIRST_COMPLETED).done:

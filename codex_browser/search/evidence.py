@@ -30,7 +30,6 @@ _SHARE_OF_OTHER_KINDS = 0.25
 # Only so many passages count for a word, which bounds the cost. One that has more tells little.
 _MOST_PASSAGES = 3000
 _SHORTEST_START = {"prompt": 1, "answer": 2}  # and three letters in other kinds
-_NEAR_WORDS = 3
 
 
 @dataclass(frozen=True)
@@ -70,16 +69,6 @@ def word_evidence(corpus: Corpus, labels: Labels, word: str, kinds: tuple[str, .
     frequency = in_prose + _SHARE_OF_OTHER_KINDS * (matching - in_prose)
     labelled = _label_weights(labels, word) if kinds == KINDS else {}
     return _evidence(corpus, frequency, passages, labelled)
-
-
-def pair_evidence(corpus: Corpus, first: str, second: str) -> Evidence:
-    """Where two words stand close together in prose."""
-    pair = [stems.stem(first), stems.stem(second)]
-    near = Query.const_score_query(
-        Query.phrase_query(schema.SCHEMA, PROSE, [*pair], _NEAR_WORDS), 1
-    )
-    passages, matching = corpus.best(lambda shard: near, _MOST_PASSAGES)
-    return _evidence(corpus, matching, passages, {})
 
 
 def with_matches(corpus: Corpus, evidence: Evidence, matches: Matches) -> Evidence:

@@ -1,9 +1,9 @@
 """Reading the passages that a search points at. The index keeps no copy of their text."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache, partial
-from itertools import islice
+from itertools import groupby, islice
 from typing import NamedTuple
 
 from codex_browser.catalogue.database import open_catalogue
@@ -16,6 +16,7 @@ from codex_browser.search.schema import Address
 from codex_browser.search.words import KINDS, fold, searchable
 
 _REMEMBERED_PASSAGES = 48
+_SKIMMED_AT_ONCE = 8
 
 
 class Hit(NamedTuple):
@@ -40,9 +41,21 @@ class Excerpts:
         self._corpus = corpus
         self._texts = lru_cache(_REMEMBERED_PASSAGES)(partial(_texts, corpus))
 
-    def holds(self, keys: Iterable[int], needle: Needle, kinds: Sequence[str]) -> bool:
-        texts = (text for key in keys for text in self._texts(key))
-        return any(text.kind in kinds and needle.is_in(text.folded) for text in texts)
+    def holding(self, keys: Sequence[int], needle: Needle, kinds: Sequence[str]) -> Iterator[int]:
+        """The keys of the passages that have the needle."""
+        for start in range(0, len(keys), _SKIMMED_AT_ONCE):
+            for key in self._skim(keys[start : start + _SKIMMED_AT_ONCE], needle):
+                if any(t.kind in kinds and needle.is_in(t.folded) for t in self._texts(key)):
+                    yield key
+
+    def _skim(self, keys: Sequence[int], needle: Needle) -> list[int]:
+        likely = set()
+        addresses = map(Address.of, sorted(keys))
+        for first, run in groupby(addresses, key=lambda address: address._replace(number=0)):
+            numbers = [address.number for address in run]
+            kept = self._corpus.homes[first.home].skim(first.unit, numbers, needle.pieces)
+            likely |= {first.key + number for number in kept}
+        return [key for key in keys if key in likely]
 
     def hits(
         self, keys: Iterable[int], matcher: Matcher, kinds: Sequence[str], limit: int

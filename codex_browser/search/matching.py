@@ -34,21 +34,22 @@ class Needle:
     """Finds folded text. Any run of white space in it stands for any other."""
 
     def __init__(self, text: str, starts_word: bool = False, ends_word: bool = False) -> None:
-        self._pieces = text.split()
+        self.pieces = text.split()
         self._starts = starts_word and _is_letter(text[0])
         self._ends = ends_word and _is_letter(text[-1])
-        self._pattern = re.compile(r"\s+".join(map(re.escape, self._pieces)))
+        pattern = r"\s+".join(map(re.escape, self.pieces))
+        if self._starts:  # this settles most cases, and `re` still scans for the first letter
+            pattern = f"{pattern[0]}(?<![a-z0-9].){pattern[1:]}"
+        self._pattern = re.compile(pattern)
 
     def spans(self, folded: str) -> Iterator[Span]:
-        position = folded.find(self._pieces[0])
-        while position >= 0:
-            if found := self._pattern.match(folded, position):
-                end = found.end()
-                runs_in = self._starts and position and _is_letter(folded[position - 1])
-                runs_on = self._ends and _is_letter(folded[end : end + 1])
-                if not (runs_in or runs_on):
-                    yield found.span()
-            position = folded.find(self._pieces[0], position + 1)
+        start = -1
+        while found := self._pattern.search(folded, start + 1):
+            start, end = found.span()
+            runs_in = self._starts and start and _is_letter(folded[start - 1])
+            runs_on = self._ends and _is_letter(folded[end : end + 1])
+            if not (runs_in or runs_on):
+                yield start, end
 
     def is_in(self, folded: str) -> bool:
         return any(self.spans(folded))

@@ -4,7 +4,6 @@ import heapq
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 
 from codex_browser.search import stems
 from codex_browser.search.periods import Period, time_hints
@@ -25,7 +24,6 @@ _FEWEST_SIGNS, _SIGNS_PER_WORD = 3, 0.25
 class Question:
     words: list[str]  # without filler, and with identifiers in parts
     identifiers: list[str]  # the same, whole
-    pairs: list[tuple[str, str]]  # of words that follow one another
     periods: list[Period]
     pasted: bool  # an error or some code, rather than a person's own words
 
@@ -35,12 +33,11 @@ def read_question(terms: Sequence[Term]) -> Question:
     subject = _ASKING.sub(" ", text)
     sequence = [word for word in stems.parts(subject).split() if word not in stems.FILLER]
     if not (sequence or periods):  # then filler is all there is to go by
-        return Question(_rarest(split(text)), [], [], [], pasted=False)
+        return Question(_rarest(split(text)), [], [], pasted=False)
     words = _rarest(sequence)
     whole = (word for word in split(subject) if word not in stems.FILLER and not is_unspaced(word))
     identifiers = _rarest([word for word in whole if word not in sequence])
-    pairs = [pair for pair in dict.fromkeys(pairwise(sequence)) if set(pair) <= set(words)]
-    return Question(words, identifiers, pairs[:_MOST_WORDS], periods, _is_pasted(text))
+    return Question(words, identifiers, periods, _is_pasted(text))
 
 
 def _is_pasted(text: str) -> bool:

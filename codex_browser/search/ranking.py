@@ -1,17 +1,14 @@
 """How close each session is to a question: BM25 over its best turn, plus BM25 over all of it."""
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 
-from codex_browser.search import schema
-from codex_browser.search.evidence import Evidence
 from codex_browser.search.periods import DAY
 from codex_browser.search.query import Query
 from codex_browser.search.question import read_question
 from codex_browser.search.snapshot import Snapshot
 
 K1, B = 2.0, 0.5  # BM25's own, for a session's length in turns
-PAIR_WEIGHT = 0.4  # of two words that stand close together, beside a single word's 1
 # In a pasted text a word's strength is raised to this power, so that its kind matters far less.
 PASTED_POWER = 0.2
 # The score of a session from the time that a question names grows by this share for being near
@@ -29,9 +26,7 @@ class Ranking:
         self._power = PASTED_POWER if question.pasted else 1
         words = [*question.words, *question.identifiers]
         self.evidence = {word: snapshot.evidence(word, query.kinds, quick) for word in words}
-        has_prose = schema.PROSE in schema.stemmed_fields(query.kinds)
-        pairs = [snapshot.pair(*pair) for pair in question.pairs] if has_prose else []
-        self.turns = self._turn_scores(pairs)  # by key
+        self.turns = self._turn_scores()  # by key
         self.sessions = self._with_time(self._session_scores())
         self.identified: set[str] = set()  # the sessions whose id the query gives
         for term in query.terms:
@@ -48,13 +43,11 @@ class Ranking:
         words = [] if session_id in self.identified else self._question.words
         return [word for word in words if not self.evidence[word].is_in(session_id)]
 
-    def _turn_scores(self, pairs: Sequence[Evidence]) -> dict[int, float]:
-        weighted = [(each, each.idf) for each in self.evidence.values()]
-        weighted += [(each, PAIR_WEIGHT * each.idf) for each in pairs]
+    def _turn_scores(self) -> dict[int, float]:
         scores: defaultdict[int, float] = defaultdict(float)
-        for each, weight in weighted:
+        for each in self.evidence.values():
             for key, strength in each.passages.items():
-                scores[key] += weight * strength**self._power
+                scores[key] += each.idf * strength**self._power
         return dict(scores)
 
     def _session_scores(self) -> dict[str, float]:

@@ -1,6 +1,7 @@
 """What the index holds of a passage: its words by kind, its stems, and a key. It stores no text."""
 
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import tantivy
@@ -11,14 +12,14 @@ from codex_browser.search.words import KINDS
 KEY = "key"
 STARTED, ENDED = "started", "ended"
 COMMITS = "commits"  # those that it made, abbreviated as git announced them
-# Stems of what was said, with frequencies and positions; and of what was done, without.
+# Stems of what was said, with frequencies; and of what was done, without.
 PROSE = "prose"
 WORK = "work"
 STEMMED_KINDS = {PROSE: ("prompt", "answer"), WORK: ("reasoning", "command", "patch")}
 STEMMER = "stems"
 
 # From its high bits down, a key is a home, a unit, whether the passage is a copy, and its number.
-# So neighbouring passages have neighbouring keys. A shard stores keys without the home.
+# So sorted keys keep a unit's passages together. A shard stores keys without the home.
 NUMBER_BITS = 24
 _HOME_SHIFT = 56
 
@@ -50,7 +51,7 @@ def _schema() -> tantivy.Schema:
     builder.add_integer_field(ENDED, fast=True)
     for field in (*KINDS, COMMITS):
         builder.add_text_field(field, tokenizer_name="whitespace", index_option="basic")
-    builder.add_text_field(PROSE, tokenizer_name=STEMMER, index_option="position")
+    builder.add_text_field(PROSE, tokenizer_name=STEMMER, index_option="freq")
     builder.add_text_field(WORK, tokenizer_name=STEMMER, index_option="basic")
     return builder.build()
 
@@ -68,6 +69,7 @@ def word_query(field: str, word: str) -> Query:
     return Query.term_query(SCHEMA, field, word, index_option="freq")
 
 
+@lru_cache(512)  # it is slow to make
 def prefix_query(field: str, word: str) -> Query:
     if len(word) > _LONGEST_PREFIX:
         return word_query(field, word)

@@ -5,7 +5,7 @@ results need their text.
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from itertools import islice, takewhile
 
@@ -38,6 +38,7 @@ class Search:
         self.query, self.quick = query, quick
         self._snapshot, self._corpus = snapshot, snapshot.corpus
         self._matches: dict[Term, Matches] = {}
+        self._phrase_at: dict[tuple[str, Term], int | None] = {}  # a key, by session and phrase
         self._passing = {given: filters.passing(given, self._corpus) for given in query.filters}
 
     # The sessions that have every word
@@ -120,13 +121,16 @@ class Search:
         matches = self._find(term)
         if session_id in matches.labelled or not _needs_reading(term):
             return session_id in matches.sessions
-        keys = self._by_score(self._corpus.within(session_id, matches.keys))
-        return self._snapshot.excerpts.holds(keys, literal(term), self.query.kinds)
+        if (session_id, term) not in self._phrase_at:
+            keys = self._by_score(self._corpus.within(session_id, matches.keys))
+            holding = self._snapshot.excerpts.holding(keys, literal(term), self.query.kinds)
+            self._phrase_at[session_id, term] = next(holding, None)
+        return self._phrase_at[session_id, term] is not None
 
     def _has_verbatim(self, session: Session, needle: Needle) -> bool:
         best = self._passages_of_result(session)[:1]
         in_label = session.id in self._ranking.identified or needle.is_in(fold(session.title))
-        return in_label or self._snapshot.excerpts.holds(best, needle, self.query.kinds)
+        return in_label or any(self._snapshot.excerpts.holding(best, needle, self.query.kinds))
 
     # The closest sessions
 
@@ -175,7 +179,10 @@ class Search:
             return self._snapshot.excerpts.changes(session, filters.path_pattern(files[0]), limit)
         if not self.is_result(session):
             return self.loose_hits(session, limit)
-        hits = self._hits(session, self._passages_of_result(session), self.matcher, limit)
+        keys: Iterable[int] = self._passages_of_result(session)
+        if all(map(_needs_reading, self.query.terms)):  # most that have its words lack a phrase
+            keys = self._with_phrases(session)
+        hits = self._hits(session, keys, self.matcher, limit)
         return sorted(hits, key=lambda hit: -hit.rating)
 
     def loose_hits(self, session: Session, limit: int = 3) -> list[Hit]:
@@ -193,7 +200,9 @@ class Search:
         settled = self._corpus.settled_passages(session)
         return {settled[key] for key in settled.keys() - having}
 
-    def _hits(self, session: Session, keys: list[int], matcher: Matcher, limit: int) -> list[Hit]:
+    def _hits(
+        self, session: Session, keys: Iterable[int], matcher: Matcher, limit: int
+    ) -> list[Hit]:
         hits = self._snapshot.excerpts.hits(keys, matcher, self.query.kinds, limit)
         if not hits and session.name and matcher.rate(fold(session.name)):
             return [Hit(None, "name", matcher.snippet(session.name))]
@@ -205,6 +214,13 @@ class Search:
         for term in self.query.terms:
             terms.update(set(self._corpus.within(session.id, self._find(term).keys)))
         return sorted(self._by_score(sorted(terms)), key=lambda key: -terms[key])
+
+    def _with_phrases(self, session: Session) -> Iterator[int]:
+        keys = self._passages_of_result(session)
+        for term in self.query.terms:
+            for key in self._snapshot.excerpts.holding(keys[:], literal(term), self.query.kinds):
+                keys.remove(key)
+                yield key
 
     @cached_property
     def _scored_keys(self) -> list[int]:

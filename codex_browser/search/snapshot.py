@@ -11,6 +11,7 @@ from codex_browser.search.corpus import Corpus
 from codex_browser.search.evidence import Evidence
 from codex_browser.search.excerpts import Excerpts
 from codex_browser.search.labels import Labels
+from codex_browser.search.matching import matches_inside
 from codex_browser.search.query import Term
 from codex_browser.search.terms import Matches
 from codex_browser.search.words import is_unspaced
@@ -31,12 +32,14 @@ class Snapshot:
         self._term = remembered(partial(terms.find_term, corpus, labels))
         self._starts = remembered(partial(terms.find_starts, corpus, labels))
         self._word = remembered(partial(evidence.word_evidence, corpus, labels))
-        self.pair = remembered(partial(evidence.pair_evidence, corpus))
 
     def matches(self, term: Term, kinds: tuple[str, ...], quick: bool = False) -> Matches:
-        """A `quick` answer leaves out the middles of words, if it has anything else."""
-        if quick and not term.phrase and (starts := self._starts(term, kinds)).sessions:
-            return starts
+        """A `quick` answer leaves out the middles of words, unless that leaves nothing."""
+        if quick and not term.phrase:
+            starts = self._starts(term, kinds)
+            # Two letters start so many words that the full answer is never quick.
+            if starts.sessions or not all(map(matches_inside, term.words)):
+                return starts
         return self._term(term, kinds)
 
     def evidence(self, word: str, kinds: tuple[str, ...], quick: bool = False) -> Evidence:

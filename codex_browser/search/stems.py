@@ -1,7 +1,7 @@
 """What ranking takes a word to be: its stem, the parts of an identifier, and no filler."""
 
 import re
-from functools import lru_cache
+from functools import cache, lru_cache
 
 import tantivy
 
@@ -24,7 +24,8 @@ _RUSSIAN_FILLER = """
 _UKRAINIAN_FILLER = "або але був була були було від де з і коли ми це чи чому що щоб як який"
 FILLER = frozenset(split(f"{_ENGLISH_FILLER} {_RUSSIAN_FILLER} {_UKRAINIAN_FILLER}"))
 
-_HUMP = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
+# A capital that starts a part: the C of getConnection, and the E of HTTPError.
+_HUMP = re.compile(r"[A-Z](?:(?<=[a-z0-9].)|(?<=[A-Z].)(?=[a-z]{2}))")
 # Folding makes й an и, and the Russian stemmer needs it back. It only ever follows a vowel.
 _SHORT_I = re.compile("(?<=[аеиоуыэюя])и")
 _UNSPACED_RUN = f"[{UNSPACED}]{{3,}}"
@@ -32,6 +33,7 @@ _SHORTEST_START = 5
 _LONGEST_ENDING = 2
 
 
+@cache
 def stemmer() -> tantivy.TextAnalyzer:
     """For the text that `stemmable` gives. Each stemmer leaves the other's alphabet alone."""
     return (
@@ -45,7 +47,7 @@ def stemmer() -> tantivy.TextAnalyzer:
 
 def parts(text: str) -> str:
     """Folded words between spaces, with identifiers in parts and unspaced text in pairs."""
-    spaced = spaced_words(_HUMP.sub(" ", text)).decode().replace("_", " ")
+    spaced = spaced_words(_HUMP.sub(r" \g<0>", text)).decode().replace("_", " ")
     return spaced if spaced.isascii() else re.sub(_UNSPACED_RUN, _pairs, spaced)
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
 from itertools import islice
 
 from tantivy import Query
@@ -79,8 +78,6 @@ def find_starts(corpus: Corpus, labels: Labels, term: Term, kinds: tuple[str, ..
 def _look_up(
     corpus: Corpus, labels: Labels, term: Term, kinds: tuple[str, ...], spellings: Spellings
 ) -> Matches:
-    prefix_query = cache(schema.prefix_query)  # which is slow to make, and the same for all shards
-
     def word_query(shard: Shard, word: str, kind: str) -> Query:
         vocabulary = shard.vocabularies[kind]
         if term.phrase and not is_unspaced(word):
@@ -90,7 +87,7 @@ def _look_up(
             return schema.words_query(kind, vocabulary.containing(word))
         starts = spellings.get(word, [word])
         after_underscore = (each for start in starts for each in vocabulary.containing(f"_{start}"))
-        prefixes = [prefix_query(kind, start) for start in starts]
+        prefixes = [schema.prefix_query(kind, start) for start in starts]
         return schema.any_of([*prefixes, schema.words_query(kind, after_underscore)])
 
     def query_for(shard: Shard) -> Query:

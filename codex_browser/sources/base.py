@@ -106,6 +106,10 @@ class Source(Protocol):
     def read(self, unit: Unit, passages: Sequence[Passage]) -> Iterator[list[Entry]]:
         """The entries of each passage, the same that `scan` found."""
 
+    def skim(self, unit: Unit, passages: Sequence[Passage], words: Sequence[str]) -> list[Passage]:
+        """Those that may have these lower-case words in a row, if that is quicker than reading."""
+        return list(passages)
+
     def labels(self) -> Labels:
         """This is asked every second, so it should be quick while nothing changes."""
         return Labels()

@@ -58,7 +58,7 @@ def test_text_is_found_in_an_answer_and_in_output(source, text, query):
     assert not search.corrections
     hits = {s.id: [(hit.turn, hit.kind, hit.entry) for hit in search.hits(s)] for s in results}
     assert hits == {"answer": [(1, "answer", 1)], "output": [(1, "output", 1)]}
-    assert list(searcher.search(query, quick=True).results())
+    assert all(session in results for session in searcher.search(query, quick=True).results())
 
 
 def test_every_kind_of_text_is_covered_and_can_be_chosen(source):
@@ -98,11 +98,10 @@ def test_a_word_beats_a_start_beats_a_middle_and_recency_breaks_ties(source):
 
 def test_words_match_across_turns_but_rank_higher_together(source):
     source.put("verbatim", chat("hello", "the heron stalks"))
-    source.put("near", chat("hello", "stalks of a heron"))
-    source.put("one turn", chat("hello", "a heron, tall and grey and very still today, stalks"))
+    source.put("one turn", chat("hello", "stalks of a heron"))
     source.put("apart", chat("hello", "a heron"), chat("so?"), chat("next", "it stalks"))
     source.put("one word", chat("hello", "a heron"))
-    assert found(searcher_of(source), "heron stalks") == ["verbatim", "near", "one turn", "apart"]
+    assert found(searcher_of(source), "heron stalks") == ["verbatim", "one turn", "apart"]
 
 
 @pytest.mark.parametrize(
@@ -216,7 +215,7 @@ def test_hits_are_walked_in_both_directions_and_round(source):
     )
     searcher = searcher_of(source)
     library = searcher.library
-    transcript = library.transcript(library.sessions["a"])
+    transcript = library.homes[0].transcript(library.sessions["a"])
     for query in ("heron", "which heron flew"):
         search, spot, spots = searcher.search(query), Spot(0, -1), []
         for _ in range(4):

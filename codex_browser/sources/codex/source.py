@@ -33,6 +33,7 @@ from codex_browser.sources.codex.rollout.files import (
 from codex_browser.sources.codex.rollout.lineage import Rollout, history
 from codex_browser.sources.codex.rollout.passages import replay
 from codex_browser.sources.codex.rollout.records import open_rollout
+from codex_browser.sources.codex.rollout.skimming import may_hold
 from codex_browser.sources.codex.rollout.summary import session_of
 from codex_browser.sources.managing import Manager
 from codex_browser.storage import same_file
@@ -81,6 +82,10 @@ class CodexSource(Source):
         with open_rollout(unit.path) as stream:
             for passage in passages:
                 yield replay(stream, passage).entries()
+
+    def skim(self, unit: Unit, passages: Sequence[Passage], words: Sequence[str]) -> list[Passage]:
+        with open_rollout(unit.path) as stream:
+            return [passage for passage in passages if may_hold(stream, passage, words)]
 
     def labels(self) -> Labels:
         if (version := state.labels_version(self.home)) != self._labels[0]:
