@@ -70,6 +70,7 @@ def test_browsing(golden, history):
     golden("index", "index", varying=["index_bytes"])
     golden("list", "list", "--all")
     golden("search-exact", "search", "slow job", varying=["snippet"])
+    golden("recall", "recall", "--limit", "1", "why did the cart test fail", varying=["hits"])
     golden("search", "search", "chagnelog", varying=["snippet"])
     golden("show", "show", history.id("interrupted"))
     golden("usage", "usage", "--limit", "2")

@@ -52,6 +52,7 @@ def session_of(home: str, own: Sequence[Rollout], history: History, complete: bo
 def _last_reading(turns: Sequence[Turn]) -> Passage | None:
     """The count that a resume starts from. A rollback writes one after the turns that it drops."""
     for turn in reversed(turns):
-        if turn.reading and (not turn.undone or extent_of(turn.passages[-1]).rolled_back):
-            return turn.reading
+        reading: Passage | None = turn.reading
+        if reading and (not turn.undone or extent_of(turn.passages[-1]).rolled_back):
+            return reading
     return None
