@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from codex_browser.catalogue.database import open_catalogue
 from codex_browser.errors import BrowserError
@@ -34,7 +34,7 @@ def holdings(source: Source) -> list[Holding]:
             found.append(known[unit.key])
         elif (outline := source.peek(unit)).session:
             found.append(Holding(outline.session, outline.needs, [unit.key, *outline.offers]))
-    return found
+    return [replace(each, needs=()) for each in found] if source.self_contained else found
 
 
 def dependants(held: Sequence[Holding]) -> dict[str, set[str]]:
