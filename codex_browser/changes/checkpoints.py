@@ -33,6 +33,17 @@ class Checkpoint(NamedTuple):
     skipped: Mapping[str, Omission]
     verbatim: str | None
 
+    @property
+    def moment(self) -> float | None:
+        """When its hook ran, if it is named by that."""
+        found = re.fullmatch(r"at-([0-9]{1,15})", self.turn)
+        return int(found[1]) / 1000 if found else None
+
+
+def name_by_time() -> str:
+    """In place of a turn's id, which some agents do not tell their hooks."""
+    return f"at-{time.time_ns() // 10**6}"
+
 
 def take_checkpoint(repository: Repository, session: str, turn: str, edge: str) -> None:
     if not all(re.fullmatch(r"\w[\w-]*", part) for part in (session, turn)):

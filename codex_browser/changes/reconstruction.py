@@ -7,6 +7,7 @@ from codex_browser.changes.checkpoints import Checkpoint, read_checkpoints
 from codex_browser.changes.commits import Commit, Commits, made_by, named_by
 from codex_browser.changes.diffs import FileDiff, combine, compare, recorded_diff, with_moves
 from codex_browser.changes.git import Git, GitError, Repository, is_object_id
+from codex_browser.changes.matching import match_checkpoints
 from codex_browser.changes.paths import is_in_tree, recorded_root, relative_change
 from codex_browser.changes.steps import State, Step, comparable, omission_notes, unseen_changes
 from codex_browser.changes.trees import apply_changes, changed_blobs, write_tree
@@ -40,7 +41,8 @@ class Reconstruction:
     ) -> None:
         self._repository, self._git, self._commits = repository, git, commits
         self._session, self._activities = session, activities
-        self._checkpoints = {(c.turn, c.edge): c for c in read_checkpoints(repository)}
+        taken = read_checkpoints(repository)
+        self._checkpoints = match_checkpoints(taken, session, origin, activities)
         self.start = self._state = self._first_state(origin)
         changes = [edit.change for activity in activities for edit in activity.edits]
         cwd = (activities[0].turn.passages[0].cwd if activities else None) or repository.root

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 
-from codex_browser.changes.checkpoints import take_checkpoint
+from codex_browser.changes.checkpoints import name_by_time, take_checkpoint
 from codex_browser.changes.git import NoRepositoryError, open_repository
 from codex_browser.errors import BrowserError
 from codex_browser.sources.hooks import Event
@@ -28,8 +28,9 @@ def run(name: str, home: str, limits: Sequence[int], event: Event) -> str:
 
 
 def _checkpoint(event: Event) -> None:
-    if not (event.cwd and event.turn):
-        raise BrowserError("The agent named no directory, or no turn.")
+    if not event.cwd:
+        raise BrowserError("The agent named no directory.")
+    turn = event.turn or name_by_time()
     edge = "start" if event.starts_turn else "end"
     with suppress(NoRepositoryError):
-        take_checkpoint(open_repository(event.cwd), event.session, event.turn, edge)
+        take_checkpoint(open_repository(event.cwd), event.session, turn, edge)

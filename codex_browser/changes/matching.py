@@ -1,0 +1,58 @@
+"""Which checkpoint is of which turn. Where the agent named no turn, the time has to tell."""
+
+from collections.abc import Sequence
+
+from codex_browser.changes.activity import Activity
+from codex_browser.changes.checkpoints import Checkpoint
+from codex_browser.model import Session, Turn
+
+# A hook runs within moments of the prompt or the answer that sets it off.
+_MOST_DELAY_SECONDS = 30
+
+Timed = Sequence[tuple[float, Checkpoint]]
+
+
+def match_checkpoints(
+    checkpoints: Sequence[Checkpoint],
+    session: Session,
+    origin: Session,
+    activities: Sequence[Activity],
+) -> dict[tuple[str, str], Checkpoint]:
+    """By a turn's id and the edge. One that might be of another turn is left out."""
+    matched = {(each.turn, each.edge): each for each in checkpoints}
+    own = _timed(checkpoints, session.id)
+    sources = [_timed(checkpoints, each) for each in {origin.id, session.forked_from or origin.id}]
+    previous_end = 0.0
+    for activity in activities:
+        turn = activity.turn
+        for timed in sources if turn.inherited else [own]:
+            for found in (_start(timed, activity, previous_end), _end(timed, turn)):
+                if found and turn.id:
+                    matched.setdefault((turn.id, found.edge), found)
+        previous_end = turn.ended_at or previous_end
+    return matched
+
+
+def _timed(checkpoints: Sequence[Checkpoint], session: str) -> Timed:
+    pairs = [(each.moment, each) for each in checkpoints if each.session == session and each.moment]
+    return sorted(pairs, key=lambda pair: pair[0])
+
+
+def _start(timed: Timed, activity: Activity, previous_end: float) -> Checkpoint | None:
+    """A message in mid-turn fires the hook too, by when the turn may have changed something."""
+    began, ended = activity.turn.started_at, activity.turn.ended_at
+    if not (began and ended):
+        return None
+    earliest = max(previous_end, began - _MOST_DELAY_SECONDS)
+    acted = (action.time for action in activity.actions if action.time)
+    latest = min(ended, began + _MOST_DELAY_SECONDS, *acted)
+    fitting = [(at, c) for at, c in timed if c.edge == "start" and earliest <= at <= latest]
+    return min(fitting, key=lambda pair: abs(pair[0] - began))[1] if fitting else None
+
+
+def _end(timed: Timed, turn: Turn) -> Checkpoint | None:
+    """The first after its last answer, unless that is the next turn's start."""
+    if turn.status != "completed" or not (ended := turn.ended_at):
+        return None
+    first = next((c for at, c in timed if ended <= at <= ended + _MOST_DELAY_SECONDS), None)
+    return first if first and first.edge == "end" else None
