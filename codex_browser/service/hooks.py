@@ -9,6 +9,7 @@ from codex_browser.changes import checkpoints
 from codex_browser.changes.checkpoints import Checkpoint
 from codex_browser.changes.git import Repository, open_repository
 from codex_browser.errors import UsageError
+from codex_browser.masking.secrets import mask
 from codex_browser.service.browser import Browser
 from codex_browser.service.hook_errors import last_error
 from codex_browser.service.shapes import Json
@@ -78,7 +79,8 @@ def _checked(given: Iterable[str]) -> list[str]:
 
 
 def diff_of(edit: Edit) -> list[str]:
-    sides = edit.before.splitlines(), edit.after.splitlines()
+    """An agent's settings may hold keys."""
+    sides = mask(edit.before).splitlines(), mask(edit.after).splitlines()
     return list(unified_diff(*sides, edit.path, edit.path, lineterm=""))
 
 

@@ -6,9 +6,8 @@ from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any
 
-from codex_browser.errors import BrowserError
 from codex_browser.sources.hooks import Edit, hook_name
-from codex_browser.storage import read_text
+from codex_browser.sources.json_file import JsonFile
 
 Json = dict[str, Any]
 Position = tuple[str, int, int]  # the event, the group, and the place in that
@@ -25,18 +24,12 @@ class HookFile:
     """The rest of the file is left as it is."""
 
     def __init__(self, path: str, agent: str) -> None:
-        self._path = path
+        self._file = JsonFile(path, agent)
+        self._config: Json = self._file.value
         try:
-            self._text = read_text(path)
-            self._config: Json = json.loads(self._text or "{}")
             list(_handlers(self._config))
-        except FileNotFoundError:
-            self._text, self._config = "", {}
-        except (OSError, ValueError) as error:
-            raise BrowserError(f"Cannot read {path}, so it is left alone: {error}") from error
         except (AttributeError, TypeError, KeyError):
-            message = f"{path} is not laid out as {agent} expects, so it is left alone."
-            raise BrowserError(message) from None
+            raise self._file.unexpected() from None
 
     def commands(self) -> dict[str, str]:
         """Those of our hooks, by name."""
@@ -50,7 +43,7 @@ class HookFile:
         for name, command in commands.items():
             for trigger in triggers[name]:
                 _add(changed, name, command, trigger)
-        return self._edit(changed)
+        return self._file.edit(changed)
 
     def removing(self, names: Collection[str]) -> Edit:
         changed = deepcopy(self._config)
@@ -62,7 +55,7 @@ class HookFile:
                     del groups[number]
                 if not groups:
                     del changed["hooks"][event]
-        return self._edit(changed)
+        return self._file.edit(changed)
 
     def moved_by(self, edit: Edit) -> int:
         """How many of the person's own hooks it puts at another position."""
@@ -71,12 +64,6 @@ class HookFile:
             for config in (self._config, json.loads(edit.after or "{}"))
         )
         return sum(old != new for old, new in zip(before, after, strict=True))
-
-    def _edit(self, changed: Json) -> Edit:
-        if changed == self._config:
-            return Edit(self._path, self._text, self._text)
-        after = json.dumps(changed, indent=2, ensure_ascii=False)
-        return Edit(self._path, self._text, f"{after}\n")
 
 
 def _handlers(config: Json) -> Iterator[tuple[Position, Json, str | None]]:

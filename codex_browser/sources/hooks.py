@@ -13,7 +13,7 @@ from typing import Protocol
 
 from codex_browser.errors import BrowserError
 from codex_browser.ids import require_id
-from codex_browser.storage import replace_file
+from codex_browser.storage import read_text, replace_file
 
 HOOKS = ("checkpoint", "journal", "lease")
 _MARK = " -m codex_browser hook "
@@ -50,7 +50,10 @@ class Edit:
     def write(self) -> None:
         try:
             target = os.path.realpath(self.path)  # it may be a link into their dotfiles
-            mode = os.stat(target).st_mode if os.path.exists(target) else 0o600
+            exists = os.path.exists(target)
+            if (read_text(target) if exists else "") != self.before:
+                raise BrowserError(f"{self.path} has changed meanwhile, so it is left alone.")
+            mode = os.stat(target).st_mode if exists else 0o600
             replace_file(target, self.after.encode())
             os.chmod(target, mode)
         except OSError as error:
