@@ -56,6 +56,9 @@ def _home_rows(home: HomeReport) -> Iterator[Row]:
     yield "Index", f"{index['path']}, {size(index['bytes'])}, {index['unread']:,} left to read"
     trashed = plural(trash["sessions"], "session")
     yield "Trash", f"{trash['path']}, {trashed}, {size(trash['bytes'])}"
+    if outlook := home.outlook:
+        advice = " `retention raise` keeps them." if outlook.expiring else ""
+        yield "Retention", outlook.summary + advice
     yield from (("Hook", line) for line in home.hook_lines)
     yield from (("Unreadable", line) for line in found["unreadable"])
     for file in found["damaged"]:

@@ -45,14 +45,16 @@ def status(args: Namespace) -> None:
 def install(args: Namespace) -> None:
     browser = unindexed_browser(args)
     require_home(browser)
-    _apply(args, hooks.plan_install(browser.home.source, args.names, args.turns, args.compactions))
+    apply_edit(
+        args, hooks.plan_install(browser.home.source, args.names, args.turns, args.compactions)
+    )
 
 
 def uninstall(args: Namespace) -> None:
-    _apply(args, hooks.plan_uninstall(unindexed_browser(args).home.source, args.names))
+    apply_edit(args, hooks.plan_uninstall(unindexed_browser(args).home.source, args.names))
 
 
-def _apply(args: Namespace, edit: Edit) -> None:
+def apply_edit(args: Namespace, edit: Edit) -> None:
     diff = hooks.diff_of(edit)
     unseen = diff or ["There is nothing to change."]
     if diff and not args.dry_run:

@@ -19,6 +19,7 @@ MODULES = {
     "handoffs": ("journal", "handoff"),
     "memories": ("memories",),
     "hooks": ("hooks",),
+    "retention": ("retention",),
     "doctor": ("doctor",),
     "screen": ("demo", "completion"),
 }

@@ -11,7 +11,7 @@ from codex_browser.errors import BrowserError
 from codex_browser.manage.trash import Trash
 from codex_browser.model import Session
 from codex_browser.patience import Attempt
-from codex_browser.service import hooks, trash
+from codex_browser.service import hooks, retention, trash
 from codex_browser.service.browser import Browser, Observer
 from codex_browser.service.hook_errors import last_error
 from codex_browser.service.scope import PATIENCE_SECONDS, Scope
@@ -29,6 +29,7 @@ class HomeReport:
     title: str  # the agent's
     without_database: str
     hook_lines: list[str]
+    outlook: retention.Outlook | None
     facts: Json
 
 
@@ -88,6 +89,7 @@ class Doctor(Observer):
         found, kept = self._diagnose(indexed), Trash(indexed.home)
         entries, problems = kept.entries(), list(found.problems)
         hook_status = _hooks(indexed.source, problems)
+        outlook = _outlook(indexed, problems)
         facts = {
             "agent": home.agent.name,
             "home": home.path,
@@ -97,6 +99,7 @@ class Doctor(Observer):
                 "supports": dict(found.supports),
             },
             "hooks": hooks.status_json(hook_status)["hooks"],
+            "retention": outlook and retention.outlook_json(outlook),
             "database": found.database,
             "sessions": len(sessions),
             "files": len(found.files),
@@ -123,7 +126,9 @@ class Doctor(Observer):
             ],
             "problems": problems,
         }
-        return HomeReport(home.agent.title, found.without_database, hook_status.lines, facts)
+        return HomeReport(
+            home.agent.title, found.without_database, hook_status.lines, outlook, facts
+        )
 
     def _diagnose(self, home: IndexedHome) -> Diagnosis:
         """A home that has failed to answer already is not waited for long."""
@@ -171,6 +176,15 @@ class Doctor(Observer):
             reasons = (home.source.explain(reference, None) for home in self._browser.library.homes)
             return next(filter(None, reasons), None)
         return f"It is in the trash. `restore {reference}` brings it back."
+
+
+def _outlook(home: IndexedHome, problems: list[str]) -> retention.Outlook | None:
+    try:
+        return retention.outlook(home)
+    except BrowserError as error:
+        if str(error) not in problems:  # the hooks may be in the same file
+            problems.append(str(error))
+        return None
 
 
 def _hooks(source: Source, problems: list[str]) -> hooks.Status:

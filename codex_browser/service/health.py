@@ -8,6 +8,7 @@ from codex_browser import log
 from codex_browser.errors import UnusableIndexError
 from codex_browser.service.browser import Browser
 from codex_browser.service.indexer import Indexer
+from codex_browser.service.retention import ExpiryCount
 
 # Among several homes, one of which nothing is heard for this long is named.
 SILENCE_SECONDS = 10
@@ -22,6 +23,7 @@ class Health:
     left_out: Sequence[str] = ()  # why homes that were named are not shown at all
     unread: int = 0  # sessions that are not indexed yet
     unreadable: int = 0  # folders and databases
+    expiring: int = 0  # sessions that their agent will delete within a week
     extent: str = ""  # how much a search covers
 
 
@@ -31,6 +33,7 @@ class Monitor:
         self._paths = [home.path for home in browser.scope.homes]
         self._reports: dict[str, str] = {}  # the latest from each home
         self._rebuilt_at: dict[str, float] = {}
+        self._expiry = ExpiryCount(browser)
         self._started_at = time.monotonic()
 
     def listen(self, changed: Callable[[], object]) -> None:
@@ -87,6 +90,7 @@ class Monitor:
             left_out=self._browser.scope.problems,
             unread=library.unread,
             unreadable=len(library.unreadable),
+            expiring=self._expiry.total(),
             extent=library.extent,
         )
 

@@ -12,6 +12,7 @@ from codex_browser.sources.hooks import Hooks
 from codex_browser.sources.launching import Launcher
 from codex_browser.sources.managing import Manager
 from codex_browser.sources.memories import Memories
+from codex_browser.sources.retention import Retention
 from codex_browser.storage import same_file
 
 
@@ -87,6 +88,8 @@ class Source(Protocol):
     """One home. Reading changes nothing in it, and may happen in any thread or process."""
 
     home: Home
+    # Whether a session holds its whole history, so that what it `needs` may be deleted before it.
+    self_contained: bool = False
 
     def units(self) -> Listing:
         """Everything that the home holds now. This is asked often, so it reads no contents."""
@@ -149,6 +152,9 @@ class Source(Protocol):
 
     def memories(self) -> Memories:
         raise self.unable("read memories")
+
+    def retention(self) -> Retention:
+        raise self.unable("change how long sessions are kept")
 
     def unable(self, what: str) -> UnableError:
         return UnableError(f"codex-browser cannot {what} for {self.home.agent.title}.")

@@ -14,6 +14,7 @@ from codex_browser.ui.flows import (
     managing,
     opening,
     reading,
+    retention,
     rewinding,
 )
 from codex_browser.ui.keyed import Handler, Handlers
@@ -57,6 +58,7 @@ def _of_the_list(screen: MainScreen) -> Handlers:
         keys.UNDO: Handler(partial(managing.undo, screen), nothing_to_undo),
         keys.TRASH: do(opening.trash),
         keys.DISK: do(opening.disk),
+        keys.RETENTION: do(retention.keep),
         keys.MEMORIES: Handler(partial(opening.memories, screen), no_memories),
     }
 

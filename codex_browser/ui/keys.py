@@ -96,6 +96,9 @@ ERASE = _tidying("erase", "D", "Delete for ever")
 UNDO = _tidying("undo", "u", "Undo the last action")
 TRASH = _tidying("trash", "t", "Trash")
 DISK = _tidying("disk", "U", "Disk use")
+RETENTION = _tidying(
+    "retention", "K", "Keep sessions that their agent would delete", gives_way=True
+)
 MEMORIES = _tidying("memories", "m", "Memories")
 
 _trash = partial(_define, "Trash")

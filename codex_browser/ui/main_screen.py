@@ -114,7 +114,7 @@ class MainScreen(KeyedScreen):
 
     def _show_status(self) -> None:
         room = max(_STATUS_COLUMNS, self._status.size.width - 2)
-        self._status.set(plain(""), messages.status(self.sessions.results, room))
+        self._status.set(plain(""), messages.status(self.sessions.results, self.state, room))
 
     def expect(self, session_id: str) -> None:
         """Go to a session as soon as it is listed."""

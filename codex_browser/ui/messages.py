@@ -14,7 +14,7 @@ def quoted(words: list[str]) -> str:
     return ", ".join(f"“{word}”" for word in words)
 
 
-def status(results: Results, width: int) -> Text:
+def status(results: Results, state: AppState, width: int) -> Text:
     listing, health = results.listing, results.health
     count, total = _count(listing), len(listing.known)
     if health.problems:
@@ -28,6 +28,10 @@ def status(results: Results, width: int) -> Text:
         found = f"{len(listing.matching):,} found · " if listing.search else ""
         indexed = f"indexed {total - health.unread:,} of {total:,}"
         return joined((found, "muted"), (indexed, "warning"))
+    if health.expiring and not listing.search:
+        notice = f" · {health.expiring:,} expiring"
+        advice = f": {state.keymap.hint(keys.RETENTION)} to keep"
+        return joined((count, "muted"), (notice, "warning"), (advice, "muted"))
     return plain(one_line(count + _remark_on_closest(listing), width), "muted")
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from codex_browser.preferences import Preferences, read_preferences, save_preferences
+from codex_browser.service.abilities import why_unable
 from codex_browser.service.browser import Browser
 from codex_browser.service.managing import Undo
 from codex_browser.settings import read_settings
@@ -22,6 +23,8 @@ class AppState:
         self.actions = list(keys.ACTIONS.values())
         if len(self.homes.agents) == 1:
             self.actions.remove(keys.AGENT)
+        if all(why_unable(home.source.retention) for home in browser.library.homes):
+            self.actions.remove(keys.RETENTION)
 
     def remember(self, preferences: Preferences) -> None:
         self.preferences = preferences

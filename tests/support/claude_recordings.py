@@ -1,4 +1,4 @@
-"""Homes written by real Claude Code packages, and the truth about them. See tests/data/README.md."""
+"""Homes written by the real Claude Code, and the truth about them. See tests/data/README.md."""
 
 import json
 import tarfile

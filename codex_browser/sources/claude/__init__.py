@@ -6,6 +6,7 @@ from codex_browser.model import Agent, Home
 from codex_browser.sources.base import Driver, Source
 
 HOME_VARIABLE, DEFAULT_HOME = "CLAUDE_CONFIG_DIR", "~/.claude"
+SETTINGS_FILE = "settings.json"
 
 AGENT = Agent(
     name="claude-code",
@@ -26,7 +27,7 @@ def _recognises(path: str) -> bool:
     projects = os.path.join(path, "projects")
     if not os.path.isdir(projects):
         return False
-    signs = ("settings.json", ".claude.json", "shell-snapshots", "todos", "file-history")
+    signs = (SETTINGS_FILE, ".claude.json", "shell-snapshots", "todos", "file-history")
     if any(os.path.exists(os.path.join(path, sign)) for sign in signs):
         return True
     try:

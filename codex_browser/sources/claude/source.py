@@ -17,10 +17,13 @@ from codex_browser.sources.base import (
     Source,
 )
 from codex_browser.sources.claude import reading, summary
+from codex_browser.sources.claude.hooks import ClaudeHooks
 from codex_browser.sources.claude.launch import ClaudeLauncher
 from codex_browser.sources.claude.live import live_sessions
 from codex_browser.sources.claude.manager import ClaudeManager
+from codex_browser.sources.claude.memories import ClaudeMemories
 from codex_browser.sources.claude.program import version_of
+from codex_browser.sources.claude.retention import ClaudeRetention
 from codex_browser.sources.claude.transcript.files import as_unit, find_transcripts
 from codex_browser.sources.claude.transcript.notes import extent_of
 from codex_browser.sources.claude.transcript.scan import replay
@@ -30,6 +33,8 @@ from codex_browser.sources.own_labels import OwnLabels
 
 
 class ClaudeSource(Source):
+    self_contained = True  # a fork is a copy
+
     def __init__(self, home: Home) -> None:
         self.home = home
         self._labels = OwnLabels(home)
@@ -84,3 +89,12 @@ class ClaudeSource(Source):
 
     def manager(self) -> AbstractContextManager[Manager]:
         return nullcontext(ClaudeManager(self.home))
+
+    def hooks(self) -> ClaudeHooks:
+        return ClaudeHooks(self.home)
+
+    def memories(self) -> ClaudeMemories:
+        return ClaudeMemories(self.home)
+
+    def retention(self) -> ClaudeRetention:
+        return ClaudeRetention(self.home)

@@ -47,7 +47,6 @@ def arrange(own: Sequence[Outline], find: Finder) -> Arrangement:
         context_tokens=reading.tokens if reading else None,
         context_window=reading.window if reading else None,
         window_estimated=True,
-        resumable=not subagent,
         problem=problem,
     )
     return Arrangement(session, turns)

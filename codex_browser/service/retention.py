@@ -1,0 +1,91 @@
+"""Which sessions an agent is about to delete by itself, and having it keep them."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from codex_browser.catalogue.homes import IndexedHome
+from codex_browser.display import plural
+from codex_browser.errors import BrowserError, UsageError
+from codex_browser.model import Session
+from codex_browser.service.browser import Browser
+from codex_browser.service.shapes import Json
+from codex_browser.sources.base import UnableError
+from codex_browser.sources.hooks import Edit
+
+SUGGESTED_DAYS = 3650
+_WARNING_DAYS, _DAY = 7, 86_400
+
+
+@dataclass(frozen=True)
+class Outlook:
+    home: IndexedHome
+    setting: str
+    days: int
+    expiring: Sequence[Session]  # within a week, soonest first
+
+    @property
+    def summary(self) -> str:
+        count = len(self.expiring)
+        going = f"{count:,} will go within a week" if count else "none will go within a week"
+        agent, days = self.home.home.agent.title, plural(self.days, "day")
+        return f"{agent} deletes sessions after {days} unused: {going}."
+
+
+def outlook(home: IndexedHome) -> Outlook | None:
+    """None for an agent that deletes nothing by itself."""
+    try:
+        retention = home.source.retention()
+    except UnableError:
+        return None
+    days = retention.days()
+    limit = time.time() - (days - _WARNING_DAYS) * _DAY
+    dated = ((retention.counts_from(session), session) for session in home.sessions.values())
+    due = [(since, session) for since, session in dated if since is not None and since < limit]
+    expiring = [session for _, session in sorted(due, key=lambda pair: pair[0])]
+    return Outlook(home, retention.setting, days, expiring)
+
+
+def outlooks(browser: Browser) -> list[Outlook]:
+    return [found for home in browser.library.homes if (found := outlook(home))]
+
+
+class ExpiryCount:
+    """For a screen that asks every second: a home's files are looked at once a minute."""
+
+    def __init__(self, browser: Browser) -> None:
+        self._browser = browser
+        self._counts: dict[str, tuple[object, int]] = {}  # by home, with what they were counted for
+
+    def total(self) -> int:
+        return sum(map(self._count, self._browser.library.homes))
+
+    def _count(self, home: IndexedHome) -> int:
+        try:
+            key = home.source.retention().days(), len(home.sessions), time.time() // 60
+            counted_for, count = self._counts.get(home.home.path, (None, 0))
+            if counted_for != key and (found := outlook(home)):
+                count = len(found.expiring)
+        except BrowserError:  # `doctor` reports settings that cannot be read
+            return 0
+        self._counts[home.home.path] = key, count
+        return count
+
+
+def plan_raise(found: Outlook, days: int = SUGGESTED_DAYS) -> Edit:
+    agent = found.home.home.agent.title
+    if days < max(found.days, 1):
+        kept = plural(found.days, "day")
+        raise UsageError(f"{agent} keeps sessions for {kept}, and this only raises that.")
+    edit = found.home.source.retention().plan(days)
+    return replace(edit, remark=f"{agent} now keeps sessions for {plural(days, 'day')}.")
+
+
+def outlook_json(found: Outlook) -> Json:
+    return {
+        "agent": found.home.home.agent.name,
+        "home": found.home.home.path,
+        "setting": found.setting,
+        "days": found.days,
+        "expiring": [session.id for session in found.expiring],
+    }

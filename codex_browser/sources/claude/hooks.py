@@ -1,0 +1,39 @@
+"""Our entries among the hooks in Claude Code's settings.json."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+
+from codex_browser.model import Home
+from codex_browser.sources.claude import SETTINGS_FILE
+from codex_browser.sources.hook_file import HookFile, Trigger
+from codex_browser.sources.hooks import Edit, Hooks, HookStatus
+from codex_browser.sources.json_file import JsonFile
+
+_PROMPT, _COMPACTED = Trigger("UserPromptSubmit"), Trigger("SessionStart", "compact")
+_TRIGGERS = {
+    "checkpoint": [_PROMPT, Trigger("Stop")],  # it has no event for an interrupted turn
+    "journal": [_COMPACTED],
+    "lease": [_PROMPT, _COMPACTED],
+}
+
+
+class ClaudeHooks(Hooks):
+    def __init__(self, home: Home) -> None:
+        self._path, self._agent = home / SETTINGS_FILE, home.agent.title
+
+    def status(self) -> dict[str, HookStatus]:
+        """It runs those in the person's own settings without asking for trust."""
+        enabled = not JsonFile(self._path, self._agent).value.get("disableAllHooks")
+        summary = "installed" if enabled else f"installed, but {SETTINGS_FILE} has disableAllHooks"
+        commands = self._file().commands()
+        return {name: HookStatus(each, enabled, True, summary) for name, each in commands.items()}
+
+    def plan_install(self, commands: Mapping[str, str]) -> Edit:
+        edit = self._file().adding(commands, _TRIGGERS)
+        return replace(edit, remark="Claude Code runs them from its next start.")
+
+    def plan_uninstall(self, names: Collection[str]) -> Edit:
+        return self._file().removing(names)
+
+    def _file(self) -> HookFile:
+        return HookFile(self._path, self._agent)
