@@ -11,9 +11,9 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from codex_browser.index.catalogue import Catalogue
 
 from codex_browser import log
+from codex_browser.catalogue.tables import Tables
 from codex_browser.cli.main import main
 from codex_browser.errors import BrowserError
 from codex_browser.service.indexer import background_indexer
@@ -49,7 +49,7 @@ def raising(error):
 @pytest.mark.parametrize("bug", [TypeError("slip"), sqlite3.IntegrityError("slip")])
 def test_a_bug_is_logged_and_not_called_a_damaged_index(home_dir, monkeypatch, capsys, bug):
     Rollout(home_dir).turn("heron")
-    monkeypatch.setattr(Catalogue, "owners", raising(bug))
+    monkeypatch.setattr(Tables, "unit_sessions", raising(bug))
     assert main(["search", "heron"]) == 1
     said = capsys.readouterr().err
     assert "a bug in codex-browser" in said and log.log_path() in said
@@ -71,8 +71,8 @@ def test_the_background_process_logs_its_errors(tmp_path):
     (tmp_path / "file").touch()
     home = replace(unindexed().home.home, cache=f"{tmp_path}/file/cache")
     with background_indexer([home]) as indexer:
-        assert "Not a directory" in next(indexer.reports()).problem
-    assert "Not a directory" in logged()
+        assert "Cannot write the index" in next(indexer.reports()).problem
+    assert "Cannot write the index" in logged()
 
 
 def test_a_bug_that_ends_the_screen_leaves_a_message(terminal):

@@ -6,7 +6,7 @@ import pytest
 from codex_browser.demo.history import build_demo
 
 FAKE_CODEX = """#!/bin/sh
-printf '%s\\n' "$PWD" "$CODEX_HOME" "$@" > "$0.log"
+printf '%s\\n' "$PWD" "${CODEX_HOME:-$HOME/.codex}" "$@" > "$0.log"
 echo "fake Codex is here"
 read line
 exit "${line:-0}"

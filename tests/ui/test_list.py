@@ -111,7 +111,7 @@ async def test_only_visible_rows_are_drawn():
     sessions = [Session(f"id{n}", f"Session {n}", 0, 0) for n in range(100_000)]
     async with open_screen() as ui:
         await ui.sees("No sessions yet")
-        ui.main.preview = lambda: None  # these sessions are in no home
+        ui.main.reader.show = lambda *_: None  # these sessions are in no home
         ui.main.sessions.show(Results(Listing(Request()), rows=[Row(s.id, s) for s in sessions]))
         await ui.press("G")
         await ui.sees("Session 99999")
