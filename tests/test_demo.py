@@ -2,13 +2,17 @@ import json
 import shutil
 import subprocess
 import sys
+from collections import Counter
 from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from codex_browser.demo.history import build_demo
+from codex_browser.demo.history import build_demo, sample_homes
 from codex_browser.errors import BrowserError
+from codex_browser.service import managing
+from codex_browser.sources.registry import recognise
 from tests.support.git import git
+from tests.support.library import found, indexed_homes
 from tests.support.real_codex import Codex
 
 NOW = datetime(2026, 6, 10, 15, 0, tzinfo=UTC)
@@ -136,3 +140,53 @@ def test_it_leaves_an_existing_home_alone(user_home, home_dir):
     with pytest.raises(BrowserError, match="already exists"):
         build_demo(user_home)
     assert not list(home_dir.iterdir())
+
+
+def test_the_other_agents_sessions_are_read_whole(home):
+    browser = indexed_homes(*sample_homes(home.parent))
+    others = [session for session in browser.library.sessions.values() if session.agent != "codex"]
+    assert Counter(each.agent for each in others) == {
+        "claude-code": 2,
+        "opencode": 2,
+        "openclaw": 2,
+    }
+    for session in others:
+        assert (session.problem, session.skipped_lines) == (None, 0)
+        assert session.context_tokens and session.model
+        assert {turn.status for turn in browser.transcript(session).turns} == {"completed"}
+    assert "Make the backup fail loudly" in found(browser, "pipefail")
+    for name, path in [
+        ("Make the backup fail loudly", "infra/backup.sh"),
+        ("Give up on an unreachable database", "billing/billing/db.py"),
+    ]:
+        session = browser.resolve(name)
+        turns = browser.transcript(session).turns
+        assert turns[0].changed == [str(home.parent / "projects" / path)]
+        assert git(session.cwd, "rev-parse", "HEAD").startswith(turns[-1].commits[0])
+
+
+def test_pins_work_without_running_an_installed_agent(home, tmp_path, monkeypatch):
+    programs, ran = tmp_path / "bin", tmp_path / "ran"
+    programs.mkdir()
+    for name in ("codex", "claude", "opencode", "openclaw"):
+        (programs / name).write_text(f"#!/bin/sh\necho {name} >> {ran}\n")
+        (programs / name).chmod(0o700)
+    monkeypatch.setenv("PATH", str(programs))
+    browser = indexed_homes(*sample_homes(home.parent))
+    chosen = list(
+        {session.agent: session for session in browser.library.sessions.values()}.values()
+    )
+    for pinned, count in ((True, 4), (False, 0)):
+        assert not managing.pin(browser, chosen, pinned).failed
+        browser.update()
+        assert sum(session.pinned for session in browser.library.sessions.values()) == count
+    managing.rename(browser, [each for each in chosen if each.agent != "codex"], "Another name")
+    assert not ran.exists()
+
+
+def test_the_command_prints_every_home(cli, tmp_path):
+    printed = cli("demo", "--to", tmp_path / "demo", "--json").json
+    assert printed["home"] == printed["homes"]["codex"]
+    assert {name: recognise(path).agent.name for name, path in printed["homes"].items()} == {
+        name: name for name in ("codex", "claude-code", "opencode", "openclaw")
+    }

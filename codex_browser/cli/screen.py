@@ -3,7 +3,6 @@
 import os
 import sys
 from argparse import Namespace
-from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -15,7 +14,7 @@ from codex_browser.errors import UsageError
 from codex_browser.service.browser import Browser
 from codex_browser.service.erasing import finish_erasures
 from codex_browser.service.indexer import background_indexer
-from codex_browser.service.scope import Request, Scope, find_scope
+from codex_browser.service.scope import Scope
 
 
 def add_commands(commands: Commands) -> None:
@@ -45,17 +44,17 @@ def _open(scope: Scope, query: str) -> int:
 
 
 def demo(args: Namespace) -> int:
-    from codex_browser.demo.history import build_demo  # the screen's own start can spare it
+    from codex_browser.demo import history  # the screen's own start can spare it
 
     if args.to:
-        path = str(build_demo(Path(args.to).expanduser()))
-        report(args, {"home": path}, [path])
+        root = Path(args.to).expanduser()
+        path = str(history.build_demo(root))
+        homes = {home.agent.name: home.path for home in history.sample_homes(root)}
+        report(args, {"home": path, "homes": homes}, [path])
         return 0
     with TemporaryDirectory(prefix="codex-demo-", ignore_cleanup_errors=True) as folder:
-        request = Request(home=str(build_demo(Path(folder))), program=args.codex)
-        (home,) = find_scope(request, everything=False).homes
-        sample = replace(home, cache=f"{folder}/cache", data=f"{folder}/data")
-        return _open(Scope([sample]), args.opening or "")
+        history.build_demo(Path(folder))
+        return _open(Scope(history.sample_homes(Path(folder), args.codex)), args.opening or "")
 
 
 def completion(args: Namespace) -> None:

@@ -1,1 +1,1 @@
-"""A sample Codex history, for trying the browser without Codex and for screenshots."""
+"""A sample history, for trying the browser without any agent and for screenshots."""

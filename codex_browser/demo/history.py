@@ -1,11 +1,15 @@
 """Put the sample history together."""
 
+import sqlite3
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
-from codex_browser.demo.stage import Stage
-from codex_browser.demo.stories import billing, memories, pool, shop, side_projects
+from codex_browser.demo.stage import Stage, homes_under
+from codex_browser.demo.stories import billing, memories, other_agents, pool, shop, side_projects
 from codex_browser.errors import BrowserError
+from codex_browser.model import Home
+from codex_browser.sources.registry import driver_named, make_home
 
 # A Codex that is opened on the sample must leave nothing running once that is removed.
 _CONFIG = """\
@@ -20,9 +24,9 @@ daemon_auto_start = false
 
 
 def build_demo(root: Path, now: datetime | None = None) -> Path:
-    """Write a Codex home and the projects it worked on under `root`, and return the home."""
+    """Write each agent's home and the projects under `root`, and return Codex's home."""
     stage = Stage(root.resolve(), (now or datetime.now(UTC)).astimezone(UTC))
-    for folder in (stage.home, stage.projects):
+    for folder in (*stage.homes.values(), stage.projects):
         if folder.exists():
             raise BrowserError(f"{folder} already exists. The demo needs an empty folder.")
     try:
@@ -35,7 +39,23 @@ def build_demo(root: Path, now: datetime | None = None) -> Path:
         pool.fix_the_pool(stage, project)
         decimals = billing.tell(stage)
         side_projects.tell(stage)
+        other_agents.tell(stage)
         memories.write(stage.home, webhooks, decimals)
-    except OSError as error:
+    except (OSError, sqlite3.Error) as error:
         raise BrowserError(f"Could not write the demo in {root}: {error}") from error
     return stage.home
+
+
+def sample_homes(root: Path, codex: str | None = None) -> list[Home]:
+    """The homes under `root`, with all that we keep of them there too.
+
+    Only Codex can carry on from the sample. Another agent would want a login, or would reach the
+    person's own daemon, so it is given a program that does not exist.
+    """
+    homes = []
+    for name, path in homes_under(root.resolve()).items():
+        program = codex if name == "codex" else str(root / "not-in-the-demo" / name)
+        cache, data = (str(root / kind / name) for kind in ("cache", "data"))
+        home = make_home(driver_named(name), str(path), program)
+        homes.append(replace(home, cache=cache, data=data, sample=True))
+    return homes

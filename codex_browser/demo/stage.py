@@ -10,6 +10,16 @@ from codex_browser.demo.rollout_file import RolloutFile
 from codex_browser.demo.session import Session
 
 
+def homes_under(root: Path) -> dict[str, Path]:
+    """By agent, where each would be if `root` were a person's home folder."""
+    return {
+        "codex": root / ".codex",
+        "claude-code": root / ".claude",
+        "opencode": root / ".local/share/opencode",
+        "openclaw": root / ".openclaw",
+    }
+
+
 @dataclass(frozen=True, slots=True)
 class Stage:
     root: Path
@@ -17,7 +27,11 @@ class Stage:
 
     @property
     def home(self) -> Path:
-        return self.root / ".codex"
+        return self.homes["codex"]
+
+    @property
+    def homes(self) -> dict[str, Path]:
+        return homes_under(self.root)
 
     @property
     def projects(self) -> Path:

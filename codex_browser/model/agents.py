@@ -30,6 +30,7 @@ class Home:
     program: str  # the agent's executable: a name on PATH, or a path
     cache: str  # our index of it
     data: str  # our trash and vault for it
+    sample: bool = False  # the demo's, which no agent knows
 
     def __truediv__(self, name: str) -> str:
         return os.path.join(self.path, name)

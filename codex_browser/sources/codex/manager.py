@@ -16,6 +16,7 @@ from codex_browser.sources.codex.rollout.files import is_named_by_codex
 from codex_browser.sources.codex.state import PINNED_SECTION, thread_row
 from codex_browser.sources.codex.threads import Threads
 from codex_browser.sources.managing import Family, Kept, Manager
+from codex_browser.sources.own_labels import OwnLabels
 from codex_browser.storage import private_folder
 
 # Less than this is too little for Codex to start and write its databases.
@@ -46,7 +47,9 @@ class CodexManager(Manager):
             self.threads.append_name(session, name)
 
     def pin(self, session: Session, pinned: bool) -> None:
-        if self.threads.uses_codex(session):
+        if self.home.sample:
+            OwnLabels(self.home).pin(session.id, pinned)
+        elif self.threads.uses_codex(session):
             section = PINNED_SECTION if pinned else None
             with self.threads.unarchived([session]):
                 self.threads.codex.call(

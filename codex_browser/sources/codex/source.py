@@ -36,6 +36,7 @@ from codex_browser.sources.codex.rollout.records import open_rollout
 from codex_browser.sources.codex.rollout.skimming import may_hold
 from codex_browser.sources.codex.rollout.summary import session_of
 from codex_browser.sources.managing import Manager
+from codex_browser.sources.own_labels import OwnLabels
 from codex_browser.storage import same_file
 
 
@@ -90,7 +91,8 @@ class CodexSource(Source):
     def labels(self) -> Labels:
         if (version := state.labels_version(self.home)) != self._labels[0]:
             self._labels = version, state.read_labels(self.home)
-        return self._labels[1]
+        labels = self._labels[1]
+        return OwnLabels(self.home).added_to(labels) if self.home.sample else labels
 
     def live(self, sessions: Mapping[str, Session]) -> Mapping[str, Presence]:
         return dict.fromkeys(live_sessions(self.home), Presence())

@@ -58,7 +58,7 @@ class OpenClawManager(Manager):
                     "OpenClaw deletes an earlier part of a conversation only with the session that "
                     "the conversation went on in."
                 )
-        for session in reversed(family):
+        for session in family:  # if OpenClaw refuses the first, its subagents stay too
             if self._gateway.entry(session):
                 self._gateway.call("sessions.delete", **self._target(session))
             _remove_files(session)

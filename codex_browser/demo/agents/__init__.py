@@ -1,0 +1,1 @@
+"""Writing a chat as each of the other agents would store it."""
