@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from codex_browser.changes.diffs import Origin
 from codex_browser.model import Entry, FileChange, ToolCall, Transcript, Turn
+from codex_browser.sources.snapshots import TurnTrees
 
 _READERS = "cat|ls|rg|grep|head|tail|wc|pwd|nl|tree|which|cd|echo|sed -n|git (status|diff|log|show)"
 
@@ -28,6 +29,8 @@ class Command(NamedTuple):
 class Activity(NamedTuple):
     turn: Turn
     actions: list[Edit | Command]
+    trees: TurnTrees = TurnTrees()  # from the agent's snapshots
+    net: Sequence[FileChange] | None = None  # the diff between those, where one has expired
 
     @property
     def edits(self) -> list[Edit]:
@@ -62,7 +65,7 @@ def read_activity(transcript: Transcript, subagents: Sequence[Transcript]) -> li
         own = [turn for turn in subagent.turns if not turn.inherited]
         for _, passage, entries in subagent.read_passages(own):
             for action in _actions(entries, Origin(0, 0, 0), passage.ended_at):
-                turn, actions = ordered[max(0, bisect_right(starts, action.time or 0) - 1)]
+                turn, actions, *_ = ordered[max(0, bisect_right(starts, action.time or 0) - 1)]
                 if isinstance(action, Edit):
                     origin = spawns.get(subagent.session.id)
                     origin = origin or Origin(turn.number, turn.passages[0].number, 0)

@@ -48,11 +48,27 @@ class Commits:
         span = f"--since=@{int(since)} +0000", f"--until=@{int(until) + 1} +0000"
         everywhere = "--branches", "--remotes", "--tags", "--reflog"
         commits = self._log("--date-order", "--reverse", *span, *everywhere)
-        refs = self._git.text("for-each-ref", "--format=%(refname)", "refs/heads", "refs/remotes")
-        ours = rf"refs/(heads|remotes/[^/]+)/{re.escape(branch or '')}"
-        tips = [ref for ref in refs.split("\n") if re.fullmatch(ours, ref)]
+        tips = self._tips(branch)
         on_branch = set(self._git.text("rev-list", *span, *tips, "--").split()) if tips else set()
         return [commit._replace(on_branch=commit.sha in on_branch) for commit in commits]
+
+    def _tips(self, branch: str | None) -> list[str]:
+        refs = self._git.text("for-each-ref", "--format=%(refname)", "refs/heads", "refs/remotes")
+        ours = rf"refs/(heads|remotes/[^/]+)/{re.escape(branch or '')}"
+        return [ref for ref in refs.split("\n") if re.fullmatch(ours, ref)]
+
+    def before(self, moment: float, branch: str | None, anywhere: bool) -> list[Commit]:
+        """Newest first. Without its branch, they are those of HEAD or from `anywhere`."""
+        others = ["--branches", "--remotes"] if anywhere else ["--first-parent"]
+        tips = self._tips(branch) or ["--ignore-missing", "HEAD", *others]
+        return self._log("--date-order", "--max-count=200", f"--until=@{int(moment)} +0000", *tips)
+
+    def reflog(self) -> list[tuple[int, str]]:
+        """Each commit that HEAD moved to, after the time of the move. Newest first."""
+        # It fails where there is no commit yet.
+        form = "--format=%gd %H", "--date=unix"
+        log = self._git.text("log", "--walk-reflogs", *form, "HEAD", "--", ok=(0, 128))
+        return [(int(time), sha) for time, sha in re.findall(r"@\{(\d+)\} (\w+)", log)]
 
 
 def named_by(commit: Commit, commands: Sequence[Command]) -> Command | None:

@@ -5,7 +5,7 @@ import re
 import stat
 import subprocess
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache
 from typing import TYPE_CHECKING, NamedTuple
@@ -152,10 +152,10 @@ def open_repository(directory: str) -> Repository:
 
 
 @contextmanager
-def scratch(repository: Repository) -> Iterator[Git]:
+def scratch(repository: Repository, borrowed: Sequence[str] = ()) -> Iterator[Git]:
     """A throw-away git directory that reads a repository's objects, and converts no file.
 
-    What it writes vanishes with it.
+    It also reads the `borrowed` folders of objects. What it writes vanishes with it.
     """
     newer = "[core]\nrepositoryformatversion = 1\n[extensions]\nobjectformat = sha256\n"
     with tempfile.TemporaryDirectory(prefix="codex-browser-") as folder:
@@ -164,7 +164,9 @@ def scratch(repository: Repository) -> Iterator[Git]:
             "HEAD": "ref: refs/heads/main\n",
             "config": newer if repository.object_format == "sha256" else "",
             "info/attributes": _AS_THEY_ARE,
-            "objects/info/alternates": f"{repository.objects}\n",
+            "objects/info/alternates": "".join(
+                f"{each}\n" for each in (repository.objects, *borrowed)
+            ),
         }.items():
             os.makedirs(os.path.dirname(path := os.path.join(folder, name)), exist_ok=True)
             with open(path, "wb") as file:

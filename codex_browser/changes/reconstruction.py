@@ -1,18 +1,20 @@
-"""Working out the repository after each turn: from checkpoints, or from patches and commits."""
+"""Working out the repository after each turn: from snapshots, or from patches and commits."""
 
 from collections.abc import Iterator, Sequence
 
 from codex_browser.changes.activity import Activity, Command, Edit
+from codex_browser.changes.agent_snapshots import after_net_change, at_snapshot
 from codex_browser.changes.checkpoints import Checkpoint, read_checkpoints
 from codex_browser.changes.commits import Commit, Commits, made_by, named_by
 from codex_browser.changes.diffs import FileDiff, combine, compare, recorded_diff, with_moves
 from codex_browser.changes.git import Git, GitError, Repository, is_object_id
+from codex_browser.changes.heads import Heads
 from codex_browser.changes.matching import match_checkpoints
 from codex_browser.changes.paths import is_in_tree, recorded_root, relative_change
 from codex_browser.changes.steps import State, Step, comparable, omission_notes, unseen_changes
 from codex_browser.changes.trees import apply_changes, changed_blobs, write_tree
 from codex_browser.display import plural
-from codex_browser.model import Session
+from codex_browser.model import FileChange, Session
 
 
 def recorded_step(activity: Activity, root: str | None) -> Step:
@@ -21,14 +23,36 @@ def recorded_step(activity: Activity, root: str | None) -> Step:
         return [recorded_diff(relative_change(edit.change, root), edit.origin) for edit in edits]
 
     count, recorded = len(activity.commands), diffs(applied=True)
+    if activity.net is not None:
+        return _net_step(activity, activity.net, recorded)._replace(failed=diffs(False))
     notes = [f"Edits by its {plural(count, 'shell command')} are not recorded."] if count else []
     return Step(
         activity.turn, combine(recorded), notes=notes, failed=diffs(False), recorded=recorded
     )
 
 
+def _net_step(activity: Activity, net: Sequence[FileChange], edits: Sequence[FileDiff]) -> Step:
+    """From the diff that the agent made of its snapshots, which lacks what is outside them."""
+    origins = {path: diff.origin for diff in reversed(edits) for path in diff.paths}
+    diffs = [recorded_diff(change, origins.get(change.path)) for change in net]
+    diffs += [diff for diff in edits if diff.path.startswith("/")]
+    notes = _folder_notes(activity)
+    if unknown := [change.path for change in net if not change.text]:
+        notes.append(f"Binary or empty, with no contents kept: {', '.join(unknown)}.")
+    return Step(activity.turn, combine(diffs), exact=True, notes=notes, recorded=diffs)
+
+
+def _folder_notes(activity: Activity) -> list[str]:
+    if activity.trees.folder and activity.commands:
+        return [f"Edits by its shell commands show only within {activity.trees.folder}."]
+    return []
+
+
 class Reconstruction:
-    """`origin` is where the first turn ran: in a fork's source, or in the session itself."""
+    """`origin` is where the first turn ran: in a fork's source, or in the session itself.
+
+    `heads` stands in for the commits that some agents do not record.
+    """
 
     def __init__(
         self,
@@ -38,9 +62,10 @@ class Reconstruction:
         session: Session,
         origin: Session,
         activities: Sequence[Activity],
+        heads: Heads | None,
     ) -> None:
         self._repository, self._git, self._commits = repository, git, commits
-        self._session, self._activities = session, activities
+        self._session, self._activities, self._heads = session, activities, heads
         taken = read_checkpoints(repository)
         self._checkpoints = match_checkpoints(taken, session, origin, activities)
         self.start = self._state = self._first_state(origin)
@@ -48,6 +73,8 @@ class Reconstruction:
         cwd = (activities[0].turn.passages[0].cwd if activities else None) or repository.root
         self._roots = {cwd: recorded_root(cwd, repository.root, git, self.start.tree, changes)}
         self._later = commits.made(origin.created_at, session.updated_at, session.branch)
+        if heads and not session.branch:
+            self._later = [c._replace(on_branch=heads.was_checked_out(c)) for c in self._later]
 
     def _checkpoint(self, activity: Activity, edge: str) -> Checkpoint | None:
         return self._checkpoints.get((activity.turn.id or "", edge))
@@ -61,6 +88,8 @@ class Reconstruction:
     def _first_state(self, origin: Session) -> State:
         if self._activities and (first := self._checkpoint(self._activities[0], "start")):
             return self._state_at(first)
+        if self._heads and self._activities and not origin.commit:
+            return self._inferred_start(self._heads, self._activities[0], origin)
         if not origin.commit or not is_object_id(origin.commit):
             raise GitError("No commit is recorded for the start of this session.")
         if not self._repository.has(origin.commit):
@@ -72,6 +101,16 @@ class Reconstruction:
             )
         return State(self._commits.get(origin.commit).tree, origin.commit)
 
+    def _inferred_start(self, heads: Heads, first: Activity, origin: Session) -> State:
+        commit = heads.logged(first) or heads.likeliest(first, origin.branch)
+        if not (commit or first.trees.before):
+            raise GitError(f"No commit in {self._repository.root} is as old as this session.")
+        state = State(commit.tree, commit.sha) if commit else State(self._git.text("mktree"), None)
+        return self._at(state, first, first.trees.before)
+
+    def _at(self, state: State, activity: Activity, tree: str | None) -> State:
+        return at_snapshot(self._git, state, tree, activity.trees.folder) if tree else state
+
     def steps(self) -> Iterator[Step]:
         inherited = False
         for activity in self._activities:
@@ -80,8 +119,8 @@ class Reconstruction:
                 commits = self._jump(checkpoint)
             else:
                 commits = self._enter_fork() if inherited and not activity.turn.inherited else []
-                while commit := self._next_before(activity):
-                    commits.append(self._take(commit))
+                commits += self._follow_head(activity)
+                self._state = self._at(self._state, activity, activity.trees.before)
             after = self._state
             files = comparable(compare(self._git, before.tree, after.tree), before, after)
             if commits or files:
@@ -108,6 +147,18 @@ class Reconstruction:
         self._take(self._commits.get(commit))
         return commits
 
+    def _follow_head(self, activity: Activity) -> list[Commit]:
+        """Move past what the person committed, or checked out, before this turn."""
+        commits: list[Commit] = []
+        if self._heads and (logged := self._heads.logged(activity)):
+            if logged.sha != self._state.head:
+                commits = self._commits.between(self._state.head, logged.sha)
+                self._take(logged)
+            return commits
+        while commit := self._next_before(activity):
+            commits.append(self._take(commit))
+        return commits
+
     def _successors(self) -> list[Commit]:
         """Commits on top of the present one, and after those any that could have amended it."""
         head = self._state.head
@@ -118,7 +169,9 @@ class Reconstruction:
     def _next_before(self, activity: Activity) -> Commit | None:
         """The person's next commit, if they made it before this turn."""
         for commit in self._later:
-            if commit.parent == self._state.head and commit.on_branch:
+            if commit.parent == self._state.head and (
+                commit.on_branch or commit.tree == activity.trees.before
+            ):
                 began = activity.turn.started_at
                 if began is None:  # without times, it came before if this turn's own builds on it
                     children = (c for c in self._later if c.parent == commit.sha)
@@ -156,8 +209,16 @@ class Reconstruction:
         step = recorded_step(activity, root)
         end = self._checkpoint(activity, "end")
         commits, misfits = (self._jump(end), []) if end else self._replay(activity, root)
+        trees = activity.trees
+        if trees.after:
+            self._state, misfits = self._at(self._state, activity, trees.after), []
+        elif activity.net is not None:
+            self._state = after_net_change(self._git, before, self._state, activity.net)
         after = self._state
-        enclosed = bool(end and self._checkpoint(activity, "start"))
+        if activity.net is not None:
+            return step._replace(commits=commits, before=before, after=after)
+        started = self._checkpoint(activity, "start") or trees.before
+        enclosed = bool(started and (end or trees.after))
         exact = enclosed and not unseen_changes(before, after)
         origins = {path: diff.origin for diff in reversed(step.recorded) for path in diff.paths}
         found = comparable(
@@ -175,13 +236,12 @@ class Reconstruction:
                 or not comparable([diff], before, after)
             )
         ]
-        notes = omission_notes(before, after)
+        notes = omission_notes(before, after) + _folder_notes(activity)
         if misfits:
             names = ", ".join(dict.fromkeys(misfits))
             notes.append(f"A patch did not fit {names}, which something unrecorded had changed.")
         if activity.commands and not enclosed:
-            cut_off = self._checkpoint(activity, "start")
-            when = "after it, as it has no closing checkpoint" if cut_off else "once committed"
+            when = "after it, as it has no closing checkpoint" if started else "once committed"
             notes.append(f"Edits by its shell commands show only {when}.")
         if not end and len([s for c in activity.commands for s in c.announced]) > len(commits):
             notes.append("It made a commit that is no longer found: rebased, or made elsewhere.")

@@ -7,9 +7,11 @@ from typing import NamedTuple
 
 from codex_browser.catalogue.homes import IndexedHome
 from codex_browser.changes.activity import read_activity
+from codex_browser.changes.agent_snapshots import with_snapshots
 from codex_browser.changes.commits import Commits
 from codex_browser.changes.diffs import FileDiff, combine, git_patch, recorded_patch, with_moves
 from codex_browser.changes.git import Git, GitError, Repository, open_repository, scratch
+from codex_browser.changes.heads import Heads
 from codex_browser.changes.reconstruction import Reconstruction, recorded_step
 from codex_browser.changes.steps import State, Step, comparable
 from codex_browser.errors import BrowserError
@@ -53,6 +55,7 @@ def open_timeline(
         with suppress(BrowserError):  # the list says what is wrong with it
             subagents.append(home.transcript(child))
     activities = read_activity(transcript, subagents)
+    snapshots = home.source.snapshots()
     with ExitStack() as stack:
         root = session.cwd
         try:
@@ -60,15 +63,19 @@ def open_timeline(
                 raise GitError("No directory is recorded for this session.")
             repository = open_repository(os.path.expanduser(directory))
             root = repository.root if f"{root}/".startswith(f"{repository.root}/") else root
-            git = stack.enter_context(scratch(repository))
+            borrowed = snapshots.object_folders(session) if snapshots else ()
+            git = stack.enter_context(scratch(repository, borrowed))
             commits, origin = Commits(repository.git), _origin(home, transcript)
-            past = Reconstruction(repository, git, commits, session, origin, activities)
+            known = with_snapshots(activities, snapshots, git)
+            heads = None if transcript.agent.records_commit else Heads(git, commits, known)
+            past = Reconstruction(repository, git, commits, session, origin, known, heads)
             steps = list(past.steps())
             timeline = Timeline(
                 steps, _net(git, past.start, steps), None, past.start, repository, git
             )
         except GitError as error:
-            steps = [recorded_step(activity, root) for activity in activities]
+            known = with_snapshots(activities, snapshots, None)
+            steps = [recorded_step(activity, root) for activity in known]
             net = combine(diff for step in steps for diff in step.recorded)
             timeline = Timeline(steps, net, str(error))
         yield timeline

@@ -13,6 +13,7 @@ from codex_browser.sources.launching import Launcher
 from codex_browser.sources.managing import Manager
 from codex_browser.sources.memories import Memories
 from codex_browser.sources.retention import Retention
+from codex_browser.sources.snapshots import Snapshots
 from codex_browser.storage import same_file
 
 
@@ -155,6 +156,10 @@ class Source(Protocol):
 
     def retention(self) -> Retention:
         raise self.unable("change how long sessions are kept")
+
+    def snapshots(self) -> Snapshots | None:
+        """Without them, what a turn changed is worked out from its edits and from commits."""
+        return None
 
     def unable(self, what: str) -> UnableError:
         return UnableError(f"codex-browser cannot {what} for {self.home.agent.title}.")

@@ -15,10 +15,18 @@ def file_change(path: str, kind: str, record: Json, old_path: str | None = None)
     hunks = "".join(patch.partition("\n@@")[1:])[1:]
     before, after = text(record.get("before")), text(record.get("after"))
     if kind in ("add", "added"):
-        return FileChange(path, "A", after or _whole_file(hunks))
+        return FileChange(path, "A", after or _side(hunks, "+"))
     if kind in ("delete", "deleted"):
-        return FileChange(path, "D", before or _whole_file(hunks))
+        return FileChange(path, "D", before or _side(hunks, "-"))
     return FileChange(path, "R" if old_path else "M", hunks or _compare(before, after), old_path)
+
+
+def summarised_change(record: Json) -> FileChange:
+    """From a turn's summary, where a patch has the whole file as its context."""
+    change = file_change(text(record.get("file")), text(record.get("status")), record)
+    if change.status == "M" and change.text.startswith("@@ -1,") and "\n@@" not in change.text:
+        return change._replace(text=_compare(_side(change.text, "-"), _side(change.text, "+")))
+    return change
 
 
 def replacement(path: str, old: str, new: str) -> FileChange:
@@ -34,9 +42,11 @@ def _lines(content: str) -> list[str]:
     return re.findall(r"[^\n]*\n|[^\n]+", content)
 
 
-def _whole_file(hunks: str) -> str:
-    content = "".join(line[1:] for line in _lines(hunks) if line[0] in "+-")
-    return content.removesuffix("\n") if hunks.endswith(_NO_NEWLINE) else content
+def _side(hunks: str, sign: str) -> str:
+    """The text that hunks cover: with "-" as it was, and with "+" as it became."""
+    content = re.sub(r"\n\\ No newline.*\n?", "\0\n", hunks)
+    lines = (line[1:] for line in _lines(content) if line[0] in (sign, " "))
+    return "".join(lines).replace("\0\n", "")
 
 
 def _compare(before: str, after: str) -> str:

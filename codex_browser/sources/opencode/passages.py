@@ -31,6 +31,7 @@ class Locator(NamedTuple):
     # Snapshots of the working tree. The last is unknown if a step was cut short in a tool.
     first_tree: str | None
     last_tree: str | None
+    folder: str  # the one that they keep up to date, within the repository
     second_engine: bool
 
 
@@ -54,7 +55,7 @@ class Builder:
         self._contexts: list[int] = []
         self._size = self._output_size = self._skipped = 0
         self._status: TurnStatus | None = None
-        self._cwd = header.directory
+        self._cwd, self._folder = header.directory, ""
         self._model: str | None = None
         self._provider: str | None = None
         self._first_tree: str | None = None
@@ -111,7 +112,9 @@ class Builder:
 
     def _add_reply(self, message: StoredMessage) -> None:
         info, moment = message.info, message.time("created")
-        self._cwd = text(mapping(info.get("path")).get("cwd")) or self._cwd
+        place = mapping(info.get("path"))
+        if cwd := text(place.get("cwd")):
+            self._cwd, self._folder = cwd, _below(cwd, text(place.get("root")))
         summary = info.get("summary") is True
         status = _status(message)
         if not summary:
@@ -187,7 +190,7 @@ class Builder:
         """`start` says where it stands. It is `overtaken` if a later turn follows."""
         locator = Locator(
             self._messages, stamp_of(self._messages, stamps), self._size, self._provider,
-            self._first_tree, self._last_tree, self._second_engine,
+            self._first_tree, self._last_tree, self._folder, self._second_engine,
         )  # fmt: skip
         passage = Passage(
             start.number,
@@ -232,6 +235,11 @@ def read_entries(home: str, session: StoredSession, passage: Passage) -> list[En
     for message in filter(None, map(session.message, locator_of(passage).messages)):
         builder.add(message)
     return builder.entries
+
+
+def _below(cwd: str, root: str) -> str:
+    cwd, root = cwd.replace("\\", "/"), root.replace("\\", "/")
+    return cwd.removeprefix(f"{root}/") if root and cwd.startswith(f"{root}/") else ""
 
 
 def _status(reply: StoredMessage) -> TurnStatus:

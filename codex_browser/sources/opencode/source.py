@@ -19,9 +19,11 @@ from codex_browser.sources.opencode.passages import (
 )
 from codex_browser.sources.opencode.presence import Processes, probably_live
 from codex_browser.sources.opencode.settings import Settings
+from codex_browser.sources.opencode.snapshots import OpenCodeSnapshots
 from codex_browser.sources.opencode.stored import Header
 from codex_browser.sources.opencode.stores import Stores, is_json
 from codex_browser.sources.own_labels import OwnLabels
+from codex_browser.sources.snapshots import Snapshots
 
 
 class OpenCodeSource(Source):
@@ -93,6 +95,9 @@ class OpenCodeSource(Source):
 
         with ExitStack() as cleanup:
             yield OpenCodeManager(self.home, self._stores, self._labels, cleanup)
+
+    def snapshots(self) -> Snapshots:
+        return OpenCodeSnapshots(self.home.path, self._stores)
 
     def watch_paths(self) -> Sequence[str]:
         """Not the home itself, which has whole repositories in it."""
