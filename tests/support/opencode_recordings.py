@@ -8,6 +8,8 @@ from pathlib import Path
 
 from codex_browser.catalogue.library import Library
 from codex_browser.catalogue.sync import Sync
+from codex_browser.service.browser import Browser
+from codex_browser.service.scope import Scope
 from codex_browser.sources import opencode
 from codex_browser.sources.registry import make_home, open_source
 from tests.support.git import git
@@ -55,6 +57,12 @@ class IndexedOpenCode:
     def sql(self, query, *values):
         with closing(sqlite3.connect(self.path / "opencode.db")) as connection, connection:
             return connection.execute(query, values).fetchall()
+
+
+def browser_of(home):
+    browser = Browser(Scope([home.source.home]))
+    browser.update(rebuild=True)
+    return browser
 
 
 class OpenCodeRecording(IndexedOpenCode):

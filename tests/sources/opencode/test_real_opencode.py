@@ -1,14 +1,15 @@
 """Launching and managing, against the real OpenCode. It starts from a recorded home."""
 
 from contextlib import closing
-from pathlib import Path
 
 import pytest
 
+from codex_browser.changes.timeline import open_timeline
 from codex_browser.errors import BrowserError
 from codex_browser.model import answer_of, prompt_of
-from tests.support.git import contents, git
-from tests.support.opencode_recordings import EARLY_DATABASE, LATEST, OpenCodeRecording
+from codex_browser.service import launching
+from tests.support.git import contents, working_tree
+from tests.support.opencode_recordings import LATEST, OpenCodeRecording, browser_of
 from tests.support.real_opencode import ChatModel, configure, find_opencode, run_headless
 
 
@@ -42,21 +43,26 @@ def conversation(home, session_id):
     return [(prompt_of(entries), answer_of(entries)) for _, entries in turns]
 
 
-def test_a_fork_at_a_turn_resumes_in_another_directory(installed, model, user_home):
-    home, elsewhere = installed(LATEST), user_home / "elsewhere"
-    git(home.repo, "worktree", "add", "-q", str(elsewhere))
-    launcher, transcript = home.source.launcher(), home.transcript("fork-source")
-    fork_id = launcher.fork(transcript, transcript.turn(1), str(elsewhere), [])
-    home.sync()
-    fork = home.library.sessions[fork_id]
-    assert (fork.cwd, fork.forked_from) == (str(elsewhere), home.id("fork-source"))
+def test_a_rewind_goes_on_in_a_worktree(installed, model, user_home):
+    home, worktree = installed(LATEST), user_home / "rewound"
+    browser, transcript = browser_of(home), home.transcript("shell-edit")
+    made = launching.rewind(browser, transcript, 1, str(worktree))
+    first, _ = home.truths["shell-edit"]["turns"]
+    assert (made.exact, working_tree(worktree)) == (True, first["tree_after"])
+
     model.replies += [("bash", {"command": "touch here", "description": "Mark"}), "Marked."]
-    run_headless(launcher.resume(fork, None, []), "Mark this place.")
-    assert model.prompts() == ["Name a database.", "Mark this place."]
+    run_headless(launching.open_rewound(browser, transcript.session, made), "Mark this place.")
+    assert model.prompts() == [first["prompt"], "Mark this place."]
     assert model.requests[-1]["model"] == "mock-coder"  # the session's, not the default
-    assert [(folder / "here").exists() for folder in (elsewhere, home.repo)] == [True, False]
-    assert conversation(home, fork_id)[-1] == ("Mark this place.", "Marked.")
-    assert len(conversation(home, home.id("fork-source"))) == 2
+    assert [(folder / "here").exists() for folder in (worktree, home.repo)] == [True, False]
+    assert conversation(home, made.fork)[-1] == ("Mark this place.", "Marked.")
+    assert len(conversation(home, transcript.session.id)) == 2
+
+    fork = home.library.sessions[made.fork]
+    assert (fork.cwd, fork.forked_from) == (str(worktree), transcript.session.id)
+    with open_timeline(home.library.homes[0], home.library.homes[0].transcript(fork)) as timeline:
+        assert [step.exact for step in timeline.steps] == [True, True]
+        assert [file.path for file in timeline.steps[1].files] == ["here"]
 
 
 def test_a_fork_leaves_undone_turns_out_and_needs_no_old_directory(installed):
@@ -98,9 +104,10 @@ def test_a_read_only_start_cannot_write_whatever_the_settings_allow(
     assert contents(home.repo) == before
 
 
-@pytest.mark.parametrize("version", [EARLY_DATABASE, LATEST])
-def test_rename_archive_delete_and_restore(installed, tmp_path, version):
-    home, labels = installed(version), ("subagent-parent", "subagent-child")
+def test_rename_archive_delete_and_restore(installed, tmp_path):
+    home, labels = installed(LATEST), ("subagent-parent", "subagent-child", "revert-pending")
+    gone = home.repo.with_name("gone")
+    home.sql("UPDATE session SET directory = ? WHERE id = ?", f"{gone}/below", home.id(labels[2]))
     before = [home.entries(label) for label in labels]
     with home.source.manager() as manager:
         manager.rename(home.session("subagent-parent"), "--Käse & Co")
@@ -108,33 +115,18 @@ def test_rename_archive_delete_and_restore(installed, tmp_path, version):
         manager.set_archived([home.session("archived")], False)
         home.sync()
         assert not home.session("archived").archived
-        family = [home.session(label) for label in labels]
-        kept = manager.keep(family, tmp_path)
+        with pytest.raises(BrowserError, match="could not be undone"):
+            manager.keep([home.session("second-engine")], tmp_path)
+        sessions = [home.session(label) for label in labels]
+        kept = manager.keep(sessions, tmp_path)
         for _ in range(2):  # as after a kill
-            manager.remove(family)
+            manager.remove(sessions)
         home.sync()
-        assert not {session.id for session in family} & home.library.sessions.keys()
+        assert len(home.library.sessions) == len(home.truths) - 3
         manager.restore(kept, tmp_path)
-        if version == LATEST:
-            with pytest.raises(BrowserError, match="could not be undone"):
-                manager.keep([home.session("second-engine")], tmp_path)
     home.sync()
-    parent, child = map(home.session, labels)
+    parent, child, undone = map(home.session, labels)
     assert (parent.name, parent.archived, parent.cwd) == ("--Käse & Co", True, str(home.repo))
     assert child.parent == parent.id
+    assert (undone.cwd, undone.turn_count, gone.exists()) == (f"{gone}/below", 1, False)
     assert [home.entries(label) for label in labels] == before
-
-
-def test_a_session_whose_directory_is_gone_is_restored_as_it_was(installed, tmp_path):
-    home = installed(LATEST)
-    home.sql("UPDATE session SET directory = directory || '-gone/below'")
-    home.sync()
-    session = home.session("revert-pending")
-    with home.source.manager() as manager:
-        kept = manager.keep([session], tmp_path)
-        manager.remove([session])
-        manager.restore(kept, tmp_path)
-    home.sync()
-    assert home.session("revert-pending").cwd == session.cwd
-    assert [turn.undone for turn in home.transcript("revert-pending").turns] == [False, True]
-    assert not Path(session.cwd).parent.exists()

@@ -82,7 +82,8 @@ def test_stored_diffs_outlast_the_snapshots(recorded, repo_of, subtests, version
         repo = repo_of(home, label) if with_repository else home.path / "gone"
         with subtests.test(label), timeline(home, label, repo) as opened:
             for step, truth in zip(opened.turns, true_turns(home, label), strict=True):
-                assert step.exact
+                # Older versions store no text for a file with such a name, which leaves its edit.
+                assert step.exact == (label != "unicode-cwd" or version == LATEST)
                 assert [file.path for file in step.files] == truth["files_changed"]
                 shown = "".join(file.patch for file in step.files)
                 assert changed_lines(shown) == changed_lines(truth["diff"])
