@@ -46,6 +46,7 @@ def summary(session: Session) -> Json:
         "pinned": session.pinned,
         "imported": session.imported,
         "forked_from": session.forked_from,
+        "fork_inferred": session.fork_inferred,
         "parent": session.parent,
         "turn_count": session.turn_count,
         "compactions": session.compactions,

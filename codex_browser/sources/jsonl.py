@@ -89,10 +89,6 @@ def read_lines(stream: BinaryIO, start: int = 0, end: int = sys.maxsize) -> Iter
             record = parse_object(line if start else line.removeprefix(b"\xef\xbb\xbf"))
             if record is None and not whole:
                 return
-            if record is None:
-                record = parse_object(
-                    _HALF_A_PAIR.sub(lambda m: rb"\ufffd" if m[1] else m[0], line)
-                )
             yield Line(start, stop, record)
         start = stop
 
@@ -101,5 +97,7 @@ def parse_object(data: bytes | str) -> Json | None:
     try:
         value = orjson.loads(data)
     except orjson.JSONDecodeError:
-        return None
+        raw = data if isinstance(data, bytes) else data.encode(errors="replace")
+        mended = _HALF_A_PAIR.sub(lambda found: rb"\ufffd" if found[1] else found[0], raw)
+        return parse_object(mended) if mended != raw else None
     return value if isinstance(value, dict) else None

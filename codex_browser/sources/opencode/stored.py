@@ -1,14 +1,11 @@
 """What every generation of OpenCode stores: sessions of messages, and messages of parts."""
 
-import json
 import zlib
 from collections.abc import Iterable
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
-import orjson
-
+from codex_browser.sources import jsonl
 from codex_browser.sources.records import Json, integer, mapping, text
 
 # A listing cannot weigh a session without reading it, so it goes by this typical size.
@@ -67,13 +64,7 @@ def fingerprint(values: Iterable[object]) -> str:
 
 def parse_object(data: bytes | str) -> Json:
     """Empty if it is no JSON object."""
-    with suppress(orjson.JSONDecodeError):
-        return mapping(orjson.loads(data))
-    # JavaScript cuts text in the middle of an emoji, and orjson refuses the half that is left.
-    with suppress(ValueError, RecursionError):
-        mended = json.dumps(json.loads(data), ensure_ascii=False).encode(errors="replace")
-        return mapping(orjson.loads(mended))
-    return {}
+    return jsonl.parse_object(data) or {}
 
 
 def objects(value: object) -> list[Json]:

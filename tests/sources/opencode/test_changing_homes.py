@@ -120,7 +120,7 @@ def test_odd_records_are_counted_or_shown(recorded, monkeypatch):
         writer.add("assistant", {"type": "hologram"}, [1, 2], text("Still read."))
         home.sync()
         entries = home.entries("empty")
-    assert (prompt_of(entries), answer_of(entries)) == ("Half an emoji: ?", "Still read.")
+    assert (prompt_of(entries), answer_of(entries)) == ("Half an emoji: �", "Still read.")
     assert [e.kind for e in entries if isinstance(e, Notice)] == ["damaged", "unknown", "damaged"]
     assert home.session("empty").skipped_lines == 2
 
