@@ -44,7 +44,7 @@ def show(args: Namespace) -> None:
         return
     session = transcript.session
     left = "context unknown" if session.context_left is None else f"{session.context_left}% left"
-    say(session.title, " · ".join([*document.facts, left, *session.states]))
+    say(session.title, " · ".join([*document.facts, left, *session.badges.values()]))
     say(*filter(None, [session.cwd, session.problem]))
     if session.elsewhere:
         say(f"This is the copy in {session.home}. Also in: {', '.join(session.elsewhere)}")

@@ -84,3 +84,13 @@ class Session(NamedTuple):
             "failed": self.failed, "imported": self.imported,
         }  # fmt: skip
         return [state for state, holds in flags.items() if holds]
+
+    @property
+    def badges(self) -> dict[str, str]:
+        """Its states, each in words that say how sure it is."""
+        words = {state: state for state in self.states}
+        if self.presence and not self.presence.certain:
+            words["live"] = "probably live"
+        if self.fork_inferred and "fork" in words:
+            words["fork"] = "inferred fork"
+        return words

@@ -62,10 +62,10 @@ def _age(session: Session) -> tuple[Part, ...]:
 
 
 def _badges(session: Session) -> list[tuple[str, str]]:
-    states = session.states
-    if session.source == "exec" and "exec" not in states:
-        states.append("exec")
-    return [(f"{state} ", _BADGE_STYLES.get(state, "violet")) for state in states]
+    badges = session.badges
+    if session.source == "exec":
+        badges["exec"] = "exec"
+    return [(f"{words} ", _BADGE_STYLES.get(state, "violet")) for state, words in badges.items()]
 
 
 def _figures(session: Session) -> tuple[Part, ...]:

@@ -92,7 +92,7 @@ def live(home):
     fresh = IndexedOpenCode(home.path)
     fresh.sync()
     sessions = fresh.library.sessions
-    assert not any(each.live and each.presence.certain for each in sessions.values())
+    assert all(each.badges["live"] == "probably live" for each in sessions.values() if each.live)
     return [label for label in home.truths if sessions[home.id(label)].live]
 
 

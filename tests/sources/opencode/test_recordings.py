@@ -20,7 +20,7 @@ def check_session(session, truth):
     assert session.name == name
     for field in ("cwd", "forked_from", "parent", "archived", "compactions"):
         assert getattr(session, field) == truth[field], field
-    assert session.fork_inferred == bool(truth["forked_from"])
+    assert session.badges.get("fork") == (truth["forked_from"] and "inferred fork")
     assert session.context_tokens == truth["last_usage"]
     assert session.turn_count == len(truth["turns"])
     assert (session.skipped_lines, session.problem, session.resumable) == (0, None, True)
