@@ -44,7 +44,9 @@ def open_catalogue(home: Home, writing: bool = False) -> Iterator[Tables]:
                 connection.execute("UPDATE state SET revision = revision + 1")
             yield Tables(connection)
             connection.execute("COMMIT")
-    except (sqlite3.OperationalError, sqlite3.DatabaseError) as error:
+    except (sqlite3.IntegrityError, sqlite3.ProgrammingError):  # bugs of ours, to be logged as such
+        raise
+    except sqlite3.DatabaseError as error:
         if getattr(error, "sqlite_errorname", "").startswith(_DAMAGE):
             raise UnusableIndexError(f"The index is damaged: {error}.") from error
         raise BrowserError(f"Cannot use the index in {home.cache}: {error}.") from error

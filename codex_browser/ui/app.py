@@ -53,7 +53,6 @@ class BrowserApp(App[None]):
     def on_mount(self) -> None:
         changed = partial(self.main.call_later, self.main.feed.poll)
         threading.Thread(target=self._monitor.listen, args=(changed,), daemon=True).start()
-        self.set_timer(0.3, self.main.handlers)  # so that the first key does not wait for them
         if not self.is_headless:
             # Being told to stop must also put the terminal back as it was.
             for number in (signal.SIGTERM, signal.SIGHUP):

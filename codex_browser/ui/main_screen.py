@@ -56,7 +56,7 @@ class MainScreen(KeyedScreen):
         self.search_box = SearchBox(state.browser.searcher)
         self.sessions, self.reader = SessionList(state), Reader(state)
         self._more_handlers, self._status = more_handlers, Bar(id="status")
-        self._moved_at = 0.0
+        self._is_painted, self._moved_at = False, 0.0
         self._preview_timer: Timer | None = None
 
     def handlers(self) -> Handlers:
@@ -74,10 +74,15 @@ class MainScreen(KeyedScreen):
         self.query_one("#prompt", Bar).set(plain("/", "heading"))
         self.set_class(self.app.size.width < WIDE_COLUMNS, "narrow")
         self.search_box.insert_text_at_cursor(self.feed.request.query)
-        self._preview_soon(TYPING_DELAY)  # not before the list is painted
         self.feed.start()
-        self.call_after_refresh(self.preview)
-        self.call_after_refresh(self.feed.poll)
+        self.call_after_refresh(self._finish_starting)
+
+    def _finish_starting(self) -> None:
+        """What can wait until the list is painted."""
+        self._is_painted = True
+        self._preview_soon()
+        self.feed.poll()
+        self.set_timer(TYPING_DELAY, self.handlers)  # so that the first key need not load them
         # Names, locks and another instance's indexing change without a report.
         self.set_interval(1, self.feed.poll)
         self.set_interval(60, self.sessions.relayout)
@@ -109,7 +114,7 @@ class MainScreen(KeyedScreen):
         self.sessions.show(results)
         self._show_status()
         self.show_keys()
-        if self._preview_timer is None:
+        if self._is_painted and self._preview_timer is None:
             self._preview_soon()
 
     def _show_status(self) -> None:
