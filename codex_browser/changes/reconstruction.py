@@ -13,6 +13,7 @@ from codex_browser.changes.matching import match_checkpoints
 from codex_browser.changes.paths import is_in_tree, recorded_root, relative_change
 from codex_browser.changes.steps import State, Step, comparable, omission_notes, unseen_changes
 from codex_browser.changes.trees import apply_changes, changed_blobs, write_tree
+from codex_browser.changes.undoing import files_went_back
 from codex_browser.display import plural
 from codex_browser.model import FileChange, Session
 
@@ -113,11 +114,14 @@ class Reconstruction:
 
     def steps(self) -> Iterator[Step]:
         inherited = False
+        before_undone: State | None = None
         for activity in self._activities:
             before = self._state
             if checkpoint := self._checkpoint(activity, "start"):
                 commits = self._jump(checkpoint)
             else:
+                if before_undone and not activity.turn.undone:
+                    self._follow_undo(before_undone, activity)
                 commits = self._enter_fork() if inherited and not activity.turn.inherited else []
                 commits += self._follow_head(activity)
                 self._state = self._at(self._state, activity, activity.trees.before)
@@ -129,12 +133,18 @@ class Reconstruction:
                 notes = omission_notes(before, after) if unseen else []
                 yield Step(None, files, commits, exact, notes, before=before, after=after)
             inherited = activity.turn.inherited
+            before_undone = (before_undone or after) if activity.turn.undone else None
             yield self._turn(activity)
 
     def _jump(self, checkpoint: Checkpoint) -> list[Commit]:
         before, self._state = self._state.head, self._state_at(checkpoint)
         head = self._state.head
         return self._commits.between(before, head) if head and head != before else []
+
+    def _follow_undo(self, earlier: State, activity: Activity) -> None:
+        upcoming = self._activities[activity.turn.number - 1 :]
+        if files_went_back(self._git, earlier, self._state, upcoming, self._root(activity)):
+            self._state = earlier._replace(exact=False)
 
     def _enter_fork(self) -> list[Commit]:
         """A fork carries on from wherever the repository was when it was made."""
