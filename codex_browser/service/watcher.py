@@ -35,8 +35,8 @@ def _rebuild(home: Home) -> None:
 def main(words: list[str]) -> None:
     homes = {}
     for start in range(0, len(words), 5):
-        agent, *rest = words[start : start + 5]
-        home = Home(driver_named(agent).agent, *rest)
+        agent, path, program, cache, data = words[start : start + 5]
+        home = Home(driver_named(agent).agent, path, program, cache, data)
         homes[home.path] = home
         work = partial(keep_current, open_source(home), TantivyIndex(), partial(_report, home))
         threading.Thread(target=work, daemon=True).start()
