@@ -87,11 +87,16 @@ class Corpus:
             if not passage.copied
         }
 
-    def owner(self, key: int) -> str | None:
-        """None for a passage that is gone, or whose original is searched instead."""
-        return self._owners.get(key >> NUMBER_BITS)
+    def by_session(self, scores: Mapping[int, float]) -> dict[str, list[float]]:
+        """Passages' scores, gathered by their session."""
+        gathered = defaultdict(list)
+        for key, score in scores.items():
+            if session_id := self._owners.get(key >> NUMBER_BITS):
+                gathered[session_id].append(score)
+        return dict(gathered)
 
     def owners(self, keys: Iterable[int]) -> set[str]:
+        """A passage has none if it is gone, or if its original is searched instead."""
         runs = {key >> NUMBER_BITS for key in keys}
         return {self._owners[run] for run in runs if run in self._owners}
 

@@ -1,7 +1,6 @@
 """How strongly each passage has one word of a question, and how much that word tells."""
 
 import math
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -25,10 +24,11 @@ WORK_STEM_WEIGHT = 0.3
 OTHER_ENDING_WEIGHT = 0.3
 INSIDE_WEIGHT = 0.15
 LABEL_WEIGHTS = {"name": 4.0, "title": 0.2, "place": 1.0}
+K1, B = 2.0, 0.5  # BM25's own, for a whole session
 # A passage that has the word only outside its prose makes it this much more common.
 _SHARE_OF_OTHER_KINDS = 0.25
 # Only so many passages count for a word, which bounds the cost. One that has more tells little.
-_MOST_PASSAGES = 3000
+_MOST_PASSAGES = 2000
 _SHORTEST_START = {"prompt": 1, "answer": 2}  # and three letters in other kinds
 
 
@@ -36,12 +36,12 @@ _SHORTEST_START = {"prompt": 1, "answer": 2}  # and three letters in other kinds
 class Evidence:
     idf: float
     passages: Mapping[int, float]  # by key
-    totals: Mapping[str, float]  # over each session's passages
+    sessions: Mapping[str, float]  # over all of a session's passages
     labels: Mapping[str, float]  # by session
     corrections: Sequence[str] = ()
 
     def is_in(self, session_id: str) -> bool:
-        return session_id in self.totals or session_id in self.labels
+        return session_id in self.sessions or session_id in self.labels
 
 
 def idf(matching: float, total: int) -> float:
@@ -52,7 +52,6 @@ def idf(matching: float, total: int) -> float:
 def word_evidence(corpus: Corpus, labels: Labels, word: str, kinds: tuple[str, ...]) -> Evidence:
     stem, fields = stems.stem(word), schema.stemmed_fields(kinds)
     forms = Query.disjunction_max_query(_form_queries(word, kinds, fields))
-    in_prose = 0
 
     def query_for(shard: Shard) -> Query:
         if PROSE not in fields:
@@ -64,8 +63,7 @@ def word_evidence(corpus: Corpus, labels: Labels, word: str, kinds: tuple[str, .
         )
 
     passages, matching = corpus.best(query_for, _MOST_PASSAGES)
-    if PROSE in fields:
-        in_prose = min(matching, sum(shard.frequency(PROSE, stem) for shard in corpus.shards))
+    in_prose = min(matching, sum(shard.frequency(PROSE, stem) for shard in corpus.shards))
     frequency = in_prose + _SHARE_OF_OTHER_KINDS * (matching - in_prose)
     labelled = _label_weights(labels, word) if kinds == KINDS else {}
     return _evidence(corpus, frequency, passages, labelled)
@@ -105,10 +103,10 @@ def _label_weights(labels: Labels, word: str) -> dict[str, float]:
 def _evidence(
     corpus: Corpus, frequency: float, passages: Mapping[int, float], labels: Mapping[str, float]
 ) -> Evidence:
-    owned = {}
-    totals: defaultdict[str, float] = defaultdict(float)
-    for key, strength in passages.items():
-        if session_id := corpus.owner(key):
-            owned[key] = strength
-            totals[session_id] += strength
-    return Evidence(idf(max(1, frequency), max(1, corpus.size)), owned, dict(totals), labels)
+    usual_length = max(1, corpus.size / max(1, len(corpus.sessions)))
+    sessions = {}
+    for session_id, strengths in corpus.by_session(passages).items():
+        length = (corpus.sessions[session_id].turn_count or 1) / usual_length
+        total = sum(strengths)
+        sessions[session_id] = total * (K1 + 1) / (total + K1 * (1 - B + B * length))
+    return Evidence(idf(max(1, frequency), max(1, corpus.size)), passages, sessions, labels)

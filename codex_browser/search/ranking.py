@@ -1,14 +1,15 @@
 """How close each session is to a question: BM25 over its best turn, plus BM25 over all of it."""
 
-from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
+from typing import TypeVar
 
 from codex_browser.search.periods import DAY
 from codex_browser.search.query import Query
 from codex_browser.search.question import read_question
 from codex_browser.search.snapshot import Snapshot
 
-K1, B = 2.0, 0.5  # BM25's own, for a session's length in turns
+Key = TypeVar("Key")
+
 # In a pasted text a word's strength is raised to this power, so that its kind matters far less.
 PASTED_POWER = 0.2
 # The score of a session from the time that a question names grows by this share for being near
@@ -23,7 +24,6 @@ class Ranking:
     def __init__(self, query: Query, snapshot: Snapshot, quick: bool = False) -> None:
         self._corpus = snapshot.corpus
         self._question = question = read_question(query.terms)
-        self._power = PASTED_POWER if question.pasted else 1
         words = [*question.words, *question.identifiers]
         self.evidence = {word: snapshot.evidence(word, query.kinds, quick) for word in words}
         self.turns = self._turn_scores()  # by key
@@ -39,32 +39,31 @@ class Ranking:
         newest_first = [each for each in self._corpus.newest_first if each in ids]
         return sorted(newest_first, key=lambda each: -self.sessions.get(each, 0))
 
-    def lacks(self, session_id: str) -> list[str]:
+    def unseen_words(self, session_id: str) -> list[str]:
         words = [] if session_id in self.identified else self._question.words
         return [word for word in words if not self.evidence[word].is_in(session_id)]
 
     def _turn_scores(self) -> dict[int, float]:
-        scores: defaultdict[int, float] = defaultdict(float)
+        scores: dict[int, float] = {}
         for each in self.evidence.values():
-            for key, strength in each.passages.items():
-                scores[key] += each.idf * strength**self._power
-        return dict(scores)
+            self._add(scores, each.idf, each.passages)
+        return scores
 
     def _session_scores(self) -> dict[str, float]:
-        corpus = self._corpus
-        scores: defaultdict[str, float] = defaultdict(float)
-        for key, score in self.turns.items():
-            if (session_id := corpus.owner(key)) and score > scores[session_id]:
-                scores[session_id] = score
-        usual_length = max(1, corpus.size / max(1, len(corpus.sessions)))
+        by_session = self._corpus.by_session(self.turns)
+        scores = {session_id: max(turns) for session_id, turns in by_session.items()}
         for each in self.evidence.values():
+            self._add(scores, each.idf, each.labels)
             # A long session has most of a pasted text's words somewhere, which says nothing.
-            for session_id, total in () if self._question.pasted else each.totals.items():
-                length = (corpus.sessions[session_id].turn_count or 1) / usual_length
-                scores[session_id] += each.idf * _saturated(total, length)
-            for session_id, strength in each.labels.items():
-                scores[session_id] += each.idf * strength**self._power
-        return dict(scores)
+            if not self._question.pasted:
+                self._add(scores, each.idf, each.sessions)
+        return scores
+
+    def _add(self, scores: dict[Key, float], idf: float, strengths: Mapping[Key, float]) -> None:
+        if self._question.pasted:
+            strengths = {key: strength**PASTED_POWER for key, strength in strengths.items()}
+        for key, strength in strengths.items():
+            scores[key] = scores.get(key, 0) + idf * strength
 
     def _with_time(self, scores: dict[str, float]) -> dict[str, float]:
         periods = self._question.periods
@@ -78,7 +77,3 @@ class Ranking:
             for session_id in favoured & scores.keys():
                 scores[session_id] *= 1 + TIME_BONUS
         return scores
-
-
-def _saturated(frequency: float, relative_length: float) -> float:
-    return frequency * (K1 + 1) / (frequency + K1 * (1 - B + B * relative_length))

@@ -38,7 +38,7 @@ class Search:
         self.query, self.quick = query, quick
         self._snapshot, self._corpus = snapshot, snapshot.corpus
         self._matches: dict[Term, Matches] = {}
-        self._phrase_at: dict[tuple[str, Term], int | None] = {}  # a key, by session and phrase
+        self._confirmed: dict[tuple[str, Term], bool] = {}  # whether a session has a phrase
         self._passing = {given: filters.passing(given, self._corpus) for given in query.filters}
 
     # The sessions that have every word
@@ -49,7 +49,7 @@ class Search:
         ids, _ = self._narrowed
         return [self._corpus.sessions[each] for each in self._ranking.order(ids)] if ids else []
 
-    @property
+    @cached_property
     def needs_reading(self) -> bool:
         return any(map(_needs_reading, [*self.query.terms, *self.query.excluded]))
 
@@ -65,15 +65,19 @@ class Search:
 
     def is_result(self, session: Session) -> bool:
         ids, _ = self._narrowed
-        return session.id in ids and self._meets(session.id, self.query.groups)
+        if session.id in ids and self.needs_reading:
+            return self._meets(session.id, self.query.groups)
+        return session.id in ids
 
     @property
     def failed_at(self) -> str | None:
         """If there is no result: the word, phrase or filter after which no session was left."""
-        _, group = self._narrowed
-        unread = (each for each in self.query.groups if any(map(_needs_reading, each)))
-        group = group or next(unread, None)
-        return " OR ".join(map(str, group)) if group and not any(self.results()) else None
+        ids, failed = self._narrowed
+        for count, group in enumerate(self.query.groups if ids else (), 1):
+            if not any(self._meets(each, self.query.groups[:count]) for each in ids):
+                failed = group
+                break
+        return " OR ".join(map(str, failed)) if failed else None
 
     @cached_property
     def corrections(self) -> dict[str, list[str]]:
@@ -121,11 +125,11 @@ class Search:
         matches = self._find(term)
         if session_id in matches.labelled or not _needs_reading(term):
             return session_id in matches.sessions
-        if (session_id, term) not in self._phrase_at:
+        if (session_id, term) not in self._confirmed:
             keys = self._by_score(self._corpus.within(session_id, matches.keys))
             holding = self._snapshot.excerpts.holding(keys, literal(term), self.query.kinds)
-            self._phrase_at[session_id, term] = next(holding, None)
-        return self._phrase_at[session_id, term] is not None
+            self._confirmed[session_id, term] = any(holding)
+        return self._confirmed[session_id, term]
 
     def _has_verbatim(self, session: Session, needle: Needle) -> bool:
         best = self._passages_of_result(session)[:1]
@@ -156,7 +160,10 @@ class Search:
 
     def lacks(self, session: Session) -> list[str]:
         """The words that a close session has in no form. Filler and times are not counted."""
-        return self._ranking.lacks(session.id)
+        unseen = self._ranking.unseen_words(session.id)
+        # Ranking sees only the best passages of a common word.
+        starts = {w: self._snapshot.starts(Term(w, (w,)), self.query.kinds) for w in unseen}
+        return [word for word in unseen if session.id not in starts[word].sessions]
 
     @cached_property
     def loose_matcher(self) -> Matcher:

@@ -17,7 +17,7 @@ from codex_browser.search.terms import Matches
 from codex_browser.search.words import is_unspaced
 
 _REMEMBERED_WORDS = 32
-# A word that starts more words than this is not also looked for inside others, for ranking.
+# A word that is in more passages than this is not also looked for inside others, for ranking.
 _RARE_PASSAGES = 200
 _SHORTEST_INSIDE = 4
 
@@ -30,13 +30,13 @@ class Snapshot:
         # Not on methods: that cycle would keep every outdated snapshot in memory.
         remembered = lru_cache(_REMEMBERED_WORDS)
         self._term = remembered(partial(terms.find_term, corpus, labels))
-        self._starts = remembered(partial(terms.find_starts, corpus, labels))
+        self.starts = remembered(partial(terms.find_starts, corpus, labels))
         self._word = remembered(partial(evidence.word_evidence, corpus, labels))
 
     def matches(self, term: Term, kinds: tuple[str, ...], quick: bool = False) -> Matches:
         """A `quick` answer leaves out the middles of words, unless that leaves nothing."""
         if quick and not term.phrase:
-            starts = self._starts(term, kinds)
+            starts = self.starts(term, kinds)
             # Two letters start so many words that the full answer is never quick.
             if starts.sessions or not all(map(matches_inside, term.words)):
                 return starts
@@ -44,7 +44,7 @@ class Snapshot:
 
     def evidence(self, word: str, kinds: tuple[str, ...], quick: bool = False) -> Evidence:
         found = self._word(word, kinds)
-        is_known = bool(found.totals or found.labels)
+        is_known = bool(found.sessions or found.labels)
         is_long = len(word) >= _SHORTEST_INSIDE or is_unspaced(word)
         if is_known and (quick or not is_long or len(found.passages) > _RARE_PASSAGES):
             return found

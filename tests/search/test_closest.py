@@ -5,6 +5,7 @@ from datetime import datetime
 
 import pytest
 
+from codex_browser.search import evidence
 from codex_browser.search.periods import DAY, time_hints
 from tests.support.memory_source import MemorySource, chat
 from tests.support.searching import found, patched, ran, recalled, searcher_of
@@ -59,6 +60,14 @@ def test_an_error_from_another_checkout_is_recalled(source):
     assert found(searcher, pasted) == []
     best = searcher.recall(pasted)[0]
     assert (best.session.id, best.hits[0].turn, best.hits[0].kind) == ("wanted", 2, "output")
+
+
+def test_a_word_too_common_to_rank_everywhere_is_not_said_to_be_lacking(source, monkeypatch):
+    monkeypatch.setattr(evidence, "_MOST_PASSAGES", 1)
+    source.put("wanted", chat("a heron", "ok", ran("make", "error")))
+    source.put("other", chat("error"))
+    lacks = {each.session.id: each.lacks for each in searcher_of(source).recall("heron error")}
+    assert lacks == {"wanted": [], "other": ["heron"]}
 
 
 def test_nonsense_and_filler_find_nothing_close(source):

@@ -202,7 +202,7 @@ def test_the_word_that_made_a_search_fail_is_named(source):
         "pool xylophone leaks": "xylophone",
         "pool docker": "docker",
         "pool repo:infra": "repo:infra",
-        '"leaks pool"': '"leaks pool"',
+        '"the pool" "leaks pool"': '"leaks pool"',
         "pool -leaks": "-leaks",
         "pool": None,
     }.items():
