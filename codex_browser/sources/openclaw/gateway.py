@@ -33,10 +33,10 @@ class Gateway:
         """As it is now: a key that has moved on since the list was drawn names another session."""
         return next((each for each in self.sessions().values() if each.id == session.id), None)
 
-    def has_window(self, session: Session) -> bool:
-        """Whether a database holds its transcript."""
+    def windows(self) -> dict[str, Facts]:
+        """The transcripts that databases hold, by id."""
         listed = self._lister.transcripts([])
-        return any(each.facts.id == session.id and in_database(each.path) for each in listed)
+        return {each.facts.id: each.facts for each in listed if in_database(each.path)}
 
     def key(self, session: Session) -> str:
         if (entry := self.entry(session)) is None:

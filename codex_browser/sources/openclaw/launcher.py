@@ -43,7 +43,10 @@ class OpenClawLauncher(Launcher):
             [turn for turn in transcript.turns[last.number :] if not turn.undone] if last else []
         )
         if not later:
-            made = self._gateway.call("sessions.create", parentSessionKey=key, fork=True)
+            agent = key.removeprefix("agent:").partition(":")[0]
+            made = self._gateway.call(
+                "sessions.create", agentId=agent, parentSessionKey=key, fork=True
+            )
         elif later[0].passages[0].prompted:  # the fork ends just before the prompt that is named
             made = self._gateway.call("sessions.fork", sessionKey=key, entryId=later[0].id)
         else:

@@ -1,7 +1,7 @@
 """Changing sessions through OpenClaw's Gateway."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from glob import escape, glob
 from pathlib import Path
@@ -12,6 +12,7 @@ from codex_browser.sources.base import UnableError
 from codex_browser.sources.managing import Family, Kept, Manager
 from codex_browser.sources.openclaw.gateway import Gateway
 from codex_browser.sources.openclaw.listing import in_database
+from codex_browser.sources.openclaw.stored import Facts
 from codex_browser.sources.own_labels import OwnLabels
 
 _NO_UNDO = "OpenClaw has no way to take a deleted session back, so it can only be deleted for ever."
@@ -52,8 +53,9 @@ class OpenClawManager(Manager):
         raise UnableError(_NO_UNDO)
 
     def remove(self, family: Family) -> None:
+        windows = self._gateway.windows()
         for session in family:
-            if self._gateway.entry(session) is None and self._gateway.has_window(session):
+            if session.id in windows and self._gateway.entry(session) is None:
                 raise BrowserError(
                     "OpenClaw deletes an earlier part of a conversation only with the session that "
                     "the conversation went on in."
@@ -61,7 +63,7 @@ class OpenClawManager(Manager):
         for session in family:  # if OpenClaw refuses the first, its subagents stay too
             if self._gateway.entry(session):
                 self._gateway.call("sessions.delete", **self._target(session))
-            _remove_files(session)
+            _remove_files(session, _with_copies(session.id, windows))
 
     def leftovers(self) -> str:
         return (
@@ -82,12 +84,24 @@ def _is_in_database(session: Session) -> bool:
     return any(map(in_database, session.files))
 
 
-def _remove_files(session: Session) -> None:
+def _with_copies(session_id: str, windows: Mapping[str, Facts]) -> list[str]:
+    """A session, and the old windows in which rewinds left the same turns."""
+    ids = [session_id]
+    while (window := windows.get(ids[-1])) and window.previous and window.previous not in ids:
+        before = windows.get(window.previous)
+        if before is None or before.standing != "superseded":
+            break
+        ids.append(before.id)
+    return ids
+
+
+def _remove_files(session: Session, ids: Sequence[str]) -> None:
     """OpenClaw only renames the transcript that it deletes, and has no command to remove that."""
     paths = {path for path in session.files if not in_database(path)}
     for path in session.files:
         folder = os.path.join(os.path.dirname(os.path.dirname(path)), "sessions")
-        paths.update(glob(f"{escape(os.path.join(folder, session.id))}.*"))
+        for each in ids:
+            paths.update(glob(f"{escape(os.path.join(folder, each))}.*"))
         paths.update(glob(f"{escape(path)}.deleted.*"))
     for path in paths:
         try:

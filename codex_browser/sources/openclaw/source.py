@@ -12,6 +12,7 @@ from codex_browser.model import Entry, Home, Passage, Presence, Session, Unit
 from codex_browser.sources.base import (
     Arrangement,
     BusyError,
+    Diagnosis,
     Driver,
     Finder,
     Found,
@@ -124,6 +125,14 @@ class OpenClawSource(Source):
     def watch_paths(self) -> Sequence[str]:
         folders = self._lister.agent_folders([])
         return [os.path.join(folder, name) for folder in folders for name in ("agent", "sessions")]
+
+    def diagnose(self) -> Diagnosis:
+        """A unit in a database has only a guess for its size, so the files are measured."""
+        listing, sizes = self.units(), {}
+        for path in {unit.path for unit in listing.units}:
+            with suppress(OSError):
+                sizes[path] = os.path.getsize(path)
+        return Diagnosis(sizes, unreadable=listing.problems)
 
     def launcher(self) -> Launcher:
         return OpenClawLauncher(Gateway(self.home, self._lister))

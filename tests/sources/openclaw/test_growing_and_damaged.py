@@ -218,3 +218,9 @@ def test_a_command_that_went_to_the_background_has_not_succeeded():
     call = ToolCall("command", "pytest", "unfinished")
     result = answered(call, {"content": "Still running.", "details": {"status": "running"}})
     assert (result.status, result.exit_code) == ("unfinished", None)
+
+
+def test_text_that_was_cut_inside_an_emoji_is_read(recorded):
+    recording = recorded(FILES)
+    append(recording.file("coding"), said("a", "Half a cart \ud83d"))
+    assert recording.session("coding").last_prompt == "Half a cart \ufffd"
