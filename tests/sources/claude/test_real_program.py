@@ -69,6 +69,8 @@ def test_rewind_of_chat_and_code_to_before_a_compaction(claude, tmp_path):
     assert "Write the notes." not in claude.last_request
     assert prompts(made.fork) == [("Take the largest.", True), ("Try again.", False)]
     assert (shown(made.fork)["cwd"], shown(made.fork)["forked_from"]) == (str(worktree), session)
+    turns = run_here("changes", made.fork, "--json").json["turns"]
+    assert [[file["path"] for file in turn["files"]] for turn in turns] == [["cart.py"], []]
 
 
 def test_what_is_restored_resumes_and_is_not_swept(claude):

@@ -52,6 +52,7 @@ class Notes:
     turn: int = 0  # of the last record
     live_turn: int = 0  # of the last message
     model_id: str = ""  # with the suffix that asks for a long window
+    told_cwd: str = ""  # to the model, which a fork into another folder does not rewrite
     tasks: Json = field(default_factory=dict)
     missing: list[str] = field(default_factory=list)  # the last few parents that were not found
 
@@ -82,10 +83,16 @@ class Notes:
             self.written_at = max(self.written_at or 0, record.time or 0) or None
         elif record.is_compaction:
             self.boundaries.append(record.uuid)
-        elif (attachment := mapping(body.get("attachment"))).get("type") == "model":
-            self.model_id = text(mapping(attachment.get("identity")).get("modelId"))
+        elif record.kind == "attachment":
+            self._take_attachment(mapping(body.get("attachment")))
         self._take_place(text(body.get("cwd")), text(body.get("gitBranch")), project)
         self._take_ids(body)
+
+    def _take_attachment(self, attachment: Json) -> None:
+        if attachment.get("type") == "model":
+            self.model_id = text(mapping(attachment.get("identity")).get("modelId"))
+        elif attachment.get("type") == "environment":
+            self.told_cwd = text(mapping(attachment.get("snapshot")).get("workingDirectory"))
 
     def _take_place(self, cwd: str, branch: str, project: str) -> None:
         """Later records follow `cd`, and a fork's first ones may be from where its source ran."""

@@ -208,6 +208,8 @@ class Scanner:
                 ended_at=before.ended_at if before else passage.started_at,
                 model=before.model if before else None,
             )
+        if passage.turn <= self.notes.copied_turns and self.notes.other_id:
+            passage = passage._replace(cwd=self.notes.told_cwd or passage.cwd)
         passage = describe(passage, builder.entries)
         # A quiet commit announces nothing in its output.
         quiet = [sha for sha in builder.commits if sha not in passage.commits]
