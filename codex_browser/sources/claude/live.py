@@ -32,7 +32,18 @@ def live_sessions(home: Home, sessions: Mapping[str, Session]) -> dict[str, Pres
                 live[text(process.get("sessionId"))] = Presence(
                     state, since / 1000 if since else None, pid=pid
                 )
-    return live
+    return (live | _running_subagents(live, sessions)) if live else live
+
+
+def _running_subagents(
+    live: Mapping[str, Presence], sessions: Mapping[str, Session]
+) -> dict[str, Presence]:
+    """They run in their parent's process, which names only the parent."""
+    return {
+        session.id: Presence(certain=False, pid=live[session.parent].pid)
+        for session in sessions.values()
+        if session.unfinished and session.parent and session.parent in live
+    }
 
 
 def _is_running(pid: int, noted: Json) -> bool:

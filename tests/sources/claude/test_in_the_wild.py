@@ -218,6 +218,19 @@ def test_a_session_is_live_only_while_that_very_process_runs(chat, noted, age, s
     assert chat.session.presence == (state and (state, None, True, os.getpid()))
 
 
+def test_an_unfinished_subagent_of_a_live_session_is_probably_live(chat):
+    (chat.home / "sessions").mkdir()
+    (chat.home / "sessions" / "1.json").write_text(
+        json.dumps({"pid": os.getpid(), "sessionId": ID})
+    )
+    chat.add(prompt("p", None, "Delegate."))
+    chat.file = chat.file.with_name("agent-a1.jsonl")
+    chat.add(prompt("q", None, "Count."))
+    assert chat.browser.sessions["a1"].live
+    chat.add(answer("a", "q", "Three."))
+    assert not chat.browser.sessions["a1"].live
+
+
 def test_without_process_files_a_fresh_session_is_probably_live(chat):
     now = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
     chat.add(prompt("p", None, "Hi.") | {"timestamp": now})
