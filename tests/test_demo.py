@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -153,6 +154,8 @@ def test_the_other_agents_sessions_are_read_whole(home):
     for session in others:
         assert (session.problem, session.skipped_lines) == (None, 0)
         assert session.context_tokens and session.model
+        if session.agent != "opencode":  # a file's time orders the list until the file is read
+            assert os.path.getmtime(session.files[0]) == pytest.approx(session.updated_at, abs=0.01)
         assert {turn.status for turn in browser.transcript(session).turns} == {"completed"}
     assert "Make the backup fail loudly" in found(browser, "pipefail")
     for name, path in [

@@ -184,5 +184,11 @@ def _is_continued(old: Results, new: Results, cursor: Row) -> bool:
     if (before.query, before.sort, before.scope) != (now.query, now.sort, now.scope):
         return False
     # While results come in, a cursor that was not moved stays on the best.
-    is_overtaken = not old.listing.complete and cursor == old.rows[0] != new.rows[0]
+    is_overtaken = cursor == old.rows[0] != new.rows[0] and _is_filling(old.listing, new.listing)
     return old.folding.grouped == new.folding.grouped and not is_overtaken
+
+
+def _is_filling(old: Listing, new: Listing) -> bool:
+    """On a first run, the homes arrive one by one."""
+    before, now = ({session.home for session in each.known.values()} for each in (old, new))
+    return not old.complete or not now <= before

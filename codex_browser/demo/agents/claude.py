@@ -1,5 +1,6 @@
 """A chat as a transcript of Claude Code."""
 
+import os
 import re
 from pathlib import Path
 
@@ -25,6 +26,7 @@ def write(home: Path, chat: Chat) -> None:
             parent = uuid
     if chat.name:
         append_line(path, {"type": "custom-title", "customTitle": chat.name, "sessionId": chat.id})
+    os.utime(path, (chat.now.timestamp(), chat.now.timestamp()))
 
 
 def _records(chat: Chat, step: Step) -> list[Json]:

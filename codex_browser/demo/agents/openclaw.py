@@ -1,6 +1,7 @@
 """A chat as a JSONL transcript of OpenClaw, with its entry."""
 
 import json
+import os
 from pathlib import Path
 
 from codex_browser.demo.chat import OUTPUT_TOKENS, Answer, Change, Chat, Command, Prompt, Step
@@ -20,6 +21,7 @@ def write(home: Path, chat: Chat, key: str) -> None:
             record = {"type": "message", "id": record_id, "parentId": parent, "message": message}
             append_line(path, record | {"timestamp": timestamp(step.time)})
             parent = record_id
+    os.utime(path, (chat.now.timestamp(), chat.now.timestamp()))
     entries = json.loads(entries_path.read_bytes()) if entries_path.exists() else {}
     entries[key] = {"sessionId": chat.id, "updatedAt": milliseconds(chat.now), "status": "done"}
     entries[key] |= {"label": chat.name, "contextTokens": 200_000}
