@@ -1,11 +1,11 @@
 """What an agent's own snapshots say of each turn: its trees, or else the diff between them."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from contextlib import suppress
 from dataclasses import replace
 
 from codex_browser.changes.activity import Activity
-from codex_browser.changes.git import Git, GitError, is_object_id
+from codex_browser.changes.git import Git, GitError, Repository, is_object_id
 from codex_browser.changes.paths import is_in_tree
 from codex_browser.changes.steps import State
 from codex_browser.changes.trees import apply_changes, changed_blobs, write_tree
@@ -51,14 +51,23 @@ def _lines(words: Sequence[str]) -> bytes:
     return "".join(f"{word}\n" for word in words).encode()
 
 
-def at_snapshot(git: Git, state: State, tree: str, folder: str) -> State:
-    """A snapshot knows nothing of commits, or of what is outside its folder."""
-    if not folder:
+def tracked_but_ignored(repository: Repository) -> set[str]:
+    listed = repository.git.text("ls-files", "-z", "--cached", "--ignored", "--exclude-standard")
+    return set(listed.split("\0")[:-1])
+
+
+def at_snapshot(git: Git, state: State, tree: str, folder: str, ignored: Set[str]) -> State:
+    """A snapshot knows nothing of commits, of ignored files, or of what is outside its folder."""
+    if not folder and not ignored:
         return State(tree, state.head, exact=True)
-    blobs = changed_blobs(git, state.tree, tree)
-    inside = {path: blob for path, blob in blobs.items() if path.startswith(f"{folder}/")}
-    misfits = tuple(path for path in state.misfits if not path.startswith(f"{folder}/"))
-    return State(write_tree(git, state.tree, inside), state.head, False, misfits)
+    prefix = f"{folder}/" if folder else ""
+    known = {
+        path: blob
+        for path, blob in changed_blobs(git, state.tree, tree).items()
+        if path.startswith(prefix) and (blob or path not in ignored)
+    }
+    misfits = tuple(path for path in state.misfits if not path.startswith(prefix))
+    return State(write_tree(git, state.tree, known), state.head, not folder, misfits)
 
 
 def after_net_change(git: Git, before: State, replayed: State, net: Sequence[FileChange]) -> State:

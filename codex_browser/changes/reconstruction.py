@@ -1,9 +1,10 @@
 """Working out the repository after each turn: from snapshots, or from patches and commits."""
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 
 from codex_browser.changes.activity import Activity, Command, Edit
-from codex_browser.changes.agent_snapshots import after_net_change, at_snapshot
+from codex_browser.changes.agent_snapshots import after_net_change, at_snapshot, tracked_but_ignored
 from codex_browser.changes.checkpoints import Checkpoint, read_checkpoints
 from codex_browser.changes.commits import Commit, Commits, made_by, named_by
 from codex_browser.changes.diffs import FileDiff, combine, compare, recorded_diff, with_moves
@@ -110,7 +111,13 @@ class Reconstruction:
         return self._at(state, first, first.trees.before)
 
     def _at(self, state: State, activity: Activity, tree: str | None) -> State:
-        return at_snapshot(self._git, state, tree, activity.trees.folder) if tree else state
+        if not tree:
+            return state
+        return at_snapshot(self._git, state, tree, activity.trees.folder, self._ignored)
+
+    @cached_property
+    def _ignored(self) -> set[str]:
+        return tracked_but_ignored(self._repository)
 
     def steps(self) -> Iterator[Step]:
         inherited = False

@@ -128,7 +128,12 @@ class _Rows:
 
     def stamps(self) -> dict[str, object]:
         if self._second_engine:
-            query = "SELECT id, time_updated FROM session_message WHERE session_id = ? ORDER BY seq"
+            numbered = "seq" in columns(self._connection, "session_message")
+            query = f"""
+                SELECT id, time_updated FROM session_message
+                WHERE session_id = ? AND type NOT LIKE '%-switched'
+                ORDER BY {"seq" if numbered else "time_created, id"}
+            """
         else:  # ids alone would misorder them, as their clock wraps every two years
             query = """
                 SELECT id, time_updated || (

@@ -175,7 +175,8 @@ class Builder:
             for name in ("input", "read", "write", "output", "reasoning", "total")
         )
         given = fresh + read + written
-        if total != given + output:  # older versions count reasoning within the output
+        # Older versions count reasoning within the output, and the oldest have no total to tell by.
+        if total > given + output or (self._second_engine and not total):
             output += reasoning
         if given or output:
             # A cost of nothing stands for a model whose price OpenCode does not know.

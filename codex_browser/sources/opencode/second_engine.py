@@ -6,7 +6,7 @@ from codex_browser.sources.records import Json, mapping, text
 
 def as_message(message_id: str, kind: object, data: Json, size: int) -> StoredMessage:
     info = data | {"role": kind, "second_engine": True}
-    parts: list[Json] = []
+    parts: list[Json]
     if not data:
         parts = [{}]
     elif kind == "user":
@@ -18,7 +18,7 @@ def as_message(message_id: str, kind: object, data: Json, size: int) -> StoredMe
         parts += [_part(each) for each in objects(data.get("content"))]
         if "end" in trees:
             parts.append({"type": "step-finish", "snapshot": trees["end"]})
-    elif not text(kind).endswith("-switched"):
+    else:
         parts = [data | {"type": kind}]
     return StoredMessage(message_id, info, parts, size)
 

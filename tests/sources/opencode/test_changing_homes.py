@@ -104,6 +104,13 @@ def test_messages_keep_their_order_when_the_clock_of_ids_wraps(recorded):
     assert home.session("plain").last_prompt == "After the wrap."
 
 
+def test_reasoning_is_counted_once_where_there_is_no_total(recorded):
+    home = recorded(EARLY_DATABASE)
+    home.sql("UPDATE message SET data = json_remove(data, '$.tokens.total'), time_updated = 1")
+    home.sync()
+    assert home.session("reasoning").context_tokens == home.truths["reasoning"]["last_usage"]
+
+
 def test_a_fork_outlives_its_source(recorded):
     home = recorded(LATEST)
     home.sql("DELETE FROM session WHERE id = ?", home.id("fork-source"))

@@ -100,6 +100,22 @@ def test_stored_diffs_rebuild_what_a_command_changed(recorded, repo_of):
         assert not first.after.exact  # what the person changed meanwhile is not known
 
 
+def test_the_reflog_names_the_commit_and_ignored_files_stay(recorded, repo_of, monkeypatch):
+    home = recorded(LATEST)
+    repo = repo_of(home, "subagent-parent")
+    (repo / "kept.log").write_text("Tracked, though ignored.")
+    git(repo, "add", "--force", "kept.log")
+    began = int(home.session("subagent-parent").created_at)
+    for moment, subject in ((began - 1, "Just before"), (began + 60, "Later")):
+        monkeypatch.setenv("GIT_COMMITTER_DATE", f"@{moment} +0000")
+        git(repo, "commit", "--allow-empty", "-m", subject)
+    with timeline(home, "subagent-parent", repo) as opened:
+        (step,) = opened.steps
+        assert step.after.head == git(repo, "rev-parse", "HEAD~")
+        assert [file.path for file in step.files] == ["docs/faq.md"]
+        assert "kept.log" in opened.git.text("ls-tree", "--name-only", step.after.tree)
+
+
 def test_a_turn_that_was_killed_in_a_command_is_not_exact(recorded, repo_of):
     home = recorded(LATEST)
     with timeline(home, "unfinished", repo_of(home, "unfinished")) as opened:
