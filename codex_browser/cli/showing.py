@@ -72,7 +72,9 @@ def changes(args: Namespace) -> None:
     turns = chosen_turns(args, transcript)
     with timeline(browser, transcript, args.repo) as found:
         if found.limitation:
-            note(f"Only the recorded patches are shown. {found.limitation} {IF_MOVED}")
+            exact = any(step.exact for step in found.steps)  # from the agent's stored diffs
+            shown = "Commits are not shown" if exact else "Only the recorded patches are shown"
+            note(f"{shown}. {found.limitation} {IF_MOVED}")
             if args.reverse:
                 note("Added files stay, since without the repository they may be overwrites.")
         if args.patch or args.reverse:

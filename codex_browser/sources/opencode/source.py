@@ -27,6 +27,8 @@ from codex_browser.sources.snapshots import Snapshots
 
 
 class OpenCodeSource(Source):
+    self_contained = True
+
     def __init__(self, home: Home) -> None:
         self.home, self._stores, self._processes = home, Stores(home.path), Processes(home.path)
         self._labels = OwnLabels(home)

@@ -1,5 +1,6 @@
 """All the places in one home that hold sessions."""
 
+import os
 from contextlib import AbstractContextManager
 
 from codex_browser.model import Session, Unit
@@ -44,5 +45,8 @@ def is_json(path: str) -> bool:
 
 
 def unit_of(session: Session) -> Unit:
-    """Enough to find it in its store."""
-    return Unit(session.id, "", session.files[0], session.bytes, session.updated_at)
+    """Enough to find it in its store. A fork that was just made has its source's `files`."""
+    path = session.files[0]
+    if is_json(path):
+        path = os.path.join(os.path.dirname(path), f"{session.id}.json")
+    return Unit(session.id, "", path, session.bytes, session.updated_at)

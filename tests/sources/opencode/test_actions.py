@@ -8,6 +8,7 @@ from contextlib import contextmanager
 import pytest
 
 from codex_browser.errors import BrowserError
+from codex_browser.manage.plan import make_plan
 from tests.support.git import contents
 from tests.support.opencode_recordings import JSON_FILES, LATEST, IndexedOpenCode
 
@@ -49,6 +50,19 @@ def test_json_files_are_deleted_and_restored_whole(recorded, tmp_path):
         for _ in range(2):  # as after a kill
             manager.restore(kept, folder)
     assert contents(home.path) == before
+
+
+def test_a_fork_needs_nothing_of_its_source(recorded):
+    home = recorded(LATEST)
+    plan = make_plan(home.library.homes[0], "delete", [home.session("fork-source")])
+    assert (len(plan.families), plan.forks, plan.refused) == (1, [], [])
+
+
+def test_a_new_fork_in_json_files_is_opened_in_its_own_directory(recorded):
+    home = recorded(JSON_FILES)
+    fork = home.session("plain")._replace(id=home.id("subdirectory"))
+    directory = home.truths["subdirectory"]["cwd"]
+    assert home.source.launcher().resume(fork, directory, []).directory == directory
 
 
 def test_pins_and_the_archive_of_json_files_are_ours(recorded):
