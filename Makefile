@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: run demo test lint screenshots bench
+.PHONY: run demo test lint screenshots bench agents
 
 run: $(VENV)/.runtime
 	@$(BIN)/codex-browser $(ARGS)
@@ -11,13 +11,18 @@ demo: $(VENV)/.runtime
 	@$(BIN)/codex-browser demo
 
 test: $(VENV)/.dev
-	$(BIN)/pytest -q -n auto $(ARGS)
+	$(BIN)/pytest -q -rfEs -n auto $(ARGS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# The real Claude Code and OpenCode, for the tests that are skipped without them.
+agents:
+	npm install --silent --no-audit --no-fund --no-package-lock --no-save --prefix .agents \
+		@anthropic-ai/claude-code@2.1.358 opencode-ai@1.19.5
 
 screenshots: $(VENV)/.dev
 	$(BIN)/python -m tests.screenshots
