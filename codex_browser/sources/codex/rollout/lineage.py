@@ -38,9 +38,9 @@ def history(
         if file.unit.key not in originals:
             _extend(turns, file.unit, file.passages, cuts.get(file.unit.key, 0), inherited=False)
     for copy in own:
-        if original := originals.get(copy.unit.key):
-            if _prompts(copy) != _prompts(original)[: len(_prompts(copy))]:
-                problem = problem or differs(copy.unit.path, original.unit.path)
+        original = originals.get(copy.unit.key)
+        if original and _prompts(copy) != _prompts(original)[: len(_prompts(copy))]:
+            problem = problem or differs(copy.unit.path, original.unit.path)
     return History(turns, problem)
 
 
