@@ -27,6 +27,25 @@ def _last_part(path: str) -> str | None:
     return re.split(r"[\\/]", path.rstrip("\\/"))[-1] or None
 
 
+def git_folder(cwd: str) -> tuple[Path, Path] | None:
+    """The checkout that a directory is in, and the folder that holds its refs."""
+    start = Path(cwd)
+    with suppress(OSError, ValueError):
+        for folder in (start, *start.parents) if start.is_absolute() and start.is_dir() else ():
+            if (folder / ".git" / "HEAD").is_file():
+                return folder, folder / ".git"
+            if (folder / ".git").is_file():
+                git_dir = _pointed_at(folder)
+                return folder, git_dir.parents[1] if git_dir.parent.name == "worktrees" else git_dir
+    return None
+
+
+def _pointed_at(checkout: Path) -> Path:
+    """A `.git` file points a worktree at its repository, and a submodule at a store of its own."""
+    pointer = (checkout / ".git").read_text("utf-8").removeprefix("gitdir:").strip()
+    return Path(os.path.normpath(checkout / pointer))
+
+
 def _name_on_disk(cwd: str) -> str | None:
     start, home = Path(cwd), Path(os.path.expanduser("~"))
     if not start.is_absolute():
@@ -43,9 +62,7 @@ def _name_on_disk(cwd: str) -> str | None:
 
 
 def _main_name(checkout: Path) -> str:
-    """A `.git` file points a worktree at its repository, and a submodule at a store of its own."""
-    pointer = (checkout / ".git").read_text("utf-8").removeprefix("gitdir:").strip()
-    git_dir = Path(os.path.normpath(checkout / pointer))
+    git_dir = _pointed_at(checkout)
     if git_dir.parent.name != "worktrees":
         return checkout.name
     common = git_dir.parent.parent

@@ -38,6 +38,5 @@ def write_summaries(source: Source, tables: Tables, session_ids: Iterable[str]) 
         for unit_id, outline in own.items():
             keys = ((outline.unit.key, passage.number) for passage in outline.passages)
             tables.put_positions(unit_id, [positions.get(key) for key in keys])
-        own_passages = (p for turn in arranged.turns if not turn.inherited for p in turn.passages)
-        changed = sorted({path for passage in own_passages for path in passage.changed})
-        tables.put_session(summarise(source.home, outlines, arranged), changed)
+        own_turns = [turn for turn in arranged.turns if not turn.inherited]
+        tables.put_session(summarise(source.home, outlines, arranged), own_turns)

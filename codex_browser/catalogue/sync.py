@@ -6,7 +6,7 @@ killed at any moment and run again.
 
 import os
 import shutil
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 
 from codex_browser.catalogue.database import LOCK_FILE, open_catalogue, start_afresh
@@ -14,8 +14,12 @@ from codex_browser.catalogue.inventory import compare, take_inventory
 from codex_browser.catalogue.reading import Job, by_shard, is_small, read_units, store_readings
 from codex_browser.catalogue.texts import TextIndex, shard_folder
 from codex_browser.errors import BrowserError, UnusableIndexError
+from codex_browser.model import Session
 from codex_browser.sources.base import Listing, Source
 from codex_browser.storage import exclusively, private_folder
+
+# From sessions, each with the commits that it announced, to the files that git says they changed.
+AskGit = Callable[[Sequence[tuple[Session, Sequence[str]]]], Mapping[str, Collection[str]]]
 
 
 def _nothing() -> None:
@@ -29,10 +33,11 @@ class Sync:
         texts: TextIndex,
         changed: Callable[[], object] = _nothing,
         waiting: Callable[[], object] = _nothing,
+        ask_git: AskGit | None = None,
     ) -> None:
         """`changed` is called after each step, and `waiting` when another instance is writing."""
         self._source, self._home, self._texts = source, source.home, texts
-        self._changed, self._waiting = changed, waiting
+        self._changed, self._waiting, self._ask_git = changed, waiting, ask_git
 
     def update(self, listing: Listing | None = None) -> None:
         if self.is_current(listing or self._source.units()):
@@ -75,7 +80,8 @@ class Sync:
     def is_current(self, listing: Listing) -> bool:
         with suppress(UnusableIndexError), open_catalogue(self._home) as tables:
             same_problems = tables.problems() == list(listing.problems)
-            return same_problems and not compare(listing, tables.units())
+            unasked = self._ask_git and tables.unasked_of_git()
+            return same_problems and not (unasked or compare(listing, tables.units()))
         return False
 
     @contextmanager
@@ -102,6 +108,19 @@ class Sync:
     def _read_here(self, unread: Job) -> None:
         for job in by_shard(unread):
             store_readings(self._source, read_units(self._source, self._texts, job))
+            self._changed()
+        if self._ask_git:
+            self._note_git_files(self._ask_git)
+
+    def _note_git_files(self, ask_git: AskGit) -> None:
+        """Last, so that neither the list nor a search waits for git."""
+        with open_catalogue(self._home) as tables:
+            unasked = tables.unasked_of_git()
+        if unasked:
+            found = ask_git(unasked)
+            with open_catalogue(self._home, writing=True) as tables:
+                for session, _ in unasked:
+                    tables.put_git_files(session.id, found.get(session.id, ()))
             self._changed()
 
     def _drop_stale_shards(self) -> None:

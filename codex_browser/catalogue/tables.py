@@ -26,7 +26,11 @@ CREATE TABLE links (unit INT, name TEXT, offered INT, PRIMARY KEY (unit, name, o
 CREATE INDEX links_by_name ON links (name);
 CREATE TABLE passages (unit INT, number INT, revision INT, passage BLOB, UNIQUE (unit, number));
 CREATE INDEX passages_by_revision ON passages (unit, revision);
-CREATE TABLE sessions (id TEXT PRIMARY KEY, revision INT, summary BLOB, changed TEXT);
+CREATE TABLE sessions (
+    id TEXT PRIMARY KEY, revision INT, summary BLOB, changed TEXT, commits TEXT, progress TEXT
+);
+-- What git says that a session changed, as of when it had got so far.
+CREATE TABLE git_files (session TEXT PRIMARY KEY, progress TEXT, paths TEXT);
 CREATE INDEX sessions_by_revision ON sessions (revision);
 -- Shards that may still have words of a unit that is gone.
 CREATE TABLE stale_shards (shard INTEGER PRIMARY KEY);
@@ -224,13 +228,45 @@ class Tables:
 
     def changed_files(self) -> dict[str, str]:
         """For each session, the paths that it changed, one to a line."""
+        changed = self.patched_files()
+        for session, paths in self.git_files().items():
+            changed[session] = f"{changed.get(session, '')}\n{paths}".lstrip("\n")
+        return changed
+
+    def patched_files(self) -> dict[str, str]:
         return dict(self._sql("SELECT id, changed FROM sessions WHERE changed != ''"))
 
-    def put_session(self, session: Session, changed: Iterable[str]) -> None:
+    def git_files(self) -> dict[str, str]:
+        return dict(self._sql("SELECT session, paths FROM git_files WHERE paths != ''"))
+
+    def announced_commits(self) -> dict[str, list[str]]:
+        rows = self._sql("SELECT id, commits FROM sessions WHERE commits != ''")
+        return {session: commits.split() for session, commits in rows}
+
+    def unasked_of_git(self) -> list[tuple[Session, Sequence[str]]]:
+        """The sessions that have got further since git was asked, each with its commits."""
+        rows = self._sql(
+            "SELECT summary, commits FROM sessions LEFT JOIN git_files ON session = id "
+            "WHERE sessions.progress != coalesce(git_files.progress, '')"
+        )
+        return [(decode_session(summary), commits.split()) for summary, commits in rows]
+
+    def put_git_files(self, session_id: str, paths: Iterable[str]) -> None:
         self._sql(
-            "REPLACE INTO sessions SELECT ?, revision, ?, ? FROM state",
-            [session.id, encode(session), "\n".join(changed)],
+            "REPLACE INTO git_files SELECT id, progress, ? FROM sessions WHERE id = ?",
+            ["\n".join(sorted(paths)), session_id],
+        )
+
+    def put_session(self, session: Session, own_turns: Sequence[Turn]) -> None:
+        changed = sorted({path for turn in own_turns for path in turn.changed})
+        commits = [commit for turn in own_turns for commit in turn.commits]
+        ended = sum(turn.status != "unfinished" for turn in own_turns)
+        progress = f"{ended} {len(commits)}" if ended or commits else ""
+        self._sql(
+            "REPLACE INTO sessions SELECT ?, revision, ?, ?, ?, ? FROM state",
+            [session.id, encode(session), "\n".join(changed), " ".join(commits), progress],
         )
 
     def remove_session(self, session_id: str) -> None:
         self._sql("DELETE FROM sessions WHERE id = ?", [session_id])
+        self._sql("DELETE FROM git_files WHERE session = ?", [session_id])

@@ -11,7 +11,7 @@ from typing import NoReturn
 from watchfiles import watch
 
 from codex_browser import log
-from codex_browser.catalogue.sync import Sync
+from codex_browser.catalogue.sync import AskGit, Sync
 from codex_browser.catalogue.texts import TextIndex
 from codex_browser.sources.base import Source
 
@@ -24,9 +24,11 @@ RETRY_SECONDS = 2
 Events = queue.SimpleQueue[set[str]]
 
 
-def keep_current(source: Source, texts: TextIndex, report: Callable[[str], object]) -> NoReturn:
+def keep_current(
+    source: Source, texts: TextIndex, report: Callable[[str], object], ask_git: AskGit | None = None
+) -> NoReturn:
     """`report` gets an empty text after each change, and otherwise why it cannot go on for now."""
-    sync, events = Sync(source, texts, lambda: report("")), Events()
+    sync, events = Sync(source, texts, lambda: report(""), ask_git=ask_git), Events()
     threading.Thread(target=_watch, args=(source, events), daemon=True).start()
     problem: str | None = None  # until the first report
     while True:

@@ -12,10 +12,17 @@ from codex_browser.changes.git import Git, GitError, Repository, is_object_id
 from codex_browser.changes.heads import Heads
 from codex_browser.changes.matching import match_checkpoints
 from codex_browser.changes.paths import is_in_tree, recorded_root, relative_change
-from codex_browser.changes.steps import State, Step, comparable, omission_notes, unseen_changes
+from codex_browser.changes.steps import (
+    State,
+    Step,
+    comparable,
+    omission_notes,
+    unenclosed_note,
+    unrecorded_note,
+    unseen_changes,
+)
 from codex_browser.changes.trees import apply_changes, changed_blobs, write_tree
 from codex_browser.changes.undoing import files_went_back
-from codex_browser.display import plural
 from codex_browser.model import FileChange, Session
 
 
@@ -24,13 +31,14 @@ def recorded_step(activity: Activity, root: str | None) -> Step:
         edits = (edit for edit in activity.edits if edit.applied == applied)
         return [recorded_diff(relative_change(edit.change, root), edit.origin) for edit in edits]
 
-    count, recorded = len(activity.commands), diffs(applied=True)
+    commands, recorded = activity.commands, diffs(applied=True)
     if activity.net is not None:
         return _net_step(activity, activity.net, recorded)._replace(failed=diffs(False))
-    notes = [f"Edits by its {plural(count, 'shell command')} are not recorded."] if count else []
+    notes = [unrecorded_note(commands)] if commands else []
     return Step(
-        activity.turn, combine(recorded), notes=notes, failed=diffs(False), recorded=recorded
-    )
+        activity.turn, combine(recorded), notes=notes, failed=diffs(False), recorded=recorded,
+        unseen_commands=commands,
+    )  # fmt: skip
 
 
 def _net_step(activity: Activity, net: Sequence[FileChange], edits: Sequence[FileDiff]) -> Step:
@@ -258,13 +266,12 @@ class Reconstruction:
             names = ", ".join(dict.fromkeys(misfits))
             notes.append(f"A patch did not fit {names}, which something unrecorded had changed.")
         if activity.commands and not enclosed:
-            when = "after it, as it has no closing checkpoint" if started else "once committed"
-            notes.append(f"Edits by its shell commands show only {when}.")
+            notes.append(unenclosed_note(has_start=bool(started)))
         if not end and len([s for c in activity.commands for s in c.announced]) > len(commits):
             notes.append("It made a commit that is no longer found: rebased, or made elsewhere.")
         return step._replace(
             files=files + unplaced, commits=commits, exact=exact, notes=notes,
-            before=before, after=after,
+            before=before, after=after, unseen_commands=() if enclosed else activity.commands,
         )  # fmt: skip
 
     def _replay(self, activity: Activity, root: str) -> tuple[list[Commit], list[str]]:

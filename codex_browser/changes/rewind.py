@@ -1,13 +1,15 @@
 """Going back to a turn, in the code and in the chat, while the originals stay as they are."""
 
 import os
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from codex_browser.changes.activity import only_reads
 from codex_browser.changes.steps import Step
 from codex_browser.changes.timeline import Timeline
 from codex_browser.changes.worktree import free_branch, new_worktree
-from codex_browser.display import short_id
+from codex_browser.display import one_line, short_id
 from codex_browser.errors import BrowserError
 from codex_browser.model import Session
 
@@ -15,6 +17,11 @@ _EXACT = "Exact, from a checkpoint."
 _RECONSTRUCTED = (
     "Reconstructed from patches and commits: uncommitted edits by shell commands, or by you, are "
     "not in it."
+)
+_LISTED_COMMANDS = 5
+# They change the history or the index, and leave the files as they are.
+_BOOKKEEPING = re.compile(
+    r"""\bgit (add|commit|push|fetch|tag|branch)\b("[^"]*"|'[^']*'|[^;&|\n])*"""
 )
 
 
@@ -27,11 +34,34 @@ class Rewound:
     directory: str  # the session's own directory within the worktree
     missing: Sequence[str]  # files that are known not to be as they were
     left_behind: Sequence[str]  # files that changed later
+    unseen_commands: Sequence[tuple[int, str]]  # whose edits it may lack, each after its turn
 
 
 def left_behind(timeline: Timeline, number: int) -> list[Step]:
     last = timeline.steps.index(timeline.turns[number - 1]) if number else -1
     return [step for step in timeline.steps[last + 1 :] if step.files or step.commits]
+
+
+def unseen_commands(timeline: Timeline, number: int) -> list[tuple[int, str]]:
+    """Those up to a turn, since the last snapshot, that may have edited a file. Latest first."""
+    found: list[tuple[int, str]] = []
+    for step in reversed(timeline.turns[:number]):
+        texts = (command.text for command in reversed(step.unseen_commands))
+        editing = (text for text in texts if not only_reads(_BOOKKEEPING.sub("", text)))
+        found += [(step.number or 0, text) for text in editing]
+        if step.exact or (step.before and step.before.exact):
+            break
+    return found
+
+
+def unseen_lines(commands: Sequence[tuple[int, str]]) -> list[str]:
+    """A command that ran several times is named once."""
+    turns = {text: turn for turn, text in reversed(commands)}
+    texts = list(dict.fromkeys(text for _, text in commands))
+    lines = [f"  turn {turns[text]}: {one_line(text, 56)}" for text in texts[:_LISTED_COMMANDS]]
+    if len(texts) > _LISTED_COMMANDS:
+        lines.append(f"  … and {len(texts) - _LISTED_COMMANDS} more")
+    return ["Uncommitted edits by these commands may be missing:", *lines] if lines else []
 
 
 def suggested_directory(timeline: Timeline, number: int) -> str:
@@ -72,4 +102,5 @@ def rewind(
             inside = worktree
         forked = fork(inside) if fork else None
     later = sorted({file.path for step in left_behind(timeline, number) for file in step.files})
-    return Rewound(worktree, branch, forked, state.exact, inside, state.missing, later)
+    unseen = unseen_commands(timeline, number)
+    return Rewound(worktree, branch, forked, state.exact, inside, state.missing, later, unseen)

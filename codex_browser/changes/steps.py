@@ -3,12 +3,24 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
+from codex_browser.changes.activity import Command
 from codex_browser.changes.commits import Commit
 from codex_browser.changes.diffs import FileDiff
 from codex_browser.changes.snapshots import Omission
+from codex_browser.display import plural
 from codex_browser.model import Turn
 
 _MOST_NAMES = 8
+_UNTIL_COMMITTED = "Edits by its shell commands show only once committed."
+_NO_CLOSING = "Edits by its shell commands show only after it, as it has no closing checkpoint."
+
+
+def unenclosed_note(has_start: bool) -> str:
+    return _NO_CLOSING if has_start else _UNTIL_COMMITTED
+
+
+def unrecorded_note(commands: Sequence[Command]) -> str:
+    return f"Edits by its {plural(len(commands), 'shell command')} are not recorded."
 
 
 class State(NamedTuple):
@@ -74,6 +86,13 @@ class Step(NamedTuple):
     before: State | None = None
     after: State | None = None
     recorded: Sequence[FileDiff] = ()  # each patch as the agent wrote it down
+    unseen_commands: Sequence[Command] = ()  # they may have made edits that no snapshot caught
+
+    @property
+    def own_notes(self) -> list[str]:
+        """Without what holds for any turn that runs commands, which is said once for them all."""
+        usual = _UNTIL_COMMITTED, unrecorded_note(self.unseen_commands)
+        return [note for note in self.notes if note not in usual]
 
     @property
     def number(self) -> int | None:
@@ -95,3 +114,12 @@ class Step(NamedTuple):
 def total_counts(files: Sequence[FileDiff]) -> tuple[int, int]:
     counts = [file.counts for file in files]
     return sum(added for added, _ in counts), sum(removed for _, removed in counts)
+
+
+def shell_caveat(steps: Iterable[Step]) -> str | None:
+    """Stands for the notes that are not a step's own."""
+    affected = [step for step in steps if len(step.own_notes) < len(step.notes)]
+    if not affected:
+        return None
+    fate = "show only once committed" if affected[0].after else "are not recorded"
+    return f"Edits by shell commands {fate}."

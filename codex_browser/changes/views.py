@@ -1,5 +1,6 @@
 """Three ways to read a timeline: a turn, one file through the session, and the net change."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from codex_browser.changes.diffs import FileDiff
@@ -25,13 +26,18 @@ def of_step(step: Step) -> DiffView:
     return DiffView(f"{step.name} · {step.certainty}", applied + failed)
 
 
-def of_file(timeline: Timeline, file: FileDiff) -> DiffView:
-    """Under every name that it had."""
+def names_of(timeline: Timeline, paths: Iterable[str]) -> set[str]:
+    """Every name that a file had in the session."""
     moves = [each for step in timeline.steps for each in step.files if each.old_path]
-    names = set(file.paths)
+    names = set(paths)
     for move in (*moves, *reversed(moves)):
         if names.intersection(move.paths):
             names.update(move.paths)
+    return names
+
+
+def of_file(timeline: Timeline, file: FileDiff) -> DiffView:
+    names = names_of(timeline, file.paths)
     sections = [
         Section(each, step.number, step.name)
         for step in timeline.steps

@@ -6,7 +6,7 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
 from functools import partial
 
-from codex_browser.changes.rewind import certainty
+from codex_browser.changes.rewind import certainty, unseen_lines
 from codex_browser.cli import arguments, terminal
 from codex_browser.cli.opening import open_browser, open_session
 from codex_browser.cli.showing import IF_MOVED
@@ -133,6 +133,7 @@ def rewind(args: Namespace) -> int:
     lines = [
         f"{made.worktree}, on branch {made.branch}, has the code as it was {moment}.",
         certainty(made.exact, made.missing),
+        *unseen_lines(made.unseen_commands),
     ]
     if paths := made.left_behind:
         lines.append(f"Left behind, in {plural(len(paths), 'file')}: {', '.join(paths[:12])}")

@@ -12,6 +12,7 @@ from codex_browser.cli.arguments import Commands, add_shared_options
 MODULES = {
     "browsing": ("list", "search", "recall", "index"),
     "showing": ("show", "changes"),
+    "why": ("why",),
     "launching": ("resume", "fork", "rewind"),
     "managing": ("rename", "pin", "unpin", "archive", "unarchive", "delete"),
     "trash": ("restore", "trash", "usage"),

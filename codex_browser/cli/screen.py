@@ -25,10 +25,10 @@ def add_commands(commands: Commands) -> None:
 
 
 def browse(args: Namespace) -> int:
-    return _open(scope_of(args, everything=True), args.opening or "")
+    return open_screen(scope_of(args, everything=True), args.opening or "")
 
 
-def _open(scope: Scope, query: str) -> int:
+def open_screen(scope: Scope, query: str) -> int:
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
         raise UsageError(
             "The screen needs a terminal. For scripts there are list, search and show."
@@ -54,7 +54,9 @@ def demo(args: Namespace) -> int:
         return 0
     with TemporaryDirectory(prefix="codex-demo-", ignore_cleanup_errors=True) as folder:
         history.build_demo(Path(folder))
-        return _open(Scope(history.sample_homes(Path(folder), args.codex)), args.opening or "")
+        return open_screen(
+            Scope(history.sample_homes(Path(folder), args.codex)), args.opening or ""
+        )
 
 
 def completion(args: Namespace) -> None:

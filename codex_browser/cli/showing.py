@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from textwrap import indent
 
 from codex_browser import display, wording
-from codex_browser.changes.steps import Step
+from codex_browser.changes.steps import Step, shell_caveat
 from codex_browser.cli import arguments
 from codex_browser.cli.opening import open_session
 from codex_browser.cli.terminal import note, report, say, write_json
@@ -83,6 +83,8 @@ def changes(args: Namespace) -> None:
             return
     steps = steps_of(found, turns if args.turns else None)
     lines = [line for _, step in steps for line in _step_lines(step)]
+    if caveat := shell_caveat(step for _, step in steps):
+        lines.append(f"({caveat})")
     report(args, changes_json(found, steps), lines)
 
 
@@ -106,4 +108,4 @@ def _step_lines(step: Step) -> Iterator[str]:
         yield f"  {file.status} {display.one_line(' → '.join(file.paths))}  {counts}{agent}"
     yield from (f"  ✗ {display.one_line(file.path)}  the patch failed" for file in step.failed)
     yield from (f"  ● {commit.sha[:8]} {commit.subject}" for commit in step.commits)
-    yield from (f"  ({remark})" for remark in step.notes)
+    yield from (f"  ({remark})" for remark in step.own_notes)

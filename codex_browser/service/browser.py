@@ -7,6 +7,7 @@ from functools import cached_property
 from codex_browser.catalogue.homes import IndexedHome
 from codex_browser.catalogue.library import Library, NoSuchSessionError, SlowHomeError, resolve
 from codex_browser.catalogue.sync import Sync
+from codex_browser.changes.git_files import files_in_git
 from codex_browser.errors import BrowserError, UnusableIndexError
 from codex_browser.manage.trash import Trash
 from codex_browser.model import Agent, Home, Session, Transcript
@@ -105,7 +106,7 @@ class Browser:
         return {}
 
     def sync(self, source: Source, changed: Callable[[], object] = lambda: None) -> Sync:
-        return Sync(source, TantivyIndex(), changed, self.observer.waiting)
+        return Sync(source, TantivyIndex(), changed, self.observer.waiting, files_in_git)
 
     # Sessions
 

@@ -28,6 +28,8 @@ def run(name: str, home: str, limits: Sequence[int], event: Event) -> str:
 
 
 def _checkpoint(event: Event) -> None:
+    if event.is_in_mid_turn:
+        return
     if not event.cwd:
         raise BrowserError("The agent named no directory.")
     turn = event.turn or name_by_time()

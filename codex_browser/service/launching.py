@@ -197,6 +197,7 @@ def rewound_json(made: Rewound) -> Json:
         "exact": made.exact,
         "missing": made.missing,
         "left_behind": made.left_behind,
+        "unseen_commands": [{"turn": turn, "command": text} for turn, text in made.unseen_commands],
     }
 
 

@@ -8,6 +8,7 @@ from codex_browser.changes.scope import in_scope
 from codex_browser.model import Session
 from codex_browser.search.query import parse_query
 from codex_browser.search.search import Cancelled, Search
+from codex_browser.service import why
 from codex_browser.service.browser import Browser
 from codex_browser.storage import current_directory
 
@@ -42,6 +43,7 @@ class Listing:
     hidden: Mapping[str, int] = field(default_factory=dict)  # how many, by the reason
     search: Search | None = None
     complete: bool = True
+    explanation: why.Explanation | None = None  # for a query that names a place in the code
 
     @property
     def is_ranked(self) -> bool:
@@ -58,7 +60,12 @@ def listings(
     browser: Browser, request: Request, cancelled: Cancelled, quick_first: bool = False
 ) -> Iterator[Listing]:
     """Ever better answers, of which the last is complete. Raises as the searcher does."""
-    empty, query = Listing(request, browser.library.sessions), parse_query(request.query)
+    explanation = why.explain_query(browser, request.query)
+    empty = Listing(request, browser.library.sessions, explanation=explanation)
+    if explanation and explanation.causes:
+        yield _explained(empty, explanation)
+        return
+    query = parse_query(request.query)
     if query.is_empty:
         yield _browsed(empty)
         return
@@ -86,6 +93,14 @@ def _browsed(empty: Listing) -> Listing:
     shown.sort(key=SORTS[request.sort])
     shown.sort(key=lambda session: not session.pinned)
     return replace(empty, matching=shown, hidden=hidden | {"archived": len(inside) - len(shown)})
+
+
+def _explained(empty: Listing, explanation: why.Explanation) -> Listing:
+    """A session that is matched only by content counts as close."""
+    causes = [cause for cause in explanation.by_session.values() if cause.session.id in empty.known]
+    matching = [empty.known[cause.session.id] for cause in causes if cause.exact]
+    closest = [empty.known[cause.session.id] for cause in causes if not cause.exact]
+    return replace(empty, matching=matching, closest=closest)
 
 
 def _with_results(empty: Listing, search: Search, found: Sequence[Session]) -> Listing:

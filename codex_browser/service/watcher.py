@@ -14,6 +14,7 @@ from functools import partial
 from codex_browser import log
 from codex_browser.catalogue.sync import Sync
 from codex_browser.catalogue.watch import keep_current
+from codex_browser.changes.git_files import files_in_git
 from codex_browser.model import Home
 from codex_browser.search.writer import TantivyIndex
 from codex_browser.sources.registry import driver_named, open_source
@@ -38,7 +39,9 @@ def main(words: list[str]) -> None:
         agent, path, program, cache, data = words[start : start + 5]
         home = Home(driver_named(agent).agent, path, program, cache, data)
         homes[home.path] = home
-        work = partial(keep_current, open_source(home), TantivyIndex(), partial(_report, home))
+        work = partial(
+            keep_current, open_source(home), TantivyIndex(), partial(_report, home), files_in_git
+        )
         threading.Thread(target=work, daemon=True).start()
     # Unbuffered, since a worker that is forked must not inherit a lock that is held.
     with open(sys.stdin.fileno(), "rb", buffering=0, closefd=False) as requests:

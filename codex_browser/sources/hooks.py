@@ -78,6 +78,7 @@ class Event:
     cwd: str | None
     transcript: str | None  # the file that the session is, or will be, kept in
     in_subagent: bool  # where hooks run too, under the session id of the parent
+    status: str | None = None  # of a request to the model
 
     @classmethod
     def parse(cls, source: bytes) -> "Event":
@@ -90,11 +91,17 @@ class Event:
             cwd=given.get("cwd"),
             transcript=given.get("transcript_path"),
             in_subagent=bool(given.get("agent_id")),
+            status=given.get("status"),
         )
 
     @property
     def starts_turn(self) -> bool:
         return self.name == "UserPromptSubmit"
+
+    @property
+    def is_in_mid_turn(self) -> bool:
+        """A request that fails may be its turn's last."""
+        return self.name == "PostModelRequest" and self.status != "failed"
 
     def reply(self, context: str) -> str:
         """What a hook prints to put some text before the model."""

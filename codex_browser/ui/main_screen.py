@@ -19,6 +19,7 @@ from codex_browser.ui.draw.text import joined, plain
 from codex_browser.ui.feed import Feed, Results
 from codex_browser.ui.keyed import Handlers, KeyedScreen
 from codex_browser.ui.keymap import Hint
+from codex_browser.ui.panes.changes import landing_in
 from codex_browser.ui.reader import Reader
 from codex_browser.ui.rows import Folding, root_of
 from codex_browser.ui.search_box import SearchBox
@@ -58,6 +59,7 @@ class MainScreen(KeyedScreen):
         self._more_handlers, self._status = more_handlers, Bar(id="status")
         self._is_painted, self._moved_at = False, 0.0
         self._preview_timer: Timer | None = None
+        self._read_at_once: str | None = query  # if this query turns out to name a line of code
 
     def handlers(self) -> Handlers:
         return super().handlers() | self._more_handlers(self)
@@ -171,7 +173,12 @@ class MainScreen(KeyedScreen):
         if self._preview_timer:
             self._preview_timer.stop()
         self._preview_timer = None
-        self.reader.show(self.session, self.sessions.listing.search)
+        listing = self.sessions.listing
+        landing = landing_in(listing.explanation, self.session)
+        self.reader.show(self.session, listing.search, landing)
+        if landing and listing.request.query == self._read_at_once:
+            self._read_at_once = None
+            self.read()
         if self.session is None and self.reading and not self.is_filling:
             self.go_to(self.sessions)
 
@@ -204,6 +211,8 @@ class MainScreen(KeyedScreen):
         row = self.sessions.row
         if self.focused is self.search_box:
             self.go_to(self.sessions)
+            self._read_at_once = self.search_box.value
+            self.preview()
         elif self.reading:
             if session_id := self.reader.activate():
                 self.select(session_id)

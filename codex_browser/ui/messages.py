@@ -37,7 +37,7 @@ def status(results: Results, state: AppState, width: int) -> Text:
 
 def _count(listing: Listing) -> str:
     total = len(listing.known)
-    if not listing.search:
+    if not (listing.search or listing.explanation):
         return plural(total, "session")
     if listing.closest and not listing.matching:
         return f"closest {len(listing.closest):,} of {total:,}"
@@ -45,7 +45,7 @@ def _count(listing: Listing) -> str:
 
 
 def _remark_on_closest(listing: Listing) -> str:
-    if not listing.closest:
+    if not (listing.closest and listing.search):
         return ""
     if listing.matching:
         return f" · {len(listing.closest):,} close"
@@ -56,6 +56,8 @@ def _remark_on_closest(listing: Listing) -> str:
 
 def list_title(listing: Listing, state: AppState) -> str:
     request = listing.request
+    if found := listing.explanation:
+        return f"Why {found.subject}" if found.causes else found.nobody.removesuffix(".")
     for word, near in listing.search.corrections.items() if listing.search else ():
         return f"“{word}” corrected to {quoted(near)}"
     agents = [agent.title for agent in state.homes.agents if agent.name == request.agent]
@@ -66,6 +68,8 @@ def list_title(listing: Listing, state: AppState) -> str:
 def list_facts(listing: Listing, marked: int) -> str:
     counts = {"marked": marked, **listing.hidden}
     facts = [f"{count:,} {what}" for what, count in counts.items() if count]
+    if listing.explanation and not listing.search:
+        return " · ".join([*facts, "most direct first"])
     return " · ".join([*facts, "best first" if listing.is_ranked else f"by {listing.request.sort}"])
 
 
@@ -82,7 +86,7 @@ def nothing_listed(results: Results, state: AppState) -> list[str]:
         return ["Looking for sessions…", *health.waiting]
     if not listing.known:
         return _no_sessions(state)
-    said = []
+    said = [listing.explanation.nobody] if listing.explanation else []
     if listing.search:
         said.append(f"Searched {health.extent}, with archived ones and subagents.")
         if health.unread:

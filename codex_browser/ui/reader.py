@@ -19,7 +19,7 @@ from codex_browser.search.search import Search
 from codex_browser.ui.bar import Bar, Button
 from codex_browser.ui.draw import heading
 from codex_browser.ui.draw.text import plain
-from codex_browser.ui.panes.changes import Changes
+from codex_browser.ui.panes.changes import Changes, Landing
 from codex_browser.ui.panes.context import Context
 from codex_browser.ui.panes.conversation import Conversation, Tools
 from codex_browser.ui.panes.journal import JournalPane
@@ -44,6 +44,7 @@ class Subject:
 
     session_id: str
     query: Query | None
+    landing: Landing | None = None
 
 
 @dataclass(frozen=True)
@@ -81,8 +82,11 @@ class Reader(Vertical):
 
     # Loading
 
-    def show(self, session: Session | None, search: Search | None) -> None:
-        subject = Subject(session.id, search.query if search else None) if session else None
+    def show(
+        self, session: Session | None, search: Search | None, landing: Landing | None = None
+    ) -> None:
+        query = search.query if search else None
+        subject = Subject(session.id, query, landing) if session else None
         earlier, self._session, self._search = self._session, session, search
         if session == earlier and subject == self._asked:
             return
@@ -125,9 +129,16 @@ class Reader(Vertical):
         if is_same_subject and earlier and self.turn is not None:
             self.pane.update(transcript, following=self.turn == len(earlier.turns))
             self.turn = min(self.pane.turn or self.turn, len(transcript.turns))
+        elif landing := loaded.subject.landing:
+            self._land(transcript, landing)
         else:
             self._open_at(transcript, loaded.hit)
         self._show_header()
+
+    def _land(self, transcript: Transcript, landing: Landing) -> None:
+        had_focus, self.turn = self.pane.has_focus_within, None
+        self.switch(Changes).land(transcript, landing, with_focus=had_focus)
+        self.turn = landing.turn
 
     def _open_at(self, transcript: Transcript, hit: Spot | None) -> None:
         """Without a hit, at the end."""

@@ -29,11 +29,12 @@ class Row(NamedTuple):
 
 
 def rows_of(listing: Listing, folding: Folding) -> list[Row]:
-    if listing.search is None:
+    if listing.search is None and listing.explanation is None:
         return tree_rows(listing.matching, folding)
     rows = [Row(session.id, session) for session in listing.matching]
     if listing.closest:
         label = "closest" if rows else "none has every word; closest"
+        label = label if listing.search else "matched by content"
         rows.append(Row("", kind="rule", label=label))
         rows += [Row(session.id, session) for session in listing.closest]
     return rows

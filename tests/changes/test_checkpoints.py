@@ -10,6 +10,7 @@ import pytest
 from codex_browser.changes.checkpoints import read_checkpoints
 from codex_browser.changes.git import open_repository
 from codex_browser.changes.snapshots import MAX_FILE_BYTES
+from tests.support.cli import run_here
 from tests.support.git import contents, git, make_repo
 from tests.support.real_codex import FIX_CART, add_file, patch, run
 
@@ -96,12 +97,22 @@ def test_commits_and_the_persons_edits_between_turns_are_told_apart(hooked, cli)
     ]  # fmt: skip
 
 
-def test_an_interrupted_turn_is_exact_too(hooked, cli):
+def test_an_interrupted_turn_and_a_failed_one_are_exact_too(hooked, cli):
     thread = hooked.start()
     thread.interrupted_turn("Go wrong.", "echo oops > oops.txt", hooked.repo / "oops.txt")
     thread.turn("Stop that.")
+    thread.turn("Fail.", run("echo half > half.txt"), error="The model is overloaded.")
     shown = cli("changes", thread.id, "--json").json
-    assert [(t["exact"], len(t["files"])) for t in shown["turns"]] == [(True, 1), (True, 0)]
+    assert [(t["exact"], len(t["files"])) for t in shown["turns"]] == [
+        (True, 1),
+        (True, 0),
+        (True, 1),
+    ]
+    (cause,) = run_here("why", hooked.repo / "half.txt:1", "--json").json
+    assert (cause["turn"], cause["role"], cause["exact"]) == (3, "wrote", True)
+    assert [each["id"] for each in run_here("search", "file:oops.txt", "--json").json] == [
+        thread.id
+    ]
     assert shown["between_turns"] == []
     listed = hooked.call("hooks/list", cwds=[str(hooked.repo)])["data"][0]
     assert listed["warnings"] == listed["errors"] == []

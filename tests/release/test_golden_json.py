@@ -90,6 +90,7 @@ def test_changes(golden, history, repo, tmp_path):
     session = history.id("coding-direct"), "--repo", repo
     golden("changes", "changes", *session)
     golden("changes-patch", "changes", *session, "--turns", "2", "--patch")
+    golden("why", "why", history.truth("coding-direct")["turns"][1]["commits"][0], "--repo", repo)
     golden("rewind", "rewind", *session, "--turn", "2", "--to", tmp_path / "back", "--no-fork")
 
 

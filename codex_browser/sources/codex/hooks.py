@@ -13,8 +13,9 @@ from codex_browser.sources.records import Json
 
 _PROMPT, _COMPACTED = Trigger("UserPromptSubmit"), Trigger("SessionStart", "compact")
 _INTERRUPT = Trigger("Interrupt", seconds=3)  # Codex allows that one no more
+_REQUESTED = Trigger("PostModelRequest")  # the only one that a failed turn fires
 _TRIGGERS = {
-    "checkpoint": [_PROMPT, Trigger("Stop"), _INTERRUPT],
+    "checkpoint": [_PROMPT, Trigger("Stop"), _INTERRUPT, _REQUESTED],
     "journal": [_COMPACTED],
     "lease": [_PROMPT, _COMPACTED],
 }

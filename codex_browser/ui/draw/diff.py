@@ -26,6 +26,7 @@ class Line(NamedTuple):
     old: int | None
     new: int | None
     text: str
+    marked: bool = False
 
 
 Drawn = tuple[Line, Text]
@@ -46,12 +47,26 @@ def _lines(hunks: str) -> Iterator[Line]:
         old, new = old + bool(in_old), new + bool(in_new)
 
 
-def diff_blocks(hunks: str, path: str, value: object, side_by_side: bool = False) -> list[Block]:
-    lines = list(_lines(hunks))
+def diff_blocks(
+    hunks: str, path: str, value: object, side_by_side: bool = False, marked: int | None = None
+) -> list[Block]:
+    """`marked` is the position of a line to point out."""
+    lines = [
+        line._replace(marked=True) if n == marked else line for n, line in enumerate(_lines(hunks))
+    ]
     digits = len(str(max((max(line.old or 0, line.new or 0) for line in lines), default=0)))
     draw = partial(_draw, re.split(r"[./\\]", path)[-1], digits, side_by_side)
     parts = (lines[start : start + _CHUNK_LINES] for start in range(0, len(lines), _CHUNK_LINES))
     return [Block(partial(draw, p), value, "\n".join(line.text for line in p)) for p in parts]
+
+
+def find_marked(
+    blocks: Sequence[Block], marked: int, console: Console, width: int
+) -> tuple[int, int]:
+    """Which of a diff's blocks has its marked line, and which row of that."""
+    number = min(marked // _CHUNK_LINES, len(blocks) - 1)
+    rows = enumerate(blocks[number].draw(console, width))
+    return number, next((n for n, row in rows if any(s.style == "this_hit" for s in row.spans)), 0)
 
 
 def _draw(
@@ -103,7 +118,8 @@ def _cell(
     rows = []
     for position, part in enumerate(folded(code, width - len(gutter) - 2)):
         lead = (" " * len(gutter), "  ") if position else (gutter, f"{line.sign} ")
-        rows.append(joined((lead[0], "muted"), (lead[1], _SIGNS.get(line.sign, "")), part))
+        style = "this_hit" if line.marked else "muted"
+        rows.append(joined((lead[0], style), (lead[1], _SIGNS.get(line.sign, "")), part))
         rows[-1].truncate(width, pad=True)
         rows[-1].stylize_before(_SHADES.get(line.sign, ""))
     return rows

@@ -92,4 +92,5 @@ def _consequences(timeline: Timeline, number: int) -> list[str]:
     if len(later) > _LISTED_STEPS:
         lines.append(f"  … and {len(later) - _LISTED_STEPS} more")
     certainty = rewinding.certainty(state.exact, state.missing) if state else ""
+    lines += rewinding.unseen_lines(rewinding.unseen_commands(timeline, number))
     return [*lines, "", f"Your checkout and this session stay as they are. {certainty}"]

@@ -1,21 +1,23 @@
 """The timeline of a session's changes, and under it the diff."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 from textual.content import Content
 
 from codex_browser.changes import views
+from codex_browser.changes.claims import DiffLine
 from codex_browser.changes.diffs import FileDiff
-from codex_browser.changes.steps import Step
+from codex_browser.changes.steps import Step, shell_caveat
 from codex_browser.changes.timeline import Timeline
 from codex_browser.changes.views import Section
 from codex_browser.display import one_line
-from codex_browser.model import Spot, Transcript
+from codex_browser.model import Session, Spot, Transcript
 from codex_browser.service import changes
+from codex_browser.service.why import Explanation
 from codex_browser.ui import keys
-from codex_browser.ui.draw.diff import diff_blocks
+from codex_browser.ui.draw.diff import diff_blocks, find_marked
 from codex_browser.ui.draw.text import Block, blank, joined, paragraphs, row
 from codex_browser.ui.draw.timeline import Item, file_counts, file_label, step_blocks
 from codex_browser.ui.layout import Place
@@ -25,6 +27,26 @@ from codex_browser.ui.view import Rows, View
 from codex_browser.ui.worker import Cancelled, Worker
 
 VIEWS = ("turn", "file", "net")
+
+
+@dataclass(frozen=True)
+class Landing:
+    """The change that a session is opened on."""
+
+    repository: str
+    turn: int
+    line: DiffLine | None
+
+
+def landing_in(explanation: Explanation | None, session: Session | None) -> Landing | None:
+    if explanation and session and (cause := explanation.by_session.get(session.id)):
+        return Landing(explanation.repository, cause.turn.number, cause.shown_at)
+    return None
+
+
+def _timeline_blocks(timeline: Timeline, number: int) -> list[Block]:
+    caveat = shell_caveat(timeline.steps) if number == len(timeline.steps) - 1 else None
+    return [*step_blocks(timeline, number), *paragraphs(caveat or "", "thought", 4)]
 
 
 class Changes(Pane):
@@ -43,6 +65,7 @@ class Changes(Pane):
         self.views = [self.view, self._diff]
         self._mode, self._wanted = VIEWS[0], 1
         self._timeline: Timeline | None = None
+        self._landing: Landing | None = None
         self._sections: Sequence[Section] = ()
         self._worker = Worker(self, self._take, partial(self.clear, "No changes"))
 
@@ -75,6 +98,14 @@ class Changes(Pane):
         self._wanted = turn
         self._load(transcript)
 
+    def land(self, transcript: Transcript, landing: Landing, with_focus: bool) -> None:
+        self.state.repositories[transcript.session.id] = landing.repository
+        self.clear("Reading the changes…")
+        self._mode, self._wanted, self._landing = VIEWS[0], landing.turn, landing
+        self._load(transcript)
+        if with_focus:
+            self.screen.set_focus(self._diff)
+
     def update(self, transcript: Transcript, following: bool) -> None:
         self._load(transcript, supersede=False)
 
@@ -94,13 +125,13 @@ class Changes(Pane):
     def clear(self, *message: str) -> None:
         super().clear(*message)
         self._worker.cancel()
-        self._timeline, self._sections = None, ()
+        self._timeline, self._sections, self._landing = None, (), None
         self._diff.say("")
         self._diff.border_title = None
 
     def _take(self, timeline: Timeline) -> None:
         known, self._timeline = self._timeline, timeline
-        source = len(timeline.steps), partial(step_blocks, timeline)
+        source = len(timeline.steps), partial(_timeline_blocks, timeline)
         if not timeline.steps:
             self.view.say("No turns yet")
         elif known and known.steps:
@@ -114,8 +145,20 @@ class Changes(Pane):
         self._wanted = turn
         steps = enumerate(self._timeline.steps if self._timeline else ())
         if found := [number for number, step in steps if step.number == turn]:
-            self.view.go(lambda: self.view.port.show(Place(found[0]), self.view.port.height // 2))
+            place = Place(found[0], self._landing_row(found[0]))
+            self.view.go(lambda: self.view.port.show(place, self.view.port.height // 2))
             self._show_diff()
+
+    def _landing_row(self, number: int) -> int:
+        """Within a step: that of the file to land on, or else its heading."""
+        step = self._timeline.steps[number] if self._timeline else None
+        files = enumerate(step.files if step else (), 1)
+        return next((n for n, f in files if step and self._marked(f, step.number) is not None), 0)
+
+    def _marked(self, file: FileDiff, turn: int | None) -> int | None:
+        """The position in a turn's diff of the line to land on."""
+        line = self._landing.line if self._landing and self._landing.turn == turn else None
+        return line.position if line and line.path == file.path and self._mode != "net" else None
 
     def on_view_moved(self) -> None:
         if self.focused_view is self.view:
@@ -150,13 +193,27 @@ class Changes(Pane):
             title, sections = views.of_file(timeline, followed)
         else:
             title, sections = views.of_step(step)
-            notes += step.notes
+            notes += step.own_notes
         self._diff.border_title = Content(f" {one_line(title)} ")
         chosen = next((n for n, each in enumerate(sections) if each.file is file), 0)
         if sections != self._sections or not sections:
             self._sections = sections
             self._diff.fill(len(sections) or 1, partial(self._section_blocks, sections, notes))
-        self._diff.go(lambda: self._diff.port.show(Place(chosen, bool(chosen))))
+        self._diff.go(partial(self._show_section, chosen))
+
+    def _show_section(self, number: int) -> None:
+        port, section = self._diff.port, next(iter(self._sections[number:]), None)
+        if (
+            not (section and section.file.hunks)
+            or (marked := self._marked(section.file, section.turn)) is None
+        ):
+            port.show(Place(number, bool(number)))
+            return
+        layout = port.layout
+        _, *own = layout.blocks_of(number, number)  # after the file's name
+        blocks = layout.blocks(number)[own[0] :]
+        block, line = find_marked(blocks, marked, layout.console, layout.width)
+        port.show(Place(number, own[block], line), port.height // 2)
 
     def _section_blocks(
         self, sections: Sequence[Section], notes: Sequence[str], group: int
@@ -164,7 +221,8 @@ class Changes(Pane):
         blocks = [blank()] if group else [b for note in notes for b in paragraphs(note, "thought")]
         if not sections:
             return [*blocks, *paragraphs("No file changed.", "muted")]
-        file, _, remark = sections[group]
+        file, turn, remark = sections[group]
         label = joined(file_label(file, "bold"), (f"  {remark}", "warning"))
-        diff = diff_blocks(file.hunks, file.path, group, self.state.preferences.side_by_side)
+        side_by_side = self.state.preferences.side_by_side
+        diff = diff_blocks(file.hunks, file.path, group, side_by_side, self._marked(file, turn))
         return [*blocks, row(label, file_counts(file), group), *diff]

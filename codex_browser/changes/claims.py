@@ -1,0 +1,141 @@
+"""Which of the lines in question a session's turns wrote, or committed, going by its timeline."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from difflib import SequenceMatcher
+from itertools import groupby
+from typing import Literal
+
+from codex_browser.changes.blame import Arrival, File
+from codex_browser.changes.diffs import FileDiff
+from codex_browser.changes.steps import Step
+from codex_browser.changes.timeline import Timeline
+from codex_browser.changes.views import names_of
+from codex_browser.model import Turn
+
+Role = Literal["wrote", "committed"]
+
+# A run of lines with fewer letters than this, such as `return None`, could be anybody's.
+_TELLING_LETTERS = 16
+# Git keeps whole seconds.
+_CLOCK_SLACK = 1
+
+
+@dataclass(frozen=True)
+class DiffLine:
+    """Where a line is in a turn's diff."""
+
+    path: str
+    position: int  # among the lines of the file's hunks
+
+
+@dataclass(frozen=True)
+class Claim:
+    turn: Turn
+    role: Role
+    arrival: Arrival
+    exact: bool  # False where only the content links the turn to the line
+    line: tuple[File, int] | None = None  # None for a commit as a whole
+    shown_at: DiffLine | None = None
+
+
+def added_texts(hunks: str) -> set[str]:
+    return {line[1:].strip() for line in hunks.split("\n") if line.startswith("+")}
+
+
+def line_claims(timeline: Timeline, file: File) -> Iterator[Claim]:
+    names = names_of(timeline, file.names)
+    for step in timeline.turns:
+        if not step.turn or step.turn.inherited:
+            continue
+        found = [*_in_commands(step, file), *_in_diffs(step, file, names)]
+        links = {a: _is_linked(timeline, step, a) for a in {file.wanted[p] for p, _, _ in found}}
+        for position, role, shown_at in found:
+            arrival = file.wanted[position]
+            if began_before(step.turn, arrival) or _made(_from(timeline, step), arrival):
+                exact = bool(shown_at) and links[arrival]
+                yield Claim(step.turn, role, arrival, exact, (file, position), shown_at)
+
+
+def commit_claims(timeline: Timeline, commit: Arrival) -> Iterator[Claim]:
+    """The turn that made a commit, or made the one that it is a rewritten copy of."""
+    for step in timeline.turns:
+        if not step.turn or step.turn.inherited:
+            continue
+        if _made([step], commit):
+            yield Claim(step.turn, "committed", commit, exact=True)
+        elif any((c.subject, c.time) == (commit.subject, commit.authored) for c in step.commits):
+            yield Claim(step.turn, "committed", commit, exact=False)
+
+
+def began_before(turn: Turn, arrival: Arrival) -> bool:
+    return not arrival.commit or (turn.started_at or 0) <= arrival.time + _CLOCK_SLACK
+
+
+def _from(timeline: Timeline, step: Step) -> Sequence[Step]:
+    return timeline.steps[next(n for n, each in enumerate(timeline.steps) if each is step) :]
+
+
+def _made(steps: Sequence[Step], arrival: Arrival) -> bool:
+    found = [commit.sha for step in steps for commit in step.commits]
+    announced = [sha for step in steps if step.turn for sha in step.turn.commits]
+    return (arrival.commit or "").startswith((*found, *announced))
+
+
+def _is_linked(timeline: Timeline, step: Step, arrival: Arrival) -> bool:
+    """Whether the lines arrived in the session's own history, or right on top of it."""
+    later = _from(timeline, step)
+    if _made(later, arrival):
+        return True
+    found = [commit.sha for each in later for commit in each.commits]
+    announced = (sha for each in later if each.turn for sha in each.turn.commits)
+    if not all(any(whole.startswith(sha) for whole in found) for sha in announced):
+        return False  # it committed, and that commit is no more
+    end = later[-1].after
+    return end is not None and end.head == arrival.parent
+
+
+def _in_diffs(step: Step, file: File, names: set[str]) -> Iterator[tuple[int, Role, DiffLine]]:
+    """Short of a snapshot, a line that is in no patch is only known to be in the turn's commit."""
+    patches = [diff for diff in step.recorded if diff.path in names]
+    patched = set().union(*(added_texts(diff.hunks) for diff in patches))
+    shown = [diff for diff in step.files if diff.path in names]
+    misfits = [diff for diff in patches if step.after and diff.path in step.after.misfits]
+    is_seen = step.exact or not step.commits
+    for diff in (*shown, *misfits):
+        for position, in_diff in _written(diff, file):
+            role: Role = "wrote" if is_seen or file.lines[position] in patched else "committed"
+            yield position, role, DiffLine(diff.path, in_diff if diff in shown else 0)
+
+
+def _written(diff: FileDiff, file: File) -> Iterator[tuple[int, int]]:
+    """The lines in question that a diff adds: their positions in the file, and in the diff.
+
+    Each hunk is laid over the file where it fits best, so that a line that is there many times is
+    told from its twins by its neighbours.
+    """
+    rows = enumerate(diff.hunks.split("\n"))
+    for is_header, group in groupby(rows, lambda row: row[1].startswith("@@")):
+        after = [(n, row) for n, row in group if row[:1] in (" ", "+")]
+        texts = [row[1:].strip() for _, row in after]
+        if is_header or file.wanted_texts.isdisjoint(texts):
+            continue
+        for start, place, length in SequenceMatcher(None, texts, file.lines).get_matching_blocks():
+            if length == len(texts) or _is_telling(texts[start : start + length]):
+                for position, (in_diff, row) in enumerate(after[start : start + length], place):
+                    if row[0] == "+" and position in file.wanted:
+                        yield position, in_diff
+
+
+def _in_commands(step: Step, file: File) -> Iterator[tuple[int, Role, None]]:
+    """A shell command that names the file and spells out a line, as a here-document does."""
+    for command in step.unseen_commands:
+        if any(os.path.basename(name) in command.text for name in file.names):
+            spelled = {t for t in file.wanted_texts if t in command.text and _is_telling([t])}
+            yield from ((p, "wrote", None) for p in file.wanted if file.lines[p] in spelled)
+
+
+def _is_telling(lines: Sequence[str]) -> bool:
+    return len(re.sub(r"\W", "", "".join(lines))) >= _TELLING_LETTERS

@@ -1,0 +1,133 @@
+"""The few sessions whose timelines are worth opening to explain some lines."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from functools import cache
+
+from codex_browser.catalogue.database import open_catalogue
+from codex_browser.catalogue.library import Library
+from codex_browser.changes.blame import Arrival, File
+from codex_browser.changes.claims import added_texts, began_before
+from codex_browser.changes.git import Repository, is_object_id
+from codex_browser.changes.scope import in_scope
+from codex_browser.errors import BrowserError
+from codex_browser.model import FileChange, Session, ToolCall, Turn
+
+# A shell edit leaves no trace in the catalogue, so the sessions just before a commit are tried.
+_LATEST_SESSIONS = 2
+_CLOCK_SLACK = 2
+
+
+class Suspects:
+    """Each question is answered from the catalogue, the latest session first."""
+
+    def __init__(self, library: Library, repository: Repository) -> None:
+        self._library, self._repository = library, repository
+        self._patched: dict[str, str] = {}
+        self._in_git: dict[str, str] = {}
+        self._commits: dict[str, list[str]] = {}
+        for home in library.homes:
+            if home.sessions:
+                with open_catalogue(home.home) as tables:
+                    self._patched |= tables.patched_files()
+                    self._in_git |= tables.git_files()
+                    self._commits |= tables.announced_commits()
+        sessions = sorted(library.sessions.values(), key=lambda session: -session.updated_at)
+        self._sessions = list(filter(self._belonging(sessions), sessions))
+
+    def _belonging(self, sessions: Sequence[Session]) -> Callable[[Session], bool]:
+        """Where a session's directory is gone, the repository may be that one, moved."""
+        root = self._repository.root
+        inside, exists = in_scope("repository", root), cache(os.path.isdir)
+        starts = "\n".join({s.commit for s in sessions if s.commit and is_object_id(s.commit)})
+        known = self._repository.git.text("cat-file", "--batch-check", feed=starts.encode())
+        here = {line.split()[0] for line in known.splitlines() if " commit " in line}
+
+        def belongs(session: Session) -> bool:
+            if session.commit in here or f"{root}/" in self._patched.get(session.id, ""):
+                return True
+            may_be = not session.commit or session.repo == os.path.basename(root)
+            return (may_be and not exists(session.cwd or "")) or inside(session)
+
+        return belongs
+
+    def committers(self, arrival: Arrival) -> list[Session]:
+        """Those that name the commit or, if none does, were in a turn when it was made."""
+        if not (sha := arrival.commit):
+            return []
+        named = [
+            session
+            for each, announced in self._commits.items()
+            if sha.startswith(tuple(announced)) and (session := self._library.sessions.get(each))
+        ]
+        moments = {arrival.time, arrival.authored}
+        return named or [s for s in self._sessions if any(self._was_busy(s, m) for m in moments)]
+
+    def _was_busy(self, session: Session, moment: float) -> bool:
+        def spans(start: float | None, end: float | None) -> bool:
+            return (start or 0) - _CLOCK_SLACK <= moment <= (end or moment) + _CLOCK_SLACK
+
+        return spans(session.created_at, session.updated_at) and any(
+            spans(turn.started_at, turn.ended_at) for turn in self._turns(session)
+        )
+
+    def patchers(
+        self, files: Sequence[File], latest: Arrival, may_have: Callable[[Session], bool]
+    ) -> Iterator[Session]:
+        """Those with a patch that adds one of the lines."""
+        for session in self._changing(self._patched, files, latest):
+            with suppress(OSError, BrowserError):  # the list says what is wrong with it
+                if may_have(session) and self._adds_a_line(session, files, latest):
+                    yield session
+
+    def others(self, files: Sequence[File], latest: Arrival) -> Iterator[Session]:
+        """Those that may have written the lines by shell commands."""
+        unpatched = {
+            each: "\n".join(set(paths.split("\n")) - set(self._patched.get(each, "").split("\n")))
+            for each, paths in self._in_git.items()
+        }
+        before = [s for s in self._sessions if s.created_at <= latest.time + _CLOCK_SLACK]
+        yield from before[:_LATEST_SESSIONS]
+        yield from self._changing(unpatched, files, latest)
+
+    def _changing(
+        self, changed: dict[str, str], files: Sequence[File], latest: Arrival
+    ) -> Iterator[Session]:
+        endings = [f"/{name}\n" for file in files for name in file.names]
+        for session in self._sessions:
+            if not latest.commit or session.created_at <= latest.time + _CLOCK_SLACK:
+                paths = _as_lines(changed.get(session.id, "").split("\n"))
+                if any(ending in paths for ending in endings):
+                    yield session
+
+    def _adds_a_line(self, session: Session, files: Sequence[File], latest: Arrival) -> bool:
+        """From the last turn back, so that a file is followed to the name that it had before."""
+        texts = {f"/{name}\n": file.wanted_texts for file in files for name in file.names}
+        for turn in reversed(self._turns(session)):
+            paths = _as_lines(turn.changed)
+            if not any(ending in paths for ending in texts):
+                continue
+            for change in reversed(self._changes(session, turn)):
+                path = _as_lines([change.path])
+                wanted = set().union(*(t for ending, t in texts.items() if path.endswith(ending)))
+                if began_before(turn, latest) and not wanted.isdisjoint(added_texts(change.hunks)):
+                    return True
+                if wanted and change.old_path:
+                    texts[_as_lines([change.old_path])] = wanted
+        return False
+
+    def _turns(self, session: Session) -> list[Turn]:
+        with open_catalogue(self._library.home_of(session).home) as tables:
+            return [turn for _, turn in tables.turns(session=session.id) if not turn.inherited]
+
+    def _changes(self, session: Session, turn: Turn) -> list[FileChange]:
+        source = self._library.home_of(session).source
+        read = source.read(turn.unit, [passage for passage in turn.passages if passage.changed])
+        calls = (entry for entries in read for entry in entries if isinstance(entry, ToolCall))
+        return [change for call in calls if call.applied for change in call.changes]
+
+
+def _as_lines(paths: Sequence[str]) -> str:
+    """Each between a slash and a newline, so that one search finds any that ends with a name."""
+    return "".join(f"/{path}\n" for path in paths).replace("\\", "/")

@@ -1,0 +1,137 @@
+"""From code to the conversation that wrote it."""
+
+import os
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+from codex_browser.changes import blame
+from codex_browser.changes.causes import MOST_TIMELINES, Cause, Inquiry
+from codex_browser.changes.git import open_repository
+from codex_browser.errors import BrowserError
+from codex_browser.model import Session, answer_of, prompt_of
+from codex_browser.search.words import fold, split
+from codex_browser.service import shapes
+from codex_browser.service.browser import Browser
+from codex_browser.service.searching import with_sound_index
+from codex_browser.storage import current_directory
+
+CUT_SHORT = f"Only the {MOST_TIMELINES} likeliest sessions were looked into. Ask about one line."
+# As compilers and editors write it, with or without a column.
+_LOCATION = re.compile(r"(.+?):([0-9]{1,9})(?::[0-9]{1,9})?:?")
+_QUERY_PREFIX = "why:"
+_PROBED_WORDS = 4
+
+
+@dataclass(frozen=True)
+class Explanation:
+    subject: str  # in words: a line, a file or a commit
+    repository: str
+    query: str  # that asks the same of the search box
+    causes: Sequence[Cause]
+    is_cut_short: bool
+
+    @property
+    def by_session(self) -> dict[str, Cause]:
+        """The most direct cause in each."""
+        firsts: dict[str, Cause] = {}
+        for cause in self.causes:
+            firsts.setdefault(cause.session.id, cause)
+        return firsts
+
+    @property
+    def nobody(self) -> str:
+        return f"No session wrote {self.subject}."
+
+
+def explain(browser: Browser, target: str, directory: str | None = None) -> Explanation:
+    """`target` is FILE, FILE:LINE or a commit. `directory` is where it is, if not here."""
+    directory = os.path.abspath(os.path.expanduser(directory or current_directory()))
+    if not os.path.isdir(directory):
+        raise BrowserError(f"There is no directory {directory}.")
+    commit = None
+    if location := _locate(target, [directory]):
+        path, line = location
+        repository = open_repository(os.path.dirname(path))
+        name = os.path.relpath(path, repository.root)
+        files = [blame.blamed_file(repository, name, line)]
+        subject = f"{name}:{line}" if line else name
+        query = f"{path}:{line}" if line else _QUERY_PREFIX + path
+    else:
+        repository = open_repository(directory)
+        if "\0" in target or not (commit := blame.find_commit(repository, target)):
+            raise BrowserError(f"“{target}” is neither a file in {directory} nor a commit there.")
+        files = blame.files_of_commit(repository, commit)
+        subject, query = f"commit {commit.commit!s:.8}", f"{_QUERY_PREFIX}{commit.commit}"
+
+    def inquire() -> Explanation:
+        inquiry = Inquiry(browser.library, repository, files, commit)
+        causes = inquiry.causes(_word_test(browser, files))
+        return Explanation(subject, repository.root, query, causes, inquiry.is_cut_short)
+
+    return with_sound_index(browser, inquire)
+
+
+def explain_query(browser: Browser, query: str) -> Explanation | None:
+    """For a query that is nothing but `path:line` of a file that exists, or `why:TARGET`."""
+    text = query.strip()
+    target = text.removeprefix(_QUERY_PREFIX)
+    if not (target and (target != text or _LOCATION.fullmatch(text))):
+        return None
+    location = _locate(target, _likely_directories(browser))
+    if location is None and target == text:
+        return None
+    try:
+        return explain(browser, ":".join(map(str, filter(None, location or [target]))))
+    except BrowserError:  # it may only look like one, so it is searched for
+        return None
+
+
+def _likely_directories(browser: Browser) -> list[str]:
+    latest_first = sorted(browser.sessions.values(), key=lambda session: -session.updated_at)
+    return list(dict.fromkeys([current_directory(), *(s.cwd for s in latest_first if s.cwd)]))
+
+
+def _locate(target: str, directories: Sequence[str]) -> tuple[str, int | None] | None:
+    """A file's real path, and the line."""
+    readings: list[tuple[str, int | None]] = [(target, None)]
+    if found := _LOCATION.fullmatch(target):
+        readings.append((found[1], int(found[2])))
+    for directory in directories:
+        for name, line in readings:
+            if os.path.isfile(path := os.path.join(directory, os.path.expanduser(name))):
+                return os.path.realpath(path), line
+    return None
+
+
+def _word_test(browser: Browser, files: Sequence[blame.File]) -> Callable[[Session], bool]:
+    """For one line, the text index knows which sessions' patches have its words at all."""
+    texts = [text for file in files for text in file.wanted_texts]
+    words = [word for word in split(fold(texts[0])) if word.isalnum()] if len(texts) == 1 else []
+    telling = sorted((word for word in set(words) if 2 < len(word) < 30), key=len)[-_PROBED_WORDS:]
+    if not telling:
+        return lambda _: True
+    search = browser.searcher.search(" ".join(["in:patch", *(f'"{word}"' for word in telling)]))
+    having = {session.id for session in search.candidates}
+    return lambda session: session.id in having
+
+
+def conversation(cause: Cause) -> tuple[str | None, str | None]:
+    """What was asked, and how the agent explained itself."""
+    ((_, entries),) = cause.transcript.read([cause.turn])
+    return prompt_of(entries), answer_of(entries)
+
+
+def causes_json(explanation: Explanation) -> Iterator[shapes.Json]:
+    for cause in explanation.causes:
+        prompt, answer = conversation(cause)
+        yield {
+            "session": shapes.summary(cause.session),
+            "turn": cause.turn.number,
+            "prompt": prompt,
+            "answer": answer,
+            "commit": cause.commit,
+            "exact": cause.exact,
+            "role": cause.role,
+            "lines": cause.lines,
+        }

@@ -1,0 +1,205 @@
+"""From code to the turn that wrote it, in real repositories."""
+
+import os
+from datetime import timedelta
+
+import pytest
+
+from codex_browser.changes import git_files
+from tests.support.cli import run_here
+from tests.support.git import git, make_repo
+from tests.support.rollouts import START, Rollout
+
+RETRY = "def retry(call, times):\n    for _ in range(times):\n        call()\n    return None\n"
+BACKOFF = "def backoff(attempt):\n    return 2**attempt + jitter()\n"
+
+
+class Project:
+    """A repository, and sessions that really do to it what their rollouts say."""
+
+    def __init__(self, path, home, monkeypatch):
+        self.home, self.now, self._monkeypatch = home, START, monkeypatch
+        self.wait()
+        self.path = make_repo(path, {"README.md": "# Shop\n"})
+        monkeypatch.chdir(path)
+
+    def wait(self):
+        self.now += timedelta(hours=1)
+        for name in ("GIT_AUTHOR_DATE", "GIT_COMMITTER_DATE"):
+            self._monkeypatch.setenv(name, self.now.isoformat())
+
+    def git(self, *args):
+        self.wait()
+        return git(self.path, *args)
+
+    def commit(self, subject):
+        self.git("add", "-A")
+        return self.git("commit", "-m", subject)
+
+    @property
+    def head(self):
+        return git(self.path, "rev-parse", "HEAD")
+
+    def session(self):
+        self.wait()
+        branch = git(self.path, "branch", "--show-current")
+        return Rollout(self.home, cwd=self.path, commit=self.head, branch=branch, start=self.now)
+
+    def write(self, session, prompt, name, text):
+        self.wait()
+        session.now = self.now
+        (self.path / name).write_text(text)
+        return session.turn(prompt, f"Wrote {name}.", patches={name: text})
+
+    def commit_in(self, session, subject, before=()):
+        output = self.commit(subject)
+        session.now = self.now - timedelta(seconds=4)
+        commands = [*((each,) for each in before), (f"git commit -am '{subject}'", output)]
+        return session.turn("Commit it.", commands=commands)
+
+
+@pytest.fixture
+def shop(tmp_path, home_dir, monkeypatch):
+    return Project(tmp_path / "shop", home_dir, monkeypatch)
+
+
+def why(*words):
+    found = run_here("why", *words, "--json").json
+    return [(each["session"]["id"], each["turn"], each["role"], each["exact"]) for each in found]
+
+
+def test_a_line_leads_to_the_turn_that_wrote_it_and_then_to_the_one_that_committed_it(shop):
+    session = shop.write(shop.session(), "Retry failed calls.", "retry.py", RETRY)
+    shop.write(session, "Back off too.", "retry.py", RETRY + BACKOFF)
+    first, second = ((session.id, turn, "wrote", True) for turn in (1, 2))
+    assert (why("retry.py:2"), why("retry.py:6:12:")) == ([first], [second])
+    assert "not committed" in run_here("why", "retry.py:2").stdout
+
+    shop.commit_in(session, "Retry calls")
+    third = session.id, 3, "committed", True
+    assert why("retry.py:4") == [first, third]
+    assert why("retry.py") == [first, second, third]
+    assert why(shop.head) == why(shop.head[:5]) == why("HEAD") == [third, first, second]
+    cause = run_here("why", "retry.py:1", "--json").json[0]
+    assert (cause["prompt"], cause["answer"]) == ("Retry failed calls.", "Wrote retry.py.")
+    assert cause["commit"] == shop.head
+
+
+def test_a_line_that_one_session_wrote_and_another_committed(shop):
+    writer = shop.write(shop.session(), "Retry.", "retry.py", RETRY)
+    committer = shop.commit_in(shop.session(), "Retry calls")
+    assert why("retry.py:1") == [
+        (writer.id, 1, "wrote", True),
+        (committer.id, 1, "committed", True),
+    ]
+
+
+def test_the_persons_lines_are_no_sessions_even_where_they_look_alike(shop):
+    shop.write(shop.session(), "Retry.", "retry.py", RETRY)
+    (shop.path / "retry.py").write_text(f"{RETRY}\n\ndef mine():\n    return None\n")
+    assert why("retry.py:8") == []
+    shop.commit("Retry, and more")
+    assert [len(why(f"retry.py:{line}")) for line in (4, 7, 8)] == [1, 0, 0]
+    shop.write(shop.session(), "Write it again.", "README.md", "# Shop\nWe sell things here.\n")
+    assert why("README.md:1") == why("HEAD~1") == []
+    said = run_here("why", "README.md:1")
+    assert (said.stdout, said.stderr) == ("", "No session wrote README.md:1.\n")
+
+
+def test_a_file_is_followed_through_renames_committed_or_not(shop):
+    session = shop.write(shop.session(), "Retry.", "retry.py", RETRY)
+    shop.commit("Retry calls")
+    expected = [(session.id, 1, "wrote", True)]
+    shop.git("mv", "retry.py", "повтор two.py")
+    assert why("повтор two.py:2") == expected
+    shop.commit("Rename")
+    assert why("повтор two.py:2") == expected
+    os.rename("повтор two.py", "again.py")
+    assert why("again.py:2") == expected
+
+
+@pytest.mark.parametrize("rewrite", ["rebase", "squash", "squash and forget"])
+def test_a_rewritten_commit_is_followed_by_content_and_labelled(shop, rewrite):
+    shop.git("switch", "-c", "retry")
+    session = shop.commit_in(shop.write(shop.session(), "Retry.", "retry.py", RETRY), "Retry")
+    shop.commit_in(shop.write(session, "Back off.", "backoff.py", BACKOFF), "Back off")
+    shop.git("switch", "main")
+    if rewrite == "rebase":
+        shop.git("commit", "--allow-empty", "-m", "Meanwhile")
+        shop.git("rebase", "main", "retry")
+        assert why("HEAD") == [(session.id, 4, "committed", False), (session.id, 3, "wrote", False)]
+    else:
+        shop.git("merge", "--squash", "retry")
+        shop.commit("Retry with a back-off (#7)")
+    if rewrite == "squash and forget":
+        shop.git("branch", "-D", "retry")
+        shop.git("reflog", "expire", "--expire=all", "--all")
+        shop.git("gc", "--prune=all")
+        assert why("HEAD") == [(session.id, 1, "wrote", False), (session.id, 3, "wrote", False)]
+    assert why("backoff.py:2")[0] == (session.id, 3, "wrote", False)
+    assert "matched by content" in run_here("why", "backoff.py:2").stdout
+
+
+def test_shell_edits_are_found_by_their_text_or_else_by_their_commit(shop, tmp_path):
+    (shop.path / "backoff.py").write_text(BACKOFF)
+    (shop.path / "README.md").write_text("# Store\n")
+    session = shop.session().turn("Go.", commands=[(f"cat > backoff.py <<EOF\n{BACKOFF}EOF",)])
+    assert why("backoff.py:2") == [(session.id, 1, "wrote", False)]
+    shop.commit_in(session, "Rename it", before=["sed -i s/Shop/Store/ README.md"])
+    assert why("README.md:1") == [(session.id, 2, "committed", True)]
+    for query in ("file:README.md", *(shop.head[:length] for length in (5, 7, 11, 40))):
+        assert [each["id"] for each in run_here("search", query, "--json").json] == [session.id]
+
+    shown = run_here("changes", session.id).stdout
+    assert shown.count("shell commands") == 1
+    rewound = run_here("rewind", session.id, "--turn", 2, "--to", tmp_path / "back", "--no-fork")
+    assert "turn 2: sed -i s/Shop/Store/" in rewound.stdout and "turn 1: cat >" in rewound.stdout
+    assert "git commit" not in rewound.stdout
+
+
+def test_indexing_runs_no_git_for_a_session_without_commits_or_checkpoints(shop, monkeypatch):
+    opened, real = [], git_files.open_repository
+    monkeypatch.setattr(git_files, "open_repository", lambda at: opened.append(at) or real(at))
+    session = shop.write(shop.session(), "Retry.", "retry.py", RETRY)
+    run_here("index")
+    assert opened == []
+    shop.commit_in(session, "Retry")
+    run_here("index")
+    run_here("index")
+    assert opened == [str(shop.path)]
+
+
+def test_a_session_in_another_repository_is_no_cause(shop, tmp_path, home_dir, monkeypatch):
+    other = Project(tmp_path / "other", home_dir, monkeypatch)
+    other.git("commit", "--allow-empty", "-m", "Differ")
+    other.write(other.session(), "Retry.", "retry.py", RETRY)
+    (shop.path / "retry.py").write_text(RETRY)
+    assert why("retry.py:1", "--repo", shop.path) == []
+
+
+@pytest.mark.parametrize(
+    ("target", "reason"),
+    [
+        ("README.md:2", "README.md has 1 line"),
+        ("README.md:0", "no line 0"),
+        ("missing.py:1", "neither a file"),
+        ("--output=stolen", "neither a file"),
+        ("../user/.gitconfig", "not in a git repository"),
+    ],
+)
+def test_a_bad_target_is_named(shop, target, reason):
+    done = run_here("why", "--", target, check=False)
+    assert (done.returncode, reason in done.stderr) == (1, True), done.stderr
+
+
+@pytest.mark.parametrize("version", ["0.42.0", "0.177.3"])
+def test_recorded_commits_lead_to_their_turns(recording, tmp_path, version):
+    recorded = recording(version)
+    place = "--home", recorded.home, "--repo", recorded.clone_repo(tmp_path / "moved")
+    truth = recorded.truth("coding")
+    commits = [(sha, turn) for turn in truth["turns"] for sha in turn.get("commits", [])]
+    assert commits
+    for sha, turn in commits:
+        first = run_here("why", sha, *place, "--json").json[0]
+        assert (first["session"]["id"], first["prompt"]) == (truth["id"], turn["prompt"])
+        assert (first["commit"], first["exact"]) == (sha, True)
