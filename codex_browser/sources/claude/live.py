@@ -28,11 +28,17 @@ def live_sessions(home: Home, sessions: Mapping[str, Session]) -> dict[str, Pres
             process = mapping(parse_json(path.read_text("utf-8")))
             pid, since = integer(process.get("pid")), integer(process.get("statusUpdatedAt"))
             if pid and _is_running(pid, process):
-                state = _STATES.get(text(process.get("status")))
+                state = _state_of(process)
                 live[text(process.get("sessionId"))] = Presence(
                     state, since / 1000 if since else None, pid=pid
                 )
     return (live | _running_subagents(live, sessions)) if live else live
+
+
+def _state_of(process: Json) -> State | None:
+    if process.get("waitingFor") == "dialog open":  # such as an offer; no turn waits for it
+        return "idle"
+    return _STATES.get(text(process.get("status")))
 
 
 def _running_subagents(

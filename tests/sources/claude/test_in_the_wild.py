@@ -207,7 +207,12 @@ def test_a_file_name_is_never_taken_for_an_option(chat):
 
 @pytest.mark.parametrize(
     ("noted", "age", "state"),
-    [({"status": "waiting"}, 0, "approval"), ({"status": "busy"}, 0, "working"), ({}, 3600, None)],
+    [
+        ({"status": "waiting"}, 0, "approval"),
+        ({"status": "busy"}, 0, "working"),
+        ({"status": "waiting", "waitingFor": "dialog open"}, 0, "idle"),
+        ({}, 3600, None),
+    ],
 )
 def test_a_session_is_live_only_while_that_very_process_runs(chat, noted, age, state):
     started = psutil.Process().create_time() - age
