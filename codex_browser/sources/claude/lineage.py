@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from codex_browser.model import Passage, Turn
 from codex_browser.sources.base import Finder, Outline
-from codex_browser.sources.claude.reading import has_content, notes_of, start_name
+from codex_browser.sources.claude.reading import has_content, notes_of, roots_of, start_name
 from codex_browser.sources.claude.transcript.notes import extent_of
 from codex_browser.sources.claude.transcript.records import digest
 
@@ -25,7 +25,8 @@ def origin_of(first: Outline, find: Finder) -> Origin:
     if notes.other_id:
         return Origin() if notes.continued else Origin(notes.other_id, notes.copied_turns)
     # Some releases name no source. Records keep their uuids, which shows what is shared.
-    relatives = find(start_name(notes.root)) if notes.root and first.complete else ()
+    roots = roots_of(notes, first.passages) if first.complete else ()
+    relatives = [each for root in roots for each in find(start_name(root))]
     others = [each for each in relatives if each.session not in (None, first.session)]
     elders = [each for each in others if _is_elder(each, first)]
     if not elders:
@@ -38,24 +39,35 @@ def _opened(outline: Outline) -> float:
     return notes_of(outline).opened_at or 0
 
 
+def _identity(passage: Passage) -> str | None:
+    return extent_of(passage).likeness or passage.turn_id
+
+
+def _first_passages(outline: Outline) -> list[Passage]:
+    return [passage for passage in outline.passages if passage.turn and not passage.continues]
+
+
 def _turn_ids(outline: Outline) -> set[str | None]:
-    return {passage.turn_id for passage in outline.passages if passage.turn}
+    return set(map(_identity, _first_passages(outline)))
 
 
 def _shared_turns(outline: Outline, other: Outline) -> int:
     ids = _turn_ids(other)
-    return max((p.turn for p in outline.passages if p.turn and p.turn_id in ids), default=0)
+    return max((p.turn for p in _first_passages(outline) if _identity(p) in ids), default=0)
 
 
 def _is_elder(one: Outline, other: Outline) -> bool:
-    if notes_of(one).root != notes_of(other).root:  # the other starts at one of its compactions
+    if (
+        notes_of(other).root != notes_of(one).root
+        and notes_of(other).root in notes_of(one).boundaries
+    ):
         return True
     return _seniority(one, _turn_ids(other)) < _seniority(other, _turn_ids(one))
 
 
 def _seniority(outline: Outline, shared: Set[str | None]) -> tuple[float, float, str]:
     """Where the times were copied too, the one that went its own way first counts as the source."""
-    own = (p.started_at or 0 for p in outline.passages if p.turn and p.turn_id not in shared)
+    own = (p.started_at or 0 for p in _first_passages(outline) if _identity(p) not in shared)
     return _opened(outline), next(own, 0), outline.unit.key
 
 
@@ -70,6 +82,7 @@ def turns_of(files: Sequence[Outline], origin: Origin) -> list[Turn]:
     while node:
         live.add(node)
         node = parents.get(node) if node[1] else _parent_of_file(files, node[0])
+    _drop_replays(groups, live)
     turns: list[Turn] = []
     last: Node | None = None  # the one that ends the last of `turns`
     for node, passages in sorted(groups.items()):
@@ -84,6 +97,19 @@ def turns_of(files: Sequence[Outline], origin: Origin) -> list[Turn]:
             turns.append(Turn(len(turns) + 1, unit, passages, inherited, node not in live))
             last = node
     return turns
+
+
+def _drop_replays(groups: dict[Node, list[Passage]], live: set[Node]) -> None:
+    """Without a terminal, early releases write the whole history again before each prompt."""
+    originals: dict[str, Node] = {}
+    on_branch = frozenset(live)
+    for node, passages in sorted(groups.items()):
+        if likeness := extent_of(passages[0]).likeness:
+            original = originals.setdefault(likeness, node)
+            if original != node and original not in on_branch:
+                del groups[node]
+                if node in on_branch:
+                    live.add(original)
 
 
 def _parent_of_file(files: Sequence[Outline], position: int) -> Node | None:

@@ -55,7 +55,7 @@ def _scan(
     for _ in scanner.steps():
         pass
     notes.fingerprint = _fingerprint(stream, notes.end)
-    needs, offers = ([], []) if files.is_subagent(unit.path) else _links(notes)
+    needs, offers = ([], []) if files.is_subagent(unit.path) else _links(notes, scanner.passages)
     session = _session(unit, notes, scanner.passages)
     return Outline(unit, session, vars(notes), scanner.passages, True, needs, offers)
 
@@ -70,9 +70,14 @@ def title_name(leaf: str) -> str:
     return f"title:{leaf}"
 
 
-def _links(notes: Notes) -> tuple[list[str], list[str]]:
-    # A fork that names its source has no need to be compared with other files.
-    roots = [notes.root] if notes.root and not notes.other_id else []
+def roots_of(notes: Notes, passages: Sequence[Passage]) -> list[str]:
+    """What a file's start shares with its relatives. A fork that names its source needs none."""
+    likeness = next((extent_of(passage).likeness for passage in passages if passage.turn), "")
+    return [] if notes.other_id else [each for each in (notes.root, likeness) if each]
+
+
+def _links(notes: Notes, passages: Sequence[Passage]) -> tuple[list[str], list[str]]:
+    roots = roots_of(notes, passages)
     needs = [start_name(root) for root in roots]
     if notes.leaf and not notes.generated_title:
         needs.append(title_name(notes.leaf))

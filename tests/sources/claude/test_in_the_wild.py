@@ -85,7 +85,7 @@ def test_a_file_read_as_it_grows_is_the_same_as_one_read_whole(recorded, version
     monkeypatch.setattr(scan, "PASSAGE_BYTES", 3000)
     recording, chance = recorded(version), random.Random(1)
     source = recording.browser.home.source
-    for unit in source.units().units:
+    for unit in sorted(source.units().units):
         whole = {}
         expected = source.scan(
             unit, None, lambda p, e, seen=whole: seen.update({p.number: list(e)})
@@ -96,7 +96,8 @@ def test_a_file_read_as_it_grows_is_the_same_as_one_read_whole(recorded, version
         for end in [*sorted(chance.randrange(len(data) + 1) for _ in range(6)), len(data)]:
             Path(unit.path).write_bytes(data[:end])
             outline = source.scan(source.current(unit), outline, lambda p, e: None)
-        assert outline.notes == expected.notes
+        cursor = {"end": 0, "fingerprint": 0}  # a newline that came by itself is read again
+        assert outline.notes | cursor == expected.notes | cursor
         for grown, passage in zip(outline.passages, expected.passages, strict=True):
             assert grown._replace(locator=None) == passage._replace(locator=None)
         read = [list(source.read(unit, each.passages)) for each in (outline, expected)]
@@ -163,6 +164,36 @@ def test_a_rewind_to_the_start_and_a_bare_compact(chat):
     chat.add(prompt("p", None, "One."), answer("a", "p", "1"), prompt("q", None, "Again."))
     chat.add(answer("b", "q", "2"), prompt("x", "b", "/compact"), prompt("r", "b", "On."))
     assert chat.turns == [("One.", "1", True), ("Again.", "2", False), ("On.", None, False)]
+
+
+def early(*lines):
+    return [line | {"version": "1.0.77"} for line in lines]
+
+
+def replayed(uuid, parent, words, of):
+    line = answer(uuid, parent, words)
+    return line | {"message": line["message"] | {"id": of}}
+
+
+def test_history_that_is_written_again_under_new_uuids_counts_once(chat):
+    again = prompt("q", None, "One."), replayed("b", "q", "1", of="a")
+    chat.add(*early(prompt("p", None, "One."), answer("a", "p", "1"), *again))
+    chat.add(*early(prompt("r", "b", "Two."), answer("c", "r", "2")))
+    assert chat.turns == [("One.", "1", False), ("Two.", "2", False)]
+    chat.file = chat.file.with_name("resumed.jsonl")
+    later = {"sessionId": "resumed", "timestamp": "2026-03-02T16:00:00Z"}
+    chat.add(
+        *(line | later for line in early(*again, prompt("s", "b", "On."), answer("d", "s", "3")))
+    )
+    spent = {each.id: each.usage[0].input for each in chat.browser.sessions.values()}
+    assert spent == {ID: 200, "resumed": 100}
+
+
+def test_a_summary_with_no_boundary_is_a_compaction_and_no_rewind(chat):
+    summary = prompt("s", None, "Continued.\nThe gist.") | {"isCompactSummary": True}
+    chat.add(prompt("p", None, "One."), answer("a", "p", "1"), summary, prompt("q", "s", "Two."))
+    assert chat.turns == [("One.", "1", False), ("Two.", None, False)]
+    assert chat.session.compactions == 1
 
 
 def test_what_an_editor_adds_is_not_in_the_title(chat):

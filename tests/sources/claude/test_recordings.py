@@ -5,6 +5,7 @@ from collections import Counter
 
 import pytest
 
+from codex_browser.catalogue.rows import encode
 from codex_browser.model import Message, Notice, PlanStep, ToolCall, answer_of, prompt_of, total
 from codex_browser.paths import relative
 from tests.support.claude_recordings import LATEST, OLDEST, RECORDED_CWD, VERSIONS
@@ -45,7 +46,7 @@ def test_every_session_reads_as_it_happened(recorded, version, subtests):
     for label, truth in recording.truths.items():
         with subtests.test(label):
             session, transcript = recording.session(label), recording.transcript(label)
-            assert transcript.session == session
+            assert encode(transcript.session) == encode(session)
             source = truth["forked_from"] or truth.get("unrecorded", {}).get("forked_from")
             assert session.forked_from == source
             assert session.fork_inferred == (source != truth["forked_from"])

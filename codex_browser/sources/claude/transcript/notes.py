@@ -20,6 +20,8 @@ class Extent(NamedTuple):
     is_aside: bool = False  # a command that the model did not take up, so no turn of its own
     last_message: str = ""
     tasks: Json | None = None  # the task list before it, if it changes that
+    # Early releases of 1.0 copy turns under new uuids. This is the same for a turn and its copies.
+    likeness: str = ""
 
 
 def extent_of(passage: Passage) -> Extent:
@@ -43,6 +45,7 @@ class Notes:
     generated_title: str = ""
     summaries: dict[str, str] = field(default_factory=dict)  # titles by leaf, mostly other files'
     root: str = ""  # the uuid of the first record
+    version: str = ""  # of the Claude Code that wrote that
     root_parent: str = ""
     leaf: str = ""  # the uuid of the last message
     boundaries: list[str] = field(default_factory=list)  # a later fork starts at one of these
@@ -77,6 +80,7 @@ class Notes:
         body = record.body
         if not self.root:
             self.root, self.root_parent = record.uuid, record.parent
+            self.version = text(body.get("version"))
             self.opened_at = self.opened_at or record.time
         if record.kind in ("user", "assistant"):
             self.leaf, self.live_turn = record.uuid, self.turn

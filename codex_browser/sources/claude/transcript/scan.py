@@ -148,8 +148,9 @@ class Scanner:
             return turn
         if record.parent:
             notes.missing = [*notes.missing, parent][-_MISSING_PARENTS_KEPT:]
-        is_root = "parentUuid" in record.body and not parent and not record.is_compaction
-        return 0 if is_root and record.kind != "assistant" else notes.turn
+        is_root = "parentUuid" in record.body and not parent and record.kind != "assistant"
+        is_compaction = record.is_compaction or record.body.get("isCompactSummary")
+        return 0 if is_root and not is_compaction else notes.turn
 
     def _start_turn(self, record: Record, follows: int) -> _Draft:
         self._close()
@@ -211,6 +212,9 @@ class Scanner:
         if passage.turn <= self.notes.copied_turns and self.notes.other_id:
             passage = passage._replace(cwd=self.notes.told_cwd or passage.cwd)
         passage = describe(passage, builder.entries)
+        if builder.usage and self.notes.version.startswith(("0.", "1.")):
+            likeness = digest(next(iter(builder.usage)) + passage.headline)
+            passage = passage._replace(locator=passage.locator._replace(likeness=likeness))
         # A quiet commit announces nothing in its output.
         quiet = [sha for sha in builder.commits if sha not in passage.commits]
         return passage._replace(commits=[*passage.commits, *quiet])
