@@ -8,6 +8,7 @@ from typing import Any, Protocol
 
 from codex_browser.errors import BrowserError
 from codex_browser.model import Agent, Entry, Goal, Home, Passage, Presence, Session, Turn, Unit
+from codex_browser.sources.headless import Headless
 from codex_browser.sources.hooks import Hooks
 from codex_browser.sources.launching import Launcher
 from codex_browser.sources.managing import Manager
@@ -144,6 +145,9 @@ class Source(Protocol):
 
     def launcher(self) -> Launcher:
         raise self.unable("open sessions")
+
+    def headless(self) -> Headless:
+        raise self.unable("run sessions without a terminal")
 
     def manager(self) -> AbstractContextManager[Manager]:
         raise self.unable("change sessions")

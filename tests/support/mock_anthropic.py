@@ -15,6 +15,10 @@ def use(name, **arguments):
     return {"type": "tool_use", "name": name, "input": arguments}
 
 
+def refuse(status, words):
+    return {"type": "error", "status": status, "message": words}
+
+
 class MockAnthropic(ThreadingHTTPServer):
     """Each request that offers tools gets the next block of `script`. Those for titles do not."""
 
@@ -48,6 +52,12 @@ class _Handler(BaseHTTPRequestHandler):
             self.send_error(404)
             return
         block = self.server.answer(request)
+        if block["type"] == "error":
+            self.send_response(block["status"])
+            self.send_header("x-should-retry", "false")
+            self.end_headers()
+            self.wfile.write(json.dumps({"type": "error", "error": block}).encode())
+            return
         self.send_response(200)
         self.send_header("Content-Type", "text/event-stream")
         self.end_headers()

@@ -71,6 +71,7 @@ class Reply:
     items: list[dict] | Callable[[Request], list[dict]]
     total_tokens: int = 15_000
     error: str | None = None
+    status: int = 400  # of an error
 
     def events(self, request):
         response = {"id": new_id("resp")}
@@ -129,7 +130,7 @@ class _Handler(BaseHTTPRequestHandler):
         reply = self.server.reply_to(request)
         if reply.error:
             error = {"type": "invalid_request_error", "message": reply.error}
-            self._send(400, "application/json", json.dumps({"error": error}))
+            self._send(reply.status, "application/json", json.dumps({"error": error}))
         else:
             events = reply.events(request)
             stream = "".join(f"event: {e['type']}\ndata: {json.dumps(e)}\n\n" for e in events)

@@ -25,7 +25,7 @@ def find_opencode():
 
 
 class ChatModel(ThreadingHTTPServer):
-    """A Chat Completions API. A reply is a text, or a tool's name with its arguments."""
+    """A Chat Completions API. A reply is a text, a tool's name with its arguments, or a status."""
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
@@ -61,6 +61,8 @@ class _Handler(BaseHTTPRequestHandler):
         if not self.path.endswith("/chat/completions"):
             return self.send_error(404)
         reply = self.server.reply_to(json.loads(body))
+        if isinstance(reply, int):
+            return self.send_error(reply)
         delta, finish = {"content": reply}, "stop"
         if not isinstance(reply, str):
             function = {"name": reply[0], "arguments": json.dumps(reply[1])}

@@ -16,7 +16,7 @@ from codex_browser.storage import current_directory
 
 # A permission mode would not do, since the person's allow rules outrank some and they can leave
 # any. Before 2.1 `--tools` holds only without a terminal, so the tools that write are denied too.
-_READ_ONLY = (
+READ_ONLY = (
     "--tools=Read,Grep,Glob",
     "--disallowedTools=Bash,Edit,Write,NotebookEdit,Task",
     "--strict-mcp-config",
@@ -28,7 +28,7 @@ class ClaudeLauncher(Launcher):
         self._home = home
 
     def resume(self, session: Session, directory: str | None, arguments: Sequence[str]) -> Launch:
-        words = ["--resume", _resumable_id(session), *arguments]
+        words = ["--resume", resumable_id(session), *arguments]
         return launch(self._home, directory or session.cwd or current_directory(), words)
 
     def fork_on_launch(
@@ -44,7 +44,7 @@ class ClaudeLauncher(Launcher):
         arguments: Sequence[str],
     ) -> str:
         session, fork = transcript.session, str(uuid.uuid4())
-        words = ["--resume", _resumable_id(session), "--fork-session", "--session-id", fork]
+        words = ["--resume", resumable_id(session), "--fork-session", "--session-id", fork]
         if last:
             words += ["--resume-session-at", _last_message(last)]
         # A fork is saved only once something is said in it, and this reaches no model.
@@ -56,13 +56,13 @@ class ClaudeLauncher(Launcher):
         return fork
 
     def start(self, directory: str, prompt: str, read_only: bool) -> Launch:
-        arguments = list(_READ_ONLY) if read_only else []
+        arguments = list(READ_ONLY) if read_only else []
         if prompt:
             arguments += ["--", prompt]
         return launch(self._home, directory, arguments)
 
 
-def _resumable_id(session: Session) -> str:
+def resumable_id(session: Session) -> str:
     if session.subagent:
         raise BrowserError("Claude Code does not open a subagent. Open its parent, or hand it off.")
     return session.id

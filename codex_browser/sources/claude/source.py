@@ -17,6 +17,7 @@ from codex_browser.sources.base import (
     Source,
 )
 from codex_browser.sources.claude import reading, summary
+from codex_browser.sources.claude.headless import ClaudeHeadless
 from codex_browser.sources.claude.hooks import ClaudeHooks
 from codex_browser.sources.claude.launch import ClaudeLauncher
 from codex_browser.sources.claude.live import live_sessions
@@ -86,6 +87,9 @@ class ClaudeSource(Source):
 
     def launcher(self) -> ClaudeLauncher:
         return ClaudeLauncher(self.home)
+
+    def headless(self) -> ClaudeHeadless:
+        return ClaudeHeadless(self.home)
 
     def manager(self) -> AbstractContextManager[Manager]:
         return nullcontext(ClaudeManager(self.home))

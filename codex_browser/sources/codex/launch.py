@@ -41,17 +41,17 @@ class CodexLauncher(Launcher):
         arguments = ["--sandbox", "read-only"] if read_only else []
         if prompt:
             arguments += ["--", prompt]
-        return self._launch(directory, arguments)
+        return launch(self._home, directory, arguments)
 
     def _reopen(
         self, words: list[str], session: Session, directory: str | None, arguments: Sequence[str]
     ) -> Launch:
         if directory is None:
-            return self._launch(session.cwd or current_directory(), [*words, *arguments])
+            return launch(self._home, session.cwd or current_directory(), [*words, *arguments])
         # Without -C, Codex asks whether to go back to the recorded directory.
-        return self._launch(directory, [*words, "-C", directory, *arguments])
+        return launch(self._home, directory, [*words, "-C", directory, *arguments])
 
-    def _launch(self, directory: str, arguments: Sequence[str]) -> Launch:
-        home = self._home
-        is_usual = os.path.realpath(home.path) == os.path.realpath(os.path.expanduser("~/.codex"))
-        return Launch(home, directory, arguments, {"CODEX_HOME": None if is_usual else home.path})
+
+def launch(home: Home, directory: str, arguments: Sequence[str]) -> Launch:
+    is_usual = os.path.realpath(home.path) == os.path.realpath(os.path.expanduser("~/.codex"))
+    return Launch(home, directory, arguments, {"CODEX_HOME": None if is_usual else home.path})

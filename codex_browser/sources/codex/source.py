@@ -18,6 +18,7 @@ from codex_browser.sources.base import (
     Source,
 )
 from codex_browser.sources.codex import diagnosis, reading, state
+from codex_browser.sources.codex.headless import CodexHeadless
 from codex_browser.sources.codex.hooks import CodexHooks
 from codex_browser.sources.codex.launch import CodexLauncher
 from codex_browser.sources.codex.locks import live_sessions
@@ -121,6 +122,9 @@ class CodexSource(Source):
 
     def launcher(self) -> CodexLauncher:
         return CodexLauncher(self.home)
+
+    def headless(self) -> CodexHeadless:
+        return CodexHeadless(self.home)
 
     def hooks(self) -> CodexHooks:
         return CodexHooks(self.home)

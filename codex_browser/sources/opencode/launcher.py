@@ -19,7 +19,7 @@ from codex_browser.sources.opencode.stored import Header, parse_object
 from codex_browser.sources.opencode.stores import Stores, unit_of
 from codex_browser.sources.records import Json, mapping, text
 
-_READ_ONLY_AGENT = "read-only"
+READ_ONLY_AGENT = "read-only"
 # OpenCode's own rules for its reading tools.
 _READING: dict[str, Json] = {
     "read": {"*": "allow", "*.env": "ask", "*.env.*": "ask", "*.env.example": "allow"},
@@ -95,8 +95,8 @@ class OpenCodeLauncher(Launcher):
         arguments = [f"--prompt={prompt}"] if prompt else []
         if not read_only:
             return launch(self._home, None, directory, arguments)
-        arguments = ["--agent", _READ_ONLY_AGENT, *arguments]
-        return launch(self._home, None, directory, arguments, _read_only_variables(directory))
+        arguments = ["--agent", READ_ONLY_AGENT, *arguments]
+        return launch(self._home, None, directory, arguments, read_only_variables(directory))
 
     def _header(self, session: Session) -> Header:
         with self._stores.session(unit_of(session)) as stored:
@@ -107,7 +107,7 @@ def _same_directory(one: str, other: str) -> bool:
     return os.path.realpath(one) == os.path.realpath(other)
 
 
-def _read_only_variables(directory: str) -> dict[str, str]:
+def read_only_variables(directory: str) -> dict[str, str]:
     """OpenCode's `plan` agent still lets a command write, and the person's rules for an agent
     outrank any for all agents. So this is an agent of our own, whose rules count last."""
     settings = Settings(directory)
@@ -123,5 +123,5 @@ def _read_only_variables(directory: str) -> dict[str, str]:
         "permission": permission,
     }
     given = parse_object(os.environ.get("OPENCODE_CONFIG_CONTENT", "{}"))
-    agents = mapping(given.get("agent")) | {_READ_ONLY_AGENT: agent}
+    agents = mapping(given.get("agent")) | {READ_ONLY_AGENT: agent}
     return {"OPENCODE_CONFIG_CONTENT": orjson.dumps(given | {"agent": agents}).decode()}

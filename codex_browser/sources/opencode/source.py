@@ -7,6 +7,7 @@ from itertools import islice
 
 from codex_browser.model import Entry, Home, Passage, Presence, Session, Unit
 from codex_browser.sources.base import Arrangement, Finder, Found, Labels, Listing, Outline, Source
+from codex_browser.sources.headless import Headless
 from codex_browser.sources.launching import Launcher
 from codex_browser.sources.managing import Manager
 from codex_browser.sources.opencode.arranging import arrange, links
@@ -90,6 +91,11 @@ class OpenCodeSource(Source):
         from codex_browser.sources.opencode.launcher import OpenCodeLauncher  # HTTP is slow to load
 
         return OpenCodeLauncher(self.home, self._stores)
+
+    def headless(self) -> Headless:
+        from codex_browser.sources.opencode.headless import OpenCodeHeadless
+
+        return OpenCodeHeadless(self.home, self._stores)
 
     @contextmanager
     def manager(self) -> Iterator[Manager]:

@@ -1,0 +1,89 @@
+"""The ability to run an agent once, with nobody at a terminal."""
+
+import os
+import re
+import signal
+import subprocess
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, suppress
+from dataclasses import dataclass, replace
+from typing import Protocol
+
+from codex_browser.display import duration, one_line, without_codes
+from codex_browser.errors import BrowserError
+from codex_browser.model import Transcript
+from codex_browser.sources.launch import Launch
+from codex_browser.sources.records import Json, mapping, parse_json
+
+_RATE_LIMIT = re.compile(r"(?i)\b429\b|rate.?limit|usage.?limit|too many requests|quota")
+
+
+@dataclass(frozen=True)
+class Outcome:
+    session: str | None = None  # known as soon as the agent has printed its first line
+    answer: str = ""  # its last
+    error: str | None = None  # in the agent's or the provider's words
+
+    @property
+    def rate_limited(self) -> bool:
+        return bool(self.error and _RATE_LIMIT.search(self.error))
+
+    def failure(self, agent: str) -> str | None:
+        """A sentence for the person, unless the run went well."""
+        if self.error is None:
+            return None
+        return f"{agent} {'hit a rate limit' if self.rate_limited else 'failed'}: {self.error}"
+
+
+class Headless(Protocol):
+    """Each command takes its prompt on standard input, and refuses what it would have asked."""
+
+    def start(self, directory: str, read_only: bool) -> Launch:
+        """A new session. Unless it is `read_only`, it may do just what the person has set up."""
+
+    def on_fork(self, transcript: Transcript, directory: str) -> AbstractContextManager[Launch]:
+        """Read-only, with the session's history and model. Nothing of it is kept afterwards."""
+
+    def read(self, output: str) -> Outcome:
+        """From what a run has printed, whether or not it has ended."""
+
+    def why_cannot_write(self, directory: str) -> str | None:
+        """None if the person's own settings let a run change files there."""
+
+
+def events(output: str) -> Iterator[Json]:
+    """The objects among lines of JSON. The last line may be cut short."""
+    return filter(None, (mapping(parse_json(line)) for line in output.split("\n")))
+
+
+def conclude(headless: Headless, output: str, errors: str, exit_code: int) -> Outcome:
+    """Of a run that has ended. One that gave no answer has failed, whatever its exit code."""
+    outcome = headless.read(output)
+    if outcome.error is None and (exit_code or not outcome.answer):
+        said = one_line(without_codes(errors).strip()[-400:], 400) if exit_code else ""
+        how = f"it ended with status {exit_code}" if exit_code else "it gave no answer"
+        return replace(outcome, error=f"{how}. {said}".strip())
+    return outcome
+
+
+def run(headless: Headless, launch: Launch, prompt: str, seconds: float) -> Outcome:
+    """Waits for the end. Neither the agent nor what it started is left running."""
+    launch.check()
+    try:
+        process = subprocess.Popen(
+            launch.argv, cwd=launch.directory, env=launch.environment, start_new_session=True,
+            stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE,
+            encoding="utf-8", errors="replace",
+        )  # fmt: skip
+    except OSError as error:
+        raise BrowserError(f"Cannot run {launch.home.agent.title}: {error.strerror}.") from error
+    with process:
+        try:
+            output, errors = process.communicate(prompt, seconds)
+        except subprocess.TimeoutExpired as late:
+            so_far = headless.read((late.output or b"").decode(errors="replace"))
+            return replace(so_far, error=f"it did not finish in {duration(seconds)}.")
+        finally:
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(process.pid, signal.SIGKILL)
+    return conclude(headless, output, errors, process.returncode)
