@@ -11,7 +11,7 @@ from codex_browser.model import Home, Presence, Session, State
 from codex_browser.sources.records import Json, integer, mapping, parse_json, text
 
 _STATES: dict[str, State] = {"busy": "working", "waiting": "approval", "idle": "idle"}
-# Before 2.1 there is no such file, and a session that has just been written is probably open.
+# Releases up to early 2.1 keep no such file. There, a session that has just been written is probably open.
 _RECENT_SECONDS = 120
 _LONGEST_START_SECONDS = 120
 
@@ -20,7 +20,7 @@ def live_sessions(home: Home, sessions: Mapping[str, Session]) -> dict[str, Pres
     folder = Path(home / "sessions")
     if not folder.is_dir():
         now = time.time()
-        recent = (s.id for s in sessions.values() if 0 <= now - s.updated_at < _RECENT_SECONDS)
+        recent = (s.id for s in sessions.values() if _seems_open(s, now))
         return dict.fromkeys(recent, Presence(certain=False))
     live = {}
     for path in sorted(folder.glob("[0-9]*.json")):
@@ -33,6 +33,12 @@ def live_sessions(home: Home, sessions: Mapping[str, Session]) -> dict[str, Pres
                     state, since / 1000 if since else None, pid=pid
                 )
     return (live | _running_subagents(live, sessions)) if live else live
+
+
+def _seems_open(session: Session, now: float) -> bool:
+    exits_when_done = session.source == "exec" or session.subagent
+    is_recent = 0 <= now - session.updated_at < _RECENT_SECONDS
+    return is_recent and (session.unfinished or not exits_when_done)
 
 
 def _state_of(process: Json) -> State | None:
