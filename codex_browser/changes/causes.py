@@ -7,15 +7,9 @@ from dataclasses import dataclass
 
 from codex_browser.catalogue.library import Library
 from codex_browser.changes.blame import Arrival, File
-from codex_browser.changes.claims import (
-    Claim,
-    DiffLine,
-    Role,
-    began_before,
-    commit_claims,
-    line_claims,
-)
+from codex_browser.changes.claims import Claim, DiffLine, Role, commit_claims, line_claims
 from codex_browser.changes.git import Repository
+from codex_browser.changes.narrowing import narrowed
 from codex_browser.changes.suspects import Suspects
 from codex_browser.changes.timeline import open_timeline
 from codex_browser.errors import BrowserError, UnusableIndexError
@@ -31,7 +25,7 @@ class Cause:
     role: Role
     commit: str | None
     exact: bool
-    lines: int
+    lines: int  # how many of those in question it wrote
     shown_at: DiffLine | None
 
     @property
@@ -51,15 +45,14 @@ class Inquiry:
     ) -> None:
         self._library, self._repository = library, repository
         self._files, self._commit = files, commit
-        self._arrivals = {a for file in files for a in file.wanted.values()} | {commit} - {None}
+        self._arrivals = {commit} if commit else {a for file in files for a in file.wanted.values()}
         self._transcripts: dict[str, Transcript] = {}
         self._claims: list[tuple[Session, Claim]] = []
         self.is_cut_short = False  # more sessions may have had a part
 
     def causes(self, may_have: Callable[[Session], bool]) -> list[Cause]:
         """Most direct first. `may_have` rules out sessions in which none of the lines appears."""
-        arrivals = [each for each in self._arrivals if each]
-        if not arrivals:
+        if not (arrivals := self._arrivals):
             return []
         latest = max(arrivals, key=lambda each: (not each.commit, each.time))
         suspects = Suspects(self._library, self._repository)
@@ -91,15 +84,15 @@ class Inquiry:
         home = self._library.home_of(session)
         try:
             self._transcripts[session.id] = whole = home.transcript(session)
-            last = max((t.number for t in whole.turns if _matters(t, latest)), default=0)
-            until = Transcript(whole.agent, whole.session, whole.turns[:last], home.source.read)
-            with open_timeline(home, until, self._repository.root) as timeline:
+            names = [name for file in self._files for name in file.names]
+            relevant = narrowed(whole, home.source.read, names, latest)
+            with open_timeline(home, relevant, self._repository.root) as timeline:
                 claims = [claim for file in self._files for claim in line_claims(timeline, file)]
                 if len(self._arrivals) == 1 and latest.commit:
                     claims += commit_claims(timeline, latest)
         except UnusableIndexError:
             raise
-        except BrowserError:  # the list says what is wrong with it
+        except (BrowserError, OSError):  # the list says what is wrong with it
             return
         self._claims += [(session, claim) for claim in claims]
 
@@ -124,7 +117,7 @@ class Inquiry:
                 best[claim.line] = session, claim
         in_order = [best[file, p] for file in self._files for p in file.wanted if (file, p) in best]
         by_turn: dict[tuple[str, int], list[Claim]] = defaultdict(list)
-        for session, claim in in_order:
+        for session, claim in sorted(in_order, key=lambda pair: pair[1].role != "wrote"):
             by_turn[session.id, claim.turn.number].append(claim)
         causes = {key: self._cause(key[0], claims) for key, claims in by_turn.items()}
         writers = sorted(causes.values(), key=lambda c: (c.role != "wrote", -c.lines))
@@ -141,14 +134,10 @@ class Inquiry:
 
     def _cause(self, session_id: str, claims: Sequence[Claim]) -> Cause:
         """The first claim speaks for the rest."""
-        first, lines = claims[0], [claim for claim in claims if claim.line]
-        shown_at = next((claim.shown_at for claim in lines if claim.shown_at), None)
+        first, written = claims[0], sum(claim.role == "wrote" for claim in claims)
+        shown_at = next((claim.shown_at for claim in claims if claim.shown_at), None)
         transcript, commit = self._transcripts[session_id], first.arrival.commit
-        return Cause(transcript, first.turn, first.role, commit, first.exact, len(lines), shown_at)
-
-
-def _matters(turn: Turn, arrival: Arrival) -> bool:
-    return began_before(turn, arrival) or (arrival.commit or "").startswith(tuple(turn.commits))
+        return Cause(transcript, first.turn, first.role, commit, first.exact, written, shown_at)
 
 
 def _strength(claim: Claim) -> tuple[bool, bool, float, int]:

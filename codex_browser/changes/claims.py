@@ -20,7 +20,7 @@ Role = Literal["wrote", "committed"]
 # A run of lines with fewer letters than this, such as `return None`, could be anybody's.
 _TELLING_LETTERS = 16
 # Git keeps whole seconds.
-_CLOCK_SLACK = 1
+CLOCK_SLACK = 1
 
 
 @dataclass(frozen=True)
@@ -41,8 +41,9 @@ class Claim:
     shown_at: DiffLine | None = None
 
 
-def added_texts(hunks: str) -> set[str]:
-    return {line[1:].strip() for line in hunks.split("\n") if line.startswith("+")}
+def changed_texts(hunks: str) -> set[str]:
+    """Removed lines too: where lines swap places, git and a patch can differ on which one moved."""
+    return {line[1:].strip() for line in hunks.split("\n") if line.startswith(("+", "-"))}
 
 
 def line_claims(timeline: Timeline, file: File) -> Iterator[Claim]:
@@ -71,7 +72,7 @@ def commit_claims(timeline: Timeline, commit: Arrival) -> Iterator[Claim]:
 
 
 def began_before(turn: Turn, arrival: Arrival) -> bool:
-    return not arrival.commit or (turn.started_at or 0) <= arrival.time + _CLOCK_SLACK
+    return not arrival.commit or (turn.started_at or 0) <= arrival.time + CLOCK_SLACK
 
 
 def _from(timeline: Timeline, step: Step) -> Sequence[Step]:
@@ -100,7 +101,7 @@ def _is_linked(timeline: Timeline, step: Step, arrival: Arrival) -> bool:
 def _in_diffs(step: Step, file: File, names: set[str]) -> Iterator[tuple[int, Role, DiffLine]]:
     """Short of a snapshot, a line that is in no patch is only known to be in the turn's commit."""
     patches = [diff for diff in step.recorded if diff.path in names]
-    patched = set().union(*(added_texts(diff.hunks) for diff in patches))
+    patched = set().union(*(changed_texts(diff.hunks) for diff in patches))
     shown = [diff for diff in step.files if diff.path in names]
     misfits = [diff for diff in patches if step.after and diff.path in step.after.misfits]
     is_seen = step.exact or not step.commits

@@ -8,7 +8,7 @@ from functools import cache
 from codex_browser.catalogue.database import open_catalogue
 from codex_browser.catalogue.library import Library
 from codex_browser.changes.blame import Arrival, File
-from codex_browser.changes.claims import added_texts, began_before
+from codex_browser.changes.claims import CLOCK_SLACK, began_before, changed_texts
 from codex_browser.changes.git import Repository, is_object_id
 from codex_browser.changes.scope import in_scope
 from codex_browser.errors import BrowserError
@@ -16,7 +16,6 @@ from codex_browser.model import FileChange, Session, ToolCall, Turn
 
 # A shell edit leaves no trace in the catalogue, so the sessions just before a commit are tried.
 _LATEST_SESSIONS = 2
-_CLOCK_SLACK = 2
 
 
 class Suspects:
@@ -66,7 +65,7 @@ class Suspects:
 
     def _was_busy(self, session: Session, moment: float) -> bool:
         def spans(start: float | None, end: float | None) -> bool:
-            return (start or 0) - _CLOCK_SLACK <= moment <= (end or moment) + _CLOCK_SLACK
+            return (start or 0) - CLOCK_SLACK <= moment <= (end or moment) + CLOCK_SLACK
 
         return spans(session.created_at, session.updated_at) and any(
             spans(turn.started_at, turn.ended_at) for turn in self._turns(session)
@@ -87,7 +86,7 @@ class Suspects:
             each: "\n".join(set(paths.split("\n")) - set(self._patched.get(each, "").split("\n")))
             for each, paths in self._in_git.items()
         }
-        before = [s for s in self._sessions if s.created_at <= latest.time + _CLOCK_SLACK]
+        before = [s for s in self._sessions if s.created_at <= latest.time + CLOCK_SLACK]
         yield from before[:_LATEST_SESSIONS]
         yield from self._changing(unpatched, files, latest)
 
@@ -96,8 +95,8 @@ class Suspects:
     ) -> Iterator[Session]:
         endings = [f"/{name}\n" for file in files for name in file.names]
         for session in self._sessions:
-            if not latest.commit or session.created_at <= latest.time + _CLOCK_SLACK:
-                paths = _as_lines(changed.get(session.id, "").split("\n"))
+            if not latest.commit or session.created_at <= latest.time + CLOCK_SLACK:
+                paths = _as_lines(changed.get(session.id, ""))
                 if any(ending in paths for ending in endings):
                     yield session
 
@@ -105,16 +104,18 @@ class Suspects:
         """From the last turn back, so that a file is followed to the name that it had before."""
         texts = {f"/{name}\n": file.wanted_texts for file in files for name in file.names}
         for turn in reversed(self._turns(session)):
-            paths = _as_lines(turn.changed)
+            paths = _as_lines("\n".join(turn.changed))
             if not any(ending in paths for ending in texts):
                 continue
             for change in reversed(self._changes(session, turn)):
-                path = _as_lines([change.path])
+                path = _as_lines(change.path)
                 wanted = set().union(*(t for ending, t in texts.items() if path.endswith(ending)))
-                if began_before(turn, latest) and not wanted.isdisjoint(added_texts(change.hunks)):
+                if began_before(turn, latest) and not wanted.isdisjoint(
+                    changed_texts(change.hunks)
+                ):
                     return True
                 if wanted and change.old_path:
-                    texts[_as_lines([change.old_path])] = wanted
+                    texts[_as_lines(change.old_path)] = wanted
         return False
 
     def _turns(self, session: Session) -> list[Turn]:
@@ -128,6 +129,6 @@ class Suspects:
         return [change for call in calls if call.applied for change in call.changes]
 
 
-def _as_lines(paths: Sequence[str]) -> str:
+def _as_lines(paths: str) -> str:
     """Each between a slash and a newline, so that one search finds any that ends with a name."""
-    return "".join(f"/{path}\n" for path in paths).replace("\\", "/")
+    return f"/{paths}\n".replace("\n", "\n/").removesuffix("/").replace("\\", "/")

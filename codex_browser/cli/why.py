@@ -31,7 +31,7 @@ def why(args: Namespace) -> int:
     browser = open_browser(args, everything=True)
     found = explain(browser, args.target, args.repo)
     if args.open and found.causes:
-        os.chdir(found.repository)  # where the screen looks for a commit
+        os.chdir(found.repository)  # where the screen looks first
         return open_screen(browser.scope, found.query)
     lines = (line for n, cause in enumerate(found.causes) for line in _lines(cause, not n))
     report(args, list(causes_json(found)), lines)
@@ -60,10 +60,13 @@ def _lines(cause: Cause, is_first: bool) -> Iterator[str]:
 
 def _account(cause: Cause) -> Iterator[str]:
     commit = f"{cause.commit:.8}" if cause.commit else None
-    if cause.role == "wrote":
+    if cause.lines:
         yield f"wrote {display.plural(cause.lines, 'line')}"
-        yield f"now in {commit}" if commit else "not committed"
+    if not commit:
+        yield "not committed"
+    elif cause.role == "wrote":
+        yield f"now in {commit}"
     else:
-        yield f"committed {'as' if cause.exact else 'what is now'} {commit or 'uncommitted'}"
+        yield f"committed {'as' if cause.exact else 'what is now'} {commit}"
     if not cause.exact:
         yield "matched by content"

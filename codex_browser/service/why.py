@@ -27,7 +27,7 @@ _PROBED_WORDS = 4
 class Explanation:
     subject: str  # in words: a line, a file or a commit
     repository: str
-    query: str  # that asks the same of the search box
+    query: str  # that asks the same of the search box, in the repository
     causes: Sequence[Cause]
     is_cut_short: bool
 
@@ -56,7 +56,7 @@ def explain(browser: Browser, target: str, directory: str | None = None) -> Expl
         name = os.path.relpath(path, repository.root)
         files = [blame.blamed_file(repository, name, line)]
         subject = f"{name}:{line}" if line else name
-        query = f"{path}:{line}" if line else _QUERY_PREFIX + path
+        query = subject if line else _QUERY_PREFIX + name
     else:
         repository = open_repository(directory)
         if "\0" in target or not (commit := blame.find_commit(repository, target)):
@@ -105,15 +105,24 @@ def _locate(target: str, directories: Sequence[str]) -> tuple[str, int | None] |
 
 
 def _word_test(browser: Browser, files: Sequence[blame.File]) -> Callable[[Session], bool]:
-    """For one line, the text index knows which sessions' patches have its words at all."""
-    texts = [text for file in files for text in file.wanted_texts]
-    words = [word for word in split(fold(texts[0])) if word.isalnum()] if len(texts) == 1 else []
-    telling = sorted((word for word in set(words) if 2 < len(word) < 30), key=len)[-_PROBED_WORDS:]
-    if not telling:
+    """For one line, the text index knows which sessions' patches have its words at all.
+
+    A line without any, such as a brace, goes by its nearest neighbours that have some.
+    """
+    wanted = [(file, position) for file in files for position in file.wanted]
+    if len(wanted) != 1:
         return lambda _: True
-    search = browser.searcher.search(" ".join(["in:patch", *(f'"{word}"' for word in telling)]))
-    having = {session.id for session in search.candidates}
-    return lambda session: session.id in having
+    ((file, position),) = wanted
+    sides = file.lines[position::-1], file.lines[position:]
+    queries = {next(filter(None, map(_words_query, side)), "") for side in sides} - {""}
+    having = {each.id for query in queries for each in browser.searcher.search(query).candidates}
+    return lambda session: session.id in having or not queries
+
+
+def _words_query(line: str) -> str:
+    words = {word for word in split(fold(line)) if word.isalnum() and 2 < len(word) < 30}
+    longest = sorted(words, key=lambda word: (-len(word), word))[:_PROBED_WORDS]
+    return " ".join(["in:patch", *(f'"{word}"' for word in longest)]) if longest else ""
 
 
 def conversation(cause: Cause) -> tuple[str | None, str | None]:

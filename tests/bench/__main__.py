@@ -214,6 +214,15 @@ class Bench:
                     1
                 ].decode()
 
+    def why(self):
+        (found, *_) = self.ask("search", "in:patch", "narwhal_retry_budget")
+        files = self.ask("changes", found["id"])["net"]
+        path = next(file["path"] for file in files if "narwhal_retry_budget" in file["diff"])
+        repo = make_repo(self.scratch / "why" / found["repo"], {path: "narwhal_retry_budget = 3\n"})
+        words = "why", f"{path}:1", "--repo", repo
+        assert self.ask(*words)[0]["session"]["id"] == found["id"]
+        within("why", median(timed([*PROGRAM, *words], self.env)[0] for _ in range(RUNS)), 1000)
+
     def checkpoint(self):
         files = {f"package{n % 50}/module{n}.py": f"value = {n}\n" * 100 for n in range(5000)}
         repo = make_repo(self.scratch / "repo", files)
@@ -259,6 +268,7 @@ def main():
         bench.starts("Start to a filled list, warm", 1.5, cold=False)
         bench.searches()
         bench.on_screen()
+        bench.why()
         bench.checkpoint()
         bench.memory()
 

@@ -6,6 +6,8 @@ from datetime import timedelta
 import pytest
 
 from codex_browser.changes import git_files
+from codex_browser.demo.history import build_demo
+from tests.support import claude_recordings, openclaw_recordings, opencode_recordings
 from tests.support.cli import run_here
 from tests.support.git import git, make_repo
 from tests.support.rollouts import START, Rollout
@@ -83,6 +85,25 @@ def test_a_line_leads_to_the_turn_that_wrote_it_and_then_to_the_one_that_committ
     cause = run_here("why", "retry.py:1", "--json").json[0]
     assert (cause["prompt"], cause["answer"]) == ("Retry failed calls.", "Wrote retry.py.")
     assert cause["commit"] == shop.head
+
+
+@pytest.mark.parametrize("line", ["}", "", "pool_size = getMaxSize2(x)", "# Налог 购物车 größe"])
+def test_any_kind_of_line_is_found(shop, line):
+    session = shop.write(shop.session(), "Retry.", "retry.py", f"{RETRY}{line}\n{BACKOFF}")
+    shop.session().turn("Later.")
+    shop.session().turn("Later still.")
+    assert why("retry.py:5") == [(session.id, 1, "wrote", True)]
+
+
+def test_an_early_turn_of_a_long_session_is_found(shop):
+    session = shop.write(shop.session(), "Retry.", "retry.py", RETRY)
+    for number in range(45):
+        shop.write(session, "More.", f"other_{number}.py", BACKOFF)
+    shop.commit_in(session, "All of it")
+    assert why("retry.py:2") == [
+        (session.id, 1, "wrote", True),
+        (session.id, 47, "committed", True),
+    ]
 
 
 def test_a_line_that_one_session_wrote_and_another_committed(shop):
@@ -203,3 +224,40 @@ def test_recorded_commits_lead_to_their_turns(recording, tmp_path, version):
         first = run_here("why", sha, *place, "--json").json[0]
         assert (first["session"]["id"], first["prompt"]) == (truth["id"], turn["prompt"])
         assert (first["commit"], first["exact"]) == (sha, True)
+
+
+@pytest.mark.parametrize(
+    ("agent", "version"), [(claude_recordings, "2.1.358"), (opencode_recordings, "1.19.5")]
+)
+def test_other_agents_lines_lead_to_their_turns(agent, version, tmp_path):
+    folder = agent.extract(tmp_path / "recorded") / version
+    git(tmp_path, "clone", folder / "repo.bundle", "shop")
+    repo = tmp_path / "shop"
+    git(repo, "checkout", git(repo, "log", "--all", "--format=%H", "--grep=Fix the total", "-1"))
+    (cart,) = repo.rglob("cart.py")
+    found = why(f"{cart}:2", "--home", folder / "home", "--repo", repo)
+    assert [each[1:] for each in found] == [(1, "wrote", True), (2, "committed", True)]
+
+
+def test_a_note_in_openclaws_workspace_leads_to_its_turn(tmp_path):
+    home = openclaw_recordings.extract(tmp_path / "recorded") / "2026.9.6" / "home"
+    (session,) = run_here("search", "file:docs/money.md", "--home", home, "--json").json
+    turns = run_here("export", session["id"], "--home", home, "--json").json["turns"]
+    ((turn, diff),) = (
+        (turn["number"], change["diff"])
+        for turn in turns
+        for entry in turn["entries"]
+        for change in entry.get("changes", ())
+        if change["path"].endswith("docs/money.md")
+    )
+    text = "".join(line[1:] for line in diff.splitlines(keepends=True)[1:])
+    repo = make_repo(tmp_path / "workspace", {"docs/money.md": text})
+    found = why("docs/money.md:1", "--home", home, "--repo", repo)
+    assert [each[:3] for each in found] == [(session["id"], turn, "wrote")]
+
+
+def test_a_line_that_git_and_the_patch_align_differently_was_still_written(tmp_path):
+    home = build_demo(tmp_path / "demo")
+    pool = tmp_path / "demo/projects/shop/db/pool.py"
+    line = pool.read_text().split("\n").index("        finally:") + 2
+    assert [each[1:] for each in why(f"{pool}:{line}", "--home", home)] == [(2, "wrote", True)]
