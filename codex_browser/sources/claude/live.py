@@ -11,7 +11,7 @@ from codex_browser.model import Home, Presence, Session, State
 from codex_browser.sources.records import Json, integer, mapping, parse_json, text
 
 _STATES: dict[str, State] = {"busy": "working", "waiting": "approval", "idle": "idle"}
-# Releases up to early 2.1 keep no such file. There, a session that has just been written is probably open.
+# Early releases keep no such file. There, a session that was just written is probably open.
 _RECENT_SECONDS = 120
 _LONGEST_START_SECONDS = 120
 
