@@ -64,6 +64,8 @@ def size(count: float) -> str:
 def tokens(count: int) -> str:
     if count < 1000:
         return str(count)
+    if count >= 999_950_000:
+        return f"{count / 1e9:.1f}B"
     return f"{count / 1000:.{int(count < 9950)}f}k" if count < 999_500 else f"{count / 1e6:.1f}M"
 
 

@@ -1,7 +1,7 @@
 """How entries and turns are described, on the screen and in every export alike."""
 
 from codex_browser import display
-from codex_browser.model import Agent, FileChange, Notice, Role, ToolCall, Turn
+from codex_browser.model import Agent, Cost, FileChange, Notice, Role, ToolCall, Turn
 from codex_browser.model.checks import result_of, status_of
 from codex_browser.paths import relative
 
@@ -32,6 +32,14 @@ def notice_title(notice: Notice) -> str:
 def turn_labels(turn: Turn) -> list[str]:
     status = [] if turn.status == "completed" else [turn.status]
     return ["inherited"] * turn.inherited + ["undone"] * turn.undone + status
+
+
+def price(cost: Cost) -> str:
+    """`~` marks an estimate, and `+` a sum that leaves out tokens without a price."""
+    if cost.dollars is None:
+        return "no price" if cost.unpriced_tokens else ""
+    amount = "<$0.01" if 0 < cost.dollars < 0.005 else f"${cost.dollars:,.2f}"
+    return f"{'~' if cost.estimated else ''}{amount}{'+' if cost.unpriced_tokens else ''}"
 
 
 def call_mark(call: ToolCall) -> str:

@@ -9,6 +9,7 @@ from contextlib import closing, contextmanager
 from functools import cache
 from pathlib import Path
 
+from codex_browser.catalogue.prices import prices_version
 from codex_browser.catalogue.tables import SCHEMA, Tables
 from codex_browser.errors import BrowserError, UnusableIndexError
 from codex_browser.model import Home
@@ -21,8 +22,8 @@ _DAMAGE = ("SQLITE_CORRUPT", "SQLITE_NOTADB")
 
 @cache
 def code_version() -> int:
-    """Differs whenever the code that fills the index does, so that no stale row is ever read."""
-    package, version = Path(__file__).parents[1], 0
+    """Differs whenever the code or the prices that fill the index do, so that no row is stale."""
+    package, version = Path(__file__).parents[1], zlib.crc32(prices_version().encode())
     for path in sorted(path for pattern in _FILLING_CODE for path in package.glob(pattern)):
         version = zlib.crc32(path.read_bytes(), version)
     return version >> 1  # SQLite keeps it signed

@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from codex_browser.catalogue.database import open_catalogue
+from codex_browser.catalogue.ledger import LedgerLine
 from codex_browser.catalogue.tables import Position, Revision
 from codex_browser.display import one_line
 from codex_browser.errors import BrowserError, UnusableIndexError
@@ -98,6 +99,11 @@ class IndexedHome:
             found[root.id] = family[1:]
         return found
 
+    def ledgers(self) -> dict[str, list[LedgerLine]]:
+        """By session."""
+        with open_catalogue(self.home) as tables:
+            return tables.ledgers()
+
     def read(self, unit_id: int, number: int) -> Excerpt | None:
         """A passage as the text index names it. None if it has gone, or moved, since."""
         with open_catalogue(self.home) as tables:
@@ -130,7 +136,7 @@ class IndexedHome:
         turns = arranged.turns
         goals = [p.goal for turn in turns if not turn.inherited for p in turn.passages if p.goal]
         goal = self.labels.goals.get(session.id) or (goals[-1] if goals else None)
-        fresh = fresh._replace(elsewhere=session.elsewhere)
+        fresh = fresh._replace(elsewhere=session.elsewhere, cost=session.cost)
         return Transcript(self.home.agent, fresh, turns, self.source.read, goal)
 
     def _outlines(self, session: Session) -> list[Outline]:

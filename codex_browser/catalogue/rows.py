@@ -6,10 +6,10 @@ from typing import Any
 import orjson
 
 from codex_browser.errors import UnusableIndexError
-from codex_browser.model import Goal, Passage, Session, Usage
+from codex_browser.model import Cost, Goal, Passage, Session, Usage
 
 _CHECKSUM_BYTES = 4
-_SESSION_USAGE = Session._fields.index("usage")
+_SESSION_USAGE, _SESSION_COST = Session._fields.index("usage"), Session._fields.index("cost")
 _PASSAGE_USAGE, _PASSAGE_GOAL = Passage._fields.index("usage"), Passage._fields.index("goal")
 
 
@@ -31,6 +31,7 @@ def _checksum(data: bytes) -> bytes:
 def decode_session(row: object) -> Session:
     fields = decode(row)
     fields[_SESSION_USAGE] = [Usage(*usage) for usage in fields[_SESSION_USAGE]]
+    fields[_SESSION_COST] = Cost(*fields[_SESSION_COST])
     return Session._make(fields)
 
 

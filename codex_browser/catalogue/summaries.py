@@ -1,8 +1,12 @@
 """Writing the sessions' rows again when their units change."""
 
 from collections.abc import Iterable
+from functools import cache
 
+from codex_browser.catalogue.ledger import ledger_of
+from codex_browser.catalogue.prices import Rate, list_rates
 from codex_browser.catalogue.tables import Position, Stored, Tables
+from codex_browser.model import total_cost
 from codex_browser.sources.base import Outline, Source
 from codex_browser.sources.outlines import summarise
 
@@ -23,6 +27,13 @@ def write_summaries(source: Source, tables: Tables, session_ids: Iterable[str]) 
     def find(name: str) -> list[Outline]:
         return [tables.outline(stored) for stored in tables.offering(name)]
 
+    @cache
+    def rates(model: str) -> list[Rate]:
+        if (known := tables.rates(model)) is None:
+            known = list_rates(model)
+            tables.put_rates(model, known)
+        return known
+
     for session_id in session_ids:
         own = {stored.id: tables.outline(stored) for stored in tables.units(session=session_id)}
         if not own:
@@ -39,4 +50,8 @@ def write_summaries(source: Source, tables: Tables, session_ids: Iterable[str]) 
             keys = ((outline.unit.key, passage.number) for passage in outline.passages)
             tables.put_positions(unit_id, [positions.get(key) for key in keys])
         own_turns = [turn for turn in arranged.turns if not turn.inherited]
-        tables.put_session(summarise(source.home, outlines, arranged), own_turns)
+        session = summarise(source.home, outlines, arranged)
+        ledger = list(ledger_of(session, own_turns, rates))
+        tables.put_ledger(session_id, ledger)
+        cost = total_cost(line.cost for line in ledger)
+        tables.put_session(session._replace(cost=cost), own_turns)

@@ -6,6 +6,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
+from codex_browser.catalogue.ledger import LedgerLine
+from codex_browser.catalogue.prices import Rate
 from codex_browser.catalogue.rows import decode, decode_passage, decode_session, encode
 from codex_browser.errors import UnusableIndexError
 from codex_browser.model import Passage, Session, Turn, Unit
@@ -32,6 +34,9 @@ CREATE TABLE sessions (
 -- What git says that a session changed, as of when it had got so far.
 CREATE TABLE git_files (session TEXT PRIMARY KEY, progress TEXT, paths TEXT);
 CREATE INDEX sessions_by_revision ON sessions (revision);
+CREATE TABLE ledgers (session TEXT PRIMARY KEY, ledger BLOB);
+-- The prices of the models seen so far, since the whole list is slow to load.
+CREATE TABLE rates (model TEXT PRIMARY KEY, rates BLOB);
 -- Shards that may still have words of a unit that is gone.
 CREATE TABLE stale_shards (shard INTEGER PRIMARY KEY);
 CREATE TABLE state (identity INT, revision INT, problems TEXT);
@@ -270,3 +275,20 @@ class Tables:
     def remove_session(self, session_id: str) -> None:
         self._sql("DELETE FROM sessions WHERE id = ?", [session_id])
         self._sql("DELETE FROM git_files WHERE session = ?", [session_id])
+        self._sql("DELETE FROM ledgers WHERE session = ?", [session_id])
+
+    # Costs
+
+    def ledgers(self) -> dict[str, list[LedgerLine]]:
+        rows = self._sql("SELECT session, ledger FROM ledgers")
+        return {session: list(map(LedgerLine._make, decode(row))) for session, row in rows}
+
+    def put_ledger(self, session_id: str, ledger: Sequence[LedgerLine]) -> None:
+        self._sql("REPLACE INTO ledgers VALUES (?, ?)", [session_id, encode(ledger)])
+
+    def rates(self, model: str) -> list[Rate] | None:
+        row = self._sql("SELECT rates FROM rates WHERE model = ?", [model]).fetchone()
+        return list(map(Rate._make, decode(row[0]))) if row else None
+
+    def put_rates(self, model: str, rates: Sequence[Rate]) -> None:
+        self._sql("REPLACE INTO rates VALUES (?, ?)", [model, encode(rates)])

@@ -18,6 +18,7 @@ MODULES = {
     "trash": ("restore", "trash", "usage"),
     "sharing": ("export", "secrets"),
     "handoffs": ("journal", "handoff"),
+    "stats": ("stats",),
     "memories": ("memories",),
     "hooks": ("hooks",),
     "retention": ("retention",),

@@ -13,7 +13,7 @@ _MAY_LOAD = re.compile(r"!\[|<[A-Za-z][A-Za-z0-9-]*+[\s/>]")
 
 
 def markdown(document: Document) -> Iterator[str]:
-    yield f"# {_inline(document.session.title)}\n\n{_inline(' · '.join(document.facts))}\n\n"
+    yield f"# {inline(document.session.title)}\n\n{inline(' · '.join(document.facts))}\n\n"
     for turn, entries in document.read():
         labels = ", ".join(wording.turn_labels(turn))
         yield f"## Turn {turn.number}{f' ({labels})' if labels else ''}\n\n"
@@ -32,7 +32,7 @@ def _blocks(entry: Entry, agent: Agent, cwd: str | None) -> Iterator[str]:
             yield _fenced(entry.text)
         else:
             yield _contained(visible(entry.text).strip("\n"))
-        yield from (f"*[{_inline(image)}]*" for image in entry.images)
+        yield from (f"*[{inline(image)}]*" for image in entry.images)
     elif isinstance(entry, Notice):
         yield f"*{wording.notice_title(entry)}*"
         yield from [_fenced(entry.text)] if entry.text else []
@@ -42,23 +42,21 @@ def _blocks(entry: Entry, agent: Agent, cwd: str | None) -> Iterator[str]:
 
 def _call_blocks(call: ToolCall, cwd: str | None) -> Iterator[str]:
     is_command, outcome = call.kind == "command", wording.call_outcome(call)
-    title = "Command" if is_command else _inline(wording.call_title(call, cwd))
+    title = "Command" if is_command else inline(wording.call_title(call, cwd))
     yield f"**{title}**" + (f" · {outcome}" if outcome else "")
     if is_command:
         yield _fenced(call.title, "sh")
     if call.input:
         yield _fenced(call.input, "js" if call.kind == "script" else "")
     if call.steps:
-        yield "\n".join(
-            f"- [{' x'[s.status == 'completed']}] {_inline(s.text)}" for s in call.steps
-        )
+        yield "\n".join(f"- [{' x'[s.status == 'completed']}] {inline(s.text)}" for s in call.steps)
     for change in call.changes:
         yield _fenced(f"--- {wording.change_title(change, cwd)}\n{change.hunks}", "diff")
     if call.output and not (call.kind in ("patch", "plan") and call.status == "ok"):
         yield _fenced(wording.plain_output(call.output))
 
 
-def _inline(text: str) -> str:
+def inline(text: str) -> str:
     return re.sub(r"[\\`*\[\]<>&]|(?<!\w)_|_(?!\w)", r"\\\g<0>", one_line(text, 1000))
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-from codex_browser.model.usage import Usage
+from codex_browser.model.usage import Cost, Usage
 
 State = Literal["working", "approval", "idle", "closed"]
 
@@ -52,6 +52,7 @@ class Session(NamedTuple):
     context_left: int | None = None
     window_estimated: bool = False
     usage: Sequence[Usage] = ()  # by model, without what it inherited
+    cost: Cost = Cost()  # of that usage
     skipped_lines: int = 0
     last_prompt: str | None = None
     own_title: bool = True  # False when it is borrowed from a fork's source

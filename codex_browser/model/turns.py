@@ -36,12 +36,13 @@ class Passage(NamedTuple):
     tokens: int | None = None  # in the context, after its last reply
     peak_tokens: int = 0
     window: int | None = None
-    usage: Sequence[Usage] = ()
+    usage: Sequence[Usage] = ()  # by rate
     limits: Sequence[Sequence[float]] = ()  # percent used, window in minutes, time of reset
     goal: Goal | None = None
     skipped: int = 0  # records that could not be read
     # The rest is worked out from its entries, the same way for every agent.
     headline: str = ""
+    outcome: str = ""  # how its last answer or error begins
     prompted: bool = False
     compactions: int = 0
     calls: int = 0
@@ -51,6 +52,8 @@ class Passage(NamedTuple):
     removed: int = 0
     commits: Sequence[str] = ()  # as its commands' output names them
     check: str | None = None  # the result of its last test, linter or build
+    check_command: str = ""
+    open_steps: Sequence[str] | None = None  # of its last plan, if it has one
     largest_call: str = ""
     largest_output: int = 0
 
@@ -73,6 +76,19 @@ class Turn(NamedTuple):
     @property
     def caption(self) -> str:
         return self.headline or ("(compaction)" if self.compactions else "(no prompt)")
+
+    @property
+    def outcome(self) -> str:
+        return next((p.outcome for p in reversed(self.passages) if p.outcome), "")
+
+    @property
+    def check(self) -> str | None:
+        return next((p.check for p in reversed(self.passages) if p.check), None)
+
+    @property
+    def counts(self) -> tuple[int, int]:
+        """The lines that its patches added and removed."""
+        return sum(p.added for p in self.passages), sum(p.removed for p in self.passages)
 
     @property
     def status(self) -> TurnStatus:

@@ -13,7 +13,7 @@ from codex_browser.model import Session
 from codex_browser.search import filters
 from codex_browser.search.corpus import Corpus
 from codex_browser.search.excerpts import Hit
-from codex_browser.search.query import parse_query
+from codex_browser.search.query import Query, parse_query
 from codex_browser.search.search import Search
 from codex_browser.search.snapshot import Snapshot
 
@@ -35,6 +35,9 @@ class Searcher:
 
     def search(self, text: str, quick: bool = False) -> Search:
         return Search(parse_query(text), self._current(), quick)
+
+    def run(self, query: Query) -> Search:
+        return Search(query, self._current())
 
     def recall(self, question: str, limit: int = 10) -> list[Recalled]:
         """The sessions closest to a question in plain words, closest first."""

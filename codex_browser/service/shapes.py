@@ -9,6 +9,7 @@ from typing import Any
 from codex_browser.display import iso
 from codex_browser.model import (
     Agent,
+    Cost,
     Entry,
     Goal,
     Message,
@@ -53,6 +54,7 @@ def summary(session: Session) -> Json:
         "context_left": session.context_left,
         "context_tokens": session.context_tokens,
         "tokens": tokens(total(session.usage)),
+        **cost(session.cost),
         "bytes": session.bytes,
         "files": session.files,
         "skipped_lines": session.skipped_lines,
@@ -64,6 +66,14 @@ def summary(session: Session) -> Json:
 
 def tokens(usage: Usage) -> Json:
     return {"input": usage.input, "cached": usage.cached, "output": usage.output}
+
+
+def cost(cost: Cost) -> Json:
+    return {
+        "cost": None if cost.dollars is None else round(cost.dollars, 8),
+        "cost_estimated": cost.estimated,
+        "unpriced_tokens": cost.unpriced_tokens,
+    }
 
 
 def goal(goal: Goal | None) -> Json | None:

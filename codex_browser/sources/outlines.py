@@ -9,6 +9,7 @@ from codex_browser.model import (
     Message,
     Notice,
     Passage,
+    PlanStep,
     Session,
     ToolCall,
     Turn,
@@ -26,8 +27,10 @@ def describe(passage: Passage, entries: Sequence[Entry]) -> Passage:
     last_check = next(filter(is_check, reversed(calls)), None)
     changes = [change for call in calls if call.applied for change in call.changes]
     counts = [count_lines(change.hunks) for change in changes]
+    plan = next((call.steps for call in reversed(calls) if call.steps), None)
     return passage._replace(
         headline=titles.headline(entries),
+        outcome=titles.outcome(entries),
         prompted=any(isinstance(e, Message) and e.role in ("prompt", "steer") for e in entries),
         compactions=sum(isinstance(e, Notice) and e.kind == "compaction" for e in entries),
         calls=len(calls),
@@ -37,9 +40,16 @@ def describe(passage: Passage, entries: Sequence[Entry]) -> Passage:
         removed=sum(removed for _, removed in counts),
         commits=[commit for call in calls for commit in call.commits],
         check=result_of(last_check) if last_check else None,
+        check_command=one_line(last_check.title, 80) if last_check else "",
+        open_steps=None if plan is None else _open_steps(plan),
         largest_call=one_line(largest.title, 80) if largest else "",
         largest_output=len(largest.output) if largest else 0,
     )
+
+
+def _open_steps(plan: Sequence[PlanStep]) -> list[str]:
+    closed = ("completed", "cancelled")
+    return [one_line(step.text, 120) for step in plan if step.status not in closed]
 
 
 def summarise(home: Home, own: Sequence[Outline], arranged: Arrangement) -> Session:

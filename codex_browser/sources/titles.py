@@ -1,4 +1,4 @@
-"""What a turn and a session are called: what the person asked."""
+"""What a turn and a session are called: what the person asked, and what came of it."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -11,6 +11,12 @@ _GREETING = re.compile(
     r"|ciao|ol[aá]|oi|привет|你好|您好|嗨|在吗|こんにちは|안녕(하세요)?)(\W+(there|again))?\W*",
     re.IGNORECASE,
 )
+_CODE_BLOCK = re.compile(r"(?ms)^\s*```.*?(?:^\s*```|\Z)")
+# Headings, whether marked as such or only in bold, and the rows of tables.
+_NOT_PROSE = re.compile(r"(?m)^(?:#+ .*|\*\*[^*\n.!?]{1,30}\*\*:?|\|.*)$")
+_MARKUP = re.compile(r"(?m)^[ \t]*(?:[-*>]|\d+\.) |\*\*|`")
+_LINK = re.compile(r"\[([^\[\]\n]*)\]\([^()\s]*\)")
+_OUTCOME_CHARACTERS = 160
 
 
 def headline(entries: Sequence[Entry], request: Callable[[str], str] = one_line) -> str:
@@ -27,6 +33,18 @@ def headline(entries: Sequence[Entry], request: Callable[[str], str] = one_line)
         elif isinstance(entry, ToolCall) and entry.by_user:
             fallback = fallback or f"!{entry.title}"
     return one_line(fallback or spoken)
+
+
+def outcome(entries: Sequence[Entry], mask: Callable[[str], str] = str) -> str:
+    """How the last answer or error begins, as plain text. `mask` sees the whole of it."""
+    for entry in reversed(entries):
+        is_answer = isinstance(entry, Message) and entry.role in ("answer", "proposal")
+        is_error = isinstance(entry, Notice) and entry.kind == "error"
+        if (is_answer or is_error) and not isinstance(entry, ToolCall) and entry.text.strip():
+            start = mask(entry.text)[: 6 * _OUTCOME_CHARACTERS]
+            prose = _NOT_PROSE.sub("", _CODE_BLOCK.sub("", start)).strip() or start
+            return one_line(_MARKUP.sub("", _LINK.sub(r"\1", prose)), _OUTCOME_CHARACTERS)
+    return ""
 
 
 def title(headlines: Sequence[str], agent: Agent) -> str:

@@ -18,7 +18,7 @@ from codex_browser.search.query import Query
 from codex_browser.search.search import Search
 from codex_browser.ui.bar import Bar, Button
 from codex_browser.ui.draw import heading
-from codex_browser.ui.draw.text import plain
+from codex_browser.ui.draw.text import joined, plain
 from codex_browser.ui.panes.changes import Changes, Landing
 from codex_browser.ui.panes.context import Context
 from codex_browser.ui.panes.conversation import Conversation, Tools
@@ -168,7 +168,8 @@ class Reader(Vertical):
         footer = filter(None, (homes.copies(session), display.short_id(session.id)))
         self.border_title = Content(display.one_line(session.title))
         self.border_subtitle = Content(display.one_line(" · ".join(footer)))
-        self._facts.set(heading.facts(session, homes.origin(session)), heading.gauge(session))
+        facts = heading.facts(session, self._state.browser.agent_of(session), homes.origin(session))
+        self._facts.set(facts, joined(heading.cost(session), heading.gauge(session)))
         self._show_tabs()
 
     def _show_tabs(self) -> None:

@@ -73,6 +73,7 @@ def test_browsing(golden, history):
     golden("recall", "recall", "--limit", "1", "why did the cart test fail", varying=["hits"])
     golden("search", "search", "chagnelog", varying=["snippet"])
     golden("show", "show", history.id("interrupted"))
+    golden("stats", "stats", "--by", "model")
     golden("usage", "usage", "--limit", "2")
     golden("doctor-id", "doctor", history.id("archived"), varying=["explanation"])
 

@@ -7,6 +7,7 @@ from codex_browser.display import one_line
 from codex_browser.model import Session, Turn
 from codex_browser.repos import repo_name
 from codex_browser.sources.base import Arrangement, Finder, Outline
+from codex_browser.sources.claude.costs import with_own_costs
 from codex_browser.sources.claude.lineage import Origin, origin_of, turns_of
 from codex_browser.sources.claude.reading import notes_of, title_name
 from codex_browser.sources.claude.transcript.files import is_subagent, owner_in_path
@@ -21,7 +22,7 @@ def arrange(own: Sequence[Outline], find: Finder) -> Arrangement:
     first, notes, latest = files[0], notes_of(files[0]), notes_of(files[-1])
     subagent, complete = is_subagent(first.unit.path), all(file.complete for file in files)
     origin = Origin() if subagent else origin_of(first, find)
-    turns = turns_of(files, origin)
+    turns = with_own_costs(turns_of(files, origin), files[-1], is_fork=bool(origin.source))
     reading = last_reading(turns)
     modified = max(file.unit.modified for file in files)
     # A fork's records keep their times, so it is as old as its first turn of its own.

@@ -20,6 +20,7 @@ AGENT = Agent(
     program="codex",
     how_to_install="Install it (npm install -g @openai/codex), or name it with --codex PATH.",
     records_commit=True,
+    usual_providers=("openai",),
     gauge=_gauge,
     gauge_note=f"Like Codex, the gauge takes a fixed {BASELINE_TOKENS:,} tokens off both sides. "
     "The window is what Codex lets a session use, normally 95% of the model's.",

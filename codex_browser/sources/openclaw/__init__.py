@@ -9,6 +9,7 @@ AGENT = Agent(
     title="OpenClaw",
     program="openclaw",
     how_to_install="Install it with: npm install -g openclaw",
+    usual_providers=("anthropic", "openai"),
     gauge_note="The gauge counts every token of the last reply, against the window that OpenClaw "
     "recorded for the session's last run.",
 )

@@ -6,7 +6,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from codex_browser.ids import valid_id
-from codex_browser.model import Entry, Passage, by_model
+from codex_browser.model import Entry, Passage, by_rate
 from codex_browser.sources.openclaw import messages
 from codex_browser.sources.openclaw.draft import (
     Draft,
@@ -151,7 +151,7 @@ def _finish(
         model=draft.model,
         tokens=draft.tokens[-1] if draft.tokens else None,
         peak_tokens=max(draft.tokens, default=0),
-        usage=by_model(draft.usage),
+        usage=by_rate(draft.usage),
         skipped=draft.skipped,
     )
     return describe(passage, entries), entries

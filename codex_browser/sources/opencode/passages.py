@@ -6,7 +6,7 @@ from typing import NamedTuple
 import orjson
 
 from codex_browser.display import size
-from codex_browser.model import Entry, Message, Notice, Passage, Role, TurnStatus, Usage, by_model
+from codex_browser.model import Entry, Message, Notice, Passage, Role, TurnStatus, Usage, by_rate
 from codex_browser.sources.opencode.calls import tool_call, was_refused
 from codex_browser.sources.opencode.stored import (
     Header,
@@ -207,7 +207,7 @@ class Builder:
             model=self._model,
             tokens=self._contexts[-1] if self._contexts else None,
             peak_tokens=max(self._contexts, default=0),
-            usage=by_model(self._usage),
+            usage=by_rate(self._usage),
             skipped=self._skipped,
         )
         return describe(passage, self.entries)

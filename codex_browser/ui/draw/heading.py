@@ -5,15 +5,14 @@ from collections.abc import Sequence
 from rich.text import Text
 
 from codex_browser.display import one_line, plural
-from codex_browser.model import Session
+from codex_browser.model import Agent, Session
 from codex_browser.ui.draw.text import gauge_style, joined, meter, plain
+from codex_browser.wording import price
 
-_USUAL_PROVIDERS = (None, "openai", "anthropic")
 
-
-def facts(session: Session, origin: Sequence[str]) -> Text:
+def facts(session: Session, agent: Agent, origin: Sequence[str]) -> Text:
     known = [session.repo, session.branch, *origin, session.model]
-    if session.provider not in _USUAL_PROVIDERS:
+    if session.provider not in (None, *agent.usual_providers):
         known.append(f"via {session.provider}")
     line = plain("● live  " if session.live else "", "good")
     if session.skipped_lines:
@@ -21,6 +20,10 @@ def facts(session: Session, origin: Sequence[str]) -> Text:
     if session.problem:
         line.append("history incomplete · ", "bad")
     return line.append(one_line(" · ".join(filter(None, known))), "muted")
+
+
+def cost(session: Session) -> Text:
+    return plain("" if session.cost.dollars is None else f"{price(session.cost)}  ", "muted")
 
 
 def gauge(session: Session) -> Text:

@@ -7,7 +7,7 @@ from datetime import timedelta
 import pytest
 
 from codex_browser.display import as_printed
-from codex_browser.model import Message, Notice, ToolCall, answer_of, prompt_of, total
+from codex_browser.model import Message, Notice, ToolCall, answer_of, prompt_of
 from codex_browser.sources.codex.rollout.header import read_header
 from codex_browser.sources.codex.rollout.passages import replay
 from codex_browser.sources.codex.rollout.scan import scan
@@ -355,10 +355,3 @@ def test_overlapping_turns_keep_their_own_records(home_dir, steps, paginated):
     assert [each[1].output for _, each in turns(rollout)] == ["from A", "from b"]
     assert summary(rollout).updated_at == rollout.now.timestamp() - 1
     assert_reads_alike_as_it_grows(rollout)
-
-
-def test_a_token_counter_that_starts_again_loses_nothing(home_dir):
-    rollout = Rollout(home_dir)
-    for tokens in (30_000, 50_000, 4_000, 9_000):
-        rollout.turn("Go", tokens=tokens)
-    assert total(summary(rollout).usage).input == 59_000

@@ -123,7 +123,10 @@ class Builder:
             for name in ("input", "cache_read_input", "cache_creation_input", "output")
         )
         if tokens := fresh + cached + written:
-            self.usage[reply] = Usage(model, tokens, cached, output, written)
+            lasting = integer(mapping(usage.get("cache_creation")).get("ephemeral_1h_input_tokens"))
+            self.usage[reply] = Usage(
+                model, tokens, cached, output, written, cache_written_1h=min(lasting or 0, written)
+            )
         if not nested:
             self.model, self.tokens = model or self.model, tokens or self.tokens
             self.peak_tokens = max(self.peak_tokens, tokens)

@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from codex_browser.ids import valid_id
-from codex_browser.model import Passage
+from codex_browser.model import Passage, Usage
 from codex_browser.sources.claude.transcript.files import is_project_of
 from codex_browser.sources.claude.transcript.records import Record
-from codex_browser.sources.records import Json, mapping, text
+from codex_browser.sources.records import Json, integer, mapping, text
 
 
 class Extent(NamedTuple):
@@ -26,6 +26,17 @@ class Extent(NamedTuple):
 
 def extent_of(passage: Passage) -> Extent:
     return Extent._make(passage.locator)
+
+
+def _billed(model: str, counts: Json) -> Usage:
+    fresh, cached, written, output = (
+        integer(counts.get(f"{name}Tokens")) or 0
+        for name in ("input", "cacheReadInput", "cacheCreationInput", "output")
+    )
+    cost = counts.get("costUSD")
+    dollars = cost if isinstance(cost, int | float) and cost > 0 else None
+    name = model.removesuffix("[1m]")
+    return Usage(name, fresh + cached + written, cached, output, written, dollars)
 
 
 @dataclass
@@ -58,6 +69,8 @@ class Notes:
     told_cwd: str = ""  # to the model, which a fork into another folder does not rewrite
     tasks: Json = field(default_factory=dict)
     missing: list[str] = field(default_factory=list)  # the last few parents that were not found
+    bill: Sequence[Sequence[Any]] = ()  # a Usage for each model, as of the last exit
+    billed_to: int = 0  # the offset of that
 
     @property
     def continued(self) -> str | None:
@@ -72,6 +85,10 @@ class Notes:
             self.generated_title = text(body.get("aiTitle"))
         elif record.kind == "summary" and (leaf := text(body.get("leafUuid"))):
             self.summaries[leaf] = text(body.get("summary"))
+        elif record.kind == "cost-state" and body.get("sessionId", self.id) == self.id:
+            models = {} if body.get("hasUnknownModelCost") else mapping(body.get("modelUsage"))
+            self.bill = [list(_billed(model, mapping(each))) for model, each in models.items()]
+            self.billed_to = record.start
         elif record.kind == "queue-operation":
             self.opened_at = self.opened_at or record.time
 

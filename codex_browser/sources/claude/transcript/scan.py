@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import BinaryIO
 
-from codex_browser.model import Passage, Unit, by_model
+from codex_browser.model import Passage, Unit, by_rate
 from codex_browser.sources.base import Found
 from codex_browser.sources.claude.transcript import files
 from codex_browser.sources.claude.transcript.builder import Builder
@@ -199,7 +199,7 @@ class Scanner:
             tokens=builder.tokens,
             peak_tokens=peak,
             window=estimate_window(model, self.notes.model_id, peak) if model else None,
-            usage=by_model(builder.usage.values()),
+            usage=by_rate(builder.usage.values()),
             skipped=builder.skipped,
         )
         if builder.is_aside and not builder.status:  # it leaves the turn before it as that ended

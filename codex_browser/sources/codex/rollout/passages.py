@@ -5,12 +5,12 @@ from functools import partial
 from itertools import islice
 from typing import BinaryIO, NamedTuple
 
-from codex_browser.model import Entry, Passage, Usage
+from codex_browser.model import Entry, Passage, Usage, by_rate
 from codex_browser.sources import titles
 from codex_browser.sources.codex.rollout.builder import Builder
 from codex_browser.sources.codex.rollout.prompts import request_line
 from codex_browser.sources.codex.rollout.records import read_records
-from codex_browser.sources.codex.rollout.tokens import Totals, spent
+from codex_browser.sources.codex.rollout.tokens import Totals
 from codex_browser.sources.outlines import describe
 
 
@@ -47,10 +47,8 @@ def replay(stream: BinaryIO, passage: Passage) -> Builder:
 def outline(passage: Passage, builder: Builder, entries: Sequence[Entry]) -> Passage:
     """Fill in what the contents say about a passage whose place is already known."""
     extent, totals = extent_of(passage), builder.tokens.totals()
-    model, usage = builder.model or passage.model, []
-    if totals:
-        input_tokens, cached, output = spent(totals, extent.totals_before)
-        usage.append(Usage(model, input_tokens, cached, output))
+    model = builder.model or passage.model
+    usage = by_rate(Usage(model, *each) for each in builder.tokens.requests(extent.totals_before))
     # Before turns had records of their own, an answer was the only sign of an end.
     done = passage.turn_id is None and builder.answered
     return describe(passage, entries)._replace(

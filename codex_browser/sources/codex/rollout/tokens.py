@@ -1,6 +1,6 @@
 """The token counts and rate limits of a passage."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 from codex_browser.sources.codex.rollout.records import Record
@@ -9,17 +9,12 @@ from codex_browser.sources.records import MALFORMED, integer
 Totals = Sequence[int]  # input, cached and output
 
 
-def spent(totals: Totals, before: Totals | None) -> Totals:
-    """Codex's counter can start again from nothing."""
-    return _difference(totals, before) if before and totals[0] >= before[0] else totals
-
-
 def _difference(totals: Totals, less: Totals) -> Totals:
     return [max(0, total - part) for total, part in zip(totals, less, strict=True)]
 
 
-def _counts(record: Record | None, field: str) -> Totals | None:
-    counts = record.body["info"].get(field) if record else None
+def _counts(info: dict[str, object], field: str) -> Totals | None:
+    counts = info.get(field)
     names = ("input_tokens", "cached_input_tokens", "output_tokens")
     return [integer(counts.get(name)) or 0 for name in names] if isinstance(counts, dict) else None
 
@@ -29,9 +24,7 @@ class TokenCounts:
         self.context: int | None = None  # at the last reply
         self.peak = 0
         self.window: int | None = None
-        # Counts repeat after every call, so only the first and last are taken apart.
-        self._first_count: Record | None = None
-        self._last_count: Record | None = None
+        self._counts: list[tuple[Totals, Totals]] = []  # the running totals, and the last request
         self._last_limits: Record | None = None
 
     def add(self, record: Record) -> None:
@@ -40,20 +33,26 @@ class TokenCounts:
             if tokens and tokens > self.peak:
                 self.peak = tokens
             self.window = integer(info.get("model_context_window")) or self.window
-            self._first_count = self._first_count or record
-            self._last_count = record
+            if totals := _counts(info, "total_token_usage"):
+                self._counts.append((totals, _counts(info, "last_token_usage") or totals))
         if record.body.get("rate_limits"):
             self._last_limits = record
 
     def totals(self) -> Totals | None:
         """Codex's running totals at the last count."""
-        return _counts(self._last_count, "total_token_usage")
+        return self._counts[-1][0] if self._counts else None
 
     def totals_before(self) -> Totals | None:
         """What they were before the first count's request. A fork goes on from its source's."""
-        total = _counts(self._first_count, "total_token_usage")
-        request = _counts(self._first_count, "last_token_usage")
-        return _difference(total, request) if total and request else None
+        return _difference(*self._counts[0]) if self._counts else None
+
+    def requests(self, before: Totals | None) -> Iterator[Totals]:
+        """What each request spent. Counts repeat, and the counter can start again from nothing."""
+        for totals, request in self._counts:
+            if totals != before and any(totals):
+                goes_on = before and totals != request and totals[0] >= before[0]
+                yield _difference(totals, before) if before and goes_on else totals
+            before = totals
 
     def limits(self) -> list[tuple[float, float, float]]:
         limits: list[tuple[float, float, float]] = []

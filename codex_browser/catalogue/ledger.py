@@ -1,0 +1,63 @@
+"""What each of a session's own turns did and cost, small enough to add up over every home."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+from codex_browser.catalogue.prices import Rate, cost_of
+from codex_browser.model import Cost, Session, Turn, Usage, total_cost
+
+Rates = Callable[[str], Sequence[Rate]]  # of a model
+
+
+class LedgerLine(NamedTuple):
+    """One model's part in one turn. A turn's edits and commits are on its last model's line."""
+
+    turn: int
+    time: float  # when the turn began
+    model: str | None
+    input: int
+    cached: int
+    output: int
+    dollars: float | None
+    estimated: bool
+    unpriced_tokens: int
+    added: int = 0
+    removed: int = 0
+    commits: Sequence[str] = ()
+
+    @property
+    def cost(self) -> Cost:
+        return Cost(self.dollars, self.estimated, self.unpriced_tokens)
+
+
+def ledger_of(session: Session, turns: Sequence[Turn], rates: Rates) -> Iterator[LedgerLine]:
+    """Of the turns that it did not inherit. An undone one was paid for, so it counts."""
+    moment = session.created_at
+    for turn in turns:
+        moment = turn.started_at or moment
+        spent: defaultdict[str | None, list[Usage]] = defaultdict(list)
+        for passage in turn.passages:
+            for usage in passage.usage:
+                spent[usage.model].append(usage)
+        last = turn.passages[-1].model
+        if last not in spent:
+            last = next(reversed(spent), last or session.model)
+        for model in spent or [last]:
+            parts = spent.get(model, ())
+            yield LedgerLine(
+                turn.number,
+                moment,
+                model,
+                sum(part.input for part in parts),
+                sum(part.cached for part in parts),
+                sum(part.output for part in parts),
+                *total_cost(_cost(part, moment, rates) for part in parts),
+                *((*turn.counts, turn.commits) if model == last else (0, 0, ())),
+            )
+
+
+def _cost(usage: Usage, moment: float, rates: Rates) -> Cost:
+    if usage.cost is not None:
+        return Cost(usage.cost)
+    return cost_of(usage, moment, rates(usage.model) if usage.model else ())

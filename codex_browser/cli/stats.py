@@ -1,0 +1,56 @@
+"""stats."""
+
+from argparse import Namespace
+from collections.abc import Iterator, Sequence
+
+from codex_browser import display
+from codex_browser.cli import arguments, opening, terminal
+from codex_browser.errors import UsageError
+from codex_browser.service import stats
+from codex_browser.service.searching import with_sound_index
+from codex_browser.stats import phrases
+from codex_browser.stats.figures import GROUPINGS, Figures, grouped
+
+
+def add_commands(commands: arguments.Commands) -> None:
+    parser = commands.add("stats", show_stats, "add up what was done and what it cost")
+    parser.add_argument("--by", choices=GROUPINGS, default="day", help="default: day")
+    parser.add_argument(
+        "--format",
+        choices=("table", "md"),
+        default="table",
+        help="md is a report for a stand-up, on the query's time or the latest day, week or month",
+    )
+    arguments.add_query(parser, "QUERY", "only these sessions and times", optional=True)
+
+
+def show_stats(args: Namespace) -> None:
+    if args.json and args.format == "md":
+        raise UsageError("Choose --json or --format md, not both.")
+    browser, query = opening.open_browser(args, everything=True), " ".join(args.query)
+    if args.format == "md":
+        report = with_sound_index(browser, lambda: stats.report_on(browser, query, args.by))
+        terminal.say(report.rstrip())
+        return
+    work = with_sound_index(browser, lambda: stats.work_matching(browser, query))
+    total, rows = Figures("Total", work), grouped(work, args.by)
+    terminal.report(args, stats.stats_json(total, rows), _table(total, rows, args.by))
+    if troubled := sum(bool(session.problem) for session in browser.sessions.values()):
+        count = display.plural(troubled, "session")
+        terminal.note(f"{count} could not be read whole: see `doctor`.")
+
+
+def _table(total: Figures, rows: Sequence[Figures], by: str) -> Iterator[str]:
+    if not rows:
+        yield "No turns to count."
+        return
+    table = [
+        [by, *phrases.COLUMNS],
+        *([phrases.title(row.label, by), *phrases.cells(row).values()] for row in rows),
+        [total.label, *phrases.cells(total).values()],
+    ]
+    first, *widths = (max(map(len, column)) for column in zip(*table, strict=True))
+    for label, *cells in table:
+        yield "  ".join([label.ljust(first), *map(str.rjust, cells, widths)]).rstrip()
+    if caveats := phrases.caveats(total):
+        yield f"\n{' · '.join(caveats)}"

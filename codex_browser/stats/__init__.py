@@ -1,0 +1,1 @@
+"""What was done and what it cost, added up over sessions."""
