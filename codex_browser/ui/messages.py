@@ -29,9 +29,10 @@ def status(results: Results, state: AppState, width: int) -> Text:
         indexed = f"indexed {total - health.unread:,} of {total:,}"
         return joined((found, "muted"), (indexed, "warning"))
     if health.expiring and not listing.search:
-        notice = f" · {health.expiring:,} expiring"
+        notice = f"{health.expiring:,} expiring"
         advice = f": {state.keymap.hint(keys.RETENTION)} to keep"
-        return joined((count, "muted"), (notice, "warning"), (advice, "muted"))
+        lead = f"{count} · " if len(f"{count} · {notice}{advice}") <= width else ""
+        return joined((lead, "muted"), (notice, "warning"), (advice, "muted"))
     return plain(one_line(count + _remark_on_closest(listing), width), "muted")
 
 
