@@ -21,6 +21,7 @@ class Settings:
     vault: str | None = None
     homes: Sequence[str] = ()  # besides each agent's usual one
     agents: str | None = None  # what --agent is when it is not given
+    notify: bool = True  # by the bell, the terminal's notification and the window's title
 
 
 def read_settings() -> Settings:
@@ -45,8 +46,11 @@ def _settings(path: str, values: dict[str, Any]) -> Settings:
     vault = _text(values.get("vault", ""), 'vault is a path in quotes, as in vault = "~/notes".')
     homes = _texts(values.get("homes", []), 'homes is a list of paths, as in ["~/work/.codex"].')
     agents = _text(values.get("agents", ""), 'agents is "all", or the name of one in quotes.')
+    if not isinstance(notify := values.get("notify", True), bool):
+        raise ValueError("notify is true or false, without quotes.")
     return Settings(
         path,
+        notify=notify,
         keys=_keys(values.get("keys", {})),
         vault=folder(vault) if vault else None,
         homes=[folder(home) for home in homes],

@@ -13,6 +13,7 @@ from codex_browser.errors import BrowserError, UnusableIndexError
 from codex_browser.model import Entry, Passage, Presence, Session, Transcript, Unit
 from codex_browser.sources.base import Labels, Outline, Source
 from codex_browser.sources.outlines import summarise
+from codex_browser.sources.presence import presences
 
 UNTITLED = "(no prompt)"
 
@@ -32,14 +33,14 @@ class IndexedHome:
         self.revision = Revision(0, -1)
         self._unreadable: Sequence[str] = ()
         self._stored: dict[str, Session] = {}
-        self._live: Mapping[str, Presence] = {}
+        self.live: Mapping[str, Presence] = {}
 
     def refresh(self) -> None:
         """Raises UnusableIndexError when there is no index to read."""
-        before = self.revision, self.labels, self._live
+        before = self.revision, self.labels, self.live
         self._load_sessions()
-        self.labels, self._live = self.source.labels(), self.source.live(self._stored)
-        if before != (self.revision, self.labels, self._live):
+        self.labels, self.live = self.source.labels(), presences(self.source, self._stored)
+        if before != (self.revision, self.labels, self.live):
             self.sessions = self._labelled()
 
     @property
@@ -63,7 +64,7 @@ class IndexedHome:
     def _labelled(self) -> dict[str, Session]:
         labels, sessions = self.labels, dict(self._stored)
         untitled = [session.id for session in sessions.values() if not session.title]
-        marked = {*labels.names, *labels.pinned, *labels.archived, *labels.imported, *self._live}
+        marked = {*labels.names, *labels.pinned, *labels.archived, *labels.imported, *self.live}
         for each in marked.union(untitled) & sessions.keys():
             sessions[each] = self._with_labels(sessions[each])
         return sessions
@@ -76,7 +77,7 @@ class IndexedHome:
             pinned=session.pinned or session.id in self.labels.pinned,
             archived=session.archived or session.id in self.labels.archived,
             imported=session.id in self.labels.imported,
-            presence=self._live.get(session.id),
+            presence=self.live.get(session.id),
         )
 
     def children(self) -> dict[str, list[Session]]:

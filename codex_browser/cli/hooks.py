@@ -8,11 +8,11 @@ from codex_browser.display import plural
 from codex_browser.service import hooks
 from codex_browser.sources.hooks import Edit
 
-_NAMES = "checkpoint, journal or lease"
+_NAMES = "checkpoint, journal, lease or state"
 
 
 def add_commands(commands: arguments.Commands) -> None:
-    verbs = commands.add_with_verbs("hooks", "opt-in hooks: checkpoints, journal and lease")
+    verbs = commands.add_with_verbs("hooks", "opt-in hooks: checkpoints, journal, lease and state")
     verbs.add("status", status, "say which are installed, and whether they would run")
 
     parser = verbs.add("install", install, "add hooks; checkpoint unless others are named")

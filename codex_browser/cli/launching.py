@@ -7,13 +7,14 @@ from collections.abc import Callable
 from functools import partial
 
 from codex_browser.changes.rewind import certainty, unseen_lines
+from codex_browser import tmux
 from codex_browser.cli import arguments, terminal
 from codex_browser.cli.opening import open_browser, open_session
 from codex_browser.cli.showing import IF_MOVED
 from codex_browser.display import plural
-from codex_browser.errors import BrowserError
+from codex_browser.errors import BrowserError, UsageError
 from codex_browser.model import Session
-from codex_browser.service import launching
+from codex_browser.service import attention, launching
 from codex_browser.service.browser import Browser
 from codex_browser.service.shapes import summary
 from codex_browser.sources.launch import Launch, MissingDirectoryError
@@ -23,7 +24,8 @@ _ONLY_PRINT = "print the command instead of opening the agent"
 
 def add_commands(commands: arguments.Commands) -> None:
     parser = commands.add("resume", resume, "open a session in its agent")
-    arguments.add_id(parser)
+    arguments.add_id(parser, optional=True)
+    arguments.add_flag(parser, "--last", "the latest in this repository or directory, of any agent")
     add_launch_options(parser)
     arguments.add_flag(parser, "--unarchive", "unarchive it first")
     arguments.add_flag(parser, "--anyway", "even if it is open elsewhere")
@@ -73,8 +75,14 @@ def launch(args: Namespace, make: Callable[[str | None], Launch], **facts: objec
 
 
 def resume(args: Namespace) -> int:
-    browser = open_browser(args)
-    session = browser.resolve(args.id)
+    if args.last == (args.id is not None):
+        raise UsageError("resume takes a session's ID, or --last.")
+    browser = open_browser(args, everything=args.last)
+    session = launching.last_session(browser) if args.last else browser.resolve(args.id)
+    is_plain = not (args.anyway or args.no_launch or args.json or args.passed_on or args.cd)
+    if is_plain and terminal.is_interactive() and (pane := attention.pane_of(browser, session)):
+        tmux.go_to(pane.id)
+        return 0
     reopen = partial(launching.reopen, browser, session, arguments=args.passed_on)
     if not args.no_launch:
         _prepare_resume(args, browser, session)

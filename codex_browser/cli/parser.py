@@ -118,6 +118,6 @@ def _split_at_dashes(
     if "--" not in words:
         return words, []
     dashes = words.index("--")
-    if _first_positional(parser, words[:dashes]) < dashes:
+    if "--last" in words[:dashes] or _first_positional(parser, words[:dashes]) < dashes:
         return words[:dashes], words[dashes + 1 :]
     return words[: dashes + 2], words[dashes + 2 :]  # the id itself follows the dashes

@@ -10,6 +10,7 @@ from codex_browser.manage.plan import why_in_use
 from codex_browser.manage.tally import Tally
 from codex_browser.manage.trash import Trash, Trashed, in_order
 from codex_browser.model import Session
+from codex_browser.sources.presence import presences
 from codex_browser.sources.base import Source
 from codex_browser.sources.managing import Family
 
@@ -90,7 +91,7 @@ def purge(home: IndexedHome, entries: Sequence[Trashed], tally: Tally) -> None:
 
 def require_closed(home: IndexedHome, family: Family) -> None:
     """The agent may have opened one since the plan was made."""
-    if reason := why_in_use(home, family, home.source.live(home.sessions)):
+    if reason := why_in_use(home, family, presences(home.source, home.sessions)):
         raise BrowserError(reason)
 
 

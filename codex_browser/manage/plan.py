@@ -8,6 +8,7 @@ from codex_browser import display
 from codex_browser.catalogue.homes import IndexedHome
 from codex_browser.manage.holdings import dependants, holdings
 from codex_browser.model import Presence, Session
+from codex_browser.sources.presence import presences
 from codex_browser.sources.base import UnableError
 from codex_browser.sources.managing import Family
 
@@ -94,10 +95,10 @@ def joined(action: Action, plans: Sequence[Plan]) -> Plan:
 
 def why_in_use(home: IndexedHome, family: Family, live: Mapping[str, Presence]) -> str | None:
     title = home.home.agent.title
-    presences = [live[session.id] for session in family if session.id in live]
-    if not presences:
+    found = [live[session.id] for session in family if session.id in live]
+    if not found:
         return None
-    has = "has" if any(presence.certain for presence in presences) else "probably has"
+    has = "has" if any(presence.certain for presence in found) else "probably has"
     return f"{title} {has} it open. Quit that {title} first."
 
 
@@ -125,7 +126,7 @@ def make_plan(
         if not (forks and with_forks and deleting):
             break
         roots = [family[0] for family in families] + forks
-    live, refused, allowed = home.source.live(home.sessions), [], []
+    live, refused, allowed = presences(home.source, home.sessions), [], []
     for family in families:
         if reason := why_in_use(home, family, live) or _why_needless(action, family[0]):
             refused.append((family[0], reason))

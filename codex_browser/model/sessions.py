@@ -15,6 +15,9 @@ class Presence(NamedTuple):
     since: float | None = None
     certain: bool = True  # False where the agent leaves no sign, so that it is "probably" open
     pid: int | None = None
+    opened_at: float | None = None
+    guessed: bool = False  # its state, where only a hook could tell
+    asked_at: float | None = None  # a process that it starts after this shows that it was answered
 
 
 class Goal(NamedTuple):
@@ -45,6 +48,7 @@ class Session(NamedTuple):
     forked_from: str | None = None
     fork_inferred: bool = False  # where the agent does not record what it forked
     parent: str | None = None
+    handed_from: str | None = None  # the session whose handoff it started from
     turn_count: int | None = None  # None until the session is read to its end
     compactions: int = 0
     context_tokens: int | None = None  # at the last reply
@@ -54,10 +58,17 @@ class Session(NamedTuple):
     usage: Sequence[Usage] = ()  # by model, without what it inherited
     cost: Cost = Cost()  # of that usage
     skipped_lines: int = 0
+    added: int = 0  # lines, in its own turns
+    removed: int = 0
+    first_prompt: str | None = None  # of its own
     last_prompt: str | None = None
     own_title: bool = True  # False when it is borrowed from a fork's source
     failed: bool = False  # its last turn
     unfinished: bool = False  # its last turn
+    turn_since: float | None = None  # when that began if it is unfinished, or else when it ended
+    pending: str = ""  # the call in it that has no result yet
+    pending_since: float | None = None
+    pending_may_ask: bool = False
     failing: bool = False  # its last check
     resumable: bool = True
     problem: str | None = None
@@ -71,6 +82,32 @@ class Session(NamedTuple):
     @property
     def live(self) -> bool:
         return self.presence is not None
+
+    @property
+    def state(self) -> State:
+        if self.presence is None:
+            return "closed"
+        return self.presence.state or ("working" if self.unfinished else "idle")
+
+    @property
+    def state_since(self) -> float | None:
+        return self.presence and self.presence.since
+
+    @property
+    def state_is_guess(self) -> bool:
+        return self.presence is not None and (self.presence.guessed or not self.presence.certain)
+
+    @property
+    def waiting(self) -> bool:
+        """For the person. A subagent or a script that has finished waits for nobody."""
+        if self.state == "idle":
+            return not self.subagent and self.source != "exec"
+        return self.state == "approval"
+
+    @property
+    def origin(self) -> str:
+        """The session that it is listed under, if any."""
+        return self.parent or self.forked_from or self.handed_from or ""
 
     @property
     def subagent(self) -> bool:

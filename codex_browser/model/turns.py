@@ -56,6 +56,10 @@ class Passage(NamedTuple):
     open_steps: Sequence[str] | None = None  # of its last plan, if it has one
     largest_call: str = ""
     largest_output: int = 0
+    pending: str = ""  # its last call, of those that have no result
+    pending_since: float | None = None
+    pending_may_ask: bool = False  # a command or an edit, for which an agent may want approval
+    handed_from: str | None = None  # the session whose handoff its prompt is
 
 
 class Turn(NamedTuple):

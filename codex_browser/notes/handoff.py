@@ -32,7 +32,7 @@ def draft(journal: Journal, decisions: Sequence[str] = ()) -> Record:
     )
     record: Record = {
         "format": FORMAT,
-        "task": task_of(session.title),
+        "task": task_of(session),
         "phase": f"{done} of {plural(len(journal.plan), 'plan step')} done" if journal.plan else "",
         "goal": f"{one_line(goal.objective, 400)} ({describe_goal(goal)})" if goal else "",
         "constraints": [],

@@ -4,7 +4,9 @@ from collections.abc import Mapping
 
 from codex_browser.display import one_line
 from codex_browser.errors import BrowserError
+from codex_browser.model import Session
 from codex_browser.notes.record import MAX_FILE_BYTES, parse
+from codex_browser.sources.titles import HANDOFF_END, HANDOFF_START
 
 # The prompt is one argument, which Linux limits to 128 KiB.
 MAX_PROMPT_BYTES = 120_000
@@ -18,7 +20,6 @@ _VERIFY = (
     "claims and constraints, and the brief if there is one, against the repository, run "
     "`checks_to_run` as far as the sandbox allows, and report what holds and what does not."
 )
-_RECORD_START, _RECORD_END = "\n\n# Handoff\n\n````yaml\n", "\n````"
 
 
 def opening_prompt(task: str, handoff: str, notes: Mapping[str, str], verify: bool) -> str:
@@ -26,7 +27,7 @@ def opening_prompt(task: str, handoff: str, notes: Mapping[str, str], verify: bo
     title = f"{'Verify' if verify else 'Continue'}: {one_line(task, 120)}"
     headed = (f"# {name}\n\n{text.strip()}" for name, text in notes.items())
     prompt = "\n\n".join([title, _VERIFY if verify else _CARRY_ON, *headed])
-    prompt += f"{_RECORD_START}{handoff.strip()}{_RECORD_END}"
+    prompt += f"{HANDOFF_START}{handoff.strip()}{HANDOFF_END}"
     if len(prompt.encode()) > MAX_PROMPT_BYTES:
         raise BrowserError(f"The brief, decisions and handoff are over {MAX_PROMPT_BYTES:,} bytes.")
     return prompt.replace("\0", "")
@@ -34,18 +35,17 @@ def opening_prompt(task: str, handoff: str, notes: Mapping[str, str], verify: bo
 
 def persons_words(prompt: str) -> list[str]:
     """The prompt itself or, from one of ours, the constraints that it carried over."""
-    head, found, rest = prompt.partition(_RECORD_START)
+    head, found, rest = prompt.partition(HANDOFF_START)
     if not (found and _CARRY_ON in head):
         return [prompt]
     try:
-        record = parse(rest.rpartition(_RECORD_END)[0][:MAX_FILE_BYTES], "The handoff")
+        record = parse(rest.rpartition(HANDOFF_END)[0][:MAX_FILE_BYTES], "The handoff")
     except BrowserError:
         return [prompt]
     carried = record.get("constraints")
     return list(map(str, carried)) if carried and isinstance(carried, list) else [prompt]
 
 
-def task_of(title: str) -> str:
-    """The title, less what one of our prompts put round its task."""
-    task, ours, _ = title.partition(f" {_CARRY_ON[:40]}")
-    return task.removeprefix("Continue: ") if ours else title
+def task_of(session: Session) -> str:
+    """Its title, less what one of our prompts put before the task."""
+    return session.title.removeprefix("Continue: ") if session.handed_from else session.title

@@ -19,6 +19,7 @@ LABELS = ("repo", "branch", "model", "agent", "home")
 NAMES = (*LABELS, "file", "in", "after", "before", "on", "size", "is")
 STATES = (
     "archived", "live", "fork", "subagent", "exec", "failed", "failing", "pinned", "imported",
+    "waiting", "working",
 )  # fmt: skip
 _SUGGESTIONS: dict[str, Collection[str]] = {
     "in": KINDS,
@@ -129,6 +130,7 @@ def _summary_test(given: Filter) -> Test:
 
 def _states(session: Session) -> list[str]:
     more = {"exec": session.source == "exec", "failing": session.failing}
+    more |= {"waiting": session.waiting, "working": session.state == "working"}
     return session.states + [state for state, holds in more.items() if holds]
 
 

@@ -11,7 +11,10 @@ from codex_browser.sources.hooks import Event
 
 def run(name: str, home: str, limits: Sequence[int], event: Event) -> str:
     """Returns what to put before the model, if anything."""
-    if event.in_subagent:
+    if name == "state":
+        _note_state(home, event)
+        return ""
+    if event.subagent:
         return ""
     if name == "checkpoint":
         _checkpoint(event)
@@ -25,6 +28,13 @@ def run(name: str, home: str, limits: Sequence[int], event: Event) -> str:
     if name == "lease":
         return reminders.lease(source, event, *limits)
     raise BrowserError("There is no such hook.")
+
+
+def _note_state(home: str, event: Event) -> None:
+    from codex_browser.sources import state_notes
+    from codex_browser.sources.registry import home_at
+
+    state_notes.record(home_at(home), event)
 
 
 def _checkpoint(event: Event) -> None:

@@ -9,14 +9,17 @@ from functools import partial
 from codex_browser.catalogue.homes import IndexedHome
 from codex_browser.changes import rewind as rewinding
 from codex_browser.changes.rewind import Rewound
+from codex_browser.changes.scope import in_scope
 from codex_browser.errors import BrowserError
 from codex_browser.model import Session, Transcript
 from codex_browser.service import managing
 from codex_browser.service.browser import Browser
 from codex_browser.service.changes import timeline
+from codex_browser.service.listing import latest_first
 from codex_browser.service.shapes import Json
 from codex_browser.sources.launch import Launch, find_program
 from codex_browser.sources.launching import Launcher
+from codex_browser.storage import current_directory
 
 
 class UnresumableError(BrowserError):
@@ -64,6 +67,15 @@ def _absolute(directory: str | None) -> str | None:
 
 
 # Resuming
+
+
+def last_session(browser: Browser) -> Session:
+    """The latest that someone could carry on with, in this repository or directory."""
+    is_here = in_scope("repository", current_directory())
+    for session in latest_first(browser.sessions.values()):
+        if session.source != "exec" and session.resumable and is_here(session):
+            return session
+    raise BrowserError("No session was held here. `list` shows those of other directories.")
 
 
 def prepare_resume(

@@ -123,6 +123,14 @@ class Source(Protocol):
         """Which of its sessions a running agent has open."""
         return {}
 
+    def knows_what_is_open(self) -> bool:
+        """False where `live` has to guess, so that the `state` hook knows better."""
+        return True
+
+    def live_folders(self) -> Sequence[str]:
+        """The small folders in which a change may change `live`."""
+        return ()
+
     def watch_paths(self) -> Sequence[str]:
         """The folders in which a change may change `units`."""
         return ()

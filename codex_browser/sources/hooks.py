@@ -15,7 +15,7 @@ from codex_browser.errors import BrowserError
 from codex_browser.ids import require_id
 from codex_browser.storage import read_text, replace_file
 
-HOOKS = ("checkpoint", "journal", "lease")
+HOOKS = ("checkpoint", "journal", "lease", "state")
 _MARK = " -m codex_browser hook "
 
 
@@ -53,6 +53,10 @@ class Edit:
             exists = os.path.exists(target)
             if (read_text(target) if exists else "") != self.before:
                 raise BrowserError(f"{self.path} has changed meanwhile, so it is left alone.")
+            if exists and not self.after:
+                os.unlink(self.path)
+                return
+            os.makedirs(os.path.dirname(target), exist_ok=True)
             mode = os.stat(target).st_mode if exists else 0o600
             replace_file(target, self.after.encode())
             os.chmod(target, mode)
@@ -77,21 +81,24 @@ class Event:
     turn: str | None
     cwd: str | None
     transcript: str | None  # the file that the session is, or will be, kept in
-    in_subagent: bool  # where hooks run too, under the session id of the parent
+    subagent: str | None  # hooks run in those too, under the session id of the parent
     status: str | None = None  # of a request to the model
+    asks_permission: bool = False  # of a notification
 
     @classmethod
     def parse(cls, source: bytes) -> "Event":
         given = json.loads(source)
-        turn = given.get("turn_id")
+        turn, subagent = given.get("turn_id"), given.get("agent_id")
+        notice = given.get("notification_type") or given.get("message") or ""
         return cls(
             name=given["hook_event_name"],
             session=require_id(given["session_id"]),
             turn=None if turn is None else require_id(turn),
             cwd=given.get("cwd"),
             transcript=given.get("transcript_path"),
-            in_subagent=bool(given.get("agent_id")),
             status=given.get("status"),
+            subagent=require_id(subagent) if subagent else None,
+            asks_permission=given["hook_event_name"] == "Notification" and "permission" in notice,
         )
 
     @property

@@ -55,9 +55,13 @@ class Launch:
 
     def run(self) -> int:
         self.check()
-        # Ctrl+C is the agent's to handle. A handler, unlike SIG_IGN, is not passed on to it.
-        previous = signal.signal(signal.SIGINT, lambda *_: None)
-        try:
-            return subprocess.call(self.argv, cwd=self.directory, env=self.environment)
-        finally:
-            signal.signal(signal.SIGINT, previous)
+        return run_at_terminal(self.argv, self.directory, self.environment)
+
+
+def run_at_terminal(argv: Sequence[str], directory: str, environment: Mapping[str, str]) -> int:
+    # Ctrl+C is the agent's to handle. A handler, unlike SIG_IGN, is not passed on to it.
+    previous = signal.signal(signal.SIGINT, lambda *_: None)
+    try:
+        return subprocess.call(argv, cwd=directory, env=environment)
+    finally:
+        signal.signal(signal.SIGINT, previous)

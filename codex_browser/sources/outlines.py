@@ -15,6 +15,7 @@ from codex_browser.model import (
     Turn,
     by_model,
     count_lines,
+    prompt_of,
 )
 from codex_browser.model.checks import is_check, result_of, status_of
 from codex_browser.sources import titles
@@ -28,7 +29,12 @@ def describe(passage: Passage, entries: Sequence[Entry]) -> Passage:
     changes = [change for call in calls if call.applied for change in call.changes]
     counts = [count_lines(change.hunks) for change in changes]
     plan = next((call.steps for call in reversed(calls) if call.steps), None)
+    pending = next((c for c in reversed(calls) if c.status == "unfinished" and not c.output), None)
     return passage._replace(
+        pending=one_line(pending.title) if pending else "",
+        pending_since=pending.time if pending else None,
+        pending_may_ask=pending is not None and pending.kind in ("command", "patch", "script"),
+        handed_from=titles.handoff_source(prompt_of(entries) or ""),
         headline=titles.headline(entries),
         outcome=titles.outcome(entries),
         prompted=any(isinstance(e, Message) and e.role in ("prompt", "steer") for e in entries),
@@ -59,7 +65,12 @@ def summarise(home: Home, own: Sequence[Outline], arranged: Arrangement) -> Sess
     headlines = [turn.headline for turn in kept if turn.headline and not turn.inherited]
     title = one_line(session.name or "") or session.title or titles.title(headlines, home.agent)
     checks = [p.check for turn in kept for p in turn.passages if p.check]
-    return session._replace(
+    written = [p for turn in kept if not turn.inherited for p in turn.passages]
+    return _with_last_turn(session, kept)._replace(
+        added=sum(passage.added for passage in written),
+        removed=sum(passage.removed for passage in written),
+        handed_from=next((p.handed_from for p in written if p.prompted), None),
+        first_prompt=titles.title(headlines, home.agent) or None,
         agent=home.agent.name,
         home=home.path,
         title=title or titles.title([t.headline for t in turns if t.headline], home.agent),
@@ -70,10 +81,23 @@ def summarise(home: Home, own: Sequence[Outline], arranged: Arrangement) -> Sess
         usage=by_model(u for t in turns if not t.inherited for p in t.passages for u in p.usage),
         skipped_lines=sum(passage.skipped for outline in own for passage in outline.passages),
         last_prompt=headlines[-1] if headlines else None,
-        failed=bool(kept) and kept[-1].status == "failed",
-        unfinished=bool(kept) and kept[-1].status == "unfinished",
         failing=checks[-1:] == ["failed"],
         problem=next((outline.problem for outline in own if outline.problem), session.problem),
+    )
+
+
+def _with_last_turn(session: Session, turns: Sequence[Turn]) -> Session:
+    if not turns:
+        return session
+    turn, end = turns[-1], turns[-1].passages[-1]
+    if turn.status != "unfinished":
+        return session._replace(failed=turn.status == "failed", turn_since=turn.ended_at)
+    return session._replace(
+        unfinished=True,
+        turn_since=turn.started_at,
+        pending=end.pending,
+        pending_since=end.pending_since,
+        pending_may_ask=end.pending_may_ask,
     )
 
 

@@ -17,6 +17,14 @@ _NOT_PROSE = re.compile(r"(?m)^(?:#+ .*|\*\*[^*\n.!?]{1,30}\*\*:?|\|.*)$")
 _MARKUP = re.compile(r"(?m)^[ \t]*(?:[-*>]|\d+\.) |\*\*|`")
 _LINK = re.compile(r"\[([^\[\]\n]*)\]\([^()\s]*\)")
 _OUTCOME_CHARACTERS = 160
+# How a prompt that starts a session from a handoff ends. Its first line is the task.
+HANDOFF_START, HANDOFF_END = "\n\n# Handoff\n\n````yaml\n", "\n````"
+_HANDOFF_SOURCE = re.compile(r"^source:\n +session: '?([\w.-]+)", re.MULTILINE)
+
+
+def handoff_source(prompt: str) -> str | None:
+    found = _HANDOFF_SOURCE.search(prompt.partition(HANDOFF_START)[2])
+    return found[1] if found else None
 
 
 def headline(entries: Sequence[Entry], request: Callable[[str], str] = one_line) -> str:
@@ -25,7 +33,8 @@ def headline(entries: Sequence[Entry], request: Callable[[str], str] = one_line)
     for entry in entries:
         if isinstance(entry, Message):
             if entry.role == "prompt":
-                return request(entry.text) or "(image)"
+                text = entry.text.partition("\n")[0] if HANDOFF_START in entry.text else entry.text
+                return request(text) or "(image)"
             if entry.role == "steer" and (not spoken or _GREETING.fullmatch(spoken)):
                 spoken = entry.text
         elif isinstance(entry, Notice) and entry.kind in ("goal", "review"):

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from codex_browser.model import Home
 from codex_browser.sources.claude import SETTINGS_FILE
+from codex_browser.sources.claude.program import version_of
 from codex_browser.sources.hook_file import HookFile, Trigger
 from codex_browser.sources.hooks import Edit, Hooks, HookStatus
 from codex_browser.sources.json_file import JsonFile
@@ -14,11 +15,14 @@ _TRIGGERS = {
     "checkpoint": [_PROMPT, Trigger("Stop")],  # it has no event for an interrupted turn
     "journal": [_COMPACTED],
     "lease": [_PROMPT, _COMPACTED],
+    "state": [Trigger("SessionStart"), _PROMPT, Trigger("SessionEnd")],
 }
+_FIRST_WITH_PERMISSION_REQUEST = (2, 0, 45)
 
 
 class ClaudeHooks(Hooks):
     def __init__(self, home: Home) -> None:
+        self._home = home
         self._path, self._agent = home / SETTINGS_FILE, home.agent.title
 
     def status(self) -> dict[str, HookStatus]:
@@ -29,7 +33,12 @@ class ClaudeHooks(Hooks):
         return {name: HookStatus(each, enabled, True, summary) for name, each in commands.items()}
 
     def plan_install(self, commands: Mapping[str, str]) -> Edit:
-        edit = self._file().adding(commands, _TRIGGERS)
+        triggers = dict(_TRIGGERS)
+        if "state" in commands:  # the notification comes seconds later, but every version has it
+            is_recent = (version_of(self._home) or ()) >= _FIRST_WITH_PERMISSION_REQUEST
+            asking = Trigger("PermissionRequest" if is_recent else "Notification")
+            triggers["state"] = [*triggers["state"], asking]
+        edit = self._file().adding(commands, triggers)
         return replace(edit, remark="Claude Code runs them from its next start.")
 
     def plan_uninstall(self, names: Collection[str]) -> Edit:

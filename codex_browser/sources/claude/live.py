@@ -2,26 +2,44 @@
 
 import os
 import sys
-import time
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
+from codex_browser import processes
 from codex_browser.model import Home, Presence, Session, State
 from codex_browser.sources.records import Json, integer, mapping, parse_json, text
 
 _STATES: dict[str, State] = {"busy": "working", "waiting": "approval", "idle": "idle"}
-# Early releases keep no such file. There, a session that was just written is probably open.
-_RECENT_SECONDS = 120
+PROCESS_FOLDER = "sessions"
 _LONGEST_START_SECONDS = 120
 
 
-def live_sessions(home: Home, sessions: Mapping[str, Session]) -> dict[str, Presence]:
-    folder = Path(home / "sessions")
-    if not folder.is_dir():
-        now = time.time()
-        recent = (s.id for s in sessions.values() if _seems_open(s, now))
-        return dict.fromkeys(recent, Presence(certain=False))
+class Guesses:
+    """Before 2.1 there is no such file. A process probably has the latest session of its folder."""
+
+    def __init__(self, home: Home) -> None:
+        self._program = home.agent.program
+        self._running: list[processes.Running] = []
+        self._latest = 0.0  # write, when the processes were last looked for
+
+    def live(self, sessions: Mapping[str, Session]) -> dict[str, Presence]:
+        latest = max((session.updated_at for session in sessions.values()), default=0)
+        if latest > self._latest:
+            self._running, self._latest = processes.named(self._program), latest
+        live: dict[str, Presence] = {}
+        for process in self._running:
+            since = process.started_at
+            here = [s for s in sessions.values() if s.cwd == process.directory and not s.subagent]
+            free = [each for each in here if each.updated_at >= since and each.id not in live]
+            if free and processes.started_at(process.pid):
+                session = max(free, key=lambda each: each.updated_at)
+                live[session.id] = Presence(certain=False, pid=process.pid, opened_at=since)
+        return live
+
+
+def live_sessions(home: Home) -> dict[str, Presence]:
+    folder = Path(home / PROCESS_FOLDER)
     live = {}
     for path in sorted(folder.glob("[0-9]*.json")):
         with suppress(OSError, ValueError):

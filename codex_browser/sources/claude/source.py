@@ -20,7 +20,7 @@ from codex_browser.sources.claude import reading, summary
 from codex_browser.sources.claude.headless import ClaudeHeadless
 from codex_browser.sources.claude.hooks import ClaudeHooks
 from codex_browser.sources.claude.launch import ClaudeLauncher
-from codex_browser.sources.claude.live import live_sessions
+from codex_browser.sources.claude.live import PROCESS_FOLDER, Guesses, live_sessions
 from codex_browser.sources.claude.manager import ClaudeManager
 from codex_browser.sources.claude.memories import ClaudeMemories
 from codex_browser.sources.claude.program import version_of
@@ -38,7 +38,7 @@ class ClaudeSource(Source):
 
     def __init__(self, home: Home) -> None:
         self.home = home
-        self._labels = OwnLabels(home)
+        self._labels, self._guesses = OwnLabels(home), Guesses(home)
 
     def units(self) -> Listing:
         problems: list[str] = []
@@ -69,7 +69,15 @@ class ClaudeSource(Source):
         return self._labels.read()
 
     def live(self, sessions: Mapping[str, Session]) -> Mapping[str, Presence]:
-        return live_sessions(self.home, sessions)
+        if self.knows_what_is_open():
+            return live_sessions(self.home)
+        return self._guesses.live(sessions)
+
+    def knows_what_is_open(self) -> bool:
+        return os.path.isdir(self.home / PROCESS_FOLDER)
+
+    def live_folders(self) -> Sequence[str]:
+        return [self.home / PROCESS_FOLDER]
 
     def watch_paths(self) -> Sequence[str]:
         return [self.home / "projects"]

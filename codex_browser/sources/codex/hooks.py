@@ -18,6 +18,7 @@ _TRIGGERS = {
     "checkpoint": [_PROMPT, Trigger("Stop"), _INTERRUPT, _REQUESTED],
     "journal": [_COMPACTED],
     "lease": [_PROMPT, _COMPACTED],
+    "state": [_PROMPT, Trigger("PermissionRequest")],
 }
 
 

@@ -21,7 +21,7 @@ from codex_browser.sources.codex import diagnosis, reading, state
 from codex_browser.sources.codex.headless import CodexHeadless
 from codex_browser.sources.codex.hooks import CodexHooks
 from codex_browser.sources.codex.launch import CodexLauncher
-from codex_browser.sources.codex.locks import live_sessions
+from codex_browser.sources.codex.locks import LOCKS_FOLDER, Holders
 from codex_browser.sources.codex.manager import open_manager
 from codex_browser.sources.codex.memories import CodexMemories
 from codex_browser.sources.codex.rollout.files import (
@@ -43,7 +43,7 @@ from codex_browser.storage import same_file
 
 class CodexSource(Source):
     def __init__(self, home: Home) -> None:
-        self.home = home
+        self.home, self._holders = home, Holders(home)
         self._labels: tuple[object, Labels] = None, Labels()  # with the version that they are of
 
     def units(self) -> Listing:
@@ -96,7 +96,10 @@ class CodexSource(Source):
         return OwnLabels(self.home).added_to(labels) if self.home.sample else labels
 
     def live(self, sessions: Mapping[str, Session]) -> Mapping[str, Presence]:
-        return dict.fromkeys(live_sessions(self.home), Presence())
+        return self._holders.presences()
+
+    def live_folders(self) -> Sequence[str]:
+        return [self.home / LOCKS_FOLDER]
 
     def watch_paths(self) -> Sequence[str]:
         return [self.home / name for name in FOLDERS]

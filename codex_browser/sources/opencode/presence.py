@@ -4,21 +4,13 @@ import os
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 
 from codex_browser.model import Presence, Session
+from codex_browser.processes import Running
 
 _RECHECK_SECONDS = 2
 # These commands serve other programs or do one job, so their directory says nothing.
 _WITHOUT_SCREEN = {"serve", "web", "export", "import", "session", "mcp", "debug", "db", "stats"}
-
-
-@dataclass(frozen=True)
-class Running:
-    pid: int
-    started_at: float
-    directory: str
-    arguments: list[str]
 
 
 class Processes:
@@ -48,7 +40,7 @@ class Processes:
 
 def probably_live(running: list[Running], sessions: Mapping[str, Session]) -> dict[str, Presence]:
     return {
-        session.id: Presence(certain=False, pid=process.pid)
+        session.id: Presence(certain=False, pid=process.pid, opened_at=process.started_at)
         for process in running
         for session in _open_in(process, sessions)
     }

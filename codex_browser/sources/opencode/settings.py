@@ -55,13 +55,17 @@ def _folder(variable: str, default: str) -> str:
     return os.path.join(os.environ.get(variable) or os.path.expanduser(default), "opencode")
 
 
+def config_folder() -> str:
+    return _folder("XDG_CONFIG_HOME", "~/.config")
+
+
 def _settings_files(directory: str) -> list[str]:
     """The one that wins comes first."""
     above = [Path(directory), *Path(directory).parents] if os.path.isabs(directory) else []
     folders = [os.environ.get("OPENCODE_CONFIG_DIR"), *(p / ".opencode" for p in above), *above]
     paths = [os.path.join(folder, name) for folder in folders if folder for name in _NAMES]
     paths += filter(None, [os.environ.get("OPENCODE_CONFIG")])
-    return paths + [os.path.join(_folder("XDG_CONFIG_HOME", "~/.config"), name) for name in _NAMES]
+    return paths + [os.path.join(config_folder(), name) for name in _NAMES]
 
 
 @lru_cache(64)

@@ -11,6 +11,7 @@ from codex_browser.sources.headless import Headless
 from codex_browser.sources.launching import Launcher
 from codex_browser.sources.managing import Manager
 from codex_browser.sources.opencode.arranging import arrange, links
+from codex_browser.sources.opencode.hooks import OpenCodeHooks
 from codex_browser.sources.opencode.layout import database_paths
 from codex_browser.sources.opencode.passages import (
     build_passages,
@@ -83,6 +84,12 @@ class OpenCodeSource(Source):
         if not sessions:
             return {}
         return probably_live(self._processes.running(), sessions)
+
+    def knows_what_is_open(self) -> bool:
+        return False
+
+    def hooks(self) -> OpenCodeHooks:
+        return OpenCodeHooks()
 
     def labels(self) -> Labels:
         return self._labels.read()

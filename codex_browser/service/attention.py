@@ -1,0 +1,88 @@
+"""Which sessions need the person: hearing of it at once, saying it once, and going to them."""
+
+import threading
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+
+from codex_browser import processes, tmux
+from codex_browser.display import one_line
+from codex_browser.masking.secrets import mask
+from codex_browser.model import Session
+from codex_browser.service.browser import Browser
+from codex_browser.sources.presence import signs
+
+_LOOK_SECONDS = 0.25
+
+
+def watch(browser: Browser, changed: Callable[[], object], stop: threading.Event) -> None:
+    """For the changes of state that write to no session, of which the indexer hears nothing."""
+    before = None
+    while not stop.wait(_LOOK_SECONDS):
+        now = [signs(home.source, home.live) for home in browser.library.homes]
+        if now != before:
+            before = now
+            changed()
+
+
+class Arrivals:
+    """Tells each wait once. It is silent on those that it finds, and on a session just opened."""
+
+    def __init__(self, started_at: float) -> None:
+        self._started_at = started_at
+        self._told: dict[str, tuple[str, float]] = {}  # by session: its state and its last write
+        self._busy: set[str] = set()
+
+    def among(self, live: Iterable[Session]) -> list[Session]:
+        arrived, busy = [], set()
+        for session in live:
+            if not session.waiting:
+                busy.add(session.id)
+                continue
+            since = session.pending_since if session.state == "approval" else session.turn_since
+            wait = session.state, since or session.updated_at
+            # A turn can be over before it was ever seen to run.
+            is_news = session.id in self._busy or wait[1] > max(self._started_at, _opened(session))
+            if is_news and self._told.get(session.id) != wait:
+                arrived.append(session)
+            self._told[session.id] = wait
+        self._busy = busy
+        return arrived
+
+
+def _opened(session: Session) -> float:
+    return (session.presence and session.presence.opened_at) or 0
+
+
+def announcement(browser: Browser, session: Session) -> str:
+    """It leaves the terminal, for a desktop or a phone, so it is masked."""
+    what = "has failed" if session.failed else "has finished"
+    if session.state == "approval":
+        what = "probably needs approval" if session.state_is_guess else "needs approval"
+    return f"{browser.agent_of(session).title} {what}: {one_line(mask(session.title), 80)}"
+
+
+@dataclass(frozen=True)
+class Pane:
+    id: str
+    certain: bool
+
+
+def pane_of(browser: Browser, session: Session) -> Pane | None:
+    """The tmux pane in which its agent shows it."""
+    if not (session.presence and tmux.is_inside()):
+        return None
+    panes, pid = tmux.panes(), session.presence.pid
+    if own := _pane_with(pid, panes):
+        return Pane(own, session.presence.certain)
+    # A daemon has it open, then. That leaves the terminals that are not known to have another.
+    others = (each.presence for each in browser.sessions.values() if each.id != session.id)
+    taken = {_pane_with(each.pid, panes) for each in others if each}
+    running = processes.named(browser.agent_of(session).program)
+    free = [(p, pane) for p in running if (pane := _pane_with(p.pid, panes)) and pane not in taken]
+    named = {pane for p, pane in free if session.id in p.arguments and "fork" not in p.arguments}
+    likely = named or {pane for p, pane in free if p.directory == session.cwd}
+    return Pane(min(likely), certain=bool(named)) if len(likely) == 1 else None
+
+
+def _pane_with(pid: int | None, panes: Mapping[int, str]) -> str | None:
+    return panes.get(processes.session_leader(pid) or 0) if pid else None

@@ -1,0 +1,96 @@
+"""Our plugin for OpenCode, which has no hooks of its own. Each hook is one export of one file."""
+
+import json
+import os
+import re
+from collections.abc import Collection, Mapping
+
+from codex_browser.errors import BrowserError
+from codex_browser.sources.hooks import Edit, Hooks, HookStatus
+from codex_browser.sources.opencode.settings import config_folder
+from codex_browser.storage import read_text
+
+_FIRST_LINE = "// Written by `codex-browser hooks install`, which replaces any change to it.\n"
+_SHARED = """\
+import { execFile } from "node:child_process"
+
+// Runs a hook as other agents do, and gives what it printed. One at a time, so they keep their order.
+let last = Promise.resolve("")
+const run = (command, event) =>
+  (last = last.then(() => new Promise((resolve) => {
+    const child = execFile("/bin/sh", ["-c", command], (_, printed) => resolve(printed))
+    child.stdin.on("error", () => {})
+    child.stdin.end(JSON.stringify(event))
+  }).catch(() => "")))
+"""
+# By hook: a plugin, which finds its shell command in `commands`.
+_PLUGINS = {
+    "state": """\
+export const State = async () => {
+  const asking = new Map() // by request: its session
+  const tell = (name, id) => void run(commands.state, { hook_event_name: name, session_id: id })
+  return {
+    "chat.message": async ({ sessionID }) => {
+      if (![...asking.values()].includes(sessionID)) tell("UserPromptSubmit", sessionID)
+    },
+    event: async ({ event: { type, properties } }) => {
+      const session = properties?.sessionID
+      if (type === "permission.asked") {
+        if (![...asking.values()].includes(session)) tell("PermissionAsked", session)
+        asking.set(properties.id, session)
+      } else if (type === "permission.replied") {
+        asking.delete(properties.requestID)
+        if (![...asking.values()].includes(session)) tell("PermissionReplied", session)
+      } else if (type === "session.idle") {
+        for (const [request, owner] of asking) if (owner === session) asking.delete(request)
+      }
+    },
+  }
+}
+""",
+}
+_COMMANDS = re.compile(r"^const commands = (\{.*\})$", re.MULTILINE)
+
+
+class OpenCodeHooks(Hooks):
+    def __init__(self) -> None:
+        self._path = os.path.join(config_folder(), "plugins", "codex-browser.js")
+
+    def status(self) -> dict[str, HookStatus]:
+        installed = self._commands(self._text())
+        return {name: HookStatus(each, True, True, "installed") for name, each in installed.items()}
+
+    def plan_install(self, commands: Mapping[str, str]) -> Edit:
+        if missing := [name for name in commands if name not in _PLUGINS]:
+            there = ", ".join(_PLUGINS)
+            raise BrowserError(f"OpenCode has no {missing[0]} hook. It has: {there}.")
+        before = self._text()
+        after = _source({**self._commands(before), **commands})
+        return Edit(self._path, before, after, "OpenCode runs it from its next start.")
+
+    def plan_uninstall(self, names: Collection[str]) -> Edit:
+        before = self._text()
+        kept = {name: each for name, each in self._commands(before).items() if name not in names}
+        return Edit(self._path, before, _source(kept) if kept else "")
+
+    def _text(self) -> str:
+        try:
+            return read_text(self._path)
+        except FileNotFoundError:
+            return ""
+        except (OSError, ValueError) as error:
+            raise BrowserError(f"Cannot read {self._path}: {error}") from error
+
+    def _commands(self, text: str) -> dict[str, str]:
+        if not text:
+            return {}
+        try:
+            (line,) = _COMMANDS.findall(text)
+            return {name: str(each) for name, each in json.loads(line).items() if name in _PLUGINS}
+        except ValueError:
+            raise BrowserError(f"{self._path} is not as codex-browser wrote it.") from None
+
+
+def _source(commands: Mapping[str, str]) -> str:
+    table = f"const commands = {json.dumps(commands)}\n"
+    return "\n".join([_FIRST_LINE + _SHARED, table, *(_PLUGINS[name] for name in commands)])

@@ -1,0 +1,93 @@
+"""What each open session is doing: from its agent's own signs, our hook's note and its last turn."""
+
+import os
+import time
+from collections import Counter
+from collections.abc import Mapping
+from contextlib import suppress
+
+from codex_browser import processes
+from codex_browser.model import Presence, Session
+from codex_browser.sources.base import Source
+from codex_browser.sources.state_notes import Note, notes_folder, read_notes
+
+# A command or an edit that has not begun after this long is probably waiting to be allowed.
+HESITATION_SECONDS = 2
+
+
+def presences(source: Source, sessions: Mapping[str, Session]) -> dict[str, Presence]:
+    """Each has a state, but for a session that is not indexed yet."""
+    notes = {each: note for each, note in read_notes(source.home).items() if each in sessions}
+    current = {each: note for each, note in notes.items() if note.is_open}
+    found = dict(source.live(sessions))
+    if not source.knows_what_is_open():
+        # The hook's word replaces a guess about the same session, or the same process.
+        heard = {note.pid for note in current.values()}
+        found = {each: guess for each, guess in found.items() if guess.pid not in heard}
+        found |= _noted(current, sessions)
+    hosted = Counter(presence.pid for presence in found.values())
+    for each in found.keys() & sessions.keys():
+        is_alone = hosted[found[each].pid] == 1
+        found[each] = _settled(found[each], sessions[each], current.get(each), is_alone)
+    return found
+
+
+def signs(source: Source, live: Mapping[str, Presence]) -> object:
+    """Differs when `presences` may, though no session was written to. It is cheap to ask."""
+    stamps = set()
+    for folder in (notes_folder(source.home), *source.live_folders()):
+        with suppress(OSError), os.scandir(folder) as files:
+            stamps |= {(file.path, file.stat().st_mtime_ns) for file in files}
+    running = {each.pid for each in live.values() if each.pid and processes.exists(each.pid)}
+    answered = {
+        each.pid
+        for each in live.values()
+        if each.pid and each.asked_at and processes.has_started_another(each.pid, each.asked_at)
+    }
+    return stamps, running, answered
+
+
+def _noted(notes: Mapping[str, Note], sessions: Mapping[str, Session]) -> dict[str, Presence]:
+    """A process has open those that it is working on, and the one that it last heard from."""
+    in_order = sorted(notes, key=lambda each: notes[each].time)
+    latest = {notes[each].pid: each for each in in_order if not sessions[each].subagent}
+    return {
+        each: Presence(pid=note.pid, opened_at=note.agent_started_at)
+        for each, note in notes.items()
+        if sessions[each].unfinished or latest.get(note.pid) == each
+    }
+
+
+def _settled(presence: Presence, session: Session, note: Note | None, is_alone: bool) -> Presence:
+    """`is_alone` is whether its process has no other session, whose commands would mislead."""
+    turn_since = session.turn_since or session.updated_at
+    if presence.state:
+        return presence._replace(since=presence.since or turn_since)
+    opened_at = presence.opened_at or 0
+    # A turn that is older than the process was cut short by the end of an earlier one.
+    if not session.unfinished or turn_since < opened_at - processes.CLOCK_SLACK_SECONDS:
+        return presence._replace(state="idle", since=max(turn_since, opened_at))
+    working = presence._replace(state="working", since=turn_since)
+    if note and note.kind == "waiting":
+        return presence._replace(state="approval", since=note.time)
+    if session.pending_since is None:
+        return working
+    if note:
+        if note.kind != "asked" or note.time < session.pending_since:
+            return working
+        asked_at = note.hook_started_at if is_alone else None
+        if asked_at and processes.has_started_another(note.pid, asked_at):
+            return working
+        return presence._replace(state="approval", since=session.pending_since, asked_at=asked_at)
+    if _hesitates(presence, session):
+        return presence._replace(state="approval", since=session.pending_since, guessed=True)
+    return working
+
+
+def _hesitates(presence: Presence, session: Session) -> bool:
+    since = session.pending_since
+    if not (since and presence.pid and session.pending_may_ask) or session.source == "exec":
+        return False
+    if time.time() - since < HESITATION_SECONDS:
+        return False
+    return not processes.has_started_another(presence.pid, since - processes.CLOCK_SLACK_SECONDS)

@@ -1,0 +1,52 @@
+"""The tmux that this program runs in. It is only ever given pane ids and words of our own."""
+
+import os
+import shutil
+import subprocess
+from collections.abc import Sequence
+
+from codex_browser.errors import BrowserError
+
+_TIMEOUT_SECONDS = 5
+
+
+def is_inside() -> bool:
+    return bool(os.environ.get("TMUX") and shutil.which("tmux"))
+
+
+def panes() -> dict[int, str]:
+    """Their ids, by the pid of the first process in each. Ours is left out."""
+    listed = _run("list-panes", "-a", "-F", "#{pane_pid} #{pane_id}")
+    pairs = (line.split() for line in listed.splitlines())
+    return {int(pid): pane for pid, pane in pairs if pane != os.environ.get("TMUX_PANE")}
+
+
+def go_to(pane: str) -> None:
+    _run("select-window", "-t", pane, ";", "select-pane", "-t", pane)
+    if _run("display-message", "-p", "#{client_name}").strip():  # it may be in another session
+        _run("switch-client", "-t", pane)
+
+
+def new_window(name: str, argv: Sequence[str]) -> None:
+    """With more than one word, tmux starts no shell."""
+    assert len(argv) > 1
+    _run("new-window", "-n", name, "--", *argv)
+
+
+def passed_through(sequence: str) -> str:
+    """An escape sequence for the terminal outside, which it reaches with allow-passthrough on."""
+    doubled = sequence.replace("\x1b", "\x1b\x1b")
+    return f"\x1bPtmux;{doubled}\x1b\\"
+
+
+def _run(*words: str) -> str:
+    try:
+        done = subprocess.run(
+            ["tmux", *words], stdin=subprocess.DEVNULL, capture_output=True,
+            encoding="utf-8", errors="replace", timeout=_TIMEOUT_SECONDS,
+        )  # fmt: skip
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise BrowserError(f"Cannot run tmux: {error}") from error
+    if done.returncode:
+        raise BrowserError(f"tmux: {done.stderr.strip()}")
+    return done.stdout
