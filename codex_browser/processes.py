@@ -42,6 +42,14 @@ def session_leader(pid: int) -> int | None:
     return None
 
 
+def has_terminal(pid: int) -> bool:
+    import psutil
+
+    with suppress(psutil.Error):
+        return psutil.Process(pid).terminal() is not None
+    return False
+
+
 def caller() -> int:
     """The program that ran this one, looking past any shell that it used for that."""
     import psutil

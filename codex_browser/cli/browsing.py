@@ -36,10 +36,10 @@ def add_commands(commands: arguments.Commands) -> None:
 
 def session_line(browser: Browser, session: Session) -> str:
     place = display.one_line(" · ".join(filter(None, (session.repo, session.branch))), 24)
-    left = "" if session.context_left is None else f"{session.context_left}%"
+    left = "" if session.context_left is None else f"{session.context_left}% left"
     marks = [*session.badges.values(), *_whereabouts(browser, session)]
     return (
-        f"{display.short_id(session.id)}  {display.age(session.updated_at):>4}  {left:>4}  "
+        f"{display.short_id(session.id)}  {display.age(session.updated_at):>4}  {left:>9}  "
         f"{display.size(session.bytes):>6}  {place:24}  {display.one_line(session.title, 70)}"
     ) + "".join(f" [{mark}]" for mark in marks)
 

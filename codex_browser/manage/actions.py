@@ -10,9 +10,9 @@ from codex_browser.manage.plan import why_in_use
 from codex_browser.manage.tally import Tally
 from codex_browser.manage.trash import Trash, Trashed, in_order
 from codex_browser.model import Session
-from codex_browser.sources.presence import presences
 from codex_browser.sources.base import Source
 from codex_browser.sources.managing import Family
+from codex_browser.sources.presence import presences
 
 
 def rename(home: IndexedHome, names: Sequence[tuple[Session, str]], tally: Tally) -> None:

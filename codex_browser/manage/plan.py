@@ -8,9 +8,9 @@ from codex_browser import display
 from codex_browser.catalogue.homes import IndexedHome
 from codex_browser.manage.holdings import dependants, holdings
 from codex_browser.model import Presence, Session
-from codex_browser.sources.presence import presences
 from codex_browser.sources.base import UnableError
 from codex_browser.sources.managing import Family
+from codex_browser.sources.presence import presences
 
 Action = Literal["archive", "unarchive", "delete", "erase"]  # "erase" is to delete for ever
 Refusal = tuple[Session, str]

@@ -129,6 +129,8 @@ class Session(NamedTuple):
         words = {state: state for state in self.states}
         if self.presence and not self.presence.certain:
             words["live"] = "probably live"
+        if self.presence:
+            words["state"] = f"probably {self.state}" if self.state_is_guess else self.state
         if self.fork_inferred and "fork" in words:
             words["fork"] = "inferred fork"
         return words

@@ -29,28 +29,27 @@ class Arrivals:
 
     def __init__(self, started_at: float) -> None:
         self._started_at = started_at
-        self._told: dict[str, tuple[str, float]] = {}  # by session: its state and its last write
-        self._busy: set[str] = set()
+        self._seen: dict[
+            str, tuple[str, float | None]
+        ] = {}  # by session: its state, since when
+        self._told: dict[str, tuple[str, float | None]] = {}
 
     def among(self, live: Iterable[Session]) -> list[Session]:
-        arrived, busy = [], set()
+        arrived, seen = [], {}
         for session in live:
-            if not session.waiting:
-                busy.add(session.id)
-                continue
-            since = session.pending_since if session.state == "approval" else session.turn_since
-            wait = session.state, since or session.updated_at
-            # A turn can be over before it was ever seen to run.
-            is_news = session.id in self._busy or wait[1] > max(self._started_at, _opened(session))
-            if is_news and self._told.get(session.id) != wait:
+            now = seen[session.id] = session.state, session.state_since
+            before = self._seen.get(session.id)
+            is_news = before != now if before else self._is_fresh(session)
+            if session.waiting and is_news and self._told.get(session.id) != now:
                 arrived.append(session)
-            self._told[session.id] = wait
-        self._busy = busy
+                self._told[session.id] = now
+        self._seen = seen
         return arrived
 
-
-def _opened(session: Session) -> float:
-    return (session.presence and session.presence.opened_at) or 0
+    def _is_fresh(self, session: Session) -> bool:
+        """Its first turn can be over before it was ever seen to run."""
+        opened_at = (session.presence and session.presence.opened_at) or 0
+        return (session.turn_since or 0) > max(self._started_at, opened_at)
 
 
 def announcement(browser: Browser, session: Session) -> str:
@@ -74,7 +73,9 @@ def pane_of(browser: Browser, session: Session) -> Pane | None:
     panes, pid = tmux.panes(), session.presence.pid
     if own := _pane_with(pid, panes):
         return Pane(own, session.presence.certain)
-    # A daemon has it open, then. That leaves the terminals that are not known to have another.
+    if not pid or processes.has_terminal(pid) or session.source == "exec":
+        return None
+    # A daemon has it open. That leaves the terminals that are not known to have another.
     others = (each.presence for each in browser.sessions.values() if each.id != session.id)
     taken = {_pane_with(each.pid, panes) for each in others if each}
     running = processes.named(browser.agent_of(session).program)

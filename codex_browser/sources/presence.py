@@ -1,4 +1,4 @@
-"""What each open session is doing: from its agent's own signs, our hook's note and its last turn."""
+"""What each open session is doing: from its agent's signs, our hook's note and its last turn."""
 
 import os
 import time

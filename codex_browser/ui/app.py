@@ -12,10 +12,12 @@ from textual.app import App
 
 from codex_browser import log
 from codex_browser.display import visible
+from codex_browser.service import attention
 from codex_browser.service.browser import Browser
 from codex_browser.service.health import Monitor
 from codex_browser.service.indexer import Indexer
 from codex_browser.ui import themes
+from codex_browser.ui.alerts import Alerts
 from codex_browser.ui.keyed import Handlers
 from codex_browser.ui.keymap import Offer
 from codex_browser.ui.main_screen import MainScreen
@@ -45,7 +47,9 @@ class BrowserApp(App[None]):
         chosen = self.state.preferences.theme
         self.theme = chosen if chosen in themes.THEMES else "dark"
         self._monitor = Monitor(browser, indexer)
-        self.main = MainScreen(self.state, self._monitor, query, _main_handlers)
+        self._alerts = Alerts(self, browser, self.state.settings.notify)
+        self._stopped = threading.Event()
+        self.main = MainScreen(self.state, self._monitor, self._alerts, query, _main_handlers)
 
     def get_default_screen(self) -> MainScreen:
         return self.main
@@ -53,10 +57,16 @@ class BrowserApp(App[None]):
     def on_mount(self) -> None:
         changed = partial(self.main.call_later, self.main.feed.poll)
         threading.Thread(target=self._monitor.listen, args=(changed,), daemon=True).start()
+        watch = partial(attention.watch, self.state.browser, changed, self._stopped)
+        threading.Thread(target=watch, daemon=True).start()
         if not self.is_headless:
             # Being told to stop must also put the terminal back as it was.
             for number in (signal.SIGTERM, signal.SIGHUP):
                 asyncio.get_running_loop().add_signal_handler(number, self._stop, number)
+
+    def on_unmount(self) -> None:
+        self._stopped.set()
+        self._alerts.restore_title()
 
     def _open_help(self, offers: Sequence[Offer]) -> None:
         if not isinstance(self.screen, HelpPage):

@@ -16,6 +16,7 @@ from codex_browser.ui.flows import (
     reading,
     retention,
     rewinding,
+    state_hook,
 )
 from codex_browser.ui.keyed import Handler, Handlers
 from codex_browser.ui.main_screen import MainScreen
@@ -122,6 +123,7 @@ def _of_a_session(screen: MainScreen) -> Handlers:
         keys.HANDOFF: do(handoffs.write),
         keys.FRESH: launch(handoffs.fresh),
         keys.VERIFY: launch(handoffs.verify),
+        keys.STATE_HOOK: do(state_hook.install, lambda source: source.hooks()),
         keys.EXPORT: do(exporting.export),
         keys.RENAME: manage(managing.rename),
         keys.PIN: manage(managing.pin),

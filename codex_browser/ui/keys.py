@@ -78,13 +78,16 @@ CAUSE = _reading("cause", "J", "Go to this place in the conversation")
 REPOSITORY = _reading("repository", "L", "Changes: say where the repository is now")
 
 _carrying_on = partial(_define, "Carrying on")
-RESUME = _carrying_on("resume", "r", "Resume")
+RESUME = _carrying_on("resume", "r", "Resume, or go to its tmux pane")
 FORK = _carrying_on("fork", "f", "Fork; in a pane, from the current turn")
 REWIND = _carrying_on("rewind", "w", "Rewind code and chat to the current turn")
 COPY_COMMAND = _carrying_on("copy_command", "y", "Copy the command that resumes it")
 HANDOFF = _carrying_on("handoff", "h", "Write a handoff")
 FRESH = _carrying_on("fresh", "H", "Start a fresh session from the handoff")
 VERIFY = _carrying_on("verify", "V", "Start a read-only verifier of the handoff")
+STATE_HOOK = _carrying_on(
+    "state_hook", "I", "Have its agent say when it waits for approval", gives_way=True
+)
 EXPORT = _carrying_on("export", "e", "Export")
 
 _tidying = partial(_define, "Tidying")

@@ -11,9 +11,11 @@ from textual.timer import Timer
 from textual.widgets import Input
 
 from codex_browser.model import Session
+from codex_browser.service.abilities import why_unable
 from codex_browser.service.health import Monitor
 from codex_browser.service.listing import SCOPES, SORTS, Listing, Request
 from codex_browser.ui import keys, messages
+from codex_browser.ui.alerts import Alerts
 from codex_browser.ui.bar import Bar
 from codex_browser.ui.draw.text import joined, plain
 from codex_browser.ui.feed import Feed, Results
@@ -43,6 +45,7 @@ class MainScreen(KeyedScreen):
         self,
         state: AppState,
         monitor: Monitor,
+        alerts: Alerts,
         query: str,
         more_handlers: Callable[["MainScreen"], Handlers],
     ) -> None:
@@ -58,6 +61,7 @@ class MainScreen(KeyedScreen):
         self.sessions, self.reader = SessionList(state), Reader(state)
         self._more_handlers, self._status = more_handlers, Bar(id="status")
         self._is_painted, self._moved_at = False, 0.0
+        self._alerts = alerts
         self._preview_timer: Timer | None = None
         self._read_at_once: str | None = query  # if this query turns out to name a line of code
 
@@ -87,6 +91,7 @@ class MainScreen(KeyedScreen):
         self.set_timer(TYPING_DELAY, self.handlers)  # so that the first key need not load them
         # Names, locks and another instance's indexing change without a report.
         self.set_interval(1, self.feed.poll)
+        self.set_interval(1, self.sessions.tick)
         self.set_interval(60, self.sessions.relayout)
 
     def on_resize(self, event: events.Resize) -> None:
@@ -114,6 +119,8 @@ class MainScreen(KeyedScreen):
         if news := [each for each in (*now.left_out, *now.problems) if each not in known]:
             self.tell("\n".join(news), "error")
         self.sessions.show(results)
+        self._alerts.update(self.sessions.live)
+        self.find_awaited()
         self._show_status()
         self.show_keys()
         if self._is_painted and self._preview_timer is None:
@@ -128,6 +135,12 @@ class MainScreen(KeyedScreen):
         self.sessions.expect(session_id)
         self._preview_soon()
 
+    def find_awaited(self) -> None:
+        test, known = self.sessions.awaited, self.sessions.listing.known
+        if test and (found := next(filter(test, known.values()), None)):
+            self.sessions.awaited = None
+            self.select(found.id)
+
     def select(self, session_id: str) -> None:
         """Go to a session, undoing whatever hides it."""
         self._preview_soon()
@@ -137,7 +150,7 @@ class MainScreen(KeyedScreen):
         if session := known.get(session_id):
             archived = request.archived or session.archived
             request = replace(request, scope="all", agent=None, archived=archived)
-            if session.parent or session.forked_from:
+            if session.origin:
                 self.unfold(root_of(session, known).id)
         self.ask(request)
 
@@ -159,6 +172,7 @@ class MainScreen(KeyedScreen):
         return Target(self.session, marked, self.reader.turn, self.reading, repository)
 
     def on_view_moved(self) -> None:
+        self.show_keys()
         is_run = time.monotonic() - self._moved_at < RUN_DELAY
         self._moved_at = time.monotonic()
         self._preview_soon(RUN_DELAY if is_run else PREVIEW_DELAY)
@@ -280,7 +294,12 @@ class MainScreen(KeyedScreen):
         usual = [keys.RESUME, keys.AGENT, keys.FORK, keys.REWIND, keys.HANDOFF, keys.ARCHIVE]
         usual += [keys.DELETE, keys.EXPORT, keys.SORT, keys.QUIT]
         offered = _named(*(action for action in usual if action in self.actions))
+        if self.session.state_is_guess and not self._lacks_hooks(self.session):
+            offered.insert(1, (keys.STATE_HOOK, "know for sure"))
         return [*_named(keys.SEARCH), (keys.OPEN, "read"), *hits, *offered]
+
+    def _lacks_hooks(self, session: Session) -> bool:
+        return bool(why_unable(self.state.browser.source_of(session).hooks))
 
 
 def _named(*actions: keys.Action) -> list[Hint]:

@@ -2,15 +2,17 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 from codex_browser.display import plural
 from codex_browser.model import Session
 from codex_browser.service.listing import Listing
+from codex_browser.service.sections import EARLIER, sections
 
 # More forks than this are folded away, as subagents always are.
 _OPEN_FORKS = 3
+_DEEPEST_INDENT = 3
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,7 @@ class Row(NamedTuple):
 
 def rows_of(listing: Listing, folding: Folding) -> list[Row]:
     if listing.search is None and listing.explanation is None:
-        return tree_rows(listing.matching, folding)
+        return _browsed_rows(listing, folding)
     rows = [Row(session.id, session) for session in listing.matching]
     if listing.closest:
         label = "closest" if rows else "none has every word; closest"
@@ -43,7 +45,7 @@ def rows_of(listing: Listing, folding: Folding) -> list[Row]:
 def root_of(session: Session, sessions: Mapping[str, Session]) -> Session:
     """In a circle of forks, each is its own root."""
     chain, current = {session.id}, session
-    while origin := sessions.get(current.parent or current.forked_from or ""):
+    while origin := sessions.get(current.origin):
         if origin.id in chain:
             return session if origin is session else origin
         chain.add(origin.id)
@@ -51,13 +53,29 @@ def root_of(session: Session, sessions: Mapping[str, Session]) -> Session:
     return current
 
 
+def _browsed_rows(listing: Listing, folding: Folding) -> list[Row]:
+    """Any other order than the usual one was asked for, so it is not broken up."""
+    if listing.request.sort != "activity" or not any(each.live for each in listing.matching):
+        return tree_rows(listing.matching, folding)
+    found = sections(listing.matching)
+    earlier = tree_rows(found.pop(EARLIER), folding)
+    ungrouped = replace(folding, grouped=False)
+    rows = _headed({label: tree_rows(members, ungrouped) for label, members in found.items()})
+    return rows + (_headed({EARLIER: earlier}) if rows and not folding.grouped else earlier)
+
+
+def _headed(groups: Mapping[str, Sequence[Row]]) -> list[Row]:
+    filled = {label: rows for label, rows in groups.items() if rows}
+    headed = ([Row("", kind="heading", label=label), *rows] for label, rows in filled.items())
+    return [row for rows in headed for row in rows]
+
+
 def tree_rows(ordered: Sequence[Session], folding: Folding) -> list[Row]:
     """A tree is placed by its first session, so that a busy fork lifts its source."""
     by_id = {session.id: session for session in ordered}
     trees: defaultdict[str, list[Session]] = defaultdict(list)
     for session in ordered:
-        has_origin = session.parent or session.forked_from
-        trees[root_of(session, by_id).id if has_origin else session.id].append(session)
+        trees[root_of(session, by_id).id if session.origin else session.id].append(session)
     groups: defaultdict[str, list[Row]] = defaultdict(list)
     for root, members in trees.items():
         rows = groups[(by_id[root].repo or "(no repository)") if folding.grouped else ""]
@@ -65,20 +83,42 @@ def tree_rows(ordered: Sequence[Session], folding: Folding) -> list[Row]:
         if len(members) > 1:
             others = [each for each in members if each.id != root]
             rows += _branches(root, others, root in folding.unfolded)
-    if not folding.grouped:
-        return groups[""]
-    headed = ([Row("", kind="heading", label=repo), *rows] for repo, rows in groups.items())
-    return [row for rows in headed for row in rows]
+    return _headed(groups) if folding.grouped else groups[""]
 
 
 def _branches(root: str, members: list[Session], unfolded: bool) -> Iterator[Row]:
     forks = [each for each in members if not each.subagent]
     agents = [each for each in members if each.subagent]
-    shown = forks + agents if unfolded else forks[:_OPEN_FORKS]
-    hidden = [(len(forks) - _OPEN_FORKS, "more fork"), (len(agents), "subagent")]
-    label = "" if unfolded else ", ".join(plural(*each) for each in hidden if each[0] > 0)
+    shown = forks + agents
+    if not unfolded:
+        shown = [each for n, each in enumerate(forks) if n < _OPEN_FORKS or each.live]
+        shown += [each for each in agents if each.waiting]
+    shown = _with_origins(shown, members)
+    shown_agents = sum(each.subagent for each in shown)
+    more_forks = len(forks) - (len(shown) - shown_agents)
+    hidden = [(more_forks, "more fork"), (len(agents) - shown_agents, "subagent")]
+    label = ", ".join(plural(*each) for each in hidden if each[0] > 0)
+    under: defaultdict[str, list[Session]] = defaultdict(list)
     for session in shown:
-        is_last = session is shown[-1] and not label
-        yield Row(session.id, session, branch="└" if is_last else "├", root=root)
+        under[session.origin].append(session)
+    stack = [(session, "") for session in reversed(under[root])]
+    while stack:
+        session, indent = stack.pop()
+        is_last = session is under[session.origin][-1] and not (label and session.origin == root)
+        yield Row(session.id, session, branch=indent + ("└" if is_last else "├"), root=root)
+        deeper = (indent + ("  " if is_last else "│ "))[: 2 * _DEEPEST_INDENT]
+        stack += [(each, deeper) for each in reversed(under[session.id])]
     if label:
         yield Row(f"fold {root}", kind="fold", label=label, branch="└", root=root)
+
+
+def _with_origins(shown: Sequence[Session], members: Sequence[Session]) -> list[Session]:
+    """A fork of a fork sits under that one, which then has to show."""
+    by_id = {each.id: each for each in members}
+    found: dict[str, Session] = {}
+    for session in shown:
+        current: Session | None = session
+        while current and current.id not in found:
+            found[current.id] = current
+            current = by_id.get(current.origin)
+    return list(found.values())

@@ -1,6 +1,6 @@
 """The list of sessions, with its cursor and its marks."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 from rich.console import Console
@@ -13,6 +13,7 @@ from codex_browser.search.matching import Matcher
 from codex_browser.service.listing import Listing, Request
 from codex_browser.ui import messages
 from codex_browser.ui.draw import sessions as draw
+from codex_browser.ui.draw import states
 from codex_browser.ui.draw.text import Block, joined, plain, row, rule, titled
 from codex_browser.ui.feed import Results
 from codex_browser.ui.layout import Place
@@ -22,6 +23,7 @@ from codex_browser.ui.view import Rows
 from codex_browser.ui.worker import Cancelled, Worker
 
 Snippets = dict[str, str | None]  # by session
+_TALLEST_ROW = 3
 
 
 class SessionList(Rows):
@@ -29,7 +31,10 @@ class SessionList(Rows):
         super().__init__()
         self.results = Results(Listing(Request(), complete=False))
         self.marked: set[str] = set()
+        self.awaited: Callable[[Session], bool] | None = None  # one whose id is not known yet
+        self.live: Sequence[Session] = ()  # listed or not
         self._state = state
+        self._clocks: list[str] = []
         self._wanted_id: str | None = None
         self._snippets: Snippets = {}
         self._earlier_snippets: Snippets = {}  # they stand in for a moment, against flicker
@@ -67,6 +72,8 @@ class SessionList(Rows):
         if old.listing.request.query != self.listing.request.query:
             earlier = self._snippets or self._earlier_snippets
             self._earlier_snippets, self._snippets = earlier if self.listing.search else {}, {}
+        if old.listing.known is not self.listing.known:
+            self.live = [session for session in self.listing.known.values() if session.live]
         self._label()
         if not self.rows:
             self.say(*messages.nothing_listed(results, self._state))
@@ -74,13 +81,27 @@ class SessionList(Rows):
             self._wanted_id = None
             self._fill_at(wanted)
         elif was and _is_continued(old, results, was):
-            self.refill(len(self.rows), partial(self._blocks, self.rows), self._follow(was))
+            self._refill_at(self._follow(was))
         elif was and old.listing.request.query and not self.listing.request.query:
             self._fill_at(self._follow(was) or 0)
         else:
             self._fill_at(0)
         self.stop_reading()
         self.call_after_refresh(self._fetch_snippets)
+
+    def tick(self) -> None:
+        """Draw again if the time that some session has worked or waited reads differently."""
+        clocks = [states.elapsed(session) for session in self.live]
+        if clocks != self._clocks:
+            self._clocks = clocks
+            self.relayout()
+
+    def _refill_at(self, group: int | None) -> None:
+        """A list that showed its top goes on doing so, since that is where sessions arrive."""
+        top = self.port.rows[:1]
+        self.refill(len(self.rows), partial(self._blocks, self.rows), group)
+        if top == [Place(0)] != self.port.rows[:1] and self.port.cursor:
+            self.port.show(self.port.cursor, max(0, self.port.height - _TALLEST_ROW))
 
     def _fill_at(self, group: int) -> None:
         def place() -> None:
@@ -108,7 +129,7 @@ class SessionList(Rows):
 
     def moved(self) -> None:
         super().moved()
-        self._wanted_id = None
+        self._wanted_id = self.awaited = None
         self._fetch_snippets()
 
     # Snippets are read from the sessions, so only those on screen are.
@@ -162,8 +183,8 @@ class SessionList(Rows):
 
     def _draw_session(self, row: Row, session: Session, _: Console, width: int) -> list[Text]:
         source, title = self.listing.known.get(session.forked_from or ""), session.title
-        if row.branch and source and source.title == title:  # a fork inherits its source's name
-            title = session.last_prompt or title
+        if source and source.title == title:  # a fork inherits its source's name
+            title = session.first_prompt or title
         item = draw.Item(
             session,
             title,
@@ -172,6 +193,7 @@ class SessionList(Rows):
             copies=self._state.homes.copies(session),
             snippet=self._snippets.get(session.id, self._earlier_snippets.get(session.id)),
             lacks=self.listing.lacks.get(session.id),
+            sort=self.listing.request.sort,
         )
         if row.branch:
             return draw.branch_lines(item, row.branch, width)

@@ -15,7 +15,8 @@ from codex_browser.ui.keymap import Keymap, Offer
 class AppState:
     def __init__(self, browser: Browser, open_help: Callable[[Sequence[Offer]], object]) -> None:
         self.browser, self.open_help = browser, open_help
-        self.keymap = Keymap(read_settings())
+        self.settings = read_settings()
+        self.keymap = Keymap(self.settings)
         self.preferences = read_preferences()
         self.homes = HomeNames(browser.scope.homes)
         self.repositories: dict[str, str] = {}  # by session: where the person said that it is now

@@ -6,11 +6,13 @@ from contextlib import suppress
 
 from textual.app import SuspendNotSupported
 
+from codex_browser import tmux
 from codex_browser.display import one_line, plural, size
 from codex_browser.errors import BrowserError
 from codex_browser.manage.tally import Progress
 from codex_browser.model import Session, Transcript
 from codex_browser.service.managing import Outcome
+from codex_browser.service.window import open_window
 from codex_browser.sources.launch import Launch, MissingDirectoryError
 from codex_browser.storage import current_directory
 from codex_browser.ui import keys
@@ -38,8 +40,8 @@ def in_terminal(screen: KeyedScreen, run: Callable[[], object]) -> None:
         raise failure
 
 
-async def open_agent(screen: KeyedScreen, make: Callable[[str | None], Launch]) -> None:
-    """`make` takes another directory, if the recorded one is gone."""
+async def open_agent(screen: KeyedScreen, make: Callable[[str | None], Launch]) -> Launch | None:
+    """`make` takes another directory, if the recorded one is gone. Returns what was opened."""
     launch = await asyncio.to_thread(make, None)
     agent = launch.home.agent.title
     while True:
@@ -52,8 +54,11 @@ async def open_agent(screen: KeyedScreen, make: Callable[[str | None], Launch]) 
                 screen, f"Open {agent} somewhere else?", [str(error)], ["Open"], fields
             )
             if answer is None:
-                return
+                return None
             launch = make(answer.values["Directory"])
+    if tmux.is_inside():
+        await asyncio.to_thread(open_window, launch)
+        return launch
 
     def run() -> None:
         if status := launch.run():  # its reason is on the terminal, which the screen would cover
@@ -61,6 +66,7 @@ async def open_agent(screen: KeyedScreen, make: Callable[[str | None], Launch]) 
                 input(f"\n{agent} ended with status {status}. Press Enter to go back. ")
 
     in_terminal(screen, run)
+    return launch
 
 
 async def carry_through(

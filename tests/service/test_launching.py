@@ -180,7 +180,7 @@ def test_another_agents_handoff_goes_into_the_codex_homes_vault(parrot, opened):
 )
 def test_a_lease_counts_the_turn_that_starts(parrot, name, limit, expired):
     parrot.put("one", chat("First."), chat("Second."))
-    event = Event(name, "one", None, None, None, in_subagent=False)
+    event = Event(name, "one", None, None, None, subagent=None)
     assert ("has expired" in reminders.lease(parrot, event, limit, 0)) == expired
 
 

@@ -13,12 +13,13 @@ KEEP_OPEN = '"$@"; echo "[exited $?]"; exec cat >/dev/null'
 class Terminal:
     """Runs `argv` in the current environment. When it ends, the screen shows `[exited N]`."""
 
-    def __init__(self, argv, size=(120, 36), cwd=None, env=None):
+    def __init__(self, argv, size=(120, 36), cwd=None, env=None, sees_tmux=False):
         # A socket path holds about 100 bytes, which pytest's own directories can exceed.
         self._directory = tempfile.mkdtemp(prefix="tmux-")
         self._env = os.environ | {"LANG": "C.UTF-8"} | (env or {})
         geometry = ("-x", size[0], "-y", size[1])
-        command = ("sh", "-c", KEEP_OPEN, "sh", *argv)
+        hidden = () if sees_tmux else ("env", "-u", "TMUX")
+        command = ("sh", "-c", KEEP_OPEN, "sh", *hidden, *argv)
         self._tmux("new-session", "-d", *geometry, "-c", cwd or self._env["HOME"], *command)
 
     def _tmux(self, *args, check=True):
@@ -43,6 +44,17 @@ class Terminal:
         self.wait_for(text)
         time.sleep(0.4)
         self.press("Enter")
+
+    def new_window(self, argv, cwd):
+        """It comes to the front. Returns its pane's id."""
+        return self._tmux("new-window", "-P", "-F", "#{pane_id}", "-c", cwd, *argv).strip()
+
+    def go_to(self, pane):
+        self._tmux("select-window", "-t", pane)
+
+    def ask(self, variable, pane=""):
+        """One of tmux's own, for a pane or else the one in front."""
+        return self._tmux("display-message", "-p", "-t", pane, f"#{{{variable}}}").strip()
 
     def resize(self, columns, rows):
         self._tmux("resize-window", "-x", columns, "-y", rows)

@@ -38,7 +38,7 @@ class Guesses:
         return live
 
 
-def live_sessions(home: Home) -> dict[str, Presence]:
+def live_sessions(home: Home, sessions: Mapping[str, Session]) -> dict[str, Presence]:
     folder = Path(home / PROCESS_FOLDER)
     live = {}
     for path in sorted(folder.glob("[0-9]*.json")):
@@ -47,8 +47,9 @@ def live_sessions(home: Home) -> dict[str, Presence]:
             pid, since = integer(process.get("pid")), integer(process.get("statusUpdatedAt"))
             if pid and _is_running(pid, process):
                 state = _state_of(process)
+                opened_at = (integer(process.get("startedAt")) or 0) / 1000
                 live[text(process.get("sessionId"))] = Presence(
-                    state, since / 1000 if since else None, pid=pid
+                    state, since / 1000 if since else None, pid=pid, opened_at=opened_at
                 )
     return (live | _running_subagents(live, sessions)) if live else live
 

@@ -70,7 +70,7 @@ class ClaudeSource(Source):
 
     def live(self, sessions: Mapping[str, Session]) -> Mapping[str, Presence]:
         if self.knows_what_is_open():
-            return live_sessions(self.home)
+            return live_sessions(self.home, sessions)
         return self._guesses.live(sessions)
 
     def knows_what_is_open(self) -> bool:

@@ -14,7 +14,7 @@ _FIRST_LINE = "// Written by `codex-browser hooks install`, which replaces any c
 _SHARED = """\
 import { execFile } from "node:child_process"
 
-// Runs a hook as other agents do, and gives what it printed. One at a time, so they keep their order.
+// Runs a hook as other agents do, and gives what it printed. One at a time, to keep their order.
 let last = Promise.resolve("")
 const run = (command, event) =>
   (last = last.then(() => new Promise((resolve) => {

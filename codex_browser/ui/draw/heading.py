@@ -6,6 +6,7 @@ from rich.text import Text
 
 from codex_browser.display import one_line, plural
 from codex_browser.model import Agent, Session
+from codex_browser.ui.draw import states
 from codex_browser.ui.draw.text import gauge_style, joined, meter, plain
 from codex_browser.wording import price
 
@@ -14,7 +15,8 @@ def facts(session: Session, agent: Agent, origin: Sequence[str]) -> Text:
     known = [session.repo, session.branch, *origin, session.model]
     if session.provider not in (None, *agent.usual_providers):
         known.append(f"via {session.provider}")
-    line = plain("● live  " if session.live else "", "good")
+    state = f"{states.sign(session)} {states.phrase(session)}  " if session.live else ""
+    line = plain(state, states.style(session))
     if session.skipped_lines:
         line.append(f"{plural(session.skipped_lines, 'damaged line')} · ", "bad")
     if session.problem:

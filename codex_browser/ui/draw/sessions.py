@@ -8,10 +8,12 @@ from rich.text import Text
 
 from codex_browser import display
 from codex_browser.model import Session
+from codex_browser.ui.draw import states
 from codex_browser.ui.draw.text import Part, gauge_style, joined, spread
 
 # By state. Any other is violet.
-_BADGE_STYLES = {"live": "good", "failed": "bad", "pinned": "accent", "archived": "warning"}
+_BADGE_STYLES = {"failed": "bad", "pinned": "accent", "archived": "warning"}
+_LOW_PERCENT = 35  # of the context
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,7 @@ class Item:
     copies: str
     snippet: str | None
     lacks: Sequence[str] | None  # None unless it is only close to the query
+    sort: str
 
 
 def branch_lines(item: Item, branch: str, width: int) -> list[Text]:
@@ -32,7 +35,9 @@ def branch_lines(item: Item, branch: str, width: int) -> list[Text]:
     session = item.session
     badges = [badge for badge in _badges(session) if badge[0] != "subagent "]
     title = display.one_line(item.title, width), "muted" if session.subagent else ""
-    return [_line((_sign(item), (f"{branch} ", "line"), *badges, title), _age(session), width)]
+    first = _line((_sign(item), (f"{branch} ", "line"), *badges, title), _when(session), width)
+    indent = f"  {branch.replace('├', '│').replace('└', ' ')} "
+    return [first, *_doing(item, indent, width)]
 
 
 def session_lines(item: Item, width: int) -> list[Text]:
@@ -42,8 +47,9 @@ def session_lines(item: Item, width: int) -> list[Text]:
     facts = " · ".join(filter(None, (session.repo, *item.origin, detail)))
     second = "  ", *_badges(session), (display.one_line(facts, width), "muted")
     lines = [
-        _line((_sign(item), title), _age(session), width),
-        _line(second, () if item.snippet or item.copies else _figures(session), width),
+        _line((_sign(item), title), _when(session), width),
+        _line(second, () if item.snippet or item.copies else _figures(item), width),
+        *_doing(item, "  ", width),
     ]
     if item.lacks:
         words = ", ".join(f"“{word}”" for word in item.lacks)
@@ -54,28 +60,61 @@ def session_lines(item: Item, width: int) -> list[Text]:
 def _sign(item: Item) -> Part:
     if item.marked:
         return "✓ ", "heading"
-    return "● " if item.session.live else "  ", "good"
+    session = item.session
+    return (f"{states.sign(session)} ", states.style(session)) if session.live else "  "
 
 
-def _age(session: Session) -> tuple[Part, ...]:
-    return ((display.age(session.updated_at), "muted"),)
+def _when(session: Session) -> tuple[Part, ...]:
+    if not session.live:
+        return ((display.age(session.updated_at), "muted"),)
+    elapsed = states.elapsed(session), "muted"
+    if not session.waiting:
+        return (elapsed,)
+    doubt = "?" if session.state_is_guess else ""
+    return (f"{states.word(session)}{doubt} ", states.style(session)), elapsed
+
+
+def _doing(item: Item, indent: str, width: int) -> list[Text]:
+    """What it is running or asking, and whether that is a guess."""
+    session = item.session
+    pending = session.pending if session.state in ("working", "approval") else ""
+    if not pending and not session.state_is_guess:
+        return []
+    verb = "asks" if session.state == "approval" else "runs"
+    said = f"{verb} " if pending else states.word(session)
+    lead = f"probably {said}" if session.state_is_guess else said
+    return [_line(((indent, "line"), (lead, "thought"), (pending, "muted")), (), width)]
 
 
 def _badges(session: Session) -> list[tuple[str, str]]:
     badges = session.badges
+    if session.live:  # its sign says these
+        del badges["live"], badges["state"]
+    if session.waiting:
+        badges.pop("failed", None)
+    if session.handed_from and not session.forked_from:
+        badges["fresh"] = "fresh"
     if session.source == "exec":
         badges["exec"] = "exec"
     return [(f"{words} ", _BADGE_STYLES.get(state, "violet")) for state, words in badges.items()]
 
 
-def _figures(session: Session) -> tuple[Part, ...]:
-    parts: list[Part] = []
-    if session.problem or session.skipped_lines:
-        parts.append(("! ", "bad"))
-    if (left := session.context_left) is not None:
+def _figures(item: Item) -> tuple[Part, ...]:
+    """What the list is sorted by, if that is a figure, or else the lines that it changed."""
+    session, left = item.session, item.session.context_left
+    damage = (("! ", "bad"),) if session.problem or session.skipped_lines else ()
+    if item.sort == "size":
+        return *damage, (display.size(session.bytes), "muted")
+    if item.sort == "turns":
+        return *damage, (display.plural(session.turn_count or 0, "turn"), "muted")
+    is_low = left is not None and left <= _LOW_PERCENT
+    if left is not None and (item.sort == "context left" or (session.live and is_low)):
         about = "~" if session.window_estimated else ""
-        parts.append((f"{about}{left}%", gauge_style(left) if left <= 35 else "muted"))
-    return *parts, (f" {display.size(session.bytes):>6}", "muted")
+        style = gauge_style(left) if is_low else "muted"
+        return *damage, (f"{about}{left}% left", style)
+    if session.added or session.removed:
+        return *damage, (f"+{session.added:,} −{session.removed:,}", "muted")
+    return damage
 
 
 @lru_cache(500)

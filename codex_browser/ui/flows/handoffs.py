@@ -7,8 +7,9 @@ from codex_browser.notes.editor import edit
 from codex_browser.notes.vault import read_note
 from codex_browser.service import handoffs
 from codex_browser.ui.dialogs import ask, working
+from codex_browser.ui.flows.starting import open_new
 from codex_browser.ui.main_screen import MainScreen
-from codex_browser.ui.steps import in_terminal, open_agent, transcript_of
+from codex_browser.ui.steps import in_terminal, transcript_of
 from codex_browser.ui.target import Target
 
 _START, _VERIFY, _EDIT, _BRIEF, _DECISION = "Start fresh", "Verify", "Edit", "Brief", "Decision"
@@ -41,7 +42,7 @@ async def _start_from_latest(screen: MainScreen, target: Target, verifying: bool
 
 async def _start(screen: MainScreen, target: Target, path: Path, verifying: bool) -> None:
     browser = screen.state.browser
-    await open_agent(
+    await open_new(
         screen, partial(handoffs.fresh_session, browser, target.session, path, verifying)
     )
 

@@ -4,12 +4,14 @@ import asyncio
 from dataclasses import replace
 from functools import partial
 
+from codex_browser import tmux
 from codex_browser.display import one_line
-from codex_browser.service import launching
+from codex_browser.service import attention, launching
 from codex_browser.sources.launch import Launch
 from codex_browser.ui import keys
 from codex_browser.ui.dialogs import ask, working
 from codex_browser.ui.flows import handoffs
+from codex_browser.ui.flows.starting import open_new
 from codex_browser.ui.main_screen import MainScreen
 from codex_browser.ui.steps import open_agent, transcript_of
 from codex_browser.ui.target import Target
@@ -27,13 +29,20 @@ async def _can_open(screen: MainScreen, target: Target) -> bool:
 
 async def resume(screen: MainScreen, target: Target) -> None:
     browser, session = screen.state.browser, target.session
+    if pane := await asyncio.to_thread(attention.pane_of, browser, session):
+        await asyncio.to_thread(tmux.go_to, pane.id)
+        if not pane.certain:
+            screen.tell("That was probably its pane.")
+        return
     if not await _can_open(screen, target):
         return
-    if session.live:
+    if session.presence:
         agent = browser.agent_of(session).title
         lines = [f"It follows here as it is written. A second {agent} may only get a locked view."]
+        has = "has" if session.presence.certain else "probably has"
+        title = f"{agent} {has} this session open"
         buttons = ["Fork it", "Resume anyway"]
-        if not (answer := await ask(screen, f"{agent} has this session open", lines, buttons)):
+        if not (answer := await ask(screen, title, lines, buttons)):
             return
         if answer.button == "Fork it":
             await fork(screen, replace(target, reading=False))
@@ -56,7 +65,7 @@ async def fork(screen: MainScreen, target: Target) -> None:
         def launch(directory: str | None) -> Launch:
             return launching.fork_on_launch(browser, session, directory) or first
 
-        await open_agent(screen, launch)
+        await open_new(screen, launch)
         return
     launching.check_fork(browser, transcript, turn)
     if turn:

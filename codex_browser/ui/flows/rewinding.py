@@ -8,6 +8,7 @@ from codex_browser.service import changes, launching
 from codex_browser.service.abilities import why_unable
 from codex_browser.ui import keys
 from codex_browser.ui.dialogs import ask, working
+from codex_browser.ui.flows.starting import open_new
 from codex_browser.ui.main_screen import MainScreen
 from codex_browser.ui.steps import open_agent, transcript_of
 from codex_browser.ui.target import Target
@@ -59,7 +60,8 @@ async def rewind(screen: MainScreen, target: Target) -> None:
         screen.select(made.fork)
     try:
         if with_chat:
-            await open_agent(screen, lambda _: launching.open_rewound(browser, session, made))
+            opening = open_agent if made.fork else open_new
+            await opening(screen, lambda _: launching.open_rewound(browser, session, made))
     finally:
         screen.tell(f"The code is in {made.worktree}, on branch {made.branch}.")
 

@@ -4,6 +4,7 @@ import json
 import os
 import random
 import shutil
+import subprocess
 import time
 from pathlib import Path
 
@@ -251,7 +252,7 @@ def test_a_session_is_live_only_while_that_very_process_runs(chat, noted, age, s
     (chat.home / "sessions").mkdir()
     (chat.home / "sessions" / "1.json").write_text(json.dumps(process))
     chat.add(prompt("p", None, "Hi."))
-    assert chat.session.presence == (state and (state, None, True, os.getpid()))
+    assert (chat.session.state, chat.session.state_is_guess) == (state or "closed", False)
 
 
 def test_an_unfinished_subagent_of_a_live_session_is_probably_live(chat):
@@ -267,10 +268,14 @@ def test_an_unfinished_subagent_of_a_live_session_is_probably_live(chat):
     assert not chat.browser.sessions["a1"].live
 
 
-def test_without_process_files_a_fresh_session_is_probably_live(chat):
-    now = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
-    chat.add(prompt("p", None, "Hi.") | {"timestamp": now})
-    assert chat.session.presence.certain is False
+def test_without_process_files_a_session_is_probably_live_while_one_runs_there(chat, tmp_path):
+    (tmp_path / "claude").symlink_to(shutil.which("cat"))
+    with subprocess.Popen([tmp_path / "claude"], stdin=subprocess.PIPE, cwd=tmp_path) as process:
+        soon = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(time.time() + 2))
+        chat.add(prompt("p", None, "Hi.") | {"timestamp": soon, "cwd": str(tmp_path)})
+        assert (chat.session.presence.certain, chat.session.presence.pid) == (False, process.pid)
+    chat.add()
+    assert not chat.session.live
 
 
 @pytest.mark.parametrize(

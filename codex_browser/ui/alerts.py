@@ -1,0 +1,52 @@
+"""Calling the person: the bell, the terminal's notification and the window's title."""
+
+import os
+import time
+from collections.abc import Sequence
+
+from textual.app import App
+
+from codex_browser import tmux
+from codex_browser.model import Session
+from codex_browser.service.attention import Arrivals, announcement
+from codex_browser.service.browser import Browser
+
+_BELL, _SAVE_TITLE, _RESTORE_TITLE = "\a", "\x1b[22;0t", "\x1b[23;0t"
+
+
+class Alerts:
+    def __init__(self, app: App[None], browser: Browser, enabled: bool) -> None:
+        self._app, self._browser, self._enabled = app, browser, enabled
+        self._arrivals = Arrivals(time.time())
+        self._count: int | None = None  # in the title, once that is ours
+
+    def update(self, live: Sequence[Session]) -> None:
+        if not self._enabled:
+            return
+        if arrived := self._arrivals.among(live):
+            said = (announcement(self._browser, session) for session in arrived)
+            self._write(_BELL + "".join(map(notification, said)))
+        count = sum(session.waiting for session in live)
+        if count != (self._count or 0):
+            title = f"({count}) {self._app.title}" if count else self._app.title
+            self._write(f"{_SAVE_TITLE if self._count is None else ''}\x1b]2;{title}\x1b\\")
+            self._count = count
+
+    def restore_title(self) -> None:
+        if self._count is not None:  # emptied first, for a terminal that saves none
+            self._write(f"\x1b]2;\x1b\\{_RESTORE_TITLE}")
+            self._count = None
+
+    def _write(self, sequence: str) -> None:
+        # Textual has no public way to send one, and a second writer could cut into a frame.
+        if driver := self._app._driver:
+            driver.write(sequence)
+
+
+def notification(text: str) -> str:
+    """`text` has no controls. Some terminals know both sequences, so only one is sent."""
+    if "VTE_VERSION" in os.environ or os.environ.get("TERM", "").startswith(("foot", "rxvt")):
+        sequence = f"\x1b]777;notify;codex-browser;{text.replace(';', ',')}\x1b\\"
+    else:
+        sequence = f"\x1b]9;{text}\x1b\\"
+    return tmux.passed_through(sequence) if os.environ.get("TMUX") else sequence
