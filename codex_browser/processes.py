@@ -78,7 +78,8 @@ def holders(program: str, paths: Collection[str]) -> dict[str, int]:
     """Which process of a program has each of these files open, where one has."""
     import psutil
 
-    wanted, found = {os.path.realpath(path): path for path in paths}, {}
+    wanted = {os.path.realpath(path): path for path in paths}
+    found: dict[str, int] = {}
     for process in psutil.process_iter():
         with suppress(psutil.Error, OSError):
             if program in process.name().lower():

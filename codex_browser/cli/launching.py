@@ -6,8 +6,8 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
 from functools import partial
 
-from codex_browser.changes.rewind import certainty, unseen_lines
 from codex_browser import tmux
+from codex_browser.changes.rewind import certainty, unseen_lines
 from codex_browser.cli import arguments, terminal
 from codex_browser.cli.opening import open_browser, open_session
 from codex_browser.cli.showing import IF_MOVED

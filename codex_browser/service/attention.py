@@ -7,11 +7,13 @@ from dataclasses import dataclass
 from codex_browser import processes, tmux
 from codex_browser.display import one_line
 from codex_browser.masking.secrets import mask
-from codex_browser.model import Session
+from codex_browser.model import Session, State
 from codex_browser.service.browser import Browser
 from codex_browser.sources.presence import signs
 
 _LOOK_SECONDS = 0.25
+
+Spell = tuple[State, float | None]  # and since when
 
 
 def watch(browser: Browser, changed: Callable[[], object], stop: threading.Event) -> None:
@@ -29,10 +31,8 @@ class Arrivals:
 
     def __init__(self, started_at: float) -> None:
         self._started_at = started_at
-        self._seen: dict[
-            str, tuple[str, float | None]
-        ] = {}  # by session: its state, since when
-        self._told: dict[str, tuple[str, float | None]] = {}
+        self._seen: dict[str, Spell] = {}  # by session
+        self._told: dict[str, Spell] = {}
 
     def among(self, live: Iterable[Session]) -> list[Session]:
         arrived, seen = [], {}

@@ -35,12 +35,12 @@ async def test_forks_and_subagents_fold_under_their_origin(demo):
         await ui.sees("└ 2 subagents")
 
 
-async def test_a_fork_with_its_sources_name_shows_its_latest_prompt(home_dir):
+async def test_a_fork_with_its_sources_name_shows_its_own_first_prompt(home_dir):
     source = Rollout(home_dir).turn("Start.").rename("Shared name")
     fork = Rollout(home_dir, start=source.now, forked_from_id=source.id).rename("Shared name")
     fork.turn("Try one way.").turn("Try another.")
     async with open_screen() as ui:
-        await ui.sees("└ fork Try another.")
+        await ui.sees("└ fork Try one way.")
 
 
 async def test_sorting_grouping_and_archived_sessions_and_what_is_remembered(demo):

@@ -16,7 +16,7 @@ _LONGEST_START_SECONDS = 120
 
 
 class Guesses:
-    """Before 2.1 there is no such file. A process probably has the latest session of its folder."""
+    """Early releases keep no such file. A process probably has its folder's latest session."""
 
     def __init__(self, home: Home) -> None:
         self._program = home.agent.program
@@ -52,12 +52,6 @@ def live_sessions(home: Home, sessions: Mapping[str, Session]) -> dict[str, Pres
                     state, since / 1000 if since else None, pid=pid, opened_at=opened_at
                 )
     return (live | _running_subagents(live, sessions)) if live else live
-
-
-def _seems_open(session: Session, now: float) -> bool:
-    exits_when_done = session.source == "exec" or session.subagent
-    is_recent = 0 <= now - session.updated_at < _RECENT_SECONDS
-    return is_recent and (session.unfinished or not exits_when_done)
 
 
 def _state_of(process: Json) -> State | None:

@@ -1,5 +1,8 @@
 """Launching and managing, against the real OpenCode. It starts from a recorded home."""
 
+import os
+import signal
+import time
 from contextlib import closing
 
 import pytest
@@ -7,7 +10,7 @@ import pytest
 from codex_browser.changes.timeline import open_timeline
 from codex_browser.errors import BrowserError
 from codex_browser.model import answer_of, prompt_of
-from codex_browser.service import launching
+from codex_browser.service import hooks, launching
 from tests.support.git import contents, working_tree
 from tests.support.opencode_recordings import LATEST, OpenCodeRecording, browser_of
 from tests.support.real_opencode import ChatModel, configure, find_opencode, run_headless
@@ -130,3 +133,37 @@ def test_rename_archive_delete_and_restore(installed, tmp_path):
     assert child.parent == parent.id
     assert (undone.cwd, undone.turn_count, gone.exists()) == (f"{gone}/below", 1, False)
     assert [home.entries(label) for label in labels] == before
+
+
+def test_the_plugin_tells_when_it_waits(installed, model, user_home, monkeypatch, terminal):
+    home = installed(LATEST)
+    configure(user_home, model, monkeypatch, permission={"bash": "ask"})
+    browser = browser_of(home)
+    source = browser.home.source
+    edit = hooks.plan_install(source, ["state"])
+    edit.write()
+
+    def reaches(*wanted):
+        deadline = time.monotonic() + 60
+        while True:
+            browser.update()
+            live = [s for s in browser.sessions.values() if s.live and not s.state_is_guess]
+            if (found := [(s.state, s.pending) for s in live]) == list(wanted):
+                return
+            assert time.monotonic() < deadline, (found, screen.screen())
+            time.sleep(0.2)
+
+    command = "until [ -e go ]; do sleep 0.1; done"
+    model.replies += [("bash", {"command": command, "description": "Wait"}), "Waited."]
+    screen = terminal([source.home.program, "--prompt", "Wait for it."], cwd=home.repo)
+    reaches(("approval", command))
+    screen.wait_for("Allow once")
+    screen.press("Enter")
+    reaches(("working", command))
+    (home.repo / "go").touch()
+    reaches(("idle", ""))
+    (live,) = [each for each in browser.sessions.values() if each.live]
+    os.kill(live.presence.pid, signal.SIGKILL)
+    reaches()
+    hooks.plan_uninstall(source, []).write()
+    assert not os.path.exists(edit.path)
