@@ -199,14 +199,14 @@ async def test_a_session_that_codex_has_open_has_a_badge_and_is_not_deleted(code
     async with open_screen(codex=codex.binary) as ui:
         thread = codex.start()
         thread.turn("Work in progress")
-        await ui.sees("● Work in progress", "● live")
+        await ui.sees("◇ Work in progress", "◇ your turn")
         await ui.press("r")
         await ui.sees("Codex has this session open")
         await ui.press("escape", "d")
         await ui.sees("Codex has it open.")
         await ui.press("escape")
         thread.close()
-        await ui.loses("● live")
+        await ui.loses("◇ your turn")
         await ui.press("p")
         await ui.sees("pinned")
 
