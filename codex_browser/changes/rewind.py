@@ -11,7 +11,8 @@ from codex_browser.changes.timeline import Timeline
 from codex_browser.changes.worktree import free_branch, new_worktree
 from codex_browser.display import one_line, short_id
 from codex_browser.errors import BrowserError
-from codex_browser.model import Session
+from codex_browser.model import Session, ToolCall
+from codex_browser.model.checks import is_check
 
 _EXACT = "Exact, from a checkpoint."
 _RECONSTRUCTED = (
@@ -19,10 +20,9 @@ _RECONSTRUCTED = (
     "not in it."
 )
 _LISTED_COMMANDS = 5
+_PLAIN_STRING = re.compile(r"""(?:"[^"$`]*"|'[^']*')""")
 # They change the history or the index, and leave the files as they are.
-_BOOKKEEPING = re.compile(
-    r"""\bgit (add|commit|push|fetch|tag|branch)\b("[^"]*"|'[^']*'|[^;&|\n])*"""
-)
+_BOOKKEEPING = re.compile(r"""\bgit (add|commit|push|fetch|tag|branch)\b("[^"]*"|[^;&|\n])*""")
 
 
 @dataclass(frozen=True)
@@ -43,15 +43,21 @@ def left_behind(timeline: Timeline, number: int) -> list[Step]:
 
 
 def unseen_commands(timeline: Timeline, number: int) -> list[tuple[int, str]]:
-    """Those up to a turn, since the last snapshot, that may have edited a file. Latest first."""
+    """Those up to a turn, since the last snapshot, that may have edited a file.
+
+    The latest come first, but tests and builds, which seldom do, come last.
+    """
     found: list[tuple[int, str]] = []
     for step in reversed(timeline.turns[:number]):
         texts = (command.text for command in reversed(step.unseen_commands))
-        editing = (text for text in texts if not only_reads(_BOOKKEEPING.sub("", text)))
-        found += [(step.number or 0, text) for text in editing]
+        found += [(step.number or 0, text) for text in texts if _may_edit(text)]
         if step.exact or (step.before and step.before.exact):
             break
-    return found
+    return sorted(found, key=lambda each: is_check(ToolCall("command", each[1], "ok")))
+
+
+def _may_edit(command: str) -> bool:
+    return not only_reads(_BOOKKEEPING.sub("", _PLAIN_STRING.sub("''", command)))
 
 
 def unseen_lines(commands: Sequence[tuple[int, str]]) -> list[str]:

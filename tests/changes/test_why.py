@@ -166,7 +166,9 @@ def test_shell_edits_are_found_by_their_text_or_else_by_their_commit(shop, tmp_p
     (shop.path / "README.md").write_text("# Store\n")
     session = shop.session().turn("Go.", commands=[(f"cat > backoff.py <<EOF\n{BACKOFF}EOF",)])
     assert why("backoff.py:2") == [(session.id, 1, "wrote", False)]
-    shop.commit_in(session, "Rename it", before=["sed -i s/Shop/Store/ README.md"])
+    shop.commit_in(
+        session, "Rename it", before=["sed -i s/Shop/Store/ README.md", "rg 'a|b'", "pytest"]
+    )
     assert why("README.md:1") == [(session.id, 2, "committed", True)]
     for query in ("file:README.md", *(shop.head[:length] for length in (5, 7, 11, 40))):
         assert [each["id"] for each in run_here("search", query, "--json").json] == [session.id]
@@ -174,8 +176,8 @@ def test_shell_edits_are_found_by_their_text_or_else_by_their_commit(shop, tmp_p
     shown = run_here("changes", session.id).stdout
     assert shown.count("shell commands") == 1
     rewound = run_here("rewind", session.id, "--turn", 2, "--to", tmp_path / "back", "--no-fork")
-    assert "turn 2: sed -i s/Shop/Store/" in rewound.stdout and "turn 1: cat >" in rewound.stdout
-    assert "git commit" not in rewound.stdout
+    named = [line.split()[1:3] for line in rewound.stdout.split("\n") if line.startswith("  turn")]
+    assert named == [["2:", "sed"], ["1:", "cat"], ["2:", "pytest"]]
 
 
 def test_indexing_runs_no_git_for_a_session_without_commits_or_checkpoints(shop, monkeypatch):
