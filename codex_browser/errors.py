@@ -11,3 +11,7 @@ class UsageError(BrowserError):
 
 class UnusableIndexError(BrowserError):
     """The index is missing, damaged or made by other code, and has to be built again."""
+
+
+class UnwritableIndexError(BrowserError):
+    """The cache cannot be changed, as in an agent's sandbox or on a full disk."""

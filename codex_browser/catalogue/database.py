@@ -6,18 +6,30 @@ import sqlite3
 import zlib
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
 from codex_browser.catalogue.prices import prices_version
-from codex_browser.catalogue.tables import SCHEMA, Tables
-from codex_browser.errors import BrowserError, UnusableIndexError
+from codex_browser.catalogue.tables import DETACH_FROM_TEXTS, SCHEMA, Tables
+from codex_browser.errors import BrowserError, UnusableIndexError, UnwritableIndexError
 from codex_browser.model import Home
 
 LOCK_FILE = "lock"
 _FILE = "catalogue.sqlite"
 _FILLING_CODE = ("*.py", "model/*.py", "sources/**/*.py", "catalogue/*.py", "search/*.py")
-_DAMAGE = ("SQLITE_CORRUPT", "SQLITE_NOTADB")
+# Any other failure of SQLite's is taken for damage, which can show as almost anything.
+_NO_WRITING = ("FULL", "READONLY", "CANTOPEN", "IOERR", "PERM")
+_IN_USE = ("BUSY", "LOCKED", "PROTOCOL")
+
+
+@dataclass(frozen=True)
+class _MemoryCopy:
+    uri: str
+    holder: sqlite3.Connection  # the copy lasts as long as this is open
+
+
+_in_memory: dict[str, _MemoryCopy] = {}  # by the cache folder that each stands in for
 
 
 @cache
@@ -32,25 +44,70 @@ def code_version() -> int:
 @contextmanager
 def open_catalogue(home: Home, writing: bool = False) -> Iterator[Tables]:
     """One transaction. Keep it short: a writer waits for readers."""
+    with _explaining(home), closing(_connect(home)) as connection:
+        connection.execute("PRAGMA secure_delete = ON")
+        connection.execute("BEGIN IMMEDIATE" if writing else "BEGIN")
+        if connection.execute("PRAGMA user_version").fetchone()[0] != code_version():
+            raise UnusableIndexError("The index is from another release.")
+        if writing:
+            connection.execute("UPDATE state SET revision = revision + 1")
+        yield Tables(connection)
+        connection.execute("COMMIT")
+
+
+def _connect(home: Home) -> sqlite3.Connection:
+    if copy := _in_memory.get(home.cache):
+        return sqlite3.connect(copy.uri, uri=True, isolation_level=None)
     path = os.path.join(home.cache, _FILE)
     if not os.path.exists(path):
         raise UnusableIndexError("There is no index yet.")
+    return sqlite3.connect(path, timeout=60, isolation_level=None)
+
+
+@contextmanager
+def _explaining(home: Home) -> Iterator[None]:
     try:
-        with closing(sqlite3.connect(path, timeout=60, isolation_level=None)) as connection:
-            connection.execute("PRAGMA secure_delete = ON")
-            connection.execute("BEGIN IMMEDIATE" if writing else "BEGIN")
-            if connection.execute("PRAGMA user_version").fetchone()[0] != code_version():
-                raise UnusableIndexError("The index is from another release.")
-            if writing:
-                connection.execute("UPDATE state SET revision = revision + 1")
-            yield Tables(connection)
-            connection.execute("COMMIT")
+        yield
     except (sqlite3.IntegrityError, sqlite3.ProgrammingError):  # bugs of ours, to be logged as such
         raise
-    except sqlite3.DatabaseError as error:
-        if getattr(error, "sqlite_errorname", "").startswith(_DAMAGE):
-            raise UnusableIndexError(f"The index is damaged: {error}.") from error
-        raise BrowserError(f"Cannot use the index in {home.cache}: {error}.") from error
+    except (sqlite3.DatabaseError, UnicodeDecodeError) as error:
+        name = getattr(error, "sqlite_errorname", "").removeprefix("SQLITE_")
+        if name.startswith(_NO_WRITING):
+            raise _unwritable(home, error) from error
+        if name.startswith(_IN_USE):
+            raise BrowserError(f"Cannot use the index in {home.cache}: {error}.") from error
+        raise UnusableIndexError(f"The index is damaged: {error!s:.80}.") from error
+
+
+def _unwritable(home: Home, error: Exception) -> UnwritableIndexError:
+    return UnwritableIndexError(f"Cannot write the index in {home.cache}: {error}.")
+
+
+def _create_tables(connection: sqlite3.Connection) -> None:
+    connection.executescript(f"BEGIN; {SCHEMA} PRAGMA user_version = {code_version()}; COMMIT;")
+
+
+def keep_in_memory(home: Home, afresh: bool) -> None:
+    """From now on this process uses a copy of the catalogue, or else an empty one."""
+    leave_memory(home)
+    uri = f"file:{os.urandom(8).hex()}?mode=memory&cache=shared"
+    holder = sqlite3.connect(uri, uri=True, check_same_thread=False)
+    if afresh:
+        _create_tables(holder)
+    else:
+        try:
+            with open_catalogue(home) as tables, closing(_connect(home)) as stored:
+                tables.check()
+                stored.backup(holder)
+        except UnwritableIndexError as error:  # such as a write that was cut short, to undo
+            raise UnusableIndexError(str(error)) from error
+    holder.executescript(DETACH_FROM_TEXTS)
+    _in_memory[home.cache] = _MemoryCopy(uri, holder)
+
+
+def leave_memory(home: Home) -> None:
+    if copy := _in_memory.pop(home.cache, None):
+        copy.holder.close()
 
 
 def start_afresh(home: Home) -> None:
@@ -66,9 +123,7 @@ def start_afresh(home: Home) -> None:
     draft.touch(0o600)
     try:
         with closing(sqlite3.connect(draft)) as connection:
-            connection.executescript(
-                f"BEGIN; {SCHEMA} PRAGMA user_version = {code_version()}; COMMIT;"
-            )
+            _create_tables(connection)
     except sqlite3.OperationalError as error:
-        raise BrowserError(f"Cannot write the index in {home.cache}: {error}.") from error
+        raise _unwritable(home, error) from error
     draft.rename(folder / _FILE)

@@ -9,11 +9,11 @@ import shutil
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 
-from codex_browser.catalogue.database import LOCK_FILE, open_catalogue, start_afresh
+from codex_browser.catalogue.database import LOCK_FILE, leave_memory, open_catalogue, start_afresh
 from codex_browser.catalogue.inventory import compare, take_inventory
 from codex_browser.catalogue.reading import Job, by_shard, is_small, read_units, store_readings
 from codex_browser.catalogue.texts import TextIndex, shard_folder
-from codex_browser.errors import BrowserError, UnusableIndexError
+from codex_browser.errors import BrowserError, UnusableIndexError, UnwritableIndexError
 from codex_browser.model import Session
 from codex_browser.sources.base import Listing, Source
 from codex_browser.storage import exclusively, private_folder
@@ -40,6 +40,7 @@ class Sync:
         self._changed, self._waiting, self._ask_git = changed, waiting, ask_git
 
     def update(self, listing: Listing | None = None) -> None:
+        leave_memory(self._home)
         if self.is_current(listing or self._source.units()):
             return
         with self._locked():
@@ -86,12 +87,14 @@ class Sync:
 
     @contextmanager
     def _locked(self) -> Iterator[None]:
+        leave_memory(self._home)
         folder = self._home.cache
         try:
             with exclusively(os.path.join(private_folder(folder), LOCK_FILE), self._waiting):
                 yield
         except OSError as error:
-            raise BrowserError(f"Cannot write the index in {folder}: {error.strerror}.") from error
+            message = f"Cannot write the index in {folder}: {error.strerror}."
+            raise UnwritableIndexError(message) from error
 
     def _catch_up(self) -> None:
         # Listed anew, since another instance may have indexed later changes while this one waited.

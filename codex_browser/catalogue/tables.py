@@ -15,9 +15,11 @@ from codex_browser.sources.base import Outline
 
 SCHEMA = """
 CREATE TABLE units (
-    id INTEGER PRIMARY KEY AUTOINCREMENT, session TEXT, shard INT, complete INT,
+    id INTEGER PRIMARY KEY AUTOINCREMENT, session TEXT, shard INT, complete INT, passages INT,
     key TEXT UNIQUE, version TEXT, path TEXT, size INT, modified REAL
 );
+-- How many passages each shard must have, if it is whole.
+CREATE VIEW shard_sizes AS SELECT shard, sum(passages) FROM units WHERE complete GROUP BY shard;
 CREATE INDEX units_of_session ON units (session);
 CREATE INDEX units_by_path ON units (path);
 CREATE TABLE outlines (unit INTEGER PRIMARY KEY, outline BLOB, positions BLOB);
@@ -29,10 +31,10 @@ CREATE INDEX links_by_name ON links (name);
 CREATE TABLE passages (unit INT, number INT, revision INT, passage BLOB, UNIQUE (unit, number));
 CREATE INDEX passages_by_revision ON passages (unit, revision);
 CREATE TABLE sessions (
-    id TEXT PRIMARY KEY, revision INT, summary BLOB, changed TEXT, commits TEXT, progress TEXT
+    id TEXT PRIMARY KEY, revision INT, summary BLOB, changed BLOB, commits BLOB, progress TEXT
 );
 -- What git says that a session changed, as of when it had got so far.
-CREATE TABLE git_files (session TEXT PRIMARY KEY, progress TEXT, paths TEXT);
+CREATE TABLE git_files (session TEXT PRIMARY KEY, progress TEXT, paths BLOB);
 CREATE INDEX sessions_by_revision ON sessions (revision);
 CREATE TABLE ledgers (session TEXT PRIMARY KEY, ledger BLOB);
 -- The prices of the models seen so far, since the whole list is slow to load.
@@ -41,6 +43,15 @@ CREATE TABLE rates (model TEXT PRIMARY KEY, rates BLOB);
 CREATE TABLE stale_shards (shard INTEGER PRIMARY KEY);
 CREATE TABLE state (identity INT, revision INT, problems TEXT);
 INSERT INTO state VALUES (random(), 0, '');
+"""
+# For a copy that goes on without the shards: it expects no more of them than they have now, and
+# gives no unit an id that they may come to use.
+DETACH_FROM_TEXTS = """
+CREATE TABLE fixed_sizes AS SELECT * FROM shard_sizes;
+DROP VIEW shard_sizes;
+ALTER TABLE fixed_sizes RENAME TO shard_sizes;
+UPDATE sqlite_sequence SET seq = seq + 1000000;
+UPDATE state SET identity = random();
 """
 # The passages of the last few long units stay in memory, so that an append decodes only its own.
 _LONG_UNIT, _CACHED_UNITS = 200, 4
@@ -77,6 +88,13 @@ class Tables:
     def revision(self) -> Revision:
         return Revision(*self._one("SELECT identity, revision FROM state"))
 
+    def check(self) -> None:
+        """SQLite can read past a damaged page and find no row. Passages, the bulk, are counted."""
+        query = "SELECT name FROM sqlite_master WHERE type = 'table' AND name != 'passages'"
+        for (table,) in self._sql(query).fetchall():
+            if self._one(f"PRAGMA integrity_check({table})")[0] != "ok":
+                raise UnusableIndexError(f"The index is damaged: its {table} are not whole.")
+
     def _one(self, query: str, *values: object) -> sqlite3.Row:
         row: sqlite3.Row | None = self._sql(query, values).fetchone()
         if row is None:
@@ -98,15 +116,13 @@ class Tables:
     def units(self, **equal: str | int) -> list[Stored]:
         where = " AND ".join(["1", *(f"{column} = ?" for column in equal)])
         rows = self._sql(f"SELECT * FROM units WHERE {where}", [*equal.values()])
-        return [Stored._make((*row[:4], Unit._make(row[4:]))) for row in rows]
+        return [Stored._make((*row[:4], Unit._make(row[5:]))) for row in rows]
 
     def unit_sessions(self) -> dict[int, str]:
         return dict(self._sql("SELECT id, session FROM units WHERE session NOT NULL"))
 
     def passages_by_shard(self) -> dict[int, int]:
-        """How many each shard must have, if it is whole."""
-        query = "SELECT shard, count(*) FROM units JOIN passages ON unit = id WHERE complete"
-        return dict(self._sql(f"{query} GROUP BY shard"))
+        return dict(self._sql("SELECT * FROM shard_sizes"))
 
     def offering(self, name: str) -> list[Stored]:
         rows = self._sql("SELECT unit FROM links WHERE name = ? AND offered", [name]).fetchall()
@@ -141,8 +157,8 @@ class Tables:
         """Stores all of it but its passages, of which it has `count`."""
         self._sql(
             "INSERT OR REPLACE INTO units VALUES "
-            "((SELECT id FROM units WHERE key = ?), ?, ?, ?, ?, ?, ?, ?, ?)",
-            [outline.unit.key, outline.session, shard, outline.complete, *outline.unit],
+            "((SELECT id FROM units WHERE key = ?), ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            [outline.unit.key, outline.session, shard, outline.complete, count, *outline.unit],
         )
         (stored,) = self.units(key=outline.unit.key)
         rest = outline.notes, count, outline.needs, outline.offers, outline.problem
@@ -195,7 +211,11 @@ class Tables:
     def passage(self, unit_id: int, number: int) -> Passage | None:
         query = "SELECT passage FROM passages WHERE unit = ? AND number = ?"
         row = self._sql(query, [unit_id, number]).fetchone()
-        return decode_passage(row[0]) if row else None
+        passage = decode_passage(row[0]) if row else None
+        counted = self._sql("SELECT 1 FROM units WHERE id = ? AND passages > ?", [unit_id, number])
+        if counted.fetchone() and not (passage and passage.number == number):
+            raise UnusableIndexError("The index is damaged: a passage is missing.")
+        return passage
 
     def put_passages(self, unit_id: int, encoded: Mapping[int, bytes]) -> None:
         self._sql_many(
@@ -239,14 +259,18 @@ class Tables:
         return changed
 
     def patched_files(self) -> dict[str, str]:
-        return dict(self._sql("SELECT id, changed FROM sessions WHERE changed != ''"))
+        return self._texts("SELECT id, changed FROM sessions")
 
     def git_files(self) -> dict[str, str]:
-        return dict(self._sql("SELECT session, paths FROM git_files WHERE paths != ''"))
+        return self._texts("SELECT session, paths FROM git_files")
+
+    def _texts(self, query: str) -> dict[str, str]:
+        """By session, where it has one."""
+        return {session: text for session, row in self._sql(query) if (text := decode(row))}
 
     def announced_commits(self) -> dict[str, list[str]]:
-        rows = self._sql("SELECT id, commits FROM sessions WHERE commits != ''")
-        return {session: commits.split() for session, commits in rows}
+        rows = self._texts("SELECT id, commits FROM sessions")
+        return {session: commits.split() for session, commits in rows.items()}
 
     def unasked_of_git(self) -> list[tuple[Session, Sequence[str]]]:
         """The sessions that have got further since git was asked, each with its commits."""
@@ -254,12 +278,12 @@ class Tables:
             "SELECT summary, commits FROM sessions LEFT JOIN git_files ON session = id "
             "WHERE sessions.progress != coalesce(git_files.progress, '')"
         )
-        return [(decode_session(summary), commits.split()) for summary, commits in rows]
+        return [(decode_session(summary), decode(commits).split()) for summary, commits in rows]
 
     def put_git_files(self, session_id: str, paths: Iterable[str]) -> None:
         self._sql(
             "REPLACE INTO git_files SELECT id, progress, ? FROM sessions WHERE id = ?",
-            ["\n".join(sorted(paths)), session_id],
+            [encode("\n".join(sorted(paths))), session_id],
         )
 
     def put_session(self, session: Session, own_turns: Sequence[Turn]) -> None:
@@ -269,7 +293,7 @@ class Tables:
         progress = f"{ended} {len(commits)}" if ended or commits else ""
         self._sql(
             "REPLACE INTO sessions SELECT ?, revision, ?, ?, ?, ? FROM state",
-            [session.id, encode(session), "\n".join(changed), " ".join(commits), progress],
+            [session.id, *map(encode, (session, "\n".join(changed), " ".join(commits))), progress],
         )
 
     def remove_session(self, session_id: str) -> None:

@@ -59,4 +59,6 @@ class Searcher:
             earlier = self._snapshot.corpus if self._snapshot else None
             if not (self._snapshot and earlier and earlier.sessions is self.library.sessions):
                 self._snapshot = Snapshot(Corpus(self.library, earlier))
+            for shard in self._snapshot.corpus.shards:
+                shard.check()
             return self._snapshot

@@ -1,10 +1,12 @@
 """One folder of the text index, checked for damage and open for reading."""
 
+import mmap
 import os
 import tempfile
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import lru_cache
 from pathlib import Path
 
 import orjson
@@ -28,7 +30,9 @@ class Shard:
     def __init__(self, folder: Path, meta: bytes) -> None:
         self.folder, self._meta = folder, meta
         with _finding_damage(folder):
-            self.size = check_segments(folder)  # removed passages too, as in tantivy's statistics
+            self._files = check_segments(folder)
+            # With removed passages, as in tantivy's statistics.
+            self.size: int = sum(each["max_doc"] for each in orjson.loads(meta)["segments"])
             self.searcher = _open(folder)
             self.vocabularies = {kind: Vocabulary(folder, kind) for kind in KINDS}
 
@@ -44,6 +48,13 @@ class Shard:
             except UnusableIndexError:
                 if _read_meta(folder) == meta:  # or else a writer has just merged files away
                     raise
+
+    def check(self) -> None:
+        """Its files are mapped, so damage that is done to them while it is open would show."""
+        with _finding_damage(self.folder):
+            for path in self._files:
+                with suppress(FileNotFoundError):  # merged away, but still there for this process
+                    _check_file(path)
 
     def keys(self, query: tantivy.Query) -> list[int]:
         """Of all the passages that match, in order."""
@@ -67,25 +78,33 @@ class Shard:
             return self.searcher.doc_freq(field, word)
 
 
-def check_segments(folder: Path) -> int:
-    """Tantivy ends each file with a checksum, but never compares it. Returns the documents."""
+def check_segments(folder: Path) -> list[str]:
+    """Tantivy ends each file with a checksum, but never compares it. Returns the files."""
     with _finding_damage(folder):
-        segments = orjson.loads(_read_meta(folder))["segments"]
-        for segment in segments:
-            name = segment["segment_id"].replace("-", "")
-            for suffix in _SEGMENT_SUFFIXES:
-                _check_file(folder / f"{name}.{suffix}")
+        files = []
+        for segment in orjson.loads(_read_meta(folder))["segments"]:
+            stem = os.path.join(folder, segment["segment_id"].replace("-", ""))
+            files += [f"{stem}.{suffix}" for suffix in _SEGMENT_SUFFIXES]
             if deletes := segment["deletes"]:
-                _check_file(folder / f"{name}.{deletes['opstamp']}.del")
-        return sum(segment["max_doc"] for segment in segments)
+                files.append(f"{stem}.{deletes['opstamp']}.del")
+        for path in files:
+            _check_file(path)
+        return files
 
 
-def _check_file(path: Path) -> None:
+def _check_file(path: str) -> None:
+    _compare_checksum(path, os.stat(path).st_ctime_ns)
+
+
+@lru_cache(4096)
+def _compare_checksum(path: str, changed_at: int) -> None:
+    """Once, unless the file is written to. No program can set `changed_at` back."""
+    with open(path, "rb") as file:
+        data = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
     # The file ends with a footer in JSON, the footer's length and a magic number.
-    data = memoryview(path.read_bytes())
     footer_start = -8 - int.from_bytes(data[-8:-4], "little")
     if zlib.crc32(data[:footer_start]) != orjson.loads(data[footer_start:-8])["crc"]:
-        raise ValueError(f"{path.name} is not as it was written")
+        raise ValueError(f"{os.path.basename(path)} is not as it was written")
 
 
 def _read_meta(folder: Path) -> bytes:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import tantivy
 
-from codex_browser.errors import BrowserError, UnusableIndexError
+from codex_browser.errors import UnusableIndexError, UnwritableIndexError
 from codex_browser.model import Entry, Passage
 from codex_browser.search import schema, stems
 from codex_browser.search.query import MAX_QUERY_CHARACTERS
@@ -90,14 +90,16 @@ class Writer:
         with self._explaining():
             self._writer.wait_merging_threads()
         for path in self._folder.iterdir():
-            path.chmod(0o600)
+            if path.stat().st_mode & 0o077:
+                path.chmod(0o600)
 
     @contextmanager
     def _explaining(self) -> Iterator[None]:
         try:
             yield
         except ValueError as error:  # as which tantivy reports a full disk, and all else
-            raise BrowserError(f"Cannot write the index in {self._folder}: {error}.") from error
+            message = f"Cannot write the index in {self._folder}: {error}."
+            raise UnwritableIndexError(message) from error
 
 
 def _open(folder: Path) -> tantivy.Index:
@@ -110,7 +112,7 @@ def _open(folder: Path) -> tantivy.Index:
     try:
         return tantivy.Index(SCHEMA, str(folder))
     except ValueError as error:
-        failure = UnusableIndexError if exists else BrowserError
+        failure = UnusableIndexError if exists else UnwritableIndexError
         raise failure(f"Cannot open the index in {folder}: {error}.") from error
 
 

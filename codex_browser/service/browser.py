@@ -5,10 +5,12 @@ from contextlib import suppress
 from functools import cached_property
 
 from codex_browser.catalogue.homes import IndexedHome
+from codex_browser.catalogue.in_memory import catch_up_in_memory
 from codex_browser.catalogue.library import Library, NoSuchSessionError, SlowHomeError, resolve
 from codex_browser.catalogue.sync import Sync
 from codex_browser.changes.git_files import files_in_git
-from codex_browser.errors import BrowserError, UnusableIndexError
+from codex_browser.display import plural
+from codex_browser.errors import BrowserError, UnusableIndexError, UnwritableIndexError
 from codex_browser.manage.trash import Trash
 from codex_browser.model import Agent, Home, Session, Transcript
 from codex_browser.patience import Attempt
@@ -17,6 +19,9 @@ from codex_browser.search.writer import TantivyIndex
 from codex_browser.service.scope import PATIENCE_SECONDS, Scope
 from codex_browser.sources.base import Source
 from codex_browser.sources.registry import open_source
+
+_WITHOUT_NEW_TEXT = "A search does not see the latest turns."
+_WITHOUT_TEXT = "A search sees only titles, repositories and branches, not what was said or done."
 
 
 class Observer:
@@ -57,7 +62,7 @@ class Browser:
     # The index
 
     def update(self, rebuild: bool = False) -> None:
-        """Where that fails, what the index has is used, with a warning. Without any, it raises."""
+        """Where that fails, what there is gets used, with a warning. With nothing, it raises."""
         self._update(self.library, rebuild)
 
     def _update(self, library: Library, rebuild: bool) -> None:
@@ -67,17 +72,38 @@ class Browser:
             failure = library.failures.get(home.home.path)
             if isinstance(failure, UnusableIndexError) and home.home.path not in errors:
                 errors |= self._repair(home, library)
+        gaps = {
+            home.home.path: self.do_without_cache(home, library, afresh=rebuild)
+            for home in library.homes
+            if isinstance(errors.get(home.home.path), UnwritableIndexError)
+        }
         errors = {**library.failures, **errors}
         is_only_home = library is self.library and len(library.homes) == 1
         if is_only_home and library.failures:
             raise errors[self.home.home.path]
         self.outdated -= {home.home.path for home in library.homes}
         self.outdated |= errors.keys()
-        for path, error in errors.items():
-            is_stale = path not in library.failures and not isinstance(error, SlowHomeError)
-            self.observer.warn(
-                f"{error} The latest changes may be missing." if is_stale else str(error)
-            )
+        # The line for a cache that cannot be written is said once, however many homes it has.
+        firsts = {gaps.get(path) or path: path for path in reversed(errors)}
+        for path in reversed(firsts.values()):
+            error = errors[path]
+            is_shown = path not in library.failures and not isinstance(error, SlowHomeError)
+            gap = gaps.get(path) or "The latest changes may be missing."
+            self.observer.warn(f"{error} {gap}" if is_shown else str(error))
+
+    def do_without_cache(self, home: IndexedHome, library: Library, afresh: bool) -> str | None:
+        """Read the home itself, and write nothing. Returns what answers then lack, if it worked."""
+        try:
+            has_texts = catch_up_in_memory(home.source, afresh)
+        except BrowserError:
+            return None
+        library.refresh(PATIENCE_SECONDS)
+        if has_texts and isinstance(library.failures.get(home.home.path), UnusableIndexError):
+            return self.do_without_cache(home, library, afresh=True)
+        gap = _WITHOUT_NEW_TEXT if has_texts else _WITHOUT_TEXT
+        if unread := sum(session.turn_count is None for session in home.sessions.values()):
+            gap += f" The turns of {plural(unread, 'session')} are neither searched nor counted."
+        return gap
 
     def _sync(self, library: Library, rebuild: bool) -> dict[str, BrowserError]:
         """All homes are listed at once, so that a slow one holds up no other."""

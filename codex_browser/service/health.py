@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from codex_browser import log
+from codex_browser.catalogue.database import leave_memory
 from codex_browser.errors import UnusableIndexError
 from codex_browser.service.browser import Browser
 from codex_browser.service.indexer import Indexer
@@ -33,6 +34,7 @@ class Monitor:
         self._paths = [home.path for home in browser.scope.homes]
         self._reports: dict[str, str] = {}  # the latest from each home
         self._rebuilt_at: dict[str, float] = {}
+        self._gaps: dict[str, str | None] = {}  # of the homes that are read into memory
         self._expiry = ExpiryCount(browser)
         self._started_at = time.monotonic()
 
@@ -49,13 +51,26 @@ class Monitor:
         """Bring the library up to date."""
         reports = dict(self._reports)  # first, so that the library has all that they speak of
         self._browser.library.refresh()
-        problems = []
+        problems = self._do_without_caches(reports)
         for path, failure in self._browser.library.failures.items():
             if isinstance(failure, UnusableIndexError):
                 problems += self._rebuild([path], reports, failure)
             else:
                 problems.append(self._naming(path, str(failure)))
         return self._health(reports, problems)
+
+    def _do_without_caches(self, reports: dict[str, str]) -> list[str]:
+        """For homes with no index, where none can be made. Returns what a search then lacks."""
+        library = self._browser.library
+        for home in library.homes:
+            path = home.home.path
+            if not reports.get(path):
+                if self._gaps.pop(path, None):
+                    leave_memory(home.home)
+                    library.refresh()
+            elif isinstance(library.failures.get(path), UnusableIndexError):
+                self._gaps[path] = self._browser.do_without_cache(home, library, afresh=True)
+        return [gap for gap in self._gaps.values() if gap]
 
     def repair(self, damage: UnusableIndexError) -> Health:
         """For what a search ran into, which may be in any home's index."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import TypeVar
 
-from codex_browser.errors import BrowserError, UnusableIndexError
+from codex_browser.errors import UnusableIndexError
 from codex_browser.model import Session
 from codex_browser.search.excerpts import Hit
 from codex_browser.service import shapes
@@ -67,8 +67,6 @@ def with_sound_index(browser: Browser, work: Callable[[], T]) -> T:
     """Damage may only show when that part of the index is read. It is then built anew."""
     try:
         return work()
-    except UnusableIndexError as damage:
+    except UnusableIndexError:
         browser.update(rebuild=True)
-        if browser.outdated:
-            raise BrowserError(f"{damage} It could not be built again.") from damage
         return work()
