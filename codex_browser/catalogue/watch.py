@@ -4,6 +4,7 @@ import os
 import queue
 import threading
 import time
+from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from typing import NoReturn
@@ -17,7 +18,7 @@ from codex_browser.sources.base import Source
 
 # Events get lost: in new folders, past the system's limit on watches, and on macOS for a file
 # that stays open. So the home is also listed regularly, using at most this share of a core.
-POLL_SHARE = 0.01
+POLL_SHARE = 0.003
 SHORTEST_POLL_SECONDS, LONGEST_POLL_SECONDS = 0.25, 30
 RETRY_SECONDS = 2
 
@@ -31,11 +32,14 @@ def keep_current(
     sync, events = Sync(source, texts, lambda: report(""), ask_git=ask_git), Events()
     threading.Thread(target=_watch, args=(source, events), daemon=True).start()
     problem: str | None = None  # until the first report
+    # The least of these is what a listing costs: the others also read what had changed.
+    costs = deque([0.0], maxlen=4)
     while True:
         try:
             began = time.thread_time()
             sync.update()
-            pause = (time.thread_time() - began) / POLL_SHARE
+            costs.append(time.thread_time() - began)
+            pause = min(costs) / POLL_SHARE
             if problem != "":
                 report(problem := "")
             _follow(sync, events, min(max(SHORTEST_POLL_SECONDS, pause), LONGEST_POLL_SECONDS))
@@ -71,7 +75,7 @@ def _watch(source: Source, events: Events) -> None:
 
 def _forward(source: Source, folders: dict[str, int], events: Events) -> None:
     for changes in watch(
-        *folders, watch_filter=None, debounce=80, step=20, rust_timeout=1000, yield_on_timeout=True
+        *folders, watch_filter=None, debounce=80, step=50, rust_timeout=1000, yield_on_timeout=True
     ):
         if changes:
             events.put({path for _, path in changes})
