@@ -31,10 +31,6 @@ def started_at(pid: int) -> float | None:
     return None
 
 
-def exists(pid: int) -> bool:
-    return session_leader(pid) is not None
-
-
 def session_leader(pid: int) -> int | None:
     """For a program at a terminal, the first process that the terminal started."""
     with suppress(OSError, OverflowError):

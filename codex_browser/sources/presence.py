@@ -38,7 +38,7 @@ def signs(source: Source, live: Mapping[str, Presence]) -> object:
     for folder in (notes_folder(source.home), *source.live_folders()):
         with suppress(OSError), os.scandir(folder) as files:
             stamps |= {(file.path, file.stat().st_mtime_ns) for file in files}
-    running = {each.pid for each in live.values() if each.pid and processes.exists(each.pid)}
+    running = {each.pid for each in live.values() if each.pid and processes.started_at(each.pid)}
     answered = {
         each.pid
         for each in live.values()

@@ -53,9 +53,9 @@ async def test_from_working_to_a_crash(opened, home_dir, written, monkeypatch):
     monkeypatch.setattr(presence, "HESITATION_SECONDS", 0)
     Rollout(home_dir).turn("Old work.", patches={"a.py": "x\ny\n"})
     codex = opened()
-    codex.rollout.turn("Use PASSWORD=hunter2222 \x1b]0;x\x07\x9c here.", answer=None)
+    codex.rollout.turn("Use PASSWORD=hunter2222 \x1b]0;x\x07\x9c here.").turn("Ship.", None)
     async with open_screen(size=(140, 30)) as ui:
-        await ui.sees("Working", "Earlier", "● working", "+2 −0")
+        await ui.sees("Working", "Earlier", "● working", "working on Ship.", "+2 −0")
         assert written == []
 
         now(codex.rollout)

@@ -26,7 +26,7 @@ class Holders:
         known = {
             each: presence
             for each, presence in self._known.items()
-            if each in held and (presence.pid is None or processes.exists(presence.pid))
+            if each in held and (presence.pid is None or processes.started_at(presence.pid))
         }
         if new := {os.path.join(folder, f"{each}.lock"): each for each in held - known.keys()}:
             pids = processes.holders(self._home.agent.program, new)

@@ -77,13 +77,15 @@ def _when(session: Session) -> tuple[Part, ...]:
 def _doing(item: Item, indent: str, width: int) -> list[Text]:
     """What it is running or asking, and whether that is a guess."""
     session = item.session
-    pending = session.pending if session.state in ("working", "approval") else ""
-    if not pending and not session.state_is_guess:
+    verb, what = states.word(session), ""
+    if session.pending and session.state in ("working", "approval"):
+        verb, what = "asks" if session.state == "approval" else "runs", session.pending
+    elif session.state == "working" and session.last_prompt not in (None, item.title):
+        verb, what = "working on", session.last_prompt or ""
+    if not what and not session.state_is_guess:
         return []
-    verb = "asks" if session.state == "approval" else "runs"
-    said = f"{verb} " if pending else states.word(session)
-    lead = f"probably {said}" if session.state_is_guess else said
-    return [_line(((indent, "line"), (lead, "thought"), (pending, "muted")), (), width)]
+    lead = f"probably {verb} " if session.state_is_guess else f"{verb} "
+    return [_line(((indent, "line"), (lead, "thought"), (what, "muted")), (), width)]
 
 
 def _badges(session: Session) -> list[tuple[str, str]]:
