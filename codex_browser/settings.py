@@ -21,6 +21,7 @@ class Settings:
     vault: str | None = None
     homes: Sequence[str] = ()  # besides each agent's usual one
     agents: str | None = None  # what --agent is when it is not given
+    mcp_exclude: Sequence[str] = ()  # repositories that the MCP server keeps to itself
     notify: bool = True  # by the bell, the terminal's notification and the window's title
 
 
@@ -48,6 +49,7 @@ def _settings(path: str, values: dict[str, Any]) -> Settings:
     agents = _text(values.get("agents", ""), 'agents is "all", or the name of one in quotes.')
     if not isinstance(notify := values.get("notify", True), bool):
         raise ValueError("notify is true or false, without quotes.")
+    excluded = _texts(values.get("mcp_exclude", []), 'mcp_exclude is a list, as in ["billing"].')
     return Settings(
         path,
         notify=notify,
@@ -55,6 +57,9 @@ def _settings(path: str, values: dict[str, Any]) -> Settings:
         vault=folder(vault) if vault else None,
         homes=[folder(home) for home in homes],
         agents=agents or None,
+        mcp_exclude=[
+            folder(each) if each.startswith(("~", "./", "../")) else each for each in excluded
+        ],
     )
 
 

@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from codex_browser.catalogue.homes import IndexedHome
 from codex_browser.display import one_line, plural, size
@@ -19,8 +19,13 @@ class NoSuchSessionError(BrowserError):
     """As opposed to a reference that fits several."""
 
 
+# From all the sessions of some homes to those that a library is to know of.
+Admit = Callable[[Sequence[IndexedHome], Mapping[str, Session]], Mapping[str, Session]]
+
+
 class Library:
-    def __init__(self, sources: Sequence[Source]) -> None:
+    def __init__(self, sources: Sequence[Source], admit: Admit | None = None) -> None:
+        self._admit = admit
         self.homes = [IndexedHome(source) for source in sources]
         self.sessions: Mapping[str, Session] = {}  # replaced, never changed
         self.unread = 0  # sessions that a search cannot see the whole of yet
@@ -39,6 +44,8 @@ class Library:
             if len(parts) == len(self._merged) and all(map(_same, parts, self._merged)):
                 return False
             self._merged, sessions = parts, _merge(parts)
+            if self._admit:
+                sessions = self._admit(self.homes, sessions)
             if len(parts) > 1:
                 sessions, self._folded = _fold(sessions)
             read = [each.bytes for each in sessions.values() if each.turn_count is not None]

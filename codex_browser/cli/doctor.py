@@ -60,6 +60,7 @@ def _home_rows(home: HomeReport) -> Iterator[Row]:
         advice = " `retention raise` keeps them." if outlook.expiring else ""
         yield "Retention", outlook.summary + advice
     yield from (("Hook", line) for line in home.hook_lines)
+    yield "MCP", found["mcp"]["summary"]
     yield from (("Unreadable", line) for line in found["unreadable"])
     for file in found["damaged"]:
         yield "Damaged", f"{plural(file['skipped_lines'], 'line')} skipped in {file['files'][-1]}"

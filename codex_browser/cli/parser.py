@@ -21,6 +21,7 @@ MODULES = {
     "stats": ("stats",),
     "memories": ("memories",),
     "hooks": ("hooks",),
+    "mcp": ("mcp",),
     "retention": ("retention",),
     "doctor": ("doctor",),
     "screen": ("demo", "completion"),

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 
 from codex_browser.display import without_codes
 from codex_browser.model import Entry, Message, Notice
+from codex_browser.model.echoes import is_echo, is_own_tool
 
 KINDS = ("prompt", "answer", "reasoning", "command", "patch", "output")
 # Scripts that put no space between words: Thai, Lao, Myanmar, Khmer, Hangul, kana and Han.
@@ -115,12 +116,13 @@ def searchable(entry: Entry) -> Iterator[tuple[str, str]]:
     elif isinstance(entry, Notice):
         if entry.kind in _KIND_OF_NOTICE:
             yield _KIND_OF_NOTICE[entry.kind], entry.text
-    else:
+    elif not is_own_tool(entry):
         if entry.kind == "plan":
             yield "answer", "\n".join([entry.title, *(step.text for step in entry.steps)])
         elif entry.kind != "patch":
             yield "command", f"{entry.title}\n{entry.input}" if entry.input else entry.title
         for change in entry.changes:
             yield "patch", "\n".join(filter(None, (change.old_path, change.path, change.text)))
-        if entry.output and not (entry.kind in ("patch", "plan") and entry.status == "ok"):
+        is_receipt = entry.kind in ("patch", "plan") and entry.status == "ok"
+        if entry.output and not is_receipt and not is_echo(entry):
             yield "output", without_codes(entry.output)

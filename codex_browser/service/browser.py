@@ -6,7 +6,13 @@ from functools import cached_property
 
 from codex_browser.catalogue.homes import IndexedHome
 from codex_browser.catalogue.in_memory import catch_up_in_memory
-from codex_browser.catalogue.library import Library, NoSuchSessionError, SlowHomeError, resolve
+from codex_browser.catalogue.library import (
+    Admit,
+    Library,
+    NoSuchSessionError,
+    SlowHomeError,
+    resolve,
+)
 from codex_browser.catalogue.sync import Sync
 from codex_browser.changes.git_files import files_in_git
 from codex_browser.display import plural
@@ -38,9 +44,11 @@ class Observer:
 
 
 class Browser:
-    def __init__(self, scope: Scope, observer: Observer | None = None) -> None:
+    def __init__(
+        self, scope: Scope, observer: Observer | None = None, admit: Admit | None = None
+    ) -> None:
         self.scope, self.observer = scope, observer or Observer()
-        self.library = Library([open_source(home) for home in scope.homes])
+        self.library = Library([open_source(home) for home in scope.homes], admit)
         self.searcher = Searcher(self.library)
         self.outdated: set[str] = set()  # homes whose index could not be brought up to date
 

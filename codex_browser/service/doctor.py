@@ -11,7 +11,7 @@ from codex_browser.errors import BrowserError
 from codex_browser.manage.trash import Trash
 from codex_browser.model import Session
 from codex_browser.patience import Attempt
-from codex_browser.service import hooks, retention, trash
+from codex_browser.service import hooks, registration, retention, trash
 from codex_browser.service.browser import Browser, Observer
 from codex_browser.service.hook_errors import last_error
 from codex_browser.service.scope import PATIENCE_SECONDS, Scope
@@ -99,6 +99,7 @@ class Doctor(Observer):
                 "supports": dict(found.supports),
             },
             "hooks": hooks.status_json(hook_status)["hooks"],
+            "mcp": registration.status(indexed.source),
             "retention": outlook and retention.outlook_json(outlook),
             "database": found.database,
             "sessions": len(sessions),

@@ -12,6 +12,7 @@ from codex_browser.sources.headless import Headless
 from codex_browser.sources.hooks import Hooks
 from codex_browser.sources.launching import Launcher
 from codex_browser.sources.managing import Manager
+from codex_browser.sources.mcp_servers import McpServers
 from codex_browser.sources.memories import Memories
 from codex_browser.sources.retention import Retention
 from codex_browser.sources.snapshots import Snapshots
@@ -162,6 +163,9 @@ class Source(Protocol):
 
     def hooks(self) -> Hooks:
         raise self.unable("install hooks")
+
+    def mcp_servers(self) -> McpServers:
+        raise self.unable("register an MCP server")
 
     def memories(self) -> Memories:
         raise self.unable("read memories")

@@ -22,6 +22,7 @@ from codex_browser.sources.claude.hooks import ClaudeHooks
 from codex_browser.sources.claude.launch import ClaudeLauncher
 from codex_browser.sources.claude.live import PROCESS_FOLDER, Guesses, live_sessions
 from codex_browser.sources.claude.manager import ClaudeManager
+from codex_browser.sources.claude.mcp_servers import ClaudeMcpServers
 from codex_browser.sources.claude.memories import ClaudeMemories
 from codex_browser.sources.claude.program import version_of
 from codex_browser.sources.claude.retention import ClaudeRetention
@@ -92,6 +93,9 @@ class ClaudeSource(Source):
         if session and session.source == "exec":
             return "Claude Code does not list sessions that were started with -p."
         return None
+
+    def mcp_servers(self) -> ClaudeMcpServers:
+        return ClaudeMcpServers(self.home)
 
     def launcher(self) -> ClaudeLauncher:
         return ClaudeLauncher(self.home)

@@ -23,6 +23,7 @@ from codex_browser.sources.codex.hooks import CodexHooks
 from codex_browser.sources.codex.launch import CodexLauncher
 from codex_browser.sources.codex.locks import LOCKS_FOLDER, Holders
 from codex_browser.sources.codex.manager import open_manager
+from codex_browser.sources.codex.mcp_servers import CodexMcpServers
 from codex_browser.sources.codex.memories import CodexMemories
 from codex_browser.sources.codex.rollout.files import (
     FOLDERS,
@@ -122,6 +123,9 @@ class CodexSource(Source):
         beside = [*home.glob("*.jsonl"), *home.glob("*.sqlite*"), *home.glob("sqlite/*")]
         rollouts = [Path(file.path) for file in all_files(self.home.path)]
         return any(same_file(path, each) for each in (*beside, *rollouts))
+
+    def mcp_servers(self) -> CodexMcpServers:
+        return CodexMcpServers(self.home)
 
     def launcher(self) -> CodexLauncher:
         return CodexLauncher(self.home)

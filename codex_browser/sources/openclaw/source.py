@@ -31,6 +31,7 @@ from codex_browser.sources.openclaw.harness import Harness, matched
 from codex_browser.sources.openclaw.launcher import OpenClawLauncher
 from codex_browser.sources.openclaw.listing import Lister, open_store
 from codex_browser.sources.openclaw.manager import OpenClawManager
+from codex_browser.sources.openclaw.mcp_servers import OpenClawMcpServers
 from codex_browser.sources.openclaw.memories import OpenClawMemories
 from codex_browser.sources.openclaw.scan import (
     Header,
@@ -133,6 +134,9 @@ class OpenClawSource(Source):
             with suppress(OSError):
                 sizes[path] = os.path.getsize(path)
         return Diagnosis(sizes, unreadable=listing.problems)
+
+    def mcp_servers(self) -> OpenClawMcpServers:
+        return OpenClawMcpServers(Gateway(self.home, self._lister))
 
     def launcher(self) -> Launcher:
         return OpenClawLauncher(Gateway(self.home, self._lister))

@@ -14,7 +14,7 @@ from codex_browser.storage import private_folder
 
 TIMEOUT_SECONDS = 300
 # Work that we ask for loads no plugin, downloads nothing and writes nothing into the project.
-_QUIET = {
+QUIET = {
     "OPENCODE_PURE": "true",
     "OPENCODE_DISABLE_AUTOUPDATE": "true",
     "OPENCODE_DISABLE_DEFAULT_PLUGINS": "true",
@@ -53,7 +53,7 @@ def _data_folder(home: Home) -> str:
 
 
 def quiet_environment(command: Launch) -> dict[str, str]:
-    return command.environment | _QUIET | {"PWD": command.directory}
+    return command.environment | QUIET | {"PWD": command.directory}
 
 
 def import_session(home: Home, store: str, file: str, directory: str) -> None:

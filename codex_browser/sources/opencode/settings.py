@@ -65,13 +65,21 @@ def _settings_files(directory: str) -> list[str]:
     folders = [os.environ.get("OPENCODE_CONFIG_DIR"), *(p / ".opencode" for p in above), *above]
     paths = [os.path.join(folder, name) for folder in folders if folder for name in _NAMES]
     paths += filter(None, [os.environ.get("OPENCODE_CONFIG")])
-    return paths + [os.path.join(config_folder(), name) for name in _NAMES]
+    return paths + global_files()
+
+
+def global_files() -> list[str]:
+    return [os.path.join(config_folder(), name) for name in _NAMES]
+
+
+def parse_settings(content: bytes) -> Json:
+    """JSON that may have comments and trailing commas. Empty if it is anything else."""
+    return parse_object(_TRAILING_COMMA.sub(rb"\1", _COMMENT.sub(rb"\1", content)))
 
 
 @lru_cache(64)
 def _read_settings(path: str, modified: float) -> tuple[Windows, Json]:
-    plain = _TRAILING_COMMA.sub(rb"\1", _COMMENT.sub(rb"\1", Path(path).read_bytes()))
-    settings = parse_object(plain)
+    settings = parse_settings(Path(path).read_bytes())
     return _windows(mapping(settings.get("provider"))), _by_pattern(settings.get("permission"))
 
 

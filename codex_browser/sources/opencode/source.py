@@ -13,6 +13,7 @@ from codex_browser.sources.managing import Manager
 from codex_browser.sources.opencode.arranging import arrange, links
 from codex_browser.sources.opencode.hooks import OpenCodeHooks
 from codex_browser.sources.opencode.layout import database_paths
+from codex_browser.sources.opencode.mcp_servers import OpenCodeMcpServers
 from codex_browser.sources.opencode.passages import (
     build_passages,
     locator_of,
@@ -93,6 +94,9 @@ class OpenCodeSource(Source):
 
     def labels(self) -> Labels:
         return self._labels.read()
+
+    def mcp_servers(self) -> OpenCodeMcpServers:
+        return OpenCodeMcpServers(self.home)
 
     def launcher(self) -> Launcher:
         from codex_browser.sources.opencode.launcher import OpenCodeLauncher  # HTTP is slow to load

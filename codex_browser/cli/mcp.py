@@ -1,0 +1,66 @@
+"""mcp: serving the history to agents, and registering that with them."""
+
+from argparse import Namespace
+from functools import partial
+
+from codex_browser.cli import arguments, terminal
+from codex_browser.cli.opening import scope_of
+from codex_browser.service import registration
+from codex_browser.service.registration import Change
+from codex_browser.service.scope import Request
+
+_CONSEQUENCE = (
+    "Each agent, and so its model's provider, can then read the sessions of all your agents, with "
+    "secrets masked. The setting `mcp_exclude` keeps repositories out."
+)
+
+
+def add_commands(commands: arguments.Commands) -> None:
+    verbs = commands.add_with_verbs("mcp", "let agents search and read the history, over MCP")
+    verbs.add("serve", serve, "answer an agent on standard input and output")
+    for parser in (
+        verbs.add("install", partial(register, install=True), "register the server with agents"),
+        verbs.add("uninstall", partial(register, install=False), "take that back"),
+    ):
+        summary = "each that is installed, unless some are named"
+        parser.add_argument("agents", nargs="*", metavar="AGENT", help=summary)
+        arguments.add_confirmation(parser)
+
+
+def serve(args: Namespace) -> None:
+    from codex_browser.mcp.server import build_server  # the SDK is slow to load
+
+    if terminal.is_interactive():
+        terminal.note("This waits for an agent to speak MCP. `mcp install` sets one up to.")
+    build_server(partial(scope_of, args, everything=True)).run()
+
+
+def register(args: Namespace, install: bool) -> int:
+    request = Request(args.home, args.add_home or (), args.agent, args.codex)
+    changes = registration.plan(scope_of(args, everything=True), request, args.agents, install)
+    preview = [line for change in changes for line in _preview(change)]
+    if preview and not args.dry_run:
+        terminal.note(*preview)
+        if install:
+            terminal.note(_CONSEQUENCE)
+        terminal.confirm(args, "Go ahead?", risky=False)
+        changes = [registration.carry_out(change) for change in changes]
+    outcomes = [_outcome(change, install, args.dry_run) for change in changes]
+    data = {"dry_run": args.dry_run, "agents": [change.as_json() for change in changes]}
+    terminal.report(args, data, [*preview, *outcomes] if args.dry_run else outcomes)
+    return 1 if any(change.error for change in changes) else 0
+
+
+def _preview(change: Change) -> list[str]:
+    lines = [f"  {line}" for line in change.preview]
+    return [f"{change.home.agent.title}:", *lines] if lines else []
+
+
+def _outcome(change: Change, install: bool, dry_run: bool) -> str:
+    if change.error:
+        said = change.error
+    elif not change.steps:
+        said = "installed already." if install else "not installed."
+    else:
+        said = f"{'would be ' if dry_run else ''}{'installed' if install else 'removed'}."
+    return f"{change.home.agent.title} in {change.home.path}: {said}"

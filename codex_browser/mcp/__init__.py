@@ -1,0 +1,1 @@
+"""The door for agents: a read-only MCP server."""

@@ -1,0 +1,74 @@
+"""The ability to add our MCP server to those that an agent starts, and to take it away again."""
+
+import subprocess
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from codex_browser.display import one_line, without_codes
+from codex_browser.errors import BrowserError
+from codex_browser.sources.hooks import Edit
+from codex_browser.sources.launch import Launch
+from codex_browser.sources.records import mapping, text
+from codex_browser.storage import APP_NAME
+
+SERVER_NAME = APP_NAME
+_TIMEOUT_SECONDS = 120
+
+Step = Launch | Edit  # an edit only where the agent has no command for it
+
+
+@dataclass(frozen=True)
+class Server:
+    command: Sequence[str]
+    variables: Mapping[str, str]
+
+    def options(self, flag: str) -> list[str]:
+        """How `mcp add` goes on after the name, where `flag` sets a variable."""
+        pairs = [
+            word for name, value in self.variables.items() for word in (flag, f"{name}={value}")
+        ]
+        return [*pairs, "--", *self.command]
+
+    @classmethod
+    def from_entry(cls, entry: object) -> "Server | None":
+        """From the `command`, `args` and `env` that most agents' settings have."""
+        if not (fields := mapping(entry)):
+            return None
+        arguments = fields.get("args")
+        command = [fields.get("command"), *(arguments if isinstance(arguments, list) else [])]
+        return cls([text(word) for word in command], mapping(fields.get("env")))
+
+
+class McpServers(Protocol):
+    """Those of the person, in every project. A project's own settings are left alone."""
+
+    home_variables: Sequence[str]  # by which the agent's home is found
+    # Set where `registered` has to run the agent, which writes to its home: the command to ask.
+    listed_by: str | None = None
+
+    def registered(self) -> Server | None:
+        """Ours, as the agent's settings have it."""
+
+    def plan_add(self, server: Server) -> Sequence[Step]:
+        """It takes the place of one that is registered."""
+
+    def plan_remove(self) -> Sequence[Step]: ...
+
+
+def output_of(step: Launch) -> str:
+    step.check()
+    title = step.home.agent.title
+    try:
+        done = subprocess.run(
+            step.argv, cwd=step.directory, env=step.environment, stdin=subprocess.DEVNULL,
+            capture_output=True, encoding="utf-8", errors="replace", timeout=_TIMEOUT_SECONDS,
+        )  # fmt: skip
+    except subprocess.TimeoutExpired as error:
+        raise BrowserError(f"{title} gave no answer in {_TIMEOUT_SECONDS} seconds.") from error
+    except OSError as error:
+        raise BrowserError(f"Cannot run {title}: {error.strerror}.") from error
+    if done.returncode:
+        said = without_codes(done.stderr or done.stdout).strip()[-400:]
+        raise BrowserError(f"{title} failed: {one_line(said, 400)}")
+    return done.stdout

@@ -1,0 +1,38 @@
+"""`openclaw mcp`. Its settings hold credentials, so only the program reads them."""
+
+import os
+import re
+
+import orjson
+
+from codex_browser.sources.jsonl import parse_object
+from codex_browser.sources.launch import Launch
+from codex_browser.sources.mcp_servers import SERVER_NAME, McpServers, Server, output_of
+from codex_browser.sources.openclaw.gateway import Gateway
+
+
+class OpenClawMcpServers(McpServers):
+    home_variables = ("OPENCLAW_HOME", "OPENCLAW_PROFILE", "OPENCLAW_STATE_DIR")
+    listed_by = "openclaw mcp list"
+
+    def __init__(self, gateway: Gateway) -> None:
+        self._gateway = gateway
+
+    def registered(self) -> Server | None:
+        if not os.path.isdir(self._gateway.home.path):
+            return None
+        # Plugins may print lines of their own first.
+        found = re.search(r"(?ms)^\{.*\}", output_of(self._command("list", "--json")))
+        servers = parse_object(found[0]) if found else None
+        return Server.from_entry((servers or {}).get(SERVER_NAME))
+
+    def plan_add(self, server: Server) -> list[Launch]:
+        program, *arguments = server.command
+        entry = {"command": program, "args": arguments, "env": server.variables}
+        return [self._command("set", SERVER_NAME, orjson.dumps(entry).decode())]
+
+    def plan_remove(self) -> list[Launch]:
+        return [self._command("unset", SERVER_NAME)]
+
+    def _command(self, *words: str) -> Launch:
+        return self._gateway.launch(self._gateway.home.path, ["mcp", *words])
