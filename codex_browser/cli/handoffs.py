@@ -9,6 +9,7 @@ from codex_browser.cli import arguments, terminal
 from codex_browser.cli.launching import add_launch_options, launch
 from codex_browser.cli.opening import open_browser, open_session, unindexed_browser, update
 from codex_browser.display import one_line
+from codex_browser.errors import BrowserError
 from codex_browser.model import Session
 from codex_browser.notes.editor import edit
 from codex_browser.notes.outline import as_text, outline
@@ -26,11 +27,13 @@ def add_commands(commands: arguments.Commands) -> None:
     arguments.add_id(parser)
     arguments.add_flag(parser, "--edit", "open it in $EDITOR")
     arguments.add_flag(parser, "--no-save", "only print it")
+    arguments.add_flag(parser, "--ask", "have its own agent fill it in, which calls a model")
+    parser.add_argument("-y", "--yes", action="store_true", help="do not ask before calling it")
 
     _add_handoff(verbs.add("check", check, "fail unless it is usable"))
     verbs.add("list", list_handoffs, "the saved handoffs, latest first")
 
-    parser = verbs.add("start", start, "start a fresh session from a handoff")
+    parser = verbs.add("start", start, "start a fresh session from one, in any --agent")
     _add_handoff(parser)
     add_launch_options(parser)
 
@@ -68,13 +71,21 @@ def journal(args: Namespace) -> None:
     terminal.report(args, handoffs.journal_json(found), lines)
 
 
-def write(args: Namespace) -> None:
+def write(args: Namespace) -> int:
     browser, transcript = open_session(args)
     vault = handoffs.vault_of(browser, transcript.session, args.vault)
-    record = vault.draft(handoffs.journal(browser, transcript))
-    text, path = dump(record), None
+    record, status = handoffs.draft(browser, transcript, folder=args.vault), 0
+    if args.ask:
+        terminal.note(handoffs.cost_of_asking(browser, transcript.session))
+        terminal.confirm(args, "Go ahead?", risky=False)
+        try:
+            record = handoffs.ask(browser, transcript, dump(record), folder=args.vault)
+        except BrowserError as error:
+            terminal.note(str(error), "This handoff has only what could be derived.")
+            status = 1
+    text, path = dump(record, to_edit=args.edit), None
     if not args.no_save:
-        path = vault.save(transcript.session, record)
+        path = vault.save(transcript.session, text)
         terminal.note(f"Saved as {path}")
         if args.edit:
             edit(path)
@@ -82,6 +93,7 @@ def write(args: Namespace) -> None:
     problems = problems_of(record)
     terminal.report(args, handoffs.handoff_json(record, path, problems), [text.removesuffix("\n")])
     terminal.note(*(f"To fill in: {problem}" for problem in problems))
+    return status
 
 
 def check(args: Namespace) -> int:
@@ -107,7 +119,7 @@ def start(args: Namespace, verify: bool = False) -> int:
     browser = unindexed_browser(args)
     path, session = _named_handoff(args, browser)
     terminal.note(*(f"Incomplete: {each}" for each in problems_of(read_handoff(path))))
-    fresh = partial(handoffs.fresh_session, browser, session, path, verify)
+    fresh = partial(handoffs.fresh_session, browser, session, path, verify, agent=args.agent)
     return launch(args, fresh, path=str(path))
 
 

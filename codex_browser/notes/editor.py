@@ -3,8 +3,10 @@
 import os
 import subprocess
 from pathlib import Path
+from tempfile import mkstemp
 
 from codex_browser.errors import BrowserError
+from codex_browser.notes.vault import read_note
 
 
 def edit(path: Path) -> None:
@@ -12,3 +14,14 @@ def edit(path: Path) -> None:
     # The editor is a shell command, as it is for git. The path stays one word.
     if status := subprocess.call(["sh", "-c", f'{editor} "$@"', "sh", path]):
         raise BrowserError(f"The editor ({editor}) ended with status {status}. The file is {path}")
+
+
+def edited(text: str, suffix: str) -> str:
+    """If the editor fails, or its file cannot be read, the file stays and the error names it."""
+    descriptor, name = mkstemp(suffix, "codex-browser-")
+    with open(descriptor, "w", encoding="utf-8") as file:
+        file.write(text)
+    edit(Path(name))
+    result = read_note(Path(name))
+    os.remove(name)
+    return result

@@ -1,107 +1,189 @@
-"""Drafting a handoff: the journal as a short record that a person or an agent can finish."""
+"""Drafting a handoff: a short record from which a person or an agent can go on."""
 
 import re
 import time
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from itertools import accumulate
+from dataclasses import dataclass
 
 from codex_browser.display import iso, one_line, plural
 from codex_browser.errors import BrowserError
 from codex_browser.masking.secrets import mask, masked
-from codex_browser.notes.fitting import fit
-from codex_browser.notes.journal import Check, Journal, describe_goal
+from codex_browser.notes import progress
+from codex_browser.notes.findings import Finding, Findings
+from codex_browser.notes.journal import Journal, describe_goal
 from codex_browser.notes.opening import task_of
-from codex_browser.notes.record import FORMAT, MAX_FILE_BYTES, Record, dump, parse
+from codex_browser.notes.prose import sentences, shortened
+from codex_browser.notes.record import MAX_FILE_BYTES, Record, blank, dump, parse, texts_of
 
 # About 2,000 tokens, at a cautious three and a half bytes each.
 MAX_BYTES = 7000
-TO_FILL = ("phase", "decisions", "facts", "open_questions", "next_action", "stop_conditions")
-_LIST_BYTES = 700
+# What an agent is asked to write.
+TO_FILL = (
+    "phase", "decisions", "facts", "dead_ends", "open_questions", "next_action", "stop_conditions",
+)  # fmt: skip
+# How the room is shared among the lists. What one does not need goes to the others.
+_SHARES = {
+    "constraints": 8, "dead_ends": 4, "open_questions": 4, "facts": 4, "decisions": 3,
+    "changed_artifacts": 1, "checks_to_run": 1, "stop_conditions": 1,
+}  # fmt: skip
+_ITEM_OVERHEAD, _LEFT_OUT_BYTES, _SENTENCES_BYTES = 5, 120, 500
+_LISTED_CHECKS, _LISTED_FILES = 5, 12
+_ESSENTIAL = 10  # a weight above that of any quote
+_YAML_BLOCK = re.compile(r"(?ms)^```ya?ml[ \t]*\n(.*?)^```")
+_TURN = re.compile(r" \((?:turn \d+|earlier session)\)$")
 
 
-def draft(journal: Journal, decisions: Sequence[str] = ()) -> Record:
-    """`decisions` are links to notes in the vault."""
-    session, goal, last = journal.session, journal.goal, journal.last_turn
-    open_steps = [step for step in journal.plan if step.status != "completed"]
-    step = next((s for s in open_steps if s.status == "in_progress"), next(iter(open_steps), None))
-    done = len(journal.plan) - len(open_steps)
-    cut_short = last and last.status != "completed" and last.headline
-    budget = (
-        goal and goal.token_budget and f"The goal's budget of {goal.token_budget:,} tokens is spent"
-    )
-    record: Record = {
-        "format": FORMAT,
-        "task": task_of(session),
-        "phase": f"{done} of {plural(len(journal.plan), 'plan step')} done" if journal.plan else "",
-        "goal": f"{one_line(goal.objective, 400)} ({describe_goal(goal)})" if goal else "",
-        "constraints": [],
-        "decisions": list(decisions),
-        "facts": _facts(journal),
-        "open_questions": re.findall(r"(?m)^[^\n?]{0,300}\?$", journal.last_answer.strip()[-900:]),
-        "changed_artifacts": [file.path for file in journal.files],
-        "checks_to_run": [check.command for check in reversed(journal.checks)],
-        "next_action": one_line(step.text) if step else f"Finish: {cut_short}" if cut_short else "",
-        "stop_conditions": [budget] if budget else [],
+@dataclass(frozen=True)
+class Checkout:
+    """The repository as it is now."""
+
+    branch: str | None
+    head: str | None  # a short id and its subject
+    uncommitted: Sequence[str]
+
+
+def draft(
+    journal: Journal,
+    decisions: Sequence[str] = (),
+    checkout: Checkout | None = None,
+    written: Record | None = None,
+) -> Record:
+    """`decisions` link to notes in the vault. What the agent has `written` is added to the rest."""
+    session, goal, earlier = journal.session, journal.goal, journal.handoff
+    findings = Findings(journal.exchanges, has_goal=bool(goal or earlier.get("goal")))
+    failing = progress.failing_check(journal)
+    aim = f"{_short(goal.objective)} ({describe_goal(goal)})" if goal else findings.goal
+    record = blank() | {
+        "task": _text(earlier, "task") or task_of(session),
+        "goal": aim or _text(earlier, "goal"),
+        "phase": progress.phase(journal),
+        "next_action": progress.next_action(journal, findings),
+        "failing_output": progress.end_of_output(failing) if failing else "",
+        "repository": _repository(checkout) if checkout else {},
         "updated_at": iso(int(time.time())),
-        "source": {"session": session.id, "cwd": session.cwd, "branch": session.branch},
-        "left_out": [],
+        "source": {
+            "session": session.id,
+            "agent": session.agent,
+            "cwd": session.cwd,
+            "branch": session.branch,
+        },
+        "more": (
+            f"`codex-browser show {session.id} --turns A-B` prints any of turns 1-"
+            f"{journal.exchanges[-1].turn.number if journal.exchanges else 1} in full, "
+            "and so does the MCP tool read_session."
+        ),
     }
-    record |= _agents_own(journal.last_answer, record)
-    return _fitted(masked(record), journal)
+    lists = _lists(journal, findings, decisions)
+    for own in filter(None, [_written_at_the_end(journal), written]):
+        record |= {field: _text(own, field) or record[field] for field in ("phase", "next_action")}
+        for field in lists.keys() & {*TO_FILL, "checks_to_run"}:
+            lists[field] += (Finding(_short(each), _ESSENTIAL) for each in texts_of(own, field))
+    is_bounded = lists["constraints"] or lists["decisions"] or lists["stop_conditions"]
+    if record["goal"] and not is_bounded:
+        lists["stop_conditions"].append(Finding("Stop once the goal is met."))
+    return _fitted(masked(record), lists)
 
 
-def _facts(journal: Journal) -> list[str]:
-    facts = [_check_fact(check) for check in journal.checks[::-1][:3]]
-    facts += [
-        f"Still to do: {one_line(s.text, 120)}" for s in journal.plan if s.status != "completed"
-    ]
-    if journal.last_answer and "next_action:" not in journal.last_answer:
-        facts.insert(0, f"The agent last said: {one_line(mask(journal.last_answer), 300)}")
-    return facts
+def written_in(answer: str) -> Record:
+    """The fields that an agent gave in a block of YAML, or in an answer that is nothing else."""
+    blocks = _YAML_BLOCK.findall(answer[:MAX_FILE_BYTES]) or [answer[:MAX_FILE_BYTES]]
+    block = next((each for each in reversed(blocks) if "next_action" in each), blocks[-1])
+    written = parse(block, "The answer")
+    if not texts_of(written, "next_action"):
+        raise BrowserError("The answer has no next_action.")
+    return written
 
 
-def _check_fact(check: Check) -> str:
-    wording = {"not run": "was not run", "unknown": "had an unknown result"}
-    result = wording.get(check.result, check.result)
-    fact = f"`{one_line(mask(check.command), 80)}` {result} in turn {check.turn}"
-    return f"{fact}, and files changed since" if check.stale else fact
+def _written_at_the_end(journal: Journal) -> Record | None:
+    """When its lease ran out."""
+    with suppress(BrowserError):
+        if journal.exchanges and (answers := journal.exchanges[-1].answers):
+            return written_in(answers[-1])
+    return None
 
 
-def _agents_own(answer: str, record: Record) -> Record:
-    """What the agent wrote when its lease ran out."""
-    for block in re.findall(r"(?ms)^```ya?ml\n(.*?)^```", answer[:MAX_FILE_BYTES]):
-        with suppress(BrowserError):
-            written = parse(block, "the answer")
-            taken: Record = {}
-            for field in (*TO_FILL, "checks_to_run") if "next_action" in written else ():
-                value = written.get(field) or []
-                texts = [
-                    one_line(str(v), 300) for v in (value if isinstance(value, list) else [value])
-                ]
-                if isinstance(record[field], list):
-                    taken[field] = list(dict.fromkeys([*texts, *record[field]]))
-                elif texts:
-                    taken[field] = one_line(" ".join(texts), 300)
-            return taken
-    return {}
+def _lists(
+    journal: Journal, findings: Findings, decisions: Sequence[str]
+) -> dict[str, list[Finding]]:
+    checks, goal = progress.standing_checks(journal)[:_LISTED_CHECKS], journal.goal
+    steps = [step.text for step in journal.plan if step.status != "completed"]
+    budget = goal.token_budget if goal else None
+    recorded = {
+        "facts": [*progress.under_way(journal), *map(progress.describe_check, checks[:3])],
+        "open_questions": [f"{_short(step)} (still on the plan)" for step in steps],
+        "decisions": decisions,
+        "checks_to_run": [check.command for check in checks] or journal.trials,
+        "changed_artifacts": [file.path for file in journal.files],
+        "stop_conditions": [f"The goal's budget of {budget:,} tokens is spent"] if budget else [],
+    }
+    lists = {}
+    for field in _SHARES:
+        lists[field] = [
+            *(Finding(mask(text), _ESSENTIAL) for text in recorded.get(field, ())),
+            *_carried(journal.handoff, field),
+            *findings.fields[field],
+        ]
+    return lists
 
 
-def _fitted(record: Record, journal: Journal) -> Record:
-    for field, values in record.items():
-        if isinstance(values, list) and field != "left_out":
-            sizes = accumulate(len(value.encode()) + 5 for value in values)
-            kept = sum(size <= _LIST_BYTES for size in sizes)
-            if kept < len(values):
-                record["left_out"].append(f"{len(values) - kept:,} more {field}")
-                del values[kept:]
-    instructions, others = masked(journal.instructions), record["left_out"]
-    room = MAX_BYTES - len(dump(record).encode())
+def _carried(earlier: Record, field: str) -> list[Finding]:
+    """From the handoff that this session started with. Its constraints come as instructions."""
+    texts = [] if field == "constraints" else list(map(mask, texts_of(earlier, field)))
+    if field in ("facts", "open_questions", "dead_ends"):
+        texts = [f"{_TURN.sub('', text)} (earlier session)" for text in texts]
+    return [Finding(text) for text in texts]
+
+
+def _repository(checkout: Checkout) -> Record:
+    files = [one_line(path, 100) for path in checkout.uncommitted[:_LISTED_FILES]]
+    if (more := len(checkout.uncommitted) - len(files)) > 0:
+        files.append(f"and {plural(more, 'more file')}")
+    head = one_line(mask(checkout.head or ""), 100)
+    return {"branch": checkout.branch, "head": head, "uncommitted": files or ["nothing"]}
+
+
+def _text(record: Record, field: str) -> str:
+    return _short(" ".join(texts_of(record, field)), 2 * _SENTENCES_BYTES)
+
+
+def _short(text: str, room: int = _SENTENCES_BYTES) -> str:
+    return shortened(sentences(mask(text)), room)
+
+
+def _fitted(record: Record, lists: Mapping[str, list[Finding]]) -> Record:
+    distinct = {field: _distinct(found) for field, found in lists.items()}
+    room = MAX_BYTES - len(dump(record).encode()) - _LEFT_OUT_BYTES
     while True:
-        kept_words, cut = fit(instructions, room)
-        record["constraints"] = [each.text.strip() for each in kept_words]
-        note = f"{plural(cut, 'prompt')} cut or left out; `codex-browser journal` has them all"
-        record["left_out"] = [*others, note] if cut else others
-        if room <= 0 or len(dump(record).encode()) <= MAX_BYTES:
+        record |= _share_out(distinct, room)
+        missing = {field: len(found) - len(record[field]) for field, found in distinct.items()}
+        record["left_out"] = [f"{n:,} more {field}" for field, n in missing.items() if n]
+        if room <= 0 or (excess := len(dump(record).encode()) - MAX_BYTES) <= 0:
             return record
-        room -= 200
+        room -= max(excess, 50)
+
+
+def _distinct(found: Sequence[Finding]) -> list[Finding]:
+    """Of words said twice, the later saying is kept, since later words overrule."""
+    by_words: dict[str, Finding] = {}
+    for each in found:
+        words = _TURN.sub("", each.text)
+        earlier = by_words.pop(words, each)
+        by_words[words] = Finding(each.text, max(each.weight, earlier.weight))
+    return list(by_words.values())
+
+
+def _share_out(lists: Mapping[str, list[Finding]], room: int) -> dict[str, list[str]]:
+    """The list that has had least of its share takes its weightiest item, until none fits."""
+    waiting = {
+        field: deque(sorted(found, key=lambda each: -each.weight)) for field, found in lists.items()
+    }
+    used, kept = dict.fromkeys(lists, 0), set()
+    while fields := [field for field in waiting if waiting[field]]:
+        field = min(fields, key=lambda each: used[each] / _SHARES[each])
+        item = waiting[field].popleft()
+        if (size := len(item.text.encode()) + _ITEM_OVERHEAD) <= room:
+            kept.add((field, item))
+            used[field], room = used[field] + size, room - size
+    return {field: [e.text for e in found if (field, e) in kept] for field, found in lists.items()}

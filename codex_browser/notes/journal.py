@@ -1,20 +1,25 @@
 """The state of a session's work, read off its record and git. Nothing here is invented."""
 
+import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from codex_browser.catalogue.homes import IndexedHome
 from codex_browser.errors import BrowserError
 from codex_browser.model import Entry, Goal, Notice, PlanStep, Session, ToolCall, Transcript, Turn
 from codex_browser.model.checks import Result, is_check, result_of
-from codex_browser.notes.opening import persons_words
+from codex_browser.notes.opening import handoff_in
+from codex_browser.notes.record import Record, texts_of
 from codex_browser.notes.usage import own_usage
 from codex_browser.paths import relative
 
 _REWRITES = re.compile(r"\b(sed|perl) -\w*i|\bgit (apply|restore|revert|merge|pull|stash)\b|\btee ")
+_RUNS_FILE = re.compile(
+    r"(?:\w+=\S* )*(?:(?:python3?|node|bash|sh|ruby|go run) |(?=\./))(\S+)[^\n]*"
+)
 
 
 class Instruction(NamedTuple):
@@ -22,6 +27,17 @@ class Instruction(NamedTuple):
     text: str
     correction: bool  # given while a turn was under way
     before_compaction: bool = False  # so the agent has it at best as a retelling
+    carried: bool = False  # a constraint of the handoff that the session started from
+
+
+@dataclass(frozen=True)
+class Exchange:
+    """What was said in a turn."""
+
+    turn: Turn
+    instructions: list[Instruction] = field(default_factory=list)
+    answers: list[str] = field(default_factory=list)
+    unfinished: list[str] = field(default_factory=list)  # the calls that have no result
 
 
 class Subagent(NamedTuple):
@@ -44,6 +60,7 @@ class Check(NamedTuple):
     result: Result
     exit_code: int | None
     stale: bool = False  # files changed after it ran
+    output: str = ""  # of one that failed
 
 
 @dataclass(frozen=True)
@@ -65,15 +82,18 @@ class Journal:
         self.instructions: list[Instruction] = []
         self.plan: Sequence[PlanStep] = ()
         self.plan_turn: int | None = None
-        self.last_answer = ""
-        self.last_turn: Turn | None = None
+        self.exchanges: list[Exchange] = []
+        self.handoff: Record = {}  # that it started from
+        self.trials: list[str] = []  # commands that tried the last edit out, but are no known check
         self._checks: dict[str, Check] = {}
         self._files: dict[str, list[int]] = {}
         self._spawned: dict[str, int] = {}
         for turn, entries in transcript.read():
+            self._exchange = Exchange(turn)
             for entry in entries:
                 self._note(turn, entry)
-            self.last_turn = self.last_turn if turn.undone else turn
+            if not turn.undone and (turn.headline or self._exchange.answers):
+                self.exchanges.append(self._exchange)
         if touched is not None:
             self._take_files(touched)
         self.files = [ChangedFile(path, turns) for path, turns in sorted(self._files.items())]
@@ -90,10 +110,14 @@ class Journal:
                 self.instructions = [i._replace(before_compaction=True) for i in self.instructions]
             self.goal_turn = turn.number if entry.kind == "goal" else self.goal_turn
         elif entry.role in ("prompt", "steer") and entry.text.strip():
-            for text in persons_words(entry.text):
-                self.instructions.append(Instruction(turn.number, text, entry.role == "steer"))
-        elif entry.role == "answer":
-            self.last_answer = entry.text
+            given = [Instruction(turn.number, entry.text, entry.role == "steer")]
+            if handoff := handoff_in(entry.text):
+                self.handoff, rules = handoff, texts_of(handoff, "constraints")
+                given = [Instruction(turn.number, text, False, carried=True) for text in rules]
+            self.instructions += given
+            self._exchange.instructions.extend(given)
+        elif entry.role in ("answer", "proposal") and entry.text.strip():
+            self._exchange.answers.append(entry.text)
 
     def _note_call(self, turn: Turn, call: ToolCall) -> None:
         """An undone turn's edits count, since they are still on disk."""
@@ -103,14 +127,21 @@ class Journal:
         edits = (call.changes and call.applied) or _REWRITES.search(call.title)
         if edits:
             self._outdate_checks(turn.number + 1)
+            self.trials = []
+        elif self._files and _tries_out(call, self._files):
+            self.trials = [call.title]
+        if call.status in ("interrupted", "unfinished"):
+            self._exchange.unfinished.append(call.title)
         if call.agent:
             self._spawned.setdefault(call.agent, turn.number)
         if call.steps and not turn.undone:
             self.plan, self.plan_turn = call.steps, turn.number
         if is_check(call):
             self._checks.pop(call.title, None)
+            result = result_of(call)
+            output = call.output if result == "failed" else ""
             self._checks[call.title] = Check(
-                call.title, turn.number, result_of(call), call.exit_code
+                call.title, turn.number, result, call.exit_code, output=output
             )
 
     def _changed(self, path: str, turn: int) -> None:
@@ -156,6 +187,12 @@ class Journal:
                     sorted(relative(path, child.cwd) for path in changed),
                 )
                 yield from self._agents(home, children, child, (*above, parent.id))
+
+
+def _tries_out(call: ToolCall, changed: Iterable[str]) -> bool:
+    """Whether a command runs a file that was changed."""
+    ran = _RUNS_FILE.fullmatch(call.title) if call.kind == "command" else None
+    return bool(ran and os.path.normpath(ran[1]) in changed)
 
 
 def describe_goal(goal: Goal) -> str:

@@ -1,19 +1,24 @@
 """The first prompt of a session that starts from a handoff."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 
 from codex_browser.display import one_line
 from codex_browser.errors import BrowserError
 from codex_browser.model import Session
-from codex_browser.notes.record import MAX_FILE_BYTES, parse
+from codex_browser.notes.record import MAX_FILE_BYTES, Record, parse
 from codex_browser.sources.titles import HANDOFF_END, HANDOFF_START
 
 # The prompt is one argument, which Linux limits to 128 KiB.
 MAX_PROMPT_BYTES = 120_000
+# Stored sessions are recognised by these words.
+_TAKING_OVER = "You are taking over work from an earlier session"
 _CARRY_ON = (
-    "You are taking over work from an earlier session, whose transcript you do not have. The "
-    "brief, if there is one, is fixed. `constraints` are the person's own words, oldest first. "
-    "Check the facts against the repository, then do `next_action`; if it is empty, ask."
+    f"{_TAKING_OVER}, whose transcript you do not have. The brief, if there is one, is fixed. "
+    "`constraints` are the person's own words, oldest first, and a later one overrules an earlier. "
+    "The other lists quote that session: a later turn may have settled an open question. Do not "
+    "repeat the `dead_ends`. Check the facts against the repository, then do `next_action`; "
+    "if there is none, ask."
 )
 _VERIFY = (
     "You are an independent verifier. Change nothing. Do not trust the handoff: check each of its "
@@ -33,17 +38,13 @@ def opening_prompt(task: str, handoff: str, notes: Mapping[str, str], verify: bo
     return prompt.replace("\0", "")
 
 
-def persons_words(prompt: str) -> list[str]:
-    """The prompt itself or, from one of ours, the constraints that it carried over."""
+def handoff_in(prompt: str) -> Record | None:
+    """The one that a prompt of ours asks to carry on from."""
     head, found, rest = prompt.partition(HANDOFF_START)
-    if not (found and _CARRY_ON in head):
-        return [prompt]
-    try:
-        record = parse(rest.rpartition(HANDOFF_END)[0][:MAX_FILE_BYTES], "The handoff")
-    except BrowserError:
-        return [prompt]
-    carried = record.get("constraints")
-    return list(map(str, carried)) if carried and isinstance(carried, list) else [prompt]
+    if found and _TAKING_OVER in head:
+        with suppress(BrowserError):
+            return parse(rest.rpartition(HANDOFF_END)[0][:MAX_FILE_BYTES], "The handoff")
+    return None
 
 
 def task_of(session: Session) -> str:

@@ -1,5 +1,7 @@
 """A handoff as it is stored: YAML that may have been edited by hand."""
 
+import sys
+from collections.abc import Collection
 from typing import Any
 
 import yaml
@@ -19,8 +21,65 @@ _REQUIRED = {
 }
 
 
-def dump(record: Record) -> str:
-    return yaml.safe_dump(record, sort_keys=False, allow_unicode=True, width=60)
+def blank() -> Record:
+    """Every field, in the order in which a successor needs them."""
+    return {
+        "format": FORMAT, "task": "", "goal": "", "phase": "", "next_action": "",
+        "constraints": [], "decisions": [], "dead_ends": [], "open_questions": [], "facts": [],
+        "checks_to_run": [], "failing_output": "", "stop_conditions": [], "changed_artifacts": [],
+        "repository": {}, "updated_at": "", "source": {}, "left_out": [], "more": "",
+    }  # fmt: skip
+
+
+def completed(record: Record) -> Record:
+    """With the fields that its file leaves out."""
+    whole = blank() | record
+    if isinstance(source := whole["source"], dict):
+        whole["source"] = dict.fromkeys(("session", "agent", "cwd", "branch")) | source
+    return whole
+
+
+class _Dumper(yaml.SafeDumper):
+    def represent_str(self, data: str) -> yaml.ScalarNode:
+        style = "|" if "\n" in data else None
+        return self.represent_scalar("tag:yaml.org,2002:str", data, style)
+
+
+_Dumper.add_representer(str, _Dumper.represent_str)
+
+
+def dump(record: Record, to_edit: bool = False) -> str:
+    """One line an item, and no empty field but those that someone is about `to_edit`."""
+    wanted = [fields[0] for fields in _unmet(record)] if to_edit else []
+    filled = _filled(record, wanted)
+    return yaml.dump(filled, None, _Dumper, sort_keys=False, allow_unicode=True, width=sys.maxsize)
+
+
+def _filled(record: Record, wanted: Collection[str] = ()) -> Record:
+    return {
+        field: _filled(value) if isinstance(value, dict) else value
+        for field, value in record.items()
+        if value or field in wanted
+    }
+
+
+def texts_of(record: Record, field: str) -> list[str]:
+    """A field as a list of texts, however it was written."""
+    value = record.get(field)
+    items = value if isinstance(value, list) else [value]
+    return [_as_text(item) for item in items if _says_something(item)]
+
+
+def _as_text(value: object) -> str:
+    """YAML takes a sentence with a colon in it for a mapping."""
+    if isinstance(value, dict):
+        return "; ".join(f"{name}: {_as_text(each)}" for name, each in value.items())
+    return "; ".join(map(_as_text, value)) if isinstance(value, list) else str(value)
+
+
+def source_of(record: Record, field: str) -> str | None:
+    source = record.get("source")
+    return next(iter(texts_of(source, field)), None) if isinstance(source, dict) else None
 
 
 def parse(text: str, name: str) -> Record:
@@ -42,11 +101,11 @@ def parse(text: str, name: str) -> Record:
 
 def problems_of(record: Record) -> list[str]:
     """What keeps a handoff from being usable, each beginning with the name of its field."""
-    return [
-        f"{' or '.join(fields)}: empty; {remedy}"
-        for fields, remedy in _REQUIRED.items()
-        if not any(_says_something(record.get(field)) for field in fields)
-    ]
+    return [f"{' or '.join(fields)}: empty; {_REQUIRED[fields]}" for fields in _unmet(record)]
+
+
+def _unmet(record: Record) -> list[tuple[str, ...]]:
+    return [fields for fields in _REQUIRED if not any(texts_of(record, each) for each in fields)]
 
 
 def _says_something(value: object) -> bool:

@@ -28,6 +28,17 @@ def journal_reminder(journal: Journal) -> str:
     return (whole[: MAX_BYTES - len(ending)].rpartition(b"\n")[0] + ending).decode()
 
 
+def question_for(draft: str) -> str:
+    """Asks a session's own agent for what cannot be derived."""
+    return (
+        "This work is being handed to a new session, which will see only the handoff below. "
+        "Change nothing. Answer with one ```yaml block that has next_action (one concrete step), "
+        "decisions (each with its reason) and phase. Add dead_ends, open_questions and "
+        "checks_to_run only where the handoff lacks one. State only what this conversation shows, "
+        f"in a sentence or two each, and put every text in double quotes.\n\n````yaml\n{draft}````"
+    )
+
+
 def lease_reminder(turns: int, compactions: int, most_turns: int, most_compactions: int) -> str:
     """Empty while the lease holds. `turns` counts the one that starts. A limit of 0 is none."""
     if most_turns and turns > most_turns:

@@ -12,10 +12,8 @@ from typing import NamedTuple
 
 from codex_browser.errors import BrowserError
 from codex_browser.model import Home, Session
-from codex_browser.notes import handoff
-from codex_browser.notes.journal import Journal
 from codex_browser.notes.opening import opening_prompt
-from codex_browser.notes.record import FORMAT, MAX_FILE_BYTES, Record, dump, parse
+from codex_browser.notes.record import MAX_FILE_BYTES, Record, parse
 from codex_browser.settings import read_settings
 from codex_browser.sources import registry
 from codex_browser.storage import create_numbered, private_folder, read_text, slug
@@ -41,12 +39,13 @@ class Vault(NamedTuple):
             raise BrowserError(f"It has no handoff yet. `handoff {session.id}` writes one.")
         return found[-1]
 
-    def draft(self, journal: Journal) -> Record:
-        notes = sorted(self.project(journal.session).glob("decisions/*.md"), reverse=True)
-        return handoff.draft(journal, [f"decisions/{note.name}" for note in notes])
+    def decisions(self, session: Session) -> list[str]:
+        """Links to its project's notes, latest first."""
+        notes = sorted(self.project(session).glob("decisions/*.md"), reverse=True)
+        return [f"decisions/{note.name}" for note in notes]
 
-    def save(self, session: Session, record: Record) -> Path:
-        return self._create(session, "handoffs", session.id, ".yaml", dump(record))
+    def save(self, session: Session, text: str) -> Path:
+        return self._create(session, "handoffs", session.id, ".yaml", text)
 
     def add_decision(self, session: Session, text: str) -> Path:
         if not text.strip():
@@ -54,16 +53,6 @@ class Vault(NamedTuple):
         return self._create(
             session, "decisions", slug(text, "decision"), ".md", f"{text.strip()}\n"
         )
-
-    def link_decision(self, session: Session, path: Path, text: str) -> Path:
-        """Add a note, and save a copy of a handoff that links to it."""
-        record, note = read_handoff(path), self.add_decision(session, text)
-        earlier = record.get("decisions") or []
-        decisions = [
-            *(earlier if isinstance(earlier, list) else [earlier]),
-            f"decisions/{note.name}",
-        ]
-        return self.save(session, record | {"format": FORMAT, "decisions": decisions})
 
     def _create(self, session: Session, folder: str, name: str, suffix: str, text: str) -> Path:
         stamp = time.strftime("%Y-%m-%dT%H-%M-%SZ", time.gmtime())
@@ -104,15 +93,12 @@ def read_handoff(path: Path) -> Record:
     return parse(read_note(path), str(path))
 
 
-def opening(path: Path, verify: bool) -> tuple[str, str | None]:
-    """A prompt of the brief, the handoff and the decisions it links to, and its directory."""
+def opening(path: Path, verify: bool) -> str:
+    """A prompt of the brief, the handoff and the decisions that it links to."""
     record, project = read_handoff(path), path.absolute().parent.parent
     notes = []
     if path.absolute().parent.name == "handoffs":
         decisions = sorted(project.glob("decisions/*.md"))
         notes = [project / "brief.md", *(note for note in decisions if note.name in str(record))]
     texts = {str(note.relative_to(project)): read_note(note) for note in notes if note.exists()}
-    prompt = opening_prompt(str(record.get("task", "")), read_note(path), texts, verify)
-    source = record.get("source")
-    recorded = source.get("cwd") if isinstance(source, dict) else None
-    return prompt, recorded if isinstance(recorded, str) and recorded != "null" else None
+    return opening_prompt(str(record.get("task", "")), read_note(path), texts, verify)

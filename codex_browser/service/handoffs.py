@@ -2,19 +2,31 @@
 
 import os
 import re
+from contextlib import suppress
 from pathlib import Path
 
 from codex_browser.catalogue.library import NoSuchSessionError
+from codex_browser.changes.git import GitError, open_repository
 from codex_browser.changes.timeline import Timeline
+from codex_browser.display import tokens
 from codex_browser.errors import BrowserError
-from codex_browser.model import Session, Transcript
+from codex_browser.masking.secrets import mask
+from codex_browser.model import Agent, Session, Transcript
+from codex_browser.notes import handoff
+from codex_browser.notes.handoff import Checkout
 from codex_browser.notes.journal import Check, Instruction, Journal, Subagent, Touched
-from codex_browser.notes.record import Record, problems_of
-from codex_browser.notes.vault import Vault, open_vault, opening, read_handoff
+from codex_browser.notes.record import Record, completed, dump, parse, problems_of, source_of
+from codex_browser.notes.reminders import question_for
+from codex_browser.notes.vault import Vault, open_vault, opening, read_handoff, read_note
 from codex_browser.service import changes
 from codex_browser.service.browser import Browser
+from codex_browser.service.scope import EVERY_AGENT
 from codex_browser.service.shapes import Json, goal, plan_step, summary
-from codex_browser.sources.launch import Launch
+from codex_browser.sources import headless, registry
+from codex_browser.sources.base import Source
+from codex_browser.sources.launch import Launch, find_program
+
+_ASK_SECONDS = 600
 
 
 def journal(browser: Browser, transcript: Transcript, repository: str | None = None) -> Journal:
@@ -34,6 +46,77 @@ def journal_with(browser: Browser, transcript: Transcript, timeline: Timeline | 
         if step.files
     ]
     return Journal(home, transcript, touched)
+
+
+# Drafting
+
+
+def draft(
+    browser: Browser,
+    transcript: Transcript,
+    repository: str | None = None,
+    folder: str | None = None,
+    written: Record | None = None,
+) -> Record:
+    """Nothing is saved. `folder` is a vault that the person named."""
+    session = transcript.session
+    decisions = vault_of(browser, session, folder).decisions(session)
+    checkout = _checkout(repository or session.cwd)
+    return handoff.draft(journal(browser, transcript, repository), decisions, checkout, written)
+
+
+def _checkout(directory: str | None) -> Checkout | None:
+    try:
+        repository = open_repository(os.path.expanduser(directory or ""))
+        git, head = repository.git, repository.head()
+        branch = git.text("symbolic-ref", "--quiet", "--short", "HEAD", ok=(0, 1))
+        status = git.text(
+            "status", "--porcelain", "-z", "--no-renames", "--ignore-submodules=dirty"
+        )
+        return Checkout(
+            branch or None,
+            head and git.text("log", "-1", "--format=%h %s", head, "--"),
+            [entry[len("XY ") :] for entry in status.split("\0") if entry],
+        )
+    except GitError:
+        return None
+
+
+def cost_of_asking(browser: Browser, session: Session) -> str:
+    """What to tell the person first. It raises if the agent cannot be asked."""
+    source = browser.source_of(session)
+    source.headless()
+    if source.home.sample:
+        raise BrowserError("A sample session has no model to ask.")
+    find_program(source.home)
+    size = f", about {tokens(session.context_tokens)} tokens," if session.context_tokens else ""
+    return (
+        f"This calls a model: {source.home.agent.title} sends the conversation{size} to "
+        f"{session.model or 'its model'} again, read-only, in a fork that is not kept."
+    )
+
+
+def ask(
+    browser: Browser,
+    transcript: Transcript,
+    shown: str,
+    repository: str | None = None,
+    folder: str | None = None,
+) -> Record:
+    """A draft to which the session's own agent has added, having been `shown` one as text."""
+    ability, agent = browser.source_of(transcript.session).headless(), transcript.agent.title
+    directory = os.path.expanduser(repository or transcript.session.cwd or ".")
+    if not os.path.isdir(directory):
+        raise BrowserError(f"{agent} cannot be asked, since the directory {directory} is gone.")
+    with ability.on_fork(transcript, directory) as launch:
+        outcome = headless.run(ability, launch, question_for(mask(shown)), _ASK_SECONDS)
+    if failure := outcome.failure(agent):
+        raise BrowserError(failure)
+    try:
+        written = handoff.written_in(outcome.answer)
+    except BrowserError as error:
+        raise BrowserError(f"{agent} gave no usable handoff. {error}") from error
+    return draft(browser, transcript, repository, folder, written)
 
 
 # The vault
@@ -65,16 +148,21 @@ def latest_handoff(
     return vault_of(browser, session, folder).latest(session), session
 
 
-def current_handoff(
-    browser: Browser, transcript: Transcript, repository: str | None = None
-) -> Path:
-    """The latest, with whatever was filled in. If the session has gone on since, a new one."""
+def current_text(browser: Browser, transcript: Transcript, repository: str | None = None) -> str:
+    """The latest, with whatever was filled in. If the session has gone on since, a new draft."""
     session = transcript.session
+    saved = vault_of(browser, session).handoffs(session.id)
+    if saved and saved[-1].stat().st_mtime > session.updated_at:
+        return read_note(saved[-1])
+    return dump(draft(browser, transcript, repository))
+
+
+def keep(browser: Browser, session: Session, text: str) -> Path:
+    """Saves a handoff, unless it is the latest already."""
+    parse(text, "The handoff")
     vault = vault_of(browser, session)
     saved = vault.handoffs(session.id)
-    if saved and saved[-1].stat().st_mtime > session.updated_at:
-        return saved[-1]
-    return vault.save(session, vault.draft(journal(browser, transcript, repository)))
+    return saved[-1] if saved and read_note(saved[-1]) == text else vault.save(session, text)
 
 
 def inspect(path: Path) -> tuple[Record, list[str]]:
@@ -86,25 +174,54 @@ def inspect(path: Path) -> tuple[Record, list[str]]:
     return record, problems_of(record)
 
 
+# Going on
+
+
+def successors(browser: Browser, session: Session) -> list[Agent]:
+    """The installed agents that can start from a handoff, with the session's own first."""
+    names = dict.fromkeys([session.agent, *(driver.agent.name for driver in registry.DRIVERS)])
+    found = []
+    for source in (_source_for(browser, session, name) for name in names):
+        with suppress(BrowserError):
+            find_program(source.home)
+            source.launcher().start(os.sep, "", read_only=False)
+            found.append(source.home.agent)
+    return found
+
+
 def fresh_session(
     browser: Browser,
     session: Session | None,
     path: Path,
     verify: bool,
     directory: str | None = None,
+    agent: str | None = None,
 ) -> Launch:
-    """In the home of `session`, or else in the first. A verifier can only read."""
-    home = browser.home_of(session) if session else browser.home
-    prompt, recorded = opening(path, verify)
-    where = os.path.abspath(os.path.expanduser(directory or recorded or "."))
-    return home.source.launcher().start(where, prompt, read_only=verify)
+    """In the agent that had the work, unless another is named. A verifier can only read."""
+    record = read_handoff(path)
+    if agent in (None, EVERY_AGENT):
+        agent = session.agent if session else source_of(record, "agent")
+    where = os.path.abspath(os.path.expanduser(directory or source_of(record, "cwd") or "."))
+    launcher = _source_for(browser, session, agent).launcher()
+    return launcher.start(where, opening(path, verify), read_only=verify)
+
+
+def _source_for(browser: Browser, session: Session | None, agent: str | None) -> Source:
+    """The session's home if that is the agent's, else its first, else the one it will make."""
+    if session and session.agent == agent:
+        return browser.source_of(session)
+    for home in (*browser.scope.homes, *browser.scope.others):
+        if agent in (None, home.agent.name):
+            return registry.open_source(home)
+    driver = registry.driver_named(agent or "")
+    return registry.open_source(registry.make_home(driver, driver.usual_homes()[0]))
 
 
 # JSON
 
 
 def handoff_json(record: Record, path: Path | None, problems: list[str]) -> Json:
-    return record | {"path": path and str(path), "problems": problems}
+    return (record and completed(record)) | {"path": path and str(path), "problems": problems}
 
 
 def journal_json(journal: Journal) -> Json:

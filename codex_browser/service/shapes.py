@@ -51,6 +51,7 @@ def summary(session: Session) -> Json:
         "imported": session.imported,
         "forked_from": session.forked_from,
         "fork_inferred": session.fork_inferred,
+        "handed_from": session.handed_from,
         "parent": session.parent,
         "turn_count": session.turn_count,
         "compactions": session.compactions,

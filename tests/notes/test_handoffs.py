@@ -83,14 +83,20 @@ def test_the_journal_of_recorded_sessions_has_subagents_goals_and_no_undone_word
     assert said == [turn["prompt"] for turn in recorded.truth("undo")["turns"]]
 
 
-def test_a_handoff_has_what_can_be_derived_and_leaves_the_rest_empty(worked, cli):
+def test_a_handoff_has_what_can_be_derived_and_only_its_json_has_empty_fields(worked, cli):
     record = yaml.safe_load(cli("handoff", worked).stdout)
-    assert list(record) == list(yaml.safe_load(FORMAT_1))
-    assert (record["phase"], record["next_action"]) == ("1 of 2 plan steps done", "Test")
-    assert record["constraints"][1::2] == ["Keep the old format.", "No, use tabs."]
+    assert record["phase"].startswith("1 of 2 plan steps done; turn 3 has not finished")
+    assert (record["goal"], record["next_action"]) == ("Build the exporter.", "Test")
+    assert record["constraints"] == ["Keep the old format.", "No, use tabs."]
     assert record["checks_to_run"] == ["pytest -q", "ruff check ."]
-    assert record["open_questions"] == ["Should dates be local?"]
-    assert (record["goal"], record["decisions"], record["stop_conditions"]) == ("", [], [])
+    assert record["open_questions"] == [
+        "Test (still on the plan)",
+        "Should dates be local? (turn 3)",
+    ]
+    assert (record["failing_output"], all(record.values())) == ("1 failed", True)
+    for printed in (cli("handoff", worked, "--json").json, *cli("handoff", "list", "--json").json):
+        assert printed.keys() >= yaml.safe_load(FORMAT_1).keys()
+        assert (printed["decisions"], printed["stop_conditions"]) == ([], [])
     assert record["source"]["session"] == worked
     assert cli("handoff", "check", worked, "--json").json["ok"]
 
@@ -103,20 +109,19 @@ def test_a_long_session_still_fits_and_says_what_was_left_out(home_dir, cli):
     record = yaml.safe_load(text)
     assert len(text.encode()) <= MAX_BYTES
     assert "Never touch the 数据库 schema." in record["constraints"]
-    assert ["changed_artifacts" in record["left_out"][0], "prompts" in record["left_out"][1]] == [
-        True,
-        True,
-    ]
+    assert [each.split()[-1] for each in record["left_out"]] == ["facts", "changed_artifacts"]
+    assert "Step 299" in record["facts"][-1]
 
 
 def test_the_persons_words_survive_a_chain_of_handoffs(worked, home_dir, cli):
     first = record = cli("handoff", worked, "--json").json
-    for more in ("Sort by date.", "Skip refunds."):
+    for more in ("Always sort by date.", "Skip refunds."):
         command = cli("handoff", "start", record["path"], "--no-launch", "--json").json["command"]
         session = Rollout(home_dir).turn(shlex.split(command)[-1]).turn(more)
         record = cli("handoff", session.id, "--json").json
-    assert record["constraints"] == [*first["constraints"], "Sort by date.", "Skip refunds."]
-    assert record["task"] == first["task"]
+    assert record["constraints"] == [*first["constraints"], "Always sort by date.", "Skip refunds."]
+    assert (record["task"], record["goal"]) == (first["task"], first["goal"])
+    assert "Should dates be local? (earlier session)" in record["open_questions"]
 
 
 def test_handoffs_are_never_overwritten_and_the_latest_is_found(worked, cli, tmp_path):
@@ -129,14 +134,11 @@ def test_handoffs_are_never_overwritten_and_the_latest_is_found(worked, cli, tmp
 
 
 def test_the_editor_fills_in_the_rest(home_dir, cli):
-    session = Rollout(home_dir).turn("Hello.").id
-    editor = "perl -pi -e 's/^phase:.*/phase: review/'"
+    session = Rollout(home_dir).turn("What is a walrus?").id
+    editor = "perl -pi -e 's/^next_action:.*/next_action: review/'"
     record = cli("handoff", session, "--edit", "--json", env={"EDITOR": editor}).json
-    assert record["phase"] == "review"
-    assert [problem.split(":")[0] for problem in record["problems"]] == [
-        "next_action",
-        "checks_to_run",
-    ]
+    assert record["next_action"] == "review"
+    assert [problem.split(":")[0] for problem in record["problems"]] == ["checks_to_run"]
 
 
 @pytest.mark.parametrize(("encoding", "newline"), [("utf-8", "\n"), ("utf-8-sig", "\r\n")])

@@ -79,9 +79,9 @@ def test_a_fresh_session_gets_the_brief_and_handoff_and_no_transcript(codex, cli
     screen = terminal([*PROGRAM, "--codex", codex.binary, "handoff", verb, thread.id])
     screen.wait_for("Taking over.")
     request = next(r for r in codex.model.requests if r.thread_id != thread.id)
-    for wanted in ("Totals are in cents.", "We chose CSV over XML.", "`legacy.py`", "next_action"):
+    for wanted in ("Totals are in cents.", "We chose CSV over XML.", "`legacy.py`", "Half way."):
         assert wanted in request.text
-    for old in ("old-tool-output", "An old answer.", "Musing."):
+    for old in ("old-tool-output", "Musing."):
         assert old not in str(request.body)
     assert ("`read-only`" in request.text) == (verb == "verify")
     command = cli("handoff", verb, thread.id, "--no-launch", "--json").json["command"]

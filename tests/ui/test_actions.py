@@ -1,4 +1,5 @@
 import os
+from contextlib import nullcontext
 from datetime import timedelta
 from pathlib import Path
 
@@ -138,22 +139,27 @@ async def test_rewind_shows_what_is_left_behind_and_makes_a_worktree(demo):
     assert subject == "Return connections to the pool on cancellation"
 
 
-async def test_a_handoff_is_saved_once_and_takes_decisions(demo):
-    async with open_screen(demo, size=(120, 60)) as ui:
-        for _ in range(2):
-            await ui.press("h")
-            await ui.sees("Handoff saved", "task: Fix the connection pool")
-            await ui.press("escape")
-            await ui.loses("Handoff saved")
+async def test_a_handoff_is_read_and_edited_before_anything_is_saved(demo, monkeypatch):
+    monkeypatch.setenv("EDITOR", "perl -pi -e 's/^phase:.*/phase: nearly there/'")
+    async with open_screen(demo, size=(80, 24)) as ui:
+        monkeypatch.setattr(ui.app, "suspend", nullcontext)
         vault = Path(ui.browser.home.home.data, "vault")
-        assert len(list(vault.rglob("*.yaml"))) == 1
         await ui.press("h")
-        await ui.sees("Handoff saved")
-        await ui.press("d")
-        await ui.sees("Note a decision")
-        await ui.type("No ORM")
-        await ui.press("enter")
-        await ui.sees("-no-orm.md")
+        await ui.sees("Hand off this work?", "Next action: Still open", "Ask its agent")
+        await ui.press("e")
+        await ui.sees("Phase: nearly there")
+        await ui.press("escape")
+        await ui.sees("Discard the changes?")
+        await ui.press("n")
+        await ui.sees("Phase: nearly there")
+        assert not vault.exists()
+        await ui.press("s")
+        await ui.sees("Saved as")
+        await ui.press("h")
+        await ui.sees("Phase: nearly there")
+        await ui.press("s")
+        await ui.loses("Hand off this work?")
+        assert len(list(vault.rglob("*.yaml"))) == 1
 
 
 async def test_memories_link_to_sessions_and_back(recording):

@@ -1,70 +1,134 @@
-"""Writing a handoff, and starting a session from one."""
+"""Reading and editing a handoff, and choosing who goes on from it."""
 
+import asyncio
+import textwrap
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from codex_browser.notes.editor import edit
-from codex_browser.notes.vault import read_note
+from codex_browser.errors import BrowserError
+from codex_browser.notes.editor import edited
+from codex_browser.notes.record import Record, dump, parse, problems_of, texts_of
 from codex_browser.service import handoffs
 from codex_browser.ui.dialogs import ask, working
-from codex_browser.ui.flows.starting import open_new
 from codex_browser.ui.main_screen import MainScreen
-from codex_browser.ui.steps import in_terminal, transcript_of
+from codex_browser.ui.steps import in_terminal, open_agent, transcript_of
 from codex_browser.ui.target import Target
 
-_START, _VERIFY, _EDIT, _BRIEF, _DECISION = "Start fresh", "Verify", "Edit", "Brief", "Decision"
+_CONTINUE, _VERIFY, _EDIT, _ASK, _SAVE = "Continue", "Verify", "Edit", "Ask its agent", "Save"
+_BOOKKEEPING = ("format", "task", "updated_at", "source", "more")
+_WIDEST_TEXT, _DIALOG_MARGINS = 70, 8
 
 
 async def write(screen: MainScreen, target: Target) -> None:
-    transcript = await transcript_of(screen, target.session)
-
-    def save(_: object) -> Path:
-        return handoffs.current_handoff(screen.state.browser, transcript, target.repository)
-
-    await _review(screen, target, await working(screen, "Writing the handoff", save))
+    """The handoff is only a text until the person says what is to become of it."""
+    browser, transcript = screen.state.browser, await transcript_of(screen, target.session)
+    first = text = await working(
+        screen,
+        "Drafting the handoff",
+        lambda _: handoffs.current_text(browser, transcript, target.repository),
+    )
+    buttons = [_CONTINUE, _VERIFY, _EDIT, _ASK, _SAVE]
+    while True:
+        width = min(_WIDEST_TEXT, screen.size.width - _DIALOG_MARGINS)
+        answer = await ask(
+            screen, "Hand off this work? (PgDn scrolls)", _lines(text, width), buttons
+        )
+        try:
+            if answer is None:
+                if text == first or await ask(screen, "Discard the changes?", (), ["Discard"]):
+                    return
+            elif answer.button == _EDIT:
+                text = _edit(screen, text)
+            elif answer.button == _ASK:
+                text = await _ask_agent(screen, target, text, has_changes=text != first)
+            elif answer.button == _SAVE:
+                screen.tell(f"Saved as {handoffs.keep(browser, target.session, text)}")
+                return
+            elif agent := await _choose_agent(screen, target, answer.button):
+                path = handoffs.keep(browser, target.session, text)
+                await _start(screen, target, path, answer.button, agent)
+                return
+        except BrowserError as error:  # the text is not lost over it
+            await ask(screen, "That did not work", [str(error)], danger=True)
 
 
 async def fresh(screen: MainScreen, target: Target) -> None:
-    await _start_from_latest(screen, target, verifying=False)
+    await _start_from_latest(screen, target, _CONTINUE)
 
 
 async def verify(screen: MainScreen, target: Target) -> None:
-    await _start_from_latest(screen, target, verifying=True)
+    await _start_from_latest(screen, target, _VERIFY)
 
 
-async def _start_from_latest(screen: MainScreen, target: Target, verifying: bool) -> None:
+async def _start_from_latest(screen: MainScreen, target: Target, purpose: str) -> None:
     """With the latest handoff as it stands. Without one, the person sees the new one first."""
-    if saved := handoffs.vault_of(screen.state.browser, target.session).handoffs(target.session.id):
-        await _start(screen, target, saved[-1], verifying)
-    else:
+    saved = handoffs.vault_of(screen.state.browser, target.session).handoffs(target.session.id)
+    if not saved:
         await write(screen, target)
+    elif agent := await _choose_agent(screen, target, purpose):
+        await _start(screen, target, saved[-1], purpose, agent)
 
 
-async def _start(screen: MainScreen, target: Target, path: Path, verifying: bool) -> None:
-    browser = screen.state.browser
-    await open_new(
-        screen, partial(handoffs.fresh_session, browser, target.session, path, verifying)
+async def _choose_agent(screen: MainScreen, target: Target, purpose: str) -> str | None:
+    """Nobody is asked who has only the session's own."""
+    agents = await asyncio.to_thread(handoffs.successors, screen.state.browser, target.session)
+    names = {agent.title: agent.name for agent in agents}
+    if set(names.values()) <= {target.session.agent}:
+        return target.session.agent
+    question = "Who verifies it, read-only?" if purpose == _VERIFY else "Who continues?"
+    lines = ["The handoff goes to that agent's model."]
+    answer = await ask(screen, question, lines, [purpose], {"Agent": list(names)})
+    return names[answer.values["Agent"]] if answer else None
+
+
+async def _start(screen: MainScreen, target: Target, path: Path, purpose: str, agent: str) -> None:
+    browser, verifying = screen.state.browser, purpose == _VERIFY
+    make = partial(handoffs.fresh_session, browser, target.session, path, verifying, agent=agent)
+    await open_agent(screen, make)
+
+
+def _edit(screen: MainScreen, text: str) -> str:
+    results: list[str] = []
+    in_terminal(screen, lambda: results.append(edited(text, ".yaml")))
+    return results[0] if results else text
+
+
+async def _ask_agent(screen: MainScreen, target: Target, text: str, has_changes: bool) -> str:
+    browser, transcript = screen.state.browser, await transcript_of(screen, target.session)
+    lines = [handoffs.cost_of_asking(browser, target.session)]
+    if has_changes:
+        lines += ["", "It is shown your changes, but a new draft then takes their place."]
+    agent = transcript.agent.title
+    if not await ask(screen, f"Have {agent} fill in decisions and next action?", lines, ["Ask"]):
+        return text
+    record = await working(
+        screen,
+        f"Asking {agent}",
+        lambda _: handoffs.ask(browser, transcript, text, target.repository),
     )
+    return dump(record)
 
 
-async def _review(screen: MainScreen, target: Target, path: Path) -> None:
-    vault = handoffs.vault_of(screen.state.browser, target.session)
-    buttons = [_START, _VERIFY, _EDIT, _BRIEF, _DECISION]
-    while answer := await ask(screen, "Handoff saved. Start from it?", _lines(path), buttons):
-        if answer.button in (_START, _VERIFY):
-            await _start(screen, target, path, verifying=answer.button == _VERIFY)
-            return
-        if answer.button == _EDIT:
-            in_terminal(screen, partial(edit, path))
-        elif answer.button == _BRIEF:
-            in_terminal(screen, partial(edit, vault.brief(target.session)))
-        elif note := await ask(screen, "Note a decision", (), ["Add"], {"Decision": ""}):
-            path = vault.link_decision(target.session, path, note.values["Decision"])
+def _lines(text: str, width: int) -> list[str]:
+    try:
+        record = parse(text, "The handoff")
+    except BrowserError as error:
+        return [str(error), "", text]
+    gaps = [f"To fill in, {problem}" for problem in problems_of(record)]
+    return [*gaps, *([""] if gaps else []), *_fields(record, width)]
 
 
-def _lines(path: Path) -> list[str]:
-    record, problems = handoffs.inspect(path)
-    lines = [f"To fill in, {problem}" if record else problem for problem in problems]
-    if lines:
-        lines.append("")
-    return [*lines, read_note(path).strip(), "", f"Saved as {path}"]
+def _fields(record: Record, width: int) -> Iterator[str]:
+    for field, value in record.items():
+        if field in _BOOKKEEPING or not (texts := texts_of(record, field)):
+            continue
+        label = f"{field.replace('_', ' ').capitalize()}:"
+        if isinstance(value, list):
+            yield label
+            for text in texts:
+                yield textwrap.fill(text, width, initial_indent="  • ", subsequent_indent="    ")
+        elif "\n" in texts[0]:
+            yield from (label, textwrap.indent(texts[0], "  "))
+        else:
+            yield textwrap.fill(f"{label} {texts[0]}", width, subsequent_indent="  ")

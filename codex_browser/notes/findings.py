@@ -1,0 +1,194 @@
+"""Sorting what was said into rules, dead ends, decisions, open points and facts. All are quotes."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from codex_browser.masking.secrets import mask
+from codex_browser.notes import cues
+from codex_browser.notes.journal import Exchange, Instruction
+from codex_browser.notes.prose import GAP, Sentence, joined, sentences, shortened
+
+# In bytes.
+_GOAL, _QUOTE, _REQUEST, _LAST_ANSWER = 900, 400, 240, 900
+# Next to an answer that says what was done, a request such as "Tax next." adds nothing.
+_POINTER_WORDS = 5
+_REMARK_WORDS = 6  # an answer to a chore that is no longer than this only confirms it
+_LATEST = 3  # the weight of what the last turn says
+_TERSE_CHARACTERS = 10  # as "Not yet." is, which the next sentence explains
+
+
+@dataclass(frozen=True)
+class Finding:
+    text: str
+    weight: float = 0  # the lightest are the first to go when room is short
+
+
+class Findings:
+    def __init__(self, exchanges: Sequence[Exchange], has_goal: bool) -> None:
+        """Unless the session `has_goal`, its first real request stands for one."""
+        self.fields: dict[str, list[Finding]] = defaultdict(list)
+        self.goal = ""
+        self.next_step = ""  # as the last answer names it
+        self.last_open_point = ""
+        self._needs_goal = not has_goal
+        self._proposed: list[Sentence] = []  # the answer before the turn that is being read
+        for position, exchange in enumerate(exchanges, 1):
+            self._turn, self._recency = exchange.turn.number, position / len(exchanges)
+            self._is_last = position == len(exchanges)
+            request = [part for given in exchange.instructions for part in self._request(given)]
+            self._answer(exchange, request)
+
+    def _add(self, field: str, text: str, weight: float = 0) -> None:
+        self.fields[field].append(Finding(f"{text} (turn {self._turn})", weight + self._recency))
+
+    def _request(self, given: Instruction) -> list[Sentence]:
+        """Takes the goal and the rules out of it, and returns the rest."""
+        text = mask(given.text)
+        if given.carried:
+            self.fields["constraints"].append(Finding(text, 1))
+            return []
+        parts = sentences(text)
+        if all(cues.CHORE.match(part.text) for part in parts):
+            return []
+        if self._proposed and any(cues.REJECTION.search(part.text) for part in parts):
+            tried, verdict = shortened(self._proposed, _REQUEST), shortened(parts, _REQUEST)
+            self._add("dead_ends", f"{tried} The person then said “{verdict}”", 1)
+        is_correction = given.correction or cues.CORRECTION.match(parts[0].text)
+        if is_correction and not all(part.is_question for part in parts):
+            is_short = len(joined(parts).encode()) <= _QUOTE
+            self._add_rule(shortened(parts, _QUOTE), 1)
+            if is_short:
+                return []
+        rest = list(parts)
+        for quote in _quotes(parts, [part for part in parts if _is_rule(part)]):
+            self._add_rule(shortened(quote, _QUOTE), 0)
+            rest = [part for part in rest if part.is_question or part not in quote]
+        if self._needs_goal:
+            self.goal, self._needs_goal = shortened(parts, _GOAL), False
+            return []
+        return [part for part in rest if not cues.CHORE.match(part.text)]
+
+    def _add_rule(self, text: str, weight: float) -> None:
+        # The first rules frame the work, and the last ones overrule: the middle goes first.
+        self.fields["constraints"].append(Finding(text, weight + abs(self._recency - 0.5)))
+
+    def _answer(self, exchange: Exchange, request: list[Sentence]) -> None:
+        said = [_statements(text) for text in exchange.answers if "next_action:" not in text]
+        parts = said[-1] if said else []
+        for earlier in said[:-1]:  # remarks between tool calls are where most attempts are given up
+            attempts = [part for part in earlier if _is_dead_end(part)]
+            others = self._take(earlier, "dead_ends", attempts, [], earlier)
+            if exchange.turn.status != "completed":  # so no answer sums them up
+                self._add_fact([], [p for p in others if not cues.INTENTION.search(p.text)])
+        to_do = [part for part in parts if _is_to_do(part)]
+        if cues.ASKS_WHAT_IS_LEFT.search(joined(request)) and self._is_last:
+            to_do, request = [part for part in parts if not part.is_heading], []
+        open_points = [part for part in parts if part in to_do or self._is_open(part)]
+        if self._is_last:
+            self.next_step = _first_point(parts, to_do)
+            self.last_open_point = _first_point(parts, open_points)
+        marked = {
+            "dead_ends": [part for part in parts if _is_dead_end(part) and part not in to_do],
+            "open_questions": open_points,
+            "decisions": [part for part in parts if cues.DECISION.search(part.text)],
+        }
+        rest = parts
+        for field, chosen in marked.items():
+            rest = self._take(parts, field, [p for p in chosen if p in rest], request, rest)
+        if parts and parts[0] not in rest and _asks(request):
+            request = []  # it went with the answer's start
+        if request and not exchange.answers:
+            self._add("facts", _exchange(request, "no answer"), _LATEST if self._is_last else 0)
+        else:
+            self._add_fact(request, rest)
+        self._proposed = parts
+
+    def _take(
+        self,
+        parts: list[Sentence],
+        field: str,
+        chosen: list[Sentence],
+        request: list[Sentence],
+        rest: list[Sentence],
+    ) -> list[Sentence]:
+        """Quotes the `chosen` in a field, and returns the `rest` without what was quoted."""
+        for quote in _quotes(parts, chosen, with_sequel=field == "dead_ends"):
+            question = request if quote[0] == parts[0] and _asks(request) else []
+            self._add(field, _exchange(question, shortened(quote, _QUOTE)))
+            rest = [part for part in rest if part not in quote]
+        return rest
+
+    def _is_open(self, part: Sentence) -> bool:
+        if part.is_question:
+            return self._is_last  # an earlier one has had its reply
+        return not (part.is_row or part.is_heading) and bool(cues.OPEN_POINT.search(part.text))
+
+    def _add_fact(self, request: list[Sentence], answer: list[Sentence]) -> None:
+        while answer and (answer[-1].is_heading or answer[-1].text == GAP):
+            answer = answer[:-1]
+        asked, said = joined(request), shortened(answer, _LAST_ANSWER if self._is_last else _QUOTE)
+        is_pointer = asked.isascii() and len(asked.split()) <= _POINTER_WORDS and not _asks(request)
+        if is_pointer and len(said) > 2 * len(asked):
+            request = []
+        is_remark = said.isascii() and len(said.split()) <= _REMARK_WORDS
+        if asked or (said and (self._is_last or not is_remark)):
+            weight = 0.5 if request else 0
+            weight += 1 if cues.EXPLANATION.search(said) else 0
+            self._add("facts", _exchange(request, said), _LATEST if self._is_last else weight)
+
+
+def _statements(answer: str) -> list[Sentence]:
+    return [part for part in sentences(mask(answer)) if not cues.ACKNOWLEDGEMENT.match(part.text)]
+
+
+def _is_rule(part: Sentence) -> bool:
+    if part.is_question or part.is_row or part.is_heading:
+        return False
+    return bool(cues.RULE.search(part.text) or cues.RULES_HEADING.search(part.under))
+
+
+def _is_dead_end(part: Sentence) -> bool:
+    return not (part.is_row or part.is_question) and bool(cues.DEAD_END.search(part.text))
+
+
+def _is_to_do(part: Sentence) -> bool:
+    named = cues.TO_DO_HEADING.match(part.under) or cues.NEXT_STEP.search(part.text)
+    return bool(named) and not part.is_heading
+
+
+def _asks(request: Sequence[Sentence]) -> bool:
+    return any(part.is_question for part in request)
+
+
+def _first_point(parts: list[Sentence], chosen: list[Sentence]) -> str:
+    return shortened(_quotes(parts, chosen)[0], _QUOTE) if chosen else ""
+
+
+def _exchange(request: Sequence[Sentence], answer: str) -> str:
+    asked = f"“{shortened(request, _REQUEST)}”" if request else ""
+    return " → ".join(filter(None, [asked, answer]))
+
+
+def _quotes(
+    parts: list[Sentence], chosen: Sequence[Sentence], with_sequel: bool = False
+) -> list[list[Sentence]]:
+    """Each chosen sentence with those on its line that it needs. Overlapping ones are joined.
+
+    The sequel to an attempt says what came of it.
+    """
+    spans: list[range] = []
+    wanted = set(chosen)
+    for position in (n for n, part in enumerate(parts) if part in wanted):
+        part, start, end = parts[position], position, position + 1
+        before, after = parts[position - 1 : position], parts[end : end + 1]
+        leans_back = part.is_item or cues.REFERS_BACK.search(part.text)
+        if leans_back and before and before[0].line == part.line:
+            start -= 1
+        is_terse = len(part.text) < _TERSE_CHARACTERS and not part.is_question
+        if (with_sequel or is_terse) and after and after[0].line == part.line:
+            end += 1
+        if spans and start < spans[-1].stop:
+            start = spans.pop().start
+        spans.append(range(start, end))
+    return [parts[span.start : span.stop] for span in spans]

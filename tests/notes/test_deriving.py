@@ -1,0 +1,96 @@
+"""What a handoff makes of what was said."""
+
+import pytest
+
+from codex_browser.notes.prose import sentences, shortened
+from tests.support.cli import run_here
+from tests.support.git import git, make_repo
+from tests.support.rollouts import Rollout
+
+
+def handoff(rollout):
+    return run_here("handoff", rollout.id, "--no-save", "--json").json
+
+
+def test_rules_are_told_from_requests_and_no_request_is_lost(home_dir):
+    rules = [
+        "Don't add dependencies.",
+        "The header row must stay first.",
+        "Actually, semicolons. Excel wants them.",
+        "Не трогай миграции.",
+    ]
+    others = ["Commit that.", "Some rows never arrive.", "Should we sort?", "Weeks start Monday."]
+    rollout = Rollout(home_dir).turn("Hi").turn("Export orders.\n\nRequirements:\n- UTF-8 output")
+    for prompt in (*rules, *others):
+        rollout.turn(prompt)
+    record = handoff(rollout)
+    assert record["goal"] == "Export orders. Requirements: UTF-8 output"
+    assert record["constraints"] == ["UTF-8 output", *rules]
+    assert record["facts"] == [f"“{text}” (turn {n})" for n, text in enumerate(others[1:], 8)]
+
+
+def test_dead_ends_decisions_and_open_points_keep_what_they_refer_to(home_dir):
+    rollout = Rollout(home_dir).turn("Speed up the import.", answer="I added an index on `sku`.")
+    rollout.turn("Revert that, writes got slow.", answer="Done.")
+    rollout.turn(
+        "Try something else.",
+        answer="I ran it in threads. That didn't help. The GIL is the limit.\n\n"
+        "I chose UTF-8. It loads with `COPY`. I haven't tried it on the big file.\n\n"
+        "## Next steps\n- Batch the updates, e.g. by 500\n- Drop the old path",
+        patches={"load.py": "x\n"},
+        commands=[("pytest", "", 0)],
+    )
+    record = handoff(rollout)
+    assert record["dead_ends"] == [
+        "I added an index on `sku`. The person then said “Revert that, writes got slow.” (turn 2)",
+        "I ran it in threads. That didn't help. The GIL is the limit. (turn 3)",
+    ]
+    assert record["decisions"] == ["I chose UTF-8. (turn 3)"]
+    assert record["open_questions"] == [
+        "It loads with `COPY`. I haven't tried it on the big file. (turn 3)",
+        "Batch the updates, e.g. by 500 (turn 3)",
+        "Drop the old path (turn 3)",
+    ]
+    assert (record["next_action"], record["problems"]) == ("Batch the updates, e.g. by 500", [])
+
+
+@pytest.mark.parametrize(
+    ("answer", "exit_code", "expected"),
+    [
+        ("It is written.", 1, "Take up the failure of `pytest`"),
+        ("Written. Shall I push it?", 0, "Get the person's answer to"),
+        ("It is written.", 0, "The last request was answered"),
+        (None, 0, "Finish “Write the parser.”"),
+    ],
+)
+def test_without_a_plan_it_passes_its_own_check(home_dir, answer, exit_code, expected):
+    rollout = Rollout(home_dir).turn("Write the parser.")
+    record = handoff(rollout.turn("Go on.", answer, [("pytest", "the end", exit_code)]))
+    assert record["next_action"].startswith(expected)
+    assert (record["problems"], record["failing_output"]) == ([], "the end" if exit_code else "")
+
+
+def test_a_failure_that_was_fixed_is_not_passed_on(home_dir):
+    rollout = Rollout(home_dir).turn("Find it.", commands=[("pytest -q one.py", "1 failed", 1)])
+    rollout.turn("Fix it.", patches={"one.py": "x\n"})
+    record = handoff(rollout.turn("Run the tests.", commands=[("pytest -q", "", 0)]))
+    assert (record["checks_to_run"], record["failing_output"]) == (["pytest -q"], "")
+
+
+def test_it_says_where_the_repository_stands(home_dir, tmp_path):
+    repo = make_repo(tmp_path / "shop", {"a.py": "1\n"})
+    for name in ("a.py", "new file.py"):
+        (repo / name).write_text("2\n")
+    assert handoff(Rollout(home_dir, cwd=str(repo)).turn("Look."))["repository"] == {
+        "branch": "main",
+        "head": git(repo, "log", "-1", "--format=%h %s").strip(),
+        "uncommitted": ["a.py", "new file.py"],
+    }
+
+
+def test_long_text_is_cut_between_sentences_and_keeps_its_end():
+    table = "| a | b |\n|---|---|\n" + "| 1 | 2 |\n" * 40
+    text = f"It uses `a. b` now. {'More words here. ' * 40}\n\n{table}\nThe end matters."
+    assert shortened(sentences(text), 60) == (
+        "It uses `a. b` now. More words here. […] The end matters."
+    )
