@@ -153,7 +153,7 @@ class History(Observer):
         saved = vault.handoffs(session.id)
         if saved and saved[-1].stat().st_mtime > session.updated_at:
             return read_note(saved[-1]), True
-        return dump(vault.draft(handoffs.journal(self.browser, transcript))), False
+        return dump(handoffs.draft(self.browser, transcript)), False
 
     def explain(self, target: str, directory: str | None) -> why.Explanation:
         where = os.path.join(self.directory, os.path.expanduser(directory or ""))
