@@ -61,6 +61,9 @@ def _home_rows(home: HomeReport) -> Iterator[Row]:
         yield "Retention", outlook.summary + advice
     yield from (("Hook", line) for line in home.hook_lines)
     yield "MCP", found["mcp"]["summary"]
+    for setting in found["settings"]:
+        yield "Setting", f"{setting['name']}: {setting['value']}, from {setting['origin']}"
+        yield from (("", f"overrides {lost}") for lost in setting["overrides"])
     yield from (("Unreadable", line) for line in found["unreadable"])
     for file in found["damaged"]:
         yield "Damaged", f"{plural(file['skipped_lines'], 'line')} skipped in {file['files'][-1]}"

@@ -1,7 +1,7 @@
 """What is where and what works, and why a session is not in the list."""
 
 import shutil
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
 from codex_browser import log
 from codex_browser.catalogue.homes import IndexedHome
@@ -9,6 +9,7 @@ from codex_browser.catalogue.library import NoSuchSessionError
 from codex_browser.changes.git import checked_git
 from codex_browser.errors import BrowserError
 from codex_browser.manage.trash import Trash
+from codex_browser.masking.secrets import masked
 from codex_browser.model import Session
 from codex_browser.patience import Attempt
 from codex_browser.service import hooks, registration, retention, trash
@@ -100,6 +101,7 @@ class Doctor(Observer):
             },
             "hooks": hooks.status_json(hook_status)["hooks"],
             "mcp": registration.status(indexed.source),
+            "settings": [masked(asdict(setting)) for setting in found.settings],
             "retention": outlook and retention.outlook_json(outlook),
             "database": found.database,
             "sessions": len(sessions),

@@ -24,6 +24,8 @@ def journal(source: Source, event: Event) -> str:
 def lease(source: Source, event: Event, most_turns: int, most_compactions: int) -> str:
     if (transcript := _transcript(IndexedHome(source), event)) is None:
         return ""  # its first turn is not stored yet
+    if transcript.session.subagent:
+        return ""  # its parent would take the handoff for the result of its task
     # The turn that is under way counts once, whether or not it is stored yet.
     kept = [turn for turn in transcript.turns if not turn.undone and turn.passages[0].prompted]
     is_stored = event.turn is not None and any(turn.id == event.turn for turn in kept)

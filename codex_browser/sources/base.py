@@ -71,6 +71,16 @@ class Labels:
 
 
 @dataclass(frozen=True)
+class Setting:
+    """One of the agent's, which several levels of its configuration may give."""
+
+    name: str
+    value: str
+    origin: str  # the level that it comes from, and its file
+    overrides: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
 class Diagnosis:
     """What `doctor` reports that only the source can know."""
 
@@ -81,6 +91,7 @@ class Diagnosis:
     without_database: str = ""  # what follows from having none, for an agent that may have one
     unreadable: Sequence[str] = ()
     problems: Sequence[str] = ()
+    settings: Sequence[Setting] = ()  # that bear on our hooks, in the current directory
 
 
 Found = Callable[[Passage, Sequence[Entry]], object]

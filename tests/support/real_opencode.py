@@ -31,6 +31,8 @@ class ChatModel(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.replies, self.requests = deque(), []
+        self.errands = []  # the requests without tools, for titles and summaries
+        self.tokens = deque()  # in the context at each of the next requests that have tools
         threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
 
     def close(self):
@@ -39,6 +41,7 @@ class ChatModel(ThreadingHTTPServer):
 
     def reply_to(self, request):
         if not request.get("tools"):
+            self.errands.append(request)
             return "A title"
         self.requests.append(request)
         return self.replies.popleft() if self.replies else "Unscripted."
@@ -60,7 +63,9 @@ class _Handler(BaseHTTPRequestHandler):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         if not self.path.endswith("/chat/completions"):
             return self.send_error(404)
-        reply = self.server.reply_to(json.loads(body))
+        request = json.loads(body)
+        reply, counts = self.server.reply_to(request), self.server.tokens
+        used = counts.popleft() if counts and request.get("tools") else 9000
         if isinstance(reply, int):
             return self.send_error(reply)
         delta, finish = {"content": reply}, "stop"
@@ -70,7 +75,7 @@ class _Handler(BaseHTTPRequestHandler):
             delta, finish = {"tool_calls": [call]}, "tool_calls"
         chunk = {
             "choices": [{"index": 0, "delta": delta, "finish_reason": finish}],
-            "usage": {"prompt_tokens": 9000, "completion_tokens": 40, "total_tokens": 9040},
+            "usage": {"prompt_tokens": used, "completion_tokens": 40, "total_tokens": used + 40},
         }
         self.send_response(200)
         self.send_header("Content-Type", "text/event-stream")

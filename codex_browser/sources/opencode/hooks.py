@@ -22,6 +22,18 @@ const run = (command, event) =>
     child.stdin.on("error", () => {})
     child.stdin.end(JSON.stringify(event))
   }).catch(() => "")))
+
+// What a hook has to tell the model, if anything.
+const context = (command, name, id) =>
+  run(command, { hook_event_name: name, session_id: id })
+    .then((printed) => JSON.parse(printed).hookSpecificOutput.additionalContext)
+    .catch(() => "")
+
+// Adds to every request of a session what `texts` holds, or will hold, for it.
+const remind = (texts) => async ({ sessionID }, output) => {
+  const text = await texts.get(sessionID)
+  if (text) output.system.push(text)
+}
 """
 # By hook: a plugin, which finds its shell command in `commands`.
 _PLUGINS = {
@@ -45,6 +57,42 @@ export const State = async () => {
         for (const [request, owner] of asking) if (owner === session) asking.delete(request)
       }
     },
+  }
+}
+""",
+    # The summary keeps only what its model chooses to repeat, so later requests get it as well.
+    "journal": """\
+export const Journal = async () => {
+  const taken = new Map(), due = new Map() // by session
+  return {
+    "experimental.session.compacting": async ({ sessionID }, output) => {
+      const journal = await context(commands.journal, "SessionStart", sessionID)
+      taken.set(sessionID, journal)
+      due.delete(sessionID)
+      if (journal) output.context.push(`End the summary with this, word for word:\\n\\n${journal}`)
+    },
+    event: async ({ event: { type, properties } }) => {
+      const session = properties?.sessionID
+      if (type === "session.compacted") due.set(session, taken.get(session))
+    },
+    "experimental.chat.system.transform": remind(due),
+  }
+}
+""",
+    "lease": """\
+export const Lease = async () => {
+  const due = new Map() // by session
+  return {
+    "chat.message": async ({ sessionID }) => {
+      due.set(sessionID, await context(commands.lease, "UserPromptSubmit", sessionID))
+    },
+    "experimental.session.compacting": async ({ sessionID }) => void due.delete(sessionID),
+    event: async ({ event: { type, properties } }) => {
+      const session = properties?.sessionID
+      if (type !== "session.compacted") return
+      due.set(session, context(commands.lease, "SessionStart", session))
+    },
+    "experimental.chat.system.transform": remind(due),
   }
 }
 """,

@@ -3,16 +3,27 @@
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from itertools import islice
 
 from codex_browser.model import Entry, Home, Passage, Presence, Session, Unit
-from codex_browser.sources.base import Arrangement, Finder, Found, Labels, Listing, Outline, Source
+from codex_browser.sources.base import (
+    Arrangement,
+    Diagnosis,
+    Finder,
+    Found,
+    Labels,
+    Listing,
+    Outline,
+    Source,
+)
 from codex_browser.sources.headless import Headless
 from codex_browser.sources.launching import Launcher
 from codex_browser.sources.managing import Manager
 from codex_browser.sources.opencode.arranging import arrange, links
 from codex_browser.sources.opencode.hooks import OpenCodeHooks
 from codex_browser.sources.opencode.layout import database_paths
+from codex_browser.sources.opencode.levels import deciding_settings
 from codex_browser.sources.opencode.mcp_servers import OpenCodeMcpServers
 from codex_browser.sources.opencode.passages import (
     build_passages,
@@ -27,6 +38,7 @@ from codex_browser.sources.opencode.stored import Header
 from codex_browser.sources.opencode.stores import Stores, is_json
 from codex_browser.sources.own_labels import OwnLabels
 from codex_browser.sources.snapshots import Snapshots
+from codex_browser.storage import current_directory
 
 
 class OpenCodeSource(Source):
@@ -97,6 +109,11 @@ class OpenCodeSource(Source):
 
     def mcp_servers(self) -> OpenCodeMcpServers:
         return OpenCodeMcpServers(self.home)
+
+    def diagnose(self) -> Diagnosis:
+        problems: list[str] = []
+        settings = deciding_settings(current_directory(), problems)
+        return replace(super().diagnose(), settings=settings, problems=problems)
 
     def launcher(self) -> Launcher:
         from codex_browser.sources.opencode.launcher import OpenCodeLauncher  # HTTP is slow to load

@@ -117,6 +117,7 @@ def test_hooks_make_the_timeline_exact_and_remind_the_model(claude):
     first = claude.last_request
     (claude.repo / "mine.txt").write_text("by hand\n")
     claude.turn(session, "Change it.", use("Bash", command="echo two >> made.txt"))
+    assert "lease" not in claude.last_request  # the turn that starts is not counted twice
     changes = run_here("changes", session, "--json").json
     turns = [(t["exact"], [(f["path"], f["status"]) for f in t["files"]]) for t in changes["turns"]]
     assert turns == [(True, [("made.txt", "A")]), (True, [("made.txt", "M")])]

@@ -1,0 +1,100 @@
+"""Which level of OpenCode's configuration decides on compaction, and which add plugins."""
+
+import json
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from codex_browser.sources.base import Setting
+from codex_browser.sources.opencode.settings import config_folder, parse_settings
+from codex_browser.sources.records import Json, mapping
+
+_NAMES = ("opencode.json", "opencode.jsonc")
+_MANAGED = Path("/etc/opencode")
+_SWITCHES = {"OPENCODE_DISABLE_AUTOCOMPACT": "auto", "OPENCODE_DISABLE_PRUNE": "prune"}
+
+
+@dataclass(frozen=True)
+class _Level:
+    origin: str
+    values: Json
+
+
+def deciding_settings(directory: str, problems: list[str]) -> list[Setting]:
+    """As they apply in a directory. For compaction the last level wins, while plugins add up."""
+    compaction: dict[str, Setting] = {}
+    plugins: list[Setting] = []
+    for level in _levels(Path(directory), problems):
+        for key, value in mapping(level.values.get("compaction")).items():
+            lost = compaction.get(key)
+            overrides = [*lost.overrides, f"{lost.value} from {lost.origin}"] if lost else []
+            name = f"compaction.{key}"
+            compaction[key] = Setting(name, json.dumps(value), level.origin, overrides)
+        named = level.values.get("plugin")
+        for entry in named if isinstance(named, list) else ():
+            name = entry[0] if isinstance(entry, list) and entry else entry  # options may follow
+            plugins.append(Setting("plugin", str(name), level.origin))
+    if plugins and _is_set("OPENCODE_PURE"):
+        problems.append("OPENCODE_PURE is set, so OpenCode loads no plugin.")
+    return [*(compaction.values() or [Setting("compaction", "as usual", "no level")]), *plugins]
+
+
+def _levels(directory: Path, problems: list[str]) -> Iterator[_Level]:
+    """The one that wins comes last."""
+    usual, project = Path(config_folder()), _project_folders(directory)
+    named_file, named_folder = os.getenv("OPENCODE_CONFIG"), os.getenv("OPENCODE_CONFIG_DIR")
+    folders = [("project", folder / ".opencode") for folder in reversed(project)]
+    if named_folder:
+        folders.append(("OPENCODE_CONFIG_DIR", Path(named_folder)))
+    files = [("global", usual / name) for name in ("config.json", *_NAMES)]
+    if named_file:
+        files.append(("OPENCODE_CONFIG", Path(named_file)))
+    files += [("project", folder / name) for folder in project for name in _NAMES]
+    files += [(level, folder / name) for level, folder in folders for name in _NAMES]
+    for level, path in files:
+        yield from _file(level, path, problems)
+    for level, folder in [("global", usual), *folders]:
+        found = sorted([*folder.glob("plugin/*.[jt]s"), *folder.glob("plugins/*.[jt]s")])
+        yield _Level(f"{level} {folder}", {"plugin": [path.name for path in found]})
+    if content := os.getenv("OPENCODE_CONFIG_CONTENT"):
+        yield from _parsed("OPENCODE_CONFIG_CONTENT", os.fsencode(content), problems)
+    for name in _NAMES:
+        yield from _file("managed", _MANAGED / name, problems)
+    for variable, key in _SWITCHES.items():
+        if _is_set(variable):
+            yield _Level(variable, {"compaction": {key: False}})
+
+
+def _project_folders(directory: Path) -> list[Path]:
+    """From the top of the repository down."""
+    if _is_set("OPENCODE_DISABLE_PROJECT_CONFIG"):
+        return []
+    folders = []
+    for folder in (directory, *directory.parents):
+        folders.append(folder)
+        if os.path.exists(folder / ".git"):
+            break
+    return folders[::-1]
+
+
+def _file(level: str, path: Path, problems: list[str]) -> list[_Level]:
+    try:
+        return _parsed(f"{level} {path}", path.read_bytes(), problems)
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+    except OSError as error:
+        problems.append(f"Cannot read {path}: {error.strerror}.")
+        return []
+
+
+def _parsed(origin: str, source: bytes, problems: list[str]) -> list[_Level]:
+    try:
+        return [_Level(origin, parse_settings(source))] if source.strip() else []
+    except ValueError as error:
+        problems.append(f"The configuration in {origin} is not valid JSON: {error}")
+        return []
+
+
+def _is_set(variable: str) -> bool:
+    return os.getenv(variable, "").lower() in ("1", "true")
