@@ -111,6 +111,11 @@ class Step(NamedTuple):
         return total_counts(self.files)
 
 
+def certainty_of(steps: Iterable[Step]) -> str:
+    """Of several turns together."""
+    return next((step.certainty for step in steps if not step.exact), "exact")
+
+
 def total_counts(files: Sequence[FileDiff]) -> tuple[int, int]:
     counts = [file.counts for file in files]
     return sum(added for added, _ in counts), sum(removed for _, removed in counts)

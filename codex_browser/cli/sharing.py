@@ -40,12 +40,12 @@ def export(args: Namespace) -> None:
         path = _save(browser, document, name, args.output, args.force)
         terminal.report(args, {"path": path, "format": name, "masked": document.masking}, [path])
     else:
-        _print(args, document, args.format or ("json" if args.json else "md"))
+        _print(args, browser, document, args.format or ("json" if args.json else "md"))
     terminal.note(document.footnote)
 
 
-def _print(args: Namespace, document: Document, format_name: str) -> None:
-    pieces = exporting.render(document, format_name)
+def _print(args: Namespace, browser: Browser, document: Document, format_name: str) -> None:
+    pieces = exporting.render(browser, document, format_name)
     if args.clipboard:
         _copy("".join(pieces))
     elif format_name == "json":

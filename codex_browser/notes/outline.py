@@ -14,6 +14,7 @@ class Line(NamedTuple):
     remark: str = ""
     tone: str = ""  # "good", "bad" or "warning"
     session: str | None = None  # a subagent to open
+    is_divider: bool = False
 
 
 def outline(
@@ -23,8 +24,8 @@ def outline(
     goal = journal.goal
     sections = {
         "Goal": [Line(goal.objective, journal.goal_turn, describe_goal(goal))] if goal else [],
-        "Instructions": list(
-            map(_instruction, journal.instructions if instructions is None else instructions)
+        "Instructions": _instructions(
+            journal.instructions if instructions is None else instructions
         ),
         "Plan": [
             Line(
@@ -50,10 +51,12 @@ def _how_often(turns: Sequence[int]) -> str:
     return f"in {len(turns)} turns" if len(turns) > 1 else ""
 
 
-def _instruction(given: Instruction) -> Line:
-    remarks = {"mid-turn": given.correction, "before compaction": given.before_compaction}
-    remark = ", ".join(text for text, holds in remarks.items() if holds)
-    return Line(given.text, given.turn, remark, "warning" if given.before_compaction else "")
+def _instructions(given: Sequence[Instruction]) -> list[Line]:
+    lines = [Line(each.text, each.turn, "mid-turn" if each.correction else "") for each in given]
+    if retold := sum(each.before_compaction for each in given):
+        divider = "compacted: the agent has those above only as a retelling"
+        lines.insert(retold, Line(divider, None, tone="warning", is_divider=True))
+    return lines
 
 
 def _agent(agent: Subagent) -> Line:
@@ -73,6 +76,8 @@ def _check(check: Check) -> Line:
 
 def as_text(sections: dict[str, list[Line]]) -> str:
     def text(line: Line) -> str:
+        if line.is_divider:
+            return f"--- {line.text} ---\n"
         where = ", ".join(filter(None, [f"turn {line.turn}" if line.turn else "", line.remark]))
         return f"- {f'({where}) ' if where else ''}{line.text.strip(chr(10))}\n"
 

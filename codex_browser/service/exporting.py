@@ -7,14 +7,17 @@ from pathlib import Path
 
 import orjson
 
+from codex_browser.changes.diffs import combine
+from codex_browser.changes.steps import certainty_of
 from codex_browser.display import short_id
 from codex_browser.errors import BrowserError, UsageError
 from codex_browser.export import saving
 from codex_browser.export.document import Document
 from codex_browser.export.markdown import markdown
+from codex_browser.export.opening import ChangedFile, NetChange
 from codex_browser.masking.secrets import Finding, masked, secrets_in
 from codex_browser.model import Session
-from codex_browser.service import shapes
+from codex_browser.service import changes, shapes
 from codex_browser.service.browser import Browser
 from codex_browser.sources.registry import open_source
 from codex_browser.storage import same_file, slug
@@ -34,14 +37,26 @@ def file_stem(document: Document) -> str:
     return f"{slug(document.session.title, 'session')}-{short_id(document.session.id)}"
 
 
-def render(document: Document, format_name: str) -> Iterator[str]:
+def render(browser: Browser, document: Document, format_name: str) -> Iterator[str]:
     if format_name == "json":
         return as_json(document, with_entries=True)
     if format_name == "md":
         return markdown(document)
     from codex_browser.export.page import page  # only HTML needs Jinja2
 
-    return page(document)
+    return page(document, _net_change(browser, document))
+
+
+def _net_change(browser: Browser, document: Document) -> NetChange:
+    """Of the exported turns alone. A chat has no diffs."""
+    if document.detail == "chat":
+        return NetChange()
+    with changes.timeline(browser, document.transcript) as timeline:
+        steps = [step for _, step in changes.steps_of(timeline, document.turns) if step.turn]
+        is_whole = len(steps) == len(timeline.turns)
+        net = timeline.net if is_whole else combine(f for step in steps for f in step.files)
+    files = [ChangedFile(" → ".join(file.paths), file.hunks, file.counts) for file in net]
+    return NetChange(files, certainty_of(steps))
 
 
 def as_json(document: Document, with_entries: bool = False) -> Iterator[str]:
@@ -69,7 +84,7 @@ def save(
         path = os.path.join(path, f"{file_stem(document)}.{format_name}")
     if os.path.isfile(path) and _holds_sessions(browser, path):
         raise BrowserError(f"{path} is a session's own file. Export to another.")
-    return saving.save(render(document, format_name), path, overwrite)
+    return saving.save(render(browser, document, format_name), path, overwrite)
 
 
 def _holds_sessions(browser: Browser, path: str) -> bool:

@@ -58,6 +58,7 @@ def _of_the_list(screen: MainScreen) -> Handlers:
         keys.ORIGIN: do(browsing.go_to_origin),
         keys.UNDO: Handler(partial(managing.undo, screen), nothing_to_undo),
         keys.TRASH: do(opening.trash),
+        keys.STATS: do(opening.stats),
         keys.DISK: do(opening.disk),
         keys.RETENTION: do(retention.keep),
         keys.MEMORIES: Handler(partial(opening.memories, screen), no_memories),
@@ -78,7 +79,7 @@ def _of_the_reader(screen: MainScreen) -> Handlers:
         return Handler(run, lambda: None if screen.session or screen.is_filling else _NO_SESSION)
 
     tabs = {
-        pane.ACTION: do(partial(reader.switch, type(pane)), takes_focus=True)
+        pane.ACTION: do(partial(reader.choose, type(pane)), takes_focus=True)
         for pane in reader.panes
     }
     return tabs | {
@@ -87,11 +88,12 @@ def _of_the_reader(screen: MainScreen) -> Handlers:
         keys.NEXT_HIT: do(lambda: reader.seek(1)),
         keys.PREVIOUS_HIT: do(lambda: reader.seek(-1)),
         keys.OPEN_ALL: do(lambda: reader.switch_to_calls().toggle("open_all")),
-        keys.REASONING: do(lambda: reader.switch(Conversation).toggle("reasoning")),
-        keys.INJECTED: do(lambda: reader.switch(Conversation).toggle("context")),
-        keys.FAILURES: do(lambda: reader.switch(Tools).toggle("failures")),
-        keys.DIFF_VIEW: do(lambda: reader.switch(Changes).next_view()),
-        keys.SIDE_BY_SIDE: do(lambda: reader.switch(Changes).toggle_sides()),
+        keys.REASONING: do(lambda: reader.choose(Conversation).toggle("reasoning")),
+        keys.INJECTED: do(lambda: reader.choose(Conversation).toggle("context")),
+        keys.FAILURES: do(lambda: reader.choose(Tools).toggle("failures")),
+        keys.DIFF_VIEW: do(lambda: reader.choose(Changes).next_view()),
+        keys.SIDE_BY_SIDE: do(lambda: reader.choose(Changes).toggle_sides()),
+        keys.ZOOM: do(screen.toggle_zoom, takes_focus=True),
         keys.CAUSE: do(reader.go_to_cause),
     }
 
@@ -115,6 +117,7 @@ def _of_a_session(screen: MainScreen) -> Handlers:
 
     return {
         keys.FIND: do(reading.find),
+        keys.GO_TO_TURN: do(reading.go_to_turn),
         keys.REPOSITORY: do(reading.locate),
         keys.RESUME: launch(launching.resume),
         keys.FORK: launch(launching.fork),

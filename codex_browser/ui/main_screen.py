@@ -209,12 +209,18 @@ class MainScreen(KeyedScreen):
 
     def go_to(self, widget: View | Input) -> None:
         self.set_class(widget not in (self.sessions, self.search_box), "reading")
+        self.set_class(self.reading and self.has_class("zoomed"), "zoomed")
         self.set_focus(widget)
         self.show_keys()
 
     def read(self) -> None:
         if self.session:
+            self.reader.leave_preview()
             self.go_to(self.reader.pane.views[0])
+
+    def toggle_zoom(self) -> None:
+        self.toggle_class("zoomed")
+        self.set_focus(self.reader.pane.views[-1])
 
     def on_descendant_focus(self) -> None:
         self.set_class(self.focused not in (self.sessions, self.search_box, None), "reading")
@@ -237,7 +243,9 @@ class MainScreen(KeyedScreen):
             self.read()
 
     def back(self) -> None:
-        if self.reading:
+        if self.reading and self.has_class("zoomed"):
+            self.remove_class("zoomed")
+        elif self.reading:
             first = self.reader.pane.views[0]
             self.go_to(self.sessions if self.focused is first else first)
         elif self.sessions.marked and self.focused is not self.search_box:
@@ -284,7 +292,7 @@ class MainScreen(KeyedScreen):
                 *hits,
                 *self.reader.pane.HINTS,
                 *turns,
-                *_named(keys.RESUME),
+                *_named(keys.RESUME, keys.ZOOM),
             ]
         if self.sessions.marked:
             tidying = _named(keys.ARCHIVE, keys.DELETE, keys.PIN)

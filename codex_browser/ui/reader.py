@@ -23,6 +23,7 @@ from codex_browser.ui.panes.changes import Changes, Landing
 from codex_browser.ui.panes.context import Context
 from codex_browser.ui.panes.conversation import Conversation, Tools
 from codex_browser.ui.panes.journal import JournalPane
+from codex_browser.ui.panes.overview import OverviewPane
 from codex_browser.ui.panes.pane import Pane
 from codex_browser.ui.state import AppState
 from codex_browser.ui.view import View
@@ -30,10 +31,11 @@ from codex_browser.ui.worker import Cancelled, Worker
 
 P = TypeVar("P", bound=Pane)
 
-# In the order of their tabs. The first is open at the start.
-PANES: tuple[type[Pane], ...] = (Conversation, Tools, Changes, Context, JournalPane)
-# In fewer columns, the panes that are not open go by their short titles.
-_WHOLE_TITLES_FROM = 70
+# In the order of their tabs. The first is what the list previews.
+PANES: tuple[type[Pane], ...] = (OverviewPane, Conversation, Tools, Changes, Context, JournalPane)
+# The order in which tabs go by their short titles, until they all fit.
+_SHORTENED_FIRST = (Conversation, JournalPane, Context, Changes, OverviewPane)
+_TAB_PADDING = 3
 # A session that is not indexed yet takes a noticeable time to open from this size up.
 _SLOW_BYTES = 2**24
 
@@ -63,7 +65,8 @@ class Reader(Vertical):
         self.transcript: Transcript | None = None
         self.turn: int | None = None
         self.finding: Search | None = None  # within this session; it outranks the list's search
-        self._state, self._facts, self._tabs = state, Bar(), Bar(id="tabs")
+        self._state, self._facts, self._tabs = state, Bar(id="facts"), Bar(id="tabs")
+        self._chosen: type[Pane] | None = None  # by its key, after which every session opens in it
         self._session: Session | None = None
         self._search: Search | None = None
         self._asked: Subject | None = None
@@ -142,6 +145,12 @@ class Reader(Vertical):
 
     def _open_at(self, transcript: Transcript, hit: Spot | None) -> None:
         """Without a hit, at the end."""
+        self.turn = None  # so that the pane is opened only once
+        preferred = self._chosen or OverviewPane
+        if hit and preferred is OverviewPane:
+            self._switch_with_focus(Conversation)
+        elif not self.pane.has_focus_within:
+            self.switch(preferred)
         self.turn = len(transcript.turns)
         if hit and transcript.passages:
             turn, _ = transcript.passages[hit.passage]
@@ -175,10 +184,14 @@ class Reader(Vertical):
     def _show_tabs(self) -> None:
         count = len(self.transcript.turns) if self.transcript else 0
         position = plain(f"turn {self.turn}/{count}" if count and self.turn else "", "muted")
-        self._tabs.set([self._tab(pane) for pane in self.panes], position)
+        room = self.size.width - _TAB_PADDING - position.cell_len
+        for shortened in range(len(_SHORTENED_FIRST) + 1):
+            tabs = [self._tab(p, type(p) not in _SHORTENED_FIRST[:shortened]) for p in self.panes]
+            if sum(text.cell_len for text, _ in tabs) < room:
+                break
+        self._tabs.set(tabs, position)
 
-    def _tab(self, pane: Pane) -> Button:
-        has_room = pane is self.pane or self.size.width >= _WHOLE_TITLES_FROM
+    def _tab(self, pane: Pane, has_room: bool) -> Button:
         title = pane.ACTION.summary if has_room else pane.SHORT_TITLE
         key = self._state.keymap.label(pane.ACTION).partition(" ")[0]
         return heading.tab(key, title, is_open=pane is self.pane), pane.ACTION
@@ -213,13 +226,32 @@ class Reader(Vertical):
             self._show_tabs()
         return pane
 
+    def _switch_with_focus(self, kind: type[P]) -> P:
+        had_focus, pane = self.pane.has_focus_within, self.switch(kind)
+        if had_focus:
+            self.screen.set_focus(pane.focused_view)
+        return pane
+
+    def choose(self, kind: type[P]) -> P:
+        self._chosen = kind
+        return self.switch(kind)
+
+    def leave_preview(self) -> None:
+        """For the conversation, unless the overview was asked for."""
+        if isinstance(self.pane, OverviewPane) and self._chosen is not OverviewPane:
+            self.switch(Conversation)
+
     def switch_to_calls(self) -> Conversation:
         """Tools if that is open, and otherwise the conversation."""
-        return self.pane if isinstance(self.pane, Tools) else self.switch(Conversation)
+        return self.pane if isinstance(self.pane, Tools) else self.choose(Conversation)
 
     def step_turn(self, step: int) -> None:
+        if self.turn:
+            self.go_to_turn(self.turn + step)
+
+    def go_to_turn(self, number: int) -> None:
         if self.transcript and self.turn:
-            self.turn = min(max(1, self.turn + step), len(self.transcript.turns))
+            self.turn = min(max(1, number), len(self.transcript.turns))
             self.pane.go_to_turn(self.turn)
             self._show_tabs()
 
@@ -265,11 +297,8 @@ class Reader(Vertical):
         if spot is None:
             self._warn("No hit in this session.")
         elif self.transcript:
-            had_focus = self.pane.has_focus_within
             stays = isinstance(self.pane, Tools) and self.pane.has(spot)
-            self.switch(Tools if stays else Conversation).reveal(spot)
-            if had_focus:
-                self.screen.set_focus(self.pane.focused_view)
+            self._switch_with_focus(Tools if stays else Conversation).reveal(spot)
             self._follow_pane()
 
     def _warn(self, message: str) -> None:

@@ -15,6 +15,7 @@ _COLOURS = {
         "bad": "#f58a8f", "warning": "#e6bf73", "violet": "#c5a3f5", "cyan": "#72c9d6",
         "added": "#19291f", "removed": "#321d22", "added_word": "#26502f",
         "removed_word": "#652a33", "hit": "#594a1c",
+        "heat1": "#34507d", "heat2": "#4a73b5", "heat3": "#6b9ceb", "heat4": "#b3d1ff",
     },
     "light": {
         "ground": "#fcfcfa", "surface": "#f0f1f0", "cursor": "#dfe7f5", "line": "#c2c7d0",
@@ -22,12 +23,14 @@ _COLOURS = {
         "bad": "#bd2635", "warning": "#8a5c00", "violet": "#7540bf", "cyan": "#0b6e7d",
         "added": "#e7f6e8", "removed": "#fdecec", "added_word": "#b7e6bd",
         "removed_word": "#f7c3c5", "hit": "#fbe79b",
+        "heat1": "#b4ccf2", "heat2": "#7aa5e8", "heat3": "#3c76d6", "heat4": "#123f8c",
     },
 }  # fmt: skip
 _INKS = ("muted", "accent", "good", "bad", "warning", "violet", "line")
+_HEAT = ("heat1", "heat2", "heat3", "heat4")
 _SHADES = ("surface", "cursor", "added", "removed", "added_word", "removed_word")
 _STYLES = {
-    **{name: f"{{{name}}}" for name in _INKS},
+    **{name: f"{{{name}}}" for name in (*_INKS, *_HEAT)},
     **{name: f"on {{{name}}}" for name in _SHADES},
     "heading": "bold {accent}", "hit": "bold underline {text} on {hit}",
     "this_hit": "bold underline reverse {warning} on {ground}", "selected": "reverse",

@@ -223,6 +223,10 @@ class Bench:
         assert self.ask(*words)[0]["session"]["id"] == found["id"]
         within("why", median(timed([*PROGRAM, *words], self.env)[0] for _ in range(RUNS)), 1000)
 
+    def stats(self):
+        assert self.ask("stats")["total"]["turns"]
+        within("stats", median(timed([*PROGRAM, "stats"], self.env)[0] for _ in range(RUNS)), 1000)
+
     def checkpoint(self):
         files = {f"package{n % 50}/module{n}.py": f"value = {n}\n" * 100 for n in range(5000)}
         repo = make_repo(self.scratch / "repo", files)
@@ -269,6 +273,7 @@ def main():
         bench.searches()
         bench.on_screen()
         bench.why()
+        bench.stats()
         bench.checkpoint()
         bench.memory()
 

@@ -11,6 +11,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 from markdown_it import MarkdownIt
 
+from tests.support.cli import run_here
 from tests.support.rollouts import Rollout
 
 NESTED = "Use this:\n\n````md\n```py\nprint(1)\n```\n````"
@@ -183,3 +184,19 @@ def test_session_text_runs_and_loads_nothing_in_a_browser(home_dir, cli, tmp_pat
     assert not re.search(r'<(script|img|link)|href="javascript', document)
     assert document.count("&lt;script&gt;") >= 8
     assert "<details" in document and "<ins>" in document and "81% left" in document
+
+
+def test_a_page_opens_with_the_outcome_the_turns_and_the_net_change(home_dir):
+    rollout = Rollout(home_dir).turn("One.", "First.", patches={"one.py": "PASSWORD=hunter2222\n"})
+    rollout.turn("Two.", "It **works**.", patches={"two.py": "b\n"})
+
+    def opening(*flags):
+        page = run_here("export", rollout.id, "--format", "html", *flags).stdout
+        return page.partition("<body>")[2].partition('<section class="turn')[0]
+
+    whole = opening()
+    parts = ["<strong>works</strong>", 'href="#turn-1">One.', "Net change", "one.py", "<ins>+b"]
+    assert sorted(parts, key=whole.index) == parts
+    assert "hunter2222" not in whole
+    assert "one.py" not in opening("--turns", "2")
+    assert "Net change" not in opening("--detail", "chat")

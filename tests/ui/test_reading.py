@@ -11,7 +11,7 @@ NASTY = "[/red] [@click=app.quit]x \x1b]52;c;aGk=\x07\x1b[2J\x9b\x1bc &#13;&#x20
 async def test_the_panes_share_the_current_turn(demo):
     async with open_screen(demo) as ui:
         await ui.loaded()
-        await ui.sees("52% left", "turn 6/6", "All 6 tests pass")
+        await ui.sees("52% left", "turn 6/6", "Still open")
         await ui.press("enter", "[", "[", "[", "[")
         await ui.sees("turn 2/6", "Good find.")
         await ui.press("3")
@@ -58,6 +58,7 @@ async def test_calls_open_with_their_colours_and_failures_can_be_picked_out(home
     Rollout(home_dir).turn("go", commands=commands, reasoning="A private thought")
     async with open_screen() as ui:
         await ui.loaded()
+        await ui.press("enter")
         await ui.sees("make ok", "exit 2 · 1.0 s")
         assert "crimson" not in ui.text and "private thought" not in ui.text
         await ui.press("z")

@@ -121,6 +121,8 @@ def test_nothing_stays_running_when_the_terminal_is_closed(home_dir, terminal):
 def test_no_color_leaves_colour_out(home_dir, terminal):
     Rollout(home_dir).turn("heron", commands=[("make", "", 1)], tokens=20_000)
     screen = terminal(PROGRAM, env={"NO_COLOR": "1", "COLORTERM": "truecolor"})
+    screen.wait_for("turn 1/1")
+    screen.press("1")
     screen.wait_for("exit 1")
     colours = re.findall(r"[34]8;2;(\d+);(\d+);(\d+)", screen.screen(colours=True))
     assert all(red == green == blue for red, green, blue in colours)

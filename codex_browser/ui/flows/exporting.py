@@ -28,16 +28,16 @@ async def export(screen: MainScreen, target: Target) -> None:
     name, detail, secrets, span, path = (value.strip() for value in answer.values.values())
     turns = transcript.span(*parse_turns(span)) if span else transcript.turns
     document = Document(transcript, turns, detail, secrets == "masked")
+    browser = screen.state.browser
     if answer.button == "Copy":
         text = await working(
-            screen, "Exporting", lambda _: "".join(exporting.render(document, name))
+            screen, "Exporting", lambda _: "".join(exporting.render(browser, document, name))
         )
         screen.copy(text, f"{size(len(text))}. {document.footnote}")
         return
     path = f"{path.removesuffix(f'.{name}') or exporting.file_stem(document)}.{name}"
 
     async def save(overwrite: bool) -> None:
-        browser = screen.state.browser
         saved = await working(
             screen, "Exporting", lambda _: exporting.save(browser, document, name, path, overwrite)
         )

@@ -6,6 +6,7 @@ from codex_browser.catalogue.homes import IndexedHome
 from codex_browser.ui.main_screen import MainScreen
 from codex_browser.ui.pages.disk import DiskPage
 from codex_browser.ui.pages.memories import MemoriesPage
+from codex_browser.ui.pages.stats import StatsPage
 from codex_browser.ui.pages.trash import TrashPage
 
 
@@ -21,6 +22,15 @@ def disk(screen: MainScreen) -> None:
             screen.go_to(screen.sessions)
 
     screen.app.push_screen(DiskPage(screen.state), show_largest)
+
+
+def stats(screen: MainScreen) -> None:
+    def show(session_id: str | None) -> None:
+        if session_id:
+            screen.select(session_id)
+            screen.go_to(screen.sessions)
+
+    screen.app.push_screen(StatsPage(screen.state, screen.feed.request.query), show)
 
 
 def home_in_view(screen: MainScreen) -> IndexedHome:

@@ -1,11 +1,14 @@
 """Questions that the panes need answered."""
 
 import asyncio
+import re
 
+from codex_browser.errors import BrowserError
 from codex_browser.search.search import Search
 from codex_browser.ui.dialogs import ask
 from codex_browser.ui.main_screen import MainScreen
 from codex_browser.ui.panes.changes import Changes
+from codex_browser.ui.steps import transcript_of
 from codex_browser.ui.target import Target
 
 
@@ -20,6 +23,20 @@ async def find(screen: MainScreen, target: Target) -> None:
         if screen.session and screen.session.id == target.session.id:
             screen.reader.find(found)
             screen.read()
+
+
+async def go_to_turn(screen: MainScreen, target: Target) -> None:
+    transcript = await transcript_of(screen, target.session)
+    title = f"Go to a turn, from 1 to {len(transcript.turns):,}"
+    if not transcript.turns:
+        raise BrowserError("This session has no turns yet.")
+    if answer := await ask(screen, title, (), ["Go"], {"Turn": ""}):
+        typed = answer.values["Turn"].strip()
+        if not re.fullmatch(r"[0-9]{1,9}", typed):
+            raise BrowserError(f"A turn is a number, not “{typed}”.")
+        if screen.session and screen.session.id == target.session.id:
+            screen.reader.go_to_turn(transcript.turn(int(typed)).number)
+            screen.go_to(screen.reader.pane.focused_view)
 
 
 async def locate(screen: MainScreen, target: Target) -> None:

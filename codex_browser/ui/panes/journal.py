@@ -9,7 +9,7 @@ from rich.text import Text
 
 from codex_browser.model import Transcript
 from codex_browser.ui import keys
-from codex_browser.ui.draw.text import Block, chunks, joined, plain, spread, titled, wrapped
+from codex_browser.ui.draw.text import Block, chunks, joined, plain, rule, spread, titled, wrapped
 from codex_browser.ui.layout import Place
 from codex_browser.ui.panes.pane import Pane
 from codex_browser.ui.state import AppState
@@ -99,6 +99,8 @@ class JournalPane(Pane):
 def _blocks(items: Sequence[Item], number: int) -> list[Block]:
     heading, line = items[number]
     blocks = titled(heading, is_first=not number) if heading else []
+    if line.is_divider:
+        return [*blocks, rule(plain(line.text, line.tone))]
     parts = list(chunks(line.text)) or [""]
     return blocks + [
         Block(partial(_draw, line, part, not n), number, part) for n, part in enumerate(parts)

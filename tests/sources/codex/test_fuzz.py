@@ -72,7 +72,8 @@ def test_mangled_rollouts_are_indexed_and_exported(recording, seed):
     for session in library.sessions:
         transcript = transcript_of(library, session)
         for name in exporting.FORMATS:
-            assert "".join(exporting.render(Document(transcript, transcript.turns, "full"), name))
+            document = Document(transcript, transcript.turns, "full")
+            assert "".join(exporting.render(library, document, name))
 
 
 @pytest.mark.parametrize("version", VERSIONS)
