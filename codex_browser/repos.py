@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 _REWIND_BRANCH = re.compile(r"rewind-.+-turn-\d+(-\d+)?")
+_REMOTE_URL = re.compile(r'(?m)^\[remote .*\n(?:[^\[\n].*\n)*?\s*url *= *"?([^"\n]+)')
 _REWIND_FOLDER = re.compile(r"([^/]+?)(?:-turn-\d+(?:-\d+)?)+(?:/|$)")
 
 
@@ -38,6 +39,15 @@ def git_folder(cwd: str) -> tuple[Path, Path] | None:
                 git_dir = _pointed_at(folder)
                 return folder, git_dir.parents[1] if git_dir.parent.name == "worktrees" else git_dir
     return None
+
+
+def remotes_on_disk(cwd: str) -> list[str]:
+    """Those of the repository that a directory is in, as `remote_name` spells them."""
+    if found := git_folder(cwd):
+        with suppress(OSError):
+            config = (found[1] / "config").read_text("utf-8", "replace")
+            return [remote_name(url) for url in _REMOTE_URL.findall(config)]
+    return []
 
 
 def _pointed_at(checkout: Path) -> Path:

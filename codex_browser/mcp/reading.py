@@ -19,6 +19,7 @@ from codex_browser.mcp.quoting import (
 )
 from codex_browser.model import Entry, Message, Notice, ToolCall, Transcript, Turn
 from codex_browser.model.echoes import is_echo
+from codex_browser.service import handoffs
 from codex_browser.service.history import History
 
 Detail = Literal["outline", "chat", "full"]
@@ -115,14 +116,12 @@ def _call(call: ToolCall, cwd: str | None, is_full: bool) -> Iterator[str]:
 
 def handoff(history: History, reference: str, skip: int) -> Iterator[str]:
     transcript = history.open(reference)
-    text, is_saved = history.handoff(transcript)
+    text = handoffs.current_text(history.browser, transcript)
     page, has_more = fill_page(islice(quote(text), skip, None))
     if not page:
         raise UsageError(f"The handoff has no more than {skip} lines.")
     yield from session_heading(history, transcript)
-    yield (
-        "The handoff that was saved for it:" if is_saved else "A handoff, derived from it just now:"
-    )
+    yield "Its handoff:"
     yield from page
     yield ""
     yield from staleness(transcript, transcript.turns)

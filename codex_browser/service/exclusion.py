@@ -2,14 +2,13 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 
 from codex_browser.catalogue.homes import IndexedHome
-from codex_browser.changes.scope import in_scope
 from codex_browser.model import Session, Transcript
 from codex_browser.paths import pure_path
-from codex_browser.repos import git_folder, remote_name, repo_name
+from codex_browser.repos import git_folder, remote_name, remotes_on_disk
 
 
 class Exclusion:
@@ -19,9 +18,9 @@ class Exclusion:
         self.entries = entries
         folders = [entry for entry in entries if os.path.isabs(entry)]
         self._folders = {form(f) for f in folders for form in (os.path.normpath, os.path.realpath)}
-        self._names = {remote_name(e).casefold() for e in entries if e not in folders}
         checkouts = [each for each in folders if os.path.exists(os.path.join(each, ".git"))]
-        self._clone_tests = [in_scope("repository", checkout) for checkout in checkouts]
+        remotes = [remote for checkout in checkouts for remote in remotes_on_disk(checkout)]
+        self._names = {remote_name(each).casefold() for each in [*entries, *remotes]} - {""}
         self._covers_directory = cache(self._test_directory)
 
     def admitted(
@@ -53,11 +52,8 @@ class Exclusion:
         return any(map(self._covers_directory, filter(None, directories)))
 
     def _covers_session(self, session: Session) -> bool:
-        return (
-            self._is_named([session.repo, *_endings(session.remote or "")])
-            or bool(session.cwd and self._covers_directory(session.cwd))
-            or any(is_clone(session) for is_clone in self._clone_tests)
-        )
+        is_named = any(map(self._is_named, filter(None, [session.repo, session.remote])))
+        return is_named or bool(session.cwd and self._covers_directory(session.cwd))
 
     def _test_directory(self, directory: str) -> bool:
         places = [directory]
@@ -67,25 +63,22 @@ class Exclusion:
         paths = [pure_path(place) for place in places]
         if any(path.is_relative_to(folder) for path in paths for folder in self._folders):
             return True
-        # Any folder on the way counts: nothing else names a repository that has been deleted.
-        parts = [part for path in paths for part in path.parts]
-        return self._is_named([repo_name(directory, None, None), *parts])
+        # Not every agent records the remote.
+        remotes = remotes_on_disk(directory)
+        return any(map(self._is_named, [*(path.as_posix() for path in paths), *remotes]))
 
-    def _is_named(self, names: Iterable[str | None]) -> bool:
-        return any(name and name.casefold() in self._names for name in names)
-
-
-def _endings(remote: str) -> list[str]:
-    parts = remote.split("/")
-    return ["/".join(parts[start:]) for start in range(len(parts))]
+    def _is_named(self, place: str) -> bool:
+        """Any part of a path counts: nothing else names a repository that has been deleted."""
+        parts = f"/{place.casefold()}/"
+        return any(f"/{name.lstrip('/')}/" in parts for name in self._names)
 
 
 def _flows(homes: Sequence[IndexedHome]) -> Iterator[tuple[str, str]]:
     """Pairs of ids, of which the second may hold words of the first."""
     for home in homes:
         for session in home.sessions.values():
-            if session.forked_from:
-                yield session.forked_from, session.id
+            for origin in filter(None, [session.forked_from, session.handed_from]):
+                yield origin, session.id
             parent = session.parent or home.labels.parents.get(session.id)
             for partner in filter(None, [parent, *session.stands_for]):
                 yield partner, session.id

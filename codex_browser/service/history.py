@@ -12,13 +12,12 @@ from codex_browser.changes.staleness import changed_since
 from codex_browser.errors import BrowserError, UnusableIndexError, UsageError
 from codex_browser.masking.secrets import mask
 from codex_browser.model import Session, Transcript, Turn
-from codex_browser.notes.record import dump
-from codex_browser.notes.vault import read_note
 from codex_browser.patience import Attempt
+from codex_browser.repos import git_folder
 from codex_browser.search.excerpts import Hit
 from codex_browser.search.search import READ_AHEAD, Search
 from codex_browser.search.words import fold, searchable
-from codex_browser.service import handoffs, why
+from codex_browser.service import why
 from codex_browser.service.browser import Browser, Observer
 from codex_browser.service.exclusion import Exclusion
 from codex_browser.service.scope import Scope
@@ -53,6 +52,7 @@ class History(Observer):
 
     def __init__(self, find_scope: Callable[[], Scope], directory: str) -> None:
         self._find_scope, self.directory = find_scope, directory
+        self._extent = "repository" if git_folder(directory) else "directory"
         self._exclusion = Exclusion(())
         self._browser: Browser | None = None
         self._indexing: Attempt[None] | None = None
@@ -82,7 +82,7 @@ class History(Observer):
             self.warn(f"Indexing is under way. So far it covers {self._browser.library.extent}.")
 
     def is_here(self, session: Session) -> bool:
-        return in_scope("repository", self.directory)(session)
+        return in_scope(self._extent, self.directory)(session)
 
     def may_be_asking(self, session: Session) -> bool:
         """The session that asks has the words of its own question."""
@@ -145,15 +145,6 @@ class History(Observer):
                 continue
             if not self._exclusion.covers(transcript):
                 yield transcript
-
-    def handoff(self, transcript: Transcript) -> tuple[str, bool]:
-        """With whether it is a saved one, which someone may have filled in. Nothing is saved."""
-        session = transcript.session
-        vault = handoffs.vault_of(self.browser, session)
-        saved = vault.handoffs(session.id)
-        if saved and saved[-1].stat().st_mtime > session.updated_at:
-            return read_note(saved[-1]), True
-        return dump(handoffs.draft(self.browser, transcript)), False
 
     def explain(self, target: str, directory: str | None) -> why.Explanation:
         where = os.path.join(self.directory, os.path.expanduser(directory or ""))

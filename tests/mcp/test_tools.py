@@ -12,6 +12,7 @@ from codex_browser.mcp.server import build_server
 from codex_browser.model import ToolCall
 from codex_browser.model.echoes import is_echo
 from codex_browser.service.scope import Request, find_scope
+from codex_browser.storage import exclusively
 from tests.support.cli import run_here
 from tests.support.git import contents, git, make_repo
 from tests.support.rollouts import Rollout
@@ -135,10 +136,11 @@ async def test_it_says_which_files_have_changed_since(ask, shop, home_dir):
     ]
 
 
-@pytest.mark.parametrize("entry", ["Vault", "~/projects/vault"])
+@pytest.mark.parametrize("entry", ["Vault", "~/projects/vault/"])
 async def test_an_excluded_repository_is_out_of_every_tool(ask, shop, user_home, home_dir, entry):
     vault = make_repo(user_home / "projects/vault", {"README.md": "# Vault\n"})
     git(vault, "worktree", "add", user_home / "tree")
+    git(user_home, "clone", vault, "copy")
     (vault / "plan.py").write_text("merger = True\n")
 
     def session(cwd, **header):
@@ -152,7 +154,8 @@ async def test_an_excluded_repository_is_out_of_every_tool(ask, shop, user_home,
     moved.cwd = str(vault)
     hidden = [
         own, fork, parent, moved.turn("Now here."), session(user_home / "tree"),
-        session(vault / "deleted/folder"), session(shop, forked_from_id=fork.id),
+        session(vault / "deleted/folder"), session(user_home / "copy"),
+        session(shop, forked_from_id=fork.id),
         session(shop, source=child_of(own)), session(vault, source=child_of(parent)),
         session(shop).turn("Edit.", patches={str(vault / "other.py"): "x\n"}),
     ]  # fmt: skip
@@ -171,6 +174,9 @@ async def test_an_excluded_repository_is_out_of_every_tool(ask, shop, user_home,
 
 async def test_a_remote_is_excluded_and_broken_settings_stop_all(ask, user_home, home_dir):
     Rollout(home_dir, repo_url="git@example.com:acme/pay.git").turn("Salaries.")
+    clone = make_repo(user_home / "clone", {"README.md": "# Pay\n"})
+    git(clone, "remote", "add", "origin", "https://example.com/acme/pay")
+    Rollout(home_dir, cwd=clone).turn("Salaries, with no remote recorded.")
     other = Rollout(home_dir, repo_url="git@example.com:other/pay.git").turn("Salaries.")
     for entry in ("acme/pay", "https://example.com/acme/pay.git"):
         exclude(user_home, entry)
@@ -207,6 +213,20 @@ async def test_on_stdio_with_a_cache_that_cannot_be_written(shop, user_home, hom
     assert sessions_in(answer) == [session.id]
     assert "Note: Cannot write the index" in answer
     assert contents(home_dir) == before
+
+
+async def test_an_answer_does_not_wait_for_another_indexer(ask, user_home, home_dir, monkeypatch):
+    first = Rollout(home_dir).turn("The walrus.")
+    run_here("index")
+    second = Rollout(home_dir).turn("The walrus again.")
+    (lock,) = user_home.glob(".cache/codex-browser/*/lock")
+    with monkeypatch.context() as patch, exclusively(str(lock)):
+        patch.setattr("codex_browser.service.history.INDEXING_SECONDS", 0.05)
+        answer = await ask("search", query="walrus")
+    assert sessions_in(answer) == [first.id]
+    assert "Note: Indexing is under way" in answer
+    run_here("index")
+    assert second.id in await ask("search", query="walrus")
 
 
 async def test_what_our_command_printed_is_neither_found_nor_passed_on(ask, home_dir):
