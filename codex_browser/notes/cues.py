@@ -30,6 +30,7 @@ RULE = _any_of(
     r"\b(?:niemals|immer|muss|müssen|darf|dürfen|keine?|statt|nunca|siempre|sempre|deben?|não)\b",
     r"\b(?:jamais|toujours|doit|doivent|ne \w+ pas|en vez de|au lieu de)\b",
 )
+POLITE_REQUEST = _any_of(r"^(?:(?:also|and),? )?(?:can|could|would|will) you\b")
 RULES_HEADING = _any_of(r"\b(?:rules?|constraints?|requirements?|conventions?|criteria|musts?)\b")
 CORRECTION = _any_of(
     r"^(?:no|nope|wait|wrong|stop|hold on|sorry, no)\s*[,.!:;—–-]",
@@ -89,7 +90,8 @@ OPEN_POINT = _any_of(
     r"\b(?:still (?:open|needs?|to do|missing|ha(?:s|ve) to)|not yet|remains? (?:to be|open))\b",
     rf"\b(?:have|has|had|did|could|was|were){_NOT} (?:yet |been |able to )*"
     r"(?:run|tried|test(?:ed)?|verif(?:y|ied)|check(?:ed)?|confirm(?:ed)?|reproduced?|measured?)\b",
-    r"\b(?:untested|unverified|not sure|unclear|TODO|follow.up|worth (?:checking|confirming))\b",
+    r"\b(?:untested|unverified|not (?:tested|verified)|not sure|unclear)\b",
+    r"\b(?:TODO|follow.up|worth (?:checking|confirming))\b",
     r"\b(?:you(?:'ll| will| may| might)? (?:need|want|have) to|you should|(?:they|these) need)\b",
     r"\b(?:needs? to|should|must) be (?:checked|confirmed|verified|reviewed|tested|updated)\b",
     r"(?:^|\bso |\bplease )(?:check|verify|confirm|double.check|make sure|remember to|rotate)\b",

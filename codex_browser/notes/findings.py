@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from codex_browser.masking.secrets import mask
 from codex_browser.notes import cues
 from codex_browser.notes.journal import Exchange, Instruction
-from codex_browser.notes.prose import GAP, Sentence, joined, sentences, shortened
+from codex_browser.notes.prose import Sentence, joined, sentences, shortened
 
 # In bytes.
 _GOAL, _QUOTE, _REQUEST, _LAST_ANSWER = 900, 400, 240, 900
@@ -54,8 +54,12 @@ class Findings:
         if self._proposed and any(cues.REJECTION.search(part.text) for part in parts):
             tried, verdict = shortened(self._proposed, _REQUEST), shortened(parts, _REQUEST)
             self._add("dead_ends", f"{tried} The person then said “{verdict}”", 1)
+        elif self._proposed and self._proposed[-1].is_question and not _asks(parts):
+            asked, reply = self._proposed[-1].text, shortened(parts, _REQUEST)
+            self._add("decisions", f"Asked “{asked}”, the person said “{reply}”")
+        self._proposed = []
         is_correction = given.correction or cues.CORRECTION.match(parts[0].text)
-        if is_correction and not all(part.is_question for part in parts):
+        if is_correction and not all(map(_is_inquiry, parts)):
             is_short = len(joined(parts).encode()) <= _QUOTE
             self._add_rule(shortened(parts, _QUOTE), 1)
             if is_short:
@@ -63,7 +67,7 @@ class Findings:
         rest = list(parts)
         for quote in _quotes(parts, [part for part in parts if _is_rule(part)]):
             self._add_rule(shortened(quote, _QUOTE), 0)
-            rest = [part for part in rest if part.is_question or part not in quote]
+            rest = [part for part in rest if part not in quote or _is_inquiry(part)]
         if self._needs_goal:
             self.goal, self._needs_goal = shortened(parts, _GOAL), False
             return []
@@ -122,11 +126,11 @@ class Findings:
     def _is_open(self, part: Sentence) -> bool:
         if part.is_question:
             return self._is_last  # an earlier one has had its reply
-        return not (part.is_row or part.is_heading) and bool(cues.OPEN_POINT.search(part.text))
+        return not part.is_row and bool(cues.OPEN_POINT.search(part.text))
 
     def _add_fact(self, request: list[Sentence], answer: list[Sentence]) -> None:
-        while answer and (answer[-1].is_heading or answer[-1].text == GAP):
-            answer = answer[:-1]
+        headings = {f"{part.under}:" for part in answer}  # that still have something under them
+        answer = [part for part in answer if not part.is_heading or part.text in headings]
         asked, said = joined(request), shortened(answer, _LAST_ANSWER if self._is_last else _QUOTE)
         is_pointer = asked.isascii() and len(asked.split()) <= _POINTER_WORDS and not _asks(request)
         if is_pointer and len(said) > 2 * len(asked):
@@ -142,8 +146,12 @@ def _statements(answer: str) -> list[Sentence]:
     return [part for part in sentences(mask(answer)) if not cues.ACKNOWLEDGEMENT.match(part.text)]
 
 
+def _is_inquiry(part: Sentence) -> bool:
+    return part.is_question and not cues.POLITE_REQUEST.match(part.text)
+
+
 def _is_rule(part: Sentence) -> bool:
-    if part.is_question or part.is_row or part.is_heading:
+    if part.is_row or _is_inquiry(part):
         return False
     return bool(cues.RULE.search(part.text) or cues.RULES_HEADING.search(part.under))
 
@@ -170,12 +178,16 @@ def _exchange(request: Sequence[Sentence], answer: str) -> str:
     return " → ".join(filter(None, [asked, answer]))
 
 
+def _is_listed_under(part: Sentence, heading: Sentence) -> bool:
+    return part.is_item and heading.text == f"{part.under}:"
+
+
 def _quotes(
     parts: list[Sentence], chosen: Sequence[Sentence], with_sequel: bool = False
 ) -> list[list[Sentence]]:
     """Each chosen sentence with those on its line that it needs. Overlapping ones are joined.
 
-    The sequel to an attempt says what came of it.
+    A heading needs its list. The sequel to an attempt says what came of it.
     """
     spans: list[range] = []
     wanted = set(chosen)
@@ -188,7 +200,10 @@ def _quotes(
         is_terse = len(part.text) < _TERSE_CHARACTERS and not part.is_question
         if (with_sequel or is_terse) and after and after[0].line == part.line:
             end += 1
+        while part.is_heading and end < len(parts) and _is_listed_under(parts[end], part):
+            end += 1
         if spans and start < spans[-1].stop:
-            start = spans.pop().start
+            earlier = spans.pop()
+            start, end = min(start, earlier.start), max(end, earlier.stop)
         spans.append(range(start, end))
     return [parts[span.start : span.stop] for span in spans]

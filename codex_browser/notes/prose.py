@@ -9,7 +9,7 @@ from codex_browser.display import one_line, visible
 GAP = "[…]"
 # Of a longer text, the two ends are read. Its middle is most likely pasted.
 _READ_CHARACTERS = 20_000
-_LONGEST_SENTENCE = 500
+_LONGEST_SENTENCE = 800
 _CODE_BLOCK = re.compile(r"(?ms)^[ \t]*(`{3,}|~{3,})[^\n`]*\n(.*?)(?:^[ \t]*\1[`~]*[ \t]*$|\Z)")
 _ITEM = re.compile(r"([-*+•]|\d{1,2}[.)])\s+")
 _HEADING = re.compile(r"#{1,6}\s+(.+)|\*\*([^*]{1,60}?):?\*\*:?|(.{1,60})[:：]")

@@ -148,13 +148,15 @@ def latest_handoff(
     return vault_of(browser, session, folder).latest(session), session
 
 
-def current_text(browser: Browser, transcript: Transcript, repository: str | None = None) -> str:
-    """The latest, with whatever was filled in. If the session has gone on since, a new draft."""
-    session = transcript.session
+def still_current(browser: Browser, session: Session) -> Path | None:
+    """The latest, with whatever was filled in, unless the session has gone on since."""
     saved = vault_of(browser, session).handoffs(session.id)
-    if saved and saved[-1].stat().st_mtime > session.updated_at:
-        return read_note(saved[-1])
-    return dump(draft(browser, transcript, repository))
+    return saved[-1] if saved and saved[-1].stat().st_mtime > session.updated_at else None
+
+
+def current_text(browser: Browser, transcript: Transcript, repository: str | None = None) -> str:
+    saved = still_current(browser, transcript.session)
+    return read_note(saved) if saved else dump(draft(browser, transcript, repository))
 
 
 def keep(browser: Browser, session: Session, text: str) -> Path:

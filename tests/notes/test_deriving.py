@@ -17,6 +17,7 @@ def test_rules_are_told_from_requests_and_no_request_is_lost(home_dir):
         "Don't add dependencies.",
         "The header row must stay first.",
         "Actually, semicolons. Excel wants them.",
+        "Could you make sure that dates stay ISO?",
         "Не трогай миграции.",
     ]
     others = ["Commit that.", "Some rows never arrive.", "Should we sort?", "Weeks start Monday."]
@@ -26,7 +27,22 @@ def test_rules_are_told_from_requests_and_no_request_is_lost(home_dir):
     record = handoff(rollout)
     assert record["goal"] == "Export orders. Requirements: UTF-8 output"
     assert record["constraints"] == ["UTF-8 output", *rules]
-    assert record["facts"] == [f"“{text}” (turn {n})" for n, text in enumerate(others[1:], 8)]
+    assert record["facts"] == [f"“{text}” (turn {n})" for n, text in enumerate(others[1:], 9)]
+
+
+def test_a_heading_brings_its_list(home_dir):
+    prompt = "Port it.\n\nDon't touch these:\n- a.py\n- b.py\n\nThanks."
+    answer = "Ported.\n\n**What I tried**\n1. `2to3`, which broke imports\n\nIt runs."
+    record = handoff(Rollout(home_dir).turn(prompt, answer))
+    assert record["constraints"] == ["Don't touch these: a.py; b.py"]
+    assert record["dead_ends"] == ["What I tried: `2to3`, which broke imports (turn 1)"]
+
+
+def test_a_reply_to_the_agents_question_is_a_decision(home_dir):
+    rollout = Rollout(home_dir).turn("Limit the API.", "It is ready. Which rate?")
+    record = handoff(rollout.turn("Ten a second.", "Set.\n\nNext steps:\n- Document it"))
+    assert record["decisions"] == ["Asked “Which rate?”, the person said “Ten a second.” (turn 2)"]
+    assert record["facts"] == ["“Ten a second.” → Set. (turn 2)"]
 
 
 def test_dead_ends_decisions_and_open_points_keep_what_they_refer_to(home_dir):

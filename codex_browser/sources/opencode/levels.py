@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from codex_browser.sources.base import Setting
-from codex_browser.sources.opencode.settings import config_folder, parse_settings
+from codex_browser.sources.opencode.settings import config_folder, plain_json
 from codex_browser.sources.records import Json, mapping
 
 _NAMES = ("opencode.json", "opencode.jsonc")
@@ -90,7 +90,7 @@ def _file(level: str, path: Path, problems: list[str]) -> list[_Level]:
 
 def _parsed(origin: str, source: bytes, problems: list[str]) -> list[_Level]:
     try:
-        return [_Level(origin, parse_settings(source))] if source.strip() else []
+        return [_Level(origin, mapping(json.loads(plain_json(source).strip() or "{}")))]
     except ValueError as error:
         problems.append(f"The configuration in {origin} is not valid JSON: {error}")
         return []

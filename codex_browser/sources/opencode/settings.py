@@ -74,7 +74,11 @@ def global_files() -> list[str]:
 
 def parse_settings(content: bytes) -> Json:
     """JSON that may have comments and trailing commas. Empty if it is anything else."""
-    return parse_object(_TRAILING_COMMA.sub(rb"\1", _COMMENT.sub(rb"\1", content)))
+    return parse_object(plain_json(content))
+
+
+def plain_json(content: bytes) -> bytes:
+    return _TRAILING_COMMA.sub(rb"\1", _COMMENT.sub(rb"\1", content))
 
 
 @lru_cache(64)

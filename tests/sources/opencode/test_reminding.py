@@ -46,3 +46,5 @@ def test_doctor_says_which_level_won(user_home, monkeypatch):
         f"Setting     plugin: codex-browser.js, from global {usual}",
         "Setting     plugin: theirs, from OPENCODE_CONFIG_CONTENT",
     ]
+    (repo / "opencode.jsonc").write_text("{open")
+    assert "opencode.jsonc is not valid JSON" in run_here("doctor", "--agent", "opencode").stdout
