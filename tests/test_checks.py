@@ -21,6 +21,7 @@ def ran(command, exit_code, output=""):
     [
         ("pytest -q", 0, "passed"),
         ("pytest -q", 1, "failed"),
+        ("python -B test_cart.py", 1, "failed"),
         ("pytest -q", None, "unknown"),
         ("pytest -q", -1, "unknown"),
         ("cd api && .venv/bin/pytest -k 'a|b;c' > log 2>&1", 0, "passed"),

@@ -14,7 +14,7 @@ _CHECK = re.compile(
     r"|rspec|phpunit|ctest|shellcheck|playwright test|golangci-lint|pre-commit"
     r"|(?:npm|pnpm|yarn|bun|make|just|cargo|go|mvn|gradlew?|dotnet|swift|mix|rake|deno|bazel)"
     r" (?:run |-\S+ )*(?:test|check|lint|build|typecheck|vet|clippy|verify|nextest)"
-    r"|(?:python3?|node|bash|sh) \S*test\S*\.\w+|[\w-]*tests?\.sh)\b"
+    r"|(?:python3?|node|bash|sh) (?:-\w+ )*\S*test\S*\.\w+|[\w-]*tests?\.sh)\b"
 )
 _SEARCHER = r"(?:rg|[efz]?grep|git grep)(?:\.exe)?\s"
 _SEARCH = re.compile(rf"[\s(]*(?:\w+=\S*\s+)*(?:\S*/)?{_SEARCHER}")

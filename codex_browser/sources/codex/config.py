@@ -1,6 +1,7 @@
 """Codex's configuration, in layers: config.toml, then a profile, then its command line."""
 
 import argparse
+import json
 import re
 import tomllib
 from collections.abc import Sequence
@@ -31,6 +32,16 @@ class Overrides:
 def table(config: Config, name: str) -> Config:
     value = config.get(name)
     return value if isinstance(value, dict) else {}
+
+
+def without_mcp_servers(config: Config) -> list[str]:
+    """The option that switches them off. They run outside the sandbox."""
+    # One table, since a dotted path could not name a server such as `my.server`.
+    servers = [
+        f"{json.dumps(name, ensure_ascii=False)}={{enabled=false}}"
+        for name in table(config, "mcp_servers")
+    ]
+    return [f"--config=mcp_servers={{{','.join(servers)}}}"] if servers else []
 
 
 def layered(lower: Config, upper: Config) -> Config:

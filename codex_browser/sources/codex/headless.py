@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from codex_browser.display import one_line
 from codex_browser.model import Home, Transcript
-from codex_browser.sources.codex.config import Config, table
+from codex_browser.sources.codex.config import Config, table, without_mcp_servers
 from codex_browser.sources.codex.continuation import continuation
 from codex_browser.sources.codex.launch import launch
 from codex_browser.sources.codex.server import app_server
@@ -63,8 +63,7 @@ class CodexHeadless(Headless):
         )
 
     def _read_only(self, directory: str) -> list[str]:
-        servers = table(self._config(directory), "mcp_servers")  # they run outside the sandbox
-        return [*_READ_ONLY, *(f"--config=mcp_servers.{name}.enabled=false" for name in servers)]
+        return [*_READ_ONLY, *without_mcp_servers(self._config(directory))]
 
     def _config(self, directory: str) -> Config:
         """With the project's and the administrator's settings, as Codex itself merges them."""

@@ -4,6 +4,7 @@ import os
 from collections.abc import Sequence
 
 from codex_browser.model import Home, Session, Transcript, Turn
+from codex_browser.sources.codex.config import read_config, without_mcp_servers
 from codex_browser.sources.codex.continuation import continuation, resume_options
 from codex_browser.sources.codex.forking import make_fork
 from codex_browser.sources.launch import Launch
@@ -38,7 +39,9 @@ class CodexLauncher(Launcher):
         return make_fork(self._home, session, turns, last, directory, arguments)
 
     def start(self, directory: str, prompt: str, read_only: bool) -> Launch:
-        arguments = ["--sandbox", "read-only"] if read_only else []
+        arguments = []
+        if read_only:
+            arguments += ["--sandbox", "read-only", *without_mcp_servers(read_config(self._home))]
         if prompt:
             arguments += ["--", prompt]
         return launch(self._home, directory, arguments)
