@@ -1,3 +1,9 @@
 """Browse, search, resume, rewind and tidy Codex CLI sessions."""
 
+import gc
+
+# Loading modules and reading sessions make many objects and few cycles. At Python's own threshold
+# of 700, looking for those takes a seventh of a start.
+gc.set_threshold(50_000)
+
 __version__ = "0.1.0"

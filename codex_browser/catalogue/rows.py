@@ -9,6 +9,7 @@ from codex_browser.errors import UnusableIndexError
 from codex_browser.model import Cost, Goal, Passage, Session, Usage
 
 _CHECKSUM_BYTES = 4
+_ZLIB_MARK = b"x"  # with which no JSON starts
 _SESSION_USAGE, _SESSION_COST = Session._fields.index("usage"), Session._fields.index("cost")
 _PASSAGE_USAGE, _PASSAGE_GOAL = Passage._fields.index("usage"), Passage._fields.index("goal")
 
@@ -18,10 +19,17 @@ def encode(value: object) -> bytes:
     return _checksum(data) + data
 
 
+def encode_compressed(value: object) -> bytes:
+    """For a long list that repeats itself, and is seldom read."""
+    data = zlib.compress(orjson.dumps(value, default=tuple), 1)
+    return _checksum(data) + data
+
+
 def decode(row: object) -> Any:
     if not isinstance(row, bytes) or row[:_CHECKSUM_BYTES] != _checksum(row[_CHECKSUM_BYTES:]):
         raise UnusableIndexError("The index is damaged: a row is not as it was written.")
-    return orjson.loads(row[_CHECKSUM_BYTES:])
+    data = row[_CHECKSUM_BYTES:]
+    return orjson.loads(zlib.decompress(data) if data.startswith(_ZLIB_MARK) else data)
 
 
 def _checksum(data: bytes) -> bytes:

@@ -8,7 +8,13 @@ from typing import NamedTuple
 
 from codex_browser.catalogue.ledger import LedgerLine
 from codex_browser.catalogue.prices import Rate
-from codex_browser.catalogue.rows import decode, decode_passage, decode_session, encode
+from codex_browser.catalogue.rows import (
+    decode,
+    decode_passage,
+    decode_session,
+    encode,
+    encode_compressed,
+)
 from codex_browser.errors import UnusableIndexError
 from codex_browser.model import Passage, Session, Turn, Unit
 from codex_browser.sources.base import Outline
@@ -21,7 +27,6 @@ CREATE TABLE units (
 -- How many passages each shard must have, if it is whole.
 CREATE VIEW shard_sizes AS SELECT shard, sum(passages) FROM units WHERE complete GROUP BY shard;
 CREATE INDEX units_of_session ON units (session);
-CREATE INDEX units_by_path ON units (path);
 CREATE TABLE outlines (unit INTEGER PRIMARY KEY, outline BLOB, positions BLOB);
 -- Why a unit could not be read, where it has no session to say so.
 CREATE TABLE unreadable (unit INTEGER PRIMARY KEY, problem TEXT);
@@ -293,7 +298,13 @@ class Tables:
         progress = f"{ended} {len(commits)}" if ended or commits else ""
         self._sql(
             "REPLACE INTO sessions SELECT ?, revision, ?, ?, ?, ? FROM state",
-            [session.id, *map(encode, (session, "\n".join(changed), " ".join(commits))), progress],
+            [
+                session.id,
+                encode(session),
+                encode_compressed("\n".join(changed)),
+                encode(" ".join(commits)),
+                progress,
+            ],
         )
 
     def remove_session(self, session_id: str) -> None:
@@ -308,7 +319,7 @@ class Tables:
         return {session: list(map(LedgerLine._make, decode(row))) for session, row in rows}
 
     def put_ledger(self, session_id: str, ledger: Sequence[LedgerLine]) -> None:
-        self._sql("REPLACE INTO ledgers VALUES (?, ?)", [session_id, encode(ledger)])
+        self._sql("REPLACE INTO ledgers VALUES (?, ?)", [session_id, encode_compressed(ledger)])
 
     def rates(self, model: str) -> list[Rate] | None:
         row = self._sql("SELECT rates FROM rates WHERE model = ?", [model]).fetchone()

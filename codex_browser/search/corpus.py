@@ -43,12 +43,13 @@ class Corpus:
             if shard.searcher.num_docs < count:
                 raise UnusableIndexError(f"The index is damaged: {folder} lacks passages.")
             self.shards[shard] = Address(number, 0).key
+        first_run = Address(number, 0).key >> NUMBER_BITS
         for unit, session_id in units.items():
             session = self.sessions.get(session_id)
             if session and session.home == home.home.path:
-                self._owners[Address(number, unit).key >> NUMBER_BITS] = session_id
+                self._owners[first_run + 2 * unit] = session_id
                 if session.forked_from and session.forked_from not in self.sessions:
-                    self._owners[Address(number, unit, True).key >> NUMBER_BITS] = session_id
+                    self._owners[first_run + 2 * unit + 1] = session_id
 
     @cached_property
     def _runs(self) -> dict[str, list[int]]:

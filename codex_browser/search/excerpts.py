@@ -41,10 +41,11 @@ class Excerpts:
         self._corpus = corpus
         self._texts = lru_cache(_REMEMBERED_PASSAGES)(partial(_texts, corpus))
 
-    def holding(self, keys: Sequence[int], needle: Needle, kinds: Sequence[str]) -> Iterator[int]:
+    def holding(self, keys: Iterable[int], needle: Needle, kinds: Sequence[str]) -> Iterator[int]:
         """The keys of the passages that have the needle."""
-        for start in range(0, len(keys), _SKIMMED_AT_ONCE):
-            for key in self._skim(keys[start : start + _SKIMMED_AT_ONCE], needle):
+        remaining = iter(keys)
+        while batch := list(islice(remaining, _SKIMMED_AT_ONCE)):
+            for key in self._skim(batch, needle):
                 if any(t.kind in kinds and needle.is_in(t.folded) for t in self._texts(key)):
                     yield key
 

@@ -57,16 +57,17 @@ class Search:
         """Best first."""
         confirmed = iter(self.candidates)
         if self.needs_reading:
-            confirmed = (s for s in self.candidates if not cancelled() and self.is_result(s))
+            confirmed = (s for s in self.candidates if self.is_result(s, cancelled))
         elif self.candidates[1:] and not self.quick and (whole := self.matcher.whole):
             best = list(islice(confirmed, READ_AHEAD))
             yield from sorted(best, key=lambda s: cancelled() or not self._has_verbatim(s, whole))
         yield from confirmed
 
-    def is_result(self, session: Session) -> bool:
+    def is_result(self, session: Session, cancelled: Cancelled = _never) -> bool:
+        """False if it is cancelled while the session is being read."""
         ids, _ = self._narrowed
         if session.id in ids and self.needs_reading:
-            return self._meets(session.id, self.query.groups)
+            return self._meets(session.id, self.query.groups, cancelled) and not cancelled()
         return session.id in ids
 
     @property
@@ -113,22 +114,27 @@ class Search:
         having = set() if _needs_reading(condition) else self._find(condition).sessions
         return self._corpus.sessions.keys() - having
 
-    def _meets(self, session_id: str, groups: list[list[Condition]]) -> bool:
+    def _meets(
+        self, session_id: str, groups: list[list[Condition]], cancelled: Cancelled = _never
+    ) -> bool:
         def meets(condition: Condition) -> bool:
             if isinstance(condition, Filter):
                 return session_id in self._passing[condition]
-            return self._has(session_id, condition) != condition.negated
+            return self._has(session_id, condition, cancelled) != condition.negated
 
         return all(any(map(meets, group)) for group in groups)
 
-    def _has(self, session_id: str, term: Term) -> bool:
+    def _has(self, session_id: str, term: Term, cancelled: Cancelled) -> bool:
         matches = self._find(term)
         if session_id in matches.labelled or not _needs_reading(term):
             return session_id in matches.sessions
         if (session_id, term) not in self._confirmed:
             keys = self._by_score(self._corpus.within(session_id, matches.keys))
-            holding = self._snapshot.excerpts.holding(keys, literal(term), self.query.kinds)
-            self._confirmed[session_id, term] = any(holding)
+            wanted = takewhile(lambda _: not cancelled(), keys)
+            has = any(self._snapshot.excerpts.holding(wanted, literal(term), self.query.kinds))
+            if cancelled():
+                return False
+            self._confirmed[session_id, term] = has
         return self._confirmed[session_id, term]
 
     def _has_verbatim(self, session: Session, needle: Needle) -> bool:
@@ -156,7 +162,7 @@ class Search:
     def closest(self, limit: int = 20, cancelled: Cancelled = _never) -> list[Session]:
         """The closest of the sessions that are no results. They must never choose what changes."""
         close = takewhile(lambda _: not cancelled(), self.by_closeness())
-        return list(islice((each for each in close if not self.is_result(each)), limit))
+        return list(islice((each for each in close if not self.is_result(each, cancelled)), limit))
 
     def lacks(self, session: Session) -> list[str]:
         """The words that a close session has in no form. Filler and times are not counted."""

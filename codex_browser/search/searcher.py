@@ -34,7 +34,10 @@ class Searcher:
         self._lock = threading.Lock()
 
     def search(self, text: str, quick: bool = False) -> Search:
-        return Search(parse_query(text), self._current(), quick)
+        query, snapshot = parse_query(text), self._current()
+        for shard in () if quick else snapshot.corpus.shards:
+            shard.check()
+        return Search(query, snapshot, quick)
 
     def run(self, query: Query) -> Search:
         return Search(query, self._current())
@@ -59,6 +62,4 @@ class Searcher:
             earlier = self._snapshot.corpus if self._snapshot else None
             if not (self._snapshot and earlier and earlier.sessions is self.library.sessions):
                 self._snapshot = Snapshot(Corpus(self.library, earlier))
-            for shard in self._snapshot.corpus.shards:
-                shard.check()
             return self._snapshot

@@ -51,12 +51,14 @@ class Vocabulary:
             yield text[start:end].decode()
             found = text.find(wanted, end)
 
-    def save_with(self, words: set[bytes]) -> None:
-        """Write the file again, with those of `words` that are new."""
+    def lacking(self, words: set[bytes]) -> set[bytes]:
         new = set(words)
         lines = io.BytesIO(self._text)
         while batch := lines.readlines(2**20):
             new.difference_update(b"".join(batch).split())
+        return new
+
+    def add(self, new: set[bytes]) -> None:
         if new:
             added = zstd.compress(b"\n".join(sorted(new)) + b"\n", options=_CHECKSUM)
             replace_file(str(self._path), [self._compressed, added])

@@ -22,6 +22,8 @@ from codex_browser.storage import private_folder
 _HEAP_BYTES = 48_000_000
 _DOCUMENT_CHARACTERS = 1_000_000
 _UNSAVED_WORDS = 300_000
+# So few words are sooner looked up in tantivy's dictionary than compared with a whole vocabulary.
+_FEW_WORDS = 10_000
 _BREAK = re.compile(r"\W")
 
 
@@ -43,6 +45,7 @@ class Writer:
         index.register_tokenizer(schema.STEMMER, stems.stemmer())
         with self._explaining():
             self._writer = index.writer(_HEAP_BYTES, num_threads=1)
+            self._searcher = index.searcher()
         self._unsaved: defaultdict[str, set[bytes]] = defaultdict(set)
 
     def put(self, unit_id: int, passage: Passage, entries: Sequence[Entry]) -> None:
@@ -70,7 +73,11 @@ class Writer:
             self._save_words(kind)
 
     def _save_words(self, kind: str) -> None:
-        Vocabulary(self._folder, kind).save_with(self._unsaved.pop(kind))
+        vocabulary, words = Vocabulary(self._folder, kind), self._unsaved.pop(kind)
+        if len(words) > _FEW_WORDS:
+            vocabulary.add(vocabulary.lacking(words))
+        else:
+            vocabulary.add({w for w in words if not self._searcher.doc_freq(kind, w.decode())})
 
     def remove(self, unit_id: int, first: int = 0) -> None:
         for copied in (False, True):

@@ -1,16 +1,19 @@
 """Which sessions a list shows, and in what order."""
 
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
 
 from codex_browser.changes.scope import in_scope
 from codex_browser.model import Session
 from codex_browser.search.query import parse_query
 from codex_browser.search.search import Cancelled, Search
-from codex_browser.service import why
 from codex_browser.service.browser import Browser
 from codex_browser.storage import current_directory
+
+if TYPE_CHECKING:
+    from codex_browser.service.why import Explanation
 
 SORTS: dict[str, Callable[[Session], float]] = {
     "activity": lambda session: -session.updated_at,
@@ -43,7 +46,7 @@ class Listing:
     hidden: Mapping[str, int] = field(default_factory=dict)  # how many, by the reason
     search: Search | None = None
     complete: bool = True
-    explanation: why.Explanation | None = None  # for a query that names a place in the code
+    explanation: "Explanation | None" = None  # for a query that names a place in the code
 
     @property
     def is_ranked(self) -> bool:
@@ -60,7 +63,7 @@ def listings(
     browser: Browser, request: Request, cancelled: Cancelled, quick_first: bool = False
 ) -> Iterator[Listing]:
     """Ever better answers, of which the last is complete. Raises as the searcher does."""
-    explanation = why.explain_query(browser, request.query)
+    explanation = _explain(browser, request.query)
     empty = Listing(request, browser.library.sessions, explanation=explanation)
     if explanation and explanation.causes:
         yield _explained(empty, explanation)
@@ -72,18 +75,36 @@ def listings(
     if quick_first and query.terms:
         # Common words are the slow ones to find everywhere, and their starts rank highest.
         quick = browser.searcher.search(request.query, quick=True)
-        if quick.candidates and not quick.needs_reading:
-            yield _with_results(empty, quick, quick.candidates)
+        if not quick.needs_reading:
+            first = _with_closest(_with_results(empty, quick, quick.candidates), quick, cancelled)
+            if first.matching or first.closest:
+                yield first
     if cancelled():
         return
-    search, found = browser.searcher.search(request.query), []
-    due = time.monotonic() + _FIRST_BATCH_SECONDS
-    for session in search.results(cancelled):
-        found.append(session)
-        if search.needs_reading and time.monotonic() > due:
+    search = browser.searcher.search(request.query)
+    if search.needs_reading:
+        found = yield from _confirming(empty, search, cancelled)
+    else:
+        found = list(search.results(cancelled))
+    last = _with_closest(_with_results(empty, search, found), search, cancelled)
+    yield replace(last, complete=True)
+
+
+def _confirming(
+    empty: Listing, search: Search, cancelled: Cancelled
+) -> Generator[Listing, None, list[Session]]:
+    """Yields what is confirmed so far, and returns it all."""
+    found: list[Session] = []
+    shown, due = 0, time.monotonic() + _FIRST_BATCH_SECONDS
+    for session in search.candidates:
+        if cancelled():
+            break
+        if search.is_result(session, cancelled):
+            found.append(session)
+        if len(found) > shown and time.monotonic() > due:
             yield _with_results(empty, search, found)
-            due = time.monotonic() + _BATCH_SECONDS
-    yield _with_closest(_with_results(empty, search, found), search, cancelled)
+            shown, due = len(found), time.monotonic() + _BATCH_SECONDS
+    return found
 
 
 def _browsed(empty: Listing) -> Listing:
@@ -95,7 +116,15 @@ def _browsed(empty: Listing) -> Listing:
     return replace(empty, matching=shown, hidden=hidden | {"archived": len(inside) - len(shown)})
 
 
-def _explained(empty: Listing, explanation: why.Explanation) -> Listing:
+def _explain(browser: Browser, query: str) -> "Explanation | None":
+    if not query:
+        return None
+    from codex_browser.service.why import explain_query  # a plain list can spare all of changes/
+
+    return explain_query(browser, query)
+
+
+def _explained(empty: Listing, explanation: "Explanation") -> Listing:
     """A session that is matched only by content counts as close."""
     causes = [cause for cause in explanation.by_session.values() if cause.session.id in empty.known]
     matching = [empty.known[cause.session.id] for cause in causes if cause.exact]
@@ -114,12 +143,12 @@ def _with_results(empty: Listing, search: Search, found: Sequence[Session]) -> L
 def _with_closest(listing: Listing, search: Search, cancelled: Cancelled) -> Listing:
     """They are left out where nobody would scroll down to them."""
     if not search.query.terms or len(listing.matching) > MOST_CLOSEST:
-        return replace(listing, complete=True)
+        return listing
     is_narrowed = listing.request.scope != "all" or listing.request.agent
     close = search.closest(len(listing.known) if is_narrowed else MOST_CLOSEST, cancelled)
     closest = _narrowed(close, listing.request)[0][:MOST_CLOSEST]
     lacks = {session.id: search.lacks(session) for session in closest}
-    return replace(listing, closest=closest, lacks=lacks, complete=True)
+    return replace(listing, closest=closest, lacks=lacks)
 
 
 def _narrowed(found: Sequence[Session], request: Request) -> tuple[list[Session], dict[str, int]]:

@@ -18,13 +18,7 @@ from codex_browser.sources.base import (
     Source,
 )
 from codex_browser.sources.codex import diagnosis, reading, state
-from codex_browser.sources.codex.headless import CodexHeadless
-from codex_browser.sources.codex.hooks import CodexHooks
-from codex_browser.sources.codex.launch import CodexLauncher
 from codex_browser.sources.codex.locks import LOCKS_FOLDER, Holders
-from codex_browser.sources.codex.manager import open_manager
-from codex_browser.sources.codex.mcp_servers import CodexMcpServers
-from codex_browser.sources.codex.memories import CodexMemories
 from codex_browser.sources.codex.rollout.files import (
     FOLDERS,
     RolloutFile,
@@ -37,7 +31,12 @@ from codex_browser.sources.codex.rollout.passages import replay
 from codex_browser.sources.codex.rollout.records import open_rollout
 from codex_browser.sources.codex.rollout.skimming import may_hold
 from codex_browser.sources.codex.rollout.summary import session_of
+from codex_browser.sources.headless import Headless
+from codex_browser.sources.hooks import Hooks
+from codex_browser.sources.launching import Launcher
 from codex_browser.sources.managing import Manager
+from codex_browser.sources.mcp_servers import McpServers
+from codex_browser.sources.memories import Memories
 from codex_browser.sources.own_labels import OwnLabels
 from codex_browser.storage import same_file
 
@@ -105,7 +104,11 @@ class CodexSource(Source):
     def watch_paths(self) -> Sequence[str]:
         return [self.home / name for name in FOLDERS]
 
+    # Each ability loads when it is asked for, since listing and searching need none of them.
+
     def manager(self) -> AbstractContextManager[Manager]:
+        from codex_browser.sources.codex.manager import open_manager
+
         return open_manager(self.home)
 
     def diagnose(self) -> Diagnosis:
@@ -124,19 +127,29 @@ class CodexSource(Source):
         rollouts = [Path(file.path) for file in all_files(self.home.path)]
         return any(same_file(path, each) for each in (*beside, *rollouts))
 
-    def mcp_servers(self) -> CodexMcpServers:
+    def mcp_servers(self) -> McpServers:
+        from codex_browser.sources.codex.mcp_servers import CodexMcpServers
+
         return CodexMcpServers(self.home)
 
-    def launcher(self) -> CodexLauncher:
+    def launcher(self) -> Launcher:
+        from codex_browser.sources.codex.launch import CodexLauncher
+
         return CodexLauncher(self.home)
 
-    def headless(self) -> CodexHeadless:
+    def headless(self) -> Headless:
+        from codex_browser.sources.codex.headless import CodexHeadless
+
         return CodexHeadless(self.home)
 
-    def hooks(self) -> CodexHooks:
+    def hooks(self) -> Hooks:
+        from codex_browser.sources.codex.hooks import CodexHooks
+
         return CodexHooks(self.home)
 
-    def memories(self) -> CodexMemories:
+    def memories(self) -> Memories:
+        from codex_browser.sources.codex.memories import CodexMemories
+
         return CodexMemories(self.home)
 
 

@@ -2,17 +2,18 @@
 
 import re
 from functools import lru_cache, partial
+from typing import TYPE_CHECKING
 
-from pygments.lexer import Lexer
-from pygments.lexers import get_lexer_by_name
 from pygments.token import Token
-from pygments.util import ClassNotFound
 from rich.ansi import AnsiDecoder
 from rich.console import Console
 from rich.text import Text
 
 from codex_browser.display import as_printed, visible, without_codes
 from codex_browser.ui.draw.text import Block, chunks, folded, joined
+
+if TYPE_CHECKING:
+    from pygments.lexer import Lexer
 
 _STYLES = {
     Token.Keyword: "keyword", Token.Operator.Word: "keyword", Token.String: "string",
@@ -25,7 +26,10 @@ _ALIASES = {"yml": "yaml", "h": "c", "hpp": "cpp", "cc": "cpp", "kt": "kotlin", 
 
 
 @lru_cache(100)
-def _lexer(language: str) -> Lexer | None:
+def _lexer(language: str) -> "Lexer | None":
+    from pygments.lexers import get_lexer_by_name  # the list is painted without it
+    from pygments.util import ClassNotFound
+
     try:
         return get_lexer_by_name(_ALIASES.get(language, language), stripnl=False, ensurenl=False)
     except ClassNotFound:
