@@ -1,6 +1,7 @@
 """Searching what the list shows of a session: name, title, repository, branch and id."""
 
 from bisect import bisect_right
+from collections import defaultdict
 from collections.abc import Collection
 from functools import cached_property
 from itertools import accumulate
@@ -18,23 +19,36 @@ class Column:
     """One label of every session, as a single text that is quick to scan."""
 
     def __init__(self, labels: dict[str, str]) -> None:
-        self._ids = list(labels)
-        lines = [fold(label) + _SEPARATOR for label in labels.values()]
+        self.labels = labels
+        having = defaultdict(list)  # thousands of sessions share a few repositories
+        for session_id, label in labels.items():
+            having[label].append(session_id)
+        self._ids = list(having.values())
+        lines = [fold(label) + _SEPARATOR for label in having]
         self.text = "".join(lines)
         self._ends = list(accumulate(map(len, lines)))
 
     def find(self, needle: Needle) -> set[str]:
-        return {self._ids[bisect_right(self._ends, start)] for start, _ in needle.spans(self.text)}
+        lines = {bisect_right(self._ends, start) for start, _ in needle.spans(self.text)}
+        return {session_id for line in lines for session_id in self._ids[line]}
 
 
 class Labels:
-    def __init__(self, sessions: Collection[Session]) -> None:
-        self._ids = {session.id.lower(): session.id for session in sessions}
-        self.columns = {
-            "name": Column({s.id: s.name for s in sessions if s.name}),
-            "title": Column({s.id: s.title for s in sessions if s.own_title and not s.name}),
-            "place": Column({s.id: f"{s.repo or ''} {s.branch or ''}" for s in sessions}),
+    def __init__(self, sessions: Collection[Session], earlier: "Labels | None") -> None:
+        self._sessions = sessions
+        self.columns: dict[str, Column] = {}
+        texts = {
+            "name": {s.id: s.name for s in sessions if s.name},
+            "title": {s.id: s.title for s in sessions if s.own_title and not s.name},
+            "place": {s.id: f"{s.repo or ''} {s.branch or ''}" for s in sessions},
         }
+        for name, labels in texts.items():
+            same = earlier and earlier.columns[name].labels == labels  # as after most appends
+            self.columns[name] = earlier.columns[name] if earlier and same else Column(labels)
+
+    @cached_property
+    def _ids(self) -> dict[str, str]:
+        return {session.id.lower(): session.id for session in self._sessions}
 
     def find(self, needle: Needle) -> set[str]:
         return set().union(*(column.find(needle) for column in self.columns.values()))

@@ -61,5 +61,5 @@ class Searcher:
         with self._lock:
             earlier = self._snapshot.corpus if self._snapshot else None
             if not (self._snapshot and earlier and earlier.sessions is self.library.sessions):
-                self._snapshot = Snapshot(Corpus(self.library, earlier))
+                self._snapshot = Snapshot(Corpus(self.library, earlier), self._snapshot)
             return self._snapshot

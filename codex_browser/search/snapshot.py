@@ -23,9 +23,9 @@ _SHORTEST_INSIDE = 4
 
 
 class Snapshot:
-    def __init__(self, corpus: Corpus) -> None:
+    def __init__(self, corpus: Corpus, earlier: "Snapshot | None") -> None:
         self.corpus = corpus
-        self.labels = labels = Labels(corpus.sessions.values())
+        self.labels = labels = Labels(corpus.sessions.values(), earlier and earlier.labels)
         self.excerpts = Excerpts(corpus)
         # Not on methods: that cycle would keep every outdated snapshot in memory.
         remembered = lru_cache(_REMEMBERED_WORDS)
