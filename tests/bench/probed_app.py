@@ -21,7 +21,8 @@ def probe(owner, name, describe):
 
 
 def listing(_, shown):
-    facts = {"rows": len(shown.rows), "unread": shown.health.unread}
+    facts = {"rows": len(shown.rows), "known": len(shown.listing.known)}
+    facts |= {"unread": shown.health.unread}
     return {"query": shown.listing.request.query, "complete": shown.listing.complete} | facts
 
 

@@ -7,11 +7,18 @@ import pty
 import select
 import struct
 import subprocess
+import sys
 import termios
 import time
+from pathlib import Path
+
+import psutil
 
 ROWS, COLUMNS = 45, 160
-TIMEOUT = 900
+TIMEOUT = 60
+RUNS = 5
+PROGRAM = [str(Path(sys.executable).with_name("codex-browser"))]
+PROBED = [sys.executable, "-m", "tests.bench.probed_app"]
 
 
 def reap(process):
@@ -21,13 +28,13 @@ def reap(process):
     return usage.ru_maxrss * (1 if os.uname().sysname == "Darwin" else 1024)
 
 
-def timed(argv, env, fine=(0,)):
+def timed(argv, env):
     """Seconds and peak bytes."""
     began = time.perf_counter()
     quiet = subprocess.DEVNULL
     process = subprocess.Popen(argv, env=env, stdin=quiet, stdout=quiet, stderr=quiet)
     peak = reap(process)
-    assert process.returncode in fine, f"{argv} ended with {process.returncode}"
+    assert process.returncode == 0, f"{argv} ended with {process.returncode}"
     return time.perf_counter() - began, peak
 
 
@@ -45,10 +52,24 @@ class Session:
         self._process = subprocess.Popen(argv, env=env, pass_fds=[writer], **streams)
         os.close(inner)
         os.close(writer)
+        self.latest = {}  # of each fact that the probe has reported
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.rest(0.3)
+        self.peak = self._close()
+
+    def cpu_seconds(self):
+        process = psutil.Process(self._process.pid)
+        return sum(sum(each.cpu_times()[:2]) for each in [process, *process.children(True)])
 
     def _read(self, seconds):
         for source in select.select(list(self._received), [], [], seconds)[0]:
-            self._received[source] += os.read(source, 2**16)
+            self._received[source] += (data := os.read(source, 2**16))
+            for line in data.splitlines() if source == self._probe else ():
+                self.latest |= json.loads(line)
 
     def rest(self, seconds):
         end = time.perf_counter() + seconds
@@ -74,16 +95,15 @@ class Session:
         return self._until(lambda: text.encode() in self._received[self._terminal])
 
     def reports(self, **facts):
-        """Until the probe reports these facts. It leaves the report in `last`."""
+        """Until the probe reports these facts."""
 
         def reported():
             reports = map(json.loads, self._received[self._probe].splitlines())
-            self.last = next((each for each in reports if each.items() >= facts.items()), None)
-            return self.last
+            return any(each.items() >= facts.items() for each in reports)
 
         return self._until(reported)
 
-    def close(self):
+    def _close(self):
         """Returns its peak bytes."""
         os.write(self._terminal, b"\x11")  # Ctrl+Q
         try:
