@@ -61,5 +61,6 @@ class Searcher:
         with self._lock:
             earlier = self._snapshot.corpus if self._snapshot else None
             if not (self._snapshot and earlier and earlier.sessions is self.library.sessions):
-                self._snapshot = Snapshot(Corpus(self.library, earlier), self._snapshot)
+                labels = self._snapshot.labels if self._snapshot else None
+                self._snapshot = Snapshot(Corpus(self.library, earlier), labels)
             return self._snapshot

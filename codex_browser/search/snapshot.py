@@ -23,9 +23,9 @@ _SHORTEST_INSIDE = 4
 
 
 class Snapshot:
-    def __init__(self, corpus: Corpus, earlier: "Snapshot | None") -> None:
+    def __init__(self, corpus: Corpus, earlier: Labels | None) -> None:
         self.corpus = corpus
-        self.labels = labels = Labels(corpus.sessions.values(), earlier and earlier.labels)
+        self.labels = labels = Labels(corpus.sessions.values(), earlier)
         self.excerpts = Excerpts(corpus)
         # Not on methods: that cycle would keep every outdated snapshot in memory.
         remembered = lru_cache(_REMEMBERED_WORDS)
