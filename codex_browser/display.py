@@ -83,7 +83,8 @@ def age(moment: float) -> str:
 
 
 def local_time(moment: float, pattern: str = "%Y-%m-%d %H:%M") -> str:
-    return time.strftime(pattern, time.localtime(moment))
+    local = time.localtime(moment)
+    return time.strftime(pattern.replace("%-d", str(local.tm_mday)), local)  # Windows lacks it
 
 
 def iso(moment: float | None) -> str | None:

@@ -1,13 +1,15 @@
 """Other programs' processes. psutil is slow to load, so it waits until there is one to look at."""
 
 import os
+import sys
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 
+from codex_browser.system import SHELLS
+
 # A start time is counted from the boot, which Linux gives only to the second.
 CLOCK_SLACK_SECONDS = 1.5
-_SHELLS = {"sh", "bash", "dash", "zsh", "fish", "ksh"}
 
 # By pid: the parent and the start. Replaced, never changed, since several threads use it.
 _table: Mapping[int, tuple[int, float]] = {}
@@ -31,18 +33,11 @@ def started_at(pid: int) -> float | None:
     return None
 
 
-def session_leader(pid: int) -> int | None:
-    """For a program at a terminal, the first process that the terminal started."""
-    with suppress(OSError, OverflowError):
-        return os.getsid(pid)
-    return None
-
-
 def has_terminal(pid: int) -> bool:
     import psutil
 
     with suppress(psutil.Error):
-        return psutil.Process(pid).terminal() is not None
+        return sys.platform == "win32" or psutil.Process(pid).terminal() is not None
     return False
 
 
@@ -51,7 +46,7 @@ def caller() -> int:
     import psutil
 
     parents = psutil.Process().parents()
-    return int(next((each.pid for each in parents if each.name() not in _SHELLS), os.getppid()))
+    return int(next((each.pid for each in parents if each.name() not in SHELLS), os.getppid()))
 
 
 def named(program: str) -> list[Running]:
@@ -63,7 +58,7 @@ def named(program: str) -> list[Running]:
         with suppress(psutil.Error, OSError):
             words = process.cmdline()
             for count, word in enumerate(words[:2], 1):
-                if os.path.basename(word) == program:
+                if os.path.basename(word).removesuffix(".exe") == program:
                     facts = process.create_time(), process.cwd(), words[count:]
                     found.append(Running(process.pid, *facts))
                     break

@@ -5,6 +5,8 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
+from codex_browser import wsl
+
 _REWIND_BRANCH = re.compile(r"rewind-.+-turn-\d+(-\d+)?")
 _REMOTE_URL = re.compile(r'(?m)^\[remote .*\n(?:[^\[\n].*\n)*?\s*url *= *"?([^"\n]+)')
 _REWIND_FOLDER = re.compile(r"([^/]+?)(?:-turn-\d+(?:-\d+)?)+(?:/|$)")
@@ -14,7 +16,7 @@ def repo_name(cwd: str | None, remote: str | None, branch: str | None) -> str | 
     """The same for a repository's subfolders and worktrees. Outside one, the folder's name."""
     if remote or not cwd:
         return _last_part(remote or "")
-    return _name_on_disk(cwd) or _name_before_rewind(cwd, branch) or _last_part(cwd)
+    return _name_on_disk(wsl.local_path(cwd)) or _name_before_rewind(cwd, branch) or _last_part(cwd)
 
 
 def remote_name(url: str) -> str:

@@ -5,6 +5,8 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 
+from codex_browser import system
+
 APP_NAME = "codex-browser"
 
 Content = bytes | Iterable[bytes]
@@ -47,7 +49,7 @@ def current_directory() -> str:
 
 def replace_file(path: str, data: Content) -> None:
     with staged(path, data) as draft:
-        os.replace(draft, path)
+        system.replace(draft, path)
 
 
 def create_file(path: str, data: Content) -> None:
@@ -95,15 +97,14 @@ def staged(path: str, data: Content) -> Iterator[str]:
 @contextmanager
 def exclusively(path: str, on_wait: Callable[[], object] = lambda: None) -> Iterator[None]:
     """Hold a lock that other instances respect, and that a killed process lets go of."""
-    import fcntl  # absent on Windows
-
     descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
     try:
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
+        if not system.lock(descriptor):
             on_wait()
-            fcntl.flock(descriptor, fcntl.LOCK_EX)
-        yield
+            system.lock(descriptor, wait=True)
+        try:
+            yield
+        finally:
+            system.unlock(descriptor)
     finally:
         os.close(descriptor)

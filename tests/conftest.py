@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import sys
 import tempfile
 import time
 from contextlib import ExitStack, closing
@@ -23,7 +24,7 @@ defaultBranch = main
 """
 AGENT_PROGRAMS = ("codex", "claude", "opencode", "openclaw")
 AGENT_PREFIXES = ("CODEX_", "OPENAI_", "CLAUDE", "ANTHROPIC", "OPENCODE", "OPENCLAW")
-LEAKY_PREFIXES = (*AGENT_PREFIXES, "GIT_", "XDG_", "TEXTUAL", "TMUX")
+LEAKY_PREFIXES = (*AGENT_PREFIXES, "GIT_", "XDG_", "TEXTUAL", "TMUX", "WSL")
 LEAKY_NAMES = ("NO_COLOR", "FORCE_COLOR", "COLUMNS", "LINES", "EDITOR", "VISUAL", "PAGER")
 DESKTOP_NAMES = ("DISPLAY", "WAYLAND_DISPLAY")
 
@@ -64,10 +65,14 @@ def user_home(tmp_path, monkeypatch, path_without_agents):
         "no_proxy": "127.0.0.1",
         "PATH": path_without_agents,
         "TZ": "UTC",
+        # The same, as Windows spells it.
+        "USERPROFILE": home,
+        "WIN_PD_OVERRIDE_LOCAL_APPDATA": home / "AppData/Local",
     }
     for name, value in environment.items():
         monkeypatch.setenv(name, str(value))
-    time.tzset()
+    if sys.platform != "win32":
+        time.tzset()
     return home
 
 

@@ -75,8 +75,9 @@ def _watch(source: Source, events: Events) -> None:
 
 def _forward(source: Source, folders: dict[str, int], events: Events) -> None:
     for changes in watch(
-        *folders, watch_filter=None, debounce=80, step=50, rust_timeout=1000, yield_on_timeout=True
-    ):
+        *folders, watch_filter=None, debounce=80, step=50, rust_timeout=1000, yield_on_timeout=True,
+        force_polling=False,  # which it would on WSL, at many times the cost of our own
+    ):  # fmt: skip
         if changes:
             events.put({path for _, path in changes})
         if _folders(source) != folders:  # a watch goes silent on a folder that is replaced

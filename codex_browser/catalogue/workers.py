@@ -8,6 +8,7 @@ from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
 from concurrent.futures.process import BrokenProcessPool
 
+from codex_browser import system
 from codex_browser.catalogue.inventory import take_inventory
 from codex_browser.catalogue.reading import (
     Job,
@@ -79,5 +80,5 @@ def _prepare_worker() -> None:
         os._exit(1)
 
     signal.signal(signal.SIGINT, signal.SIG_DFL)
-    os.nice(10)
+    system.lower_priority()
     threading.Thread(target=follow_parent, daemon=True).start()

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from functools import cache
 from typing import TYPE_CHECKING, NamedTuple
 
+from codex_browser import system
 from codex_browser.display import one_line
 from codex_browser.errors import BrowserError
 
@@ -103,13 +104,13 @@ class Git(NamedTuple):
     def _without_stray_variables(self) -> list[str]:
         """GitPython can add to the environment, but not take from it."""
         stray = [
-            f"-u{name}"
+            name
             for name in os.environ
             if name.startswith("GIT_")
             and name not in self.env
             and not _HARMLESS_VARIABLES.fullmatch(name)
         ]
-        return ["env", *stray] if stray else []
+        return system.without_variables(stray) if stray else []
 
     def text(self, *args: str, feed: bytes = b"", ok: tuple[int, ...] = (0,)) -> str:
         return os.fsdecode(self(*args, feed=feed, ok=ok)).removesuffix("\n")

@@ -1,11 +1,10 @@
 """From the absolute paths in a rollout to paths in a repository that may have moved since."""
 
-import os
 from collections.abc import Iterable
 
 from codex_browser.changes.git import Git
 from codex_browser.model import FileChange
-from codex_browser.paths import pure_path, relative
+from codex_browser.paths import comparable_path, pure_path, relative
 
 
 def relative_change(change: FileChange, root: str | None) -> FileChange:
@@ -25,7 +24,7 @@ def recorded_root(cwd: str, root: str, git: Git, tree: str, changes: Iterable[Fi
     """Where the repository that is now at `root` was when the session ran in `cwd`."""
     candidates = [str(each) for each in (pure_path(cwd), *pure_path(cwd).parents)]
     for candidate in candidates:
-        if os.path.realpath(candidate) == os.path.realpath(root):
+        if comparable_path(candidate) == comparable_path(root):
             return candidate
     # It was moved: the right root is the one from which the edited files are found.
     edited = {change.old_path or change.path for change in changes if change.status != "A"}

@@ -24,6 +24,7 @@ from codex_browser.changes.steps import (
 from codex_browser.changes.trees import apply_changes, changed_blobs, write_tree
 from codex_browser.changes.undoing import files_went_back
 from codex_browser.model import FileChange, Session
+from codex_browser.paths import is_absolute
 
 
 def recorded_step(activity: Activity, root: str | None) -> Step:
@@ -45,7 +46,7 @@ def _net_step(activity: Activity, net: Sequence[FileChange], edits: Sequence[Fil
     """From the diff that the agent made of its snapshots, which lacks what is outside them."""
     origins = {path: diff.origin for diff in reversed(edits) for path in diff.paths}
     diffs = [recorded_diff(change, origins.get(change.path)) for change in net]
-    diffs += [diff for diff in edits if diff.path.startswith("/")]
+    diffs += [diff for diff in edits if is_absolute(diff.path)]
     notes = _folder_notes(activity)
     if unknown := [change.path for change in net if not change.text]:
         notes.append(f"Binary or empty, with no contents kept: {', '.join(unknown)}.")
@@ -257,7 +258,7 @@ class Reconstruction:
             if diff.path not in shown
             and (
                 diff.path in misfits
-                or diff.path.startswith("/")
+                or is_absolute(diff.path)
                 or not comparable([diff], before, after)
             )
         ]

@@ -7,15 +7,16 @@ from functools import cache
 
 from codex_browser.changes.git import GitError, open_repository
 from codex_browser.model import Session
+from codex_browser.paths import comparable_path
 from codex_browser.repos import remote_name
 
 
 @cache
 def in_scope(scope: str, directory: str) -> Callable[[Session], bool]:
     """A "repository" takes in its worktrees, and its clones by their remote."""
-    here, real = os.path.realpath(directory), cache(os.path.realpath)
+    here, real = os.path.realpath(directory), cache(comparable_path)
     if scope == "directory":
-        return lambda session: real(session.cwd or os.sep) == here
+        return lambda session: real(session.cwd or os.sep) == real(here)
     roots, remotes = [here], set()
     with suppress(GitError):
         git = open_repository(here).git

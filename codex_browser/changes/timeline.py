@@ -16,6 +16,7 @@ from codex_browser.changes.reconstruction import Reconstruction, recorded_step
 from codex_browser.changes.steps import State, Step, comparable
 from codex_browser.errors import BrowserError
 from codex_browser.model import Session, Transcript
+from codex_browser.paths import is_absolute, pure_path
 
 
 class Timeline(NamedTuple):
@@ -62,7 +63,9 @@ def open_timeline(
             if not (directory := directory or session.cwd):
                 raise GitError("No directory is recorded for this session.")
             repository = open_repository(os.path.expanduser(directory))
-            root = repository.root if f"{root}/".startswith(f"{repository.root}/") else root
+            root = (
+                repository.root if pure_path(root or "").is_relative_to(repository.root) else root
+            )
             borrowed = snapshots.object_folders(session) if snapshots else ()
             git = stack.enter_context(scratch(repository, borrowed))
             commits, origin = Commits(repository.git), _origin(home, transcript)
@@ -101,8 +104,6 @@ def _net(git: Git, start: State, steps: Sequence[Step]) -> list[FileDiff]:
     unplaced = (
         diff
         for diff in recorded
-        if diff.path in end.misfits
-        or diff.path.startswith("/")
-        or not comparable([diff], start, end)
+        if diff.path in end.misfits or is_absolute(diff.path) or not comparable([diff], start, end)
     )
     return net + [diff for diff in unplaced if diff.path not in shown]

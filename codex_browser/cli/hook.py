@@ -3,11 +3,11 @@
 It never fails or holds up a turn. What went wrong is kept for `hooks status`.
 """
 
-import signal
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
 
+from codex_browser import system
 from codex_browser.service import hook_runner
 from codex_browser.sources.hooks import Event
 
@@ -16,21 +16,15 @@ GIVE_UP_SECONDS = 10
 
 
 def run_hook(words: Sequence[str]) -> int:
-    signal.signal(signal.SIGALRM, _give_up)
-    signal.alarm(GIVE_UP_SECONDS)
     try:
-        name, home, *limits = words
-        event = Event.parse(sys.stdin.buffer.read())
-        if context := hook_runner.run(name, home, [int(limit) for limit in limits], event):
-            print(event.reply(context))
+        with system.time_limit(GIVE_UP_SECONDS):
+            name, home, *limits = words
+            event = Event.parse(sys.stdin.buffer.read())
+            if context := hook_runner.run(name, home, [int(limit) for limit in limits], event):
+                print(event.reply(context))
     except Exception as error:
         with suppress(Exception):
             from codex_browser.service.hook_errors import record_error
 
             record_error(words[0], words[1], error)
-    signal.alarm(0)
     return 0
-
-
-def _give_up(*_: object) -> None:
-    raise RuntimeError(f"it took over {GIVE_UP_SECONDS} seconds")

@@ -4,13 +4,14 @@ import os
 import sys
 from collections.abc import Sequence
 
-from codex_browser import log
+from codex_browser import log, system
 from codex_browser.cli.parser import parse
 from codex_browser.display import visible
 from codex_browser.errors import UsageError
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    system.prepare_process()
     words = list(sys.argv[1:] if argv is None else argv)
     if words[:1] == ["hook"]:  # kept from argparse, whose exit status 2 would block an agent's turn
         from codex_browser.cli.hook import run_hook

@@ -1,18 +1,17 @@
 """Opening a file in the person's editor."""
 
 import os
-import subprocess
 from pathlib import Path
 from tempfile import mkstemp
 
+from codex_browser import system
 from codex_browser.errors import BrowserError
 from codex_browser.notes.vault import read_note
 
 
 def edit(path: Path) -> None:
-    editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or "vi"
-    # The editor is a shell command, as it is for git. The path stays one word.
-    if status := subprocess.call(["sh", "-c", f'{editor} "$@"', "sh", path]):
+    editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or system.DEFAULT_EDITOR
+    if status := system.run_editor(editor, str(path)):
         raise BrowserError(f"The editor ({editor}) ended with status {status}. The file is {path}")
 
 

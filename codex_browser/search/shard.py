@@ -93,7 +93,8 @@ def check_segments(folder: Path) -> list[str]:
 
 
 def _check_file(path: str) -> None:
-    _compare_checksum(path, os.stat(path).st_ctime_ns)
+    stat = os.stat(path)  # on Windows, ctime is when it was created
+    _compare_checksum(path, max(stat.st_ctime_ns, stat.st_mtime_ns))
 
 
 @lru_cache(4096)

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 
-from codex_browser import processes, tmux
+from codex_browser import processes, system, tmux
 from codex_browser.display import one_line
 from codex_browser.masking.secrets import mask
 from codex_browser.model import Session, State
@@ -86,4 +86,4 @@ def pane_of(browser: Browser, session: Session) -> Pane | None:
 
 
 def _pane_with(pid: int | None, panes: Mapping[int, str]) -> str | None:
-    return panes.get(processes.session_leader(pid) or 0) if pid else None
+    return panes.get(system.session_leader(pid) or 0) if pid else None

@@ -8,13 +8,14 @@ from difflib import unified_diff
 from codex_browser.changes import checkpoints
 from codex_browser.changes.checkpoints import Checkpoint
 from codex_browser.changes.git import Repository, open_repository
-from codex_browser.errors import UsageError
+from codex_browser.errors import BrowserError, UsageError
 from codex_browser.masking.secrets import mask
 from codex_browser.service.browser import Browser
 from codex_browser.service.hook_errors import last_error
 from codex_browser.service.shapes import Json
 from codex_browser.sources.base import Source
 from codex_browser.sources.hooks import HOOKS, Edit, HookStatus, hook_command
+from codex_browser.sources.registry import is_only_for_windows
 
 LEASE_TURNS, LEASE_COMPACTIONS = 40, 2
 
@@ -52,6 +53,8 @@ def plan_install(
     source: Source, names: Iterable[str], turns: int | None = None, compactions: int | None = None
 ) -> Edit:
     """A limit asks for the lease, and then one that is not given is none."""
+    if is_only_for_windows(source.home):
+        raise BrowserError(f"{source.home.path} is a home on Windows: install its hooks there.")
     wanted = _checked(names)
     if turns is None and compactions is None:
         turns, compactions = LEASE_TURNS, LEASE_COMPACTIONS

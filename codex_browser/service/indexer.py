@@ -10,6 +10,7 @@ from typing import IO
 
 import orjson
 
+from codex_browser import system
 from codex_browser.log import open_log
 from codex_browser.model import Home
 
@@ -34,7 +35,7 @@ class Indexer:
 
     def rebuild(self, home: str) -> None:
         """For damage that only reading the index shows."""
-        with suppress(BrokenPipeError, ValueError):  # the end of the reports tells of that
+        with suppress(OSError, ValueError):  # the end of the reports tells of that
             os.write(self._requests.fileno(), orjson.dumps(home) + b"\n")
 
 
@@ -54,6 +55,7 @@ def background_indexer(homes: Sequence[Home]) -> Iterator[Indexer]:
             stderr=errors,
             cwd=os.sep,  # the person's may be removed, and workers cannot start without one
             start_new_session=True,  # out of reach of a Ctrl+C that is meant for an agent
+            creationflags=system.NEW_SESSION,
         )
     assert process.stdin and process.stdout
     try:

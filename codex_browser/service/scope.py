@@ -96,10 +96,10 @@ def _usual_home(driver: Driver, request: Request) -> Home:
 
 
 def _usual_homes(request: Request) -> list[Home]:
+    places = [(driver, path) for driver in registry.DRIVERS for path in driver.usual_homes()]
     return [
         _make_home(driver, path, request)
-        for driver in registry.DRIVERS
-        for path in driver.usual_homes()
+        for driver, path in [*places, *registry.windows_homes()]
         if os.path.isdir(os.path.expanduser(path))
     ]
 

@@ -22,7 +22,7 @@ from codex_browser.sources.registry import driver_named, open_source
 
 def _report(home: Home, problem: str) -> None:
     line = json.dumps([home.path, problem.encode(errors="replace").decode()])
-    with suppress(BrokenPipeError):
+    with suppress(OSError):
         os.write(sys.stdout.fileno(), f"{line}\n".encode())
 
 
@@ -34,6 +34,9 @@ def _rebuild(home: Home) -> None:
 
 
 def main(words: list[str]) -> None:
+    # On Windows, a library or a worker that starts while standard input is being read hangs.
+    descriptor = os.dup(sys.stdin.fileno())
+    os.dup2(os.open(os.devnull, os.O_RDONLY), sys.stdin.fileno())
     homes = {}
     for start in range(0, len(words), 5):
         agent, path, program, cache, data = words[start : start + 5]
@@ -44,7 +47,7 @@ def main(words: list[str]) -> None:
         )
         threading.Thread(target=work, daemon=True).start()
     # Unbuffered, since a worker that is forked must not inherit a lock that is held.
-    with open(sys.stdin.fileno(), "rb", buffering=0, closefd=False) as requests:
+    with open(descriptor, "rb", buffering=0) as requests:
         for line in requests:
             threading.Thread(target=_rebuild, args=(homes[json.loads(line)],), daemon=True).start()
     os._exit(0)  # without waiting for workers, which follow it

@@ -200,3 +200,4 @@ class Driver:
     usual_homes: Callable[[], Sequence[str]]  # by its variables or defaults; they need not exist
     recognises: Callable[[str], bool]  # whether a folder is one of its homes
     open: Callable[[Home], Source]
+    in_profile: str | None = None  # where its home is within a person's folder on Windows

@@ -1,14 +1,13 @@
 """The ability to run an agent once, with nobody at a terminal."""
 
-import os
 import re
-import signal
 import subprocess
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from typing import Protocol
 
+from codex_browser import system
 from codex_browser.display import duration, one_line, without_codes
 from codex_browser.errors import BrowserError
 from codex_browser.model import Transcript
@@ -73,7 +72,7 @@ def run(headless: Headless, launch: Launch, prompt: str, seconds: float) -> Outc
         process = subprocess.Popen(
             launch.argv, cwd=launch.directory, env=launch.environment, start_new_session=True,
             stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE,
-            encoding="utf-8", errors="replace",
+            encoding="utf-8", errors="replace", creationflags=system.NEW_SESSION,
         )  # fmt: skip
     except OSError as error:
         raise BrowserError(f"Cannot run {launch.home.agent.title}: {error.strerror}.") from error
@@ -84,6 +83,5 @@ def run(headless: Headless, launch: Launch, prompt: str, seconds: float) -> Outc
             so_far = headless.read((late.output or b"").decode(errors="replace"))
             return replace(so_far, error=f"it did not finish in {duration(seconds)}.")
         finally:
-            with suppress(ProcessLookupError, PermissionError):
-                os.killpg(process.pid, signal.SIGKILL)
+            system.kill_group(process.pid)
     return conclude(headless, output, errors, process.returncode)

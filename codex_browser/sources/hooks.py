@@ -5,12 +5,12 @@ Codex and Claude Code speak this JSON themselves. For any other agent, a plugin 
 
 import json
 import os
-import shlex
 import sys
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
+from codex_browser import system
 from codex_browser.errors import BrowserError
 from codex_browser.ids import require_id
 from codex_browser.storage import read_text, replace_file
@@ -21,8 +21,7 @@ _MARK = " -m codex_browser hook "
 
 def hook_command(name: str, arguments: Sequence[str]) -> str:
     # -P: a package in the project's directory must not stand in for one of ours.
-    command = f"{shlex.quote(sys.executable)} -P{_MARK}{shlex.join([name, *arguments])}"
-    return f"{command} || true"  # not even a missing Python may fail a turn
+    return system.command_for_agent([sys.executable, "-P", *_MARK.split(), name, *arguments])
 
 
 def hook_name(command: str) -> str | None:

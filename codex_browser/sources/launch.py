@@ -1,13 +1,12 @@
 """Handing the terminal to an agent. No option is ever added that widens what it may do."""
 
 import os
-import shlex
-import shutil
 import signal
 import subprocess
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from codex_browser import system
 from codex_browser.errors import BrowserError
 from codex_browser.model import Home
 
@@ -17,7 +16,7 @@ class MissingDirectoryError(BrowserError):
 
 
 def find_program(home: Home) -> str:
-    if found := shutil.which(home.program):
+    if found := system.which(home.program):
         return found
     where = "on PATH" if home.program == home.agent.program else f"at {home.program}"
     raise BrowserError(f"{home.agent.title} was not found {where}. {home.agent.how_to_install}")
@@ -35,13 +34,11 @@ class Launch:
     def command(self) -> str:
         """For the person to paste into a shell."""
         given = {name: value for name, value in self.variables.items() if value is not None}
-        words = [f"{name}={shlex.quote(value)}" for name, value in given.items()]
-        words.append(shlex.join([self.home.program, *self.arguments]))
-        return f"cd {shlex.quote(self.directory)} && {' '.join(words)}"
+        return system.command_to_paste(self.directory, given, [self.home.program, *self.arguments])
 
     @property
     def argv(self) -> list[str]:
-        return [find_program(self.home), *self.arguments]
+        return system.argv(find_program(self.home), self.arguments)
 
     @property
     def environment(self) -> dict[str, str]:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
 
+from codex_browser import system
 from codex_browser.model import Session
 from codex_browser.storage import private_folder
 
@@ -57,8 +58,7 @@ def duplicate(source: Path, target: Path) -> None:
         draft = target.with_name(f"{target.name}.tmp")
         try:
             shutil.copy2(source, draft)
-            with draft.open("rb") as file:
-                os.fsync(file.fileno())
+            system.flush(draft)
             draft.rename(target)
         finally:
             draft.unlink(missing_ok=True)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from codex_browser import wsl
 from codex_browser.display import one_line
 from codex_browser.model import (
     Entry,
@@ -73,6 +74,7 @@ def summarise(home: Home, own: Sequence[Outline], arranged: Arrangement) -> Sess
         first_prompt=titles.title(headlines, home.agent) or None,
         agent=home.agent.name,
         home=home.path,
+        cwd=session.cwd and wsl.local_path(session.cwd),
         title=title or titles.title([t.headline for t in turns if t.headline], home.agent),
         own_title=bool(title) or not session.forked_from,
         turn_count=len(kept) if all(outline.complete for outline in own) else None,

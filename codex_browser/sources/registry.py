@@ -5,11 +5,12 @@ import zlib
 
 import platformdirs
 
+from codex_browser import wsl
 from codex_browser.errors import UsageError
 from codex_browser.model import Home
 from codex_browser.sources import claude, codex, openclaw, opencode
 from codex_browser.sources.base import Driver, Source
-from codex_browser.storage import APP_NAME
+from codex_browser.storage import APP_NAME, same_file
 
 # The first is the one that commands keep to unless they are told otherwise.
 DRIVERS: list[Driver] = [
@@ -32,6 +33,22 @@ def recognise(path: str) -> Driver | None:
     """The default agent is asked last, since the signs of its homes are the most ordinary."""
     folder = os.path.expanduser(path)
     return next((driver for driver in reversed(DRIVERS) if driver.recognises(folder)), None)
+
+
+def windows_homes() -> list[tuple[Driver, str]]:
+    """Those that WSL can reach."""
+    if not (profile := wsl.windows_profile()):
+        return []
+    places = ((each, os.path.join(profile, each.in_profile)) for each in DRIVERS if each.in_profile)
+    return [(driver, path) for driver, path in places if driver.recognises(path)]
+
+
+def is_only_for_windows(home: Home) -> bool:
+    """Whether an agent on this side of WSL has nothing to do with it."""
+    if not wsl.is_on_windows(home.path):
+        return False
+    usual = map(os.path.expanduser, driver_named(home.agent.name).usual_homes())
+    return not any(same_file(home.path, path) for path in usual)
 
 
 def make_home(driver: Driver, path: str, program: str | None = None) -> Home:

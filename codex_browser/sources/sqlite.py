@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
+from codex_browser import wsl
 from codex_browser.errors import BrowserError
 from codex_browser.sources.base import BusyError
 
@@ -24,6 +25,8 @@ def reading(path: str) -> Iterator[sqlite3.Connection]:
     """
     at_rest = not any(os.path.exists(path + end) for end in ("-wal", "-journal"))
     uri = f"{Path(path).as_uri()}?{'immutable=1' if at_rest else 'mode=ro'}"
+    if wsl.is_on_windows(path):  # a writer's locks do not show here, so SQLite would reset its file
+        uri += "&readonly_shm=1"
     before, failure = _mark(path), None
     try:
         with closing(sqlite3.connect(uri, BUSY_SECONDS, uri=True)) as connection:

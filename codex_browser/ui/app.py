@@ -1,7 +1,6 @@
 """The Textual app: its themes, its first screen, and how it ends."""
 
 import asyncio
-import signal
 import sys
 import threading
 from collections.abc import Sequence
@@ -10,7 +9,7 @@ from functools import partial
 from rich.text import Text
 from textual.app import App
 
-from codex_browser import log
+from codex_browser import log, system
 from codex_browser.display import visible
 from codex_browser.service import attention
 from codex_browser.service.browser import Browser
@@ -61,7 +60,7 @@ class BrowserApp(App[None]):
         threading.Thread(target=watch, daemon=True).start()
         if not self.is_headless:
             # Being told to stop must also put the terminal back as it was.
-            for number in (signal.SIGTERM, signal.SIGHUP):
+            for number in system.STOP_SIGNALS:
                 asyncio.get_running_loop().add_signal_handler(number, self._stop, number)
 
     def on_unmount(self) -> None:
@@ -73,7 +72,7 @@ class BrowserApp(App[None]):
             self.push_screen(HelpPage(self.state, offers))
 
     def _stop(self, signal_number: int) -> None:
-        signal.alarm(3)  # with the terminal gone, Textual can wait for ever to write to it
+        system.die_in(3)  # with the terminal gone, Textual can wait for ever to write to it
         self.exit(return_code=128 + signal_number)
 
     def _fatal_error(self) -> None:

@@ -9,12 +9,13 @@ import itertools
 import json
 import os
 import subprocess
+import sys
 import threading
 import time
 from contextlib import closing
 from pathlib import Path
 
-from codex_cli_bin import bundled_codex_path
+import pytest
 
 from tests.support.git import git, make_repo
 from tests.support.mock_model import MockModel, Reply, message, reasoning
@@ -253,9 +254,17 @@ class Thread:
         self.server.close()
 
 
+def _bundled_codex():
+    if sys.platform == "win32":
+        pytest.skip("the real Codex is driven on Unix only")
+    from codex_cli_bin import bundled_codex_path
+
+    return bundled_codex_path()
+
+
 class Codex:
     def __init__(self, home, repo):
-        self.binary = os.environ.get("OTHER_CODEX") or bundled_codex_path()
+        self.binary = os.environ.get("OTHER_CODEX") or _bundled_codex()
         self.home = home
         self.repo = repo if repo.exists() else make_repo(repo, FILES)
         self.model = MockModel()

@@ -43,4 +43,4 @@ def _open(home: Home) -> Source:
     return ClaudeSource(home)
 
 
-DRIVER = Driver(AGENT, _usual_homes, _recognises, _open)
+DRIVER = Driver(AGENT, _usual_homes, _recognises, _open, in_profile=".claude")

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from codex_browser import processes
+from codex_browser import processes, wsl
 from codex_browser.model import Home, Presence, Session, State
 from codex_browser.sources.records import Json, integer, mapping, parse_json, text
 
@@ -45,7 +45,9 @@ def live_sessions(home: Home, sessions: Mapping[str, Session]) -> dict[str, Pres
         with suppress(OSError, ValueError):
             process = mapping(parse_json(path.read_text("utf-8")))
             pid, since = integer(process.get("pid")), integer(process.get("statusUpdatedAt"))
-            if pid and _is_running(pid, process):
+            if wsl.local_path(cwd := text(process.get("cwd"))) != cwd:  # its pid is Windows's
+                live[text(process.get("sessionId"))] = Presence(_state_of(process), certain=False)
+            elif pid and _is_running(pid, process):
                 state = _state_of(process)
                 opened_at = (integer(process.get("startedAt")) or 0) / 1000
                 live[text(process.get("sessionId"))] = Presence(

@@ -42,4 +42,4 @@ def _open(home: Home) -> Source:
     return CodexSource(home)
 
 
-DRIVER = Driver(AGENT, _usual_homes, _recognises, _open)
+DRIVER = Driver(AGENT, _usual_homes, _recognises, _open, in_profile=".codex")

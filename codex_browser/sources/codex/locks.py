@@ -2,11 +2,11 @@
 
 import os
 import time
-from collections.abc import Mapping
-from contextlib import suppress
-from typing import BinaryIO
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 
-from codex_browser import processes
+from codex_browser import processes, system, wsl
+from codex_browser.errors import BrowserError
 from codex_browser.model import Home, Presence
 
 LOCKS_FOLDER = "thread-writer-locks"
@@ -40,7 +40,7 @@ def _presence(lock: str, pid: int | None) -> Presence:
     opened_at = (processes.started_at(pid) if pid else None) or 0
     with suppress(OSError):
         opened_at = max(opened_at, os.stat(lock).st_mtime)
-    return Presence(pid=pid, opened_at=opened_at)
+    return Presence(certain=bool(pid) or not wsl.is_on_windows(lock), pid=pid, opened_at=opened_at)
 
 
 def live_sessions(home: Home) -> set[str]:
@@ -48,38 +48,51 @@ def live_sessions(home: Home) -> set[str]:
     folder = home / LOCKS_FOLDER
     try:
         names = [name for name in os.listdir(folder) if name.endswith(".lock") and name[0] != "."]
-        if not names:
-            return set()
-        with open(os.path.join(folder, ".coordination.lock"), "rb") as guard:
-            if _take_guard(guard):
-                names = [name for name in names if _is_held(os.path.join(folder, name))]
-    except (OSError, ImportError):
+    except OSError:
         return set()
+    if names and not wsl.is_on_windows(folder):
+        with suppress(OSError), _guarded(folder):
+            names = [name for name in names if _is_held(os.path.join(folder, name))]
     return {name.removesuffix(".lock") for name in names}
 
 
-def _take_guard(guard: BinaryIO) -> bool:
-    """Codex shares this while it takes a session's lock, and fails if it meets our probe there."""
-    import fcntl  # absent on Windows
+def require_listable(home: Home) -> None:
+    """Before a session's file is moved or removed: without the list, any of them may be open."""
+    try:
+        os.listdir(home / LOCKS_FOLDER)
+    except (FileNotFoundError, NotADirectoryError):
+        pass
+    except OSError as error:
+        reason = f"{error.filename}: {error.strerror}"
+        raise BrowserError(f"Cannot tell whether Codex has it open. {reason}.") from error
 
-    for _ in range(_GUARD_ATTEMPTS):
-        try:
-            fcntl.flock(guard, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
+
+@contextmanager
+def _guarded(folder: str) -> Iterator[None]:
+    """Codex shares this while it takes a session's lock, and fails if it meets our probe there."""
+    path = os.path.join(folder, ".coordination.lock")
+    if not os.path.exists(path):
+        yield
+        return
+    with open(path, "rb") as guard:
+        for _ in range(_GUARD_ATTEMPTS):
+            if system.lock(guard.fileno()):  # raises on NFS, where only a writer may
+                break
             time.sleep(_GUARD_PAUSE_SECONDS)
-        except OSError:  # NFS gives an exclusive lock to writers only
-            return False
         else:
-            return True
-    return False
+            raise TimeoutError
+        try:
+            yield
+        finally:
+            system.unlock(guard.fileno())
 
 
 def _is_held(path: str) -> bool:
-    import fcntl
-
     try:
         with open(path, "rb") as lock:
-            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            if not system.lock(lock.fileno(), shared=True):
+                return True
+            system.unlock(lock.fileno())
     except OSError as error:
         return not isinstance(error, FileNotFoundError)
     return False

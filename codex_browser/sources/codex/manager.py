@@ -12,6 +12,7 @@ from codex_browser.errors import BrowserError
 from codex_browser.model import Home, Session
 from codex_browser.sources.codex import restoring
 from codex_browser.sources.codex.copies import on_side
+from codex_browser.sources.codex.locks import require_listable
 from codex_browser.sources.codex.rollout.files import is_named_by_codex
 from codex_browser.sources.codex.state import PINNED_SECTION, thread_row
 from codex_browser.sources.codex.threads import Threads
@@ -63,6 +64,7 @@ class CodexManager(Manager):
     def set_archived(self, family: Family, archived: bool) -> None:
         threads = self.threads
         self._require_files(family[0])
+        require_listable(self.home)
         threads.make_way(family, archived)
         # Which subagents Codex takes along depends on its version, so each one is looked at.
         for session in family:
@@ -75,6 +77,7 @@ class CodexManager(Manager):
 
     def keep(self, family: Family, folder: Path) -> list[Kept]:
         self._require_files(family[0])
+        require_listable(self.home)
         return restoring.keep(self.threads, family, folder)
 
     def restore(self, kept: Sequence[Kept], folder: Path) -> None:
@@ -82,6 +85,7 @@ class CodexManager(Manager):
 
     def remove(self, family: Family) -> None:
         """On a full disk only the files go. Codex's rows follow when this is run again."""
+        require_listable(self.home)
         has_room = shutil.disk_usage(self.home.path).free >= _FULL_DISK_BYTES
         threads = self.threads
         for session, paths in [(session, threads.files(session)) for session in family]:

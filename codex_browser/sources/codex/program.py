@@ -4,6 +4,7 @@ import os
 import re
 import subprocess
 
+from codex_browser import system
 from codex_browser.errors import BrowserError
 from codex_browser.model import Home
 from codex_browser.sources.launch import find_program
@@ -27,7 +28,7 @@ def environment(home: Home) -> dict[str, str]:
 def codex_version(home: Home) -> tuple[int, ...] | None:
     try:
         printed = subprocess.run(
-            [find_program(home), "--version"],
+            system.argv(find_program(home), ["--version"]),
             env=environment(home),
             stdin=subprocess.DEVNULL,
             capture_output=True,

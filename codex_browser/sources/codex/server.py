@@ -11,7 +11,7 @@ from typing import IO, Any
 
 import orjson
 
-from codex_browser import __version__
+from codex_browser import __version__, system
 from codex_browser.display import one_line, without_codes
 from codex_browser.errors import BrowserError
 from codex_browser.model import Home
@@ -116,7 +116,7 @@ def app_server(home: Home, hooks: bool = False) -> Iterator[Server]:
     options = [word for setting in settings for word in ("-c", f"{setting}=false")]
     with tempfile.TemporaryFile() as errors:
         process = subprocess.Popen(
-            [find_program(home), *options, "app-server"],
+            system.argv(find_program(home), [*options, "app-server"]),
             cwd=home.path,
             env=environment(home),
             stdin=subprocess.PIPE,

@@ -23,4 +23,4 @@ def driver(harness: Driver) -> Driver:
 
         return OpenClawSource(home, harness)
 
-    return Driver(AGENT, usual_homes, is_home, open_home)
+    return Driver(AGENT, usual_homes, is_home, open_home, in_profile=".openclaw")

@@ -27,4 +27,6 @@ def _open(home: Home) -> Source:
     return OpenCodeSource(home)
 
 
-DRIVER = Driver(AGENT, lambda: [usual_home()], _recognises, _open)
+DRIVER = Driver(
+    AGENT, lambda: [usual_home()], _recognises, _open, in_profile=".local/share/opencode"
+)

@@ -12,13 +12,13 @@ from codex_browser.storage import read_text
 
 _FIRST_LINE = "// Written by `codex-browser hooks install`, which replaces any change to it.\n"
 _SHARED = """\
-import { execFile } from "node:child_process"
+import { exec } from "node:child_process"
 
 // Runs a hook as other agents do, and gives what it printed. One at a time, to keep their order.
 let last = Promise.resolve("")
 const run = (command, event) =>
   (last = last.then(() => new Promise((resolve) => {
-    const child = execFile("/bin/sh", ["-c", command], (_, printed) => resolve(printed))
+    const child = exec(command, (_, printed) => resolve(printed))
     child.stdin.on("error", () => {})
     child.stdin.end(JSON.stringify(event))
   }).catch(() => "")))

@@ -14,6 +14,7 @@ from urllib.parse import quote
 
 import orjson
 
+from codex_browser import system
 from codex_browser.errors import BrowserError
 from codex_browser.model import Home
 from codex_browser.sources.opencode.program import TIMEOUT_SECONDS, launch, quiet_environment, said
@@ -21,9 +22,6 @@ from codex_browser.sources.records import Json
 
 _HOST = "127.0.0.1"
 _START_SECONDS = 120  # a first start may migrate the database
-# The server has a process group of its own, which ends when our end of its input closes. So it
-# does not outlive us even if we are killed.
-_TIED_TO_INPUT = '("$@" </dev/null; kill 0) & read -r line; kill 0'
 
 
 class Server:
@@ -59,13 +57,14 @@ def private_server(home: Home, store: str) -> Iterator[Server]:
         command, log = launch(home, store, folder, arguments, login), os.path.join(folder, "log")
         with open(log, "wb") as output:
             process = subprocess.Popen(
-                ["/bin/sh", "-c", _TIED_TO_INPUT, "sh", *command.argv],
+                system.tied_to_input(command.argv),
                 cwd=folder,
                 env=quiet_environment(command),
                 stdin=subprocess.PIPE,
                 stdout=output,
                 stderr=output,
                 start_new_session=True,
+                creationflags=system.NEW_SESSION,
             )
         with process:
             _wait_until_listening(process, log)

@@ -32,7 +32,7 @@ def find_transcripts(projects: str, problems: list[str]) -> Iterator[Unit]:
             problems.append(f"{entry.path!r}: its name is not text")
             continue
         try:
-            yield as_unit(key, entry.path, entry.stat())
+            yield as_unit(key, entry.path, os.stat(entry.path))
         except FileNotFoundError:  # deleted meanwhile
             continue
         except OSError as error:

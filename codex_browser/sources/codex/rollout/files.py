@@ -78,14 +78,17 @@ def is_named_by_codex(path: str) -> bool:
 def all_files(home: str, unreadable: list[str] | None = None) -> Iterator[RolloutFile]:
     """Every rollout, with its copies. What cannot be looked at is added to `unreadable`."""
     unreadable = [] if unreadable is None else unreadable
-    visited: set[tuple[int, int]] = set()
+    visited: set[tuple[int, int | str]] = set()
     folders = [os.path.join(home, name) for name in reversed(FOLDERS)]
     while folders:
         for entry, stat in _entries(folders.pop(), unreadable):
             if not entry.is_dir():
                 yield RolloutFile.at(entry.path, stat)
-            elif (stat.st_dev, stat.st_ino) not in visited:  # links can form a loop
-                visited.add((stat.st_dev, stat.st_ino))
+                continue
+            # Links can form a loop, and some file systems have no inodes.
+            identity = stat.st_dev, stat.st_ino or os.path.realpath(entry.path)
+            if identity not in visited:
+                visited.add(identity)
                 folders.append(entry.path)
 
 
@@ -107,7 +110,7 @@ def _entries(
             if _NOT_TEXT.search(entry.name):
                 unreadable.append(f"{entry.path!r}: its name is not text")
             else:
-                yield entry, entry.stat()
+                yield entry, os.stat(entry.path)  # on Windows the entry's own has no inode
         except FileNotFoundError:  # moved meanwhile
             continue
         except OSError as error:
