@@ -1,14 +1,14 @@
 """The search box, with completion of filters."""
 
 from textual.events import Paste
-from textual.widgets import Input
 
 from codex_browser.display import without_codes
 from codex_browser.errors import BrowserError
 from codex_browser.search.searcher import Searcher
+from codex_browser.ui.text_box import TextBox
 
 
-class SearchBox(Input):
+class SearchBox(TextBox):
     def __init__(self, searcher: Searcher) -> None:
         super().__init__(
             placeholder="Search everything said, run or changed",

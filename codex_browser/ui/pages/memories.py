@@ -5,7 +5,6 @@ from functools import partial
 from textual.app import ComposeResult
 from textual.containers import Container
 from textual.content import Content
-from textual.widgets import Input
 
 from codex_browser.catalogue.homes import IndexedHome
 from codex_browser.display import one_line
@@ -25,6 +24,7 @@ from codex_browser.ui.layout import Place
 from codex_browser.ui.pages.page import Page
 from codex_browser.ui.panes.hit_lines import best_line
 from codex_browser.ui.state import AppState
+from codex_browser.ui.text_box import TextBox
 from codex_browser.ui.view import View
 
 Item = Survey | MemoryFile | Session | str  # for its settings; a string is a heading
@@ -43,7 +43,7 @@ class MemoriesPage(Page):
         super().__init__(state)
         self._home = home
         self._first, self._detail = session_id, View(id="detail").add_class("framed")
-        self._box = Input(placeholder="Search the memories", compact=True)
+        self._box = TextBox(placeholder="Search the memories", compact=True)
 
     def handlers(self) -> Handlers:
         def no_session() -> str | None:
