@@ -38,7 +38,10 @@ class Manager(Protocol):
         """Copy what `restore` needs into an empty folder. Raises if a delete cannot be undone."""
 
     def remove(self, family: Family) -> None:
-        """Take them out of the home. Those that are gone already are passed over."""
+        """Take them out of the home. Those that are gone already are passed over.
+
+        A session without `files` has left the list, and only what is kept beside it may remain.
+        """
 
     def restore(self, kept: Sequence[Kept], folder: Path) -> None:
         """Returns only once all of it is safely in the home, since the copy is then dropped."""

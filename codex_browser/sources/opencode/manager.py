@@ -93,6 +93,8 @@ class OpenCodeManager(Manager):
         for session in reversed(family):
             # These go first, or they would take the place of the session in the database.
             self._stores.files.remove(session.id)
+            if not session.files:
+                continue
             if self._stores.current(unit_of(session)):
                 self._request("DELETE", session)
             if self._stores.current(unit_of(session)):

@@ -8,7 +8,9 @@ from contextlib import contextmanager
 import pytest
 
 from codex_browser.errors import BrowserError
+from codex_browser.manage.erase_record import record_path
 from codex_browser.manage.plan import make_plan
+from tests.support.cli import run_here
 from tests.support.git import contents
 from tests.support.opencode_recordings import JSON_FILES, LATEST, IndexedOpenCode
 
@@ -136,3 +138,14 @@ def test_a_killed_turn_is_not_live_but_one_written_since_the_start_is(recorded, 
         assert live(home) == []
         move_to(4_000_000_000_000)
         assert live(home) == ["unfinished"]
+
+
+@pytest.mark.parametrize("through_the_trash", [False, True])
+def test_deleting_for_ever_finishes(recorded, through_the_trash):
+    home = recorded(JSON_FILES)
+    doomed, options = home.id("plain"), ("--home", home.path, "--yes")
+    if through_the_trash:
+        run_here("delete", doomed, *options)
+    run_here("delete", doomed, "--forever", *options)
+    assert not record_path(home.source.home).exists()
+    assert doomed not in run_here("list", "--all", "--json", "--home", home.path).stdout
