@@ -4,6 +4,7 @@ import re
 
 from codex_browser.errors import BrowserError
 
+UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _ID = re.compile(r"\w[\w-]{0,99}")
 
 

@@ -6,11 +6,13 @@
 """
 
 import os
+import re
 import time
 from pathlib import Path
 from typing import NamedTuple
 
 from codex_browser.errors import BrowserError
+from codex_browser.ids import UUID
 from codex_browser.model import Home, Session
 from codex_browser.notes.opening import opening_prompt
 from codex_browser.notes.record import MAX_FILE_BYTES, Record, parse
@@ -31,7 +33,7 @@ class Vault(NamedTuple):
 
     def handoffs(self, session_id: str = "") -> list[Path]:
         """Oldest first."""
-        found = (path for path in self.path.glob("*/handoffs/*.yaml") if session_id in path.name)
+        found = (path for path in self.path.glob("*/handoffs/*.yaml") if _is_of(path, session_id))
         return sorted(found, key=lambda path: (path.stem[:20], len(path.stem), path.stem))
 
     def latest(self, session: Session) -> Path:
@@ -63,6 +65,13 @@ class Vault(NamedTuple):
             raise BrowserError(
                 f"Cannot write to the vault {self.path}: {error.strerror}."
             ) from error
+
+
+def _is_of(handoff: Path, session_id: str) -> bool:
+    """A short id may be part of another's, or of the time. A UUID tells even in a renamed file."""
+    if not session_id or UUID.fullmatch(session_id):
+        return session_id in handoff.name
+    return bool(re.search(rf"Z-{re.escape(session_id)}(-\d+)?(?![\w-])", handoff.name))
 
 
 def own_vault(home: Home) -> Vault:

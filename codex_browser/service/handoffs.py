@@ -1,7 +1,6 @@
 """A session's journal, and the handoffs that carry it to a new session."""
 
 import os
-import re
 from contextlib import suppress
 from pathlib import Path
 
@@ -127,10 +126,12 @@ def vault_of(browser: Browser, session: Session, folder: str | None = None) -> V
     return open_vault(browser.home_of(session).home, folder)
 
 
-def saved_handoffs(browser: Browser, folder: str | None = None) -> list[Path]:
+def saved_handoffs(browser: Browser, folder: str | None = None, session_id: str = "") -> list[Path]:
     """Of every home in scope, latest first in each."""
-    vaults = (open_vault(home, folder) for home in browser.scope.homes)
-    return [path for vault in dict.fromkeys(vaults) for path in reversed(vault.handoffs())]
+    vaults = dict.fromkeys(open_vault(home, folder) for home in browser.scope.homes)
+    return [
+        path for vault in dict.fromkeys(vaults) for path in reversed(vault.handoffs(session_id))
+    ]
 
 
 def latest_handoff(
@@ -140,10 +141,8 @@ def latest_handoff(
     try:
         session = browser.resolve(reference)
     except NoSuchSessionError:
-        name = re.compile(rf"Z-{re.escape(reference)}(-\d+)?$")
-        for path in saved_handoffs(browser, folder):
-            if name.search(path.stem):
-                return path, None
+        if reference and (saved := saved_handoffs(browser, folder, reference)):
+            return saved[0], None
         raise
     return vault_of(browser, session, folder).latest(session), session
 

@@ -12,13 +12,12 @@ from codex_browser.notes.vault import open_vault, own_vault
 
 
 def remove_handoffs(home: Home, ids: set[str]) -> list[str]:
-    for path in own_vault(home).handoffs():
-        if any(each in path.name for each in ids):
-            with suppress(OSError):  # then it is named below
-                path.unlink()
-    left = {*own_vault(home).handoffs(), *open_vault(home).handoffs()}
-    theirs = [path for path in sorted(left) if any(each in path.name for each in ids)]
-    return [f"Left in your vault: {path}" for path in theirs]
+    own, in_use = own_vault(home), open_vault(home)
+    for path in [path for each in ids for path in own.handoffs(each)]:
+        with suppress(OSError):  # then it is named below
+            path.unlink()
+    left = {path for vault in {own, in_use} for each in ids for path in vault.handoffs(each)}
+    return [f"Left in your vault: {path}" for path in sorted(left)]
 
 
 def remove_checkpoints(home: IndexedHome, ids: set[str], directories: set[str]) -> list[str]:

@@ -7,7 +7,9 @@ from pathlib import Path
 import pytest
 import yaml
 
+from codex_browser.model import Session
 from codex_browser.notes.handoff import MAX_BYTES
+from codex_browser.notes.vault import Vault
 from tests.support.rollouts import Rollout
 
 FORMAT_1 = """\
@@ -177,3 +179,9 @@ def test_a_file_that_is_no_handoff_is_refused_with_the_cause(cli, tmp_path, cont
     (tmp_path / "bad.yaml").write_bytes(content)
     done = cli("handoff", "check", tmp_path / "bad.yaml", check=False)
     assert (done.returncode, cause in done.stderr) == (1, True), done.stderr
+
+
+def test_a_short_id_finds_only_its_own_handoffs(tmp_path):
+    vault, ids = Vault(tmp_path), ("1", "a", "work", "my-work", "work-notes")
+    saved = {each: vault.save(Session(each, "", 0, 0), "task: x") for each in ids}
+    assert {each: vault.handoffs(each) for each in ids} == {e: [p] for e, p in saved.items()}
