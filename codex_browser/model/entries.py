@@ -57,7 +57,11 @@ def count_lines(hunks: str) -> tuple[int, int]:
 
 class PlanStep(NamedTuple):
     text: str
-    status: str  # pending, in_progress or completed
+    status: str  # pending, in_progress, completed or cancelled
+
+    @property
+    def is_open(self) -> bool:
+        return self.status not in ("completed", "cancelled")
 
 
 class ToolCall(NamedTuple):

@@ -108,7 +108,7 @@ def _lists(
     journal: Journal, findings: Findings, decisions: Sequence[str]
 ) -> dict[str, list[Finding]]:
     checks, goal = progress.standing_checks(journal)[:_LISTED_CHECKS], journal.goal
-    steps = [step.text for step in journal.plan if step.status != "completed"]
+    steps = [step.text for step in journal.plan if step.is_open]
     budget = goal.token_budget if goal else None
     recorded = {
         "facts": [*progress.under_way(journal), *map(progress.describe_check, checks[:3])],

@@ -7,6 +7,12 @@ from codex_browser import display
 from codex_browser.notes.journal import Check, Instruction, Journal, Subagent, describe_goal
 from codex_browser.wording import STEP_MARKS
 
+_STEPS = {
+    "completed": ("", "good"),
+    "in_progress": ("in progress", "warning"),
+    "cancelled": ("cancelled", ""),
+}
+
 
 class Line(NamedTuple):
     text: str
@@ -42,9 +48,6 @@ def outline(
         ],
     }
     return {heading: lines for heading, lines in sections.items() if lines}
-
-
-_STEPS = {"completed": ("", "good"), "in_progress": ("in progress", "warning")}
 
 
 def _how_often(turns: Sequence[int]) -> str:

@@ -78,7 +78,7 @@ def next_action(journal: Journal, findings: Findings) -> str:
         return ""
     last, failing = journal.exchanges[-1], failing_check(journal)
     is_cut_short = last.turn.status != "completed"
-    open_steps = [step for step in journal.plan if step.status != "completed"]
+    open_steps = [step for step in journal.plan if step.is_open]
     step = next((s for s in open_steps if s.status == "in_progress"), next(iter(open_steps), None))
     if step and journal.plan_turn == last.turn.number:
         return one_line(mask(step.text), _QUOTE_BYTES)

@@ -10,7 +10,6 @@ from codex_browser.model import (
     Message,
     Notice,
     Passage,
-    PlanStep,
     Session,
     ToolCall,
     Turn,
@@ -48,15 +47,10 @@ def describe(passage: Passage, entries: Sequence[Entry]) -> Passage:
         commits=[commit for call in calls for commit in call.commits],
         check=result_of(last_check) if last_check else None,
         check_command=one_line(last_check.title, 80) if last_check else "",
-        open_steps=None if plan is None else _open_steps(plan),
+        open_steps=None if plan is None else [one_line(s.text, 120) for s in plan if s.is_open],
         largest_call=one_line(largest.title, 80) if largest else "",
         largest_output=len(largest.output) if largest else 0,
     )
-
-
-def _open_steps(plan: Sequence[PlanStep]) -> list[str]:
-    closed = ("completed", "cancelled")
-    return [one_line(step.text, 120) for step in plan if step.status not in closed]
 
 
 def summarise(home: Home, own: Sequence[Outline], arranged: Arrangement) -> Session:
