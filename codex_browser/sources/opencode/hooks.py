@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping
 
 from codex_browser.errors import BrowserError
 from codex_browser.sources.hooks import Edit, Hooks, HookStatus
-from codex_browser.sources.opencode.settings import config_folder
+from codex_browser.sources.opencode.layout import config_folder
 from codex_browser.storage import read_text
 
 _FIRST_LINE = "// Written by `codex-browser hooks install`, which replaces any change to it.\n"

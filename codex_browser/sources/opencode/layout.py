@@ -7,9 +7,16 @@ from contextlib import suppress
 MAIN_DATABASE = "opencode.db"
 
 
+def xdg_folder(variable: str, default: str) -> str:
+    return os.path.join(os.environ.get(variable) or os.path.expanduser(default), "opencode")
+
+
 def usual_home() -> str:
-    data = os.environ.get("XDG_DATA_HOME") or os.path.expanduser("~/.local/share")
-    return os.path.join(data, "opencode")
+    return xdg_folder("XDG_DATA_HOME", "~/.local/share")
+
+
+def config_folder() -> str:
+    return xdg_folder("XDG_CONFIG_HOME", "~/.config")
 
 
 def is_usual(home: str) -> bool:

@@ -1,22 +1,27 @@
-"""Which level of OpenCode's configuration decides on compaction, and which add plugins."""
+"""The levels of OpenCode's configuration, and which of them decide on compaction and plugins."""
 
 import json
 import os
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from codex_browser.sources.base import Setting
-from codex_browser.sources.opencode.settings import config_folder, plain_json
+from codex_browser.sources.opencode.layout import config_folder
+from codex_browser.sources.opencode.stored import parse_object
 from codex_browser.sources.records import Json, mapping
 
 _NAMES = ("opencode.json", "opencode.jsonc")
 _MANAGED = Path("/etc/opencode")
 _SWITCHES = {"OPENCODE_DISABLE_AUTOCOMPACT": "auto", "OPENCODE_DISABLE_PRUNE": "prune"}
+_STRING = rb'("(?:[^"\\]|\\.)*")'
+_COMMENT = re.compile(_STRING + rb"|//[^\n]*|/\*.*?\*/", re.DOTALL)
+_TRAILING_COMMA = re.compile(_STRING + rb"|,(?=\s*[}\]])")
 
 
 @dataclass(frozen=True)
-class _Level:
+class Level:
     origin: str
     values: Json
 
@@ -25,7 +30,7 @@ def deciding_settings(directory: str, problems: list[str]) -> list[Setting]:
     """As they apply in a directory. For compaction the last level wins, while plugins add up."""
     compaction: dict[str, Setting] = {}
     plugins: list[Setting] = []
-    for level in _levels(Path(directory), problems):
+    for level in levels(directory, problems):
         for key, value in mapping(level.values.get("compaction")).items():
             lost = compaction.get(key)
             overrides = [*lost.overrides, f"{lost.value} from {lost.origin}"] if lost else []
@@ -40,11 +45,13 @@ def deciding_settings(directory: str, problems: list[str]) -> list[Setting]:
     return [*(compaction.values() or [Setting("compaction", "as usual", "no level")]), *plugins]
 
 
-def _levels(directory: Path, problems: list[str]) -> Iterator[_Level]:
+def levels(directory: str, problems: list[str]) -> Iterator[Level]:
     """The one that wins comes last."""
-    usual, project = Path(config_folder()), _project_folders(directory)
+    usual, project = Path(config_folder()), _project_folders(Path(directory))
     named_file, named_folder = os.getenv("OPENCODE_CONFIG"), os.getenv("OPENCODE_CONFIG_DIR")
     folders = [("project", folder / ".opencode") for folder in reversed(project)]
+    if Path.home() not in project:
+        folders.append(("global", Path.home() / ".opencode"))
     if named_folder:
         folders.append(("OPENCODE_CONFIG_DIR", Path(named_folder)))
     files = [("global", usual / name) for name in ("config.json", *_NAMES)]
@@ -56,19 +63,21 @@ def _levels(directory: Path, problems: list[str]) -> Iterator[_Level]:
         yield from _file(level, path, problems)
     for level, folder in [("global", usual), *folders]:
         found = sorted([*folder.glob("plugin/*.[jt]s"), *folder.glob("plugins/*.[jt]s")])
-        yield _Level(f"{level} {folder}", {"plugin": [path.name for path in found]})
+        yield Level(f"{level} {folder}", {"plugin": [path.name for path in found]})
     if content := os.getenv("OPENCODE_CONFIG_CONTENT"):
         yield from _parsed("OPENCODE_CONFIG_CONTENT", os.fsencode(content), problems)
     for name in _NAMES:
         yield from _file("managed", _MANAGED / name, problems)
+    if rules := os.getenv("OPENCODE_PERMISSION"):
+        yield Level("OPENCODE_PERMISSION", {"permission": parse_object(os.fsencode(rules))})
     for variable, key in _SWITCHES.items():
         if _is_set(variable):
-            yield _Level(variable, {"compaction": {key: False}})
+            yield Level(variable, {"compaction": {key: False}})
 
 
 def _project_folders(directory: Path) -> list[Path]:
     """From the top of the repository down."""
-    if _is_set("OPENCODE_DISABLE_PROJECT_CONFIG"):
+    if _is_set("OPENCODE_DISABLE_PROJECT_CONFIG") or not directory.is_absolute():
         return []
     folders = []
     for folder in (directory, *directory.parents):
@@ -78,19 +87,19 @@ def _project_folders(directory: Path) -> list[Path]:
     return folders[::-1]
 
 
-def _file(level: str, path: Path, problems: list[str]) -> list[_Level]:
+def _file(level: str, path: Path, problems: list[str]) -> list[Level]:
     try:
         return _parsed(f"{level} {path}", path.read_bytes(), problems)
-    except (FileNotFoundError, NotADirectoryError):
+    except (FileNotFoundError, NotADirectoryError, ValueError):  # a path may hold a NUL
         return []
     except OSError as error:
         problems.append(f"Cannot read {path}: {error.strerror}.")
         return []
 
 
-def _parsed(origin: str, source: bytes, problems: list[str]) -> list[_Level]:
+def _parsed(origin: str, source: bytes, problems: list[str]) -> list[Level]:
     try:
-        return [_Level(origin, mapping(json.loads(plain_json(source).strip() or "{}")))]
+        return [Level(origin, mapping(json.loads(_plain_json(source).strip() or "{}")))]
     except ValueError as error:
         problems.append(f"The configuration in {origin} is not valid JSON: {error}")
         return []
@@ -98,3 +107,17 @@ def _parsed(origin: str, source: bytes, problems: list[str]) -> list[_Level]:
 
 def _is_set(variable: str) -> bool:
     return os.getenv(variable, "").lower() in ("1", "true")
+
+
+def global_files() -> list[str]:
+    """Those to which `opencode mcp add` may write. The one that wins comes first."""
+    return [os.path.join(config_folder(), name) for name in reversed(_NAMES)]
+
+
+def parse_settings(content: bytes) -> Json:
+    """JSON that may have comments and trailing commas. Empty if it is anything else."""
+    return parse_object(_plain_json(content))
+
+
+def _plain_json(content: bytes) -> bytes:
+    return _TRAILING_COMMA.sub(rb"\1", _COMMENT.sub(rb"\1", content))

@@ -9,8 +9,8 @@ from codex_browser.model import Home
 from codex_browser.sources.hooks import Edit
 from codex_browser.sources.launch import Launch
 from codex_browser.sources.mcp_servers import SERVER_NAME, McpServers, Server
+from codex_browser.sources.opencode.levels import global_files, parse_settings
 from codex_browser.sources.opencode.program import QUIET, launch
-from codex_browser.sources.opencode.settings import global_files, parse_settings
 from codex_browser.sources.records import Json, mapping, text
 from codex_browser.storage import read_text
 

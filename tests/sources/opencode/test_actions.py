@@ -1,5 +1,6 @@
 """Launching, managing and presence, as far as they need no OpenCode."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -10,6 +11,7 @@ import pytest
 from codex_browser.errors import BrowserError
 from codex_browser.manage.erase_record import record_path
 from codex_browser.manage.plan import make_plan
+from codex_browser.sources.opencode.launcher import read_only_variables
 from tests.support.cli import run_here
 from tests.support.git import contents
 from tests.support.opencode_recordings import JSON_FILES, LATEST, IndexedOpenCode
@@ -149,3 +151,17 @@ def test_deleting_for_ever_finishes(recorded, through_the_trash):
     run_here("delete", doomed, "--forever", *options)
     assert not record_path(home.source.home).exists()
     assert doomed not in run_here("list", "--all", "--json", "--home", home.path).stdout
+
+
+@pytest.mark.parametrize(
+    "level", [".config/opencode/config.json", ".opencode/opencode.json", "OPENCODE_CONFIG_CONTENT"]
+)
+def test_reading_only_keeps_the_bans_of_every_level(level, user_home, tmp_path, monkeypatch):
+    rules = json.dumps({"permission": {"read": {"*.pem": "deny"}}})
+    if level.isupper():
+        monkeypatch.setenv(level, rules)
+    else:
+        (user_home / level).parent.mkdir(parents=True, exist_ok=True)
+        (user_home / level).write_text(rules, "utf-8-sig")
+    given = json.loads(read_only_variables(str(tmp_path))["OPENCODE_CONFIG_CONTENT"])
+    assert given["agent"]["read-only"]["permission"]["read"]["*.pem"] == "deny"
