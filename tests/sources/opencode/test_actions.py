@@ -165,3 +165,12 @@ def test_reading_only_keeps_the_bans_of_every_level(level, user_home, tmp_path, 
         (user_home / level).write_text(rules, "utf-8-sig")
     given = json.loads(read_only_variables(str(tmp_path))["OPENCODE_CONFIG_CONTENT"])
     assert given["agent"]["read-only"]["permission"]["read"]["*.pem"] == "deny"
+
+
+def test_a_session_in_a_subfolder_is_of_its_repository(recorded, tmp_path):
+    home, inside = recorded(LATEST), tmp_path / "store/src"
+    inside.mkdir(parents=True)
+    subprocess.run(["git", "init", "--quiet", inside.parent], check=True)
+    home.sql("UPDATE session SET directory = ? WHERE id = ?", str(inside), home.id("plain"))
+    home.sync()
+    assert home.session("plain").repo == "store"
