@@ -1,10 +1,12 @@
 import os
+import re
 import subprocess
 import sys
 
 import pytest
 
 from codex_browser import __version__
+from codex_browser.cli.help import EXAMPLES
 from codex_browser.cli.parser import MODULES, build_parser, parse
 from tests.support.cli import PROGRAM
 from tests.support.rollouts import Rollout
@@ -108,9 +110,24 @@ def test_a_command_with_verbs_has_a_default_one():
 def test_help_names_every_command_and_the_version_prints(cli):
     printed = cli("--help").stdout
     names = [name for names in MODULES.values() for name in names]
-    assert all(name in printed for name in names)
+    assert sorted(re.findall(r"(?m)^    ([a-z]+)  ", printed)) == sorted(names)
+    assert max(map(len, printed.splitlines())) <= 80
     assert sorted(build_parser()[1].parsers) == sorted(names)
     assert cli("--version").stdout == f"codex-browser {__version__}\n"
+
+
+@pytest.mark.parametrize("command", EXAMPLES)
+def test_the_examples_are_commands_and_show_in_their_help(command):
+    printed = build_parser()[1].parsers[command].format_help()
+    for words, _ in EXAMPLES[command]:
+        assert parse(words.split()).command.split()[0] == command
+        assert words in printed
+
+
+def test_a_mistyped_command_is_corrected(capsys):
+    with pytest.raises(SystemExit, match="2"):
+        parse(["serch", "pool"])
+    assert "Did you mean search?" in capsys.readouterr().err
 
 
 def test_bash_completes_commands_and_flags(cli):

@@ -2,8 +2,10 @@
 
 import argparse
 import re
-from argparse import ArgumentParser, Namespace
+from argparse import ArgumentParser, Namespace, RawDescriptionHelpFormatter
 from collections.abc import Callable
+
+from codex_browser.cli.help import examples_of
 
 Handler = Callable[[Namespace], int | None]
 
@@ -12,24 +14,36 @@ class Commands:
     """The commands of a parser, or the verbs of a command."""
 
     def __init__(self, parser: ArgumentParser, metavar: str, prefix: str = "") -> None:
-        self._choices = parser.add_subparsers(metavar=metavar, required=bool(prefix))
+        self._choices = parser.add_subparsers(
+            prog=parser.prog, metavar=metavar, required=bool(prefix)
+        )
         self._prefix = prefix
         self.parsers: dict[str, ArgumentParser] = {}
+        self.summaries: dict[str, str] = {}
         self.verbs: dict[str, Commands] = {}
 
     def add(self, name: str, handler: Handler, summary: str) -> ArgumentParser:
-        parser = self._choices.add_parser(name, help=summary, description=summary)
+        parser = self._add_parser(name, summary)
         parser.set_defaults(handler=handler, command=self._prefix + name)
         # Without a default here, so that those given before the command still hold.
         add_shared_options(parser, default=argparse.SUPPRESS)
-        self.parsers[name] = parser
         return parser
 
     def add_with_verbs(self, name: str, summary: str) -> "Commands":
         """The first verb that is added is what the command does without one."""
-        self.parsers[name] = self._choices.add_parser(name, help=summary, description=summary)
-        self.verbs[name] = Commands(self.parsers[name], "VERB", f"{name} ")
+        self.verbs[name] = Commands(self._add_parser(name, summary), "VERB", f"{name} ")
         return self.verbs[name]
+
+    def _add_parser(self, name: str, summary: str) -> ArgumentParser:
+        self.summaries[name] = summary
+        self.parsers[name] = self._choices.add_parser(
+            name,
+            help=summary,
+            description=summary,
+            epilog=examples_of(self._prefix + name),
+            formatter_class=RawDescriptionHelpFormatter,
+        )
+        return self.parsers[name]
 
 
 def add_shared_options(parser: ArgumentParser, default: object = None) -> None:
@@ -88,5 +102,6 @@ def add_query(parser: ArgumentParser, metavar: str, summary: str, optional: bool
 
 def add_passed_on(parser: ArgumentParser) -> None:
     """What follows `--` goes to the agent, as `passed_on`."""
-    parser.epilog = "Arguments after -- go to the agent, as in: -- -p PROFILE"
+    remark = "Arguments after -- go to the agent, as in: -- -p PROFILE"
+    parser.epilog = f"{remark}\n\n{parser.epilog}".strip()
     parser.set_defaults(passes_on=True)

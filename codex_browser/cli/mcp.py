@@ -4,15 +4,8 @@ from argparse import Namespace
 from functools import partial
 
 from codex_browser.cli import arguments, terminal
-from codex_browser.cli.opening import scope_of
+from codex_browser.cli.opening import request_of, scope_of
 from codex_browser.service import registration
-from codex_browser.service.registration import Change
-from codex_browser.service.scope import Request
-
-_CONSEQUENCE = (
-    "Each agent, and so its model's provider, can then read the sessions of all your agents, with "
-    "secrets masked. The setting `mcp_exclude` keeps repositories out."
-)
 
 
 def add_commands(commands: arguments.Commands) -> None:
@@ -36,31 +29,19 @@ def serve(args: Namespace) -> None:
 
 
 def register(args: Namespace, install: bool) -> int:
-    request = Request(args.home, args.add_home or (), args.agent, args.codex)
+    request = request_of(args)
     changes = registration.plan(scope_of(args, everything=True), request, args.agents, install)
-    preview = [line for change in changes for line in _preview(change)]
+    preview = [line for change in changes for line in change.titled_preview]
     if preview and not args.dry_run:
         terminal.note(*preview)
         if install:
-            terminal.note(_CONSEQUENCE)
+            terminal.note(registration.CONSEQUENCE)
         terminal.confirm(args, "Go ahead?", risky=False)
         changes = [registration.carry_out(change) for change in changes]
-    outcomes = [_outcome(change, install, args.dry_run) for change in changes]
+    outcomes = [
+        f"{change.home.agent.title} in {change.home.path}: {change.outcome(install, args.dry_run)}"
+        for change in changes
+    ]
     data = {"dry_run": args.dry_run, "agents": [change.as_json() for change in changes]}
     terminal.report(args, data, [*preview, *outcomes] if args.dry_run else outcomes)
     return 1 if any(change.error for change in changes) else 0
-
-
-def _preview(change: Change) -> list[str]:
-    lines = [f"  {line}" for line in change.preview]
-    return [f"{change.home.agent.title}:", *lines] if lines else []
-
-
-def _outcome(change: Change, install: bool, dry_run: bool) -> str:
-    if change.error:
-        said = change.error
-    elif not change.steps:
-        said = "installed already." if install else "not installed."
-    else:
-        said = f"{'would be ' if dry_run else ''}{'installed' if install else 'removed'}."
-    return f"{change.home.agent.title} in {change.home.path}: {said}"

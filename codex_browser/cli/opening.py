@@ -28,9 +28,12 @@ class TerminalObserver(Observer):
         terminal.note(message)
 
 
+def request_of(args: Namespace) -> Request:
+    return Request(args.home, args.add_home or (), args.agent, args.codex)
+
+
 def scope_of(args: Namespace, everything: bool = False, query: str | None = None) -> Scope:
-    request = Request(args.home, args.add_home or (), args.agent, args.codex)
-    return find_scope(request, everything or names_homes(query or ""))
+    return find_scope(request_of(args), everything or names_homes(query or ""))
 
 
 def unindexed_browser(

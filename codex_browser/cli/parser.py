@@ -1,12 +1,14 @@
 """From words to a command. Each module of commands describes its own with ordinary argparse."""
 
-from argparse import ArgumentParser, Namespace
+from argparse import Action, ArgumentParser, Namespace, RawDescriptionHelpFormatter
 from collections.abc import Iterable, Sequence
+from difflib import get_close_matches
 from importlib import import_module
 from itertools import islice
 
 from codex_browser import __version__
 from codex_browser.cli.arguments import Commands, add_shared_options
+from codex_browser.cli.help import commands_by_job, first_steps
 
 # Which module has which commands. Only the one that is run is loaded, with the libraries it needs.
 MODULES = {
@@ -20,12 +22,16 @@ MODULES = {
     "handoffs": ("journal", "handoff"),
     "stats": ("stats",),
     "memories": ("memories",),
+    "setup": ("setup",),
     "hooks": ("hooks",),
     "mcp": ("mcp",),
     "retention": ("retention",),
     "doctor": ("doctor",),
     "screen": ("demo", "completion"),
 }
+_ABOUT = """\
+Browse, search, resume, rewind and tidy the sessions of coding agents.
+With no command, it opens the screen."""
 
 
 def build_parser(modules: Iterable[str] = MODULES) -> tuple[ArgumentParser, Commands]:
@@ -36,12 +42,25 @@ def build_parser(modules: Iterable[str] = MODULES) -> tuple[ArgumentParser, Comm
     return parser, commands
 
 
+class _Help(Action):
+    """argparse would list the commands in one run, and only those that are loaded."""
+
+    def __call__(self, parser: ArgumentParser, *_: object, **__: object) -> None:
+        page = _top_parser()
+        page.description = f"{_ABOUT}\n\n{commands_by_job(build_parser()[1].summaries)}"
+        page.epilog = f"{first_steps()}\n\n`codex-browser COMMAND --help` has a command's flags."
+        page.print_help()
+        parser.exit()
+
+
 def _top_parser() -> ArgumentParser:
     parser = ArgumentParser(
         prog="codex-browser",
-        description="Browse, search, resume, rewind and tidy the sessions of coding agents. "
-        "With no command, it opens the screen.",
+        usage="%(prog)s [OPTION ...] [COMMAND ...]",
+        formatter_class=RawDescriptionHelpFormatter,
+        add_help=False,
     )
+    parser.add_argument("-h", "--help", action=_Help, nargs=0, help="show this help and exit")
     parser.add_argument("--version", action="version", version=f"codex-browser {__version__}")
     parser.add_argument("-q", "--query", dest="opening", metavar="QUERY", help="open with a search")
     add_shared_options(parser)
@@ -53,9 +72,10 @@ def parse(words: Sequence[str]) -> Namespace:
     position = _first_positional(_top_parser(), words)
     before, name, rest = words[:position], "".join(words[position:][:1]), words[position + 1 :]
     modules = [module for module, names in MODULES.items() if name in names]
-    if {"-h", "--help"} & set(before) or (name and not modules):
-        return build_parser()[0].parse_args(words)  # which prints the help or the error
     parser, commands = build_parser(modules)
+    if name and not modules:
+        parser.parse_args(before)  # which may ask for help or the version
+        parser.error(_no_such_command(name))
     if not name:
         return parser.parse_args(words)
     command, path = commands.parsers[name], [name]
@@ -71,6 +91,12 @@ def parse(words: Sequence[str]) -> Namespace:
     if args.opening and name != "demo":
         parser.error(f"-q before a command is for the screen; put it after {name}")
     return args
+
+
+def _no_such_command(name: str) -> str:
+    known = [each for names in MODULES.values() for each in names]
+    hint = "".join(f" Did you mean {each}?" for each in get_close_matches(name, known, 1))
+    return f"there is no command {name!r}.{hint} --help lists them."
 
 
 def _options(parser: ArgumentParser) -> dict[str, bool]:

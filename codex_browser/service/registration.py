@@ -20,6 +20,10 @@ from codex_browser.sources.launch import find_program
 from codex_browser.sources.mcp_servers import Server, Step, output_of
 from codex_browser.storage import private_folder
 
+CONSEQUENCE = (
+    "Each agent, and so its model's provider, can then read the sessions of all your agents, with "
+    "secrets masked. The setting `mcp_exclude` keeps repositories out."
+)
 _FOLDER_VARIABLES = ("XDG_CACHE_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME")
 
 
@@ -32,8 +36,16 @@ class Change:
     error: str | None = None
 
     @property
-    def preview(self) -> list[str]:
-        return [line for step in self.steps for line in _preview(step)]
+    def titled_preview(self) -> list[str]:
+        lines = [f"  {line}" for step in self.steps for line in _preview(step)]
+        return [f"{self.home.agent.title}:", *lines] if lines else []
+
+    def outcome(self, install: bool, dry_run: bool) -> str:
+        if self.error:
+            return self.error
+        if not self.steps:
+            return "installed already." if install else "not installed."
+        return f"{'would be ' if dry_run else ''}{'installed' if install else 'removed'}."
 
     def as_json(self) -> Json:
         return {
@@ -71,7 +83,7 @@ def _absolute(path: str) -> str:
 
 def plan(scope: Scope, request: Request, agents: Sequence[str], install: bool) -> list[Change]:
     """For the agents that are named, or else for each that is installed."""
-    homes = list(_candidates(scope, request))
+    homes = list(candidates(scope, request))
     for name in agents:
         title = registry.driver_named(name).agent.title
         if not any(home.agent.name == name for home in homes):
@@ -79,13 +91,17 @@ def plan(scope: Scope, request: Request, agents: Sequence[str], install: bool) -
     if agents:
         chosen = [home for home in homes if home.agent.name in agents]
     elif not (chosen := [home for home in homes if shutil.which(home.program)]):
-        programs = ", ".join(dict.fromkeys(home.program for home in homes))
-        raise BrowserError(f"No agent was found. These were looked for: {programs}.")
+        raise none_found(homes)
     wanted = our_server(request) if install else None
-    return [_plan(home, wanted) for home in chosen]
+    return [plan_for(home, wanted) for home in chosen]
 
 
-def _candidates(scope: Scope, request: Request) -> Iterator[Home]:
+def none_found(homes: Sequence[Home]) -> BrowserError:
+    programs = ", ".join(dict.fromkeys(home.program for home in homes))
+    return BrowserError(f"No agent was found. These were looked for: {programs}.")
+
+
+def candidates(scope: Scope, request: Request) -> Iterator[Home]:
     """One home of each agent, and those given as options. An agent need not have run yet."""
     if request.home:
         yield from scope.homes
@@ -100,7 +116,7 @@ def _candidates(scope: Scope, request: Request) -> Iterator[Home]:
     yield from (home for home in scope.homes if home.path in added)
 
 
-def _plan(home: Home, wanted: Server | None) -> Change:
+def plan_for(home: Home, wanted: Server | None) -> Change:
     try:
         servers = registry.open_source(home).mcp_servers()
         if wanted:

@@ -64,6 +64,9 @@ class Edit:
 
 
 class Hooks(Protocol):
+    names: Sequence[str] = HOOKS  # those that this agent can run
+    caveats: Mapping[str, str] = {}  # by name: what one costs here, to say where it is offered
+
     def status(self) -> Mapping[str, HookStatus]:
         """Of those that are installed, by name."""
 

@@ -20,9 +20,12 @@ _TRIGGERS = {
     "lease": [_PROMPT, _COMPACTED],
     "state": [_PROMPT, Trigger("PermissionRequest")],
 }
+_CAVEATS = {"checkpoint": "In Codex it also starts Python after every request to the model."}
 
 
 class CodexHooks(Hooks):
+    caveats = _CAVEATS
+
     def __init__(self, home: Home) -> None:
         self._home = home
 

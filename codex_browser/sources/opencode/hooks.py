@@ -101,6 +101,8 @@ _COMMANDS = re.compile(r"^const commands = (\{.*\})$", re.MULTILINE)
 
 
 class OpenCodeHooks(Hooks):
+    names = tuple(_PLUGINS)
+
     def __init__(self) -> None:
         self._path = os.path.join(config_folder(), "plugins", "codex-browser.js")
 

@@ -1,0 +1,94 @@
+"""setup: the optional extras of every agent, in one place."""
+
+import textwrap
+from argparse import Namespace
+from collections.abc import Iterator, Sequence
+
+from codex_browser.cli import arguments, terminal
+from codex_browser.cli.opening import request_of, scope_of
+from codex_browser.errors import BrowserError
+from codex_browser.service import setup
+from codex_browser.service.setup import EXTRAS, Offer, Part
+
+_COLUMNS, _INDENT = 79, 12
+
+
+def add_commands(commands: arguments.Commands) -> None:
+    parser = commands.add("setup", run, "choose optional hooks and MCP entries, or undo them")
+    summary = f"{', '.join(EXTRAS)} or all; without any, it shows them and asks"
+    parser.add_argument("names", nargs="*", metavar="EXTRA", help=summary)
+    arguments.add_flag(parser, "--undo", "take them out; all unless some are named")
+    arguments.add_confirmation(parser)
+
+
+def run(args: Namespace) -> int:
+    names, request = setup.chosen(args.names), request_of(args)
+    scope = scope_of(args, everything=True)
+    terminal.note(*scope.problems)
+    homes = setup.homes_found(scope, request, args.undo)
+    if args.undo:
+        return _change(args, setup.plan_removal(homes, names or list(EXTRAS)))
+    offers = [setup.offer(home) for home in homes]
+    if names:
+        terminal.note(*(line for name in names for line in _describe(name, offers)))
+    elif not (names := _show_and_ask(args, offers)):
+        return 0
+    if not (parts := setup.plan_install(offers, names, request)):
+        raise BrowserError(f"None of the agents found can have {' or '.join(names)}.")
+    return _change(args, parts)
+
+
+def _show_and_ask(args: Namespace, offers: Sequence[Offer]) -> list[str]:
+    lines = [f"Found {each.home.agent.title} in {each.home.path}" for each in offers]
+    lines += [each.error for each in offers if each.error]
+    lines += ["Browsing needs none of these. `setup --undo` takes them all out again.", ""]
+    lines += [line for name in EXTRAS for line in _describe(name, offers)]
+    terminal.report(args, {"agents": [each.as_json() for each in offers]}, lines)
+    if args.json:
+        return []
+    if args.yes or not terminal.is_interactive():
+        terminal.note("To install some, name them: codex-browser setup state mcp")
+        return []
+    answer = terminal.ask("Install which? Give names, or all; Enter for none:")
+    return setup.chosen(answer.replace(",", " ").lower().split())
+
+
+def _describe(name: str, offers: Sequence[Offer]) -> Iterator[str]:
+    extras = [(each.home.agent.title, each.extras[name]) for each in offers if name in each.extras]
+    if not extras:
+        return
+    agents: dict[str, list[str]] = {}  # by how it stands with them
+    for title, extra in extras:
+        agents.setdefault(extra.summary, []).append(title)
+    caveats = dict.fromkeys(extra.caveat for _, extra in extras if extra.caveat)
+    yield from _wrapped(name, " ".join([EXTRAS[name], *caveats]))
+    for summary, titles in agents.items():
+        yield from _wrapped("", f"· {', '.join(titles)}: {summary}")
+
+
+def _wrapped(label: str, text: str) -> list[str]:
+    first, others = label.ljust(_INDENT), " " * _INDENT
+    return textwrap.wrap(text, _COLUMNS, initial_indent=first, subsequent_indent=others)
+
+
+def _change(args: Namespace, parts: Sequence[Part]) -> int:
+    preview = [line for part in parts for line in part.change.titled_preview]
+    if preview and not args.dry_run:
+        terminal.note(*preview)
+        terminal.confirm(args, "Go ahead?", risky=False)
+        parts = [setup.carry_out(part) for part in parts]
+    outcomes = [line for part in parts for line in _outcome(args, part)]
+    lines = [*preview, *outcomes] if args.dry_run else outcomes
+    data = {"dry_run": args.dry_run, "changes": [part.as_json() for part in parts]}
+    terminal.report(args, data, lines or ["There is nothing to undo."])
+    return 1 if any(part.change.error for part in parts) else 0
+
+
+def _outcome(args: Namespace, part: Part) -> list[str]:
+    change = part.change
+    if args.undo and not (change.steps or change.error):
+        return []
+    what = "MCP entry" if setup.MCP in part.names else "hooks"
+    is_done = change.steps and not (change.error or args.dry_run)
+    said = f"{change.home.agent.title}, {what}: {change.outcome(not args.undo, args.dry_run)}"
+    return [said, *(f"  {remark}" for remark in part.remarks if is_done)]
