@@ -23,6 +23,7 @@ class Settings:
     agents: str | None = None  # what --agent is when it is not given
     mcp_exclude: Sequence[str] = ()  # repositories that the MCP server keeps to itself
     notify: bool = True  # by the bell, the terminal's notification and the window's title
+    jobs: object = field(default_factory=dict)  # checked by jobs/settings.py, when it is needed
 
 
 def read_settings() -> Settings:
@@ -53,6 +54,7 @@ def _settings(path: str, values: dict[str, Any]) -> Settings:
     return Settings(
         path,
         notify=notify,
+        jobs=values.get("jobs", {}),
         keys=_keys(values.get("keys", {})),
         vault=folder(vault) if vault else None,
         homes=[folder(home) for home in homes],

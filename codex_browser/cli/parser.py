@@ -20,6 +20,7 @@ MODULES = {
     "trash": ("restore", "trash", "usage"),
     "sharing": ("export", "secrets"),
     "handoffs": ("journal", "handoff"),
+    "jobs": ("job",),
     "stats": ("stats",),
     "memories": ("memories",),
     "setup": ("setup",),

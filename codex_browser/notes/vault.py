@@ -102,12 +102,17 @@ def read_handoff(path: Path) -> Record:
     return parse(read_note(path), str(path))
 
 
-def opening(path: Path, verify: bool) -> str:
-    """A prompt of the brief, the handoff and the decisions that it links to."""
+def linked_notes(path: Path) -> dict[str, str]:
+    """The project's brief and the decisions that a handoff links to, by name."""
     record, project = read_handoff(path), path.absolute().parent.parent
     notes = []
     if path.absolute().parent.name == "handoffs":
         decisions = sorted(project.glob("decisions/*.md"))
         notes = [project / "brief.md", *(note for note in decisions if note.name in str(record))]
-    texts = {str(note.relative_to(project)): read_note(note) for note in notes if note.exists()}
-    return opening_prompt(str(record.get("task", "")), read_note(path), texts, verify)
+    return {str(note.relative_to(project)): read_note(note) for note in notes if note.exists()}
+
+
+def opening(path: Path, verify: bool) -> str:
+    """A prompt of the brief, the handoff and the decisions that it links to."""
+    task = str(read_handoff(path).get("task", ""))
+    return opening_prompt(task, read_note(path), linked_notes(path), verify)

@@ -6,6 +6,7 @@ As the manual promises, a field may be added, but none may go or change.
 import json
 import os
 import re
+import shutil
 import sys
 import time
 from datetime import UTC, datetime
@@ -106,6 +107,14 @@ def test_journals_and_handoffs(golden, history):
     golden("handoff-check", "handoff", "check", session)
     for verb in ("start", "verify"):
         golden(f"handoff-{verb}", "handoff", verb, session, "--no-launch", varying=["command"])
+
+
+def test_jobs(golden, user_home):
+    stored = Path(__file__).parents[1] / "data/format-1/jobs"
+    shutil.copytree(stored, user_home / ".local/share/codex-browser/jobs")
+    golden("job-list", "job", "list")
+    golden("job-report", "job", "report", "91aa40f1")
+    golden("job-cancel", "job", "cancel", "91aa40f1", varying=["updated_at"])
 
 
 def test_memories(golden, recording, monkeypatch):

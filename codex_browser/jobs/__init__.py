@@ -1,0 +1,1 @@
+"""Long work as a series of fresh sessions: its state, its rules, its prompts and its processes."""

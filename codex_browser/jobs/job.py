@@ -1,0 +1,89 @@
+"""What is known about a job."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+from codex_browser.display import one_line
+
+State = Literal["running", "waiting", "stopped", "failed", "cancelled", "done"]
+Phase = Literal["research", "implementation", "verification"]
+# How a session ended. The last three close its phase.
+Result = Literal["cut short", "incomplete", "complete", "passed", "rejected"]
+
+PHASES: tuple[Phase, ...] = ("research", "implementation", "verification")
+
+
+@dataclass(frozen=True)
+class Role:
+    """Who does a phase."""
+
+    agent: str
+    home: str
+    program: str
+
+
+@dataclass(frozen=True)
+class Step:
+    """One session."""
+
+    phase: Phase
+    session: str | None = None
+    result: Result | None = None  # None while it runs
+
+
+@dataclass(frozen=True)
+class Job:
+    id: str
+    task: str
+    repo: str
+    base: str  # the commit that it started from
+    branch: str
+    checks: tuple[str, ...]
+    roles: Mapping[Phase, Role]
+    created_at: float
+    updated_at: float
+    project: str | None = None  # the repository's name in the settings
+    preapproved: bool = False
+
+    state: State = "running"
+    phase: Phase = "research"
+    reason: str = ""  # why it is not working
+    steps: tuple[Step, ...] = ()
+    lease_start: int = 0  # the steps before this one were taken on an earlier lease
+    repairs: int = 0  # on this lease
+    pauses: int = 0  # how often it has left `running`
+    plan: tuple[str, ...] = ()
+
+    # Files, by their paths within the job's folder
+    handoff: str | None = None
+    report: str | None = None
+    decisions: tuple[str, ...] = ()
+
+    # For a router, which keeps no state of its own
+    key: str | None = None
+    origin: Mapping[str, str] = field(default_factory=dict)
+    notices: tuple[str, ...] = ()  # those that were sent
+
+    @property
+    def title(self) -> str:
+        return one_line(self.task, 80)
+
+    @property
+    def plan_text(self) -> str:
+        return "\n".join(f"{number}. {step}" for number, step in enumerate(self.plan, 1))
+
+    @property
+    def sessions(self) -> list[str]:
+        return [step.session for step in self.steps if step.session]
+
+    @property
+    def approval(self) -> str | None:
+        """Names the request that is open. No later request of this job has the same name."""
+        return str(self.pauses) if self.state == "waiting" else None
+
+    @property
+    def notice(self) -> str | None:
+        """Names the news that has yet to be sent, if there is any."""
+        name = f"{self.state}-{self.pauses}"
+        return None if self.state == "running" or name in self.notices else name

@@ -1,0 +1,163 @@
+"""A job's processes: starting them, knowing whether its runner lives, and leaving none behind.
+
+Each carries the job's folder in a variable. Unlike a process id or group, that is never reused,
+and it follows a command that its agent has put in a session of its own.
+"""
+
+import os
+import subprocess
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+import psutil
+
+from codex_browser import system
+from codex_browser.jobs import store
+
+_MARK = "CODEX_BROWSER_JOB"
+# Inherited from a git hook, these would lead a worker's git to the person's own checkout.
+_GIT_LOCATIONS = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR")
+_POLL_SECONDS = 0.25
+_KILL_SECONDS = 5  # one that waits on a lost disk dies only later
+
+
+@dataclass(frozen=True)
+class Finished:
+    exit_code: int | None  # None if its time ran out
+    output: str
+    errors: str
+
+
+def start_runner(job_id: str, argv: Sequence[str]) -> None:
+    """It is handed the job's lock, so there is no moment at which it runs without it."""
+    kill_all(job_id)
+    with _lock_file(_runner_lock(job_id)) as lock:
+        _lock(lock, wait=True)
+        runner = subprocess.Popen(
+            argv, cwd=store.folder(job_id), env=_marked(job_id, os.environ), pass_fds=[lock],
+            stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        )  # fmt: skip
+    threading.Thread(target=runner.wait, daemon=True).start()  # or it would stay as a zombie
+
+
+def has_runner(job_id: str) -> bool:
+    with _lock_file(_runner_lock(job_id)) as lock:
+        return not _lock(lock)
+
+
+@contextmanager
+def slot(count: int, on_wait: Callable[[], object]) -> Iterator[None]:
+    """One of `count` places among the jobs that run side by side."""
+    is_first_try = True
+    while True:
+        for number in range(count):
+            with _lock_file(store.root() / f"slot-{number}.lock") as lock:
+                if _lock(lock):
+                    yield
+                    return
+        if is_first_try:
+            on_wait()
+            is_first_try = False
+        time.sleep(_POLL_SECONDS)
+
+
+def run(
+    job_id: str,
+    argv: Sequence[str],
+    environment: Mapping[str, str],
+    seconds: float,
+    feed: str = "",
+    has_seen_enough: Callable[[str], bool] = lambda output: True,
+) -> Finished:
+    """In the job's worktree. The output so far is shown to the callback until it has seen enough.
+
+    Files stand in for pipes, which a process left in the background would hold open.
+    """
+    deadline, directory = time.monotonic() + seconds, store.worktree(job_id)
+    with _spool(feed) as given, _spool() as output, _spool() as errors:
+        process = subprocess.Popen(
+            argv, cwd=directory, env=_marked(job_id, {**environment, "PWD": directory}),
+            stdin=given, stdout=output, stderr=errors, start_new_session=True,
+        )  # fmt: skip
+        try:
+            is_watched = True
+            while process.poll() is None and time.monotonic() < deadline:
+                with suppress(subprocess.TimeoutExpired):
+                    process.wait(_POLL_SECONDS)
+                if is_watched:
+                    is_watched = not has_seen_enough(_contents(output))
+            exit_code = process.returncode
+        finally:
+            kill_all(job_id)
+            system.kill_group(process.pid)  # any that have dropped the variable
+            process.wait()
+        return Finished(exit_code, _contents(output), _contents(errors))
+
+
+def kill_all(job_id: str) -> None:
+    """But for this process and those above it. It goes on until none has started another."""
+    deadline = time.monotonic() + _KILL_SECONDS
+    while time.monotonic() < deadline and (found := _processes_of(job_id)):
+        for process in found:
+            with suppress(psutil.Error):
+                process.kill()
+        time.sleep(0.01)
+
+
+def _processes_of(job_id: str) -> set[psutil.Process]:
+    this, mark = psutil.Process(), str(store.folder(job_id))
+    spared = {this, *this.parents()}
+    found = set()
+    for process in psutil.process_iter():
+        with suppress(psutil.Error, OSError):
+            if process not in spared and process.environ().get(_MARK) == mark:
+                found |= {process, *process.children(recursive=True)}
+    return found
+
+
+def _marked(job_id: str, environment: Mapping[str, str]) -> dict[str, str]:
+    kept = {name: value for name, value in environment.items() if name not in _GIT_LOCATIONS}
+    return kept | {_MARK: str(store.folder(job_id))}
+
+
+def _runner_lock(job_id: str) -> Path:
+    return store.folder(job_id) / "runner.lock"
+
+
+@contextmanager
+def _lock_file(path: Path) -> Iterator[int]:
+    descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
+    try:
+        yield descriptor
+    finally:
+        os.close(descriptor)
+
+
+def _lock(descriptor: int, wait: bool = False) -> bool:
+    import fcntl  # absent on Windows
+
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX if wait else fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
+
+
+@contextmanager
+def _spool(text: str = "") -> Iterator[IO[bytes]]:
+    with tempfile.TemporaryFile() as file:
+        file.write(text.encode(errors="replace"))
+        file.seek(0)
+        yield file
+
+
+def _contents(file: IO[bytes]) -> str:
+    """Without moving the position, which the writer shares."""
+    return os.pread(file.fileno(), os.fstat(file.fileno()).st_size, 0).decode(errors="replace")

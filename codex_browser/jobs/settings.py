@@ -1,0 +1,101 @@
+"""The `[jobs]` table of the settings."""
+
+import os
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from codex_browser.errors import BrowserError, UsageError
+from codex_browser.jobs.job import PHASES
+from codex_browser.settings import read_settings
+
+# What an agent can write in a handoff. The job fills in the rest.
+TEXT_FIELDS = ("next_action",)
+LIST_FIELDS = (
+    "facts",
+    "dead_ends",
+    "open_questions",
+    "constraints",
+    "changed_artifacts",
+    "checks_to_run",
+)
+_LEAST = {"max_phase_steps": 1, "max_repair_cycles": 0, "max_running": 1}
+_MOST_MINUTES = 7 * 24 * 60
+
+
+@dataclass(frozen=True)
+class Project:
+    """A repository that can be asked for by name."""
+
+    path: str
+    checks: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class JobSettings:
+    max_phase_steps: int = 8  # sessions that one phase may take
+    max_repair_cycles: int = 2
+    max_minutes: float = 60  # for one session, or one check
+    required_handoff_fields: tuple[str, ...] = ("next_action",)
+    max_running: int = 2
+    agents: Mapping[str, str] = field(default_factory=dict)  # by phase
+    projects: Mapping[str, Project] = field(default_factory=dict)
+
+    def project(self, name: str) -> Project:
+        if name not in self.projects:
+            known = ", ".join(self.projects) or "none: add [jobs.projects.NAME] to the settings"
+            raise UsageError(f"There is no project “{name}”. There are {known}.")
+        return self.projects[name]
+
+
+def read_job_settings() -> JobSettings:
+    settings = read_settings()
+    try:
+        return _job_settings(settings.jobs, os.path.dirname(settings.path))
+    except ValueError as error:
+        raise BrowserError(f"{settings.path}: {error}") from error
+
+
+def _job_settings(given: object, folder: str) -> JobSettings:
+    values = _table(given, "jobs", JobSettings.__dataclass_fields__)
+    for name, least in _LEAST.items():
+        if name in values and (type(values[name]) is not int or values[name] < least):
+            raise ValueError(f"jobs.{name} is a whole number from {least} up.")
+    minutes = values.get("max_minutes", JobSettings.max_minutes)
+    if type(minutes) not in (int, float) or not 0 < minutes <= _MOST_MINUTES:
+        raise ValueError(f"jobs.max_minutes is a number above 0, and at most {_MOST_MINUTES}.")
+    if (name := "required_handoff_fields") in values:
+        values[name] = _texts(values[name], f"jobs.{name}")
+        _table(dict.fromkeys(values[name]), f"jobs.{name}", (*TEXT_FIELDS, *LIST_FIELDS))
+    agents = _table(values.get("agents", {}), "jobs.agents", PHASES)
+    values["agents"] = {phase: _text(agents[phase], f"jobs.agents.{phase}") for phase in agents}
+    values["projects"] = {
+        name: _project(table, f"jobs.projects.{name}", folder)
+        for name, table in _table(values.get("projects", {}), "jobs.projects").items()
+    }
+    return JobSettings(**values)
+
+
+def _project(given: object, name: str, folder: str) -> Project:
+    values = _table(given, name, ("path", "checks"))
+    path = os.path.expanduser(_text(values.get("path"), f"{name}.path"))
+    return Project(os.path.join(folder, path), _texts(values.get("checks", []), f"{name}.checks"))
+
+
+def _table(value: object, name: str, known: Collection[str] | None = None) -> dict[str, Any]:
+    if not isinstance(value, dict):
+        raise ValueError(f"{name} is a table: write [{name}] on a line of its own.")
+    for key in value:
+        if known is not None and key not in known:
+            raise ValueError(f"{name} has no “{key}”. There are {', '.join(known)}.")
+    return dict(value)
+
+
+def _text(value: object, name: str) -> str:
+    if not isinstance(value, str) or not value.strip() or "\0" in value:
+        raise ValueError(f"{name} needs some text in quotes.")
+    return value
+
+
+def _texts(value: object, name: str) -> tuple[str, ...]:
+    return tuple(_text(each, name) for each in (value if isinstance(value, list) else [value]))

@@ -1,0 +1,100 @@
+"""Jobs on disk, with the person's data. A job's folder is laid out like a project of the vault.
+
+jobs/<id>/job.json
+          brief.md  decisions/  handoffs/  reports/
+          worktree/
+"""
+
+import json
+import re
+import time
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from dataclasses import asdict, replace
+from pathlib import Path
+
+import platformdirs
+
+from codex_browser.display import one_line
+from codex_browser.errors import BrowserError
+from codex_browser.jobs.job import Job, Role, Step
+from codex_browser.storage import APP_NAME, exclusively, private_folder, read_text, replace_file
+
+FORMAT = 1
+_STATE_FILE = "job.json"
+
+
+class NoSuchJobError(BrowserError):
+    pass
+
+
+def root() -> Path:
+    return Path(platformdirs.user_data_dir(APP_NAME), "jobs")
+
+
+def folder(job_id: str) -> Path:
+    return root() / job_id
+
+
+def worktree(job_id: str) -> str:
+    return str(folder(job_id) / "worktree")
+
+
+def ids() -> list[str]:
+    return sorted(path.parent.name for path in root().glob(f"*/{_STATE_FILE}"))
+
+
+def locked() -> AbstractContextManager[None]:
+    """Held from reading a job to saving it, so that of two changes one comes second."""
+    return exclusively(str(Path(private_folder(str(root())), "state.lock")))
+
+
+def load(job_id: str) -> Job:
+    path = folder(job_id) / _STATE_FILE
+    if not re.fullmatch(r"[0-9a-f]{8}", job_id) or not path.exists():
+        raise NoSuchJobError(f"There is no job “{one_line(job_id, 40)}”. `job list` shows them.")
+    try:
+        values = json.loads(read_text(path))
+        if values.pop("format") != FORMAT:
+            raise BrowserError(
+                f"{path} has a format other than {FORMAT}. A newer release may read it."
+            )
+        values["roles"] = {phase: Role(**role) for phase, role in values["roles"].items()}
+        values["steps"] = [Step(**step) for step in values["steps"]]
+        values |= {name: tuple(each) for name, each in values.items() if isinstance(each, list)}
+        return Job(**values)
+    except OSError as error:
+        raise BrowserError(f"Cannot read {path}: {error.strerror}.") from error
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise BrowserError(f"{path} is damaged: {error}") from error
+
+
+def save(job: Job) -> Job:
+    job = replace(job, updated_at=time.time())
+    write(job.id, _STATE_FILE, json.dumps({"format": FORMAT, **asdict(job)}, indent=2) + "\n")
+    return job
+
+
+def change_running(job_id: str, change: Callable[[Job], Job]) -> Job:
+    """For the runner. It starts from what is on disk, which a router may have added to."""
+    with locked():
+        job = load(job_id)
+        return save(change(job)) if job.state == "running" else job
+
+
+def write(job_id: str, name: str, text: str) -> str:
+    """Returns `name`, which is a path within the job's folder."""
+    path = folder(job_id) / name
+    private_folder(str(path.parent))
+    replace_file(str(path), text.encode(errors="replace"))
+    return name
+
+
+def read(job_id: str, name: str) -> str:
+    return read_text(folder(job_id) / name, errors="replace")
+
+
+def add_decision(job: Job, name: str, text: str) -> Job:
+    """A note that every later session is given."""
+    note = write(job.id, f"decisions/{len(job.decisions) + 1:02}-{name}.md", f"{text.strip()}\n")
+    return replace(job, decisions=(*job.decisions, note))

@@ -1,0 +1,42 @@
+"""The agents that do a job's phases."""
+
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+
+from codex_browser.jobs.job import Role
+from codex_browser.model import Home
+from codex_browser.service.browser import Browser
+from codex_browser.service.scope import Scope
+from codex_browser.sources import registry
+from codex_browser.sources.headless import Headless
+from codex_browser.sources.launch import Launch, find_program
+
+
+def role(agent: str | None, homes: Sequence[Home]) -> Role:
+    """In the agent's first home among `homes`, or else its usual one. It must be able to run."""
+    driver = registry.driver_named(agent or homes[0].agent.name)
+    usual = registry.make_home(driver, driver.usual_homes()[0])
+    home = next((home for home in homes if home.agent == driver.agent), usual)
+    chosen = Role(home.agent.name, home.path, home.program)
+    headless(chosen)
+    find_program(home)
+    return chosen
+
+
+def home_of(role: Role) -> Home:
+    return registry.make_home(registry.driver_named(role.agent), role.home, role.program)
+
+
+def headless(role: Role) -> Headless:
+    return registry.open_source(home_of(role)).headless()
+
+
+def why_cannot_write(role: Role, directory: str) -> str | None:
+    refusal = headless(role).why_cannot_write(directory)
+    return refusal and f"{refusal} A job adds no permission."
+
+
+def on_fork(role: Role, session: str, directory: str) -> AbstractContextManager[Launch]:
+    browser = Browser(Scope([home_of(role)]))
+    browser.update()
+    return headless(role).on_fork(browser.transcript(browser.resolve(session)), directory)

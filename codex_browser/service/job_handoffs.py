@@ -1,0 +1,107 @@
+"""From an agent's last message to the handoff that closes its phase."""
+
+import re
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from codex_browser.display import iso, one_line
+from codex_browser.errors import BrowserError
+from codex_browser.jobs import store
+from codex_browser.jobs.job import Job
+from codex_browser.jobs.settings import LIST_FIELDS, JobSettings
+from codex_browser.masking.secrets import mask
+from codex_browser.notes.record import (
+    FORMAT,
+    MAX_FILE_BYTES,
+    Record,
+    dump,
+    parse,
+    problems_of,
+    texts_of,
+)
+from codex_browser.notes.vault import read_handoff
+
+_BLOCK = re.compile(r"(?ms)^(`{3,})ya?ml[ \t]*\n(.*?)^\1")
+
+
+@dataclass(frozen=True)
+class Answer:
+    """What an agent wrote in the form that it was given."""
+
+    fields: Record = field(default_factory=dict)
+    problem: str | None = None  # why there are none
+
+    def texts(self, name: str) -> list[str]:
+        return [mask(text).strip() for text in texts_of(self.fields, name)]
+
+    def text(self, name: str) -> str:
+        return " ".join(self.texts(name))
+
+    def section(self, name: str) -> "Answer":
+        """Its fields count as well if the agent has not indented them."""
+        inner = self.fields.get(name)
+        return Answer(inner) if isinstance(inner, dict) else self
+
+
+def read_answer(message: str) -> Answer:
+    if not (blocks := _BLOCK.findall(message[-MAX_FILE_BYTES:].replace("\r\n", "\n"))):
+        return Answer(problem="The answer has no ```yaml block.")
+    try:
+        return Answer(parse(blocks[-1][1], "The answer"))
+    except BrowserError as error:
+        return Answer(problem=str(error))
+
+
+def draft(job: Job, answer: Answer, lease: JobSettings) -> Record:
+    """The job's own fields are not the agent's to write."""
+    lists = {name: answer.texts(name) for name in LIST_FIELDS}
+    checks = (
+        [mask(check) for check in job.checks]
+        or lists["checks_to_run"]
+        or ["Compare the diff with brief.md"]
+    )
+    return {
+        "format": FORMAT,
+        "task": mask(job.title),
+        "phase": job.phase,
+        "decisions": list(job.decisions),
+        "plan": list(job.plan),
+        **lists,
+        "checks_to_run": checks,
+        "next_action": answer.text("next_action"),
+        "stop_conditions": [f"A session may take {lease.max_minutes:g} minutes"],
+        "updated_at": iso(int(time.time())),
+        "source": {
+            "session": job.steps[-1].session,
+            "agent": job.roles[job.phase].agent,
+            "cwd": store.worktree(job.id),
+            "branch": job.branch,
+        },
+    }
+
+
+def problems(record: Record, answer: Answer, required: Sequence[str]) -> list[str]:
+    """Those that `handoff check` would find, and the fields that the lease asks for besides."""
+    if answer.problem:
+        return [answer.problem]
+    found = problems_of(record)
+    found += [f"{name}: empty" for name in required if not record.get(name)]
+    if len(dump(record).encode()) > MAX_FILE_BYTES:
+        found.append(f"The handoff is over the limit of {MAX_FILE_BYTES:,} bytes.")
+    return found
+
+
+def latest(job: Job) -> Answer:
+    """The person may have edited it."""
+    return Answer(read_handoff(store.folder(job.id) / job.handoff) if job.handoff else {})
+
+
+def save(job: Job, record: Record) -> Job:
+    name = f"handoffs/{len(job.steps):02}-{record['phase']}.yaml"
+    return replace(job, handoff=store.write(job.id, name, dump(record)))
+
+
+def shortened(texts: Sequence[str]) -> list[str]:
+    """Few and short enough for any handoff. The report has them whole."""
+    return [one_line(text, 500) for text in texts[:20]]

@@ -1,0 +1,239 @@
+"""Starting, watching and steering jobs. Each call returns at once: a runner does the work."""
+
+import os
+import secrets
+import sys
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from codex_browser.changes import work_branch
+from codex_browser.changes.git import open_repository
+from codex_browser.display import iso
+from codex_browser.errors import BrowserError, UsageError
+from codex_browser.jobs import machine, processes, prompts, store
+from codex_browser.jobs.job import PHASES, Job, Phase, Role
+from codex_browser.jobs.settings import JobSettings, read_job_settings
+from codex_browser.model import Home
+from codex_browser.notes.vault import linked_notes, read_note
+from codex_browser.service import job_agents
+from codex_browser.service.scope import EVERY_AGENT
+from codex_browser.service.shapes import Json
+from codex_browser.storage import same_file
+
+MAX_TEXT = 20_000  # characters of a task, or of a reason
+_RUNNER = (sys.executable, "-P", "-m", "codex_browser.service.job_runner")
+_POLL_SECONDS = 0.2
+
+
+@dataclass(frozen=True)
+class Request:
+    task: str
+    project: str | None = None  # a name in the settings, which gives the repository and checks
+    repo: str | None = None
+    checks: Sequence[str] = ()  # shell commands, besides the project's
+    agent: str | None = None  # for every phase, whatever the settings say
+    preapproved: bool = False
+    handoff: Path | None = None  # of earlier work, which goes into the brief
+    key: str | None = None  # a request with the key of an earlier one gives that job
+    origin: Mapping[str, str] = field(default_factory=dict)  # for a router, such as its chat
+
+
+def start(request: Request, homes: Sequence[Home]) -> Job:
+    """`homes` are those in view. The first one's agent does what is given to no other."""
+    if earlier := _with_key(request.key):
+        return status(earlier.id)
+    job = _new_job(request, homes, read_job_settings())
+    earlier_work = {}
+    if request.handoff:
+        earlier_work = linked_notes(request.handoff) | {"handoff": read_note(request.handoff)}
+    with store.locked():
+        if earlier := _with_key(request.key):
+            return earlier
+        store.write(job.id, prompts.BRIEF, prompts.brief(job, earlier_work))
+        return _launch(job)
+
+
+def status(job_id: str) -> Job:
+    job = store.load(job_id)
+    if job.state != "running":
+        return job
+    with store.locked():
+        return _current(job_id)
+
+
+def list_jobs(on_problem: Callable[[str], object] = lambda problem: None) -> list[Job]:
+    """Latest first. `on_problem` hears of each that cannot be read."""
+    found = []
+    for job_id in store.ids():
+        try:
+            found.append(status(job_id))
+        except BrowserError as error:
+            on_problem(str(error))
+    return sorted(found, key=lambda job: job.created_at, reverse=True)
+
+
+def wait(job_id: str, on_poll: Callable[[Job], object] = lambda job: None) -> Job:
+    """Until it ends or needs the person."""
+    while (job := status(job_id)).state == "running":
+        on_poll(job)
+        time.sleep(_POLL_SECONDS)
+    return job
+
+
+def approve(job_id: str, approval: str | None = None) -> Job:
+    """With `approval`, raises WrongStateError unless that very request is still open."""
+    with store.locked():
+        return _launch(machine.decide(_current(job_id), True, approval))
+
+
+def deny(job_id: str, reason: str = "", approval: str | None = None) -> Job:
+    """Research starts again, and is told the reason."""
+    _check_length(reason, "reason")
+    with store.locked():
+        job = machine.decide(_current(job_id), False, approval)
+        note = prompts.denial(job.plan_text, reason)
+        return _launch(store.add_decision(job, "plan-denied", note))
+
+
+def resume(job_id: str) -> Job:
+    with store.locked():
+        return _launch(machine.resume(_current(job_id)))
+
+
+def cancel(job_id: str) -> Job:
+    with store.locked():
+        job = store.save(machine.cancel(store.load(job_id)))
+        processes.kill_all(job_id)
+        return job
+
+
+def mark_sent(job_id: str, notice: str) -> Job:
+    """Record that a router has delivered what was `job.notice`."""
+    _check_length(notice, "notice")
+    with store.locked():
+        job = store.load(job_id)
+        return store.save(replace(job, notices=tuple(dict.fromkeys([*job.notices, notice]))))
+
+
+def report(job: Job) -> str:
+    """The latest verification report, in Markdown. Empty before the first."""
+    return store.read(job.id, job.report) if job.report else ""
+
+
+def diff(job: Job) -> str:
+    """What the job has committed to its branch."""
+    return work_branch.diff(job.repo, job.base, job.branch)
+
+
+def project_at(directory: str) -> str | None:
+    """The name that the settings give to the repository of a directory."""
+    root, projects = open_repository(directory).root, read_job_settings().projects
+    return next((name for name, each in projects.items() if same_file(each.path, root)), None)
+
+
+def _new_job(request: Request, homes: Sequence[Home], settings: JobSettings) -> Job:
+    if os.name != "posix":
+        raise BrowserError("Jobs need Linux, macOS or WSL.")
+    if not request.task.strip():
+        raise UsageError("A job needs a task.")
+    _check_length(request.task, "task")
+    if not all(check.strip() for check in request.checks):
+        raise UsageError("A check is empty, and so would always pass.")
+    if request.project and not request.repo:
+        project = settings.project(request.project)
+        directory, checks = project.path, (*project.checks, *request.checks)
+    elif request.repo and not request.project:
+        directory, checks = request.repo, tuple(request.checks)
+    else:
+        raise UsageError("A job needs either a repository or the name of a project.")
+    repository = open_repository(os.path.abspath(os.path.expanduser(directory)))
+    if not (base := repository.head()):
+        raise BrowserError(f"{repository.root} has no commit to start a worktree from.")
+    chosen = None if request.agent == EVERY_AGENT else request.agent
+    roles: dict[Phase, Role] = {
+        phase: job_agents.role(chosen or settings.agents.get(phase), homes) for phase in PHASES
+    }
+    if refusal := job_agents.why_cannot_write(roles["implementation"], repository.root):
+        raise BrowserError(refusal)
+    job_id, now = secrets.token_hex(4), time.time()
+    return Job(
+        job_id, request.task.strip(), repository.root, base, f"job-{job_id}", checks, roles,
+        created_at=now, updated_at=now, project=request.project, preapproved=request.preapproved,
+        key=request.key, origin=dict(request.origin),
+    )  # fmt: skip
+
+
+def _check_length(text: str, name: str) -> None:
+    if len(text) > MAX_TEXT:
+        raise UsageError(f"The {name} is over the limit of {MAX_TEXT:,} characters.")
+
+
+def _with_key(key: str | None) -> Job | None:
+    for job_id in store.ids() if key else ():
+        try:
+            job = store.load(job_id)
+        except BrowserError:
+            continue
+        if job.key == key:
+            return job
+    return None
+
+
+def _current(job_id: str) -> Job:
+    """With the lock held. A job whose runner has died is stopped here."""
+    job = store.load(job_id)
+    if job.state != "running" or processes.has_runner(job_id):
+        return job
+    processes.kill_all(job_id)
+    return store.save(machine.pause(job, "stopped", f"Its runner was killed during {job.phase}."))
+
+
+def _launch(job: Job) -> Job:
+    """With the lock held, so that nobody sees it running before it has a runner."""
+    job = store.save(job)
+    processes.start_runner(job.id, [*_RUNNER, job.id])
+    return job
+
+
+def receipt(job: Job) -> str:
+    where = job.project or os.path.basename(job.repo)
+    state = f"running: {job.phase}" if job.state == "running" else job.state
+    return f"Job {job.id} in {where}, {state}\n{job.title}\n{job.reason}".strip()
+
+
+def job_json(job: Job) -> Json:
+    folder = store.folder(job.id)
+    return {
+        "job_id": job.id,
+        "state": job.state,
+        "phase": job.phase,
+        "sessions": job.sessions,
+        "handoff": job.handoff and str(folder / job.handoff),
+        "report": job.report and str(folder / job.report),
+        "branch": job.branch,
+        "task": job.task,
+        "reason": job.reason or None,
+        "receipt": receipt(job),
+        "plan": job.plan_text or None,
+        "approval": job.approval,
+        "project": job.project,
+        "repo": job.repo,
+        "worktree": store.worktree(job.id),
+        "checks": list(job.checks),
+        "repairs": job.repairs,
+        "steps": [
+            {
+                "phase": step.phase,
+                "agent": job.roles[step.phase].agent,
+                "session": step.session,
+                "result": step.result,
+            }
+            for step in job.steps
+        ],
+        "origin": dict(job.origin),
+        "notice": job.notice,
+        "created_at": iso(job.created_at),
+        "updated_at": iso(job.updated_at),
+    }
