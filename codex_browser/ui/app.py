@@ -45,10 +45,18 @@ class BrowserApp(App[None]):
         self.ansi_theme_light = themes.output_colours("light")
         chosen = self.state.preferences.theme
         self.theme = chosen if chosen in themes.THEMES else "dark"
+        self.stylesheet.set_variables(self.get_css_variables())
+        self._styled_in = self.theme
         self._monitor = Monitor(browser, indexer)
         self._alerts = Alerts(self, browser, self.state.settings.notify)
         self._stopped = threading.Event()
         self.main = MainScreen(self.state, self._monitor, self._alerts, query, _main_handlers)
+
+    def refresh_css(self, animate: bool = True) -> None:
+        """Choosing the first theme and its colours would style everything twice more."""
+        if self.theme != self._styled_in:
+            self._styled_in = self.theme
+            super().refresh_css(animate)
 
     def get_default_screen(self) -> MainScreen:
         return self.main
