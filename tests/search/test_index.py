@@ -18,7 +18,9 @@ def shard_of(source):
     return Path(source.home.cache, "text-0")
 
 
-def test_a_searcher_follows_changes(source):
+@pytest.mark.parametrize("few_words", [0, 100])
+def test_a_searcher_follows_changes(source, monkeypatch, few_words):
+    monkeypatch.setattr(writer, "_FEW_WORDS", few_words)
     source.put("a", chat("heron"), chat("stork"))
     searcher = searcher_of(source)
     before = searcher.search("stork")
