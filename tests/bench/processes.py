@@ -62,8 +62,9 @@ class Session:
         self.peak = self._close()
 
     def cpu_seconds(self):
+        """With those of its children, whether they run or have ended."""
         process = psutil.Process(self._process.pid)
-        return sum(sum(each.cpu_times()[:2]) for each in [process, *process.children(True)])
+        return sum(sum(each.cpu_times()[:4]) for each in [process, *process.children(True)])
 
     def _read(self, seconds):
         for source in select.select(list(self._received), [], [], seconds)[0]:

@@ -101,7 +101,13 @@ def test_without_a_usable_index_the_home_itself_is_read(home_dir, user_home, pre
     assert "a heron" in json.dumps(answer("show", rollout.id)[0])
     assert titles("search", "birds") == titles("recall", "birds") == ["Feed the birds"]
     assert titles("search", "heron") == []
-    for command in (["usage"], ["secrets"], ["changes", rollout.id], ["journal", rollout.id]):
+    for command in (
+        ["usage"],
+        ["stats"],
+        ["secrets"],
+        ["changes", rollout.id],
+        ["journal", rollout.id],
+    ):
         answer(*command)
     assert contents(user_home) == before
     (cache() / database.LOCK_FILE).rmdir()
