@@ -52,6 +52,10 @@ class Harness:
         self._threads: dict[str, _Thread | None] = {}
         self._lock = threading.Lock()
 
+    def __reduce__(self) -> tuple[type["Harness"], tuple[Driver, Home]]:
+        """A source is pickled for the indexing processes, and a lock cannot be."""
+        return Harness, (self._driver, self._home)
+
     def exit_codes(self, folder: str, thread_id: str, turn_id: str) -> dict[str, list[int | None]]:
         """`folder` is that of the OpenClaw agent. Nothing, if the rollout cannot be read."""
         with self._lock, suppress(OSError, BrowserError):
