@@ -1,5 +1,6 @@
 """Files: reading text, and writing our own, owner-only and whole or not at all."""
 
+import errno
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator
@@ -50,6 +51,17 @@ def current_directory() -> str:
 def replace_file(path: str, data: Content) -> None:
     with staged(path, data) as draft:
         system.replace(draft, path)
+
+
+def append_line(path: str | os.PathLike[str], line: bytes) -> None:
+    """Add to another program's file. Half a line would spoil the next one that it adds."""
+    with open(path, "ab+", buffering=0) as file:
+        file.seek(max(0, file.tell() - 1))
+        separator = b"" if file.read(1) in (b"", b"\n") else b"\n"
+        data = separator + line + b"\n"
+        if (written := file.write(data)) < len(data):
+            file.truncate(file.tell() - written)
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), os.fspath(path))
 
 
 def create_file(path: str, data: Content) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
+from codex_browser import log
 from codex_browser.errors import BrowserError
 from codex_browser.manage.plan import Refusal
 from codex_browser.model import Session
@@ -29,7 +30,7 @@ class Tally:
         try:
             yield
         except (BrowserError, OSError) as error:
-            self.failed.append((family[0], str(error)))
+            self.failed.append((family[0], log.describe(error)))
         else:
             self.done += family
 
@@ -41,6 +42,6 @@ class Tally:
             yield
         except (BrowserError, OSError) as error:
             if self._attempts == before:
-                self.failed += [(session, str(error)) for session in sessions]
+                self.failed += [(session, log.describe(error)) for session in sessions]
             else:
-                self.notes.append(str(error))
+                self.notes.append(log.describe(error))

@@ -14,7 +14,7 @@ from codex_browser.sources.claude.belongings import Belongings, files_under
 from codex_browser.sources.claude.program import run_errand, version_of
 from codex_browser.sources.managing import Family, Kept, Manager, duplicate
 from codex_browser.sources.own_labels import OwnLabels
-from codex_browser.storage import private_folder, replace_file
+from codex_browser.storage import append_line, private_folder, replace_file
 
 _STREAMS = ("--input-format", "stream-json", "--output-format", "stream-json", "--verbose")
 _CHUNK_BYTES = 2**20
@@ -127,10 +127,7 @@ def _write_name(session: Session, name: str) -> None:
     """As Claude Code does: a line at the end of the transcript, and a copy that may lie beside."""
     record = {"type": "custom-title", "customTitle": name, "sessionId": session.id}
     transcript = Path(session.files[0])
-    with transcript.open("ab+", buffering=0) as file:
-        file.seek(max(0, file.tell() - 1))
-        separator = b"" if file.read(1) in (b"", b"\n") else b"\n"
-        file.write(separator + orjson.dumps(record) + b"\n")
+    append_line(transcript, orjson.dumps(record))
     if (copy := transcript.with_suffix("") / "custom-title.json").exists():
         replace_file(str(copy), orjson.dumps({"customTitle": name}))
 

@@ -18,6 +18,7 @@ from codex_browser.sources.codex.databases import database, read_table
 from codex_browser.sources.codex.rollout.files import all_files, thread_in_name
 from codex_browser.sources.codex.server import CodexError, Server, app_server
 from codex_browser.sources.codex.state import NAMES_FILE, thread_row
+from codex_browser.storage import append_line
 
 
 class Threads:
@@ -51,12 +52,7 @@ class Threads:
 
     def append_name(self, session: Session, name: str) -> None:
         entry = {"id": session.id, "thread_name": name, "updated_at": iso(time.time())}
-        with open(self.home / NAMES_FILE, "ab+") as file:
-            file.seek(max(0, file.tell() - 1))
-            last_byte = file.read()
-            if last_byte not in (b"", b"\n"):
-                file.write(b"\n")
-            file.write(orjson.dumps(entry) + b"\n")
+        append_line(self.home / NAMES_FILE, orjson.dumps(entry))
 
     @contextmanager
     def unarchived(self, family: Sequence[Session]) -> Iterator[None]:

@@ -8,6 +8,8 @@ from pathlib import Path
 import pytest
 
 from codex_browser.errors import BrowserError
+from codex_browser.manage import actions
+from codex_browser.manage.tally import Tally
 from codex_browser.service import launching, retention
 from codex_browser.sources.claude.manager import ClaudeManager
 from tests.support.claude_recordings import MIDDLE, OLDEST, VERSIONS
@@ -61,6 +63,19 @@ def test_a_delete_that_is_cut_short_loses_nothing(recorded, monkeypatch, steps):
         run_here("delete", recording.id("subagent-parent"), "--yes")
     run_here("restore", recording.id("subagent-parent"))
     assert contents(recording.home) == before
+
+
+def test_a_name_that_only_half_fits_on_the_disk_fails_and_leaves_no_trace(recorded):
+    resource, recording = pytest.importorskip("resource"), recorded()
+    session, file = recording.session("plain"), recording.file("plain")
+    before, limits, tally = file.read_bytes(), resource.getrlimit(resource.RLIMIT_FSIZE), Tally(1)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (len(before) + 20, limits[1]))
+    try:
+        actions.rename(recording.browser.library.homes[0], [(session, "Name")], tally)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert tally.failed == [(session, f"{file}: No space left on device.")]
+    assert file.read_bytes() == before
 
 
 def test_restore_overwrites_nothing(recorded):
