@@ -59,6 +59,8 @@ def restore(home: IndexedHome, entries: Sequence[Trashed], tally: Tally) -> None
     with trash.locked(), home.source.manager() as manager:
         for entry in in_order(entries, trash.entries()):
             with tally.attempt(entry.sessions):
+                if not entry.folder.exists():  # another instance held the lock first
+                    raise BrowserError("It is no longer in the trash.")
                 manager.restore(entry.members, entry.folder)
                 trash.discard(entry)
 

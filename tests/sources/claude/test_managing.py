@@ -78,6 +78,16 @@ def test_a_name_that_only_half_fits_on_the_disk_fails_and_leaves_no_trace(record
     assert file.read_bytes() == before
 
 
+def test_the_later_of_two_restores_at_once_says_what_happened(recorded):
+    recording, tally = recorded(), Tally(2)
+    home, before = recording.browser.library.homes[0], contents(recording.home)
+    entries = actions.delete(home, [[recording.session("plain")]], Tally(1))
+    for _ in range(2):
+        actions.restore(home, entries, tally)
+    assert [reason for _, reason in tally.failed] == ["It is no longer in the trash."]
+    assert contents(recording.home) == before
+
+
 def test_restore_overwrites_nothing(recorded):
     recording = recorded()
     file = recording.file("plain")
