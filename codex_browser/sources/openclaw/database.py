@@ -155,10 +155,13 @@ class _Rows(Store):
     def records(self, start: int = 0, end: int = sys.maxsize) -> Iterator[Record]:
         compresses = "event_zstd" in columns(self._connection, "transcript_events")
         query = f"""
-            SELECT seq, CAST(event_json AS BLOB), {"event_zstd" if compresses else "NULL"}
+            SELECT seq, {"event_zstd" if compresses else "NULL"}, CASE
+                WHEN length(CAST(event_json AS BLOB)) < {MAX_RECORD_BYTES}
+                THEN CAST(event_json AS BLOB)
+            END
             FROM transcript_events WHERE session_id = ? AND seq >= ? AND seq < ? ORDER BY seq
         """
-        for number, plain, packed in self._connection.execute(query, [self._id, start, end]):
+        for number, packed, plain in self._connection.execute(query, [self._id, start, end]):
             data = plain or _unpacked(packed)
             body = parse_object(data) if len(data) < MAX_RECORD_BYTES else None
             yield Record(number, number + 1, len(data), body)

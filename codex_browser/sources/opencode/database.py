@@ -28,11 +28,13 @@ _HEADER_COLUMNS = (
     "id", "title", "directory", "project_id", "parent_id", "time_created", "time_updated",
     "time_archived", "revert",
 )  # fmt: skip
+# An undo also stores the diff of all that it took back, which may be of any size.
+_REVERT = "CASE WHEN json_valid(revert) THEN json_remove(revert, '$.diff') END"
 _COUNT = "(SELECT count(*) FROM {table} WHERE session_id = session.id)"
 _SEQUENCE = "(SELECT seq FROM event_sequence WHERE aggregate_id = session.id)"
 # Rows are rewritten while they are among the newest, which the session's own time misses.
 _LATEST_WRITES = """(
-    SELECT sum(time_updated) FROM (
+    SELECT total(time_updated) FROM (
         SELECT time_updated FROM {table} WHERE session_id = session.id ORDER BY rowid DESC LIMIT 8
     )
 )"""
@@ -86,7 +88,8 @@ class Database:
 
 def _header_columns(connection: sqlite3.Connection) -> str:
     present = columns(connection, "session") | {"id"}
-    return ", ".join(name if name in present else f"NULL AS {name}" for name in _HEADER_COLUMNS)
+    values = {name: _REVERT if name == "revert" else name for name in present}
+    return ", ".join(f"{values.get(name, 'NULL')} AS {name}" for name in _HEADER_COLUMNS)
 
 
 def _listing_query(connection: sqlite3.Connection) -> str:
@@ -137,7 +140,7 @@ class _Rows:
         else:  # ids alone would misorder them, as their clock wraps every two years
             query = """
                 SELECT id, time_updated || (
-                    SELECT ' ' || count(*) || ' ' || quote(sum(time_updated))
+                    SELECT ' ' || count(*) || ' ' || quote(total(time_updated))
                     FROM part WHERE message_id = message.id
                 )
                 FROM message WHERE session_id = ? ORDER BY time_created, id
