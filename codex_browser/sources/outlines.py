@@ -1,6 +1,7 @@
 """What follows from a passage's entries, and from a session's turns, whichever agent wrote them."""
 
 from collections.abc import Sequence
+from typing import TypeGuard
 
 from codex_browser import wsl
 from codex_browser.display import one_line
@@ -31,6 +32,7 @@ def describe(passage: Passage, entries: Sequence[Entry]) -> Passage:
     plan = next((call.steps for call in reversed(calls) if call.steps), None)
     pending = next((c for c in reversed(calls) if c.status == "unfinished" and not c.output), None)
     return passage._replace(
+        cwd=passage.cwd if _is_path(passage.cwd) else None,
         pending=one_line(pending.title) if pending else "",
         pending_since=pending.time if pending else None,
         pending_may_ask=pending is not None and pending.kind in ("command", "patch", "script"),
@@ -41,7 +43,7 @@ def describe(passage: Passage, entries: Sequence[Entry]) -> Passage:
         compactions=sum(isinstance(e, Notice) and e.kind == "compaction" for e in entries),
         calls=len(calls),
         failures=sum(status_of(call) == "failed" for call in calls),
-        changed=sorted({path for c in changes for path in (c.path, c.old_path) if path}),
+        changed=sorted({path for c in changes for path in (c.path, c.old_path) if _is_path(path)}),
         added=sum(added for added, _ in counts),
         removed=sum(removed for _, removed in counts),
         commits=[commit for call in calls for commit in call.commits],
@@ -51,6 +53,11 @@ def describe(passage: Passage, entries: Sequence[Entry]) -> Passage:
         largest_call=one_line(largest.title, 80) if largest else "",
         largest_output=len(largest.output) if largest else 0,
     )
+
+
+def _is_path(text: str | None) -> TypeGuard[str]:
+    """No file has a NUL in its name, and the system raises an error when asked about one."""
+    return bool(text and "\0" not in text)
 
 
 def summarise(home: Home, own: Sequence[Outline], arranged: Arrangement) -> Session:
@@ -68,7 +75,7 @@ def summarise(home: Home, own: Sequence[Outline], arranged: Arrangement) -> Sess
         first_prompt=titles.title(headlines, home.agent) or None,
         agent=home.agent.name,
         home=home.path,
-        cwd=session.cwd and wsl.local_path(session.cwd),
+        cwd=wsl.local_path(session.cwd) if _is_path(session.cwd) else None,
         title=title or titles.title([t.headline for t in turns if t.headline], home.agent),
         own_title=bool(title) or not session.forked_from,
         turn_count=len(kept) if all(outline.complete for outline in own) else None,

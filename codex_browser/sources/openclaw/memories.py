@@ -1,5 +1,6 @@
 """OpenClaw's memory: Markdown files in each of its agents' workspaces."""
 
+import os
 import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -52,7 +53,7 @@ class OpenClawMemories(Memories):
         found = sorted(self._home.glob("workspace*"))
         for transcript in latest.values():
             with suppress(OSError, BrowserError), open_store(transcript.as_unit()) as store:
-                if (cwd := read_header(store).cwd) and Path(cwd).is_dir():
+                if (cwd := read_header(store).cwd) and os.path.isdir(cwd):
                     found.append(Path(cwd))
         return list({path.resolve(): path for path in found}.values())
 

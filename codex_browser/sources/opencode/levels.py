@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from glob import glob
 from pathlib import Path
 
 from codex_browser.sources.base import Setting
@@ -62,8 +63,7 @@ def levels(directory: str, problems: list[str]) -> Iterator[Level]:
     for level, path in files:
         yield from _file(level, path, problems)
     for level, folder in [("global", usual), *folders]:
-        found = sorted([*folder.glob("plugin/*.[jt]s"), *folder.glob("plugins/*.[jt]s")])
-        yield Level(f"{level} {folder}", {"plugin": [path.name for path in found]})
+        yield Level(f"{level} {folder}", {"plugin": _plugin_files(folder)})
     if content := os.getenv("OPENCODE_CONFIG_CONTENT"):
         yield from _parsed("OPENCODE_CONFIG_CONTENT", os.fsencode(content), problems)
     for name in _NAMES:
@@ -85,6 +85,12 @@ def _project_folders(directory: Path) -> list[Path]:
         if os.path.exists(folder / ".git"):
             break
     return folders[::-1]
+
+
+def _plugin_files(folder: Path) -> list[str]:
+    """Unlike `Path.glob`, this raises nothing for a folder that the system cannot look up."""
+    folders = filter(os.path.isdir, [folder / "plugin", folder / "plugins"])
+    return [name for each in folders for name in sorted(glob("*.[jt]s", root_dir=each))]
 
 
 def _file(level: str, path: Path, problems: list[str]) -> list[Level]:
