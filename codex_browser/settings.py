@@ -24,6 +24,7 @@ class Settings:
     mcp_exclude: Sequence[str] = ()  # repositories that the MCP server keeps to itself
     notify: bool = True  # by the bell, the terminal's notification and the window's title
     jobs: object = field(default_factory=dict)  # checked by jobs/settings.py, when it is needed
+    telegram: object = field(default_factory=dict)  # likewise, by service/routing_settings.py
 
 
 def read_settings() -> Settings:
@@ -55,6 +56,7 @@ def _settings(path: str, values: dict[str, Any]) -> Settings:
         path,
         notify=notify,
         jobs=values.get("jobs", {}),
+        telegram=values.get("telegram", {}),
         keys=_keys(values.get("keys", {})),
         vault=folder(vault) if vault else None,
         homes=[folder(home) for home in homes],

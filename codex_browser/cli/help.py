@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 _GROUPS = {
     "find": ("list", "search", "recall", "why"),
     "read and report": ("show", "changes", "journal", "stats", "export", "secrets", "memories"),
-    "carry on": ("resume", "fork", "rewind", "handoff", "job"),
+    "carry on": ("resume", "fork", "rewind", "handoff", "job", "telegram"),
     "tidy": (
         *("usage", "rename", "pin", "unpin", "archive", "unarchive"),
         *("delete", "restore", "trash", "retention"),

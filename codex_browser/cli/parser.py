@@ -21,6 +21,7 @@ MODULES = {
     "sharing": ("export", "secrets"),
     "handoffs": ("journal", "handoff"),
     "jobs": ("job",),
+    "telegram": ("telegram",),
     "stats": ("stats",),
     "memories": ("memories",),
     "setup": ("setup",),

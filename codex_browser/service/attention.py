@@ -1,7 +1,9 @@
 """Which sessions need the person: hearing of it at once, saying it once, and going to them."""
 
 import threading
-from collections.abc import Callable, Iterable, Mapping
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from codex_browser import processes, system, tmux
@@ -9,6 +11,9 @@ from codex_browser.display import one_line
 from codex_browser.masking.secrets import mask
 from codex_browser.model import Session, State
 from codex_browser.service.browser import Browser
+from codex_browser.service.health import Monitor
+from codex_browser.service.indexer import background_indexer
+from codex_browser.service.scope import Scope
 from codex_browser.sources.presence import signs
 
 _LOOK_SECONDS = 0.25
@@ -58,6 +63,22 @@ def announcement(browser: Browser, session: Session) -> str:
     if session.state == "approval":
         what = "probably needs approval" if session.state_is_guess else "needs approval"
     return f"{browser.agent_of(session).title} {what}: {one_line(mask(session.title), 80)}"
+
+
+@contextmanager
+def announcements(scope: Scope) -> Iterator[Callable[[], list[str]]]:
+    """Without a screen. Each call of what it yields gives those since the last."""
+    browser, arrivals = Browser(scope), Arrivals(time.time())
+    with background_indexer(scope.homes) as indexer:
+        monitor = Monitor(browser, indexer)
+        threading.Thread(target=monitor.listen, args=(lambda: None,), daemon=True).start()
+
+        def latest() -> list[str]:
+            monitor.refresh()
+            live = [session for session in browser.sessions.values() if session.live]
+            return [announcement(browser, session) for session in arrivals.among(live)]
+
+        yield latest
 
 
 @dataclass(frozen=True)

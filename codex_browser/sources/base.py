@@ -8,6 +8,7 @@ from typing import Any, Protocol
 
 from codex_browser.errors import BrowserError
 from codex_browser.model import Agent, Entry, Goal, Home, Passage, Presence, Session, Turn, Unit
+from codex_browser.sources.chat_plugin import ChatPlugin
 from codex_browser.sources.headless import Headless
 from codex_browser.sources.hooks import Hooks
 from codex_browser.sources.launching import Launcher
@@ -177,6 +178,9 @@ class Source(Protocol):
 
     def mcp_servers(self) -> McpServers:
         raise self.unable("register an MCP server")
+
+    def chat_plugin(self) -> ChatPlugin:
+        raise self.unable("route jobs through a Telegram bot")
 
     def memories(self) -> Memories:
         raise self.unable("read memories")

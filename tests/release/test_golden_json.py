@@ -160,6 +160,11 @@ def test_setting_up(golden, history, with_codex, repo, tmp_path):
     golden("demo", "demo", "--to", tmp_path / "sample")
 
 
+def test_telegram(golden, user_home):
+    (user_home / ".openclaw/agents/main/sessions").mkdir(parents=True)
+    golden("telegram-uninstall", "telegram", "uninstall", "--dry-run")
+
+
 def test_every_command_has_a_golden_file(cli):
     def verbs(*command):
         return re.findall(r"(?m)^    ([a-z]+)\b", cli(*command, "--help").stdout)

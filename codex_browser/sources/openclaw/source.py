@@ -21,10 +21,12 @@ from codex_browser.sources.base import (
     Outline,
     Source,
 )
+from codex_browser.sources.chat_plugin import ChatPlugin
 from codex_browser.sources.launching import Launcher
 from codex_browser.sources.managing import Manager
 from codex_browser.sources.memories import Memories
 from codex_browser.sources.openclaw.arranging import Notes, arrange, notes_of
+from codex_browser.sources.openclaw.chat_plugin import OpenClawChatPlugin
 from codex_browser.sources.openclaw.draft import Draft, Outside
 from codex_browser.sources.openclaw.gateway import Gateway
 from codex_browser.sources.openclaw.harness import Harness, matched
@@ -143,6 +145,9 @@ class OpenClawSource(Source):
 
     def manager(self) -> AbstractContextManager[Manager]:
         return nullcontext(OpenClawManager(Gateway(self.home, self._lister), self._own))
+
+    def chat_plugin(self) -> ChatPlugin:
+        return OpenClawChatPlugin(Gateway(self.home, self._lister))
 
     def memories(self) -> Memories:
         return OpenClawMemories(self.home, self._lister)

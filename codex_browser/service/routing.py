@@ -1,0 +1,181 @@
+"""Jobs from a chat: who is heard, what they may ask, and what they are told.
+
+A router carries text and button presses here, and messages back. It keeps no state: where a job
+came from, and which of its news was delivered, is kept with the job.
+"""
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
+
+from codex_browser import log
+from codex_browser.errors import UsageError
+from codex_browser.jobs.job import Job
+from codex_browser.jobs.settings import read_job_settings
+from codex_browser.service import attention, jobs
+from codex_browser.service import routing_texts as texts
+from codex_browser.service.routing_settings import read_routing_settings
+from codex_browser.service.routing_texts import Message
+from codex_browser.service.scope import Scope
+
+_COMMAND = re.compile(r"\s*/(\w+)(?:@\w+)?\s*(\S*)\s*(.*)", re.DOTALL)
+_PRESS = re.compile(rf"{texts.BUTTON_PREFIX}:(approve|deny):(.*)")
+
+
+@dataclass(frozen=True)
+class Sender:
+    user: str
+    chat: str
+    account: str = ""  # for a router that has several bots
+
+
+@dataclass(frozen=True)
+class News:
+    chat: str
+    message: Message
+    account: str = ""
+    # If it is about a job, it is offered again until `Routing.delivered` is given these.
+    job: str = ""
+    notice: str = ""
+
+
+class Routing:
+    def __init__(
+        self,
+        router: str,
+        scope: Scope,
+        warn: Callable[[str], object],
+        announcements: Callable[[], Iterable[str]] = tuple,
+    ) -> None:
+        """A `router` is given the news of those jobs that came through it."""
+        self._router, self._scope, self._announcements = router, scope, announcements
+        self._warn = warn
+        self._problems: set[str] = set()  # that the last look for news met
+
+    def hear(self, sender: Sender, text: str, message_id: str | None = None) -> Message | None:
+        """None for one who is not heard. A request that is repeated gives the same job."""
+        return self._answer(sender, lambda: self._obey(sender, text, message_id))
+
+    def press(self, sender: Sender, data: str) -> Message | None:
+        return self._answer(sender, lambda: texts.about(_decide(data)))
+
+    def news(self) -> list[News]:
+        problems: list[str] = []
+        try:
+            found = list(self._news(problems.append))
+        except Exception as error:
+            found = []
+            problems.append(log.report(error))
+        for problem in set(problems) - self._problems:
+            self._warn(problem)
+        self._problems = set(problems)
+        return found
+
+    def delivered(self, job_id: str, notice: str) -> None:
+        if job_id:
+            jobs.mark_sent(job_id, notice)
+
+    def _answer(self, sender: Sender, act: Callable[[], Message]) -> Message | None:
+        """No failure gets past here, or one message could stop a router again at each start."""
+        if refusal := _why_unheard(sender):
+            self._warn(f"User {sender.user} was not heard. {refusal}")
+            return None
+        try:
+            return act()
+        except Exception as error:
+            return texts.plain(log.report(error))
+
+    def _obey(self, sender: Sender, text: str, message_id: str | None) -> Message:
+        found = _COMMAND.fullmatch(text)
+        match (found[1].lower(), found[2], found[3]) if found else None:
+            case "job", project, task if project:
+                return texts.about(self._start(sender, project, task, message_id))
+            case "jobs", "", _:
+                return texts.listing(jobs.list_jobs(self._warn))
+            case "jobs", job_id, "":
+                return texts.about(jobs.status(job_id))
+            case "jobdeny", plan, reason if plan:
+                job_id, approval = _parts(plan)
+                return texts.about(jobs.deny(job_id, reason, approval))
+            case "jobcancel", job_id, "" if job_id:
+                cancelled = jobs.cancel(job_id)
+                if cancelled.notice and cancelled.origin == self._origin(sender):
+                    self.delivered(cancelled.id, cancelled.notice)  # this answer is that news
+                return texts.about(cancelled)
+            case "jobresume", job_id, "" if job_id:
+                return texts.about(jobs.resume(job_id))
+        return texts.usage(read_job_settings().projects)
+
+    def _start(self, sender: Sender, project: str, task: str, message_id: str | None) -> Job:
+        """The settings alone give the path, the checks and the agents."""
+        origin = self._origin(sender)
+        key = ":".join([*origin.values(), message_id]) if message_id else None
+        if not key and (same := _under_way(origin, project, task)):
+            return same
+        request = jobs.Request(task, project=project, key=key, origin=origin)
+        return jobs.start(request, self._scope.homes)
+
+    def _origin(self, sender: Sender) -> dict[str, str]:
+        return {"router": self._router, "account": sender.account, "chat": sender.chat}
+
+    def _news(self, on_problem: Callable[[str], object]) -> Iterator[News]:
+        listed = _listed()
+        for job in reversed(jobs.list_jobs(on_problem)):
+            chat, account = job.origin.get("chat", ""), job.origin.get("account", "")
+            if job.notice and job.origin.get("router") == self._router and chat in listed:
+                yield News(chat, texts.about(job), account, job.id, job.notice)
+        for said in self._announcements():
+            yield from (News(chat, texts.plain(said)) for chat in listed)
+
+
+@contextmanager
+def open_routing(router: str, scope: Scope, warn: Callable[[str], object]) -> Iterator[Routing]:
+    """Settings that are wrong are refused here, before anything is heard."""
+    settings = read_routing_settings()
+    read_job_settings()
+    if not settings.users:
+        warn("Nobody is heard, since telegram.users is empty. Write to the bot to learn your id.")
+    with attention.announcements(scope) if settings.notify else nullcontext(tuple) as announcements:
+        yield Routing(router, scope, warn, announcements)
+
+
+def _listed() -> list[str]:
+    """Read each time, so that taking someone off the list holds at once."""
+    return [str(user) for user in read_routing_settings().users]
+
+
+def _why_unheard(sender: Sender) -> str | None:
+    try:
+        listed = _listed()
+    except Exception as error:
+        return log.report(error)
+    if sender.user not in listed:
+        return "That id is not in telegram.users."
+    if sender.chat != sender.user:  # Telegram gives a private chat its user's id
+        return "It was in a group, where others would read the answer."
+    return None
+
+
+def _under_way(origin: Mapping[str, str], project: str, task: str) -> Job | None:
+    """A router that is not told a message's id can know a repeat only by its words."""
+    asked = origin, project, task.strip()
+    active = (job for job in jobs.list_jobs() if job.state in ("running", "waiting"))
+    return next((job for job in active if (job.origin, job.project, job.task) == asked), None)
+
+
+def _decide(data: str) -> Job:
+    if not (found := _PRESS.fullmatch(data)):
+        raise UsageError("That button is not known.")
+    job_id, approval = _parts(found[2])
+    if found[1] == "approve":
+        return jobs.approve(job_id, approval)
+    return jobs.deny(job_id, approval=approval)
+
+
+def _parts(plan: str) -> tuple[str, str]:
+    """A decision names its plan, so that a late or repeated one cannot fall on the next."""
+    job_id, _, approval = plan.partition("-")
+    if not approval:
+        raise UsageError("Name the plan as its message does, as in /jobdeny 1a2b3c4d-1 REASON.")
+    return job_id, approval

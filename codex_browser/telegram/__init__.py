@@ -1,0 +1,1 @@
+"""The Telegram door: our own bot, and the relay for an agent that has the bot."""

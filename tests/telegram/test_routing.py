@@ -1,0 +1,128 @@
+"""What both routers share."""
+
+import time
+from contextlib import closing
+from datetime import UTC, datetime
+
+import pytest
+
+from codex_browser.errors import BrowserError
+from codex_browser.service import jobs
+from codex_browser.service.routing import Routing, Sender, open_routing
+from codex_browser.service.routing_settings import read_routing_settings
+from codex_browser.service.scope import Request, Scope, find_scope
+from tests.support.jobs import CHECK, PLAN, write_settings
+from tests.support.rollouts import Rollout
+from tests.support.stand_in import StandIn
+
+OWNER = Sender("4242", "4242")
+
+
+@pytest.fixture
+def warnings():
+    return []
+
+
+@pytest.fixture
+def routing(agent, warnings):
+    return Routing("bot", Scope([agent.home]), warnings.append)
+
+
+def test_an_empty_list_or_broken_settings_admit_nobody(agent, routing, configure, warnings):
+    agent.script(PLAN)
+    routing.hear(OWNER, "/job shop Fix it.")
+    (news,) = routing.news()
+    for spoil in (lambda: configure([]), lambda: configure(more="oops")):
+        spoil()
+        assert routing.hear(OWNER, "/job shop Another.") is None
+        assert routing.press(OWNER, news.message.buttons[0].data) is None
+        assert routing.news() == routing.news() == []
+    assert [job.state for job in jobs.list_jobs()] == ["waiting"]
+    assert sum(not warning.startswith("User") for warning in warnings) == 1
+
+
+def test_a_message_chooses_no_path_check_or_approval(agent, routing, user_home):
+    for project in (user_home / "projects/shop", "../shop", "--repo"):
+        assert "There is no project" in routing.hear(OWNER, f"/job {project} Fix it.").text
+    assert routing.hear(OWNER, "/job shop").text == "A job needs a task."
+    assert "no job" in routing.hear(OWNER, "/jobs ../x").text
+    assert "not known" in routing.press(OWNER, "codex-browser:cancel:1").text
+    agent.script(PLAN)
+    routing.hear(OWNER, "/job@shop_bot shop --yes --check true --repo /")
+    (job,) = jobs.list_jobs()
+    assert (job.state, job.checks) == ("waiting", (CHECK,))
+    assert job.repo == str(user_home / "projects/shop")
+
+
+def test_without_a_message_id_the_same_words_give_the_job_that_is_under_way(agent, routing):
+    agent.script(PLAN, PLAN)
+    for _ in range(2):
+        routing.hear(OWNER, "/job shop Fix it.\n")
+    (job,) = jobs.list_jobs()
+    jobs.cancel(job.id)
+    routing.hear(OWNER, "/job shop Fix it.")
+    assert [job.state for job in jobs.list_jobs()] == ["waiting", "cancelled"]
+
+
+def test_text_is_masked_and_fits(agent, routing):
+    agent.script(PLAN.replace("Run the check", "Use PASSWORD=hunter2222 " + "🙂" * 3000))
+    routing.hear(OWNER, "/job shop Try PASSWORD=hunter3333 \x1b[2J")
+    (news,) = routing.news()
+    for text in (news.message.text, routing.hear(OWNER, "/jobs").text):
+        assert "PASSWORD=" in text
+        assert "hunter" not in text
+        assert "\x1b" not in text
+        assert len(text.encode("utf-16-le")) <= 2 * 4096
+    assert "The plan goes on" in news.message.text
+
+
+def test_a_reason_reaches_the_next_plan_once(agent, routing):
+    agent.script(PLAN, PLAN)
+    routing.hear(OWNER, "/job shop Fix it.")
+    (news,) = routing.news()
+    assert "Name the plan" in routing.hear(OWNER, f"/jobdeny {news.job} No.").text
+    denial = news.message.text.rpartition("reason: ")[2].replace("REASON", "Keep the signature.")
+    routing.hear(OWNER, denial)
+    assert "Keep the signature." in agent.prompt(2)
+    assert "already answered" in routing.hear(OWNER, denial).text
+
+
+def test_news_is_offered_until_delivered_and_only_where_the_job_came_from(agent, routing):
+    agent.script(PLAN, PLAN, ("exit 3", ""), PLAN)
+    agent.job(None, project="shop")
+    Routing("plugin", Scope([agent.home]), print).hear(OWNER, "/job shop Elsewhere.")
+    routing.hear(OWNER, "/job shop Fix it.")
+    (news,) = routing.news()
+    assert routing.news() == [news]
+    assert f"/jobresume {news.job}" in news.message.text
+    routing.delivered(news.job, news.notice)
+    assert routing.news() == []
+    routing.hear(OWNER, f"/jobresume {news.job}")
+    assert routing.news()[0].message.buttons
+    assert "cancelled" in routing.hear(OWNER, f"/jobcancel {news.job}").text
+    assert routing.news() == []
+
+
+def test_it_says_once_that_a_live_session_needs_you(home_dir, configure, warnings):
+    configure(more="notify = true")
+    with open_routing("bot", find_scope(Request(), True), warnings.append) as routing:
+        rollout = Rollout(home_dir, start=datetime.now(UTC))
+        with closing(StandIn(rollout)):
+            rollout.turn("Use PASSWORD=hunter2222 here.")
+            deadline = time.monotonic() + 30
+            while not (found := routing.news()):
+                assert time.monotonic() < deadline, warnings
+                time.sleep(0.1)
+            assert routing.news() == []
+    assert [news.chat for news in found] == ["4242"]
+    assert found[0].message.text.startswith("Codex has finished: Use PASSWORD=")
+    assert "hunter2222" not in found[0].message.text
+
+
+@pytest.mark.parametrize(
+    "line", ['users = ["@dana"]', "users = [true]", "users = [-100]", 'token = "x"', "api_url = 1"]
+)
+def test_a_wrong_setting_is_named(line):
+    write_settings(f"[telegram]\n{line}\n")
+    with pytest.raises(BrowserError, match=rf"config.toml: telegram.*{line.split()[0]}"):
+        read_routing_settings()
