@@ -21,6 +21,7 @@ class Preferences:
     scope: str = "all"
     grouped: bool = False
     side_by_side: bool = False
+    welcomed: bool = False  # has seen the hint about `setup`
 
 
 def _path() -> str:

@@ -22,7 +22,7 @@ EXAMPLES = {
     ],
     "recall": [("recall why did connections run out", "from a vague memory")],
     "why": [
-        ("why db/pool.py:22", "who wrote this line"),
+        ("why db/pool.py:32", "who wrote this line"),
         ("why HEAD --open", "the conversation behind a commit"),
     ],
     "show": [("show ID --turns 2-5 --output", "with what commands printed")],

@@ -25,10 +25,10 @@ def add_commands(commands: Commands) -> None:
 
 
 def browse(args: Namespace) -> int:
-    return open_screen(scope_of(args, everything=True), args.opening or "")
+    return open_screen(scope_of(args, everything=True), args.opening or "", may_welcome=True)
 
 
-def open_screen(scope: Scope, query: str) -> int:
+def open_screen(scope: Scope, query: str, may_welcome: bool = False) -> int:
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
         raise UsageError(
             "The screen needs a terminal. For scripts there are list, search and show."
@@ -40,7 +40,7 @@ def open_screen(scope: Scope, query: str) -> int:
     with background_indexer(scope.homes) as indexer:
         from codex_browser.ui.app import run_app
 
-        return run_app(Browser(scope), indexer, query)
+        return run_app(Browser(scope), indexer, query, may_welcome)
 
 
 def demo(args: Namespace) -> int:

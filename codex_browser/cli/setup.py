@@ -11,6 +11,7 @@ from codex_browser.service import setup
 from codex_browser.service.setup import EXTRAS, Offer, Part
 
 _COLUMNS, _INDENT = 79, 12
+_ASKING = "Asking the agents…"  # some take many seconds to start
 
 
 def add_commands(commands: arguments.Commands) -> None:
@@ -27,13 +28,18 @@ def run(args: Namespace) -> int:
     terminal.note(*scope.problems)
     homes = setup.homes_found(scope, request, args.undo)
     if args.undo:
-        return _change(args, setup.plan_removal(homes, names or list(EXTRAS)))
-    offers = [setup.offer(home) for home in homes]
+        with terminal.waiting(_ASKING):
+            parts = setup.plan_removal(homes, names or list(EXTRAS))
+        return _change(args, parts)
+    with terminal.waiting(_ASKING):
+        offers = [setup.offer(home) for home in homes]
     if names:
         terminal.note(*(line for name in names for line in _describe(name, offers)))
     elif not (names := _show_and_ask(args, offers)):
         return 0
-    if not (parts := setup.plan_install(offers, names, request)):
+    with terminal.waiting(_ASKING):
+        parts = setup.plan_install(offers, names, request)
+    if not parts:
         raise BrowserError(f"None of the agents found can have {' or '.join(names)}.")
     return _change(args, parts)
 
@@ -76,7 +82,8 @@ def _change(args: Namespace, parts: Sequence[Part]) -> int:
     if preview and not args.dry_run:
         terminal.note(*preview)
         terminal.confirm(args, "Go ahead?", risky=False)
-        parts = [setup.carry_out(part) for part in parts]
+        with terminal.waiting("Changing…"):
+            parts = [setup.carry_out(part) for part in parts]
     outcomes = [line for part in parts for line in _outcome(args, part)]
     lines = [*preview, *outcomes] if args.dry_run else outcomes
     data = {"dry_run": args.dry_run, "changes": [part.as_json() for part in parts]}

@@ -73,6 +73,15 @@ def status(text: str) -> None:
 
 
 @contextmanager
+def waiting(text: str) -> Iterator[None]:
+    status(text)
+    try:
+        yield
+    finally:
+        status("")
+
+
+@contextmanager
 def progress(label: str) -> Iterator[Callable[[int, int], None]]:
     try:
         yield lambda done, total: status(f"{label} {done:,} of {total:,}…")

@@ -3,7 +3,6 @@
 import asyncio
 import sys
 import threading
-from collections.abc import Sequence
 from functools import partial
 
 from rich.text import Text
@@ -18,7 +17,7 @@ from codex_browser.service.indexer import Indexer
 from codex_browser.ui import themes
 from codex_browser.ui.alerts import Alerts
 from codex_browser.ui.keyed import Handlers
-from codex_browser.ui.keymap import Offer
+from codex_browser.ui.keymap import Topic
 from codex_browser.ui.main_screen import MainScreen
 from codex_browser.ui.pages.help import HelpPage
 from codex_browser.ui.state import AppState
@@ -75,9 +74,9 @@ class BrowserApp(App[None]):
         self._stopped.set()
         self._alerts.restore_title()
 
-    def _open_help(self, offers: Sequence[Offer]) -> None:
+    def _open_help(self, topic: Topic) -> None:
         if not isinstance(self.screen, HelpPage):
-            self.push_screen(HelpPage(self.state, offers))
+            self.push_screen(HelpPage(self.state, topic))
 
     def _stop(self, signal_number: int) -> None:
         system.die_in(3)  # with the terminal gone, Textual can wait for ever to write to it
@@ -89,8 +88,10 @@ class BrowserApp(App[None]):
         self.panic(Text(f"codex-browser: {visible(log.report(self._exception))}"))
 
 
-def run_app(browser: Browser, indexer: Indexer, query: str) -> int:
+def run_app(browser: Browser, indexer: Indexer, query: str, may_welcome: bool) -> int:
     sys.setswitchinterval(0.001)  # a busy worker then holds a key up for 1 ms at a time, not 5
     app = BrowserApp(browser, indexer, query)
+    if may_welcome:
+        app.state.welcome_once()
     app.run()
     return app.return_code or 0

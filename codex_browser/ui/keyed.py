@@ -18,7 +18,7 @@ from codex_browser.errors import BrowserError
 from codex_browser.ui import keys
 from codex_browser.ui.bar import Bar, Button
 from codex_browser.ui.draw.text import joined
-from codex_browser.ui.keymap import Hint, Offer
+from codex_browser.ui.keymap import Hint, Offer, Topic
 from codex_browser.ui.keys import Action
 from codex_browser.ui.palette import Palette
 from codex_browser.ui.state import AppState
@@ -52,6 +52,7 @@ class KeyedScreen(Screen[Any]):
             for key in ("comma" if key == "," else key for key in state.keymap.keys(action))
         ]
         self._bindings.key_to_bindings.update(BindingsMap(bindings).key_to_bindings)
+        self._shown_hints: Sequence[Hint] = ()
         self._flow: Coroutine[Any, Any, object] | None = None
 
     def handlers(self) -> Handlers:
@@ -70,7 +71,7 @@ class KeyedScreen(Screen[Any]):
             keys.COPY: Handler(self._copy_selection),
             keys.THEME: Handler(self._switch_theme),
             keys.PALETTE: Handler(self._open_palette),
-            keys.HELP: Handler(lambda: self.state.open_help(self.offers())),
+            keys.HELP: Handler(lambda: self.state.open_help(self.topic())),
             keys.QUIT: Handler(self.close),
         }
 
@@ -122,15 +123,18 @@ class KeyedScreen(Screen[Any]):
             for each in self.actions
         ]
 
+    def topic(self) -> Topic:
+        return Topic(self.offers(), self._shown_hints)
+
     # Telling
 
-    def show_hints(self, hints: Sequence[Hint]) -> None:
-        keymap = self.state.keymap
+    def show_hints(self, hints: Sequence[Hint], with_help: bool = True) -> None:
+        keymap, self._shown_hints = self.state.keymap, hints
 
         def button(action: Action, word: str) -> Button:
             return joined((keymap.hint(action), "accent"), (f" {word}", "muted")), action
 
-        helping = button(keys.HELP, "help")[0] if keymap.keys(keys.HELP) else None
+        helping = button(keys.HELP, "help")[0] if with_help and keymap.keys(keys.HELP) else None
         bound = [button(action, f"{word}  ") for action, word in hints if keymap.keys(action)]
         self.key_bar.set(bound, helping)
 

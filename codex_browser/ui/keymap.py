@@ -26,6 +26,16 @@ class Offer:
     run: Callable[[], None]
 
 
+@dataclass(frozen=True)
+class Topic:
+    """Where someone was when they asked for help."""
+
+    offers: Sequence[Offer]
+    hints: Sequence[Hint]  # of the key bar, with those that it had no room for
+    has_search: bool = False  # of the sessions
+    is_searching: bool = False
+
+
 class Keymap:
     def __init__(self, settings: Settings) -> None:
         try:

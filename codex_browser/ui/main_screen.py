@@ -8,7 +8,7 @@ from textual import events
 from textual.app import ComposeResult
 from textual.containers import Horizontal
 from textual.timer import Timer
-from textual.widgets import Input
+from textual.widgets import Input, Static
 
 from codex_browser.model import Session
 from codex_browser.service.abilities import why_unable
@@ -20,7 +20,7 @@ from codex_browser.ui.bar import Bar
 from codex_browser.ui.draw.text import joined, plain
 from codex_browser.ui.feed import Feed, Results
 from codex_browser.ui.keyed import Handlers, KeyedScreen
-from codex_browser.ui.keymap import Hint
+from codex_browser.ui.keymap import Hint, Topic
 from codex_browser.ui.panes.changes import landing_in
 from codex_browser.ui.reader import Reader
 from codex_browser.ui.rows import Folding, root_of
@@ -74,6 +74,8 @@ class MainScreen(KeyedScreen):
             yield self.search_box
             yield self._status
         yield Horizontal(self.sessions, self.reader, id="body")
+        if self.state.is_first_run:
+            yield Static(messages.WELCOME, id="welcome")
         yield self.key_bar
 
     def on_mount(self) -> None:
@@ -273,7 +275,12 @@ class MainScreen(KeyedScreen):
             others = f"  {'  '.join(found[1:])}"
             self.key_bar.set(joined(("tab ", "accent"), found[0], (others, "muted")))
         else:
-            self.show_hints(self._hints())
+            is_typing = self.focused is self.search_box and bool(self.search_box.value)
+            self.show_hints(self._hints(), with_help=not is_typing)
+
+    def topic(self) -> Topic:
+        is_searching = self.focused is self.search_box
+        return Topic(self.offers(), self._hints(), has_search=True, is_searching=is_searching)
 
     def _hints(self) -> list[Hint]:
         """The most useful first, since those that do not fit are left out."""
@@ -286,7 +293,7 @@ class MainScreen(KeyedScreen):
                 (keys.SWITCH, "complete a filter"),
             ]
         if self.reading:
-            turns = [(keys.PREVIOUS_TURN, "prev"), (keys.NEXT_TURN, "next turn")]
+            turns = [(keys.NEXT_TURN, "next turn"), (keys.PREVIOUS_TURN, "prev")]
             return [
                 *_named(keys.BACK),
                 *hits,
@@ -300,7 +307,8 @@ class MainScreen(KeyedScreen):
         if self.session is None:
             return [*_named(keys.SEARCH), (keys.BACK, "clear"), *_named(keys.TRASH, keys.QUIT)]
         usual = [keys.RESUME, keys.AGENT, keys.FORK, keys.REWIND, keys.HANDOFF, keys.ARCHIVE]
-        usual += [keys.DELETE, keys.EXPORT, keys.SORT, keys.QUIT]
+        usual += [keys.DELETE, keys.EXPORT, keys.OVERVIEW, keys.CHANGES, keys.STATS, keys.DISK]
+        usual += [keys.SORT, keys.QUIT]
         offered = _named(*(action for action in usual if action in self.actions))
         if self.session.state_is_guess and not self._lacks_hooks(self.session):
             offered.insert(1, (keys.STATE_HOOK, "know for sure"))

@@ -9,6 +9,8 @@ from codex_browser.ui.draw.text import joined, plain
 from codex_browser.ui.feed import Results
 from codex_browser.ui.state import AppState
 
+WELCOME = "Optional: `codex-browser setup` gives exact diffs, and lets agents search."
+
 
 def quoted(words: list[str]) -> str:
     return ", ".join(f"“{word}”" for word in words)

@@ -1,6 +1,7 @@
 """What every screen and pane shares."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from dataclasses import replace
 
 from codex_browser.preferences import Preferences, read_preferences, save_preferences
 from codex_browser.service.abilities import why_unable
@@ -9,11 +10,11 @@ from codex_browser.service.managing import Undo
 from codex_browser.settings import read_settings
 from codex_browser.ui import keys
 from codex_browser.ui.homes import HomeNames
-from codex_browser.ui.keymap import Keymap, Offer
+from codex_browser.ui.keymap import Keymap, Topic
 
 
 class AppState:
-    def __init__(self, browser: Browser, open_help: Callable[[Sequence[Offer]], object]) -> None:
+    def __init__(self, browser: Browser, open_help: Callable[[Topic], object]) -> None:
         self.browser, self.open_help = browser, open_help
         self.settings = read_settings()
         self.keymap = Keymap(self.settings)
@@ -21,11 +22,17 @@ class AppState:
         self.homes = HomeNames(browser.scope.homes)
         self.repositories: dict[str, str] = {}  # by session: where the person said that it is now
         self.undo: Undo | None = None  # of the last change
+        self.is_first_run = False
         self.actions = list(keys.ACTIONS.values())
         if len(self.homes.agents) == 1:
             self.actions.remove(keys.AGENT)
         if all(why_unable(home.source.retention) for home in browser.library.homes):
             self.actions.remove(keys.RETENTION)
+
+    def welcome_once(self) -> None:
+        if not self.preferences.welcomed:
+            self.is_first_run = True
+            self.remember(replace(self.preferences, welcomed=True))
 
     def remember(self, preferences: Preferences) -> None:
         self.preferences = preferences

@@ -152,6 +152,7 @@ def test_setting_up(golden, history, with_codex, repo, tmp_path):
     golden("hooks-status", *with_codex, "hooks", "status")
     golden("hooks-uninstall", "hooks", "uninstall", "--yes", varying=["diff"])
     golden("hooks-prune", "hooks", "prune", "--repo", repo, "--dry-run")
+    golden("retention", "retention")
     golden("setup", "setup")
     golden("setup-install", "setup", "state", "--dry-run", varying=["steps"])
     golden("mcp-install", *with_codex, "mcp", "install", "--dry-run", varying=["steps"])

@@ -220,7 +220,7 @@ async def test_a_session_that_codex_has_open_has_a_badge_and_is_not_deleted(code
 async def test_help_and_the_palette_have_every_action_and_say_what_is_unavailable(three):
     async with open_screen(size=(140, 100)) as ui:
         await ui.press("?")
-        await ui.sees(*(action.summary for action in ui.app.state.actions), "nothing to undo")
+        await ui.sees(*(action.summary for action in ui.main.actions), "nothing to undo")
         await ui.press("escape", ":")
         await ui.sees("Type to find an action")
         await ui.type("disk use")

@@ -2,6 +2,7 @@
 
 import string
 
+from tests.support.cli import PROGRAM
 from tests.support.rollouts import Rollout
 from tests.support.screen import open_screen
 
@@ -12,3 +13,30 @@ async def test_every_sign_can_be_typed_into_a_search(home_dir):
     async with open_screen() as ui:
         await ui.type(f"/{typed}")
         assert ui.main.search_box.value == typed
+        assert "? help" not in ui.text  # it would be typed
+
+
+async def test_help_begins_with_the_task_at_hand(home_dir):
+    Rollout(home_dir).turn("heron", patches={"a.py": "x\n"})
+    async with open_screen(size=(80, 24)) as ui:
+        await ui.loaded()
+        for there, back, expected, unexpected in [
+            ([], [], "Disk use", "A page down"),
+            (["/"], ["escape"], "The turn that wrote this line", "Disk use"),
+            (["3"], ["escape"], "unified or side by side", "Disk use"),
+            (["t"], ["escape"], "Empty the trash", "Resume"),
+        ]:
+            await ui.press(*there, "?")
+            await ui.sees("Help", expected)
+            assert unexpected not in ui.text
+            await ui.press("escape", *back)
+        await ui.press("?", "j", "enter")  # the second line is what Enter does in the list
+        await ui.until(lambda: ui.main.reading)
+
+
+def test_setup_is_mentioned_on_the_first_run_only(home_dir, terminal):
+    Rollout(home_dir).turn("heron")
+    terminal(PROGRAM).wait_for("codex-browser setup")
+    second = terminal(PROGRAM)
+    second.wait_for("heron")
+    assert "codex-browser setup" not in second.screen()

@@ -1,12 +1,11 @@
-"""Every key, and the query language."""
+"""The keys and the query language, beginning with what is of use where it was asked for."""
 
+from collections import Counter
 from collections.abc import Sequence
-from itertools import groupby
 
 from codex_browser.ui import keys
 from codex_browser.ui.draw.text import Block, blank, joined, paragraphs, plain, row
-from codex_browser.ui.keymap import Offer
-from codex_browser.ui.keys import Action
+from codex_browser.ui.keymap import Hint, Topic
 from codex_browser.ui.pages.page import Page
 from codex_browser.ui.state import AppState
 
@@ -16,6 +15,7 @@ _SEARCH = [
     ('"pool leak"', "This exact phrase"),
     ("pool OR queue", "Either"),
     ("-pytest -is:exec", "Not this word, or not this filter"),
+    ("db/pool.py:32", "The turn that wrote this line"),
     ("b484e07", "Sessions that name this commit"),
     ("repo: branch: model:", "Where and with what it ran"),
     ("file:pool.py", "Sessions that changed this file"),
@@ -27,38 +27,78 @@ _SEARCH = [
     ("is:failed is:failing", "Its last turn failed, or its last check"),
 ]
 _WITH_SEVERAL_HOMES = [("agent: home:", "Whose it is, and where it is kept")]
-_KEYS_WIDTH = 17
+_ELSEWHERE = [
+    ("codex-browser setup", "Optional hooks, and the history for your agents"),
+    ("codex-browser --help", "Every command"),
+]
+_COMMON = keys.HELP.group
+_KEYS_WIDTH, _TEXT_WIDTH = 17, 22
+
+Section = tuple[str, Sequence[Block]]
 
 
 class HelpPage(Page):
-    HINTS = ((keys.DOWN, "scroll"), (keys.OPEN, "do it"))
+    HINTS = ((keys.OPEN, "do it"),)
+    OFFERS_HELP = False
 
-    def __init__(self, state: AppState, offers: Sequence[Offer]) -> None:
-        """`offers` are those of the screen that it was opened from."""
+    def __init__(self, state: AppState, topic: Topic) -> None:
         super().__init__(state)
-        self._offers = {offer.action: offer for offer in offers}
+        self._topic = topic
+        self._offers = {offer.action: offer for offer in topic.offers}
 
     def on_mount(self) -> None:
         blocks: list[Block] = []
-        ordered = sorted(self.state.actions, key=lambda action: action not in self._offers)
-        for group, actions in groupby(ordered, lambda action: action.group):
-            described = [block for action in actions for block in self._describe(action)]
-            blocks += [row(plain(group, "bold")), *described, blank()]
-        blocks.append(row(plain("Search", "bold")))
-        has_several = len(self.state.browser.scope.homes) > 1
-        for text, meaning in _SEARCH + _WITH_SEVERAL_HOMES if has_several else _SEARCH:
-            blocks.append(row(joined((f"  {text:21}", "accent"), meaning), value=text))
+        for title, rows in self._sections():
+            if rows:
+                blocks += [row(plain(title, "bold")), *rows, blank()]
         self.rows.border_title = "Help"
         self.rows.fill(len(blocks), lambda number: [blocks[number]])
 
-    def _describe(self, action: Action) -> list[Block]:
-        obstacle = self._offers[action].obstacle if action in self._offers else None
-        label = f"  {self.state.keymap.label(action):{_KEYS_WIDTH}}"
-        summary = action.summary, "muted" if obstacle else ""
-        reason = paragraphs(obstacle or "", "thought", _KEYS_WIDTH + 4)
-        return [row(joined((label, "accent"), summary), value=action), *reason]
+    def _sections(self) -> list[Section]:
+        # What a common key does depends on the place, so its hint says it best.
+        first = [
+            (action, word.capitalize() if action.group == _COMMON else action.summary)
+            for action, word in self._topic.hints
+            if action in self._offers
+        ]
+        here = "Here", [block for line in first for block in self._describe(line)]
+        groups = self._groups(first)
+        if not self._topic.has_search:
+            return [here, *groups]
+        has_several = len(self.state.browser.scope.homes) > 1
+        search = "Search", _texts(_SEARCH + _WITH_SEVERAL_HOMES if has_several else _SEARCH)
+        elsewhere = "On the command line", _texts(_ELSEWHERE)
+        if self._topic.is_searching:
+            return [search, here, *groups, elsewhere]
+        return [here, *groups, search, elsewhere]
+
+    def _groups(self, first: Sequence[Hint]) -> list[Section]:
+        """The rest. The groups with most of the first lines lead, and the common keys end it."""
+        groups: dict[str, list[Block]] = {}
+        for action in self._offers:
+            if (line := (action, action.summary)) not in first:
+                groups.setdefault(action.group, []).extend(self._describe(line))
+        counts = Counter(action.group for action, _ in first)
+        order = sorted(groups, key=lambda group: (group == _COMMON, -counts[group]))
+        return [(group, groups[group]) for group in order]
+
+    def _describe(self, line: Hint) -> list[Block]:
+        action, summary = line
+        offer = self._offers[action]
+        label = f"  {offer.label:{_KEYS_WIDTH}}", "accent"
+        reason = paragraphs(offer.obstacle or "", "thought", _KEYS_WIDTH + 4)
+        meaning = summary, "muted" if offer.obstacle else ""
+        return [row(joined(label, meaning), value=line), *reason]
 
     def open(self) -> None:
-        if isinstance(action := self.rows.value, Action) and action in self._offers:
+        if isinstance(line := self.rows.value, tuple):
+            action, _ = line
             self.dismiss()
             self.app.call_after_refresh(self._offers[action].run)
+
+
+def _texts(pairs: Sequence[tuple[str, str]]) -> list[Block]:
+    return [
+        row(joined((f"  {text:{_TEXT_WIDTH}}", "accent"), meaning), value=text)
+        for text, meaning in pairs
+    ]

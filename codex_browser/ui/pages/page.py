@@ -14,6 +14,7 @@ from codex_browser.ui.view import Rows
 
 class Page(KeyedScreen):
     HINTS: ClassVar[Sequence[Hint]] = ()
+    OFFERS_HELP: ClassVar[bool] = True
 
     def __init__(self, state: AppState) -> None:
         super().__init__(state)
@@ -25,5 +26,5 @@ class Page(KeyedScreen):
 
     def on_mount(self) -> None:
         self.app.clear_notifications()
-        self.show_hints([(keys.BACK, "back"), *self.HINTS])
+        self.show_hints([(keys.BACK, "back"), *self.HINTS], self.OFFERS_HELP)
         self.rows.focus()
