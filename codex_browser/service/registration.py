@@ -16,8 +16,8 @@ from codex_browser.service.shapes import Json
 from codex_browser.sources import registry
 from codex_browser.sources.base import Source, UnableError
 from codex_browser.sources.hooks import Edit
-from codex_browser.sources.launch import find_program
-from codex_browser.sources.mcp_servers import Server, Step, output_of
+from codex_browser.sources.launch import find_program, output_of
+from codex_browser.sources.mcp_servers import Server, Step
 from codex_browser.storage import private_folder
 
 CONSEQUENCE = (

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from codex_browser import system
+from codex_browser.display import one_line, without_codes
 from codex_browser.errors import BrowserError
 from codex_browser.model import Home
 
@@ -62,3 +63,29 @@ def run_at_terminal(argv: Sequence[str], directory: str, environment: Mapping[st
         return subprocess.call(argv, cwd=directory, env=environment)
     finally:
         signal.signal(signal.SIGINT, previous)
+
+
+def run_captured(
+    launch: Launch, given: str = "", seconds: int = 120
+) -> subprocess.CompletedProcess[str]:
+    """Without a terminal. It is for the caller to judge the exit status."""
+    launch.check()
+    title = launch.home.agent.title
+    try:
+        return subprocess.run(
+            launch.argv, cwd=launch.directory, env=launch.environment, input=given,
+            capture_output=True, encoding="utf-8", errors="replace", timeout=seconds,
+        )  # fmt: skip
+    except subprocess.TimeoutExpired as error:
+        raise BrowserError(f"{title} gave no answer in {seconds} seconds.") from error
+    except OSError as error:
+        raise BrowserError(f"Cannot run {title}: {error.strerror}.") from error
+
+
+def output_of(launch: Launch, given: str = "", seconds: int = 120) -> str:
+    """Of a run that has to succeed."""
+    done = run_captured(launch, given, seconds)
+    if done.returncode:
+        said = without_codes(done.stderr or done.stdout).strip()[-400:]
+        raise BrowserError(f"{launch.home.agent.title} failed: {one_line(said, 400)}")
+    return done.stdout

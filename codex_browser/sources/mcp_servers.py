@@ -1,19 +1,15 @@
 """The ability to add our MCP server to those that an agent starts, and to take it away again."""
 
-import subprocess
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from codex_browser.display import one_line, without_codes
-from codex_browser.errors import BrowserError
 from codex_browser.sources.hooks import Edit
 from codex_browser.sources.launch import Launch
 from codex_browser.sources.records import mapping, text
 from codex_browser.storage import APP_NAME
 
 SERVER_NAME = APP_NAME
-_TIMEOUT_SECONDS = 120
 
 Step = Launch | Edit  # an edit only where the agent has no command for it
 
@@ -54,21 +50,3 @@ class McpServers(Protocol):
         """It takes the place of one that is registered."""
 
     def plan_remove(self) -> Sequence[Step]: ...
-
-
-def output_of(step: Launch) -> str:
-    step.check()
-    title = step.home.agent.title
-    try:
-        done = subprocess.run(
-            step.argv, cwd=step.directory, env=step.environment, stdin=subprocess.DEVNULL,
-            capture_output=True, encoding="utf-8", errors="replace", timeout=_TIMEOUT_SECONDS,
-        )  # fmt: skip
-    except subprocess.TimeoutExpired as error:
-        raise BrowserError(f"{title} gave no answer in {_TIMEOUT_SECONDS} seconds.") from error
-    except OSError as error:
-        raise BrowserError(f"Cannot run {title}: {error.strerror}.") from error
-    if done.returncode:
-        said = without_codes(done.stderr or done.stdout).strip()[-400:]
-        raise BrowserError(f"{title} failed: {one_line(said, 400)}")
-    return done.stdout

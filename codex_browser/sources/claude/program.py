@@ -2,18 +2,15 @@
 
 import os
 import re
-import subprocess
 from collections.abc import Sequence
 
 import orjson
 
-from codex_browser.display import one_line
 from codex_browser.errors import BrowserError
 from codex_browser.model import Home
 from codex_browser.sources.claude import DEFAULT_HOME, HOME_VARIABLE
-from codex_browser.sources.launch import Launch
+from codex_browser.sources.launch import Launch, output_of
 
-_TIMEOUT_SECONDS = 120
 # An errand runs none of a project's code, and never sets off the sweep of old transcripts.
 _ERRAND_SETTINGS = orjson.dumps({"disableAllHooks": True, "cleanupPeriodDays": 36500}).decode()
 _ERRAND = ("-p", "--strict-mcp-config", "--setting-sources", "user", "--settings", _ERRAND_SETTINGS)
@@ -32,29 +29,13 @@ def _is_same(path: str, other: str) -> bool:
 
 def run_errand(home: Home, directory: str, arguments: Sequence[str], given: str = "") -> str:
     """Without a terminal, for what calls no model. Returns what it printed."""
-    return _run(launch(home, directory, [*_ERRAND, *arguments]), given)
+    return output_of(launch(home, directory, [*_ERRAND, *arguments]), given)
 
 
 def version_of(home: Home) -> tuple[int, ...] | None:
     """None if it is not installed, or does not run."""
     try:
-        found = re.search(r"\d+(\.\d+)+", _run(launch(home, home.path, ["--version"]), ""))
+        found = re.search(r"\d+(\.\d+)+", output_of(launch(home, home.path, ["--version"])))
     except BrowserError:
         return None
     return tuple(map(int, found[0].split("."))) if found else None
-
-
-def _run(command: Launch, given: str) -> str:
-    command.check()
-    try:
-        done = subprocess.run(
-            command.argv, cwd=command.directory, env=command.environment, input=given,
-            capture_output=True, encoding="utf-8", errors="replace", timeout=_TIMEOUT_SECONDS,
-        )  # fmt: skip
-    except subprocess.TimeoutExpired as error:
-        raise BrowserError(f"Claude Code gave no answer in {_TIMEOUT_SECONDS} seconds.") from error
-    except OSError as error:
-        raise BrowserError(f"Cannot run Claude Code: {error.strerror}.") from error
-    if done.returncode:
-        raise BrowserError(f"Claude Code failed: {one_line(done.stderr or done.stdout, 300)}")
-    return done.stdout

@@ -2,7 +2,6 @@
 
 import os
 import re
-import subprocess
 from collections.abc import Sequence
 
 import orjson
@@ -11,7 +10,7 @@ from codex_browser.display import one_line
 from codex_browser.errors import BrowserError
 from codex_browser.model import Home, Session
 from codex_browser.sources.jsonl import parse_object
-from codex_browser.sources.launch import Launch
+from codex_browser.sources.launch import Launch, run_captured
 from codex_browser.sources.openclaw.homes import chosen_home
 from codex_browser.sources.openclaw.listing import Lister, in_database
 from codex_browser.sources.openclaw.stored import Facts
@@ -60,23 +59,8 @@ class Gateway:
         arguments = ["gateway", "call", method, "--params", orjson.dumps(parameters).decode()]
         timeout = ["--timeout", str(_ANSWER_SECONDS * 1000)]
         launch = self.launch(self.home.path, [*arguments, *timeout, "--json"])
-        try:
-            done = subprocess.run(
-                launch.argv,
-                env=launch.environment,
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                encoding="utf-8",
-                errors="replace",
-                timeout=2 * _ANSWER_SECONDS,
-            )
-        except subprocess.TimeoutExpired as error:
-            raise BrowserError("OpenClaw's Gateway did not answer in time.") from error
-        except OSError as error:
-            raise BrowserError(f"Cannot run {self.home.program}: {error.strerror}.") from error
-        # Plugins may print lines of their own first.
-        found = re.search(r"(?ms)^\{.*\}", done.stdout)
-        answer = parse_object(found[0]) if found else None
+        done = run_captured(launch, seconds=2 * _ANSWER_SECONDS)
+        answer = printed_object(done.stdout)
         if done.returncode == 0 and answer is not None and answer.get("ok") is not False:
             return answer
         why = (
@@ -88,3 +72,9 @@ class Gateway:
                 "Start it with `openclaw gateway start` or `openclaw gateway run`."
             )
         raise BrowserError(f"OpenClaw refused: {one_line(why, 300) or 'it gave no reason.'}")
+
+
+def printed_object(output: str) -> Json | None:
+    """Plugins may print lines of their own first."""
+    found = re.search(r"(?ms)^\{.*\}", output)
+    return parse_object(found[0]) if found else None

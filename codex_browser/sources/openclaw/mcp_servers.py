@@ -1,14 +1,12 @@
 """`openclaw mcp`. Its settings hold credentials, so only the program reads them."""
 
 import os
-import re
 
 import orjson
 
-from codex_browser.sources.jsonl import parse_object
-from codex_browser.sources.launch import Launch
-from codex_browser.sources.mcp_servers import SERVER_NAME, McpServers, Server, output_of
-from codex_browser.sources.openclaw.gateway import Gateway
+from codex_browser.sources.launch import Launch, output_of
+from codex_browser.sources.mcp_servers import SERVER_NAME, McpServers, Server
+from codex_browser.sources.openclaw.gateway import Gateway, printed_object
 
 
 class OpenClawMcpServers(McpServers):
@@ -21,9 +19,7 @@ class OpenClawMcpServers(McpServers):
     def registered(self) -> Server | None:
         if not os.path.isdir(self._gateway.home.path):
             return None
-        # Plugins may print lines of their own first.
-        found = re.search(r"(?ms)^\{.*\}", output_of(self._command("list", "--json")))
-        servers = parse_object(found[0]) if found else None
+        servers = printed_object(output_of(self._command("list", "--json")))
         return Server.from_entry((servers or {}).get(SERVER_NAME))
 
     def plan_add(self, server: Server) -> list[Launch]:

@@ -1,13 +1,12 @@
 """The `opencode` program, pointed at one home and one database."""
 
 import os
-import subprocess
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from codex_browser.display import one_line, without_codes
-from codex_browser.errors import BrowserError
 from codex_browser.model import Home
-from codex_browser.sources.launch import Launch
+from codex_browser.sources.launch import Launch, output_of
 from codex_browser.sources.opencode.layout import default_database, is_usual
 from codex_browser.sources.opencode.stores import is_json
 from codex_browser.storage import private_folder
@@ -52,26 +51,14 @@ def _data_folder(home: Home) -> str:
     return os.path.dirname(link)
 
 
-def quiet_environment(command: Launch) -> dict[str, str]:
-    return command.environment | QUIET | {"PWD": command.directory}
+def quiet(command: Launch) -> Launch:
+    return replace(command, variables={**command.variables, **QUIET, "PWD": command.directory})
 
 
 def import_session(home: Home, store: str, file: str, directory: str) -> None:
     """Adds whatever of an export is missing, and moves the session into `directory`."""
     command = launch(home, store, directory, ["import", file])
-    try:
-        done = subprocess.run(
-            command.argv,
-            cwd=directory,
-            env=quiet_environment(command),
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            timeout=TIMEOUT_SECONDS,
-        )
-    except (OSError, subprocess.TimeoutExpired) as error:
-        raise BrowserError(f"OpenCode could not import the session: {error}") from error
-    if done.returncode:
-        raise BrowserError(f"OpenCode could not import the session: {said(done.stderr)}")
+    output_of(quiet(command), seconds=TIMEOUT_SECONDS)
 
 
 def said(output: bytes) -> str:

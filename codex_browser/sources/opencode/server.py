@@ -17,7 +17,7 @@ import orjson
 from codex_browser import system
 from codex_browser.errors import BrowserError
 from codex_browser.model import Home
-from codex_browser.sources.opencode.program import TIMEOUT_SECONDS, launch, quiet_environment, said
+from codex_browser.sources.opencode.program import TIMEOUT_SECONDS, launch, quiet, said
 from codex_browser.sources.records import Json
 
 _HOST = "127.0.0.1"
@@ -59,7 +59,7 @@ def private_server(home: Home, store: str) -> Iterator[Server]:
             process = subprocess.Popen(
                 system.tied_to_input(command.argv),
                 cwd=folder,
-                env=quiet_environment(command),
+                env=quiet(command).environment,
                 stdin=subprocess.PIPE,
                 stdout=output,
                 stderr=output,
