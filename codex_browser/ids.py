@@ -1,6 +1,8 @@
 """Ids end up in file names, git refs and command lines, so each is checked where it enters."""
 
+import os
 import re
+import zlib
 
 from codex_browser.errors import BrowserError
 
@@ -17,3 +19,8 @@ def require_id(value: object) -> str:
     if (checked := valid_id(value)) is None:
         raise BrowserError(f"{value!r:.120} is not an id.")
     return checked
+
+
+def id_from_name(name: str) -> str:
+    """Always a valid id, whatever a file is called."""
+    return valid_id(name) or f"file-{zlib.crc32(os.fsencode(name)):08x}"

@@ -2,7 +2,6 @@
 
 import errno
 import os
-import re
 import shutil
 import time
 from collections.abc import Iterator, Sequence
@@ -14,6 +13,7 @@ from typing import Any
 import orjson
 
 from codex_browser.errors import BrowserError
+from codex_browser.ids import UUID
 from codex_browser.model import Home, Session
 from codex_browser.sources.managing import Family, Kept, Manager
 from codex_browser.storage import exclusively, private_folder, replace_file
@@ -21,7 +21,6 @@ from codex_browser.storage import exclusively, private_folder, replace_file
 FORMAT = 1
 _MANIFEST = "manifest.json"
 _UNFINISHED = ".partial"
-_UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 # A session in a manifest has these fields, and beside them its source's details.
 _SESSION_FIELDS = (
     "id", "title", "name", "cwd", "repo", "parent", "created_at", "updated_at", "archived",
@@ -129,7 +128,7 @@ def _member(stored: dict[str, Any], home: Home) -> Kept:
     session = Session(**fields, files=files, agent=home.agent.name, home=home.path)
     details = {name: value for name, value in stored.items() if name not in _FIELDS}
     # A manifest may lack `offers`. The keys are then ids in the names of the files.
-    offers = stored.get("offers", [session.id, *_UUID.findall(" ".join(files))])
+    offers = stored.get("offers", [session.id, *UUID.findall(" ".join(files))])
     return Kept(session, files, details, stored["bases"], offers)
 
 

@@ -3,6 +3,7 @@
 import io
 import re
 import sys
+import zlib
 from collections.abc import Iterator
 from typing import Any, BinaryIO, NamedTuple
 
@@ -15,7 +16,10 @@ if sys.version_info >= (3, 14):
 else:
     from backports import zstd
 
-__all__ = ["Line", "decompressing", "open_jsonl", "parse_object", "read_lines", "zstd"]
+__all__ = [
+    "Line", "begins_with", "checksum_of_ends", "decompressing", "open_jsonl", "parse_object",
+    "read_lines", "zstd",
+]  # fmt: skip
 
 _BUFFER_BYTES = 2**16
 # JavaScript cuts text in the middle of an emoji, and writes the half that is left as an escape.
@@ -101,3 +105,19 @@ def parse_object(data: bytes | str) -> Json | None:
         mended = _HALF_A_PAIR.sub(lambda found: rb"\ufffd" if found[1] else found[0], raw)
         return parse_object(mended) if mended != raw else None
     return value if isinstance(value, dict) else None
+
+
+def begins_with(whole: BinaryIO, start: BinaryIO) -> bool:
+    while chunk := start.read(_BUFFER_BYTES):
+        if whole.read(len(chunk)) != chunk:
+            return False
+    return True
+
+
+def checksum_of_ends(stream: BinaryIO, end: int, most_bytes: int) -> int:
+    """Of what was read up to `end`, to tell a file that grew from one that was rewritten."""
+    span = min(end, most_bytes)
+    stream.seek(0)
+    head = stream.read(span)
+    stream.seek(end - span)
+    return zlib.crc32(stream.read(span), zlib.crc32(head))

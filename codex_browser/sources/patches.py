@@ -41,3 +41,10 @@ def _hunks(lines: list[str]) -> str:
     if lines and not lines[0].startswith("@@"):
         lines = ["@@", *lines]
     return "".join(f"{_PLAIN_LINES.get(line, line)}\n" for line in lines)
+
+
+def replacement_hunk(old: str, new: str) -> str:
+    """An edit as it was asked for, so without line numbers."""
+    removed = "".join(f"-{line}\n" for line in old.splitlines())
+    added = "".join(f"+{line}\n" for line in new.splitlines())
+    return f"@@\n{removed}{added}"

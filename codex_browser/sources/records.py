@@ -42,3 +42,8 @@ def parse_json(source: object) -> Any:
         return orjson.loads(text(source))
     except orjson.JSONDecodeError:
         return None
+
+
+def seconds(milliseconds: object) -> float | None:
+    value = integer(milliseconds)
+    return value / 1000 if value and 0 < value < 2**43 else None

@@ -12,12 +12,12 @@ from codex_browser.errors import BrowserError
 from codex_browser.model import Home, Session
 from codex_browser.sources.claude.belongings import Belongings, files_under
 from codex_browser.sources.claude.program import run_errand, version_of
+from codex_browser.sources.jsonl import begins_with
 from codex_browser.sources.managing import Family, Kept, Manager, duplicate
 from codex_browser.sources.own_labels import OwnLabels
 from codex_browser.storage import append_line, private_folder, replace_file
 
 _STREAMS = ("--input-format", "stream-json", "--output-format", "stream-json", "--verbose")
-_CHUNK_BYTES = 2**20
 
 
 class ClaudeManager(Manager):
@@ -134,7 +134,4 @@ def _write_name(session: Session, name: str) -> None:
 
 def _starts_with(longer: Path, start: Path) -> bool:
     with longer.open("rb") as one, start.open("rb") as other:
-        while chunk := other.read(_CHUNK_BYTES):
-            if one.read(len(chunk)) != chunk:
-                return False
-    return True
+        return begins_with(one, other)

@@ -1,6 +1,5 @@
 """A transcript as a unit: peeking at it, and reading on from where the last scan stopped."""
 
-import zlib
 from collections.abc import Sequence
 from contextlib import suppress
 from copy import deepcopy
@@ -12,7 +11,7 @@ from codex_browser.sources.base import Found, Outline
 from codex_browser.sources.claude.transcript import files
 from codex_browser.sources.claude.transcript.notes import Notes, extent_of
 from codex_browser.sources.claude.transcript.scan import LateParentError, Scanner
-from codex_browser.sources.jsonl import open_jsonl
+from codex_browser.sources.jsonl import checksum_of_ends, open_jsonl
 
 _FINGERPRINT_BYTES, _PEEK_BYTES = 2**12, 2**18
 _WARM_UP = "Warmup"
@@ -54,7 +53,7 @@ def _scan(
     scanner = Scanner(stream, unit, notes, known, found_unless_warm_up)
     for _ in scanner.steps():
         pass
-    notes.fingerprint = _fingerprint(stream, notes.end)
+    notes.fingerprint = checksum_of_ends(stream, notes.end, _FINGERPRINT_BYTES)
     needs, offers = ([], []) if files.is_subagent(unit.path) else _links(notes, scanner.passages)
     session = _session(unit, notes, scanner.passages)
     return Outline(unit, session, vars(notes), scanner.passages, True, needs, offers)
@@ -111,13 +110,4 @@ def _carries_on(stream: BinaryIO, unit: Unit, earlier: Outline) -> bool:
     if files.inode_of(unit) != files.inode_of(earlier.unit) or unit.size <= earlier.unit.size:
         return False
     notes = notes_of(earlier)
-    return _fingerprint(stream, notes.end) == notes.fingerprint
-
-
-def _fingerprint(stream: BinaryIO, end: int) -> int:
-    """A checksum of both ends of what was read, to tell a file that grew from one rewritten."""
-    span = min(end, _FINGERPRINT_BYTES)
-    stream.seek(0)
-    head = stream.read(span)
-    stream.seek(end - span)
-    return zlib.crc32(stream.read(span), zlib.crc32(head))
+    return checksum_of_ends(stream, notes.end, _FINGERPRINT_BYTES) == notes.fingerprint

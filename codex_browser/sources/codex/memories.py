@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from codex_browser.errors import BrowserError
+from codex_browser.ids import UUID
 from codex_browser.model import Home, Session
 from codex_browser.sources.codex.memory_settings import Settings, memory_settings
 from codex_browser.sources.codex.remembering import Remembering
@@ -20,7 +21,6 @@ _KINDS = {
     "rollout_summaries/*.md": "rollout summary", "skills/*/SKILL.md": "skill",
     f"{_NOTES}/*.md": "note",
 }  # fmt: skip
-_SESSION_ID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 _NO_DATABASE = "Without Codex's memories database, this is what the files say."
 
 
@@ -71,5 +71,5 @@ def _read(path: Path, name: str, kind: str) -> MemoryFile:
     text = memory_text(path)
     header = re.search(r"(?m)^thread_id: *(\S+)", text[:2000])
     session = header[1] if header and kind == "rollout summary" else None
-    named = list(dict.fromkeys(re.findall(_SESSION_ID, text)))
+    named = list(dict.fromkeys(UUID.findall(text)))
     return MemoryFile(name, kind, str(path), text, session, named)

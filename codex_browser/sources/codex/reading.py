@@ -1,6 +1,5 @@
 """A rollout file as a unit: peeking at it, and reading on from where the last scan stopped."""
 
-import zlib
 from typing import BinaryIO, NamedTuple
 
 from codex_browser.model import Passage, Unit
@@ -8,8 +7,8 @@ from codex_browser.sources.base import Found, Outline
 from codex_browser.sources.codex.rollout.files import RolloutFile, thread_in_name
 from codex_browser.sources.codex.rollout.header import Header, read_header
 from codex_browser.sources.codex.rollout.passages import extent_of, first_prompt
-from codex_browser.sources.codex.rollout.records import open_rollout
 from codex_browser.sources.codex.rollout.scan import scan
+from codex_browser.sources.jsonl import checksum_of_ends, open_jsonl
 
 _FINGERPRINT_BYTES = 2**16
 
@@ -27,7 +26,7 @@ def notes_of(outline: Outline) -> Notes:
 
 def peek(unit: Unit) -> Outline:
     try:
-        with open_rollout(unit.path) as stream:
+        with open_jsonl(unit.path) as stream:
             notes = Notes(read_header(stream, unit.path), first_prompt(stream))
     except OSError:  # scanning it fails again, and records why
         notes = Notes(Header(thread_in_name(unit.path)))
@@ -35,7 +34,7 @@ def peek(unit: Unit) -> Outline:
 
 
 def read_on(unit: Unit, earlier: Outline | None, found: Found) -> Outline:
-    with open_rollout(unit.path) as stream:
+    with open_jsonl(unit.path) as stream:
         header, passages = read_header(stream, unit.path), []
         # A header differs from before if the file was only just being created then.
         if earlier and header == notes_of(earlier).header and _carries_on(stream, unit, earlier):
@@ -64,12 +63,6 @@ def _carries_on(stream: BinaryIO, unit: Unit, earlier: Outline) -> bool:
 
 
 def _fingerprint(stream: BinaryIO, unit: Unit, last: Passage) -> int:
-    """A checksum of both ends of what was read, to tell a file that grew from one rewritten."""
     if RolloutFile.of(unit).compressed:  # it never grows, and going back in it is slow
         return 0
-    end = extent_of(last).end
-    span = min(end, _FINGERPRINT_BYTES)
-    stream.seek(0)
-    head = stream.read(span)
-    stream.seek(end - span)
-    return zlib.crc32(stream.read(span), zlib.crc32(head))
+    return checksum_of_ends(stream, extent_of(last).end, _FINGERPRINT_BYTES)

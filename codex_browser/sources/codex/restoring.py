@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import orjson
 
@@ -15,10 +15,10 @@ from codex_browser.model import Home, Session
 from codex_browser.sources.codex.databases import read_table
 from codex_browser.sources.codex.rollout.files import all_files, rollout_key
 from codex_browser.sources.codex.rollout.header import read_header
-from codex_browser.sources.codex.rollout.records import open_rollout
 from codex_browser.sources.codex.server import CodexError, Server
 from codex_browser.sources.codex.state import read_labels
 from codex_browser.sources.codex.threads import Threads
+from codex_browser.sources.jsonl import begins_with, open_jsonl
 from codex_browser.sources.managing import Family, Kept, duplicate
 
 
@@ -29,7 +29,7 @@ def keep(threads: Threads, family: Family, folder: Path) -> list[Kept]:
         paths, headers = threads.files(session), []
         names = [os.path.relpath(path, home.path) for path in paths]
         for path, name in zip(paths, names, strict=True):
-            with open_rollout(path) as stream:
+            with open_jsonl(path) as stream:
                 headers.append(read_header(stream, path))
             duplicate(Path(path), folder / name)
         details = _rows_of(home, session) | {
@@ -115,16 +115,9 @@ def _holds(path: Path, kept: Path) -> bool:
         return True
     if path.suffix == kept.suffix:
         with path.open("rb") as whole, kept.open("rb") as start:
-            return _begins_with(whole, start)
-    with open_rollout(str(path)) as whole, open_rollout(str(kept)) as start:
-        return _begins_with(whole, start)
-
-
-def _begins_with(whole: BinaryIO, start: BinaryIO) -> bool:
-    while chunk := start.read(2**20):
-        if whole.read(len(chunk)) != chunk:
-            return False
-    return True
+            return begins_with(whole, start)
+    with open_jsonl(str(path)) as whole, open_jsonl(str(kept)) as start:
+        return begins_with(whole, start)
 
 
 def _tell_codex(codex: Server, member: Kept) -> None:

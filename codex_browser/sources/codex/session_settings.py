@@ -9,7 +9,8 @@ from codex_browser.model import Home, Session
 from codex_browser.sources.codex.config import Config, table
 from codex_browser.sources.codex.databases import read_table
 from codex_browser.sources.codex.rollout.files import find_rollouts
-from codex_browser.sources.codex.rollout.records import HEAD_BYTES, open_rollout
+from codex_browser.sources.codex.rollout.records import HEAD_BYTES
+from codex_browser.sources.jsonl import open_jsonl
 from codex_browser.sources.records import MALFORMED, MAX_RECORD_BYTES
 
 _COLUMNS = {
@@ -53,7 +54,7 @@ def _in_database(home: Home, session_id: str) -> Config:
 
 def _in_rollout(path: str) -> Config:
     settings: Config = {}
-    with suppress(FileNotFoundError), open_rollout(path) as stream:
+    with suppress(FileNotFoundError), open_jsonl(path) as stream:
         for line in iter(partial(stream.readline, MAX_RECORD_BYTES), b""):
             head = line[:HEAD_BYTES]
             if any(name in head for name in _RECORDS):

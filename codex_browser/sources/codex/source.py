@@ -28,11 +28,11 @@ from codex_browser.sources.codex.rollout.files import (
 )
 from codex_browser.sources.codex.rollout.lineage import Rollout, history
 from codex_browser.sources.codex.rollout.passages import replay
-from codex_browser.sources.codex.rollout.records import open_rollout
 from codex_browser.sources.codex.rollout.skimming import may_hold
 from codex_browser.sources.codex.rollout.summary import session_of
 from codex_browser.sources.headless import Headless
 from codex_browser.sources.hooks import Hooks
+from codex_browser.sources.jsonl import open_jsonl
 from codex_browser.sources.launching import Launcher
 from codex_browser.sources.managing import Manager
 from codex_browser.sources.mcp_servers import McpServers
@@ -81,12 +81,12 @@ class CodexSource(Source):
         return Arrangement(session, past.turns)
 
     def read(self, unit: Unit, passages: Sequence[Passage]) -> Iterator[list[Entry]]:
-        with open_rollout(unit.path) as stream:
+        with open_jsonl(unit.path) as stream:
             for passage in passages:
                 yield replay(stream, passage).entries()
 
     def skim(self, unit: Unit, passages: Sequence[Passage], words: Sequence[str]) -> list[Passage]:
-        with open_rollout(unit.path) as stream:
+        with open_jsonl(unit.path) as stream:
             return [passage for passage in passages if may_hold(stream, passage, words)]
 
     def labels(self) -> Labels:

@@ -8,7 +8,7 @@ import orjson
 
 from codex_browser.model import CallKind, CallStatus, FileChange, PlanStep, ToolCall
 from codex_browser.sources.openclaw.messages import images_of, text_of
-from codex_browser.sources.patches import absolute, parse_patch
+from codex_browser.sources.patches import absolute, parse_patch, replacement_hunk
 from codex_browser.sources.records import Json, integer, mapping, text
 
 _HARNESS_SHELL = "bash"
@@ -105,9 +105,9 @@ def _changes(name: str, given: Json, cwd: str | None) -> list[FileChange]:
 
 
 def _replacement(edit: Json) -> str:
-    old = text(edit.get("oldText") or edit.get("old_string")).splitlines()
-    new = text(edit.get("newText") or edit.get("new_string")).splitlines()
-    return "".join(["@@\n", *(f"-{line}\n" for line in old), *(f"+{line}\n" for line in new)])
+    old = text(edit.get("oldText") or edit.get("old_string"))
+    new = text(edit.get("newText") or edit.get("new_string"))
+    return replacement_hunk(old, new)
 
 
 def _as_recorded(change: FileChange, details: Json) -> FileChange:

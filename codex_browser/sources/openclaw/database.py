@@ -13,8 +13,8 @@ from codex_browser.errors import BrowserError
 from codex_browser.ids import valid_id
 from codex_browser.sources.base import BusyError
 from codex_browser.sources.jsonl import decompressing, open_jsonl, parse_object, read_lines, zstd
-from codex_browser.sources.openclaw.stored import Facts, Listed, Record, Store, seconds
-from codex_browser.sources.records import MAX_RECORD_BYTES, mapping, text
+from codex_browser.sources.openclaw.stored import Facts, Listed, Record, Store
+from codex_browser.sources.records import MAX_RECORD_BYTES, mapping, seconds, text
 from codex_browser.sources.sqlite import columns, reading, settled_version
 
 FILE_NAME = "openclaw-agent.sqlite"

@@ -3,11 +3,10 @@
 import os
 import re
 import sys
-import zlib
 from collections.abc import Iterator
 from typing import BinaryIO
 
-from codex_browser.ids import valid_id
+from codex_browser.ids import UUID, id_from_name, valid_id
 from codex_browser.sources.jsonl import parse_object, read_lines
 from codex_browser.sources.openclaw.stored import Facts, Listed, Record, Store
 from codex_browser.sources.records import mapping, text
@@ -18,7 +17,6 @@ _TRANSCRIPT = re.compile(
     r"(?!\.|.*\.(?:trajectory|checkpoint|acp-stream)\.)(?P<stem>.+?)\.jsonl"
     r"(?:\.(?P<fate>reset|deleted)\.[\w.-]+)?"
 )
-_UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 
 class SessionsFolder:
@@ -95,9 +93,9 @@ def _read_entries(path: str) -> dict[str, Facts]:
 
 def _id_in_name(stem: str) -> str:
     """Always a valid id, for a transcript whose header has none."""
-    if found := _UUID.search(stem):
+    if found := UUID.search(stem):
         return found[0]
-    return valid_id(stem) or f"file-{zlib.crc32(os.fsencode(stem)):08x}"
+    return id_from_name(stem)
 
 
 class FileStore(Store):

@@ -8,7 +8,7 @@ import orjson
 
 from codex_browser.ids import valid_id
 from codex_browser.model import Unit
-from codex_browser.sources.records import Json, integer, mapping, text
+from codex_browser.sources.records import Json, integer, mapping, seconds, text
 
 # A key names a conversation and points to its "current" session. One that it has moved on from is
 # "replaced", or "superseded" if a rewind copied all of it into the next.
@@ -88,8 +88,3 @@ class Store(Protocol):
     def was_aborted(self, run: str) -> bool:
         """Whether the trace says so. Newer versions write no message for that."""
         return False
-
-
-def seconds(milliseconds: object) -> float | None:
-    count = integer(milliseconds)
-    return count / 1000 if count and 0 < count < 2**43 else None

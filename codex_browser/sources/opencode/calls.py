@@ -8,9 +8,10 @@ import orjson
 
 from codex_browser.ids import valid_id
 from codex_browser.model import CallKind, CallStatus, FileChange, PlanStep, ToolCall
-from codex_browser.sources.opencode.diffs import file_change, replacement
-from codex_browser.sources.opencode.stored import error_text, objects, seconds
-from codex_browser.sources.records import MAX_RECORD_BYTES, Json, integer, mapping, text
+from codex_browser.sources.opencode.diffs import file_change
+from codex_browser.sources.opencode.stored import error_text, objects
+from codex_browser.sources.patches import replacement_hunk
+from codex_browser.sources.records import MAX_RECORD_BYTES, Json, integer, mapping, seconds, text
 
 _EDITORS = ("edit", "write", "apply_patch")
 _WEB_TOOLS = ("webfetch", "websearch", "codesearch")
@@ -118,7 +119,7 @@ def _changes(name: str, given: Json, metadata: Json, cwd: str) -> list[FileChang
         return [FileChange(path, "A", new)]
     if metadata.get("diff"):
         return [file_change(path, "update", metadata)]
-    return [replacement(path, old, new)]
+    return [FileChange(path, "M", replacement_hunk(old, new))]
 
 
 def _patched(record: Json) -> FileChange:

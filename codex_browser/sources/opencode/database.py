@@ -19,9 +19,8 @@ from codex_browser.sources.opencode.stored import (
     StoredSession,
     fingerprint,
     parse_object,
-    seconds,
 )
-from codex_browser.sources.records import MAX_RECORD_BYTES, Json, text
+from codex_browser.sources.records import MAX_RECORD_BYTES, Json, seconds, text
 from codex_browser.sources.sqlite import columns, reading, settled_version
 
 _HEADER_COLUMNS = (

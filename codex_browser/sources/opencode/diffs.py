@@ -29,14 +29,6 @@ def summarised_change(record: Json) -> FileChange:
     return change
 
 
-def replacement(path: str, old: str, new: str) -> FileChange:
-    """An edit as it was asked for, so without line numbers."""
-    lines = [f"-{line}\n" for line in old.splitlines()] + [
-        f"+{line}\n" for line in new.splitlines()
-    ]
-    return FileChange(path, "M", "@@\n" + "".join(lines))
-
-
 def _lines(content: str) -> list[str]:
     """Unlike `splitlines`, this ends a line only where git does."""
     return re.findall(r"[^\n]*\n|[^\n]+", content)

@@ -15,9 +15,8 @@ from codex_browser.sources.opencode.stored import (
     StoredSession,
     fingerprint,
     parse_object,
-    seconds,
 )
-from codex_browser.sources.records import MAX_RECORD_BYTES, Json, mapping, text
+from codex_browser.sources.records import MAX_RECORD_BYTES, Json, mapping, seconds, text
 
 # Only the newest messages are rewritten, so a listing looks at no others.
 _CHANGING_MESSAGES = 3

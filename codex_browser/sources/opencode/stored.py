@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 from codex_browser.sources import jsonl
-from codex_browser.sources.records import Json, integer, mapping, text
+from codex_browser.sources.records import Json, mapping, seconds, text
 
 # A listing cannot weigh a session without reading it, so it goes by this typical size.
 MESSAGE_BYTES = 8 * 1024
@@ -51,11 +51,6 @@ class StoredSession(Protocol):
         """The ids of its messages in order, each with a value that changes when it does."""
 
     def message(self, message_id: str) -> StoredMessage | None: ...
-
-
-def seconds(milliseconds: object) -> float | None:
-    value = integer(milliseconds)
-    return value / 1000 if value and 0 < value < 2**43 else None
 
 
 def fingerprint(values: Iterable[object]) -> str:

@@ -2,13 +2,11 @@
 
 import os
 import re
-import zlib
 from collections.abc import Iterator
 
-from codex_browser.ids import valid_id
+from codex_browser.ids import UUID, id_from_name, valid_id
 from codex_browser.model import Unit
 
-UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _NOT_TEXT = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 _SUBAGENT_PREFIX = "agent-"
 _LONGEST_SLUG = 200
@@ -81,8 +79,7 @@ def id_in_name(path: str) -> str:
     stem = os.path.basename(path).removesuffix(".jsonl")
     if found := UUID.search(stem):
         return found[0]
-    name = stem.removeprefix(_SUBAGENT_PREFIX)
-    return valid_id(name) or f"file-{zlib.crc32(os.fsencode(stem)):08x}"
+    return valid_id(stem.removeprefix(_SUBAGENT_PREFIX)) or id_from_name(stem)
 
 
 def project_folder(unit: Unit) -> str:

@@ -2,20 +2,18 @@
 
 import os
 import re
-import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache, partial
 from typing import NamedTuple
 
-from codex_browser.ids import valid_id
+from codex_browser.ids import UUID, id_from_name
 from codex_browser.model import Unit
-from codex_browser.sources.codex.rollout.records import open_rollout
+from codex_browser.sources.jsonl import begins_with, open_jsonl
 
 FOLDERS = ("sessions", "archived_sessions")
-_UUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 # The thread's id, then the rollout's own after a revert. Sync tools add words on either side.
-_IDS = re.compile(rf"({_UUID})(?:_({_UUID}))?")
+_IDS = re.compile(rf"({UUID.pattern})(?:_({UUID.pattern}))?")
 _CODEX_NAME = re.compile(rf"rollout-[\dT-]+{_IDS.pattern}\.jsonl(\.zst)?")
 _NOT_TEXT = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 _CHUNK_BYTES = 2**20
@@ -63,8 +61,7 @@ def thread_in_name(path: str) -> str:
     """Always a valid id, whatever the file is called."""
     if found := _IDS.search(path.rpartition(os.sep)[2]):
         return found[1]
-    stem = rollout_key(path)
-    return valid_id(stem) or f"file-{zlib.crc32(os.fsencode(stem)):08x}"
+    return id_from_name(rollout_key(path))
 
 
 def is_archived(home: str, path: str) -> bool:
@@ -160,7 +157,7 @@ def _preference(home: str, file: RolloutFile) -> tuple[bool, int, bool, bool, bo
 def _unpacked_size(file: RolloutFile) -> int:
     size = 0
     try:
-        with open_rollout(file.path) as stream:
+        with open_jsonl(file.path) as stream:
             while chunk := stream.read(_CHUNK_BYTES):
                 size += len(chunk)
     except OSError:
@@ -172,10 +169,7 @@ def _unpacked_size(file: RolloutFile) -> int:
 def _contains(whole: RolloutFile, start: RolloutFile) -> bool:
     """A copy that cannot be read may hold anything."""
     try:
-        with open_rollout(whole.path) as longer, open_rollout(start.path) as shorter:
-            while chunk := shorter.read(_CHUNK_BYTES):
-                if longer.read(len(chunk)) != chunk:
-                    return False
+        with open_jsonl(whole.path) as longer, open_jsonl(start.path) as shorter:
+            return begins_with(longer, shorter)
     except OSError:
         return False
-    return True

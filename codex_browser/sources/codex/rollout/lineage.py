@@ -8,7 +8,7 @@ from codex_browser.model import Passage, Turn, Unit
 from codex_browser.sources.codex.rollout.files import differs, is_named_by_codex
 from codex_browser.sources.codex.rollout.header import Header
 from codex_browser.sources.codex.rollout.passages import extent_of, outline, replay
-from codex_browser.sources.codex.rollout.records import open_rollout
+from codex_browser.sources.jsonl import open_jsonl
 
 
 class Rollout(NamedTuple):
@@ -88,7 +88,7 @@ def _up_to(file: Rollout, cut: int | None) -> Iterator[Passage]:
             ranges = [(start, min(end, cut)) for start, end in extent.ranges if start < cut]
             part = passage._replace(locator=extent._replace(ranges=ranges, end=cut))
             try:
-                with open_rollout(file.unit.path) as stream:
+                with open_jsonl(file.unit.path) as stream:
                     builder = replay(stream, part)
             except OSError:  # moved meanwhile: the next update comes back here
                 yield part

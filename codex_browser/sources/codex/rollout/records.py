@@ -6,7 +6,6 @@ from typing import BinaryIO
 
 import orjson
 
-from codex_browser.sources.jsonl import open_jsonl
 from codex_browser.sources.records import MALFORMED, MAX_RECORD_BYTES, Json, parse_time, text
 
 # Enough of a line to see its type.
@@ -38,10 +37,6 @@ class Record:
     def is_made_up(self) -> bool:
         """Of a turn's end: migration writes one after the next prompt, with that prompt's time."""
         return (self.turn_id or "").startswith("rollout-")
-
-
-def open_rollout(path: str) -> BinaryIO:
-    return open_jsonl(path)
 
 
 def read_records(stream: BinaryIO, start: int = 0, end: int = sys.maxsize) -> Iterator[Record]:
