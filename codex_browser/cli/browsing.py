@@ -70,8 +70,7 @@ def _note_gaps(browser: Browser) -> None:
             missing = "" if os.path.isdir(home.path) else ", which does not exist"
             note(f"No sessions in {home.path}{missing}.")
         note(advice_when_empty(browser.scope))
-    if troubled := sum(bool(session.problem) for session in browser.sessions.values()):
-        note(f"{display.plural(troubled, 'session')} could not be read whole: see `doctor`.")
+    opening.note_troubled(browser)
     opening.note_left_out(browser)
 
 

@@ -58,6 +58,11 @@ def note_unreadable(browser: Browser) -> None:
         terminal.note(f"{count} of the home could not be read: see `doctor`.", f"  {gaps[0]}")
 
 
+def note_troubled(browser: Browser) -> None:
+    if troubled := sum(bool(session.problem) for session in browser.sessions.values()):
+        terminal.note(f"{plural(troubled, 'session')} could not be read whole: see `doctor`.")
+
+
 def update(browser: Browser, rebuild: bool = False) -> None:
     try:
         browser.update(rebuild)

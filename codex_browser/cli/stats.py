@@ -3,7 +3,6 @@
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
 
-from codex_browser import display
 from codex_browser.cli import arguments, opening, terminal
 from codex_browser.errors import UsageError
 from codex_browser.service import stats
@@ -35,9 +34,7 @@ def show_stats(args: Namespace) -> None:
     work = with_sound_index(browser, lambda: stats.work_matching(browser, query))
     total, rows = Figures("Total", work), grouped(work, args.by)
     terminal.report(args, stats.stats_json(total, rows), _table(total, rows, args.by))
-    if troubled := sum(bool(session.problem) for session in browser.sessions.values()):
-        count = display.plural(troubled, "session")
-        terminal.note(f"{count} could not be read whole: see `doctor`.")
+    opening.note_troubled(browser)
 
 
 def _table(total: Figures, rows: Sequence[Figures], by: str) -> Iterator[str]:

@@ -78,7 +78,7 @@ def own_vault(home: Home) -> Vault:
     """Each home of the default agent has one. That of its usual home serves all other agents."""
     default = registry.DRIVERS[0]
     if home.agent != default.agent:
-        home = registry.make_home(default, default.usual_homes()[0])
+        home = registry.usual_home(default)
     return Vault(Path(home.data, "vault"))
 
 

@@ -142,6 +142,13 @@ class Browser:
     def sync(self, source: Source, changed: Callable[[], object] = lambda: None) -> Sync:
         return Sync(source, TantivyIndex(), changed, self.observer.waiting, files_in_git)
 
+    def read_anew(self, source: Source) -> IndexedHome:
+        """A home as an action left it. Another object, since only the library refreshes its own."""
+        self.sync(source).update()
+        home = IndexedHome(source)
+        home.refresh()
+        return home
+
     # Sessions
 
     def resolve(self, reference: str) -> Session:

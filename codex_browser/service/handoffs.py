@@ -215,7 +215,7 @@ def _source_for(browser: Browser, session: Session | None, agent: str | None) ->
         if agent in (None, home.agent.name):
             return registry.open_source(home)
     driver = registry.driver_named(agent or "")
-    return registry.open_source(registry.make_home(driver, driver.usual_homes()[0]))
+    return registry.open_source(registry.usual_home(driver))
 
 
 # JSON

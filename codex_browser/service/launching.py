@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
-from codex_browser.catalogue.homes import IndexedHome
 from codex_browser.changes import rewind as rewinding
 from codex_browser.changes.rewind import Rewound
 from codex_browser.changes.scope import in_scope
@@ -153,9 +152,7 @@ def reopen_fork(
 
 
 def indexed_fork(browser: Browser, original: Session, fork_id: str) -> Session:
-    home = IndexedHome(browser.source_of(original))  # only the library refreshes its own
-    browser.sync(home.source).update()
-    home.refresh()
+    home = browser.read_anew(browser.source_of(original))
     if fork_id not in home.sessions:
         raise BrowserError(f"The fork {fork_id} was made, but is not in {home.home.path}.")
     return home.sessions[fork_id]

@@ -134,7 +134,7 @@ def settled(browser: Browser, outcome: Outcome) -> Outcome:
     now: dict[tuple[str, str], Session] = {}
     for home in _by_home(browser, outcome.done, lambda session: session):
         try:
-            now |= {(s.home, s.id): s for s in _as_it_is_now(browser, home).sessions.values()}
+            now |= {(s.home, s.id): s for s in browser.read_anew(home.source).sessions.values()}
         except BrowserError as error:  # the action stands, and may be what frees the disk
             browser.observer.warn(str(error))
     return replace(outcome, done=[now.get((s.home, s.id), s) for s in outcome.done])
@@ -145,18 +145,10 @@ def _act_anew(
 ) -> Outcome:
     plans = []
     for earlier, own in _by_home(browser, sessions, lambda session: session).items():
-        home = _as_it_is_now(browser, earlier)
+        home = browser.read_anew(earlier.source)
         present = [home.sessions[each.id] for each in own if each.id in home.sessions]
         plans.append(make_plan(home, action, present))
     return carry_out(browser, joined(action, plans), progress)
-
-
-def _as_it_is_now(browser: Browser, earlier: IndexedHome) -> IndexedHome:
-    """Another object, since only the library refreshes its own."""
-    browser.sync(earlier.source).update()
-    home = IndexedHome(earlier.source)
-    home.refresh()
-    return home
 
 
 def _in_each_home(

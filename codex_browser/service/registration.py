@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from codex_browser.errors import BrowserError
 from codex_browser.model import Home
 from codex_browser.service.hooks import diff_of
-from codex_browser.service.scope import Request, Scope
+from codex_browser.service.scope import EVERY_AGENT, Request, Scope
 from codex_browser.service.shapes import Json
 from codex_browser.sources import registry
 from codex_browser.sources.base import Source, UnableError
@@ -66,7 +66,7 @@ def our_server(request: Request) -> Server:
     names = list(_FOLDER_VARIABLES)
     for driver in registry.DRIVERS:
         with suppress(UnableError):
-            source = driver.open(registry.make_home(driver, driver.usual_homes()[0]))
+            source = driver.open(registry.usual_home(driver))
             names += source.mcp_servers().home_variables
     # -P: a package in the project's directory must not stand in for one of ours.
     command = [sys.executable, "-P", "-m", "codex_browser", "mcp"]
@@ -108,9 +108,9 @@ def candidates(scope: Scope, request: Request) -> Iterator[Home]:
         return
     added = set(map(_absolute, request.added))
     for driver in registry.DRIVERS:
-        if request.agent in (None, "all", driver.agent.name):
+        if request.agent in (None, EVERY_AGENT, driver.agent.name):
             program = request.program if driver is registry.DRIVERS[0] else None
-            usual = registry.make_home(driver, driver.usual_homes()[0], program)
+            usual = registry.usual_home(driver, program)
             added.discard(usual.path)
             yield usual
     yield from (home for home in scope.homes if home.path in added)

@@ -67,6 +67,11 @@ def make_home(driver: Driver, path: str, program: str | None = None) -> Home:
     )
 
 
+def usual_home(driver: Driver, program: str | None = None) -> Home:
+    """It need not exist."""
+    return make_home(driver, driver.usual_homes()[0], program)
+
+
 def home_at(path: str) -> Home:
     """The default agent's, unless the folder shows that it is another's."""
     return make_home(recognise(path) or DRIVERS[0], path)
