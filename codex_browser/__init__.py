@@ -1,4 +1,4 @@
-"""Browse, search, resume, rewind and tidy Codex CLI sessions."""
+"""Browse, search, resume, rewind and tidy the sessions of coding agents."""
 
 import gc
 

@@ -56,7 +56,8 @@ def plural(count: int, noun: str, many: str = "") -> str:
 def size(count: float) -> str:
     for unit in ("B", "kB", "MB", "GB"):
         if count < 999.5:
-            return f"{count:.{int(count < 9.95 and unit != 'B')}f} {unit}"
+            decimals = 1 if count < 9.95 and unit != "B" else 0
+            return f"{count:.{decimals}f} {unit}"
         count /= 1000
     return f"{count:.1f} TB"
 
@@ -64,9 +65,11 @@ def size(count: float) -> str:
 def tokens(count: int) -> str:
     if count < 1000:
         return str(count)
-    if count >= 999_950_000:
-        return f"{count / 1e9:.1f}B"
-    return f"{count / 1000:.{int(count < 9950)}f}k" if count < 999_500 else f"{count / 1e6:.1f}M"
+    if count < 9950:
+        return f"{count / 1e3:.1f}k"
+    if count < 999_500:
+        return f"{count / 1e3:.0f}k"
+    return f"{count / 1e6:.1f}M" if count < 999_950_000 else f"{count / 1e9:.1f}B"
 
 
 def duration(seconds: float) -> str:

@@ -30,8 +30,12 @@ def notice_title(notice: Notice) -> str:
 
 
 def turn_labels(turn: Turn) -> list[str]:
-    status = [] if turn.status == "completed" else [turn.status]
-    return ["inherited"] * turn.inherited + ["undone"] * turn.undone + status
+    labels = {
+        "inherited": turn.inherited,
+        "undone": turn.undone,
+        turn.status: turn.status != "completed",
+    }
+    return [label for label, holds in labels.items() if holds]
 
 
 def price(cost: Cost) -> str:
@@ -65,7 +69,7 @@ def call_outcome(call: ToolCall) -> str:
         said = [call.status]
     if call.duration is not None and call.kind != "patch":
         said.append(display.duration(call.duration))
-    return " · ".join(said or [call.status] * (call.status != "ok"))
+    return " · ".join(said) if said or call.status == "ok" else call.status
 
 
 def plain_output(output: str) -> str:

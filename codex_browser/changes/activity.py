@@ -86,6 +86,6 @@ def _actions(entries: list[Entry], start: Origin, end: float | None) -> Iterator
         text = call.input if call.kind == "script" else call.title
         if call.kind in ("command", "script") and not only_reads(text):
             # A nested command is recorded when it ends, and others when they are asked for.
-            began = call.time and call.time - (call.duration or 0) * call.nested
+            began = call.time - (call.duration or 0) if call.time and call.nested else call.time
             later = (e.time for e in entries[number + 1 :] if (e.time or 0) > (call.time or 0))
             yield Command(text, call.commits, began, next(later, end))

@@ -51,9 +51,8 @@ class FileDiff(NamedTuple):
             lines += [f"rename from {quoted(source)}", f"rename to {quoted(self.path)}"]
         elif self.status != "M":
             lines.append(f"{'new' if self.status == 'A' else 'deleted'} file mode 100644")
-        old, new = (
-            "/dev/null" if self.status == s else name for s, name in (("A", old), ("D", new))
-        )
+        old = "/dev/null" if self.status == "A" else old
+        new = "/dev/null" if self.status == "D" else new
         if self.binary:
             lines.append(f"Binary files {old} and {new} differ")
         elif self.hunks:

@@ -31,7 +31,7 @@ def apply_hunks(content: str, hunks: str) -> str | None:
     for header, body in parse_hunks(hunks):
         old = [line[1:] for line in body if line[:1] in " -"]
         if numbered := HEADER.match(header):
-            expected = int(numbered[1]) - bool(old)
+            expected = int(numbered[1]) - 1 if old else int(numbered[1])
             start = _locate(lines, old, position, expected)
         else:
             anchor = _locate(lines, [header[3:]], position, 0) if header[3:].strip() else None

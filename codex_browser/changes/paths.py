@@ -1,4 +1,4 @@
-"""From the absolute paths in a rollout to paths in a repository that may have moved since."""
+"""From the absolute paths in a session to paths in a repository that may have moved since."""
 
 from collections.abc import Iterable
 

@@ -35,7 +35,8 @@ class Document(NamedTuple):
     def facts(self) -> list[str]:
         session = self.session
         ends = dict.fromkeys(str(turn.number) for turn in (*self.turns[:1], *self.turns[-1:]))
-        span = f"turn{'s' * (len(ends) > 1)} {'–'.join(ends)}" if ends else "no turns"
+        noun = "turns" if len(ends) > 1 else "turn"
+        span = f"{noun} {'–'.join(ends)}" if ends else "no turns"
         known = [session.repo, session.branch, session.model]
         return [*filter(None, known), display.local_time(session.created_at), span, session.id]
 

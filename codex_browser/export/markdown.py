@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from codex_browser import wording
 from codex_browser.display import one_line, visible
 from codex_browser.export.document import Document
-from codex_browser.model import Agent, Entry, Message, Notice, ToolCall
+from codex_browser.model import Agent, Entry, Message, Notice, PlanStep, ToolCall
 
 # The start of an image or of a tag. An image's address may be defined in another message.
 _MAY_LOAD = re.compile(r"!\[|<[A-Za-z][A-Za-z0-9-]*+[\s/>]")
@@ -35,7 +35,8 @@ def _blocks(entry: Entry, agent: Agent, cwd: str | None) -> Iterator[str]:
         yield from (f"*[{inline(image)}]*" for image in entry.images)
     elif isinstance(entry, Notice):
         yield f"*{wording.notice_title(entry)}*"
-        yield from [_fenced(entry.text)] if entry.text else []
+        if entry.text:
+            yield _fenced(entry.text)
     else:
         yield from _call_blocks(entry, cwd)
 
@@ -49,11 +50,16 @@ def _call_blocks(call: ToolCall, cwd: str | None) -> Iterator[str]:
     if call.input:
         yield _fenced(call.input, "js" if call.kind == "script" else "")
     if call.steps:
-        yield "\n".join(f"- [{' x'[s.status == 'completed']}] {inline(s.text)}" for s in call.steps)
+        yield "\n".join(map(_step_line, call.steps))
     for change in call.changes:
         yield _fenced(f"--- {wording.change_title(change, cwd)}\n{change.hunks}", "diff")
     if call.output and not (call.kind in ("patch", "plan") and call.status == "ok"):
         yield _fenced(wording.plain_output(call.output))
+
+
+def _step_line(step: PlanStep) -> str:
+    box = "[x]" if step.status == "completed" else "[ ]"
+    return f"- {box} {inline(step.text)}"
 
 
 def inline(text: str) -> str:

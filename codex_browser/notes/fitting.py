@@ -54,6 +54,5 @@ def _shortened(instruction: Instruction) -> Instruction:
             kept.add(number)
             room -= len(sentences[number].encode())
     parts = [sentences[number] for number in sorted(kept)] or [instruction.text[:150]]
-    return instruction._replace(
-        text=" […] ".join(parts) + " […]" * (len(sentences) - 1 not in kept)
-    )
+    ending = "" if len(sentences) - 1 in kept else " […]"
+    return instruction._replace(text=" […] ".join(parts) + ending)

@@ -39,9 +39,8 @@ def lines_with(file: MemoryFile, query: str) -> list[tuple[int, str]]:
     if not all(word in whole for word in words):
         return []
     lines = list(enumerate(file.text.split("\n"), 1))
-    return [(n, line) for n, line in lines if any(word in fold(line) for word in words)] or lines[
-        :1
-    ]
+    having = [(n, line) for n, line in lines if any(word in fold(line) for word in words)]
+    return having or lines[:1]
 
 
 def search(home: IndexedHome, query: str) -> list[tuple[MemoryFile, int, str]]:

@@ -52,7 +52,8 @@ class Remembering:
                 )
                 verdict = Verdict("queued", reason)
             verdicts[session.id] = verdict or due
-            ahead += verdicts[session.id].state in ("due", "queued")
+            if verdicts[session.id].state in ("due", "queued"):
+                ahead += 1
         return verdicts
 
     def _mode(self, session: Session) -> str:

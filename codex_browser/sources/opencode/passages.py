@@ -223,7 +223,8 @@ def build_passages(
             new_turn = builder.ends_turn_before(message)
             if new_turn or builder.is_full_before(message):
                 yield builder.finish(start, stamps, new_turn), builder.entries
-                start = Passage(start.number + 1, None, start.turn + new_turn, not new_turn)
+                turn = start.turn + 1 if new_turn else start.turn
+                start = Passage(start.number + 1, None, turn, continues=not new_turn)
                 builder = None
         builder = builder or Builder(home, session.header)
         builder.add(message)

@@ -35,7 +35,9 @@ Drawn = tuple[Line, Text]
 def _lines(hunks: str) -> Iterator[Line]:
     old = new = 0  # which stands for a hunk without numbers
     for line in hunks.removesuffix("\n").split("\n") if hunks else ():
-        sign, text = line[:1], line[1:_LONGEST_LINE] + "…" * (len(line) > _LONGEST_LINE)
+        sign, text = line[:1], line[1:_LONGEST_LINE]
+        if len(line) > _LONGEST_LINE:
+            text += "…"
         if sign not in ("+", "-", " "):
             if sign == "@":
                 found = HEADER.match(line)

@@ -15,7 +15,7 @@ _FOLDER_AND_TIME = r"^.*/(\d{4}-\d\d-\d\d)T[\d-]{8}|^skills/"
 
 def file_row(file: MemoryFile, value: object) -> Block:
     name = re.sub(_FOLDER_AND_TIME, lambda found: found[1] or "", file.name)
-    return row(plain(f"  {one_line(name)}"), file.kind.removeprefix("rollout "), value)
+    return row(plain(f"  {one_line(name)}"), file.kind.rpartition(" ")[2], value)
 
 
 def session_row(session: Session, verdict: Verdict, value: object) -> Block:

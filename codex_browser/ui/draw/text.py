@@ -44,7 +44,7 @@ def joined(*parts: Text | Part) -> Text:
 def spread(left: Text, right: Text | str, width: int) -> Text:
     """One line with `right` at its end. It is `left` that gives way."""
     right, line = plain(right, "muted") if isinstance(right, str) else right, left.copy()
-    room = max(1, width - right.cell_len - bool(right))
+    room = max(1, width - right.cell_len - 1 if right else width)
     if room < len(line) == line.cell_len:  # Rich would first look for clusters of characters
         line.plain = f"{line.plain[: room - 1]}…"
     line.truncate(room, overflow="ellipsis", pad=True)

@@ -124,7 +124,8 @@ def tool_call(kind: CallKind, name: str, arguments: Any) -> Call:
         arguments = orjson.dumps(arguments).decode() if arguments else ""
     arguments = re.sub(_CIPHERTEXT, "(encrypted)", arguments)
     is_long = len(arguments) > 200
-    call = Call(kind, f"{name} {arguments[:200]}{'…' * is_long}".strip())
+    shown = f"{arguments[:200]}…" if is_long else arguments
+    call = Call(kind, f"{name} {shown}".strip())
     call.input = arguments if is_long else ""
     return call
 

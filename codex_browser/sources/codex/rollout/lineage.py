@@ -113,4 +113,5 @@ def _roll_back(turns: list[Turn], count: int) -> None:
     for position in reversed(range(len(turns))):
         if count > 0 and not turns[position].undone:
             turns[position] = turns[position]._replace(undone=True)
-            count -= turns[position].passages[0].prompted
+            if turns[position].passages[0].prompted:
+                count -= 1
