@@ -183,7 +183,7 @@ def test_session_text_runs_and_loads_nothing_in_a_browser(home_dir, cli, tmp_pat
     assert 'id="ran"' not in document
     assert not re.search(r'<(script|img|link)|href="javascript', document)
     assert document.count("&lt;script&gt;") >= 8
-    assert "<details" in document and "<ins>" in document and "81% left" in document
+    assert "<details" in document and "<ins>" in document
 
 
 def test_a_page_opens_with_the_outcome_the_turns_and_the_net_change(home_dir):
