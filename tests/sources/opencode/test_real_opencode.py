@@ -10,7 +10,7 @@ import pytest
 from codex_browser.changes.timeline import open_timeline
 from codex_browser.errors import BrowserError
 from codex_browser.model import answer_of, prompt_of
-from codex_browser.service import hooks, launching
+from codex_browser.service import hooks, launching, managing
 from tests.support.git import contents, working_tree
 from tests.support.opencode_recordings import LATEST, OpenCodeRecording, browser_of
 from tests.support.real_opencode import ChatModel, configure, find_opencode, run_headless
@@ -133,6 +133,11 @@ def test_rename_archive_delete_and_restore(installed, tmp_path):
     assert child.parent == parent.id
     assert (undone.cwd, undone.turn_count, gone.exists()) == (f"{gone}/below", 1, False)
     assert [home.entries(label) for label in labels] == before
+
+    browser = browser_of(home)
+    erased = managing.carry_out(browser, managing.plan(browser, "erase", [parent]))
+    assert [session.id for session in erased.done] == [parent.id, child.id]
+    assert not {parent.id, child.id} & {unit.key for unit in home.source.units().units}
 
 
 def test_the_plugin_tells_when_it_waits(installed, model, user_home, monkeypatch, terminal):
