@@ -1,5 +1,6 @@
 import os
 import re
+import shlex
 import subprocess
 import sys
 
@@ -120,7 +121,7 @@ def test_help_names_every_command_and_the_version_prints(cli):
 def test_the_examples_are_commands_and_show_in_their_help(command):
     printed = build_parser()[1].parsers[command].format_help()
     for words, _ in EXAMPLES[command]:
-        assert parse(words.split()).command.split()[0] == command
+        assert parse(shlex.split(words)).command.split()[0] == command
         assert words in printed
 
 

@@ -34,6 +34,10 @@ EXAMPLES = {
         ("handoff ID", "write it down"),
         ("handoff start ID", "go on in a fresh session"),
     ],
+    "job": [
+        ('job start "Fix the leak" --repo . --check pytest', "begin"),
+        ("job list", "follow"),
+    ],
     "stats": [
         ("stats --format md after:monday", "a report on this week"),
         ("stats --by model", "what each model cost"),
