@@ -60,6 +60,21 @@ def replace(draft: str, path: str) -> None:
     return os.replace(draft, path)
 
 
+def remove_mapped(folder: str | os.PathLike[str], aside: str) -> None:
+    """A folder of files that a process may have mapped.
+
+    On Windows such a file keeps its name until that ends, so it gets one in the folder `aside`.
+    """
+    if sys.platform == "win32":
+        for entry in list(os.scandir(folder)):
+            deleting = os.open(entry.path, os.O_RDONLY | os.O_TEMPORARY)
+            try:
+                os.rename(entry.path, os.path.join(aside, f"{os.urandom(8).hex()}.removed"))
+            finally:
+                os.close(deleting)
+    shutil.rmtree(folder)
+
+
 def flush(path: str | os.PathLike[str]) -> None:
     """To the disk, which Windows does only for a writer."""
     with open(path, "r+b" if WINDOWS else "rb") as file:
@@ -217,9 +232,8 @@ def _run_until_input_closes(argv: Sequence[str]) -> int:
 def run_editor(editor: str, path: str) -> int:
     """The editor is a shell command, as it is for git. The path stays one word."""
     if WINDOWS:
-        return subprocess.call(
-            f'{editor} "%EDITED%"', shell=True, env=os.environ | {"EDITED": path}
-        )
+        program, *options = (word.strip('"') for word in shlex.split(editor, posix=False))
+        return subprocess.call(argv(which(program) or program, [*options, path]))
     return subprocess.call(["sh", "-c", f'{editor} "$@"', "sh", path])
 
 

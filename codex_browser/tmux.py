@@ -6,12 +6,13 @@ import subprocess
 from collections.abc import Sequence
 
 from codex_browser.errors import BrowserError
+from codex_browser.system import WINDOWS
 
 _TIMEOUT_SECONDS = 5
 
 
 def is_inside() -> bool:
-    return bool(os.environ.get("TMUX") and shutil.which("tmux"))
+    return not WINDOWS and bool(os.environ.get("TMUX") and shutil.which("tmux"))
 
 
 def panes() -> dict[int, str]:

@@ -1,7 +1,6 @@
 """A home's SQLite file: its tables, its version and its transactions."""
 
 import os
-import shutil
 import sqlite3
 import zlib
 from collections.abc import Iterator
@@ -10,6 +9,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+from codex_browser import system
 from codex_browser.catalogue.prices import prices_version
 from codex_browser.catalogue.tables import DETACH_FROM_TEXTS, SCHEMA, Tables
 from codex_browser.errors import BrowserError, UnusableIndexError, UnwritableIndexError
@@ -116,7 +116,7 @@ def start_afresh(home: Home) -> None:
     (folder / _FILE).unlink(missing_ok=True)  # first, so that a kill leaves no half of an index
     for path in folder.iterdir():
         if path.is_dir():
-            shutil.rmtree(path)
+            system.remove_mapped(path, aside=str(folder.parent))
         elif path.name != LOCK_FILE:
             path.unlink()
     draft = folder / f"{_FILE}.tmp"

@@ -5,10 +5,10 @@ killed at any moment and run again.
 """
 
 import os
-import shutil
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 
+from codex_browser import system
 from codex_browser.catalogue.database import LOCK_FILE, leave_memory, open_catalogue, start_afresh
 from codex_browser.catalogue.inventory import compare, take_inventory
 from codex_browser.catalogue.reading import Job, by_shard, is_small, read_units, store_readings
@@ -133,6 +133,7 @@ class Sync:
             with open_catalogue(self._home, writing=True) as tables:
                 tables.mark_unread(shard)
             with suppress(FileNotFoundError):
-                shutil.rmtree(shard_folder(self._home, shard))
+                aside = os.path.dirname(self._home.cache)
+                system.remove_mapped(shard_folder(self._home, shard), aside)
             with open_catalogue(self._home, writing=True) as tables:
                 tables.mark_clean(shard)
