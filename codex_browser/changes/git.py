@@ -56,6 +56,9 @@ def is_object_id(text: str | None) -> bool:
 @cache
 def checked_git() -> "gitpython.Git":
     """GitPython's runner, if there is a git that is new enough."""
+    # Asked first: a thread that waits for another's failing import is given half a module.
+    if not system.which("git"):
+        raise GitError("Git is not installed, or does not start.")
     try:
         import git as gitpython  # slow to import, and fails where git is not installed
     except ImportError as error:

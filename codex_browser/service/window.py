@@ -22,7 +22,6 @@ _OF_THE_PANE = ("TMUX", "TMUX_PANE", "TERM", "COLUMNS", "LINES")
 
 
 def open_window(launch: Launch) -> None:
-    assert sys.platform != "win32"  # there is no tmux
     launch.check()
     environment = {k: v for k, v in launch.environment.items() if k not in _OF_THE_PANE}
     order = [launch.home.agent.title, launch.argv, launch.directory, environment]
@@ -37,7 +36,6 @@ def open_window(launch: Launch) -> None:
 
 def _once_read(pipe: str) -> int:
     """A descriptor for writing. Simply opening it would wait for ever for a window that failed."""
-    assert sys.platform != "win32"
     deadline = time.monotonic() + _PATIENCE_SECONDS
     while time.monotonic() < deadline:
         try:

@@ -1,11 +1,16 @@
 """Small real repositories."""
 
 import os
+import shutil
 import subprocess
 import tempfile
 
+import pytest
+
 
 def git(repo, *args):
+    if not shutil.which("git"):
+        pytest.skip("git is not installed")
     done = subprocess.run(["git", "-C", repo, *args], capture_output=True, encoding="utf-8")
     assert done.returncode == 0, f"git {args} failed:\n{done.stderr}"
     return done.stdout.rstrip("\n")

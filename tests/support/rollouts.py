@@ -194,7 +194,7 @@ class Rollout:
 def rollout_bytes(home):
     """The content of each rollout by its path, a compressed one as if it were unpacked."""
     return {
-        str(path.relative_to(home)).removesuffix(".zst"): (
+        path.relative_to(home).as_posix().removesuffix(".zst"): (
             zstd.decompress(path.read_bytes()) if path.suffix == ".zst" else path.read_bytes()
         )
         for path in home.glob("*sessions/**/rollout-*")
