@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: run demo test lint screenshots bench agents
+.PHONY: run demo test test-windows lint screenshots bench agents
 
 run: $(VENV)/.runtime
 	@$(BIN)/codex-browser $(ARGS)
@@ -12,6 +12,11 @@ demo: $(VENV)/.runtime
 
 test: $(VENV)/.dev
 	$(BIN)/pytest -q -rfEs -n auto $(ARGS)
+
+# Windows Python under Wine: see docs/platforms.md.
+test-windows: | $(BIN)/python
+	PYTHON=$(BIN)/python tests/windows/python -m pytest -q -rfE --basetemp=C:/t \
+		$(or $(ARGS),@tests/windows/tests.txt)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

@@ -38,7 +38,7 @@ def start_runner(job_id: str, argv: Sequence[str]) -> None:
     """It is handed the job's lock, so there is no moment at which it runs without it."""
     kill_all(job_id)
     with _lock_file(_runner_lock(job_id)) as lock:
-        _lock(lock, wait=True)
+        system.lock(lock, wait=True)
         runner = subprocess.Popen(
             argv, cwd=store.folder(job_id), env=_marked(job_id, os.environ), pass_fds=[lock],
             stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL,
@@ -49,7 +49,7 @@ def start_runner(job_id: str, argv: Sequence[str]) -> None:
 
 def has_runner(job_id: str) -> bool:
     with _lock_file(_runner_lock(job_id)) as lock:
-        return not _lock(lock)
+        return not system.lock(lock)
 
 
 @contextmanager
@@ -59,7 +59,7 @@ def slot(count: int, on_wait: Callable[[], object]) -> Iterator[None]:
     while True:
         for number in range(count):
             with _lock_file(store.root() / f"slot-{number}.lock") as lock:
-                if _lock(lock):
+                if system.lock(lock):
                     yield
                     return
         if is_first_try:
@@ -138,16 +138,6 @@ def _lock_file(path: Path) -> Iterator[int]:
         yield descriptor
     finally:
         os.close(descriptor)
-
-
-def _lock(descriptor: int, wait: bool = False) -> bool:
-    import fcntl  # absent on Windows
-
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX if wait else fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True
 
 
 @contextmanager

@@ -21,6 +21,7 @@ from codex_browser.service import job_agents
 from codex_browser.service.scope import EVERY_AGENT
 from codex_browser.service.shapes import Json
 from codex_browser.storage import same_file
+from codex_browser.system import WINDOWS
 
 MAX_TEXT = 20_000  # characters of a task, or of a reason
 _RUNNER = (sys.executable, "-P", "-m", "codex_browser.service.job_runner")
@@ -42,6 +43,8 @@ class Request:
 
 def start(request: Request, homes: Sequence[Home]) -> Job:
     """`homes` are those in view. The first one's agent does what is given to no other."""
+    if WINDOWS:  # a runner forks, and is handed its lock
+        raise BrowserError("Jobs do not run on Windows. Use WSL for them.")
     if earlier := _with_key(request.key):
         return status(earlier.id)
     job = _new_job(request, homes, read_job_settings())
