@@ -1,28 +1,32 @@
-"""Take the pictures in screenshots/ from the demo."""
+"""Take the pictures in screenshots/ from the demo, and join them into a recording."""
 
 import asyncio
+import fcntl
 import html
 import os
 import re
 import tempfile
+from contextlib import ExitStack
 from pathlib import Path
 
 from rich.cells import cell_len
 
-from codex_browser.demo.history import build_demo
+from codex_browser.demo.history import build_demo, sample_homes
+from tests.support.library import indexed
 from tests.support.screen import open_screen
 
 FOLDER = Path(__file__).parents[1] / "screenshots"
 CELL_WIDTH = 12.2
-# Each with the keys that lead to it from the one before, and a text that shows it is ready.
+SECONDS_A_FRAME = 3.5
+QUESTION = "why did connections run out"
+# Each with a caption, the keys that lead to it from the last, and a text that shows it is ready.
 PICTURES = [
-    ("conversation", ["enter", "g", "]"], "turn 2/6"),
-    ("tools", ["2", "g", "j", "j", "j", "j", "enter"], "FAILURES"),
-    ("changes", ["3", "]", "j"], "Turn 2 · reconstructed"),
-    ("journal", ["5"], "Instructions"),
-    ("search", ["1", "/", *"pool timout", "enter"], "corrected to"),
-    ("context", ["escape", *"/float decimal", "enter", "4", "T"], "11% left"),
-    ("memories", ["T", "m"], "Remembered"),
+    ("overview", "See who needs you, and what each turn did", [], "Needs you"),
+    ("search", "Search from a vague memory", ["/", *QUESTION, "enter"], "without"),
+    ("conversation", "Read it", ["escape", "g", "1", "g", "]"], "turn 2/6"),
+    ("changes", "See each turn's diff", ["3", "j"], "Turn 2 · reconstructed"),
+    ("handoff", "Hand it to any agent", ["h"], "Next action"),
+    ("stats", "Add up the week", ["escape", "T", "$"], "Stats"),
 ]
 
 
@@ -31,28 +35,63 @@ def true_length(found):
     return f'textLength="{cell_len(html.unescape(found[2])) * CELL_WIDTH:.1f}"{found[1]}{found[2]}'
 
 
-def self_contained(svg):
+def self_contained(svg, name):
     """Without the web font that Rich links to, and with ids that stay the same between runs."""
     svg = re.sub(r"(?s)@font-face \{.*?\}\s*", "", svg)
     svg = re.sub(r"\s*<!-- Generated with Rich.*?-->", "", svg)
     svg = re.sub(r'textLength="[\d.]+"([^>]*>)([^<]*)', true_length, svg)
     svg = svg.replace("<svg ", '<svg xml:space="preserve" ', 1)
     fonts = '"Fira Code", Menlo, "DejaVu Sans Mono", Consolas, monospace'
-    return re.sub(r"terminal-\d+", "terminal", svg).replace("Fira Code, monospace", fonts)
+    return re.sub(r"terminal-\d+", name, svg).replace("Fira Code, monospace", fonts)
 
 
-async def main(scratch):
-    FOLDER.mkdir(exist_ok=True)
-    async with open_screen(build_demo(scratch / "demo"), size=(132, 36)) as ui:
+def recording(frames):
+    """One SVG that shows each in turn. Where nothing may move, it is the first."""
+    box = re.search(r'viewBox="[^"]+"', frames[0])[0]
+    style = (
+        f".frame {{ animation: show {len(frames) * SECONDS_A_FRAME}s step-end infinite }}"
+        ".frame + .frame { opacity: 0 }"
+        f"@keyframes show {{ 0% {{ opacity: 1 }} {100 / len(frames):.2f}%, 100% {{ opacity: 0 }} }}"
+        "@media (prefers-reduced-motion) { .frame { animation: none } }"
+    )
+    groups = "".join(
+        f'<g class="frame" style="animation-delay: {number * SECONDS_A_FRAME}s">{frame}</g>\n'
+        for number, frame in enumerate(frames)
+    )
+    return f'<svg xmlns="http://www.w3.org/2000/svg" {box}><style>{style}</style>\n{groups}</svg>\n'
+
+
+def keep_open(home, stack):
+    """Hold the lock of the latest session, as a Codex that waits for the person would."""
+    latest = max(indexed(home).sessions.values(), key=lambda session: session.updated_at)
+    (locks := home / "thread-writer-locks").mkdir(exist_ok=True)
+    (locks / ".coordination.lock").touch()
+    fcntl.flock(stack.enter_context((locks / f"{latest.id}.lock").open("w")), fcntl.LOCK_EX)
+
+
+async def take_pictures(home, others):
+    frames = []
+    async with open_screen(home, size=(132, 36), added=others) as ui:
         await ui.loaded()
-        for name, keys, ready in PICTURES:
+        for name, caption, keys, ready in PICTURES:
             for key in keys:
                 await ui.press(key)
-                await ui.pilot.pause(0.5 if key.isdigit() else 0.05)
+                await ui.pilot.pause(1 if key.isdigit() or key == "escape" else 0.05)
             await ui.sees(ready)
-            await ui.pilot.pause(0.5)
-            svg = ui.app.export_screenshot(title="codex-browser", simplify=True)
-            (FOLDER / f"{name}.svg").write_text(self_contained(svg), encoding="utf-8")
+            await ui.pilot.pause(2)
+            frames.append(
+                self_contained(ui.app.export_screenshot(title=caption, simplify=True), name)
+            )
+            (FOLDER / f"{name}.svg").write_text(frames[-1], encoding="utf-8")
+    (FOLDER / "tour.svg").write_text(recording(frames), encoding="utf-8")
+
+
+def main(scratch):
+    home = build_demo(scratch / "demo")
+    others = [each.path for each in sample_homes(scratch / "demo")[1:]]
+    with ExitStack() as stack:
+        keep_open(home, stack)
+        asyncio.run(take_pictures(home, others))
 
 
 if __name__ == "__main__":
@@ -60,4 +99,4 @@ if __name__ == "__main__":
         for variable in [name for name in os.environ if name.startswith(("XDG_", "NO_COLOR"))]:
             del os.environ[variable]
         os.environ["HOME"] = folder
-        asyncio.run(main(Path(folder)))
+        main(Path(folder))
