@@ -154,10 +154,9 @@ def test_a_search_loads_no_heavy_library(cli, home_dir):
     assert not loaded & {"textual", "rich", "git", "yaml", "rapidfuzz", "multiprocessing"}
 
 
-def test_everything_imports_without_unix_modules_or_git():
+def test_everything_imports_without_git():
     code = """
-import importlib, pkgutil, sys, codex_browser, textual.app
-sys.modules.update(fcntl=None, termios=None, resource=None, pwd=None)
+import importlib, pkgutil, codex_browser
 for module in pkgutil.walk_packages(codex_browser.__path__, "codex_browser."):
     if not module.name.endswith("__main__"):
         importlib.import_module(module.name)

@@ -114,6 +114,8 @@ def make_plan(
         home.source.manager()
     except UnableError as error:
         return Plan(action, refused=[(session, str(error)) for session in targets])
+    if action == "delete" and (reason := home.source.why_no_trash):
+        return Plan(action, refused=[(session, reason) for session in targets])
     needs, deleting = dependants(holdings(home.source)), action in ("delete", "erase")
     pinned: dict[str, Session] = {}
     roots = list(targets)

@@ -105,6 +105,8 @@ class Source(Protocol):
     home: Home
     # Whether a session holds its whole history, so that what it `needs` may be deleted before it.
     self_contained: bool = False
+    # Where no delete can be undone: what a plan for one is refused with.
+    why_no_trash: str | None = None
 
     def units(self) -> Listing:
         """Everything that the home holds now. This is asked often, so it reads no contents."""

@@ -15,7 +15,7 @@ from codex_browser.sources.openclaw.listing import in_database
 from codex_browser.sources.openclaw.stored import Facts
 from codex_browser.sources.own_labels import OwnLabels
 
-_NO_UNDO = "OpenClaw has no way to take a deleted session back, so it can only be deleted for ever."
+NO_UNDO = "OpenClaw has no way to take a deleted session back, so it can only be deleted for ever."
 
 
 class OpenClawManager(Manager):
@@ -47,10 +47,10 @@ class OpenClawManager(Manager):
                 )
 
     def keep(self, family: Family, folder: Path) -> list[Kept]:
-        raise UnableError(_NO_UNDO)
+        raise UnableError(NO_UNDO)
 
     def restore(self, kept: Sequence[Kept], folder: Path) -> None:
-        raise UnableError(_NO_UNDO)
+        raise UnableError(NO_UNDO)
 
     def remove(self, family: Family) -> None:
         windows = self._gateway.windows()

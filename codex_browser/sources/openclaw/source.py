@@ -32,7 +32,7 @@ from codex_browser.sources.openclaw.gateway import Gateway
 from codex_browser.sources.openclaw.harness import Harness, matched
 from codex_browser.sources.openclaw.launcher import OpenClawLauncher
 from codex_browser.sources.openclaw.listing import Lister, open_store
-from codex_browser.sources.openclaw.manager import OpenClawManager
+from codex_browser.sources.openclaw.manager import NO_UNDO, OpenClawManager
 from codex_browser.sources.openclaw.mcp_servers import OpenClawMcpServers
 from codex_browser.sources.openclaw.memories import OpenClawMemories
 from codex_browser.sources.openclaw.scan import (
@@ -52,6 +52,8 @@ SILENT_SECONDS = 30 * 60
 
 
 class OpenClawSource(Source):
+    why_no_trash = NO_UNDO
+
     def __init__(self, home: Home, harness: Driver) -> None:
         self.home = home
         self._lister, self._own = Lister(home), OwnLabels(home)
