@@ -28,7 +28,7 @@ def quote(text: str, label: str = "", limit: int | None = None) -> Iterator[str]
         whole = _SENTENCE_END.match(text[:limit])
         end = whole.end() if whole and whole.end() > limit // 2 else limit
         text = f"{text[:end].rstrip()} […]"
-    for line in (f"{label}: {text}" if label else text).split("\n"):
+    for line in (f"{one_line(label)}: {text}" if label else text).split("\n"):
         for start in range(0, len(line), _LONGEST_LINE):
             yield f"> {line[start : start + _LONGEST_LINE]}"
 

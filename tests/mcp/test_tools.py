@@ -8,6 +8,7 @@ import time
 import pytest
 from mcp import Client, StdioServerParameters
 
+from codex_browser.mcp.quoting import quote
 from codex_browser.mcp.server import build_server
 from codex_browser.model import ToolCall
 from codex_browser.model.echoes import is_echo
@@ -260,3 +261,7 @@ async def test_what_our_command_printed_is_neither_found_nor_passed_on(ask, home
 )
 def test_echoes(kind, code, expected):
     assert is_echo(ToolCall(kind, code, "ok", input=code, output="words")) == expected
+
+
+def test_a_label_from_a_session_is_text_like_the_rest():
+    assert list(quote("Fix it", "done\x1b[2J\nnow")) == ["> done␛[2J now: Fix it"]
