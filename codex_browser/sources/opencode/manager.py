@@ -8,14 +8,14 @@ from pathlib import Path
 
 from codex_browser.errors import BrowserError
 from codex_browser.model import Home, Session
-from codex_browser.sources.managing import Family, Kept, Manager
+from codex_browser.sources.managing import Family, Kept, Manager, duplicate
 from codex_browser.sources.opencode.program import import_session
 from codex_browser.sources.opencode.server import Server, private_server
 from codex_browser.sources.opencode.stored import objects, parse_object
 from codex_browser.sources.opencode.stores import Stores, is_json, unit_of
 from codex_browser.sources.own_labels import OwnLabels
 from codex_browser.sources.records import Json, mapping
-from codex_browser.storage import private_folder, replace_file
+from codex_browser.storage import replace_file
 
 
 class OpenCodeManager(Manager):
@@ -65,8 +65,10 @@ class OpenCodeManager(Manager):
         names = []
         for path in self._stores.files.files_of(session.id):
             names.append(Path(path).relative_to(self._home.path).as_posix())
-            _copy(Path(path), folder / names[-1])
+            duplicate(Path(path), folder / names[-1])
         if is_json(session.files[0]):
+            if not names:
+                raise BrowserError("Its files are no longer where they were.")
             return Kept(session, names)
         export = f"{session.id}.json"
         replace_file(str(folder / export), self._export(session))
@@ -108,7 +110,7 @@ class OpenCodeManager(Manager):
                 self._import(each.session._replace(files=[database]), folder / export)
             for name in each.files:
                 if name != export and not os.path.exists(self._home / name):
-                    _copy(folder / name, Path(self._home / name))
+                    duplicate(folder / name, Path(self._home / name))
 
     def _import(self, session: Session, export: Path) -> None:
         with _directory(session.cwd or os.path.expanduser("~")) as directory:
@@ -126,11 +128,6 @@ class OpenCodeManager(Manager):
 def _exported_messages(export: bytes) -> set[object]:
     messages = objects(parse_object(export).get("messages"))
     return {mapping(message.get("info")).get("id") for message in messages}
-
-
-def _copy(source: Path, destination: Path) -> None:
-    private_folder(str(destination.parent))
-    replace_file(str(destination), source.read_bytes())
 
 
 @contextmanager

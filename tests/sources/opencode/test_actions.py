@@ -51,6 +51,8 @@ def test_json_files_are_deleted_and_restored_whole(recorded, tmp_path):
         assert contents(home.path) | contents(folder) == before
         left = contents(home.path / "storage")
         assert not [name for name, (data, _) in left.items() if family[1].id.encode() in data]
+        with pytest.raises(BrowserError, match="no longer"):  # as a second instance would try
+            manager.keep(family, tmp_path / "again")
         for _ in range(2):  # as after a kill
             manager.restore(kept, folder)
     assert contents(home.path) == before
