@@ -2,7 +2,6 @@
 
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
 from functools import lru_cache
 from itertools import groupby
 from operator import attrgetter, itemgetter
@@ -10,7 +9,7 @@ from typing import NamedTuple
 
 from codex_browser.errors import BrowserError
 from codex_browser.model.agents import Agent
-from codex_browser.model.entries import Entry
+from codex_browser.model.entries import Entry, Notice
 from codex_browser.model.sessions import Goal, Session
 from codex_browser.model.turns import Passage, Turn, Unit
 
@@ -40,11 +39,13 @@ class Transcript:
 
         @lru_cache(_CACHED_PASSAGES)
         def entries(position: int) -> list[Entry]:
-            """Nothing, if it was just moved: the index is about to say where to."""
             turn, passage = passages[position]
-            with suppress(OSError, BrowserError):
+            try:
                 return next(reader(turn.unit, [passage]), [])
-            return []
+            except OSError:  # it was just moved, and the index is about to say where to
+                return []
+            except BrowserError as error:
+                return [Notice("error", str(error))]
 
         self.entries = entries
 

@@ -71,9 +71,8 @@ class Reader(Vertical):
         self._search: Search | None = None
         self._asked: Subject | None = None
         self._shown: Subject | None = None
-        self._loading = Worker(
-            self, self._take, partial(self._clear, "This session cannot be read")
-        )
+        self._notice: tuple[str, ...] = ("",)  # what any pane says while it has no transcript
+        self._loading = Worker(self, self._take, self._fail)
         self._seeking = Worker(self, self._go_to_hit, self._warn)
 
     def compose(self) -> ComposeResult:
@@ -103,6 +102,7 @@ class Reader(Vertical):
             return
         if earlier is None or earlier.id != session.id:
             self.transcript = self._shown = None
+            self._notice = ("",)
             if session.turn_count is None and session.bytes > _SLOW_BYTES:
                 self._clear("Reading…")
         known = self.transcript if session == earlier else None
@@ -159,8 +159,13 @@ class Reader(Vertical):
         if hit and isinstance(self.pane, Conversation):
             self._go_to_hit(hit)
 
+    def _fail(self, reason: str) -> None:
+        self._asked = None  # so that it is tried again, as a locked database soon opens
+        self._clear("This session cannot be read", reason)
+
     def _clear(self, *message: str) -> None:
         self.transcript = self._shown = self.turn = None
+        self._notice = message
         self.pane.clear(*message)
 
     # The header
@@ -222,7 +227,7 @@ class Reader(Vertical):
             if self.transcript and self.turn is not None:
                 pane.open(self.transcript, self.turn)
             else:
-                pane.clear("")
+                pane.clear(*self._notice)
             self._show_tabs()
         return pane
 
@@ -234,6 +239,8 @@ class Reader(Vertical):
 
     def choose(self, kind: type[P]) -> P:
         self._chosen = kind
+        if self._asked is None:
+            self.show(self._session, self._search)
         return self.switch(kind)
 
     def leave_preview(self) -> None:
