@@ -3,6 +3,7 @@
 import os
 from contextlib import suppress
 
+from codex_browser.changes.diffs import FileDiff, compare
 from codex_browser.changes.git import Git, GitError, open_repository
 from codex_browser.storage import same_file
 
@@ -38,6 +39,11 @@ def discard_changes(directory: str, branch: str) -> None:
     git = _git_in(directory, branch)
     git("reset", "--quiet", "--hard")
     git("clean", "--quiet", "--force", "-d")
+
+
+def changed_files(repo: str, base: str, branch: str) -> list[FileDiff]:
+    git = open_repository(repo).git
+    return compare(git, base, f"refs/heads/{branch}") if _exists(git, branch) else []
 
 
 def diff(repo: str, base: str, branch: str) -> str:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from codex_browser.changes import work_branch
+from codex_browser.changes.diffs import FileDiff
 from codex_browser.changes.git import open_repository
 from codex_browser.display import iso
 from codex_browser.errors import BrowserError, UsageError
@@ -130,9 +131,16 @@ def diff(job: Job) -> str:
     return work_branch.diff(job.repo, job.base, job.branch)
 
 
+def changed_files(job: Job) -> list[FileDiff]:
+    return work_branch.changed_files(job.repo, job.base, job.branch)
+
+
 def project_at(directory: str) -> str | None:
     """The name that the settings give to the repository of a directory."""
-    root, projects = open_repository(directory).root, read_job_settings().projects
+    root, projects = (
+        open_repository(os.path.expanduser(directory)).root,
+        read_job_settings().projects,
+    )
     return next((name for name, each in projects.items() if same_file(each.path, root)), None)
 
 

@@ -11,6 +11,7 @@ from textual.message_pump import MessagePump
 from codex_browser.errors import BrowserError, UnusableIndexError, UsageError
 from codex_browser.service.browser import Browser
 from codex_browser.service.health import Health, Monitor
+from codex_browser.service.job_summaries import JobSummary, job_summaries
 from codex_browser.service.listing import Listing, Request, listings
 from codex_browser.ui.rows import Folding, Row, rows_of
 from codex_browser.ui.worker import Cancelled, Worker
@@ -26,6 +27,7 @@ class Results:
     health: Health = field(default_factory=Health)
     rows: Sequence[Row] = ()
     mistake: str = ""  # in the query
+    jobs: Sequence[JobSummary] = ()
 
 
 class Feed:
@@ -86,14 +88,15 @@ class Feed:
     ) -> Iterator[Results]:
         health, shown = self._monitor.refresh(), self._shown
         known = self._browser.library.sessions
-        if _answers(shown, request, folding, known):
+        jobs = () if request.query else job_summaries()
+        if _answers(shown, request, folding, known) and jobs == shown.jobs:
             if health != shown.health:
                 yield replace(shown, health=health)
             return
         is_typing = request.query != shown.listing.request.query
         try:
             for listing in listings(self._browser, request, cancelled, quick_first=is_typing):
-                yield Results(listing, folding, health, rows_of(listing, folding))
+                yield Results(listing, folding, health, rows_of(listing, folding, jobs), jobs=jobs)
                 if not listing.complete:
                     time.sleep(_PAINT_SECONDS)
         except UnusableIndexError as damage:

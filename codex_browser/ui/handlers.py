@@ -10,6 +10,7 @@ from codex_browser.ui.flows import (
     browsing,
     exporting,
     handoffs,
+    jobs,
     launching,
     managing,
     opening,
@@ -45,6 +46,8 @@ def _of_the_list(screen: MainScreen) -> Handlers:
         return why_unable(opening.home_in_view(screen).source.memories)
 
     return {
+        keys.OPEN: do(jobs.open_row),
+        keys.START_JOB: do(jobs.start),
         keys.SEARCH: do(browsing.search),
         keys.UNFOLD: do(browsing.unfold),
         keys.FOLD: do(browsing.fold),
@@ -103,6 +106,8 @@ def _of_a_session(screen: MainScreen) -> Handlers:
         def obstacle() -> str | None:
             if screen.session is None:
                 return _NO_SESSION
+            if screen.sessions.is_on_job and not (takes_marked and screen.sessions.marked):
+                return "This is a job. Open it, or choose one of its sessions."
             if ability is None or (takes_marked and screen.sessions.marked):
                 return None  # the outcome names any marked session that was refused
             return why_unable(partial(ability, screen.state.browser.source_of(screen.session)))

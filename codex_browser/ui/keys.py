@@ -91,6 +91,7 @@ VERIFY = _carrying_on("verify", "V", "Start a read-only verifier of the handoff"
 STATE_HOOK = _carrying_on(
     "state_hook", "I", "Have its agent say when it waits for approval", gives_way=True
 )
+START_JOB = _carrying_on("start_job", "B", "Start a job in the background", gives_way=True)
 EXPORT = _carrying_on("export", "e", "Export")
 
 _tidying = partial(_define, "Tidying")
@@ -119,6 +120,15 @@ PREVIOUS_GROUPING = _stats("previous_grouping", "left [", "The grouping before")
 MEASURE = _stats("measure", "v", "Bars for turns, cost, tokens, lines or commits")
 PERIOD = _stats("period", "p", "All time, the last 30 days or the last 7")
 REPORT = _stats("report", "y", "Copy this row's report as Markdown")
+
+_job = partial(_define, "Job", gives_way=True)
+APPROVE = _job("approve", "a", "Approve the plan")
+DENY = _job("deny", "d", "Send the plan back, with a reason")
+RESUME_JOB = _job("resume_job", "r", "Go on from the last handoff")
+CANCEL_JOB = _job("cancel_job", "x", "Cancel the job")
+JOB_PLAN = _job("job_plan", "1", "Task, plan and sessions")
+JOB_REPORT = _job("job_report", "2", "Verification report")
+JOB_DIFF = _job("job_diff", "3", "Diff")
 
 _memories = partial(_define, "Memories")
 NOTE = _memories("note", "a", "Add a note")

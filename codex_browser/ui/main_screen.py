@@ -304,6 +304,8 @@ class MainScreen(KeyedScreen):
         if self.sessions.marked:
             tidying = _named(keys.ARCHIVE, keys.DELETE, keys.PIN)
             return [*_named(keys.MARK), (keys.MARK_ALL, "all"), *tidying, (keys.BACK, "unmark")]
+        if self.sessions.is_on_job:
+            return [(keys.OPEN, "open the job"), *_named(keys.SEARCH, keys.QUIT)]
         if self.session is None:
             return [*_named(keys.SEARCH), (keys.BACK, "clear"), *_named(keys.TRASH, keys.QUIT)]
         usual = [keys.RESUME, keys.AGENT, keys.FORK, keys.REWIND, keys.HANDOFF, keys.ARCHIVE]

@@ -7,8 +7,9 @@ from typing import Literal, NamedTuple
 
 from codex_browser.display import plural
 from codex_browser.model import Session
+from codex_browser.service.job_summaries import JobSummary
 from codex_browser.service.listing import Listing
-from codex_browser.service.sections import EARLIER, sections
+from codex_browser.service.sections import EARLIER, NEEDS_YOU, WORKING, sections
 
 # More forks than this are folded away, as subagents always are.
 _OPEN_FORKS = 3
@@ -24,15 +25,16 @@ class Folding:
 class Row(NamedTuple):
     key: str  # a session's id, or after a prefix that of the session whose fold this is
     session: Session | None = None
-    kind: Literal["session", "fold", "heading", "rule"] = "session"
+    kind: Literal["session", "fold", "heading", "rule", "job"] = "session"
     label: str = ""  # of any row but a session's
     branch: str = ""  # the lines that join it to the row that it is under
-    root: str = ""  # the session at the top of its tree
+    root: str = ""  # the session at the top of its tree; for a job, its latest
+    job: JobSummary | None = None
 
 
-def rows_of(listing: Listing, folding: Folding) -> list[Row]:
+def rows_of(listing: Listing, folding: Folding, jobs: Sequence[JobSummary] = ()) -> list[Row]:
     if listing.search is None and listing.explanation is None:
-        return _browsed_rows(listing, folding)
+        return _browsed_rows(listing, folding, jobs)
     rows = [Row(session.id, session) for session in listing.matching]
     if listing.closest:
         label = "closest" if rows else "none has every word; closest"
@@ -53,15 +55,71 @@ def root_of(session: Session, sessions: Mapping[str, Session]) -> Session:
     return current
 
 
-def _browsed_rows(listing: Listing, folding: Folding) -> list[Row]:
+def _browsed_rows(listing: Listing, folding: Folding, jobs: Sequence[JobSummary]) -> list[Row]:
     """Any other order than the usual one was asked for, so it is not broken up."""
-    if listing.request.sort != "activity" or not any(each.live for each in listing.matching):
+    if listing.request.sort != "activity":
         return tree_rows(listing.matching, folding)
-    found = sections(listing.matching)
-    earlier = tree_rows(found.pop(EARLIER), folding)
     ungrouped = replace(folding, grouped=False)
-    rows = _headed({label: tree_rows(members, ungrouped) for label, members in found.items()})
+    ordered, of_jobs = _take_jobs(listing, jobs, ungrouped)
+    found = sections(ordered) if any(each.live for each in ordered) else {EARLIER: ordered}
+    earlier = tree_rows(found[EARLIER], folding)
+    groups = {label: tree_rows(found.get(label, ()), ungrouped) for label in (NEEDS_YOU, WORKING)}
+    for job in jobs:
+        if job.has_ended:
+            earlier = _inserted(of_jobs[job.id], job, earlier, folding)
+        else:
+            groups[NEEDS_YOU if job.needs_you else WORKING] += of_jobs[job.id]
+    rows = _headed(groups)
     return rows + (_headed({EARLIER: earlier}) if rows and not folding.grouped else earlier)
+
+
+def _take_jobs(
+    listing: Listing, jobs: Sequence[JobSummary], folding: Folding
+) -> tuple[Sequence[Session], dict[str, list[Row]]]:
+    """The sessions that belong to no job, and the rows of each job."""
+    if not jobs:
+        return listing.matching, {}
+    owners = {session: job.id for job in jobs for session in job.sessions}
+    members: defaultdict[str | None, list[Session]] = defaultdict(list)
+    for session in listing.matching:
+        members[owners.get(root_of(session, listing.known).id)].append(session)
+    return members[None], {job.id: _job_rows(job, members[job.id], folding) for job in jobs}
+
+
+def _job_rows(job: JobSummary, members: Sequence[Session], folding: Folding) -> list[Row]:
+    """One that has ended is listed only as long as some session of it is."""
+    if job.has_ended and not members:
+        return []
+    trees = tree_rows(members[::-1], folding)
+    last = trees[-1].root if trees else ""
+    rows = [Row(f"job {job.id}", kind="job", root=last, job=job)]
+    for row in trees:
+        if row.branch:
+            rows.append(row._replace(branch=("  " if row.root == last else "│ ") + row.branch))
+        else:
+            rows.append(row._replace(branch="└" if row.root == last else "├"))
+    return rows
+
+
+def _inserted(new: list[Row], job: JobSummary, rows: list[Row], folding: Folding) -> list[Row]:
+    """Before the first tree that is older, within its repository's group if there are groups."""
+    if not new:
+        return rows
+    start, end = 0, len(rows)
+    if folding.grouped:
+        headings = [number for number, row in enumerate(rows) if row.kind == "heading"]
+        own = next((number for number in headings if rows[number].label == job.repo), None)
+        if own is None:
+            return rows + _headed({job.repo: new})
+        start, end = own, next((number for number in headings if number > own), end)
+    older = (number for number in range(start, end) if _is_older(rows[number], job))
+    position = next(older, end)
+    return rows[:position] + new + rows[position:]
+
+
+def _is_older(row: Row, job: JobSummary) -> bool:
+    session = None if row.branch else row.session
+    return bool(session and not session.pinned and session.updated_at < job.updated_at)
 
 
 def _headed(groups: Mapping[str, Sequence[Row]]) -> list[Row]:

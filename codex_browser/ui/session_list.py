@@ -14,6 +14,7 @@ from codex_browser.service.listing import Listing, Request
 from codex_browser.ui import messages
 from codex_browser.ui.draw import sessions as draw
 from codex_browser.ui.draw import states
+from codex_browser.ui.draw.jobs import job_lines
 from codex_browser.ui.draw.text import Block, joined, plain, row, rule, titled
 from codex_browser.ui.feed import Results
 from codex_browser.ui.layout import Place
@@ -59,6 +60,10 @@ class SessionList(Rows):
         """On a fold, it is the session that the fold is under."""
         row = self.row
         return row and (row.session or self.listing.known.get(row.root))
+
+    @property
+    def is_on_job(self) -> bool:
+        return bool(self.has_focus and self.row and self.row.job)
 
     def expect(self, session_id: str) -> bool:
         """Go to a session as soon as it is listed. Whether it already was."""
@@ -174,6 +179,8 @@ class SessionList(Rows):
         item = rows[number]
         if item.session:
             return [Block(partial(self._draw_session, item, item.session), item.key, item.key)]
+        if item.job:
+            return [Block(partial(job_lines, item.job), item.key, item.key)]
         if item.kind == "fold":
             label = joined((f"  {item.branch} ", "line"), (f"{item.label} ▸", "muted"))
             return [row(label, value=item.key)]

@@ -45,6 +45,7 @@ class StandIn:
         monkeypatch.setattr(job_agents, "headless", lambda role: self)
         monkeypatch.setattr(job_agents, "on_fork", self._on_fork)
         monkeypatch.setattr(processes, "start_runner", lambda job_id, argv: job_runner.run(job_id))
+        monkeypatch.setattr(processes, "has_runner", lambda job_id: True)
         monkeypatch.setattr(processes.store, "exclusively", _unlocked)
 
     def script(self, *replies):

@@ -11,11 +11,13 @@ from codex_browser.notes.editor import edited
 from codex_browser.notes.record import Record, dump, parse, problems_of, texts_of
 from codex_browser.service import handoffs
 from codex_browser.ui.dialogs import ask, working
+from codex_browser.ui.flows.jobs import ask_and_start
 from codex_browser.ui.main_screen import MainScreen
 from codex_browser.ui.steps import in_terminal, open_agent, transcript_of
 from codex_browser.ui.target import Target
 
 _CONTINUE, _VERIFY, _EDIT, _ASK, _SAVE = "Continue", "Verify", "Edit", "Ask its agent", "Save"
+_JOB = "Job"
 _BOOKKEEPING = ("format", "task", "updated_at", "source", "more")
 _WIDEST_TEXT, _DIALOG_MARGINS = 70, 8
 
@@ -28,7 +30,7 @@ async def write(screen: MainScreen, target: Target) -> None:
         "Drafting the handoff",
         lambda _: handoffs.current_text(browser, transcript, target.repository),
     )
-    buttons = [_CONTINUE, _VERIFY, _EDIT, _ASK, _SAVE]
+    buttons = [_CONTINUE, _VERIFY, _JOB, _EDIT, _ASK, _SAVE]
     while True:
         width = min(_WIDEST_TEXT, screen.size.width - _DIALOG_MARGINS)
         answer = await ask(
@@ -45,6 +47,10 @@ async def write(screen: MainScreen, target: Target) -> None:
             elif answer.button == _SAVE:
                 screen.tell(f"Saved as {handoffs.keep(browser, target.session, text)}")
                 return
+            elif answer.button == _JOB:
+                path = handoffs.keep(browser, target.session, text)
+                if await ask_and_start(screen, target.session, path):
+                    return
             elif agent := await _choose_agent(screen, target, answer.button):
                 path = handoffs.keep(browser, target.session, text)
                 await _start(screen, target, path, answer.button, agent)

@@ -1,0 +1,133 @@
+"""One job: its plan, its report or its diff, and what can be done about it."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from textual.app import ComposeResult
+from textual.content import Content
+
+from codex_browser.display import one_line
+from codex_browser.errors import BrowserError
+from codex_browser.jobs import store
+from codex_browser.jobs.job import Job
+from codex_browser.service import jobs
+from codex_browser.ui import keys
+from codex_browser.ui.dialogs import ask, working
+from codex_browser.ui.draw.diff import diff_blocks
+from codex_browser.ui.draw.markdown import markdown_blocks
+from codex_browser.ui.draw.text import Block, paragraphs, titled
+from codex_browser.ui.keyed import Handler, Handlers, KeyedScreen
+from codex_browser.ui.state import AppState
+from codex_browser.ui.view import View
+
+# The states in which each action is open, and its word in the key bar.
+_STEERING = {
+    keys.APPROVE: (("waiting",), "approve"),
+    keys.DENY: (("waiting",), "deny"),
+    keys.RESUME_JOB: (("stopped", "failed"), "resume"),
+    keys.CANCEL_JOB: (("running", "waiting", "stopped", "failed"), "cancel"),
+}
+_READING = ((keys.JOB_PLAN, "plan"), (keys.JOB_REPORT, "report"), (keys.JOB_DIFF, "diff"))
+
+
+class JobPage(KeyedScreen):
+    GROUPS = ("Anywhere", "Job")
+
+    def __init__(self, state: AppState, job_id: str) -> None:
+        super().__init__(state)
+        self._job, self._shows_plan = jobs.status(job_id), True
+        self._text = View().add_class("framed")
+
+    def compose(self) -> ComposeResult:
+        yield self._text
+        yield self.key_bar
+
+    def handlers(self) -> Handlers:
+        def obstacle(action: keys.Action) -> str | None:
+            is_open = self._job.state in _STEERING[action][0]
+            return None if is_open else f"The job's state is {self._job.state}."
+
+        def no_report() -> str | None:
+            return None if self._job.report else "It has not been verified yet."
+
+        steering: dict[keys.Action, Callable[[], object]] = {
+            keys.APPROVE: partial(self._steer, jobs.approve, approval=self._job.approval),
+            keys.DENY: self._deny,
+            keys.RESUME_JOB: partial(self._steer, jobs.resume),
+            keys.CANCEL_JOB: self._cancel,
+        }
+        handlers = {each: Handler(run, partial(obstacle, each)) for each, run in steering.items()}
+        return {
+            **super().handlers(),
+            **handlers,
+            keys.JOB_PLAN: Handler(self._show_plan),
+            keys.JOB_REPORT: Handler(self._show_report, no_report),
+            keys.JOB_DIFF: Handler(self._show_diff),
+        }
+
+    def on_mount(self) -> None:
+        self.app.clear_notifications()
+        self._show(self._job)
+        self._text.focus()
+        self.set_interval(1, self._poll)
+
+    async def _poll(self) -> None:
+        try:
+            job = await asyncio.to_thread(jobs.status, self._job.id)
+        except BrowserError as error:
+            self.tell(str(error), "error")
+            return
+        if job.updated_at > self._job.updated_at:
+            self._show(job)
+
+    def _show(self, job: Job) -> None:
+        self._job = job
+        self._text.border_title = Content(f"Job {job.id} · {job.state} · {job.phase}")
+        steering = [(key, word) for key, (states, word) in _STEERING.items() if job.state in states]
+        self.show_hints([(keys.BACK, "back"), *steering, *_READING])
+        if self._shows_plan:
+            self._show_plan()
+
+    def _fill(self, blocks: Sequence[Block], is_plan: bool = False) -> None:
+        self._shows_plan = is_plan
+        self._text.fill(1, lambda _: blocks)
+
+    def _show_plan(self) -> None:
+        job = self._job
+        steps = (f"{step.phase:15} {step.result or 'running'}" for step in job.steps)
+        sections = {
+            "Task": job.task,
+            "Plan": job.plan_text,
+            "Checks": "\n".join(job.checks) or "None: the verifier alone decides.",
+            "Sessions": "\n".join(steps),
+            f"Branch {job.branch}": store.worktree(job.id),
+        }
+        blocks = paragraphs(job.reason, "good" if job.state == "done" else "warning")
+        for title, text in sections.items():
+            if text:
+                blocks += [*titled(title, not blocks), *paragraphs(text, indent=2)]
+        self._fill(blocks, is_plan=True)
+
+    def _show_report(self) -> None:
+        self._fill(markdown_blocks(jobs.report(self._job), None, indent=0))
+
+    async def _show_diff(self) -> None:
+        blocks: list[Block] = []
+        for file in await asyncio.to_thread(jobs.changed_files, self._job):
+            blocks += titled(one_line(" → ".join(file.paths)), not blocks)
+            blocks += diff_blocks(file.hunks, file.path, None)
+        self._fill(blocks or paragraphs("Nothing has been changed yet.", "muted"))
+
+    async def _steer(self, change: Callable[..., Job], **details: str | None) -> None:
+        self._show(await working(self, "One moment", lambda _: change(self._job.id, **details)))
+
+    async def _deny(self) -> None:
+        approval, lines = self._job.approval, ["A fresh session makes another, and is told why."]
+        if answer := await ask(self, "Send the plan back?", lines, ["Deny"], {"Reason": ""}):
+            await self._steer(jobs.deny, reason=answer.values["Reason"], approval=approval)
+
+    async def _cancel(self) -> None:
+        lines = [self._job.title, "It cannot be resumed. Its worktree and branch are kept."]
+        if await ask(self, "End this job?", lines, ["End it"], danger=True):
+            await self._steer(jobs.cancel)

@@ -1,0 +1,59 @@
+"""Jobs on the screen, with a stand-in for the agent."""
+
+from dataclasses import replace
+
+from codex_browser.jobs import store
+from codex_browser.service import jobs
+from tests.support.git import make_repo
+from tests.support.jobs import AGREED, CHECK, FIX, PLAN, WORKED, StandIn
+from tests.support.real_codex import FILES
+from tests.support.rollouts import Rollout
+from tests.support.screen import open_screen
+
+
+async def test_a_job_is_started_grouped_approved_and_read(home_dir, tmp_path, monkeypatch):
+    agent, repo = StandIn(tmp_path, monkeypatch), make_repo(tmp_path / "shop", FILES)
+    agent.script(PLAN, PLAN, (FIX, WORKED), AGREED)
+    Rollout(home_dir).turn("Something else.")
+    research = Rollout(home_dir).turn("Research: Fix the total.").id
+    async with open_screen(size=(100, 24), codex="/bin/sh") as screen:
+        await screen.press("B")
+        await screen.sees("Start a job")
+        task, directory, check = screen.app.screen.query("Input")
+        task.value, directory.value, check.value = "Fix the total.", str(repo), CHECK
+        await screen.press("enter")
+        await screen.sees("Needs you", "job shop · research", "approve")
+        (job,) = jobs.list_jobs()
+        store.save(replace(job, steps=(replace(job.steps[0], session=research),)))
+        await screen.sees("└ Research: Fix")
+        assert screen.titles.count("Research: Fix the total.") == 1
+
+        await screen.press("g", "enter")
+        await screen.sees("1. Multiply by the quantity", "a approve")
+        await screen.press("d")
+        await screen.sees("Send the plan back?")
+        await screen.press("n", "o", "enter")
+        await screen.until(lambda: screen.text.count("complete") == 2)
+        await screen.sees("a approve")
+        assert "The reason: no" in agent.prompt(2)
+        await screen.press("a")
+        await screen.sees("the verifier agrees")
+        await screen.press("2")
+        await screen.sees("It multiplies")
+        await screen.press("3")
+        await screen.sees("cart.py", "# price * qty")
+        await screen.press("escape")
+        await screen.loses("Needs you")
+        await screen.sees("done", "└ Research: Fix")
+
+        agent.script(PLAN)
+        await screen.press("h")
+        await screen.sees("This is a job.")
+        await screen.press("j", "h")
+        await screen.sees("Hand off this work?")
+        await screen.press("j")
+        await screen.sees("Start a job")
+        list(screen.app.screen.query("Input"))[1].value = str(repo)
+        await screen.press("enter")
+        await screen.sees("Needs you", "approve")
+        assert "From earlier work: handoff" in agent.prompt(5)
