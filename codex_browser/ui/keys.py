@@ -121,7 +121,8 @@ MEASURE = _stats("measure", "v", "Bars for turns, cost, tokens, lines or commits
 PERIOD = _stats("period", "p", "All time, the last 30 days or the last 7")
 REPORT = _stats("report", "y", "Copy this row's report as Markdown")
 
-_job = partial(_define, "Job", gives_way=True)
+JOB_GROUP = "Job"
+_job = partial(_define, JOB_GROUP, gives_way=True)
 APPROVE = _job("approve", "a", "Approve the plan")
 DENY = _job("deny", "d", "Send the plan back, with a reason")
 RESUME_JOB = _job("resume_job", "r", "Go on from the last handoff")

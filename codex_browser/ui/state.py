@@ -23,7 +23,7 @@ class AppState:
         self.repositories: dict[str, str] = {}  # by session: where the person said that it is now
         self.undo: Undo | None = None  # of the last change
         self.is_first_run = False
-        self.actions = list(keys.ACTIONS.values())
+        self.actions = [each for each in keys.ACTIONS.values() if each.group != keys.JOB_GROUP]
         if len(self.homes.agents) == 1:
             self.actions.remove(keys.AGENT)
         if all(why_unable(home.source.retention) for home in browser.library.homes):
@@ -33,6 +33,11 @@ class AppState:
         if not self.preferences.welcomed:
             self.is_first_run = True
             self.remember(replace(self.preferences, welcomed=True))
+
+    def offer_job_actions(self) -> None:
+        """Help has them once a job has been opened."""
+        own = (each for each in keys.ACTIONS.values() if each.group == keys.JOB_GROUP)
+        self.actions += [each for each in own if each not in self.actions]
 
     def remember(self, preferences: Preferences) -> None:
         self.preferences = preferences

@@ -32,9 +32,10 @@ _READING = ((keys.JOB_PLAN, "plan"), (keys.JOB_REPORT, "report"), (keys.JOB_DIFF
 
 
 class JobPage(KeyedScreen):
-    GROUPS = ("Anywhere", "Job")
+    GROUPS = ("Anywhere", keys.JOB_GROUP)
 
     def __init__(self, state: AppState, job_id: str) -> None:
+        state.offer_job_actions()
         super().__init__(state)
         self._job, self._shows_plan = jobs.status(job_id), True
         self._text = View().add_class("framed")
