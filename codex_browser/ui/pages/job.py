@@ -75,10 +75,12 @@ class JobPage(KeyedScreen):
 
     async def _poll(self) -> None:
         try:
-            job = await asyncio.to_thread(jobs.status, self._job.id)
+            self._update(await asyncio.to_thread(jobs.status, self._job.id))
         except BrowserError as error:
             self.tell(str(error), "error")
-            return
+
+    def _update(self, job: Job) -> None:
+        """A poll may overtake the answer to an action."""
         if job.updated_at > self._job.updated_at:
             self._show(job)
 
@@ -121,7 +123,7 @@ class JobPage(KeyedScreen):
         self._fill(blocks or paragraphs("Nothing has been changed yet.", "muted"))
 
     async def _steer(self, change: Callable[..., Job], **details: str | None) -> None:
-        self._show(await working(self, "One moment", lambda _: change(self._job.id, **details)))
+        self._update(await working(self, "One moment", lambda _: change(self._job.id, **details)))
 
     async def _deny(self) -> None:
         approval, lines = self._job.approval, ["A fresh session makes another, and is told why."]
