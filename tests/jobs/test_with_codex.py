@@ -3,7 +3,6 @@
 import os
 import threading
 import time
-from contextlib import suppress
 
 import psutil
 import pytest
@@ -59,10 +58,9 @@ def until(condition):
 def processes_in(job_id):
     """By their directory, which is not how the runner finds them."""
     found = []
-    for process in psutil.process_iter():
-        with suppress(psutil.Error):
-            if process.cwd().startswith(str(store.folder(job_id))):
-                found.append(process)
+    for process in psutil.process_iter(["name", "cwd"]):
+        if (process.info["cwd"] or "").startswith(str(store.folder(job_id))):
+            found.append(process)
     return found
 
 
@@ -117,7 +115,7 @@ def test_a_false_claim_of_success_is_stopped_after_two_repairs(codex, start):
 
 def test_a_kill_in_each_phase_and_the_resume(codex, start, tmp_path):
     def sleeper():
-        return [each for each in processes_in(job_id) if each.name() == "sleep"]
+        return [each for each in processes_in(job_id) if each.info["name"] == "sleep"]
 
     def stop_by(kill, phase, reason):
         kill()
@@ -128,7 +126,9 @@ def test_a_kill_in_each_phase_and_the_resume(codex, start, tmp_path):
 
     def runners():
         """The one that clears up, and then the one that works."""
-        found = [each for each in processes_in(job_id) if each.cwd() == str(store.folder(job_id))]
+        found = [
+            each for each in processes_in(job_id) if each.info["cwd"] == str(store.folder(job_id))
+        ]
         return sorted(found, key=lambda each: each.parent() in found)
 
     # The agent, while it waits for the model
