@@ -248,7 +248,8 @@ def test_a_newer_action_gives_up_a_key_that_the_settings_use(config):
 async def test_every_button_of_a_dialog_fits(three, width):
     async with open_screen(size=(width, 24)) as ui:
         await ui.press("h")
-        await ui.sees("y Start fresh", "v Verify", "e Edit", "b Brief", "d Decision", "n Cancel")
+        await ui.sees("y Continue", "v Verify", "j Job", "e Edit", "a Ask its agent", "s Save")
+        await ui.sees("n Cancel")
 
 
 async def test_keys_can_be_remapped(three, config):
