@@ -108,6 +108,7 @@ def giant(bench):
         ends = [paste(session, by_size).reports(opened=wanted) for _ in range(3)]
         hits = [paste(session, word).reports(opened=wanted, hit=True) for word in words_of(path)]
         appended = appends(session, wanted, rollout.turn)
+    bench.ask("index")  # or the next part would pay for reading the shortened file again
     bench.peaks["screen, reading"] = session.peak
     name = f"First screen of the {path.stat().st_size / 1e6:,.0f} MB session"
     within(f"{name}, end", median(ends), 300)
