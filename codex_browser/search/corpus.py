@@ -48,7 +48,8 @@ class Corpus:
             session = self.sessions.get(session_id)
             if session and session.home == home.home.path:
                 self._owners[first_run + 2 * unit] = session_id
-                if session.forked_from and session.forked_from not in self.sessions:
+                # Where a source is only inferred, a fork has none once that is deleted.
+                if session.forked_from not in self.sessions:
                     self._owners[first_run + 2 * unit + 1] = session_id
 
     @cached_property

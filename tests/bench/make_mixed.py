@@ -36,7 +36,8 @@ PRAGMA journal_mode = WAL;
 
 def chat_of(text, number, model, output_bytes):
     project = SimpleNamespace(path=Path("/home/dev", text.rng.choice(REPOS)), branch="main")
-    chat = Chat(project, FIRST_DAY + timedelta(hours=9 * number), model, text.name())
+    # All in the past: a prompt that is older than its session reads as one that a fork inherited.
+    chat = Chat(project, FIRST_DAY + timedelta(hours=4 * number), model, text.name())
     while output_bytes > 0:
         chat.ask(text.prose(75))
         for _ in range(text.rng.randrange(1, 14)):

@@ -12,7 +12,7 @@ from codex_browser.model import Notice, answer_of, prompt_of
 from codex_browser.sources import sqlite
 from codex_browser.sources.base import BusyError
 from codex_browser.sources.opencode import database
-from tests.support.opencode_recordings import EARLY_DATABASE, JSON_FILES, LATEST
+from tests.support.opencode_recordings import EARLY_DATABASE, JSON_FILES, LATEST, browser_of
 
 LATER = 1_798_300_000_000
 
@@ -117,6 +117,18 @@ def test_a_fork_outlives_its_source(recorded):
     home.sync()
     assert home.session("fork-at-message").forked_from is None
     assert [turn.inherited for turn in home.transcript("fork-at-message").turns] == [True, False]
+
+
+def test_inherited_words_are_found_in_the_fork_once_its_source_is_gone(recorded):
+    home = recorded(LATEST)
+    phrase = f'"{prompt_of(home.entries("fork-at-message"))}"'
+
+    def found():
+        return [session.id for session in browser_of(home).searcher.search(phrase).results()]
+
+    assert home.id("fork-source") in found() and home.id("fork-at-message") not in found()
+    home.sql("DELETE FROM session WHERE id = ?", home.id("fork-source"))
+    assert home.id("fork-at-message") in found()
 
 
 def test_odd_records_are_counted_or_shown(recorded, monkeypatch):
