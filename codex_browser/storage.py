@@ -20,7 +20,15 @@ def read_text(path: str | os.PathLike[str], errors: str = "strict") -> str:
 
 
 def same_file(one: str | os.PathLike[str], other: str | os.PathLike[str]) -> bool:
-    return os.path.exists(one) and os.path.exists(other) and os.path.samefile(one, other)
+    """Or the same folder. One that is not there goes by where it would be."""
+    if os.path.exists(one) and os.path.exists(other):
+        return os.path.samefile(one, other)
+    return os.path.realpath(one) == os.path.realpath(other)
+
+
+def full_path(path: str) -> str:
+    """From one as a person types it."""
+    return os.path.abspath(os.path.expanduser(path))
 
 
 def folder_bytes(folder: str) -> int:

@@ -177,6 +177,11 @@ env = {name: value for name, value in os.environ.items() if name not in sys.argv
 sys.exit(subprocess.call(sys.argv[2:], env=env))"""
 
 
+def python_command(module: str, *arguments: str) -> list[str]:
+    """With -P, a package in the current directory cannot stand in for one of ours."""
+    return [sys.executable, "-P", "-m", module, *arguments]
+
+
 def which(program: str) -> str | None:
     """Never from the current directory, where Windows would look first."""
     if not WINDOWS:
@@ -215,7 +220,7 @@ def without_variables(names: Sequence[str]) -> list[str]:
 def tied_to_input(argv: Sequence[str]) -> list[str]:
     """In a new session, it ends when our end of its input closes: even if we are killed."""
     if WINDOWS:
-        return [sys.executable, "-P", "-m", __name__, *argv]
+        return python_command(__name__, *argv)
     return ["/bin/sh", "-c", '("$@" </dev/null; kill 0) & read -r line; kill 0', "sh", *argv]
 
 

@@ -13,6 +13,7 @@ from codex_browser.display import one_line, short_id
 from codex_browser.errors import BrowserError
 from codex_browser.model import Session, ToolCall
 from codex_browser.model.checks import is_check
+from codex_browser.storage import full_path
 
 _EXACT = "Exact, from a checkpoint."
 _RECONSTRUCTED = (
@@ -99,7 +100,7 @@ def rewind(
     state = timeline.turns[number - 1].after if number else timeline.start
     if not (repository and git and state):
         raise BrowserError(f"The code cannot be rewound. {timeline.limitation}")
-    worktree = os.path.abspath(os.path.expanduser(directory))
+    worktree = full_path(directory)
     branch = free_branch(repository, f"rewind-{short_id(session.id)}-turn-{number}")
     with new_worktree(repository, git, state, worktree, branch):
         below = os.path.relpath(os.path.realpath(session.cwd or os.sep), repository.root)

@@ -15,7 +15,7 @@ class FileInTheWayError(BrowserError):
 
 
 def save(pieces: Iterable[str], path: str, overwrite: bool = False) -> str:
-    path, data = os.path.abspath(os.path.expanduser(path)), map(str.encode, pieces)
+    data = map(str.encode, pieces)
     try:
         if not (overwrite and os.path.lexists(path)):
             create_file(path, data)

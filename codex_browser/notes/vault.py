@@ -5,7 +5,6 @@
 <vault>/<project>/handoffs/<time>-<session id>.yaml
 """
 
-import os
 import re
 import time
 from pathlib import Path
@@ -18,7 +17,7 @@ from codex_browser.notes.opening import opening_prompt
 from codex_browser.notes.record import MAX_FILE_BYTES, Record, parse
 from codex_browser.settings import read_settings
 from codex_browser.sources import registry
-from codex_browser.storage import create_numbered, private_folder, read_text, slug
+from codex_browser.storage import create_numbered, full_path, private_folder, read_text, slug
 
 
 class Vault(NamedTuple):
@@ -84,7 +83,7 @@ def own_vault(home: Home) -> Vault:
 
 def open_vault(home: Home, path: str | None = None) -> Vault:
     chosen = path or read_settings().vault
-    return Vault(Path(os.path.abspath(os.path.expanduser(chosen)))) if chosen else own_vault(home)
+    return Vault(Path(full_path(chosen))) if chosen else own_vault(home)
 
 
 def read_note(path: Path) -> str:

@@ -1,8 +1,8 @@
 """Installing the plugin that routes jobs through an agent's own Telegram bot."""
 
 import os
-import sys
 
+from codex_browser import system
 from codex_browser.errors import BrowserError
 from codex_browser.service import registration
 from codex_browser.service.abilities import why_unable
@@ -40,4 +40,4 @@ def _relay() -> Server:
         **registration.our_server(Request()).variables,
         "PATH": os.pathsep.join(os.get_exec_path()),
     }
-    return Server([sys.executable, "-P", "-m", "codex_browser", "telegram", "relay"], variables)
+    return Server(system.python_command("codex_browser", "telegram", "relay"), variables)

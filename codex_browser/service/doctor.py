@@ -1,9 +1,8 @@
 """What is where and what works, and why a session is not in the list."""
 
-import shutil
 from dataclasses import asdict, dataclass
 
-from codex_browser import log
+from codex_browser import log, system
 from codex_browser.catalogue.homes import IndexedHome
 from codex_browser.catalogue.library import NoSuchSessionError
 from codex_browser.changes.git import checked_git
@@ -71,7 +70,7 @@ class Doctor(Observer):
         self.problems.append(message)
 
     def examine(self) -> Report:
-        problems, config, git = list(self.problems), None, shutil.which("git")
+        problems, config, git = list(self.problems), None, system.which("git")
         try:
             config = read_settings().path
         except BrowserError as error:
@@ -95,7 +94,7 @@ class Doctor(Observer):
             "agent": home.agent.name,
             "home": home.path,
             "program": {
-                "path": shutil.which(home.program),
+                "path": system.which(home.program),
                 "version": found.version,
                 "supports": dict(found.supports),
             },

@@ -20,7 +20,7 @@ from codex_browser.model import Session
 from codex_browser.service import changes, shapes
 from codex_browser.service.browser import Browser
 from codex_browser.sources.registry import open_source
-from codex_browser.storage import same_file, slug
+from codex_browser.storage import full_path, same_file, slug
 
 FORMATS = ("md", "html", "json")
 
@@ -79,7 +79,7 @@ def save(
     browser: Browser, document: Document, format_name: str, path: str, overwrite: bool = False
 ) -> str:
     """Returns the file's path. Raises FileInTheWayError unless it is new or `overwrite` is set."""
-    path = os.path.abspath(os.path.expanduser(path))
+    path = full_path(path)
     if os.path.isdir(path):
         path = os.path.join(path, f"{file_stem(document)}.{format_name}")
     if os.path.isfile(path) and _holds_sessions(browser, path):

@@ -24,6 +24,7 @@ from codex_browser.service.shapes import Json, goal, plan_step, summary
 from codex_browser.sources import headless, registry
 from codex_browser.sources.base import Source
 from codex_browser.sources.launch import Launch, find_program
+from codex_browser.storage import full_path
 
 _ASK_SECONDS = 600
 
@@ -129,9 +130,7 @@ def vault_of(browser: Browser, session: Session, folder: str | None = None) -> V
 def saved_handoffs(browser: Browser, folder: str | None = None, session_id: str = "") -> list[Path]:
     """Of every home in scope, latest first in each."""
     vaults = dict.fromkeys(open_vault(home, folder) for home in browser.scope.homes)
-    return [
-        path for vault in dict.fromkeys(vaults) for path in reversed(vault.handoffs(session_id))
-    ]
+    return [path for vault in vaults for path in reversed(vault.handoffs(session_id))]
 
 
 def latest_handoff(
@@ -202,7 +201,7 @@ def fresh_session(
     record = read_handoff(path)
     if agent in (None, EVERY_AGENT):
         agent = session.agent if session else source_of(record, "agent")
-    where = os.path.abspath(os.path.expanduser(directory or source_of(record, "cwd") or "."))
+    where = full_path(directory or source_of(record, "cwd") or ".")
     launcher = _source_for(browser, session, agent).launcher()
     return launcher.start(where, opening(path, verify), read_only=verify)
 

@@ -15,8 +15,7 @@ from codex_browser.sources.launch import Launch, find_program
 def role(agent: str | None, homes: Sequence[Home]) -> Role:
     """In the agent's first home among `homes`, or else its usual one. It must be able to run."""
     driver = registry.driver_named(agent or homes[0].agent.name)
-    usual = registry.make_home(driver, driver.usual_homes()[0])
-    home = next((home for home in homes if home.agent == driver.agent), usual)
+    home = next((home for home in homes if home.agent == driver.agent), registry.usual_home(driver))
     chosen = Role(home.agent.name, home.path, home.program)
     headless(chosen)
     find_program(home)

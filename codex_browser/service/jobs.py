@@ -2,7 +2,6 @@
 
 import os
 import secrets
-import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -21,11 +20,10 @@ from codex_browser.notes.vault import linked_notes, read_note
 from codex_browser.service import job_agents
 from codex_browser.service.scope import EVERY_AGENT
 from codex_browser.service.shapes import Json
-from codex_browser.storage import same_file
-from codex_browser.system import WINDOWS
+from codex_browser.storage import full_path, same_file
+from codex_browser.system import WINDOWS, python_command
 
 MAX_TEXT = 20_000  # characters of a task, or of a reason
-_RUNNER = (sys.executable, "-P", "-m", "codex_browser.service.job_runner")
 _POLL_SECONDS = 0.2
 
 
@@ -137,16 +135,12 @@ def changed_files(job: Job) -> list[FileDiff]:
 
 def project_at(directory: str) -> str | None:
     """The name that the settings give to the repository of a directory."""
-    root, projects = (
-        open_repository(os.path.expanduser(directory)).root,
-        read_job_settings().projects,
-    )
+    root = open_repository(full_path(directory)).root
+    projects = read_job_settings().projects
     return next((name for name, each in projects.items() if same_file(each.path, root)), None)
 
 
 def _new_job(request: Request, homes: Sequence[Home], settings: JobSettings) -> Job:
-    if os.name != "posix":
-        raise BrowserError("Jobs need Linux, macOS or WSL.")
     if not request.task.strip():
         raise UsageError("A job needs a task.")
     _check_length(request.task, "task")
@@ -159,7 +153,7 @@ def _new_job(request: Request, homes: Sequence[Home], settings: JobSettings) -> 
         directory, checks = request.repo, tuple(request.checks)
     else:
         raise UsageError("A job needs either a repository or the name of a project.")
-    repository = open_repository(os.path.abspath(os.path.expanduser(directory)))
+    repository = open_repository(full_path(directory))
     if not (base := repository.head()):
         raise BrowserError(f"{repository.root} has no commit to start a worktree from.")
     chosen = None if request.agent == EVERY_AGENT else request.agent
@@ -204,7 +198,7 @@ def _current(job_id: str) -> Job:
 def _launch(job: Job) -> Job:
     """With the lock held, so that nobody sees it running before it has a runner."""
     job = store.save(job)
-    processes.start_runner(job.id, [*_RUNNER, job.id])
+    processes.start_runner(job.id, python_command("codex_browser.service.job_runner", job.id))
     return job
 
 

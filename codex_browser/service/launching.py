@@ -1,11 +1,10 @@
 """Resuming, forking and rewinding. A door asks whatever an error here leaves open, and runs."""
 
-import os
-import shutil
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
+from codex_browser import system
 from codex_browser.changes import rewind as rewinding
 from codex_browser.changes.rewind import Rewound
 from codex_browser.changes.scope import in_scope
@@ -18,7 +17,7 @@ from codex_browser.service.listing import latest_first
 from codex_browser.service.shapes import Json
 from codex_browser.sources.launch import Launch, find_program
 from codex_browser.sources.launching import Launcher
-from codex_browser.storage import current_directory
+from codex_browser.storage import current_directory, full_path
 
 
 class UnresumableError(BrowserError):
@@ -42,7 +41,7 @@ class NoHistoryError(BrowserError):
 
 
 def has_program(browser: Browser, session: Session) -> bool:
-    return bool(shutil.which(browser.home_of(session).home.program))
+    return bool(system.which(browser.home_of(session).home.program))
 
 
 def check_openable(browser: Browser, session: Session) -> None:
@@ -62,7 +61,7 @@ def _launcher(browser: Browser, session: Session) -> Launcher:
 
 
 def _absolute(directory: str | None) -> str | None:
-    return None if directory is None else os.path.abspath(os.path.expanduser(directory))
+    return None if directory is None else full_path(directory)
 
 
 # Resuming

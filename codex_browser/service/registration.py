@@ -2,12 +2,11 @@
 
 import os
 import shlex
-import shutil
-import sys
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
+from codex_browser import system
 from codex_browser.errors import BrowserError
 from codex_browser.model import Home
 from codex_browser.service.hooks import diff_of
@@ -18,7 +17,7 @@ from codex_browser.sources.base import Source, UnableError
 from codex_browser.sources.hooks import Edit
 from codex_browser.sources.launch import find_program, output_of
 from codex_browser.sources.mcp_servers import Server, Step
-from codex_browser.storage import private_folder
+from codex_browser.storage import full_path, private_folder
 
 CONSEQUENCE = (
     "Each agent, and so its model's provider, can then read the sessions of all your agents, with "
@@ -68,17 +67,12 @@ def our_server(request: Request) -> Server:
         with suppress(UnableError):
             source = driver.open(registry.usual_home(driver))
             names += source.mcp_servers().home_variables
-    # -P: a package in the project's directory must not stand in for one of ours.
-    command = [sys.executable, "-P", "-m", "codex_browser", "mcp"]
+    command = system.python_command("codex_browser", "mcp")
     if request.home:
-        command += ["--home", _absolute(request.home)]
+        command += ["--home", full_path(request.home)]
     for path in request.added:
-        command += ["--add-home", _absolute(path)]
+        command += ["--add-home", full_path(path)]
     return Server(command, {name: os.environ[name] for name in names if os.environ.get(name)})
-
-
-def _absolute(path: str) -> str:
-    return os.path.abspath(os.path.expanduser(path))
 
 
 def plan(scope: Scope, request: Request, agents: Sequence[str], install: bool) -> list[Change]:
@@ -90,7 +84,7 @@ def plan(scope: Scope, request: Request, agents: Sequence[str], install: bool) -
             raise BrowserError(f"No home of {title} is among those that were asked for.")
     if agents:
         chosen = [home for home in homes if home.agent.name in agents]
-    elif not (chosen := [home for home in homes if shutil.which(home.program)]):
+    elif not (chosen := [home for home in homes if system.which(home.program)]):
         raise none_found(homes)
     wanted = our_server(request) if install else None
     return [plan_for(home, wanted) for home in chosen]
@@ -106,7 +100,7 @@ def candidates(scope: Scope, request: Request) -> Iterator[Home]:
     if request.home:
         yield from scope.homes
         return
-    added = set(map(_absolute, request.added))
+    added = set(map(full_path, request.added))
     for driver in registry.DRIVERS:
         if request.agent in (None, EVERY_AGENT, driver.agent.name):
             program = request.program if driver is registry.DRIVERS[0] else None
@@ -154,7 +148,7 @@ def status(source: Source) -> Json:
     if server is None:
         return {"installed": False, "command": None, "summary": "not installed"}
     program = "".join(server.command[:1])
-    gone = "" if shutil.which(program) else f", but {program} is gone: run `mcp install` again"
+    gone = "" if system.which(program) else f", but {program} is gone: run `mcp install` again"
     return {"installed": True, "command": shlex.join(server.command), "summary": f"installed{gone}"}
 
 

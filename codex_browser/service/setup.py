@@ -1,10 +1,10 @@
 """The optional hooks and the MCP entry, for every agent at once: what there is, and changing it."""
 
 import os
-import shutil
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+from codex_browser import system
 from codex_browser.errors import BrowserError, UsageError
 from codex_browser.model import Home
 from codex_browser.service import hooks, registration
@@ -79,7 +79,7 @@ def homes_found(scope: Scope, request: Request, undoing: bool) -> list[Home]:
     if request.home and not os.path.isdir(homes[0].path):
         raise BrowserError(f"{homes[0].path} does not exist.")
     distinct = {home.cache: home for home in homes}.values()
-    found = [home for home in distinct if os.path.isdir(home.path) or shutil.which(home.program)]
+    found = [home for home in distinct if os.path.isdir(home.path) or system.which(home.program)]
     if not found:
         raise registration.none_found(homes)
     return found
@@ -105,7 +105,7 @@ def offer(home: Home) -> Offer:
 def _mcp(source: Source) -> Extra | None:
     """Registering takes the agent's own program."""
     status = registration.status(source)
-    if status["installed"] or shutil.which(source.home.program):
+    if status["installed"] or system.which(source.home.program):
         return Extra(status["installed"], status["summary"])
     return None
 

@@ -14,7 +14,7 @@ from codex_browser.search.words import fold, split
 from codex_browser.service import shapes
 from codex_browser.service.browser import Browser
 from codex_browser.service.searching import with_sound_index
-from codex_browser.storage import current_directory
+from codex_browser.storage import current_directory, full_path
 
 CUT_SHORT = f"Only the {MOST_TIMELINES} likeliest sessions were looked into. Ask about one line."
 # As compilers and editors write it, with or without a column.
@@ -46,7 +46,7 @@ class Explanation:
 
 def explain(browser: Browser, target: str, directory: str | None = None) -> Explanation:
     """`target` is FILE, FILE:LINE or a commit. `directory` is where it is, if not here."""
-    directory = os.path.abspath(os.path.expanduser(directory or current_directory()))
+    directory = full_path(directory or current_directory())
     if not os.path.isdir(directory):
         raise BrowserError(f"There is no directory {directory}.")
     commit = None

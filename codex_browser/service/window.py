@@ -12,7 +12,7 @@ import tempfile
 import time
 from contextlib import suppress
 
-from codex_browser import tmux
+from codex_browser import system, tmux
 from codex_browser.display import visible
 from codex_browser.errors import BrowserError
 from codex_browser.sources.launch import Launch, run_at_terminal
@@ -28,8 +28,7 @@ def open_window(launch: Launch) -> None:
     with tempfile.TemporaryDirectory() as folder:
         pipe = os.path.join(folder, "launch")
         os.mkfifo(pipe, 0o600)
-        # -P: a package in the current directory must not stand in for one of ours.
-        tmux.new_window(launch.home.agent.program, [sys.executable, "-P", "-m", __name__, pipe])
+        tmux.new_window(launch.home.agent.program, system.python_command(__name__, pipe))
         with open(_once_read(pipe), "w", encoding="ascii") as stream:
             json.dump(order, stream)
 

@@ -5,7 +5,6 @@ Codex and Claude Code speak this JSON themselves. For any other agent, a plugin 
 
 import json
 import os
-import sys
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
@@ -20,8 +19,9 @@ _MARK = " -m codex_browser hook "
 
 
 def hook_command(name: str, arguments: Sequence[str]) -> str:
-    # -P: a package in the project's directory must not stand in for one of ours.
-    return system.command_for_agent([sys.executable, "-P", *_MARK.split(), name, *arguments])
+    return system.command_for_agent(
+        system.python_command("codex_browser", "hook", name, *arguments)
+    )
 
 
 def hook_name(command: str) -> str | None:

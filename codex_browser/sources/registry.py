@@ -10,7 +10,7 @@ from codex_browser.errors import UsageError
 from codex_browser.model import Home
 from codex_browser.sources import claude, codex, openclaw, opencode
 from codex_browser.sources.base import Driver, Source
-from codex_browser.storage import APP_NAME, same_file
+from codex_browser.storage import APP_NAME, full_path, same_file
 
 # The first is the one that commands keep to unless they are told otherwise.
 DRIVERS: list[Driver] = [
@@ -52,7 +52,7 @@ def is_only_for_windows(home: Home) -> bool:
 
 
 def make_home(driver: Driver, path: str, program: str | None = None) -> Home:
-    path = os.path.abspath(os.path.expanduser(path))
+    path = full_path(path)
     real = os.path.realpath(path)
     # The trash and the vault are found by this name, so it must never change.
     name = f"{os.path.basename(real).lstrip('.')[:40]}-{zlib.crc32(os.fsencode(real)):08x}"

@@ -10,6 +10,7 @@ from codex_browser.errors import BrowserError
 from codex_browser.model import Home
 from codex_browser.sources.claude import DEFAULT_HOME, HOME_VARIABLE
 from codex_browser.sources.launch import Launch, output_of
+from codex_browser.storage import full_path, same_file
 
 # An errand runs none of a project's code, and never sets off the sweep of old transcripts.
 _ERRAND_SETTINGS = orjson.dumps({"disableAllHooks": True, "cleanupPeriodDays": 36500}).decode()
@@ -19,12 +20,9 @@ _ERRAND = ("-p", "--strict-mcp-config", "--setting-sources", "user", "--settings
 def launch(home: Home, directory: str, arguments: Sequence[str]) -> Launch:
     """Setting the variable moves the file with the login, even if it names the default home."""
     given = os.environ.get(HOME_VARIABLE)
-    is_default = _is_same(home.path, DEFAULT_HOME) and not (given and _is_same(home.path, given))
+    is_given = given and same_file(home.path, full_path(given))
+    is_default = same_file(home.path, full_path(DEFAULT_HOME)) and not is_given
     return Launch(home, directory, arguments, {HOME_VARIABLE: None if is_default else home.path})
-
-
-def _is_same(path: str, other: str) -> bool:
-    return os.path.realpath(path) == os.path.realpath(os.path.expanduser(other))
 
 
 def run_errand(home: Home, directory: str, arguments: Sequence[str], given: str = "") -> str:

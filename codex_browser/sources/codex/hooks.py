@@ -1,9 +1,9 @@
 """Our entries in Codex's hooks.json. Whether they are trusted is for Codex to ask."""
 
-import shutil
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 
+from codex_browser import system
 from codex_browser.display import plural
 from codex_browser.model import Home
 from codex_browser.sources.codex.server import app_server
@@ -31,7 +31,7 @@ class CodexHooks(Hooks):
 
     def status(self) -> dict[str, HookStatus]:
         commands = self._file().commands()
-        listed = self._listed() if commands and shutil.which(self._home.program) else None
+        listed = self._listed() if commands and system.which(self._home.program) else None
         return {name: _status(name, command, listed) for name, command in commands.items()}
 
     def plan_install(self, commands: Mapping[str, str]) -> Edit:

@@ -1,6 +1,5 @@
 """Opening Codex. No sandbox or approval flag is added that widens anything."""
 
-import os
 from collections.abc import Sequence
 
 from codex_browser.model import Home, Session, Transcript, Turn
@@ -9,7 +8,7 @@ from codex_browser.sources.codex.continuation import continuation, resume_option
 from codex_browser.sources.codex.forking import make_fork
 from codex_browser.sources.launch import Launch
 from codex_browser.sources.launching import Launcher
-from codex_browser.storage import current_directory
+from codex_browser.storage import current_directory, full_path, same_file
 
 
 class CodexLauncher(Launcher):
@@ -56,5 +55,5 @@ class CodexLauncher(Launcher):
 
 
 def launch(home: Home, directory: str, arguments: Sequence[str]) -> Launch:
-    is_usual = os.path.realpath(home.path) == os.path.realpath(os.path.expanduser("~/.codex"))
+    is_usual = same_file(home.path, full_path("~/.codex"))
     return Launch(home, directory, arguments, {"CODEX_HOME": None if is_usual else home.path})

@@ -1,6 +1,5 @@
 """Asking OpenClaw's Gateway, its daemon, through the `openclaw` program."""
 
-import os
 import re
 from collections.abc import Sequence
 
@@ -15,6 +14,7 @@ from codex_browser.sources.openclaw.homes import chosen_home
 from codex_browser.sources.openclaw.listing import Lister, in_database
 from codex_browser.sources.openclaw.stored import Facts
 from codex_browser.sources.records import Json, mapping, text
+from codex_browser.storage import full_path
 
 _ANSWER_SECONDS = 60
 _UNREACHABLE = re.compile(r"ECONNREFUSED|gateway closed \(1006|not reachable", re.IGNORECASE)
@@ -49,7 +49,7 @@ class Gateway:
 
     def launch(self, directory: str, arguments: Sequence[str]) -> Launch:
         variables: dict[str, str | None] = {}
-        if self.home.path != os.path.abspath(os.path.expanduser(chosen_home())):
+        if self.home.path != full_path(chosen_home()):
             # Left set, the others would lead to the Gateway of another state folder.
             others = ("OPENCLAW_CONFIG_PATH", "OPENCLAW_PROFILE", "OPENCLAW_GATEWAY_PORT")
             variables = {**dict.fromkeys(others), "OPENCLAW_STATE_DIR": self.home.path}

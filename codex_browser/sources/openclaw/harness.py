@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, replace
 from codex_browser.errors import BrowserError
 from codex_browser.model import Entry, Home, Passage, ToolCall, Unit
 from codex_browser.sources.base import Driver, Outline, Source
+from codex_browser.storage import full_path
 
 _THREADS_KEPT = 4
 
@@ -71,7 +72,7 @@ class Harness:
     def _find(self, folder: str, thread_id: str) -> _Thread | None:
         agent = self._driver.agent
         for path in (os.path.join(folder, "agent", "codex-home"), *self._driver.usual_homes()):
-            path = os.path.abspath(os.path.expanduser(path))
+            path = full_path(path)
             home = replace(self._home, agent=agent, path=path, program=agent.program)
             source = self._driver.open(home)
             if unit := next((each for each in source.units().units if each.key == thread_id), None):

@@ -64,5 +64,5 @@ class OpenClawLauncher(Launcher):
 
 
 def _check_directory(session: Session, directory: str | None) -> None:
-    if directory and not same_file(directory, session.cwd or ""):
+    if directory and not (session.cwd and same_file(directory, session.cwd)):
         raise UnableError(_FIXED_WORKSPACE.format(directory))

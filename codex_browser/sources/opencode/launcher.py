@@ -18,6 +18,7 @@ from codex_browser.sources.opencode.settings import Settings
 from codex_browser.sources.opencode.stored import Header, parse_object
 from codex_browser.sources.opencode.stores import Stores, unit_of
 from codex_browser.sources.records import Json, mapping, text
+from codex_browser.storage import same_file
 
 READ_ONLY_AGENT = "read-only"
 # OpenCode's own rules for its reading tools.
@@ -36,7 +37,7 @@ class OpenCodeLauncher(Launcher):
 
     def resume(self, session: Session, directory: str | None, arguments: Sequence[str]) -> Launch:
         own = self._header(session).directory
-        if directory and not _same_directory(directory, own):
+        if directory and not same_file(directory, own):
             raise BrowserError(
                 f"OpenCode resumes a session only in its own directory, {own}. "
                 f"Fork it to go on in {directory}."
@@ -48,7 +49,7 @@ class OpenCodeLauncher(Launcher):
     ) -> Launch | None:
         header = self._header(session)
         # `--fork` would bring undone turns back, and stay in the session's directory.
-        if header.revert or (directory and not _same_directory(directory, header.directory)):
+        if header.revert or (directory and not same_file(directory, header.directory)):
             return None
         return self.resume(session, None, ["--fork", *arguments])
 
@@ -72,7 +73,7 @@ class OpenCodeLauncher(Launcher):
         if not valid_id(fork.get("id")):
             raise BrowserError("OpenCode did not say which session it made.")
         # Newer versions leave a fork beside its source, wherever they were asked to make it.
-        if not _same_directory(text(fork.get("directory")), directory):
+        if not same_file(text(fork.get("directory")), directory):
             with tempfile.TemporaryDirectory(prefix="codex-browser-") as folder:
                 with open(export := os.path.join(folder, "fork.json"), "wb") as file:
                     file.write(orjson.dumps({"info": fork, "messages": []}))
@@ -101,10 +102,6 @@ class OpenCodeLauncher(Launcher):
     def _header(self, session: Session) -> Header:
         with self._stores.session(unit_of(session)) as stored:
             return stored.header
-
-
-def _same_directory(one: str, other: str) -> bool:
-    return os.path.realpath(one) == os.path.realpath(other)
 
 
 def read_only_variables(directory: str) -> dict[str, str]:

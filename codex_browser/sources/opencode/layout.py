@@ -4,6 +4,8 @@ import os
 import re
 from contextlib import suppress
 
+from codex_browser.storage import same_file
+
 MAIN_DATABASE = "opencode.db"
 
 
@@ -20,7 +22,7 @@ def config_folder() -> str:
 
 
 def is_usual(home: str) -> bool:
-    return os.path.realpath(home) == os.path.realpath(usual_home())
+    return same_file(home, usual_home())
 
 
 def default_database(home: str) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from codex_browser.model import Session
 from codex_browser.sources.launch import Launch
+from codex_browser.storage import same_file
 from codex_browser.ui.main_screen import MainScreen
 from codex_browser.ui.steps import open_agent
 
@@ -19,8 +20,9 @@ async def open_new(screen: MainScreen, make: Callable[[str | None], Launch]) -> 
     def is_it(session: Session) -> bool:
         if session.id in known or session.subagent or session.updated_at < began - 1:
             return False
-        is_there = os.path.realpath(session.cwd or os.sep) == os.path.realpath(launch.directory)
-        return session.home == launch.home.path and is_there
+        return session.home == launch.home.path and same_file(
+            session.cwd or os.sep, launch.directory
+        )
 
     screen.sessions.awaited = is_it
     screen.find_awaited()
