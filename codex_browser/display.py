@@ -100,3 +100,17 @@ def iso(moment: float | None) -> str | None:
 def short_id(session_id: str) -> str:
     """The end of an id: the start is a timestamp that sessions of the same minute share."""
     return session_id[-8:]
+
+
+def first_few(lines: list[str], most: int = 8) -> list[str]:
+    """Of an indented list."""
+    if len(lines) <= most:
+        return lines
+    return [*lines[:most], f"  … and {len(lines) - most:,} more"]
+
+
+def fenced(text: str, language: str = "") -> str:
+    """A block of Markdown that nothing in the text can close."""
+    longest = max(map(len, re.findall("`+", text)), default=0)
+    fence, body = "`" * max(3, longest + 1), text.removesuffix("\n")
+    return f"{fence}{language}\n{body}\n{fence}"

@@ -43,6 +43,10 @@ class FileDiff(NamedTuple):
         return [self.old_path, self.path] if self.old_path else [self.path]
 
     @property
+    def title(self) -> str:
+        return " → ".join(self.paths)
+
+    @property
     def patch(self) -> str:
         source = self.old_path or self.path
         old, new = quoted(f"a/{source}"), quoted(f"b/{self.path}")

@@ -9,7 +9,7 @@ from codex_browser.changes.activity import only_reads
 from codex_browser.changes.steps import Step
 from codex_browser.changes.timeline import Timeline
 from codex_browser.changes.worktree import free_branch, new_worktree
-from codex_browser.display import one_line, short_id
+from codex_browser.display import first_few, one_line, short_id
 from codex_browser.errors import BrowserError
 from codex_browser.model import Session, ToolCall
 from codex_browser.model.checks import is_check
@@ -64,10 +64,9 @@ def _may_edit(command: str) -> bool:
 def unseen_lines(commands: Sequence[tuple[int, str]]) -> list[str]:
     """A command that ran several times is named once."""
     turns = {text: turn for turn, text in reversed(commands)}
-    texts = list(dict.fromkeys(text for _, text in commands))
-    lines = [f"  turn {turns[text]}: {one_line(text, 56)}" for text in texts[:_LISTED_COMMANDS]]
-    if len(texts) > _LISTED_COMMANDS:
-        lines.append(f"  … and {len(texts) - _LISTED_COMMANDS} more")
+    texts = dict.fromkeys(text for _, text in commands)
+    lines = [f"  turn {turns[text]}: {one_line(text, 56)}" for text in texts]
+    lines = first_few(lines, _LISTED_COMMANDS)
     return ["Uncommitted edits by these commands may be missing:", *lines] if lines else []
 
 

@@ -83,12 +83,11 @@ def resume(args: Namespace) -> int:
     if is_plain and terminal.is_interactive() and (pane := attention.pane_of(browser, session)):
         tmux.go_to(pane.id)
         return 0
-    reopen = partial(launching.reopen, browser, session, arguments=args.passed_on)
     if not args.no_launch:
         _prepare_resume(args, browser, session)
     elif args.unarchive:
-        reopen()  # what it refuses is refused before anything is unarchived
-        launching.unarchive(browser, session)
+        launching.unarchive(browser, session, args.passed_on)
+    reopen = partial(launching.reopen, browser, session, arguments=args.passed_on)
     return launch(args, reopen, id=session.id)
 
 

@@ -24,7 +24,7 @@ def run(
     done = outcome.done
     lines = [f"{outcome.verb} {session.id}  {one_line(session.title, 60)}" for session in done]
     if len(done) > 1 or not (done or outcome.failed):
-        lines.append(f"{plural(len(done), 'session')}, {size(sum(s.bytes for s in done))}.")
+        lines.append(f"{plural(len(done), 'session')}, {size(outcome.bytes)}.")
     data = {"action": args.command, "dry_run": args.dry_run} | outcome.as_json()
     terminal.report(args, data, lines)
     terminal.note(*(f"Failed for {s.id}: {reason}" for s, reason in outcome.failed), *outcome.notes)

@@ -105,7 +105,7 @@ def _step_lines(step: Step) -> Iterator[str]:
     for file in step.files:
         counts = "binary" if file.binary else "+{} −{}".format(*file.counts)
         agent = f"  by {file.origin.agent}" if file.origin and file.origin.agent else ""
-        yield f"  {file.status} {display.one_line(' → '.join(file.paths))}  {counts}{agent}"
+        yield f"  {file.status} {display.one_line(file.title)}  {counts}{agent}"
     yield from (f"  ✗ {display.one_line(file.path)}  the patch failed" for file in step.failed)
     yield from (f"  ● {commit.sha[:8]} {commit.subject}" for commit in step.commits)
     yield from (f"  ({remark})" for remark in step.own_notes)

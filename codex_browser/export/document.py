@@ -7,7 +7,7 @@ from typing import NamedTuple
 from codex_browser import display
 from codex_browser.errors import UsageError
 from codex_browser.masking.secrets import BEST_EFFORT, masked
-from codex_browser.model import Entry, Message, Notice, Session, ToolCall, Transcript, Turn
+from codex_browser.model import Entry, Notice, Session, ToolCall, Transcript, Turn
 
 
 def parse_turns(text: str) -> tuple[int, int | None]:
@@ -54,6 +54,4 @@ class Document(NamedTuple):
             return self.detail != "chat"
         if isinstance(entry, Notice):
             return entry.kind != "unknown" or self.detail == "full"
-        return isinstance(entry, Message) and (
-            entry.role not in ("reasoning", "context") or self.detail == "full"
-        )
+        return entry.role not in ("reasoning", "context") or self.detail == "full"

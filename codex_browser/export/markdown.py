@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from codex_browser import wording
-from codex_browser.display import one_line, visible
+from codex_browser.display import fenced, one_line, visible
 from codex_browser.export.document import Document
 from codex_browser.model import Agent, Entry, Message, Notice, PlanStep, ToolCall
 
@@ -67,8 +67,7 @@ def inline(text: str) -> str:
 
 
 def _fenced(text: str, language: str = "") -> str:
-    fence = "`" * max(3, max(map(len, re.findall("`+", text)), default=0) + 1)
-    return f"{fence}{language}\n{visible(text).removesuffix(chr(10))}\n{fence}"
+    return fenced(visible(text), language)
 
 
 def _contained(text: str) -> str:

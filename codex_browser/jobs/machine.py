@@ -11,6 +11,9 @@ from codex_browser.errors import BrowserError
 from codex_browser.jobs.job import Job, Result, State, Step
 from codex_browser.jobs.settings import JobSettings
 
+RESUMABLE: tuple[State, ...] = ("stopped", "failed")
+CANCELLABLE: tuple[State, ...] = ("running", "waiting", *RESUMABLE)
+
 
 class WrongStateError(BrowserError):
     """The job is past what was asked of it, and nothing has changed."""
@@ -72,13 +75,13 @@ def decide(job: Job, approved: bool, approval: str | None) -> Job:
 
 def resume(job: Job) -> Job:
     """On a new lease."""
-    if job.state not in ("stopped", "failed"):
+    if job.state not in RESUMABLE:
         raise WrongStateError(f"Job {job.id} cannot be resumed: {_standing(job)}.")
     return replace(job, state="running", reason="", lease_start=len(job.steps), repairs=0)
 
 
 def cancel(job: Job) -> Job:
-    if job.state in ("done", "cancelled"):
+    if job.state not in CANCELLABLE:
         raise WrongStateError(f"Job {job.id} cannot be cancelled: {_standing(job)}.")
     return pause(job, "cancelled", "It was cancelled. Its worktree and branch are kept.")
 

@@ -1,9 +1,9 @@
 """What each session is told, and the notes that a job writes for later ones."""
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from codex_browser.display import fenced
 from codex_browser.jobs.job import Job, Phase
 from codex_browser.jobs.settings import JobSettings
 
@@ -125,10 +125,3 @@ def _results(checks: Sequence[CheckResult]) -> str:
         if check.output:
             parts.append(fenced(check.output))
     return "\n\n".join(parts) or "No check was given."
-
-
-def fenced(text: str, language: str = "") -> str:
-    """In a fence that nothing in the text can close."""
-    longest = max(map(len, re.findall("`+", text)), default=0)
-    fence = "`" * max(3, longest + 1)
-    return f"{fence}{language}\n{text.rstrip()}\n{fence}"

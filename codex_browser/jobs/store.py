@@ -24,10 +24,6 @@ FORMAT = 1
 _STATE_FILE = "job.json"
 
 
-class NoSuchJobError(BrowserError):
-    pass
-
-
 def root() -> Path:
     return Path(platformdirs.user_data_dir(APP_NAME), "jobs")
 
@@ -52,7 +48,7 @@ def locked() -> AbstractContextManager[None]:
 def load(job_id: str) -> Job:
     path = folder(job_id) / _STATE_FILE
     if not re.fullmatch(r"[0-9a-f]{8}", job_id) or not path.exists():
-        raise NoSuchJobError(f"There is no job “{one_line(job_id, 40)}”. `job list` shows them.")
+        raise BrowserError(f"There is no job “{one_line(job_id, 40)}”. `job list` shows them.")
     try:
         values = json.loads(read_text(path))
         if values.pop("format") != FORMAT:

@@ -6,6 +6,7 @@ from typing import Literal
 
 from codex_browser import display
 from codex_browser.catalogue.homes import IndexedHome
+from codex_browser.display import first_few
 from codex_browser.manage.holdings import dependants, holdings
 from codex_browser.model import Presence, Session
 from codex_browser.sources.base import UnableError
@@ -54,28 +55,22 @@ class Plan:
             return []
         count = display.plural(len(self.pinned), "pinned session")
         heading = f"Skipping {count}; unpin one, or act on it by itself:"
-        return [heading, *_first_few([_line(session) for session in self.pinned])]
+        return [heading, *first_few([_line(session) for session in self.pinned])]
 
     def details(self) -> list[str]:
-        lines = _first_few([_line(family[0]) for family in self.families]) + self.notes
+        lines = first_few([_line(family[0]) for family in self.families]) + self.notes
         if self.refused:
             lines += [
                 "Refused:",
-                *_first_few([f"{_line(s)}\n    {why}" for s, why in self.refused]),
+                *first_few([f"{_line(s)}\n    {why}" for s, why in self.refused]),
             ]
         if self.forks:
             keeps = "; they keep working" if self.action == "archive" else ""
             lines.append(f"Forks that depend on this history{keeps}:")
-            lines += _first_few([_line(fork) for fork in self.forks])
+            lines += first_few([_line(fork) for fork in self.forks])
         if self.action == "erase" and self.families:
             lines.append(NO_UNDO)
         return lines
-
-
-def _first_few(lines: list[str], most: int = 8) -> list[str]:
-    if len(lines) <= most:
-        return lines
-    return [*lines[:most], f"  … and {len(lines) - most:,} more"]
 
 
 def _line(session: Session) -> str:

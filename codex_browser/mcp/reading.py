@@ -1,6 +1,5 @@
 """The answers about one session: its turns, and its handoff."""
 
-import re
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Literal
@@ -8,6 +7,7 @@ from typing import Literal
 from codex_browser import wording
 from codex_browser.display import one_line
 from codex_browser.errors import UsageError
+from codex_browser.export.document import parse_turns
 from codex_browser.masking.secrets import mask
 from codex_browser.mcp.quoting import (
     fill_page,
@@ -23,8 +23,6 @@ from codex_browser.service import handoffs
 from codex_browser.service.history import History
 
 Detail = Literal["outline", "chat", "full"]
-
-_SPAN = re.compile(r"([0-9]{1,9})(-([0-9]{1,9})?)?")
 
 
 def turns(history: History, reference: str, span: str, detail: Detail, skip: int) -> Iterator[str]:
@@ -65,13 +63,8 @@ def turns(history: History, reference: str, span: str, detail: Detail, skip: int
 def _span(transcript: Transcript, span: str) -> Sequence[Turn]:
     if span.strip() == "last":
         return transcript.turns[-1:]
-    if not (found := _SPAN.fullmatch(span.replace(" ", "") or "1-")):
-        raise UsageError('turns is one of "3", "2-5", "4-" and "last".')
-    first = transcript.turn(int(found[1])).number
-    last = int(found[3] or len(transcript.turns)) if found[2] else first
-    if last < first:
-        raise UsageError(f"Turn {last} comes before turn {first}.")
-    return transcript.span(first, min(last, len(transcript.turns)))
+    first, last = parse_turns(span.replace(" ", "") or "1-")
+    return transcript.span(first, last and min(last, len(transcript.turns)))
 
 
 def _turn(transcript: Transcript, turn: Turn, detail: Detail) -> Iterator[str]:

@@ -55,7 +55,7 @@ def _net_change(browser: Browser, document: Document) -> NetChange:
         steps = [step for _, step in changes.steps_of(timeline, document.turns) if step.turn]
         is_whole = len(steps) == len(timeline.turns)
         net = timeline.net if is_whole else combine(f for step in steps for f in step.files)
-    files = [ChangedFile(" → ".join(file.paths), file.hunks, file.counts) for file in net]
+    files = [ChangedFile(file.title, file.hunks, file.counts) for file in net]
     return NetChange(files, certainty_of(steps))
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from codex_browser.changes import work_branch
-from codex_browser.display import without_codes
+from codex_browser.display import fenced, without_codes
 from codex_browser.errors import BrowserError
 from codex_browser.jobs import machine, processes, prompts, store
 from codex_browser.jobs.job import Job, Result
@@ -52,7 +52,7 @@ class Steps:
         job = self.job
         sections = self._notes()
         if job.handoff:
-            sections["Handoff"] = prompts.fenced(store.read(job.id, job.handoff), "yaml")
+            sections["Handoff"] = fenced(store.read(job.id, job.handoff), "yaml")
         if job.report:
             sections[job.report] = store.read(job.id, job.report)
         if len(job.steps) > 1 and job.steps[-2].result == "cut short":

@@ -91,11 +91,13 @@ def prepare_resume(
     if session.archived and not unarchiving:
         raise ArchivedError("This session is archived.")
     find_program(launch.home)
-    unarchive(browser, session)
+    unarchive(browser, session, arguments)
 
 
-def unarchive(browser: Browser, session: Session) -> None:
+def unarchive(browser: Browser, session: Session, arguments: Sequence[str] = ()) -> None:
+    """For a resume, so one that `reopen` would refuse stays archived."""
     if session.archived:
+        reopen(browser, session, None, arguments)
         outcome = managing.carry_out(browser, managing.plan(browser, "unarchive", [session]))
         if outcome.failed:
             raise BrowserError(outcome.failed[0][1])

@@ -30,10 +30,14 @@ class Outcome:
     notes: Sequence[str] = ()
     undo: Undo | None = None
 
+    @property
+    def bytes(self) -> int:
+        return sum(session.bytes for session in self.done)
+
     def as_json(self) -> shapes.Json:
         return {
             "sessions": [shapes.summary(session) for session in self.done],
-            "bytes": sum(session.bytes for session in self.done),
+            "bytes": self.bytes,
             "failed": [{"id": session.id, "reason": reason} for session, reason in self.failed],
             "notes": self.notes,
         }

@@ -68,8 +68,10 @@ class Part:
 
 def chosen(words: Iterable[str]) -> list[str]:
     given = {word.removesuffix("s") for word in words}
-    for word in sorted(given.difference(EXTRAS, [EVERY_EXTRA])):
-        raise UsageError(f"There is no extra “{word}”. There are {', '.join(EXTRAS)}, and all.")
+    if unknown := sorted(given.difference(EXTRAS, [EVERY_EXTRA])):
+        raise UsageError(
+            f"There is no extra “{unknown[0]}”. There are {', '.join(EXTRAS)}, and all."
+        )
     return [name for name in EXTRAS if given & {name, EVERY_EXTRA}]
 
 

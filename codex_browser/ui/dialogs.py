@@ -17,6 +17,7 @@ from textual.widget import Widget
 from textual.widgets import Button, Input, Static
 
 from codex_browser.display import one_line, visible
+from codex_browser.ui.choices import cycled
 
 T = TypeVar("T")
 CANCEL = "Cancel"
@@ -48,7 +49,7 @@ class Choice(Widget, can_focus=True):
         return Content.assemble(*marked)
 
     def action_step(self, step: int) -> None:
-        self.value = self._options[(self._options.index(self.value) + step) % len(self._options)]
+        self.value = cycled(self._options, self.value, step)
         self.refresh()
 
     def on_click(self, event: events.Click) -> None:
@@ -88,8 +89,10 @@ class Dialog(ModalScreen[Answer | None]):
             else Choice(given)
             for label, given in fields.items()
         }
-        self._keys = {"y": buttons[0], "n": CANCEL} if buttons and not fields else {}
-        self._keys |= {label[0].lower(): label for label in buttons[:0:-1] if not fields}
+        self._keys: dict[str, str] = {}
+        if buttons and not fields:  # of two buttons with one initial, the earlier gets the key
+            initials = {label[0].lower(): label for label in reversed(buttons[1:])}
+            self._keys = {"y": buttons[0], "n": CANCEL} | initials
 
     def compose(self) -> ComposeResult:
         with Vertical(id="dialog"):

@@ -61,7 +61,8 @@ def list_title(listing: Listing, state: AppState) -> str:
     request = listing.request
     if found := listing.explanation:
         return f"Why {found.subject}" if found.causes else found.nobody.removesuffix(".")
-    for word, near in listing.search.corrections.items() if listing.search else ():
+    if listing.search and listing.search.corrections:
+        word, near = next(iter(listing.search.corrections.items()))
         return f"“{word}” corrected to {quoted(near)}"
     agents = [agent.title for agent in state.homes.agents if agent.name == request.agent]
     title = f"{agents[0]} sessions" if agents else "Sessions"

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from contextlib import suppress
+from typing import TypeVar
 
 from textual.app import SuspendNotSupported
 
@@ -19,25 +20,28 @@ from codex_browser.ui import keys
 from codex_browser.ui.dialogs import ask, working
 from codex_browser.ui.keyed import KeyedScreen
 
+T = TypeVar("T")
+
 
 async def transcript_of(screen: KeyedScreen, session: Session) -> Transcript:
     return await asyncio.to_thread(screen.state.browser.transcript, session)
 
 
-def in_terminal(screen: KeyedScreen, run: Callable[[], object]) -> None:
-    """Hand the terminal over, and take it back whatever happens."""
-    failure = None
+def in_terminal(screen: KeyedScreen, run: Callable[[], T]) -> T | None:
+    """Hand the terminal over, and take it back whatever happens. None after Ctrl+C."""
+    result, failure = None, None
     try:
-        with screen.app.suspend():
+        with screen.app.suspend(), suppress(KeyboardInterrupt):
             try:  # an exception that left the `with` block would leave the screen unrestored
-                run()
-            except (BrowserError, OSError, KeyboardInterrupt) as error:
+                result = run()
+            except (BrowserError, OSError) as error:
                 failure = error
     except SuspendNotSupported:
         raise BrowserError("This terminal cannot be handed to another program.") from None
     screen.app.refresh(layout=True)
-    if failure and not isinstance(failure, KeyboardInterrupt):
+    if failure:
         raise failure
+    return result
 
 
 async def open_agent(screen: KeyedScreen, make: Callable[[str | None], Launch]) -> Launch | None:
@@ -76,9 +80,7 @@ async def carry_through(
     outcome = await working(screen, label, job)
     done = outcome.done
     what = f"“{one_line(done[0].title, 40)}”" if len(done) == 1 else plural(len(done), "session")
-    freed = (
-        f" ({size(sum(s.bytes for s in done))})" if outcome.verb in ("Trashed", "Deleted") else ""
-    )
+    freed = f" ({size(outcome.bytes)})" if outcome.verb in ("Trashed", "Deleted") else ""
     said = f"{outcome.verb} {what}{freed}."
     if done:
         screen.state.undo = outcome.undo

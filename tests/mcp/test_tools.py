@@ -108,7 +108,7 @@ async def test_pages_are_short_and_leave_nothing_out(ask, home_dir):
 async def test_mistakes_are_named(ask, home_dir):
     session = Rollout(home_dir).turn("Hello.").id
     assert "turns are 1 to 1" in await ask("read_session", True, id=session, turns=7)
-    assert '"2-5"' in await ask("read_session", True, id=session, turns="some")
+    assert "2-5" in await ask("read_session", True, id=session, turns="some")
     assert "takes a date" in await ask("search", True, query="after:soon")
     assert "Give some words" in await ask("recall", True, question=" ")
     assert "neither a file" in await ask("why", True, target="--help")

@@ -32,10 +32,10 @@ class Chart:
     def lines(self, current: int) -> list[Text]:
         labels = {0: tokens(self._window), HEIGHT - 1: "0"}
         rows = [joined((f"{labels.get(n, ''):>5} ", "muted"), ("│", "line")) for n in range(HEIGHT)]
-        marks, filled = plain(" " * AXIS), self._width - (self._width > 1)
+        marks, filled = plain(" " * AXIS), max(1, self._width - 1)
         for turns in self._columns:
             used = max((turn.reading.tokens or 0 for turn in turns if turn.reading), default=0)
-            eighths = max(bool(used), round(min(1, used / self._window) * HEIGHT * 8))
+            eighths = max(1, round(min(1, used / self._window) * HEIGHT * 8)) if used else 0
             is_current = turns[0].number <= current <= turns[-1].number
             left = self._agent.context_left(used, self._window) or 0
             style = "accent" if is_current else gauge_style(left)

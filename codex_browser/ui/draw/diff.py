@@ -46,7 +46,10 @@ def _lines(hunks: str) -> Iterator[Line]:
             continue
         in_old, in_new = old and sign != "+", new and sign != "-"
         yield Line(sign, old if in_old else None, new if in_new else None, text.removesuffix("\r"))
-        old, new = old + bool(in_old), new + bool(in_new)
+        if in_old:
+            old += 1
+        if in_new:
+            new += 1
 
 
 def diff_blocks(

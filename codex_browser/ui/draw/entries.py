@@ -16,13 +16,11 @@ _NOTICE_STYLES = {"compaction": "violet", "error": "bad", "goal": "accent", "rev
 _MARK_STYLES = {"failed": "bad", "interrupted": "warning", "unfinished": "warning"}
 
 
-def turn_rule(turn: Turn, value: object = None) -> Block:
+def turn_rule(turn: Turn) -> Block:
     when = [local_time(turn.started_at, "%-d %b %H:%M")] if turn.started_at else []
     labels = "".join(f" · {label}" for label in wording.turn_labels(turn))
     facts = " · ".join([f"Turn {turn.number}", *when])
-    return rule(
-        joined((facts, "muted"), (labels, "bad" if turn.status == "failed" else "warning")), value
-    )
+    return rule(joined((facts, "muted"), (labels, "bad" if turn.status == "failed" else "warning")))
 
 
 def dimmed(block: Block) -> Block:
@@ -62,8 +60,7 @@ def call_blocks(
     title, style = wording.call_title(call, cwd), _MARK_STYLES.get(status_of(call), "muted")
     outcome: Text = plain(wording.call_outcome(call), style)
     if call.kind == "patch" and call.status == "ok":
-        changed = [count_lines(change.hunks) for change in call.changes]
-        outcome = counts(sum(added for added, _ in changed), sum(removed for _, removed in changed))
+        outcome = counts(*count_lines("\n".join(change.hunks for change in call.changes)))
     mark = f"{'    ' if call.nested else '  '}{wording.call_mark(call)} "
     blocks = [
         row(joined((mark, style), (title, "muted" if quiet and not opened else "")), outcome, value)

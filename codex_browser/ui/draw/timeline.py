@@ -20,7 +20,7 @@ class Item(NamedTuple):
 
 def file_label(file: FileDiff, style: str = "") -> Text:
     agent = f"  by {one_line(file.origin.agent, 40)}" if file.origin and file.origin.agent else ""
-    status, name = f"{file.status} ", one_line(" → ".join(file.paths))
+    status, name = f"{file.status} ", one_line(file.title)
     return joined((status, _STATUS_STYLES[file.status]), (name, style), (agent, "violet"))
 
 

@@ -1,19 +1,12 @@
 """Arranging the list, and marking in it."""
 
-from collections.abc import Sequence
 from dataclasses import replace
-from typing import TypeVar
 
 from codex_browser.errors import BrowserError
 from codex_browser.service.choosing import require_exact
 from codex_browser.service.listing import SCOPES, SORTS
+from codex_browser.ui.choices import cycled
 from codex_browser.ui.main_screen import MainScreen
-
-T = TypeVar("T")
-
-
-def _after(choices: Sequence[T], current: T) -> T:
-    return choices[(choices.index(current) + 1) % len(choices)]
 
 
 def search(screen: MainScreen) -> None:
@@ -60,20 +53,20 @@ def mark_all(screen: MainScreen) -> None:
 
 
 def next_sort(screen: MainScreen) -> None:
-    sort = _after(list(SORTS), screen.feed.request.sort)
+    sort = cycled(list(SORTS), screen.feed.request.sort)
     screen.state.remember(replace(screen.state.preferences, sort=sort))
     screen.feed.ask(replace(screen.feed.request, sort=sort))
 
 
 def next_scope(screen: MainScreen) -> None:
-    scope = _after(SCOPES, screen.feed.request.scope)
+    scope = cycled(SCOPES, screen.feed.request.scope)
     screen.state.remember(replace(screen.state.preferences, scope=scope))
     screen.feed.ask(replace(screen.feed.request, scope=scope))
 
 
 def next_agent(screen: MainScreen) -> None:
     names = [None, *(agent.name for agent in screen.state.homes.agents)]
-    screen.feed.ask(replace(screen.feed.request, agent=_after(names, screen.feed.request.agent)))
+    screen.feed.ask(replace(screen.feed.request, agent=cycled(names, screen.feed.request.agent)))
 
 
 def toggle_groups(screen: MainScreen) -> None:

@@ -95,9 +95,8 @@ async def _start(screen: MainScreen, target: Target, path: Path, purpose: str, a
 
 
 def _edit(screen: MainScreen, text: str) -> str:
-    results: list[str] = []
-    in_terminal(screen, lambda: results.append(edited(text, ".yaml")))
-    return results[0] if results else text
+    result = in_terminal(screen, lambda: edited(text, ".yaml"))
+    return text if result is None else result
 
 
 async def _ask_agent(screen: MainScreen, target: Target, text: str, has_changes: bool) -> str:

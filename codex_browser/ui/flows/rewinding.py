@@ -1,8 +1,9 @@
 """Rewinding to the current turn."""
 
 from codex_browser.changes import rewind as rewinding
+from codex_browser.changes.steps import Step
 from codex_browser.changes.timeline import Timeline
-from codex_browser.display import one_line, plural
+from codex_browser.display import first_few, one_line, plural
 from codex_browser.errors import BrowserError
 from codex_browser.service import changes, launching
 from codex_browser.service.abilities import why_unable
@@ -87,12 +88,14 @@ def _consequences(timeline: Timeline, number: int) -> list[str]:
     state = timeline.turns[number - 1].after if number else timeline.start
     later = rewinding.left_behind(timeline, number)
     lines = ["Left behind:" if later else "No later change is left behind."]
-    for step in later[:_LISTED_STEPS]:
-        what = [file.path for file in step.files]
-        what += [plural(len(step.commits), "commit")] if step.commits else []
-        lines.append(f"  {step.name.lower()}: {one_line(', '.join(what), 56)}")
-    if len(later) > _LISTED_STEPS:
-        lines.append(f"  … and {len(later) - _LISTED_STEPS} more")
+    lines += first_few([_step_line(step) for step in later], _LISTED_STEPS)
     certainty = rewinding.certainty(state.exact, state.missing) if state else ""
     lines += rewinding.unseen_lines(rewinding.unseen_commands(timeline, number))
     return [*lines, "", f"Your checkout and this session stay as they are. {certainty}"]
+
+
+def _step_line(step: Step) -> str:
+    what = [file.path for file in step.files]
+    if step.commits:
+        what.append(plural(len(step.commits), "commit"))
+    return f"  {step.name.lower()}: {one_line(', '.join(what), 56)}"

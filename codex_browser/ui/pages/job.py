@@ -11,6 +11,7 @@ from codex_browser.display import one_line
 from codex_browser.errors import BrowserError
 from codex_browser.jobs import store
 from codex_browser.jobs.job import Job
+from codex_browser.jobs.machine import CANCELLABLE, RESUMABLE
 from codex_browser.service import jobs
 from codex_browser.ui import keys
 from codex_browser.ui.dialogs import ask, working
@@ -25,8 +26,8 @@ from codex_browser.ui.view import View
 _STEERING = {
     keys.APPROVE: (("waiting",), "approve"),
     keys.DENY: (("waiting",), "deny"),
-    keys.RESUME_JOB: (("stopped", "failed"), "resume"),
-    keys.CANCEL_JOB: (("running", "waiting", "stopped", "failed"), "cancel"),
+    keys.RESUME_JOB: (RESUMABLE, "resume"),
+    keys.CANCEL_JOB: (CANCELLABLE, "cancel"),
 }
 _READING = ((keys.JOB_PLAN, "plan"), (keys.JOB_REPORT, "report"), (keys.JOB_DIFF, "diff"))
 
@@ -118,7 +119,7 @@ class JobPage(KeyedScreen):
     async def _show_diff(self) -> None:
         blocks: list[Block] = []
         for file in await asyncio.to_thread(jobs.changed_files, self._job):
-            blocks += titled(one_line(" → ".join(file.paths)), not blocks)
+            blocks += titled(one_line(file.title), not blocks)
             blocks += diff_blocks(file.hunks, file.path, None)
         self._fill(blocks or paragraphs("Nothing has been changed yet.", "muted"))
 

@@ -16,6 +16,7 @@ from codex_browser.stats import phrases
 from codex_browser.stats.figures import GROUPINGS, MEASURES, PERIODS, Figures, Work, grouped
 from codex_browser.ui import keys
 from codex_browser.ui.bar import Bar
+from codex_browser.ui.choices import cycled
 from codex_browser.ui.dialogs import working
 from codex_browser.ui.draw.stats import Calendar, Table
 from codex_browser.ui.draw.text import Block, joined
@@ -194,15 +195,15 @@ class StatsPage(KeyedScreen):
             self.close()
 
     def _regroup(self, step: int) -> None:
-        self._by, self._chosen = _after(self._by, GROUPINGS, step), None
+        self._by, self._chosen = cycled(GROUPINGS, self._by, step), None
         self._show(0)
 
     def _next_measure(self) -> None:
-        self._measure = _after(self._measure, list(MEASURES))
+        self._measure = cycled(list(MEASURES), self._measure)
         self._show(row if isinstance(row := self._rows.value, int) else 0)
 
     def _next_span(self) -> None:
-        self._span, self._chosen = _after(self._span, list(_SPANS)), None
+        self._span, self._chosen = cycled(list(_SPANS), self._span), None
         self._show(0)
 
     async def _copy_report(self) -> None:
@@ -214,7 +215,3 @@ class StatsPage(KeyedScreen):
 
 def _title(figures: Figures, by: str) -> str:
     return figures.work[0].session.title if by == "session" else phrases.title(figures.label, by)
-
-
-def _after(current: str, choices: Sequence[str], step: int = 1) -> str:
-    return choices[(choices.index(current) + step) % len(choices)]

@@ -17,6 +17,7 @@ from codex_browser.model import Session, Spot, Transcript
 from codex_browser.service import changes
 from codex_browser.service.why import Explanation
 from codex_browser.ui import keys
+from codex_browser.ui.choices import cycled
 from codex_browser.ui.draw.diff import diff_blocks, find_marked
 from codex_browser.ui.draw.text import Block, blank, joined, paragraphs, row
 from codex_browser.ui.draw.timeline import Item, file_counts, file_label, step_blocks
@@ -171,7 +172,7 @@ class Changes(Pane):
         return False
 
     def next_view(self) -> None:
-        self._mode = VIEWS[(VIEWS.index(self._mode) + 1) % len(VIEWS)]
+        self._mode = cycled(VIEWS, self._mode)
         self._show_diff()
 
     def toggle_sides(self) -> None:
@@ -207,7 +208,7 @@ class Changes(Pane):
             not (section and section.file.hunks)
             or (marked := self._marked(section.file, section.turn)) is None
         ):
-            port.show(Place(number, bool(number)))
+            port.show(Place(number, 1 if number else 0))
             return
         layout = port.layout
         _, *own = layout.blocks_of(number, number)  # after the file's name

@@ -13,7 +13,7 @@ from codex_browser.notes import usage
 from codex_browser.sources.outlines import last_reading
 from codex_browser.ui import keys
 from codex_browser.ui.draw.chart import Chart
-from codex_browser.ui.draw.text import Block, blank, joined, meter, paragraphs, plain, row
+from codex_browser.ui.draw.text import Block, blank, joined, meter, paragraphs, row, titled
 from codex_browser.ui.layout import Place
 from codex_browser.ui.panes.pane import Pane
 from codex_browser.ui.state import AppState
@@ -132,13 +132,14 @@ def _figures(transcript: Transcript) -> Iterator[Block]:
 
 def _largest(transcript: Transcript) -> Iterator[Block]:
     grown = usage.growth(transcript.turns)
-    yield from (blank(), row(plain("Turns that used the most", "bold")))
+    yield from titled("Turns that used the most", is_first=False)
     for number in heapq.nlargest(_TOP, filter(grown.get, grown), grown.__getitem__):
         label = joined((f"{number:>4} ", "accent"), transcript.turn(number).caption)
         yield row(label, f"+{display.tokens(grown[number])} tokens", Use(number))
     passages = transcript.passages
     outputs = [n for n, (_, passage) in enumerate(passages) if passage.largest_output]
-    yield from (blank(), row(plain("Largest tool outputs", "bold"))) if outputs else ()
+    if outputs:
+        yield from titled("Largest tool outputs", is_first=False)
     for number in heapq.nlargest(_TOP, outputs, lambda n: passages[n][1].largest_output):
         turn, passage = passages[number]
         label = joined((f"{turn.number:>4} ", "accent"), passage.largest_call)

@@ -103,7 +103,7 @@ class Conversation(Pane):
         if self.transcript and self._groups:
             group = bisect_left(self._groups, self.transcript.spot(turn).passage)
             # Past the blank line that sets a turn off from the one before.
-            self._rest(turn, lambda: self.view.port.show(Place(group, bool(group))))
+            self._rest(turn, lambda: self.view.port.show(Place(group, 1 if group else 0)))
 
     def _rest(self, turn: int, place: Callable[[], None]) -> None:
         def go() -> None:

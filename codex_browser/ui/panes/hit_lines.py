@@ -9,9 +9,10 @@ def best_line(layout: Layout, group: int, value: object, matcher: Matcher | None
     numbers = layout.blocks_of(group, value)
     if not (matcher and numbers):
         return None
-    rating, block = max((matcher.rate(fold(layout.blocks(group)[n].text)), -n) for n in numbers)
-    lines = layout.lines(group, -block)
-    if not (rating and lines):
+    by_block = {n: matcher.rate(fold(layout.blocks(group)[n].text)) for n in numbers}
+    block = max(by_block, key=lambda number: by_block[number])
+    lines = layout.lines(group, block)
+    if not (by_block[block] and lines):
         return None
     # A phrase that wraps is on no one line, but it is on that and the next together.
     texts = [fold(line.plain.strip(" │")) for line in lines]
@@ -19,7 +20,7 @@ def best_line(layout: Layout, group: int, value: object, matcher: Matcher | None
     ratings = [
         (matcher.rate(pair), matcher.rate(text)) for pair, text in zip(pairs, texts, strict=True)
     ]
-    return Place(group, -block, ratings.index(max(ratings)))
+    return Place(group, block, ratings.index(max(ratings)))
 
 
 def next_line(

@@ -47,7 +47,7 @@ class Pane(Vertical):
 
     def update(self, transcript: Transcript, following: bool) -> None:
         """The session has grown. `following` means that the current turn was its last."""
-        self.open(transcript, len(transcript.turns) if following else self.turn or 1)
+        raise NotImplementedError
 
     def go_to_turn(self, turn: int) -> None:
         raise NotImplementedError
