@@ -116,8 +116,8 @@ def certainty_of(steps: Iterable[Step]) -> str:
     return next((step.certainty for step in steps if not step.exact), "exact")
 
 
-def total_counts(files: Sequence[FileDiff]) -> tuple[int, int]:
-    counts = [file.counts for file in files]
+def total_counts(parts: Iterable[FileDiff | Turn]) -> tuple[int, int]:
+    counts = [part.counts for part in parts]
     return sum(added for added, _ in counts), sum(removed for _, removed in counts)
 
 

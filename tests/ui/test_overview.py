@@ -30,6 +30,15 @@ async def test_the_list_previews_the_overview_and_a_hit_lands_in_the_conversatio
         await ui.sees("Still open")
 
 
+async def test_the_overview_says_why_the_list_has_other_line_counts(home_dir):
+    rollout = worked_on(home_dir)
+    async with open_screen(home_dir) as ui:
+        await ui.sees("Net change  2 files")
+        assert "The list counts" not in ui.text
+        rollout.turn("Shorter.", "Done.", patches={"cart.py": "a\n"})
+        await ui.sees("+2 −0", "+4 −0", "The list counts its own patches only")
+
+
 async def test_going_to_a_turn_and_giving_a_pane_the_whole_screen(home_dir):
     worked_on(home_dir)
     async with open_screen(home_dir) as ui:

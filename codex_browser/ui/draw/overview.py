@@ -83,7 +83,7 @@ def _net_change(overview: Overview) -> Iterator[Block]:
         return
     if net is None:
         title, files = "Changed", len({path for turn in editing for path in turn.changed})
-        added, removed = map(sum, zip(*(turn.counts for turn in editing), strict=True))
+        added, removed = total_counts(editing)
     else:
         title, files, (added, removed) = "Net change", len(net), total_counts(net)
     commits = plural(len(overview.commits), "commit") if overview.commits else ""
@@ -97,6 +97,10 @@ def _net_change(overview: Overview) -> Iterator[Block]:
         turn = file.origin.turn if file.origin else len(overview.transcript.turns)
         yield row(joined(_INDENT, file_label(file)), file_counts(file), Link(turn, file.path))
     yield from _more(len(largest) - len(shown))
+    session = overview.transcript.session
+    if (session.added, session.removed) not in ((0, 0), (added, removed)):
+        label = plain(f"{_INDENT}The list counts its own patches only", "muted")
+        yield row(label, f"+{session.added:,} −{session.removed:,}")
 
 
 def _still_open(overview: Overview) -> Iterator[Block]:
