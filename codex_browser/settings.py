@@ -47,7 +47,7 @@ def _settings(path: str, values: dict[str, Any]) -> Settings:
     if unknown := [name for name in values if name not in names]:
         raise ValueError(f"“{unknown[0]}” is not a setting. There are {', '.join(names)}.")
     vault = _text(values.get("vault", ""), 'vault is a path in quotes, as in vault = "~/notes".')
-    homes = _texts(values.get("homes", []), 'homes is a list of paths, as in ["~/work/.codex"].')
+    homes = _texts(values.get("homes", []), 'homes is a list of paths, as in ["~/work/agent"].')
     agents = _text(values.get("agents", ""), 'agents is "all", or the name of one in quotes.')
     if not isinstance(notify := values.get("notify", True), bool):
         raise ValueError("notify is true or false, without quotes.")

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from codex_browser.cli.parser import MODULES
 from codex_browser.settings import Settings
+from codex_browser.sources.registry import DRIVERS
 from codex_browser.ui.keymap import Keymap
 from codex_browser.ui.keys import ACTIONS
 from tests.support.rollouts import Rollout
@@ -43,3 +44,17 @@ def test_links_lead_somewhere():
     for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
         for target in re.findall(r"\]\((?!https:)([^)#]+)", read(page)):
             assert (page.parent / target).exists(), (page, target)
+
+
+def test_no_agent_is_named_outside_its_folder():
+    """But for the product's own name, and the released flag --codex."""
+    package = ROOT / "codex_browser"
+    names = [driver.agent.program for driver in DRIVERS]
+    naming = re.compile("|".join(names), re.IGNORECASE)
+    found = {
+        path.relative_to(package).as_posix()
+        for path in package.rglob("*.py")
+        if {"demo", *names}.isdisjoint(path.relative_to(package).parts)
+        and naming.search(re.sub(r"(?i)codex.{1,4}(browser|demo)|args\.codex", "", read(path)))
+    }
+    assert found == {"sources/registry.py", "cli/arguments.py"}

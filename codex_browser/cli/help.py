@@ -49,7 +49,7 @@ EXAMPLES = {
     ],
     "setup": [
         ("setup", "choose optional extras"),
-        ("setup state mcp --agent codex", "two of them, for one agent"),
+        ("setup state mcp --agent NAME", "two of them, for one agent"),
         ("setup --undo", "take them all out"),
     ],
 }

@@ -19,6 +19,7 @@ class Agent:
     gauge: Callable[[int, int], int] = share_left  # tokens and window to the percentage left
     gauge_note: str = ""  # explains the gauge to people
     records_commit: bool = False  # that a session began at, if it began in a repository
+    fork_argument: str = ""  # with which its program opens a copy of the session that it is given
     usual_providers: tuple[str, ...] = ()  # which go without saying
 
     def context_left(self, tokens: int | None, window: int | None) -> int | None:

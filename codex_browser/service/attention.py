@@ -99,9 +99,11 @@ def pane_of(browser: Browser, session: Session) -> Pane | None:
     # A daemon has it open. That leaves the terminals that are not known to have another.
     others = (each.presence for each in browser.sessions.values() if each.id != session.id)
     taken = {_pane_with(each.pid, panes) for each in others if each}
-    running = processes.named(browser.agent_of(session).program)
+    agent = browser.agent_of(session)
+    running = processes.named(agent.program)
     free = [(p, pane) for p in running if (pane := _pane_with(p.pid, panes)) and pane not in taken]
-    named = {pane for p, pane in free if session.id in p.arguments and "fork" not in p.arguments}
+    resuming = [(p, pane) for p, pane in free if agent.fork_argument not in p.arguments]
+    named = {pane for p, pane in resuming if session.id in p.arguments}
     likely = named or {pane for p, pane in free if p.directory == session.cwd}
     return Pane(min(likely), certain=bool(named)) if len(likely) == 1 else None
 

@@ -1,4 +1,4 @@
-"""Our entries in a JSON file of hooks, laid out as Codex and Claude Code both do it."""
+"""Our entries in a JSON file of hooks, in the layout that several agents share."""
 
 import json
 from collections.abc import Collection, Iterator, Mapping, Sequence

@@ -1,6 +1,6 @@
 """The ability to have an agent run our hooks, and the JSON that passes between the two.
 
-Codex and Claude Code speak this JSON themselves. For any other agent, a plugin of ours has to.
+Some agents speak this JSON themselves. For any other, a plugin of ours has to.
 """
 
 import json

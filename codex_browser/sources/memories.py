@@ -17,6 +17,8 @@ class MemoryFile:
     text: str
     session: str | None = None  # the one that it sums up
     sessions: Sequence[str] = ()  # all that it names
+    short_name: str = ""  # for a list, where the name is too long
+    header: str = ""  # the start of its text, where that only says which session it is of
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,8 @@ class Survey:
 
 
 class Memories(Protocol):
+    note_remark: str = ""  # what the agent does with a note, to say before one is written
+
     def files(self) -> Sequence[MemoryFile]: ...
 
     def survey(self, sessions: Iterable[Session], now: float, profile: str | None) -> Survey:

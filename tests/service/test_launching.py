@@ -104,6 +104,17 @@ def test_nothing_is_unarchived_for_a_resume_that_cannot_happen(parrot, opened, r
     assert parrot.unarchived == []
 
 
+def test_what_the_launcher_refuses_stays_archived(parrot, opened, monkeypatch):
+    def refuse(*_):
+        raise BrowserError("Not that one.")
+
+    browser, transcript = opened(parrot, archived=True)
+    monkeypatch.setattr(parrot.opener, "resume", refuse)
+    with pytest.raises(BrowserError, match="Not that one"):
+        launching.unarchive(browser, transcript.session)
+    assert parrot.unarchived == []
+
+
 def test_a_directory_that_is_gone_can_be_replaced(parrot, opened, tmp_path):
     browser, transcript = opened(parrot, cwd=str(tmp_path / "gone"))
     with pytest.raises(MissingDirectoryError):

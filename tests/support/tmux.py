@@ -56,9 +56,6 @@ class Terminal:
         """One of tmux's own, for a pane or else the one in front."""
         return self._tmux("display-message", "-p", "-t", pane, f"#{{{variable}}}").strip()
 
-    def resize(self, columns, rows):
-        self._tmux("resize-window", "-x", columns, "-y", rows)
-
     def screen(self, colours=False):
         return self._tmux("capture-pane", "-pe" if colours else "-p")
 

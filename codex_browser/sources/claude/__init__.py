@@ -13,6 +13,7 @@ AGENT = Agent(
     title="Claude Code",
     program="claude",
     how_to_install="Install it (npm install -g @anthropic-ai/claude-code).",
+    fork_argument="--fork-session",
     usual_providers=("anthropic",),
     gauge_note="Claude Code does not record the window, so it is estimated from the model's name. "
     "The gauge is that of its status line; it compacts before the window is full.",

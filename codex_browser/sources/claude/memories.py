@@ -45,7 +45,11 @@ class ClaudeMemories(Memories):
         front_matter = text.partition("\n---")[0] if text.startswith("---") else ""
         origins = _ORIGIN.findall(front_matter)[:1]
         name = path.relative_to(self._root).as_posix()
-        return MemoryFile(name, kind, str(path), text, next(iter(origins), None), origins)
+        if not origins:
+            return MemoryFile(name, kind, str(path), text)
+        return MemoryFile(
+            name, kind, str(path), text, origins[0], origins, header=f"{front_matter}\n---"
+        )
 
     def survey(self, sessions: Iterable[Session], now: float, profile: str | None) -> Survey:
         if profile:

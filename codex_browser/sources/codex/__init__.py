@@ -20,6 +20,7 @@ AGENT = Agent(
     program="codex",
     how_to_install="Install it (npm install -g @openai/codex), or name it with --codex PATH.",
     records_commit=True,
+    fork_argument="fork",
     usual_providers=("openai",),
     gauge=_gauge,
     gauge_note=f"Like Codex, the gauge takes a fixed {BASELINE_TOKENS:,} tokens off both sides. "

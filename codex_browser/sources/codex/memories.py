@@ -21,10 +21,13 @@ _KINDS = {
     "rollout_summaries/*.md": "rollout summary", "skills/*/SKILL.md": "skill",
     f"{_NOTES}/*.md": "note",
 }  # fmt: skip
+_FOLDER_AND_TIME = re.compile(r"^.*/(\d{4}-\d\d-\d\d)T[\d-]{8}|^skills/")
 _NO_DATABASE = "Without Codex's memories database, this is what the files say."
 
 
 class CodexMemories(Memories):
+    note_remark = "Codex merges it into its memories at the next consolidation."
+
     def __init__(self, home: Home) -> None:
         self._home = home
 
@@ -45,7 +48,6 @@ class CodexMemories(Memories):
         )
 
     def add_note(self, text: str) -> str:
-        """Codex merges it into its memories at the next consolidation."""
         name = f"{time.strftime('%Y-%m-%dT%H-%M-%S')}-{slug(text, 'note', 'a-z0-9')}"
         stem = os.path.join(self._home / memory_settings(self._home).store, _NOTES, name)
         try:
@@ -69,7 +71,9 @@ class CodexMemories(Memories):
 
 def _read(path: Path, name: str, kind: str) -> MemoryFile:
     text = memory_text(path)
-    header = re.search(r"(?m)^thread_id: *(\S+)", text[:2000])
-    session = header[1] if header and kind == "rollout summary" else None
+    thread = re.search(r"(?m)^thread_id: *(\S+)", text[:2000])
+    session = thread[1] if thread and kind == "rollout summary" else None
     named = list(dict.fromkeys(UUID.findall(text)))
-    return MemoryFile(name, kind, str(path), text, session, named)
+    short_name = _FOLDER_AND_TIME.sub(lambda found: found[1] or "", name)
+    header = text.partition("\n\n")[0] if session else ""
+    return MemoryFile(name, kind, str(path), text, session, named, short_name, header)

@@ -11,6 +11,7 @@ AGENT = Agent(
     title="OpenCode",
     program="opencode",
     how_to_install="Install it with: npm install -g opencode-ai",
+    fork_argument="--fork",
     usual_providers=("anthropic", "openai"),
     gauge_note="Like OpenCode, the gauge counts every token of the last reply. Sessions do not "
     "record their window, so it is the one that OpenCode's settings give the model today.",

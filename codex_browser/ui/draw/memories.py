@@ -10,11 +10,10 @@ from codex_browser.ui.draw.markdown import markdown_blocks
 from codex_browser.ui.draw.text import Block, blank, joined, paragraphs, plain, row
 
 _STATE_STYLES = {"remembered": "good", "failed": "bad", "due": "accent", "queued": "accent"}
-_FOLDER_AND_TIME = r"^.*/(\d{4}-\d\d-\d\d)T[\d-]{8}|^skills/"
 
 
 def file_row(file: MemoryFile, value: object) -> Block:
-    name = re.sub(_FOLDER_AND_TIME, lambda found: found[1] or "", file.name)
+    name = file.short_name or file.name
     return row(plain(f"  {one_line(name)}"), file.kind.rpartition(" ")[2], value)
 
 
@@ -52,7 +51,6 @@ def session_details(verdict: Verdict, files: Sequence[MemoryFile]) -> Iterator[B
 
 
 def _markdown(file: MemoryFile) -> list[Block]:
-    # A summary's header only names its session, which is linked above it.
-    text = file.text.partition("\n\n")[2] if file.session else file.text
+    text = file.text.removeprefix(file.header).lstrip("\n")  # its session is linked above it
     # Other `name: value` lines would run together as one paragraph.
     return markdown_blocks(re.sub(r"(?m)^(\w+: .*)$", r"\1  ", text or file.text), None, 0)

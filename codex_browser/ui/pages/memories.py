@@ -159,8 +159,8 @@ class MemoriesPage(Page):
             self._detail.focus()
 
     async def _add_note(self) -> None:
-        agent = self._home.home.agent.title
-        lines = [f"{agent} merges it into its memories at the next consolidation."]
+        remark = self._home.source.memories().note_remark
+        lines = [remark] if remark else []
         if answer := await ask(self, "Add a note", lines, ["Add"], {"Note": ""}):
             self._load(memories.add_note(self._home, answer.values["Note"]))
 

@@ -218,3 +218,11 @@ def test_memory_files_are_linked_to_the_session_that_wrote_them(recorded):
     assert files == [("MEMORY.md", None), ("currency.md", recording.id("memory-write"))]
     remembered = [each["id"] for each in found["sessions"] if each["state"] == "remembered"]
     assert remembered == [recording.id("memory-write")]
+
+
+def test_only_front_matter_counts_as_a_memory_files_header(recorded):
+    home = recorded().browser.home
+    path = Path(home.source.memories().files()[-1].path)
+    path.write_text("---\noriginSessionId: one\n---\nUse euros.\n\nAlways.\n")
+    file = home.source.memories().files()[-1]
+    assert file.text.removeprefix(file.header) == "\nUse euros.\n\nAlways.\n"
