@@ -10,6 +10,7 @@ import pytest
 
 from codex_browser import wsl
 from codex_browser.changes.scope import in_scope
+from codex_browser.sources.codex.databases import read_rows
 from codex_browser.sources.sqlite import reading
 from tests.support.cli import run_here
 from tests.support.git import git
@@ -119,6 +120,7 @@ def test_a_database_that_windows_is_writing_is_read_and_left_as_it_is(profile, t
     before = {path: path.read_bytes() for path in copy.iterdir()}
     with reading(str(copy / "state.db")) as connection:
         assert connection.execute("SELECT name FROM t").fetchone()[0] == "heron"
+    assert read_rows(str(copy / "state.db"), "t", ["name"]) == [{"name": "heron"}]
     assert {path: path.read_bytes() for path in copy.iterdir()} == before
 
 

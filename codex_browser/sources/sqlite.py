@@ -18,15 +18,9 @@ _SETTLED_SECONDS = 2
 
 @contextmanager
 def reading(path: str) -> Iterator[sqlite3.Connection]:
-    """One transaction. Raises BusyError if it is worth trying again, and otherwise BrowserError.
-
-    With no writer running, even a read-only connection would leave two files behind, so the
-    database is then read as a plain file.
-    """
-    at_rest = not any(os.path.exists(path + end) for end in ("-wal", "-journal"))
-    uri = f"{Path(path).as_uri()}?{'immutable=1' if at_rest else 'mode=ro'}"
-    if wsl.is_on_windows(path):  # a writer's locks do not show here, so SQLite would reset its file
-        uri += "&readonly_shm=1"
+    """One transaction. Raises BusyError if it is worth trying again, and otherwise BrowserError."""
+    at_rest = is_at_rest(path)
+    uri = read_only_uri(path, at_rest)
     before, failure = _mark(path), None
     try:
         with closing(sqlite3.connect(uri, BUSY_SECONDS, uri=True)) as connection:
@@ -40,6 +34,18 @@ def reading(path: str) -> Iterator[sqlite3.Connection]:
         raise BusyError(f"{path} changed while it was being read. Try again.")
     if failure:
         raise _explained(path, failure) from failure
+
+
+def is_at_rest(path: str) -> bool:
+    return not any(os.path.exists(path + end) for end in ("-wal", "-journal"))
+
+
+def read_only_uri(path: str, at_rest: bool) -> str:
+    """Even a read-only connection would leave two files beside one that is at rest, so that is
+    read as a plain file."""
+    uri = f"{Path(path).as_uri()}?{'immutable=1' if at_rest else 'mode=ro'}"
+    # A writer's locks on Windows do not show here, so SQLite would reset its file.
+    return f"{uri}&readonly_shm=1" if wsl.is_on_windows(path) else uri
 
 
 def columns(connection: sqlite3.Connection, table: str) -> set[str]:

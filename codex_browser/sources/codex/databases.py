@@ -6,13 +6,13 @@ import shutil
 import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
-from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 from codex_browser.errors import BrowserError
 from codex_browser.ids import valid_id
 from codex_browser.model import Home
+from codex_browser.sources import sqlite
 from codex_browser.sources.codex.config import read_config
 
 Row = dict[str, Any]
@@ -55,7 +55,7 @@ def read_rows(path: str, table: str, columns: Sequence[str], **equal: str) -> li
     """None if there is no such table. A missing column reads as None."""
     try:
         with _connect(path) as connection:
-            present = {row[1] for row in connection.execute(f"PRAGMA table_info({table})")}
+            present = sqlite.columns(connection, table)
             if not present:
                 return None
             fields = ", ".join(column if column in present else "NULL" for column in columns)
@@ -73,13 +73,11 @@ def read_rows(path: str, table: str, columns: Sequence[str], **equal: str) -> li
 @contextmanager
 def _connect(path: str) -> Iterator[sqlite3.Connection]:
     with ExitStack() as stack:
-        # Read-only mode creates a -wal file where there is none, and immutable mode ignores one.
-        mode = "mode=ro" if os.path.exists(f"{path}-wal") else "immutable=1"
-        if mode == "mode=ro" and not os.path.exists(f"{path}-shm"):
+        if os.path.exists(f"{path}-wal") and not os.path.exists(f"{path}-shm"):
             # SQLite has to create the -shm file, which a read-only home does not allow.
             copy = os.path.join(stack.enter_context(TemporaryDirectory()), "copy.sqlite")
             for suffix in ("", "-wal"):
                 shutil.copyfile(path + suffix, copy + suffix)
             path = copy
-        address = f"{Path(path).as_uri()}?{mode}"
+        address = sqlite.read_only_uri(path, sqlite.is_at_rest(path))
         yield stack.enter_context(closing(sqlite3.connect(address, uri=True, timeout=1)))
