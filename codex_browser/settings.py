@@ -2,7 +2,8 @@
 
 import os
 import tomllib
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, fields
 from typing import Any
 
@@ -67,12 +68,28 @@ def _settings(path: str, values: dict[str, Any]) -> Settings:
     )
 
 
-def _keys(table: object) -> dict[str, list[str]]:
-    if not isinstance(table, dict):
-        raise ValueError("keys is a table: write [keys] on a line of its own.")
+@contextmanager
+def naming_the_file(settings: Settings) -> Iterator[None]:
+    """For checking a part of the settings, where a ValueError says what is wrong."""
+    try:
+        yield
+    except ValueError as error:
+        raise BrowserError(f"{settings.path}: {error}") from error
+
+
+def table(value: object, name: str, known: Collection[str] | None = None) -> dict[str, Any]:
+    if not isinstance(value, dict):
+        raise ValueError(f"{name} is a table: write [{name}] on a line of its own.")
+    for key in value:
+        if known is not None and key not in known:
+            raise ValueError(f"{name} has no “{key}”. There are {', '.join(known)}.")
+    return dict(value)
+
+
+def _keys(value: object) -> dict[str, list[str]]:
     return {
         action: _texts(given, f'keys.{action} is a key in quotes, as in "x", or a list of them.')
-        for action, given in table.items()
+        for action, given in table(value, "keys").items()
     }
 
 

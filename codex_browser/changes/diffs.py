@@ -11,6 +11,7 @@ from codex_browser.changes.hunks import HEADER, apply_hunks, parse_hunks, revers
 from codex_browser.changes.trees import changed_blobs
 from codex_browser.errors import BrowserError
 from codex_browser.model import ChangeStatus, FileChange, count_lines
+from codex_browser.model.entries import hunks_in
 
 _AS_TEXT = ("--no-ext-diff", "--no-textconv")
 _COMPARE = ("diff-tree", "-r", "-M", *_AS_TEXT)
@@ -76,7 +77,7 @@ def compare(git: Git, before: str, after: str) -> list[FileDiff]:
         texts = list(parts)
         status = _STATUS.get(next(fields).rpartition(" ")[2][0], "M")
         old_path = next(fields) if status == "R" else None
-        hunks = "".join(map(_hunks, texts))
+        hunks = "".join(map(hunks_in, texts))
         binary = not hunks and "\nBinary files " in texts[0]
         diffs.append(FileDiff(next(fields), status, hunks, old_path, binary))
     return diffs
@@ -90,14 +91,10 @@ def with_moves(git: Git, before: str, after: str, recorded: Iterable[FileDiff]) 
         if old and new and (old.status, new.status) == ("D", "A") and not new.binary:
             patch = git("diff", *_AS_TEXT, f"{before}:{old.path}", f"{after}:{new.path}")
             diffs[new.path] = FileDiff(
-                new.path, "R", _hunks(patch.decode(errors="replace")), old.path
+                new.path, "R", hunks_in(patch.decode(errors="replace")), old.path
             )
             del diffs[old.path]
     return list(diffs.values())
-
-
-def _hunks(section: str) -> str:
-    return "".join(section.partition("\n@@")[1:])[1:]
 
 
 def git_patch(git: Git, before: str, after: str, paths: Iterable[str]) -> bytes:

@@ -4,10 +4,9 @@ import re
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from codex_browser.model.entries import END_OF_FILE
+from codex_browser.model.entries import END_OF_FILE, NO_NEWLINE
 
 HEADER = re.compile(r"@@ -(\d{1,9})(,\d+)? \+(\d{1,9})(,\d+)? @@(.*)")
-NO_NEWLINE = "\\ No newline at end of file"
 # Lines that differ in white space alone are accepted if nothing fits better.
 _LENIENCIES: tuple[Callable[[str], str], ...] = (str, str.rstrip, str.strip)
 

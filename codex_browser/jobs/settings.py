@@ -1,13 +1,12 @@
 """The `[jobs]` table of the settings."""
 
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
 
-from codex_browser.errors import BrowserError, UsageError
+from codex_browser.errors import UsageError
 from codex_browser.jobs.job import PHASES
-from codex_browser.settings import read_settings
+from codex_browser.settings import naming_the_file, read_settings, table
 
 # What an agent can write in a handoff. The job fills in the rest.
 TEXT_FIELDS = ("next_action",)
@@ -50,14 +49,12 @@ class JobSettings:
 
 def read_job_settings() -> JobSettings:
     settings = read_settings()
-    try:
+    with naming_the_file(settings):
         return _job_settings(settings.jobs, os.path.dirname(settings.path))
-    except ValueError as error:
-        raise BrowserError(f"{settings.path}: {error}") from error
 
 
 def _job_settings(given: object, folder: str) -> JobSettings:
-    values = _table(given, "jobs", JobSettings.__dataclass_fields__)
+    values = table(given, "jobs", JobSettings.__dataclass_fields__)
     for name, least in _LEAST.items():
         if name in values and (type(values[name]) is not int or values[name] < least):
             raise ValueError(f"jobs.{name} is a whole number from {least} up.")
@@ -66,29 +63,20 @@ def _job_settings(given: object, folder: str) -> JobSettings:
         raise ValueError(f"jobs.max_minutes is a number above 0, and at most {_MOST_MINUTES}.")
     if (name := "required_handoff_fields") in values:
         values[name] = _texts(values[name], f"jobs.{name}")
-        _table(dict.fromkeys(values[name]), f"jobs.{name}", (*TEXT_FIELDS, *LIST_FIELDS))
-    agents = _table(values.get("agents", {}), "jobs.agents", PHASES)
+        table(dict.fromkeys(values[name]), f"jobs.{name}", (*TEXT_FIELDS, *LIST_FIELDS))
+    agents = table(values.get("agents", {}), "jobs.agents", PHASES)
     values["agents"] = {phase: _text(agents[phase], f"jobs.agents.{phase}") for phase in agents}
     values["projects"] = {
-        name: _project(table, f"jobs.projects.{name}", folder)
-        for name, table in _table(values.get("projects", {}), "jobs.projects").items()
+        name: _project(project, f"jobs.projects.{name}", folder)
+        for name, project in table(values.get("projects", {}), "jobs.projects").items()
     }
     return JobSettings(**values)
 
 
 def _project(given: object, name: str, folder: str) -> Project:
-    values = _table(given, name, ("path", "checks"))
+    values = table(given, name, ("path", "checks"))
     path = os.path.expanduser(_text(values.get("path"), f"{name}.path"))
     return Project(os.path.join(folder, path), _texts(values.get("checks", []), f"{name}.checks"))
-
-
-def _table(value: object, name: str, known: Collection[str] | None = None) -> dict[str, Any]:
-    if not isinstance(value, dict):
-        raise ValueError(f"{name} is a table: write [{name}] on a line of its own.")
-    for key in value:
-        if known is not None and key not in known:
-            raise ValueError(f"{name} has no “{key}”. There are {', '.join(known)}.")
-    return dict(value)
 
 
 def _text(value: object, name: str) -> str:

@@ -16,6 +16,7 @@ NoticeKind = Literal[
 # A hunk without line numbers is placed by its context. Its header is `@@`, which a line from above
 # it may follow, as in git's. It ends with this line if it is known to be at the end of its file.
 END_OF_FILE = "\\ End of file"
+NO_NEWLINE = "\\ No newline at end of file"
 
 _ANNOUNCED_COMMIT = re.compile(r"\n\[[^\]\n]{1,200} ([0-9a-f]{7,64})\] ")
 
@@ -48,6 +49,12 @@ class FileChange(NamedTuple):
         sign = "+" if self.status == "A" else "-"
         span = f"-0,0 +1,{len(lines)}" if self.status == "A" else f"-1,{len(lines)} +0,0"
         return f"@@ {span} @@\n" + "".join(f"{sign}{line}\n" for line in lines)
+
+
+def hunks_in(patch: str) -> str:
+    """One file's patch without the lines that name the file."""
+    _, found, rest = patch.partition("\n@@")
+    return f"@@{rest}" if found else ""
 
 
 def count_lines(hunks: str) -> tuple[int, int]:

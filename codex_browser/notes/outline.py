@@ -81,7 +81,8 @@ def as_text(sections: dict[str, list[Line]]) -> str:
     def text(line: Line) -> str:
         if line.is_divider:
             return f"--- {line.text} ---\n"
+        said = line.text.strip("\n")
         where = ", ".join(filter(None, [f"turn {line.turn}" if line.turn else "", line.remark]))
-        return f"- {f'({where}) ' if where else ''}{line.text.strip(chr(10))}\n"
+        return f"- {f'({where}) ' if where else ''}{said}\n"
 
     return "\n".join(f"{head}:\n{''.join(map(text, lines))}" for head, lines in sections.items())

@@ -4,12 +4,11 @@ import json
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
-from typing import Any
 
 from codex_browser.sources.hooks import Edit, hook_name
 from codex_browser.sources.json_file import JsonFile
+from codex_browser.sources.records import Json
 
-Json = dict[str, Any]
 Position = tuple[str, int, int]  # the event, the group, and the place in that
 
 
@@ -18,6 +17,10 @@ class Trigger:
     event: str
     matcher: str | None = None
     seconds: int = 15
+
+
+PROMPT, _COMPACTED = Trigger("UserPromptSubmit"), Trigger("SessionStart", "compact")
+REMINDER_TRIGGERS = {"journal": [_COMPACTED], "lease": [PROMPT, _COMPACTED]}
 
 
 class HookFile:

@@ -4,7 +4,7 @@ import os
 import signal
 import subprocess
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from codex_browser import system
 from codex_browser.display import one_line, without_codes
@@ -45,6 +45,9 @@ class Launch:
     def environment(self) -> dict[str, str]:
         merged = {**os.environ, **self.variables}
         return {name: value for name, value in merged.items() if value is not None}
+
+    def with_variables(self, more: Mapping[str, str]) -> "Launch":
+        return replace(self, variables={**self.variables, **more})
 
     def check(self) -> None:
         find_program(self.home)

@@ -6,8 +6,7 @@ from difflib import get_close_matches
 
 from textual.keys import Keys
 
-from codex_browser.errors import BrowserError
-from codex_browser.settings import Settings
+from codex_browser.settings import Settings, naming_the_file
 from codex_browser.ui.keys import ACTIONS, MAIN_GROUPS, Action
 
 Hint = tuple[Action, str]  # with a word for it
@@ -38,7 +37,7 @@ class Topic:
 
 class Keymap:
     def __init__(self, settings: Settings) -> None:
-        try:
+        with naming_the_file(settings):
             chosen = {_action(name): _keys(name, keys) for name, keys in settings.keys.items()}
             taken = {key for keys in chosen.values() for key in keys}
             self._keys = {
@@ -46,8 +45,6 @@ class Keymap:
                 for action in ACTIONS.values()
             } | chosen
             self._check_clashes()
-        except ValueError as error:
-            raise BrowserError(f"{settings.path}: {error}") from None
 
     def keys(self, action: Action) -> Sequence[str]:
         return self._keys[action]

@@ -6,16 +6,14 @@ from dataclasses import replace
 from codex_browser.model import Home
 from codex_browser.sources.claude import SETTINGS_FILE
 from codex_browser.sources.claude.program import version_of
-from codex_browser.sources.hook_file import HookFile, Trigger
+from codex_browser.sources.hook_file import PROMPT, REMINDER_TRIGGERS, HookFile, Trigger
 from codex_browser.sources.hooks import Edit, Hooks, HookStatus
 from codex_browser.sources.json_file import JsonFile
 
-_PROMPT, _COMPACTED = Trigger("UserPromptSubmit"), Trigger("SessionStart", "compact")
 _TRIGGERS = {
-    "checkpoint": [_PROMPT, Trigger("Stop")],  # it has no event for an interrupted turn
-    "journal": [_COMPACTED],
-    "lease": [_PROMPT, _COMPACTED],
-    "state": [Trigger("SessionStart"), _PROMPT, Trigger("SessionEnd")],
+    "checkpoint": [PROMPT, Trigger("Stop")],  # it has no event for an interrupted turn
+    **REMINDER_TRIGGERS,
+    "state": [Trigger("SessionStart"), PROMPT, Trigger("SessionEnd")],
 }
 _FIRST_WITH_PERMISSION_REQUEST = (2, 0, 45)
 

@@ -13,6 +13,7 @@ from typing import Any
 
 from codex_browser.errors import BrowserError, UsageError
 from codex_browser.model import Home
+from codex_browser.sources.records import mapping
 from codex_browser.storage import read_text
 
 Config = dict[str, Any]
@@ -30,8 +31,7 @@ class Overrides:
 
 
 def table(config: Config, name: str) -> Config:
-    value = config.get(name)
-    return value if isinstance(value, dict) else {}
+    return mapping(config.get(name))
 
 
 def without_mcp_servers(config: Config) -> list[str]:

@@ -7,18 +7,16 @@ from codex_browser import system
 from codex_browser.display import plural
 from codex_browser.model import Home
 from codex_browser.sources.codex.server import app_server
-from codex_browser.sources.hook_file import HookFile, Trigger
+from codex_browser.sources.hook_file import PROMPT, REMINDER_TRIGGERS, HookFile, Trigger
 from codex_browser.sources.hooks import Edit, Hooks, HookStatus, hook_name
 from codex_browser.sources.records import Json
 
-_PROMPT, _COMPACTED = Trigger("UserPromptSubmit"), Trigger("SessionStart", "compact")
 _INTERRUPT = Trigger("Interrupt", seconds=3)  # Codex allows that one no more
 _REQUESTED = Trigger("PostModelRequest")  # the only one that a failed turn fires
 _TRIGGERS = {
-    "checkpoint": [_PROMPT, Trigger("Stop"), _INTERRUPT, _REQUESTED],
-    "journal": [_COMPACTED],
-    "lease": [_PROMPT, _COMPACTED],
-    "state": [_PROMPT, Trigger("PermissionRequest")],
+    "checkpoint": [PROMPT, Trigger("Stop"), _INTERRUPT, _REQUESTED],
+    **REMINDER_TRIGGERS,
+    "state": [PROMPT, Trigger("PermissionRequest")],
 }
 _CAVEATS = {"checkpoint": "In Codex it also starts Python after every request to the model."}
 

@@ -7,6 +7,7 @@ from contextlib import suppress
 import orjson
 
 from codex_browser.model import CallKind, CallStatus, FileChange, PlanStep, ToolCall
+from codex_browser.model.entries import hunks_in
 from codex_browser.sources.openclaw.messages import images_of, text_of
 from codex_browser.sources.patches import absolute, parse_patch, replacement_hunk
 from codex_browser.sources.records import Json, integer, mapping, text
@@ -114,8 +115,7 @@ def _as_recorded(change: FileChange, details: Json) -> FileChange:
     """An edit may name part of a line, while its result has whole lines, and their numbers."""
     if details.get("created"):
         return change
-    _, marker, rest = text(details.get("patch")).partition("\n@@")
-    hunks = f"@@{rest}" if marker else _numbered_hunks(text(details.get("diff")))
+    hunks = hunks_in(text(details.get("patch"))) or _numbered_hunks(text(details.get("diff")))
     if hunks or details.get("changed") is False:
         return change._replace(status="M", text=hunks)
     return change

@@ -4,15 +4,13 @@ import difflib
 import re
 
 from codex_browser.model import FileChange
+from codex_browser.model.entries import NO_NEWLINE, hunks_in
 from codex_browser.sources.records import Json, text
-
-_NO_NEWLINE = "\\ No newline at end of file\n"
 
 
 def file_change(path: str, kind: str, record: Json, old_path: str | None = None) -> FileChange:
     """`kind` is a tool's word for it, or that of a turn's summary."""
-    patch = text(record.get("patch")) or text(record.get("diff"))
-    hunks = "".join(patch.partition("\n@@")[1:])[1:]
+    hunks = hunks_in(text(record.get("patch")) or text(record.get("diff")))
     before, after = text(record.get("before")), text(record.get("after"))
     if kind in ("add", "added"):
         return FileChange(path, "A", after or _side(hunks, "+"))
@@ -43,4 +41,4 @@ def _side(hunks: str, sign: str) -> str:
 
 def _compare(before: str, after: str) -> str:
     lines = list(difflib.unified_diff(_lines(before), _lines(after)))[2:]
-    return "".join(line if line.endswith("\n") else f"{line}\n{_NO_NEWLINE}" for line in lines)
+    return "".join(line if line.endswith("\n") else f"{line}\n{NO_NEWLINE}\n" for line in lines)

@@ -34,9 +34,7 @@ class OpenCodeHeadless(Headless):
         fork = OpenCodeLauncher(self._home, self._stores).fork(transcript, None, directory, ())
         try:
             command = self._run(store, directory, ["--session", fork], read_only=True)
-            yield replace(
-                command, variables={**command.variables, "OPENCODE_DISABLE_SHARE": "true"}
-            )
+            yield command.with_variables({"OPENCODE_DISABLE_SHARE": "true"})
         finally:
             with private_server(self._home, store) as server:
                 server.request("DELETE", f"/session/{fork}", directory)

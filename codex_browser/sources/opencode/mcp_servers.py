@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import replace
 
 from codex_browser.errors import BrowserError
 from codex_browser.model import Home
@@ -36,7 +35,7 @@ class OpenCodeMcpServers(McpServers):
         """An earlier entry goes first, since it may be in another file than the new one."""
         arguments = ["mcp", "add", SERVER_NAME, *server.options("--env")]
         command = launch(self._home, None, self._home.path, arguments)
-        return [*self.plan_remove(), replace(command, variables={**command.variables, **QUIET})]
+        return [*self.plan_remove(), command.with_variables(QUIET)]
 
     def plan_remove(self) -> list[Edit]:
         return [Edit(path, old, _without_entry(path, old)) for path, old in _files_with_entry()]

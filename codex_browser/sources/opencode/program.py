@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 
 from codex_browser.display import one_line, without_codes
 from codex_browser.model import Home
@@ -52,7 +51,7 @@ def _data_folder(home: Home) -> str:
 
 
 def quiet(command: Launch) -> Launch:
-    return replace(command, variables={**command.variables, **QUIET, "PWD": command.directory})
+    return command.with_variables(QUIET | {"PWD": command.directory})
 
 
 def import_session(home: Home, store: str, file: str, directory: str) -> None:
