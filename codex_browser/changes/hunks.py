@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from codex_browser.model.entries import END_OF_FILE, NO_NEWLINE
+from codex_browser.model.entries import END_OF_FILE, NO_NEWLINE, lines_of
 
 HEADER = re.compile(r"@@ -(\d{1,9})(,\d+)? \+(\d{1,9})(,\d+)? @@(.*)")
 # Lines that differ in white space alone are accepted if nothing fits better.
@@ -25,7 +25,7 @@ def parse_hunks(text: str) -> Iterator[Hunk]:
 
 def apply_hunks(content: str, hunks: str) -> str | None:
     """The changed text, or None if a hunk does not fit. It ends in a newline by default."""
-    lines, result, position = content.removesuffix("\n").split("\n") if content else [], [], 0
+    lines, result, position = lines_of(content), [], 0
     ending = "\n"
     for header, body in parse_hunks(hunks):
         old = [line[1:] for line in body if line[:1] in " -"]

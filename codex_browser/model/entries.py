@@ -45,10 +45,15 @@ class FileChange(NamedTuple):
         """The change as hunks. Those that come from patch text have no line numbers."""
         if self.status in "MR" or not self.text:
             return self.text
-        lines = self.text.removesuffix("\n").split("\n")
+        lines = lines_of(self.text)
         sign = "+" if self.status == "A" else "-"
         span = f"-0,0 +1,{len(lines)}" if self.status == "A" else f"-1,{len(lines)} +0,0"
         return f"@@ {span} @@\n" + "".join(f"{sign}{line}\n" for line in lines)
+
+
+def lines_of(content: str) -> list[str]:
+    """Unlike `splitlines`, this ends a line only where git does."""
+    return content.removesuffix("\n").split("\n") if content else []
 
 
 def hunks_in(patch: str) -> str:

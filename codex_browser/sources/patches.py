@@ -5,7 +5,7 @@ import posixpath
 import re
 
 from codex_browser.model import FileChange
-from codex_browser.model.entries import END_OF_FILE
+from codex_browser.model.entries import END_OF_FILE, lines_of
 
 PATCH_START = "*** Begin Patch"
 _PLAIN_LINES = {"": " ", "*** End of File": END_OF_FILE}
@@ -45,6 +45,6 @@ def _hunks(lines: list[str]) -> str:
 
 def replacement_hunk(old: str, new: str) -> str:
     """An edit as it was asked for, so without line numbers."""
-    removed = "".join(f"-{line}\n" for line in old.splitlines())
-    added = "".join(f"+{line}\n" for line in new.splitlines())
+    removed = "".join(f"-{line}\n" for line in lines_of(old))
+    added = "".join(f"+{line}\n" for line in lines_of(new))
     return f"@@\n{removed}{added}"

@@ -7,6 +7,7 @@ from codex_browser.changes.hunks import apply_hunks, reverse_hunks
 from codex_browser.changes.paths import is_in_tree
 from codex_browser.model import FileChange
 from codex_browser.model.entries import END_OF_FILE
+from codex_browser.sources.patches import replacement_hunk
 
 LINES = ["a", "b", "", "  indented", "+plus", "-minus", "@@ not a header", "é\r", "x\u2028y"]
 
@@ -41,3 +42,8 @@ def test_no_recorded_path_leads_out_of_a_worktree():
     for path in ("../x", "/etc/x", "a/../../x", ".git/hooks/x", "a/.GIT/x", "C:\\x", "", "a\0b"):
         assert not is_in_tree(FileChange(path, "A", "")), path
     assert is_in_tree(FileChange("docs/.github/-x.md", "A", ""))
+
+
+def test_a_replacement_ends_lines_only_where_git_does():
+    before, after = "one\ftwo\r\n", "one\u2028two\r\n"
+    assert apply_hunks(before, replacement_hunk(before, after)) == after

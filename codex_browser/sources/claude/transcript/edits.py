@@ -4,6 +4,8 @@ from difflib import SequenceMatcher
 from itertools import takewhile
 
 from codex_browser.model import FileChange
+from codex_browser.model.entries import lines_of
+from codex_browser.sources.patches import replacement_hunk
 from codex_browser.sources.records import Json, text
 
 EDITING_TOOLS = ("Edit", "MultiEdit", "Write")
@@ -50,12 +52,11 @@ def _recorded_hunk(hunk: Json) -> str:
 
 
 def _unplaced_hunk(edit: Json) -> str:
-    old, new = _lines(text(edit.get("old_string"))), _lines(text(edit.get("new_string")))
-    return "@@\n" + _signed("-", old) + _signed("+", new)
+    return replacement_hunk(text(edit.get("old_string")), text(edit.get("new_string")))
 
 
 def _hunks(before: str, after: str) -> str:
-    old, new = _lines(before), _lines(after)
+    old, new = lines_of(before), lines_of(after)
     # Matching is slow, so it is spared the lines that both start and end with.
     start = max(0, _shared(old, new) - _CONTEXT_LINES)
     end = max(0, _shared(old[start:][::-1], new[start:][::-1]) - 2 * _CONTEXT_LINES)
@@ -79,10 +80,6 @@ def _shared(old: list[str], new: list[str]) -> int:
 
 def _span(skipped: int, count: int) -> str:
     return f"{skipped + 1 if count else skipped},{count}"
-
-
-def _lines(content: str) -> list[str]:
-    return content.removesuffix("\n").split("\n") if content else []
 
 
 def _signed(sign: str, lines: list[str]) -> str:
