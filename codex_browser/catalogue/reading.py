@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from codex_browser import log
 from codex_browser.catalogue.database import open_catalogue
-from codex_browser.catalogue.rows import encode
+from codex_browser.catalogue.rows import encode_compressed
 from codex_browser.catalogue.summaries import affected_sessions, write_summaries
 from codex_browser.catalogue.tables import Stored
 from codex_browser.catalogue.texts import TextIndex, TextWriter, shard_folder
@@ -58,7 +58,7 @@ def read_units(source: Source, texts: TextIndex, job: Job) -> list[Reading]:
 
 def _read(source: Source, writer: TextWriter, stored: Stored, unit: Unit) -> Reading:
     def found(passage: Passage, entries: Sequence[Entry]) -> None:
-        passages[passage.number] = encode(passage)
+        passages[passage.number] = encode_compressed(passage)
         writer.put(stored.id, passage, entries)
 
     with open_catalogue(source.home) as tables:

@@ -20,7 +20,7 @@ def encode(value: object) -> bytes:
 
 
 def encode_compressed(value: object) -> bytes:
-    """For a long list that repeats itself, and is seldom read."""
+    """For the bulk of the catalogue, which is not read at each start."""
     data = zlib.compress(orjson.dumps(value, default=tuple), 1)
     return _checksum(data) + data
 

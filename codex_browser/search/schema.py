@@ -1,7 +1,6 @@
 """What the index holds of a passage: its words by kind, its stems, and a key. It stores no text."""
 
 from collections.abc import Iterable, Sequence
-from functools import lru_cache
 from typing import NamedTuple
 
 import tantivy
@@ -57,7 +56,6 @@ def _schema() -> tantivy.Schema:
 
 
 SCHEMA = _schema()
-_LONGEST_PREFIX = 150  # tantivy refuses a pattern of a thousand states
 
 
 def stemmed_fields(kinds: Sequence[str]) -> list[str]:
@@ -69,12 +67,9 @@ def word_query(field: str, word: str) -> Query:
     return Query.term_query(SCHEMA, field, word, index_option="freq")
 
 
-@lru_cache(512)  # it is slow to make
 def prefix_query(field: str, word: str) -> Query:
-    if len(word) > _LONGEST_PREFIX:
-        return word_query(field, word)
-    # A word has no ASCII punctuation, so nothing in it needs escaping.
-    return Query.regex_query(SCHEMA, field, f"{word}.*")
+    """A regular expression would find the same, but takes half a millisecond to compile."""
+    return Query.fuzzy_term_query(SCHEMA, field, word, distance=0, prefix=True)
 
 
 def words_query(field: str, words: Iterable[str]) -> Query:
