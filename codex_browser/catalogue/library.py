@@ -1,5 +1,6 @@
 """The sessions of several homes as one list. Any thread may use it."""
 
+import operator
 import os
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -41,7 +42,7 @@ class Library:
         with self._lock:
             self.failures = self._refresh_homes(patience)
             parts = [home.sessions for home in self.homes]
-            if len(parts) == len(self._merged) and all(map(_same, parts, self._merged)):
+            if len(parts) == len(self._merged) and all(map(operator.is_, parts, self._merged)):
                 return False
             self._merged, sessions = parts, _merge(parts)
             if self._admit:
@@ -90,10 +91,6 @@ class Library:
 class SlowHomeError(BrowserError):
     def __init__(self, path: str) -> None:
         super().__init__(f"{path} is slow to answer, so it is shown as it last was.")
-
-
-def _same(one: object, other: object) -> bool:
-    return one is other
 
 
 def _merge(homes: Sequence[Mapping[str, Session]]) -> Mapping[str, Session]:

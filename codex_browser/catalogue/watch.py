@@ -12,8 +12,7 @@ from typing import NoReturn
 from watchfiles import watch
 
 from codex_browser import log
-from codex_browser.catalogue.sync import AskGit, Sync
-from codex_browser.catalogue.texts import TextIndex
+from codex_browser.catalogue.sync import Sync
 from codex_browser.sources.base import Source
 
 # Events get lost: in new folders, past the system's limit on watches, and on macOS for a file
@@ -25,11 +24,9 @@ RETRY_SECONDS = 2
 Events = queue.SimpleQueue[set[str]]
 
 
-def keep_current(
-    source: Source, texts: TextIndex, report: Callable[[str], object], ask_git: AskGit | None = None
-) -> NoReturn:
-    """`report` gets an empty text after each change, and otherwise why it cannot go on for now."""
-    sync, events = Sync(source, texts, lambda: report(""), ask_git=ask_git), Events()
+def keep_current(source: Source, sync: Sync, report: Callable[[str], object]) -> NoReturn:
+    """`report` gets why it cannot go on for now, and an empty text when all is well."""
+    events = Events()
     threading.Thread(target=_watch, args=(source, events), daemon=True).start()
     problem: str | None = None  # until the first report
     # The least of these is what a listing costs: the others also read what had changed.
@@ -41,12 +38,14 @@ def keep_current(
             costs.append(time.thread_time() - began)
             pause = min(costs) / POLL_SHARE
             if problem != "":
-                report(problem := "")
+                problem = ""
+                report(problem)
             _follow(sync, events, min(max(SHORTEST_POLL_SECONDS, pause), LONGEST_POLL_SECONDS))
         except Exception as error:
             if log.describe(error) != problem:
                 log.record(error)
-            report(problem := log.describe(error))
+            problem = log.describe(error)
+            report(problem)
             time.sleep(RETRY_SECONDS)
 
 

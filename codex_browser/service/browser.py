@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from codex_browser.catalogue.homes import IndexedHome
 from codex_browser.catalogue.in_memory import catch_up_in_memory
@@ -13,18 +14,19 @@ from codex_browser.catalogue.library import (
     SlowHomeError,
     resolve,
 )
-from codex_browser.catalogue.sync import Sync
-from codex_browser.changes.git_files import files_in_git
 from codex_browser.display import plural
 from codex_browser.errors import BrowserError, UnusableIndexError, UnwritableIndexError
 from codex_browser.manage.trash import Trash
 from codex_browser.model import Agent, Home, Session, Transcript
 from codex_browser.patience import Attempt
-from codex_browser.search.searcher import Searcher
-from codex_browser.search.writer import TantivyIndex
 from codex_browser.service.scope import PATIENCE_SECONDS, Scope
 from codex_browser.sources.base import Source
 from codex_browser.sources.registry import open_source
+
+# A list needs no text index, so the screen paints it before that is loaded.
+if TYPE_CHECKING:
+    from codex_browser.catalogue.sync import Sync
+    from codex_browser.search.searcher import Searcher
 
 _WITHOUT_NEW_TEXT = "A search does not see the latest turns."
 _WITHOUT_TEXT = "A search sees only titles, repositories and branches, not what was said or done."
@@ -49,7 +51,6 @@ class Browser:
     ) -> None:
         self.scope, self.observer = scope, observer or Observer()
         self.library = Library([open_source(home) for home in scope.homes], admit)
-        self.searcher = Searcher(self.library)
         self.outdated: set[str] = set()  # homes whose index could not be brought up to date
 
     @property
@@ -60,6 +61,12 @@ class Browser:
     @property
     def sessions(self) -> Mapping[str, Session]:
         return self.library.sessions
+
+    @cached_property
+    def searcher(self) -> "Searcher":
+        from codex_browser.search.searcher import Searcher
+
+        return Searcher(self.library)
 
     @cached_property
     def _others(self) -> Library:
@@ -139,8 +146,10 @@ class Browser:
         library.refresh(PATIENCE_SECONDS)
         return {}
 
-    def sync(self, source: Source, changed: Callable[[], object] = lambda: None) -> Sync:
-        return Sync(source, TantivyIndex(), changed, self.observer.waiting, files_in_git)
+    def sync(self, source: Source, changed: Callable[[], object] = lambda: None) -> "Sync":
+        from codex_browser.service.syncing import sync_of
+
+        return sync_of(source, changed, self.observer.waiting)
 
     def read_anew(self, source: Source) -> IndexedHome:
         """A home as an action left it. Another object, since only the library refreshes its own."""

@@ -5,14 +5,12 @@ from contextlib import contextmanager, suppress
 
 from codex_browser.catalogue.homes import IndexedHome
 from codex_browser.catalogue.library import resolve
-from codex_browser.catalogue.sync import Sync
 from codex_browser.errors import BrowserError
 from codex_browser.manage.actions import require_closed
 from codex_browser.manage.erase_record import Erasure, read_erasures, record_path, write_erasures
 from codex_browser.manage.holdings import holdings
 from codex_browser.manage.trash import Trash
 from codex_browser.model import Home, Session
-from codex_browser.search.writer import TantivyIndex
 from codex_browser.sources.base import Source
 from codex_browser.sources.managing import Family
 from codex_browser.sources.registry import open_source
@@ -55,7 +53,7 @@ def _record(home: Home, erasures: Sequence[Erasure]) -> None:
 
 def _finish(source: Source, erasures: Sequence[Erasure]) -> list[str]:
     """Every step can be run again."""
-    from codex_browser.service import traces  # it loads GitPython, and every command comes here
+    from codex_browser.service import syncing, traces  # heavy, and every command comes here
 
     home = IndexedHome(source)
     with suppress(BrowserError):  # an outdated index will do, and so will none
@@ -73,7 +71,7 @@ def _finish(source: Source, erasures: Sequence[Erasure]) -> list[str]:
     notes += traces.remove_handoffs(home.home, ids)
     notes += traces.remove_checkpoints(home, ids, directories)
     try:
-        Sync(source, TantivyIndex()).erase()
+        syncing.sync_of(source).erase()
         write_erasures(home.home, [])
     except BrowserError as error:
         notes.append(f"The index may still have its words, until the next run. {error}")

@@ -2,10 +2,10 @@
 
 import os
 import subprocess
-import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from itertools import chain
 from typing import IO
 
 import orjson
@@ -47,9 +47,7 @@ def background_indexer(homes: Sequence[Home]) -> Iterator[Indexer]:
         with suppress(OSError):  # it can work without a log
             errors = stack.enter_context(open_log()).fileno()
         process = subprocess.Popen(
-            # -P: a package in the current directory must not stand in for one of ours.
-            [sys.executable, "-P", "-m", "codex_browser.service.watcher"]
-            + [word for home in described for word in home],
+            system.python_command("codex_browser.service.watcher", *chain(*described)),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=errors,

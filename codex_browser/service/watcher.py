@@ -12,11 +12,9 @@ from contextlib import suppress
 from functools import partial
 
 from codex_browser import log
-from codex_browser.catalogue.sync import Sync
 from codex_browser.catalogue.watch import keep_current
-from codex_browser.changes.git_files import files_in_git
 from codex_browser.model import Home
-from codex_browser.search.writer import TantivyIndex
+from codex_browser.service.syncing import sync_of
 from codex_browser.sources.registry import driver_named, open_source
 
 
@@ -26,9 +24,14 @@ def _report(home: Home, problem: str) -> None:
         os.write(sys.stdout.fileno(), f"{line}\n".encode())
 
 
+def _follow(home: Home) -> None:
+    source = open_source(home)
+    keep_current(source, sync_of(source, partial(_report, home, "")), partial(_report, home))
+
+
 def _rebuild(home: Home) -> None:
     try:
-        Sync(open_source(home), TantivyIndex(), partial(_report, home, "")).rebuild()
+        sync_of(open_source(home), partial(_report, home, "")).rebuild()
     except Exception as error:
         _report(home, log.report(error))
 
@@ -42,10 +45,7 @@ def main(words: list[str]) -> None:
         agent, path, program, cache, data = words[start : start + 5]
         home = Home(driver_named(agent).agent, path, program, cache, data)
         homes[home.path] = home
-        work = partial(
-            keep_current, open_source(home), TantivyIndex(), partial(_report, home), files_in_git
-        )
-        threading.Thread(target=work, daemon=True).start()
+        threading.Thread(target=_follow, args=(home,), daemon=True).start()
     # Unbuffered, since a worker that is forked must not inherit a lock that is held.
     with open(descriptor, "rb", buffering=0) as requests:
         for line in requests:

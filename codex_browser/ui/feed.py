@@ -1,7 +1,7 @@
 """Keeps the list current: it follows the person's choices and the indexer's reports."""
 
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -12,7 +12,7 @@ from codex_browser.errors import BrowserError, UnusableIndexError, UsageError
 from codex_browser.service.browser import Browser
 from codex_browser.service.health import Health, Monitor
 from codex_browser.service.job_summaries import JobSummary, job_summaries
-from codex_browser.service.listing import Listing, Request, listings
+from codex_browser.service.listing import Listing, Request, browsed
 from codex_browser.ui.rows import Folding, Row, rows_of
 from codex_browser.ui.worker import Cancelled, Worker
 
@@ -70,7 +70,7 @@ class Feed:
         def job(cancelled: Cancelled) -> Iterator[Results]:
             yield from self._results(request, folding, cancelled)
             with suppress(UnusableIndexError):
-                next(self._browser.searcher.search("a", quick=True).results(), None)
+                next(iter(self._listings(Request("a"), cancelled, is_typing=True)), None)
 
         self._worker.submit(job, supersede=False)
 
@@ -95,7 +95,7 @@ class Feed:
             return
         is_typing = request.query != shown.listing.request.query
         try:
-            for listing in listings(self._browser, request, cancelled, quick_first=is_typing):
+            for listing in self._listings(request, cancelled, is_typing):
                 yield Results(listing, folding, health, rows_of(listing, folding, jobs), jobs=jobs)
                 if not listing.complete:
                     time.sleep(_PAINT_SECONDS)
@@ -104,6 +104,15 @@ class Feed:
             yield Results(unanswered, folding, self._monitor.repair(damage))
         except UsageError as error:
             yield Results(Listing(request, known), folding, health, mistake=str(error))
+
+    def _listings(
+        self, request: Request, cancelled: Cancelled, is_typing: bool
+    ) -> Iterable[Listing]:
+        if not request.query:
+            return [browsed(self._browser.sessions, request)]
+        from codex_browser.service.results import listings  # the first paint can spare the engine
+
+        return listings(self._browser, request, cancelled, quick_first=is_typing)
 
 
 def _answers(

@@ -77,7 +77,7 @@ class KeyedScreen(Screen[Any]):
 
     # Running actions
 
-    def action_run(self, name: str) -> None:
+    async def action_run(self, name: str) -> None:
         """Textual's bindings can name an action only in text."""
         self.perform(keys.ACTIONS[name])
 

@@ -3,11 +3,14 @@
 import time
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 from textual import events
 from textual.app import ComposeResult
 from textual.containers import Horizontal
 from textual.timer import Timer
+from textual.widget import AwaitMount
 from textual.widgets import Input, Static
 
 from codex_browser.model import Session
@@ -21,14 +24,15 @@ from codex_browser.ui.draw.text import joined, plain
 from codex_browser.ui.feed import Feed, Results
 from codex_browser.ui.keyed import Handlers, KeyedScreen
 from codex_browser.ui.keymap import Hint, Topic
-from codex_browser.ui.panes.changes import landing_in
-from codex_browser.ui.reader import Reader
 from codex_browser.ui.rows import Folding, root_of
 from codex_browser.ui.search_box import SearchBox
 from codex_browser.ui.session_list import SessionList
 from codex_browser.ui.state import AppState
 from codex_browser.ui.target import Target
 from codex_browser.ui.view import View
+
+if TYPE_CHECKING:
+    from codex_browser.ui.reader import Reader
 
 # Below this many columns the list and the session take turns.
 WIDE_COLUMNS = 100
@@ -57,13 +61,30 @@ class MainScreen(KeyedScreen):
             Listing(Request(query, sort, scope), complete=False), Folding(chosen.grouped)
         )
         self.feed = Feed(self, state.browser, monitor, first, self._show)
-        self.search_box = SearchBox(state.browser.searcher)
-        self.sessions, self.reader = SessionList(state), Reader(state)
+        self.search_box = SearchBox(state.browser)
+        self.sessions = SessionList(state)
         self._more_handlers, self._status = more_handlers, Bar(id="status")
         self._is_painted, self._moved_at = False, 0.0
         self._alerts = alerts
         self._preview_timer: Timer | None = None
         self._read_at_once: str | None = query  # if this query turns out to name a line of code
+
+    @cached_property
+    def reader(self) -> "Reader":
+        """The list is painted first: loading and styling the panes takes a tenth of a second."""
+        from codex_browser.ui.reader import Reader
+
+        return Reader(self.state)
+
+    @cached_property
+    def _reader_mounted(self) -> AwaitMount:
+        stand_in = self.query_one("#stand-in")
+        stand_in.display = False
+        return self.mount(self.reader, after=stand_in)
+
+    async def action_run(self, name: str) -> None:
+        await self._reader_mounted  # for a key that is pressed before the first paint
+        await super().action_run(name)
 
     def handlers(self) -> Handlers:
         return super().handlers() | self._more_handlers(self)
@@ -73,7 +94,7 @@ class MainScreen(KeyedScreen):
             yield Bar(id="prompt")
             yield self.search_box
             yield self._status
-        yield Horizontal(self.sessions, self.reader, id="body")
+        yield Horizontal(self.sessions, Static(id="stand-in"), id="body")
         if self.state.is_first_run:
             yield Static(messages.WELCOME, id="welcome")
         yield self.key_bar
@@ -85,8 +106,9 @@ class MainScreen(KeyedScreen):
         self.feed.start()
         self.call_after_refresh(self._finish_starting)
 
-    def _finish_starting(self) -> None:
+    async def _finish_starting(self) -> None:
         """What can wait until the list is painted."""
+        await self._reader_mounted
         self._is_painted = True
         self._preview_soon()
         self.feed.poll()
@@ -190,9 +212,8 @@ class MainScreen(KeyedScreen):
             self._preview_timer.stop()
         self._preview_timer = None
         listing = self.sessions.listing
-        landing = landing_in(listing.explanation, self.session)
-        self.reader.show(self.session, listing.search, landing)
-        if landing and listing.request.query == self._read_at_once:
+        self.reader.show(self.session, listing.search, listing.explanation)
+        if self.reader.has_landing and listing.request.query == self._read_at_once:
             self._read_at_once = None
             self.read()
         if self.session is None and self.reading and not self.is_filling:
@@ -284,7 +305,8 @@ class MainScreen(KeyedScreen):
 
     def _hints(self) -> list[Hint]:
         """The most useful first, since those that do not fit are left out."""
-        search = self.reader.finding or self.sessions.listing.search
+        finding = self.reader.finding if self._is_painted else None
+        search = finding or self.sessions.listing.search
         hits = [(keys.NEXT_HIT, "next hit")] if search and search.query.terms else []
         if self.focused is self.search_box:
             return [

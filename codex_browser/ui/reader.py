@@ -16,10 +16,11 @@ from codex_browser.search.hits import next_hit
 from codex_browser.search.matching import Matcher
 from codex_browser.search.query import Query
 from codex_browser.search.search import Search
+from codex_browser.service.why import Explanation
 from codex_browser.ui.bar import Bar, Button
 from codex_browser.ui.draw import heading
 from codex_browser.ui.draw.text import joined, plain
-from codex_browser.ui.panes.changes import Changes, Landing
+from codex_browser.ui.panes.changes import Changes, Landing, landing_in
 from codex_browser.ui.panes.context import Context
 from codex_browser.ui.panes.conversation import Conversation, Tools
 from codex_browser.ui.panes.journal import JournalPane
@@ -85,9 +86,9 @@ class Reader(Vertical):
     # Loading
 
     def show(
-        self, session: Session | None, search: Search | None, landing: Landing | None = None
+        self, session: Session | None, search: Search | None, why: Explanation | None = None
     ) -> None:
-        query = search.query if search else None
+        query, landing = search.query if search else None, landing_in(why, session)
         subject = Subject(session.id, query, landing) if session else None
         earlier, self._session, self._search = self._session, session, search
         if session == earlier and subject == self._asked:
@@ -107,6 +108,11 @@ class Reader(Vertical):
                 self._clear("Reading…")
         known = self.transcript if session == earlier else None
         self._loading.submit(partial(self._load, subject, session, search, known))
+
+    @property
+    def has_landing(self) -> bool:
+        """Whether the session opens on the change that a query asked about."""
+        return bool(self._asked and self._asked.landing)
 
     def _load(
         self,

@@ -4,18 +4,18 @@ from textual.events import Paste
 
 from codex_browser.display import without_codes
 from codex_browser.errors import BrowserError
-from codex_browser.search.searcher import Searcher
+from codex_browser.service.browser import Browser
 from codex_browser.ui.text_box import TextBox
 
 
 class SearchBox(TextBox):
-    def __init__(self, searcher: Searcher) -> None:
+    def __init__(self, browser: Browser) -> None:
         super().__init__(
             placeholder="Search everything said, run or changed",
             compact=True,
             select_on_focus=False,
         )
-        self._searcher = searcher
+        self._browser = browser
 
     @property
     def content_width(self) -> int:
@@ -26,7 +26,7 @@ class SearchBox(TextBox):
         if not (self.value and self.cursor_at_end):
             return []
         try:
-            found = self._searcher.completions(self.value)
+            found = self._browser.searcher.completions(self.value)
         except BrowserError:  # the search itself meets it too, and deals with it
             return []
         return [each for each in found if not self.value.endswith(each)]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from typing import TYPE_CHECKING
 
 from rich.console import Console
 from rich.text import Text
@@ -9,7 +10,6 @@ from textual.content import Content
 
 from codex_browser.display import one_line
 from codex_browser.model import Session
-from codex_browser.search.matching import Matcher
 from codex_browser.service.listing import Listing, Request
 from codex_browser.ui import messages
 from codex_browser.ui.draw import sessions as draw
@@ -22,6 +22,9 @@ from codex_browser.ui.rows import Row
 from codex_browser.ui.state import AppState
 from codex_browser.ui.view import Rows
 from codex_browser.ui.worker import Cancelled, Worker
+
+if TYPE_CHECKING:
+    from codex_browser.search.matching import Matcher
 
 Snippets = dict[str, str | None]  # by session
 _TALLEST_ROW = 3
@@ -167,7 +170,7 @@ class SessionList(Rows):
 
     # Drawing
 
-    def matcher_at(self, place: Place) -> Matcher | None:
+    def matcher_at(self, place: Place) -> "Matcher | None":
         search = self.listing.search
         if not (search and self.rows) or not (session := self.rows[place.group].session):
             return None

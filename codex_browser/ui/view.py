@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import lru_cache
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from rich.console import Console
 from rich.segment import Segment
@@ -15,11 +15,13 @@ from textual.selection import Selection
 from textual.strip import Strip
 from textual.widget import Widget
 
-from codex_browser.search.matching import Matcher
 from codex_browser.ui.draw.text import Block, blank, paragraphs
 from codex_browser.ui.layout import Layout, Place
 from codex_browser.ui.themes import console
 from codex_browser.ui.viewport import STEP_LINES, Viewport
+
+if TYPE_CHECKING:
+    from codex_browser.search.matching import Matcher
 
 Blocks = Callable[[int], Sequence[Block]]
 
@@ -186,7 +188,7 @@ class View(Widget, can_focus=True):
         self._texts[number] = port.layout.line(place).plain
         return strip.apply_offsets(0, number)
 
-    def matcher_at(self, place: Place) -> Matcher | None:
+    def matcher_at(self, place: Place) -> "Matcher | None":
         return self.matcher
 
     def _draw(

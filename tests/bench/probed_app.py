@@ -32,6 +32,6 @@ def session(_, loaded):
 
 if __name__ == "__main__":
     probe(MainScreen, "_show", listing)
-    probe(MainScreen, "action_run", lambda _, name: {"did": name})
+    probe(MainScreen, "perform", lambda _, action: {"did": action.name})
     probe(Reader, "_take", session)
     sys.exit(main())

@@ -4,7 +4,8 @@ import pytest
 
 from codex_browser.catalogue.homes import IndexedHome
 from codex_browser.service import listing
-from codex_browser.service.listing import Request, listings
+from codex_browser.service.listing import Request
+from codex_browser.service.results import listings
 from tests.support.library import indexed
 from tests.support.rollouts import Rollout
 
