@@ -2,18 +2,18 @@
 
 import os
 from contextlib import suppress
-from dataclasses import asdict, dataclass
 
 import orjson
 import platformdirs
+from msgspec import Struct
+from msgspec.structs import asdict
 
 from codex_browser.storage import APP_NAME, private_folder, replace_file
 
 FORMAT = 1
 
 
-@dataclass(frozen=True)
-class Preferences:
+class Preferences(Struct, frozen=True):
     """These fields are a stored format."""
 
     theme: str = "dark"

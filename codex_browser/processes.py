@@ -4,7 +4,8 @@ import os
 import sys
 from collections.abc import Collection, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from codex_browser.system import SHELLS
 
@@ -15,8 +16,7 @@ CLOCK_SLACK_SECONDS = 1.5
 _table: Mapping[int, tuple[int, float]] = {}
 
 
-@dataclass(frozen=True)
-class Running:
+class Running(Struct, frozen=True):
     pid: int
     started_at: float
     directory: str

@@ -4,10 +4,10 @@ import os
 import tomllib
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field, fields
 from typing import Any
 
 import platformdirs
+from msgspec import Struct, field
 
 from codex_browser.errors import BrowserError
 from codex_browser.storage import APP_NAME, read_text
@@ -15,8 +15,7 @@ from codex_browser.storage import APP_NAME, read_text
 FORMAT = 1
 
 
-@dataclass(frozen=True)
-class Settings:
+class Settings(Struct, frozen=True):
     path: str
     keys: Mapping[str, Sequence[str]] = field(default_factory=dict)  # by action
     vault: str | None = None
@@ -44,7 +43,7 @@ def _settings(path: str, values: dict[str, Any]) -> Settings:
 
     if values.pop("format", FORMAT) != FORMAT:
         raise ValueError(f"this release reads format = {FORMAT} only.")
-    names = [each.name for each in fields(Settings) if each.name != "path"]
+    names = [name for name in Settings.__struct_fields__ if name != "path"]
     if unknown := [name for name in values if name not in names]:
         raise ValueError(f"“{unknown[0]}” is not a setting. There are {', '.join(names)}.")
     vault = _text(values.get("vault", ""), 'vault is a path in quotes, as in vault = "~/notes".')

@@ -6,11 +6,11 @@ import queue
 import sqlite3
 import sys
 import threading
-from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from msgspec.structs import replace
 
 from codex_browser import log
 from codex_browser.catalogue.tables import Tables

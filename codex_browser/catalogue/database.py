@@ -5,9 +5,10 @@ import sqlite3
 import zlib
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+
+from msgspec import Struct
 
 from codex_browser import system
 from codex_browser.catalogue.prices import prices_version
@@ -23,8 +24,7 @@ _NO_WRITING = ("FULL", "READONLY", "CANTOPEN", "IOERR", "PERM")
 _IN_USE = ("BUSY", "LOCKED", "PROTOCOL")
 
 
-@dataclass(frozen=True)
-class _MemoryCopy:
+class _MemoryCopy(Struct, frozen=True):
     uri: str
     holder: sqlite3.Connection  # the copy lasts as long as this is open
 

@@ -3,7 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from codex_browser.catalogue.database import open_catalogue
 from codex_browser.catalogue.ledger import LedgerLine
@@ -18,8 +19,7 @@ from codex_browser.sources.presence import presences
 UNTITLED = "(no prompt)"
 
 
-@dataclass(frozen=True)
-class Excerpt:
+class Excerpt(Struct, frozen=True):
     passage: Passage
     position: Position | None
     entries: list[Entry]

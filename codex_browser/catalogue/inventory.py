@@ -2,7 +2,8 @@
 
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from codex_browser import log
 from codex_browser.catalogue.database import open_catalogue
@@ -19,8 +20,7 @@ BYTES_PER_SHARD, MOST_SHARDS = 200 * 2**20, 4
 _FIRST_BATCH, _LARGEST_BATCH = 60, 1000
 
 
-@dataclass(frozen=True)
-class Differences:
+class Differences(Struct, frozen=True):
     new: list[Unit]
     unread: list[tuple[Stored, Unit]]  # each as it was read, and as it is now
     gone: list[Stored]

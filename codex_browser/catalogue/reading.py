@@ -3,7 +3,9 @@ can do it."""
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from codex_browser import log
 from codex_browser.catalogue.database import open_catalogue
@@ -21,8 +23,7 @@ Job = Sequence[tuple[Stored, Unit]]  # each unit as it was read, and as it is no
 SMALL_BACKLOG_BYTES = 12 * 2**20
 
 
-@dataclass(frozen=True)
-class Reading:
+class Reading(Struct, frozen=True):
     stored: Stored
     outline: Outline  # without its passages, of which most are stored already
     count: int  # of its passages

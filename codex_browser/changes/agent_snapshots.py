@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence, Set
 from contextlib import suppress
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from codex_browser.changes.activity import Activity
 from codex_browser.changes.git import Git, GitError, Repository, is_object_id

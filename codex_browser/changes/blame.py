@@ -4,8 +4,9 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property
+
+from msgspec import Struct
 
 from codex_browser.changes.diffs import compare
 from codex_browser.changes.git import Repository
@@ -18,8 +19,7 @@ _BLAMED_LINE = re.compile(r"(?m)^([0-9a-f]{40,64}) \d+ (\d+)(?: \d+)?$")
 _MOST_DELETED = 20
 
 
-@dataclass(frozen=True)
-class Arrival:
+class Arrival(Struct, frozen=True):
     """How lines came into the repository: by a commit, or not yet."""
 
     commit: str | None
@@ -29,8 +29,7 @@ class Arrival:
     subject: str = ""
 
 
-@dataclass(frozen=True, eq=False)
-class File:
+class File(Struct, frozen=True, eq=False, dict=True):
     path: str
     lines: Sequence[str]  # all of them, without the white space around each
     wanted: dict[int, Arrival]  # the lines in question, by position

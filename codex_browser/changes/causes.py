@@ -3,7 +3,8 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from codex_browser.catalogue.library import Library
 from codex_browser.changes.blame import Arrival, File
@@ -18,8 +19,7 @@ from codex_browser.model import Session, Transcript, Turn
 MOST_TIMELINES = 6
 
 
-@dataclass(frozen=True)
-class Cause:
+class Cause(Struct, frozen=True):
     transcript: Transcript
     turn: Turn
     role: Role

@@ -3,10 +3,11 @@
 import os
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from difflib import SequenceMatcher
 from itertools import groupby
 from typing import Literal
+
+from msgspec import Struct
 
 from codex_browser.changes.blame import Arrival, File
 from codex_browser.changes.diffs import FileDiff
@@ -23,16 +24,14 @@ _TELLING_LETTERS = 16
 CLOCK_SLACK = 1
 
 
-@dataclass(frozen=True)
-class DiffLine:
+class DiffLine(Struct, frozen=True):
     """Where a line is in a turn's diff."""
 
     path: str
     position: int  # among the lines of the file's hunks
 
 
-@dataclass(frozen=True)
-class Claim:
+class Claim(Struct, frozen=True):
     turn: Turn
     role: Role
     arrival: Arrival

@@ -3,7 +3,8 @@
 import os
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from codex_browser.changes.activity import only_reads
 from codex_browser.changes.steps import Step
@@ -26,8 +27,7 @@ _PLAIN_STRING = re.compile(r"""(?:"[^"$`]*"|'[^']*')""")
 _BOOKKEEPING = re.compile(r"""\bgit (add|commit|push|fetch|tag|branch)\b("[^"]*"|[^;&|\n])*""")
 
 
-@dataclass(frozen=True)
-class Rewound:
+class Rewound(Struct, frozen=True):
     worktree: str
     branch: str
     fork: str | None  # None when not asked for, and for turn 0, which has no history

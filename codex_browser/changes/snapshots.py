@@ -7,8 +7,9 @@ import tempfile
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from pathlib import PurePosixPath
+
+from msgspec import Struct
 
 from codex_browser.changes.git import Git, GitError, Repository, open_repository, quoted
 from codex_browser.changes.trees import changed_blobs
@@ -21,14 +22,12 @@ _BLOCK_BYTES = 4096
 _SUBMODULE = "160000"
 
 
-@dataclass(frozen=True)
-class Omission:
+class Omission(Struct, frozen=True):
     reason: str
     stamp: str  # differs once the file has changed, and gives away none of its contents
 
 
-@dataclass(frozen=True)
-class Snapshot:
+class Snapshot(Struct, frozen=True):
     tree: str
     # The tree has these as the index did, or not at all. A folder's path ends in a slash.
     skipped: Mapping[str, Omission]
@@ -37,8 +36,7 @@ class Snapshot:
     verbatim: str | None
 
 
-@dataclass(frozen=True)
-class _Listing:
+class _Listing(Struct, frozen=True):
     index: dict[str, str]  # the mode and object id of each path
     suspects: list[str]  # the paths that may differ from the index
 

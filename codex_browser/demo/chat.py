@@ -2,8 +2,9 @@
 
 import difflib
 import shlex
-from dataclasses import dataclass
 from datetime import datetime, timedelta
+
+from msgspec import Struct
 
 from codex_browser.demo.patches import Edit
 from codex_browser.demo.project import Project
@@ -12,25 +13,21 @@ from codex_browser.demo.rollout_file import uuid7
 OUTPUT_TOKENS = 210
 
 
-@dataclass(frozen=True, slots=True)
-class Prompt:
+class Prompt(Struct, frozen=True):
     text: str
 
 
-@dataclass(frozen=True, slots=True)
-class Answer:
+class Answer(Struct, frozen=True):
     text: str
 
 
-@dataclass(frozen=True, slots=True)
-class Command:
+class Command(Struct, frozen=True):
     line: str
     output: str
     exit_code: int
 
 
-@dataclass(frozen=True, slots=True)
-class Change:
+class Change(Struct, frozen=True):
     path: str
     old: str
     new: str
@@ -38,8 +35,7 @@ class Change:
     patch: str
 
 
-@dataclass(frozen=True, slots=True)
-class Step:
+class Step(Struct, frozen=True):
     id: str
     time: datetime
     tokens: int  # in the context before it

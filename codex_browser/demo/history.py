@@ -1,9 +1,10 @@
 """Put the sample history together."""
 
 import sqlite3
-from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from codex_browser.demo.stage import Stage, homes_under
 from codex_browser.demo.stories import billing, memories, other_agents, pool, shop, side_projects

@@ -1,27 +1,25 @@
 """Apply an edit to a sample project, and describe it as Codex would."""
 
 import difflib
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from codex_browser.demo.project import Project
 from codex_browser.demo.rollout_file import Json
 
 
-@dataclass(frozen=True, slots=True)
-class Edit:
+class Edit(Struct, frozen=True):
     path: str
     old: str
     new: str
 
 
-@dataclass(frozen=True, slots=True)
-class NewFile:
+class NewFile(Struct, frozen=True):
     path: str
     content: str
 
 
-@dataclass(frozen=True, slots=True)
-class AppliedPatch:
+class AppliedPatch(Struct, frozen=True):
     text: str
     changes: Json
     report: str

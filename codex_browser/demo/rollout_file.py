@@ -4,10 +4,11 @@ import hashlib
 import json
 import os
 import uuid
-from dataclasses import dataclass
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any, Self
+
+from msgspec import Struct
 
 from codex_browser.demo.project import Project
 
@@ -34,8 +35,7 @@ def append_line(path: Path, record: Json) -> None:
         file.write(json.dumps(record, ensure_ascii=False, separators=(",", ":")) + "\n")
 
 
-@dataclass(frozen=True, slots=True)
-class HistoryBase:
+class HistoryBase(Struct, frozen=True):
     """A point in a rollout from which a fork or a revert carries on."""
 
     rollout_id: str
@@ -43,8 +43,7 @@ class HistoryBase:
     offset: int
 
 
-@dataclass(slots=True)
-class RolloutFile:
+class RolloutFile(Struct):
     home: Path
     path: Path
     thread_id: str

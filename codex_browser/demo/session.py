@@ -4,7 +4,8 @@ import json
 import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from codex_browser.demo import pytest_output
 from codex_browser.demo.patches import Edit, NewFile, apply_patch

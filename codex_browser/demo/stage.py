@@ -1,9 +1,10 @@
 """Where and when the stories take place."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from datetime import datetime, timedelta
 from pathlib import Path
+
+from msgspec import Struct
 
 from codex_browser.demo.project import Project
 from codex_browser.demo.rollout_file import RolloutFile
@@ -20,8 +21,7 @@ def homes_under(root: Path) -> dict[str, Path]:
     }
 
 
-@dataclass(frozen=True, slots=True)
-class Stage:
+class Stage(Struct, frozen=True):
     root: Path
     now: datetime
 

@@ -1,7 +1,8 @@
 """Plausible token counts and rate limits."""
 
-from dataclasses import dataclass
 from datetime import datetime
+
+from msgspec import Struct
 
 from codex_browser.demo.rollout_file import Json
 
@@ -9,8 +10,7 @@ WINDOW = 258_400
 OUTPUT_PER_RESPONSE = 540
 
 
-@dataclass(frozen=True, slots=True)
-class Usage:
+class Usage(Struct, frozen=True):
     context: int = 11_400
     billed: int = 0
     responses: int = 0

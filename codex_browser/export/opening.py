@@ -1,7 +1,8 @@
 """What a page opens with: how the session ended, a line for each turn, and the net change."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from codex_browser.export.document import Document
 from codex_browser.masking.secrets import masked
@@ -9,28 +10,24 @@ from codex_browser.model import ToolCall, Turn, answer_of
 from codex_browser.sources import titles
 
 
-@dataclass(frozen=True)
-class ChangedFile:
+class ChangedFile(Struct, frozen=True):
     title: str
     hunks: str
     counts: tuple[int, int]
 
 
-@dataclass(frozen=True)
-class NetChange:
+class NetChange(Struct, frozen=True):
     files: Sequence[ChangedFile] = ()
     certainty: str = ""
 
 
-@dataclass(frozen=True)
-class TurnLine:
+class TurnLine(Struct, frozen=True):
     turn: Turn
     prompt: str
     outcome: str
 
 
-@dataclass(frozen=True)
-class Opening:
+class Opening(Struct, frozen=True):
     lines: Sequence[TurnLine]
     last_turn: Turn | None  # that was not undone
     answer: str  # of that turn

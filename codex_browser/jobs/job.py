@@ -1,8 +1,9 @@
 """What is known about a job."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from typing import Literal
+
+from msgspec import Struct, field
 
 from codex_browser.display import one_line
 
@@ -14,8 +15,7 @@ Result = Literal["cut short", "incomplete", "complete", "passed", "rejected"]
 PHASES: tuple[Phase, ...] = ("research", "implementation", "verification")
 
 
-@dataclass(frozen=True)
-class Role:
+class Role(Struct, frozen=True):
     """Who does a phase."""
 
     agent: str
@@ -23,8 +23,7 @@ class Role:
     program: str
 
 
-@dataclass(frozen=True)
-class Step:
+class Step(Struct, frozen=True):
     """One session."""
 
     phase: Phase
@@ -32,8 +31,7 @@ class Step:
     result: Result | None = None  # None while it runs
 
 
-@dataclass(frozen=True)
-class Job:
+class Job(Struct, frozen=True):
     id: str
     task: str
     repo: str

@@ -4,7 +4,7 @@ research ─▶ waiting ─approve─▶ implementation ─▶ verification ─�
    ▲───deny────┘                     ▲───── repair ────┘
 """
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from codex_browser.display import plural
 from codex_browser.errors import BrowserError

@@ -11,11 +11,11 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
 import psutil
+from msgspec import Struct
 
 from codex_browser import system
 from codex_browser.jobs import store
@@ -27,8 +27,7 @@ _POLL_SECONDS = 0.25
 _KILL_SECONDS = 5  # one that waits on a lost disk dies only later
 
 
-@dataclass(frozen=True)
-class Finished:
+class Finished(Struct, frozen=True):
     exit_code: int | None  # None if its time ran out
     output: str
     errors: str

@@ -1,7 +1,8 @@
 """What each session is told, and the notes that a job writes for later ones."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from codex_browser.display import fenced
 from codex_browser.jobs.job import Job, Phase
@@ -50,8 +51,7 @@ _HANDOFF_FIELDS = {
 }
 
 
-@dataclass(frozen=True)
-class CheckResult:
+class CheckResult(Struct, frozen=True):
     command: str
     exit_code: int | None  # None if its time ran out
     output: str

@@ -2,7 +2,8 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from codex_browser.errors import UsageError
 from codex_browser.jobs.job import PHASES
@@ -22,16 +23,14 @@ _LEAST = {"max_phase_steps": 1, "max_repair_cycles": 0, "max_running": 1}
 _MOST_MINUTES = 7 * 24 * 60
 
 
-@dataclass(frozen=True)
-class Project:
+class Project(Struct, frozen=True):
     """A repository that can be asked for by name."""
 
     path: str
     checks: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True)
-class JobSettings:
+class JobSettings(Struct, frozen=True):
     max_phase_steps: int = 8  # sessions that one phase may take
     max_repair_cycles: int = 2
     max_minutes: float = 60  # for one session, or one check
@@ -54,11 +53,11 @@ def read_job_settings() -> JobSettings:
 
 
 def _job_settings(given: object, folder: str) -> JobSettings:
-    values = table(given, "jobs", JobSettings.__dataclass_fields__)
+    values = table(given, "jobs", JobSettings.__struct_fields__)
     for name, least in _LEAST.items():
         if name in values and (type(values[name]) is not int or values[name] < least):
             raise ValueError(f"jobs.{name} is a whole number from {least} up.")
-    minutes = values.get("max_minutes", JobSettings.max_minutes)
+    minutes = values.get("max_minutes", JobSettings().max_minutes)
     if type(minutes) not in (int, float) or not 0 < minutes <= _MOST_MINUTES:
         raise ValueError(f"jobs.max_minutes is a number above 0, and at most {_MOST_MINUTES}.")
     if (name := "required_handoff_fields") in values:

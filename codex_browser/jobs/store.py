@@ -10,10 +10,11 @@ import re
 import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from dataclasses import asdict, replace
 from pathlib import Path
 
 import platformdirs
+from msgspec import to_builtins
+from msgspec.structs import replace
 
 from codex_browser.display import one_line
 from codex_browser.errors import BrowserError
@@ -67,7 +68,7 @@ def load(job_id: str) -> Job:
 
 def save(job: Job) -> Job:
     job = replace(job, updated_at=time.time())
-    write(job.id, _STATE_FILE, json.dumps({"format": FORMAT, **asdict(job)}, indent=2) + "\n")
+    write(job.id, _STATE_FILE, json.dumps({"format": FORMAT, **to_builtins(job)}, indent=2) + "\n")
     return job
 
 

@@ -2,14 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from codex_browser.display import local_time
 from codex_browser.model import Session
 
 
-@dataclass(frozen=True)
-class Share:
+class Share(Struct, frozen=True):
     label: str
     bytes: int
     sessions: int

@@ -1,10 +1,10 @@
 """Erasures that have begun, kept on disk so that the next run can finish a killed one."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 import orjson
+from msgspec import Struct, to_builtins
 
 from codex_browser.errors import BrowserError
 from codex_browser.model import Home
@@ -13,8 +13,7 @@ from codex_browser.storage import replace_file
 FORMAT = 1
 
 
-@dataclass(frozen=True)
-class Erasure:
+class Erasure(Struct, frozen=True):
     """These fields are a stored format. None holds a session's text."""
 
     ids: list[str]  # a session, then its subagents
@@ -40,6 +39,7 @@ def read_erasures(home: Home) -> list[Erasure]:
 
 def write_erasures(home: Home, erasures: Sequence[Erasure]) -> None:
     if erasures:
-        replace_file(str(record_path(home)), orjson.dumps({"format": FORMAT, "erasures": erasures}))
+        record = {"format": FORMAT, "erasures": to_builtins(erasures)}
+        replace_file(str(record_path(home)), orjson.dumps(record))
     else:
         record_path(home).unlink(missing_ok=True)

@@ -3,15 +3,16 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from codex_browser.catalogue.database import open_catalogue
 from codex_browser.errors import BrowserError
 from codex_browser.sources.base import Source
 
 
-@dataclass(frozen=True)
-class Holding:
+class Holding(Struct, frozen=True):
     """One unit of a session."""
 
     session: str

@@ -1,8 +1,9 @@
 """What an action on some sessions would take with it, and what it has to refuse."""
 
 from collections.abc import Iterable, Mapping, Sequence, Set
-from dataclasses import dataclass
 from typing import Literal
+
+from msgspec import Struct
 
 from codex_browser import display
 from codex_browser.catalogue.homes import IndexedHome
@@ -25,8 +26,7 @@ _QUESTIONS = {
 }  # fmt: skip
 
 
-@dataclass(frozen=True)
-class Plan:
+class Plan(Struct, frozen=True):
     action: Action
     families: Sequence[Family] = ()  # a fork before its source
     refused: Sequence[Refusal] = ()

@@ -6,11 +6,11 @@ import shutil
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import orjson
+from msgspec import Struct
 
 from codex_browser.errors import BrowserError
 from codex_browser.ids import UUID
@@ -29,8 +29,7 @@ _SESSION_FIELDS = (
 _FIELDS = (*_SESSION_FIELDS, "files", "bases", "offers")
 
 
-@dataclass(frozen=True)
-class Trashed:
+class Trashed(Struct, frozen=True):
     folder: Path
     deleted_at: float
     members: Sequence[Kept]  # the session, then its subagents

@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, fields, is_dataclass, replace
 from enum import Enum
 from typing import Any, TypeVar, cast
+
+from msgspec import Struct
+from msgspec.structs import asdict, replace
 
 from codex_browser.display import without_codes
 from codex_browser.masking.names import NAMED, named_secrets
@@ -18,8 +20,7 @@ _ANY_ENDING = "A1" * 16 + "@"
 _SHORTEST = len("PW=abcd")
 
 
-@dataclass(frozen=True)
-class Finding:
+class Finding(Struct, frozen=True):
     turn: int
     kind: str
     masked: str  # enough to tell which one it is
@@ -86,8 +87,8 @@ def _map_strings(value: Any, change: Callable[[str], str]) -> Any:
         return type(value)(map(mapped, value))
     if isinstance(value, tuple) and hasattr(value, "_fields"):
         return type(value)(*map(mapped, value))
-    if is_dataclass(value) and not isinstance(value, type):
-        return replace(value, **{f.name: mapped(getattr(value, f.name)) for f in fields(value)})
+    if isinstance(value, Struct):
+        return replace(value, **{name: mapped(each) for name, each in asdict(value).items()})
     raise TypeError(f"Cannot look for secrets in a {type(value).__name__}.")
 
 

@@ -2,16 +2,16 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cache
+
+from msgspec import Struct
 
 from codex_browser.masking.values import is_placeholder
 
 PRIVATE_KEY = "private key"
 
 
-@dataclass(frozen=True)
-class Secret:
+class Secret(Struct, frozen=True):
     kind: str
     lead: int  # where the text that gave it away starts, such as a prefix or a name
     start: int

@@ -1,6 +1,6 @@
 """What a session is, free of any file format. Times are Unix seconds.
 
-What is stored by the thousand is a named tuple, which loads ten times as fast as a dataclass.
+What the catalogue stores is a named tuple, since that is a list in JSON.
 """
 
 from codex_browser.model.agents import Agent, Home

@@ -2,7 +2,8 @@
 
 import os
 from collections.abc import Callable
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 
 def share_left(tokens: int, window: int) -> int:
@@ -10,8 +11,7 @@ def share_left(tokens: int, window: int) -> int:
     return max(0, 100 - int(100 * tokens / window + 0.5))
 
 
-@dataclass(frozen=True)
-class Agent:
+class Agent(Struct, frozen=True):
     name: str  # in JSON, flags and queries
     title: str  # in sentences, and as the speaker
     program: str  # on PATH
@@ -26,8 +26,7 @@ class Agent:
         return None if tokens is None or not window else self.gauge(tokens, window)
 
 
-@dataclass(frozen=True)
-class Home:
+class Home(Struct, frozen=True):
     agent: Agent
     path: str
     program: str  # the agent's executable: a name on PATH, or a path

@@ -2,7 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from codex_browser.masking.secrets import mask
 from codex_browser.notes import cues
@@ -18,8 +19,7 @@ _LATEST = 3  # the weight of what the last turn says
 _TERSE_CHARACTERS = 10  # as "Not yet." is, which the next sentence explains
 
 
-@dataclass(frozen=True)
-class Finding:
+class Finding(Struct, frozen=True):
     text: str
     weight: float = 0  # the lightest are the first to go when room is short
 

@@ -5,7 +5,8 @@ import time
 from collections import deque
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from codex_browser.display import iso, one_line, plural
 from codex_browser.errors import BrowserError
@@ -35,8 +36,7 @@ _YAML_BLOCK = re.compile(r"(?ms)^```ya?ml[ \t]*\n(.*?)^```")
 _TURN = re.compile(r" \((?:turn \d+|earlier session)\)$")
 
 
-@dataclass(frozen=True)
-class Checkout:
+class Checkout(Struct, frozen=True):
     """The repository as it is now."""
 
     branch: str | None

@@ -4,8 +4,9 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
 from typing import NamedTuple
+
+from msgspec import Struct, field
 
 from codex_browser.catalogue.homes import IndexedHome
 from codex_browser.errors import BrowserError
@@ -30,8 +31,7 @@ class Instruction(NamedTuple):
     carried: bool = False  # a constraint of the handoff that the session started from
 
 
-@dataclass(frozen=True)
-class Exchange:
+class Exchange(Struct, frozen=True):
     """What was said in a turn."""
 
     turn: Turn
@@ -63,8 +63,7 @@ class Check(NamedTuple):
     output: str = ""  # of one that failed
 
 
-@dataclass(frozen=True)
-class Touched:
+class Touched(Struct, frozen=True):
     """Files that changed in a turn, or between it and the next."""
 
     turn: int

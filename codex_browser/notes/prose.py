@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from codex_browser.display import one_line, visible
 
@@ -23,8 +24,7 @@ _ENDED = re.compile(r"[.!?:;,…。！？：][\"”’')\]]*$")
 _WRAPPED = re.compile(r"(?m)^([^\n]{50,}[\w,])\n[ \t]*(?=[a-z(])")
 
 
-@dataclass(frozen=True)
-class Sentence:
+class Sentence(Struct, frozen=True):
     text: str
     line: int
     under: str = ""  # the heading or lead-in that it follows

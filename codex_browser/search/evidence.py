@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
 
+from msgspec import Struct
+from msgspec.structs import replace
 from tantivy import Query
 
 from codex_browser.search import schema, stems
@@ -32,8 +33,7 @@ _MOST_PASSAGES = 2000
 _SHORTEST_START = {"prompt": 1, "answer": 2}  # and three letters in other kinds
 
 
-@dataclass(frozen=True)
-class Evidence:
+class Evidence(Struct, frozen=True):
     idf: float
     passages: Mapping[int, float]  # by key
     sessions: Mapping[str, float]  # over all of a session's passages

@@ -3,7 +3,8 @@
 import heapq
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from codex_browser.search import stems
 from codex_browser.search.periods import Period, time_hints
@@ -20,8 +21,7 @@ _SIGN_OF_CODE = re.compile(r"[./](?=\w)|[a-z][A-Z]|[\\:_=\[({<]")
 _FEWEST_SIGNS, _SIGNS_PER_WORD = 3, 0.25
 
 
-@dataclass(frozen=True)
-class Question:
+class Question(Struct, frozen=True):
     words: list[str]  # without filler, and with identifiers in parts
     identifiers: list[str]  # the same, whole
     periods: list[Period]

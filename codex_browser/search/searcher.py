@@ -4,9 +4,10 @@ A method raises UnusableIndexError when it finds the index damaged, and UsageErr
 """
 
 import threading
-from dataclasses import dataclass
 from itertools import islice
 from typing import Literal
+
+from msgspec import Struct
 
 from codex_browser.catalogue.library import Library
 from codex_browser.model import Session
@@ -18,8 +19,7 @@ from codex_browser.search.search import Search
 from codex_browser.search.snapshot import Snapshot
 
 
-@dataclass(frozen=True)
-class Recalled:
+class Recalled(Struct, frozen=True):
     session: Session
     hits: list[Hit]
     lacks: list[str]

@@ -3,8 +3,9 @@
 It remembers its answers, since each keystroke repeats all of a query's words but one.
 """
 
-from dataclasses import replace
 from functools import lru_cache, partial
+
+from msgspec.structs import replace
 
 from codex_browser.search import evidence, terms
 from codex_browser.search.corpus import Corpus

@@ -1,9 +1,9 @@
 """Exactly which passages and sessions have a term of a query."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from itertools import islice
 
+from msgspec import Struct
 from tantivy import Query
 
 from codex_browser.search import schema
@@ -24,8 +24,7 @@ _SHORTEST_QUICK_START = {"prompt": 1, "patch": 3, "output": 3}
 _MOST_CORRECTIONS = 8
 
 
-@dataclass(frozen=True)
-class Matches:
+class Matches(Struct, frozen=True):
     """For a phrase, the passages only have its words. They have to be read to be sure."""
 
     keys: Sequence[int]  # sorted

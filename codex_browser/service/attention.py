@@ -4,7 +4,8 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from codex_browser import processes, system, tmux
 from codex_browser.display import one_line
@@ -81,8 +82,7 @@ def announcements(scope: Scope) -> Iterator[Callable[[], list[str]]]:
         yield latest
 
 
-@dataclass(frozen=True)
-class Pane:
+class Pane(Struct, frozen=True):
     id: str
     certain: bool
 

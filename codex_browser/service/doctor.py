@@ -1,6 +1,7 @@
 """What is where and what works, and why a session is not in the list."""
 
-from dataclasses import asdict, dataclass
+from msgspec import Struct
+from msgspec.structs import asdict
 
 from codex_browser import log, system
 from codex_browser.catalogue.homes import IndexedHome
@@ -24,8 +25,7 @@ from codex_browser.storage import folder_bytes
 _NO_PROGRAM: Json = {"path": None, "version": None, "supports": {}}
 
 
-@dataclass(frozen=True)
-class HomeReport:
+class HomeReport(Struct, frozen=True):
     title: str  # the agent's
     without_database: str
     hook_lines: list[str]
@@ -33,8 +33,7 @@ class HomeReport:
     facts: Json
 
 
-@dataclass(frozen=True)
-class Report:
+class Report(Struct, frozen=True):
     homes: list[HomeReport]
     config: str | None
     git: str | None

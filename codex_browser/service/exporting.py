@@ -2,10 +2,10 @@
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 import orjson
+from msgspec import Struct
 
 from codex_browser.changes.diffs import combine
 from codex_browser.changes.steps import certainty_of
@@ -95,8 +95,7 @@ def _holds_sessions(browser: Browser, path: str) -> bool:
     return False
 
 
-@dataclass(frozen=True)
-class Exposure:
+class Exposure(Struct, frozen=True):
     session: Session  # masked
     findings: Sequence[Finding]
 

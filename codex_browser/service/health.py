@@ -2,7 +2,8 @@
 
 import time
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from codex_browser import log
 from codex_browser.catalogue.database import leave_memory
@@ -17,8 +18,7 @@ SILENCE_SECONDS = 10
 REBUILD_SECONDS = 60
 
 
-@dataclass(frozen=True)
-class Health:
+class Health(Struct, frozen=True):
     waiting: Sequence[str] = ()  # homes whose sessions may not be listed yet
     problems: Sequence[str] = ()  # why a home is not shown as it is now
     left_out: Sequence[str] = ()  # why homes that were named are not shown at all

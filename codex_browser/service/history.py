@@ -3,8 +3,10 @@
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
 from itertools import chain, islice
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from codex_browser.catalogue.library import NoSuchSessionError
 from codex_browser.changes.scope import in_scope
@@ -30,8 +32,7 @@ _CLOSEST = 25
 _MOST_FILES = 12
 
 
-@dataclass(frozen=True)
-class Match:
+class Match(Struct, frozen=True):
     transcript: Transcript
     turns: Sequence[int]  # that match, the best first
     kind: str  # of the text that matches best
@@ -39,8 +40,7 @@ class Match:
     lacks: Sequence[str]
 
 
-@dataclass(frozen=True)
-class Matches:
+class Matches(Struct, frozen=True):
     page: Sequence[Match]
     has_more: bool
     failed_at: str | None  # with no result: the word or filter that left no session

@@ -2,8 +2,10 @@
 
 import time
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
 from difflib import unified_diff
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from codex_browser.changes import checkpoints
 from codex_browser.changes.checkpoints import Checkpoint
@@ -20,8 +22,7 @@ from codex_browser.sources.registry import is_only_for_windows
 LEASE_TURNS, LEASE_COMPACTIONS = 40, 2
 
 
-@dataclass(frozen=True)
-class Status:
+class Status(Struct, frozen=True):
     hooks: Mapping[str, HookStatus]  # every one, installed or not
     last_error: str | None
 
@@ -92,8 +93,7 @@ def edit_json(edit: Edit, dry_run: bool) -> Json:
     return {"path": edit.path, "changed": bool(diff), "dry_run": dry_run, "diff": diff}
 
 
-@dataclass(frozen=True)
-class Pruning:
+class Pruning(Struct, frozen=True):
     old: Sequence[tuple[Repository, Sequence[Checkpoint]]]
 
     @property

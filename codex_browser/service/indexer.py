@@ -4,19 +4,18 @@ import os
 import subprocess
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
 from itertools import chain
 from typing import IO
 
 import orjson
+from msgspec import Struct
 
 from codex_browser import system
 from codex_browser.log import open_log
 from codex_browser.model import Home
 
 
-@dataclass(frozen=True)
-class Report:
+class Report(Struct, frozen=True):
     """A home's index has changed, or cannot be kept current for now."""
 
     home: str

@@ -3,7 +3,9 @@
 import re
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from codex_browser.display import iso, one_line
 from codex_browser.errors import BrowserError
@@ -25,8 +27,7 @@ from codex_browser.notes.vault import read_handoff
 _BLOCK = re.compile(r"(?ms)^(`{3,})ya?ml[ \t]*\n(.*?)^\1")
 
 
-@dataclass(frozen=True)
-class Answer:
+class Answer(Struct, frozen=True):
     """What an agent wrote in the form that it was given."""
 
     fields: Record = field(default_factory=dict)

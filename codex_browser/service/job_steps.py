@@ -2,7 +2,8 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from codex_browser.changes import work_branch
 from codex_browser.display import fenced, without_codes

@@ -2,15 +2,14 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import platformdirs
+from msgspec import Struct
 
 from codex_browser.storage import APP_NAME
 
 
-@dataclass(frozen=True)
-class JobSummary:
+class JobSummary(Struct, frozen=True):
     id: str
     title: str
     repo: str

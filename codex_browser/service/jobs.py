@@ -4,8 +4,10 @@ import os
 import secrets
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
 from pathlib import Path
+
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from codex_browser.changes import work_branch
 from codex_browser.changes.diffs import FileDiff
@@ -27,8 +29,7 @@ MAX_TEXT = 20_000  # characters of a task, or of a reason
 _POLL_SECONDS = 0.2
 
 
-@dataclass(frozen=True)
-class Request:
+class Request(Struct, frozen=True):
     task: str
     project: str | None = None  # a name in the settings, which gives the repository and checks
     repo: str | None = None

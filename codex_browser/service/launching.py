@@ -1,8 +1,9 @@
 """Resuming, forking and rewinding. A door asks whatever an error here leaves open, and runs."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
+
+from msgspec.structs import replace
 
 from codex_browser import system
 from codex_browser.changes import rewind as rewinding

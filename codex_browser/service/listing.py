@@ -1,8 +1,9 @@
 """Which sessions a list shows, and in what order."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
+
+from msgspec import Struct, field
 
 from codex_browser.changes.scope import in_scope
 from codex_browser.model import Session
@@ -21,8 +22,7 @@ SORTS: dict[str, Callable[[Session], float]] = {
 SCOPES = ("all", "repository", "directory")
 
 
-@dataclass(frozen=True)
-class Request:
+class Request(Struct, frozen=True):
     query: str = ""
     sort: str = "activity"
     scope: str = "all"
@@ -30,8 +30,7 @@ class Request:
     archived: bool = False  # a search always has them
 
 
-@dataclass(frozen=True)
-class Listing:
+class Listing(Struct, frozen=True):
     request: Request
     known: Mapping[str, Session] = field(default_factory=dict)  # every session that there was
     matching: Sequence[Session] = ()  # in order

@@ -2,9 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
 from functools import partial
 from typing import TypeVar
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from codex_browser.catalogue.homes import IndexedHome
 from codex_browser.display import visible
@@ -22,8 +24,7 @@ T = TypeVar("T")
 Undo = Callable[[Progress], "Outcome"]
 
 
-@dataclass(frozen=True)
-class Outcome:
+class Outcome(Struct, frozen=True):
     verb: str  # as in "Archived 3 sessions"
     done: Sequence[Session]
     failed: Sequence[Refusal] = ()

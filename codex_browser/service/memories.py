@@ -2,7 +2,8 @@
 
 import time
 from collections.abc import Mapping
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from codex_browser.catalogue.homes import IndexedHome
 from codex_browser.display import iso

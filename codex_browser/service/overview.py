@@ -1,9 +1,10 @@
 """A session at a glance. It is drawn from outlines, so that no session is too long for it."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
+
+from msgspec import Struct, field
 
 from codex_browser.changes.diffs import FileDiff
 from codex_browser.changes.steps import certainty_of
@@ -17,8 +18,7 @@ _ENDINGS = {
 }
 
 
-@dataclass(frozen=True)
-class Edits:
+class Edits(Struct, frozen=True):
     """What a turn did to the code."""
 
     touched: bool
@@ -26,8 +26,7 @@ class Edits:
     commits: Sequence[str]
 
 
-@dataclass(frozen=True)
-class Refinement:
+class Refinement(Struct, frozen=True):
     """What git adds to the outlines: shell edits, subagents' work and quiet commits."""
 
     edits: Mapping[int, Edits] = field(default_factory=dict)  # by turn
@@ -35,8 +34,7 @@ class Refinement:
     certainty: str = "recorded patches"
 
 
-@dataclass(frozen=True)
-class LooseEnd:
+class LooseEnd(Struct, frozen=True):
     kind: Literal["failure", "doubt", "task"]
     text: str
     turn: int

@@ -4,7 +4,9 @@ import os
 import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from codex_browser import system
 from codex_browser.errors import BrowserError
@@ -26,8 +28,7 @@ CONSEQUENCE = (
 _FOLDER_VARIABLES = ("XDG_CACHE_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME")
 
 
-@dataclass(frozen=True)
-class Change:
+class Change(Struct, frozen=True):
     """For one home. It has no steps if all is as wanted already."""
 
     home: Home

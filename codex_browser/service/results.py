@@ -2,7 +2,8 @@
 
 import time
 from collections.abc import Generator, Iterator, Sequence
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from codex_browser.model import Session
 from codex_browser.search.query import parse_query

@@ -2,7 +2,9 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from codex_browser.catalogue.homes import IndexedHome
 from codex_browser.display import plural
@@ -17,8 +19,7 @@ SUGGESTED_DAYS = 3650
 _WARNING_DAYS, _DAY = 7, 86_400
 
 
-@dataclass(frozen=True)
-class Outlook:
+class Outlook(Struct, frozen=True):
     home: IndexedHome
     setting: str
     days: int

@@ -7,7 +7,8 @@ came from, and which of its news was delivered, is kept with the job.
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from codex_browser import log
 from codex_browser.errors import UsageError
@@ -23,15 +24,13 @@ _COMMAND = re.compile(r"\s*/(\w+)(?:@\w+)?\s*(\S*)\s*(.*)", re.DOTALL)
 _PRESS = re.compile(rf"{texts.BUTTON_PREFIX}:(approve|deny):(.*)")
 
 
-@dataclass(frozen=True)
-class Sender:
+class Sender(Struct, frozen=True):
     user: str
     chat: str
     account: str = ""  # for a router that has several bots
 
 
-@dataclass(frozen=True)
-class News:
+class News(Struct, frozen=True):
     chat: str
     message: Message
     account: str = ""

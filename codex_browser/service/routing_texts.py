@@ -1,7 +1,8 @@
 """What is sent to a chat: short, plain and masked."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from codex_browser.display import visible
 from codex_browser.jobs.job import Job
@@ -21,14 +22,12 @@ _LISTED_JOBS = 10
 _MESSAGE_UNITS, _PLAN_UNITS = 4000, 3000
 
 
-@dataclass(frozen=True)
-class Button:
+class Button(Struct, frozen=True):
     label: str
     data: str  # what a press sends back; at most 64 bytes
 
 
-@dataclass(frozen=True)
-class Message:
+class Message(Struct, frozen=True):
     """Make one with `plain` or `about`, which mask it."""
 
     text: str

@@ -3,8 +3,9 @@
 import os
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import partial
+
+from msgspec import Struct
 
 from codex_browser.errors import BrowserError
 from codex_browser.model import Home
@@ -18,8 +19,7 @@ EVERY_AGENT = "all"
 PATIENCE_SECONDS = 3
 
 
-@dataclass(frozen=True)
-class Request:
+class Request(Struct, frozen=True):
     """What the person said about homes."""
 
     home: str | None = None  # this one alone
@@ -28,8 +28,7 @@ class Request:
     program: str | None = None  # of the default agent
 
 
-@dataclass(frozen=True)
-class Scope:
+class Scope(Struct, frozen=True):
     homes: Sequence[Home]  # never empty
     others: Sequence[Home] = ()  # left out, but an id of theirs still works
     problems: Sequence[str] = ()  # why some that were named are in neither

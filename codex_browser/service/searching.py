@@ -1,9 +1,10 @@
 """Finding sessions: those with every word of a query, or those closest to a question."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
 from itertools import islice
 from typing import TypeVar
+
+from msgspec import Struct, field
 
 from codex_browser.errors import UnusableIndexError
 from codex_browser.model import Session
@@ -17,8 +18,7 @@ T = TypeVar("T")
 _DETAILED_RESULTS, _HITS = 5, 3
 
 
-@dataclass(frozen=True)
-class Result:
+class Result(Struct, frozen=True):
     session: Session
     hits: Sequence[Hit]
     lacks: Sequence[str] = ()  # words of the question that it has in no form
@@ -30,8 +30,7 @@ class Result:
         return shapes.summary(self.session) | more
 
 
-@dataclass(frozen=True)
-class Results:
+class Results(Struct, frozen=True):
     best: Sequence[Result]
     has_more: bool = False
     failed_at: str | None = None  # with no result: the word or filter that left no session

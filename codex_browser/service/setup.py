@@ -2,7 +2,9 @@
 
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+
+from msgspec import Struct, field
+from msgspec.structs import asdict, replace
 
 from codex_browser import system
 from codex_browser.errors import BrowserError, UsageError
@@ -29,15 +31,13 @@ EXTRAS = {
 }
 
 
-@dataclass(frozen=True)
-class Extra:
+class Extra(Struct, frozen=True):
     installed: bool | None  # None where only the agent can tell
     summary: str
     caveat: str | None = None  # what it costs in this agent
 
 
-@dataclass(frozen=True)
-class Offer:
+class Offer(Struct, frozen=True):
     """The extras that one home can have."""
 
     home: Home
@@ -45,13 +45,12 @@ class Offer:
     error: str | None = None  # why the hooks are not among them
 
     def as_json(self) -> Json:
-        extras = {name: vars(extra) for name, extra in self.extras.items()}
+        extras = {name: asdict(extra) for name, extra in self.extras.items()}
         where = {"agent": self.home.agent.name, "home": self.home.path}
         return {**where, "extras": extras, "error": self.error}
 
 
-@dataclass(frozen=True)
-class Part:
+class Part(Struct, frozen=True):
     """A home's hooks, or its MCP entry. Each succeeds or fails alone."""
 
     names: Sequence[str]

@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from codex_browser.catalogue.library import NoSuchSessionError, resolve
 from codex_browser.display import iso, plural, size
@@ -15,8 +16,7 @@ from codex_browser.service.browser import Browser
 from codex_browser.service.choosing import require_enough
 
 
-@dataclass(frozen=True)
-class Contents:
+class Contents(Struct, frozen=True):
     entries: Sequence[Trashed]  # the latest first
     unreadable: Sequence[str]
 
@@ -82,8 +82,7 @@ def entry_json(entry: Trashed) -> shapes.Json:
     }
 
 
-@dataclass(frozen=True)
-class DiskUse:
+class DiskUse(Struct, frozen=True):
     bytes: int
     trash_bytes: int
     shares: dict[str, list[Share]]  # by repo, month and session

@@ -3,7 +3,8 @@
 import os
 import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from codex_browser.changes import blame
 from codex_browser.changes.causes import MOST_TIMELINES, Cause, Inquiry
@@ -23,8 +24,7 @@ _QUERY_PREFIX = "why:"
 _PROBED_WORDS = 4
 
 
-@dataclass(frozen=True)
-class Explanation:
+class Explanation(Struct, frozen=True):
     subject: str  # in words: a line, a file or a commit
     repository: str
     query: str  # that asks the same of the search box, in the repository

@@ -3,8 +3,9 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
 from typing import Any, Protocol
+
+from msgspec import Struct, field
 
 from codex_browser.errors import BrowserError
 from codex_browser.model import Agent, Entry, Goal, Home, Passage, Presence, Session, Turn, Unit
@@ -28,14 +29,12 @@ class UnableError(BrowserError):
     """A source lacks the ability that an action takes."""
 
 
-@dataclass(frozen=True)
-class Listing:
+class Listing(Struct, frozen=True):
     units: Sequence[Unit]
     problems: Sequence[str] = ()  # what could not be listed, and why
 
 
-@dataclass(frozen=True)
-class Outline:
+class Outline(Struct, frozen=True):
     """What the catalogue keeps of a unit."""
 
     unit: Unit
@@ -50,16 +49,14 @@ class Outline:
     problem: str | None = None
 
 
-@dataclass(frozen=True)
-class Arrangement:
+class Arrangement(Struct, frozen=True):
     """`summarise` works out whatever follows from the turns, so `session` need not have that."""
 
     session: Session
     turns: Sequence[Turn]
 
 
-@dataclass(frozen=True)
-class Labels:
+class Labels(Struct, frozen=True):
     """What is kept beside the conversations, by session id."""
 
     names: Mapping[str, str] = field(default_factory=dict)
@@ -71,8 +68,7 @@ class Labels:
     problems: Sequence[str] = ()  # stores of these that could not be read, and why
 
 
-@dataclass(frozen=True)
-class Setting:
+class Setting(Struct, frozen=True):
     """One of the agent's, which several levels of its configuration may give."""
 
     name: str
@@ -81,8 +77,7 @@ class Setting:
     overrides: Sequence[str] = ()
 
 
-@dataclass(frozen=True)
-class Diagnosis:
+class Diagnosis(Struct, frozen=True):
     """What `doctor` reports that only the source can know."""
 
     files: Mapping[str, int]  # those that hold sessions, with their sizes
@@ -198,8 +193,7 @@ class Source(Protocol):
         return UnableError(f"codex-browser cannot {what} for {self.home.agent.title}.")
 
 
-@dataclass(frozen=True)
-class Driver:
+class Driver(Struct, frozen=True):
     """An agent's line in the registry. It is light, so that an absent agent costs nothing."""
 
     agent: Agent

@@ -4,8 +4,10 @@ import re
 import subprocess
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, replace
 from typing import Protocol
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from codex_browser import system
 from codex_browser.display import duration, one_line, without_codes
@@ -17,8 +19,7 @@ from codex_browser.sources.records import Json, mapping, parse_json
 _RATE_LIMIT = re.compile(r"(?i)\b429\b|rate.?limit|usage.?limit|too many requests|quota")
 
 
-@dataclass(frozen=True)
-class Outcome:
+class Outcome(Struct, frozen=True):
     session: str | None = None  # known as soon as the agent has printed its first line
     answer: str = ""  # its last
     error: str | None = None  # in the agent's or the provider's words

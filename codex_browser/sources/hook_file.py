@@ -3,7 +3,8 @@
 import json
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from copy import deepcopy
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from codex_browser.sources.hooks import Edit, hook_name
 from codex_browser.sources.json_file import JsonFile
@@ -12,8 +13,7 @@ from codex_browser.sources.records import Json
 Position = tuple[str, int, int]  # the event, the group, and the place in that
 
 
-@dataclass(frozen=True)
-class Trigger:
+class Trigger(Struct, frozen=True):
     event: str
     matcher: str | None = None
     seconds: int = 15

@@ -6,8 +6,9 @@ Some agents speak this JSON themselves. For any other, a plugin of ours has to.
 import json
 import os
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Protocol
+
+from msgspec import Struct
 
 from codex_browser import system
 from codex_browser.errors import BrowserError
@@ -29,16 +30,14 @@ def hook_name(command: str) -> str | None:
     return command.partition(_MARK)[2].partition(" ")[0] or None
 
 
-@dataclass(frozen=True)
-class HookStatus:
+class HookStatus(Struct, frozen=True):
     command: str | None = None  # None unless it is installed
     enabled: bool | None = None
     trusted: bool | None = None
     summary: str = "not installed"
 
 
-@dataclass(frozen=True)
-class Edit:
+class Edit(Struct, frozen=True):
     """A change to one of the agent's files, to show before it is made."""
 
     path: str
@@ -76,8 +75,7 @@ class Hooks(Protocol):
     def plan_uninstall(self, names: Collection[str]) -> Edit: ...
 
 
-@dataclass(frozen=True)
-class Event:
+class Event(Struct, frozen=True):
     name: str
     session: str
     turn: str | None

@@ -4,7 +4,9 @@ import os
 import signal
 import subprocess
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from codex_browser import system
 from codex_browser.display import one_line, without_codes
@@ -23,8 +25,7 @@ def find_program(home: Home) -> str:
     raise BrowserError(f"{home.agent.title} was not found {where}. {home.agent.how_to_install}")
 
 
-@dataclass(frozen=True)
-class Launch:
+class Launch(Struct, frozen=True):
     home: Home
     directory: str
     arguments: Sequence[str]

@@ -3,9 +3,10 @@
 import os
 import shutil
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
+
+from msgspec import Struct, field
 
 from codex_browser import system
 from codex_browser.model import Session
@@ -14,8 +15,7 @@ from codex_browser.storage import private_folder
 Family = Sequence[Session]  # a session, then its subagents
 
 
-@dataclass(frozen=True)
-class Kept:
+class Kept(Struct, frozen=True):
     """A session's copy in an entry of the trash."""
 
     session: Session  # on the way back, it has only what a manifest keeps: see manage/trash.py

@@ -1,8 +1,9 @@
 """The ability to add our MCP server to those that an agent starts, and to take it away again."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Protocol
+
+from msgspec import Struct
 
 from codex_browser.sources.hooks import Edit
 from codex_browser.sources.launch import Launch
@@ -14,8 +15,7 @@ SERVER_NAME = APP_NAME
 Step = Launch | Edit  # an edit only where the agent has no command for it
 
 
-@dataclass(frozen=True)
-class Server:
+class Server(Struct, frozen=True):
     command: Sequence[str]
     variables: Mapping[str, str]
 

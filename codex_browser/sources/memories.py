@@ -1,16 +1,16 @@
 """The ability to see what an agent remembers from one session to the next."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
+
+from msgspec import Struct
 
 from codex_browser.model import Session
 from codex_browser.storage import read_text
 
 
-@dataclass(frozen=True)
-class MemoryFile:
+class MemoryFile(Struct, frozen=True):
     name: str
     kind: str
     path: str
@@ -21,15 +21,13 @@ class MemoryFile:
     header: str = ""  # the start of its text, where that only says which session it is of
 
 
-@dataclass(frozen=True)
-class Setting:
+class Setting(Struct, frozen=True):
     name: str
     value: object
     default: object
 
 
-@dataclass(frozen=True)
-class Verdict:
+class Verdict(Struct, frozen=True):
     """Whether a session is remembered, and if not, why not."""
 
     state: str
@@ -44,8 +42,7 @@ class Verdict:
         return self.state.replace("non_", "non-").replace("_", " ")
 
 
-@dataclass(frozen=True)
-class Survey:
+class Survey(Struct, frozen=True):
     enabled: bool
     settings: Sequence[Setting]
     files: Sequence[MemoryFile]

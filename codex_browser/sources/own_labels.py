@@ -2,9 +2,9 @@
 
 import os
 from collections.abc import Iterable
-from dataclasses import replace
 
 import orjson
+from msgspec.structs import replace
 
 from codex_browser.errors import BrowserError
 from codex_browser.model import Home

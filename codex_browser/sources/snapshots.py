@@ -1,14 +1,14 @@
 """The ability to say exactly what a turn changed, which an agent has if it snapshots the files."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Protocol
+
+from msgspec import Struct
 
 from codex_browser.model import FileChange, Session, Turn
 
 
-@dataclass(frozen=True)
-class TurnTrees:
+class TurnTrees(Struct, frozen=True):
     """The working tree around a turn, as the ids of git trees. Those may have expired since."""
 
     before: str | None = None

@@ -2,10 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
 from datetime import date, timedelta
 from functools import cached_property
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from codex_browser.catalogue.ledger import LedgerLine
 from codex_browser.model import Cost, Session, Usage, total_cost
@@ -21,8 +22,7 @@ class Work(NamedTuple):
     day: date  # in local time
 
 
-@dataclass(frozen=True)
-class Figures:
+class Figures(Struct, frozen=True, dict=True):
     label: str
     work: Sequence[Work]
 

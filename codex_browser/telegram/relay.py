@@ -2,7 +2,8 @@
 
 import json
 from collections.abc import Iterable, Iterator
-from dataclasses import asdict
+
+from msgspec import to_builtins
 
 from codex_browser.errors import UsageError
 from codex_browser.service.routing import Routing, Sender
@@ -27,7 +28,7 @@ def _answer(routing: Routing, request: object) -> object:
             routing.delivered(job, notice)
             return None
         case "news":
-            return [asdict(news) for news in routing.news()]
+            return [to_builtins(news) for news in routing.news()]
         case _:
             raise UsageError("The relay does not know that request. Run `telegram install` again.")
-    return asdict(answer) if answer else None
+    return to_builtins(answer) if answer else None

@@ -3,10 +3,10 @@
 import asyncio
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from itertools import accumulate
 from typing import ClassVar, TypeVar
 
+from msgspec import Struct
 from textual import events
 from textual.app import ComposeResult
 from textual.binding import BindingType
@@ -26,8 +26,7 @@ _WIDEST = 78
 _BUTTON_MARGINS = 3
 
 
-@dataclass(frozen=True)
-class Answer:
+class Answer(Struct, frozen=True):
     button: str
     values: dict[str, str]  # by the label of each field
 

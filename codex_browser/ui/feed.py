@@ -3,9 +3,10 @@
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
 from functools import partial
 
+from msgspec import Struct
+from msgspec.structs import replace
 from textual.message_pump import MessagePump
 
 from codex_browser.errors import BrowserError, UnusableIndexError, UsageError
@@ -20,11 +21,10 @@ from codex_browser.ui.worker import Cancelled, Worker
 _PAINT_SECONDS = 0.03
 
 
-@dataclass(frozen=True)
-class Results:
+class Results(Struct, frozen=True):
     listing: Listing
-    folding: Folding = field(default_factory=Folding)
-    health: Health = field(default_factory=Health)
+    folding: Folding = Folding()
+    health: Health = Health()
     rows: Sequence[Row] = ()
     mistake: str = ""  # in the query
     jobs: Sequence[JobSummary] = ()

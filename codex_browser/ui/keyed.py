@@ -1,11 +1,12 @@
 """What every screen shares: running actions, a key bar, and moving about."""
 
 from collections.abc import Callable, Coroutine, Sequence
-from dataclasses import dataclass, replace
 from functools import partial
 from inspect import CORO_CREATED, getcoroutinestate, iscoroutine
 from typing import Any, ClassVar
 
+from msgspec import Struct
+from msgspec.structs import replace
 from textual.binding import Binding, BindingsMap
 from textual.notifications import SeverityLevel
 from textual.screen import Screen
@@ -28,8 +29,7 @@ from codex_browser.ui.view import View
 _EDITING_KEYS = ("left", "right", "home", "end", "backspace", "delete", "ctrl+")
 
 
-@dataclass(frozen=True)
-class Handler:
+class Handler(Struct, frozen=True):
     run: Callable[[], object]  # if it returns a coroutine, other actions wait for that
     obstacle: Callable[[], str | None] = lambda: None  # why it cannot run now
 

@@ -1,9 +1,9 @@
 """The keys that the actions have, once the person's settings are applied."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from difflib import get_close_matches
 
+from msgspec import Struct
 from textual.keys import Keys
 
 from codex_browser.settings import Settings, naming_the_file
@@ -15,8 +15,7 @@ _LABELS = {"up": "↑", "down": "↓", "left": "←", "right": "→", "escape": 
 _NAMED_KEYS = {key.value for key in Keys} | {"space"}
 
 
-@dataclass(frozen=True)
-class Offer:
+class Offer(Struct, frozen=True):
     """An action of a screen, as help and the palette show it."""
 
     action: Action
@@ -25,8 +24,7 @@ class Offer:
     run: Callable[[], None]
 
 
-@dataclass(frozen=True)
-class Topic:
+class Topic(Struct, frozen=True):
     """Where someone was when they asked for help."""
 
     offers: Sequence[Offer]

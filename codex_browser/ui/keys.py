@@ -4,12 +4,12 @@ What an action does is in its screen's `handlers`; for the main screen, in `hand
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import partial
 
+from msgspec import Struct
 
-@dataclass(frozen=True)
-class Action:
+
+class Action(Struct, frozen=True):
     name: str  # as people write it under [keys], so it never changes
     keys: Sequence[str]
     summary: str

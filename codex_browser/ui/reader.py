@@ -1,10 +1,10 @@
 """The open session: its header, its panes, and the one current turn that they share."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import partial
 from typing import TypeVar
 
+from msgspec import Struct
 from textual.app import ComposeResult
 from textual.containers import Vertical
 from textual.content import Content
@@ -41,8 +41,7 @@ _TAB_PADDING = 3
 _SLOW_BYTES = 2**24
 
 
-@dataclass(frozen=True)
-class Subject:
+class Subject(Struct, frozen=True):
     """While this stays the same, a newer transcript does not move the reader."""
 
     session_id: str
@@ -50,8 +49,7 @@ class Subject:
     landing: Landing | None = None
 
 
-@dataclass(frozen=True)
-class Loaded:
+class Loaded(Struct, frozen=True):
     subject: Subject
     transcript: Transcript
     matcher: Matcher | None

@@ -2,8 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from codex_browser.display import plural
 from codex_browser.model import Session
@@ -16,8 +18,7 @@ _OPEN_FORKS = 3
 _DEEPEST_INDENT = 3
 
 
-@dataclass(frozen=True)
-class Folding:
+class Folding(Struct, frozen=True):
     grouped: bool = False  # by repository
     unfolded: frozenset[str] = frozenset()  # the roots of trees that show whole
 

@@ -1,7 +1,8 @@
 """What every screen and pane shares."""
 
 from collections.abc import Callable
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from codex_browser.preferences import Preferences, read_preferences, save_preferences
 from codex_browser.service.abilities import why_unable

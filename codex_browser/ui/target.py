@@ -1,12 +1,11 @@
 """What an action is for. It is fixed when the key is pressed, whatever the list does after."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from codex_browser.model import Session
 
 
-@dataclass(frozen=True)
-class Target:
+class Target(Struct, frozen=True):
     session: Session
     marked: list[Session]
     turn: int | None  # the current one, once the session is read

@@ -1,10 +1,10 @@
 """Masking, and listing what to rotate. The keys are made up, and joined so that none is whole."""
 
-from dataclasses import dataclass
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from msgspec import Struct
 
 from codex_browser.masking.secrets import mask, masked
 from tests.support.rollouts import Rollout
@@ -48,12 +48,11 @@ def test_ordinary_text_is_left_alone(text):
     assert mask(text) == text
 
 
-@dataclass(frozen=True, slots=True)
-class Box:
+class Box(Struct, frozen=True):
     held: object
 
 
-def test_masked_reaches_into_dataclasses_and_containers():
+def test_masked_reaches_into_structs_and_containers():
     def nested(text):
         return Box([{text: (Box(text), {text})}, 1, 2.5, True, None])
 

@@ -2,9 +2,9 @@
 
 import sqlite3
 from contextlib import closing
-from dataclasses import replace
 
 import pytest
+from msgspec.structs import replace
 
 from codex_browser.errors import BrowserError
 from codex_browser.sources.codex.state import PINNED_SECTION

@@ -2,10 +2,10 @@
 
 import os
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
 from codex_browser.errors import BrowserError, UsageError
 from codex_browser.model import Presence

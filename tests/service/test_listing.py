@@ -3,7 +3,7 @@
 import pytest
 
 from codex_browser.catalogue.homes import IndexedHome
-from codex_browser.service import listing
+from codex_browser.service import results
 from codex_browser.service.listing import Request
 from codex_browser.service.results import listings
 from tests.support.library import indexed
@@ -40,7 +40,7 @@ def skimmed(home_dir, monkeypatch):
 
 
 def test_a_phrase_shows_what_is_confirmed_before_the_end(skimmed, monkeypatch):
-    monkeypatch.setattr(listing, "_FIRST_BATCH_SECONDS", 0)
+    monkeypatch.setattr(results, "_FIRST_BATCH_SECONDS", 0)
     first, last = listings(indexed(), Request('"grey heron"'), lambda: False)
     assert titles(first.matching) == titles(last.matching) == ["Short"]
     assert not first.complete and len(skimmed) == 41

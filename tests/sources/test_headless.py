@@ -2,7 +2,8 @@
 
 import json
 from contextlib import closing
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from codex_browser.sources import registry
 from codex_browser.sources.headless import Outcome, conclude, run

@@ -2,7 +2,8 @@
 
 import pickle
 from contextlib import nullcontext
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from codex_browser.model import Agent, Home, Message, Passage, Session, Turn, Unit
 from codex_browser.sources.base import Arrangement, Labels, Listing, Outline, Source

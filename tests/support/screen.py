@@ -3,8 +3,9 @@
 import asyncio
 import time
 from contextlib import asynccontextmanager
-from dataclasses import replace
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from codex_browser.catalogue.homes import IndexedHome
 from codex_browser.log import log_path

@@ -1,6 +1,6 @@
 """Jobs on the screen, with a stand-in for the agent."""
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from codex_browser.jobs import store
 from codex_browser.service import jobs

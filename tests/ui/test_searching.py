@@ -62,6 +62,6 @@ async def test_a_damaged_catalogue_is_never_shown_as_no_sessions(birds):
 async def test_a_pane_key_before_the_list_is_filled_opens_that_pane(home_dir):
     Rollout(home_dir).turn("heron", commands=[("make nest", "", 0)], answer="An answer.")
     async with open_screen(indexed=False) as ui:
-        ui.main.action_run("tools")
+        await ui.main.action_run("tools")
         await ui.sees("make nest")
         assert ui.main.reading and "An answer." not in ui.text

@@ -1,7 +1,8 @@
 """A long migration that fills the context window again and again, and a short upgrade."""
 
-from dataclasses import dataclass
 from datetime import timedelta
+
+from msgspec import Struct
 
 from codex_browser.demo.patches import Edit, NewFile
 from codex_browser.demo.project import Project
@@ -9,8 +10,7 @@ from codex_browser.demo.session import Session
 from codex_browser.demo.stage import Stage
 
 
-@dataclass(frozen=True, slots=True)
-class Conversion:
+class Conversion(Struct, frozen=True):
     """One module's move to Decimal, and the question that the person asks about it."""
 
     module: str

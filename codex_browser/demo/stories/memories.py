@@ -1,8 +1,9 @@
 """What Codex's memory pipeline kept from two of the sessions."""
 
 import os
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from codex_browser.demo.session import Session
 
@@ -35,8 +36,7 @@ description: Check a change to billing for float arithmetic and lost cents.
 """
 
 
-@dataclass(frozen=True, slots=True)
-class Memory:
+class Memory(Struct, frozen=True):
     session: Session
     slug: str
     title: str

@@ -1,7 +1,8 @@
 """Our entries among the hooks in Claude Code's settings.json."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from codex_browser.model import Home
 from codex_browser.sources.claude import SETTINGS_FILE

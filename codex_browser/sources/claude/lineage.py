@@ -2,7 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Sequence, Set
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from codex_browser.model import Passage, Turn
 from codex_browser.sources.base import Finder, Outline
@@ -13,8 +14,7 @@ from codex_browser.sources.claude.transcript.records import digest
 Node = tuple[int, int]  # a file's position among the session's, and a turn of that file
 
 
-@dataclass(frozen=True)
-class Origin:
+class Origin(Struct, frozen=True):
     source: str | None = None
     copied_turns: int = 0  # of the first file, besides what comes before its first turn
     inferred: bool = False

@@ -5,6 +5,8 @@ from contextlib import suppress
 from copy import deepcopy
 from typing import BinaryIO
 
+from msgspec.structs import asdict
+
 from codex_browser.model import Entry, Passage, Unit
 from codex_browser.sources import titles
 from codex_browser.sources.base import Found, Outline
@@ -31,9 +33,9 @@ def peek(unit: Unit) -> Outline:
             if notes.preview or notes.end > _PEEK_BYTES:
                 break
         else:
-            return Outline(unit, _session(unit, notes, scanner.passages), vars(notes))
+            return Outline(unit, _session(unit, notes, scanner.passages), asdict(notes))
     session = None if _is_warm_up(unit, notes.preview) else _id_of(unit, notes)
-    return Outline(unit, session, vars(notes))
+    return Outline(unit, session, asdict(notes))
 
 
 def read_on(unit: Unit, earlier: Outline | None, found: Found) -> Outline:
@@ -56,7 +58,7 @@ def _scan(
     notes.fingerprint = checksum_of_ends(stream, notes.end, _FINGERPRINT_BYTES)
     needs, offers = ([], []) if files.is_subagent(unit.path) else _links(notes, scanner.passages)
     session = _session(unit, notes, scanner.passages)
-    return Outline(unit, session, vars(notes), scanner.passages, True, needs, offers)
+    return Outline(unit, session, asdict(notes), scanner.passages, True, needs, offers)
 
 
 def start_name(uuid: str) -> str:

@@ -3,7 +3,8 @@
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from codex_browser.model import Entry, Home, Passage, Presence, Session, Unit
 from codex_browser.sources.base import (

@@ -6,10 +6,11 @@ import re
 import tomllib
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
+
+from msgspec import Struct
 
 from codex_browser.errors import BrowserError, UsageError
 from codex_browser.model import Home
@@ -22,8 +23,7 @@ _PROFILE_SUFFIX = ".config.toml"
 _PROFILE_NAME = re.compile(r"\w[\w-]*")
 
 
-@dataclass(frozen=True, slots=True)
-class Overrides:
+class Overrides(Struct, frozen=True):
     """What some arguments for Codex ask of it."""
 
     profile: str | None

@@ -6,7 +6,8 @@ the sandbox. `codex fork` takes everything from the configuration.
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from codex_browser.errors import BrowserError
 from codex_browser.model import Home, Session
@@ -32,8 +33,7 @@ _PERMISSIONS = {
 }
 
 
-@dataclass(frozen=True, slots=True)
-class Continuation:
+class Continuation(Struct, frozen=True):
     recorded: Config  # what the session had
     asked: Config  # what the person's own arguments set
     configured: Config  # config.toml, under the profile and those arguments

@@ -1,7 +1,8 @@
 """Our entries in Codex's hooks.json. Whether they are trusted is for Codex to ask."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from codex_browser import system
 from codex_browser.display import plural

@@ -1,7 +1,8 @@
 """Codex's memory settings, as they take effect."""
 
-from dataclasses import dataclass
 from typing import Any
+
+from msgspec import Struct
 
 from codex_browser.model import Home
 from codex_browser.sources.codex.config import (
@@ -27,8 +28,7 @@ _RANGES = {
 }  # fmt: skip
 
 
-@dataclass(frozen=True, slots=True)
-class Settings:
+class Settings(Struct, frozen=True):
     feature: bool
     values: dict[str, Any]
     profile: str | None = None

@@ -1,8 +1,9 @@
 """`openclaw plugins`, given a copy of the folder `plugin` with the relay's command added."""
 
 import json
-from dataclasses import asdict
 from pathlib import Path
+
+from msgspec.structs import asdict
 
 from codex_browser.sources.chat_plugin import ChatPlugin
 from codex_browser.sources.hooks import Edit

@@ -5,7 +5,9 @@ import threading
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from codex_browser.errors import BrowserError
 from codex_browser.model import Entry, Home, Passage, ToolCall, Unit
@@ -15,8 +17,7 @@ from codex_browser.storage import full_path
 _THREADS_KEPT = 4
 
 
-@dataclass
-class _Thread:
+class _Thread(Struct):
     source: Source
     unit: Unit
     outline: Outline | None = None

@@ -4,9 +4,10 @@ import json
 import os
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from glob import glob
 from pathlib import Path
+
+from msgspec import Struct
 
 from codex_browser.sources.base import Setting
 from codex_browser.sources.opencode.layout import config_folder
@@ -21,8 +22,7 @@ _COMMENT = re.compile(_STRING + rb"|//[^\n]*|/\*.*?\*/", re.DOTALL)
 _TRAILING_COMMA = re.compile(_STRING + rb"|,(?=\s*[}\]])")
 
 
-@dataclass(frozen=True)
-class Level:
+class Level(Struct, frozen=True):
     origin: str
     values: Json
 

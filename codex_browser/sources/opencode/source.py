@@ -3,8 +3,9 @@
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
 from itertools import islice
+
+from msgspec.structs import replace
 
 from codex_browser.model import Entry, Home, Passage, Presence, Session, Unit
 from codex_browser.sources.base import (

@@ -2,8 +2,9 @@
 
 import zlib
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import NamedTuple, Protocol
+
+from msgspec import Struct
 
 from codex_browser.sources import jsonl
 from codex_browser.sources.records import Json, mapping, seconds, text
@@ -25,8 +26,7 @@ class Header(NamedTuple):
     revert: Json  # where a pending undo starts
 
 
-@dataclass(frozen=True)
-class StoredMessage:
+class StoredMessage(Struct, frozen=True):
     """`info` or a part is empty where it is damaged, or too large to hold."""
 
     id: str

@@ -1,9 +1,9 @@
 """A session's lines in the list."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import lru_cache
 
+from msgspec import Struct
 from rich.text import Text
 
 from codex_browser import display
@@ -16,8 +16,7 @@ _BADGE_STYLES = {"failed": "bad", "pinned": "accent", "archived": "warning"}
 _LOW_PERCENT = 35  # of the context
 
 
-@dataclass(frozen=True)
-class Item:
+class Item(Struct, frozen=True):
     """A session, and all that the list says about it."""
 
     session: Session

@@ -2,9 +2,9 @@
 
 from bisect import bisect_left
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
 from datetime import date, timedelta
 
+from msgspec import Struct
 from rich.console import Console
 from rich.text import Text
 
@@ -20,8 +20,7 @@ _EXPENDABLE = ("cached", "lines", "commits", "tokens", "sessions")
 _LEAST_LABEL, _LEAST_BAR, _LONGEST_BAR = 14, 8, 60
 
 
-@dataclass(frozen=True)
-class Calendar:
+class Calendar(Struct, frozen=True):
     """A column for each week. It ends today, unless every lit day would then be out of sight."""
 
     amounts: Mapping[date, float]

@@ -1,6 +1,6 @@
 """Arranging the list, and marking in it."""
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from codex_browser.errors import BrowserError
 from codex_browser.service.choosing import require_exact

@@ -1,8 +1,9 @@
 """Resuming and forking."""
 
 import asyncio
-from dataclasses import replace
 from functools import partial
+
+from msgspec.structs import replace
 
 from codex_browser import tmux
 from codex_browser.display import one_line

@@ -1,6 +1,6 @@
 """Opening the pages, and going where they point."""
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from codex_browser.catalogue.homes import IndexedHome
 from codex_browser.ui.main_screen import MainScreen

@@ -1,10 +1,10 @@
 """What was done and what it cost. Choosing a figure lists its sessions."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from datetime import date, timedelta
 from functools import partial
 
+from msgspec import Struct
 from rich.text import Text
 from textual.app import ComposeResult
 from textual.containers import Vertical
@@ -48,8 +48,7 @@ class _CalendarView(View, can_focus=False):
             self._choose(day)
 
 
-@dataclass(frozen=True)
-class _Chosen:
+class _Chosen(Struct, frozen=True):
     """A figure whose sessions are listed."""
 
     figures: Figures

@@ -1,9 +1,10 @@
 """The timeline of a session's changes, and under it the diff."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
 from functools import partial
 
+from msgspec import Struct
+from msgspec.structs import replace
 from textual.content import Content
 
 from codex_browser.changes import views
@@ -30,8 +31,7 @@ from codex_browser.ui.worker import Cancelled, Worker
 VIEWS = ("turn", "file", "net")
 
 
-@dataclass(frozen=True)
-class Landing:
+class Landing(Struct, frozen=True):
     """The change that a session is opened on."""
 
     repository: str

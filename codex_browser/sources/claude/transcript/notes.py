@@ -1,8 +1,9 @@
 """What is noted of a whole file as it is read, and where in it each passage lies."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from typing import Any, NamedTuple
+
+from msgspec import Struct, field
 
 from codex_browser.ids import valid_id
 from codex_browser.model import Passage, Usage
@@ -39,8 +40,7 @@ def _billed(model: str, counts: Json) -> Usage:
     return Usage(name, fresh + cached + written, cached, output, written, dollars)
 
 
-@dataclass
-class Notes:
+class Notes(Struct):
     """It is stored as JSON, and reading goes on from it."""
 
     id: str

@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Literal
+
+from msgspec import Struct
 
 from codex_browser.display import size
 from codex_browser.sources.claude.transcript.records import Record
@@ -33,8 +34,7 @@ _LEADING_WRAPPER = re.compile(rf"(?s)\s*{_WRAPPER}\s*")
 _REMINDER_START, _REMINDER_END = "\n<system-reminder>", "</system-reminder>"
 
 
-@dataclass(frozen=True)
-class Said:
+class Said(Struct, frozen=True):
     kind: Kind
     text: str = ""
     injected: str = ""  # what Claude Code put around it
