@@ -1,7 +1,7 @@
 """What a list shows of jobs. For someone who has none, nothing more of jobs is loaded."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import platformdirs
 from msgspec import Struct
@@ -25,6 +25,27 @@ class JobSummary(Struct, frozen=True):
     @property
     def has_ended(self) -> bool:
         return self.state in ("done", "cancelled")
+
+
+class JobArrivals:
+    """Tells each pause once, and is silent on those from before. It remembers unlisted jobs."""
+
+    def __init__(self, started_at: float) -> None:
+        self._started_at = started_at
+        self._seen: dict[str, JobSummary] = {}
+
+    @property
+    def waiting(self) -> int:
+        return sum(job.needs_you for job in self._seen.values())
+
+    def among(self, jobs: Iterable[JobSummary]) -> list[JobSummary]:
+        arrived = []
+        for job in jobs:
+            before, self._seen[job.id] = self._seen.get(job.id), job
+            is_news = before.state != job.state if before else job.updated_at > self._started_at
+            if is_news and (job.needs_you or job.state == "done"):
+                arrived.append(job)
+        return arrived
 
 
 def job_summaries() -> Sequence[JobSummary]:

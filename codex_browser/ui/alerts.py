@@ -8,8 +8,9 @@ from textual.app import App
 
 from codex_browser import tmux
 from codex_browser.model import Session
-from codex_browser.service.attention import Arrivals, announcement
+from codex_browser.service.attention import Arrivals, announcement, job_announcement
 from codex_browser.service.browser import Browser
+from codex_browser.service.job_summaries import JobArrivals, JobSummary
 
 _BELL, _SAVE_TITLE, _RESTORE_TITLE = "\a", "\x1b[22;0t", "\x1b[23;0t"
 
@@ -17,16 +18,17 @@ _BELL, _SAVE_TITLE, _RESTORE_TITLE = "\a", "\x1b[22;0t", "\x1b[23;0t"
 class Alerts:
     def __init__(self, app: App[None], browser: Browser, enabled: bool) -> None:
         self._app, self._browser, self._enabled = app, browser, enabled
-        self._arrivals = Arrivals(time.time())
+        self._arrivals, self._jobs = Arrivals(time.time()), JobArrivals(time.time())
         self._count: int | None = None  # in the title, once that is ours
 
-    def update(self, live: Sequence[Session]) -> None:
+    def update(self, live: Sequence[Session], jobs: Sequence[JobSummary]) -> None:
         if not self._enabled:
             return
-        if arrived := self._arrivals.among(live):
-            said = (announcement(self._browser, session) for session in arrived)
+        said = [announcement(self._browser, session) for session in self._arrivals.among(live)]
+        said += map(job_announcement, self._jobs.among(jobs))
+        if said:
             self._write(_BELL + "".join(map(notification, said)))
-        count = sum(session.waiting for session in live)
+        count = sum(session.waiting for session in live) + self._jobs.waiting
         if count != (self._count or 0):
             title = f"({count}) {self._app.title}" if count else self._app.title
             self._write(f"{_SAVE_TITLE if self._count is None else ''}\x1b]2;{title}\x1b\\")

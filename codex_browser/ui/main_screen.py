@@ -143,7 +143,7 @@ class MainScreen(KeyedScreen):
         if news := [each for each in (*now.left_out, *now.problems) if each not in known]:
             self.tell("\n".join(news), "error")
         self.sessions.show(results)
-        self._alerts.update(self.sessions.live)
+        self._alerts.update(self.sessions.live, results.jobs)
         self.find_awaited()
         self._show_status()
         self.show_keys()
@@ -335,7 +335,7 @@ class MainScreen(KeyedScreen):
         usual += [keys.SORT, keys.QUIT]
         offered = _named(*(action for action in usual if action in self.actions))
         if self.session.state_is_guess and not self._lacks_hooks(self.session):
-            offered.insert(1, (keys.STATE_HOOK, "know for sure"))
+            offered.insert(1, (keys.STATE_HOOK, "install hook"))
         return [*_named(keys.SEARCH), (keys.OPEN, "read"), *hits, *offered]
 
     def _lacks_hooks(self, session: Session) -> bool:

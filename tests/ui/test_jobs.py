@@ -4,6 +4,7 @@ from msgspec.structs import replace
 
 from codex_browser.jobs import store
 from codex_browser.service import jobs
+from codex_browser.ui.alerts import Alerts
 from tests.support.git import make_repo
 from tests.support.jobs import AGREED, CHECK, FIX, PLAN, WORKED, StandIn
 from tests.support.real_codex import FILES
@@ -14,6 +15,8 @@ from tests.support.screen import open_screen
 async def test_a_job_is_started_grouped_approved_and_read(home_dir, tmp_path, monkeypatch):
     agent, repo = StandIn(tmp_path, monkeypatch), make_repo(tmp_path / "shop", FILES)
     agent.script(PLAN, PLAN, (FIX, WORKED), AGREED)
+    written = []
+    monkeypatch.setattr(Alerts, "_write", lambda _, sequence: written.append(sequence))
     Rollout(home_dir).turn("Something else.")
     research = Rollout(home_dir).turn("Research: Fix the total.").id
     async with open_screen(size=(100, 24), codex="/bin/sh") as screen:
@@ -23,6 +26,8 @@ async def test_a_job_is_started_grouped_approved_and_read(home_dir, tmp_path, mo
         task.value, directory.value, check.value = "Fix the total.", str(repo), CHECK
         await screen.press("enter")
         await screen.sees("has started", "Needs you", "job shop · research", "approve")
+        alert, title = written
+        assert "A job needs approval: Fix the total." in alert and "(1) codex-browser" in title
         (job,) = jobs.list_jobs()
         store.save(replace(job, steps=(replace(job.steps[0], session=research),)))
         await screen.sees("└ Research: Fix")

@@ -9,6 +9,7 @@ import pytest
 from codex_browser.model import Presence, Session
 from codex_browser.notes.opening import opening_prompt
 from codex_browser.service.attention import Arrivals
+from codex_browser.service.job_summaries import JobArrivals, JobSummary
 from codex_browser.service.listing import Listing, Request
 from codex_browser.sources import presence
 from codex_browser.ui.alerts import Alerts
@@ -60,7 +61,7 @@ async def test_from_working_to_a_crash(opened, home_dir, written, monkeypatch):
 
         now(codex.rollout)
         codex.ask("make deploy")
-        await ui.sees("Needs you", "approve?", "probably asks make deploy", "I know for sure")
+        await ui.sees("Needs you", "approve?", "probably asks make deploy", "I install hook")
         alert, title = written
         assert alert.startswith("\a\x1b]9;Codex probably needs approval: Use PASSWORD=")
         assert "hunter2222" not in alert
@@ -122,6 +123,17 @@ def test_the_longest_wait_is_first_and_a_fork_stays_under_its_source():
     ]  # fmt: skip
     assert "Working" not in outline(*sessions, sort="size")
     assert outline(session("old")) == ["old"]
+
+
+def test_a_job_is_told_when_it_pauses_and_still_counts_during_a_search():
+    arrivals = JobArrivals(started_at=100)
+
+    def told(state, at):
+        return bool(arrivals.among([JobSummary("a", "Fix", "shop", state, "research", (), at)]))
+
+    assert [told("waiting", 99), told("running", 101), told("stopped", 102)] == [False, False, True]
+    assert (arrivals.among([]), arrivals.waiting) == ([], 1)
+    assert [told("stopped", 103), told("done", 104), told("cancelled", 105)] == [False, True, False]
 
 
 def test_each_wait_is_told_once_and_those_from_before_are_not():
