@@ -8,10 +8,10 @@ NEEDS_YOU, WORKING, EARLIER = "Needs you", "Working", "Earlier"
 
 
 def sections(ordered: Sequence[Session]) -> dict[str, list[Session]]:
-    """All three, in order. In the first two, whichever has been so the longest comes first."""
+    """All three, in order. Approvals lead, and then whichever has been so the longest."""
     by_id = {session.id: session for session in ordered}
     live = sorted(filter(_stands_alone, ordered), key=lambda each: each.state_since or 0)
-    live.sort(key=lambda session: not session.waiting)
+    live.sort(key=lambda session: (not session.waiting, session.state != "approval"))
     placed = {session.id: NEEDS_YOU if session.waiting else WORKING for session in live}
     for session in live:  # it brings its source along, to sit under
         if session.origin in by_id:

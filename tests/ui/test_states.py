@@ -105,11 +105,12 @@ def test_a_turn_that_a_crash_left_open_is_not_work_after_a_resume(home_dir):
     assert time.time() - datetime.fromisoformat(found["state_since"]).timestamp() < 60
 
 
-def test_the_longest_wait_is_first_and_a_fork_stays_under_its_source():
+def test_an_approval_is_first_and_a_fork_stays_under_its_source():
     sessions = [
         session("busy", "working", 5),
         session("helper", "idle", parent="busy"),
-        session("asking", "approval", 1, parent="busy"),
+        session("asking", "approval", 12, parent="busy"),
+        session("just done", "idle", 10),
         session("done", "idle", 9, forked_from="source"),
         session("grandchild", forked_from="child"),
         session("child", handed_from="old"),
@@ -117,7 +118,7 @@ def test_the_longest_wait_is_first_and_a_fork_stays_under_its_source():
         session("source", pinned=True),
     ]
     assert outline(*sessions) == [
-        "Needs you", "asking", "source", "└done",
+        "Needs you", "asking", "source", "└done", "just done",
         "Working", "busy", "└1 subagent",
         "Earlier", "old", "└child", "  └grandchild",
     ]  # fmt: skip
