@@ -41,6 +41,11 @@ def discard_changes(directory: str, branch: str) -> None:
     git("clean", "--quiet", "--force", "-d")
 
 
+def remove_worktree(repo: str, directory: str) -> None:
+    """The branch stays. Git refuses if anything but ignored files would be lost."""
+    open_repository(repo).git("worktree", "remove", "--", directory)
+
+
 def changed_files(repo: str, base: str, branch: str) -> list[FileDiff]:
     git = open_repository(repo).git
     return compare(git, base, f"refs/heads/{branch}") if _exists(git, branch) else []

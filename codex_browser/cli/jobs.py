@@ -7,9 +7,11 @@ from codex_browser.cli import arguments, terminal
 from codex_browser.cli.opening import scope_of
 from codex_browser.display import age, one_line, short_id
 from codex_browser.errors import UsageError
-from codex_browser.jobs import store
+from codex_browser.jobs import machine, store
 from codex_browser.jobs.job import Job
 from codex_browser.service import jobs
+
+_NO_JOBS = "There are no jobs. `job start TASK --repo DIR` starts one."
 
 
 def add_commands(commands: arguments.Commands) -> None:
@@ -17,7 +19,7 @@ def add_commands(commands: arguments.Commands) -> None:
     verbs.add("list", list_jobs, "the jobs, latest first")
 
     parser = verbs.add("start", start, "start a job, which goes on without the terminal")
-    parser.add_argument("task", metavar="TASK")
+    parser.add_argument("task", metavar="TASK", help="what to do, in your own words")
     where = parser.add_mutually_exclusive_group(required=True)
     where.add_argument("--repo", metavar="DIR", help="the repository to branch from")
     where.add_argument("--project", metavar="NAME", help="a repository and checks in the settings")
@@ -37,6 +39,8 @@ def add_commands(commands: arguments.Commands) -> None:
     _add_decision(parser)
     _add_verb(verbs, "cancel", cancel, "end a job, and keep its worktree and branch")
     _add_wait(_add_verb(verbs, "resume", resume, "go on from the last handoff, on a new lease"))
+    parser = _add_verb(verbs, "remove", remove, "delete an ended job, and keep its branch")
+    parser.add_argument("-y", "--yes", action="store_true", help="do not ask")
     _add_verb(verbs, "report", report, "print the latest verification report")
     _add_verb(verbs, "diff", diff, "print what a job has changed")
     parser = _add_verb(verbs, "sent", sent, "for a router: record that a notice was delivered")
@@ -67,7 +71,7 @@ def list_jobs(args: Namespace) -> None:
         f"{job.id}  {job.state:9}  {job.phase:14}  {age(job.updated_at):>4}  {job.title}"
         for job in found
     ]
-    terminal.report(args, [jobs.job_json(job) for job in found], lines or ["There are no jobs."])
+    terminal.report(args, [jobs.job_json(job) for job in found], lines or [_NO_JOBS])
 
 
 def start(args: Namespace) -> int:
@@ -110,6 +114,14 @@ def resume(args: Namespace) -> int:
     return _show(args, jobs.resume(args.job))
 
 
+def remove(args: Namespace) -> None:
+    job = jobs.status(args.job)
+    machine.require_ended(job)
+    terminal.confirm(args, f"Remove job {job.id}?", [job.title, jobs.REMOVAL])
+    jobs.remove(job.id)
+    terminal.report(args, jobs.job_json(job), [jobs.removal_receipt(job)])
+
+
 def sent(args: Namespace) -> int:
     return _show(args, jobs.mark_sent(args.job, args.notice))
 
@@ -145,12 +157,14 @@ def _lines(job: Job) -> list[str]:
         session = one_line(short_id(step.session or ""))
         lines.append(f"  {step.phase:14}  {session:8}  {step.result or 'running'}")
     lines.append(f"Branch {job.branch}, from {job.base[:7]}, in {store.worktree(job.id)}")
+    if job.state == "done":
+        lines.append(f"To take the work: {jobs.merge_command(job)}")
     following = {
         "running": ["status {}", "cancel {}"],
         "waiting": ["approve {}", "deny {} REASON"],
         "stopped": ["resume {}", "diff {}"],
         "failed": ["resume {}"],
-        "cancelled": ["diff {}"],
-        "done": ["report {}", "diff {}"],
+        "cancelled": ["diff {}", "remove {}"],
+        "done": ["report {}", "diff {}", "remove {}"],
     }[job.state]
     return [*lines, "Next: " + " or ".join(f"`job {each.format(job.id)}`" for each in following)]

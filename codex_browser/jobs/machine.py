@@ -13,6 +13,7 @@ from codex_browser.jobs.settings import JobSettings
 
 RESUMABLE: tuple[State, ...] = ("stopped", "failed")
 CANCELLABLE: tuple[State, ...] = ("running", "waiting", *RESUMABLE)
+ENDED: tuple[State, ...] = ("done", "cancelled")
 
 
 class WrongStateError(BrowserError):
@@ -27,11 +28,13 @@ def pause(job: Job, state: State, reason: str) -> Job:
 # What the runner does
 
 
-def begin_step(job: Job, lease: JobSettings) -> Job:
+def begin_step(job: Job, lease: JobSettings, fault: str = "") -> Job:
+    """`fault` is what was wrong with the last session's answer."""
     taken = sum(step.phase == job.phase for step in job.steps[job.lease_start :])
     if taken >= lease.max_phase_steps:
         limit = f"{plural(taken, 'session')} (max_phase_steps)"
-        return pause(job, "stopped", f"The lease ran out: {job.phase} has had {limit}.")
+        why = f" The last answer was not usable. {fault}" if fault else ""
+        return pause(job, "stopped", f"The lease ran out: {job.phase} has had {limit}.{why}")
     return replace(job, reason="", steps=(*job.steps, Step(job.phase)))
 
 
@@ -84,6 +87,11 @@ def cancel(job: Job) -> Job:
     if job.state not in CANCELLABLE:
         raise WrongStateError(f"Job {job.id} cannot be cancelled: {_standing(job)}.")
     return pause(job, "cancelled", "It was cancelled. Its worktree and branch are kept.")
+
+
+def require_ended(job: Job) -> None:
+    if job.state not in ENDED:
+        raise WrongStateError(f"Job {job.id} cannot be removed: {_standing(job)}. Cancel it first.")
 
 
 def _standing(job: Job) -> str:

@@ -7,6 +7,7 @@ from msgspec import Struct
 from codex_browser.display import fenced
 from codex_browser.jobs.job import Job, Phase
 from codex_browser.jobs.settings import JobSettings
+from codex_browser.sources.titles import PHASE_START
 
 BRIEF = "brief.md"
 MAX_DIFF = 200_000  # characters
@@ -17,8 +18,8 @@ _TITLES: dict[Phase, str] = {
     "verification": "Verify",
 }
 _FRESH = (
-    "This is one phase of a job. You have no earlier conversation, and nobody can answer a "
-    "question. The brief is fixed, and the decisions are the person's own. "
+    "You have no earlier conversation, and nobody can answer a question. The brief is fixed, and "
+    "the decisions are the person's own."
 )
 _DUTIES: dict[Phase, str] = {
     "research": "Change nothing. Study the repository, and plan the work for another session.",
@@ -83,7 +84,7 @@ def denial(plan: str, reason: str) -> str:
 
 def prompt(job: Job, lease: JobSettings, sections: Mapping[str, str]) -> str:
     """It starts with the task, which becomes the session's title."""
-    parts = [f"{_TITLES[job.phase]}: {job.title}", _FRESH + _DUTIES[job.phase]]
+    parts = [f"{_TITLES[job.phase]}: {job.title}{PHASE_START} {_FRESH} {_DUTIES[job.phase]}"]
     parts += [f"# {name}\n\n{text.strip()}" for name, text in sections.items()]
     return "\n\n".join([*parts, f"# Your answer\n\n{_form(job.phase, lease)}"]).replace("\0", "")
 

@@ -7,6 +7,7 @@ jobs/<id>/job.json
 
 import json
 import re
+import shutil
 import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager
@@ -70,6 +71,13 @@ def save(job: Job) -> Job:
     job = replace(job, updated_at=time.time())
     write(job.id, _STATE_FILE, json.dumps({"format": FORMAT, **to_builtins(job)}, indent=2) + "\n")
     return job
+
+
+def remove(job_id: str) -> None:
+    try:
+        shutil.rmtree(folder(job_id))
+    except OSError as error:
+        raise BrowserError(f"Cannot remove {error.filename}: {error.strerror}.") from error
 
 
 def change_running(job_id: str, change: Callable[[Job], Job]) -> Job:

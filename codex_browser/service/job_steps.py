@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from msgspec.structs import replace
 
 from codex_browser.changes import work_branch
-from codex_browser.display import fenced, without_codes
+from codex_browser.display import fenced, one_line, without_codes
 from codex_browser.errors import BrowserError
 from codex_browser.jobs import machine, processes, prompts, store
 from codex_browser.jobs.job import Job, Result
@@ -20,6 +20,7 @@ from codex_browser.sources.headless import conclude
 from codex_browser.sources.launch import Launch
 
 _OUTPUT_TAIL = 4000  # characters of a check's output
+_FAULT_CHARACTERS = 200
 _WRAP_UP_SECONDS = 180
 _CUT_SHORT = "The last session of this phase was cut short. Any changes of its are in the worktree."
 _VERDICTS = {"pass": True, "passed": True, "fail": False, "failed": False}
@@ -39,7 +40,8 @@ class Steps:
 
     def take(self) -> None:
         """Raises BrowserError if the job cannot go on."""
-        self._change(lambda job: machine.begin_step(job, self._lease))
+        fault = one_line(mask(self._feedback), _FAULT_CHARACTERS)
+        self._change(lambda job: machine.begin_step(job, self._lease, fault))
         if self.job.state != "running":
             return
         if self.job.phase == "verification":

@@ -2,8 +2,10 @@
 
 import os
 import secrets
+import shlex
 import time
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from msgspec import Struct, field
@@ -11,12 +13,13 @@ from msgspec.structs import replace
 
 from codex_browser.changes import work_branch
 from codex_browser.changes.diffs import FileDiff
-from codex_browser.changes.git import open_repository
+from codex_browser.changes.git import GitError, open_repository
 from codex_browser.display import iso
 from codex_browser.errors import BrowserError, UsageError
 from codex_browser.jobs import machine, processes, prompts, store
 from codex_browser.jobs.job import PHASES, Job, Phase, Role
 from codex_browser.jobs.settings import JobSettings, read_job_settings
+from codex_browser.masking.secrets import mask
 from codex_browser.model import Home
 from codex_browser.notes.vault import linked_notes, read_note
 from codex_browser.service import job_agents
@@ -26,6 +29,10 @@ from codex_browser.storage import full_path, same_file
 from codex_browser.system import WINDOWS, python_command
 
 MAX_TEXT = 20_000  # characters of a task, or of a reason
+REMOVAL = (
+    "Its worktree, plan and reports are deleted for ever. Its sessions stay, and so does its "
+    "branch, to which any uncommitted work is committed first."
+)
 _POLL_SECONDS = 0.2
 
 
@@ -112,6 +119,31 @@ def cancel(job_id: str) -> Job:
         return job
 
 
+def remove(job_id: str) -> Job:
+    """Its worktree and notes go. Its sessions stay, and so does all its work, on its branch."""
+    with store.locked():
+        job, worktree = _current(job_id), store.worktree(job_id)
+        machine.require_ended(job)
+        if os.path.exists(worktree):
+            _remove_worktree(job, worktree)
+        else:
+            with suppress(GitError):  # git may still have a record of it, which holds the branch
+                work_branch.remove_worktree(job.repo, worktree)
+        store.remove(job_id)
+        return job
+
+
+def _remove_worktree(job: Job, worktree: str) -> None:
+    message = f"{mask(job.title)}\n\nJob {job.id}, left uncommitted.\n"
+    try:
+        work_branch.ensure_worktree(job.repo, job.base, job.branch, worktree)
+        work_branch.commit_all(worktree, job.branch, message)
+        work_branch.remove_worktree(job.repo, worktree)
+    except GitError as error:
+        remedy = f"If you need nothing in {worktree}, delete that folder and try again."
+        raise BrowserError(f"{error} {remedy}") from error
+
+
 def mark_sent(job_id: str, notice: str) -> Job:
     """Record that a router has delivered what was `job.notice`."""
     _check_length(notice, "notice")
@@ -132,6 +164,10 @@ def diff(job: Job) -> str:
 
 def changed_files(job: Job) -> list[FileDiff]:
     return work_branch.changed_files(job.repo, job.base, job.branch)
+
+
+def merge_command(job: Job) -> str:
+    return shlex.join(["git", "-C", job.repo, "merge", job.branch])
 
 
 def project_at(directory: str) -> str | None:
@@ -207,6 +243,10 @@ def receipt(job: Job) -> str:
     where = job.project or os.path.basename(job.repo)
     state = f"running: {job.phase}" if job.state == "running" else job.state
     return f"Job {job.id} in {where}, {state}\n{job.title}\n{job.reason}".strip()
+
+
+def removal_receipt(job: Job) -> str:
+    return f"Removed job {job.id}. `git branch -d {job.branch}` deletes its branch."
 
 
 def job_json(job: Job) -> Json:

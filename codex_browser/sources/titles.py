@@ -19,6 +19,8 @@ _LINK = re.compile(r"\[([^\[\]\n]*)\]\([^()\s]*\)")
 _OUTCOME_CHARACTERS = 160
 # How a prompt that starts a session from a handoff ends. Its first line is the task.
 HANDOFF_START, HANDOFF_END = "\n\n# Handoff\n\n````yaml\n", "\n````"
+# What follows the task in the prompt of a job's session.
+PHASE_START = "\n\nThis is one phase of a job."
 _HANDOFF_SOURCE = re.compile(r"^source:\n +session: '?([\w.-]+)", re.MULTILINE)
 
 
@@ -33,7 +35,8 @@ def headline(entries: Sequence[Entry], request: Callable[[str], str] = one_line)
     for entry in entries:
         if isinstance(entry, Message):
             if entry.role == "prompt":
-                text = entry.text.partition("\n")[0] if HANDOFF_START in entry.text else entry.text
+                is_ours = HANDOFF_START in entry.text or PHASE_START in entry.text
+                text = entry.text.partition("\n")[0] if is_ours else entry.text
                 return request(text) or "(image)"
             if entry.role == "steer" and (not spoken or _GREETING.fullmatch(spoken)):
                 spoken = entry.text

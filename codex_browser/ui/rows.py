@@ -45,6 +45,10 @@ def rows_of(listing: Listing, folding: Folding, jobs: Sequence[JobSummary] = ())
     return rows
 
 
+def job_key(job_id: str) -> str:
+    return f"job {job_id}"
+
+
 def root_of(session: Session, sessions: Mapping[str, Session]) -> Session:
     """In a circle of forks, each is its own root."""
     chain, current = {session.id}, session
@@ -93,7 +97,7 @@ def _job_rows(job: JobSummary, members: Sequence[Session], folding: Folding) -> 
         return []
     trees = tree_rows(members[::-1], folding)
     last = trees[-1].root if trees else ""
-    rows = [Row(f"job {job.id}", kind="job", root=last, job=job)]
+    rows = [Row(job_key(job.id), kind="job", root=last, job=job)]
     for row in trees:
         if row.branch:
             rows.append(row._replace(branch=("  " if row.root == last else "│ ") + row.branch))

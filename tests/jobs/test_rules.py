@@ -15,6 +15,7 @@ from tests.support.cli import run_here
 from tests.support.git import git, make_repo
 from tests.support.jobs import AGREED, CHECK, FIX, OBJECTED, PLAN, WORKED, StandIn, write_settings
 from tests.support.real_codex import FILES
+from tests.support.rollouts import Rollout
 
 
 @pytest.fixture
@@ -48,6 +49,38 @@ def test_a_denied_plan_is_made_again_and_a_stale_answer_does_nothing(agent, repo
     assert "Keep the signature." in agent.prompt(4)
 
 
+def test_a_session_is_named_after_its_phase_and_task(agent, repo, home_dir):
+    agent.script(PLAN)
+    agent.job(repo)
+    Rollout(home_dir).turn(agent.prompt(1))
+    assert [each["title"] for each in run_here("list", "--json").json] == [
+        "Research: Fix the total."
+    ]
+
+
+def test_an_ended_job_is_removed_and_its_branch_keeps_all_the_work(agent, repo):
+    agent.script(PLAN)
+    job = agent.job(repo)
+    assert "Cancel it first" in run_here("job", "remove", job.id, "--yes", check=False).stderr
+    jobs.cancel(job.id)
+    Path(store.worktree(job.id), "notes.txt").write_text("mine")
+    assert "add --yes" in run_here("job", "remove", job.id, check=False).stderr
+    run_here("job", "remove", job.id, "--yes")
+    assert not store.folder(job.id).exists() and job.id not in git(repo, "worktree", "list")
+    assert git(repo, "show", f"{job.branch}:notes.txt") == "mine"
+
+
+def test_removal_keeps_the_only_copy_of_the_work(agent, repo):
+    agent.script(PLAN)
+    job = jobs.cancel(agent.job(repo).id)
+    shutil.rmtree(repo)
+    with pytest.raises(BrowserError, match="delete that folder"):
+        jobs.remove(job.id)
+    shutil.rmtree(store.worktree(job.id))
+    jobs.remove(job.id)
+    assert jobs.list_jobs() == []
+
+
 def test_the_verifier_alone_can_send_work_back(agent, repo):
     agent.script(PLAN, (FIX, WORKED), OBJECTED, WORKED, AGREED)
     job = agent.job(repo, preapproved=True, checks=[CHECK, "touch litter; echo checked >&2"])
@@ -62,7 +95,7 @@ def test_a_phase_stays_open_until_its_handoff_is_usable(agent, repo):
     agent.script("Done.", "```yaml\nfacts: [a\n```", "```yaml\nnext_action: Edit\n```")
     job = agent.job(repo, preapproved=True)
     assert (job.state, job.handoff) == ("stopped", None)
-    assert "research has had 3 sessions" in job.reason
+    assert "research has had 3 sessions" in job.reason and "not usable. facts" in job.reason
     assert "no ```yaml block" in agent.prompt(2)
     assert "not valid YAML" in agent.prompt(3)
 

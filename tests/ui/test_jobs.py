@@ -33,7 +33,7 @@ async def test_a_job_is_started_grouped_approved_and_read(home_dir, tmp_path, mo
         await screen.sees("└ Research: Fix")
         assert screen.titles.count("Research: Fix the total.") == 1
 
-        await screen.press("g", "enter")
+        await screen.press("enter")
         await screen.sees("1. Multiply by the quantity", "a approve")
         page = screen.app.screen
         await screen.press("d")
@@ -44,7 +44,7 @@ async def test_a_job_is_started_grouped_approved_and_read(home_dir, tmp_path, mo
         await screen.until(lambda: not page._flow)
         assert "The reason: no" in agent.prompt(2)
         await screen.press("a")
-        await screen.sees("the verifier agrees")
+        await screen.sees("the verifier agrees", "To take the work", "D remove")
         await screen.until(lambda: not page._flow)
         await screen.press("2")
         await screen.sees("It multiplies")
@@ -66,3 +66,22 @@ async def test_a_job_is_started_grouped_approved_and_read(home_dir, tmp_path, mo
         await screen.press("enter")
         await screen.sees("Needs you", "approve")
         assert "From earlier work: handoff" in agent.prompt(5)
+
+
+async def test_an_ended_job_is_removed_from_its_page(tmp_path, monkeypatch):
+    agent, repo = StandIn(tmp_path, monkeypatch), make_repo(tmp_path / "shop", FILES)
+    agent.script(PLAN)
+    agent.job(repo)
+    async with open_screen() as screen:
+        await screen.sees("Needs you")
+        await screen.press("enter", "x")
+        await screen.sees("End this job?")
+        await screen.press("y")
+        await screen.sees("D remove")
+        await screen.until(lambda: not getattr(screen.app.screen, "_flow", True))
+        await screen.press("D")
+        await screen.sees("Remove this job?")
+        await screen.press("y")
+        await screen.sees("Removed job")
+        await screen.until(lambda: screen.app.screen is screen.main)
+    assert jobs.list_jobs() == []

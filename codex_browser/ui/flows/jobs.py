@@ -2,11 +2,14 @@
 
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from codex_browser.errors import BrowserError
 from codex_browser.model import Session
 from codex_browser.storage import current_directory
 from codex_browser.ui.dialogs import ask, working
 from codex_browser.ui.main_screen import MainScreen
+from codex_browser.ui.rows import job_key
 
 
 def open_row(screen: MainScreen) -> None:
@@ -61,7 +64,9 @@ async def ask_and_start(
         except BrowserError as error:  # what was typed is not lost over it
             problem = [str(error)]
             continue
-        screen.feed.poll()
+        screen.ask(replace(screen.feed.request, query="", sort="activity"))  # where jobs are listed
+        screen.expect(job_key(job_id))
+        screen.go_to(screen.sessions)
         screen.tell(f"Job {job_id} has started. It goes on if you quit.")
         return True
     return False

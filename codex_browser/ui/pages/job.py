@@ -11,7 +11,7 @@ from codex_browser.display import one_line
 from codex_browser.errors import BrowserError
 from codex_browser.jobs import store
 from codex_browser.jobs.job import Job
-from codex_browser.jobs.machine import CANCELLABLE, RESUMABLE
+from codex_browser.jobs.machine import CANCELLABLE, ENDED, RESUMABLE
 from codex_browser.service import jobs
 from codex_browser.ui import keys
 from codex_browser.ui.dialogs import ask, working
@@ -28,6 +28,7 @@ _STEERING = {
     keys.DENY: (("waiting",), "deny"),
     keys.RESUME_JOB: (RESUMABLE, "resume"),
     keys.CANCEL_JOB: (CANCELLABLE, "cancel"),
+    keys.REMOVE_JOB: (ENDED, "remove"),
 }
 _READING = ((keys.JOB_PLAN, "plan"), (keys.JOB_REPORT, "report"), (keys.JOB_DIFF, "diff"))
 
@@ -40,6 +41,7 @@ class JobPage(KeyedScreen):
         super().__init__(state)
         self._job, self._shows_plan = jobs.status(job_id), True
         self._text = View().add_class("framed")
+        self._is_removing = False
 
     def compose(self) -> ComposeResult:
         yield self._text
@@ -58,6 +60,7 @@ class JobPage(KeyedScreen):
             keys.DENY: self._deny,
             keys.RESUME_JOB: partial(self._steer, jobs.resume),
             keys.CANCEL_JOB: self._cancel,
+            keys.REMOVE_JOB: self._remove,
         }
         handlers = {each: Handler(run, partial(obstacle, each)) for each, run in steering.items()}
         return {
@@ -78,7 +81,8 @@ class JobPage(KeyedScreen):
         try:
             self._update(await asyncio.to_thread(jobs.status, self._job.id))
         except BrowserError as error:
-            self.tell(str(error), "error")
+            if not self._is_removing:
+                self.tell(str(error), "error")
 
     def _update(self, job: Job) -> None:
         """A poll may overtake the answer to an action."""
@@ -87,9 +91,11 @@ class JobPage(KeyedScreen):
 
     def _show(self, job: Job) -> None:
         self._job = job
-        self._text.border_title = Content(f"Job {job.id} · {job.state} · {job.phase}")
+        phase = "" if job.state in ENDED else f" · {job.phase}"
+        self._text.border_title = Content(f"Job {job.id} · {job.state}{phase}")
         steering = [(key, word) for key, (states, word) in _STEERING.items() if job.state in states]
-        self.show_hints([(keys.BACK, "back"), *steering, *_READING])
+        reading = [(key, word) for key, word in _READING if job.report or key != keys.JOB_REPORT]
+        self.show_hints([(keys.BACK, "back"), *steering, *reading])
         if self._shows_plan:
             self._show_plan()
 
@@ -101,6 +107,7 @@ class JobPage(KeyedScreen):
         job = self._job
         steps = (f"{step.phase:15} {step.result or 'running'}" for step in job.steps)
         sections = {
+            "To take the work": jobs.merge_command(job) if job.state == "done" else "",
             "Task": job.task,
             "Plan": job.plan_text,
             "Checks": "\n".join(job.checks) or "None: the verifier alone decides.",
@@ -135,3 +142,15 @@ class JobPage(KeyedScreen):
         lines = [self._job.title, "It cannot be resumed. Its worktree and branch are kept."]
         if await ask(self, "End this job?", lines, ["End it"], danger=True):
             await self._steer(jobs.cancel)
+
+    async def _remove(self) -> None:
+        job = self._job
+        if await ask(self, "Remove this job?", [job.title, jobs.REMOVAL], ["Remove"], danger=True):
+            self._is_removing = True
+            try:
+                await working(self, "Removing the job", lambda _: jobs.remove(job.id))
+            except BrowserError:
+                self._is_removing = False
+                raise
+            self.tell(jobs.removal_receipt(job))
+            self.dismiss()
