@@ -80,8 +80,10 @@ def _wrapped(label: str, text: str) -> list[str]:
 def _change(args: Namespace, parts: Sequence[Part]) -> int:
     preview = [line for part in parts for line in part.change.titled_preview]
     if preview and not args.dry_run:
-        terminal.note(*preview)
-        terminal.confirm(args, "Go ahead?", risky=False)
+        if args.yes or not terminal.is_interactive():
+            terminal.note(*preview)
+        else:
+            _confirm([line for part in parts for line in part.change.titled_outline], preview)
         with terminal.waiting("Changing…"):
             parts = [setup.carry_out(part) for part in parts]
     outcomes = [line for part in parts for line in _outcome(args, part)]
@@ -89,6 +91,15 @@ def _change(args: Namespace, parts: Sequence[Part]) -> int:
     data = {"dry_run": args.dry_run, "changes": [part.as_json() for part in parts]}
     terminal.report(args, data, lines or ["There is nothing to undo."])
     return 1 if any(part.change.error for part in parts) else 0
+
+
+def _confirm(outline: Sequence[str], preview: Sequence[str]) -> None:
+    """The diffs can fill many screens, so they are shown on request."""
+    terminal.note(*outline)
+    while (answer := terminal.ask("Go ahead? [y/N, or d for the diff]").lower()) == "d":
+        terminal.note(*preview)
+    if answer not in ("y", "yes"):
+        raise BrowserError("Cancelled.")
 
 
 def _outcome(args: Namespace, part: Part) -> list[str]:

@@ -70,7 +70,10 @@ def plan_install(
 
 
 def plan_uninstall(source: Source, names: Iterable[str]) -> Edit:
-    edit = source.hooks().plan_uninstall(_checked(names) or HOOKS)
+    wanted, ability = _checked(names) or HOOKS, source.hooks()
+    edit = ability.plan_uninstall(wanted)
+    if "checkpoint" not in wanted or ability.plan_uninstall(["checkpoint"]).after == edit.before:
+        return edit
     return replace(edit, remark=f"Checkpoints stay until `hooks prune`. {edit.remark}".strip())
 
 

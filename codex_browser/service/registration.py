@@ -40,6 +40,11 @@ class Change(Struct, frozen=True):
         lines = [f"  {line}" for step in self.steps for line in _preview(step)]
         return [f"{self.home.agent.title}:", *lines] if lines else []
 
+    @property
+    def titled_outline(self) -> list[str]:
+        """As the preview, with a line for each file in place of its diff."""
+        return [f"{self.home.agent.title}: {_outline(step)}" for step in self.steps]
+
     def outcome(self, install: bool, dry_run: bool) -> str:
         if self.error:
             return self.error
@@ -59,6 +64,14 @@ class Change(Struct, frozen=True):
 
 def _preview(step: Step) -> list[str]:
     return diff_of(step) if isinstance(step, Edit) else [step.command]
+
+
+def _outline(step: Step) -> str:
+    if not isinstance(step, Edit):
+        return f"run {step.command}"
+    if not step.before:
+        return f"create {step.path}"
+    return f"{'edit' if step.after else 'delete'} {step.path}"
 
 
 def our_server(request: Request) -> Server:

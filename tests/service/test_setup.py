@@ -48,9 +48,9 @@ def test_each_agent_gets_what_it_can_have_and_undo_leaves_the_rest(files):
     assert installed() == {"codex": both, "claude-code": both, "opencode": {"state"}}
     assert run_here("setup", "state").stdout.count("installed already") == 3
 
-    run_here("setup", "--undo", "state", "--agent", "codex")
+    assert "Checkpoints" not in run_here("setup", "--undo", "state", "--agent", "codex").stdout
     assert installed() == {"codex": {"checkpoint"}, "claude-code": both, "opencode": {"state"}}
-    run_here("setup", "--undo")
+    assert run_here("setup", "--undo").stdout.count("Checkpoints stay") == 2
     assert not any(installed().values()) and not plugin.exists()
     assert json.loads(settings.read_text()) == OWN
     assert run_here("setup", "--undo").stdout == "There is nothing to undo.\n"
@@ -64,6 +64,15 @@ def test_a_person_chooses_and_then_agrees(monkeypatch, answers, wanted):
     answer(monkeypatch, *answers)
     run_here("setup", check=False)
     assert installed() == {"codex": wanted}
+
+
+def test_a_person_is_told_the_files_and_sees_the_diff_on_request(files, monkeypatch):
+    hooks, settings, _ = files
+    answer(monkeypatch, "n", "d", "y")
+    said = run_here("setup", "state", check=False).stderr
+    assert f"Codex: create {hooks}" in said and f"Claude Code: edit {settings}" in said
+    assert "+++" not in said and not hooks.exists()
+    assert f"+++ {hooks}" in run_here("setup", "state").stderr and hooks.exists()
 
 
 def test_a_lease_keeps_its_limits(files):
