@@ -79,6 +79,13 @@ def files_of_commit(repository: Repository, commit: Arrival) -> list[File]:
     return files
 
 
+def files_ending_in(repository: Repository, name: str) -> list[str]:
+    """The full paths of those that git does not ignore, for a name without some of its folders."""
+    listed = repository.git.text("ls-files", "-z", "--cached", "--others", "--exclude-standard")
+    fitting = {path for path in listed.split("\0") if f"/{path}".endswith(f"/{name}")}
+    return sorted(filter(os.path.isfile, (os.path.join(repository.root, path) for path in fitting)))
+
+
 def blamed_file(repository: Repository, path: str, line: int | None) -> File:
     """`path` is relative to the repository. Without a `line`, every line is in question."""
     git, head = repository.git, repository.head()

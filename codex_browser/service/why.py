@@ -3,12 +3,14 @@
 import os
 import re
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 
 from msgspec import Struct
 
 from codex_browser.changes import blame
 from codex_browser.changes.causes import MOST_TIMELINES, Cause, Inquiry
-from codex_browser.changes.git import open_repository
+from codex_browser.changes.git import GitError, Repository, open_repository
+from codex_browser.display import first_few
 from codex_browser.errors import BrowserError
 from codex_browser.model import Session, answer_of, prompt_of
 from codex_browser.search.words import fold, split
@@ -22,6 +24,9 @@ CUT_SHORT = f"Only the {MOST_TIMELINES} likeliest sessions were looked into. Ask
 _LOCATION = re.compile(r"(.+?):([0-9]{1,9})(?::[0-9]{1,9})?:?")
 _QUERY_PREFIX = "why:"
 _PROBED_WORDS = 4
+_PROBED_DIRECTORIES = 5
+
+Location = tuple[str, int | None]  # a path, and a line
 
 
 class Explanation(Struct, frozen=True):
@@ -60,7 +65,7 @@ def explain(browser: Browser, target: str, directory: str | None = None) -> Expl
     else:
         repository = open_repository(directory)
         if "\0" in target or not (commit := blame.find_commit(repository, target)):
-            raise BrowserError(f"“{target}” is neither a file in {directory} nor a commit there.")
+            return explain(browser, _with_folders(repository, target, directory))
         files = blame.files_of_commit(repository, commit)
         subject, query = f"commit {commit.commit!s:.8}", f"{_QUERY_PREFIX}{commit.commit}"
 
@@ -79,10 +84,10 @@ def explain_query(browser: Browser, query: str) -> Explanation | None:
     if not (target and (target != text or _LOCATION.fullmatch(text))):
         return None
     location = _locate(target, _likely_directories(browser))
-    if location is None and target == text:
+    if location is None and target == text and not (location := _locate_changed(browser, target)):
         return None
     try:
-        return explain(browser, ":".join(map(str, filter(None, location or [target]))))
+        return explain(browser, _spelled(location) if location else target)
     except BrowserError:  # it may only look like one, so it is searched for
         return None
 
@@ -92,15 +97,49 @@ def _likely_directories(browser: Browser) -> list[str]:
     return list(dict.fromkeys([current_directory(), *(s.cwd for s in latest_first if s.cwd)]))
 
 
-def _locate(target: str, directories: Sequence[str]) -> tuple[str, int | None] | None:
+def _readings(target: str) -> list[Location]:
+    found = _LOCATION.fullmatch(target)
+    return [(target, None), (found[1], int(found[2]))] if found else [(target, None)]
+
+
+def _spelled(location: Location) -> str:
+    path, line = location
+    return path if line is None else f"{path}:{line}"
+
+
+def _locate(target: str, directories: Sequence[str]) -> Location | None:
     """A file's real path, and the line."""
-    readings: list[tuple[str, int | None]] = [(target, None)]
-    if found := _LOCATION.fullmatch(target):
-        readings.append((found[1], int(found[2])))
     for directory in directories:
-        for name, line in readings:
+        for name, line in _readings(target):
             if os.path.isfile(path := os.path.join(directory, os.path.expanduser(name))):
                 return os.path.realpath(path), line
+    return None
+
+
+def _with_folders(repository: Repository, target: str, directory: str) -> str:
+    """`target` with its file's full path, if only one file can be meant."""
+    name, line = _readings(target)[-1]
+    if not (paths := blame.files_ending_in(repository, name)):
+        raise BrowserError(f"“{target}” is neither a file in {directory} nor a commit there.")
+    if len(paths) > 1:
+        names = first_few([f"  {os.path.relpath(each, directory)}" for each in paths])
+        raise BrowserError("\n".join([f"“{name}” fits several files. Name one:", *names]))
+    return _spelled((paths[0], line))
+
+
+def _locate_changed(browser: Browser, target: str) -> Location | None:
+    """For a name without its folders. Git is asked only where a session changed such a file."""
+    name, line = _readings(target)[-1]
+    if not re.fullmatch(r"[\w./-]+", name):
+        return None
+    changers = browser.searcher.search(f"file:{name}").candidates
+    latest_first = sorted(changers, key=lambda session: -session.updated_at)
+    directories = list(dict.fromkeys(each.cwd for each in latest_first if each.cwd))
+    directories.sort(key=lambda directory: directory != current_directory())
+    for directory in directories[:_PROBED_DIRECTORIES]:
+        with suppress(GitError):
+            if paths := blame.files_ending_in(open_repository(directory), name):
+                return (paths[0], line) if len(paths) == 1 else None
     return None
 
 

@@ -95,6 +95,16 @@ def test_any_kind_of_line_is_found(shop, line):
     assert why("retry.py:5") == [(session.id, 1, "wrote", True)]
 
 
+def test_a_file_needs_only_the_folders_that_tell_it_from_others(shop):
+    (shop.path / "net").mkdir()
+    session = shop.write(shop.session(), "Retry.", "net/retry.py", RETRY)
+    assert why("retry.py:2") == [(session.id, 1, "wrote", True)]
+    assert "neither a file" in run_here("why", "try.py:2", check=False).stderr
+    (shop.path / "old").mkdir()
+    (shop.path / "old/retry.py").write_text(BACKOFF)
+    assert "  net/retry.py\n  old/retry.py" in run_here("why", "retry.py:2", check=False).stderr
+
+
 def test_an_early_turn_of_a_long_session_is_found(shop):
     session = shop.write(shop.session(), "Retry.", "retry.py", RETRY)
     for number in range(45):

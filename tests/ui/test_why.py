@@ -12,7 +12,8 @@ LIMITS = "".join(f"LIMIT_{number} = {number}\n" for number in range(1, 200))
 @pytest.fixture
 def repo(tmp_path, home_dir):
     path = make_repo(tmp_path / "shop", {"README.md": "# Shop\n"})
-    files = {"a.py": "first = 1\n", "limits.py": LIMITS}
+    files = {"db/pool.py": "first = 1\n", "limits.py": LIMITS}
+    (path / "db").mkdir()
     for name, text in files.items():
         (path / name).write_text(text)
     session = Rollout(home_dir, cwd=path, commit=git(path, "rev-parse", "HEAD"))
@@ -28,6 +29,8 @@ async def test_a_pasted_place_lands_on_its_hunk_and_an_error_that_holds_one_is_s
         assert (screen.titles, screen.turn, screen.main.reading) == (["Set the limits."], 1, True)
         await screen.search("limits.py:123: ValueError")
         assert screen.titles[0].startswith("Why does")
+        await screen.search("pool.py:1")
+        await screen.sees("Why db/pool.py:1", "1 + first = 1")
         await screen.search("README.md:1")
         await screen.sees("No session wrote README.md:1")
 
