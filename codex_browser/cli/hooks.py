@@ -3,9 +3,10 @@
 from argparse import Namespace
 
 from codex_browser.cli import arguments, terminal
-from codex_browser.cli.opening import open_browser, require_home, unindexed_browser
+from codex_browser.cli.opening import open_browser, unindexed_browser
 from codex_browser.display import plural
 from codex_browser.service import hooks
+from codex_browser.service.scope import require_home
 from codex_browser.sources.hooks import Edit
 
 _NAMES = "checkpoint, journal, lease or state"
@@ -44,7 +45,7 @@ def status(args: Namespace) -> None:
 
 def install(args: Namespace) -> None:
     browser = unindexed_browser(args)
-    require_home(browser)
+    require_home(browser.home.home)
     apply_edit(
         args, hooks.plan_install(browser.home.source, args.names, args.turns, args.compactions)
     )

@@ -4,7 +4,7 @@ from argparse import Namespace
 from collections.abc import Iterator, Mapping
 
 from codex_browser.cli import arguments, terminal
-from codex_browser.cli.opening import note_left_out, open_browser, require_home, unindexed_browser
+from codex_browser.cli.opening import note_left_out, open_browser, unindexed_browser
 from codex_browser.display import one_line, short_id
 from codex_browser.errors import UsageError
 from codex_browser.model import Session
@@ -77,9 +77,7 @@ def search(args: Namespace) -> None:
 
 
 def note(args: Namespace) -> None:
-    browser = unindexed_browser(args)
-    require_home(browser)
-    path = memories.add_note(browser.home, args.text)
+    path = memories.add_note(unindexed_browser(args).home, args.text)
     terminal.report(args, {"path": path}, [path])
 
 

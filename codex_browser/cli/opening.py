@@ -1,13 +1,11 @@
 """From a command's options to the homes that it covers, brought up to date."""
 
-import os
 import sys
 from argparse import Namespace
 
 from codex_browser.catalogue.library import Library
 from codex_browser.cli import terminal
 from codex_browser.display import plural
-from codex_browser.errors import BrowserError
 from codex_browser.model import Transcript
 from codex_browser.service.browser import Browser, Observer
 from codex_browser.service.erasing import finish_erasures
@@ -73,12 +71,6 @@ def update(browser: Browser, rebuild: bool = False) -> None:
 def open_session(args: Namespace) -> tuple[Browser, Transcript]:
     browser = open_browser(args)
     return browser, browser.transcript(browser.resolve(args.id))
-
-
-def require_home(browser: Browser) -> None:
-    """For a command that writes into it, where a mistyped one must not be created."""
-    if not os.path.isdir(path := browser.home.home.path):
-        raise BrowserError(f"{path} does not exist. Name the home with --home.")
 
 
 def note_left_out(browser: Browser) -> None:

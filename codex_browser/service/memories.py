@@ -10,6 +10,7 @@ from codex_browser.display import iso
 from codex_browser.errors import BrowserError
 from codex_browser.model import Session
 from codex_browser.search.words import fold
+from codex_browser.service.scope import require_home
 from codex_browser.service.shapes import Json
 from codex_browser.sources.memories import MemoryFile, Survey, Verdict
 
@@ -50,6 +51,7 @@ def search(home: IndexedHome, query: str) -> list[tuple[MemoryFile, int, str]]:
 
 
 def add_note(home: IndexedHome, text: str) -> str:
+    require_home(home.home)
     if not text.strip():
         raise BrowserError("A note needs some text.")
     return home.source.memories().add_note(text.strip())

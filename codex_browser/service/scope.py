@@ -34,6 +34,12 @@ class Scope(Struct, frozen=True):
     problems: Sequence[str] = ()  # why some that were named are in neither
 
 
+def require_home(home: Home) -> None:
+    """Before writing into it, since a mistyped one must not be created."""
+    if not os.path.isdir(home.path):
+        raise BrowserError(f"{home.path} does not exist. Name the home with --home.")
+
+
 def names_homes(query: str) -> bool:
     return bool(re.search(r"(?:^|\s)-?(?:agent|home):\S", query))
 
