@@ -47,6 +47,7 @@ def _of_the_list(screen: MainScreen) -> Handlers:
 
     return {
         keys.OPEN: do(jobs.open_row),
+        keys.BACK: do(browsing.back),
         keys.START_JOB: do(jobs.start),
         keys.SEARCH: do(browsing.search),
         keys.UNFOLD: do(browsing.unfold),

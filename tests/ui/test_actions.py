@@ -110,6 +110,8 @@ async def test_disk_use_leads_to_the_largest_sessions(demo):
         await ui.press(*"j" * 8, "enter")
         await ui.sees("repo:billing", "by size")
         assert ui.titles == ["Move money from float to Decimal", "Upgrade psycopg"]
+        await ui.press("escape")
+        await ui.sees("by activity", "Fix the connection pool")
 
 
 async def test_export_saves_a_masked_file_and_asks_before_overwriting(demo, tmp_path, monkeypatch):

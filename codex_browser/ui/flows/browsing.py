@@ -15,6 +15,14 @@ def search(screen: MainScreen) -> None:
     screen.feed.warm_up()
 
 
+def back(screen: MainScreen) -> None:
+    """An order that came with a query, as from the disk page, goes with it."""
+    had_query, chosen = bool(screen.search_box.value), screen.state.preferences.sort
+    screen.back()
+    if had_query and not screen.search_box.value and chosen in SORTS:
+        screen.ask(replace(screen.feed.request, query="", sort=chosen))
+
+
 def unfold(screen: MainScreen) -> None:
     if screen.reading:
         screen.reader.step_turn(1)
