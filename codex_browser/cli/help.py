@@ -19,6 +19,7 @@ EXAMPLES = {
     "search": [
         ("search pool timout", "every word, typos corrected"),
         ("search file:pool.py after:7d", "who changed this file lately"),
+        ("search --agent all is:waiting", "who needs you, of any agent"),
     ],
     "recall": [("recall why did connections run out", "from a vague memory")],
     "why": [
@@ -36,8 +37,11 @@ EXAMPLES = {
     ],
     "job": [
         ('job start "Fix the leak" --repo . --check pytest', "begin"),
-        ("job list", "follow"),
+        ("job status JOB --wait", "read its plan"),
+        ("job approve JOB --wait", "have it done"),
     ],
+    "mcp": [("mcp install", "for every agent that is installed")],
+    "hooks": [("hooks install state --agent NAME", "one hook; `setup` explains them all")],
     "stats": [
         ("stats --format md after:monday", "a report on this week"),
         ("stats --by model", "what each model cost"),
