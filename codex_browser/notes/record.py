@@ -82,14 +82,23 @@ def source_of(record: Record, field: str) -> str | None:
     return next(iter(texts_of(source, field)), None) if isinstance(source, dict) else None
 
 
+class _AliasError(Exception):
+    pass
+
+
+class _LoaderWithoutAliases(yaml.BaseLoader):
+    def fetch_alias(self) -> None:
+        raise _AliasError
+
+
 def parse(text: str, name: str) -> Record:
     """Every value stays text, so that `no` and `1.10` mean what they say."""
     try:
-        if any(isinstance(token, yaml.AliasToken) for token in yaml.scan(text)):
-            raise BrowserError(
-                f"{name} uses a YAML alias. Put quotes round text that starts with *."
-            )
-        record = yaml.load(text, yaml.BaseLoader)
+        record = yaml.load(text, _LoaderWithoutAliases)
+    except _AliasError:
+        raise BrowserError(
+            f"{name} uses a YAML alias. Put quotes round text that starts with *."
+        ) from None
     except (yaml.YAMLError, RecursionError) as error:
         raise BrowserError(f"{name} is not valid YAML: {one_line(str(error), 300)}") from error
     if not isinstance(record, dict):
