@@ -1,6 +1,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+# The tests start many processes, and each would compile what has changed.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: run demo test test-windows lint screenshots bench agents
 
@@ -11,7 +13,7 @@ demo: $(VENV)/.runtime
 	@$(BIN)/codex-browser demo
 
 test: $(VENV)/.dev
-	$(BIN)/pytest -q -rfEs -n auto $(ARGS)
+	$(BIN)/pytest -q -rfEs -n auto --dist worksteal $(ARGS)
 
 # Windows Python under Wine: see docs/platforms.md.
 test-windows: | $(BIN)/python

@@ -1,16 +1,20 @@
 """Fixtures for every test. No test sees the real home, its git settings or an installed agent."""
 
+import faulthandler
+import gc
 import os
 import shutil
+import signal
 import sys
 import tempfile
 import time
 from contextlib import ExitStack, closing
+from functools import cache
 from pathlib import Path
 
 import pytest
 
-from tests.support.cli import run_cli
+from tests.support.cli import run_here
 from tests.support.real_codex import Codex
 from tests.support.recordings import Recording, extract_recordings
 from tests.support.tmux import Terminal
@@ -27,6 +31,57 @@ AGENT_PREFIXES = ("CODEX_", "OPENAI_", "CLAUDE", "ANTHROPIC", "OPENCODE", "OPENC
 LEAKY_PREFIXES = (*AGENT_PREFIXES, "GIT_", "XDG_", "TEXTUAL", "TMUX", "WSL")
 LEAKY_NAMES = ("NO_COLOR", "FORCE_COLOR", "COLUMNS", "LINES", "EDITOR", "VISUAL", "PAGER")
 DESKTOP_NAMES = ("DISPLAY", "WAYLAND_DISPLAY")
+MEMORY = "/dev/shm"
+
+
+def pytest_configure():
+    _let_children_hear_signals()
+    if "TMPDIR" not in os.environ and _is_roomy_and_runs_programs(MEMORY):
+        os.environ["TMPDIR"] = tempfile.tempdir = MEMORY
+
+
+def _is_roomy_and_runs_programs(folder):
+    if sys.platform != "linux" or not os.access(folder, os.W_OK):
+        return False
+    return shutil.disk_usage(folder).free > 2**31 and not os.statvfs(folder).f_flag & os.ST_NOEXEC
+
+
+def _let_children_hear_signals():
+    """`&` and `nohup` ignore signals, which children inherit. A handler is not inherited."""
+    if sys.platform != "win32":
+        for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
+            if signal.getsignal(number) == signal.SIG_IGN:
+                signal.signal(number, lambda *_: None)
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    """Many tests wait for a screen or an agent, so one worker does not fill a core."""
+    return min(2 * (os.cpu_count() or 1), 16)
+
+
+def pytest_collection_finish():
+    """Collect garbage less often, and without a walk through all that is imported."""
+    gc.freeze()
+    gc.set_threshold(20_000)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_teardown(item):
+    """pytest drops its time limit when a test fails, and cleaning up may hang as well."""
+    if seconds := float(item.config.getini("faulthandler_timeout")):
+        faulthandler.dump_traceback_later(seconds, exit=True, file=sys.__stderr__)
+
+
+@pytest.fixture
+def tmp_path(tmp_path, request, monkeypatch):
+    """pytest reuses the name of a test that passed, and the program remembers some paths."""
+    if request.node.get_closest_marker("sandboxed") and tmp_path.is_relative_to(MEMORY):
+        monkeypatch.setenv("TMPDIR", "/tmp")
+        with tempfile.TemporaryDirectory(dir="/tmp") as name:
+            yield Path(name)
+    else:
+        yield Path(tempfile.mkdtemp(prefix="", dir=tmp_path))
 
 
 @pytest.fixture(scope="session")
@@ -84,8 +139,8 @@ def home_dir(user_home):
 
 @pytest.fixture
 def cli():
-    """`cli("list", "--json", home=path).json` runs the program as a subprocess."""
-    return run_cli
+    """`cli("list", "--json", home=path).json` runs the command line in this process."""
+    return run_here
 
 
 @pytest.fixture(scope="session")
@@ -102,6 +157,21 @@ def recording(pristine_recordings, tmp_path):
         return Recording.copy(pristine_recordings / name, destination)
 
     return copy
+
+
+@pytest.fixture(scope="session")
+def indexed_once(tmp_path_factory):
+    """`indexed_once(ClaudeRecording, folder)` is shared between tests, which must only read it."""
+
+    @cache
+    def index(kind, folder):
+        scratch = tmp_path_factory.mktemp("shared")
+        with pytest.MonkeyPatch.context() as patch:
+            for name in ("XDG_CACHE_HOME", "XDG_DATA_HOME", "WIN_PD_OVERRIDE_LOCAL_APPDATA"):
+                patch.setenv(name, str(scratch / name))
+            return kind(folder, shutil.copytree(folder / "home", scratch / "home"))
+
+    return index
 
 
 @pytest.fixture

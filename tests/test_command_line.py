@@ -9,7 +9,7 @@ import pytest
 from codex_browser import __version__
 from codex_browser.cli.help import EXAMPLES
 from codex_browser.cli.parser import MODULES, build_parser, parse
-from tests.support.cli import PROGRAM
+from tests.support.cli import PROGRAM, run_process
 from tests.support.rollouts import Rollout
 
 SUMMARY = {
@@ -148,7 +148,7 @@ def test_bash_completes_commands_and_flags(cli):
 def test_a_search_loads_no_heavy_library(cli, home_dir):
     Rollout(home_dir).turn("heron")
     cli("index")
-    imports = cli("search", "heron", env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
+    imports = run_process("search", "heron", env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
     loaded = {line.rpartition("|")[2].strip() for line in imports.splitlines()}
     assert "sqlite3" in loaded
     assert not loaded & {"textual", "rich", "git", "yaml", "rapidfuzz", "multiprocessing"}

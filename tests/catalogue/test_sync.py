@@ -1,7 +1,6 @@
 import os
 import random
 import shutil
-import signal
 import sqlite3
 import subprocess
 import sys
@@ -14,29 +13,11 @@ from codex_browser.catalogue import inventory, reading
 from codex_browser.catalogue.database import code_version, open_catalogue
 from tests.bench.make_home import make_home
 from tests.support.cli import PROGRAM
+from tests.support.dying import index_writes, is_killed
 from tests.support.library import found, indexed, is_current, unindexed
 from tests.support.rollouts import Rollout, zstd
 
 QUERIES = ["cart", "the", "fix tot", "ytho", '"multiplies by"', "file:cart.py", "EUR in:command"]
-# Dies at the Nth write to the index: just before a commit, or just before a file takes its name.
-KILLED_AT = """
-import os, signal, sqlite3, sys
-from codex_browser.cli.main import main
-left = int(sys.argv[1])
-def step():
-    global left
-    if (left := left - 1) < 0:
-        os.kill(os.getpid(), signal.SIGKILL)
-class Dying(sqlite3.Connection):
-    def execute(self, sql, *values):
-        if sql == "COMMIT" and self.total_changes:
-            step()
-        return super().execute(sql, *values)
-connect, replace = sqlite3.connect, os.replace
-sqlite3.connect = lambda *args, **options: connect(*args, **options, factory=Dying)
-os.replace = lambda *paths: (step(), replace(*paths))
-main(["index"])
-"""
 
 
 def everything(browser):
@@ -142,9 +123,9 @@ def test_being_killed_at_any_step_costs_nothing(recording, monkeypatch):
     expected = everything(library)
     for step in range(100):
         shutil.rmtree(library.home.home.cache)
-        status = subprocess.run([sys.executable, "-c", KILLED_AT, str(step)]).returncode
+        killed = is_killed(index_writes, step, "index")
         assert everything(indexed()) == expected
-        if status != -signal.SIGKILL:
+        if not killed:
             break
     assert 3 < step < 99
 

@@ -10,7 +10,7 @@ import pytest
 from codex_browser.changes.checkpoints import read_checkpoints
 from codex_browser.changes.git import open_repository
 from codex_browser.changes.snapshots import MAX_FILE_BYTES
-from tests.support.cli import run_here
+from tests.support.cli import run_here, run_process
 from tests.support.git import contents, git, make_repo
 from tests.support.real_codex import FIX_CART, add_file, patch, run
 
@@ -25,10 +25,10 @@ def hooked(codex, cli):
 
 
 @pytest.fixture
-def fire(cli, home_dir):
+def fire(home_dir):
     def send(repo, event="Stop", turn="t1", session="s1"):
         facts = {"hook_event_name": event, "cwd": str(repo), "session_id": session, "turn_id": turn}
-        return cli("hook", "checkpoint", home_dir, input=json.dumps(facts))
+        return run_process("hook", "checkpoint", home_dir, input=json.dumps(facts))
 
     return send
 
@@ -191,8 +191,8 @@ def test_a_checkpoint_of_format_1_is_read(tmp_path):
 
 @pytest.mark.parametrize("sent", ["", "not JSON", "[]", '{"cwd": "/nowhere"}'])
 @pytest.mark.parametrize("name", ["checkpoint", "journal", "lease", "unheard-of"])
-def test_a_hook_never_fails_a_turn(cli, home_dir, name, sent):
-    done = cli("hook", name, home_dir, input=sent)
+def test_a_hook_never_fails_a_turn(home_dir, name, sent):
+    done = run_process("hook", name, home_dir, input=sent)
     assert (done.stdout, done.stderr) == ("", "")
 
 

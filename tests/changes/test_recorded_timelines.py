@@ -7,6 +7,7 @@ import pytest
 
 from codex_browser.changes.rewind import rewind
 from codex_browser.changes.timeline import open_timeline
+from tests.support.cli import run_process
 from tests.support.git import contents, git, working_tree
 from tests.support.library import indexed, transcript_of
 from tests.support.recordings import VERSIONS
@@ -58,14 +59,15 @@ def test_each_editing_turn_has_its_files_and_commits_and_can_be_rewound_to(
 
 
 @pytest.fixture
-def coding(recording, tmp_path, cli):
+def coding(recording, tmp_path, cli, monkeypatch):
     """Runs a command on the latest recording's coding session, with its repository moved."""
     recorded = recording("0.177.3")
     repo = recorded.clone_repo(tmp_path / "moved shop")
+    monkeypatch.setenv("CODEX_HOME", str(recorded.home))
 
-    def run(command, *args, repo=repo, **options):
+    def run(command, *args, repo=repo, runner=cli, **options):
         where = ["--repo", repo] if repo else []
-        return cli(command, recorded.id("coding"), *where, *args, home=recorded.home, **options)
+        return runner(command, recorded.id("coding"), *where, *args, **options)
 
     run.repo, run.truth = repo, recorded.truth("coding")
     return run
@@ -147,7 +149,7 @@ def test_a_rewind_refuses_a_directory_in_use_and_a_turn_that_is_not_there(coding
 def test_without_its_history_the_recorded_patches_show_with_the_reason(
     coding, tmp_path, trouble, reason
 ):
-    other, env = tmp_path / "other", {}
+    other, options = tmp_path / "other", {}
     if trouble == "shallow":
         git(tmp_path, "clone", "--depth=1", "--branch=coding", f"file://{coding.repo}", other)
     elif trouble != "gone":
@@ -155,8 +157,8 @@ def test_without_its_history_the_recorded_patches_show_with_the_reason(
     if trouble == "rebased":
         git(other, "init")
     if trouble == "no git":
-        env, other = {"PATH": tmp_path}, coding.repo
-    done = coding("changes", "--json", repo=other, env=env)
+        other, options = coding.repo, {"runner": run_process, "env": {"PATH": tmp_path}}
+    done = coding("changes", "--json", repo=other, **options)
     assert reason in done.json["limitation"]
     assert reason in done.stderr
     assert [[file["path"] for file in turn["files"]] for turn in done.json["turns"][:2]] == [
@@ -164,7 +166,7 @@ def test_without_its_history_the_recorded_patches_show_with_the_reason(
         ["docs/налоги 税.md", "legacy.py", "money.py"],
     ]
     to = tmp_path / "back"
-    refused = coding("rewind", "--turn", 1, "--to", to, repo=other, env=env, check=False)
+    refused = coding("rewind", "--turn", 1, "--to", to, repo=other, check=False, **options)
     assert (refused.returncode, reason in refused.stderr, to.exists()) == (1, True, False)
 
 
@@ -180,7 +182,7 @@ def test_edits_of_subagents_and_of_undone_turns_are_labelled(recording, tmp_path
     assert [turn["undone"] for turn in turns("undo")] == [True]
 
 
-def test_nothing_that_a_repository_configures_is_run(coding, tmp_path, cli, home_dir):
+def test_nothing_that_a_repository_configures_is_run(coding, tmp_path, home_dir):
     marker, script = tmp_path / "ran", tmp_path / "marker.sh"
     script.write_text(f'#!/bin/sh\necho "$0 $@" >> "{marker}"\ncat\n')
     script.chmod(0o755)
@@ -198,6 +200,6 @@ def test_nothing_that_a_repository_configures_is_run(coding, tmp_path, cli, home
     assert coding("changes", "--patch").stdout
     coding("rewind", "--turn", 2, "--to", tmp_path / "back", "--no-fork")
     event = f'{{"hook_event_name":"Stop","cwd":"{coding.repo}","session_id":"s","turn_id":"t"}}'
-    cli("hook", "checkpoint", home_dir, input=event)
+    run_process("hook", "checkpoint", home_dir, input=event)
     assert not marker.exists(), marker.read_text()
     assert git(coding.repo, "for-each-ref", "refs/codex-browser")

@@ -12,6 +12,7 @@ from codex_browser.changes.checkpoints import drop_checkpoints, read_checkpoints
 from codex_browser.changes.git import open_repository
 from codex_browser.changes.rewind import rewind
 from codex_browser.changes.timeline import open_timeline
+from tests.support.cli import run_process
 from tests.support.git import contents, git, make_repo
 from tests.support.library import indexed, transcript_of
 from tests.support.rollouts import Rollout
@@ -295,12 +296,12 @@ def test_gits_variables_and_odd_folder_names_lead_nowhere_else(home_dir, tmp_pat
     ("version", "said"),
     [("2.30.2", "Git 2.30.2 is too old: install 2.31"), (None, "not installed")],
 )
-def test_an_old_or_missing_git_is_named(work, cli, tmp_path, version, said):
+def test_an_old_or_missing_git_is_named(work, tmp_path, version, said):
     work.rollout.turn("Add.", patches={"b.txt": "b\n"})
     (programs := tmp_path / "bin").mkdir()
     if version:
         (programs / "git").write_text(f"#!{shutil.which('sh')}\necho git version {version}\n")
         (programs / "git").chmod(0o755)
-    shown = cli("changes", work.rollout.id, env={"PATH": str(programs)})
+    shown = run_process("changes", work.rollout.id, env={"PATH": str(programs)})
     assert said in shown.stdout + shown.stderr and "b.txt" in shown.stdout
-    assert said in cli("doctor", env={"PATH": str(programs)}, check=False).stdout
+    assert said in run_process("doctor", env={"PATH": str(programs)}, check=False).stdout

@@ -73,6 +73,7 @@ def checkout(codex):
     )
 
 
+@pytest.mark.sandboxed
 def test_from_request_to_done(codex, start):
     (codex.repo / "README.md").write_text("Not committed yet.\n")
     before, scribble = checkout(codex), Reply(real_codex.run("touch scribble"))

@@ -1,3 +1,5 @@
+from contextlib import closing
+
 import pytest
 
 from tests.support.rollouts import Rollout
@@ -40,7 +42,8 @@ def agreed(manage, codex):
     def lists():
         ours = manage("list", "--all", "--json").json
         found = [{s["id"] for s in ours if s["archived"] == each} for each in (False, True)]
-        assert found == [set(codex.listed()), set(codex.listed(archived=True))]
+        with closing(codex.server()) as server:
+            assert found == [set(server.listed()), set(server.listed(archived=True))]
         return tuple(found)
 
     return lists

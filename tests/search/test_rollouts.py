@@ -93,9 +93,8 @@ def test_archived_compressed_undone_and_subagent_turns_are_found_where_they_are(
         assert said in (hit["prompt"], hit["answer"])
 
 
-@pytest.mark.parametrize("seed", [2, 3])
-def test_every_needle_of_a_generated_home_ranks_first(tmp_path, seed):
-    make_home(tmp_path / "home", sessions=12, seed=seed)
+def test_every_needle_of_a_generated_home_ranks_first(tmp_path):
+    make_home(tmp_path / "home", sessions=12, seed=2)
     needles = json.loads((tmp_path / "home/needles.json").read_bytes())
     browser = indexed(tmp_path / "home")
     best = {

@@ -160,6 +160,7 @@ def test_a_full_disk(home_dir, user_home):
     assert len(done.stderr.splitlines()) == 1 and "full" in done.stderr
 
 
+@pytest.mark.sandboxed
 def test_inside_the_read_only_sandbox_of_codex(codex, home_dir):
     session(home_dir, "Feed the birds", "a heron")
     indexed()

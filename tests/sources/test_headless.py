@@ -3,6 +3,7 @@
 import json
 from contextlib import closing
 
+import pytest
 from msgspec.structs import replace
 
 from codex_browser.sources import registry
@@ -37,6 +38,7 @@ def ask_fork(source, session, directory):
     return outcome
 
 
+@pytest.mark.sandboxed
 def test_codex(codex):
     source = source_of("codex", codex.home, str(codex.binary))
     marked, touch = codex.repo / "marked", Reply(real_codex.run("touch marked"))

@@ -71,6 +71,7 @@ class OpenCodeRecording(IndexedOpenCode):
         self.folder = folder
         expected = json.loads((folder / "expected.json").read_bytes())
         self.truths = {session["label"]: session for session in expected["sessions"]}
+        self.indexed = self.sync()
 
     def id(self, label):
         return self.truths[label]["id"]

@@ -33,6 +33,7 @@ cli_auth_credentials_store = "file"
 mcp_oauth_credentials_store = "file"
 analytics.enabled = false
 feedback.enabled = false
+skills.bundled.enabled = false
 tools.update_plan.enabled = true
 notice.model_migrations."gpt-5.5" = "gpt-6-sol"
 projects."{repo}".trust_level = "trusted"
@@ -147,6 +148,20 @@ class AppServer:
             return m.get("method") == "turn/completed" and accepts_thread(m["params"]["threadId"])
 
         return self.wait(ends_turn, since)["params"]
+
+    def listed(self, archived=False):
+        """The ids that Codex itself lists, from every provider and source.
+
+        It leaves out a subagent whose task was encrypted, as with the code-mode models.
+        """
+        everything = {"modelProviders": [], "sourceKinds": SOURCE_KINDS, "archived": archived}
+        ids, cursor = [], None
+        while True:
+            page = self.call("thread/list", cursor=cursor, limit=100, **everything)
+            ids += [thread["id"] for thread in page["data"]]
+            if not (cursor := page["nextCursor"]):
+                # A reverted session is listed once for each of its files.
+                return list(dict.fromkeys(ids))
 
     def close(self):
         self._process.stdin.close()
@@ -296,19 +311,8 @@ class Codex:
         return self.load("thread/resume", *options, threadId=thread_id, **params)
 
     def listed(self, archived=False):
-        """The ids that Codex itself lists, from every provider and source.
-
-        It leaves out a subagent whose task was encrypted, as with the code-mode models.
-        """
-        everything = {"modelProviders": [], "sourceKinds": SOURCE_KINDS, "archived": archived}
-        ids, cursor = [], None
         with closing(self.server()) as server:
-            while True:
-                page = server.call("thread/list", cursor=cursor, limit=100, **everything)
-                ids += [thread["id"] for thread in page["data"]]
-                if not (cursor := page["nextCursor"]):
-                    # A reverted session is listed once for each of its files.
-                    return list(dict.fromkeys(ids))
+            return server.listed(archived)
 
     def hooks(self):
         return self.call("hooks/list", cwds=[str(self.repo)])["data"][0]["hooks"]

@@ -63,7 +63,7 @@ class Screen:
         while not holds():
             assert self.app.is_running, "the app stopped"
             assert time.monotonic() < deadline, f"{what} never happened:\n{self.text}"
-            await asyncio.sleep(0.01)
+            await asyncio.sleep(0.05)  # each look draws the whole screen
 
     async def sees(self, *texts):
         await self.until(lambda: all(text in self.text for text in texts), f"seeing {texts}")

@@ -65,7 +65,7 @@ class Terminal:
         while (text in (screen := self.screen())) == gone:
             problem = "stayed on" if gone else "never reached"
             assert time.monotonic() < deadline, f"{text!r} {problem} the screen:\n{screen}"
-            time.sleep(0.03)
+            time.sleep(0.1)
         return screen
 
     def close(self):

@@ -6,6 +6,8 @@ import signal
 import time
 from contextlib import closing
 
+import pytest
+
 from tests.support import mock_anthropic
 from tests.support.cli import PROGRAM, run_here
 from tests.support.mock_model import Reply, message
@@ -36,6 +38,7 @@ def trust_hooks(codex):
             config.write(f'[hooks.state."{hook["key"]}"]\ntrusted_hash = "{hook["currentHash"]}"\n')
 
 
+@pytest.mark.sandboxed
 def test_each_state_shows_and_r_goes_to_the_pane(user_home, monkeypatch, request, terminal):
     claude = Claude(user_home, monkeypatch)
     codex = request.getfixturevalue("codex")  # after Claude Code, which makes the repository

@@ -19,3 +19,9 @@ def recorded(pristine_claude, user_home):
         return ClaudeRecording(pristine_claude / version, home)
 
     return copy
+
+
+@pytest.fixture
+def shared(pristine_claude, indexed_once):
+    """As `recorded`, but elsewhere, and for tests that only read."""
+    return lambda version=LATEST: indexed_once(ClaudeRecording, pristine_claude / version)

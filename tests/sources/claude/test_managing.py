@@ -47,6 +47,10 @@ def test_delete_takes_every_file_and_restore_brings_each_back_fresh(recorded, ve
     assert all(path.stat().st_mtime > time.time() - DAY for path in before.keys() - left.keys())
 
 
+class Killed(BaseException):
+    pass
+
+
 @pytest.mark.parametrize("steps", range(3))
 def test_a_delete_that_is_cut_short_loses_nothing(recorded, monkeypatch, steps):
     recording, remaining = recorded(), iter(range(steps))
@@ -55,10 +59,10 @@ def test_a_delete_that_is_cut_short_loses_nothing(recorded, monkeypatch, steps):
     def unlink_until_killed(path, **options):
         in_home = "dir_fd" in options or Path(path).is_relative_to(recording.home)
         if in_home and next(remaining, None) is None:
-            raise SystemExit
+            raise Killed
         unlink(path, **options)
 
-    with monkeypatch.context() as patch, pytest.raises(SystemExit):
+    with monkeypatch.context() as patch, pytest.raises(Killed):
         patch.setattr(os, "unlink", unlink_until_killed)
         run_here("delete", recording.id("subagent-parent"), "--yes")
     run_here("restore", recording.id("subagent-parent"))

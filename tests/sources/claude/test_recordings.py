@@ -39,8 +39,8 @@ def check_turn(turn, entries, truth):
 
 
 @pytest.mark.parametrize("version", VERSIONS)
-def test_every_session_reads_as_it_happened(recorded, version, subtests):
-    recording = recorded(version)
+def test_every_session_reads_as_it_happened(shared, version, subtests):
+    recording = shared(version)
     assert recording.browser.sessions.keys() == {t["id"] for t in recording.truths.values()}
     assert recording.browser.library.unreadable == []
     for label, truth in recording.truths.items():
@@ -65,8 +65,8 @@ def test_every_session_reads_as_it_happened(recorded, version, subtests):
 
 
 @pytest.mark.parametrize("version", VERSIONS)
-def test_each_reply_is_counted_once_in_the_whole_home(recorded, version):
-    recording, replies = recorded(version), Counter()
+def test_each_reply_is_counted_once_in_the_whole_home(shared, version):
+    recording, replies = shared(version), Counter()
     for path in {path for session in recording.browser.sessions.values() for path in session.files}:
         with open(path) as lines:
             for record in map(json.loads, lines):
@@ -79,8 +79,8 @@ def test_each_reply_is_counted_once_in_the_whole_home(recorded, version):
 
 
 @pytest.mark.parametrize("version", VERSIONS)
-def test_what_was_injected_is_in_no_title_and_no_search(recorded, version):
-    browser = recorded(version).browser
+def test_what_was_injected_is_in_no_title_and_no_search(shared, version):
+    browser = shared(version).browser
     assert not [s.title for s in browser.sessions.values() if s.title.startswith(("<", "Caveat"))]
     for words in ('"built-in text"', "Warmup", '"Note from the"', "Caveat", "warmly"):
         hits = browser.searcher.search(words).results()
@@ -90,8 +90,8 @@ def test_what_was_injected_is_in_no_title_and_no_search(recorded, version):
 
 
 @pytest.mark.parametrize("version", VERSIONS)
-def test_a_generated_title_is_used_even_from_another_file(recorded, version):
-    recording = recorded(version)
+def test_a_generated_title_is_used_even_from_another_file(shared, version):
+    recording = shared(version)
     assert recording.session("compact-manual" if version == LATEST else "plain").title == (
         "Generated title"
     )
@@ -99,14 +99,14 @@ def test_a_generated_title_is_used_even_from_another_file(recorded, version):
 
 
 @pytest.mark.parametrize("version", VERSIONS)
-def test_todos_are_plans(recorded, version):
-    last = calls(recorded(version).entries("todos"), "plan")[-1]
+def test_todos_are_plans(shared, version):
+    last = calls(shared(version).entries("todos"), "plan")[-1]
     assert last.steps[0] == PlanStep("Reproduce", "completed")
     assert [step.text for step in last.steps] == ["Reproduce", "Fix"]
 
 
-def test_spilled_output_is_read_and_found(recorded):
-    recording = recorded()
+def test_spilled_output_is_read_and_found(shared):
+    recording = shared()
     (call,) = [c for c in calls(recording.entries("tools"), "command") if "needle" in c.title]
     assert "\n7000\nneedle-in-the-tail\n1\n" in call.output
     assert call.output.endswith("\n2000\n")
@@ -116,8 +116,8 @@ def test_spilled_output_is_read_and_found(recorded):
 
 
 @pytest.mark.parametrize("version", VERSIONS)
-def test_a_subagents_work_shows(recorded, version):
-    recording = recorded(version)
+def test_a_subagents_work_shows(shared, version):
+    recording = shared(version)
     entries = recording.entries("subagent-parent")
     (start,) = calls(entries, "agent")
     assert start.output == "I counted three."
@@ -132,7 +132,7 @@ def test_a_subagents_work_shows(recorded, version):
 @pytest.mark.parametrize(
     ("version", "window", "left"), [(OLDEST, 200_000, 91), (LATEST, 10**6, 98)]
 )
-def test_the_gauge_is_an_estimate(recorded, version, window, left):
-    session = recorded(version).session("plain")
+def test_the_gauge_is_an_estimate(shared, version, window, left):
+    session = shared(version).session("plain")
     assert (session.context_window, session.context_left) == (window, left)
     assert session.window_estimated

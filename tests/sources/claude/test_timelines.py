@@ -11,8 +11,8 @@ from tests.support.claude_recordings import VERSIONS
 
 
 @pytest.mark.parametrize("version", VERSIONS)
-def test_turns_are_reconstructed_from_edits_and_commits(recorded, version, tmp_path, subtests):
-    recording = recorded(version)
+def test_turns_are_reconstructed_from_edits_and_commits(shared, version, tmp_path, subtests):
+    recording = shared(version)
     repository = recording.clone_repo(tmp_path / "shop")
     for label in sorted(
         {"coding", "subagent-parent", "fork", "file-history"} & {*recording.truths}

@@ -12,7 +12,7 @@ import pytest
 from codex_browser.ids import valid_id
 from codex_browser.repos import repo_name
 from codex_browser.sources.codex.state import PINNED_SECTION
-from tests.support.cli import PROGRAM
+from tests.support.cli import PROGRAM, run_process
 from tests.support.library import indexed
 from tests.support.rollouts import Rollout
 
@@ -56,7 +56,9 @@ def test_no_id_in_a_header_a_name_or_a_database_is_taken_unchecked(home_dir):
 @pytest.mark.parametrize("field", ["session_id", "turn_id"])
 def test_a_hook_refuses_an_event_with_such_an_id(home_dir, tmp_path, cli, field):
     event = {"hook_event_name": "Stop", "cwd": str(tmp_path), "session_id": "a", "turn_id": "b"}
-    cli("hook", "checkpoint", home_dir, input=json.dumps(event | {field: "../../heads/main"}))
+    run_process(
+        "hook", "checkpoint", home_dir, input=json.dumps(event | {field: "../../heads/main"})
+    )
     assert "is not an id" in " ".join(cli("doctor", "--json").json["problems"])
 
 

@@ -19,3 +19,9 @@ def recorded(pristine_openclaw, user_home):
         return OpenClawRecording(pristine_openclaw / version, home)
 
     return copy
+
+
+@pytest.fixture
+def shared(pristine_openclaw, indexed_once):
+    """As `recorded`, but elsewhere, and for tests that only read."""
+    return lambda version: indexed_once(OpenClawRecording, pristine_openclaw / version)

@@ -37,8 +37,8 @@ def everything():
 
 
 @pytest.mark.parametrize("version", VERSIONS)
-def test_every_session_is_read_as_it_happened(recorded, version):
-    recording = recorded(version)
+def test_every_session_is_read_as_it_happened(shared, version):
+    recording = shared(version)
     assert set(recording.sessions) == {truth["id"] for truth in recording.truths.values()}
     assert not recording.browser.library.unreadable
     for label, truth in recording.truths.items():
@@ -62,16 +62,16 @@ def test_reading_changes_nothing(recorded, pristine_openclaw, version):
 
 
 @pytest.mark.parametrize("version", VERSIONS)
-def test_envelopes_stay_out_of_titles_and_search(recorded, version):
-    recording = recorded(version)
+def test_envelopes_stay_out_of_titles_and_search(shared, version):
+    recording = shared(version)
     assert recording.session("telegram-group").title == "@shop_bot is the release ready?"
     assert found(recording.browser, "coupons") == ["How should discounts work?"]
     assert found(recording.browser, "untrusted") == []
 
 
 @pytest.mark.parametrize("version", VERSIONS)
-def test_an_edit_of_part_of_a_line_is_shown_as_whole_lines(recorded, version):
-    patches = [e for e in recorded(version).entries("coding") if getattr(e, "changes", None)]
+def test_an_edit_of_part_of_a_line_is_shown_as_whole_lines(shared, version):
+    patches = [e for e in shared(version).entries("coding") if getattr(e, "changes", None)]
     assert patches[0].changes[0][:3] == (
         f"{WORKSPACE}/cart.py",
         "M",
@@ -82,20 +82,20 @@ def test_an_edit_of_part_of_a_line_is_shown_as_whole_lines(recorded, version):
 
 
 @pytest.mark.parametrize("version", VERSIONS)
-def test_a_call_leads_to_the_subagent_that_it_started(recorded, version):
-    recording = recorded(version)
+def test_a_call_leads_to_the_subagent_that_it_started(shared, version):
+    recording = shared(version)
     (call,) = (e for e in recording.entries("delegating") if isinstance(e, ToolCall))
     assert (call.kind, call.agent) == ("agent", recording.id("subagent"))
 
 
 @pytest.mark.parametrize(("version", "left"), [(FILES, 90), (DATABASE, 89)])
-def test_the_gauge_uses_the_recorded_window(recorded, version, left):
-    session = recorded(version).session("coding")
+def test_the_gauge_uses_the_recorded_window(shared, version, left):
+    session = shared(version).session("coding")
     assert (session.context_window, session.context_left) == (200_000, left)
 
 
-def test_a_rewind_folds_the_old_window_away_and_tokens_count_once(recorded):
-    recording = recorded(DATABASE)
+def test_a_rewind_folds_the_old_window_away_and_tokens_count_once(shared):
+    recording = shared(DATABASE)
     old, new, fork = map(recording.session, ("before-rewind", "rewound", "fork"))
     assert (old.archived, new.archived, fork.archived) == (True, False, False)
     # Every reply is 200 tokens: three before the rewind, one after it, and one in the fork.
@@ -107,14 +107,14 @@ def test_a_rewind_folds_the_old_window_away_and_tokens_count_once(recorded):
     }
 
 
-def test_a_reset_is_marked_and_its_command_is_no_prompt(recorded):
-    entries = recorded(DATABASE).entries("reset")
+def test_a_reset_is_marked_and_its_command_is_no_prompt(shared):
+    entries = shared(DATABASE).entries("reset")
     shown = [e.kind if isinstance(e, Notice) else e.role for e in entries]
     assert shown == ["prompt", "answer", "reset", "prompt", "answer"]
 
 
-def test_a_subagents_report_is_mail(recorded):
-    mail = [e for e in recorded(FILES).entries("delegating") if isinstance(e, Message)][2]
+def test_a_subagents_report_is_mail(shared):
+    mail = [e for e in shared(FILES).entries("delegating") if isinstance(e, Message)][2]
     assert (mail.role, mail.text) == ("mail", "cart.py has 2 lines.")
 
 
@@ -135,8 +135,8 @@ def test_a_harness_session_in_the_users_codex_home_shows_once(recorded, home_dir
     assert thread in everything().library.sessions
 
 
-def test_without_its_rollout_a_harness_command_has_no_exit_code(recorded):
-    recording = recorded(DATABASE)
+def test_without_its_rollout_a_harness_command_has_no_exit_code(shared):
+    recording = shared(DATABASE)
     shutil.rmtree(recording.home / "agents/coder/agent/codex-home")
     recording.browser = indexed(recording.home, rebuild=True)
     runs = [e for e in recording.entries("codex-harness") if getattr(e, "kind", "") == "command"]
@@ -158,8 +158,8 @@ def test_profiles_and_variables_lead_to_homes(recorded, user_home, monkeypatch):
 
 
 @pytest.mark.parametrize("version", VERSIONS)
-def test_a_memory_note_is_linked_to_its_session(recorded, version):
-    recording = recorded(version)
+def test_a_memory_note_is_linked_to_its_session(shared, version):
+    recording = shared(version)
     survey = memories.survey(recording.browser.home)
     main, note = survey.files
     assert (main.name, main.session) == ("workspace/MEMORY.md", None)

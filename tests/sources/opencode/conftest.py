@@ -17,8 +17,12 @@ def recorded(pristine_opencode, user_home):
     def copy(version):
         home = user_home / ".local/share/opencode"
         shutil.copytree(pristine_opencode / version / "home", home, dirs_exist_ok=True)
-        recording = OpenCodeRecording(pristine_opencode / version, home)
-        recording.indexed = recording.sync()
-        return recording
+        return OpenCodeRecording(pristine_opencode / version, home)
 
     return copy
+
+
+@pytest.fixture
+def shared(pristine_opencode, indexed_once):
+    """As `recorded`, but elsewhere, and for tests that only read."""
+    return lambda version: indexed_once(OpenCodeRecording, pristine_opencode / version)

@@ -38,8 +38,8 @@ def check_turn(turn, entries, truth):
 
 
 @pytest.mark.parametrize("version", VERSIONS)
-def test_sessions_read_as_they_happened(recorded, subtests, version):
-    home = recorded(version)
+def test_sessions_read_as_they_happened(shared, subtests, version):
+    home = shared(version)
     assert set(home.library.sessions) == {truth["id"] for truth in home.truths.values()}
     for label, truth in home.truths.items():
         with subtests.test(label):
@@ -57,8 +57,8 @@ def test_sessions_read_as_they_happened(recorded, subtests, version):
 
 
 @pytest.mark.parametrize("version", VERSIONS)
-def test_tokens_and_cost_are_counted_once(recorded, version):
-    home = recorded(version)
+def test_tokens_and_cost_are_counted_once(shared, version):
+    home = shared(version)
     for label, truth in home.truths.items():
         if not truth["forked_from"]:
             assert (total(home.session(label).usage).cost or 0) == pytest.approx(truth["cost"])
@@ -69,8 +69,8 @@ def test_tokens_and_cost_are_counted_once(recorded, version):
 
 
 @pytest.mark.parametrize("version", VERSIONS)
-def test_tool_calls(recorded, version):
-    home = recorded(version)
+def test_tool_calls(shared, version):
+    home = shared(version)
     (long,) = calls(home.entries("large-output"))
     assert long.output.split() == [
         *map(str, range(1, 2101)),
@@ -104,8 +104,8 @@ def test_what_is_indexed_is_what_is_read_and_the_home_stays_as_it_was(recorded, 
     assert contents(home.path) == contents(home.folder / "home")
 
 
-def test_injected_text_is_no_prompt(recorded):
-    entries = recorded(LATEST).entries("attachment-mcp")
+def test_injected_text_is_no_prompt(shared):
+    entries = shared(LATEST).entries("attachment-mcp")
     assert said(entries, "prompt") == ["Summarise @docs/notes.txt", "How many mugs are left?"]
     assert "Shipping is free." in said(entries, "context")[1]
 
