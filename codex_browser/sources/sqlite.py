@@ -23,7 +23,7 @@ def reading(path: str) -> Iterator[sqlite3.Connection]:
     uri = read_only_uri(path, at_rest)
     before, failure = _mark(path), None
     try:
-        with closing(sqlite3.connect(uri, BUSY_SECONDS, uri=True)) as connection:
+        with closing(sqlite3.connect(uri, timeout=BUSY_SECONDS, uri=True)) as connection:
             connection.row_factory = sqlite3.Row
             connection.text_factory = lambda data: data.decode(errors="replace")
             connection.execute("BEGIN")
