@@ -2,7 +2,7 @@
 
 import time
 from contextlib import closing
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
@@ -108,6 +108,8 @@ def test_it_says_once_that_a_live_session_needs_you(home_dir, configure, warning
     with open_routing("bot", find_scope(Request(), True), warnings.append) as routing:
         rollout = Rollout(home_dir, start=datetime.now(UTC))
         with closing(StandIn(rollout)):
+            # A turn from before its agent started is no news, and a start is known to a second.
+            rollout.now = datetime.now(UTC) + timedelta(seconds=2)
             rollout.turn("Use PASSWORD=hunter2222 here.")
             deadline = time.monotonic() + 30
             while not (found := routing.news()):
