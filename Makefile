@@ -1,10 +1,13 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+OLDEST_PYTHON ?= python3.11
+NEWEST_PYTHON ?= python3.15
+PYTEST = pytest -q -rfEs -n auto --dist worksteal $(ARGS)
 # The tests start many processes, and each would compile what has changed.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run demo test test-windows lint screenshots bench agents
+.PHONY: run demo test test-lowest test-newest test-windows lint screenshots bench agents
 
 run: $(VENV)/.runtime
 	@$(BIN)/codex-browser $(ARGS)
@@ -13,7 +16,21 @@ demo: $(VENV)/.runtime
 	@$(BIN)/codex-browser demo
 
 test: $(VENV)/.dev
-	$(BIN)/pytest -q -rfEs -n auto --dist worksteal $(ARGS)
+	$(BIN)/$(PYTEST)
+
+test-lowest: $(VENV)/.dev
+	$(call test_afresh,$(OLDEST_PYTHON),lowest-direct)
+
+test-newest: $(VENV)/.dev
+	$(call test_afresh,$(NEWEST_PYTHON),highest)
+
+# In a new environment, with that Python and that end of each dependency's range.
+define test_afresh
+$(BIN)/uv venv --quiet --clear --no-python-downloads --python $(1) .venvs/$@
+$(BIN)/uv pip install --quiet --compile-bytecode --python .venvs/$@ --resolution $(2) \
+	--requirements pyproject.toml --extra dev --editable .
+.venvs/$@/bin/$(PYTEST)
+endef
 
 # Windows Python under Wine: see docs/platforms.md.
 test-windows: | $(BIN)/python

@@ -78,7 +78,7 @@ def tmp_path(tmp_path, request, monkeypatch):
     """pytest reuses the name of a test that passed, and the program remembers some paths."""
     if request.node.get_closest_marker("sandboxed") and tmp_path.is_relative_to(MEMORY):
         monkeypatch.setenv("TMPDIR", "/tmp")
-        with tempfile.TemporaryDirectory(dir="/tmp") as name:
+        with tempfile.TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True) as name:
             yield Path(name)
     else:
         yield Path(tempfile.mkdtemp(prefix="", dir=tmp_path))
