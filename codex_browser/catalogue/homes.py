@@ -110,12 +110,11 @@ class IndexedHome:
     def read(self, unit_id: int, number: int) -> Excerpt | None:
         """A passage as the text index names it. None if it has gone, or moved, since."""
         with open_catalogue(self.home) as tables:
-            units, passage = tables.units(id=unit_id), tables.passage(unit_id, number)
-            positions = tables.positions(unit_id)
-        if units and passage and number < len(positions):
+            units, place = tables.units(id=unit_id), tables.place(unit_id, number)
+        if units and place:
+            passage, position = place
             with suppress(OSError, BrowserError):
-                entries = next(self.source.read(units[0].unit, [passage]))
-                return Excerpt(passage, positions[number], entries)
+                return Excerpt(passage, position, next(self.source.read(units[0].unit, [passage])))
         return None
 
     def skim(self, unit_id: int, numbers: Iterable[int], words: Sequence[str]) -> list[int]:

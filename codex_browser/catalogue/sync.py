@@ -41,16 +41,22 @@ class Sync:
 
     def update(self, listing: Listing | None = None) -> None:
         leave_memory(self._home)
-        if self.is_current(listing or self._source.units()):
-            return
+        if not self.is_current(listing or self._source.units()):
+            self._catch_up()
+
+    def _catch_up(self) -> None:
         with self._locked():
             try:
-                self._catch_up()
+                self._read_backlog()
             except UnusableIndexError:
                 start_afresh(self._home)
-                self._catch_up()
+                self._read_backlog()
 
-    def update_paths(self, paths: Collection[str]) -> bool:
+    def update_paths(self, paths: Collection[str]) -> None:
+        if not self._read_on(paths):
+            self._catch_up()
+
+    def _read_on(self, paths: Collection[str]) -> bool:
         """A short cut for changes to known files, which lists nothing. Whether it could take it."""
         with suppress(UnusableIndexError), self._locked():
             with open_catalogue(self._home) as tables:
@@ -67,7 +73,7 @@ class Sync:
     def rebuild(self) -> None:
         with self._locked():
             start_afresh(self._home)
-            self._catch_up()
+            self._read_backlog()
 
     def erase(self) -> None:
         """Leave no word of any unit that is gone. A text index keeps those until it is rebuilt."""
@@ -96,7 +102,7 @@ class Sync:
             message = f"Cannot write the index in {folder}: {error.strerror}."
             raise UnwritableIndexError(message) from error
 
-    def _catch_up(self) -> None:
+    def _read_backlog(self) -> None:
         # Listed anew, since another instance may have indexed later changes while this one waited.
         unread = take_inventory(self._source, self._texts, self._changed)
         if not is_small(unread):

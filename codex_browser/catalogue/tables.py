@@ -233,6 +233,14 @@ class Tables:
         row = self._sql("SELECT positions FROM outlines WHERE unit = ?", [unit_id]).fetchone()
         return [each and Position(*each) for each in decode(row[0])] if row else []
 
+    def place(self, unit_id: int, number: int) -> tuple[Passage, Position | None] | None:
+        """One passage, with its position. None if its session is not arranged that far."""
+        row = self._sql("SELECT positions FROM outlines WHERE unit = ?", [unit_id]).fetchone()
+        positions, passage = decode(row[0]) if row else [], self.passage(unit_id, number)
+        if not passage or number >= len(positions):
+            return None
+        return passage, positions[number] and Position(*positions[number])
+
     def put_positions(self, unit_id: int, positions: Sequence[Position | None]) -> None:
         self._sql("UPDATE outlines SET positions = ? WHERE unit = ?", [encode(positions), unit_id])
 

@@ -50,15 +50,13 @@ def keep_current(source: Source, sync: Sync, report: Callable[[str], object]) ->
 
 
 def _follow(sync: Sync, events: Events, seconds: float) -> None:
-    """Until the time is up, or something happens that takes a listing of the home."""
     deadline = time.monotonic() + seconds
     with suppress(queue.Empty):
         while (left := deadline - time.monotonic()) > 0:
             paths = events.get(timeout=left)
             while not events.empty():
                 paths |= events.get()
-            if not sync.update_paths(paths):
-                return
+            sync.update_paths(paths)
 
 
 def _watch(source: Source, events: Events) -> None:
@@ -74,7 +72,7 @@ def _watch(source: Source, events: Events) -> None:
 
 def _forward(source: Source, folders: dict[str, int], events: Events) -> None:
     for changes in watch(
-        *folders, watch_filter=None, debounce=80, step=50, rust_timeout=1000, yield_on_timeout=True,
+        *folders, watch_filter=None, debounce=80, step=25, rust_timeout=1000, yield_on_timeout=True,
         force_polling=False,  # which it would on WSL, at many times the cost of our own
     ):  # fmt: skip
         if changes:

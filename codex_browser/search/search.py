@@ -60,7 +60,9 @@ class Search:
             confirmed = (s for s in self.candidates if self.is_result(s, cancelled))
         elif self.candidates[1:] and not self.quick and (whole := self.matcher.whole):
             best = list(islice(confirmed, READ_AHEAD))
-            yield from sorted(best, key=lambda s: cancelled() or not self._has_verbatim(s, whole))
+            read = takewhile(lambda _: not cancelled(), best)
+            verbatim = {session.id for session in read if self._has_verbatim(session, whole)}
+            yield from sorted(best, key=lambda session: session.id not in verbatim)
         yield from confirmed
 
     def is_result(self, session: Session, cancelled: Cancelled = _never) -> bool:

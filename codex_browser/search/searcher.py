@@ -34,13 +34,13 @@ class Searcher:
         self._lock = threading.Lock()
 
     def search(self, text: str, quick: bool = False) -> Search:
-        query, snapshot = parse_query(text), self._current()
+        return self.run(parse_query(text), quick)
+
+    def run(self, query: Query, quick: bool = False) -> Search:
+        snapshot = self._current()
         for shard in () if quick else snapshot.corpus.shards:
             shard.check()
         return Search(query, snapshot, quick)
-
-    def run(self, query: Query) -> Search:
-        return Search(query, self._current())
 
     def recall(self, question: str, limit: int = 10) -> list[Recalled]:
         """The sessions closest to a question in plain words, closest first."""

@@ -17,8 +17,8 @@ from codex_browser.service.listing import Listing, Request, browsed
 from codex_browser.ui.rows import Folding, Row, rows_of
 from codex_browser.ui.worker import Cancelled, Worker
 
-# Threads take turns, so work that can wait leaves the screen this long to paint.
-_PAINT_SECONDS = 0.03
+# Threads take turns, so a better answer waits: for the screen to paint, or for typing to pause.
+_PAINT_SECONDS, _TYPING_SECONDS = 0.03, 0.25
 
 
 class Results(Struct, frozen=True):
@@ -70,7 +70,7 @@ class Feed:
         def job(cancelled: Cancelled) -> Iterator[Results]:
             yield from self._results(request, folding, cancelled)
             with suppress(UnusableIndexError):
-                next(iter(self._listings(Request("a"), cancelled, is_typing=True)), None)
+                next(iter(self._listings(Request("a"), cancelled, quick_first=True)), None)
 
         self._worker.submit(job, supersede=False)
 
@@ -88,17 +88,20 @@ class Feed:
     ) -> Iterator[Results]:
         health, shown = self._monitor.refresh(), self._shown
         known = self._browser.library.sessions
-        jobs = () if request.query else job_summaries()
+        earlier = shown.listing.request.query
+        is_new = request.query != earlier
+        jobs = shown.jobs if is_new and request.query else job_summaries()
         if _answers(shown, request, folding, known) and jobs == shown.jobs:
             if health != shown.health:
                 yield replace(shown, health=health)
             return
-        is_typing = request.query != shown.listing.request.query
+        rest = _TYPING_SECONDS if is_typed(earlier, request.query) else _PAINT_SECONDS
         try:
-            for listing in self._listings(request, cancelled, is_typing):
+            for listing in self._listings(request, cancelled, quick_first=is_new):
                 yield Results(listing, folding, health, rows_of(listing, folding, jobs), jobs=jobs)
                 if not listing.complete:
-                    time.sleep(_PAINT_SECONDS)
+                    _rest(rest, cancelled)
+                    rest = _PAINT_SECONDS
         except UnusableIndexError as damage:
             unanswered = Listing(request, known, complete=False)
             yield Results(unanswered, folding, self._monitor.repair(damage))
@@ -106,13 +109,24 @@ class Feed:
             yield Results(Listing(request, known), folding, health, mistake=str(error))
 
     def _listings(
-        self, request: Request, cancelled: Cancelled, is_typing: bool
+        self, request: Request, cancelled: Cancelled, quick_first: bool
     ) -> Iterable[Listing]:
         if not request.query:
             return [browsed(self._browser.sessions, request)]
         from codex_browser.service.results import listings  # the first paint can spare the engine
 
-        return listings(self._browser, request, cancelled, quick_first=is_typing)
+        return listings(self._browser, request, cancelled, quick_first)
+
+
+def is_typed(before: str, after: str) -> bool:
+    """As opposed to pasted, so that more is likely to follow."""
+    return abs(len(after) - len(before)) == 1
+
+
+def _rest(seconds: float, cancelled: Cancelled) -> None:
+    end = time.monotonic() + seconds
+    while not cancelled() and time.monotonic() < end:
+        time.sleep(0.002)
 
 
 def _answers(

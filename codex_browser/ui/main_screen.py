@@ -21,7 +21,7 @@ from codex_browser.ui import keys, messages
 from codex_browser.ui.alerts import Alerts
 from codex_browser.ui.bar import Bar
 from codex_browser.ui.draw.text import joined, plain
-from codex_browser.ui.feed import Feed, Results
+from codex_browser.ui.feed import Feed, Results, is_typed
 from codex_browser.ui.keyed import Handlers, KeyedScreen
 from codex_browser.ui.keymap import Hint, Topic
 from codex_browser.ui.rows import Folding, root_of
@@ -127,7 +127,7 @@ class MainScreen(KeyedScreen):
     def on_input_changed(self, event: Input.Changed) -> None:
         request = self.feed.request
         if event.value != request.query and event.value == self.search_box.value:
-            is_letter = abs(len(event.value) - len(request.query)) == 1
+            is_letter = is_typed(request.query, event.value)
             self._preview_soon(TYPING_DELAY if is_letter else PREVIEW_DELAY)
             self.sessions.stop_reading()
             self.feed.ask(replace(request, query=event.value))
@@ -148,7 +148,7 @@ class MainScreen(KeyedScreen):
         self._show_status()
         self.show_keys()
         if self._is_painted and self._preview_timer is None:
-            self._preview_soon()
+            self.call_after_refresh(self._preview_unless_moving)
 
     def _show_status(self) -> None:
         room = max(_STATUS_COLUMNS, self._status.size.width - 2)
@@ -206,6 +206,10 @@ class MainScreen(KeyedScreen):
         if self._preview_timer:
             self._preview_timer.stop()
         self._preview_timer = self.set_timer(delay, self.preview)
+
+    def _preview_unless_moving(self) -> None:
+        if self._preview_timer is None:
+            self.preview()
 
     def preview(self) -> None:
         if self._preview_timer:

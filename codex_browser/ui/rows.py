@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -23,7 +23,9 @@ class Folding(Struct, frozen=True):
     unfolded: frozenset[str] = frozenset()  # the roots of trees that show whole
 
 
-class Row(NamedTuple):
+class Row(Struct, frozen=True, gc=False):
+    """Each keystroke makes thousands. They form no cycle, so the collector need not visit them."""
+
     key: str  # a session's id, or after a prefix that of the session whose fold this is
     session: Session | None = None
     kind: Literal["session", "fold", "heading", "rule", "job"] = "session"
@@ -100,9 +102,9 @@ def _job_rows(job: JobSummary, members: Sequence[Session], folding: Folding) -> 
     rows = [Row(job_key(job.id), kind="job", root=last, job=job)]
     for row in trees:
         if row.branch:
-            rows.append(row._replace(branch=("  " if row.root == last else "│ ") + row.branch))
+            rows.append(replace(row, branch=("  " if row.root == last else "│ ") + row.branch))
         else:
-            rows.append(row._replace(branch="└" if row.root == last else "├"))
+            rows.append(replace(row, branch="└" if row.root == last else "├"))
     return rows
 
 

@@ -105,7 +105,8 @@ def mcp(bench):
             call(number, "tools/call", name="recall", arguments={"question": question})
             for number, question in enumerate(["a first question", *QUESTIONS], 1)
         )
-    show("MCP `recall`: first call, warm", f"{first * 1000:.0f} ms, {median(warm) * 1000:.0f} ms")
+    show("MCP `recall`, first call", f"{first * 1000:.0f} ms")
+    within("MCP `recall`, warm", median(warm), 200)
 
 
 def checkpoint(bench):

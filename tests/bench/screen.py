@@ -1,6 +1,7 @@
 """The budgets of the screen, which runs in a pseudo-terminal."""
 
 import os
+import random
 import re
 import sys
 from contextlib import contextmanager
@@ -26,6 +27,8 @@ QUESTIONS = [
     "the session where we renamed the wombat header",
     "how did we deploy to zanzibar last week",
 ]
+# From the results of one key to the next key: 150 ms as a rule, and over 250 ms once in five.
+TYPING_PAUSE, TYPING_SPREAD = 0.15, 0.6
 IDLE_SECONDS = 15
 
 
@@ -83,13 +86,14 @@ def keys(bench):
 
 
 def type_each(session, queries):
-    """The seconds from each key to its first results, and to its final ones."""
-    firsts, finals = [], []
+    """The seconds from each key to its first results, and from each last key to the final ones."""
+    firsts, finals, rhythm = [], [], random.Random(0)
     for query in queries:
         session.send("/", 0.2)
         for length, key in enumerate(query, 1):
-            firsts.append(session.send(key, 0.06).reports(query=query[:length]))
-            finals.append(session.reports(query=query[:length], complete=True))
+            session.send(key, TYPING_PAUSE * rhythm.lognormvariate(0, TYPING_SPREAD))
+            firsts.append(session.reports(query=query[:length]))
+        finals.append(session.reports(query=query, complete=True))
         session.send("\x1b", 0.2).reports(query="")
     return firsts, finals
 

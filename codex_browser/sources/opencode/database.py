@@ -33,8 +33,8 @@ _COUNT = "(SELECT count(*) FROM {table} WHERE session_id = session.id)"
 _SEQUENCE = "(SELECT seq FROM event_sequence WHERE aggregate_id = session.id)"
 # Rows are rewritten while they are among the newest, which the session's own time misses.
 _LATEST_WRITES = """(
-    SELECT total(time_updated) FROM (
-        SELECT time_updated FROM {table} WHERE session_id = session.id ORDER BY rowid DESC LIMIT 8
+    SELECT total(time_updated) FROM {table} WHERE rowid IN (
+        SELECT rowid FROM {table} WHERE session_id = session.id ORDER BY rowid DESC LIMIT 8
     )
 )"""
 
