@@ -91,9 +91,9 @@ class Feed:
         earlier = shown.listing.request.query
         is_new = request.query != earlier
         jobs = shown.jobs if is_new and request.query else job_summaries()
-        if _answers(shown, request, folding, known) and jobs == shown.jobs:
-            if health != shown.health:
-                yield replace(shown, health=health)
+        if _answers(shown, request, folding, known) and (request.query or jobs == shown.jobs):
+            if (health, jobs) != (shown.health, shown.jobs):
+                yield replace(shown, health=health, jobs=jobs)
             return
         rest = _TYPING_SECONDS if is_typed(earlier, request.query) else _PAINT_SECONDS
         try:
@@ -104,9 +104,9 @@ class Feed:
                     rest = _PAINT_SECONDS
         except UnusableIndexError as damage:
             unanswered = Listing(request, known, complete=False)
-            yield Results(unanswered, folding, self._monitor.repair(damage))
+            yield Results(unanswered, folding, self._monitor.repair(damage), jobs=jobs)
         except UsageError as error:
-            yield Results(Listing(request, known), folding, health, mistake=str(error))
+            yield Results(Listing(request, known), folding, health, mistake=str(error), jobs=jobs)
 
     def _listings(
         self, request: Request, cancelled: Cancelled, quick_first: bool

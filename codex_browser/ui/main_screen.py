@@ -338,6 +338,8 @@ class MainScreen(KeyedScreen):
         usual += [keys.DELETE, keys.EXPORT, keys.OVERVIEW, keys.CHANGES, keys.STATS, keys.DISK]
         usual += [keys.SORT, keys.QUIT]
         offered = _named(*(action for action in usual if action in self.actions))
+        if self.session.live:
+            offered[0] = keys.RESUME, "go to it"
         if self.session.state_is_guess and not self._lacks_hooks(self.session):
             offered.insert(1, (keys.STATE_HOOK, "install hook"))
         return [*_named(keys.SEARCH), (keys.OPEN, "read"), *hits, *offered]
