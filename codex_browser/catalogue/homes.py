@@ -54,8 +54,6 @@ class IndexedHome:
             if revision == self.revision:
                 return
             since = self.revision.number if revision.identity == self.revision.identity else -1
-            if since < 0:
-                tables.check()
             known = self._stored | {session.id: session for session in tables.sessions(since)}
             ids = tables.session_ids()
             if not ids <= known.keys():

@@ -39,6 +39,20 @@ class Sync:
         self._source, self._home, self._texts = source, source.home, texts
         self._changed, self._waiting, self._ask_git = changed, waiting, ask_git
 
+    def check(self) -> None:
+        """Once for each process. The next update builds anew what is found damaged."""
+        leave_memory(self._home)
+        if not self._is_whole():
+            with self._locked():
+                if not self._is_whole():  # another instance may have seen to it
+                    start_afresh(self._home)
+
+    def _is_whole(self) -> bool:
+        with suppress(UnusableIndexError), open_catalogue(self._home) as tables:
+            tables.check()
+            return True
+        return False
+
     def update(self, listing: Listing | None = None) -> None:
         leave_memory(self._home)
         if not self.is_current(listing or self._source.units()):

@@ -33,6 +33,8 @@ def keep_current(source: Source, sync: Sync, report: Callable[[str], object]) ->
     costs = deque([0.0], maxlen=4)
     while True:
         try:
+            if problem != "":  # at the start, and after a failure
+                sync.check()
             began = time.thread_time()
             sync.update()
             costs.append(time.thread_time() - began)

@@ -132,8 +132,10 @@ class Browser:
                 sync = self.sync(home.source, lambda: self.observer.indexed(library))
                 if rebuild:
                     sync.rebuild()
-                else:
-                    sync.update(listing.result())
+                    continue
+                if not home.sessions:
+                    sync.check()
+                sync.update(listing.result())
             except BrowserError as error:
                 errors[home.home.path] = error
         return errors

@@ -4,7 +4,9 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from fnmatch import fnmatch
+from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from codex_browser.model import Entry, Home, Passage, Presence, Session, Unit
 from codex_browser.sources.base import (
@@ -17,28 +19,25 @@ from codex_browser.sources.base import (
     Outline,
     Source,
 )
-from codex_browser.sources.codex import diagnosis, reading, state
+from codex_browser.sources.codex import diagnosis, state
 from codex_browser.sources.codex.locks import LOCKS_FOLDER, Holders
 from codex_browser.sources.codex.rollout.files import (
     FOLDERS,
     RolloutFile,
     all_files,
     find_rollouts,
-    rollout_key,
 )
-from codex_browser.sources.codex.rollout.lineage import Rollout, history
-from codex_browser.sources.codex.rollout.passages import replay
-from codex_browser.sources.codex.rollout.skimming import may_hold
-from codex_browser.sources.codex.rollout.summary import session_of
 from codex_browser.sources.headless import Headless
 from codex_browser.sources.hooks import Hooks
-from codex_browser.sources.jsonl import open_jsonl
 from codex_browser.sources.launching import Launcher
 from codex_browser.sources.managing import Manager
 from codex_browser.sources.mcp_servers import McpServers
 from codex_browser.sources.memories import Memories
 from codex_browser.sources.own_labels import OwnLabels
 from codex_browser.storage import same_file
+
+if TYPE_CHECKING:
+    from codex_browser.sources.codex.reading import Reader
 
 
 class CodexSource(Source):
@@ -58,36 +57,26 @@ class CodexSource(Source):
             return None
         return file._replace(diverged=RolloutFile.of(unit).diverged).as_unit(unit.key)
 
+    @cached_property
+    def _reader(self) -> "Reader":
+        from codex_browser.sources.codex.reading import Reader  # a list can spare the parser
+
+        return Reader(self.home)
+
     def peek(self, unit: Unit) -> Outline:
-        return reading.peek(unit)
+        return self._reader.peek(unit)
 
     def scan(self, unit: Unit, earlier: Outline | None, found: Found) -> Outline:
-        return reading.read_on(unit, earlier, found)
+        return self._reader.scan(unit, earlier, found)
 
     def arrange(self, own: Sequence[Outline], find: Finder) -> Arrangement:
-        files = sorted(map(_rollout, own), key=lambda f: (f.header.created_at or 0, f.unit.key))
-        by_key, current = {file.unit.key: file for file in files}, files[-1]
-        if len(files) > 1:  # after a revert, only Codex's database says which one it resumes
-            chosen = state.thread_row(self.home, current.header.id).get("rollout_path")
-            current = by_key.get(rollout_key(str(chosen)), current)
-
-        def find_base(key: str) -> Rollout | None:
-            return by_key.get(key) or next(map(_rollout, find(key)), None)
-
-        past = history(files, current, find_base)
-        session = session_of(self.home.path, files, past, all(each.complete for each in own))
-        if preview := reading.notes_of(own[0]).preview:
-            session = session._replace(title=session.title or preview)
-        return Arrangement(session, past.turns)
+        return self._reader.arrange(own, find)
 
     def read(self, unit: Unit, passages: Sequence[Passage]) -> Iterator[list[Entry]]:
-        with open_jsonl(unit.path) as stream:
-            for passage in passages:
-                yield replay(stream, passage).entries()
+        return self._reader.read(unit, passages)
 
     def skim(self, unit: Unit, passages: Sequence[Passage], words: Sequence[str]) -> list[Passage]:
-        with open_jsonl(unit.path) as stream:
-            return [passage for passage in passages if may_hold(stream, passage, words)]
+        return self._reader.skim(unit, passages, words)
 
     def labels(self) -> Labels:
         if (version := state.labels_version(self.home)) != self._labels[0]:
@@ -151,7 +140,3 @@ class CodexSource(Source):
         from codex_browser.sources.codex.memories import CodexMemories
 
         return CodexMemories(self.home)
-
-
-def _rollout(outline: Outline) -> Rollout:
-    return Rollout(outline.unit, reading.notes_of(outline).header, outline.passages)
