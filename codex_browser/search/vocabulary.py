@@ -5,18 +5,14 @@ which takes thirty times as long as a scan of this text. Words of removed passag
 """
 
 import io
-import sys
 from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 
 from codex_browser.errors import UnusableIndexError
+from codex_browser.sources.jsonl import zstd
 from codex_browser.storage import replace_file
-
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
 
 _CHECKSUM: dict[int, int] = {zstd.CompressionParameter.checksum_flag: 1}
 
@@ -36,9 +32,14 @@ class Vocabulary:
     @cached_property
     def _text(self) -> bytes:
         """Each word stands between two newlines."""
-        try:
+        with self._finding_damage():
             return zstd.decompress(self._compressed)
-        except zstd.ZstdError as error:
+
+    @contextmanager
+    def _finding_damage(self) -> Iterator[None]:
+        try:
+            yield
+        except (zstd.ZstdError, EOFError) as error:
             raise UnusableIndexError(f"The index is damaged: {self._path}: {error}.") from error
 
     def containing(self, piece: str) -> Iterator[str]:
@@ -53,9 +54,9 @@ class Vocabulary:
 
     def lacking(self, words: set[bytes]) -> set[bytes]:
         new = set(words)
-        lines = io.BytesIO(self._text)
-        while batch := lines.readlines(2**20):
-            new.difference_update(b"".join(batch).split())
+        with self._finding_damage(), zstd.ZstdFile(io.BytesIO(self._compressed)) as words:
+            while batch := words.read(2**20) + words.readline():
+                new.difference_update(batch.split())
         return new
 
     def add(self, new: set[bytes]) -> None:

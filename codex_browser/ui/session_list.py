@@ -62,7 +62,7 @@ class SessionList(Rows):
     def session(self) -> Session | None:
         """On a fold, it is the session that the fold is under."""
         row = self.row
-        return row and (row.session or self.listing.known.get(row.root))
+        return (row.session or self.listing.known.get(row.root)) if row else None
 
     @property
     def is_on_job(self) -> bool:
