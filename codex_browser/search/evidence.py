@@ -94,7 +94,7 @@ def _form_queries(word: str, kinds: Sequence[str], stemmed_fields: Sequence[str]
 def _label_weights(labels: Labels, word: str) -> dict[str, float]:
     needle = word_needle(word) if is_unspaced(word) else WordForms(word, starts_word=True)
     weights: dict[str, float] = {}
-    for label, column in labels.columns.items():
+    for label, column in labels.telling(word).items():
         for session_id in column.find(needle):
             weights[session_id] = weights.get(session_id, 0) + LABEL_WEIGHTS[label]
     return weights

@@ -8,7 +8,7 @@ from itertools import accumulate
 
 from codex_browser.model import Session
 from codex_browser.search.matching import Needle
-from codex_browser.search.words import fold, split
+from codex_browser.search.words import fold, is_unspaced, split
 
 # An id is mostly hexadecimal, so a shorter piece of one would match ordinary words.
 _SHORTEST_ID_PIECE = 4
@@ -50,8 +50,10 @@ class Labels:
     def _ids(self) -> dict[str, str]:
         return {session.id.lower(): session.id for session in self._sessions}
 
-    def find(self, needle: Needle) -> set[str]:
-        return set().union(*(column.find(needle) for column in self.columns.values()))
+    def telling(self, word: str) -> dict[str, Column]:
+        """The columns that are worth a scan. Any one letter starts a word in most titles."""
+        is_letter = len(word) == 1 and not is_unspaced(word)
+        return {name: c for name, c in self.columns.items() if not (is_letter and name == "title")}
 
     @cached_property
     def words(self) -> set[str]:

@@ -8,7 +8,7 @@ from tantivy import Query
 
 from codex_browser.search import schema
 from codex_browser.search.corpus import Corpus
-from codex_browser.search.labels import Labels
+from codex_browser.search.labels import Column, Labels
 from codex_browser.search.matching import abbreviations, literal, matches_inside, word_needle
 from codex_browser.search.query import Term
 from codex_browser.search.shard import Shard
@@ -69,9 +69,8 @@ def find_starts(corpus: Corpus, labels: Labels, term: Term, kinds: tuple[str, ..
         return schema.prefix_query(kind, word)
 
     query = schema.any_of(schema.all_of(word_query(w, kind) for w in term.words) for kind in kinds)
-    return _matches(
-        corpus, corpus.keys(lambda shard: query), _labelled(labels, term, kinds, {}), {}
-    )
+    labelled = _labelled(labels, labels.telling(term.text), term, kinds, {})
+    return _matches(corpus, corpus.keys(lambda shard: query), labelled, {})
 
 
 def _look_up(
@@ -96,7 +95,7 @@ def _look_up(
             places.append(schema.words_query(schema.COMMITS, abbreviations(*words)))
         return schema.any_of(places)
 
-    labelled = _labelled(labels, term, kinds, spellings)
+    labelled = _labelled(labels, labels.columns, term, kinds, spellings)
     return _matches(corpus, corpus.keys(query_for), labelled, spellings)
 
 
@@ -106,14 +105,21 @@ def _is_found_inside(word: str, kind: str) -> bool:
     return matches_inside(word)
 
 
-def _labelled(labels: Labels, term: Term, kinds: tuple[str, ...], spellings: Spellings) -> set[str]:
+def _labelled(
+    labels: Labels,
+    columns: Mapping[str, Column],
+    term: Term,
+    kinds: tuple[str, ...],
+    spellings: Spellings,
+) -> set[str]:
     if kinds != KINDS:
         return set()
     needles = [literal(term)]
     if len(term.words) == 1 and not term.phrase:
         words = spellings.get(term.words[0], term.words)
         needles = [word_needle(word) for word in words]
-    return labels.with_id(term.text).union(*map(labels.find, needles))
+    found = (column.find(needle) for column in columns.values() for needle in needles)
+    return labels.with_id(term.text).union(*found)
 
 
 def _matches(

@@ -54,8 +54,8 @@ class Vocabulary:
 
     def lacking(self, words: set[bytes]) -> set[bytes]:
         new = set(words)
-        with self._finding_damage(), zstd.ZstdFile(io.BytesIO(self._compressed)) as words:
-            while batch := words.read(2**20) + words.readline():
+        with self._finding_damage(), zstd.ZstdFile(io.BytesIO(self._compressed)) as stored:
+            while batch := stored.read(2**20) + stored.readline():
                 new.difference_update(batch.split())
         return new
 
