@@ -1,10 +1,29 @@
 """What someone new meets: typing, help and the hint about setup."""
 
 import string
+import subprocess
+import sys
 
 from tests.support.cli import PROGRAM
+from tests.support.library import indexed
 from tests.support.rollouts import Rollout
 from tests.support.screen import open_screen
+
+FIRST_PAINT = """
+import os, sys
+from codex_browser.cli.screen import Browser, background_indexer
+from codex_browser.service.scope import Request, find_scope
+from codex_browser.ui.app import BrowserApp, MainScreen
+
+def report(screen):
+    os.write(1, " ".join([screen.session.title, *sys.modules]).encode())
+    os._exit(0)
+
+MainScreen._finish_starting = report
+scope = find_scope(Request(), everything=True)
+with background_indexer(scope.homes) as indexer:
+    BrowserApp(Browser(scope), indexer).run(headless=True)
+"""
 
 
 async def test_every_sign_can_be_typed_into_a_search(home_dir):
@@ -40,3 +59,13 @@ def test_setup_is_mentioned_on_the_first_run_only(home_dir, terminal):
     second = terminal(PROGRAM)
     second.wait_for("heron")
     assert "codex-browser setup" not in second.screen()
+
+
+def test_the_list_is_painted_before_the_heavy_parts_load(home_dir):
+    Rollout(home_dir).turn("heron")
+    indexed()
+    done = subprocess.run([sys.executable, "-c", FIRST_PAINT], capture_output=True, text=True)
+    title, *loaded = done.stdout.split()
+    assert title == "heron", done.stderr
+    heavy = {"tantivy", "git", "codex_browser.ui.reader", "codex_browser.sources.codex.reading"}
+    assert heavy.isdisjoint(loaded)
