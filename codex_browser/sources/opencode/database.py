@@ -1,6 +1,7 @@
 """Sessions in an SQLite database. It also holds credentials, so only named tables are read."""
 
 import os
+import re
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -19,6 +20,7 @@ from codex_browser.sources.opencode.stored import (
     StoredSession,
     fingerprint,
     parse_object,
+    stored_message,
 )
 from codex_browser.sources.records import MAX_RECORD_BYTES, Json, seconds, text
 from codex_browser.sources.sqlite import columns, reading, settled_version
@@ -27,8 +29,11 @@ _HEADER_COLUMNS = (
     "id", "title", "directory", "project_id", "parent_id", "time_created", "time_updated",
     "time_archived", "revert",
 )  # fmt: skip
-# An undo also stores the diff of all that it took back, which may be of any size.
-_REVERT = "CASE WHEN json_valid(revert) THEN json_remove(revert, '$.diff') END"
+# An undo has its ids, and then the diff of all that it took back, which may be of any size. SQL
+# would load all of it, so a query gives only its row, for `_revert` to read the start.
+_REVERT = "CASE typeof(revert) WHEN 'text' THEN rowid END"
+_REVERT_HEAD_BYTES = 4096
+_REVERT_ID = re.compile(r'"(messageID|partID)":\s*"([^"]+)"')
 _COUNT = "(SELECT count(*) FROM {table} WHERE session_id = session.id)"
 _SEQUENCE = "(SELECT seq FROM event_sequence WHERE aggregate_id = session.id)"
 # Rows are rewritten while they are among the newest, which the session's own time misses.
@@ -51,11 +56,11 @@ class Database:
         try:
             with reading(self.path) as connection:
                 rows = connection.execute(_listing_query(connection)).fetchall()
+                units = [self._unit(connection, row) for row in rows if valid_id(row["id"])]
         except BusyError:
             raise
         except BrowserError as error:
             return Listing([], [str(error)])
-        units = [self._unit(row) for row in rows if valid_id(row["id"])]
         problems = []
         if odd := len(rows) - len(units):
             problems.append(f"Left out of {self.path}: {plural(odd, 'session')} with no valid id.")
@@ -69,11 +74,12 @@ class Database:
         with reading(self.path) as connection:
             query = f"{_listing_query(connection)} WHERE id = ?"
             row = connection.execute(query, [unit.key]).fetchone()
-        return self._unit(row) if row else None
+            return self._unit(connection, row) if row else None
 
-    def _unit(self, row: sqlite3.Row) -> Unit:
+    def _unit(self, connection: sqlite3.Connection, row: sqlite3.Row) -> Unit:
         size, modified = row["messages"] * MESSAGE_BYTES, seconds(row["time_updated"]) or 0
-        return Unit(row["id"], fingerprint(row), self.path, size, modified)
+        version = fingerprint([*row, *_revert(connection, row).values()])
+        return Unit(row["id"], version, self.path, size, modified)
 
     @contextmanager
     def session(self, unit: Unit) -> Iterator[StoredSession]:
@@ -82,7 +88,7 @@ class Database:
             row = connection.execute(query, [unit.key]).fetchone()
             if row is None:
                 raise BrowserError(f"This session is no longer in {self.path}.")
-            yield _Rows(connection, unit.key, _header(row))
+            yield _Rows(connection, unit.key, _header(connection, row))
 
 
 def _header_columns(connection: sqlite3.Connection) -> str:
@@ -101,9 +107,15 @@ def _listing_query(connection: sqlite3.Connection) -> str:
     return f"SELECT {_header_columns(connection)}, {count} AS messages, {changes or 0} FROM session"
 
 
-def _header(row: sqlite3.Row) -> Header:
+def _revert(connection: sqlite3.Connection, row: sqlite3.Row) -> Json:
+    if row["revert"] is None:
+        return {}
+    with connection.blobopen("session", "revert", row["revert"], readonly=True) as blob:
+        return dict(_REVERT_ID.findall(blob.read(_REVERT_HEAD_BYTES).decode(errors="replace")))
+
+
+def _header(connection: sqlite3.Connection, row: sqlite3.Row) -> Header:
     created = seconds(row["time_created"]) or 0
-    revert = parse_object(text(row["revert"]))
     return Header(
         title=text(row["title"]),
         directory=text(row["directory"]),
@@ -112,7 +124,7 @@ def _header(row: sqlite3.Row) -> Header:
         created_at=created,
         updated_at=seconds(row["time_updated"]) or created,
         archived=bool(row["time_archived"]),
-        revert={key: revert[key] for key in ("messageID", "partID") if key in revert},
+        revert=_revert(connection, row),
     )
 
 
@@ -155,9 +167,8 @@ class _Rows:
         for (rowid,) in self._all("SELECT rowid FROM message WHERE id = ?", message_id):
             info, size = self._data("message", rowid)
             rows = self._all("SELECT rowid FROM part WHERE message_id = ? ORDER BY id", message_id)
-            parts = [self._data("part", each) for (each,) in rows]
-            size += sum(length for _, length in parts)
-            return StoredMessage(message_id, info, [part for part, _ in parts], size)
+            parts = (self._data("part", each) for (each,) in rows)
+            return stored_message(message_id, info, size, parts)
         return None
 
     def _data(self, table: str, rowid: int) -> tuple[Json, int]:

@@ -15,6 +15,7 @@ from codex_browser.sources.opencode.stored import (
     StoredSession,
     fingerprint,
     parse_object,
+    stored_message,
 )
 from codex_browser.sources.records import MAX_RECORD_BYTES, Json, mapping, seconds, text
 
@@ -156,6 +157,4 @@ class _Files:
         if not os.path.exists(path):
             return None
         info, size = _load(path)
-        parts = [_load(each) for each in self._files.part_files(path)]
-        size += sum(length for _, length in parts)
-        return StoredMessage(message_id, info, [part for part, _ in parts], size)
+        return stored_message(message_id, info, size, map(_load, self._files.part_files(path)))

@@ -278,8 +278,7 @@ def _is_image(part: Json) -> bool:
 
 
 def _image(part: Json) -> str:
-    encoded = text(part.get("url")).partition(";base64,")[2]
-    return f"{part['mime']}, {size(len(encoded) * 3 / 4)}" if encoded else str(part["mime"])
+    return f"{part['mime']}, {size(part['bytes'])}" if part.get("bytes") else str(part["mime"])
 
 
 def _opens_turn(part: Json) -> bool:

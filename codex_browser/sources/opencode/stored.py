@@ -62,6 +62,26 @@ def parse_object(data: bytes | str) -> Json:
     return jsonl.parse_object(data) or {}
 
 
+def stored_message(
+    message_id: str, info: Json, size: int, parts: Iterable[tuple[Json, int]]
+) -> StoredMessage:
+    """Takes the parts one at a time, each with its size, as there may be many large images."""
+    kept = []
+    for part, length in parts:
+        _drop_file_data(part)
+        kept.append(part)
+        size += length
+    return StoredMessage(message_id, info, kept, size)
+
+
+def _drop_file_data(part: Json) -> None:
+    """Only a file's size is shown, which stays as `bytes`."""
+    mapping(part.get("state")).pop("attachments", None)  # the files that a tool returned
+    if part.get("type") == "file":
+        encoded = text(part.pop("url", None)).partition(";base64,")[2]
+        part["bytes"] = len(encoded) * 3 // 4
+
+
 def objects(value: object) -> list[Json]:
     return [mapping(each) for each in value] if isinstance(value, list) else []
 

@@ -96,6 +96,33 @@ def test_a_rename_and_an_undo_index_nothing(recorded):
     assert (home.session("plain").title, home.session("plain").turn_count) == ("Pools", 1)
 
 
+def test_an_undo_is_read_from_the_ids_before_its_diff(recorded):
+    home = recorded(LATEST)
+    first, second, third = (turn.id for turn in home.transcript("plain").turns)
+    diff = f'+{{"messageID": "{first}", "partID": "prt_1"}}, é\n' * 10_000
+    for start, turns_left in [(second, 1), (third, 2), (None, 3)]:
+        undo = start and json.dumps({"messageID": start, "diff": diff}, ensure_ascii=False)
+        home.sql("UPDATE session SET revert = ? WHERE id = ?", undo, home.id("plain"))
+        home.sync()
+        assert home.session("plain").turn_count == turns_left
+
+
+def test_of_an_image_only_its_type_and_size_are_kept(recorded):
+    home = recorded(EARLY_DATABASE)
+    image = {"type": "file", "mime": "image/png", "url": "data:image/png;base64," + "A" * 400}
+    linked = {"type": "file", "mime": "application/pdf", "url": "file:///plan.pdf"}
+    read = command("Read.")
+    read["state"]["attachments"] = [image]
+    with closing(Writer(home, "empty")) as writer:
+        messages = [writer.add("user", text("See."), image, linked), writer.add("assistant", read)]
+    home.sync()
+    prompt, call = home.entries("empty")
+    assert (prompt.images, call.output) == (["image/png, 300 B", "application/pdf"], "Read.")
+    unit = home.transcript("empty").turns[0].unit
+    with database.Database(unit.path).session(unit) as stored:
+        assert "AAAA" not in repr([stored.message(each) for each in messages])
+
+
 def test_messages_keep_their_order_when_the_clock_of_ids_wraps(recorded):
     home = recorded(EARLY_DATABASE)
     with closing(Writer(home, "plain")) as writer:
