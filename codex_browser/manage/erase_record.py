@@ -16,7 +16,7 @@ FORMAT = 1
 class Erasure(Struct, frozen=True):
     """These fields are a stored format. None holds a session's text."""
 
-    ids: list[str]  # a session, then its subagents
+    ids: list[str]  # a session, then its subagents and any copies of them
     directories: list[str]  # where they ran, which leads to their checkpoints
 
 

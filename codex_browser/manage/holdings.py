@@ -20,7 +20,7 @@ class Holding(Struct, frozen=True):
     offers: Sequence[str]  # its key too
 
 
-def holdings(source: Source) -> list[Holding]:
+def holdings(source: Source, remnants: bool = True) -> list[Holding]:
     """The catalogue lags while it is being built and on a full disk, so it only spares reading."""
     known: dict[str, Holding] = {}
     with suppress(BrowserError), open_catalogue(source.home) as tables:
@@ -31,6 +31,8 @@ def holdings(source: Source) -> list[Holding]:
                 known[stored.unit.key] = Holding(stored.session, needs.get(stored.id, ()), names)
     found = []
     for unit in source.units().units:
+        if not remnants and source.is_remnant(unit):
+            continue
         if unit.key in known:
             found.append(known[unit.key])
         elif (outline := source.peek(unit)).session:

@@ -23,10 +23,7 @@ def erasing(source: Source, families: Sequence[Family], notes: list[str]) -> Ite
     It holds the trash's lock, and adds to the notes where text may still be.
     """
     with Trash(source.home).locked():
-        erasures = read_erasures(source.home) + [
-            Erasure([session.id for session in family], [s.cwd for s in family if s.cwd])
-            for family in families
-        ]
+        erasures = read_erasures(source.home) + [_erasure(source, family) for family in families]
         _record(source.home, erasures)
         yield
         notes += _finish(source, erasures)
@@ -46,6 +43,11 @@ def finish_erasures(homes: Sequence[Home]) -> list[str]:
     return notes
 
 
+def _erasure(source: Source, family: Family) -> Erasure:
+    ids = [session.id for session in family]
+    return Erasure(ids + source.copies(ids), [session.cwd for session in family if session.cwd])
+
+
 def _record(home: Home, erasures: Sequence[Erasure]) -> None:
     with suppress(OSError):  # a full disk must not stop what would free it
         write_erasures(home, erasures)
@@ -58,14 +60,14 @@ def _finish(source: Source, erasures: Sequence[Erasure]) -> list[str]:
     home = IndexedHome(source)
     with suppress(BrowserError):  # an outdated index will do, and so will none
         home.refresh()
-    remaining = _remaining_sessions(source)
+    standing = _remaining_sessions(source, remnants=False)
     # A session that is still there was refused, or not reached. Nothing of it is touched.
-    begun = [erasure for erasure in erasures if erasure.ids[0] not in remaining]
+    begun = [erasure for erasure in erasures if erasure.ids[0] not in standing]
     _record(home.home, begun)
     if not begun:
         return []
     ids = {each for erasure in begun for each in erasure.ids}
-    notes = _remove_from_agent(home, ids, remaining)
+    notes = _remove_from_agent(home, ids, _remaining_sessions(source))
     ids -= _remaining_sessions(source)
     directories = {directory for erasure in begun for directory in erasure.directories}
     notes += traces.remove_handoffs(home.home, ids)
@@ -78,23 +80,23 @@ def _finish(source: Source, erasures: Sequence[Erasure]) -> list[str]:
     return notes
 
 
-def _remaining_sessions(source: Source) -> set[str]:
+def _remaining_sessions(source: Source, remnants: bool = True) -> set[str]:
     trashed = {session.id for entry in Trash(source.home).entries() for session in entry.sessions}
-    return trashed | {holding.session for holding in holdings(source)}
+    return trashed | {holding.session for holding in holdings(source, remnants)}
 
 
 def _remove_from_agent(home: IndexedHome, ids: set[str], remaining: set[str]) -> list[str]:
-    """Subagents that outlived their parent, and the agent's own rows for those that are gone."""
+    """Remnants, subagents that outlived their parent, and the agent's rows for those now gone."""
     agent = home.home.agent
     with home.source.manager() as manager:
         notes = [manager.leftovers()]
         for session_id in sorted(ids & remaining):
             try:
-                subagent = resolve(session_id, home.sessions.values())
-                require_closed(home, [subagent])
-                manager.remove([subagent])
+                left = resolve(session_id, home.sessions.values())
+                require_closed(home, [left])
+                manager.remove([left])
             except (BrowserError, OSError) as error:
-                notes.append(f"Its subagent {session_id} is left. {error}")
+                notes.append(f"Session {session_id} is left. {error}")
         try:
             for session_id in sorted(ids - remaining):
                 manager.remove([Session(session_id, "", 0, 0, agent.name, home.home.path)])

@@ -149,6 +149,14 @@ class Source(Protocol):
         """Whether a file, under any name, is one in which the agent keeps sessions."""
         return any(same_file(path, each) for each in {unit.path for unit in self.units().units})
 
+    def is_remnant(self, unit: Unit) -> bool:
+        """Whether the agent has deleted its session, and left this behind."""
+        return False
+
+    def copies(self, session_ids: Sequence[str]) -> list[str]:
+        """The other sessions that hold only their turns, and so are erased with them."""
+        return []
+
     def diagnose(self) -> Diagnosis:
         listing, files = self.units(), Counter[str]()
         for unit in listing.units:

@@ -1,7 +1,7 @@
 """Changing sessions through OpenClaw's Gateway."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from glob import escape, glob
 from pathlib import Path
@@ -11,16 +11,15 @@ from codex_browser.model import Session
 from codex_browser.sources.base import UnableError
 from codex_browser.sources.managing import Family, Kept, Manager
 from codex_browser.sources.openclaw.gateway import Gateway
-from codex_browser.sources.openclaw.listing import in_database
-from codex_browser.sources.openclaw.stored import Facts
+from codex_browser.sources.openclaw.listing import Lister, in_database
 from codex_browser.sources.own_labels import OwnLabels
 
 NO_UNDO = "OpenClaw has no way to take a deleted session back, so it can only be deleted for ever."
 
 
 class OpenClawManager(Manager):
-    def __init__(self, gateway: Gateway, own: OwnLabels) -> None:
-        self._gateway, self._own = gateway, own
+    def __init__(self, gateway: Gateway, lister: Lister, own: OwnLabels) -> None:
+        self._gateway, self._lister, self._own = gateway, lister, own
 
     def rename(self, session: Session, name: str) -> None:
         self._patch(session, label=name or None)
@@ -33,7 +32,7 @@ class OpenClawManager(Manager):
         self._own.pin(session.id, pinned)
 
     def set_archived(self, family: Family, archived: bool) -> None:
-        for session in family:
+        for session in reversed(family):  # the parent last, so that it can be asked for again
             entry = self._gateway.entry(session)
             is_ours = session.id in self._own.read().archived
             if entry and _is_in_database(session) and not is_ours:
@@ -63,7 +62,7 @@ class OpenClawManager(Manager):
         for session in family:  # if OpenClaw refuses the first, its subagents stay too
             if self._gateway.entry(session):
                 self._gateway.call("sessions.delete", **self._target(session))
-            _remove_files(session, _with_copies(session.id, windows))
+            _remove_files(session, self._lister.agent_folders([]))
 
     def leftovers(self) -> str:
         return (
@@ -84,24 +83,12 @@ def _is_in_database(session: Session) -> bool:
     return any(map(in_database, session.files))
 
 
-def _with_copies(session_id: str, windows: Mapping[str, Facts]) -> list[str]:
-    """A session, and the old windows in which rewinds left the same turns."""
-    ids = [session_id]
-    while (window := windows.get(ids[-1])) and window.previous and window.previous not in ids:
-        before = windows.get(window.previous)
-        if before is None or before.standing != "superseded":
-            break
-        ids.append(before.id)
-    return ids
-
-
-def _remove_files(session: Session, ids: Sequence[str]) -> None:
+def _remove_files(session: Session, agent_folders: Sequence[str]) -> None:
     """OpenClaw only renames the transcript that it deletes, and has no command to remove that."""
     paths = {path for path in session.files if not in_database(path)}
+    for folder in agent_folders:
+        paths.update(glob(f"{escape(os.path.join(folder, 'sessions', session.id))}.*"))
     for path in session.files:
-        folder = os.path.join(os.path.dirname(os.path.dirname(path)), "sessions")
-        for each in ids:
-            paths.update(glob(f"{escape(os.path.join(folder, each))}.*"))
         paths.update(glob(f"{escape(path)}.deleted.*"))
     for path in paths:
         try:

@@ -131,6 +131,13 @@ class OpenClawSource(Source):
         folders = self._lister.agent_folders([])
         return [os.path.join(folder, name) for folder in folders for name in ("agent", "sessions")]
 
+    def is_remnant(self, unit: Unit) -> bool:
+        return Facts.of(unit).standing == "deleted"
+
+    def copies(self, session_ids: Sequence[str]) -> list[str]:
+        windows = Gateway(self.home, self._lister).windows()
+        return [copy for each in session_ids for copy in _left_by_rewinds(each, windows)]
+
     def diagnose(self) -> Diagnosis:
         """A unit in a database has only a guess for its size, so the files are measured."""
         listing, sizes = self.units(), {}
@@ -146,7 +153,8 @@ class OpenClawSource(Source):
         return OpenClawLauncher(Gateway(self.home, self._lister))
 
     def manager(self) -> AbstractContextManager[Manager]:
-        return nullcontext(OpenClawManager(Gateway(self.home, self._lister), self._own))
+        gateway = Gateway(self.home, self._lister)
+        return nullcontext(OpenClawManager(gateway, self._lister, self._own))
 
     def chat_plugin(self) -> ChatPlugin:
         return OpenClawChatPlugin(Gateway(self.home, self._lister))
@@ -159,6 +167,17 @@ def _session_id(unit: Unit, header: Header) -> str:
     """Commands go by the entry's id. Without an entry, the file's name may not be the id."""
     facts = Facts.of(unit)
     return facts.id if facts.key else header.id or facts.id
+
+
+def _left_by_rewinds(session_id: str, windows: Mapping[str, Facts]) -> list[str]:
+    """The old windows in which rewinds left the same turns."""
+    ids = [session_id]
+    while (window := windows.get(ids[-1])) and window.previous and window.previous not in ids:
+        before = windows.get(window.previous)
+        if before is None or before.standing != "superseded":
+            break
+        ids.append(before.id)
+    return ids[1:]
 
 
 def _only_grew(earlier: Outline, unit: Unit, header: Header) -> bool:

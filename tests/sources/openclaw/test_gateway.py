@@ -132,15 +132,3 @@ def test_a_resume_goes_to_the_gateway_of_its_own_state_folder(recorded, tmp_path
     environment = launching.reopen(other, other.resolve(recording.id("coding"))).environment
     assert environment["OPENCLAW_STATE_DIR"] == str(tmp_path / "other")
     assert "OPENCLAW_CONFIG_PATH" not in environment
-
-
-def test_a_delete_for_ever_takes_the_copy_that_a_rewind_left(recorded, program):
-    recording = recorded(DATABASE)
-    session, folder = recording.session("rewound"), recording.home / "agents/main/sessions"
-    # OpenClaw writes one of these for every window of the key.
-    for label in ("rewound", "before-rewind"):
-        (folder / f"{recording.id(label)}.jsonl.deleted.2026-12-26T08-58-30.1Z").touch()
-    with recording.source.manager() as manager:
-        manager.remove([session])
-    assert [method for method, _ in program.calls] == ["sessions.delete"]
-    assert [path.name.partition(".")[0] for path in folder.iterdir()] == [recording.id("deleted")]
