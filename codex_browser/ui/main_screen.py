@@ -83,7 +83,8 @@ class MainScreen(KeyedScreen):
         return self.mount(self.reader, after=stand_in)
 
     async def action_run(self, name: str) -> None:
-        await self._reader_mounted  # for a key that is pressed before the first paint
+        if not self._is_painted:
+            await self._reader_mounted
         await super().action_run(name)
 
     def handlers(self) -> Handlers:
