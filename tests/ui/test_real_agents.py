@@ -75,7 +75,7 @@ def test_each_state_shows_and_r_goes_to_the_pane(user_home, monkeypatch, request
             screen.go_to(browser)
             assert "approve?" not in screen.wait_for(f"asks until [ -e {marker}")
             assert screen.ask("pane_title") == f"({count}) codex-browser"
-            screen.press("G")  # the shortest wait is last
+            screen.press("g")  # approvals lead
             screen.wait_for("◆ needs approval")
             screen.press("r")
             wait_until(lambda pane=pane: screen.ask("pane_id") == pane, screen)
