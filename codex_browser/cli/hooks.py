@@ -2,11 +2,13 @@
 
 from argparse import Namespace
 
+from codex_browser.catalogue.homes import IndexedHome
 from codex_browser.cli import arguments, terminal
 from codex_browser.cli.opening import open_browser, unindexed_browser
 from codex_browser.display import plural
+from codex_browser.errors import UsageError
 from codex_browser.service import hooks
-from codex_browser.service.scope import require_home
+from codex_browser.service.scope import EVERY_AGENT, require_home
 from codex_browser.sources.hooks import Edit
 
 _NAMES = "checkpoint, journal, lease or state"
@@ -35,8 +37,14 @@ def add_commands(commands: arguments.Commands) -> None:
     arguments.add_confirmation(parser)
 
 
+def _one_home(args: Namespace) -> IndexedHome:
+    if args.agent == EVERY_AGENT:
+        raise UsageError("hooks takes one agent's name. `setup` covers every agent.")
+    return unindexed_browser(args).home
+
+
 def status(args: Namespace) -> None:
-    found = hooks.status(unindexed_browser(args).home.source)
+    found = hooks.status(_one_home(args).source)
     lines = found.lines
     if found.last_error:
         lines.append(f"Last error: {found.last_error}")
@@ -44,15 +52,13 @@ def status(args: Namespace) -> None:
 
 
 def install(args: Namespace) -> None:
-    browser = unindexed_browser(args)
-    require_home(browser.home.home)
-    apply_edit(
-        args, hooks.plan_install(browser.home.source, args.names, args.turns, args.compactions)
-    )
+    home = _one_home(args)
+    require_home(home.home)
+    apply_edit(args, hooks.plan_install(home.source, args.names, args.turns, args.compactions))
 
 
 def uninstall(args: Namespace) -> None:
-    apply_edit(args, hooks.plan_uninstall(unindexed_browser(args).home.source, args.names))
+    apply_edit(args, hooks.plan_uninstall(_one_home(args).source, args.names))
 
 
 def apply_edit(args: Namespace, edit: Edit) -> None:

@@ -49,7 +49,7 @@ def overview(args: Namespace) -> None:
     if found.caveat:
         terminal.note(found.caveat)
     if not session:
-        note_left_out(browser)
+        note_left_out(browser, only=home.home)
 
 
 def _lines(found: Survey, sessions: Mapping[str, Session]) -> Iterator[str]:

@@ -6,7 +6,7 @@ from argparse import Namespace
 from codex_browser.catalogue.library import Library
 from codex_browser.cli import terminal
 from codex_browser.display import plural
-from codex_browser.model import Transcript
+from codex_browser.model import Home, Transcript
 from codex_browser.service.browser import Browser, Observer
 from codex_browser.service.erasing import finish_erasures
 from codex_browser.service.scope import Request, Scope, find_scope, names_homes
@@ -73,8 +73,15 @@ def open_session(args: Namespace) -> tuple[Browser, Transcript]:
     return browser, browser.transcript(browser.resolve(args.id))
 
 
-def note_left_out(browser: Browser) -> None:
-    """Tell a person, and not a script, of the homes that a command kept away from."""
-    if browser.scope.others and sys.stderr.isatty():
-        homes = ", ".join(f"{home.agent.title} in {home.path}" for home in browser.scope.others)
-        terminal.note(f"Left out: {homes}. --agent all covers every home.")
+def note_left_out(browser: Browser, only: Home | None = None) -> None:
+    """Tell a person, and not a script, of the homes that a command kept away from.
+
+    `only` is for a command that never covers more than one.
+    """
+    left_out, advice = browser.scope.others, "--agent all covers every home."
+    if only:
+        left_out = [home for home in [*browser.scope.homes, *left_out] if home != only]
+        advice = "--agent NAME or --home DIR chooses another."
+    if left_out and sys.stderr.isatty():
+        homes = ", ".join(f"{home.agent.title} in {home.path}" for home in left_out)
+        terminal.note(f"Left out: {homes}. {advice}")
