@@ -40,10 +40,17 @@ def test_every_command_and_field_is_in_the_reference(cli, home_dir):
     assert names - documented == set()
 
 
+def anchors(page):
+    headings = re.findall(r"(?m)^#+ (.*)", read(page))
+    return {re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings}
+
+
 def test_links_lead_somewhere():
     for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
-        for target in re.findall(r"\]\((?!https:)([^)#]+)", read(page)):
-            assert (page.parent / target).exists(), (page, target)
+        for name, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", read(page)):
+            target = page.parent / name if name else page
+            assert target.exists(), (page, name)
+            assert not anchor or anchor in anchors(target), (page, name, anchor)
 
 
 def test_no_agent_is_named_outside_its_folder():
