@@ -14,8 +14,12 @@ from codex_browser.sources.codex.server import Server
 
 PRELOADED = [
     __name__,
+    "codex_browser.cli.managing",
     "codex_browser.service.browser",
+    "codex_browser.service.syncing",
+    "codex_browser.service.traces",
     "codex_browser.service.watcher",
+    "codex_browser.sources.openclaw.source",
     "genai_prices.data",
 ]
 
