@@ -21,6 +21,7 @@ from codex_browser.ui.keymap import Topic
 from codex_browser.ui.main_screen import MainScreen
 from codex_browser.ui.pages.help import HelpPage
 from codex_browser.ui.state import AppState
+from codex_browser.ui.worker import stop_workers
 
 
 def _main_handlers(screen: MainScreen) -> Handlers:
@@ -94,4 +95,5 @@ def run_app(browser: Browser, indexer: Indexer, query: str, may_welcome: bool) -
     if may_welcome:
         app.state.welcome_once()
     app.run()
+    stop_workers(seconds=1.5)
     return app.return_code or 0

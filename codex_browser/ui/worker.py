@@ -1,6 +1,7 @@
 """Background work of which only the latest request matters."""
 
 import threading
+import time
 from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Generic, TypeVar
@@ -12,6 +13,18 @@ from codex_browser import log
 T = TypeVar("T")
 Cancelled = Callable[[], bool]
 Job = Callable[[Cancelled], Iterable[T]]
+
+_THREAD_NAME = "worker"
+_ending = threading.Event()
+
+
+def stop_workers(seconds: float) -> None:
+    """Before the program ends, which would leave a running job's temporary files behind."""
+    _ending.set()
+    deadline = time.monotonic() + seconds
+    for thread in threading.enumerate():
+        if thread.name == _THREAD_NAME:
+            thread.join(max(0, deadline - time.monotonic()))
 
 
 class Worker(Generic[T]):
@@ -40,7 +53,7 @@ class Worker(Generic[T]):
             self._waiting = job
             if not self._busy:
                 self._busy = True
-                threading.Thread(target=self._work, daemon=True).start()
+                threading.Thread(target=self._work, name=_THREAD_NAME, daemon=True).start()
 
     def cancel(self) -> None:
         with self._lock:
@@ -50,13 +63,13 @@ class Worker(Generic[T]):
         while True:
             with self._lock:
                 job, generation, self._waiting = self._waiting, self._generation, None
-                if job is None:
+                if job is None or _ending.is_set():
                     self._busy = False
                     return
             self._run(job, partial(self._is_past, generation))
 
     def _is_past(self, generation: int) -> bool:
-        return generation != self._generation
+        return generation != self._generation or _ending.is_set()
 
     def _run(self, job: Job[T], cancelled: Cancelled) -> None:
         def hand_over(action: Callable[[], object]) -> None:
