@@ -28,7 +28,7 @@ class JobSummary(Struct, frozen=True):
 
 
 class JobArrivals:
-    """Tells each pause once, and is silent on those from before. It remembers unlisted jobs."""
+    """Tells each pause once, and is silent on those from before."""
 
     def __init__(self, started_at: float) -> None:
         self._started_at = started_at
@@ -39,9 +39,10 @@ class JobArrivals:
         return sum(job.needs_you for job in self._seen.values())
 
     def among(self, jobs: Iterable[JobSummary]) -> list[JobSummary]:
+        earlier, self._seen = self._seen, {job.id: job for job in jobs}
         arrived = []
-        for job in jobs:
-            before, self._seen[job.id] = self._seen.get(job.id), job
+        for job in self._seen.values():
+            before = earlier.get(job.id)
             is_news = before.state != job.state if before else job.updated_at > self._started_at
             if is_news and (job.needs_you or job.state == "done"):
                 arrived.append(job)

@@ -126,15 +126,17 @@ def test_an_approval_is_first_and_a_fork_stays_under_its_source():
     assert outline(session("old")) == ["old"]
 
 
-def test_a_job_is_told_when_it_pauses_and_still_counts_during_a_search():
+def test_a_job_is_told_when_it_pauses_and_counts_until_it_is_removed():
     arrivals = JobArrivals(started_at=100)
 
     def told(state, at):
         return bool(arrivals.among([JobSummary("a", "Fix", "shop", state, "research", (), at)]))
 
     assert [told("waiting", 99), told("running", 101), told("stopped", 102)] == [False, False, True]
-    assert (arrivals.among([]), arrivals.waiting) == ([], 1)
+    assert arrivals.waiting == 1
     assert [told("stopped", 103), told("done", 104), told("cancelled", 105)] == [False, True, False]
+    assert told("failed", 106)
+    assert (arrivals.among([]), arrivals.waiting) == ([], 0)
 
 
 def test_each_wait_is_told_once_and_those_from_before_are_not():
