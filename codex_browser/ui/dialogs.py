@@ -18,6 +18,7 @@ from textual.widgets import Button, Input, Static
 
 from codex_browser.display import one_line, visible
 from codex_browser.ui.choices import cycled
+from codex_browser.ui.resizing import SteadyScreen
 
 T = TypeVar("T")
 CANCEL = "Cancel"
@@ -59,7 +60,7 @@ class Choice(Widget, can_focus=True):
         self.refresh()
 
 
-class Dialog(ModalScreen[Answer | None]):
+class Dialog(ModalScreen[Answer | None], SteadyScreen):
     """A field is a text to edit, or a list to choose from. With none, Cancel has the focus."""
 
     BINDINGS: ClassVar[list[BindingType]] = [
@@ -162,7 +163,7 @@ async def ask(
     return await screen.app.push_screen_wait(Dialog(title, lines, buttons, fields or {}, danger))
 
 
-class _Working(ModalScreen[None]):
+class _Working(ModalScreen[None], SteadyScreen):
     def __init__(self, label: str) -> None:
         super().__init__()
         self.text = Static(Content(f"{label}…"), id="working")

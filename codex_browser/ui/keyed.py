@@ -9,7 +9,6 @@ from msgspec import Struct
 from msgspec.structs import replace
 from textual.binding import Binding, BindingsMap
 from textual.notifications import SeverityLevel
-from textual.screen import Screen
 from textual.worker import WorkType
 
 from codex_browser import log
@@ -22,6 +21,7 @@ from codex_browser.ui.draw.text import joined
 from codex_browser.ui.keymap import Hint, Offer, Topic
 from codex_browser.ui.keys import Action
 from codex_browser.ui.palette import Palette
+from codex_browser.ui.resizing import SteadyScreen
 from codex_browser.ui.state import AppState
 from codex_browser.ui.view import View
 
@@ -37,7 +37,7 @@ class Handler(Struct, frozen=True):
 Handlers = dict[Action, Handler]
 
 
-class KeyedScreen(Screen[Any]):
+class KeyedScreen(SteadyScreen):
     GROUPS: ClassVar[Sequence[str]] = ("Anywhere",)
 
     def __init__(self, state: AppState) -> None:

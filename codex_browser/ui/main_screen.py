@@ -6,7 +6,6 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
-from textual import events
 from textual.app import ComposeResult
 from textual.containers import Horizontal
 from textual.timer import Timer
@@ -119,8 +118,8 @@ class MainScreen(KeyedScreen):
         self.set_interval(1, self.sessions.tick)
         self.set_interval(60, self.sessions.relayout)
 
-    def on_resize(self, event: events.Resize) -> None:
-        self.set_class(event.size.width < WIDE_COLUMNS, "narrow")
+    def on_resize(self) -> None:
+        self.set_class(self.app.size.width < WIDE_COLUMNS, "narrow")
         self.call_after_refresh(self._show_status)
 
     # From the search box to the list

@@ -7,9 +7,10 @@ from textual.content import Content
 
 from codex_browser.display import visible
 from codex_browser.ui.keymap import Offer
+from codex_browser.ui.resizing import SteadyScreen
 
 
-class Palette(CommandPalette):
+class Palette(CommandPalette, SteadyScreen):
     def __init__(self, offers: Sequence[Offer]) -> None:
         class Actions(Provider):
             async def discover(self) -> Hits:
