@@ -7,6 +7,10 @@ from typing import Generic, TypeVar
 
 T = TypeVar("T")
 
+# Threads that read at the same time fight over Python's lock, and take four times as long as they
+# do in turn. So only work that is slow overlaps with what follows it.
+_HEAD_START_SECONDS = 0.1
+
 
 class Attempt(Generic[T]):
     """Starts at once, in a thread that does not keep the program from ending as a pool's would."""
@@ -17,6 +21,7 @@ class Attempt(Generic[T]):
         self._error: Exception | None = None
         self._thread = threading.Thread(target=self._run, args=(work,), daemon=True)
         self._thread.start()
+        self._thread.join(_HEAD_START_SECONDS)
 
     def _run(self, work: Callable[[], T]) -> None:
         try:
