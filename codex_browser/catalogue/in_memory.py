@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 from codex_browser.catalogue.database import keep_in_memory, leave_memory
 from codex_browser.catalogue.inventory import take_inventory
-from codex_browser.catalogue.reading import by_shard, read_units, store_readings, unread_bytes
+from codex_browser.catalogue.reading import by_shard, reading_units, store_readings, unread_bytes
 from codex_browser.errors import UnusableIndexError
 from codex_browser.model import Entry, Passage
 from codex_browser.sources.base import Source
@@ -26,6 +26,9 @@ class _NoTexts:
         pass
 
     def remove(self, unit_id: int, first: int = 0) -> None:
+        pass
+
+    def commit(self) -> None:
         pass
 
 
@@ -50,4 +53,5 @@ def _read_newest(source: Source) -> None:
             chosen.append(each)
             room -= size
     for job in by_shard(chosen):
-        store_readings(source, read_units(source, _NoTexts(), job))
+        with reading_units(source, _NoTexts(), job) as readings:
+            store_readings(source, readings)

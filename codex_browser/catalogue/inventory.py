@@ -82,6 +82,7 @@ def _remove(source: Source, texts: TextIndex, gone: list[Stored], problems: Sequ
             for stored in gone:
                 if stored.shard == shard:
                     writer.remove(stored.id)
+            writer.commit()
 
 
 def _shards_for(new: Sequence[Unit], known: Sequence[Stored]) -> dict[str, int]:

@@ -2,7 +2,8 @@
 can do it."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -52,9 +53,13 @@ def by_shard(unread: Job) -> list[Job]:
     return list(jobs.values())
 
 
-def read_units(source: Source, texts: TextIndex, job: Job) -> list[Reading]:
+@contextmanager
+def reading_units(source: Source, texts: TextIndex, job: Job) -> Iterator[list[Reading]]:
+    """Their text is committed on entering. Leaving can take a second, if the shard is merged."""
     with texts.writing(shard_folder(source.home, job[0][0].shard)) as writer:
-        return [_read(source, writer, stored, unit) for stored, unit in job]
+        readings = [_read(source, writer, stored, unit) for stored, unit in job]
+        writer.commit()
+        yield readings
 
 
 def _read(source: Source, writer: TextWriter, stored: Stored, unit: Unit) -> Reading:

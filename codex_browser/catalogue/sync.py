@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from codex_browser import system
 from codex_browser.catalogue.database import LOCK_FILE, leave_memory, open_catalogue, start_afresh
 from codex_browser.catalogue.inventory import compare, take_inventory
-from codex_browser.catalogue.reading import Job, by_shard, is_small, read_units, store_readings
+from codex_browser.catalogue.reading import Job, by_shard, is_small, reading_units, store_readings
 from codex_browser.catalogue.texts import TextIndex, shard_folder
 from codex_browser.errors import BrowserError, UnusableIndexError, UnwritableIndexError
 from codex_browser.model import Session
@@ -130,8 +130,9 @@ class Sync:
 
     def _read_here(self, unread: Job) -> None:
         for job in by_shard(unread):
-            store_readings(self._source, read_units(self._source, self._texts, job))
-            self._changed()
+            with reading_units(self._source, self._texts, job) as readings:
+                store_readings(self._source, readings)
+                self._changed()
         if self._ask_git:
             self._note_git_files(self._ask_git)
 

@@ -15,13 +15,15 @@ class TextWriter(Protocol):
     def remove(self, unit_id: int, first: int = 0) -> None:
         """Removes the unit's passages from this number on."""
 
+    def commit(self) -> None: ...
+
 
 class TextIndex(Protocol):
     """A home's text lies in a few shards, so that several processes can write at once, and so
     that erasing a session rebuilds only a part. It is pickled for those processes."""
 
     def writing(self, folder: str) -> AbstractContextManager[TextWriter]:
-        """Commits on leaving. Raises UnusableIndexError if the shard is damaged."""
+        """Leaving waits for any merge. Raises UnusableIndexError if the shard is damaged."""
 
 
 def shard_folder(home: Home, shard: int) -> str:

@@ -15,7 +15,7 @@ from codex_browser.catalogue.reading import (
     Reading,
     by_shard,
     is_small,
-    read_units,
+    reading_units,
     store_readings,
     unread_bytes,
 )
@@ -44,7 +44,7 @@ def read_in_workers(source: Source, texts: TextIndex, changed: Callable[[], obje
             free.sort(key=_urgency)
             for queue in free[: count - len(running)]:
                 job = _start_of(queue, budget)
-                running[pool.submit(read_units, source, texts, job)] = job[0][0].shard
+                running[pool.submit(_read_job, source, texts, job)] = job[0][0].shard
                 budget = min(4 * budget, _LARGEST_JOB_BYTES)
             if not running:
                 return
@@ -55,6 +55,11 @@ def read_in_workers(source: Source, texts: TextIndex, changed: Callable[[], obje
                 except BrokenProcessPool as error:
                     raise BrowserError("An indexing process was killed. Run this again.") from error
                 changed()
+
+
+def _read_job(source: Source, texts: TextIndex, job: Job) -> list[Reading]:
+    with reading_units(source, texts, job) as readings:
+        return readings
 
 
 def _urgency(queue: Job) -> tuple[bool, int]:

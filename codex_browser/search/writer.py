@@ -33,7 +33,6 @@ class TantivyIndex:
         writer = Writer(Path(private_folder(folder)))
         try:
             yield writer
-            writer.commit()
         finally:
             writer.close()
 

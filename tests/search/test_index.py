@@ -33,6 +33,20 @@ def test_a_searcher_follows_changes(source, monkeypatch, few_words):
     assert [session.id for session in before.results()] == ["a"]
 
 
+def test_a_change_is_searchable_and_told_before_the_wait_for_a_merge(source, monkeypatch):
+    source.put("a", chat("heron"))
+    searcher, events, close = searcher_of(source), [], writer.Writer.close
+    monkeypatch.setattr(writer.Writer, "close", lambda self: (events.append("wait"), close(self)))
+
+    def changed():
+        searcher.library.refresh()
+        events.append(found(searcher, "stork"))
+
+    source.put("a", chat("heron"), chat("stork"))
+    Sync(source, TantivyIndex(), changed).update()
+    assert events == [["a"], "wait"]
+
+
 def test_a_huge_output_is_whole_across_its_pieces(source, monkeypatch):
     monkeypatch.setattr(writer, "_DOCUMENT_CHARACTERS", 5000)
     monkeypatch.setattr(writer, "_UNSAVED_WORDS", 500)

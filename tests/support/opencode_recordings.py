@@ -40,6 +40,9 @@ class Texts:
     def remove(self, unit_id, first=0):
         pass
 
+    def commit(self):
+        pass
+
 
 class IndexedOpenCode:
     def __init__(self, path, program=None):
