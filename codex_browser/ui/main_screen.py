@@ -16,7 +16,7 @@ from codex_browser.model import Session
 from codex_browser.service.abilities import why_unable
 from codex_browser.service.health import Monitor
 from codex_browser.service.listing import SCOPES, SORTS, Listing, Request
-from codex_browser.ui import keys, messages
+from codex_browser.ui import hints, keys, messages
 from codex_browser.ui.alerts import Alerts
 from codex_browser.ui.bar import Bar
 from codex_browser.ui.draw.text import joined, plain
@@ -308,45 +308,21 @@ class MainScreen(KeyedScreen):
         return Topic(self.offers(), self._hints(), has_search=True, is_searching=is_searching)
 
     def _hints(self) -> list[Hint]:
-        """The most useful first, since those that do not fit are left out."""
         finding = self.reader.finding if self._is_painted else None
         search = finding or self.sessions.listing.search
-        hits = [(keys.NEXT_HIT, "next hit")] if search and search.query.terms else []
+        has_hits = bool(search and search.query.terms)
         if self.focused is self.search_box:
-            return [
-                (keys.OPEN, "to the list"),
-                (keys.BACK, "clear"),
-                (keys.SWITCH, "complete a filter"),
-            ]
+            return hints.SEARCHING
         if self.reading:
-            turns = [(keys.NEXT_TURN, "next turn"), (keys.PREVIOUS_TURN, "prev")]
-            return [
-                *_named(keys.BACK),
-                *hits,
-                *self.reader.pane.HINTS,
-                *turns,
-                *_named(keys.RESUME, keys.ZOOM),
-            ]
+            return hints.reading(self.reader.pane.HINTS, has_hits)
         if self.sessions.marked:
-            tidying = _named(keys.ARCHIVE, keys.DELETE, keys.PIN)
-            return [*_named(keys.MARK), (keys.MARK_ALL, "all"), *tidying, (keys.BACK, "unmark")]
+            return hints.MARKED
         if self.sessions.is_on_job:
-            return [(keys.OPEN, "open the job"), *_named(keys.SEARCH, keys.QUIT)]
+            return hints.ON_JOB
         if self.session is None:
-            return [*_named(keys.SEARCH), (keys.BACK, "clear"), *_named(keys.TRASH, keys.QUIT)]
-        usual = [keys.RESUME, keys.AGENT, keys.FORK, keys.REWIND, keys.HANDOFF, keys.ARCHIVE]
-        usual += [keys.DELETE, keys.EXPORT, keys.OVERVIEW, keys.CHANGES, keys.STATS, keys.DISK]
-        usual += [keys.SORT, keys.QUIT]
-        offered = _named(*(action for action in usual if action in self.actions))
-        if self.session.live:
-            offered[0] = keys.RESUME, "go to it"
-        if self.session.state_is_guess and not self._lacks_hooks(self.session):
-            offered.insert(1, (keys.STATE_HOOK, "install hook"))
-        return [*_named(keys.SEARCH), (keys.OPEN, "read"), *hits, *offered]
+            return hints.EMPTY
+        wants_hook = self.session.state_is_guess and self._takes_hooks(self.session)
+        return hints.on_session(self.session, self.actions, has_hits, wants_hook)
 
-    def _lacks_hooks(self, session: Session) -> bool:
-        return bool(why_unable(self.state.browser.source_of(session).hooks))
-
-
-def _named(*actions: keys.Action) -> list[Hint]:
-    return [(action, action.name) for action in actions]
+    def _takes_hooks(self, session: Session) -> bool:
+        return not why_unable(self.state.browser.source_of(session).hooks)
