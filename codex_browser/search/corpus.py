@@ -89,13 +89,15 @@ class Corpus:
             if not passage.copied
         }
 
-    def by_session(self, scores: Mapping[int, float]) -> dict[str, list[float]]:
-        """Passages' scores, gathered by their session."""
-        gathered = defaultdict(list)
+    def by_session(
+        self, scores: Mapping[int, float], combine: Callable[[float, float], float]
+    ) -> dict[str, float]:
+        """For each session, its passages' scores made into one."""
+        combined: dict[str, float] = {}
         for key, score in scores.items():
             if session_id := self._owners.get(key >> NUMBER_BITS):
-                gathered[session_id].append(score)
-        return dict(gathered)
+                combined[session_id] = combine(combined.get(session_id, 0), score)
+        return combined
 
     def owners(self, keys: Iterable[int]) -> set[str]:
         """A passage has none if it is gone, or if its original is searched instead."""

@@ -1,6 +1,7 @@
 """How strongly each passage has one word of a question, and how much that word tells."""
 
 import math
+import operator
 from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
@@ -105,8 +106,7 @@ def _evidence(
 ) -> Evidence:
     usual_length = max(1, corpus.size / max(1, len(corpus.sessions)))
     sessions = {}
-    for session_id, strengths in corpus.by_session(passages).items():
+    for session_id, total in corpus.by_session(passages, operator.add).items():
         length = (corpus.sessions[session_id].turn_count or 1) / usual_length
-        total = sum(strengths)
         sessions[session_id] = total * (K1 + 1) / (total + K1 * (1 - B + B * length))
     return Evidence(idf(max(1, frequency), max(1, corpus.size)), passages, sessions, labels)

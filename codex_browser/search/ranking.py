@@ -50,8 +50,7 @@ class Ranking:
         return scores
 
     def _session_scores(self) -> dict[str, float]:
-        by_session = self._corpus.by_session(self.turns)
-        scores = {session_id: max(turns) for session_id, turns in by_session.items()}
+        scores = self._corpus.by_session(self.turns, max)
         for each in self.evidence.values():
             self._add(scores, each.idf, each.labels)
             # A long session has most of a pasted text's words somewhere, which says nothing.

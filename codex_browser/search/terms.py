@@ -39,10 +39,14 @@ def find_term(corpus: Corpus, labels: Labels, term: Term, kinds: tuple[str, ...]
     def is_known(word: str, spellings: Spellings) -> bool:
         return bool(_look_up(corpus, labels, Term(word, (word,)), kinds, spellings).sessions)
 
+    def starts(word: str) -> bool:
+        """Which settles most words, with no scan of the vocabularies."""
+        return bool(find_starts(corpus, labels, Term(word, (word,)), kinds).sessions)
+
     def corrections_of(word: str) -> list[str]:
         for near in near_words(word, kinds, corpus, labels):
             # A vocabulary also has the words of sessions that are gone.
-            current = (each for each in near if is_known(word, {word: [each]}))
+            current = (each for each in near if starts(each) or is_known(word, {word: [each]}))
             if found := list(islice(current, _MOST_CORRECTIONS)):
                 return found
         return []

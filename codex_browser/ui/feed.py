@@ -18,9 +18,8 @@ from codex_browser.ui.rows import Folding, Row, rows_of
 from codex_browser.ui.worker import Cancelled, Worker
 
 # Threads take turns, so a better answer waits: for the screen to paint, or for typing to pause.
-_PAINT_SECONDS, _TYPING_SECONDS = 0.03, 0.25
-# A short word is slow to find inside others, and that would hold up the letter that follows it.
-_SHORT_WORD, _SHORT_WORD_SECONDS = 3, 0.7
+# A shorter pause is common within a word, and the next letter would then be held up.
+_PAINT_SECONDS, TYPING_PAUSE = 0.03, 0.5
 
 
 class Results(Struct, frozen=True):
@@ -97,7 +96,7 @@ class Feed:
             if (health, jobs) != (shown.health, shown.jobs):
                 yield replace(shown, health=health, jobs=jobs)
             return
-        rest = _first_rest(earlier, request.query)
+        rest = TYPING_PAUSE if is_typed(earlier, request.query) else _PAINT_SECONDS
         try:
             for listing in self._listings(request, cancelled, quick_first=is_new):
                 yield Results(listing, folding, health, rows_of(listing, folding, jobs), jobs=jobs)
@@ -123,13 +122,6 @@ class Feed:
 def is_typed(before: str, after: str) -> bool:
     """As opposed to pasted, so that more is likely to follow."""
     return abs(len(after) - len(before)) == 1
-
-
-def _first_rest(before: str, after: str) -> float:
-    if not is_typed(before, after):
-        return _PAINT_SECONDS
-    last_word = after.rstrip().rpartition(" ")[2]
-    return _SHORT_WORD_SECONDS if len(last_word) <= _SHORT_WORD else _TYPING_SECONDS
 
 
 def _rest(seconds: float, cancelled: Cancelled) -> None:

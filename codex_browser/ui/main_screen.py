@@ -20,7 +20,7 @@ from codex_browser.ui import hints, keys, messages
 from codex_browser.ui.alerts import Alerts
 from codex_browser.ui.bar import Bar
 from codex_browser.ui.draw.text import joined, plain
-from codex_browser.ui.feed import Feed, Results, is_typed
+from codex_browser.ui.feed import TYPING_PAUSE, Feed, Results, is_typed
 from codex_browser.ui.keyed import Handlers, KeyedScreen
 from codex_browser.ui.keymap import Hint, Topic
 from codex_browser.ui.rows import Folding, root_of
@@ -36,8 +36,8 @@ if TYPE_CHECKING:
 # Below this many columns the list and the session take turns.
 WIDE_COLUMNS = 100
 _STATUS_COLUMNS = 20  # at the least, and before the screen is laid out
-# Seconds of rest before the selected session is opened: usually, in a run of moves, and in typing.
-PREVIEW_DELAY, RUN_DELAY, TYPING_DELAY = 0.05, 0.2, 0.3
+# Seconds of rest before the selected session is opened: usually, and in a run of moves.
+PREVIEW_DELAY, RUN_DELAY = 0.05, 0.2
 
 
 class MainScreen(KeyedScreen):
@@ -112,7 +112,7 @@ class MainScreen(KeyedScreen):
         self._is_painted = True
         self._preview_soon()
         self.feed.poll()
-        self.set_timer(TYPING_DELAY, self.handlers)  # so that the first key need not load them
+        self.set_timer(RUN_DELAY, self.handlers)  # so that the first key need not load them
         # Names, locks and another instance's indexing change without a report.
         self.set_interval(1, self.feed.poll)
         self.set_interval(1, self.sessions.tick)
@@ -128,7 +128,7 @@ class MainScreen(KeyedScreen):
         request = self.feed.request
         if event.value != request.query and event.value == self.search_box.value:
             is_letter = is_typed(request.query, event.value)
-            self._preview_soon(TYPING_DELAY if is_letter else PREVIEW_DELAY)
+            self._preview_soon(TYPING_PAUSE if is_letter else PREVIEW_DELAY)
             self.sessions.stop_reading()
             self.feed.ask(replace(request, query=event.value))
         self.show_keys()
