@@ -99,7 +99,10 @@ def type_each(session, queries):
 
 
 def paste(session, text):
-    session.send("\x1b", 0.3).send("/", 0.3)
+    session.send("\x1b", 0.3)
+    if session.latest.get("query"):  # or the same text again would find its answer still there
+        session.reports(query="")
+    session.send("/", 0.3)
     return session.send(f"\x1b[200~{text}\x1b[201~", 0.3)
 
 
