@@ -5,11 +5,12 @@ import sqlite3
 import time
 import uuid
 from contextlib import closing
+from functools import partial
 from statistics import median
 
 from codex_browser.demo.stage import homes_under
 from tests.bench.processes import PROBED, PROGRAM, Session, timed
-from tests.bench.screen import appends, compare_starts, restoring
+from tests.bench.screen import appends, compare_starts, restoring, time_to_print
 from tests.bench.table import show, within
 
 
@@ -20,11 +21,8 @@ def mixed(bench):
     env |= {f"XDG_{kind}_HOME": str(bench.scratch / "mixed" / kind) for kind in ("CACHE", "STATE")}
     seconds, bench.peaks["mixed index"] = timed([*PROGRAM, "index", "--agent", "all"], env)
     show(f"Mixed: cold index of {made['sessions']:,} sessions", f"{seconds:.3g} s")
-
-    def start():
-        with Session(PROBED, env) as session:
-            return session.reports(known=made["sessions"])
-
+    # Without the probe, which loads before the first paint what the program loads after it.
+    start = partial(time_to_print, PROGRAM, env, f"{made['sessions']:,} sessions")
     compare_starts("Mixed: start to a filled list, warm", start, env, 1.7)
     transcript = next(homes["claude-code"].rglob(f"{made['claude-code']}.jsonl"))
     database = homes["opencode"] / "opencode.db"

@@ -30,6 +30,7 @@ QUESTIONS = [
 # From the results of one key to the next key: 150 ms as a rule, and over 250 ms once in five.
 TYPING_PAUSE, TYPING_SPREAD = 0.15, 0.6
 IDLE_SECONDS = 15
+STARTS = 21  # a ratio of two medians of five swings by a fifth
 
 
 def time_to_print(argv, env, text):
@@ -39,7 +40,7 @@ def time_to_print(argv, env, text):
 
 def compare_starts(work, start, env, ratio):
     empty = partial(time_to_print, [sys.executable, "-c", EMPTY_APP], env, "painted")
-    ours, theirs = zip(*[(start(), empty()) for _ in range(RUNS)], strict=True)
+    ours, theirs = zip(*[(start(), empty()) for _ in range(STARTS)], strict=True)
     against(work, median(ours), median(theirs), "an empty app", ratio)
 
 
