@@ -83,8 +83,9 @@ def _look_up(
     def word_query(shard: Shard, word: str, kind: str) -> Query:
         vocabulary = shard.vocabularies[kind]
         if term.phrase and not is_unspaced(word):
-            whole = (each for each in vocabulary.containing(word) if f"_{word}_" in f"_{each}_")
-            return schema.words_query(kind, whole)
+            joined = [*vocabulary.containing(f"_{word}"), *vocabulary.containing(f"{word}_")]
+            whole = (each for each in joined if f"_{word}_" in f"_{each}_")
+            return schema.words_query(kind, [word, *whole])
         if word not in spellings and _is_found_inside(word, kind):
             return schema.words_query(kind, vocabulary.containing(word))
         starts = spellings.get(word, [word])

@@ -19,6 +19,8 @@ TEXTS_AND_QUERIES = [
     ("narwhal_retry_budget = 3", "whal_retry_bud"),
     ("narwhal_retry_budget = 3", "budget narwhal"),
     ("narwhal_retry_budget = 3", '"retry"'),
+    ("narwhal_retry_budget = 3", '"narwhal"'),
+    ("narwhal_retry_budget = 3", '"budget = 3"'),
     ("open my_db now", "db"),
     ("See the Zürichsee résumé", "zurichsee RESUME"),
     ("See the Zurichsee", "ZÜRICHSEE"),
