@@ -83,6 +83,7 @@ def _look_up(
     def word_query(shard: Shard, word: str, kind: str) -> Query:
         vocabulary = shard.vocabularies[kind]
         if term.phrase and not is_unspaced(word):
+            # Alone, or between underscores. Listing all that hold a short word would be slow.
             joined = [*vocabulary.containing(f"_{word}"), *vocabulary.containing(f"{word}_")]
             whole = (each for each in joined if f"_{word}_" in f"_{each}_")
             return schema.words_query(kind, [word, *whole])
