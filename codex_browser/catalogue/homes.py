@@ -39,9 +39,13 @@ class IndexedHome:
         """Raises UnusableIndexError when there is no index to read."""
         before = self.revision, self.labels, self.live
         self._load_sessions()
-        self.labels, self.live = self.source.labels(), presences(self.source, self._stored)
+        self.labels, self.live = self.source.labels(), self.live_now()
         if before != (self.revision, self.labels, self.live):
             self.sessions = self._labelled()
+
+    def live_now(self) -> dict[str, Presence]:
+        """For a guard, since `live` is only as new as the last refresh."""
+        return presences(self.source, self._stored)
 
     @property
     def unreadable(self) -> list[str]:

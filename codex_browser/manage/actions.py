@@ -12,7 +12,6 @@ from codex_browser.manage.trash import Trash, Trashed, in_order
 from codex_browser.model import Session
 from codex_browser.sources.base import Source
 from codex_browser.sources.managing import Family
-from codex_browser.sources.presence import presences
 
 
 def rename(home: IndexedHome, names: Sequence[tuple[Session, str]], tally: Tally) -> None:
@@ -93,7 +92,7 @@ def purge(home: IndexedHome, entries: Sequence[Trashed], tally: Tally) -> None:
 
 def require_closed(home: IndexedHome, family: Family) -> None:
     """The agent may have opened one since the plan was made."""
-    if reason := why_in_use(home, family, presences(home.source, home.sessions)):
+    if reason := why_in_use(home, family, home.live_now()):
         raise BrowserError(reason)
 
 

@@ -12,7 +12,6 @@ from codex_browser.manage.holdings import dependants, holdings
 from codex_browser.model import Presence, Session
 from codex_browser.sources.base import UnableError
 from codex_browser.sources.managing import Family
-from codex_browser.sources.presence import presences
 
 Action = Literal["archive", "unarchive", "delete", "erase"]  # "erase" is to delete for ever
 Refusal = tuple[Session, str]
@@ -123,7 +122,7 @@ def make_plan(
         if not (forks and with_forks and deleting):
             break
         roots = [family[0] for family in families] + forks
-    live, refused, allowed = presences(home.source, home.sessions), [], []
+    live, refused, allowed = home.live_now(), [], []
     for family in families:
         if reason := why_in_use(home, family, live) or _why_needless(action, family[0]):
             refused.append((family[0], reason))

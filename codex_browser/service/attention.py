@@ -88,6 +88,11 @@ def announcements(scope: Scope) -> Iterator[Callable[[], list[str]]]:
         yield latest
 
 
+def with_present_state(browser: Browser, session: Session) -> Session:
+    """A list is a moment behind an agent that has just opened or closed it."""
+    return session._replace(presence=browser.home_of(session).live_now().get(session.id))
+
+
 class Pane(Struct, frozen=True):
     id: str
     certain: bool

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 
 import pytest
 
+from codex_browser.catalogue.homes import IndexedHome
 from codex_browser.model import Presence, Session
 from codex_browser.notes.opening import opening_prompt
 from codex_browser.service.attention import Arrivals
@@ -87,6 +88,28 @@ async def test_from_working_to_a_crash(opened, home_dir, written, monkeypatch):
         assert "Earlier" not in ui.text
     states = {(s["state"], s["state_since"]) for s in run_here("list", "--json").json}
     assert states == {("closed", None)}
+
+
+async def test_resume_sees_an_agent_that_the_list_has_not(home_dir, fake_codex, monkeypatch):
+    rollout = Rollout(home_dir).turn("Count the herons.")
+    async with open_screen(codex=fake_codex) as ui:
+        await ui.loaded()
+        monkeypatch.setattr(IndexedHome, "refresh", lambda _: None)
+        with closing(StandIn(rollout)):
+            await ui.press("r")
+            await ui.sees("Codex has this session open")
+
+
+async def test_resume_sees_that_an_agent_left_before_the_list_does(
+    home_dir, fake_codex, monkeypatch
+):
+    codex = StandIn(Rollout(home_dir, cwd="/no/such/project").turn("Count the herons."))
+    async with open_screen(codex=fake_codex) as ui:
+        with closing(codex):
+            await ui.sees("Needs you")
+            monkeypatch.setattr(IndexedHome, "refresh", lambda _: None)
+        await ui.press("r")
+        await ui.sees("/no/such/project is gone")
 
 
 async def test_a_setting_keeps_it_quiet(opened, user_home, written):

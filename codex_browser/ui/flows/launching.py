@@ -29,7 +29,8 @@ async def _can_open(screen: MainScreen, target: Target) -> bool:
 
 
 async def resume(screen: MainScreen, target: Target) -> None:
-    browser, session = screen.state.browser, target.session
+    browser = screen.state.browser
+    session = await asyncio.to_thread(attention.with_present_state, browser, target.session)
     if pane := await asyncio.to_thread(attention.pane_of, browser, session):
         await asyncio.to_thread(tmux.go_to, pane.id)
         if not pane.certain:
