@@ -94,20 +94,8 @@ Found = Callable[[Passage, Sequence[Entry]], object]
 Finder = Callable[[str], Sequence[Outline]]  # the units that offer a name
 
 
-class Source(Protocol):
-    """One home. Reading changes nothing in it, and may happen in any thread or process."""
-
-    home: Home
-    # Whether a session holds its whole history, so that what it `needs` may be deleted before it.
-    self_contained: bool = False
-    # Where no delete can be undone: what a plan for one is refused with.
-    why_no_trash: str | None = None
-
-    def units(self) -> Listing:
-        """Everything that the home holds now. This is asked often, so it reads no contents."""
-
-    def current(self, unit: Unit) -> Unit | None:
-        """One unit as it is now, or None if it is no longer there."""
+class Reader(Protocol):
+    """The part of a source that knows what is inside its units."""
 
     def peek(self, unit: Unit) -> Outline:
         """Enough to list its session before it is scanned."""
@@ -124,6 +112,22 @@ class Source(Protocol):
     def skim(self, unit: Unit, passages: Sequence[Passage], words: Sequence[str]) -> list[Passage]:
         """Those that may have these lower-case words in a row, if that is quicker than reading."""
         return list(passages)
+
+
+class Source(Reader, Protocol):
+    """One home. Reading changes nothing in it, and may happen in any thread or process."""
+
+    home: Home
+    # Whether a session holds its whole history, so that what it `needs` may be deleted before it.
+    self_contained: bool = False
+    # Where no delete can be undone: what a plan for one is refused with.
+    why_no_trash: str | None = None
+
+    def units(self) -> Listing:
+        """Everything that the home holds now. This is asked often, so it reads no contents."""
+
+    def current(self, unit: Unit) -> Unit | None:
+        """One unit as it is now, or None if it is no longer there."""
 
     def labels(self) -> Labels:
         """This is asked every second, so it should be quick while nothing changes."""

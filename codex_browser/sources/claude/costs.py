@@ -10,7 +10,7 @@ from pathlib import Path
 
 from codex_browser.model import Passage, Turn, Usage, by_model
 from codex_browser.sources.base import Outline
-from codex_browser.sources.claude.reading import notes_of
+from codex_browser.sources.claude.outlining import notes_of
 from codex_browser.sources.claude.transcript.notes import extent_of
 
 

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from codex_browser.model import Passage, Turn
 from codex_browser.sources.base import Finder, Outline
-from codex_browser.sources.claude.reading import has_content, notes_of, roots_of, start_name
+from codex_browser.sources.claude.outlining import has_content, notes_of, roots_of, start_name
 from codex_browser.sources.claude.transcript.notes import extent_of
 from codex_browser.sources.claude.transcript.records import digest
 

@@ -1,41 +1,28 @@
 """A Claude Code home as a source."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 
 from msgspec.structs import replace
 
-from codex_browser.model import Entry, Home, Passage, Presence, Session, Unit
-from codex_browser.sources.base import (
-    Arrangement,
-    Diagnosis,
-    Finder,
-    Found,
-    Labels,
-    Listing,
-    Outline,
-    Source,
-)
-from codex_browser.sources.claude import reading, summary
-from codex_browser.sources.claude.headless import ClaudeHeadless
-from codex_browser.sources.claude.hooks import ClaudeHooks
-from codex_browser.sources.claude.launch import ClaudeLauncher
+from codex_browser.model import Home, Presence, Session, Unit
+from codex_browser.sources.base import Diagnosis, Labels, Listing, Reader
 from codex_browser.sources.claude.live import PROCESS_FOLDER, Guesses, live_sessions
-from codex_browser.sources.claude.manager import ClaudeManager
-from codex_browser.sources.claude.mcp_servers import ClaudeMcpServers
-from codex_browser.sources.claude.memories import ClaudeMemories
 from codex_browser.sources.claude.program import version_of
 from codex_browser.sources.claude.retention import ClaudeRetention
 from codex_browser.sources.claude.transcript.files import as_unit, find_transcripts
-from codex_browser.sources.claude.transcript.notes import extent_of
-from codex_browser.sources.claude.transcript.scan import replay
-from codex_browser.sources.jsonl import open_jsonl
+from codex_browser.sources.headless import Headless
+from codex_browser.sources.hooks import Hooks
+from codex_browser.sources.launching import Launcher
+from codex_browser.sources.lazy import LazySource
 from codex_browser.sources.managing import Manager
+from codex_browser.sources.mcp_servers import McpServers
+from codex_browser.sources.memories import Memories
 from codex_browser.sources.own_labels import OwnLabels
 
 
-class ClaudeSource(Source):
+class ClaudeSource(LazySource):
     self_contained = True  # a fork is a copy
 
     def __init__(self, home: Home) -> None:
@@ -53,19 +40,10 @@ class ClaudeSource(Source):
         except OSError:
             return None
 
-    def peek(self, unit: Unit) -> Outline:
-        return reading.peek(unit)
+    def load_reader(self) -> Reader:
+        from codex_browser.sources.claude.reading import ClaudeReader
 
-    def scan(self, unit: Unit, earlier: Outline | None, found: Found) -> Outline:
-        return reading.read_on(unit, earlier, found)
-
-    def arrange(self, own: Sequence[Outline], find: Finder) -> Arrangement:
-        return summary.arrange(own, find)
-
-    def read(self, unit: Unit, passages: Sequence[Passage]) -> Iterator[list[Entry]]:
-        with open_jsonl(unit.path) as stream:
-            for passage in passages:
-                yield replay(stream, unit, extent_of(passage), {}).entries
+        return ClaudeReader()
 
     def labels(self) -> Labels:
         return self._labels.read()
@@ -95,23 +73,37 @@ class ClaudeSource(Source):
             return "Claude Code does not list sessions that were started with -p."
         return None
 
-    def mcp_servers(self) -> ClaudeMcpServers:
+    def retention(self) -> ClaudeRetention:
+        return ClaudeRetention(self.home)
+
+    # These load when they are asked for, since listing and searching need none of them.
+
+    def mcp_servers(self) -> McpServers:
+        from codex_browser.sources.claude.mcp_servers import ClaudeMcpServers
+
         return ClaudeMcpServers(self.home)
 
-    def launcher(self) -> ClaudeLauncher:
+    def launcher(self) -> Launcher:
+        from codex_browser.sources.claude.launch import ClaudeLauncher
+
         return ClaudeLauncher(self.home)
 
-    def headless(self) -> ClaudeHeadless:
+    def headless(self) -> Headless:
+        from codex_browser.sources.claude.headless import ClaudeHeadless
+
         return ClaudeHeadless(self.home)
 
     def manager(self) -> AbstractContextManager[Manager]:
+        from codex_browser.sources.claude.manager import ClaudeManager
+
         return nullcontext(ClaudeManager(self.home))
 
-    def hooks(self) -> ClaudeHooks:
+    def hooks(self) -> Hooks:
+        from codex_browser.sources.claude.hooks import ClaudeHooks
+
         return ClaudeHooks(self.home)
 
-    def memories(self) -> ClaudeMemories:
-        return ClaudeMemories(self.home)
+    def memories(self) -> Memories:
+        from codex_browser.sources.claude.memories import ClaudeMemories
 
-    def retention(self) -> ClaudeRetention:
-        return ClaudeRetention(self.home)
+        return ClaudeMemories(self.home)

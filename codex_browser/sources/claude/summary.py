@@ -9,7 +9,7 @@ from codex_browser.repos import repo_name
 from codex_browser.sources.base import Arrangement, Finder, Outline
 from codex_browser.sources.claude.costs import with_own_costs
 from codex_browser.sources.claude.lineage import Origin, origin_of, turns_of
-from codex_browser.sources.claude.reading import notes_of, title_name
+from codex_browser.sources.claude.outlining import notes_of, title_name
 from codex_browser.sources.claude.transcript.files import is_subagent, owner_in_path
 from codex_browser.sources.claude.transcript.notes import Notes, extent_of
 from codex_browser.sources.outlines import last_reading

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import BinaryIO, NamedTuple
 
 from codex_browser.model import Entry, Home, Passage, Unit
-from codex_browser.sources.base import Arrangement, Finder, Found, Outline
+from codex_browser.sources.base import Arrangement, Finder, Found, Outline, Reader
 from codex_browser.sources.codex import state
 from codex_browser.sources.codex.rollout.files import RolloutFile, rollout_key, thread_in_name
 from codex_browser.sources.codex.rollout.header import Header, read_header
@@ -29,7 +29,7 @@ def notes_of(outline: Outline) -> Notes:
     return Notes(Header._make(header), preview, fingerprint)
 
 
-class Reader:
+class CodexReader(Reader):
     def __init__(self, home: Home) -> None:
         self.home = home
 

@@ -1,46 +1,28 @@
 """A Codex home as a source."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from fnmatch import fnmatch
-from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from codex_browser.model import Entry, Home, Passage, Presence, Session, Unit
-from codex_browser.sources.base import (
-    Arrangement,
-    Diagnosis,
-    Finder,
-    Found,
-    Labels,
-    Listing,
-    Outline,
-    Source,
-)
+from codex_browser.model import Home, Presence, Session, Unit
+from codex_browser.sources.base import Diagnosis, Labels, Listing, Reader
 from codex_browser.sources.codex import diagnosis, state
 from codex_browser.sources.codex.locks import LOCKS_FOLDER, Holders
-from codex_browser.sources.codex.rollout.files import (
-    FOLDERS,
-    RolloutFile,
-    all_files,
-    find_rollouts,
-)
+from codex_browser.sources.codex.rollout.files import FOLDERS, RolloutFile, all_files, find_rollouts
 from codex_browser.sources.headless import Headless
 from codex_browser.sources.hooks import Hooks
 from codex_browser.sources.launching import Launcher
+from codex_browser.sources.lazy import LazySource
 from codex_browser.sources.managing import Manager
 from codex_browser.sources.mcp_servers import McpServers
 from codex_browser.sources.memories import Memories
 from codex_browser.sources.own_labels import OwnLabels
 from codex_browser.storage import same_file
 
-if TYPE_CHECKING:
-    from codex_browser.sources.codex.reading import Reader
 
-
-class CodexSource(Source):
+class CodexSource(LazySource):
     def __init__(self, home: Home) -> None:
         self.home, self._holders = home, Holders(home)
         self._labels: tuple[object, Labels] = None, Labels()  # with the version that they are of
@@ -57,26 +39,10 @@ class CodexSource(Source):
             return None
         return file._replace(diverged=RolloutFile.of(unit).diverged).as_unit(unit.key)
 
-    @cached_property
-    def _reader(self) -> "Reader":
-        from codex_browser.sources.codex.reading import Reader  # a list can spare the parser
+    def load_reader(self) -> Reader:
+        from codex_browser.sources.codex.reading import CodexReader
 
-        return Reader(self.home)
-
-    def peek(self, unit: Unit) -> Outline:
-        return self._reader.peek(unit)
-
-    def scan(self, unit: Unit, earlier: Outline | None, found: Found) -> Outline:
-        return self._reader.scan(unit, earlier, found)
-
-    def arrange(self, own: Sequence[Outline], find: Finder) -> Arrangement:
-        return self._reader.arrange(own, find)
-
-    def read(self, unit: Unit, passages: Sequence[Passage]) -> Iterator[list[Entry]]:
-        return self._reader.read(unit, passages)
-
-    def skim(self, unit: Unit, passages: Sequence[Passage], words: Sequence[str]) -> list[Passage]:
-        return self._reader.skim(unit, passages, words)
+        return CodexReader(self.home)
 
     def labels(self) -> Labels:
         if (version := state.labels_version(self.home)) != self._labels[0]:
