@@ -61,11 +61,19 @@ def test_setup_is_mentioned_on_the_first_run_only(home_dir, terminal):
     assert "codex-browser setup" not in second.screen()
 
 
-def test_the_list_is_painted_before_the_heavy_parts_load(home_dir):
+def test_the_list_is_painted_before_the_heavy_parts_load(home_dir, user_home):
     Rollout(home_dir).turn("heron")
+    for folder in (
+        ".claude/projects/-shop",
+        ".local/share/opencode/storage/session",
+        ".openclaw/agents/main/sessions",
+    ):
+        (user_home / folder).mkdir(parents=True)
     indexed()
     done = subprocess.run([sys.executable, "-c", FIRST_PAINT], capture_output=True, text=True)
     title, *loaded = done.stdout.split()
     assert title == "heron", done.stderr
-    heavy = {"tantivy", "git", "codex_browser.ui.reader", "codex_browser.sources.codex.reading"}
-    assert heavy.isdisjoint(loaded)
+    assert {"tantivy", "git", "codex_browser.ui.reader"}.isdisjoint(loaded)
+    for agent in ("codex", "claude", "opencode", "openclaw"):
+        assert f"codex_browser.sources.{agent}.source" in loaded
+        assert f"codex_browser.sources.{agent}.reading" not in loaded
