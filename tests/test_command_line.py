@@ -58,7 +58,8 @@ def test_a_session_is_named_by_id_prefix_suffix_or_name(cli, home_dir):
     ambiguous = cli("show", "019cadc7", check=False)
     assert ambiguous.returncode == 1
     assert first.id in ambiguous.stderr and second.id in ambiguous.stderr
-    assert "No session has" in cli("show", "nothing", check=False).stderr
+    absent = cli("show", "nothing", check=False).stderr
+    assert "No session has the id or name “nothing”. `list` and `recall` show ids." in absent
 
 
 def test_an_empty_or_missing_home_says_where_it_looked(cli, tmp_path):

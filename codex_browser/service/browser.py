@@ -172,7 +172,7 @@ class Browser:
             if trashed := _in_trash(reference, [*self.scope.homes, *self.scope.others]):
                 message = f"It is in the trash. `restore {trashed.id}` brings it back."
                 raise NoSuchSessionError(message) from None
-            raise absence from None
+            raise NoSuchSessionError(f"{absence} `list` and `recall` show ids.") from None
 
     def home_of(self, session: Session) -> IndexedHome:
         in_scope = any(home.path == session.home for home in self.scope.homes)
