@@ -71,6 +71,7 @@ async def test_rows_name_their_agent_and_a_key_narrows_to_one(home_dir, tmp_path
         await ui.press("@")
         await ui.sees("Codex sessions", "1 of other agents")
         assert ui.titles == ["heron"]
+        await ui.until(lambda: ui.text.count("shop · codex · main") == 2)  # the heading as the row
         await ui.press("@")
         await ui.sees("Parrot sessions", "Here is one.")
         await ui.press("?")
