@@ -20,6 +20,7 @@ def test_a_new_codex_session_appears_and_resuming_continues_it(codex, terminal, 
     screen.wait_for("Seven herons.")  # first, since it is also our turn before there is a prompt
     screen.wait_for("◇ your turn")
     thread.close()
+    screen.wait_for("◇ your turn", gone=True)
     screen.press("r")
     screen.wait_for("Sessions", gone=True)
     screen.wait_for("Seven herons.")
