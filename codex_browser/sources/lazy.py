@@ -11,7 +11,7 @@ from codex_browser.sources.base import Arrangement, Finder, Found, Outline, Read
 class LazySource(Source):
     @abstractmethod
     def load_reader(self) -> Reader:
-        """Import it here."""
+        """Called on first use. It imports the parser itself, so that opening a home does not."""
 
     @cached_property
     def _reader(self) -> Reader:
