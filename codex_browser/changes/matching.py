@@ -51,8 +51,8 @@ def _start(timed: Timed, activity: Activity, previous_end: float) -> Checkpoint 
 
 
 def _end(timed: Timed, turn: Turn) -> Checkpoint | None:
-    """The first after its last answer, unless that is the next turn's start."""
-    if turn.status != "completed" or not (ended := turn.ended_at):
+    """Return the first after its last answer or error, unless that is the next turn's start."""
+    if turn.status not in ("completed", "failed") or not (ended := turn.ended_at):
         return None
     first = next((c for at, c in timed if ended <= at <= ended + _MOST_DELAY_SECONDS), None)
     return first if first and first.edge == "end" else None

@@ -17,6 +17,7 @@ _TRIGGERS = {
     "state": [Trigger("SessionStart"), PROMPT, Trigger("SessionEnd")],
 }
 _FIRST_WITH_PERMISSION_REQUEST = (2, 0, 45)
+_FIRST_WITH_STOP_FAILURE = (2, 1, 78)
 
 
 class ClaudeHooks(Hooks):
@@ -33,8 +34,11 @@ class ClaudeHooks(Hooks):
 
     def plan_install(self, commands: Mapping[str, str]) -> Edit:
         triggers = dict(_TRIGGERS)
+        version = version_of(self._home) or ()
+        if version >= _FIRST_WITH_STOP_FAILURE:  # a failed turn fires it in place of Stop
+            triggers["checkpoint"] = [*triggers["checkpoint"], Trigger("StopFailure")]
         if "state" in commands:  # the notification comes seconds later, but every version has it
-            is_recent = (version_of(self._home) or ()) >= _FIRST_WITH_PERMISSION_REQUEST
+            is_recent = version >= _FIRST_WITH_PERMISSION_REQUEST
             asking = Trigger("PermissionRequest" if is_recent else "Notification")
             triggers["state"] = [*triggers["state"], asking]
         edit = self._file().adding(commands, triggers)

@@ -11,7 +11,7 @@ import pytest
 from codex_browser.service import launching
 from tests.support.claude_recordings import browse
 from tests.support.cli import run_here
-from tests.support.mock_anthropic import say, use
+from tests.support.mock_anthropic import refuse, say, use
 from tests.support.real_claude import TIMEOUT, Claude
 
 
@@ -144,3 +144,14 @@ def test_a_read_only_start_cannot_write(claude):
     assert offered - {"DeferredToolPlaceholder"} == {"Read", "Grep", "Glob"}
     assert "--Look around." in claude.last_request
     assert not (claude.repo / "made.txt").exists()
+
+
+def test_a_turn_that_ends_in_an_error_gets_its_closing_checkpoint(claude):
+    run_here("--agent", "claude-code", "hooks", "install", "checkpoint")
+    session = claude.turn(None, "Say hello.")
+    claude.model.script.extend([use("Bash", command="echo one > made.txt"), refuse(400, "No.")])
+    command = ["claude", "-p", "--resume", session, "Make a file."]
+    subprocess.run(command, cwd=claude.repo, stdin=subprocess.DEVNULL, timeout=TIMEOUT)
+    failed = run_here("changes", session, "--json").json["turns"][1]
+    assert [file["path"] for file in failed["files"]] == ["made.txt"]
+    assert failed["exact"]
