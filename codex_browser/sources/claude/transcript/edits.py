@@ -1,15 +1,11 @@
 """What an editing tool did to a file."""
 
-from difflib import SequenceMatcher
-from itertools import takewhile
-
 from codex_browser.model import FileChange
-from codex_browser.model.entries import lines_of
+from codex_browser.sources.line_diff import unified_hunks
 from codex_browser.sources.patches import replacement_hunk
 from codex_browser.sources.records import Json, text
 
 EDITING_TOOLS = ("Edit", "MultiEdit", "Write")
-_CONTEXT_LINES = 3
 
 
 def change_of(arguments: Json, result: Json) -> FileChange:
@@ -31,7 +27,7 @@ def change_of(arguments: Json, result: Json) -> FileChange:
         # Claude Code's own patch is made for display, and has spaces for tabs.
         has_tabs = "\t" in original or "\t" in edited
         if not patch or (has_tabs and edited != original):
-            return FileChange(path, "M", _hunks(original, edited))
+            return FileChange(path, "M", unified_hunks(original, edited))
     if patch:
         return FileChange(path, "M", "".join(map(_recorded_hunk, patch)))
     if written is not None:
@@ -53,34 +49,3 @@ def _recorded_hunk(hunk: Json) -> str:
 
 def _unplaced_hunk(edit: Json) -> str:
     return replacement_hunk(text(edit.get("old_string")), text(edit.get("new_string")))
-
-
-def _hunks(before: str, after: str) -> str:
-    old, new = lines_of(before), lines_of(after)
-    # Matching is slow, so it is spared the lines that both start and end with.
-    start = max(0, _shared(old, new) - _CONTEXT_LINES)
-    end = max(0, _shared(old[start:][::-1], new[start:][::-1]) - 2 * _CONTEXT_LINES)
-    old, new = old[start : len(old) - end], new[start : len(new) - end]
-    parts = []
-    for group in SequenceMatcher(None, old, new).get_grouped_opcodes(_CONTEXT_LINES):
-        (_, old_from, _, new_from, _), (_, _, old_to, _, new_to) = group[0], group[-1]
-        old_span = _span(start + old_from, old_to - old_from)
-        parts.append(f"@@ -{old_span} +{_span(start + new_from, new_to - new_from)} @@\n")
-        for tag, old_from, old_to, new_from, new_to in group:
-            if tag == "equal":
-                parts.append(_signed(" ", old[old_from:old_to]))
-            else:
-                parts += _signed("-", old[old_from:old_to]), _signed("+", new[new_from:new_to])
-    return "".join(parts)
-
-
-def _shared(old: list[str], new: list[str]) -> int:
-    return len(list(takewhile(lambda pair: pair[0] == pair[1], zip(old, new, strict=False))))
-
-
-def _span(skipped: int, count: int) -> str:
-    return f"{skipped + 1 if count else skipped},{count}"
-
-
-def _signed(sign: str, lines: list[str]) -> str:
-    return "".join(f"{sign}{line}\n" for line in lines)
