@@ -1,15 +1,13 @@
 """What each turn did that can change a repository, its subagents' doings included."""
 
-import re
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from codex_browser.changes.diffs import Origin
 from codex_browser.model import Entry, FileChange, ToolCall, Transcript, Turn
+from codex_browser.model.shell import only_reads
 from codex_browser.sources.snapshots import TurnTrees
-
-_READERS = "cat|ls|rg|grep|head|tail|wc|pwd|nl|tree|which|cd|echo|sed -n|git (status|diff|log|show)"
 
 
 class Edit(NamedTuple):
@@ -40,14 +38,6 @@ class Activity(NamedTuple):
     def commands(self) -> list[Command]:
         """Those that may have written something."""
         return [action for action in self.actions if isinstance(action, Command)]
-
-
-def only_reads(command: str) -> bool:
-    parts = re.split(r"&&|\|\||[|;\n]", command)
-    writes = re.search(r">(?!&|\s*/dev/null)|\$\(|`", command)
-    return not writes and all(
-        re.match(rf"\s*({_READERS})\b", part) for part in parts if part.strip()
-    )
 
 
 def read_activity(transcript: Transcript, subagents: Sequence[Transcript]) -> list[Activity]:

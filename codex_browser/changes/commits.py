@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 from codex_browser.changes.activity import Activity, Command
 from codex_browser.changes.git import Git
-
-_COMMITTING = r"\bgit\b[^|;&\n]*\b(commit|merge|cherry-pick|revert|rebase|am|pull)\b"
+from codex_browser.model.shell import count_git_commits
 
 
 class Commit(NamedTuple):
@@ -80,7 +79,7 @@ def named_by(commit: Commit, commands: Sequence[Command]) -> Command | None:
         in_time = command.time is None or commit.time >= int(command.time)
         in_time = in_time and (command.ended is None or commit.time <= command.ended)
         worded = commit.subject and commit.subject in command.text
-        if worded and in_time and re.search(_COMMITTING, command.text):
+        if worded and in_time and count_git_commits(command.text):
             return command
     return None
 
@@ -100,6 +99,6 @@ def made_by(commit: Commit, activity: Activity, credited: Sequence[Command]) -> 
         and int(command.time) <= commit.time <= (command.ended or 0)
     ]
     for command in running:
-        if len(re.findall(_COMMITTING, command.text)) > credited.count(command):
+        if count_git_commits(command.text) > credited.count(command):
             return command
     return running[-1] if running and inside else None

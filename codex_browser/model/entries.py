@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple
 
+from codex_browser.model.shell import count_git_commits, may_commit
+
 CallStatus = Literal["ok", "failed", "interrupted", "unfinished"]
 CallKind = Literal["command", "patch", "script", "plan", "mcp", "web", "image", "agent", "other"]
 ChangeStatus = Literal["A", "M", "D", "R"]
@@ -98,10 +100,15 @@ class ToolCall(NamedTuple):
 
     @property
     def commits(self) -> list[str]:
-        """Those that git announces in its output, abbreviated as they are there."""
+        """The commits that git announces in its output, unless it only printed a log of them."""
         if self.kind not in ("command", "script"):
             return []
-        return _ANNOUNCED_COMMIT.findall(f"\n{self.output}")
+        announced = _ANNOUNCED_COMMIT.findall(f"\n{self.output}")
+        if not announced:
+            return []
+        if self.kind == "script":  # not shell code, so only git's own words can be told
+            return announced if count_git_commits(self.input) else []
+        return announced if may_commit(self.title) else []
 
 
 Entry = Message | Notice | ToolCall

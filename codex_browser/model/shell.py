@@ -1,0 +1,55 @@
+"""What a shell command can have done, going by its text."""
+
+import re
+
+_READERS = re.compile(
+    r"\s*(cat|ls|rg|grep|head|tail|wc|pwd|nl|tree|which|cd|echo|sed -n"
+    r"|git (status|diff|log|show))\b"
+)
+_REDIRECTS_OR_SUBSTITUTES = re.compile(r">(?!&|\s*/dev/null)|\$\(|`")
+_SEPARATOR = re.compile(r"&&|\|\||[|;\n]")
+_QUOTED = re.compile(r"""\"[^"$`]*"|'[^']*'""")
+_GIT = re.compile(r"\bgit\b")
+_COMMITTING_VERB = re.compile(r"\b(commit|merge|cherry-pick|revert|rebase|am|pull)\b")
+# Programs that only pass text on, and git, which needs one of the verbs above to commit.
+_PRINTERS = re.compile(
+    r"\s*(sudo\s+)?(git|[zb]?cat|bat|less|more|tac|tee|sed|awk|cut|sort|uniq|jq|printf|[ezf]grep"
+    r"|diff|curl|wget|journalctl|sleep|true|tmux|Get-Content|type)(\s|$)"
+)
+# As in `docker logs` and `gh run view --log`.
+_ASKS_FOR_LOG = re.compile(r"\s(--)?logs?(-failed)?(\s|$)")
+
+
+def only_reads(command: str) -> bool:
+    """Return whether the command is known to change no file."""
+    if _REDIRECTS_OR_SUBSTITUTES.search(command):
+        return False
+    return all(_READERS.match(part) for part in _parts(command))
+
+
+def count_git_commits(command: str) -> int:
+    """Count the runs of git in the command that can make a commit."""
+    count = 0
+    for part in re.split(r"[|;&\n]", command):
+        git = _GIT.search(part)
+        if git and _COMMITTING_VERB.search(part, git.end()):
+            count += 1
+    return count
+
+
+def may_commit(command: str) -> bool:
+    """Return whether the command can have made a commit. An unknown program can."""
+    for part in _parts(command):
+        if _READERS.match(part) and not _REDIRECTS_OR_SUBSTITUTES.search(part):
+            continue
+        if count_git_commits(part):
+            return True
+        if not (_READERS.match(part) or _PRINTERS.match(part) or _ASKS_FOR_LOG.search(part)):
+            return True
+    return False
+
+
+def _parts(command: str) -> list[str]:
+    """Split a command into its programs. A separator within plain quotes does not count."""
+    unquoted = _QUOTED.sub(lambda quoted: _SEPARATOR.sub(" ", quoted[0]), command)
+    return [part for part in _SEPARATOR.split(unquoted) if part.strip()]

@@ -1,0 +1,46 @@
+import pytest
+
+from codex_browser.model import ToolCall
+from codex_browser.model.shell import count_git_commits, only_reads
+
+LOG = "Running the release\n[main 1a2b3c4] Raise the rate\n 1 file changed\n"
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "cat ci.log",
+        "cd build && tail -n 50 ci.log 2>&1 | grep -E 'main|git commit'",
+        "gh run view 7 --log | tee run.txt",
+        "docker logs builder",
+        "git log --grep=commit",
+        "git -C shop reflog",
+        "curl -s https://ci.example/7",
+    ],
+)
+def test_a_printed_log_announces_no_commit(command):
+    assert ToolCall("command", command, "ok", output=LOG).commits == []
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "git add -A && git commit -m 'Fix the log; again'",
+        "git commit -m \"$(cat <<'EOF'\nRaise the rate\nEOF\n)\"",
+        "git -c user.name=Dev cherry-pick 1234567",
+        "./release.sh | tail",
+        "bash -lc 'git commit -am log'",
+    ],
+)
+def test_a_command_that_can_commit_announces_it(command):
+    assert ToolCall("command", command, "ok", output=LOG).commits == ["1a2b3c4"]
+
+
+def test_a_separator_in_quotes_starts_no_program():
+    assert only_reads("rg 'a|b' src; ls")
+    assert not only_reads("rg 'a|b' src; make")
+    assert not only_reads('echo "$(make)"')
+
+
+def test_each_run_of_git_counts_once():
+    assert count_git_commits("git commit -m merge && git status; git pull") == 2
