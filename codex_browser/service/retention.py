@@ -22,15 +22,19 @@ _WARNING_DAYS, _DAY = 7, 86_400
 class Outlook(Struct, frozen=True):
     home: IndexedHome
     setting: str
-    days: int
+    days: int  # the lowest figure, since any project's applies to every session
     expiring: Sequence[Session]  # within a week, soonest first
+    project_file: str | None = None  # where `days` is set, unless it is the user's own setting
 
     @property
     def summary(self) -> str:
         count = len(self.expiring)
         going = f"{count:,} will go within a week" if count else "none will go within a week"
         agent, days = self.home.home.agent.title, plural(self.days, "day")
-        return f"{agent} deletes sessions after {days} unused: {going}."
+        summary = f"{agent} deletes sessions after {days} unused: {going}."
+        if self.project_file:
+            summary += f" That period is {self.setting} in {self.project_file}."
+        return summary
 
 
 def outlook(home: IndexedHome) -> Outlook | None:
@@ -40,11 +44,17 @@ def outlook(home: IndexedHome) -> Outlook | None:
     except UnableError:
         return None
     days = retention.days()
+    project_file = None
+    directories = {session.cwd for session in home.sessions.values() if session.cwd}
+    for path, period in retention.project_periods(directories).items():
+        if period < days:
+            days = period
+            project_file = path
     limit = time.time() - (days - _WARNING_DAYS) * _DAY
     dated = ((retention.counts_from(session), session) for session in home.sessions.values())
     due = [(since, session) for since, session in dated if since is not None and since < limit]
     expiring = [session for _, session in sorted(due, key=lambda pair: pair[0])]
-    return Outlook(home, retention.setting, days, expiring)
+    return Outlook(home, retention.setting, days, expiring, project_file)
 
 
 def outlooks(browser: Browser) -> list[Outlook]:
@@ -75,11 +85,21 @@ class ExpiryCount:
 
 def plan_raise(found: Outlook, days: int = SUGGESTED_DAYS) -> Edit:
     agent = found.home.home.agent.title
-    if days < max(found.days, 1):
-        kept = plural(found.days, "day")
+    retention = found.home.source.retention()
+    own_days = retention.days()
+    if found.project_file and days <= own_days:
+        raise BrowserError(
+            f"{found.project_file} outranks your own setting for every session. "
+            f"Remove {found.setting} from it."
+        )
+    if days < max(own_days, 1):
+        kept = plural(own_days, "day")
         raise UsageError(f"{agent} keeps sessions for {kept}, and this only raises that.")
-    edit = found.home.source.retention().plan(days)
-    return replace(edit, remark=f"{agent} now keeps sessions for {plural(days, 'day')}.")
+    period = plural(days, "day")
+    remark = f"{agent} now keeps sessions for {period}."
+    if found.project_file:
+        remark = f"Your setting is now {period}, but {found.project_file} still outranks it."
+    return replace(retention.plan(days), remark=remark)
 
 
 def outlook_json(found: Outlook) -> Json:
@@ -88,5 +108,6 @@ def outlook_json(found: Outlook) -> Json:
         "home": found.home.home.path,
         "setting": found.setting,
         "days": found.days,
+        "project_file": found.project_file,
         "expiring": [session.id for session in found.expiring],
     }

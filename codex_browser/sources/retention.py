@@ -1,5 +1,6 @@
 """The ability of an agent that deletes old sessions by itself to say when, and to wait longer."""
 
+from collections.abc import Iterable
 from typing import Protocol
 
 from codex_browser.model import Session
@@ -10,7 +11,10 @@ class Retention(Protocol):
     setting: str  # what the agent calls it
 
     def days(self) -> int:
-        """For how long it keeps a session."""
+        """Return for how long the user's own setting keeps a session."""
+
+    def project_periods(self, directories: Iterable[str]) -> dict[str, int]:
+        """Return the days that these projects' settings put in its place, by settings file."""
 
     def counts_from(self, session: Session) -> float | None:
         """When a session's days began. None for one that goes with another, or is gone."""

@@ -10,7 +10,8 @@ from codex_browser.display import one_line
 from codex_browser.model import Home, Transcript
 from codex_browser.sources.claude import SETTINGS_FILE
 from codex_browser.sources.claude.launch import READ_ONLY, resumable_id
-from codex_browser.sources.claude.program import launch
+from codex_browser.sources.claude.program import start_session
+from codex_browser.sources.claude.retention import NO_SWEEP
 from codex_browser.sources.headless import Headless, Outcome, events
 from codex_browser.sources.json_file import JsonFile
 from codex_browser.sources.launch import Launch
@@ -18,8 +19,6 @@ from codex_browser.sources.records import Json, mapping, text
 
 # Unlike `json`, this format names the session before the work starts.
 _PRINT = ("-p", "--output-format=stream-json", "--verbose")
-# Any start may otherwise sweep old transcripts away, the one that is asked about among them.
-_THROW_AWAY = ("--no-session-persistence", '--settings={"cleanupPeriodDays":36500}')
 _WRITING_MODES = ("acceptEdits", "auto", "bypassPermissions")
 _WRITING_TOOLS = ("Edit", "Write")
 
@@ -29,12 +28,14 @@ class ClaudeHeadless(Headless):
         self._home = home
 
     def start(self, directory: str, read_only: bool) -> Launch:
-        return launch(self._home, directory, [*_PRINT, *(READ_ONLY if read_only else ())])
+        words = [*_PRINT, *(READ_ONLY if read_only else ())]
+        return start_session(self._home, directory, words, NO_SWEEP)
 
     @contextmanager
     def on_fork(self, transcript: Transcript, directory: str) -> Iterator[Launch]:
         fork = ["--resume", resumable_id(transcript.session), "--fork-session"]
-        yield launch(self._home, directory, [*_PRINT, *READ_ONLY, *_THROW_AWAY, *fork])
+        words = [*_PRINT, *READ_ONLY, "--no-session-persistence", *fork]
+        yield start_session(self._home, directory, words, NO_SWEEP)
 
     def read(self, output: str) -> Outcome:
         outcome = Outcome()

@@ -8,7 +8,7 @@ from codex_browser.display import one_line
 from codex_browser.errors import BrowserError
 from codex_browser.ids import require_id
 from codex_browser.model import Home, Session, Transcript, Turn
-from codex_browser.sources.claude.program import launch, run_errand
+from codex_browser.sources.claude.program import run_errand, start_session
 from codex_browser.sources.claude.transcript.notes import extent_of
 from codex_browser.sources.launch import Launch
 from codex_browser.sources.launching import Launcher
@@ -29,7 +29,7 @@ class ClaudeLauncher(Launcher):
 
     def resume(self, session: Session, directory: str | None, arguments: Sequence[str]) -> Launch:
         words = ["--resume", resumable_id(session), *arguments]
-        return launch(self._home, directory or session.cwd or current_directory(), words)
+        return start_session(self._home, directory or session.cwd or current_directory(), words)
 
     def fork_on_launch(
         self, session: Session, directory: str | None, arguments: Sequence[str]
@@ -59,7 +59,7 @@ class ClaudeLauncher(Launcher):
         arguments = list(READ_ONLY) if read_only else []
         if prompt:
             arguments += ["--", prompt]
-        return launch(self._home, directory, arguments)
+        return start_session(self._home, directory, arguments)
 
 
 def resumable_id(session: Session) -> str:

@@ -9,12 +9,14 @@ import orjson
 from codex_browser.errors import BrowserError
 from codex_browser.model import Home
 from codex_browser.sources.claude import DEFAULT_HOME, HOME_VARIABLE
+from codex_browser.sources.claude.retention import NO_SWEEP, ClaudeRetention
 from codex_browser.sources.launch import Launch, output_of
+from codex_browser.sources.records import Json
 from codex_browser.storage import full_path, same_file
 
-# An errand runs none of a project's code, and never sets off the sweep of old transcripts.
-_ERRAND_SETTINGS = orjson.dumps({"disableAllHooks": True, "cleanupPeriodDays": 36500}).decode()
-_ERRAND = ("-p", "--strict-mcp-config", "--setting-sources", "user", "--settings", _ERRAND_SETTINGS)
+# An errand runs none of a project's code.
+_ERRAND = ("-p", "--strict-mcp-config", "--setting-sources", "user")
+NO_HOOKS = {"disableAllHooks": True}
 
 
 def launch(home: Home, directory: str, arguments: Sequence[str]) -> Launch:
@@ -25,9 +27,22 @@ def launch(home: Home, directory: str, arguments: Sequence[str]) -> Launch:
     return Launch(home, directory, arguments, {HOME_VARIABLE: None if is_default else home.path})
 
 
+def start_session(
+    home: Home, directory: str, arguments: Sequence[str], settings: Json | None = None
+) -> Launch:
+    """Return a launch that has `settings` on top of the user's, and sweeps no session early."""
+    settings = settings or {}
+    if ClaudeRetention(home).sweeps_early(directory):
+        settings = settings | NO_SWEEP
+    if settings:
+        arguments = [f"--settings={orjson.dumps(settings).decode()}", *arguments]
+    return launch(home, directory, arguments)
+
+
 def run_errand(home: Home, directory: str, arguments: Sequence[str], given: str = "") -> str:
     """Without a terminal, for what calls no model. Returns what it printed."""
-    return output_of(launch(home, directory, [*_ERRAND, *arguments]), given)
+    errand = start_session(home, directory, [*_ERRAND, *arguments], NO_HOOKS | NO_SWEEP)
+    return output_of(errand, given)
 
 
 def version_of(home: Home) -> tuple[int, ...] | None:
