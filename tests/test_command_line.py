@@ -3,12 +3,10 @@ import re
 import shlex
 import subprocess
 import sys
-from types import SimpleNamespace
 
 import pytest
 
 from codex_browser import __version__
-from codex_browser.cli import opening
 from codex_browser.cli.help import EXAMPLES
 from codex_browser.cli.parser import MODULES, build_parser, parse
 from tests.support.cli import PROGRAM, run_process
@@ -169,15 +167,12 @@ for module in pkgutil.walk_packages(codex_browser.__path__, "codex_browser."):
     )
 
 
-def test_commands_for_one_home_do_not_promise_all(cli, user_home, home_dir, monkeypatch):
+def test_commands_for_one_home_do_not_promise_all(cli, user_home, home_dir):
     (user_home / ".claude/projects").mkdir(parents=True)
     refused = cli("hooks", "install", "state", "--agent", "all", check=False)
     assert refused.returncode == 2 and "`setup` covers every agent" in refused.stderr
     assert not (home_dir / "hooks.json").exists()
 
-    monkeypatch.setattr(
-        opening, "sys", SimpleNamespace(stderr=SimpleNamespace(isatty=lambda: True))
-    )
     for words in ([], ["--agent", "all"]):
         said = cli("memories", *words).stderr
         assert f"Left out: Claude Code in {user_home / '.claude'}. --agent NAME" in said

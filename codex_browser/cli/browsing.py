@@ -71,7 +71,6 @@ def _note_gaps(browser: Browser) -> None:
             note(f"No sessions in {home.path}{missing}.")
         note(advice_when_empty(browser.scope))
     opening.note_troubled(browser)
-    opening.note_left_out(browser)
 
 
 def list_sessions(args: Namespace) -> None:
@@ -87,7 +86,7 @@ def list_sessions(args: Namespace) -> None:
 
 def search(args: Namespace) -> None:
     query = " ".join(args.query)
-    browser = opening.open_browser(args, query=query)
+    browser = opening.open_browser(args)
     results = searching.search(browser, query, args.limit or None)
     report(args, [each.as_json() for each in results.best], _result_lines(browser, results.best))
     _note_gaps(browser)
@@ -102,7 +101,7 @@ def search(args: Namespace) -> None:
 
 
 def recall(args: Namespace) -> None:
-    browser = opening.open_browser(args, everything=True)
+    browser = opening.open_browser(args)
     results = searching.recall(browser, " ".join(args.query), args.limit or None)
     report(args, [each.as_json() for each in results], _result_lines(browser, results))
     _note_gaps(browser)

@@ -19,7 +19,7 @@ def add_commands(commands: Commands) -> None:
 
 
 def doctor(args: Namespace) -> None:
-    examiner = Doctor(opening.scope_of(args, everything=True))
+    examiner = Doctor(opening.scope_of(args))
     if args.id:
         explanation = examiner.explain(args.id)
         data = {"id": args.id, "explanation": explanation}

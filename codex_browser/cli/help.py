@@ -19,7 +19,7 @@ EXAMPLES = {
     "search": [
         ("search pool timout", "every word, typos corrected"),
         ("search file:pool.py after:7d", "who changed this file lately"),
-        ("search --agent all is:waiting", "who needs you, of any agent"),
+        ("search is:waiting", "who needs you, of any agent"),
     ],
     "recall": [("recall why did connections run out", "from a vague memory")],
     "why": [

@@ -4,7 +4,7 @@ from argparse import Namespace
 
 from codex_browser.catalogue.homes import IndexedHome
 from codex_browser.cli import arguments, terminal
-from codex_browser.cli.opening import open_browser, unindexed_browser
+from codex_browser.cli.opening import default_scope_of, open_browser, unindexed_browser
 from codex_browser.display import plural
 from codex_browser.errors import UsageError
 from codex_browser.service import hooks
@@ -40,7 +40,7 @@ def add_commands(commands: arguments.Commands) -> None:
 def _one_home(args: Namespace) -> IndexedHome:
     if args.agent == EVERY_AGENT:
         raise UsageError("hooks takes one agent's name. `setup` covers every agent.")
-    return unindexed_browser(args).home
+    return unindexed_browser(args, default_scope_of(args)).home
 
 
 def status(args: Namespace) -> None:
@@ -73,7 +73,8 @@ def apply_edit(args: Namespace, edit: Edit) -> None:
 
 
 def prune(args: Namespace) -> None:
-    browser = unindexed_browser(args) if args.repo else open_browser(args)
+    scope = default_scope_of(args)
+    browser = unindexed_browser(args, scope) if args.repo else open_browser(args, scope)
     pruning = hooks.plan_pruning(browser, args.days, args.repo)
     what = plural(sum(pruning.counts.values()), "checkpoint")
     if pruning.counts and not args.dry_run:

@@ -88,7 +88,7 @@ def start(args: Namespace) -> int:
         key=args.key,
         origin=dict(pair.split("=", 1) for pair in args.origin),
     )
-    job = jobs.start(request, scope_of(args, everything=True).homes)
+    job = jobs.start(request, scope_of(args).homes)
     if not job.checks:
         terminal.note("It has no --check, so the verifier alone will judge it.")
     return _show(args, job)

@@ -77,7 +77,7 @@ def launch(args: Namespace, make: Callable[[str | None], Launch], **facts: objec
 def resume(args: Namespace) -> int:
     if args.last == (args.id is not None):
         raise UsageError("resume takes a session's ID, or --last.")
-    browser = open_browser(args, everything=args.last)
+    browser = open_browser(args)
     session = launching.last_session(browser) if args.last else browser.resolve(args.id)
     is_plain = not (args.anyway or args.no_launch or args.json or args.passed_on or args.cd)
     if is_plain and terminal.is_interactive() and (pane := attention.pane_of(browser, session)):

@@ -30,7 +30,7 @@ def add_commands(commands: Commands) -> None:
 
 def _with_targets(parser: ArgumentParser) -> ArgumentParser:
     parser.add_argument("ids", nargs="*", metavar="ID")
-    parser.add_argument("-q", "--query", help="act on every session that this search finds")
+    parser.add_argument("-q", "--query", help="act on every session that has these whole words")
     add_confirmation(parser)
     return parser
 
@@ -74,14 +74,18 @@ def _open(args: Namespace) -> Browser:
     if not args.ids and args.query is None:
         example = "ID NAME" if args.command == "rename" else "ID…"
         raise UsageError(f"Name a session ({args.command} {example}), or give --query.")
-    return opening.open_browser(args, query=args.query)
+    if args.query is None or choosing.names_homes(args.query):
+        return opening.open_browser(args)
+    return opening.open_browser(args, opening.default_scope_of(args))
 
 
 def _targets(args: Namespace, browser: Browser) -> list[Session]:
     if args.query is None:
         return choosing.named(browser, args.ids)
-    opening.note_left_out(browser)
-    return choosing.matching(browser, args.query)
+    opening.note_left_out(browser.scope.others, "--agent all covers every home.")
+    choice = choosing.matching(browser, args.query)
+    terminal.note(*choice.notes)
+    return list(choice.sessions)
 
 
 def _label(

@@ -25,12 +25,12 @@ def serve(args: Namespace) -> None:
 
     if terminal.is_interactive():
         terminal.note("This waits for an agent to speak MCP. `mcp install` sets one up to.")
-    build_server(partial(scope_of, args, everything=True)).run()
+    build_server(partial(scope_of, args)).run()
 
 
 def register(args: Namespace, install: bool) -> int:
     request = request_of(args)
-    changes = registration.plan(scope_of(args, everything=True), request, args.agents, install)
+    changes = registration.plan(scope_of(args), request, args.agents, install)
     preview = [line for change in changes for line in change.titled_preview]
     if preview and not args.dry_run:
         terminal.note(*preview)

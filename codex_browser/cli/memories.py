@@ -3,8 +3,14 @@
 from argparse import Namespace
 from collections.abc import Iterator, Mapping
 
+from codex_browser.catalogue.homes import IndexedHome
 from codex_browser.cli import arguments, terminal
-from codex_browser.cli.opening import note_left_out, open_browser, unindexed_browser
+from codex_browser.cli.opening import (
+    default_scope_of,
+    note_left_out,
+    open_browser,
+    unindexed_browser,
+)
 from codex_browser.display import one_line, short_id
 from codex_browser.errors import UsageError
 from codex_browser.model import Session
@@ -39,7 +45,7 @@ def overview(args: Namespace) -> None:
     now = parse_time(args.now)
     if args.now and now is None:
         raise UsageError(f"--now takes a time such as 2026-03-02T15:00:00Z, not “{args.now}”.")
-    browser = open_browser(args)
+    browser = open_browser(args, default_scope_of(args))
     session = browser.resolve(args.id) if args.id else None
     home = browser.home_of(session) if session else browser.home
     found = memories.survey(home, now, args.profile)
@@ -49,7 +55,12 @@ def overview(args: Namespace) -> None:
     if found.caveat:
         terminal.note(found.caveat)
     if not session:
-        note_left_out(browser, only=home.home)
+        others = [*browser.scope.homes[1:], *browser.scope.others]
+        note_left_out(others, "--agent NAME or --home DIR chooses another.")
+
+
+def _one_home(args: Namespace) -> IndexedHome:
+    return unindexed_browser(args, default_scope_of(args)).home
 
 
 def _lines(found: Survey, sessions: Mapping[str, Session]) -> Iterator[str]:
@@ -64,12 +75,12 @@ def _lines(found: Survey, sessions: Mapping[str, Session]) -> Iterator[str]:
 
 
 def show(args: Namespace) -> None:
-    file = memories.find_file(unindexed_browser(args).home, args.file)
+    file = memories.find_file(_one_home(args), args.file)
     terminal.report(args, memories.file_json(file), [file.text.removesuffix("\n")])
 
 
 def search(args: Namespace) -> None:
-    found = memories.search(unindexed_browser(args).home, " ".join(args.words))
+    found = memories.search(_one_home(args), " ".join(args.words))
     lines = [f"{file.name}:{number}: {one_line(text)}" for file, number, text in found]
     terminal.report(args, [memories.line_json(*each) for each in found], lines)
     if not found:
@@ -77,7 +88,7 @@ def search(args: Namespace) -> None:
 
 
 def note(args: Namespace) -> None:
-    path = memories.add_note(unindexed_browser(args).home, args.text)
+    path = memories.add_note(_one_home(args), args.text)
     terminal.report(args, {"path": path}, [path])
 
 

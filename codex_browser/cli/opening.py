@@ -2,6 +2,7 @@
 
 import sys
 from argparse import Namespace
+from collections.abc import Sequence
 
 from codex_browser.catalogue.library import Library
 from codex_browser.cli import terminal
@@ -9,7 +10,7 @@ from codex_browser.display import plural
 from codex_browser.model import Home, Transcript
 from codex_browser.service.browser import Browser, Observer
 from codex_browser.service.erasing import finish_erasures
-from codex_browser.service.scope import Request, Scope, find_scope, names_homes
+from codex_browser.service.scope import Request, Scope, find_default_scope, find_scope
 
 
 class TerminalObserver(Observer):
@@ -30,21 +31,24 @@ def request_of(args: Namespace) -> Request:
     return Request(args.home, args.add_home or (), args.agent, args.codex)
 
 
-def scope_of(args: Namespace, everything: bool = False, query: str | None = None) -> Scope:
-    return find_scope(request_of(args), everything or names_homes(query or ""))
+def scope_of(args: Namespace) -> Scope:
+    return find_scope(request_of(args))
 
 
-def unindexed_browser(
-    args: Namespace, everything: bool = False, query: str | None = None
-) -> Browser:
-    """For a command that needs the homes, but not their sessions."""
-    scope = scope_of(args, everything, query)
+def default_scope_of(args: Namespace) -> Scope:
+    return find_default_scope(request_of(args))
+
+
+def unindexed_browser(args: Namespace, scope: Scope | None = None) -> Browser:
+    """Open the homes without reading their sessions: all of them, unless `scope` is given."""
+    scope = scope or scope_of(args)
     terminal.note(*scope.problems, *finish_erasures([*scope.homes, *scope.others]))
     return Browser(scope, TerminalObserver())
 
 
-def open_browser(args: Namespace, everything: bool = False, query: str | None = None) -> Browser:
-    browser = unindexed_browser(args, everything, query)
+def open_browser(args: Namespace, scope: Scope | None = None) -> Browser:
+    """Open the homes and bring their index up to date."""
+    browser = unindexed_browser(args, scope)
     update(browser)
     note_unreadable(browser)
     return browser
@@ -73,15 +77,8 @@ def open_session(args: Namespace) -> tuple[Browser, Transcript]:
     return browser, browser.transcript(browser.resolve(args.id))
 
 
-def note_left_out(browser: Browser, only: Home | None = None) -> None:
-    """Tell a person, and not a script, of the homes that a command kept away from.
-
-    `only` is for a command that never covers more than one.
-    """
-    left_out, advice = browser.scope.others, "--agent all covers every home."
-    if only:
-        left_out = [home for home in [*browser.scope.homes, *left_out] if home != only]
-        advice = "--agent NAME or --home DIR chooses another."
-    if left_out and sys.stderr.isatty():
-        homes = ", ".join(f"{home.agent.title} in {home.path}" for home in left_out)
-        terminal.note(f"Left out: {homes}. {advice}")
+def note_left_out(homes: Sequence[Home], advice: str) -> None:
+    """Name the homes that a command did not cover, if there are any."""
+    if homes:
+        names = ", ".join(f"{home.agent.title} in {home.path}" for home in homes)
+        terminal.note(f"Left out: {names}. {advice}")

@@ -27,7 +27,7 @@ def add_commands(commands: arguments.Commands) -> None:
 
 
 def status(args: Namespace) -> None:
-    found = retention.outlooks(open_browser(args, everything=True))
+    found = retention.outlooks(open_browser(args))
     data = [retention.outlook_json(each) for each in found]
     terminal.report(args, data, _lines(found) if found else [_NONE])
 
@@ -41,7 +41,7 @@ def _lines(found: Sequence[Outlook]) -> Iterator[str]:
 
 
 def raise_period(args: Namespace) -> None:
-    found = retention.outlooks(open_browser(args, everything=True))
+    found = retention.outlooks(open_browser(args))
     if not found:
         raise BrowserError(_NONE)
     if len(found) > 1:

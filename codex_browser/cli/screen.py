@@ -25,7 +25,7 @@ def add_commands(commands: Commands) -> None:
 
 
 def browse(args: Namespace) -> int:
-    return open_screen(scope_of(args, everything=True), args.opening or "", may_welcome=True)
+    return open_screen(scope_of(args), args.opening or "", may_welcome=True)
 
 
 def open_screen(scope: Scope, query: str, may_welcome: bool = False) -> int:

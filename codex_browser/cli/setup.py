@@ -24,7 +24,7 @@ def add_commands(commands: arguments.Commands) -> None:
 
 def run(args: Namespace) -> int:
     names, request = setup.chosen(args.names), request_of(args)
-    scope = scope_of(args, everything=True)
+    scope = scope_of(args)
     terminal.note(*scope.problems)
     homes = setup.homes_found(scope, request, args.undo)
     if args.undo:

@@ -88,5 +88,3 @@ def secrets(args: Namespace) -> None:
     count = f"{len(found):,} of {display.plural(len(sessions), 'session')}"
     advice = " Rotate them, then `delete --forever`." if found else ""
     terminal.note(f"Likely secrets in {count}. This is best effort.{advice}")
-    if not args.id:
-        opening.note_left_out(browser)

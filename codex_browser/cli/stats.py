@@ -26,7 +26,7 @@ def add_commands(commands: arguments.Commands) -> None:
 def show_stats(args: Namespace) -> None:
     if args.json and args.format == "md":
         raise UsageError("Choose --json or --format md, not both.")
-    browser, query = opening.open_browser(args, everything=True), " ".join(args.query)
+    browser, query = opening.open_browser(args), " ".join(args.query)
     if args.format == "md":
         report = with_sound_index(browser, lambda: stats.report_on(browser, query, args.by))
         terminal.say(report.rstrip())

@@ -40,7 +40,7 @@ def serve(args: Namespace) -> None:
     from codex_browser.telegram.bot import JobBot
 
     token, api_url = _take_token(), read_routing_settings().api_url
-    with open_routing("bot", scope_of(args, everything=True), terminal.note) as routing:
+    with open_routing("bot", scope_of(args), terminal.note) as routing:
         asyncio.run(JobBot(token, api_url, routing, terminal.note).run())
 
 
@@ -55,13 +55,13 @@ def _take_token() -> str:
 
 
 def relay(args: Namespace) -> None:
-    with open_routing("plugin", scope_of(args, everything=True), terminal.note) as routing:
+    with open_routing("plugin", scope_of(args), terminal.note) as routing:
         for answer in answers(routing, sys.stdin.buffer):
             terminal.write([answer])
 
 
 def change(args: Namespace, install: bool) -> None:
-    planned = chat_plugin.plan(scope_of(args, everything=True), install)
+    planned = chat_plugin.plan(scope_of(args), install)
     place = f"{planned.home.agent.title} in {planned.home.path}"
     if not planned.steps:
         lines = [f"{place} does not have the plugin."]

@@ -35,7 +35,6 @@ def restore(args: Namespace) -> int:
 
 def list_or_empty(args: Namespace) -> int:
     browser = opening.unindexed_browser(args)  # a full disk may have no room for an index
-    opening.note_left_out(browser)
     contents = trash.contents(browser)
     terminal.note(*(f"Cannot read {problem}" for problem in contents.unreadable))
     if args.empty:
@@ -56,7 +55,6 @@ def _line(entry: Trashed) -> str:
 
 def usage(args: Namespace) -> None:
     browser = opening.open_browser(args)
-    opening.note_left_out(browser)
     use = trash.usage(browser, args.limit or None)
     lines = [f"{browser.library.extent}, and {size(use.trash_bytes)} in the trash"]
     for by, shares in use.shares.items():

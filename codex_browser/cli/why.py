@@ -28,7 +28,7 @@ def add_commands(commands: arguments.Commands) -> None:
 def why(args: Namespace) -> int:
     if args.open and args.json:
         raise UsageError("--open shows the screen, so it cannot go with --json.")
-    browser = open_browser(args, everything=True)
+    browser = open_browser(args)
     found = explain(browser, args.target, args.repo)
     if args.open and found.causes:
         os.chdir(found.repository)  # where the screen looks first

@@ -113,7 +113,9 @@ def path_pattern(value: str, exact: bool = False) -> re.Pattern[str]:
         pieces[-1] += r"(?![^\\/\n])"
     # Atomic groups: no number of stars can make this backtrack.
     starred = "".join(rf"(?>[^\\/\n]*?{piece})" for piece in pieces[1:])
-    boundary = "" if path.startswith(("/", ".")) else r"(?<![^\\/\n])"
+    boundary = r"(?<![^\\/\n])"
+    if path.startswith(("/", ".")) and not exact:  # the end of a path, or an extension
+        boundary = ""
     return re.compile(boundary + pieces[0] + starred)
 
 

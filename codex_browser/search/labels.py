@@ -7,7 +7,8 @@ from functools import cached_property
 from itertools import accumulate
 
 from codex_browser.model import Session
-from codex_browser.search.matching import Needle
+from codex_browser.search.matching import Needle, literal
+from codex_browser.search.query import Term
 from codex_browser.search.words import fold, is_unspaced, split
 
 # An id is mostly hexadecimal, so a shorter piece of one would match ordinary words.
@@ -58,6 +59,18 @@ class Labels:
     @cached_property
     def words(self) -> set[str]:
         return {word for column in self.columns.values() for word in split(column.text)}
+
+    def with_whole_words(self, term: Term) -> set[str]:
+        """Return the sessions that have the term whole in a label, or as their whole id."""
+        found = set()
+        for name, column in self.columns.items():
+            for session_id in column.find(literal(term)):
+                # A title may be cut in mid-word. The prompt that it is from is searched anyway.
+                if not (name == "title" and column.labels[session_id].endswith("…")):
+                    found.add(session_id)
+        if named := self._ids.get(term.text.lower()):
+            found.add(named)
+        return found
 
     def with_id(self, text: str) -> set[str]:
         piece = text.lower()

@@ -8,7 +8,7 @@ from itertools import accumulate, islice
 from codex_browser.display import visible
 from codex_browser.search import stems
 from codex_browser.search.query import Term
-from codex_browser.search.words import FOLDED, fold, is_unspaced
+from codex_browser.search.words import FOLDED, fold, is_unspaced, split
 
 Span = tuple[int, int]
 
@@ -69,6 +69,20 @@ class WordForms(Needle):
                 yield found.span()
 
 
+class WholeWords(Needle):
+    """Finds folded text only where the index would end a word on both sides of it."""
+
+    def spans(self, folded: str) -> Iterator[Span]:
+        for start, end in super().spans(folded):
+            if not (_is_inside_word(folded, start) or _is_inside_word(folded, end)):
+                yield start, end
+
+
+def _is_inside_word(folded: str, position: int) -> bool:
+    pair = folded[max(0, position - 1) : position + 1]
+    return len(pair) == 2 and split(pair) == [pair]
+
+
 def _is_letter(character: str) -> bool:
     return character.isalnum() and not is_unspaced(character)
 
@@ -76,6 +90,8 @@ def _is_letter(character: str) -> bool:
 def literal(term: Term) -> Needle:
     """The term as typed. One that is not a phrase may be part of something longer."""
     text = fold(term.text).strip()
+    if term.whole:
+        return WholeWords(text)
     text = text if term.phrase else text.strip("\"'") or text
     return Needle(text, term.phrase or not matches_inside(text), term.phrase)
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from codex_browser.errors import UsageError
 from codex_browser.search import filters
 from codex_browser.search.filters import Filter
-from codex_browser.search.words import KINDS, split
+from codex_browser.search.words import KINDS, is_unspaced, split
 
 MAX_QUERY_CHARACTERS = 4000
 _PIECE = re.compile(
@@ -25,6 +25,18 @@ class Term(NamedTuple):
     words: tuple[str, ...]  # several in `pool.js`, which then have to be in one place
     phrase: bool = False
     negated: bool = False
+    whole: bool = False  # it must not be part of a longer word, identifier or id
+
+    def as_whole_words(self) -> "Term":
+        """Return the term that matches only this very text, from a word's start to a word's end.
+
+        Text without spaces does not show where its words end. So it has to stand alone, unless
+        it is in quotes: those ask for the characters wherever they are.
+        """
+        if self.negated or (self.phrase and all(map(is_unspaced, self.words))):
+            return self
+        text = self.text if self.phrase else self.text.strip("\"'")
+        return Term(text, self.words, phrase=True, whole=True)
 
     def __str__(self) -> str:
         is_quoted = self.phrase and (" " in self.text or not self.negated)
@@ -40,6 +52,7 @@ class Query(NamedTuple):
     kinds: tuple[str, ...]
     wordless: bool  # it has text, but none that a search can look for
     doubtful: list[str]  # filters that look half typed
+    ignored: list[str]  # pieces that have no word to look for
 
     @property
     def terms(self) -> list[Term]:
@@ -57,6 +70,15 @@ class Query(NamedTuple):
     def is_empty(self) -> bool:
         return not (self.groups or self.wordless)
 
+    def as_whole_words(self) -> "Query":
+        """Return the query that takes no part of a word, and corrects no typo."""
+        groups = [[_as_whole_words(condition) for condition in group] for group in self.groups]
+        return self._replace(groups=groups)
+
+
+def _as_whole_words(condition: Condition) -> Condition:
+    return condition.as_whole_words() if isinstance(condition, Term) else condition
+
 
 def parse_query(text: str) -> Query:
     if len(text) > MAX_QUERY_CHARACTERS:
@@ -64,7 +86,9 @@ def parse_query(text: str) -> Query:
             f"A query can have {MAX_QUERY_CHARACTERS:,} characters, not {len(text):,}."
         )
     conditions: list[Condition] = []
-    places, doubtful, ignored = [], [], False
+    places = []
+    doubtful = []
+    ignored = []
     for piece in _PIECE.finditer(text.encode(errors="replace").decode()):
         if piece["name"]:
             given = Filter(piece["name"], piece["quoted"] or piece["value"], bool(piece["minus"]))
@@ -78,10 +102,12 @@ def parse_query(text: str) -> Query:
                     conditions.append(given)
         elif (term := _term(piece)).words:
             conditions.append(term)
-        elif term.text.strip('-"“” '):
-            ignored = True
-    wordless = ignored and all(isinstance(each, Term) and each.negated for each in conditions)
-    return Query(_with_labels_joined(_groups(conditions)), _kinds(places), wordless, doubtful)
+        else:
+            ignored.append(piece[0])
+    has_symbols = any(piece.strip('-"“” ') for piece in ignored)
+    only_excludes = all(isinstance(each, Term) and each.negated for each in conditions)
+    groups = _with_labels_joined(_groups(conditions))
+    return Query(groups, _kinds(places), has_symbols and only_excludes, doubtful, ignored)
 
 
 def _is_half_typed(given: Filter) -> bool:

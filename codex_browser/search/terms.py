@@ -81,6 +81,8 @@ def _look_up(
     corpus: Corpus, labels: Labels, term: Term, kinds: tuple[str, ...], spellings: Spellings
 ) -> Matches:
     def word_query(shard: Shard, word: str, kind: str) -> Query:
+        if term.whole:
+            return schema.word_query(kind, word)
         vocabulary = shard.vocabularies[kind]
         if term.phrase and not is_unspaced(word):
             # Alone, or between underscores. Listing all that hold a short word would be slow.
@@ -120,6 +122,8 @@ def _labelled(
 ) -> set[str]:
     if kinds != KINDS:
         return set()
+    if term.whole:
+        return labels.with_whole_words(term)
     needles = [literal(term)]
     if len(term.words) == 1 and not term.phrase:
         words = spellings.get(term.words[0], term.words)

@@ -2,14 +2,22 @@
 
 from collections.abc import Iterator, Sequence
 
+from msgspec import Struct
+
 from codex_browser.errors import BrowserError, UsageError
 from codex_browser.model import Session
 from codex_browser.search.query import Query, parse_query
 from codex_browser.search.searcher import Searcher
+from codex_browser.search.words import is_unspaced
 from codex_browser.service.browser import Browser
 
 _SHORTEST_ID = 4
 _UNCHANGED = "Nothing was changed."
+
+
+class Choice(Struct, frozen=True):
+    sessions: Sequence[Session]
+    notes: Sequence[str] = ()  # what the search lists besides, and is left alone
 
 
 def named(browser: Browser, references: Sequence[str]) -> list[Session]:
@@ -28,55 +36,75 @@ def require_enough(reference: str, session: Session) -> None:
         raise UsageError(f"Give at least {_SHORTEST_ID} characters of an id, not “{reference}”.")
 
 
-def matching(browser: Browser, text: str) -> list[Session]:
+def names_homes(text: str) -> bool:
+    """Return whether a query says itself which homes it means."""
+    return any(given.name in ("agent", "home") for given in parse_query(text).filters)
+
+
+def matching(browser: Browser, text: str) -> Choice:
+    """Choose the sessions that a query matches exactly."""
     if parse_query(text).is_empty:
         raise UsageError("An empty query would take every session. Give a word or a filter.")
     # An old index could offer a session that no longer fits the query.
     if outdated := [home.path for home in browser.scope.homes if home.path in browser.outdated]:
         raise BrowserError(f"A query needs a current index of {outdated[0]}. {_UNCHANGED}")
-    require_exact(browser, text, _UNCHANGED)
-    return list(browser.searcher.search(text).results())
+    results = list(browser.searcher.search(text).results())
+    return exact_among(browser, text, results, _UNCHANGED)
 
 
-def require_exact(browser: Browser, text: str, consequence: str) -> None:
-    """Refuse a query whose results rest on a guess. The error ends with the `consequence`."""
+def exact_among(
+    browser: Browser, text: str, results: Sequence[Session], consequence: str
+) -> Choice:
+    """Keep those of a search's results that have its words whole.
+
+    Raise if the query rests on a guess. The error ends with the `consequence`.
+    """
     query = parse_query(text)
     if query.doubtful:
         piece = query.doubtful[0]
         raise UsageError(f"“{piece}” is not a whole filter, like repo:shop or size:>100mb.")
-    searcher = browser.searcher
-    guess = next(_filter_guesses(searcher, query), "") or next(_word_guesses(searcher, text), "")
-    if guess:
+    if guess := next(_guesses(browser.searcher, query, results), None):
         raise BrowserError(f"{guess} {consequence}")
 
+    exact = browser.searcher.run(query.as_whole_words())
+    sessions = [session for session in results if exact.is_result(session)]
+    looser = len(results) - len(sessions)
+    if not looser:
+        return Choice(sessions)
+    advice = _advice(query)
+    if not sessions:
+        term = (exact.failed_at or text).replace('"', "")
+        raise BrowserError(
+            f"“{term}” is found only inside longer words, or not as it is typed. "
+            f"{advice} {consequence}"
+        )
+    matches = "looser match" if looser == 1 else "looser matches"
+    return Choice(sessions, [f"Left alone: {looser:,} {matches}. {advice}"])
 
-def _filter_guesses(searcher: Searcher, query: Query) -> Iterator[str]:
+
+def _advice(query: Query) -> str:
+    for term in query.terms:
+        if not term.phrase and all(map(is_unspaced, term.words)):
+            return f'Put it in quotes, "{term.text}", to take it inside longer text too.'
+    return "Only whole words count."
+
+
+def _guesses(searcher: Searcher, query: Query, results: Sequence[Session]) -> Iterator[str]:
+    """Yield each reason why the query may not mean what the search made of it."""
+    for piece in query.ignored:
+        yield f"“{piece}” has no word to look for. Remove it."
     for given in query.filters:
         match = searcher.best_match(given)
         if match == "partial":
             yield f"“{given}” matches only part of a longer name. Give the whole name."
         elif match == "none" and given.negated:
             yield f"“{given}” leaves out no session. Correct it or remove it."
-
-
-def _word_guesses(searcher: Searcher, text: str) -> Iterator[str]:
-    """It asks only what a person could type, so it holds for any index."""
-
-    def finds_any(other_query: str) -> bool:
-        return next(searcher.search(other_query).results(), None) is not None
-
-    search = searcher.search(text)
-    query = search.query
-    for word, near in search.corrections.items():
+    for word, near in searcher.run(query).corrections.items():
         yield f"Nothing has “{word}”. Did you mean “{near[0]}”?"
-    for term in query.terms:
-        is_word = term.text.isalpha() and not term.phrase
-        if is_word and finds_any(text) and not finds_any(f'"{term.text}" {text}'):
-            yield f"“{term.text}” is found only inside longer words. Give a whole word."
     for term in query.excluded:
-        phrase = term.text.translate(str.maketrans('"“”', "   "))
-        if not finds_any(f'in:{"|".join(query.kinds)} "{phrase}"'):
+        having = searcher.run(query._replace(groups=[[term._replace(negated=False)]]))
+        if not any(map(having.is_result, having.candidates)):
             yield f"“-{term.text}” leaves out no session. Correct it or remove it."
     excludes = query.excluded or any(given.negated for given in query.filters)
-    if excludes and any(session.turn_count is None for session in search.results()):
+    if excludes and any(session.turn_count is None for session in results):
         yield "Some of the results are not indexed yet, so the query may not mean them."

@@ -166,7 +166,7 @@ class Doctor(Observer):
                 "It is listed, unless the screen's scope is another directory or repository."
             )
         if session.home != browser.home.home.path:
-            said.append(f"It is in {session.home}, which `list` covers with --agent all.")
+            said.append(f"It is in {session.home}.")
         own = browser.source_of(session).explain(reference, session)
         return " ".join(filter(None, [*said, own, session.problem]))
 

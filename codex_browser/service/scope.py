@@ -1,7 +1,6 @@
 """Which homes a command or the screen covers."""
 
 import os
-import re
 from collections.abc import Sequence
 from functools import partial
 
@@ -40,36 +39,38 @@ def require_home(home: Home) -> None:
         raise BrowserError(f"{home.path} does not exist. Name the home with --home.")
 
 
-def names_homes(query: str) -> bool:
-    return bool(re.search(r"(?:^|\s)-?(?:agent|home):\S", query))
-
-
-def find_scope(request: Request, everything: bool) -> Scope:
-    """Without `everything`, it keeps to the default agent's usual home unless more is asked for.
-
-    So a clean-up script that was written for that home never meets another's sessions.
-    """
+def find_scope(request: Request) -> Scope:
+    """Return every home found, unless `--home`, `--agent` or the `agents` setting narrows that."""
     if request.home:
         first = _home_at(request.home, request)
         added, problems = _named_homes(request.added, request)
         return Scope(_distinct([first, *added]), (), problems)
     settings = read_settings()
     agent = request.agent or settings.agents or EVERY_AGENT
-    if agent != EVERY_AGENT:
-        registry.driver_named(agent)
-    usual = _usual_home(registry.DRIVERS[0], request)
+    usual = _usual_home(_driver(request, agent), request)
     named, problems = _named_homes([*settings.homes, *request.added], request)
     found = _distinct([*_usual_homes(request), *named])
-    if everything or request.agent or request.added or settings.agents:
-        homes = [home for home in found if agent in (EVERY_AGENT, home.agent.name)]
-        if not homes:  # it may yet be created
-            homes = [
-                usual if agent == EVERY_AGENT else _usual_home(_driver(request, agent), request)
-            ]
-    else:
-        homes, problems = [usual], []
+    homes = [home for home in found if agent in (EVERY_AGENT, home.agent.name)]
+    return _scope(homes or [usual], found, problems)  # the usual home may yet be created
+
+
+def find_default_scope(request: Request) -> Scope:
+    """Return the default agent's usual home and those added, unless others were asked for.
+
+    This is for a change by query, and for the commands that are about one home.
+    """
+    scope = find_scope(request)
+    if request.home or request.agent or read_settings().agents:
+        return scope
+    usual = _usual_home(registry.DRIVERS[0], request)
+    added, _ = _named_homes(request.added, request)
+    return _scope(_distinct([usual, *added]), scope.homes, scope.problems)
+
+
+def _scope(homes: Sequence[Home], found: Sequence[Home], problems: Sequence[str]) -> Scope:
     inside = {home.cache for home in homes}
-    return Scope(homes, [home for home in found if home.cache not in inside], problems)
+    others = [home for home in found if home.cache not in inside]
+    return Scope(homes, others, problems)
 
 
 def advice_when_empty(scope: Scope) -> str:

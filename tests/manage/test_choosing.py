@@ -7,8 +7,8 @@ import pytest
 
 from codex_browser.errors import BrowserError
 from codex_browser.service import managing
-from codex_browser.service.choosing import require_exact
-from tests.support.library import found, indexed
+from codex_browser.service.choosing import matching
+from tests.support.library import indexed
 from tests.support.rollouts import Rollout
 
 GATEWAY, SHOP = "rapid nightly job", "keep the cart"
@@ -20,15 +20,20 @@ def fork_of(source):
     return Rollout(source.home, paginated=True, history_base=base, forked_from_id=source.id)
 
 
+def chosen(browser, query):
+    return [session.title for session in matching(browser, query).sessions]
+
+
 def test_a_guess_is_refused_and_its_term_is_named(two):
     browser = indexed()
     partial = ["repo:api", "branch:login", "model:gpt", "file:view.ts", "file:*.ts", "-repo:sho"]
+    partial += ["file:.py", "+++", '""']
     excluding_nothing = ["-repo:shpo", "-branch:mian", "-model:o9", "-file:no.py", "-keeep"]
     for term in [*partial, *excluding_nothing, "-rpeo:shop", "nightley", "apid", "repo:"]:
         with pytest.raises(BrowserError, match=re.escape(f"“{term}”")):
-            require_exact(browser, f"after:2020 {term}", "")
+            matching(browser, f"after:2020 {term}")
     with pytest.raises(BrowserError, match="“-keep” leaves out no session"):
-        require_exact(browser, "in:output -keep", "")
+        matching(browser, "in:output -keep")
 
 
 def test_an_exact_query_takes_what_it_names(two):
@@ -45,8 +50,63 @@ def test_an_exact_query_takes_what_it_names(two):
         "repo:absent": [],
         "zzzqqq": [],
     }.items():
-        require_exact(browser, query, "")
-        assert found(browser, query) == titles, query
+        assert chosen(browser, query) == titles, query
+
+
+@pytest.mark.parametrize(
+    ("query", "exact", "looser"),
+    [
+        (
+            "api",
+            ["Fix the API.", "see /api/v1", "用api的"],
+            ["a therapist", "apiary", "api_key"],
+        ),
+        ('"api"', ["the api"], ["api_key"]),
+        ("db", ["the db"], ["dbus"]),
+        ("cart OR api", ["a cart", "an api"], ["carts", "rapid"]),
+        ("fix api", ["fix the api"], ["fix it rapidly", "prefix the api"]),
+        ("api -keep", ["an api"], ["rapid"]),
+        ("in:prompt api", ["an api"], ["rapid"]),
+        ("pool.js", ["open pool.js:4"], ["spool.js", "pool.json", "a pool in js"]),
+        ("job -ui", ["job with -ui"], ["job for the ui"]),
+        ("c++", ["in C++"], ["in C", "cats"]),
+        ("кот", ["мой кот"], ["который", "скот"]),
+        ("京都", ["旅行：京都。"], ["東京都の天気"]),
+        ("api", ["the api"], [f"{'x' * n} apiary" for n in range(50, 210)]),
+    ],
+)
+def test_only_whole_words_are_chosen_and_the_rest_is_counted(home_dir, query, exact, looser):
+    wanted = {Rollout(home_dir).turn(prompt).id for prompt in exact}
+    for prompt in looser:
+        Rollout(home_dir).turn(prompt)
+    Rollout(home_dir).turn("keep this")
+    choice = matching(indexed(), query)
+    assert {session.id for session in choice.sessions} == wanted
+    assert choice.notes[0].startswith(f"Left alone: {len(looser)} looser match")
+
+
+def test_text_without_spaces_is_taken_inside_longer_text_only_in_quotes(home_dir):
+    Rollout(home_dir).turn("修复连接池的泄漏")
+    browser = indexed()
+    with pytest.raises(BrowserError, match='Put it in quotes, "连接池"'):
+        matching(browser, "连接池")
+    assert chosen(browser, '"连接池"') == ["修复连接池的泄漏"]
+
+
+def test_a_piece_of_an_id_chooses_nothing(home_dir):
+    rollout = Rollout(home_dir).turn("Hello")
+    browser = indexed()
+    with pytest.raises(BrowserError, match="only inside longer words"):
+        matching(browser, rollout.id[:13])
+    assert chosen(browser, rollout.id) == ["Hello"]
+
+
+def test_a_delete_by_query_leaves_parts_of_words_and_says_so(two, home_dir, cli):
+    whole = Rollout(home_dir).turn("A nightly cartel")
+    part = Rollout(home_dir).turn("Two cartels")
+    done = cli("delete", "--query", "cartel", "--forever", "--yes")
+    assert "Left alone: 1 looser match. Only whole words count." in done.stderr
+    assert (whole.path.exists(), part.path.exists()) == (False, True)
 
 
 def test_the_command_line_deletes_nothing_on_a_guess(two, cli):

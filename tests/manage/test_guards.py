@@ -96,7 +96,7 @@ def test_a_short_id_chooses_nothing_to_change(parrot):
 
 def test_a_query_is_refused_when_it_is_empty_or_the_index_is_old(parrot):
     browser = indexed_homes(parrot.home)
-    assert set(ids(choosing.matching(browser, "nightly"))) == {"root", "loner"}
+    assert set(ids(choosing.matching(browser, "nightly").sessions)) == {"root", "loner"}
     with pytest.raises(UsageError, match="every session"):
         choosing.matching(browser, " ")
     browser.outdated.add(parrot.home.path)
@@ -165,7 +165,8 @@ def test_a_query_keeps_to_the_usual_home_and_an_id_reaches_any(parrot, home_dir)
     rollout = Rollout(home_dir).turn("Nightly loner too.")
     assert main(["delete", "--query", "loner", "--yes"]) == 0
     assert (rollout.path.exists(), "loner" in held(parrot)) == (False, True)
-    assert main(["delete", "loner", "--yes"]) == main(["trash", "--empty", "--yes"]) == 0
+    assert main(["delete", "loner", "--yes"]) == 0
+    assert main(["trash", "--empty", "--yes", "--agent", "codex"]) == 0
     assert "loner" not in held(parrot)
     assert main(["restore", "loner"]) == 0
     assert "loner" in held(parrot)
@@ -188,4 +189,4 @@ def test_the_doctor_covers_every_home_with_the_first_at_the_top(parrot, home_dir
         ("parrot", 3),
     ]
     assert "`restore loner`" in doctor.explain("loner")
-    assert "--agent all" in doctor.explain("root")
+    assert f"It is in {parrot.home.path}." in doctor.explain("root")

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from codex_browser.errors import BrowserError
 from codex_browser.sources.codex.state import PINNED_SECTION
 from codex_browser.ui.flows.browsing import mark_all
+from tests.support.rollouts import Rollout
 from tests.support.screen import open_screen
 
 
@@ -41,8 +42,18 @@ async def test_mark_all_waits_for_the_search(two):
         for listing in (still_arriving, of_the_last_query):
             main.sessions.results = replace(results, listing=listing)
             with pytest.raises(BrowserError, match="not finished"):
-                mark_all(main)
+                await mark_all(main)
             assert main.sessions.marked == set()
         main.sessions.results = results
-        mark_all(main)
+        await mark_all(main)
         assert main.sessions.marked == {two[0].id}
+
+
+async def test_mark_all_takes_whole_words_and_counts_the_rest(home_dir):
+    whole = Rollout(home_dir).turn("Fix the api test")
+    Rollout(home_dir).turn("Book a therapist")
+    async with open_screen() as ui:
+        await ui.search("api")
+        await ui.press("*")
+        await ui.sees("Book a therapist", "Left alone: 1 looser match.")
+        assert ui.main.sessions.marked == {whole.id}

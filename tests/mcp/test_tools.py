@@ -30,7 +30,7 @@ def shop(user_home, monkeypatch):
 
 @pytest.fixture
 def ask(shop):
-    server = build_server(lambda: find_scope(Request(), everything=True))
+    server = build_server(lambda: find_scope(Request()))
 
     async def ask(tool, fails=False, **arguments):
         async with Client(server) as client:

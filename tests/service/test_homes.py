@@ -68,17 +68,44 @@ def test_what_an_agent_cannot_do_is_said(parrot, capsys):
     assert "cannot open sessions for Parrot" in capsys.readouterr().err
 
 
-def test_released_commands_keep_to_the_codex_home_unless_asked(parrot, second, settings):
+def test_reading_covers_every_home_unless_it_is_narrowed(parrot, second, settings):
     settings.write_text(f'homes = ["{second}"]')
     everything = ["Where is the cracker?", "second heron", "usual heron"]
-    assert titles("list") == titles("search", "heron") == ["usual heron"]
-    assert titles("list", "--agent", "all") == titles("recall", "heron") == everything
+    assert titles("list") == titles("search", "heron") == titles("recall", "heron") == everything
+    assert run_here("index", "--json").json["sessions"] == 3
+    assert len(run_here("usage", "--json").json["by_session"]) == 3
     assert titles("list", "--agent", "codex") == ["second heron", "usual heron"]
     assert titles("search", "-agent:codex") == ["Where is the cracker?"]
     assert titles("search", f"home:{second}") == ["second heron"]
     assert titles("recall", "heron", "--home", second) == ["second heron"]
+    settings.write_text(f'homes = ["{second}"]\nagents = "parrot"')
+    assert titles("list") == ["Where is the cracker?"]
+
+
+def test_the_trash_covers_every_home(second, settings):
+    settings.write_text(f'homes = ["{second}"]')
+    (session,) = run_here("list", "--home", second, "--json").json
+    run_here("delete", session["id"], "--yes")
+    assert titles("trash") == ["second heron"]
+    run_here("trash", "--empty", "--yes")
+    assert titles("trash", "--home", second) == []
+
+
+def test_a_change_by_query_keeps_to_the_codex_home_and_says_so(second, settings):
+    def would_delete(query, *options):
+        done = run_here("delete", "--query", query, "--dry-run", "--json", *options)
+        chosen = sorted(each["title"] for each in done.json["sessions"])
+        return chosen, f"Left out: Codex in {second}." in done.stderr
+
+    both = ["second heron", "usual heron"]
+    settings.write_text(f'homes = ["{second}"]')
+    assert would_delete("heron") == (["usual heron"], True)
+    assert would_delete('heron OR "the agent:x"') == (["usual heron"], True)
+    assert would_delete("heron agent:codex") == (both, False)
+    assert would_delete("heron", "--agent", "all") == (both, False)
+    assert would_delete("heron", "--add-home", second) == (both, False)
     settings.write_text(f'homes = ["{second}"]\nagents = "all"')
-    assert titles("list") == everything
+    assert would_delete("heron") == (both, False)
 
 
 def test_an_id_works_in_any_home(second, settings):

@@ -76,7 +76,7 @@ async def test_every_door_shows_spoilt_homes_as_text(sessions):
         result = run_here(*words)
         assert not CONTROLS.findall(result.stdout + result.stderr), words
 
-    tools = Tools(History(lambda: find_scope(Request(), everything=True), os.getcwd()))
+    tools = Tools(History(lambda: find_scope(Request()), os.getcwd()))
     answers = [tools.recall("fix the test"), tools.search("the"), tools.why("README.md")]
     for each in sessions:
         answers += [tools.read_session(each, detail="full"), tools.handoff(each)]

@@ -5,7 +5,7 @@ from codex_browser.service.scope import Request, Scope, find_scope
 
 
 def unindexed(path=None):
-    return Browser(find_scope(Request(home=path and str(path)), everything=False))
+    return Browser(find_scope(Request(home=path and str(path))))
 
 
 def indexed(path=None, rebuild=False):

@@ -83,7 +83,7 @@ async def open_screen(
 ):
     """`added` are the folders of more homes, and `sources` homes that are only in this process."""
     request = Request(path and str(path), list(map(str, added)), program=codex and str(codex))
-    scope = find_scope(request, everything=True)
+    scope = find_scope(request)
     if indexed:
         Browser(scope).update()
     browser = Browser(scope)

@@ -105,7 +105,7 @@ def test_news_is_offered_until_delivered_and_only_where_the_job_came_from(agent,
 
 def test_it_says_once_that_a_live_session_needs_you(home_dir, configure, warnings):
     configure(more="notify = true")
-    with open_routing("bot", find_scope(Request(), True), warnings.append) as routing:
+    with open_routing("bot", find_scope(Request()), warnings.append) as routing:
         rollout = Rollout(home_dir, start=datetime.now(UTC))
         with closing(StandIn(rollout)):
             # A turn from before its agent started is no news, and a start is known to a second.

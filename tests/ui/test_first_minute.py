@@ -20,7 +20,7 @@ def report(screen):
     os._exit(0)
 
 MainScreen._finish_starting = report
-scope = find_scope(Request(), everything=True)
+scope = find_scope(Request())
 with background_indexer(scope.homes) as indexer:
     BrowserApp(Browser(scope), indexer).run(headless=True)
 """

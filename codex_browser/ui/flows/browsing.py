@@ -1,12 +1,16 @@
 """Arranging the list, and marking in it."""
 
+import asyncio
+
 from msgspec.structs import replace
 
 from codex_browser.errors import BrowserError
-from codex_browser.service.choosing import require_exact
+from codex_browser.service.choosing import Choice, exact_among
 from codex_browser.service.listing import SCOPES, SORTS
 from codex_browser.ui.choices import cycled
 from codex_browser.ui.main_screen import MainScreen
+
+_UNFINISHED = "The search is not finished yet."
 
 
 def search(screen: MainScreen) -> None:
@@ -47,16 +51,28 @@ def mark(screen: MainScreen) -> None:
     screen.show_keys()
 
 
-def mark_all(screen: MainScreen) -> None:
+async def mark_all(screen: MainScreen) -> None:
+    """Mark the rows that match the query exactly, or unmark them if they are marked."""
     listing = screen.sessions.listing
     if not listing.complete or listing.request != screen.feed.request:
-        raise BrowserError("The search is not finished yet.")
+        raise BrowserError(_UNFINISHED)
+    choice = Choice(listing.matching)
     if listing.search:
-        require_exact(screen.state.browser, listing.request.query, "Nothing was marked.")
+        query = listing.request.query
+        choice = await asyncio.to_thread(
+            exact_among, screen.state.browser, query, listing.matching, "Nothing was marked."
+        )
+        if listing.request != screen.feed.request:
+            raise BrowserError(_UNFINISHED)
     if listing.closest and not listing.matching:
         raise BrowserError("These are only close to the query. Mark them one by one.")
-    everything = {session.id for session in listing.matching}
-    screen.sessions.mark(set() if everything == screen.sessions.marked else everything)
+    chosen = {session.id for session in choice.sessions}
+    if chosen == screen.sessions.marked:
+        screen.sessions.mark(set())
+    else:
+        screen.sessions.mark(chosen)
+        for note in choice.notes:
+            screen.tell(note)
     screen.show_keys()
 
 

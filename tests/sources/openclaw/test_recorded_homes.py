@@ -31,7 +31,7 @@ def expected(turn, cwd):
 
 
 def everything():
-    browser = Browser(find_scope(Request(), everything=True))
+    browser = Browser(find_scope(Request()))
     browser.update()
     return browser
 
@@ -148,7 +148,7 @@ def test_profiles_and_variables_lead_to_homes(recorded, user_home, monkeypatch):
     (user_home / ".openclaw-notes").mkdir()
 
     def homes():
-        return [home.path for home in find_scope(Request(agent="openclaw"), True).homes]
+        return [home.path for home in find_scope(Request(agent="openclaw")).homes]
 
     assert homes() == [str(user_home / ".openclaw"), str(work)]
     monkeypatch.setenv("OPENCLAW_PROFILE", "work")
