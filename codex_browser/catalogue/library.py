@@ -106,8 +106,13 @@ def _merge(homes: Sequence[Mapping[str, Session]]) -> Mapping[str, Session]:
 
 
 def _fuller(first: Session, second: Session) -> Session:
+    """Return the fuller copy. It is pinned, or open, if either is."""
     kept, other = sorted((first, second), key=lambda s: (-(s.turn_count or 0), -s.updated_at))
-    return kept._replace(elsewhere=[*kept.elsewhere, other.home, *other.elsewhere])
+    return kept._replace(
+        elsewhere=[*kept.elsewhere, other.home, *other.elsewhere],
+        pinned=kept.pinned or other.pinned,
+        presence=kept.presence or other.presence,
+    )
 
 
 def _fold(sessions: Mapping[str, Session]) -> tuple[Mapping[str, Session], list[Session]]:

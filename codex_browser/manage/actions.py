@@ -5,13 +5,14 @@ from collections.abc import Sequence, Set
 from codex_browser.catalogue.database import open_catalogue
 from codex_browser.catalogue.homes import IndexedHome
 from codex_browser.errors import BrowserError
+from codex_browser.ids import valid_id
+from codex_browser.manage.guards import Guards
 from codex_browser.manage.holdings import holdings
-from codex_browser.manage.plan import why_in_use
 from codex_browser.manage.tally import Tally
 from codex_browser.manage.trash import Trash, Trashed, in_order
 from codex_browser.model import Session
 from codex_browser.sources.base import Source
-from codex_browser.sources.managing import Family
+from codex_browser.sources.managing import Family, require_inside
 
 
 def rename(home: IndexedHome, names: Sequence[tuple[Session, str]], tally: Tally) -> None:
@@ -28,20 +29,22 @@ def pin(home: IndexedHome, sessions: Sequence[Session], pinned: bool, tally: Tal
                 manager.pin(session, pinned)
 
 
-def archive(home: IndexedHome, families: Sequence[Family], archived: bool, tally: Tally) -> None:
-    with home.source.manager() as manager:
+def archive(guards: Guards, families: Sequence[Family], archived: bool, tally: Tally) -> None:
+    with guards.home.source.manager() as manager:
         for family in families:
             with tally.attempt(family):
-                require_closed(home, family)
+                guards.require_closed(family)
                 manager.set_archived(family, archived)
 
 
-def delete(home: IndexedHome, families: Sequence[Family], tally: Tally) -> list[Trashed]:
-    trash, entries = Trash(home.home), []
+def delete(guards: Guards, families: Sequence[Family], tally: Tally) -> list[Trashed]:
+    home = guards.home
+    trash = Trash(home.home)
+    entries = []
     with trash.locked(), home.source.manager() as manager:
         for family in families:
             with tally.attempt(family):
-                require_closed(home, family)
+                guards.require_closed(family)
                 entry = trash.keep(manager, family)
                 try:
                     manager.remove(family)
@@ -60,20 +63,26 @@ def restore(home: IndexedHome, entries: Sequence[Trashed], tally: Tally) -> None
             with tally.attempt(entry.sessions):
                 if not entry.folder.exists():  # another instance held the lock first
                     raise BrowserError("It is no longer in the trash.")
+                _require_safe_names(entry)
                 manager.restore(entry.members, entry.folder)
                 trash.discard(entry)
 
 
-def erase(home: IndexedHome, families: Sequence[Family], tally: Tally) -> None:
+def erase(guards: Guards, families: Sequence[Family], tally: Tally) -> None:
     """Delete for ever. Hold the trash's lock."""
-    trash, held = Trash(home.home), holdings(home.source)
+    home = guards.home
+    trash = Trash(home.home)
+    held = holdings(home.source)
     with home.source.manager() as manager:
         for family in families:
             with tally.attempt(family):
-                require_closed(home, family)
-                ids, entries = {session.id for session in family}, trash.entries()
+                guards.require_closed(family)
+                ids = {session.id for session in family}
+                entries = trash.entries()
                 offers = {name for each in held if each.session in ids for name in each.offers}
                 _require_unneeded(offers, ids, entries)
+                for other in guards.sharing(family):
+                    _require_unneeded(offers, ids, other.trashed)
                 manager.remove(family)
                 for entry in entries:  # left by a delete that was cut short
                     if entry.session.id in ids:
@@ -90,10 +99,12 @@ def purge(home: IndexedHome, entries: Sequence[Trashed], tally: Tally) -> None:
             trash.discard(entry)
 
 
-def require_closed(home: IndexedHome, family: Family) -> None:
-    """The agent may have opened one since the plan was made."""
-    if reason := why_in_use(home, family, home.live_now()):
-        raise BrowserError(reason)
+def _require_safe_names(entry: Trashed) -> None:
+    """Raise unless a manifest's ids and paths are fit to hand to an agent, and to put in a home."""
+    for member in entry.members:
+        if not valid_id(member.session.id):
+            raise BrowserError(f"The trash names a session with no valid id in {entry.folder}.")
+        require_inside(member.files)
 
 
 def _require_unneeded(offers: Set[str], ids: Set[str], entries: Sequence[Trashed]) -> None:

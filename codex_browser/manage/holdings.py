@@ -18,25 +18,30 @@ class Holding(Struct, frozen=True):
     session: str
     needs: Sequence[str]
     offers: Sequence[str]  # its key too
+    path: str
 
 
 def holdings(source: Source, remnants: bool = True) -> list[Holding]:
     """The catalogue lags while it is being built and on a full disk, so it only spares reading."""
     known: dict[str, Holding] = {}
     with suppress(BrowserError), open_catalogue(source.home) as tables:
-        needs, offers = tables.links(offered=False), tables.links(offered=True)
+        needs = tables.links(offered=False)
+        offers = tables.links(offered=True)
         for stored in tables.units():
             if stored.session:
-                names = [stored.unit.key, *offers.get(stored.id, ())]
-                known[stored.unit.key] = Holding(stored.session, needs.get(stored.id, ()), names)
+                unit = stored.unit
+                names = [unit.key, *offers.get(stored.id, ())]
+                needed = needs.get(stored.id, ())
+                known[unit.key] = Holding(stored.session, needed, names, unit.path)
     found = []
     for unit in source.units().units:
         if not remnants and source.is_remnant(unit):
             continue
         if unit.key in known:
-            found.append(known[unit.key])
+            found.append(replace(known[unit.key], path=unit.path))
         elif (outline := source.peek(unit)).session:
-            found.append(Holding(outline.session, outline.needs, [unit.key, *outline.offers]))
+            names = [unit.key, *outline.offers]
+            found.append(Holding(outline.session, outline.needs, names, unit.path))
     return [replace(each, needs=()) for each in found] if source.self_contained else found
 
 

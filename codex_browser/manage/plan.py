@@ -1,5 +1,6 @@
 """What an action on some sessions would take with it, and what it has to refuse."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence, Set
 from typing import Literal
 
@@ -8,8 +9,9 @@ from msgspec import Struct
 from codex_browser import display
 from codex_browser.catalogue.homes import IndexedHome
 from codex_browser.display import first_few
-from codex_browser.manage.holdings import dependants, holdings
-from codex_browser.model import Presence, Session
+from codex_browser.errors import BrowserError
+from codex_browser.manage.guards import Guards
+from codex_browser.model import Session
 from codex_browser.sources.base import UnableError
 from codex_browser.sources.managing import Family
 
@@ -31,6 +33,7 @@ class Plan(Struct, frozen=True):
     refused: Sequence[Refusal] = ()
     forks: Sequence[Session] = ()  # outside the plan, and needing the history of those asked for
     pinned: Sequence[Session] = ()  # skipped, since they or their subagents are pinned
+    warnings: Sequence[tuple[Session, str]] = ()  # what a delete loses, or leaves elsewhere
 
     @property
     def sessions(self) -> list[Session]:
@@ -50,11 +53,17 @@ class Plan(Struct, frozen=True):
 
     @property
     def notes(self) -> list[str]:
-        if not self.pinned:
-            return []
-        count = display.plural(len(self.pinned), "pinned session")
-        heading = f"Skipping {count}; unpin one, or act on it by itself:"
-        return [heading, *first_few([_line(session) for session in self.pinned])]
+        lines = []
+        if self.pinned:
+            count = display.plural(len(self.pinned), "pinned session")
+            lines.append(f"Skipping {count}; unpin one, or act on it by itself:")
+            lines += first_few([_line(session) for session in self.pinned])
+        by_warning = defaultdict(list)
+        for session, warning in self.warnings:
+            by_warning[warning].append(_line(session))
+        for warning, sessions in by_warning.items():
+            lines += [f"{warning}:", *first_few(sessions)]
+        return lines
 
     def details(self) -> list[str]:
         lines = first_few([_line(family[0]) for family in self.families]) + self.notes
@@ -84,56 +93,87 @@ def joined(action: Action, plans: Sequence[Plan]) -> Plan:
         [refusal for plan in plans for refusal in plan.refused],
         [fork for plan in plans for fork in plan.forks],
         [session for plan in plans for session in plan.pinned],
+        [warning for plan in plans for warning in plan.warnings],
     )
 
 
-def why_in_use(home: IndexedHome, family: Family, live: Mapping[str, Presence]) -> str | None:
-    title = home.home.agent.title
-    found = [live[session.id] for session in family if session.id in live]
-    if not found:
-        return None
-    has = "has" if any(presence.certain for presence in found) else "probably has"
-    return f"{title} {has} it open. Quit that {title} first."
-
-
 def make_plan(
-    home: IndexedHome,
+    guards: Guards,
     action: Action,
     targets: Iterable[Session],
     with_forks: bool = False,
     bulk: bool = False,
 ) -> Plan:
     """`bulk` targets come from a query or from marked rows, and pinned ones among them stay."""
+    home = guards.home
     try:
         home.source.manager()
     except UnableError as error:
         return Plan(action, refused=[(session, str(error)) for session in targets])
     if action == "delete" and (reason := home.source.why_no_trash):
         return Plan(action, refused=[(session, reason) for session in targets])
-    needs, deleting = dependants(holdings(home.source)), action in ("delete", "erase")
+    needs = guards.forks()
+    deleting = action in ("delete", "erase")
     pinned: dict[str, Session] = {}
+    refused: dict[str, Refusal] = {}
     roots = list(targets)
     while True:
         families = _families(home, roots)
         if bulk and action != "unarchive":
-            pinned |= {f[0].id: f[0] for f in families if any(session.pinned for session in f)}
-            families = [family for family in families if family[0].id not in pinned]
-        forks = [fork for fork in _outsiders(home, families, needs) if fork.id not in pinned]
+            families = _without_pinned(guards, families, pinned, refused)
+        outsiders = _outsiders(home, families, needs)
+        forks = [fork for fork in outsiders if fork.id not in pinned and fork.id not in refused]
         if not (forks and with_forks and deleting):
             break
         roots = [family[0] for family in families] + forks
-    live, refused, allowed = home.live_now(), [], []
+    why_open = guards.why_open(families)
+    allowed = []
     for family in families:
-        if reason := why_in_use(home, family, live) or _why_needless(action, family[0]):
-            refused.append((family[0], reason))
+        root = family[0]
+        if reason := why_open.get(root.id) or _why_needless(action, root):
+            refused[root.id] = (root, reason)
         else:
             allowed.append(family)
+    warnings = []
     if deleting:
         allowed, blocked = _forks_first(allowed, needs)
-        refused += [(family[0], _NEEDED) for family in blocked]
-    return Plan(
-        action, allowed, refused, [] if action == "unarchive" else forks, [*pinned.values()]
-    )
+        refused |= {family[0].id: (family[0], _NEEDED) for family in blocked}
+        warnings = _warnings(guards, action, allowed)
+    if action == "unarchive":
+        forks = []
+    return Plan(action, allowed, list(refused.values()), forks, list(pinned.values()), warnings)
+
+
+def _without_pinned(
+    guards: Guards, families: list[Family], pinned: dict[str, Session], refused: dict[str, Refusal]
+) -> list[Family]:
+    """Return the families that have no pin. The others are added to `pinned` or `refused`."""
+    free = []
+    for family in families:
+        root = family[0]
+        try:
+            if any(map(guards.is_pinned, family)):
+                pinned[root.id] = root
+            else:
+                free.append(family)
+        except BrowserError as error:
+            refused[root.id] = (root, str(error))
+    return free
+
+
+def _warnings(guards: Guards, action: Action, families: list[Family]) -> list[tuple[Session, str]]:
+    """Say where a deleted session stays, where else it goes from, and what an undo would lack."""
+    warnings = []
+    with guards.home.source.manager() as manager:
+        for family in families:
+            root = family[0]
+            lines = [f"A copy stays in {place}" for place in guards.surviving_copies(root)]
+            for other in guards.sharing([root]):
+                lines.append(f"Also gone from {other.path}, which shares the file")
+            if action == "delete" and (lost := manager.not_restored(family)):
+                lines.append(f"A restore will not bring back {lost}")
+            warnings += [(root, line) for line in lines]
+    return warnings
 
 
 def _why_needless(action: Action, session: Session) -> str | None:

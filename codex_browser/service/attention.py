@@ -15,6 +15,7 @@ from codex_browser.service.browser import Browser
 from codex_browser.service.health import Monitor
 from codex_browser.service.indexer import background_indexer
 from codex_browser.service.job_summaries import JobSummary
+from codex_browser.service.other_homes import guards_for
 from codex_browser.service.scope import Scope
 from codex_browser.sources.presence import signs
 
@@ -90,7 +91,8 @@ def announcements(scope: Scope) -> Iterator[Callable[[], list[str]]]:
 
 def with_present_state(browser: Browser, session: Session) -> Session:
     """A list is a moment behind an agent that has just opened or closed it."""
-    return session._replace(presence=browser.home_of(session).live_now().get(session.id))
+    guards = guards_for(browser, browser.home_of(session), [session])
+    return session._replace(presence=guards.presence(session))
 
 
 class Pane(Struct, frozen=True):

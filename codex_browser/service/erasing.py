@@ -1,16 +1,18 @@
 """Removing every trace of sessions from our files, and naming those that are out of reach."""
 
-from collections.abc import Iterator, Sequence
+import os
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 from codex_browser.catalogue.homes import IndexedHome
 from codex_browser.catalogue.library import resolve
 from codex_browser.errors import BrowserError
-from codex_browser.manage.actions import require_closed
 from codex_browser.manage.erase_record import Erasure, read_erasures, record_path, write_erasures
+from codex_browser.manage.guards import Guards
 from codex_browser.manage.holdings import holdings
 from codex_browser.manage.trash import Trash
 from codex_browser.model import Home, Session
+from codex_browser.service.other_homes import other_homes
 from codex_browser.sources.base import Source
 from codex_browser.sources.managing import Family
 from codex_browser.sources.registry import open_source
@@ -27,6 +29,20 @@ def erasing(source: Source, families: Sequence[Family], notes: list[str]) -> Ite
         _record(source.home, erasures)
         yield
         notes += _finish(source, erasures)
+
+
+def erase_from_indexes(sources: Iterable[Source]) -> list[str]:
+    """Remove the words of every session that has left these homes. Return what went wrong."""
+    from codex_browser.service import syncing  # heavy, and every command comes here
+
+    notes = []
+    for source in sources:
+        try:
+            if os.path.isdir(source.home.cache):
+                syncing.sync_of(source).erase()
+        except BrowserError as error:
+            notes.append(f"The index of {source.home.path} may still have its words. {error}")
+    return notes
 
 
 def finish_erasures(homes: Sequence[Home]) -> list[str]:
@@ -93,7 +109,7 @@ def _remove_from_agent(home: IndexedHome, ids: set[str], remaining: set[str]) ->
         for session_id in sorted(ids & remaining):
             try:
                 left = resolve(session_id, home.sessions.values())
-                require_closed(home, [left])
+                Guards(home, other_homes(home.home, [left])).require_closed([left])
                 manager.remove([left])
             except (BrowserError, OSError) as error:
                 notes.append(f"Session {session_id} is left. {error}")

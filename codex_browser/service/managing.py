@@ -18,7 +18,8 @@ from codex_browser.manage.trash import Trashed
 from codex_browser.model import Session
 from codex_browser.service import shapes
 from codex_browser.service.browser import Browser
-from codex_browser.service.erasing import erasing
+from codex_browser.service.erasing import erase_from_indexes, erasing
+from codex_browser.service.other_homes import guards_for
 
 T = TypeVar("T")
 Undo = Callable[[Progress], "Outcome"]
@@ -69,10 +70,19 @@ def pin(
     def act(home: IndexedHome, own: Sequence[Session], tally: Tally) -> None:
         actions.pin(home, own, pinned, tally)
 
+    if not pinned:
+        sessions = [copy for session in sessions for copy in _pinned_copies(browser, session)]
     tally = _in_each_home(browser, sessions, lambda session: session, act, progress)
     changed = [each._replace(pinned=pinned) for each in tally.done if each.pinned != pinned]
     undo = partial(pin, browser, changed, not pinned)
     return _outcome("Pinned" if pinned else "Unpinned", tally, undo)
+
+
+def _pinned_copies(browser: Browser, session: Session) -> list[Session]:
+    """Return the session from each listed home that pins it, or else as it is."""
+    copies = [home.sessions.get(session.id) for home in browser.library.homes]
+    pinned = [copy for copy in copies if copy and copy.pinned]
+    return pinned if pinned and session.elsewhere else [session]
 
 
 def plan(
@@ -87,7 +97,9 @@ def plan(
     if bulk and action in ("archive", "unarchive"):
         sessions = [each for each in sessions if each.archived != (action == "archive")]
     homes = _by_home(browser, sessions, lambda session: session)
-    plans = [make_plan(home, action, own, with_forks, bulk) for home, own in homes.items()]
+    plans = []
+    for home, own in homes.items():
+        plans.append(make_plan(guards_for(browser, home, own), action, own, with_forks, bulk))
     return joined(action, plans)
 
 
@@ -95,13 +107,17 @@ def carry_out(browser: Browser, plan: Plan, progress: Progress = quietly) -> Out
     trashed: list[Trashed] = []
 
     def act(home: IndexedHome, families: Sequence[Sequence[Session]], tally: Tally) -> None:
+        sessions = [session for family in families for session in family]
+        guards = guards_for(browser, home, sessions)
         if plan.action == "delete":
-            trashed.extend(actions.delete(home, families, tally))
+            trashed.extend(actions.delete(guards, families, tally))
         elif plan.action == "erase":
+            sharing = guards.sharing(sessions)
             with erasing(home.source, families, tally.notes):
-                actions.erase(home, families, tally)
+                actions.erase(guards, families, tally)
+            tally.notes += erase_from_indexes(other.source for other in sharing)
         else:
-            actions.archive(home, families, plan.action == "archive", tally)
+            actions.archive(guards, families, plan.action == "archive", tally)
 
     tally = _in_each_home(browser, plan.families, lambda family: family[0], act, progress)
     results: dict[Action, tuple[str, Undo | None]] = {
@@ -125,6 +141,10 @@ def purge(browser: Browser, entries: Sequence[Trashed], progress: Progress = qui
     """Delete entries of the trash for ever. It needs no index, which a full disk may lack."""
 
     def act(home: IndexedHome, own: Sequence[Trashed], tally: Tally) -> None:
+        roots = [entry.session for entry in own]
+        guards = guards_for(browser, home, [])
+        places = {place for root in roots for place in guards.copies_elsewhere(root)}
+        tally.notes += [f"A copy stays in {place}." for place in sorted(places)]
         # Each stands alone, since a subagent that is back in the home was not asked for.
         singles = [[session] for entry in own for session in entry.sessions]
         with erasing(home.source, singles, tally.notes):
@@ -152,7 +172,7 @@ def _act_anew(
     for earlier, own in _by_home(browser, sessions, lambda session: session).items():
         home = browser.read_anew(earlier.source)
         present = [home.sessions[each.id] for each in own if each.id in home.sessions]
-        plans.append(make_plan(home, action, present))
+        plans.append(make_plan(guards_for(browser, home, present), action, present))
     return carry_out(browser, joined(action, plans), progress)
 
 

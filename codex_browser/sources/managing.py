@@ -2,13 +2,14 @@
 
 import os
 import shutil
-from collections.abc import Mapping, Sequence
-from pathlib import Path
+from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path, PurePath
 from typing import Any, Protocol
 
 from msgspec import Struct, field
 
 from codex_browser import system
+from codex_browser.errors import BrowserError
 from codex_browser.model import Session
 from codex_browser.storage import private_folder
 
@@ -37,6 +38,10 @@ class Manager(Protocol):
     def keep(self, family: Family, folder: Path) -> list[Kept]:
         """Copy what `restore` needs into an empty folder. Raises if a delete cannot be undone."""
 
+    def not_restored(self, family: Family) -> str | None:
+        """Name what these sessions have that `restore` could not bring back, if anything."""
+        return None
+
     def remove(self, family: Family) -> None:
         """Take them out of the home. Those that are gone already are passed over.
 
@@ -48,6 +53,21 @@ class Manager(Protocol):
 
     def leftovers(self) -> str:
         """Where the agent itself may still keep text of a session that was deleted for ever."""
+
+
+def require_inside(names: Collection[str]) -> None:
+    """Raise unless each path from a manifest stays in the folder that it is relative to.
+
+    A path below another one is refused too, since that other one could be made as a link.
+    """
+    for name in names:
+        if not isinstance(name, str) or "\0" in name:
+            raise BrowserError(f"The trash names a file that cannot exist: {name!r}.")
+    paths = {PurePath(name) for name in names}
+    for path in paths:
+        leaves = path.anchor or ".." in path.parts or not path.parts
+        if leaves or not paths.isdisjoint(path.parents):
+            raise BrowserError(f"The trash names a file outside the home: {path}.")
 
 
 def duplicate(source: Path, target: Path) -> None:

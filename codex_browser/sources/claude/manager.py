@@ -11,9 +11,10 @@ import orjson
 from codex_browser.errors import BrowserError
 from codex_browser.model import Home, Session
 from codex_browser.sources.claude.belongings import Belongings, files_under
+from codex_browser.sources.claude.long_outputs import LongOutputs
 from codex_browser.sources.claude.program import run_errand, version_of
 from codex_browser.sources.jsonl import begins_with
-from codex_browser.sources.managing import Family, Kept, Manager, duplicate
+from codex_browser.sources.managing import Family, Kept, Manager, duplicate, require_inside
 from codex_browser.sources.own_labels import OwnLabels
 from codex_browser.storage import append_line, private_folder, replace_file
 
@@ -22,8 +23,11 @@ _STREAMS = ("--input-format", "stream-json", "--output-format", "stream-json", "
 
 class ClaudeManager(Manager):
     def __init__(self, home: Home) -> None:
-        self._home, self._root = home, Path(home.path)
-        self._labels, self._belongings = OwnLabels(home), Belongings(home)
+        self._home = home
+        self._root = Path(home.path)
+        self._labels = OwnLabels(home)
+        self._belongings = Belongings(home)
+        self._long_outputs = LongOutputs()
 
     @cached_property
     def _program_renames(self) -> bool:
@@ -70,12 +74,20 @@ class ClaudeManager(Manager):
                     else:
                         duplicate(path, folder / name)
                         files.append(name)
+            # Its source may be gone by the time that it is restored.
+            for output, place in self._long_outputs.borrowed_by(session):
+                name = place.relative_to(self._root).as_posix()
+                duplicate(output, folder / name)
+                files.append(name)
             kept.append(Kept(session, files, {"links": links}))
         return kept[::-1]
 
     def remove(self, family: Family) -> None:
         """A transcript goes last, so that a session which is half removed can still be found."""
         try:
+            for session in family:
+                for output, place in self._long_outputs.lent_by(session):
+                    duplicate(output, place)
             for session in reversed(family):
                 for path in self._belongings.of(session, family):
                     if path.is_dir() and not path.is_symlink():
@@ -86,7 +98,10 @@ class ClaudeManager(Manager):
             raise BrowserError(f"Cannot remove {error.filename}: {error.strerror}.") from error
 
     def restore(self, kept: Sequence[Kept], folder: Path) -> None:
-        pairs = [(folder / name, self._place(name)) for member in kept for name in member.files]
+        names = [name for member in kept for name in member.files]
+        links = {name: to for member in kept for name, to in member.details["links"].items()}
+        require_inside([*names, *links])
+        pairs = [(folder / name, self._root / name) for name in names]
         for copy, place in pairs:
             if place.suffix == ".jsonl" and place.exists() and not _starts_with(place, copy):
                 raise BrowserError(
@@ -99,16 +114,10 @@ class ClaudeManager(Manager):
             else:
                 os.utime(copy)
                 duplicate(copy, place)
-        for member in kept:
-            for name, target in member.details["links"].items():
-                if not os.path.lexists(place := self._place(name)):
-                    private_folder(str(place.parent))
-                    place.symlink_to(target)
-
-    def _place(self, name: str) -> Path:
-        if Path(name).is_absolute() or ".." in Path(name).parts:
-            raise BrowserError(f"The trash names a file outside the home: {name}.")
-        return self._root / name
+        for name, target in links.items():
+            if not os.path.lexists(place := self._root / name):
+                private_folder(str(place.parent))
+                place.symlink_to(target)
 
     def leftovers(self) -> str:
         return (

@@ -76,6 +76,13 @@ class Database:
             row = connection.execute(query, [unit.key]).fetchone()
             return self._unit(connection, row) if row else None
 
+    def has_todos(self, unit: Unit) -> bool:
+        with reading(self.path) as connection:
+            if not columns(connection, "todo"):
+                return False
+            query = "SELECT 1 FROM todo WHERE session_id = ? LIMIT 1"
+            return connection.execute(query, [unit.key]).fetchone() is not None
+
     def _unit(self, connection: sqlite3.Connection, row: sqlite3.Row) -> Unit:
         size, modified = row["messages"] * MESSAGE_BYTES, seconds(row["time_updated"]) or 0
         version = fingerprint([*row, *_revert(connection, row).values()])

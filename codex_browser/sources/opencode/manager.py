@@ -8,7 +8,8 @@ from pathlib import Path
 
 from codex_browser.errors import BrowserError
 from codex_browser.model import Home, Session
-from codex_browser.sources.managing import Family, Kept, Manager, duplicate
+from codex_browser.sources.managing import Family, Kept, Manager, duplicate, require_inside
+from codex_browser.sources.opencode.layout import default_database
 from codex_browser.sources.opencode.program import import_session
 from codex_browser.sources.opencode.server import Server, private_server
 from codex_browser.sources.opencode.stored import objects, parse_object
@@ -75,6 +76,12 @@ class OpenCodeManager(Manager):
         database = session.files[0].removeprefix(os.path.join(self._home.path, ""))
         return Kept(session, [*names, export], {"export": export, "database": database})
 
+    def not_restored(self, family: Family) -> str | None:
+        """OpenCode's export leaves the to-dos out, and it has no other way to set them."""
+        if any(self._stores.has_todo_rows(unit_of(session)) for session in family):
+            return "OpenCode's list of to-dos"
+        return None
+
     def _export(self, session: Session) -> bytes:
         """What `opencode export` prints, without a start of the program for each session."""
         info = self._request("GET", session)
@@ -104,6 +111,8 @@ class OpenCodeManager(Manager):
 
     def restore(self, kept: Sequence[Kept], folder: Path) -> None:
         for each in kept:
+            self._check_details(each)
+        for each in kept:
             export = each.details.get("export")
             if export:
                 database = self._home / each.details["database"]
@@ -111,6 +120,13 @@ class OpenCodeManager(Manager):
             for name in each.files:
                 if name != export and not os.path.exists(self._home / name):
                     duplicate(folder / name, Path(self._home / name))
+
+    def _check_details(self, kept: Kept) -> None:
+        if export := kept.details.get("export"):
+            require_inside([export])
+            database = kept.details["database"]
+            if database != default_database(self._home.path):  # OPENCODE_DB may be anywhere
+                require_inside([database])
 
     def _import(self, session: Session, export: Path) -> None:
         with _directory(session.cwd or os.path.expanduser("~")) as directory:

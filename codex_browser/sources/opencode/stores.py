@@ -33,6 +33,9 @@ class Stores:
     def session(self, unit: Unit) -> AbstractContextManager[StoredSession]:
         return self._store(unit).session(unit)
 
+    def has_todo_rows(self, unit: Unit) -> bool:
+        return not is_json(unit.path) and self._database(unit.path).has_todos(unit)
+
     def _store(self, unit: Unit) -> Database | JsonFiles:
         return self.files if is_json(unit.path) else self._database(unit.path)
 

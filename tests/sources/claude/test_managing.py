@@ -9,6 +9,7 @@ import pytest
 
 from codex_browser.errors import BrowserError
 from codex_browser.manage import actions
+from codex_browser.manage.guards import Guards
 from codex_browser.manage.tally import Tally
 from codex_browser.service import launching, retention
 from codex_browser.sources.claude.manager import ClaudeManager
@@ -85,7 +86,7 @@ def test_a_name_that_only_half_fits_on_the_disk_fails_and_leaves_no_trace(record
 def test_the_later_of_two_restores_at_once_says_what_happened(recorded):
     recording, tally = recorded(), Tally(2)
     home, before = recording.browser.library.homes[0], contents(recording.home)
-    entries = actions.delete(home, [[recording.session("plain")]], Tally(1))
+    entries = actions.delete(Guards(home), [[recording.session("plain")]], Tally(1))
     for _ in range(2):
         actions.restore(home, entries, tally)
     assert [reason for _, reason in tally.failed] == ["It is no longer in the trash."]

@@ -10,6 +10,7 @@ import pytest
 
 from codex_browser.errors import BrowserError
 from codex_browser.manage.erase_record import record_path
+from codex_browser.manage.guards import Guards
 from codex_browser.manage.plan import make_plan
 from codex_browser.sources.opencode.launcher import read_only_variables
 from tests.support.cli import run_here
@@ -60,8 +61,15 @@ def test_json_files_are_deleted_and_restored_whole(recorded, tmp_path):
 
 def test_a_fork_needs_nothing_of_its_source(recorded):
     home = recorded(LATEST)
-    plan = make_plan(home.library.homes[0], "delete", [home.session("fork-source")])
-    assert (len(plan.families), plan.forks, plan.refused) == (1, [], [])
+    plan = make_plan(Guards(home.library.homes[0]), "delete", [home.session("fork-source")])
+    assert (len(plan.families), plan.forks, plan.refused, plan.notes) == (1, [], [], [])
+
+
+@pytest.mark.parametrize(("version", "is_lost"), [(LATEST, True), (JSON_FILES, False)])
+def test_a_delete_says_beforehand_that_to_dos_will_not_come_back(recorded, version, is_lost):
+    asked = run_here("delete", recorded(version).id("todos"), check=False)
+    assert asked.returncode == 2
+    assert ("A restore will not bring back OpenCode's list of to-dos" in asked.stderr) == is_lost
 
 
 def test_a_new_fork_in_json_files_is_opened_in_its_own_directory(recorded):

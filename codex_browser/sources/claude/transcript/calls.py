@@ -2,8 +2,9 @@
 
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from glob import escape, glob
 from pathlib import PureWindowsPath
 
 import orjson
@@ -126,13 +127,21 @@ def read_spilled(project: str, owner: str, recorded: str) -> str | None:
     """Only ever from the project's folder, since the home may have moved. A fork's output stays
     with the session that it came from, which the recorded path names."""
     path = PureWindowsPath(recorded)  # which takes either kind of slash
-    for session in filter(valid_id, (owner, path.parent.parent.name)):
-        file = os.path.join(project, session, "tool-results", path.name)
+    for file in _output_places(project, owner, path):
         if os.path.isfile(file) and not os.path.islink(file):
             with suppress(OSError), open(file, encoding="utf-8", errors="replace") as stream:
                 whole = stream.read(MAX_RECORD_BYTES)
                 return f"{whole}\n(The rest is in {file})" if stream.read(1) else whole
     return None
+
+
+def _output_places(project: str, owner: str, path: PureWindowsPath) -> Iterator[str]:
+    source = path.parent.parent.name
+    for session in filter(valid_id, (owner, source)):
+        yield os.path.join(project, session, "tool-results", path.name)
+    if source != owner and not os.path.isdir(os.path.join(project, source)):
+        # A deleted source has left it to its forks, and this may be a later fork of one.
+        yield from glob(os.path.join(escape(project), "*", "tool-results", escape(path.name)))
 
 
 def with_task(tasks: Json, name: str, arguments: Json, result: Json) -> Json:

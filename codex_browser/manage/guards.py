@@ -1,0 +1,164 @@
+"""What keeps a session from being changed: a pin, a running agent or a fork, in any home.
+
+One session can be in several homes of an agent: as a copy, as a hard link, or in a folder that
+they share. Each home has its own pins and locks, so all of them are asked.
+"""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence, Set
+from contextlib import suppress
+from functools import cached_property
+
+from codex_browser.catalogue.homes import IndexedHome
+from codex_browser.errors import BrowserError
+from codex_browser.manage.holdings import Holding, dependants, holdings
+from codex_browser.manage.trash import Trash, Trashed
+from codex_browser.model import Presence, Session
+from codex_browser.sources.base import Source
+from codex_browser.sources.managing import Family
+from codex_browser.sources.presence import presences
+
+
+class OtherHome:
+    """Another home of the same agent. It is read from disk, since it may have no index."""
+
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        self.path = source.home.path
+
+    @cached_property
+    def holdings(self) -> list[Holding]:
+        return holdings(self.source)
+
+    @cached_property
+    def _files(self) -> Mapping[str, list[str]]:
+        files = defaultdict(list)
+        for holding in self.holdings:
+            files[holding.session].append(holding.path)
+        return dict(files)
+
+    @cached_property
+    def _indexed(self) -> IndexedHome:
+        home = IndexedHome(self.source)
+        with suppress(BrowserError):
+            home.refresh()
+        return home
+
+    @cached_property
+    def trashed(self) -> list[Trashed]:
+        return Trash(self.source.home).entries()
+
+    @cached_property
+    def trashed_ids(self) -> set[str]:
+        return {session.id for entry in self.trashed for session in entry.sessions}
+
+    def has(self, session: Session) -> bool:
+        return session.id in self._files
+
+    def shares(self, session: Session) -> bool:
+        """Whether removing the session's own files would take it from this home as well."""
+        removed = set(map(_directory_entry, session.files))
+        files = self._files.get(session.id, [])
+        return bool(files) and all(_is_lost_with(path, removed) for path in files)
+
+    def is_pinned(self, session: Session) -> bool:
+        """Raise if this home has the session, and its pins cannot be read."""
+        if not self.has(session):
+            return False
+        labels = self.source.labels()
+        if labels.problems:
+            raise BrowserError(
+                f"Cannot tell whether it is pinned in {self.path}. {labels.problems[0]}"
+            )
+        copy = self._indexed.sessions.get(session.id)
+        return session.id in labels.pinned or (copy is not None and copy.pinned)
+
+    def open_sessions(self, sessions: Mapping[str, Session]) -> dict[str, Presence]:
+        """Return those of the sessions that an agent has open in this home."""
+        held = {session.id: session for session in sessions.values() if self.has(session)}
+        if not held:
+            return {}
+        return presences(self.source, {**held, **self._indexed.sessions})
+
+
+def _directory_entry(path: str) -> str:
+    """Return what removing this path removes. A link to a file is not followed."""
+    folder, name = os.path.split(path)
+    return os.path.join(os.path.realpath(folder), name)
+
+
+def _is_lost_with(path: str, removed: Set[str]) -> bool:
+    return _directory_entry(path) in removed or os.path.realpath(path) in removed
+
+
+class Guards:
+    """The checks for one action on the sessions of `home`."""
+
+    def __init__(self, home: IndexedHome, others: Iterable[Source] = ()) -> None:
+        self.home = home
+        self.others = [OtherHome(source) for source in others]
+
+    def is_pinned(self, session: Session) -> bool:
+        return session.pinned or any(other.is_pinned(session) for other in self.others)
+
+    def presence(self, session: Session) -> Presence | None:
+        """Return what has the session open now, in this home or in another."""
+        if found := self.home.live_now().get(session.id):
+            return found
+        for other in self.others:
+            if found := other.open_sessions({session.id: session}).get(session.id):
+                return found
+        return None
+
+    def why_open(self, families: Sequence[Family]) -> dict[str, str]:
+        """Return the refusal for each family that is open now, by the id of its first session."""
+        places = [("", self.home.live_now())]
+        for other in self.others:
+            if any(other.has(session) for family in families for session in family):
+                places.append((f" in {other.path}", other.open_sessions(self.home.sessions)))
+        title = self.home.home.agent.title
+        reasons: dict[str, str] = {}
+        for where, live in places:
+            for family in families:
+                found = [live[session.id] for session in family if session.id in live]
+                if not found:
+                    continue
+                has = "has" if any(presence.certain for presence in found) else "probably has"
+                reason = f"{title} {has} it open{where}. Quit that {title} first."
+                reasons.setdefault(family[0].id, reason)
+        return reasons
+
+    def require_closed(self, family: Family) -> None:
+        """Raise if any of these sessions is open now."""
+        if reason := self.why_open([family]).get(family[0].id):
+            raise BrowserError(reason)
+
+    def forks(self) -> dict[str, set[str]]:
+        """Return, for each session, the others that would lose history if it were removed."""
+        needed_by = defaultdict(set, dependants(holdings(self.home.source)))
+        for other in self.others:
+            for session_id, forks in dependants(other.holdings).items():
+                session = self.home.sessions.get(session_id)
+                if session and other.shares(session):
+                    needed_by[session_id] |= forks
+        return dict(needed_by)
+
+    def sharing(self, sessions: Sequence[Session]) -> list[OtherHome]:
+        """Return the homes that lose any of these sessions when this one does."""
+        return [other for other in self.others if any(map(other.shares, sessions))]
+
+    def copies_elsewhere(self, session: Session) -> list[str]:
+        """Return the other homes and trashes that keep the session when it is deleted here."""
+        places = []
+        for other in self.others:
+            if other.has(session) and not other.shares(session):
+                places.append(other.path)
+            if session.id in other.trashed_ids:
+                places.append(f"the trash of {other.path}")
+        return places
+
+    def surviving_copies(self, session: Session) -> list[str]:
+        """Return `copies_elsewhere`, or else the files that the session's own only link to."""
+        targets = [os.path.realpath(path) for path in session.files if os.path.islink(path)]
+        return self.copies_elsewhere(session) or targets
