@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 from functools import partial
+from itertools import islice
 
 from msgspec import Struct
 
@@ -12,10 +13,15 @@ from codex_browser.patience import Attempt
 from codex_browser.settings import read_settings
 from codex_browser.sources import registry
 from codex_browser.sources.base import Driver
+from codex_browser.storage import same_file
 
 EVERY_AGENT = "all"
 # A folder that has not answered by then is taken to be on a lost network.
 PATIENCE_SECONDS = 3
+_DATA_SUFFIXES = (".jsonl", ".json", ".db", ".pb")
+# A home that has no sessions yet may have these.
+_COMMON_FOLDERS = ("cache", "log", "memories", "plugins", "skills", "sqlite")
+_FOLDERS_LOOKED_AT = 200
 
 
 class Request(Struct, frozen=True):
@@ -111,7 +117,40 @@ def _usual_homes(request: Request) -> list[Home]:
 
 
 def _home_at(path: str, request: Request) -> Home:
-    return _make_home(registry.recognise(path) or _driver(request), path, request)
+    driver = registry.recognise(path)
+    if driver is None and request.agent in (None, EVERY_AGENT):
+        _require_unused(path, request)
+    return _make_home(driver or _driver(request), path, request)
+
+
+def _require_unused(path: str, request: Request) -> None:
+    """Raise if a folder that no agent recognises holds what may be another program's sessions."""
+    default = registry.DRIVERS[0]
+    home = _make_home(default, path, request)
+    if same_file(home.path, _usual_home(default, request).path):
+        return
+    if os.path.isdir(home / f".{default.agent.program}"):  # `advice_when_empty` points there
+        return
+    if found := _stored_data(home.path):
+        raise BrowserError(
+            f"{home.path} is not the home of any agent that is known: it holds {found}. "
+            f"If it is {default.agent.title}'s after all, add --agent {default.agent.name}."
+        )
+
+
+def _stored_data(folder: str) -> str | None:
+    """Return a file in which a program may keep conversations, relative to the folder."""
+    for parent, folders, names in islice(os.walk(folder), _FOLDERS_LOOKED_AT):
+        folders[:] = sorted(name for name in folders if not _is_common_folder(name))
+        suffixes = (".db",) if parent == folder else _DATA_SUFFIXES
+        for name in sorted(names):
+            if name.endswith(suffixes):
+                return os.path.relpath(os.path.join(parent, name), folder)
+    return None
+
+
+def _is_common_folder(name: str) -> bool:
+    return name.startswith(".") or name in _COMMON_FOLDERS
 
 
 def _named_homes(paths: Sequence[str], request: Request) -> tuple[list[Home], list[str]]:

@@ -1,12 +1,18 @@
 """OpenAI's Codex CLI: rollout files, the databases beside them, and the `codex` program."""
 
 import os
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
 
 from codex_browser.model import Agent, Home
 from codex_browser.sources.base import Driver, Source
 
 # Codex leaves the system prompt and tool definitions out of its gauge, as this many tokens.
 BASELINE_TOKENS = 12_000
+_OWN_SIGNS = ("archived_sessions", "session_index.jsonl")
+_COMMON_SIGNS = ("sessions", "config.toml")
+_FILES_LOOKED_AT = 200
 
 
 def _gauge(tokens: int, window: int) -> int:
@@ -33,8 +39,37 @@ def _usual_homes() -> list[str]:
 
 
 def _recognises(path: str) -> bool:
-    signs = ("sessions", "archived_sessions", "config.toml", "session_index.jsonl")
-    return any(os.path.exists(os.path.join(path, sign)) for sign in signs)
+    """Other agents have a `sessions` folder or a `config.toml` too, so its files are looked at."""
+    if any(os.path.exists(os.path.join(path, sign)) for sign in _OWN_SIGNS):
+        return True
+    if not any(os.path.exists(os.path.join(path, sign)) for sign in _COMMON_SIGNS):
+        return False
+    is_empty = True
+    for file in islice(_files_under(os.path.join(path, "sessions")), _FILES_LOOKED_AT):
+        if _is_rollout(file):
+            return True
+        is_empty = False
+    return is_empty
+
+
+def _files_under(folder: str) -> Iterator[str]:
+    for parent, folders, names in os.walk(folder):
+        folders.sort()  # the years come first
+        for name in names:
+            if not name.startswith("."):
+                yield os.path.join(parent, name)
+
+
+def _is_rollout(path: str) -> bool:
+    if "rollout-" in os.path.basename(path):
+        return True
+    from codex_browser.sources.codex.rollout.header import is_rollout  # most homes can spare it
+
+    with suppress(OSError):
+        if path.endswith(".jsonl") and os.path.isfile(path):
+            with open(path, "rb") as stream:
+                return is_rollout(stream, path)
+    return False
 
 
 def _open(home: Home) -> Source:

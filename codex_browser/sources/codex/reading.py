@@ -7,7 +7,7 @@ from codex_browser.model import Entry, Home, Passage, Unit
 from codex_browser.sources.base import Arrangement, Finder, Found, Outline, Reader
 from codex_browser.sources.codex import state
 from codex_browser.sources.codex.rollout.files import RolloutFile, rollout_key, thread_in_name
-from codex_browser.sources.codex.rollout.header import Header, read_header
+from codex_browser.sources.codex.rollout.header import Header, is_rollout, read_header
 from codex_browser.sources.codex.rollout.lineage import Rollout, history
 from codex_browser.sources.codex.rollout.passages import extent_of, first_prompt, replay
 from codex_browser.sources.codex.rollout.scan import scan
@@ -36,6 +36,8 @@ class CodexReader(Reader):
     def peek(self, unit: Unit) -> Outline:
         try:
             with open_jsonl(unit.path) as stream:
+                if not is_rollout(stream, unit.path):
+                    return _unknown_format(unit)
                 notes = Notes(read_header(stream, unit.path), first_prompt(stream))
         except OSError:  # scanning it fails again, and records why
             notes = Notes(Header(thread_in_name(unit.path)))
@@ -43,7 +45,10 @@ class CodexReader(Reader):
 
     def scan(self, unit: Unit, earlier: Outline | None, found: Found) -> Outline:
         with open_jsonl(unit.path) as stream:
-            header, passages = read_header(stream, unit.path), []
+            if not is_rollout(stream, unit.path):
+                return _unknown_format(unit)
+            header = read_header(stream, unit.path)
+            passages: list[Passage] = []
             # A header differs from before if the file was only just being created then.
             if (
                 earlier
@@ -81,6 +86,10 @@ class CodexReader(Reader):
     def skim(self, unit: Unit, passages: Sequence[Passage], words: Sequence[str]) -> list[Passage]:
         with open_jsonl(unit.path) as stream:
             return [passage for passage in passages if may_hold(stream, passage, words)]
+
+
+def _unknown_format(unit: Unit) -> Outline:
+    return Outline(unit, None, problem=f"{unit.path}: not a Codex session, so it is left out")
 
 
 def _rollout(outline: Outline) -> Rollout:

@@ -1,5 +1,6 @@
 """The first record of a rollout: whose file it is and where its history comes from."""
 
+import os
 import re
 from itertools import islice
 from typing import BinaryIO, NamedTuple
@@ -7,7 +8,7 @@ from typing import BinaryIO, NamedTuple
 from codex_browser.ids import valid_id
 from codex_browser.repos import remote_name
 from codex_browser.sources.codex.rollout.files import thread_in_name
-from codex_browser.sources.codex.rollout.records import read_records
+from codex_browser.sources.codex.rollout.records import Record, read_records
 from codex_browser.sources.records import Json, integer, mapping, parse_time, text
 
 
@@ -37,6 +38,28 @@ def read_header(stream: BinaryIO, path: str) -> Header:
         if record.kind != "blank":
             break
     return Header(thread_in_name(path))
+
+
+def is_rollout(stream: BinaryIO, path: str) -> bool:
+    """Return whether Codex wrote this file. One with Codex's name may be empty or damaged."""
+    first = islice(read_records(stream), 5)
+    records = [record for record in first if record.kind not in ("blank", "damaged")]
+    if any(map(_is_codex_record, records)):
+        return True
+    if "rollout-" not in os.path.basename(path):
+        return False
+    return not records or any(map(_may_be_oldest, records))
+
+
+def _is_codex_record(record: Record) -> bool:
+    if record.bare:
+        return record.kind == "session_meta" and "instructions" in record.body
+    return ":" in record.kind or record.kind in ("session_meta", "turn_context", "compacted")
+
+
+def _may_be_oldest(record: Record) -> bool:
+    """The records of the oldest files have no envelope, and their header has no type."""
+    return record.kind == "session_meta" or "role" in record.body or "call_id" in record.body
 
 
 def _header(body: Json, bare: bool, path: str) -> Header:
