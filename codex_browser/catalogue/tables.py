@@ -44,7 +44,7 @@ CREATE INDEX sessions_by_revision ON sessions (revision);
 CREATE TABLE ledgers (session TEXT PRIMARY KEY, ledger BLOB);
 -- The prices of the models seen so far, since the whole list is slow to load.
 CREATE TABLE rates (model TEXT PRIMARY KEY, rates BLOB);
--- Shards that may still have words of a unit that is gone.
+-- Shards that may still have words of a unit, or of its passages, that are gone.
 CREATE TABLE stale_shards (shard INTEGER PRIMARY KEY);
 CREATE TABLE state (identity INT, revision INT, problems TEXT);
 INSERT INTO state VALUES (random(), 0, '');
@@ -129,6 +129,11 @@ class Tables:
     def passages_by_shard(self) -> dict[int, int]:
         return dict(self._sql("SELECT * FROM shard_sizes"))
 
+    def passage_counts(self, shard: int) -> dict[int, int]:
+        """Return how many passages each unit has in a shard, for the units that have any."""
+        query = "SELECT id, passages FROM units WHERE shard = ? AND complete AND passages"
+        return dict(self._sql(query, [shard]))
+
     def offering(self, name: str) -> list[Stored]:
         rows = self._sql("SELECT unit FROM links WHERE name = ? AND offered", [name]).fetchall()
         return self.units(key=name) + [each for (unit,) in rows for each in self.units(id=unit)]
@@ -168,7 +173,9 @@ class Tables:
         (stored,) = self.units(key=outline.unit.key)
         rest = outline.notes, count, outline.needs, outline.offers, outline.problem
         self._sql("REPLACE INTO outlines VALUES (?, ?, ?)", [stored.id, encode(rest), encode([])])
-        self._sql("DELETE FROM passages WHERE unit = ? AND number >= ?", [stored.id, count])
+        cut = self._sql("DELETE FROM passages WHERE unit = ? AND number >= ?", [stored.id, count])
+        if cut.rowcount:
+            self._sql("REPLACE INTO stale_shards VALUES (?)", [shard])
         self._sql("DELETE FROM unreadable WHERE unit = ?", [stored.id])
         if outline.problem and not outline.session:
             self._sql("INSERT INTO unreadable VALUES (?, ?)", [stored.id, outline.problem])

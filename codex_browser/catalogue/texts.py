@@ -26,5 +26,11 @@ class TextIndex(Protocol):
         """Leaving waits for any merge. Raises UnusableIndexError if the shard is damaged."""
 
 
+class SwappableIndex(TextIndex, Protocol):
+    def swap(self, draft: str, folder: str) -> None:
+        """Put a draft's text in a shard's place, also under a reader. The old text is left in
+        the draft's folder."""
+
+
 def shard_folder(home: Home, shard: int) -> str:
     return os.path.join(home.cache, f"text-{shard}")

@@ -110,10 +110,15 @@ def recall(args: Namespace) -> None:
 
 
 def index(args: Namespace) -> None:
+    from codex_browser.service.syncing import sync_of  # loads the text index
+
     browser = opening.unindexed_browser(args)
     opening.update(browser, args.rebuild)
     if browser.outdated == {home.path for home in browser.scope.homes}:
         raise BrowserError("The index could not be brought up to date.")
+    for home in browser.library.homes:
+        if home.home.path not in browser.outdated:
+            sync_of(home.source).finish_scrub()
     folders = [home.cache for home in browser.scope.homes]
     size = sum(map(folder_bytes, folders))
     line = f"Indexed {browser.library.extent} in {', '.join(folders)} ({display.size(size)})."

@@ -1,5 +1,6 @@
 """Writing passages into a shard: the catalogue's `TextIndex`, on tantivy."""
 
+import os
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -8,6 +9,7 @@ from pathlib import Path
 
 import tantivy
 
+from codex_browser import system
 from codex_browser.errors import UnusableIndexError, UnwritableIndexError
 from codex_browser.model import Entry, Passage
 from codex_browser.search import schema, stems
@@ -35,6 +37,17 @@ class TantivyIndex:
             yield writer
         finally:
             writer.close()
+
+    def swap(self, draft: str, folder: str) -> None:
+        old = set(os.listdir(private_folder(folder)))
+        new = set(os.listdir(draft))
+        # A reader starts from the list of segments, so that comes after the segments themselves.
+        for name in sorted(new, key=lambda name: name == META_FILE):
+            if not name.endswith(".lock"):
+                system.replace(os.path.join(draft, name), os.path.join(folder, name))
+        for name in old - new:
+            if not name.endswith(".lock"):
+                os.rename(os.path.join(folder, name), os.path.join(draft, name))
 
 
 class Writer:
