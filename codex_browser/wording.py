@@ -7,7 +7,8 @@ from codex_browser.paths import relative
 
 _SPEAKERS = {
     "prompt": "You", "steer": "You, mid-turn", "answer": "{agent}", "proposal": "{agent} proposes",
-    "reasoning": "Reasoning", "mail": "Agent mail", "context": "Injected context",
+    "reasoning": "Reasoning", "mail": "Another agent", "scheduled": "Scheduled",
+    "context": "Injected context",
 }  # fmt: skip
 STEP_MARKS = {"completed": "✓", "in_progress": "▸"}
 _NOTICES = {

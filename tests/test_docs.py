@@ -57,11 +57,11 @@ def test_no_agent_is_named_outside_its_folder():
     """But for the product's own name, and the released flag --codex."""
     package = ROOT / "codex_browser"
     names = [driver.agent.program for driver in DRIVERS]
-    naming = re.compile("|".join(names), re.IGNORECASE)
+    naming = re.compile(f"(?<![a-z])({'|'.join(names)})(?-i:(?![a-z]))", re.IGNORECASE)
     found = {
         path.relative_to(package).as_posix()
         for path in package.rglob("*.py")
-        if {"demo", *names}.isdisjoint(path.relative_to(package).parts)
+        if {"demo", *names}.isdisjoint(path.relative_to(package).with_suffix("").parts)
         and naming.search(re.sub(r"(?i)codex.{1,4}(browser|demo)|args\.codex", "", read(path)))
     }
     assert found == {"sources/registry.py", "cli/arguments.py"}

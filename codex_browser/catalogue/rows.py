@@ -11,7 +11,9 @@ from codex_browser.model import Cost, Goal, Passage, Session, Usage
 _CHECKSUM_BYTES = 4
 _ZLIB_MARK = b"x"  # with which no JSON starts
 _SESSION_USAGE, _SESSION_COST = Session._fields.index("usage"), Session._fields.index("cost")
-_PASSAGE_USAGE, _PASSAGE_GOAL = Passage._fields.index("usage"), Passage._fields.index("goal")
+_PASSAGE_USAGE = Passage._fields.index("usage")
+_PASSAGE_REQUESTS = Passage._fields.index("requests")
+_PASSAGE_GOAL = Passage._fields.index("goal")
 
 
 def encode(value: object) -> bytes:
@@ -46,5 +48,6 @@ def decode_session(row: object) -> Session:
 def decode_passage(row: object) -> Passage:
     fields = decode(row)
     fields[_PASSAGE_USAGE] = [Usage(*usage) for usage in fields[_PASSAGE_USAGE]]
+    fields[_PASSAGE_REQUESTS] = [Usage(*usage) for usage in fields[_PASSAGE_REQUESTS]]
     fields[_PASSAGE_GOAL] = fields[_PASSAGE_GOAL] and Goal(*fields[_PASSAGE_GOAL])
     return Passage._make(fields)

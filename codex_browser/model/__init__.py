@@ -15,19 +15,22 @@ from codex_browser.model.entries import (
     NoticeKind,
     PlanStep,
     Role,
+    Speaker,
     ToolCall,
     answer_of,
     count_lines,
     prompt_of,
+    trigger_of,
 )
 from codex_browser.model.sessions import Goal, Presence, Session, State
 from codex_browser.model.transcript import Spot, Transcript
-from codex_browser.model.turns import Passage, Turn, TurnStatus, Unit
+from codex_browser.model.turns import Passage, Turn, TurnStatus, Unit, count_once
 from codex_browser.model.usage import Cost, Usage, by_model, by_rate, total, total_cost
 
 __all__ = [
     "Agent", "CallKind", "CallStatus", "ChangeStatus", "Cost", "Entry", "FileChange", "Goal",
     "Home", "Message", "Notice", "NoticeKind", "Passage", "PlanStep", "Presence", "Role", "Session",
-    "Spot", "State", "ToolCall", "Transcript", "Turn", "TurnStatus", "Unit", "Usage", "answer_of",
-    "by_model", "by_rate", "count_lines", "prompt_of", "total", "total_cost",
+    "Speaker", "Spot", "State", "ToolCall", "Transcript", "Turn", "TurnStatus", "Unit", "Usage",
+    "answer_of", "by_model", "by_rate", "count_lines", "count_once", "prompt_of", "total",
+    "total_cost", "trigger_of",
 ]  # fmt: skip

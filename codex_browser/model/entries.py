@@ -9,8 +9,8 @@ from codex_browser.model.shell import count_git_commits, may_commit
 CallStatus = Literal["ok", "failed", "interrupted", "unfinished"]
 CallKind = Literal["command", "patch", "script", "plan", "mcp", "web", "image", "agent", "other"]
 ChangeStatus = Literal["A", "M", "D", "R"]
-# "steer" is what the person says once a turn is under way; "context" is what the agent injects.
-Role = Literal["prompt", "steer", "answer", "proposal", "reasoning", "mail", "context"]
+Role = Literal["prompt", "steer", "answer", "proposal", "reasoning", "mail", "scheduled", "context"]
+Speaker = Literal["person", "agent", "other agent", "schedule", "injected"]
 NoticeKind = Literal[
     "compaction", "reset", "interrupted", "error", "review", "goal", "damaged", "unknown"
 ]
@@ -20,6 +20,17 @@ NoticeKind = Literal[
 END_OF_FILE = "\\ End of file"
 NO_NEWLINE = "\\ No newline at end of file"
 
+# Who spoke. Only the person's words are ever an instruction or a title.
+_SPEAKERS: dict[Role, Speaker] = {
+    "prompt": "person",  # in a subagent's session, this is its task
+    "steer": "person",  # once a turn is under way
+    "answer": "agent",
+    "proposal": "agent",
+    "reasoning": "agent",
+    "mail": "other agent",  # a teammate, a subagent or another session
+    "scheduled": "schedule",  # a timed run, a heartbeat or the agent's own upkeep
+    "context": "injected",
+}
 _ANNOUNCED_COMMIT = re.compile(r"\n\[[^\]\n]{1,200} ([0-9a-f]{7,64})\] ")
 
 
@@ -28,6 +39,10 @@ class Message(NamedTuple):
     text: str
     time: float | None = None
     images: Sequence[str] = ()  # placeholders such as "image/png, 1.2 MB"
+
+    @property
+    def speaker(self) -> Speaker:
+        return _SPEAKERS[self.role]
 
 
 class Notice(NamedTuple):
@@ -116,6 +131,16 @@ Entry = Message | Notice | ToolCall
 
 def prompt_of(entries: Iterable[Entry]) -> str | None:
     return next((e.text for e in entries if isinstance(e, Message) and e.role == "prompt"), None)
+
+
+def trigger_of(entries: Iterable[Entry]) -> Message | None:
+    """Return the message of another agent or a schedule that started a turn, if one did."""
+    for entry in entries:
+        if isinstance(entry, ToolCall):
+            return None
+        if isinstance(entry, Message) and entry.speaker != "injected":
+            return entry if entry.speaker in ("other agent", "schedule") else None
+    return None
 
 
 def answer_of(entries: Iterable[Entry]) -> str | None:

@@ -1,12 +1,15 @@
 """A session's turns, and what is known of them without reading their text."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, Literal, NamedTuple
 
+from codex_browser.model.entries import Speaker
 from codex_browser.model.sessions import Goal
-from codex_browser.model.usage import Usage, by_model
+from codex_browser.model.usage import Usage, by_model, by_rate
 
 TurnStatus = Literal["completed", "interrupted", "failed", "unfinished"]
+
+_TRIGGER_LABELS = {"other agent": "Message from another agent", "schedule": "Scheduled run"}
 
 
 class Unit(NamedTuple):
@@ -33,15 +36,19 @@ class Passage(NamedTuple):
     ended_at: float | None = None
     cwd: str | None = None
     model: str | None = None
+    provider: str | None = None
     tokens: int | None = None  # in the context, after its last reply
     peak_tokens: int = 0
     window: int | None = None
     usage: Sequence[Usage] = ()  # by rate
+    requests: Sequence[Usage] = ()  # the same one by one, where the agent tells them apart
     limits: Sequence[Sequence[float]] = ()  # percent used, window in minutes, time of reset
     goal: Goal | None = None
     skipped: int = 0  # records that could not be read
     # The rest is worked out from its entries, the same way for every agent.
-    headline: str = ""
+    headline: str = ""  # what the person asked for
+    trigger: str = ""  # what started its turn instead
+    triggered_by: Speaker | None = None
     outcome: str = ""  # how its last answer or error begins
     prompted: bool = False
     compactions: int = 0
@@ -79,7 +86,17 @@ class Turn(NamedTuple):
 
     @property
     def caption(self) -> str:
-        return self.headline or ("(compaction)" if self.compactions else "(no prompt)")
+        """One line that says what the turn was about."""
+        if self.headline:
+            return self.headline
+        if self.trigger_label:
+            return f"{self.trigger_label}: {self.passages[0].trigger}"
+        return "(compaction)" if self.compactions else "(no prompt)"
+
+    @property
+    def trigger_label(self) -> str:
+        """What kind of turn it is, if another agent or a schedule started it."""
+        return _TRIGGER_LABELS.get(self.passages[0].triggered_by or "", "")
 
     @property
     def outcome(self) -> str:
@@ -126,3 +143,23 @@ class Turn(NamedTuple):
     def reading(self) -> Passage | None:
         """The last passage with a token count."""
         return next((p for p in reversed(self.passages) if p.tokens is not None), None)
+
+
+def count_once(turns: Sequence[Turn], elsewhere: Iterable[Passage] = ()) -> list[Turn]:
+    """Return the turns without the usage of requests that are only copies.
+
+    A request counts in the first turn that has it, unless a passage from `elsewhere` has it too.
+    """
+    counted = {usage.request for passage in elsewhere for usage in passage.requests}
+    result = []
+    for turn in turns:
+        passages = []
+        for passage in turn.passages:
+            counted.discard("")  # requests without an id all count
+            new = [usage for usage in passage.requests if usage.request not in counted]
+            counted.update(usage.request for usage in new)
+            if len(new) < len(passage.requests):
+                passage = passage._replace(requests=new, usage=by_rate(new))
+            passages.append(passage)
+        result.append(turn._replace(passages=passages))
+    return result

@@ -18,6 +18,9 @@ class Usage(NamedTuple):
     cost: float | None = None  # in US dollars, where the agent keeps a figure of its own
     cache_written_1h: int = 0  # the part of `cache_written` that is kept for an hour
     tier: int = 0  # the highest of TIERS that the input of each of its requests was over
+    provider: str | None = None
+    fast: bool = False  # served in a faster mode, which costs a multiple
+    request: str = ""  # the id of a single request, by which a copy of it is recognised
 
 
 class Cost(NamedTuple):
@@ -29,17 +32,17 @@ class Cost(NamedTuple):
 
 
 def total(usages: Iterable[Usage], model: str | None = None) -> Usage:
-    parts = list(usages)
-    costs = [part.cost for part in parts if part.cost is not None]
-    return Usage(
-        model,
-        input=sum(part.input for part in parts),
-        cached=sum(part.cached for part in parts),
-        output=sum(part.output for part in parts),
-        cache_written=sum(part.cache_written for part in parts),
-        cost=sum(costs) if costs else None,
-        cache_written_1h=sum(part.cache_written_1h for part in parts),
-    )
+    given = cached = output = written = written_1h = 0
+    cost = None
+    for usage in usages:
+        given += usage.input
+        cached += usage.cached
+        output += usage.output
+        written += usage.cache_written
+        written_1h += usage.cache_written_1h
+        if usage.cost is not None:
+            cost = (cost or 0.0) + usage.cost
+    return Usage(model, given, cached, output, written, cost, written_1h)
 
 
 def total_cost(costs: Iterable[Cost]) -> Cost:
@@ -60,9 +63,13 @@ def by_model(usages: Iterable[Usage]) -> list[Usage]:
 
 
 def by_rate(requests: Iterable[Usage]) -> list[Usage]:
-    """Single requests, added up only as far as they are priced alike."""
+    """Add up single requests, as far as they are priced alike."""
     groups = defaultdict(list)
     for request in requests:
         tier = TIERS[max(0, bisect_left(TIERS, request.input) - 1)]
-        groups[request.model, tier, request.cost is None].append(request)
-    return [total(parts, model)._replace(tier=tier) for (model, tier, _), parts in groups.items()]
+        rate = (request.model, request.provider, request.fast, tier, request.cost is None)
+        groups[rate].append(request)
+    return [
+        total(parts, model)._replace(provider=provider, fast=fast, tier=tier)
+        for (model, provider, fast, tier, _), parts in groups.items()
+    ]

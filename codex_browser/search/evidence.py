@@ -19,7 +19,8 @@ from codex_browser.search.words import KINDS, is_unspaced
 
 # A stem in prose is worth its BM25 without the IDF, which is about 1. The best of these is added.
 KIND_WEIGHTS = {
-    "prompt": 0.7, "answer": 0.5, "command": 0.45, "patch": 0.4, "reasoning": 0.35, "output": 0.3,
+    "prompt": 0.7, "answer": 0.5, "message": 0.45, "command": 0.45, "patch": 0.4, "reasoning": 0.35,
+    "output": 0.3,
 }  # fmt: skip
 START_WEIGHT = 0.6  # times that of the kind
 WORK_STEM_WEIGHT = 0.3

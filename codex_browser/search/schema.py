@@ -14,7 +14,7 @@ COMMITS = "commits"  # those that it made, abbreviated as git announced them
 # Stems of what was said, with frequencies; and of what was done, without.
 PROSE = "prose"
 WORK = "work"
-STEMMED_KINDS = {PROSE: ("prompt", "answer"), WORK: ("reasoning", "command", "patch")}
+STEMMED_KINDS = {PROSE: ("prompt", "answer"), WORK: ("message", "reasoning", "command", "patch")}
 STEMMER = "stems"
 
 # From its high bits down, a key is a home, a unit, whether the passage is a copy, and its number.

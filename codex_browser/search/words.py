@@ -9,13 +9,14 @@ from codex_browser.display import without_codes
 from codex_browser.model import Entry, Message, Notice
 from codex_browser.model.echoes import is_echo, is_own_tool
 
-KINDS = ("prompt", "answer", "reasoning", "command", "patch", "output")
+# A "message" is from another agent or from a schedule.
+KINDS = ("prompt", "answer", "message", "reasoning", "command", "patch", "output")
 # Scripts that put no space between words: Thai, Lao, Myanmar, Khmer, Hangul, kana and Han.
 UNSPACED = "\u0e00-\u0eff\u1000-\u11ff\u1780-\u17ff\u3040-\u9fff\U00020000-\U0003ffff"
 
 _KIND_OF_ROLE = {
     "prompt": "prompt", "steer": "prompt", "answer": "answer", "proposal": "answer",
-    "mail": "answer", "reasoning": "reasoning",
+    "mail": "message", "scheduled": "message", "reasoning": "reasoning",
 }  # fmt: skip
 _KIND_OF_NOTICE = {"goal": "prompt", "review": "prompt", "error": "output", "unknown": "output"}
 _UNDECOMPOSED = str.maketrans("øłđıħ’‘“”–—", "oldih''\"\"--")

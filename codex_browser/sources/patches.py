@@ -9,6 +9,7 @@ from codex_browser.model.entries import END_OF_FILE, lines_of
 
 PATCH_START = "*** Begin Patch"
 _PLAIN_LINES = {"": " ", "*** End of File": END_OF_FILE}
+_NUMBERED_LINE = re.compile(r"([ +-]) *(\d+) (.*)")
 _SECTION = re.compile(r"^\*\*\* (Add|Delete|Update) File: (.*?)\r?$\n?", re.MULTILINE)
 
 
@@ -48,3 +49,24 @@ def replacement_hunk(old: str, new: str) -> str:
     removed = "".join(f"-{line}\n" for line in lines_of(old))
     added = "".join(f"+{line}\n" for line in lines_of(new))
     return f"@@\n{removed}{added}"
+
+
+def numbered_hunks(diff: str) -> str:
+    """Turn a diff that numbers each line, and marks gaps by dots, into hunks.
+
+    Added lines have their numbers in the new file, and the others those in the old one.
+    """
+    hunks = []
+    shift = 0
+    for section in re.split(r"(?m)^ +\.\.\.$", diff):
+        lines = list(filter(None, map(_NUMBERED_LINE.fullmatch, section.split("\n"))))
+        if not lines:
+            continue
+        old_numbers = [int(line[2]) for line in lines if line[1] != "+"]
+        new_count = sum(line[1] != "-" for line in lines)
+        old_start = old_numbers[0] if old_numbers else 0
+        new_start = max(old_start + shift, min(new_count, 1))
+        hunks.append(f"@@ -{old_start},{len(old_numbers)} +{new_start},{new_count} @@\n")
+        hunks += (f"{line[1]}{line[3]}\n" for line in lines)
+        shift += new_count - len(old_numbers)
+    return "".join(hunks)

@@ -5,6 +5,8 @@ from typing import Any
 
 import orjson
 
+from codex_browser.display import size
+
 Json = dict[str, Any]
 
 # Four times the longest lines with an inline image that people report. A longer record is counted
@@ -26,6 +28,16 @@ def integer(value: object) -> int | None:
 
 def mapping(value: object) -> Json:
     return value if isinstance(value, dict) else {}
+
+
+def objects(value: object) -> list[Json]:
+    """Return the objects in a list."""
+    return [each for each in value if isinstance(each, dict)] if isinstance(value, list) else []
+
+
+def image_placeholder(media_type: object, base64: object) -> str:
+    """Return what is shown in place of an image, such as "image/png, 1.2 MB"."""
+    return f"{text(media_type) or 'image'}, {size(len(text(base64)) * 3 // 4)}"
 
 
 def parse_time(stamp: Any) -> float | None:

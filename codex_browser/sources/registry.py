@@ -2,15 +2,41 @@
 
 import os
 import zlib
+from glob import iglob
 
 import platformdirs
 
 from codex_browser import wsl
 from codex_browser.errors import UsageError
-from codex_browser.model import Home
+from codex_browser.model import Agent, Home
 from codex_browser.sources import claude, codex, openclaw, opencode
 from codex_browser.sources.base import Driver, Source
 from codex_browser.storage import APP_NAME, full_path, same_file
+
+
+def _pi_homes() -> list[str]:
+    return [os.environ.get("PI_CODING_AGENT_DIR") or "~/.pi/agent"]
+
+
+def _is_pi_home(path: str) -> bool:
+    return any(iglob("sessions/--*--", root_dir=path))
+
+
+def _open_pi(home: Home) -> Source:
+    from codex_browser.sources.pi import PiSource  # so that it costs nothing where Pi is absent
+
+    return PiSource(home)
+
+
+_PI = Agent(
+    name="pi",
+    title="Pi",
+    program="pi",
+    how_to_install="Install it with: npm install -g @earendil-works/pi-coding-agent",
+    fork_argument="--fork",
+    usual_providers=("anthropic", "openai"),
+    gauge_note="Pi does not record the model's window, so only the tokens are known.",
+)
 
 # The first is the one that commands keep to unless they are told otherwise.
 DRIVERS: list[Driver] = [
@@ -18,6 +44,7 @@ DRIVERS: list[Driver] = [
     claude.DRIVER,
     opencode.DRIVER,
     openclaw.driver(harness=codex.DRIVER),
+    Driver(_PI, _pi_homes, _is_pi_home, _open_pi, in_profile=".pi/agent"),
 ]
 
 

@@ -48,7 +48,8 @@ def outline(passage: Passage, builder: Builder, entries: Sequence[Entry]) -> Pas
     """Fill in what the contents say about a passage whose place is already known."""
     extent, totals = extent_of(passage), builder.tokens.totals()
     model = builder.model or passage.model
-    usage = by_rate(Usage(model, *each) for each in builder.tokens.requests(extent.totals_before))
+    requests = builder.tokens.requests(extent.totals_before)
+    usage = by_rate(Usage(model, given, cached, output) for given, cached, output in requests)
     # Before turns had records of their own, an answer was the only sign of an end.
     done = passage.turn_id is None and builder.answered
     return describe(passage, entries)._replace(

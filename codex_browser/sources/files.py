@@ -1,0 +1,84 @@
+"""Listing the files in which an agent keeps its sessions."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from fnmatch import fnmatchcase
+
+from codex_browser.model import Unit
+
+_NOT_TEXT = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
+_MACOS_ATTRIBUTES = "._"  # the prefix of the file in which macOS keeps them on a foreign disk
+
+
+def find_files(folder: str, patterns: Sequence[str], problems: list[str]) -> Iterator[Unit]:
+    """Yield the files below `folder` that match a glob pattern, keyed by their path within it.
+
+    Unlike `glob`, this adds whatever it cannot read to `problems`.
+    """
+    for path in _walk(folder, [pattern.split("/") for pattern in patterns], problems):
+        key = path[len(folder) + 1 :]
+        if _NOT_TEXT.search(key):
+            problems.append(f"{path!r}: its name is not text")
+            continue
+        try:
+            yield file_unit(key, path)
+        except FileNotFoundError:  # deleted meanwhile
+            continue
+        except OSError as error:
+            problems.append(f"{path}: {error.strerror}")
+
+
+def file_unit(key: str, path: str) -> Unit:
+    stat = os.stat(path)
+    # With the mode in its version, a file is read again once it is made readable.
+    version = f"{stat.st_ino} {stat.st_mode} {stat.st_mtime_ns}"
+    return Unit(key, version, path, stat.st_size, stat.st_mtime)
+
+
+def current_file(unit: Unit) -> Unit | None:
+    """Return a file's unit as it is now, or None if the file is gone."""
+    try:
+        return file_unit(unit.key, unit.path)
+    except OSError:
+        return None
+
+
+def list_folder(folder: str, problems: list[str]) -> list[os.DirEntry[str]]:
+    """Return a folder's entries. One that does not exist is empty, and no problem."""
+    try:
+        return list(os.scandir(folder))
+    except OSError as error:
+        is_absent = isinstance(error, FileNotFoundError | NotADirectoryError)
+        # A link that leads nowhere is what a disk that is not mounted looks like.
+        is_broken_link = os.path.islink(folder) and not os.path.exists(folder)
+        if is_broken_link or not is_absent:
+            problems.append(f"{folder}: {error.strerror}")
+        return []
+
+
+def _walk(folder: str, patterns: list[list[str]], problems: list[str]) -> Iterator[str]:
+    """Yield the matching paths. Each pattern is a list of its parts, and `**` is any depth."""
+    any_depth = [parts for parts in patterns if parts[0] == "**"]
+    here = [parts[1:] if parts[0] == "**" else parts for parts in patterns]
+    file_names = [parts[0] for parts in here if len(parts) == 1]
+    folders = [parts for parts in here if len(parts) > 1]
+    for entry in list_folder(folder, problems):
+        if entry.name.startswith(_MACOS_ATTRIBUTES):
+            continue
+        if _is_file(entry):
+            if any(fnmatchcase(entry.name, name) for name in file_names):
+                yield entry.path
+            continue
+        below = [parts[1:] for parts in folders if fnmatchcase(entry.name, parts[0])]
+        if not entry.is_symlink():  # which could lead in a circle
+            below += any_depth
+        if below:
+            yield from _walk(entry.path, below, problems)
+
+
+def _is_file(entry: os.DirEntry[str]) -> bool:
+    try:
+        return entry.is_file()
+    except OSError:  # a link that cannot be followed
+        return False

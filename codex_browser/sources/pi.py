@@ -1,0 +1,265 @@
+"""The Pi coding agent: one JSONL file for each session, whose records form a tree."""
+
+import os
+import re
+from collections.abc import Sequence
+
+from codex_browser.ids import valid_id
+from codex_browser.model import Home, Session, ToolCall, Transcript, Turn, TurnStatus, Usage
+from codex_browser.model.entries import hunks_in
+from codex_browser.sources.base import UnableError
+from codex_browser.sources.launch import Launch
+from codex_browser.sources.launching import Launcher
+from codex_browser.sources.logs import JsonlSource, Translator
+from codex_browser.sources.patches import numbered_hunks
+from codex_browser.sources.records import (
+    Json,
+    image_placeholder,
+    integer,
+    mapping,
+    objects,
+    parse_time,
+    text,
+)
+from codex_browser.sources.tools import tool_call
+
+_HOME_VARIABLE = "PI_CODING_AGENT_DIR"
+_STATUSES: dict[str, TurnStatus] = {
+    "stop": "completed",
+    "length": "completed",
+    "error": "failed",
+    "aborted": "interrupted",
+}
+_BOOKKEEPING = ("model_change", "thinking_level_change", "label", "custom", "context_edit")
+# What a skill or a file argument puts before the person's words.
+_ATTACHMENT = re.compile(r"\s*<(skill|file) [^>\n]*>.*?</\1>\s*", re.DOTALL)
+_EXIT_NOTE = re.compile(r"Command exited with code (-?\d{1,10})")
+_ABORTED = "Command aborted"
+
+
+class PiTranslator(Translator):
+    def starts_turn(self, record: Json) -> bool:
+        role = _role(record)
+        return role == "user" or (not self.turn and role in ("assistant", "bashExecution"))
+
+    def starts_reply(self, record: Json) -> bool:
+        return _role(record) == "assistant"
+
+    def translate(self, record: Json) -> None:
+        out = self.out
+        kind = record["type"]
+        out.time = parse_time(record.get("timestamp"))
+        if "parentId" in record:
+            self.link(record.get("id"), record["parentId"])
+        if kind == "session":
+            self._read_header(record)
+        elif kind == "message":
+            self._add_message(record)
+        elif kind == "session_info":
+            self.info.name = text(record.get("name")) or None
+        elif kind == "compaction":
+            out.notice("compaction", text(record.get("summary")))
+        elif kind == "branch_summary":
+            out.say("context", text(record.get("summary")))
+        elif kind == "custom_message":
+            out.say("context", _text_of(record))
+        elif kind != "usage" and kind not in _BOOKKEEPING:
+            out.notice("unknown", text(kind))
+        if "usage" in record:
+            self._count(record, record)
+
+    def _read_header(self, record: Json) -> None:
+        info = self.info
+        info.id = valid_id(record.get("id"))
+        info.cwd = self.out.cwd = text(record.get("cwd")) or None
+        info.created_at = self.out.time
+        # A fork names its source by an absolute path, and the home may have moved since.
+        if source := text(record.get("parentSession") or record.get("branchedFrom")):
+            info.forked_from = re.split(r"[\\/]", source)[-1]
+            info.forked_at = info.created_at
+
+    def _add_message(self, record: Json) -> None:
+        out = self.out
+        message = record["message"]
+        role = message["role"]
+        if role in ("user", "assistant", "toolResult"):
+            out.work_at(out.time)
+        if role == "user":
+            out.turn_id = valid_id(record.get("id"))
+            self._add_prompt(message)
+        elif role == "assistant":
+            self._add_reply(message)
+            self._count(record, message)
+        elif role == "toolResult":
+            call_id = text(message.get("toolCallId"))
+            out.result(call_id, _with_result(out.called(call_id), message))
+        elif role == "bashExecution":
+            self._add_user_command(message)
+        elif role in ("custom", "hookMessage"):
+            out.say("context", _text_of(message))
+        elif role != "system":  # the built-in prompt
+            out.notice("unknown", text(role))
+
+    def _add_prompt(self, message: Json) -> None:
+        words = _text_of(message)
+        attachments = []
+        while found := _ATTACHMENT.match(words):
+            attachments.append(found[0].strip())
+            words = words[found.end() :]
+        attached = "\n".join(attachments)
+        if words:
+            self.out.say("context", attached)
+        # A skill that is called without words is itself the request.
+        self.out.say("prompt", words or attached, _images_of(message))
+
+    def _add_reply(self, message: Json) -> None:
+        out = self.out
+        out.model = text(message.get("model")) or out.model
+        out.provider = text(message.get("provider")) or out.provider
+        for part in objects(message["content"]):
+            if part.get("type") == "toolCall":
+                call = tool_call(text(part.get("name")), part.get("arguments"), out.cwd)
+                out.call(text(part.get("id")), call)
+            elif part.get("type") == "thinking":
+                out.say("reasoning", text(part.get("thinking")))
+            else:
+                out.say("answer", text(part.get("text")))
+        out.status = _STATUSES.get(text(message.get("stopReason")), "unfinished")
+        if out.status == "failed":
+            out.notice("error", text(message.get("errorMessage")))
+        elif out.status == "interrupted":
+            out.notice("interrupted")
+        out.measure_context(_usage_in(message).input)
+
+    def _add_user_command(self, message: Json) -> None:
+        exit_code = integer(message.get("exitCode"))
+        call = ToolCall(
+            "command",
+            text(message.get("command")),
+            "failed" if exit_code else "ok",
+            output=text(message.get("output")),
+            exit_code=exit_code,
+            by_user=True,
+        )
+        if message.get("cancelled"):
+            call = call._replace(status="interrupted")
+        self.out.call("", call)
+        if not self.out.started_at:  # it came before any prompt, and nothing else will end it
+            self.out.work_at(self.out.time)
+            self.out.status = "completed"
+
+    def _count(self, record: Json, holder: Json) -> None:
+        """Count the request whose `usage` is in `holder`: a message, or the record itself."""
+        out = self.out
+        usage = _usage_in(holder)._replace(
+            model=text(holder.get("model")) or out.model,
+            provider=text(holder.get("provider")) or out.provider,
+            request=text(record.get("id")),
+        )
+        out.count(usage)
+
+
+def _role(record: Json) -> str:
+    return text(mapping(record.get("message")).get("role"))
+
+
+def _text_of(message: Json) -> str:
+    content = message.get("content")
+    texts = [part["text"] for part in objects(content) if text(part.get("text"))]
+    return text(content) or "\n".join(texts)
+
+
+def _images_of(message: Json) -> list[str]:
+    return [
+        image_placeholder(part.get("mimeType"), part.get("data"))
+        for part in objects(message.get("content"))
+        if part.get("type") == "image"
+    ]
+
+
+def _usage_in(holder: Json) -> Usage:
+    usage = mapping(holder.get("usage"))
+    cached = integer(usage.get("cacheRead")) or 0
+    written = integer(usage.get("cacheWrite")) or 0
+    cost = mapping(usage.get("cost")).get("total")
+    return Usage(
+        input=(integer(usage.get("input")) or 0) + cached + written,
+        cached=cached,
+        cache_written=written,
+        output=integer(usage.get("output")) or 0,
+        # A model that has no price in Pi's settings costs 0 there.
+        cost=cost if isinstance(cost, int | float) and cost > 0 else None,
+    )
+
+
+def _with_result(call: ToolCall, message: Json) -> ToolCall:
+    images = [f"[{image}]" for image in _images_of(message)]
+    milliseconds = integer(message.get("durationMs"))
+    call = call._replace(
+        status="failed" if message.get("isError") else "ok",
+        output="\n".join(filter(None, [_text_of(message), *images])),
+        duration=None if milliseconds is None else milliseconds / 1000,
+    )
+    if call.kind == "command":
+        return _with_exit_code(call)
+    details = mapping(message.get("details"))
+    # An edit may name part of a line, while its result has whole lines and their numbers.
+    hunks = hunks_in(text(details.get("patch"))) or numbered_hunks(text(details.get("diff")))
+    if hunks and len(call.changes) == 1:
+        return call._replace(changes=[call.changes[0]._replace(status="M", text=hunks)])
+    return call
+
+
+def _with_exit_code(call: ToolCall) -> ToolCall:
+    """Take a command's exit code from the last line of its output, which only a failure has."""
+    if call.status == "ok":
+        output = "" if call.output == "(no output)" else call.output
+        return call._replace(exit_code=0, output=output)
+    output, _, last_line = call.output.rpartition("\n")
+    if last_line == _ABORTED:
+        return call._replace(status="interrupted", output=output.removesuffix("\n"))
+    if note := _EXIT_NOTE.fullmatch(last_line):
+        return call._replace(exit_code=int(note[1]), output=output.removesuffix("\n"))
+    return call
+
+
+class PiLauncher(Launcher):
+    def __init__(self, home: Home) -> None:
+        self._home = home
+
+    def resume(self, session: Session, directory: str | None, arguments: Sequence[str]) -> Launch:
+        if directory and directory != session.cwd:
+            raise UnableError(
+                "Pi resumes a session only in its own directory. Fork it to go on in another."
+            )
+        return self._launch(session.cwd, ["--session", session.files[0], *arguments])
+
+    def fork_on_launch(
+        self, session: Session, directory: str | None, arguments: Sequence[str]
+    ) -> Launch | None:
+        return self._launch(directory or session.cwd, ["--fork", session.files[0], *arguments])
+
+    def fork(
+        self,
+        transcript: Transcript,
+        last: Turn | None,
+        directory: str | None,
+        arguments: Sequence[str],
+    ) -> str:
+        raise UnableError("Pi forks only a whole session, as it opens.")
+
+    def start(self, directory: str, prompt: str, read_only: bool) -> Launch:
+        raise UnableError("codex-browser cannot start a new session in Pi.")
+
+    def _launch(self, directory: str | None, arguments: Sequence[str]) -> Launch:
+        variables = {_HOME_VARIABLE: self._home.path}
+        return Launch(self._home, directory or os.getcwd(), arguments, variables)
+
+
+class PiSource(JsonlSource):
+    folder = "sessions"
+    patterns = ("*/*.jsonl",)
+    translator_class = PiTranslator
+
+    def launcher(self) -> Launcher:
+        return PiLauncher(self.home)
