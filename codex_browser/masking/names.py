@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterator
 from enum import Enum, auto
 
+from codex_browser.masking.layout import BREAK, CONTINUATION, END_OF_LINE, further_pieces
 from codex_browser.masking.shapes import Secret
 from codex_browser.masking.values import is_code, is_ordinary_word, is_placeholder, is_random
 
@@ -28,17 +29,36 @@ class _Syntax(Enum):
 
 
 _STEMS = ("pass", "pw", "secret", "token", "key", "auth", "cred", "sig", "salt", "pat")
+# From a name to the field that holds its value, as in Kubernetes, Terraform, a plist or ECS.
+_VALUE_FIELD = rf"""
+    (?:\\?["'])?
+    (?: (?:,?{BREAK}|,?[ ]?) (?:\\?["'])?(?:parameter)?value(?:\\?["'])?
+        (?:[ ]{{0,40}}[:=][ ]{{0,40}})
+      | [ ]\{{ (?:{BREAK}(?:type|description|sensitive|nullable)\b[^\n]{{0,300}}?){{0,6}}
+        (?:{BREAK}|[ ]) (?:default|value)[ ]{{0,40}}=[ ]{{0,40}}
+      | </(?:key|name)>{BREAK}?<(?:string|value)>
+    )
+"""
 # What follows a stem: the rest of the name, and whatever parts it from a value.
-_AFTER_STEM = r"""
-    (?P<rest>[\w-]{0,30}+)
+_AFTER_STEM = rf"""
+    (?P<rest>[\w-]{{0,30}}+)
     (?:
-        (?P<markup> > | \\?["'][ ]value=(?=\\?["']) | ["']?\r?\n[ ]{0,40}value:[ ]+ )
-      | (?:\\{0,3}["'`]\]?|\*\*)?
-        (?: (?P<sign> (?::[ ]?&?[\w.\[\]]{1,30}(?:[ ]\|[ ]none)?[ ]?(?==[ ]))?
-                      [ \t]{0,40}+(?:=>|[:?]?=(?!=)|:(?!:)(?:-(?=\w)|\*\*)?)[ \t]{0,40}+ )
-          | (?P<gap> [ ](?:is:?|===?|\|\||or)[ ] | ,[ ]? | \( | [ \t]{1,40}+ )
+        (?P<markup> > | \\?["'](?:[ ]|{BREAK})value=(?=\\?["']) | (?![\w-]){_VALUE_FIELD} )
+      | (?:\\{{0,3}}["'`]\]?|\*\*)?
+        (?: (?P<sign> (?::[ ]?&?[\w.\[\]]{{1,30}}(?:[ ]\|[ ]none)?[ ]?(?==\s))?
+                      [ \t]{{0,40}}+(?:=>|[:?]?=(?!=)|:(?!:)(?:-(?=\w)|\*\*)?)[ \t]{{0,40}}+ )
+          | (?P<gap> [ ](?:is:?|===?|\|\||\?\?|or)(?:[ ]|(?=\s)) | ,[ ]? | \( | [ \t]{{1,40}}+
+                   | (?=\r?\n) )
         )
     )
+"""
+# What puts a value on the next line. Without a sign that it does, it has to stand alone there.
+_WRAP = rf"""(?x)
+    (?P<continued> {CONTINUATION} )
+  | (?P<block> (?:[>|][-+]?\d?|"{{3}}|'{{3}}|`|<<[-~]?["']?[A-Z]{{2,12}}["']?) {BREAK} )
+  | \(? {BREAK} (?=[bru@]?\\?["'`][^\n]{{1,2000}}?["'`](?![ ]?[:\w]))
+  | (?P<alone> {BREAK} (?=[\w+/.~-]{{8,}}+=*+{END_OF_LINE}) )
+  | \((?=["'])
 """
 _VALUE = r"""(?x)
     [bru@]?(?P<quote>\\{0,3}["'`])(?![\s+]|[),;\]}]+(?:[\s.;"]|\\n|$))
@@ -70,27 +90,69 @@ def named_secrets(text: str) -> Iterator[Secret]:
     # Unlike str.lower(), this keeps every position.
     lowered = text.encode(errors="surrogatepass").lower().decode(errors="surrogatepass")
     for stem in _STEMS:
-        pattern, position = re.compile(stem + _AFTER_STEM, re.VERBOSE), 0
+        pattern = re.compile(stem + _AFTER_STEM, re.VERBOSE)
+        position = 0
         while named := pattern.search(lowered, position):
-            position = named.end("rest")
-            before = text[max(0, named.start() - 60) : named.start()]
-            lead = named.start() - len(re.split(r"[^A-Za-z0-9_-]|\\n", before)[-1])
-            name = text[lead:position]
-            holds = None if _is_the_verb(name, named) else _what_it_holds(name)
-            value = re.compile(_VALUE).match(text, named.end()) if holds else None
-            if holds and value:
-                start, end = _span(value)
-                syntax = _syntax(name, holds, named, value)
-                if _is_secret(text[start : min(end, start + _JUDGED)], holds, syntax):
-                    yield Secret(NAMED, lead, start, end)
-                    position = end
-                else:  # no stretch of a long value is read again for each name inside it
-                    position = max(position, end - _JUDGED)
+            secrets, position = _secrets_after(text, named)
+            yield from secrets
+
+
+def _secrets_after(text: str, named: re.Match[str]) -> tuple[list[Secret], int]:
+    """Return the pieces of a name's value if it is a secret, and where to search on from."""
+    name_end = named.end("rest")
+    before = text[max(0, named.start() - 60) : named.start()]
+    lead = named.start() - len(re.split(r"[^A-Za-z0-9_-]|\\n", before)[-1])
+    name = text[lead:name_end]
+    holds = None if _is_the_verb(name, named) else _what_it_holds(name)
+    if not holds:
+        return [], name_end
+    wrap = re.compile(_WRAP).match(text, named.end())
+    value = re.compile(_VALUE).match(text, wrap.end() if wrap else named.end())
+    if not value:
+        return [], name_end
+
+    start, end = _span(value)
+    syntax = _syntax(name, holds, named, value)
+    if wrap:
+        syntax = _syntax_after_wrap(name, named, wrap, syntax)
+    is_block = bool(wrap and (wrap["block"] or wrap["alone"]))
+    if not _is_secret(text[start : min(end, start + _JUDGED)], holds, syntax):
+        # No stretch of a long value is read again for each name inside it.
+        return [], max(name_end, end - _JUDGED)
+    secrets = [Secret(NAMED, lead, start, end)]
+    for piece_start, piece_end in further_pieces(text, end, is_block):
+        secrets.append(Secret(NAMED, piece_start, piece_start, piece_end))
+    return secrets, secrets[-1].end
+
+
+def _syntax_after_wrap(
+    name: str, named: re.Match[str], wrap: re.Match[str], on_one_line: _Syntax
+) -> _Syntax:
+    """A line that merely follows a name is weak evidence, since it may start something else."""
+    if wrap["continued"]:
+        return _Syntax.LITERAL if name.startswith("-") else on_one_line
+    if wrap["block"]:
+        return _Syntax.ASSIGNED
+    if wrap["alone"] or named["gap"] == "":
+        return _Syntax.ADJACENT
+    if named["gap"] and not name.startswith("-") and not _is_in_call(named):
+        return _Syntax.ADJACENT  # the next item of a list
+    return on_one_line
+
+
+def _is_in_call(named: re.Match[str]) -> bool:
+    """Tell whether a name is a call's first argument, or is followed by an operator."""
+    if not named["gap"].startswith(","):
+        return True
+    before = named.string[max(0, named.start() - 200) : named.start()]
+    return bool(re.search(rf"\w\({BREAK}?[\"'][\w-]*$", before))
 
 
 def _is_the_verb(name: str, named: re.Match[str]) -> bool:
     """As in "pass `x` to it", or a test's "PASS: name"."""
-    return (name.lower() == "pass" and bool(named["gap"])) or (name == "PASS" and ":" in named[0])
+    if name == "PASS" and ":" in named[0]:
+        return True
+    return name.lower() == "pass" and named["gap"] is not None
 
 
 def _what_it_holds(name: str) -> _Holds | None:

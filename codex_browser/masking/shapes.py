@@ -6,9 +6,11 @@ from functools import cache
 
 from msgspec import Struct
 
+from codex_browser.masking.layout import BREAK, CONTINUATION, NEWLINE, further_pieces
 from codex_browser.masking.values import is_placeholder
 
 PRIVATE_KEY = "private key"
+_WORD = r"""(?<=')[^'\n]{1,200}(?=')|(?<=")[^"\n]{1,200}(?=")|[^\s'"`\\…-][^\s'"`\\…]*"""
 
 
 class Secret(Struct, frozen=True):
@@ -24,19 +26,41 @@ def _prefixed(prefix: str, body: str) -> str:
     return f"{prefix}{boundary}(?P<secret>{body})"
 
 
-def _argument(program: str, flag: str) -> str:
-    value = r"""(?<=')[^'\n]{1,200}(?=')|(?<=")[^"\n]{1,200}(?=")|[^\s'"`\\…-][^\s'"`\\…]*"""
-    return rf"""{program}\b[^\n|;&]{{0,200}}? {flag}['"]?(?P<secret>{value})"""
+def _argument(program: str, flag: str, value: str = _WORD) -> str:
+    """Match the value of a program's flag. A space in `flag` may be a continued line."""
+    # A quoted word or a URL may hold what would otherwise end the command.
+    before = rf"""(?>{CONTINUATION}|[&;|](?=\w{{1,40}}=)|[^\n|;&]|{_IN_QUOTES}){{0,400}}?"""
+    flag = flag.replace(" +", _SPACE)
+    return rf"""{program}\b{before}(?<![\w-]){flag}['"]?(?P<secret>{value})"""
 
 
+def _sql(words: str) -> str:
+    """Match the string after some words, between which a line may break."""
+    return words.replace(" ", rf"(?:{BREAK}| )") + r"'(?P<secret>[^'\n]{1,200})'"
+
+
+_IN_QUOTES = r"""[&;|](?=[^\n'"]{0,200}+['"](?:\s|$))"""
+_SPACE = rf"(?: *+{CONTINUATION}| ++)"
+_CURL_USER = r"""(?:-[a-zA-Z]{0,5}u|--(?:proxy-)?user)(?:=| +)?['"]?"""
+_KEY_AS_USER = r"""(?=[^\s:]{0,200}\d)[\w.+/=-]{16,200}+:(?:[\s'"]|[xX]\b|$)"""
+_KEY_NAME = r"[ A-Z0-9]{0,20} PRIVATE KEY[ A-Z]{0,6}-----"
+# A line of a key, behind whatever a diff, a listing or a string literal puts before it.
+_KEY_LINE = rf"[\"',+ \\]{{0,8}}?{NEWLINE}[^\n]{{0,160}}?[A-Za-z0-9+/=]{{40,}}+"
+# Fields of an encrypted key, and the empty line after them.
+_KEY_HEADERS = (
+    r"(?:(?:\n[^\n]{0,160}?(?:Proc-Type|DEK-Info|Version|Comment):.{0,100}+){0,4}+"
+    rf"\n[^\n]{{0,160}}+(?={_KEY_LINE}))?"
+)
+_KEY_LINES = rf"(?:(?:\s|\\[rn])++[\w+/=]{{16,}}+(?![:./-])|{_KEY_LINE})++"
 _NOT_A_WORD = r"(?=[\w.~+/-]{0,200}?\d|[\w.~+/-]{1,200}?[A-Z][\w.~+/-]{0,40}?[A-Z])"
-_HEADER = r"""\\?["']?\]?[ \t]{0,3}[:=,][ \t]{0,3}\\?["']?"""
+_HEADER = rf"""\\?["']?\]?[ \t]{{0,3}}[:=,](?:{BREAK}(?=\\?["'])|[ \t]{{0,3}})\\?["']?"""
+_JOINED = rf"""(?:["'](?:{BREAK}| )?\+?(?:{BREAK}| )?["'])?"""
 
 # Each begins with fixed text, which Python's `re` finds many times faster than a choice.
 _SHAPES = [
-    (PRIVATE_KEY, r"-----BEGIN[ A-Z0-9]{0,20} PRIVATE KEY[ A-Z]{0,6}-----"
-     r"(?P<secret>(?:[^-]|-(?!----)){1,20000}+(?=-----END)|(?:(?:\s|\\[rn])++[\w+/=]{16,})++)"),
-    (PRIVATE_KEY, r"Private-Lines: \d+(?P<secret>(?:\s++[\w+/=]{16,})++)"),
+    (PRIVATE_KEY, rf"-----BEGIN{_KEY_NAME}(?P<secret>"
+     rf"(?:[^-]|-(?!----[A-Z])){{1,20000}}+(?=-----END)|{_KEY_HEADERS}{_KEY_LINES})"),
+    (PRIVATE_KEY, rf"Private-Lines: \d+(?P<secret>{_KEY_LINES})"),
     (PRIVATE_KEY, r"LS0tLS1CRUdJTiB"  # the same header in base64
      r"(?P<secret>(?:QUklWQVRF|SU0EgUFJJ|FQyBQUklW|PUEVOU1NI)[\w+/=]+)"),
     (PRIVATE_KEY, _prefixed("AGE-SECRET-KEY-", r"[A-Z0-9]{30,}")),
@@ -81,13 +105,15 @@ _SHAPES = [
     ("Grafana token", r"gl(?:sa|c)_(?P<secret>[\w+/=]{32,})"),
     ("Tailscale key", r"tskey-(?P<secret>[\w-]{20,})"),
     ("JSON web token", r"eyJ(?<![\w-]eyJ)(?P<secret>[\w-]{8,}+\.eyJ[\w-]{8,}+\.[\w-]*)"),
-    ("authorization", rf"earer +(?P<secret>{_NOT_A_WORD}[\w.~+/=-]{{16,}})"),
-    ("authorization", rf"uthorization{_HEADER}[Bb]asic +(?P<secret>[\w+/=]{{8,}})"),
+    ("authorization", rf"earer +{_JOINED}(?P<secret>{_NOT_A_WORD}[\w.~+/=-]{{16,}})"),
+    ("authorization", rf"uthorization{_HEADER}[Bb]asic +{_JOINED}(?P<secret>[\w+/=]{{8,}})"),
     ("authorization",
      rf"uthorization{_HEADER}[A-Za-z-]{{3,12}} +(?P<secret>{_NOT_A_WORD}[\w.~+/:|-]{{8,}}=*)"),
     ("cookie", rf"ookie{_HEADER}(?P<secret>(?:[\w.-]{{1,60}}=[^\s;\"'\\]{{0,15}}; ?){{0,20}}"
      r"[\w.-]{1,60}=[\w%.+/=:|-]{16,}(?:; ?[\w.-]{1,60}=[^\s;\"'\\]*)*)"),
     ("password in a URL", r"://[^\s:/]{0,100}:(?P<secret>[^\s/\"'<>${][^\s/\"'<>]{0,200})@"),
+    ("password in a URL",  # with a slash, which a port and a path must not be taken for
+     r"://[\w.%+-]{0,100}:(?!\d{1,5}/)(?P<secret>[\w+=!*%~.-]{0,100}+/[\w+/=!*%~.-]{0,200}+)@\w"),
     ("token in a URL", r"://(?P<secret>(?=[A-Za-z]{0,200}\d)[A-Za-z0-9]{20,200})(?::[\w-]*)?@"),
     ("password in a command", _argument("mysql[a-z]*", "-p")),
     ("password in a command", _argument("mariadb", "-p")),
@@ -96,10 +122,11 @@ _SHAPES = [
     ("password in a command", _argument("login", "-p +")),
     ("password in a command", _argument("sqlcmd", "-P *")),
     ("password in a command", _argument("redis-cli", "-a +")),
-    ("password in a command", _argument("curl", r"""(?:-u|--user)[ =]?['"]?[^\s:]{0,100}:""")),
+    ("password in a command", _argument("curl", rf"""{_CURL_USER}[^\s:]{{0,100}}:""")),
+    ("key in a command", _argument("curl", rf"{_CURL_USER}(?={_KEY_AS_USER})", r"[\w.+/=-]+")),
     ("password in a command", _argument("openssl", "(?:-pass[a-z]* )?pass:")),
-    ("password in SQL", r"IDENTIFIED (?:WITH \w{1,40} )?BY '(?P<secret>[^'\n]{1,200})'"),
-    ("password in SQL", r"identified (?:with \w{1,40} )?by '(?P<secret>[^'\n]{1,200})'"),
+    ("password in SQL", _sql(r"IDENTIFIED (?:WITH \w{1,40} )?BY ")),
+    ("password in SQL", _sql(r"identified (?:with \w{1,40} )?by ")),
     ("password in .pgpass", r":5432:[\w*-]{1,64}:[\w*.-]{1,64}:(?P<secret>[^\s\\]+)"),
 ]  # fmt: skip
 
@@ -111,6 +138,33 @@ def _patterns() -> list[tuple[str, re.Pattern[str]]]:
 
 def shaped_secrets(text: str) -> Iterator[Secret]:
     for kind, pattern in _patterns():
-        for match in pattern.finditer(text):
+        position = 0
+        while match := pattern.search(text, position):
+            position = match.end()
             if not is_placeholder(match["secret"]):
                 yield Secret(kind, match.start(), *match.span("secret"))
+                for start, end in further_pieces(text, match.end("secret")):
+                    yield Secret(kind, start, start, end)
+                    position = max(position, end)
+    yield from _ends_of_keys(text)
+
+
+def _ends_of_keys(text: str) -> Iterator[Secret]:
+    """Find the last lines of a private key whose start is not shown, as after `tail` or in a hunk."""
+    searched = 0
+    for footer in re.finditer(rf"-----END{_KEY_NAME}", text):
+        before = text[searched : footer.start()]
+        searched = footer.end()
+        if "-----BEGIN" in before[-20_000:]:
+            continue
+        *lines, margin = before.split("\n")
+        start = footer.start() - len(margin)
+        end = start - len("\n")
+        shortest = 4  # only the last line is short
+        for line in reversed(lines):
+            if not re.search(rf"[A-Za-z0-9+/=]{{{shortest}}}", line[-80:]):
+                break
+            start -= len(line) + len("\n")
+            shortest = 40
+        if re.search(r"[A-Za-z0-9+/=]{16}", text[start:end]):
+            yield Secret(PRIVATE_KEY, start, start, end)
