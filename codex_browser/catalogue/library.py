@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from codex_browser.catalogue.homes import IndexedHome
+from codex_browser.catalogue.repositories import tell_apart
 from codex_browser.display import one_line, plural, size
 from codex_browser.errors import BrowserError
 from codex_browser.model import Session
@@ -51,7 +52,7 @@ class Library:
                 sessions, self._folded = _fold(sessions)
             read = [each.bytes for each in sessions.values() if each.turn_count is not None]
             self.unread, self._bytes_read = len(sessions) - len(read), sum(read)
-            self.sessions = sessions
+            self.sessions = tell_apart(sessions)
             return True
 
     def _refresh_homes(self, patience: float) -> dict[str, BrowserError]:

@@ -5,6 +5,7 @@ from functools import cache
 
 from codex_browser.catalogue.ledger import ledger_of
 from codex_browser.catalogue.prices import Rate, list_rates
+from codex_browser.catalogue.repositories import KnownCheckouts
 from codex_browser.catalogue.tables import Position, Stored, Tables
 from codex_browser.model import total_cost
 from codex_browser.sources.base import Outline, Source
@@ -34,6 +35,7 @@ def write_summaries(source: Source, tables: Tables, session_ids: Iterable[str]) 
             tables.put_rates(model, known)
         return known
 
+    checkouts = KnownCheckouts()
     for session_id in session_ids:
         own = {stored.id: tables.outline(stored) for stored in tables.units(session=session_id)}
         if not own:
@@ -50,7 +52,7 @@ def write_summaries(source: Source, tables: Tables, session_ids: Iterable[str]) 
             keys = ((outline.unit.key, passage.number) for passage in outline.passages)
             tables.put_positions(unit_id, [positions.get(key) for key in keys])
         own_turns = [turn for turn in arranged.turns if not turn.inherited]
-        session = summarise(source.home, outlines, arranged)
+        session = checkouts.locate(summarise(source.home, outlines, arranged))
         ledger = list(ledger_of(session, own_turns, rates))
         tables.put_ledger(session_id, ledger)
         cost = total_cost(line.cost for line in ledger)

@@ -8,7 +8,7 @@ from functools import cache
 from codex_browser.changes.git import GitError, open_repository
 from codex_browser.model import Session
 from codex_browser.paths import comparable_path
-from codex_browser.repos import remote_name
+from codex_browser.repos import remote_name, repository_at
 
 
 @cache
@@ -27,4 +27,11 @@ def in_scope(scope: str, directory: str) -> Callable[[Session], bool]:
         roots += filter(os.path.isabs, places)
         remotes = set(map(remote_name, [*places, *roots]))
     prefixes = tuple(os.path.join(real(root), "") for root in roots)
-    return lambda s: s.remote in remotes or f"{real(s.cwd or os.sep)}{os.sep}".startswith(prefixes)
+    repository = repository_at(here)
+
+    def belongs(session: Session) -> bool:
+        if session.remote in remotes or (repository and session.repo_id == repository.id):
+            return True
+        return f"{real(session.cwd or os.sep)}{os.sep}".startswith(prefixes)
+
+    return belongs

@@ -23,7 +23,7 @@ def _month(session: Session) -> tuple[str, str]:
 
 
 def _repo(session: Session) -> tuple[str, str]:
-    if not (name := session.repo):
+    if not (name := session.repo_label):
         return "(no repository)", ""
     return name, f'repo:"{name}"' if " " in name else f"repo:{name}"
 

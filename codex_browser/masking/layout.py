@@ -1,7 +1,7 @@
 """What may stand between two lines of one statement: a line break, and the next line's margin.
 
-These are pieces of regular expressions, for verbose patterns and plain ones alike. Each has a bound,
-so a pattern that uses them stays linear in its input.
+These are pieces of regular expressions, for verbose patterns and plain ones alike. Each has a
+bound, so a pattern that uses them stays linear in its input.
 """
 
 import re

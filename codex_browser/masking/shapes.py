@@ -150,7 +150,7 @@ def shaped_secrets(text: str) -> Iterator[Secret]:
 
 
 def _ends_of_keys(text: str) -> Iterator[Secret]:
-    """Find the last lines of a private key whose start is not shown, as after `tail` or in a hunk."""
+    """Find the last lines of a private key whose start is not shown, as in a hunk."""
     searched = 0
     for footer in re.finditer(rf"-----END{_KEY_NAME}", text):
         before = text[searched : footer.start()]

@@ -39,7 +39,7 @@ def speaker(role: Role, transcript: Transcript) -> str:
 
 def session_heading(history: History, transcript: Transcript) -> list[str]:
     session = transcript.session
-    repo = one_line(session.repo or "no repository", 60)
+    repo = one_line(session.repo_label or "no repository", 60)
     days = (local_time(moment, "%Y-%m-%d") for moment in (session.created_at, session.updated_at))
     facts = [
         f"Session {session.id}",

@@ -38,8 +38,11 @@ class Session(NamedTuple):
     bytes: int = 0
     name: str | None = None
     cwd: str | None = None
-    repo: str | None = None
-    remote: str | None = None  # host/owner/name, the same for every clone
+    repo: str | None = None  # its name. The catalogue fills in this and the next three.
+    repo_id: str | None = None  # the same for a repository's worktrees and clones, and for no other
+    repo_root: str | None = None  # the main checkout, if the session ran there or in a worktree
+    qualified_repo: str | None = None  # such as owner/name, where the name alone would mislead
+    remote: str | None = None  # host/owner/name, if the agent recorded it
     branch: str | None = None
     commit: str | None = None
     model: str | None = None
@@ -78,6 +81,11 @@ class Session(NamedTuple):
     presence: Presence | None = None
     stands_for: Sequence[str] = ()  # sessions in which another agent ran its turns for it
     elsewhere: Sequence[str] = ()  # other homes that have a copy
+
+    @property
+    def repo_label(self) -> str | None:
+        """What its repository is shown and grouped as. No other repository has the same."""
+        return self.qualified_repo or self.repo
 
     @property
     def live(self) -> bool:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection
 from functools import cache
 from typing import Literal, NamedTuple
 
+from codex_browser.catalogue.repositories import repositories_named
 from codex_browser.errors import UsageError
 from codex_browser.model import Session
 from codex_browser.search import periods
@@ -90,6 +91,9 @@ def _named(given: Filter, corpus: Corpus, exact: bool) -> set[str]:
         pattern = path_pattern(given.value, exact)
         changed = corpus.changed_files.items()
         return {each for each, paths in changed if pattern.search(fold(paths))}
+    if given.name == "repo":
+        repositories = _repositories(given.value, corpus, exact)
+        return {s.id for s in corpus.sessions.values() if s.repo_id in repositories}
     wanted = fold(given.value)
 
     @cache
@@ -100,6 +104,15 @@ def _named(given: Filter, corpus: Corpus, exact: bool) -> set[str]:
         return wanted == fold(label) if exact else wanted in fold(label)
 
     return {s.id for s in corpus.sessions.values() if fits(getattr(s, given.name) or "")}
+
+
+def _repositories(name: str, corpus: Corpus, exact: bool) -> Collection[str | None]:
+    """Return the ids of the repositories with this name or, unless `exact`, with it in theirs."""
+    sessions = corpus.sessions.values()
+    if exact:
+        return repositories_named(name, sessions, fold).keys()
+    names = {(session.repo_id, session.repo) for session in sessions}
+    return {repo_id for repo_id, repo in names if repo and fold(name) in fold(repo)}
 
 
 def path_pattern(value: str, exact: bool = False) -> re.Pattern[str]:
@@ -179,7 +192,8 @@ def completions(text: str, corpus: Corpus) -> list[str]:
         paths = (path for paths in corpus.changed_files.values() for path in paths.split("\n"))
         values = sorted({re.split(r"[\\/]", path)[-1] for path in paths})
     elif name in LABELS:
-        labels = (getattr(corpus.sessions[each], name) for each in corpus.newest_first)
+        field = "repo_label" if name == "repo" else name
+        labels = (getattr(corpus.sessions[each], field) for each in corpus.newest_first)
         values = dict.fromkeys(filter(None, labels))
     fitting = [value for value in values if value.lower().startswith(begun.lower().strip('"'))]
     quoted = [f'"{value}"' if " " in value else value for value in fitting[:_MOST_COMPLETIONS]]

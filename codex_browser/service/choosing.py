@@ -1,14 +1,16 @@
 """Choosing what to change. A search forgives a slip, but this must not."""
 
 from collections.abc import Iterator, Sequence
+from itertools import chain
 
 from msgspec import Struct
 
+from codex_browser.catalogue.repositories import repositories_named
 from codex_browser.errors import BrowserError, UsageError
 from codex_browser.model import Session
 from codex_browser.search.query import Query, parse_query
 from codex_browser.search.searcher import Searcher
-from codex_browser.search.words import is_unspaced
+from codex_browser.search.words import fold, is_unspaced
 from codex_browser.service.browser import Browser
 
 _SHORTEST_ID = 4
@@ -63,7 +65,8 @@ def exact_among(
     if query.doubtful:
         piece = query.doubtful[0]
         raise UsageError(f"“{piece}” is not a whole filter, like repo:shop or size:>100mb.")
-    if guess := next(_guesses(browser.searcher, query, results), None):
+    guesses = chain(_shared_names(browser, query), _guesses(browser.searcher, query, results))
+    if guess := next(guesses, None):
         raise BrowserError(f"{guess} {consequence}")
 
     exact = browser.searcher.run(query.as_whole_words())
@@ -87,6 +90,16 @@ def _advice(query: Query) -> str:
         if not term.phrase and all(map(is_unspaced, term.words)):
             return f'Put it in quotes, "{term.text}", to take it inside longer text too.'
     return "Only whole words count."
+
+
+def _shared_names(browser: Browser, query: Query) -> Iterator[str]:
+    """Yield a reason for each `repo:` that would take more than one repository."""
+    for given in query.filters:
+        if given.name == "repo" and not given.negated:
+            found = repositories_named(given.value, browser.sessions.values(), fold)
+            if len(found) > 1:
+                choices = ", ".join(f"repo:{label}" for label in sorted(found.values()))
+                yield f"“{given}” fits {len(found)} repositories. Give one of {choices}."
 
 
 def _guesses(searcher: Searcher, query: Query, results: Sequence[Session]) -> Iterator[str]:

@@ -38,6 +38,7 @@ def summary(session: Session) -> Json:
         "name": session.name,
         "cwd": session.cwd,
         "repo": session.repo,
+        "repo_id": session.repo_id,
         "branch": session.branch,
         "model": session.model,
         "provider": session.provider,

@@ -6,6 +6,7 @@ from contextlib import suppress
 from msgspec import Struct
 
 from codex_browser.catalogue.library import NoSuchSessionError, resolve
+from codex_browser.catalogue.repositories import with_repository_of
 from codex_browser.display import iso, plural, size
 from codex_browser.errors import BrowserError
 from codex_browser.manage.disk import GROUPINGS, Share, disk_use
@@ -94,7 +95,11 @@ class DiskUse(Struct, frozen=True):
 
 def usage(browser: Browser, limit: int | None = None) -> DiskUse:
     """A session that is in several homes takes room in each."""
-    sessions = [session for home in browser.library.homes for session in home.sessions.values()]
+    sessions = []
+    for home in browser.library.homes:
+        for session in home.sessions.values():
+            listed = browser.sessions.get(session.id, session)
+            sessions.append(with_repository_of(listed, session))
     return DiskUse(
         sum(session.bytes for session in sessions),
         sum(entry.bytes for entry in contents(browser).entries),

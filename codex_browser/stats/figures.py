@@ -77,7 +77,7 @@ _LABELS: dict[str, Callable[[Work], str]] = {
     "day": lambda work: work.day.isoformat(),
     "week": lambda work: monday_of(work.day).isoformat(),
     "month": lambda work: work.day.isoformat()[:7],
-    "repo": lambda work: work.session.repo or "(no repository)",
+    "repo": lambda work: work.session.repo_label or "(no repository)",
     "model": lambda work: work.line.model or "(unknown model)",
     "agent": lambda work: work.session.agent,
     "session": lambda work: work.session.id,

@@ -143,7 +143,7 @@ def tree_rows(ordered: Sequence[Session], folding: Folding) -> list[Row]:
         trees[root_of(session, by_id).id if session.origin else session.id].append(session)
     groups: defaultdict[str, list[Row]] = defaultdict(list)
     for root, members in trees.items():
-        rows = groups[(by_id[root].repo or "(no repository)") if folding.grouped else ""]
+        rows = groups[(by_id[root].repo_label or "(no repository)") if folding.grouped else ""]
         rows.append(Row(root, by_id[root], root=root))
         if len(members) > 1:
             others = [each for each in members if each.id != root]

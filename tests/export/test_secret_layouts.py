@@ -7,7 +7,9 @@ import pytest
 from codex_browser.masking.secrets import mask
 
 KEY = "Zq7vB3nK9xW2mT5rY8uP4cL6hD1fG0sJeA2b"
-BODY = [f"MIIE{number}vQIBADANBgkqhkiG9w0BAQEFAASCBKcwggSjAgEAAoIBAQC7VJ+Ut9/s8cKB" for number in "123"]
+BODY = [
+    f"MIIE{number}vQIBADANBgkqhkiG9w0BAQEFAASCBKcwggSjAgEAAoIBAQC7VJ+Ut9/s8cKB" for number in "123"
+]
 
 # In each, § stands for the secret or a piece of it.
 LAYOUTS = [

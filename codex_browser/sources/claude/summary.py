@@ -5,7 +5,6 @@ from collections.abc import Sequence
 
 from codex_browser.display import one_line
 from codex_browser.model import Session, Turn
-from codex_browser.repos import repo_name
 from codex_browser.sources.base import Arrangement, Finder, Outline
 from codex_browser.sources.claude.costs import with_own_costs
 from codex_browser.sources.claude.lineage import Origin, origin_of, turns_of
@@ -38,7 +37,6 @@ def arrange(own: Sequence[Outline], find: Finder) -> Arrangement:
         files=[outline.unit.path for outline in (*files, *(o for o in own if o not in files))],
         bytes=sum(outline.unit.size for outline in own),
         cwd=notes.cwd,
-        repo=repo_name(notes.cwd, None, notes.branch),
         branch=notes.branch,
         model=reading.model if reading else None,
         source="subagent" if subagent else _source(latest, turns),

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from codex_browser.display import one_line
 from codex_browser.model import Passage, Session, Turn
-from codex_browser.repos import repo_name
 from codex_browser.sources.base import Arrangement, Outline
 from codex_browser.sources.openclaw.draft import locator_of
 from codex_browser.sources.openclaw.listing import in_database
@@ -52,7 +51,6 @@ def arrange(own: Sequence[Outline]) -> Arrangement:
         bytes=sum(map(_size, own)),
         name=facts.name or None,
         cwd=header.cwd,
-        repo=repo_name(header.cwd, None, None),
         model=latest.model if latest else None,
         provider=locator_of(latest).provider if latest else None,
         source="subagent" if is_subagent else None,

@@ -6,7 +6,6 @@ from itertools import groupby
 from operator import attrgetter
 
 from codex_browser.model import Passage, Session, Turn
-from codex_browser.repos import repo_name
 from codex_browser.sources.base import Arrangement, Finder, Outline
 from codex_browser.sources.opencode.passages import locator_of
 from codex_browser.sources.opencode.stored import Header, fingerprint
@@ -51,7 +50,6 @@ def arrange(outline: Outline, find: Finder, resumable: bool) -> Arrangement:
         bytes=sum(locator_of(p).size for p in passages) if outline.complete else unit.size,
         name=name or None,
         cwd=header.directory or None,
-        repo=repo_name(header.directory, None, None),
         model=latest.model if latest else None,
         provider=locator_of(latest).provider if latest else None,
         forked_from=sources[0] if sources else None,

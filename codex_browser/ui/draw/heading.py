@@ -12,7 +12,7 @@ from codex_browser.wording import price
 
 
 def facts(session: Session, agent: Agent, origin: Sequence[str]) -> Text:
-    known = [session.repo, *origin, session.branch, session.model]
+    known = [session.repo_label, *origin, session.branch, session.model]
     if session.provider not in (None, *agent.usual_providers):
         known.append(f"via {session.provider}")
     state = f"{states.sign(session)} {states.phrase(session)}  " if session.live else ""

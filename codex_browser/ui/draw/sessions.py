@@ -43,7 +43,7 @@ def session_lines(item: Item, width: int) -> list[Text]:
     session = item.session
     title = display.one_line(item.title, width), "muted" if session.archived else ""
     detail = item.snippet or item.copies or session.branch
-    facts = " · ".join(filter(None, (session.repo, *item.origin, detail)))
+    facts = " · ".join(filter(None, (session.repo_label, *item.origin, detail)))
     second = "  ", *_badges(session), (display.one_line(facts, width), "muted")
     lines = [
         _line((_sign(item), title), _when(session), width),

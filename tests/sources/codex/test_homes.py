@@ -10,7 +10,7 @@ from contextlib import closing
 import pytest
 
 from codex_browser.ids import valid_id
-from codex_browser.repos import repo_name
+from codex_browser.repos import find_checkout, identify
 from codex_browser.sources.codex.state import PINNED_SECTION
 from tests.support.cli import PROGRAM, run_process
 from tests.support.library import indexed
@@ -130,6 +130,10 @@ def test_subfolders_and_worktrees_are_one_repo(home_dir, tmp_path):
 
 
 def test_other_folders_keep_their_own_names(user_home, tmp_path):
+    def repo_name(cwd, remote, branch):
+        repository = identify(cwd, remote, branch, cwd and find_checkout(cwd))
+        return repository and repository.name
+
     git(user_home, "init")
     git(tmp_path, "init outer/inner")
     git(tmp_path, "init outer")

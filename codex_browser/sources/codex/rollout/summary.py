@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 from codex_browser.model import Passage, Session, Turn
-from codex_browser.repos import repo_name
 from codex_browser.sources.codex.rollout.files import RolloutFile, divergence, is_archived
 from codex_browser.sources.codex.rollout.lineage import History, Rollout
 from codex_browser.sources.codex.rollout.passages import extent_of
@@ -32,7 +31,6 @@ def session_of(home: str, own: Sequence[Rollout], history: History, complete: bo
         files=[unit.path for unit in units],
         bytes=sum(unit.size for unit in units),
         cwd=cwd,
-        repo=repo_name(cwd, header.remote, header.branch),
         remote=header.remote,
         branch=header.branch,
         commit=header.commit,
