@@ -57,7 +57,9 @@ def test_no_agent_is_named_outside_its_folder():
     """But for the product's own name, and the released flag --codex."""
     package = ROOT / "codex_browser"
     names = [driver.agent.program for driver in DRIVERS]
-    naming = re.compile(f"(?<![a-z])({'|'.join(names)})(?-i:(?![a-z]))", re.IGNORECASE)
+    # A short name is also part of ordinary words.
+    patterns = [name if len(name) > 3 else rf"\b{name}\b" for name in names]
+    naming = re.compile("|".join(patterns), re.IGNORECASE)
     found = {
         path.relative_to(package).as_posix()
         for path in package.rglob("*.py")
