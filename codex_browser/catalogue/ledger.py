@@ -1,5 +1,6 @@
-"""What each of a session's own turns did and cost, small enough to add up over every home."""
+"""What each of a session's turns did and cost, small enough to add up over every home."""
 
+import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
@@ -25,6 +26,10 @@ class LedgerLine(NamedTuple):
     added: int = 0
     removed: int = 0
     commits: Sequence[str] = ()
+    inherited: bool = False
+    # These tell copies of one turn in several sessions.
+    prompt_checksum: int = 0
+    id_checksum: int = 0
 
     @property
     def cost(self) -> Cost:
@@ -32,7 +37,7 @@ class LedgerLine(NamedTuple):
 
 
 def ledger_of(session: Session, turns: Sequence[Turn], rates: Rates) -> Iterator[LedgerLine]:
-    """Of the turns that it did not inherit. An undone one was paid for, so it counts."""
+    """Yield the lines of these turns. An undone turn was paid for, so it has lines too."""
     moment = session.created_at
     for turn in turns:
         moment = turn.started_at or moment
@@ -54,7 +59,14 @@ def ledger_of(session: Session, turns: Sequence[Turn], rates: Rates) -> Iterator
                 sum(part.output for part in parts),
                 *total_cost(_cost(part, moment, rates) for part in parts),
                 *((*turn.counts, turn.commits) if model == last else (0, 0, ())),
+                turn.inherited,
+                _checksum(turn.headline),
+                _checksum(turn.id or ""),
             )
+
+
+def _checksum(text: str) -> int:
+    return zlib.crc32(text.encode(errors="replace"))
 
 
 def _cost(usage: Usage, moment: float, rates: Rates) -> Cost:

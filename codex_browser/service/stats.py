@@ -17,6 +17,7 @@ from codex_browser.service.browser import Browser
 from codex_browser.sources import titles
 from codex_browser.stats import phrases
 from codex_browser.stats.figures import PERIODS, Figures, Work, grouped
+from codex_browser.stats.forks import Ledger, counted_lines
 from codex_browser.wording import price
 
 Test = Callable[[LedgerLine], bool]
@@ -30,19 +31,29 @@ def work_matching(browser: Browser, text: str) -> list[Work]:
     of_turns = _turn_filters(query)
     rest = query._replace(groups=[group for group in query.groups if group not in of_turns])
     sessions = browser.sessions.values() if rest.is_empty else browser.searcher.run(rest).results()
-    ledgers = {
-        home.home.path: home.ledgers() if home.sessions else {} for home in browser.library.homes
-    }
+    counted = counted_lines(_ledgers(browser))
     work = [
         Work(session, line, date.fromtimestamp(line.time))
         for session in sessions
-        for line in ledgers[session.home].get(session.id, ())
+        for line in counted.get(session.id, ())
     ]
     models = {each.line.model or "" for each in work}
     for group in of_turns:
         tests = [(_test(given, models), given.negated) for given in group]
         work = [each for each in work if any(test(each.line) != no for test, no in tests)]
     return work
+
+
+def _ledgers(browser: Browser) -> list[Ledger]:
+    """Return the ledger of every session. Of its copies in several homes, the listed one counts."""
+    ledgers: dict[str, Ledger] = {}
+    for home in browser.library.homes:
+        stored = home.ledgers() if home.sessions else {}
+        for session in home.sessions.values():
+            listed = browser.sessions.get(session.id, session)
+            if listed.home == session.home:
+                ledgers[session.id] = (session, stored.get(session.id, ()))
+    return list(ledgers.values())
 
 
 def _turn_filters(query: Query) -> list[list[Filter]]:

@@ -137,8 +137,8 @@ def test_a_session_in_two_homes_counts_once(two_days, home_dir, tmp_path):
     assert stats("--add-home", copy) == stats()
 
 
-def test_forks_count_only_their_own_turns(recording):
-    """The same as ccusage 20.0.24 reports for this home."""
+def test_the_totals_of_a_recorded_home_are_those_of_ccusage(recording):
+    """As version 20.0.24 reports them."""
     total = stats("--home", recording("0.63.0").home)["total"]
     assert (total["tokens"]["input"], total["tokens"]["output"]) == (2_233_110, 211_350)
     assert total["cost"] == pytest.approx(3.0248235)
