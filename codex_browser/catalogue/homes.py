@@ -1,13 +1,15 @@
 """One home as its catalogue and its source show it together. Nothing here writes."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 
 from msgspec import Struct
 
 from codex_browser.catalogue.database import open_catalogue
+from codex_browser.catalogue.kept import KeptCopies, list_units
 from codex_browser.catalogue.ledger import LedgerLine
+from codex_browser.catalogue.own_labels import OwnLabels
 from codex_browser.catalogue.tables import Position, Revision
 from codex_browser.display import one_line
 from codex_browser.errors import BrowserError, UnusableIndexError
@@ -27,7 +29,10 @@ class Excerpt(Struct, frozen=True):
 
 class IndexedHome:
     def __init__(self, source: Source) -> None:
-        self.source, self.home = source, source.home
+        self.source = source
+        self.home = source.home
+        self.own_labels = OwnLabels(source.home)
+        self.kept = KeptCopies(source)
         self.sessions: Mapping[str, Session] = {}  # replaced, never changed
         self.labels = Labels()
         self.revision = Revision(0, -1)
@@ -39,9 +44,14 @@ class IndexedHome:
         """Raises UnusableIndexError when there is no index to read."""
         before = self.revision, self.labels, self.live
         self._load_sessions()
-        self.labels, self.live = self.source.labels(), self.live_now()
+        self.labels = self.labels_now()
+        self.live = self.live_now()
         if before != (self.revision, self.labels, self.live):
             self.sessions = self._labelled()
+
+    def labels_now(self) -> Labels:
+        """Read the agent's labels and ours, since `labels` is only as new as the last refresh."""
+        return self.own_labels.added_to(self.source.labels())
 
     def live_now(self) -> dict[str, Presence]:
         """For a guard, since `live` is only as new as the last refresh."""
@@ -50,7 +60,7 @@ class IndexedHome:
     @property
     def unreadable(self) -> list[str]:
         """The folders, files and databases that are left out, each with the reason."""
-        return [*self._unreadable, *self.labels.problems]
+        return list(dict.fromkeys([*self._unreadable, *self.labels.problems]))
 
     def _load_sessions(self) -> None:
         with open_catalogue(self.home) as tables:
@@ -66,14 +76,18 @@ class IndexedHome:
             self._unreadable, self.revision = tables.problems() + tables.unreadable(), revision
 
     def _labelled(self) -> dict[str, Session]:
-        labels, sessions = self.labels, dict(self._stored)
+        labels = self.labels
+        sessions = dict(self._stored)
         untitled = [session.id for session in sessions.values() if not session.title]
         marked = {*labels.names, *labels.pinned, *labels.archived, *labels.imported, *self.live}
+        if self.kept.exist():
+            marked.update(each.id for each in sessions.values() if self.kept.is_swept(each))
         for each in marked.union(untitled) & sessions.keys():
             sessions[each] = self._with_labels(sessions[each])
         return sessions
 
     def _with_labels(self, session: Session) -> Session:
+        session = self.kept.labelled(session)
         name = self.labels.names.get(session.id, session.name)
         return session._replace(
             title=one_line(name or "") or session.title or UNTITLED,
@@ -116,7 +130,8 @@ class IndexedHome:
         if units and place:
             passage, position = place
             with suppress(OSError, BrowserError):
-                return Excerpt(passage, position, next(self.source.read(units[0].unit, [passage])))
+                unit = self.kept.fullest(units[0].unit, units[0].session)
+                return Excerpt(passage, position, next(self.source.read(unit, [passage])))
         return None
 
     def skim(self, unit_id: int, numbers: Iterable[int], words: Sequence[str]) -> list[int]:
@@ -126,7 +141,8 @@ class IndexedHome:
             passages = [each for number in numbers if (each := tables.passage(unit_id, number))]
         if units:
             with suppress(OSError, BrowserError):
-                return [each.number for each in self.source.skim(units[0].unit, passages, words)]
+                unit = self.kept.fullest(units[0].unit, units[0].session)
+                return [each.number for each in self.source.skim(unit, passages, words)]
         return []
 
     def transcript(self, session: Session) -> Transcript:
@@ -141,7 +157,11 @@ class IndexedHome:
         goals = [p.goal for turn in turns if not turn.inherited for p in turn.passages if p.goal]
         goal = self.labels.goals.get(session.id) or (goals[-1] if goals else None)
         fresh = fresh._replace(elsewhere=session.elsewhere, cost=session.cost)
-        return Transcript(self.home.agent, fresh, turns, self.source.read, goal)
+
+        def read(unit: Unit, passages: Sequence[Passage]) -> Iterator[list[Entry]]:
+            return self.source.read(self.kept.fullest(unit, session.id), passages)
+
+        return Transcript(self.home.agent, fresh, turns, read, goal)
 
     def _outlines(self, session: Session) -> list[Outline]:
         known = []
@@ -150,7 +170,7 @@ class IndexedHome:
         outlines = self._brought_up_to_date(known)
         if set(session.files) - {outline.unit.path for outline in known}:
             keys = {outline.unit.key for outline in outlines}
-            listed = self.source.units().units
+            listed = list_units(self.source).units
             unknown = [u for u in listed if u.path in session.files and u.key not in keys]
             own = [unit for unit in unknown if self.source.peek(unit).session == session.id]
             outlines += [self._scan(unit, None) for unit in own]
@@ -180,7 +200,7 @@ class IndexedHome:
         return current
 
     def _listed(self, key: str) -> Unit | None:
-        return next((unit for unit in self.source.units().units if unit.key == key), None)
+        return next((unit for unit in list_units(self.source).units if unit.key == key), None)
 
     def _scan(self, unit: Unit, earlier: Outline | None) -> Outline:
         return self.source.scan(unit, earlier, lambda passage, entries: None)

@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from codex_browser import log
 from codex_browser.catalogue.database import open_catalogue
+from codex_browser.catalogue.kept import list_units
 from codex_browser.catalogue.summaries import affected_sessions, write_summaries
 from codex_browser.catalogue.tables import Stored
 from codex_browser.catalogue.texts import TextIndex, shard_folder
@@ -48,7 +49,7 @@ def take_inventory(
 
     What has gone from a shard that is `busy` being written waits for the next time.
     """
-    listing = source.units()
+    listing = list_units(source)
     with open_catalogue(source.home) as tables:
         known, problems = tables.units(), tables.problems()
     differences = compare(listing, known)

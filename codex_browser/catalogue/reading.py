@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from codex_browser import log
 from codex_browser.catalogue.database import open_catalogue
+from codex_browser.catalogue.kept import KeptCopies
 from codex_browser.catalogue.rows import encode_compressed
 from codex_browser.catalogue.summaries import affected_sessions, write_summaries
 from codex_browser.catalogue.tables import Stored
@@ -56,13 +57,16 @@ def by_shard(unread: Job) -> list[Job]:
 @contextmanager
 def reading_units(source: Source, texts: TextIndex, job: Job) -> Iterator[list[Reading]]:
     """Their text is committed on entering. Leaving can take a second, if the shard is merged."""
+    kept = KeptCopies(source)
     with texts.writing(shard_folder(source.home, job[0][0].shard)) as writer:
-        readings = [_read(source, writer, stored, unit) for stored, unit in job]
+        readings = [_read(source, kept, writer, stored, unit) for stored, unit in job]
         writer.commit()
         yield readings
 
 
-def _read(source: Source, writer: TextWriter, stored: Stored, unit: Unit) -> Reading:
+def _read(
+    source: Source, kept: KeptCopies, writer: TextWriter, stored: Stored, unit: Unit
+) -> Reading:
     def found(passage: Passage, entries: Sequence[Entry]) -> None:
         passages[passage.number] = encode_compressed(passage)
         writer.put(stored.id, passage, entries)
@@ -70,8 +74,9 @@ def _read(source: Source, writer: TextWriter, stored: Stored, unit: Unit) -> Rea
     with open_catalogue(source.home) as tables:
         known = tables.outline(stored)
     passages: dict[int, bytes] = {}
+    earlier = known if known.complete and not known.problem else None
     try:
-        outline = source.scan(unit, known if known.complete and not known.problem else None, found)
+        outline = source.scan(kept.fullest(unit, stored.session), earlier, found)
     except (BusyError, UnusableIndexError):
         raise
     except Exception as error:  # one unit must not keep all the others out of the list
@@ -79,8 +84,8 @@ def _read(source: Source, writer: TextWriter, stored: Stored, unit: Unit) -> Rea
         passages.clear()
     count = len(outline.passages)
     writer.remove(stored.id, count)
-    kept = {number: passage for number, passage in passages.items() if number < count}
-    return Reading(stored, replace(outline, passages=(), complete=True), count, kept)
+    standing = {number: passage for number, passage in passages.items() if number < count}
+    return Reading(stored, replace(outline, unit=unit, passages=(), complete=True), count, standing)
 
 
 def _problem(unit: Unit, error: Exception) -> str:

@@ -11,6 +11,7 @@ from contextlib import contextmanager, suppress
 from codex_browser import system
 from codex_browser.catalogue.database import LOCK_FILE, leave_memory, open_catalogue, start_afresh
 from codex_browser.catalogue.inventory import compare, take_inventory
+from codex_browser.catalogue.kept import list_units
 from codex_browser.catalogue.reading import Job, by_shard, is_small, reading_units, store_readings
 from codex_browser.catalogue.texts import TextIndex, shard_folder
 from codex_browser.errors import BrowserError, UnusableIndexError, UnwritableIndexError
@@ -55,7 +56,7 @@ class Sync:
 
     def update(self, listing: Listing | None = None) -> None:
         leave_memory(self._home)
-        if not self.is_current(listing or self._source.units()):
+        if not self.is_current(listing or list_units(self._source)):
             self._catch_up()
 
     def _catch_up(self) -> None:

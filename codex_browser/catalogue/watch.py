@@ -24,8 +24,16 @@ RETRY_SECONDS = 2
 Events = queue.SimpleQueue[set[str]]
 
 
-def keep_current(source: Source, sync: Sync, report: Callable[[str], object]) -> NoReturn:
-    """`report` gets why it cannot go on for now, and an empty text when all is well."""
+def keep_current(
+    source: Source,
+    sync: Sync,
+    report: Callable[[str], object],
+    polled: Callable[[], object] = lambda: None,
+) -> NoReturn:
+    """`report` gets why it cannot go on for now, and an empty text when all is well.
+
+    `polled` is called after each listing, when the index is current.
+    """
     events = Events()
     threading.Thread(target=_watch, args=(source, events), daemon=True).start()
     problem: str | None = None  # until the first report
@@ -42,6 +50,7 @@ def keep_current(source: Source, sync: Sync, report: Callable[[str], object]) ->
             if problem != "":
                 problem = ""
                 report(problem)
+            polled()
             _follow(sync, events, min(max(SHORTEST_POLL_SECONDS, pause), LONGEST_POLL_SECONDS))
         except Exception as error:
             if log.describe(error) != problem:

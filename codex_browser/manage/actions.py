@@ -1,40 +1,84 @@
 """Changing the sessions of one home, with the guards that are checked at the last moment."""
 
 from collections.abc import Sequence, Set
+from contextlib import AbstractContextManager, nullcontext
 
 from codex_browser.catalogue.database import open_catalogue
 from codex_browser.catalogue.homes import IndexedHome
 from codex_browser.errors import BrowserError
 from codex_browser.ids import valid_id
+from codex_browser.manage import keeping
 from codex_browser.manage.guards import Guards
 from codex_browser.manage.holdings import holdings
 from codex_browser.manage.tally import Tally
 from codex_browser.manage.trash import Trash, Trashed, in_order
 from codex_browser.model import Session
-from codex_browser.sources.base import Source
-from codex_browser.sources.managing import Family, require_inside
+from codex_browser.sources.base import Source, UnableError
+from codex_browser.sources.managing import Family, Manager, require_inside
 
 
 def rename(home: IndexedHome, names: Sequence[tuple[Session, str]], tally: Tally) -> None:
     with home.source.manager() as manager:
         for session, name in names:
             with tally.attempt([session]):
-                manager.rename(session, name)
+                manager.rename(keeping.put_back(home, session), name)
 
 
 def pin(home: IndexedHome, sessions: Sequence[Session], pinned: bool, tally: Tally) -> None:
-    with home.source.manager() as manager:
+    done = []
+    with _manager_if_any(home) as manager:
         for session in sessions:
             with tally.attempt([session]):
-                manager.pin(session, pinned)
+                is_ours = session.id in home.own_labels.read().pinned
+                theirs = session._replace(pinned=session.pinned and not is_ours)
+                in_agent = manager is not None and manager.pin(theirs, pinned)
+                home.own_labels.mark("pinned", [session.id], pinned and not in_agent)
+                done.append(session._replace(pinned=pinned))
+    if pinned:
+        tally.failed += keeping.keep(home, done)
+    else:
+        _note_last_copies(home, done, tally)
 
 
 def archive(guards: Guards, families: Sequence[Family], archived: bool, tally: Tally) -> None:
-    with guards.home.source.manager() as manager:
+    home = guards.home
+    done: list[Session] = []
+    with _manager_if_any(home) as manager:
         for family in families:
             with tally.attempt(family):
                 guards.require_closed(family)
-                manager.set_archived(family, archived)
+                _archive(home, manager, family, archived)
+                done += family
+    if archived:
+        tally.failed += keeping.keep(home, done)
+    else:
+        _note_last_copies(home, done, tally)
+
+
+def _archive(home: IndexedHome, manager: Manager | None, family: Family, archived: bool) -> None:
+    """Use the agent's archive where it has one, and our mark for the rest."""
+    ours = home.own_labels.read().archived
+    theirs = [each._replace(archived=each.archived and each.id not in ours) for each in family]
+    in_agent = manager.set_archived(theirs, archived) if manager else ()
+    ids = {session.id for session in family}
+    if archived:
+        ids -= {session.id for session in in_agent}
+    home.own_labels.mark("archived", ids, archived)
+
+
+def _manager_if_any(home: IndexedHome) -> AbstractContextManager[Manager | None]:
+    try:
+        return home.source.manager()
+    except UnableError:
+        return nullcontext()
+
+
+def _note_last_copies(home: IndexedHome, sessions: Sequence[Session], tally: Tally) -> None:
+    if count := sum(session.kept and not session.subagent for session in sessions):
+        tally.notes.append(
+            f"{home.home.agent.title} has deleted {count:,} of these. "
+            "Our copy stays until you delete it."
+        )
 
 
 def delete(guards: Guards, families: Sequence[Family], tally: Tally) -> list[Trashed]:
@@ -45,9 +89,9 @@ def delete(guards: Guards, families: Sequence[Family], tally: Tally) -> list[Tra
         for family in families:
             with tally.attempt(family):
                 guards.require_closed(family)
-                entry = trash.keep(manager, family)
+                entry = trash.keep(manager, keeping.put_back_whole(guards, family))
                 try:
-                    manager.remove(family)
+                    keeping.remove(guards, manager, family)
                 except BrowserError:
                     if _is_untouched(home.source, family):
                         trash.discard(entry)
@@ -83,7 +127,7 @@ def erase(guards: Guards, families: Sequence[Family], tally: Tally) -> None:
                 _require_unneeded(offers, ids, entries)
                 for other in guards.sharing(family):
                     _require_unneeded(offers, ids, other.trashed)
-                manager.remove(family)
+                keeping.remove(guards, manager, family)
                 for entry in entries:  # left by a delete that was cut short
                     if entry.session.id in ids:
                         trash.discard(entry)

@@ -15,7 +15,7 @@ from codex_browser.errors import BrowserError
 from codex_browser.manage.holdings import Holding, dependants, holdings
 from codex_browser.manage.trash import Trash, Trashed
 from codex_browser.model import Presence, Session
-from codex_browser.sources.base import Source
+from codex_browser.sources.base import Labels, Source
 from codex_browser.sources.managing import Family
 from codex_browser.sources.presence import presences
 
@@ -46,6 +46,10 @@ class OtherHome:
         return home
 
     @cached_property
+    def _labels(self) -> Labels:
+        return IndexedHome(self.source).labels_now()
+
+    @cached_property
     def trashed(self) -> list[Trashed]:
         return Trash(self.source.home).entries()
 
@@ -66,11 +70,8 @@ class OtherHome:
         """Raise if this home has the session, and its pins cannot be read."""
         if not self.has(session):
             return False
-        labels = self.source.labels()
-        if labels.problems:
-            raise BrowserError(
-                f"Cannot tell whether it is pinned in {self.path}. {labels.problems[0]}"
-            )
+        labels = self._labels
+        _require_readable(labels, self.path)
         copy = self._indexed.sessions.get(session.id)
         return session.id in labels.pinned or (copy is not None and copy.pinned)
 
@@ -80,6 +81,11 @@ class OtherHome:
         if not held:
             return {}
         return presences(self.source, {**held, **self._indexed.sessions})
+
+
+def _require_readable(labels: Labels, home: str) -> None:
+    if labels.problems:
+        raise BrowserError(f"Cannot tell whether it is pinned in {home}. {labels.problems[0]}")
 
 
 def _directory_entry(path: str) -> str:
@@ -99,8 +105,16 @@ class Guards:
         self.home = home
         self.others = [OtherHome(source) for source in others]
 
+    @cached_property
+    def _labels(self) -> Labels:
+        return self.home.labels_now()
+
     def is_pinned(self, session: Session) -> bool:
-        return session.pinned or any(other.is_pinned(session) for other in self.others)
+        """Whether any home pins the session. Raise if pins that could tell cannot be read."""
+        if session.pinned or session.id in self._labels.pinned:
+            return True
+        _require_readable(self._labels, self.home.home.path)
+        return any(other.is_pinned(session) for other in self.others)
 
     def presence(self, session: Session) -> Presence | None:
         """Return what has the session open now, in this home or in another."""

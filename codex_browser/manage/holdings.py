@@ -8,6 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from codex_browser.catalogue.database import open_catalogue
+from codex_browser.catalogue.kept import list_units
 from codex_browser.errors import BrowserError
 from codex_browser.sources.base import Source
 
@@ -34,7 +35,7 @@ def holdings(source: Source, remnants: bool = True) -> list[Holding]:
                 needed = needs.get(stored.id, ())
                 known[unit.key] = Holding(stored.session, needed, names, unit.path)
     found = []
-    for unit in source.units().units:
+    for unit in list_units(source).units:
         if not remnants and source.is_remnant(unit):
             continue
         if unit.key in known:

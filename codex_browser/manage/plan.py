@@ -106,14 +106,15 @@ def make_plan(
 ) -> Plan:
     """`bulk` targets come from a query or from marked rows, and pinned ones among them stay."""
     home = guards.home
+    deleting = action in ("delete", "erase")
     try:
-        home.source.manager()
+        if deleting:
+            home.source.manager()
     except UnableError as error:
         return Plan(action, refused=[(session, str(error)) for session in targets])
     if action == "delete" and (reason := home.source.why_no_trash):
         return Plan(action, refused=[(session, reason) for session in targets])
     needs = guards.forks()
-    deleting = action in ("delete", "erase")
     pinned: dict[str, Session] = {}
     refused: dict[str, Refusal] = {}
     roots = list(targets)

@@ -77,6 +77,7 @@ class Session(NamedTuple):
     problem: str | None = None
     archived: bool = False
     pinned: bool = False
+    kept: bool = False  # its agent has deleted it, and only our copy is left
     imported: bool = False
     presence: Presence | None = None
     stands_for: Sequence[str] = ()  # sessions in which another agent ran its turns for it
@@ -127,7 +128,7 @@ class Session(NamedTuple):
         flags = {
             "live": self.live, "pinned": self.pinned, "archived": self.archived,
             "subagent": self.subagent, "fork": self.forked_from and not self.subagent,
-            "failed": self.failed, "imported": self.imported,
+            "failed": self.failed, "imported": self.imported, "kept": self.kept,
         }  # fmt: skip
         return [state for state, holds in flags.items() if holds]
 

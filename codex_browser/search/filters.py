@@ -20,7 +20,7 @@ LABELS = ("repo", "branch", "model", "agent", "home")
 NAMES = (*LABELS, "file", "in", "after", "before", "on", "size", "is")
 STATES = (
     "archived", "live", "fork", "subagent", "exec", "failed", "failing", "pinned", "imported",
-    "waiting", "working",
+    "kept", "waiting", "working",
 )  # fmt: skip
 _SUGGESTIONS: dict[str, Collection[str]] = {
     "in": KINDS,

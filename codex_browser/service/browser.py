@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 from codex_browser.catalogue.homes import IndexedHome
 from codex_browser.catalogue.in_memory import catch_up_in_memory
+from codex_browser.catalogue.kept import list_units
 from codex_browser.catalogue.library import (
     Admit,
     Library,
@@ -87,6 +88,9 @@ class Browser:
             failure = library.failures.get(home.home.path)
             if isinstance(failure, UnusableIndexError) and home.home.path not in errors:
                 errors |= self._repair(home, library)
+        for home in library.homes:
+            if home.home.path not in errors and home.home.path not in library.failures:
+                self._keep_copies(home, partial(library.refresh, PATIENCE_SECONDS))
         gaps = {
             home.home.path: self.do_without_cache(home, library, afresh=rebuild)
             for home in library.homes
@@ -106,6 +110,19 @@ class Browser:
             gap = gaps.get(path) or "The latest changes may be missing."
             self.observer.warn(f"{error} {gap}" if is_shown else str(error))
 
+    def _keep_copies(self, home: IndexedHome, refresh: Callable[[], object]) -> None:
+        """Update our copies of a home's marked sessions, whose index is current."""
+        from codex_browser.manage.keeping import keep_marked  # the first paint needs none of it
+
+        for problem in keep_marked(home):
+            self.observer.warn(problem)
+        # A session that the agent moved is listed from both places until its copy has followed.
+        sessions = home.sessions.values() if home.kept.exist() else ()
+        if any(home.kept.is_swept(session) and not session.kept for session in sessions):
+            with suppress(BrowserError):
+                self.sync(home.source).update()
+                refresh()
+
     def do_without_cache(self, home: IndexedHome, library: Library, afresh: bool) -> str | None:
         """Read the home itself, and write nothing. Returns what answers then lack, if it worked."""
         try:
@@ -123,7 +140,9 @@ class Browser:
     def _sync(self, library: Library, rebuild: bool) -> dict[str, BrowserError]:
         """All homes are listed at once, so that a slow one holds up no other."""
         patience = PATIENCE_SECONDS if len(library.homes) > 1 else None
-        listings = {home: Attempt(home.source.units, patience) for home in library.homes}
+        listings = {
+            home: Attempt(partial(list_units, home.source), patience) for home in library.homes
+        }
         errors: dict[str, BrowserError] = {}
         for home, listing in listings.items():
             try:
@@ -158,6 +177,7 @@ class Browser:
         self.sync(source).update()
         home = IndexedHome(source)
         home.refresh()
+        self._keep_copies(home, home.refresh)
         return home
 
     # Sessions

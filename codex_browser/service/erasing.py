@@ -7,6 +7,7 @@ from contextlib import contextmanager, suppress
 from codex_browser.catalogue.homes import IndexedHome
 from codex_browser.catalogue.library import resolve
 from codex_browser.errors import BrowserError
+from codex_browser.manage import keeping
 from codex_browser.manage.erase_record import Erasure, read_erasures, record_path, write_erasures
 from codex_browser.manage.guards import Guards
 from codex_browser.manage.holdings import holdings
@@ -109,13 +110,15 @@ def _remove_from_agent(home: IndexedHome, ids: set[str], remaining: set[str]) ->
         for session_id in sorted(ids & remaining):
             try:
                 left = resolve(session_id, home.sessions.values())
-                Guards(home, other_homes(home.home, [left])).require_closed([left])
-                manager.remove([left])
+                guards = Guards(home, other_homes(home.home, [left]))
+                guards.require_closed([left])
+                keeping.remove(guards, manager, [left])
             except (BrowserError, OSError) as error:
                 notes.append(f"Session {session_id} is left. {error}")
         try:
             for session_id in sorted(ids - remaining):
-                manager.remove([Session(session_id, "", 0, 0, agent.name, home.home.path)])
+                gone = Session(session_id, "", 0, 0, agent.name, home.home.path)
+                keeping.remove(Guards(home), manager, [gone])
         except (BrowserError, OSError) as error:
             notes.append(f"{agent.title} may still have a record of {session_id}. {error}")
     return list(filter(None, notes))

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 
 import orjson
@@ -89,8 +90,9 @@ def save(
 
 def _holds_sessions(browser: Browser, path: str) -> bool:
     for home in (*browser.scope.homes, *browser.scope.others):
-        trashed = Path(home.data).glob("trash/**/*")
-        if open_source(home).stores(path) or any(same_file(path, file) for file in trashed):
+        data = Path(home.data)
+        ours = chain(data.glob("trash/**/*"), data.glob("kept/**/*"))
+        if open_source(home).stores(path) or any(same_file(path, file) for file in ours):
             return True
     return False
 

@@ -9,6 +9,7 @@ from codex_browser.changes.git import GitError, open_repository
 from codex_browser.changes.timeline import Timeline
 from codex_browser.display import tokens
 from codex_browser.errors import BrowserError
+from codex_browser.manage import keeping
 from codex_browser.masking.secrets import mask
 from codex_browser.model import Agent, Session, Transcript
 from codex_browser.notes import handoff
@@ -108,6 +109,7 @@ def ask(
     directory = os.path.expanduser(repository or transcript.session.cwd or ".")
     if not os.path.isdir(directory):
         raise BrowserError(f"{agent} cannot be asked, since the directory {directory} is gone.")
+    keeping.put_back(browser.home_of(transcript.session), transcript.session)
     with ability.on_fork(transcript, directory) as launch:
         outcome = headless.run(ability, launch, question_for(mask(shown)), _ASK_SECONDS)
     if failure := outcome.failure(agent):

@@ -10,6 +10,7 @@ from codex_browser.changes import rewind as rewinding
 from codex_browser.changes.rewind import Rewound
 from codex_browser.changes.scope import in_scope
 from codex_browser.errors import BrowserError
+from codex_browser.manage import keeping
 from codex_browser.model import Session, Transcript
 from codex_browser.service import managing
 from codex_browser.service.browser import Browser
@@ -61,6 +62,11 @@ def _launcher(browser: Browser, session: Session) -> Launcher:
     return launcher
 
 
+def put_back(browser: Browser, session: Session) -> Session:
+    """Return a session to its agent's home if only our copy is left."""
+    return keeping.put_back(browser.home_of(session), session)
+
+
 def _absolute(directory: str | None) -> str | None:
     return None if directory is None else full_path(directory)
 
@@ -86,7 +92,7 @@ def prepare_resume(
     unarchiving: bool = False,
 ) -> None:
     """Nothing is unarchived unless all else allows a resume. `reopen` is what follows."""
-    launch = reopen(browser, session, None, arguments)
+    launch = _launcher(browser, session).resume(session, None, arguments)
     if session.live and not anyway:
         raise LiveError(f"Another {launch.home.agent.title} has this session open.")
     if session.archived and not unarchiving:
@@ -98,7 +104,7 @@ def prepare_resume(
 def unarchive(browser: Browser, session: Session, arguments: Sequence[str] = ()) -> None:
     """For a resume, so one that `reopen` would refuse stays archived."""
     if session.archived:
-        reopen(browser, session, None, arguments)
+        _launcher(browser, session).resume(session, None, arguments)
         outcome = managing.carry_out(browser, managing.plan(browser, "unarchive", [session]))
         if outcome.failed:
             raise BrowserError(outcome.failed[0][1])
@@ -107,8 +113,12 @@ def unarchive(browser: Browser, session: Session, arguments: Sequence[str] = ())
 def reopen(
     browser: Browser, session: Session, directory: str | None = None, arguments: Sequence[str] = ()
 ) -> Launch:
-    """It changes nothing, so its command can be shown. `arguments` are the person's own."""
-    return _launcher(browser, session).resume(session, _absolute(directory), arguments)
+    """Return the command that resumes a session. `arguments` are the person's own.
+
+    A kept session is put back, even if the command is only shown, since it would fail otherwise.
+    """
+    launcher = _launcher(browser, session)
+    return launcher.resume(put_back(browser, session), _absolute(directory), arguments)
 
 
 # Forking
@@ -125,7 +135,8 @@ def fork_on_launch(
     browser: Browser, session: Session, directory: str | None = None, arguments: Sequence[str] = ()
 ) -> Launch | None:
     """Of the whole session. None if the agent cannot make it as it opens, so `fork` has to."""
-    return _launcher(browser, session).fork_on_launch(session, _absolute(directory), arguments)
+    launcher = _launcher(browser, session)
+    return launcher.fork_on_launch(put_back(browser, session), _absolute(directory), arguments)
 
 
 def fork(
@@ -139,6 +150,7 @@ def fork(
     check_fork(browser, transcript, turn)
     last = None if turn is None else transcript.turn(turn)
     launcher = _launcher(browser, transcript.session)
+    put_back(browser, transcript.session)
     return launcher.fork(transcript, last, _absolute(directory), arguments)
 
 

@@ -48,10 +48,11 @@ def _usual_paths(driver: Driver) -> list[str]:
 def _link_targets(home: Home, sessions: Iterable[Session]) -> Iterator[str]:
     """Yield the folders above each file that really lies outside the home."""
     own = Path(home.path).resolve()
+    kept = Path(home.data).resolve()  # our copies are laid out like a home, but are none
     for session in sessions:
         for file in session.files:
             target = Path(os.path.realpath(file))
-            if target.is_relative_to(own):
+            if target.is_relative_to(own) or target.is_relative_to(kept):
                 continue
             for folder in target.parents:
                 yield str(folder)

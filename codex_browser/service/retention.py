@@ -51,10 +51,20 @@ def outlook(home: IndexedHome) -> Outlook | None:
             days = period
             project_file = path
     limit = time.time() - (days - _WARNING_DAYS) * _DAY
-    dated = ((retention.counts_from(session), session) for session in home.sessions.values())
+    safe = _kept_ids(home)
+    exposed = [each for each in home.sessions.values() if not (each.kept or each.id in safe)]
+    dated = ((retention.counts_from(session), session) for session in exposed)
     due = [(since, session) for since, session in dated if since is not None and since < limit]
     expiring = [session for _, session in sorted(due, key=lambda pair: pair[0])]
     return Outlook(home, retention.setting, days, expiring, project_file)
+
+
+def _kept_ids(home: IndexedHome) -> set[str]:
+    """Return the sessions of which we have a copy."""
+    try:
+        return set(home.kept.read())
+    except BrowserError:  # `doctor` reports it
+        return set()
 
 
 def outlooks(browser: Browser) -> list[Outlook]:
@@ -73,7 +83,7 @@ class ExpiryCount:
 
     def _count(self, home: IndexedHome) -> int:
         try:
-            key = home.source.retention().days(), len(home.sessions), time.time() // 60
+            key = home.source.retention().days(), len(home.sessions), home.labels, time.time() // 60
             counted_for, count = self._counts.get(home.home.path, (None, 0))
             if counted_for != key and (found := outlook(home)):
                 count = len(found.expiring)

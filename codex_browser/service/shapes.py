@@ -49,6 +49,7 @@ def summary(session: Session) -> Json:
         "state_since": iso(session.state_since),
         "state_guessed": session.state_is_guess,
         "pinned": session.pinned,
+        "kept": session.kept,
         "imported": session.imported,
         "forked_from": session.forked_from,
         "fork_inferred": session.fork_inferred,

@@ -13,6 +13,7 @@ from functools import partial
 
 from codex_browser import log
 from codex_browser.catalogue.watch import keep_current
+from codex_browser.manage.keeping import Keeper
 from codex_browser.model import Home
 from codex_browser.service.syncing import sync_of
 from codex_browser.sources.registry import driver_named, open_source
@@ -26,7 +27,16 @@ def _report(home: Home, problem: str) -> None:
 
 def _follow(home: Home) -> None:
     source = open_source(home)
-    keep_current(source, sync_of(source, partial(_report, home, "")), partial(_report, home))
+    keeper = Keeper(source)
+
+    def report(problem: str = "") -> None:
+        _report(home, problem or keeper.problem)
+
+    def keep_copies() -> None:
+        if keeper.poll():
+            report()
+
+    keep_current(source, sync_of(source, report), report, keep_copies)
 
 
 def _rebuild(home: Home) -> None:

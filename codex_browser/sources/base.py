@@ -1,8 +1,9 @@
 """What the rest of the program asks of an agent's home."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence, Set
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import AbstractContextManager
+from pathlib import Path
 from typing import Any, Protocol
 
 from msgspec import Struct, field
@@ -65,7 +66,7 @@ class Labels(Struct, frozen=True):
     imported: Set[str] = frozenset()
     parents: Mapping[str, str] = field(default_factory=dict)  # of subagents that do not name theirs
     goals: Mapping[str, Goal] = field(default_factory=dict)
-    problems: Sequence[str] = ()  # stores of these that could not be read, and why
+    problems: Sequence[str] = ()  # stores that could not be read, so that a pin may be missing
 
 
 class Setting(Struct, frozen=True):
@@ -92,6 +93,8 @@ class Diagnosis(Struct, frozen=True):
 
 Found = Callable[[Passage, Sequence[Entry]], object]
 Finder = Callable[[str], Sequence[Outline]]  # the units that offer a name
+FileContent = Path | Iterable[bytes]  # a file to link or copy, or the bytes for a new one
+SessionFiles = Callable[[Session], Mapping[str, FileContent]]  # by path in the home, with "/"
 
 
 class Reader(Protocol):
@@ -122,6 +125,8 @@ class Source(Reader, Protocol):
     self_contained: bool = False
     # Where no delete can be undone: what a plan for one is refused with.
     why_no_trash: str | None = None
+    # Whether the agent deletes old sessions by itself, so that we keep a copy of marked ones.
+    sweeps: bool = False
 
     def units(self) -> Listing:
         """Everything that the home holds now. This is asked often, so it reads no contents."""
@@ -130,7 +135,7 @@ class Source(Reader, Protocol):
         """One unit as it is now, or None if it is no longer there."""
 
     def labels(self) -> Labels:
-        """This is asked every second, so it should be quick while nothing changes."""
+        """Return the agent's own. This is asked every second, so it should be quick."""
         return Labels()
 
     def live(self, sessions: Mapping[str, Session]) -> Mapping[str, Presence]:
@@ -160,6 +165,18 @@ class Source(Reader, Protocol):
     def copies(self, session_ids: Sequence[str]) -> list[str]:
         """The other sessions that hold only their turns, and so are erased with them."""
         return []
+
+    def session_files(self) -> SessionFiles:
+        """Return a function that finds the files to keep of a session. It serves one batch.
+
+        The source must be able to read the session from a folder that has only these files.
+        """
+
+        def files_of(session: Session) -> dict[str, Path]:
+            paths = filter(Path.is_file, map(Path, session.files))
+            return {path.relative_to(self.home.path).as_posix(): path for path in paths}
+
+        return files_of
 
     def diagnose(self) -> Diagnosis:
         listing, files = self.units(), Counter[str]()

@@ -31,9 +31,13 @@ class Manager(Protocol):
 
     def rename(self, session: Session, name: str) -> None: ...
 
-    def pin(self, session: Session, pinned: bool) -> None: ...
+    def pin(self, session: Session, pinned: bool) -> bool:
+        """Set or clear the agent's own pin. Return False if it has none, so that ours is used."""
+        return False
 
-    def set_archived(self, family: Family, archived: bool) -> None: ...
+    def set_archived(self, family: Family, archived: bool) -> Family:
+        """Use the agent's own archive. Return the sessions that have one; the rest get our mark."""
+        return ()
 
     def keep(self, family: Family, folder: Path) -> list[Kept]:
         """Copy what `restore` needs into an empty folder. Raises if a delete cannot be undone."""

@@ -135,8 +135,8 @@ def _of_a_session(screen: MainScreen) -> Handlers:
         keys.STATE_HOOK: do(state_hook.install, lambda source: source.hooks()),
         keys.EXPORT: do(exporting.export),
         keys.RENAME: manage(managing.rename),
-        keys.PIN: manage(managing.pin),
-        keys.ARCHIVE: manage(managing.archive),
+        keys.PIN: do(managing.pin, takes_marked=True),
+        keys.ARCHIVE: do(managing.archive, takes_marked=True),
         keys.DELETE: manage(managing.delete),
         keys.ERASE: manage(managing.erase),
     }

@@ -136,12 +136,6 @@ def test_disk_use_adds_up_and_each_share_has_its_query(recording, cli):
     )
 
 
-def test_without_a_database_nothing_can_be_pinned_and_unpinning_succeeds(home_dir, cli):
-    session = Rollout(home_dir).turn("Hello.").id
-    assert "Pins are kept in Codex's database" in cli("pin", session, check=False).stderr
-    assert cli("unpin", session, "--json").json["failed"] == []
-
-
 def test_a_new_manifest_has_every_field_of_format_1(home_dir, cli):
     cli("delete", Rollout(home_dir, SESSION).turn("Hello.").id, "--yes")
     (entry,) = cli("trash", "--json").json

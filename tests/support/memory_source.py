@@ -101,9 +101,11 @@ class MemoryManager(Manager):
 
     def pin(self, session, pinned):
         _mark(self.source.pinned, [session], pinned)
+        return True
 
     def set_archived(self, family, archived):
         _mark(self.source.archived, family, archived)
+        return family
 
     def keep(self, family, folder):
         kept = []

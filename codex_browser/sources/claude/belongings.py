@@ -7,6 +7,7 @@ from pathlib import Path
 
 from codex_browser.ids import UUID
 from codex_browser.model import Home, Session
+from codex_browser.sources.claude.long_outputs import LongOutputs
 from codex_browser.sources.claude.transcript.files import is_subagent
 from codex_browser.sources.jsonl import open_jsonl, read_lines
 from codex_browser.sources.managing import Family
@@ -31,6 +32,20 @@ class Belongings:
         else:
             beside = [found for path in transcripts for found in self._beside(path)]
         return [path for path in dict.fromkeys([*beside, *transcripts]) if os.path.lexists(path)]
+
+    def files_to_keep(self, session: Session) -> dict[str, Path]:
+        """Return the files by their paths in the home, with the long outputs that others hold."""
+        files = {}
+        for top in self.of(session, [session]):
+            for path in files_under(top):
+                if path.is_file() and (str(path) in session.files or not path.is_symlink()):
+                    files[path] = path
+        outputs = LongOutputs()
+        for output, place in outputs.borrowed_by(session):
+            files[place] = output
+        for output in outputs.of_subagent(session):
+            files[output] = output
+        return {place.relative_to(self._home).as_posix(): path for place, path in files.items()}
 
     def _owner(self, transcript: Path) -> str | None:
         parts = transcript.relative_to(self._home / "projects").parts

@@ -19,7 +19,7 @@ _OWNER_BYTES = 40
 
 
 class LongOutputs:
-    """Each method yields pairs: an output, and the place where a fork should have it."""
+    """A pair is an output, and the place where a fork should have it."""
 
     def __init__(self) -> None:
         self._mentions: dict[Path, dict[str, str]] = {}
@@ -42,6 +42,16 @@ class LongOutputs:
             for fork in transcript.parent.glob("*.jsonl"):
                 if fork != transcript and UUID.fullmatch(fork.stem):
                     yield from self._needed_by(fork, outputs)
+
+    def of_subagent(self, session: Session) -> Iterator[Path]:
+        """Yield a subagent's outputs, which lie among its parent's."""
+        if not session.subagent:
+            return
+        for transcript in map(Path, session.files):
+            for name, owner in self._mentioned_in(transcript).items():
+                for folder in transcript.parents:
+                    if folder.name == owner and _is_plain_file(folder / FOLDER / name):
+                        yield folder / FOLDER / name
 
     def _needed_by(self, fork: Path, outputs: list[Path]) -> Iterator[tuple[Path, Path]]:
         mentioned = self._mentioned_in(fork)

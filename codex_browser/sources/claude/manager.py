@@ -15,7 +15,6 @@ from codex_browser.sources.claude.long_outputs import LongOutputs
 from codex_browser.sources.claude.program import run_errand, version_of
 from codex_browser.sources.jsonl import begins_with
 from codex_browser.sources.managing import Family, Kept, Manager, duplicate, require_inside
-from codex_browser.sources.own_labels import OwnLabels
 from codex_browser.storage import append_line, private_folder, replace_file
 
 _STREAMS = ("--input-format", "stream-json", "--output-format", "stream-json", "--verbose")
@@ -25,7 +24,6 @@ class ClaudeManager(Manager):
     def __init__(self, home: Home) -> None:
         self._home = home
         self._root = Path(home.path)
-        self._labels = OwnLabels(home)
         self._belongings = Belongings(home)
         self._long_outputs = LongOutputs()
 
@@ -51,12 +49,6 @@ class ClaudeManager(Manager):
         with open(path, "rb") as file:
             file.seek(size)
             return b'"customTitle":' + orjson.dumps(name) in file.read()
-
-    def pin(self, session: Session, pinned: bool) -> None:
-        self._labels.pin(session.id, pinned)
-
-    def set_archived(self, family: Family, archived: bool) -> None:
-        self._labels.set_archived((session.id for session in family), archived)
 
     def keep(self, family: Family, folder: Path) -> list[Kept]:
         _require_transcript(family[0])

@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager, nullcontext
 from msgspec.structs import replace
 
 from codex_browser.model import Home, Presence, Session, Unit
-from codex_browser.sources.base import Diagnosis, Labels, Listing, Reader
+from codex_browser.sources.base import Diagnosis, Listing, Reader, SessionFiles
 from codex_browser.sources.claude.live import PROCESS_FOLDER, Guesses, live_sessions
 from codex_browser.sources.claude.program import version_of
 from codex_browser.sources.claude.retention import ClaudeRetention
@@ -19,15 +19,15 @@ from codex_browser.sources.lazy import LazySource
 from codex_browser.sources.managing import Manager
 from codex_browser.sources.mcp_servers import McpServers
 from codex_browser.sources.memories import Memories
-from codex_browser.sources.own_labels import OwnLabels
 
 
 class ClaudeSource(LazySource):
     self_contained = True  # a fork is a copy
+    sweeps = True
 
     def __init__(self, home: Home) -> None:
         self.home = home
-        self._labels, self._guesses = OwnLabels(home), Guesses(home)
+        self._guesses = Guesses(home)
 
     def units(self) -> Listing:
         problems: list[str] = []
@@ -44,9 +44,6 @@ class ClaudeSource(LazySource):
         from codex_browser.sources.claude.reading import ClaudeReader
 
         return ClaudeReader()
-
-    def labels(self) -> Labels:
-        return self._labels.read()
 
     def live(self, sessions: Mapping[str, Session]) -> Mapping[str, Presence]:
         if self.knows_what_is_open():
@@ -77,6 +74,11 @@ class ClaudeSource(LazySource):
         return ClaudeRetention(self.home)
 
     # These load when they are asked for, since listing and searching need none of them.
+
+    def session_files(self) -> SessionFiles:
+        from codex_browser.sources.claude.belongings import Belongings
+
+        return Belongings(self.home).files_to_keep
 
     def mcp_servers(self) -> McpServers:
         from codex_browser.sources.claude.mcp_servers import ClaudeMcpServers

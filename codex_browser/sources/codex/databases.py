@@ -20,11 +20,28 @@ Row = dict[str, Any]
 
 def database(home: Home, name: str) -> str | None:
     """The one that the `codex` program writes: `state_5.sqlite` for "state"."""
+    return _newest(_database_folder(home), name)
+
+
+def _database_folder(home: Home) -> str:
     configured = None
     with suppress(BrowserError):  # Codex itself does not start then, and `doctor` says why
         configured = read_config(home).get("sqlite_home")
     given = str(configured or os.environ.get("CODEX_SQLITE_HOME") or "")
-    return _newest(os.path.join(home.path, os.path.expanduser(given)), name)
+    return os.path.join(home.path, os.path.expanduser(given))
+
+
+def unlistable_folders(home: Home) -> list[str]:
+    """Return the folders that may hold databases but cannot be listed, each with the reason."""
+    problems = []
+    for folder in (_database_folder(home), home / "sqlite"):
+        try:
+            os.listdir(folder)
+        except (FileNotFoundError, NotADirectoryError):
+            continue
+        except OSError as error:
+            problems.append(f"{folder}: {error.strerror}")
+    return problems
 
 
 def desktop_database(home: Home, name: str) -> str | None:

@@ -17,7 +17,6 @@ from codex_browser.sources.codex.rollout.files import is_named_by_codex
 from codex_browser.sources.codex.state import PINNED_SECTION, thread_row
 from codex_browser.sources.codex.threads import Threads
 from codex_browser.sources.managing import Family, Kept, Manager
-from codex_browser.sources.own_labels import OwnLabels
 from codex_browser.storage import private_folder
 
 # Less than this is too little for Codex to start and write its databases.
@@ -47,21 +46,17 @@ class CodexManager(Manager):
         else:
             self.threads.append_name(session, name)
 
-    def pin(self, session: Session, pinned: bool) -> None:
-        if self.home.sample:
-            OwnLabels(self.home).pin(session.id, pinned)
-        elif self.threads.uses_codex(session):
-            section = PINNED_SECTION if pinned else None
-            with self.threads.unarchived([session]):
-                self.threads.codex.call(
-                    "thread/section/move", threadId=session.id, sectionId=section
-                )
-        elif pinned or session.pinned:
-            raise BrowserError(
-                "Pins are kept in Codex's database, which does not know this session."
-            )
+    def pin(self, session: Session, pinned: bool) -> bool:
+        if self.home.sample or not self.threads.uses_codex(session):
+            if session.pinned and not pinned:
+                raise BrowserError("Its pin is in a database of Codex's that we cannot change.")
+            return False
+        section = PINNED_SECTION if pinned else None
+        with self.threads.unarchived([session]):
+            self.threads.codex.call("thread/section/move", threadId=session.id, sectionId=section)
+        return True
 
-    def set_archived(self, family: Family, archived: bool) -> None:
+    def set_archived(self, family: Family, archived: bool) -> Family:
         threads = self.threads
         self._require_files(family[0])
         require_listable(self.home)
@@ -74,6 +69,7 @@ class CodexManager(Manager):
                 threads.codex.call(method, threadId=session.id)
             for path in filter(os.path.exists, leaving):
                 self._move(path, session, archived)
+        return family
 
     def keep(self, family: Family, folder: Path) -> list[Kept]:
         self._require_files(family[0])

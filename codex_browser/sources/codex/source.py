@@ -18,7 +18,6 @@ from codex_browser.sources.lazy import LazySource
 from codex_browser.sources.managing import Manager
 from codex_browser.sources.mcp_servers import McpServers
 from codex_browser.sources.memories import Memories
-from codex_browser.sources.own_labels import OwnLabels
 from codex_browser.storage import same_file
 
 
@@ -47,8 +46,7 @@ class CodexSource(LazySource):
     def labels(self) -> Labels:
         if (version := state.labels_version(self.home)) != self._labels[0]:
             self._labels = version, state.read_labels(self.home)
-        labels = self._labels[1]
-        return OwnLabels(self.home).added_to(labels) if self.home.sample else labels
+        return self._labels[1]
 
     def live(self, sessions: Mapping[str, Session]) -> Mapping[str, Presence]:
         return self._holders.presences()

@@ -16,6 +16,7 @@ from codex_browser.sources.codex.databases import (
     desktop_database,
     read_rows,
     read_table,
+    unlistable_folders,
 )
 from codex_browser.storage import read_text
 
@@ -27,7 +28,7 @@ _GOAL_COLUMNS = ("objective", "status", "token_budget", "tokens_used")
 
 
 def read_labels(home: Home) -> Labels:
-    unreadable: list[str] = []
+    unreadable = [f"{why}, so its names and pins are missing" for why in unlistable_folders(home)]
     desktop = _threads(desktop_database(home, "state"), unreadable)
     own = _threads(database(home, "state"), unreadable)
     # A later store wins. A rename of ours reaches the last two, and never Desktop's database.
@@ -59,6 +60,8 @@ def _threads(path: str | None, unreadable: list[str]) -> list[Row]:
     columns = ("id", "name", "title", "first_user_message", "thread_section_id")
     try:
         rows = read_rows(path, "threads", columns) if path else None
+        if path and rows is None:
+            raise BrowserError(f"{path}: it has no list of sessions")
     except BrowserError as error:
         unreadable.append(f"{error}, so its names and pins are missing")
         return []
@@ -75,7 +78,7 @@ def _retitled(rows: list[Row]) -> dict[str, str]:
     return _named([row for row in prompted if row["title"] != row["first_user_message"]], "title")
 
 
-def labels_version(home: Home) -> list[tuple[int, int]]:
+def labels_version(home: Home) -> list[tuple[int, int, int]]:
     """Changes whenever `read_labels` might."""
     paths, version = [home / NAMES_FILE, home / IMPORTS_FILE], []
     databases = database(home, "state"), desktop_database(home, "state"), database(home, "goals")
@@ -84,7 +87,7 @@ def labels_version(home: Home) -> list[tuple[int, int]]:
     for path in paths:
         with suppress(OSError):
             stat = os.stat(path)
-            version.append((stat.st_size, stat.st_mtime_ns))
+            version.append((stat.st_size, stat.st_mtime_ns, stat.st_mode))
     return version
 
 

@@ -46,6 +46,15 @@ class Database:
             problems.append(f"Left out of {self._path}: {plural(odd, 'session')} with no valid id.")
         return valid
 
+    def damaged_entries(self) -> list[str]:
+        """Name the conversations whose entries are not JSON."""
+        try:
+            listed = self.transcripts([])
+        except BusyError:
+            listed = self._listed[1]
+        keys = [each.facts.key for each in listed if each.facts.damaged_entry]
+        return [f"{self._path}: the entry of {key!r:.120} is damaged." for key in keys]
+
     def _list(self) -> list[Listed]:
         with reading(self._path) as connection:
             if _predates_transcripts(connection):
@@ -61,7 +70,8 @@ class Database:
         key = text(row["session_key"])
         facts = Facts("", key=key, created_at=seconds(row["created_at"]))
         if row["entry_json"] is not None:
-            facts = Facts.from_entry(key, parse_object(row["entry_json"]) or {})
+            entry = parse_object(row["entry_json"])
+            facts = Facts.from_entry(key, entry or {})._replace(damaged_entry=entry is None)
         facts = facts._replace(
             id=text(row["session_id"]),
             previous=valid_id(row["previous_session_id"]),

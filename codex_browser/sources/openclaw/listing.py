@@ -42,6 +42,14 @@ class Lister:
             found |= {facts.key: facts for facts in known if facts.standing == "current"}
         return found
 
+    def unreadable_entries(self) -> list[str]:
+        """Return why entries, which hold OpenClaw's own pins, cannot be read."""
+        problems: list[str] = []
+        for database, folder in self._agents([]):
+            folder.entries(problems)
+            problems += database.damaged_entries()
+        return problems
+
     def _agents(self, problems: list[str]) -> Iterator[tuple[Database, SessionsFolder]]:
         for path in self.agent_folders(problems):
             if path not in self._stores:

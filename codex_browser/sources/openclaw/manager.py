@@ -12,38 +12,38 @@ from codex_browser.sources.base import UnableError
 from codex_browser.sources.managing import Family, Kept, Manager
 from codex_browser.sources.openclaw.gateway import Gateway
 from codex_browser.sources.openclaw.listing import Lister, in_database
-from codex_browser.sources.own_labels import OwnLabels
 
 NO_UNDO = "OpenClaw has no way to take a deleted session back, so it can only be deleted for ever."
 
 
 class OpenClawManager(Manager):
-    def __init__(self, gateway: Gateway, lister: Lister, own: OwnLabels) -> None:
-        self._gateway, self._lister, self._own = gateway, lister, own
+    def __init__(self, gateway: Gateway, lister: Lister) -> None:
+        self._gateway = gateway
+        self._lister = lister
 
     def rename(self, session: Session, name: str) -> None:
         self._patch(session, label=name or None)
 
-    def pin(self, session: Session, pinned: bool) -> None:
-        """Ours need no Gateway. One that was set in OpenClaw is taken off there."""
+    def pin(self, session: Session, pinned: bool) -> bool:
+        """Leave a new pin to our marks, which need no Gateway. Take off one set in OpenClaw."""
         entry = self._gateway.entry(session)
         if entry and entry.pinned and not pinned:
             self._patch(session, pinned=False)
-        self._own.pin(session.id, pinned)
+        return False
 
-    def set_archived(self, family: Family, archived: bool) -> None:
+    def set_archived(self, family: Family, archived: bool) -> Family:
+        done = []
         for session in reversed(family):  # the parent last, so that it can be asked for again
             entry = self._gateway.entry(session)
-            is_ours = session.id in self._own.read().archived
-            if entry and _is_in_database(session) and not is_ours:
+            if entry and _is_in_database(session):  # older versions have no archive
                 if entry.archived != archived:
                     self._patch(session, archived=archived)
-            elif archived or is_ours:  # older versions have no archive
-                self._own.set_archived([session.id], archived)
-            elif session is family[0] and session.archived:
+                done.append(session)
+            elif session is family[0] and session.archived and not archived:
                 raise BrowserError(
                     "OpenClaw deleted or rewound this session, so it stays archived."
                 )
+        return done
 
     def keep(self, family: Family, folder: Path) -> list[Kept]:
         raise UnableError(NO_UNDO)

@@ -6,20 +6,28 @@ from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
 
 from codex_browser.model import Home, Presence, Session, Unit
-from codex_browser.sources.base import BusyError, Diagnosis, Driver, Labels, Listing, Reader
+from codex_browser.sources.base import (
+    BusyError,
+    Diagnosis,
+    Driver,
+    Labels,
+    Listing,
+    Reader,
+    SessionFiles,
+)
 from codex_browser.sources.chat_plugin import ChatPlugin
 from codex_browser.sources.launching import Launcher
 from codex_browser.sources.lazy import LazySource
 from codex_browser.sources.managing import Manager
 from codex_browser.sources.memories import Memories
 from codex_browser.sources.openclaw.chat_plugin import OpenClawChatPlugin
+from codex_browser.sources.openclaw.copies import TranscriptCopies
 from codex_browser.sources.openclaw.gateway import Gateway
 from codex_browser.sources.openclaw.launcher import OpenClawLauncher
 from codex_browser.sources.openclaw.listing import Lister
 from codex_browser.sources.openclaw.manager import NO_UNDO, OpenClawManager
 from codex_browser.sources.openclaw.mcp_servers import OpenClawMcpServers
 from codex_browser.sources.openclaw.stored import Facts
-from codex_browser.sources.own_labels import OwnLabels
 
 # An entry still says "running" after a crash, so one that has been silent this long is not.
 SILENT_SECONDS = 30 * 60
@@ -27,10 +35,11 @@ SILENT_SECONDS = 30 * 60
 
 class OpenClawSource(LazySource):
     why_no_trash = NO_UNDO
+    sweeps = True
 
     def __init__(self, home: Home, harness: Driver) -> None:
         self.home = home
-        self._lister, self._own = Lister(home), OwnLabels(home)
+        self._lister = Lister(home)
         self._harness = harness
 
     def units(self) -> Listing:
@@ -47,7 +56,10 @@ class OpenClawSource(LazySource):
         return OpenClawReader(self.home, self._lister, self._harness)
 
     def labels(self) -> Labels:
-        return self._own.read()
+        return Labels(problems=self._lister.unreadable_entries())
+
+    def session_files(self) -> SessionFiles:
+        return TranscriptCopies(self._lister).files_to_keep
 
     def live(self, sessions: Mapping[str, Session]) -> Mapping[str, Presence]:
         running = []
@@ -87,7 +99,7 @@ class OpenClawSource(LazySource):
 
     def manager(self) -> AbstractContextManager[Manager]:
         gateway = Gateway(self.home, self._lister)
-        return nullcontext(OpenClawManager(gateway, self._lister, self._own))
+        return nullcontext(OpenClawManager(gateway, self._lister))
 
     def chat_plugin(self) -> ChatPlugin:
         return OpenClawChatPlugin(Gateway(self.home, self._lister))

@@ -34,6 +34,7 @@ class Facts(NamedTuple):
     parent: str | None = None
     generation: str = ""  # differs once the transcript is rewritten, as opposed to appended to
     progress: str = ""  # differs once it is appended to
+    damaged_entry: bool = False
 
     @classmethod
     def of(cls, unit: Unit) -> "Facts":

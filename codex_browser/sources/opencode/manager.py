@@ -14,14 +14,15 @@ from codex_browser.sources.opencode.program import import_session
 from codex_browser.sources.opencode.server import Server, private_server
 from codex_browser.sources.opencode.stored import objects, parse_object
 from codex_browser.sources.opencode.stores import Stores, is_json, unit_of
-from codex_browser.sources.own_labels import OwnLabels
 from codex_browser.sources.records import Json, mapping
 from codex_browser.storage import replace_file
 
 
 class OpenCodeManager(Manager):
-    def __init__(self, home: Home, stores: Stores, labels: OwnLabels, cleanup: ExitStack) -> None:
-        self._home, self._stores, self._labels, self._cleanup = home, stores, labels, cleanup
+    def __init__(self, home: Home, stores: Stores, cleanup: ExitStack) -> None:
+        self._home = home
+        self._stores = stores
+        self._cleanup = cleanup
         self._servers: dict[str, Server] = {}  # by database
 
     def _request(
@@ -40,19 +41,16 @@ class OpenCodeManager(Manager):
             raise BrowserError("OpenCode no longer reads this session, so it cannot rename it.")
         self._request("PATCH", session, {"title": name})
 
-    def pin(self, session: Session, pinned: bool) -> None:
-        self._labels.pin(session.id, pinned)
-
-    def set_archived(self, family: Family, archived: bool) -> None:
+    def set_archived(self, family: Family, archived: bool) -> Family:
+        done = []
         for session in family:
             if is_json(session.files[0]) and (archived or not self._is_archived(session)):
-                self._labels.set_archived([session.id], archived)
                 continue
             # It passes over a null, so 0 stands for "not archived".
             moment = int(time.time() * 1000) if archived else 0
             self._request("PATCH", session, {"time": {"archived": moment}})
-            if session.id in self._labels.read().archived:  # from before OpenCode imported it
-                self._labels.set_archived([session.id], False)
+            done.append(session)
+        return done
 
     def _is_archived(self, session: Session) -> bool:
         with self._stores.session(unit_of(session)) as stored:

@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager
 from msgspec.structs import replace
 
 from codex_browser.model import Home, Presence, Session, Unit
-from codex_browser.sources.base import Diagnosis, Labels, Listing, Reader
+from codex_browser.sources.base import Diagnosis, Listing, Reader
 from codex_browser.sources.headless import Headless
 from codex_browser.sources.launching import Launcher
 from codex_browser.sources.lazy import LazySource
@@ -18,7 +18,6 @@ from codex_browser.sources.opencode.levels import deciding_settings
 from codex_browser.sources.opencode.mcp_servers import OpenCodeMcpServers
 from codex_browser.sources.opencode.presence import Processes, probably_live
 from codex_browser.sources.opencode.stores import Stores
-from codex_browser.sources.own_labels import OwnLabels
 from codex_browser.sources.snapshots import Snapshots
 from codex_browser.storage import current_directory
 
@@ -28,7 +27,6 @@ class OpenCodeSource(LazySource):
 
     def __init__(self, home: Home) -> None:
         self.home, self._stores, self._processes = home, Stores(home.path), Processes(home.path)
-        self._labels = OwnLabels(home)
 
     def units(self) -> Listing:
         return self._stores.units()
@@ -51,9 +49,6 @@ class OpenCodeSource(LazySource):
 
     def hooks(self) -> OpenCodeHooks:
         return OpenCodeHooks()
-
-    def labels(self) -> Labels:
-        return self._labels.read()
 
     def mcp_servers(self) -> OpenCodeMcpServers:
         return OpenCodeMcpServers(self.home)
@@ -78,7 +73,7 @@ class OpenCodeSource(LazySource):
         from codex_browser.sources.opencode.manager import OpenCodeManager
 
         with ExitStack() as cleanup:
-            yield OpenCodeManager(self.home, self._stores, self._labels, cleanup)
+            yield OpenCodeManager(self.home, self._stores, cleanup)
 
     def snapshots(self) -> Snapshots:
         from codex_browser.sources.opencode.snapshots import OpenCodeSnapshots  # needs the parser

@@ -12,7 +12,7 @@ from codex_browser.ui.draw import states
 from codex_browser.ui.draw.text import Part, gauge_style, joined, spread
 
 # By state. Any other is violet.
-_BADGE_STYLES = {"failed": "bad", "pinned": "accent", "archived": "warning"}
+_BADGE_STYLES = {"failed": "bad", "pinned": "accent", "archived": "warning", "kept": "muted"}
 _LOW_PERCENT = 35  # of the context
 
 

@@ -95,6 +95,35 @@ def test_what_is_restored_resumes_and_is_not_swept(claude):
     assert "walrus" in claude.last_request
 
 
+def test_a_pinned_session_outlives_the_sweep_and_resumes_and_forks(claude):
+    session = claude.turn(None, "Remember the walrus.", use("Bash", command="seq 100000"))
+    file = Path(shown(session)["files"][0])
+    (output,) = file.with_suffix("").glob("tool-results/*")
+    run_here("pin", session)
+
+    def sweep():
+        for path in (file, *file.with_suffix("").rglob("*")):
+            os.utime(path, (0, time.time() - 40 * 86_400))
+
+        def wait():
+            deadline = time.monotonic() + 30
+            while (file.exists() or output.exists()) and time.monotonic() < deadline:
+                time.sleep(0.1)
+            return say("Swept.")
+
+        (claude.home / ".last-cleanup").unlink(missing_ok=True)
+        claude.turn(None, "Wait a little.", wait)
+        assert shown(session)["kept"]
+
+    sweep()
+    run_here("resume", session, "--", "-p", "Which animal?")
+    assert "walrus" in claude.last_request
+    assert output.exists()
+    sweep()
+    fork = run_here("fork", session, "--turn", "2", "--no-launch").stdout.strip()
+    assert prompts(fork) == [("Remember the walrus.", True), ("Which animal?", True)]
+
+
 def test_a_running_session_is_live_and_is_not_deleted(claude):
     session, seen = claude.turn(None, "Start."), {}
     browser = browse(claude.home)

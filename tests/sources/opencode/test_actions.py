@@ -81,15 +81,12 @@ def test_a_new_fork_in_json_files_is_opened_in_its_own_directory(recorded):
 
 def test_pins_and_the_archive_of_json_files_are_ours(recorded):
     home = recorded(JSON_FILES)
-    with home.source.manager() as manager:
-        for marked in (True, False):
-            manager.pin(home.session("plain"), marked)
-            manager.set_archived([home.session("plain")], marked)
-            home.sync()
-            assert (home.session("plain").pinned, home.session("plain").archived) == (
-                marked,
-                marked,
-            )
+    session = home.session("plain")
+    for commands, marked in ((("pin", "archive"), True), (("unpin", "unarchive"), False)):
+        for command in commands:
+            run_here(command, session.id, "--home", home.path)
+        home.sync()
+        assert (home.session("plain").pinned, home.session("plain").archived) == (marked, marked)
     assert contents(home.path) == contents(home.folder / "home")
 
 

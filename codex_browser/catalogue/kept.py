@@ -1,0 +1,368 @@
+"""Our copies of the sessions that must outlive their agent's own clean-up.
+
+    kept/manifest.json   which files are each session's, and how current they are
+    kept/files/          the copies, laid out like the home
+    kept/replaced/       what a file held before it was rewritten
+
+Since `files` is laid out like the home, the agent's own source lists and reads it. Whatever has
+gone from the home is listed from there, and is then indexed like any other unit.
+"""
+
+import os
+import shutil
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from functools import cached_property
+from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from codex_browser import log, system
+from codex_browser.catalogue.stored_file import NewerFormatError, StoredFile
+from codex_browser.errors import BrowserError
+from codex_browser.model import Session, Unit
+from codex_browser.sources.base import FileContent, Listing, Source
+from codex_browser.sources.jsonl import begins_with
+from codex_browser.sources.managing import duplicate
+from codex_browser.sources.registry import open_source
+from codex_browser.storage import exclusively, private_folder, replace_file
+
+FORMAT = 1
+
+
+class Copy(Struct, frozen=True):
+    """One session's line in the manifest, which is a stored format."""
+
+    files: frozenset[str] = frozenset()  # relative to the home; a parent has its subagents' too
+    units: dict[str, str] = {}  # the version of each unit, by key, when the copy was last updated
+    # Some agents keep these outside a session's files.
+    name: str | None = None
+    parent: str | None = None
+
+
+class Manifest(Struct, frozen=True):
+    format: int
+    sessions: dict[str, Copy]
+
+
+def list_units(source: Source) -> Listing:
+    """List the home's units, and those of which only our copy is left."""
+    return KeptCopies(source).added_to(source.units())
+
+
+def versions_of(units: Sequence[Unit]) -> dict[str, str]:
+    return {unit.key: unit.version for unit in units}
+
+
+class KeptCopies:
+    """The copies for one home. Call the methods that change them inside `locked`."""
+
+    def __init__(self, source: Source) -> None:
+        self._source = source
+        self._home = Path(source.home.path)
+        self._folder = Path(source.home.data, "kept")
+        self._files = self._folder / "files"
+        self._replaced = self._folder / "replaced"
+        self._drafts = self._folder / "drafts"
+        self._prefix = os.path.join(self._files, "")
+        self._manifest = StoredFile(str(self._folder / "manifest.json"), Manifest(FORMAT, {}))
+
+    @cached_property
+    def _mirror(self) -> Source:
+        """The agent's source, opened on our copies."""
+        return open_source(replace(self._source.home, path=str(self._files)))
+
+    # Reading
+
+    def exist(self) -> bool:
+        return self._source.sweeps and os.path.lexists(self._folder)
+
+    def read(self) -> Mapping[str, Copy]:
+        """Return the copies by session id. Raise if the manifest cannot be read."""
+        return self._manifest.read().sessions if self._source.sweeps else {}
+
+    def holds(self, path: str) -> bool:
+        return path.startswith(self._prefix)
+
+    def is_swept(self, session: Session) -> bool:
+        """Whether any of a session is read from our copy, because the home has lost it."""
+        return any(map(self.holds, session.files))
+
+    def at_home(self, session: Session) -> Session:
+        """Return the session with the paths that its files have, or would have, in the home."""
+        files = []
+        for path in session.files:
+            files.append(str(self._home / self._name(path)) if self.holds(path) else path)
+        return session._replace(files=files, kept=False)
+
+    def _name(self, path: str) -> str:
+        return path.removeprefix(self._prefix).replace(os.sep, "/")
+
+    def added_to(self, listing: Listing) -> Listing:
+        """Return the home's listing with the units of which only our copy is left."""
+        if not self.exist():
+            return listing
+        problems = list(listing.problems)
+        try:
+            copies = self.read()
+        except NewerFormatError as error:
+            return Listing(listing.units, [*problems, str(error)])
+        except BrowserError as error:  # the files are still good
+            problems.append(str(error))
+            copies = {}
+        units = {unit.key: unit for unit in listing.units}
+        spare = _spare_files(copies.values(), units)
+        ours = self._mirror.units()
+        for unit in ours.units:
+            original = units.get(unit.key)
+            if original is None:
+                is_needed = self._name(unit.path) not in spare
+            else:
+                # The agent may note a title or a mode in a new file where the session's was.
+                is_needed = original.size < unit.size and not self._source.peek(original).session
+            if is_needed:
+                units[unit.key] = unit
+        return Listing(list(units.values()), [*problems, *ours.problems])
+
+    def labelled(self, session: Session) -> Session:
+        """Mark a swept session as kept, with the name and the parent that it last had."""
+        if not self.is_swept(session):
+            return session
+        copy = Copy()
+        with suppress(BrowserError):  # the listing reports it
+            copy = self.read().get(session.id, copy)
+        return session._replace(
+            kept=all(map(self.holds, session.files)),
+            name=session.name or copy.name,
+            parent=session.parent or copy.parent,
+        )
+
+    def fullest(self, unit: Unit, session_id: str | None) -> Unit:
+        """Return the unit to read: our copy if it is current, since an agent may sweep the old
+        files beside a transcript, such as long outputs, while the transcript stays."""
+        with suppress(BrowserError, OSError, ValueError):
+            copy = self.read().get(session_id or "")
+            if copy and copy.units.get(unit.key) == unit.version and not self.holds(unit.path):
+                twin = self._files / Path(unit.path).relative_to(self._home)
+                if _is_same(Path(unit.path), twin):
+                    return unit._replace(path=str(twin))
+        return unit
+
+    # Changing
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Keep other instances out, and clear away what a killed one left half done."""
+        with exclusively(os.path.join(private_folder(str(self._folder)), ".lock")):
+            shutil.rmtree(self._drafts, ignore_errors=True)
+            yield
+
+    def update(self, sessions: Sequence[tuple[Session, Sequence[Unit]]]) -> dict[str, str]:
+        """Copy what is new of each session, given its units. Return the failures by session id.
+
+        A file that has gone from the home stays in the copy.
+        """
+        copies = self._manifest.load().sessions
+        files_of = self._source.session_files()
+        contents = {}
+        failures: dict[str, str] = {}
+        for session, _ in sessions:
+            with _noting_failure(failures, session):
+                found = files_of(self.at_home(session))
+                contents[session.id] = {name: found[name] for name in found if _is_text(name)}
+                copy = copies.get(session.id, Copy())
+                names = self._names_of(session, copies).union(contents[session.id])
+                copies[session.id] = replace(copy, files=names)
+        self._write(copies)  # first, so that a kill leaves no file that no session owns
+        for session, units in sessions:
+            if session.id not in failures:
+                with _noting_failure(failures, session):
+                    copy = copies[session.id]
+                    copies[session.id] = self._update(copy, session, units, contents[session.id])
+        self._write(copies)
+        return failures
+
+    def _update(
+        self,
+        copy: Copy,
+        session: Session,
+        units: Sequence[Unit],
+        contents: Mapping[str, FileContent],
+    ) -> Copy:
+        for name, content in contents.items():
+            with suppress(FileNotFoundError):  # swept meanwhile
+                self._store(name, content)
+        needed = [unit for unit in units if not self._retire(unit, contents)]
+        return Copy(
+            files=frozenset(name for name in copy.files if (self._files / name).exists()),
+            units=versions_of(needed),
+            name=session.name or copy.name,
+            parent=session.parent or copy.parent,
+        )
+
+    def _retire(self, unit: Unit, contents: Mapping[str, FileContent]) -> bool:
+        """Stop listing a unit of ours that the agent has only moved. Return whether it was one."""
+        name = self._name(unit.path)
+        if not self.holds(unit.path):
+            return False
+        if name in contents:  # our copy is of the unit under its new key
+            return not isinstance(contents[name], Path)
+        with suppress(FileNotFoundError):
+            if any(_starts_with(self._files / other, Path(unit.path)) for other in contents):
+                _remove_file(self._files, name)
+                return True
+        return False
+
+    def _store(self, name: str, content: FileContent) -> None:
+        target = _inside(self._files, name)
+        if isinstance(content, Path) and target.exists() and _catch_up(content, target):
+            return
+        draft = Path(private_folder(str(self._drafts)), os.urandom(8).hex())
+        if isinstance(content, Path):
+            duplicate(content, draft)
+        else:
+            replace_file(str(draft), content)
+        if target.exists() and not _starts_with(draft, target):
+            self._set_aside(name)
+        private_folder(str(target.parent))
+        system.replace(str(draft), str(target))
+
+    def _set_aside(self, name: str) -> None:
+        """Save a file that is about to be replaced, unless a fuller version is saved already."""
+        current = self._files / name
+        earlier = self._replaced / name
+        if not earlier.exists() or earlier.stat().st_size < current.stat().st_size:
+            earlier.unlink(missing_ok=True)
+            duplicate(current, earlier)
+
+    def put_back(self, session: Session) -> None:
+        """Return to the home those of a session's files that it lacks, if that is of use."""
+        if self._source.why_no_trash:
+            return
+        transcripts = {self._name(path) for path in session.files if self.holds(path)}
+        names = self._names_of(session, self._manifest.load().sessions)
+        for name in transcripts:
+            place = _inside(self._home, name)
+            if os.path.lexists(place) and not _starts_with(place, self._files / name):
+                raise BrowserError(f"{place} is in the way, and differs from our copy.")
+        # Transcripts go last, so that a session which is half back is still listed as kept.
+        for name in sorted(names, key=transcripts.__contains__):
+            copy = _inside(self._files, name)
+            place = _inside(self._home, name)
+            if copy.exists() and not os.path.lexists(place):
+                os.utime(copy)  # or the agent would take it for old, and sweep it again
+                duplicate(copy, place)
+
+    def remove(self, sessions: Sequence[Session]) -> None:
+        """Remove every file of these sessions, even one that is also among another's."""
+        copies = self._manifest.load().sessions
+        names = {name for session in sessions for name in self._names_of(session, copies)}
+        transcripts = {self._name(path) for session in sessions for path in session.files}
+        self._remove(copies, [s.id for s in sessions], sorted(names, key=transcripts.__contains__))
+
+    def release(self, session_ids: Collection[str]) -> None:
+        """Stop keeping these sessions, but for the files that others need."""
+        copies = self._manifest.load().sessions
+        names: set[str] = set()
+        needed: set[str] = set()
+        for session_id, copy in copies.items():
+            if session_id in session_ids:
+                names.update(copy.files)
+            else:
+                needed.update(copy.files)
+        self._remove(copies, session_ids, names - needed)
+
+    def _remove(
+        self, copies: dict[str, Copy], session_ids: Collection[str], names: Collection[str]
+    ) -> None:
+        for name in names:
+            _remove_file(self._replaced, name)
+            _remove_file(self._files, name)
+        removed = [copies.pop(each) for each in session_ids if each in copies]
+        if removed:
+            self._write(copies)
+
+    def _names_of(self, session: Session, copies: Mapping[str, Copy]) -> frozenset[str]:
+        """Return the names of our files for a session, even if the manifest has lost it."""
+        if session.id in copies:
+            return copies[session.id].files
+        ours = [path for path in session.files if self.holds(path)]
+        if not ours:
+            return frozenset()
+        found = self._mirror.session_files()(session._replace(files=ours))
+        return frozenset([*found, *map(self._name, ours)])
+
+    def _write(self, copies: Mapping[str, Copy]) -> None:
+        sessions = {session_id: copy for session_id, copy in copies.items() if copy.files}
+        self._manifest.write(Manifest(FORMAT, sessions))
+
+
+def _spare_files(copies: Collection[Copy], units: Collection[str]) -> set[str]:
+    """Return the files that only belong to sessions of which the home still has every unit."""
+    spare: set[str] = set()
+    needed: set[str] = set()
+    for copy in copies:
+        if copy.units and all(key in units for key in copy.units):
+            spare.update(copy.files)
+        else:
+            needed.update(copy.files)
+    return spare - needed
+
+
+@contextmanager
+def _noting_failure(failures: dict[str, str], session: Session) -> Iterator[None]:
+    try:
+        yield
+    except (BrowserError, OSError) as error:
+        failures[session.id] = log.describe(error)
+
+
+def _is_text(name: str) -> bool:
+    """Whether JSON can hold a file's name. No agent gives a file any other."""
+    return name == name.encode(errors="replace").decode()
+
+
+def _inside(root: Path, name: str) -> Path:
+    if Path(name).anchor or ".." in Path(name).parts:
+        raise BrowserError(f"A kept copy names a file outside the home: {name}.")
+    return root / name
+
+
+def _remove_file(root: Path, name: str) -> None:
+    """Remove a file, and the folders that this leaves empty, whose names tell of the session."""
+    _inside(root, name).unlink(missing_ok=True)
+    with suppress(OSError):
+        for folder in Path(name).parents[:-1]:
+            (root / folder).rmdir()
+
+
+def _is_same(original: Path, copy: Path) -> bool:
+    """Whether a link or a copy is current. Both have their original's time."""
+    theirs = original.stat()
+    ours = copy.stat()
+    return theirs.st_size == ours.st_size and theirs.st_mtime_ns == ours.st_mtime_ns
+
+
+def _catch_up(original: Path, copy: Path) -> bool:
+    """Make a copy current without writing all of it again. Return whether that was possible."""
+    if _is_same(original, copy):
+        return True
+    stat = original.stat()
+    is_shared = copy.stat().st_nlink > 1
+    if is_shared or _can_link(original, copy) or not _starts_with(original, copy):
+        return False
+    with original.open("rb") as reading, copy.open("ab") as writing:
+        reading.seek(writing.tell())
+        shutil.copyfileobj(reading, writing)
+    os.utime(copy, ns=(stat.st_atime_ns, stat.st_mtime_ns))
+    return True
+
+
+def _can_link(original: Path, copy: Path) -> bool:
+    return original.stat().st_dev == copy.stat().st_dev
+
+
+def _starts_with(longer: Path, start: Path) -> bool:
+    with longer.open("rb") as one, start.open("rb") as other:
+        return begins_with(one, other)

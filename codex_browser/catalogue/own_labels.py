@@ -1,0 +1,66 @@
+"""Our own pins and archive marks, for every session whose agent has no place for them."""
+
+import os
+from collections.abc import Iterable
+from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from codex_browser.catalogue.stored_file import StoredFile
+from codex_browser.errors import BrowserError
+from codex_browser.model import Home
+from codex_browser.sources.base import Labels
+from codex_browser.storage import exclusively, private_folder
+
+FORMAT = 1
+
+Mark = Literal["pinned", "archived"]
+
+
+class Marks(Struct, frozen=True):
+    """The contents of labels.json, which is a stored format."""
+
+    format: int
+    pinned: frozenset[str]
+    archived: frozenset[str]
+
+
+class OwnLabels:
+    """A mark outlives its session, so that one which is restored comes back as it was."""
+
+    def __init__(self, home: Home) -> None:
+        path = os.path.join(home.data, "labels.json")
+        self._file = StoredFile(path, Marks(FORMAT, frozenset(), frozenset()))
+
+    def read(self) -> Marks:
+        """Return the marks. Raise if the file cannot be read."""
+        return self._file.read()
+
+    def added_to(self, labels: Labels) -> Labels:
+        """Return the agent's labels with ours. A file that cannot be read is among the problems."""
+        try:
+            marks = self.read()
+        except BrowserError as error:
+            return replace(labels, problems=[*labels.problems, str(error)])
+        pinned = marks.pinned.union(labels.pinned)
+        archived = marks.archived.union(labels.archived)
+        return replace(labels, pinned=pinned, archived=archived)
+
+    def mark(self, mark: Mark, session_ids: Iterable[str], present: bool) -> None:
+        """Add or remove a mark. Nothing is written if that changes nothing."""
+        ids = frozenset(session_ids)
+
+        def changed(marks: Marks) -> Marks:
+            marked = getattr(marks, mark)
+            return replace(marks, **{mark: marked | ids if present else marked - ids})
+
+        if changed(self.read()) == self.read():
+            return
+        path = self._file.path
+        try:
+            private_folder(os.path.dirname(path))
+            with exclusively(f"{path}.lock"):
+                self._file.write(changed(self._file.load()))
+        except OSError as error:
+            raise BrowserError(f"Cannot write {path}: {error.strerror}.") from error

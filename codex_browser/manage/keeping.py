@@ -1,0 +1,181 @@
+"""Which sessions we keep a copy of, and putting one back when its agent needs it.
+
+A pinned or archived session is kept, with its subagents. Its copy goes when the mark does, unless
+the agent has swept the original by then: only a delete removes the last copy of a session.
+"""
+
+import os
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+
+from codex_browser import log
+from codex_browser.catalogue.database import open_catalogue
+from codex_browser.catalogue.homes import IndexedHome
+from codex_browser.catalogue.kept import Copy, KeptCopies, versions_of
+from codex_browser.errors import BrowserError
+from codex_browser.manage.guards import Guards
+from codex_browser.manage.plan import Refusal
+from codex_browser.model import Session, Unit
+from codex_browser.sources.base import Source
+from codex_browser.sources.managing import Family, Manager
+
+_RETRY_SECONDS = 60
+
+
+class Keeper:
+    """Keeps a home's copies current for the watcher, at little cost while nothing changes."""
+
+    def __init__(self, source: Source) -> None:
+        self._home = IndexedHome(source)
+        self._seen: object = None
+        self.problem = ""  # why a copy could not be made
+
+    def poll(self) -> bool:
+        """Update the copies if the index or the marks changed. Return whether `problem` did."""
+        home = self._home
+        if not home.source.sweeps:
+            return False
+        with open_catalogue(home.home) as tables:
+            revision = tables.revision()
+        retry = time.monotonic() // _RETRY_SECONDS if self.problem else None
+        state = (revision, home.labels_now(), retry)
+        if state == self._seen:
+            return False
+        home.refresh()
+        self._seen = state
+        before = self.problem
+        self.problem = next(iter(keep_marked(home)), "")
+        return self.problem != before
+
+
+def keep_marked(home: IndexedHome) -> list[str]:
+    """Bring the copies in line with the marks and the home. Return what went wrong, if anything."""
+    if not home.source.sweeps:
+        return []
+    marked = [session for session in home.sessions.values() if session.pinned or session.archived]
+    try:
+        copies = home.kept.read()
+        if not (marked or copies):
+            return []
+        wanted = {session.id for session in _with_subagents(home, marked)}
+        unwanted = [home.sessions[each] for each in copies.keys() - wanted if each in home.sessions]
+        staying = _release(home, unwanted)
+    except (BrowserError, OSError) as error:
+        return [f"Pinned and archived sessions are not being copied. {log.describe(error)}"]
+    failures = keep(home, marked + staying)
+    return [f"Session {session.id}: {reason}" for session, reason in failures[:3]]
+
+
+def keep(home: IndexedHome, sessions: Sequence[Session]) -> list[Refusal]:
+    """Update the copies of these sessions and their subagents. Return those that failed."""
+    if not (home.source.sweeps and sessions):
+        return []
+    sessions = _with_subagents(home, sessions)
+    try:
+        failures = {}
+        if outdated := _outdated(home, sessions, home.kept.read()):
+            with home.kept.locked():
+                failures = home.kept.update(outdated)
+    except (BrowserError, OSError) as error:
+        failures = {session.id: log.describe(error) for session in sessions}
+    problem = f"Cannot keep a copy, so {home.home.agent.title} may still delete it."
+    failed = [session for session in sessions if session.id in failures]
+    return [(session, f"{problem} {failures[session.id]}") for session in failed]
+
+
+def put_back(home: IndexedHome, session: Session) -> Session:
+    """Return a swept session to its agent's home, and give it with the paths that it has there."""
+    is_missing = not all(map(os.path.exists, session.files))  # swept since it was listed
+    if home.kept.exist() and (home.kept.is_swept(session) or is_missing):
+        _put_back(home.kept, _with_subagents(home, [session]))
+    return home.kept.at_home(session)
+
+
+def put_back_whole(guards: Guards, family: Family) -> Family:
+    """Put back every file that only our copies have, so that the trash can take it."""
+    for copies in _copies_of(guards, family):
+        _put_back(copies, family)
+    return [guards.home.kept.at_home(session) for session in family]
+
+
+def _put_back(copies: KeptCopies, family: Family) -> None:
+    try:
+        with copies.locked():
+            for session in reversed(family):
+                copies.put_back(session)
+    except OSError as error:
+        raise BrowserError(f"Cannot put the session back. {log.describe(error)}") from error
+
+
+def remove(guards: Guards, manager: Manager, family: Family) -> None:
+    """Remove sessions from the home, and then from our copies."""
+    affected = _copies_of(guards, family)
+    with ExitStack() as locks:  # so that no other instance copies them again meanwhile
+        for copies in affected:
+            locks.enter_context(copies.locked())
+            copies.read()  # a delete that could not remove the copies must not begin
+        manager.remove([guards.home.kept.at_home(session) for session in family])
+        for copies in affected:
+            copies.remove(family)
+
+
+def _copies_of(guards: Guards, family: Family) -> list[KeptCopies]:
+    """Return our copies for the home, and for those that share these sessions' files with it."""
+    sources = [guards.home.source, *(other.source for other in guards.sharing(family))]
+    sources.sort(key=lambda source: source.home.data)  # every instance locks them in one order
+    return [copies for copies in map(KeptCopies, sources) if copies.exist()]
+
+
+def _with_subagents(home: IndexedHome, sessions: Sequence[Session]) -> list[Session]:
+    found = {session.id: session for session in sessions}
+    for subagents in home.descendants(sessions).values():
+        for subagent in subagents:
+            found.setdefault(subagent.id, subagent)
+    return list(found.values())
+
+
+def _units(home: IndexedHome, session_ids: Sequence[str]) -> dict[str, list[Unit]]:
+    found = {}
+    with open_catalogue(home.home) as tables:
+        for session_id in session_ids:
+            found[session_id] = [stored.unit for stored in tables.units(session=session_id)]
+    return found
+
+
+def _outdated(
+    home: IndexedHome, sessions: Sequence[Session], copies: Mapping[str, Copy]
+) -> list[tuple[Session, Sequence[Unit]]]:
+    """Return the sessions that have changed since they were copied, each with its units."""
+    units = _units(home, [session.id for session in sessions])
+    files_of = home.source.session_files()
+    outdated: list[tuple[Session, Sequence[Unit]]] = []
+    for session in sessions:
+        if copy := copies.get(session.id):
+            is_outdated = copy.units != versions_of(units[session.id])
+        else:
+            is_outdated = bool(files_of(home.kept.at_home(session)))
+        if is_outdated and units[session.id]:
+            outdated.append((session, units[session.id]))
+    return outdated
+
+
+def _release(home: IndexedHome, sessions: Sequence[Session]) -> list[Session]:
+    """Drop the copies of those unmarked sessions that are whole in the home. Return the others."""
+    if home.labels.problems:  # any of them may be marked
+        return list(sessions)
+    spare = [session for session in sessions if not home.kept.is_swept(session)]
+    released: set[str] = set()
+    if spare:
+        with home.kept.locked():
+            # Both are read again, since another instance or the agent may have been quicker.
+            labels = home.labels_now()
+            in_home = {unit.key for unit in home.source.units().units}
+            marked = [home.sessions.get(each) for each in {*labels.pinned, *labels.archived}]
+            wanted = {each.id for each in _with_subagents(home, list(filter(None, marked)))}
+            for session_id, units in _units(home, [session.id for session in spare]).items():
+                is_whole = bool(units) and all(unit.key in in_home for unit in units)
+                if is_whole and session_id not in wanted and not labels.problems:
+                    released.add(session_id)
+            home.kept.release(released)
+    return [session for session in sessions if session.id not in released]

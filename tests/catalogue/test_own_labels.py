@@ -1,0 +1,67 @@
+"""Our own pins and archive marks, which every agent has with no code of its own."""
+
+import json
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+from codex_browser.catalogue.own_labels import OwnLabels
+from codex_browser.errors import BrowserError
+from codex_browser.sources.base import Labels
+from codex_browser.sources.registry import DRIVERS, make_home
+
+
+@pytest.fixture
+def home(home_dir):
+    return make_home(DRIVERS[0], str(home_dir))
+
+
+def test_another_instance_sees_each_change(home):
+    writer = OwnLabels(home)
+    reader = OwnLabels(home)
+    writer.mark("pinned", ["a"], False)
+    assert reader.added_to(Labels()) == Labels()
+    assert not Path(home.data).exists()
+    writer.mark("pinned", ["a"], True)
+    writer.mark("archived", ["c", "b"], True)
+    assert reader.added_to(Labels()) == Labels(pinned={"a"}, archived={"b", "c"})
+    path = Path(home.data, "labels.json")
+    assert json.loads(path.read_text()) == {"format": 1, "pinned": ["a"], "archived": ["b", "c"]}
+    assert path.stat().st_mode & 0o777 == 0o600
+    writer.mark("archived", ["b"], False)
+    assert reader.added_to(Labels(archived={"d"})).archived == {"c", "d"}
+
+
+def test_instances_that_write_at_once_lose_nothing(home):
+    ids = {f"id{number}" for number in range(20)}
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda each: OwnLabels(home).mark("pinned", [each], True), ids))
+    assert OwnLabels(home).read().pinned == ids
+
+
+@pytest.mark.parametrize(
+    ("text", "why"),
+    [
+        ('{"format": 2}', "newer"),
+        ('{"form', "damaged"),
+        ("", "damaged"),
+        ('{"format": 1, "archived": []}', "damaged"),
+        ('{"format": 1, "pinned": "abc", "archived": []}', "damaged"),
+    ],
+)
+def test_a_file_that_is_not_understood_is_reported_and_kept(home, text, why):
+    path = Path(home.data, "labels.json")
+    path.parent.mkdir(parents=True)
+    path.write_text(text)
+    assert why in OwnLabels(home).added_to(Labels()).problems[0]
+    with pytest.raises(BrowserError, match=why):
+        OwnLabels(home).mark("pinned", ["a"], True)
+    assert path.read_text() == text
+
+
+def test_a_link_that_leads_nowhere_is_not_taken_for_no_marks(home):
+    path = Path(home.data, "labels.json")
+    path.parent.mkdir(parents=True)
+    path.symlink_to(path.with_name("unmounted"))
+    assert "Cannot read" in OwnLabels(home).added_to(Labels()).problems[0]

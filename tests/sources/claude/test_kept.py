@@ -1,0 +1,421 @@
+"""Pinned and archived sessions outlive Claude Code's sweep."""
+
+import errno
+import json
+import os
+import shutil
+import time
+import uuid
+from pathlib import Path
+
+import pytest
+
+from codex_browser.catalogue import kept
+from codex_browser.manage.keeping import Keeper
+from codex_browser.sources import claude
+from codex_browser.sources.registry import make_home
+from tests.support.claude_recordings import VERSIONS, browse, entries_of
+from tests.support.cli import run_here
+from tests.support.screen import open_screen
+
+DAY = 86_400
+
+
+class Chat:
+    """A small transcript in Claude Code's usual home."""
+
+    def __init__(self, home, prompt, parent=None):
+        self.home = home
+        self.parent = parent
+        self.last = None
+        self.id = uuid.uuid4().hex[:8] if parent else str(uuid.uuid4())
+        self.path = home / "projects" / "-shop" / f"{self.id}.jsonl"
+        if parent:
+            self.path = parent.folder / "subagents" / f"agent-{self.id}.jsonl"
+        self.folder = parent.folder if parent else self.path.with_suffix("")
+        self.turn(prompt)
+
+    def add(self, role, content):
+        record = {
+            "type": role,
+            "uuid": str(uuid.uuid4()),
+            "parentUuid": self.last,
+            "sessionId": (self.parent or self).id,
+            "cwd": "/shop",
+            "timestamp": "2026-03-01T10:00:00.000Z",
+            "message": {"role": role, "content": content},
+        }
+        self.last = record["uuid"]
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        with self.path.open("a") as file:
+            print(json.dumps(record), file=file)
+
+    def turn(self, prompt, long_output=None):
+        self.add("user", prompt)
+        if long_output:
+            call = f"toolu_{uuid.uuid4().hex}"
+            output = self.folder / "tool-results" / f"{call}.txt"
+            output.parent.mkdir(parents=True, exist_ok=True)
+            output.write_text(long_output)
+            said = f"<persisted-output>\nOutput too large (1KB). Full output saved to: {output}\n"
+            use = {"type": "tool_use", "id": call, "name": "Bash", "input": {"command": "make"}}
+            self.add("assistant", [use])
+            self.add("user", [{"type": "tool_result", "tool_use_id": call, "content": said}])
+        self.add("assistant", [{"type": "text", "text": "Done."}])
+
+    def sweep(self):
+        self.path.unlink()
+        if not self.parent:
+            shutil.rmtree(self.folder, ignore_errors=True)
+
+
+@pytest.fixture
+def home(user_home):
+    home = user_home / ".claude"
+    (home / "projects").mkdir(parents=True)
+    (home / "settings.json").write_text("{}")
+    return home
+
+
+@pytest.fixture
+def chat(home):
+    return Chat(home, "Design the cart")
+
+
+@pytest.fixture(params=["linked", "copied"])
+def links(request, monkeypatch):
+    """Whether hard links can be made, as they cannot between file systems."""
+
+    def refuse(*paths, **options):
+        raise OSError(errno.EXDEV, os.strerror(errno.EXDEV))
+
+    if request.param == "copied":
+        monkeypatch.setattr(os, "link", refuse)
+    return request.param == "linked"
+
+
+def data_of(home):
+    return Path(make_home(claude.DRIVER, str(home)).data)
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def copies(home):
+    return contents(data_of(home) / "kept" / "files")
+
+
+def shown(session_id):
+    return run_here("show", session_id, "--json").json
+
+
+def exported(session_id):
+    return run_here("export", session_id, "--format", "json", "-o", "-").stdout
+
+
+def found(words):
+    return run_here("search", words, "--json").stdout
+
+
+def prompts(session_id):
+    return [turn["prompt"] for turn in shown(session_id)["turns"]]
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+def test_a_whole_recorded_home_reads_the_same_after_a_sweep(recorded, version):
+    recording = recorded(version)
+    sessions = recording.browser.sessions
+    run_here("pin", *(session.id for session in sessions.values() if not session.parent))
+    entries = {each: entries_of(recording.browser.transcript(s)) for each, s in sessions.items()}
+    before = browse(recording.home).sessions
+    figures = run_here("stats", "--json").json
+    for project in (recording.home / "projects").iterdir():
+        shutil.rmtree(project)
+
+    recording.browser = browse(recording.home)
+    after = recording.browser.sessions
+    assert all(session.kept for session in after.values())
+    assert {each: s._replace(files=(), kept=False) for each, s in after.items()} == {
+        each: s._replace(files=()) for each, s in before.items()
+    }
+    assert {
+        each: entries_of(recording.browser.transcript(s)) for each, s in after.items()
+    } == entries
+    assert run_here("stats", "--json").json == figures
+
+
+@pytest.mark.parametrize("mark", ["pin", "archive"])
+def test_the_copy_follows_new_turns_subagents_and_long_outputs(home, chat, links, mark):
+    run_here(mark, chat.id)
+    assert shown(chat.id)["kept"] is False
+    assert (chat.path.stat().st_nlink == 2) == links
+    chat.turn("Build it", long_output="a walrus in the log")
+    subagent = Chat(home, "Look for the heron", parent=chat)
+    run_here("list")
+    subagent.turn("Once more", long_output="an otter in the log")
+    run_here("list")
+    chat.sweep()
+
+    assert shown(chat.id)["kept"] is True
+    assert prompts(chat.id) == ["Design the cart", "Build it"]
+    assert "a walrus in the log" in exported(chat.id)
+    assert "an otter in the log" in exported(subagent.id)
+    assert shown(subagent.id)["parent"] == chat.id
+    assert chat.id in found("walrus is:kept")
+    assert not chat.path.exists()
+
+
+def test_a_rewrite_is_followed_and_what_it_dropped_is_set_aside(home, chat, links):
+    first_turn = chat.path.read_bytes()
+    chat.turn("A second thought")
+    whole = chat.path.read_bytes()
+    run_here("pin", chat.id)
+    chat.path.unlink()
+    chat.path.write_bytes(first_turn)
+    run_here("list")
+    chat.sweep()
+    assert prompts(chat.id) == ["Design the cart"]
+    assert list(contents(data_of(home) / "kept" / "replaced").values()) == [whole]
+    run_here("delete", chat.id, "--forever", "--yes")
+    assert not any(b"cart" in data for data in contents(data_of(home)).values())
+
+
+def test_a_copy_on_another_file_system_only_has_the_new_end_added(tmp_path, monkeypatch):
+    original = tmp_path / "original"
+    copy = tmp_path / "copy"
+    original.write_text("one\ntwo\n")
+    copy.write_text("one\n")
+    monkeypatch.setattr(kept, "_can_link", lambda original, copy: False)
+    assert kept._catch_up(original, copy)
+    assert copy.read_text() == "one\ntwo\n"
+    original.write_text("rewritten\nwhole\n")
+    assert not kept._catch_up(original, copy)
+
+
+def test_files_that_are_swept_from_beside_a_transcript_still_show(home, chat):
+    chat.turn("Build it", long_output="a walrus in the log")
+    subagent = Chat(home, "Look for the heron", parent=chat)
+    run_here("pin", chat.id)
+    shutil.rmtree(chat.folder)
+    chat.turn("Go on")
+    assert (shown(chat.id)["kept"], shown(subagent.id)["kept"]) == (False, True)
+    assert "a walrus in the log" in exported(chat.id)
+    shutil.rmtree(make_home(claude.DRIVER, str(home)).cache)
+    assert chat.id in found("walrus")
+
+
+def test_a_pinned_fork_keeps_the_long_outputs_of_its_swept_source(chat):
+    chat.turn("Build it", long_output="a walrus in the log")
+    fork = str(uuid.uuid4())
+    chat.path.with_stem(fork).write_text(chat.path.read_text())
+    run_here("pin", fork)
+    chat.sweep()
+    chat.path.with_stem(fork).unlink()
+    assert "a walrus in the log" in exported(fork)
+
+
+def test_a_project_that_moves_is_not_counted_twice(home, chat, links):
+    run_here("pin", chat.id)
+    chat.path.parent.rename(home / "projects" / "-store")
+    moved = home / "projects" / "-store" / chat.path.name
+    assert shown(chat.id)["files"] == [str(moved)]
+    assert len(copies(home)) == 1
+    moved.unlink()
+    assert shown(chat.id)["kept"]
+
+
+def test_a_new_file_with_no_conversation_does_not_hide_the_copy(chat):
+    run_here("pin", chat.id)
+    chat.sweep()
+    chat.path.write_text('{"type": "queue-operation", "operation": "enqueue"}\n')
+    assert prompts(chat.id) == ["Design the cart"]
+    assert "is in the way" in run_here("resume", chat.id, "--no-launch", check=False).stderr
+
+
+def test_marks_from_the_first_release_get_their_copies(home, chat):
+    archived = Chat(home, "Old work")
+    unmarked = Chat(home, "A typo")
+    marks = {"format": 1, "pinned": [chat.id], "archived": [archived.id]}
+    data_of(home).mkdir(parents=True)
+    (data_of(home) / "labels.json").write_text(json.dumps(marks))
+    run_here("list")
+    for each in (chat, archived, unmarked):
+        each.sweep()
+    assert browse(home).sessions.keys() == {chat.id, archived.id}
+
+
+def test_the_watcher_updates_the_copy_only_after_a_change(home, chat, monkeypatch):
+    run_here("pin", chat.id)
+    browser = browse(home)
+    keeper = Keeper(browser.home.source)
+    keeper.poll()
+    Chat(home, "Look for the heron", parent=chat)
+    browser.sync(browser.home.source).update()
+    keeper.poll()
+    assert len(copies(home)) == 2
+    monkeypatch.setattr(kept.KeptCopies, "update", None)
+    keeper.poll()
+    run_here("list")
+
+
+@pytest.mark.parametrize(
+    "command", [["resume", "--no-launch"], ["rename", "Cart"]], ids=lambda words: words[0]
+)
+def test_what_needs_the_agent_puts_it_back_first_with_a_new_time(home, chat, links, command):
+    chat.turn("Build it", long_output="a walrus in the log")
+    Chat(home, "Look for the heron", parent=chat)
+    before = contents(home)
+    for path in before:
+        os.utime(path, (0, time.time() - 40 * DAY))
+    run_here("pin", chat.id)
+    chat.sweep()
+    run_here(command[0], chat.id, *command[1:])
+    after = contents(home)
+    assert all(after[path].startswith(data) for path, data in before.items())
+    for path in contents(home / "projects"):
+        assert path.stat().st_mtime > time.time() - DAY
+    assert shown(chat.id)["kept"] is False
+
+
+def test_a_resume_that_is_refused_puts_nothing_back(chat):
+    run_here("archive", chat.id)
+    chat.sweep()
+    assert "archived" in run_here("resume", chat.id, check=False).stderr
+    assert not chat.path.exists()
+
+
+def test_unpinning_drops_a_spare_copy_but_never_the_last(home, chat):
+    run_here("pin", chat.id)
+    run_here("archive", chat.id)
+    run_here("unpin", chat.id)
+    assert copies(home)
+    run_here("unarchive", chat.id)
+    assert not copies(home)
+    assert chat.path.stat().st_nlink == 1
+
+    run_here("pin", chat.id)
+    chat.sweep()
+    assert "until you delete it" in run_here("unpin", chat.id).stderr
+    summary = shown(chat.id)
+    assert (summary["pinned"], summary["kept"]) == (False, True)
+
+
+@pytest.mark.parametrize("is_swept", [False, True])
+def test_delete_takes_the_copy_and_restore_brings_it_all_back(home, chat, links, is_swept):
+    chat.turn("Build it", long_output="a walrus in the log")
+    Chat(home, "Look for the heron", parent=chat)
+    before = contents(home)
+    run_here("pin", chat.id)
+    if is_swept:
+        chat.sweep()
+    run_here("delete", chat.id, "--yes")
+    assert not (browse(home).sessions or copies(home) or contents(home / "projects"))
+    run_here("restore", chat.id)
+    assert contents(home) == before
+    chat.sweep()
+    assert "a walrus in the log" in exported(chat.id)
+
+
+@pytest.mark.parametrize("is_swept", [False, True])
+def test_deleting_for_ever_leaves_no_word_in_our_folders(home, chat, is_swept):
+    chat.turn("Build it", long_output="a walrus in the log")
+    subagent = Chat(home, "Look for the heron", parent=chat)
+    run_here("pin", chat.id)
+    run_here("rename", chat.id, "The heron")
+    if is_swept:
+        chat.sweep()
+    run_here("delete", subagent.id, "--forever", "--yes")
+    assert browse(home).sessions.keys() == {chat.id}
+    run_here("delete", chat.id, "--forever", "--yes")
+    assert not browse(home).sessions
+    left = b"".join(contents(data_of(home)).values())
+    assert not any(word in left for word in (b"walrus", b"heron", b"cart"))
+
+
+def test_unreadable_marks_drop_no_copy(home, chat):
+    run_here("pin", chat.id)
+    (data_of(home) / "labels.json").write_text("")
+    run_here("list")
+    chat.sweep()
+    assert shown(chat.id)["kept"]
+
+
+def test_a_damaged_or_lost_manifest_loses_no_session(home, chat):
+    chat.turn("Build it", long_output="a walrus in the log")
+    before = contents(home)
+    run_here("pin", chat.id)
+    chat.sweep()
+    manifest = data_of(home) / "kept" / "manifest.json"
+    manifest.write_text("{")
+    assert shown(chat.id)["kept"]
+    refused = run_here("delete", chat.id, "--forever", "--yes", check=False)
+    assert refused.returncode and "manifest.json is damaged" in refused.stderr
+    manifest.unlink()
+    run_here("resume", chat.id, "--no-launch")
+    assert contents(home) == before
+
+
+def test_a_manifest_cannot_lead_out_of_the_home(home, chat):
+    run_here("pin", chat.id)
+    chat.sweep()
+    path = data_of(home) / "kept" / "manifest.json"
+    manifest = json.loads(path.read_text())
+    manifest["sessions"][chat.id]["files"].append("../manifest.json")
+    path.write_text(json.dumps(manifest))
+    assert "outside the home" in run_here("resume", chat.id, "--no-launch", check=False).stderr
+    assert not (home.parent / "manifest.json").exists()
+
+
+def test_a_pin_that_cannot_be_copied_fails_and_is_tried_again(home, chat):
+    data_of(home).mkdir(parents=True)
+    obstacle = data_of(home) / "kept"
+    obstacle.touch()
+    done = run_here("pin", chat.id, check=False)
+    assert done.returncode and "Cannot keep a copy" in done.stderr
+    obstacle.unlink()
+    run_here("list")
+    assert copies(home)
+
+
+def test_only_sessions_without_a_copy_count_as_expiring(home, chat):
+    unmarked = Chat(home, "A typo")
+    for each in (chat, unmarked):
+        os.utime(each.path, (0, time.time() - 29 * DAY))
+    run_here("pin", chat.id)
+    said = run_here("retention", "--json").stdout
+    assert unmarked.id in said and chat.id not in said
+
+
+def test_an_export_does_not_overwrite_the_copy(chat):
+    run_here("pin", chat.id)
+    chat.sweep()
+    (file,) = shown(chat.id)["files"]
+    refused = run_here("export", chat.id, "--format", "md", "-o", file, "--force", check=False)
+    assert "own file" in refused.stderr
+
+
+@pytest.mark.parametrize("command", [["archive"], ["delete"], ["delete", "--forever"]])
+def test_unreadable_pins_stop_a_change_by_query(home, chat, command):
+    Chat(home, "A cart typo")
+    run_here("pin", chat.id)
+    (data_of(home) / "labels.json").write_text("")
+    before = contents(home)
+    done = run_here(*command, "--agent", "claude-code", "--query", "cart", "--yes", check=False)
+    assert done.returncode and "Cannot tell whether it is pinned" in done.stderr
+    assert contents(home) == before
+
+
+async def test_the_screen_follows_a_pinned_session_through_a_sweep(home, chat):
+    async with open_screen(size=(80, 24)) as screen:
+        await screen.sees("Design the cart")
+        await screen.press("p")
+        await screen.sees("pinned")
+        Chat(home, "Look for the heron", parent=chat)
+        await screen.until(lambda: len(copies(home)) == 2, "copying the subagent")
+        chat.sweep()
+        await screen.sees("pinned kept")
+        await screen.press("p")
+        await screen.sees("until you delete it")
+        await screen.loses("pinned kept")
+        assert screen.main.session.kept
