@@ -1,13 +1,41 @@
 """A branch of our own, in a worktree of its own. No other branch or checkout is written to."""
 
+import filecmp
 import os
+import re
+import tempfile
+from collections.abc import Callable, Iterable
 from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Literal
+
+from msgspec import Struct
 
 from codex_browser.changes.diffs import FileDiff, compare
 from codex_browser.changes.git import Git, GitError, open_repository
+from codex_browser.display import one_line
 from codex_browser.storage import same_file
 
 _FALLBACK_IDENTITY = {"NAME": "codex-browser", "EMAIL": "codex-browser@localhost"}
+_GITLINK = "160000"
+# Ignored files that a tool makes again, and so are nobody's work.
+_CACHE = re.compile(
+    r"(^|/)(__pycache__|node_modules|\.tox|\.nox|\.hypothesis|\.\w+_cache|[^/]+\.egg-info)(/|$)"
+    r"|(^|/)(\.coverage|\.DS_Store|\.eslintcache)$|\.py[co]$"
+)
+_CACHE_MARKERS = ("CACHEDIR.TAG", "pyvenv.cfg")
+
+
+class LeftOut(Struct, frozen=True):
+    """Work in a worktree that is not committed for it."""
+
+    path: str
+    cause: Literal["ignored", "a nested repository", "under a git filter"]
+
+    @property
+    def summary(self) -> str:
+        return f"{one_line(self.path, 1000)} ({self.cause})"
 
 
 def ensure_worktree(repo: str, base: str, branch: str, directory: str) -> None:
@@ -26,24 +54,142 @@ def ensure_worktree(repo: str, base: str, branch: str, directory: str) -> None:
         git("read-tree", "--reset", "-u", "HEAD")
 
 
-def commit_all(directory: str, branch: str, message: str) -> None:
-    """Does nothing if nothing has changed."""
+def commit_all(directory: str, base: str, branch: str, message: str) -> None:
+    """Commit what has changed, if anything, but for what `left_out` lists."""
     git = _git_in(directory, branch)
-    git("add", "--all")
+    withheld = [work.path.removesuffix("/") for work in _withheld(git, base)]
+    from_input = ("--pathspec-from-file=-", "--pathspec-file-nul")
+    if withheld:  # the agent may have staged them
+        git("reset", "--quiet", *from_input, feed=_joined(withheld))
+    pathspecs = [".", *(f":(exclude,literal){path}" for path in withheld)]
+    with_pathspecs = Git(git.directory, {**git.env, "GIT_LITERAL_PATHSPECS": "0"})
+    with_pathspecs("add", "--all", *from_input, feed=_joined(pathspecs))
     if git("diff-index", "--cached", "--name-only", "HEAD"):
         _with_identity(git)("commit", "--quiet", "--no-gpg-sign", "--file=-", feed=message.encode())
 
 
-def discard_changes(directory: str, branch: str) -> None:
-    """Those since the last commit. Ignored files stay."""
+def left_out(repo: str, directory: str, base: str, branch: str) -> list[LeftOut]:
+    """Return the work that only the worktree holds, without caches or copies from `repo`."""
     git = _git_in(directory, branch)
-    git("reset", "--quiet", "--hard")
-    git("clean", "--quiet", "--force", "-d")
+    found = _withheld(git, base)
+    for code, path in _status(git, "--ignored=matching"):
+        if code == "!!" and _holds_work(directory, path, repo):
+            found.append(LeftOut(path, "ignored"))
+    return found
+
+
+def _status(git: Git, *options: str) -> list[tuple[str, str]]:
+    """Return the status code and path of each file that is not as in HEAD."""
+    status = ("status", "--porcelain", "-z", "--no-renames", "--untracked-files=all")
+    entries = _split(git(*status, "--ignore-submodules=all", *options))
+    return [(entry[:2], entry[3:]) for entry in entries]
+
+
+def _withheld(git: Git, base: str) -> list[LeftOut]:
+    """Return what must not be committed: other repositories, and files that need a filter.
+
+    Filters are never run, so such a file would be stored as plain text.
+    """
+    changed = [path for _, path in _status(git)]
+    nested = {path for path in changed if path.endswith("/")}
+    for entry in _split(git("ls-files", "--stage", "-z")):
+        path = entry.partition("\t")[2]
+        if entry.startswith(_GITLINK) and any(Path(git.directory, path).glob("*")):
+            nested.add(path)
+    files = [path for path in changed if os.path.isfile(Path(git.directory, path))]
+    filtered = _filtered(git, files)
+    # The agent may have taken the filter out of .gitattributes.
+    with tempfile.TemporaryDirectory(prefix="codex-browser-") as folder:
+        at_base = Git(git.directory, {**git.env, "GIT_INDEX_FILE": os.path.join(folder, "index")})
+        at_base("read-tree", base)
+        filtered |= _filtered(at_base, files, "--cached")
+    found = [LeftOut(path, "a nested repository") for path in sorted(nested)]
+    return found + [LeftOut(path, "under a git filter") for path in sorted(filtered)]
+
+
+def _filtered(git: Git, paths: Iterable[str], *options: str) -> set[str]:
+    fields = _split(git("check-attr", *options, "-z", "--stdin", "filter", feed=_joined(paths)))
+    pairs = zip(fields[::3], fields[2::3], strict=True)
+    return {path for path, value in pairs if value not in ("unspecified", "unset")}
+
+
+def _holds_work(directory: str, path: str, repo: str) -> bool:
+    """Return whether an ignored file or folder has anything that would be lost with it."""
+    full = Path(directory, path)
+    if _CACHE.search(path):
+        return False
+    if full.is_symlink() or not full.is_dir():
+        original = Path(repo, path)
+        return not (original.is_file() and full.is_file() and filecmp.cmp(full, original, False))
+    if any((full / marker).exists() for marker in _CACHE_MARKERS):
+        return False
+    return any(_holds_work(directory, os.path.join(path, name), repo) for name in os.listdir(full))
 
 
 def remove_worktree(repo: str, directory: str) -> None:
-    """The branch stays. Git refuses if anything but ignored files would be lost."""
-    open_repository(repo).git("worktree", "remove", "--", directory)
+    """Delete the worktree with all that is in it. The branch stays."""
+    open_repository(repo).git("worktree", "remove", "--force", "--", directory)
+
+
+def tip(repo: str, branch: str) -> str:
+    return open_repository(repo).git.text("rev-parse", "--verify", f"refs/heads/{branch}")
+
+
+def file_reader(repo: str, commit: str) -> Callable[[str], str]:
+    """Return a function that gives a file's text in the commit, or "" if it has no such file."""
+    git = open_repository(repo).git
+    blobs = {}
+    for entry in _split(git("ls-tree", "-r", "-z", commit)):
+        details, _, path = entry.partition("\t")
+        _, kind, object_id = details.split()
+        if kind == "blob":
+            blobs[path] = object_id
+
+    @cache
+    def read(path: str) -> str:
+        if path not in blobs:
+            return ""
+        return git("cat-file", "blob", blobs[path]).decode(errors="replace")
+
+    return read
+
+
+def check_out_copy(repo: str, commit: str, directory: str, other_objects: str) -> None:
+    """Make a separate repository with the commit checked out, which only reads `repo`'s objects.
+
+    It also looks for them in `other_objects`, for when a sandbox hides `repo`.
+    """
+    clone = ("clone", "--quiet", "--shared", "--no-checkout", "--template=")
+    open_repository(repo).git("-c", "protocol.file.allow=always", *clone, "--", repo, directory)
+    copy = open_repository(directory)
+    with open(os.path.join(copy.objects, "info", "alternates"), "ab") as alternates:
+        alternates.write(os.fsencode(other_objects) + b"\n")
+    copy.git("update-ref", "--no-deref", "HEAD", commit)
+    copy.git("read-tree", "--reset", "-u", "HEAD")
+
+
+def checkouts(repo: str) -> list[str]:
+    """Return the folder of each of the repository's worktrees."""
+    lines = open_repository(repo).git.text("worktree", "list", "--porcelain").splitlines()
+    folders = [line.removeprefix("worktree ") for line in lines if line.startswith("worktree ")]
+    return [os.path.realpath(folder) for folder in folders]
+
+
+def dependency_folders(repo: str, in_use: Iterable[str]) -> list[str]:
+    """Return the checkout's untracked `node_modules` folders and Python environments.
+
+    One that lies deep in an untracked folder is found only if it holds a path that is `in_use`.
+    """
+    listed = open_repository(repo).git("ls-files", "--others", "--directory", "-z")
+    candidates = {Path(repo, path) for path in _split(listed)}
+    for path in in_use:
+        candidates.update(folder for folder in Path(path).parents if Path(repo) in folder.parents)
+    found = []
+    for folder in sorted(candidates):
+        is_environment = (folder / "pyvenv.cfg").is_file() or (folder / "conda-meta").is_dir()
+        if is_environment or (folder.name == "node_modules" and folder.is_dir()):
+            found.append(str(folder.relative_to(repo)))
+    return found
 
 
 def changed_files(repo: str, base: str, branch: str) -> list[FileDiff]:
@@ -57,6 +203,14 @@ def diff(repo: str, base: str, branch: str) -> str:
         return ""
     patch = git("diff-tree", "--patch", "--find-renames", base, f"refs/heads/{branch}", "--")
     return patch.decode(errors="replace")
+
+
+def _split(output: bytes) -> list[str]:
+    return os.fsdecode(output).split("\0")[:-1]
+
+
+def _joined(paths: Iterable[str]) -> bytes:
+    return b"".join(os.fsencode(path) + b"\0" for path in paths)
 
 
 def _exists(git: Git, branch: str) -> bool:

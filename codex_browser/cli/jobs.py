@@ -5,7 +5,7 @@ from pathlib import Path
 
 from codex_browser.cli import arguments, terminal
 from codex_browser.cli.opening import scope_of
-from codex_browser.display import age, one_line, short_id
+from codex_browser.display import age, first_few, one_line, short_id
 from codex_browser.errors import UsageError
 from codex_browser.jobs import machine, store
 from codex_browser.jobs.job import Job
@@ -25,6 +25,8 @@ def add_commands(commands: arguments.Commands) -> None:
     where.add_argument("--project", metavar="NAME", help="a repository and checks in the settings")
     summary = "a shell command that must pass; repeatable"
     parser.add_argument("--check", metavar="COMMAND", action="append", default=[], help=summary)
+    summary = "a shell command that installs the dependencies for the checks"
+    parser.add_argument("--prepare", metavar="COMMAND", help=summary)
     parser.add_argument("--handoff", metavar="FILE", type=Path, help="earlier work to go on from")
     parser.add_argument("-y", "--yes", action="store_true", help="approve the plan in advance")
     parser.add_argument("--key", help="the same key again gives the same job")
@@ -33,14 +35,17 @@ def add_commands(commands: arguments.Commands) -> None:
     _add_wait(parser)
 
     _add_wait(_add_verb(verbs, "status", status, "where a job stands"))
-    _add_decision(_add_verb(verbs, "approve", approve, "let a job carry out its plan"))
-    parser = _add_verb(verbs, "deny", deny, "send a plan back")
+    _add_decision(
+        _add_verb(verbs, "approve", approve, "let a job carry out its plan, or run its checks")
+    )
+    parser = _add_verb(verbs, "deny", deny, "send a plan or a diff back")
     parser.add_argument("reason", metavar="REASON", nargs="?", default="", help="for the next one")
     _add_decision(parser)
     _add_verb(verbs, "cancel", cancel, "end a job, and keep its worktree and branch")
     _add_wait(_add_verb(verbs, "resume", resume, "go on from the last handoff, on a new lease"))
     parser = _add_verb(verbs, "remove", remove, "delete an ended job, and keep its branch")
     parser.add_argument("-y", "--yes", action="store_true", help="do not ask")
+    arguments.add_flag(parser, "--discard", "also delete work that is not on the branch")
     _add_verb(verbs, "report", report, "print the latest verification report")
     _add_verb(verbs, "diff", diff, "print what a job has changed")
     parser = _add_verb(verbs, "sent", sent, "for a router: record that a notice was delivered")
@@ -82,6 +87,7 @@ def start(args: Namespace) -> int:
         project=args.project,
         repo=args.repo,
         checks=args.check,
+        prepare=args.prepare,
         agent=args.agent,
         preapproved=args.yes,
         handoff=args.handoff,
@@ -117,8 +123,10 @@ def resume(args: Namespace) -> int:
 def remove(args: Namespace) -> None:
     job = jobs.status(args.job)
     machine.require_ended(job)
-    terminal.confirm(args, f"Remove job {job.id}?", [job.title, jobs.REMOVAL])
-    jobs.remove(job.id)
+    lost = jobs.left_out(job)
+    terminal.confirm(args, f"Remove job {job.id}?", jobs.removal_details(job, lost))
+    has_agreed_to_loss = args.discard or not args.yes
+    jobs.remove(job.id, discard=lost if has_agreed_to_loss else ())
     terminal.report(args, jobs.job_json(job), [jobs.removal_receipt(job)])
 
 
@@ -151,13 +159,15 @@ def _show(args: Namespace, job: Job) -> int:
 
 def _lines(job: Job) -> list[str]:
     lines = [jobs.receipt(job), ""]
-    if job.state == "waiting":
+    for heading, names in job.warnings.items():
+        lines += [f"{heading}:", *first_few([f"  {name}" for name in names], 20), ""]
+    if job.waiting_for == "plan":
         lines += [job.plan_text, ""]
     for step in job.steps:
         session = one_line(short_id(step.session or ""))
         lines.append(f"  {step.phase:14}  {session:8}  {step.result or 'running'}")
     lines.append(f"Branch {job.branch}, from {job.base[:7]}, in {store.worktree(job.id)}")
-    if job.state == "done":
+    if job.has_work_to_merge:
         lines.append(f"To take the work: {jobs.merge_command(job)}")
     following = {
         "running": ["status {}", "cancel {}"],
@@ -167,4 +177,6 @@ def _lines(job: Job) -> list[str]:
         "cancelled": ["diff {}", "remove {}"],
         "done": ["report {}", "diff {}", "remove {}"],
     }[job.state]
+    if job.waiting_for == "diff":
+        following.insert(0, "diff {}")
     return [*lines, "Next: " + " or ".join(f"`job {each.format(job.id)}`" for each in following)]

@@ -43,6 +43,7 @@ class Job(Struct, frozen=True):
     updated_at: float
     project: str | None = None  # the repository's name in the settings
     preapproved: bool = False
+    prepare: str | None = None  # runs before the checks, in place of the project's
 
     state: State = "running"
     phase: Phase = "research"
@@ -52,6 +53,15 @@ class Job(Struct, frozen=True):
     repairs: int = 0  # on this lease
     pauses: int = 0  # how often it has left `running`
     plan: tuple[str, ...] = ()
+
+    # What is known of the branch
+    changed_files: int | None = None  # how many, once they have been counted
+    changed_tests: tuple[str, ...] = ()  # tests and check scripts, each with what was done to it
+    left_out: tuple[str, ...] = ()  # work in the worktree that is not on the branch, and why
+    cut_from_diff: tuple[str, ...] = ()  # files whose diff the verifier was not sent whole
+    sandbox: str | None = None  # the one in which the checks last ran
+    shown_commit: str | None = None  # the last that the person was asked to look at
+    approved_commit: str | None = None  # the last that they approved
 
     # Files, by their paths within the job's folder
     handoff: str | None = None
@@ -74,6 +84,27 @@ class Job(Struct, frozen=True):
     @property
     def sessions(self) -> list[str]:
         return [step.session for step in self.steps if step.session]
+
+    @property
+    def waiting_for(self) -> Literal["plan", "diff"] | None:
+        """What the person is asked to approve."""
+        if self.state != "waiting":
+            return None
+        return "diff" if self.phase == "verification" else "plan"
+
+    @property
+    def has_work_to_merge(self) -> bool:
+        return self.state == "done" and self.changed_files != 0
+
+    @property
+    def warnings(self) -> dict[str, tuple[str, ...]]:
+        """The lists that anyone who judges the work should see first, by heading."""
+        lists = {
+            "Changed tests and check scripts": self.changed_tests,
+            "Not on the branch": self.left_out,
+            "Cut from the verifier's diff": self.cut_from_diff,
+        }
+        return {heading: lines for heading, lines in lists.items() if lines}
 
     @property
     def approval(self) -> str | None:

@@ -1,12 +1,17 @@
 """Every way in which a job's state changes. Nothing here reads, writes or runs anything.
 
-research ─▶ waiting ─approve─▶ implementation ─▶ verification ─▶ done
-   ▲───deny────┘                     ▲───── repair ────┘
+research ─▶ waiting ─approve─▶ implementation ─▶ (waiting ─approve─▶) verification ─▶ done
+   ▲───deny────┘                  ▲    ▲─────deny─────┘                    │
+                                  └──────────────── repair ────────────────┘
+
+The second wait is only for a diff that a person must see before the checks run.
 """
+
+from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from codex_browser.display import plural
+from codex_browser.display import one_line, plural
 from codex_browser.errors import BrowserError
 from codex_browser.jobs.job import Job, Result, State, Step
 from codex_browser.jobs.settings import JobSettings
@@ -38,6 +43,11 @@ def begin_step(job: Job, lease: JobSettings, fault: str = "") -> Job:
     return replace(job, reason="", steps=(*job.steps, Step(job.phase)))
 
 
+def ask_about_diff(job: Job, commit: str, concerns: Sequence[str]) -> Job:
+    reason = " ".join([*concerns, "Read the diff, then approve to run the checks, or deny."])
+    return pause(replace(job, shown_commit=commit), "waiting", reason)
+
+
 def name_session(job: Job, session: str) -> Job:
     return replace(job, steps=(*job.steps[:-1], replace(job.steps[-1], session=session)))
 
@@ -53,14 +63,36 @@ def end_step(job: Job, result: Result, lease: JobSettings, objection: str = "") 
         case "implementation", "complete":
             return replace(job, phase="verification")
         case "verification", "passed":
-            checked = "The checks passed" if job.checks else "No check was given"
-            return pause(job, "done", f"{checked}, and the verifier agrees.")
+            return pause(job, "done", _why_done(job))
         case "verification", "rejected" if job.repairs < lease.max_repair_cycles:
             return replace(job, phase="implementation", repairs=job.repairs + 1)
         case "verification", "rejected":
             limit = f"{plural(job.repairs, 'repair')} (max_repair_cycles)"
             return pause(job, "stopped", f"The lease ran out after {limit}. {objection}")
     return job  # the phase takes another session
+
+
+def _why_done(job: Job) -> str:
+    sentences = []
+    if job.changed_files == 0:
+        sentences.append("Nothing was changed on the branch.")
+    if job.changed_tests:
+        sentences.append(f"Tests or check scripts were changed: {names(job.changed_tests)}.")
+    if job.left_out:
+        sentences.append(f"Some work is not on the branch: {names(job.left_out)}.")
+    checked = "The checks passed" if job.checks else "No check was given"
+    sentences.append(f"{checked}, and the verifier agrees.")
+    if job.cut_from_diff:
+        sentences.append(f"Its diff was cut short in {plural(len(job.cut_from_diff), 'file')}.")
+    return " ".join(sentences)
+
+
+def names(paths: Sequence[str], most: int = 3) -> str:
+    """Return the first few paths, for use in a reason."""
+    shown = ", ".join(one_line(path) for path in paths[:most])
+    if len(paths) > most:
+        return f"{shown} and {len(paths) - most:,} more"
+    return shown
 
 
 # What the person does
@@ -71,9 +103,15 @@ def decide(job: Job, approved: bool, approval: str | None) -> Job:
     if job.state != "waiting":
         raise WrongStateError(f"Job {job.id} is not waiting for approval: {_standing(job)}.")
     if approval not in (None, job.approval):
-        raise WrongStateError(f"That request was already answered. Job {job.id} has a newer plan.")
-    phase = "implementation" if approved else job.phase
-    return replace(job, state="running", phase=phase, reason="")
+        newer = f"Job {job.id} has a newer {job.waiting_for}."
+        raise WrongStateError(f"That request was already answered. {newer}")
+    running = replace(job, state="running", reason="")
+    match job.waiting_for, approved:
+        case "diff", True:
+            return replace(running, approved_commit=job.shown_commit)
+        case ("diff", False) | ("plan", True):
+            return replace(running, phase="implementation")
+    return running  # research makes another plan
 
 
 def resume(job: Job) -> Job:

@@ -74,12 +74,15 @@ def run(
     seconds: float,
     feed: str = "",
     has_seen_enough: Callable[[str], bool] = lambda output: True,
+    directory: str | None = None,
 ) -> Finished:
-    """In the job's worktree. The output so far is shown to the callback until it has seen enough.
+    """Run a command in `directory`, or else in the job's worktree, and kill what it leaves.
 
+    The output so far is shown to the callback until it has seen enough.
     Files stand in for pipes, which a process left in the background would hold open.
     """
-    deadline, directory = time.monotonic() + seconds, store.worktree(job_id)
+    deadline = time.monotonic() + seconds
+    directory = directory or store.worktree(job_id)
     with _spool(feed) as given, _spool() as output, _spool() as errors:
         process = subprocess.Popen(
             argv, cwd=directory, env=_marked(job_id, {**environment, "PWD": directory}),

@@ -7,10 +7,10 @@ from msgspec import Struct
 from codex_browser.display import fenced
 from codex_browser.jobs.job import Job, Phase
 from codex_browser.jobs.settings import JobSettings
+from codex_browser.masking.secrets import mask
 from codex_browser.sources.titles import PHASE_START
 
 BRIEF = "brief.md"
-MAX_DIFF = 200_000  # characters
 
 _TITLES: dict[Phase, str] = {
     "research": "Research",
@@ -26,7 +26,8 @@ _DUTIES: dict[Phase, str] = {
     "implementation": (
         "Check the handoff's facts against the repository, then carry out the plan and "
         "`next_action`. Work in this directory alone, on this branch. Do not commit, merge or "
-        "push. The acceptance checks will be run for you afterwards, and the diff reviewed."
+        "push. Your changes are committed for you, except for ignored files and nested "
+        "repositories. The acceptance checks then run on that commit, and its diff is reviewed."
     ),
     "verification": (
         "You are an independent verifier. Change nothing. Judge whether the diff does all that the "
@@ -78,8 +79,21 @@ def brief(job: Job, earlier_work: Mapping[str, str]) -> str:
     return "\n\n".join(parts) + "\n"
 
 
-def denial(plan: str, reason: str) -> str:
-    return f"This plan was denied:\n\n{plan}\n\nThe reason: {reason.strip() or 'none was given.'}"
+def masked_brief(job: Job, stored: str) -> str:
+    """Mask the earlier work in a brief. The task and the checks stay as the person typed them."""
+    typed = brief(job, {})
+    if stored.startswith(typed):
+        return typed + mask(stored.removeprefix(typed))
+    return mask(stored)
+
+
+def denial(job: Job, reason: str) -> str:
+    """Return the note that tells later sessions what the person denied, and why."""
+    if job.waiting_for == "diff":
+        denied = f"The person read the diff and sent it back. They had been told:\n\n{job.reason}"
+    else:
+        denied = f"This plan was denied:\n\n{job.plan_text}"
+    return f"{denied}\n\nThe reason: {reason.strip() or 'none was given.'}"
 
 
 def prompt(job: Job, lease: JobSettings, sections: Mapping[str, str]) -> str:
@@ -105,18 +119,29 @@ def _form(phase: Phase, lease: JobSettings) -> str:
     return f"{request} It must be valid YAML, so put text in quotes.\n\n```yaml\n{block}\n```"
 
 
-def evidence(job: Job, checks: Sequence[CheckResult], diff: str) -> dict[str, str]:
-    shown = fenced(diff[:MAX_DIFF], "diff") if diff else "Nothing was changed."
-    if len(diff) > MAX_DIFF:
-        shown += f"\n\nThis is only its start. `git diff {job.base}` prints all of it."
-    return {"Results of the acceptance checks": _results(checks), "Diff": shown}
+def warnings(job: Job) -> dict[str, str]:
+    """Return the job's warnings as sections of a prompt or a report."""
+    return {name: fenced(mask("\n".join(lines))) for name, lines in job.warnings.items()}
+
+
+def check_results(checks: Sequence[CheckResult]) -> dict[str, str]:
+    return {"Results of the acceptance checks": _results(checks)}
 
 
 def report(job: Job, checks: Sequence[CheckResult], agrees: bool, findings: Sequence[str]) -> str:
-    verdict = "The verifier agrees." if agrees else "The verifier does not agree."
-    listed = "\n".join(f"- {finding}" for finding in findings)
-    parts = [f"# Verification report: {job.title}", "## Checks", _results(checks), "## Verifier"]
-    return "\n\n".join([*parts, verdict, listed]).strip() + "\n"
+    parts = [f"# Verification report: {job.title}"]
+    if job.changed_files == 0:
+        parts.append("Nothing was changed on the branch.")
+    for heading, text in warnings(job).items():
+        parts += [f"## {heading}", text]
+    parts.append("## Checks")
+    if checks:
+        confinement = f"in {job.sandbox}" if job.sandbox else "with no sandbox, as you approved"
+        parts.append(f"They ran on a fresh checkout of the branch, {confinement}.")
+    parts += [_results(checks), "## Verifier"]
+    parts.append("The verifier agrees." if agrees else "The verifier does not agree.")
+    parts.append("\n".join(f"- {finding}" for finding in findings))
+    return "\n\n".join(parts).strip() + "\n"
 
 
 def _results(checks: Sequence[CheckResult]) -> str:

@@ -6,8 +6,9 @@ from collections.abc import Mapping
 from msgspec import Struct, field
 
 from codex_browser.errors import UsageError
-from codex_browser.jobs.job import PHASES
+from codex_browser.jobs.job import PHASES, Job
 from codex_browser.settings import naming_the_file, read_settings, table
+from codex_browser.storage import same_file
 
 # What an agent can write in a handoff. The job fills in the rest.
 TEXT_FIELDS = ("next_action",)
@@ -28,6 +29,8 @@ class Project(Struct, frozen=True):
 
     path: str
     checks: tuple[str, ...] = ()
+    prepare: str | None = None  # installs its dependencies before the checks
+    writable: tuple[str, ...] = ()  # more paths that its checks may write to
 
 
 class JobSettings(Struct, frozen=True):
@@ -36,6 +39,7 @@ class JobSettings(Struct, frozen=True):
     max_minutes: float = 60  # for one session, or one check
     required_handoff_fields: tuple[str, ...] = ("next_action",)
     max_running: int = 2
+    writable: tuple[str, ...] = ()  # more paths that any check may write to
     agents: Mapping[str, str] = field(default_factory=dict)  # by phase
     projects: Mapping[str, Project] = field(default_factory=dict)
 
@@ -44,6 +48,15 @@ class JobSettings(Struct, frozen=True):
             known = ", ".join(self.projects) or "none: add [jobs.projects.NAME] to the settings"
             raise UsageError(f"There is no project “{name}”. There are {known}.")
         return self.projects[name]
+
+    def project_of(self, job: Job) -> Project | None:
+        """Return the project that the job names, or else one with the job's repository."""
+        if job.project in self.projects:
+            return self.projects[job.project]
+        for project in self.projects.values():
+            if same_file(project.path, job.repo):
+                return project
+        return None
 
 
 def read_job_settings() -> JobSettings:
@@ -63,6 +76,7 @@ def _job_settings(given: object, folder: str) -> JobSettings:
     if (name := "required_handoff_fields") in values:
         values[name] = _texts(values[name], f"jobs.{name}")
         table(dict.fromkeys(values[name]), f"jobs.{name}", (*TEXT_FIELDS, *LIST_FIELDS))
+    values["writable"] = _paths(values.get("writable", []), "jobs.writable", folder)
     agents = table(values.get("agents", {}), "jobs.agents", PHASES)
     values["agents"] = {phase: _text(agents[phase], f"jobs.agents.{phase}") for phase in agents}
     values["projects"] = {
@@ -73,9 +87,24 @@ def _job_settings(given: object, folder: str) -> JobSettings:
 
 
 def _project(given: object, name: str, folder: str) -> Project:
-    values = table(given, name, ("path", "checks"))
-    path = os.path.expanduser(_text(values.get("path"), f"{name}.path"))
-    return Project(os.path.join(folder, path), _texts(values.get("checks", []), f"{name}.checks"))
+    values = table(given, name, Project.__struct_fields__)
+    prepare = None
+    if "prepare" in values:
+        prepare = _text(values["prepare"], f"{name}.prepare")
+    return Project(
+        path=_path(_text(values.get("path"), f"{name}.path"), folder),
+        checks=_texts(values.get("checks", []), f"{name}.checks"),
+        prepare=prepare,
+        writable=_paths(values.get("writable", []), f"{name}.writable", folder),
+    )
+
+
+def _path(given: str, folder: str) -> str:
+    return os.path.join(folder, os.path.expanduser(given))
+
+
+def _paths(value: object, name: str, folder: str) -> tuple[str, ...]:
+    return tuple(_path(each, folder) for each in _texts(value, name))
 
 
 def _text(value: object, name: str) -> str:

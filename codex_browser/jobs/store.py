@@ -3,9 +3,11 @@
 jobs/<id>/job.json
           brief.md  decisions/  handoffs/  reports/
           worktree/
+          checks/  (only while they run)
 """
 
 import json
+import os
 import re
 import shutil
 import time
@@ -36,6 +38,10 @@ def folder(job_id: str) -> Path:
 
 def worktree(job_id: str) -> str:
     return str(folder(job_id) / "worktree")
+
+
+def checks_folder(job_id: str) -> Path:
+    return folder(job_id) / "checks"
 
 
 def ids() -> list[str]:
@@ -74,8 +80,20 @@ def save(job: Job) -> Job:
 
 
 def remove(job_id: str) -> None:
+    remove_folder(folder(job_id))
+
+
+def remove_folder(path: Path) -> None:
+    """Delete a folder if it exists, with any that a check has made read-only."""
+    if not path.exists():
+        return
     try:
-        shutil.rmtree(folder(job_id))
+        for parent, names, _ in os.walk(path):
+            for name in names:
+                inner = Path(parent, name)
+                if not inner.is_symlink():
+                    inner.chmod(0o700)
+        shutil.rmtree(path)
     except OSError as error:
         raise BrowserError(f"Cannot remove {error.filename}: {error.strerror}.") from error
 

@@ -1,25 +1,25 @@
 """One session of a job: what goes into it, and what is made of its answer."""
 
-import os
 from collections.abc import Callable, Mapping, Sequence
 
 from msgspec.structs import replace
 
 from codex_browser.changes import work_branch
-from codex_browser.display import fenced, one_line, without_codes
+from codex_browser.display import fenced, one_line
 from codex_browser.errors import BrowserError
-from codex_browser.jobs import machine, processes, prompts, store
+from codex_browser.jobs import check_files, evidence, machine, processes, prompts, store
+from codex_browser.jobs.evidence import ChangedFile
 from codex_browser.jobs.job import Job, Result
 from codex_browser.jobs.prompts import CheckResult
 from codex_browser.jobs.settings import JobSettings
 from codex_browser.masking.secrets import mask
 from codex_browser.notes.record import Record
 from codex_browser.service import job_agents, job_handoffs
+from codex_browser.service.job_checks import Checks
 from codex_browser.service.job_handoffs import Answer
 from codex_browser.sources.headless import conclude
 from codex_browser.sources.launch import Launch
 
-_OUTPUT_TAIL = 4000  # characters of a check's output
 _FAULT_CHARACTERS = 200
 _WRAP_UP_SECONDS = 180
 _CUT_SHORT = "The last session of this phase was cut short. Any changes of its are in the worktree."
@@ -34,20 +34,23 @@ class Steps:
     """The runner's hold on a job. Each change is on disk before anything follows from it."""
 
     def __init__(self, job: Job, lease: JobSettings) -> None:
-        self.job, self._lease = job, lease
+        self.job = job
+        self._lease = lease
         self._worktree = store.worktree(job.id)
         self._feedback = ""  # on the last session's answer
 
     def take(self) -> None:
-        """Raises BrowserError if the job cannot go on."""
-        fault = one_line(mask(self._feedback), _FAULT_CHARACTERS)
-        self._change(lambda job: machine.begin_step(job, self._lease, fault))
-        if self.job.state != "running":
-            return
+        """Run the job's next session, or pause it. Raise BrowserError if it cannot go on."""
         if self.job.phase == "verification":
             self._verify()
-        else:
+        elif self._begin_session():
             self._work()
+
+    def _begin_session(self) -> bool:
+        """Return whether the lease allows another."""
+        fault = one_line(mask(self._feedback), _FAULT_CHARACTERS)
+        self._change(lambda job: machine.begin_step(job, self._lease, fault))
+        return self.job.state == "running"
 
     # Research and implementation
 
@@ -55,9 +58,9 @@ class Steps:
         job = self.job
         sections = self._notes()
         if job.handoff:
-            sections["Handoff"] = fenced(store.read(job.id, job.handoff), "yaml")
+            sections["Handoff"] = fenced(mask(store.read(job.id, job.handoff)), "yaml")
         if job.report:
-            sections[job.report] = store.read(job.id, job.report)
+            sections[job.report] = mask(store.read(job.id, job.report))
         if len(job.steps) > 1 and job.steps[-2].result == "cut short":
             sections["Note"] = _CUT_SHORT
         try:
@@ -99,14 +102,73 @@ class Steps:
     # Verification
 
     def _verify(self) -> None:
+        left_out = self._commit()  # what the person has changed while it was stopped
+        commit = work_branch.tip(self.job.repo, self.job.branch)
+        checks = Checks(self.job, self._lease)
+        files = self._changed_files(self.job.base)
+        self._record_changes(files, checks, commit)
+        if commit != self.job.approved_commit:
+            concerns = self._concerns(checks, commit, left_out)
+            if concerns:
+                self._change(lambda job: machine.ask_about_diff(job, commit, concerns))
+                return
+        if self._begin_session():
+            self._judge(files, checks.run(commit))
+
+    def _changed_files(self, since: str) -> list[ChangedFile]:
+        diffs = work_branch.changed_files(self.job.repo, since, self.job.branch)
+        return [ChangedFile(diff.status, diff.paths, diff.patch) for diff in diffs]
+
+    def _changed_scripts(self, checks: Checks, since: str, commit: str) -> list[str]:
+        """Return the files that the checks run, and that differ between two commits."""
+        changed = set()
+        for file in self._changed_files(since):
+            changed.update(file.paths)
+        before = work_branch.file_reader(self.job.repo, since)
+        after = work_branch.file_reader(self.job.repo, commit)
+        return check_files.changed_check_files(checks.commands, changed, before, after)
+
+    def _record_changes(self, files: Sequence[ChangedFile], checks: Checks, commit: str) -> None:
+        scripts = self._changed_scripts(checks, self.job.base, commit)
+        tests = []
+        for file in sorted(files, key=lambda file: file.status != "D"):
+            is_old_test = file.status != "A" and check_files.is_test(file.paths[0])
+            if is_old_test or any(path in scripts for path in file.paths):
+                tests.append(file.summary)
+        facts = {
+            "changed_files": len(files),
+            "changed_tests": tuple(tests),
+            "cut_from_diff": (),
+            "sandbox": checks.sandbox_name,
+        }
+        self._change(lambda job: replace(job, **facts))
+
+    def _concerns(
+        self, checks: Checks, commit: str, left_out: Sequence[work_branch.LeftOut]
+    ) -> list[str]:
+        """Return why a person must see this commit before its checks run."""
+        concerns = []
+        scripts = self._changed_scripts(checks, self.job.base, commit)
+        if scripts and self.job.approved_commit:
+            newer = self._changed_scripts(checks, self.job.approved_commit, commit)
+            scripts = [path for path in scripts if path in newer]
+        if scripts:
+            concerns.append(f"The worker changed what a check runs: {machine.names(scripts)}.")
+        withheld = [work.summary for work in left_out if work.cause != "ignored"]
+        if withheld:
+            concerns.append(
+                f"The job cannot commit {machine.names(withheld)}. If that belongs on the branch, "
+                "commit it yourself in the worktree."
+            )
+        return [mask(concern) for concern in [*concerns, *checks.concerns()]]
+
+    def _judge(self, files: Sequence[ChangedFile], checks: Sequence[CheckResult]) -> None:
+        """Ask the verifier, write the report, and close the phase."""
+        diff = evidence.fit_diff(files, first=self.job.changed_tests)
+        self._change(lambda job: replace(job, cut_from_diff=diff.cut))
         job = self.job
-        self._commit()  # what the person has changed while it was stopped
-        try:
-            checks = [self._check(command) for command in job.checks]
-        finally:
-            work_branch.discard_changes(self._worktree, job.branch)  # what the checks left
-        diff = work_branch.diff(job.repo, job.base, job.branch)
-        answer = self._ask(self._notes() | prompts.evidence(job, checks, diff))
+        sections = self._notes() | prompts.warnings(job) | prompts.check_results(checks)
+        answer = self._ask(sections | evidence.diff_sections(files, diff, job.base))
         answer = answer.section("verification_report")
         agrees = _VERDICTS.get(answer.text("verdict").lower())
         if agrees is None:
@@ -128,23 +190,20 @@ class Steps:
         self._change(lambda job: replace(job, report=report))
         self._close("rejected" if objections else "passed", record, " ".join(objections))
 
-    def _check(self, command: str) -> CheckResult:
-        argv = ["/bin/sh", "-c", f"exec 2>&1\n{command}"]
-        done = processes.run(self.job.id, argv, os.environ, self._lease.max_minutes * 60)
-        # More is masked than is kept, so that the cut does not go through a secret.
-        output = mask(without_codes((done.output + done.errors)[-4 * _OUTPUT_TAIL :]))
-        return CheckResult(mask(command), done.exit_code, output[-_OUTPUT_TAIL:].strip())
-
     # Any phase
 
     def _notes(self) -> dict[str, str]:
-        names = (prompts.BRIEF, *self.job.decisions)
-        return {name: store.read(self.job.id, name) for name in names}
+        """Return the brief and the decisions. What the person typed in them is not masked."""
+        job = self.job
+        notes = {prompts.BRIEF: prompts.masked_brief(job, store.read(job.id, prompts.BRIEF))}
+        for name in job.decisions:
+            notes[name] = store.read(job.id, name)
+        return notes
 
     def _ask(self, sections: Mapping[str, str]) -> Answer:
         job = self.job
         if self._feedback:
-            sections = {**sections, "What was wrong with the last answer": self._feedback}
+            sections = {**sections, "What was wrong with the last answer": mask(self._feedback)}
         is_read_only = job.phase != "implementation"
         launch = job_agents.headless(job.roles[job.phase]).start(self._worktree, is_read_only)
         prompt = prompts.prompt(job, self._lease, sections)
@@ -159,7 +218,7 @@ class Steps:
             return bool(self.job.steps[-1].session)
 
         done = processes.run(
-            self.job.id, launch.argv, launch.environment, seconds, mask(prompt), record_session
+            self.job.id, launch.argv, launch.environment, seconds, prompt, record_session
         )
         record_session(done.output)
         if done.exit_code is None:
@@ -183,9 +242,15 @@ class Steps:
         self._feedback = ""
         self._change(close)
 
-    def _commit(self) -> None:
-        message = f"{mask(self.job.title)}\n\nJob {self.job.id}, session {len(self.job.steps)}.\n"
-        work_branch.commit_all(self._worktree, self.job.branch, message)
+    def _commit(self) -> list[work_branch.LeftOut]:
+        """Commit the worktree's changes, and record and return what is left out."""
+        job = self.job
+        message = f"{mask(job.title)}\n\nJob {job.id}, session {len(job.steps)}.\n"
+        work_branch.commit_all(self._worktree, job.base, job.branch, message)
+        left_out = work_branch.left_out(job.repo, self._worktree, job.base, job.branch)
+        summaries = tuple(mask(work.summary) for work in left_out)
+        self._change(lambda job: replace(job, left_out=summaries))
+        return left_out
 
     def _change(self, change: Callable[[Job], Job]) -> None:
         self.job = store.change_running(self.job.id, change)

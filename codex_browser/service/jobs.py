@@ -4,8 +4,8 @@ import os
 import secrets
 import shlex
 import time
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from msgspec import Struct, field
@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from codex_browser.changes import work_branch
 from codex_browser.changes.diffs import FileDiff
 from codex_browser.changes.git import GitError, open_repository
-from codex_browser.display import iso
+from codex_browser.display import first_few, iso
 from codex_browser.errors import BrowserError, UsageError
 from codex_browser.jobs import machine, processes, prompts, store
 from codex_browser.jobs.job import PHASES, Job, Phase, Role
@@ -29,7 +29,7 @@ from codex_browser.storage import full_path, same_file
 from codex_browser.system import WINDOWS, python_command
 
 MAX_TEXT = 20_000  # characters of a task, or of a reason
-REMOVAL = (
+_REMOVAL = (
     "Its worktree, plan and reports are deleted for ever. Its sessions stay, and so does its "
     "branch, to which any uncommitted work is committed first."
 )
@@ -41,6 +41,7 @@ class Request(Struct, frozen=True):
     project: str | None = None  # a name in the settings, which gives the repository and checks
     repo: str | None = None
     checks: Sequence[str] = ()  # shell commands, besides the project's
+    prepare: str | None = None  # a shell command that runs before them, in place of the project's
     agent: str | None = None  # for every phase, whatever the settings say
     preapproved: bool = False
     handoff: Path | None = None  # of earlier work, which goes into the brief
@@ -99,12 +100,13 @@ def approve(job_id: str, approval: str | None = None) -> Job:
 
 
 def deny(job_id: str, reason: str = "", approval: str | None = None) -> Job:
-    """Research starts again, and is told the reason."""
+    """Send a plan back to research, or a diff back to implementation, with the reason."""
     _check_length(reason, "reason")
     with store.locked():
-        job = machine.decide(_current(job_id), False, approval)
-        note = prompts.denial(job.plan_text, reason)
-        return _launch(store.add_decision(job, "plan-denied", note))
+        waiting = _current(job_id)
+        job = machine.decide(waiting, False, approval)
+        note = prompts.denial(waiting, reason)
+        return _launch(store.add_decision(job, f"{waiting.waiting_for}-denied", note))
 
 
 def resume(job_id: str) -> Job:
@@ -119,13 +121,36 @@ def cancel(job_id: str) -> Job:
         return job
 
 
-def remove(job_id: str) -> Job:
-    """Its worktree and notes go. Its sessions stay, and so does all its work, on its branch."""
+def left_out(job: Job) -> list[str]:
+    """Return the work that only an ended job's worktree holds, and that `remove` would destroy."""
+    worktree = store.worktree(job.id)
+    if not os.path.exists(worktree):
+        return []
+    with _suggesting_deletion(worktree):
+        work_branch.ensure_worktree(job.repo, job.base, job.branch, worktree)
+        found = work_branch.left_out(job.repo, worktree, job.base, job.branch)
+    return [work.summary for work in found]
+
+
+def remove(job_id: str, discard: Sequence[str] = ()) -> Job:
+    """Delete an ended job's worktree and notes. Its sessions and its branch stay.
+
+    Refuse if `left_out` lists any work that the person has not agreed to `discard`.
+    """
     with store.locked():
-        job, worktree = _current(job_id), store.worktree(job_id)
+        job = _current(job_id)
         machine.require_ended(job)
+        worktree = store.worktree(job_id)
+        if lost := [work for work in left_out(job) if work not in discard]:
+            raise BrowserError(
+                f"This work is in {worktree} and not on the branch: {machine.names(lost, 20)}. "
+                "Move what you need, or add --discard to delete it."
+            )
         if os.path.exists(worktree):
-            _remove_worktree(job, worktree)
+            message = f"{mask(job.title)}\n\nJob {job.id}, left uncommitted.\n"
+            with _suggesting_deletion(worktree):
+                work_branch.commit_all(worktree, job.base, job.branch, message)
+                work_branch.remove_worktree(job.repo, worktree)
         else:
             with suppress(GitError):  # git may still have a record of it, which holds the branch
                 work_branch.remove_worktree(job.repo, worktree)
@@ -133,12 +158,19 @@ def remove(job_id: str) -> Job:
         return job
 
 
-def _remove_worktree(job: Job, worktree: str) -> None:
-    message = f"{mask(job.title)}\n\nJob {job.id}, left uncommitted.\n"
+def removal_details(job: Job, lost: Sequence[str]) -> list[str]:
+    """Return what the person is told before they agree to remove a job."""
+    lines = [job.title, _REMOVAL]
+    if lost:
+        lines.append("This work is not on the branch, and is deleted too:")
+        lines += first_few([f"  {work}" for work in lost], 20)
+    return lines
+
+
+@contextmanager
+def _suggesting_deletion(worktree: str) -> Iterator[None]:
     try:
-        work_branch.ensure_worktree(job.repo, job.base, job.branch, worktree)
-        work_branch.commit_all(worktree, job.branch, message)
-        work_branch.remove_worktree(job.repo, worktree)
+        yield
     except GitError as error:
         remedy = f"If you need nothing in {worktree}, delete that folder and try again."
         raise BrowserError(f"{error} {remedy}") from error
@@ -203,7 +235,7 @@ def _new_job(request: Request, homes: Sequence[Home], settings: JobSettings) -> 
     return Job(
         job_id, request.task.strip(), repository.root, base, f"job-{job_id}", checks, roles,
         created_at=now, updated_at=now, project=request.project, preapproved=request.preapproved,
-        key=request.key, origin=dict(request.origin),
+        prepare=request.prepare, key=request.key, origin=dict(request.origin),
     )  # fmt: skip
 
 
@@ -264,6 +296,12 @@ def job_json(job: Job) -> Json:
         "receipt": receipt(job),
         "plan": job.plan_text or None,
         "approval": job.approval,
+        "waiting_for": job.waiting_for,
+        "changed_files": job.changed_files,
+        "changed_tests": list(job.changed_tests),
+        "left_out": list(job.left_out),
+        "cut_from_diff": list(job.cut_from_diff),
+        "sandbox": job.sandbox,
         "project": job.project,
         "repo": job.repo,
         "worktree": store.worktree(job.id),

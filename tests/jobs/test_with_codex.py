@@ -58,8 +58,10 @@ def until(condition):
 def processes_in(job_id):
     """By their directory, which is not how the runner finds them."""
     found = []
+    # A confined check sees its checkout at the repository's path.
+    folders = (str(store.folder(job_id)), store.load(job_id).repo)
     for process in psutil.process_iter(["name", "cwd"]):
-        if (process.info["cwd"] or "").startswith(str(store.folder(job_id))):
+        if (process.info["cwd"] or "").startswith(folders):
             found.append(process)
     return found
 

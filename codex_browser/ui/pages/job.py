@@ -39,7 +39,8 @@ class JobPage(KeyedScreen):
     def __init__(self, state: AppState, job_id: str) -> None:
         state.offer_job_actions()
         super().__init__(state)
-        self._job, self._shows_plan = jobs.status(job_id), True
+        self._job = jobs.status(job_id)
+        self._shows_plan = True
         self._text = View().add_class("framed")
         self._is_removing = False
 
@@ -106,15 +107,17 @@ class JobPage(KeyedScreen):
     def _show_plan(self) -> None:
         job = self._job
         steps = (f"{step.phase:15} {step.result or 'running'}" for step in job.steps)
-        sections = {
-            "To take the work": jobs.merge_command(job) if job.state == "done" else "",
+        sections = {heading: "\n".join(names) for heading, names in job.warnings.items()}
+        sections |= {
+            "To take the work": jobs.merge_command(job) if job.has_work_to_merge else "",
             "Task": job.task,
             "Plan": job.plan_text,
             "Checks": "\n".join(job.checks) or "None: the verifier alone decides.",
             "Sessions": "\n".join(steps),
             f"Branch {job.branch}": store.worktree(job.id),
         }
-        blocks = paragraphs(job.reason, "good" if job.state == "done" else "warning")
+        is_good = job.has_work_to_merge and not job.warnings
+        blocks = paragraphs(job.reason, "good" if is_good else "warning")
         for title, text in sections.items():
             if text:
                 blocks += [*titled(title, not blocks), *paragraphs(text, indent=2)]
@@ -134,8 +137,10 @@ class JobPage(KeyedScreen):
         self._update(await working(self, "One moment", lambda _: change(self._job.id, **details)))
 
     async def _deny(self) -> None:
-        approval, lines = self._job.approval, ["A fresh session makes another, and is told why."]
-        if answer := await ask(self, "Send the plan back?", lines, ["Deny"], {"Reason": ""}):
+        approval = self._job.approval
+        question = f"Send the {self._job.waiting_for} back?"
+        lines = ["A fresh session tries again, and is told why."]
+        if answer := await ask(self, question, lines, ["Deny"], {"Reason": ""}):
             await self._steer(jobs.deny, reason=answer.values["Reason"], approval=approval)
 
     async def _cancel(self) -> None:
@@ -145,10 +150,12 @@ class JobPage(KeyedScreen):
 
     async def _remove(self) -> None:
         job = self._job
-        if await ask(self, "Remove this job?", [job.title, jobs.REMOVAL], ["Remove"], danger=True):
+        lost = await working(self, "One moment", lambda _: jobs.left_out(job))
+        details = jobs.removal_details(job, lost)
+        if await ask(self, "Remove this job?", details, ["Remove"], danger=True):
             self._is_removing = True
             try:
-                await working(self, "Removing the job", lambda _: jobs.remove(job.id))
+                await working(self, "Removing the job", lambda _: jobs.remove(job.id, lost))
             except BrowserError:
                 self._is_removing = False
                 raise

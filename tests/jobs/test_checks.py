@@ -1,0 +1,380 @@
+"""Checks run on the commit and in a sandbox, and `done` says what is true of the branch."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import venv
+from pathlib import Path
+
+import pytest
+
+from codex_browser.jobs import evidence, sandbox, store
+from codex_browser.jobs.check_files import changed_check_files
+from codex_browser.service import job_checks, jobs
+from tests.support.cli import run_here
+from tests.support.git import git, make_repo
+from tests.support.jobs import AGREED, CHECK, FIX, PLAN, WORKED, StandIn, write_settings
+from tests.support.real_codex import FILES
+
+NESTED = "mkdir web; cd web; git init -q; echo x > app.js; git add -A; git commit -qm scaffold"
+FINDER = """\
+import importlib.util, sys
+class Finder:
+    @staticmethod
+    def find_spec(name, path=None, target=None):
+        if name == "shop":
+            return importlib.util.spec_from_file_location(name, {package!r} + "/__init__.py")
+sys.meta_path.append(Finder)
+"""
+
+pytestmark = pytest.mark.sandboxed
+
+
+@pytest.fixture
+def agent(tmp_path, monkeypatch):
+    write_settings("[jobs]\nmax_repair_cycles = 0")
+    return StandIn(tmp_path, monkeypatch)
+
+
+@pytest.fixture
+def repo(user_home):
+    return make_repo(user_home / "shop", FILES | {".gitignore": "lib/\n__pycache__/\n"})
+
+
+@pytest.fixture
+def confine(monkeypatch):
+    """`confine("bubblewrap")`, `"codex"` or `"none"` leaves the machine just that sandbox."""
+
+    def choose(name):
+        codex = "no-such-program"
+        if name == "codex":
+            codex = str(pytest.importorskip("codex_cli_bin").bundled_codex_path())
+        with monkeypatch.context() as patch:
+            if name != "bubblewrap":
+                patch.setattr(sandbox, "_bubblewrap", lambda *_: ["false"])
+            found = sandbox.find_sandbox(codex)
+        if name != "none" and isinstance(found, sandbox.NoSandbox):
+            pytest.skip(found.reason)
+        monkeypatch.setattr(job_checks, "find_sandbox", lambda _: found)
+
+    return choose
+
+
+def finish(agent, repo, work, *checks, **request):
+    """Return the job at its first pause after the worker has run the shell command `work`."""
+    agent.script(PLAN, (f"({work}) >&2", WORKED), AGREED)
+    return agent.job(repo, preapproved=True, checks=checks, **request)
+
+
+def approve(job):
+    return jobs.status(jobs.approve(job.id).id)
+
+
+# Confinement
+
+
+@pytest.mark.parametrize("name", ["bubblewrap", "codex"])
+def test_a_check_writes_only_where_it_may(agent, repo, user_home, confine, name):
+    confine(name)
+    write_settings('[jobs]\nwritable = ["~/named"]')
+    outside = [repo / "litter", repo / ".git/litter", user_home / "litter"]
+    attempts = "; ".join(f"touch {path}" for path in outside)
+    work = f"echo '{attempts}; true' > attempts.txt"
+    own = 'mkdir -p "$XDG_CACHE_HOME" && touch mine "$TMPDIR/a" "$XDG_CACHE_HOME/a" ~/named/a'
+    job = finish(agent, repo, work, 'eval "$(cat attempts.txt)"', own, "git log --oneline")
+    assert job.state == "done", jobs.report(job)
+    assert not any(path.exists() for path in outside)
+    assert (user_home / "named/a").exists()
+    assert [file.path for file in jobs.changed_files(job)] == ["attempts.txt"]
+    assert not Path(store.worktree(job.id), "mine").exists()
+    assert not store.checks_folder(job.id).exists()
+
+
+@pytest.mark.parametrize(
+    ("script", "reason"),
+    [
+        ("echo No user namespaces >&2; exit 1", "No user namespaces"),
+        ('while [ "$1" != -- ]; do shift; done; shift; exec "$@"', "let a command write outside"),
+    ],
+)
+def test_without_a_working_sandbox_no_check_runs_until_the_diff_is_approved(
+    agent, repo, tmp_path, monkeypatch, script, reason
+):
+    program = tmp_path / "bin/bwrap"
+    program.parent.mkdir()
+    program.write_text(f"#!/bin/sh\n{script}\n")
+    program.chmod(0o755)
+    monkeypatch.setenv("PATH", str(program.parent), prepend=os.pathsep)
+    ran = tmp_path / "ran"
+    job = finish(agent, repo, FIX, f"touch {ran}")
+    assert (job.state, job.waiting_for) == ("waiting", "diff")
+    assert reason in job.reason
+    assert f"`job diff {job.id}`" in run_here("job", "status", job.id).stdout
+
+    Path(store.worktree(job.id), "unseen.py").touch()
+    job = approve(job)
+    assert job.state == "waiting", "the approval was for another commit"
+    assert not ran.exists()
+    job = approve(job)
+    assert (job.state, ran.exists()) == ("done", True)
+    assert "with no sandbox" in jobs.report(job)
+
+
+# Ordinary projects
+
+
+def test_prepare_runs_first_and_a_failed_one_fails_the_job(agent, repo):
+    write_settings(
+        f'[jobs]\nmax_repair_cycles = 0\n[jobs.projects.a]\npath = "{repo}"\nprepare = "touch deps"'
+    )
+    assert finish(agent, repo, FIX, "test -e deps").state == "done"
+    job = finish(agent, repo, FIX, "true", prepare="exit 3")
+    assert "`exit 3` failed with status 3" in job.reason
+    assert "`true`" not in jobs.report(job)
+
+
+@pytest.mark.parametrize("name", ["bubblewrap", "codex"])
+def test_a_pytest_project_passes(agent, user_home, confine, name):
+    confine(name)
+    test = "import cart\ndef test_it(tmp_path):\n    (tmp_path / 'a').touch()\n    assert cart.OK\n"
+    repo = make_repo(user_home / "shop", {"cart.py": "OK = False\n", "test_cart.py": test})
+    job = finish(agent, repo, "echo OK = True > cart.py", f"{sys.executable} -m pytest -q")
+    assert job.state == "done", jobs.report(job)
+    assert "1 passed" in jobs.report(job)
+
+
+@pytest.mark.skipif(not shutil.which("npm"), reason="npm is not installed")
+@pytest.mark.parametrize("is_installed", [True, False])
+def test_an_npm_project_passes_and_its_workspace_is_the_branchs(
+    agent, user_home, monkeypatch, is_installed
+):
+    for name in ("offline", "no_update_notifier"):
+        monkeypatch.setenv(f"npm_config_{name}", "true")
+    manifest = {"workspaces": ["money"], "scripts": {"test": "node test.js"}}
+    files = {
+        "package.json": json.dumps(manifest),
+        "money/package.json": json.dumps({"name": "money", "version": "1.0.0"}),
+        "money/index.js": "exports.rate = 1",
+        "test.js": "require('assert').equal(require('money').rate, 2)",
+        ".gitignore": "node_modules/\n",
+    }
+    repo = make_repo(user_home / "shop", files)
+    subprocess.run(["npm", "install", "--no-audit"], cwd=repo, check=True, capture_output=True)
+    git(repo, "add", "-A")
+    git(repo, "commit", "-m", "Lock")
+    if not is_installed:
+        shutil.rmtree(repo / "node_modules")
+    job = finish(agent, repo, "echo 'exports.rate = 2' > money/index.js", "npm test")
+    assert job.state == "done", jobs.report(job)
+    assert ("`npm ci`" in jobs.report(job)) != is_installed
+
+
+@pytest.mark.parametrize("name", ["bubblewrap", "codex", "none"])
+@pytest.mark.parametrize(("kind", "place"), [("pth", "shop/.venv"), ("finder", "environment")])
+def test_an_editable_install_sees_the_branch(agent, user_home, confine, name, kind, place):
+    confine(name)
+    files = {"src/shop/__init__.py": "", "src/shop/rate.py": "RATE = 1\n", ".gitignore": ".venv\n"}
+    repo = make_repo(user_home / "shop", files | {"src/shop/old.py": ""})
+    environment = user_home / place
+    venv.create(environment, symlinks=True)
+    (packages,) = environment.glob("lib/*/site-packages")
+    if kind == "pth":
+        (packages / "shop.pth").write_text(str(repo / "src"))
+    else:
+        (packages / "shop_finder.py").write_text(FINDER.format(package=str(repo / "src/shop")))
+        (packages / "shop.pth").write_text("import shop_finder")
+    python = os.path.relpath(environment / "bin/python", repo)
+    if kind == "finder":
+        python = environment / "bin/python"
+    checks = (
+        f"{python} -c 'from shop.rate import RATE; assert RATE == 2'",
+        f"! {python} -c 'import shop.old'",
+    )
+    job = finish(agent, repo, "echo RATE = 2 > src/shop/rate.py; rm src/shop/old.py", *checks)
+    if name == "none":
+        job = approve(job)
+    assert job.state == "done", jobs.report(job)
+
+
+def test_a_check_that_may_miss_the_branch_needs_a_person(agent, repo, confine):
+    confine("codex")
+    job = finish(agent, repo, FIX, "python3 -I -c 'import shop'")
+    assert "may test your checkout" in job.reason
+
+
+# Work that is not on the branch
+
+
+def test_a_check_does_not_see_an_ignored_file(agent, repo):
+    job = finish(agent, repo, "mkdir lib; touch lib/money.py", "test -e lib/money.py")
+    assert (job.state, job.left_out) == ("stopped", ("lib/ (ignored)",))
+    assert "lib/ (ignored)" in agent.prompt(3)
+
+
+@pytest.mark.parametrize(
+    ("work", "named"),
+    [
+        ("mkdir lib; touch lib/money.py", "lib/ (ignored)"),
+        (NESTED, "web/ (a nested repository)"),
+        (f"{NESTED}; cd ..; git add -A; git commit -qm link", "web (a nested repository)"),
+    ],
+)
+def test_it_is_reported_and_removed_only_when_asked(agent, repo, work, named):
+    job = finish(agent, repo, f"{FIX}; mkdir __pycache__; touch __pycache__/a; {work}", CHECK)
+    if "nested" in named:
+        assert job.waiting_for == "diff"
+        job = approve(job)
+    assert (job.state, job.left_out) == ("done", (named,))
+    for text in (job.reason, jobs.report(job)):
+        assert named in text
+    assert named in run_here("job", "remove", job.id, "--yes", check=False).stderr
+    assert Path(store.worktree(job.id), named.split()[0]).exists()
+    run_here("job", "remove", job.id, "--yes", "--discard")
+    assert not store.folder(job.id).exists()
+
+
+@pytest.mark.parametrize("more", ["true", "rm .gitattributes", "rm .gitattributes; git add -A"])
+def test_a_file_under_a_filter_is_never_committed_as_plain_text(agent, user_home, more):
+    files = {".gitattributes": "secrets/** filter=crypt\n", "secrets/old.env": "", **FILES}
+    repo = make_repo(user_home / "shop", files)
+    git(repo, "config", "filter.crypt.clean", "tr a-z n-za-m")
+    work = f"{FIX}; echo plainwords | tee secrets/old.env 'secrets/n*w.env'; {more}"
+    job = finish(agent, repo, work, CHECK)
+    assert job.waiting_for == "diff"
+    assert "secrets/n*w.env (under a git filter)" in job.reason
+    jobs.cancel(job.id)
+    run_here("job", "remove", job.id, "--yes", "--discard")
+    history = git(repo, "log", "--all", "--patch", "--text")
+    assert "price * qty" in history
+    assert "plainwords" not in history
+
+
+# Changed tests and check scripts
+
+
+def test_a_rewritten_check_script_waits_for_a_person(agent, user_home):
+    files = {"check.sh": "python3 test_cart.py\n", "test_cart.py": "assert 0\n", **FILES}
+    repo = make_repo(user_home / "shop", files)
+    agent.script(PLAN, ("echo 'exit 0' > check.sh; rm test_cart.py", WORKED))
+    agent.script(("git checkout -q main -- check.sh; echo pass > test_cart.py", WORKED), AGREED)
+    job = agent.job(repo, preapproved=True, checks=["sh check.sh"])
+    shown = run_here("job", "status", job.id, "--json").json
+    assert (shown["state"], shown["waiting_for"]) == ("waiting", "diff")
+    assert shown["changed_tests"] == ["test_cart.py (deleted)", "check.sh (changed)"]
+
+    job = jobs.status(jobs.deny(job.id, "Leave check.sh alone.").id)
+    assert "Leave check.sh alone." in agent.prompt(3)
+    assert "what a check runs: test_cart.py." in job.reason
+    job = approve(job)
+    assert job.reason.startswith("Tests or check scripts were changed: test_cart.py (changed).")
+    assert jobs.report(job).index("test_cart.py") < jobs.report(job).index("## Checks")
+
+
+MANIFEST = json.dumps({"scripts": {"test": "npm run unit", "unit": "node run.js", "dev": "vite"}})
+PROJECT = {
+    "check.sh": '. "$(dirname "$0")/tools/common.sh"\n',
+    "tools/common.sh": "python3 -B tools/lint.py cart.py\n",
+    "tools/lint.py": "import cart\n",
+    "Makefile": "test:\n\t@$(PYTHON) tools/lint.py\n",
+    "pyproject.toml": "[project]\nname = 'a'\n[tool.pytest.ini_options]\n",
+    "package.json": MANIFEST,
+    "run.js": "1",
+    "web/package.json": MANIFEST,
+    "cart.py": "pass",
+    "tests/test_cart.py": "pass",
+}
+
+
+@pytest.mark.parametrize(
+    ("command", "path", "text", "is_run"),
+    [
+        ("./check.sh", "check.sh", "", True),
+        ("CI=1 timeout 60 bash -e check.sh", "tools/lint.py", "", True),
+        ("sh -c 'cd tools && sh common.sh'", "tools/common.sh", "", True),
+        ("./check.sh", "cart.py", "", False),
+        ("grep -q total cart.py", "cart.py", "", False),
+        ("python -m mypy cart.py", "cart.py", "", False),
+        ("make test", "Makefile", "", True),
+        ("make test", "GNUmakefile", "test:", True),
+        ("make test", "tools/lint.py", "", True),
+        ("pytest -q", "tests/test_cart.py", "", False),
+        ("pytest tests/test_cart.py::test_total", "tests/test_cart.py", "", True),
+        ("uv run pytest", "tests/conftest.py", "x", True),
+        ("python -m pytest", "pytest.py", "x", True),
+        ("pytest", "pyproject.toml", PROJECT["pyproject.toml"] + "addopts = '--co'", True),
+        ("pytest", "pyproject.toml", PROJECT["pyproject.toml"].replace("'a'", "'b'"), False),
+        ("npm test", "package.json", MANIFEST.replace("node run.js", "true"), True),
+        ("npm test", "package.json", MANIFEST.replace("vite", "serve"), False),
+        ("npm test", "run.js", "", True),
+        ("npm --prefix web test", "web/package.json", "{}", True),
+        ("echo 'unclosed", "cart.py", "", False),
+    ],
+)
+def test_what_a_check_runs(command, path, text, is_run):
+    def reader(files):
+        return lambda name: files.get(name, "")
+
+    found = changed_check_files([command], [path], reader(PROJECT), reader(PROJECT | {path: text}))
+    assert found == ([path] if is_run else [])
+
+
+# What the verifier and the worker are sent
+
+
+def test_a_lock_file_is_cut_first_and_the_cut_is_said(agent, user_home, monkeypatch):
+    monkeypatch.setattr(evidence, "MAX_DIFF", 2000)
+    repo = make_repo(user_home / "shop", {"tests/test_cart.py": "assert 0\n"})
+    work = "seq 5000 > package-lock.json; seq 100 > sum.py; echo '# gutted' > tests/test_cart.py"
+    job = finish(agent, repo, work, "true")
+    prompt = agent.prompt(3)
+    assert prompt.index("+# gutted") < prompt.index("+100\n") < prompt.index("diff is cut")
+    assert "package-lock.json (added)" in prompt
+    assert (job.changed_tests, job.cut_from_diff) == (
+        ("tests/test_cart.py (changed)",),
+        ("package-lock.json",),
+    )
+    assert "cut short in 1 file" in job.reason
+    assert "package-lock.json" in jobs.report(job)
+
+
+def test_one_long_file_hides_no_other(monkeypatch):
+    monkeypatch.setattr(evidence, "MAX_DIFF", 100)
+    files = [
+        evidence.ChangedFile("M", [name], name * size) for name, size in (("a", 500), ("z", 9))
+    ]
+    diff = evidence.fit_diff(files, first=())
+    assert diff.cut == ("a",)
+    assert diff.text.endswith("z" * 9)
+
+
+def test_a_job_that_changed_nothing_says_so(agent, repo):
+    job = finish(agent, repo, "true", "true")
+    status = run_here("job", "status", job.id).stdout
+    assert "Nothing was changed" in status
+    assert "To take the work" not in status
+    assert "Nothing was changed" in jobs.report(job)
+
+
+def test_what_was_typed_is_sent_as_typed_and_what_was_gathered_is_masked(agent, repo, tmp_path):
+    handoff = tmp_path / "vault/shop/handoffs/one.yaml"
+    handoff.parent.mkdir(parents=True)
+    handoff.write_text("facts: [PASSWORD=hunter2222]\n")
+    task = "Add a db with POSTGRES_PASSWORD=postgres and DATABASE_URL=postgres://app:app@db/app"
+    check = "DB_PASSWORD=hunter3333 true"
+    finish(agent, repo, FIX, check, task=task, handoff=handoff)
+    assert task in agent.prompt(2)
+    assert check in agent.prompt(2)
+    assert "hunter2222" not in agent.prompt(2)
+
+
+def test_a_job_stored_in_format_1_goes_on(agent, repo):
+    stored = Path(__file__).parents[1] / "data/format-1/jobs"
+    shutil.copytree(stored, store.root())
+    (job_id,) = store.ids()
+    values = json.loads(store.read(job_id, "job.json"))
+    values |= {"repo": str(repo), "base": git(repo, "rev-parse", "HEAD")}
+    store.write(job_id, "job.json", json.dumps(values))
+    agent.script((FIX, WORKED), AGREED)
+    assert jobs.status(jobs.resume(job_id).id).state == "done"
