@@ -1,6 +1,7 @@
 """The person's config.toml."""
 
 import os
+import re
 import tomllib
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -13,6 +14,7 @@ from codex_browser.errors import BrowserError
 from codex_browser.storage import APP_NAME, read_text
 
 FORMAT = 1
+_DERIVED = ("path", "misplaced_exclusion")  # fields that are no setting
 
 
 class Settings(Struct, frozen=True):
@@ -21,7 +23,8 @@ class Settings(Struct, frozen=True):
     vault: str | None = None
     homes: Sequence[str] = ()  # besides each agent's usual one
     agents: str | None = None  # what --agent is when it is not given
-    mcp_exclude: Sequence[str] = ()  # repositories that the MCP server keeps to itself
+    mcp_exclude: Sequence[str] = ()  # as written; service/exclusion.py applies them
+    misplaced_exclusion: str | None = None  # such as jobs.mcp_exclude
     notify: bool = True  # by the bell, the terminal's notification and the window's title
     jobs: object = field(default_factory=dict)  # checked by jobs/settings.py, when it is needed
     telegram: object = field(default_factory=dict)  # likewise, by service/routing_settings.py
@@ -43,7 +46,7 @@ def _settings(path: str, values: dict[str, Any]) -> Settings:
 
     if values.pop("format", FORMAT) != FORMAT:
         raise ValueError(f"this release reads format = {FORMAT} only.")
-    names = [name for name in Settings.__struct_fields__ if name != "path"]
+    names = [name for name in Settings.__struct_fields__ if name not in _DERIVED]
     if unknown := [name for name in values if name not in names]:
         raise ValueError(f"“{unknown[0]}” is not a setting. There are {', '.join(names)}.")
     vault = _text(values.get("vault", ""), 'vault is a path in quotes, as in vault = "~/notes".')
@@ -61,10 +64,19 @@ def _settings(path: str, values: dict[str, Any]) -> Settings:
         vault=folder(vault) if vault else None,
         homes=[folder(home) for home in homes],
         agents=agents or None,
-        mcp_exclude=[
-            folder(each) if each.startswith(("~", "./", "../")) else each for each in excluded
-        ],
+        mcp_exclude=excluded,
+        misplaced_exclusion=next(_misplaced_exclusions(values), None),
     )
+
+
+def _misplaced_exclusions(values: Mapping[str, object], heading: str = "") -> Iterator[str]:
+    """Yield each mcp_exclude inside a table, which is where TOML puts a line added at the end."""
+    for name, value in values.items():
+        if heading and re.fullmatch(r"(?i)mcp[-_ ]?exclude[sd]?", name):
+            yield f"{heading}{name}"
+        for inner in value if isinstance(value, list) else [value]:
+            if isinstance(inner, dict):
+                yield from _misplaced_exclusions(inner, f"{heading}{name}.")
 
 
 @contextmanager

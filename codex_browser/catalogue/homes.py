@@ -10,6 +10,7 @@ from codex_browser.catalogue.database import open_catalogue
 from codex_browser.catalogue.kept import KeptCopies, list_units
 from codex_browser.catalogue.ledger import LedgerLine
 from codex_browser.catalogue.own_labels import OwnLabels
+from codex_browser.catalogue.repositories import with_repository_of
 from codex_browser.catalogue.tables import Position, Revision
 from codex_browser.display import one_line
 from codex_browser.errors import BrowserError, UnusableIndexError
@@ -157,6 +158,7 @@ class IndexedHome:
         goals = [p.goal for turn in turns if not turn.inherited for p in turn.passages if p.goal]
         goal = self.labels.goals.get(session.id) or (goals[-1] if goals else None)
         fresh = fresh._replace(elsewhere=session.elsewhere, cost=session.cost)
+        fresh = with_repository_of(session, fresh)
 
         def read(unit: Unit, passages: Sequence[Passage]) -> Iterator[list[Entry]]:
             return self.source.read(self.kept.fullest(unit, session.id), passages)

@@ -8,6 +8,7 @@ from codex_browser.catalogue.prices import Rate, list_rates
 from codex_browser.catalogue.repositories import KnownCheckouts
 from codex_browser.catalogue.tables import Position, Stored, Tables
 from codex_browser.model import total_cost
+from codex_browser.model.places import visited_directories
 from codex_browser.sources.base import Outline, Source
 from codex_browser.sources.outlines import summarise
 
@@ -54,6 +55,11 @@ def write_summaries(source: Source, tables: Tables, session_ids: Iterable[str]) 
         own_turns = [turn for turn in arranged.turns if not turn.inherited]
         session = checkouts.locate(summarise(source.home, outlines, arranged))
         ledger = list(ledger_of(session, arranged.turns, rates))
+        visited = visited_directories(arranged.turns, session.cwd)
+        tables.put_visits(session_id, visited)
+        for directory in visited:
+            if not (session.cwd and directory.startswith(f"{session.cwd}/")):
+                checkouts.checkout_of(directory)  # which remembers it
         tables.put_ledger(session_id, ledger)
         cost = total_cost(line.cost for line in ledger if not line.inherited)
         tables.put_session(session._replace(cost=cost), own_turns)

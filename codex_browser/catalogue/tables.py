@@ -41,6 +41,8 @@ CREATE TABLE sessions (
 -- What git says that a session changed, as of when it had got so far.
 CREATE TABLE git_files (session TEXT PRIMARY KEY, progress TEXT, paths BLOB);
 CREATE INDEX sessions_by_revision ON sessions (revision);
+-- The directories that a session went to besides its own, one to a line.
+CREATE TABLE visits (session TEXT PRIMARY KEY, directories BLOB);
 CREATE TABLE ledgers (session TEXT PRIMARY KEY, ledger BLOB);
 -- The prices of the models seen so far, since the whole list is slow to load.
 CREATE TABLE rates (model TEXT PRIMARY KEY, rates BLOB);
@@ -284,6 +286,13 @@ class Tables:
     def git_files(self) -> dict[str, str]:
         return self._texts("SELECT session, paths FROM git_files")
 
+    def visited_directories(self) -> dict[str, str]:
+        return self._texts("SELECT session, directories FROM visits")
+
+    def put_visits(self, session_id: str, directories: Iterable[str]) -> None:
+        row = encode_compressed("\n".join(sorted(directories)))
+        self._sql("REPLACE INTO visits VALUES (?, ?)", [session_id, row])
+
     def _texts(self, query: str) -> dict[str, str]:
         """By session, where it has one."""
         return {session: text for session, row in self._sql(query) if (text := decode(row))}
@@ -326,6 +335,7 @@ class Tables:
         self._sql("DELETE FROM sessions WHERE id = ?", [session_id])
         self._sql("DELETE FROM git_files WHERE session = ?", [session_id])
         self._sql("DELETE FROM ledgers WHERE session = ?", [session_id])
+        self._sql("DELETE FROM visits WHERE session = ?", [session_id])
 
     # Costs
 

@@ -107,6 +107,7 @@ class ToolCall(NamedTuple):
     agent: str | None = None  # the session that this call started
     nested: bool = False  # made by the script before it
     by_user: bool = False
+    directory: str | None = None  # that it ran in, if that is not the turn's
 
     @property
     def applied(self) -> bool:

@@ -55,6 +55,7 @@ class Passage(NamedTuple):
     calls: int = 0
     failures: int = 0
     changed: Sequence[str] = ()
+    visited: Sequence[str] = ()  # directories besides `cwd` that it entered or named in a call
     added: int = 0
     removed: int = 0
     commits: Sequence[str] = ()  # as its commands' output names them

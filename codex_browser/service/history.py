@@ -21,7 +21,7 @@ from codex_browser.search.search import READ_AHEAD, Search
 from codex_browser.search.words import fold, searchable
 from codex_browser.service import why
 from codex_browser.service.browser import Browser, Observer
-from codex_browser.service.exclusion import Exclusion
+from codex_browser.service.exclusion import Exclusion, read_entries
 from codex_browser.service.scope import Scope
 from codex_browser.service.searching import with_sound_index
 from codex_browser.settings import read_settings
@@ -67,10 +67,12 @@ class History(Observer):
         return self._browser
 
     def refresh(self) -> None:
-        """The settings are read each time, and if they cannot be, nothing is answered."""
-        excluded, scope = read_settings().mcp_exclude, self._find_scope()
+        """Bring the index up to date. Raise if the exclusions cannot be read or applied."""
+        excluded = read_entries(read_settings())
+        scope = self._find_scope()
         if not self._browser or (scope, excluded) != (self._browser.scope, self._exclusion.entries):
-            self._exclusion, self._indexing = Exclusion(excluded), None
+            self._exclusion = Exclusion(excluded)
+            self._indexing = None
             self._browser = Browser(scope, self, self._exclusion.admitted)
         self.warnings = list(scope.problems)
         if self._indexing is None or self._indexing.finished():

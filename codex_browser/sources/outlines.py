@@ -19,7 +19,7 @@ from codex_browser.model import (
     prompt_of,
 )
 from codex_browser.model.checks import is_check, result_of, status_of
-from codex_browser.repos import find_checkout, identify
+from codex_browser.model.places import named_directories
 from codex_browser.sources import titles
 from codex_browser.sources.base import Arrangement, Outline
 
@@ -45,6 +45,9 @@ def describe(passage: Passage, entries: Sequence[Entry]) -> Passage:
         calls=len(calls),
         failures=sum(status_of(call) == "failed" for call in calls),
         changed=sorted({path for c in changes for path in (c.path, c.old_path) if _is_path(path)}),
+        visited=sorted(
+            filter(_is_path, {*passage.visited, *named_directories(calls, passage.cwd)})
+        ),
         added=sum(added for added, _ in counts),
         removed=sum(removed for _, removed in counts),
         commits=[commit for call in calls for commit in call.commits],
@@ -69,10 +72,7 @@ def summarise(home: Home, own: Sequence[Outline], arranged: Arrangement) -> Sess
     title = one_line(session.name or "") or session.title or titles.title(headlines, home.agent)
     checks = [p.check for turn in kept for p in turn.passages if p.check]
     written = [p for turn in kept if not turn.inherited for p in turn.passages]
-    checkout = find_checkout(session.cwd) if _is_path(session.cwd) else None
-    repository = identify(session.cwd, session.remote, session.branch, checkout)
     return _with_last_turn(session, kept)._replace(
-        repo=repository.name if repository else session.repo,
         added=sum(passage.added for passage in written),
         removed=sum(passage.removed for passage in written),
         handed_from=next((p.handed_from for p in written if p.prompted), None),

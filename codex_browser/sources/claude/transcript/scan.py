@@ -55,6 +55,7 @@ class _Draft:
         self.ranges = [list(each) for each in self.extent.ranges]
         self.digests = self.extent.digests.split()
         self.size = sum(end - start for start, end in self.ranges)
+        self.visited = set(passage.visited)
 
     def add(self, record: Record) -> None:
         if self.ranges and self.ranges[-1][1] == record.start:
@@ -63,6 +64,9 @@ class _Draft:
             self.ranges.append([record.start, record.end])
         self.size += record.end - record.start
         self.builder.add(record)
+        directory = text(record.body.get("cwd"))  # it follows `cd`
+        if directory and directory != self.passage.cwd:
+            self.visited.add(directory)
 
     def should_end_before(self, record: Record) -> bool:
         """Only before a new reply, since by then every call has its result."""
@@ -201,6 +205,7 @@ class Scanner:
             window=estimate_window(model, self.notes.model_id, peak) if model else None,
             usage=by_rate(builder.usage.values()),
             skipped=builder.skipped,
+            visited=sorted(draft.visited),
         )
         if builder.is_aside and not builder.status:  # it leaves the turn before it as that ended
             before = self.passages[self._last_passage[follows]] if follows else None

@@ -36,6 +36,7 @@ class Call:
     changes: Sequence[FileChange] = ()
     steps: Sequence[PlanStep] = ()
     agent: str | None = None
+    directory: str | None = None
     nested = by_user = False
     recorded = False  # Codex's own record of the result is in, and outranks the model's copy
 
@@ -75,7 +76,7 @@ class Call:
         output = without_titles(self.output)
         return ToolCall(
             self.kind, self.title, status, given, output, self.exit_code, self.duration,
-            self.time, changes, self.steps, self.agent, self.nested, self.by_user,
+            self.time, changes, self.steps, self.agent, self.nested, self.by_user, self.directory,
         )  # fmt: skip
 
 
@@ -97,9 +98,10 @@ def requested(name: str, arguments: Any, cwd: str | None) -> Call:
     if name in _SHELL_TOOLS and (
         command := command_line(fields.get("cmd") or fields.get("command"))
     ):
-        return _command(
-            command, absolute(text(fields["workdir"]), cwd) if "workdir" in fields else cwd
-        )
+        directory = absolute(text(fields["workdir"]), cwd) if "workdir" in fields else cwd
+        call = _command(command, directory)
+        call.directory = None if directory == cwd else directory
+        return call
     if name == "apply_patch":
         return _patch(parse_patch(text(arguments) or text(fields.get("input")), cwd))
     if name == "update_plan" and isinstance(fields.get("plan"), list):
