@@ -243,8 +243,9 @@ class KeptCopies:
         transcripts = {self._name(path) for path in session.files if self.holds(path)}
         names = self._names_of(session, self._manifest.load().sessions)
         for name in transcripts:
-            place = _inside(self._home, name)
-            if os.path.lexists(place) and not _starts_with(place, self._files / name):
+            copy = self._files / name
+            place = self._home / name
+            if copy.exists() and os.path.lexists(place) and not _starts_with(place, copy):
                 raise BrowserError(f"{place} is in the way, and differs from our copy.")
         # Transcripts go last, so that a session which is half back is still listed as kept.
         for name in sorted(names, key=transcripts.__contains__):

@@ -112,6 +112,8 @@ class Browser:
 
     def _keep_copies(self, home: IndexedHome, refresh: Callable[[], object]) -> None:
         """Update our copies of a home's marked sessions, whose index is current."""
+        if not home.source.sweeps:
+            return
         from codex_browser.manage.keeping import keep_marked  # the first paint needs none of it
 
         for problem in keep_marked(home):

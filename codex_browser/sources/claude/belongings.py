@@ -3,6 +3,7 @@
 import os
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import cached_property
 from pathlib import Path
 
 from codex_browser.ids import UUID
@@ -13,7 +14,7 @@ from codex_browser.sources.jsonl import open_jsonl, read_lines
 from codex_browser.sources.managing import Family
 from codex_browser.sources.records import text
 
-_BESIDE_PROJECTS = ("file-history/{}", "tasks/{}", "session-env/{}", "todos/{}-*", "debug/{}.txt")
+_BESIDE_PROJECTS = ("file-history/{}", "tasks/{}", "session-env/{}", "debug/{}.txt")
 
 
 class Belongings:
@@ -56,8 +57,18 @@ class Belongings:
         if UUID.fullmatch(session_id := transcript.stem):
             yield transcript.with_suffix("")
             for pattern in _BESIDE_PROJECTS:
-                yield from self._home.glob(pattern.format(session_id))
+                yield self._home / pattern.format(session_id)
+            yield from self._todos.get(session_id, ())
             yield from self._loose_subagents(transcript.parent)[session_id]
+
+    @cached_property
+    def _todos(self) -> dict[str, list[Path]]:
+        """The to-do lists by session. All are in one folder, so that is listed only once."""
+        lists = defaultdict(list)
+        for path in self._home.glob("todos/*-*"):
+            if found := UUID.match(path.name):
+                lists[found[0]].append(path)
+        return lists
 
     def _loose_subagents(self, project: Path) -> dict[str, list[Path]]:
         """Version 2.0 keeps them, and its warm-ups, among the sessions."""

@@ -12,6 +12,7 @@ import pytest
 
 from codex_browser.catalogue import kept
 from codex_browser.manage.keeping import Keeper
+from codex_browser.service import launching
 from codex_browser.sources import claude
 from codex_browser.sources.registry import make_home
 from tests.support.claude_recordings import VERSIONS, browse, entries_of
@@ -19,6 +20,10 @@ from tests.support.cli import run_here
 from tests.support.screen import open_screen
 
 DAY = 86_400
+
+
+class Killed(BaseException):
+    pass
 
 
 class Chat:
@@ -276,6 +281,55 @@ def test_what_needs_the_agent_puts_it_back_first_with_a_new_time(home, chat, lin
     for path in contents(home / "projects"):
         assert path.stat().st_mtime > time.time() - DAY
     assert shown(chat.id)["kept"] is False
+
+
+def test_a_list_that_is_out_of_date_still_resumes(home, chat):
+    run_here("pin", chat.id)
+    before_the_sweep = browse(home)
+    chat.sweep()
+    after_the_sweep = browse(home)
+    launching.reopen(before_the_sweep, before_the_sweep.sessions[chat.id])
+    assert chat.path.exists()
+    run_here("unpin", chat.id)
+    assert not copies(home)
+    assert chat.id in launching.reopen(after_the_sweep, after_the_sweep.sessions[chat.id]).command
+
+
+def test_a_delete_through_a_home_that_shares_the_folder_takes_the_copy(home, chat, tmp_path):
+    work = tmp_path / "work"
+    work.mkdir()
+    (work / "projects").symlink_to(home / "projects")
+    run_here("pin", chat.id)
+    run_here("delete", chat.id, "--home", work, "--forever", "--yes")
+    assert not (copies(home) or browse(home).sessions)
+
+
+@pytest.mark.parametrize("command", [["resume", "--no-launch"], ["delete", "--yes"]])
+@pytest.mark.parametrize("steps", range(3))
+def test_a_kill_while_files_are_linked_loses_nothing(home, chat, monkeypatch, command, steps):
+    def kill_at_a_link(*arguments):
+        link = os.link
+        remaining = iter(range(steps))
+
+        def link_until_killed(*paths):
+            if next(remaining, None) is None:
+                raise Killed
+            link(*paths)
+
+        with monkeypatch.context() as patch, pytest.raises(Killed):
+            patch.setattr(os, "link", link_until_killed)
+            run_here(*arguments)
+
+    chat.turn("Build it", long_output="a walrus in the log")
+    Chat(home, "Look for the heron", parent=chat)
+    before = contents(home)
+    kill_at_a_link("pin", chat.id)
+    run_here("list")
+    chat.sweep()
+    kill_at_a_link(*command, chat.id)
+    assert shown(chat.id)["kept"]
+    run_here("resume", chat.id, "--no-launch")
+    assert contents(home) == before
 
 
 def test_a_resume_that_is_refused_puts_nothing_back(chat):
