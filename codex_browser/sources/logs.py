@@ -20,7 +20,6 @@ from codex_browser.display import one_line
 from codex_browser.errors import BrowserError
 from codex_browser.ids import UUID, id_from_name, valid_id
 from codex_browser.model import Entry, Home, Passage, Session, Turn, Unit, count_once
-from codex_browser.repos import repo_name
 from codex_browser.sources import titles
 from codex_browser.sources.base import (
     Arrangement,
@@ -360,7 +359,6 @@ def session_of(shown: Outline, own: Sequence[Outline], turns: Sequence[Turn]) ->
         files=list(dict.fromkeys(outline.unit.path for outline in (shown, *own))),
         bytes=sum(outline.unit.size for outline in own),
         cwd=info.cwd,
-        repo=repo_name(info.cwd, None, info.branch),
         branch=info.branch,
         commit=info.commit,
         model=latest.model if latest else None,
