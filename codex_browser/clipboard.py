@@ -1,9 +1,10 @@
-"""The desktop's clipboard. Over SSH there is none, and the terminal has to be asked instead."""
+"""The clipboards that can confirm a copy: the desktop's and tmux's."""
 
 import subprocess
 from contextlib import suppress
 
-from codex_browser import system
+from codex_browser import system, tmux
+from codex_browser.errors import BrowserError
 
 # clip.exe would read the text in the console's code page.
 _INPUT = "[IO.StreamReader]::new([Console]::OpenStandardInput()).ReadToEnd()"
@@ -16,7 +17,25 @@ _PROGRAMS = (
 )
 
 
-def copy_to_desktop(text: str) -> bool:
+def copy(text: str) -> bool:
+    """Copy text to each clipboard there is, and return whether one took it."""
+    in_tmux = _copy_to_tmux(text)
+    on_desktop = _copy_to_desktop(text)
+    return in_tmux or on_desktop
+
+
+def _copy_to_tmux(text: str) -> bool:
+    """By default tmux drops the escape sequence with which a program asks the terminal to copy."""
+    if not tmux.is_inside():
+        return False
+    try:
+        tmux.load_buffer(text)
+    except BrowserError:
+        return False
+    return True
+
+
+def _copy_to_desktop(text: str) -> bool:
     for argv in _PROGRAMS:
         with suppress(OSError, subprocess.SubprocessError):
             if system.which(argv[0]):

@@ -1,4 +1,4 @@
-"""The tmux that this program runs in. It is only ever given pane ids and words of our own."""
+"""The tmux that this program runs in. Its arguments are only pane ids and words of our own."""
 
 import os
 import shutil
@@ -34,16 +34,24 @@ def new_window(name: str, argv: Sequence[str]) -> None:
     _run("new-window", "-n", name, "--", *argv)
 
 
+def load_buffer(text: str) -> None:
+    """Put text in tmux's paste buffer and, through tmux, on the terminal's clipboard."""
+    try:
+        _run("load-buffer", "-w", "-", feed=text)
+    except BrowserError:  # before 3.2 it has no -w
+        _run("load-buffer", "-", feed=text)
+
+
 def passed_through(sequence: str) -> str:
     """An escape sequence for the terminal outside, which it reaches with allow-passthrough on."""
     doubled = sequence.replace("\x1b", "\x1b\x1b")
     return f"\x1bPtmux;{doubled}\x1b\\"
 
 
-def _run(*words: str) -> str:
+def _run(*words: str, feed: str = "") -> str:
     try:
         done = subprocess.run(
-            ["tmux", *words], stdin=subprocess.DEVNULL, capture_output=True,
+            ["tmux", *words], input=feed, capture_output=True,
             encoding="utf-8", errors="replace", timeout=_TIMEOUT_SECONDS,
         )  # fmt: skip
     except (OSError, subprocess.TimeoutExpired) as error:

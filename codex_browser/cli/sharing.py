@@ -4,10 +4,9 @@ import base64
 import sys
 from argparse import Namespace
 
-from codex_browser import display
+from codex_browser import clipboard, display
 from codex_browser.cli import arguments, opening, terminal
 from codex_browser.cli.showing import chosen_turns
-from codex_browser.clipboard import copy_to_desktop
 from codex_browser.errors import BrowserError, UsageError
 from codex_browser.export.document import Document
 from codex_browser.export.saving import FileInTheWayError
@@ -66,7 +65,7 @@ def _save(browser: Browser, document: Document, name: str, path: str, overwrite:
 
 
 def _copy(text: str) -> None:
-    if copy_to_desktop(text):
+    if clipboard.copy(text):
         terminal.note("Copied.")
     elif sys.stderr.isatty():
         sys.stderr.write(f"\x1b]52;c;{base64.b64encode(text.encode()).decode()}\a")

@@ -1,5 +1,6 @@
 """What every screen shares: running actions, a key bar, and moving about."""
 
+import asyncio
 from collections.abc import Callable, Coroutine, Sequence
 from functools import partial
 from inspect import CORO_CREATED, getcoroutinestate, iscoroutine
@@ -11,8 +12,7 @@ from textual.binding import Binding, BindingsMap
 from textual.notifications import SeverityLevel
 from textual.worker import WorkType
 
-from codex_browser import log
-from codex_browser.clipboard import copy_to_desktop
+from codex_browser import clipboard, log
 from codex_browser.display import visible
 from codex_browser.errors import BrowserError
 from codex_browser.ui import keys
@@ -144,9 +144,16 @@ class KeyedScreen(SteadyScreen):
         self.app.notify(visible(message), severity=severity, timeout=seconds, markup=False)
 
     def copy(self, text: str, what: str) -> None:
+        """Copy text, and say so once that is known. A terminal never says whether it did."""
+
+        async def confirm() -> None:
+            if await asyncio.to_thread(clipboard.copy, text):
+                self.tell(f"Copied {what}")
+            else:
+                self.tell(f"Sent to the terminal's clipboard, if it allows that: {what}")
+
         self.app.copy_to_clipboard(text)
-        self.run_worker(lambda: copy_to_desktop(text), thread=True)
-        self.tell(f"Copied {what}")
+        self.app.run_worker(confirm())
 
     # The actions that work anywhere
 

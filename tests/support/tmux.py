@@ -56,6 +56,9 @@ class Terminal:
         """One of tmux's own, for a pane or else the one in front."""
         return self._tmux("display-message", "-p", "-t", pane, f"#{{{variable}}}").strip()
 
+    def paste_buffer(self):
+        return self._tmux("show-buffer")
+
     def screen(self, colours=False):
         return self._tmux("capture-pane", "-pe" if colours else "-p")
 

@@ -67,6 +67,6 @@ async def test_a_figure_leads_to_its_sessions(home_dir):
         assert "Add a cart." not in ui.text
         await ui.press("y")
         await ui.until(lambda: "## blog" in ui.app.clipboard)
-        await ui.sees("Copied")
+        await ui.sees("the report on")
         await ui.press("enter")
         await ui.until(lambda: ui.opened == older.id)

@@ -11,6 +11,7 @@ from rich.console import Console
 from rich.text import Text
 
 from codex_browser.changes.hunks import HEADER
+from codex_browser.model.entries import lines_of
 from codex_browser.ui.draw.code import highlighted
 from codex_browser.ui.draw.text import Block, folded, joined, plain
 
@@ -34,7 +35,7 @@ Drawn = tuple[Line, Text]
 
 def _lines(hunks: str) -> Iterator[Line]:
     old = new = 0  # which stands for a hunk without numbers
-    for line in hunks.removesuffix("\n").split("\n") if hunks else ():
+    for line in lines_of(hunks):
         sign, text = line[:1], line[1:_LONGEST_LINE]
         if len(line) > _LONGEST_LINE:
             text += "…"
@@ -61,8 +62,13 @@ def diff_blocks(
     ]
     digits = len(str(max((max(line.old or 0, line.new or 0) for line in lines), default=0)))
     draw = partial(_draw, re.split(r"[./\\]", path)[-1], digits, side_by_side)
-    parts = (lines[start : start + _CHUNK_LINES] for start in range(0, len(lines), _CHUNK_LINES))
-    return [Block(partial(draw, p), value, "\n".join(line.text for line in p)) for p in parts]
+    # A block's text is what gets copied, so it has the signs, and long lines whole.
+    texts = lines_of(hunks)
+    blocks = []
+    for start in range(0, len(lines), _CHUNK_LINES):
+        chunk = slice(start, start + _CHUNK_LINES)
+        blocks.append(Block(partial(draw, lines[chunk]), value, "\n".join(texts[chunk])))
+    return blocks
 
 
 def find_marked(
