@@ -25,7 +25,7 @@ _CHART = "chart"
 
 class Use(NamedTuple):
     turn: int
-    passage: int | None = None  # for a tool's output
+    spot: Spot | None = None  # for a tool's output
 
 
 class ChartView(View):
@@ -55,10 +55,8 @@ class Context(Pane):
     @property
     def spot(self) -> Spot | None:
         value = self.view.value
-        if self.transcript and isinstance(value, Use) and value.passage is not None:
-            calls = enumerate(self.transcript.entries(value.passage))
-            sizes = [(len(call.output), n) for n, call in calls if isinstance(call, ToolCall)]
-            return Spot(value.passage, max(sizes, default=(0, -1))[1])
+        if isinstance(value, Use) and value.spot:
+            return value.spot
         return super().spot
 
     def open(self, transcript: Transcript, turn: int) -> None:
@@ -136,11 +134,25 @@ def _largest(transcript: Transcript) -> Iterator[Block]:
     for number in heapq.nlargest(_TOP, filter(grown.get, grown), grown.__getitem__):
         label = joined((f"{number:>4} ", "accent"), transcript.turn(number).caption)
         yield row(label, f"+{display.tokens(grown[number])} tokens", Use(number))
-    passages = transcript.passages
-    outputs = [n for n, (_, passage) in enumerate(passages) if passage.largest_output]
+    outputs = _largest_outputs(transcript)
     if outputs:
         yield from titled("Largest tool outputs", is_first=False)
-    for number in heapq.nlargest(_TOP, outputs, lambda n: passages[n][1].largest_output):
-        turn, passage = passages[number]
-        label = joined((f"{turn.number:>4} ", "accent"), passage.largest_call)
-        yield row(label, display.size(passage.largest_output), Use(turn.number, number))
+    for spot, call in outputs:
+        turn, _ = transcript.passages[spot.passage]
+        label = joined((f"{turn.number:>4} ", "accent"), display.one_line(call.title, 80))
+        yield row(label, display.size(len(call.output)), Use(turn.number, spot))
+
+
+def _largest_outputs(transcript: Transcript) -> list[tuple[Spot, ToolCall]]:
+    """The catalogue knows each passage's largest output, so only a few passages are read."""
+    sizes = [passage.largest_output for _, passage in transcript.passages]
+    largest: list[tuple[Spot, ToolCall]] = []
+    for position in heapq.nlargest(_TOP, range(len(sizes)), sizes.__getitem__):
+        to_beat = len(largest[-1][1].output) if len(largest) == _TOP else 0
+        if sizes[position] <= to_beat:
+            break
+        for number, entry in enumerate(transcript.entries(position)):
+            if isinstance(entry, ToolCall) and entry.output:
+                largest.append((Spot(position, number), entry))
+        largest = heapq.nlargest(_TOP, largest, lambda each: len(each[1].output))
+    return largest
