@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from codex_browser.changes.diffs import compare
 from codex_browser.changes.git import Repository
-from codex_browser.changes.hunks import HEADER, parse_hunks
+from codex_browser.changes.hunks import HEADER, LineIndex, parse_hunks
 from codex_browser.changes.snapshots import MAX_FILE_BYTES
 from codex_browser.display import plural, size
 from codex_browser.errors import BrowserError
@@ -42,6 +42,10 @@ class File(Struct, frozen=True, eq=False, dict=True):
     @cached_property
     def wanted_texts(self) -> set[str]:
         return {self.lines[position] for position in self.wanted}
+
+    @cached_property
+    def index(self) -> LineIndex:
+        return LineIndex(self.lines)
 
 
 def read_commits(repository: Repository, shas: Sequence[str]) -> dict[str, Arrival]:

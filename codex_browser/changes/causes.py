@@ -1,22 +1,32 @@
 """From lines of code, or a commit, to the turns behind them."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 
 from msgspec import Struct
 
 from codex_browser.catalogue.library import Library
 from codex_browser.changes.blame import Arrival, File
-from codex_browser.changes.claims import Claim, DiffLine, Role, commit_claims, line_claims
+from codex_browser.changes.claims import (
+    Claim,
+    DiffLine,
+    Role,
+    began_before,
+    commit_claims,
+    line_claims,
+)
 from codex_browser.changes.git import Repository
-from codex_browser.changes.narrowing import narrowed
+from codex_browser.changes.narrowing import is_read_whole, narrowed
 from codex_browser.changes.suspects import Suspects
-from codex_browser.changes.timeline import open_timeline
+from codex_browser.changes.timeline import Timeline, open_timeline
 from codex_browser.errors import BrowserError, UnusableIndexError
-from codex_browser.model import Session, Transcript, Turn
+from codex_browser.model import Session, ToolCall, Transcript, Turn
+from codex_browser.model.shell import may_edit, names_file
 
 MOST_TIMELINES = 6
+# Of the sessions whose commands name a file, how many are looked into.
+_MOST_NAMING = 3
 
 
 class Cause(Struct, frozen=True):
@@ -31,6 +41,15 @@ class Cause(Struct, frozen=True):
     @property
     def session(self) -> Session:
         return self.transcript.session
+
+
+class Lead(Struct, frozen=True):
+    """A turn whose shell command may have written the lines, though nothing recorded it."""
+
+    session: Session
+    turn: Turn
+    command: str
+    names_file: bool
 
 
 class Inquiry:
@@ -48,20 +67,80 @@ class Inquiry:
         self._arrivals = {commit} if commit else {a for file in files for a in file.wanted.values()}
         self._transcripts: dict[str, Transcript] = {}
         self._claims: list[tuple[Session, Claim]] = []
+        self._leads: list[Lead] = []
+        self._read_whole: dict[str, Transcript] = {}  # up to when the lines came
+        self._suspects = Suspects(library, repository)
         self.is_cut_short = False  # more sessions may have had a part
 
-    def causes(self, may_have: Callable[[Session], bool]) -> list[Cause]:
-        """Most direct first. `may_have` rules out sessions in which none of the lines appears."""
-        if not (arrivals := self._arrivals):
+    def causes(
+        self,
+        may_have: Callable[[Session], bool],
+        editing_turns: Callable[[Session], Collection[int]],
+    ) -> list[Cause]:
+        """Return the turns behind the lines, the most direct first.
+
+        `may_have` rules out sessions in which none of the lines appears. `editing_turns` gives
+        the numbers of the turns with a command that names one of the files and may edit it.
+        """
+        if not self._arrivals:
             return []
-        latest = max(arrivals, key=lambda each: (not each.commit, each.time))
-        suspects = Suspects(self._library, self._repository)
-        if len(arrivals) == 1:
-            for session in suspects.committers(latest):
+        latest = self._latest
+        if len(self._arrivals) == 1:
+            for session in self._suspects.committers(latest):
                 self._examine(session, latest)
-        self._until_explained(suspects.patchers(self._files, latest, may_have), latest)
-        self._until_explained(suspects.others(self._files, latest), latest)
+        self._until_explained(self._suspects.patchers(self._files, latest, may_have), latest)
+        self._until_explained(self._suspects.others(self._files, latest), latest)
+        if not self._claims:
+            self._examine_naming(editing_turns)
         return self._ordered()
+
+    def leads(self) -> list[Lead]:
+        """Return one lead for each turn: those that name the file first, then the latest."""
+        best: dict[tuple[str, int], Lead] = {}
+        for lead in sorted(self._leads, key=_promise, reverse=True):
+            best.setdefault((lead.session.id, lead.turn.number), lead)
+        return list(best.values())
+
+    def rules_out_everyone(self) -> bool:
+        """Return whether every session that could have written the lines is known not to have."""
+        if self._leads or self.is_cut_short or self._library.unread or self._library.failures:
+            return False
+        if not self._arrivals:
+            return True
+        return all(map(self._is_ruled_out, self._suspects.nearby(self._latest)))
+
+    def _is_ruled_out(self, session: Session) -> bool:
+        transcript = self._read_whole.get(session.id)
+        if transcript is None:
+            return not self._suspects.made_calls(session, self._latest)
+        for position in range(len(transcript.passages)):
+            calls = (each for each in transcript.entries(position) if isinstance(each, ToolCall))
+            if any(self._may_edit_unseen(call) for call in calls):
+                return False
+        return True
+
+    def _may_edit_unseen(self, call: ToolCall) -> bool:
+        """Some tools record no edit, and a snapshot leaves out some files, such as ignored ones."""
+        if call.kind == "mcp":
+            return True
+        if call.kind == "patch" or (call.kind == "command" and not may_edit(call.title)):
+            return False
+        text = f"{call.title}\n{call.input}"
+        return any(names_file(text, name) for file in self._files for name in file.names)
+
+    @property
+    def _latest(self) -> Arrival:
+        return max(self._arrivals, key=lambda each: (not each.commit, each.time))
+
+    def _examine_naming(self, editing_turns: Callable[[Session], Collection[int]]) -> None:
+        examined = 0
+        for session in self._suspects.nearby(self._latest):
+            if session.id in self._read_whole or not (turns := editing_turns(session)):
+                continue
+            self._examine(session, self._latest, turns)
+            examined += 1
+            if examined == _MOST_NAMING:
+                return
 
     def _until_explained(self, sessions: Iterable[Session], latest: Arrival) -> None:
         remaining = iter(sessions)
@@ -74,20 +153,25 @@ class Inquiry:
         written = {claim.line for _, claim in self._claims if claim.role == "wrote"}
         return len(written) == sum(len(file.wanted) for file in self._files)
 
-    def _examine(self, suspect: Session, latest: Arrival) -> None:
+    def _examine(self, suspect: Session, latest: Arrival, turns: Collection[int] = ()) -> None:
+        """Collect a session's claims and leads. With `turns`, it is read again with those."""
         session = self._starter(suspect)
-        if session.id in self._transcripts:
-            return
-        if len(self._transcripts) == MOST_TIMELINES:
-            self.is_cut_short = True
-            return
+        if not turns:
+            if session.id in self._transcripts:
+                return
+            if len(self._transcripts) == MOST_TIMELINES:
+                self.is_cut_short = True
+                return
+        root = self._repository.root
         home = self._library.home_of(session)
         try:
             self._transcripts[session.id] = whole = home.transcript(session)
             names = [name for file in self._files for name in file.names]
-            relevant = narrowed(whole, home.source.read, names, latest)
-            with open_timeline(home, relevant, self._repository.root) as timeline:
-                claims = [claim for file in self._files for claim in line_claims(timeline, file)]
+            relevant = narrowed(whole, home.source.read, names, latest, turns)
+            with open_timeline(self._library, relevant, root) as timeline:
+                claims = [
+                    claim for file in self._files for claim in line_claims(timeline, file, root)
+                ]
                 if len(self._arrivals) == 1 and latest.commit:
                     claims += commit_claims(timeline, latest)
         except UnusableIndexError:
@@ -95,6 +179,9 @@ class Inquiry:
         except (BrowserError, OSError):  # the list says what is wrong with it
             return
         self._claims += [(session, claim) for claim in claims]
+        self._leads += _leads_in(timeline, session, names, latest)
+        if is_read_whole(relevant) and not session.skipped_lines:
+            self._read_whole[session.id] = relevant
 
     def _starter(self, session: Session) -> Session:
         """A subagent's edits are in the timeline of the session that the person spoke to."""
@@ -138,6 +225,22 @@ class Inquiry:
         shown_at = next((claim.shown_at for claim in claims if claim.shown_at), None)
         transcript, commit = self._transcripts[session_id], first.arrival.commit
         return Cause(transcript, first.turn, first.role, commit, first.exact, written, shown_at)
+
+
+def _leads_in(
+    timeline: Timeline, session: Session, names: Sequence[str], latest: Arrival
+) -> Iterator[Lead]:
+    for step in timeline.steps:
+        if not step.turn or step.turn.inherited or not began_before(step.turn, latest):
+            continue
+        for command in step.unseen_commands:
+            if may_edit(command.text):
+                is_named = any(names_file(command.text, name) for name in names)
+                yield Lead(session, step.turn, command.text, is_named)
+
+
+def _promise(lead: Lead) -> tuple[bool, float]:
+    return lead.names_file, lead.turn.started_at or 0
 
 
 def _strength(claim: Claim) -> tuple[bool, bool, float, int]:

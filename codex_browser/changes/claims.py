@@ -2,8 +2,8 @@
 
 import os
 import re
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
-from difflib import SequenceMatcher
 from itertools import groupby
 from typing import Literal
 
@@ -11,6 +11,8 @@ from msgspec import Struct
 
 from codex_browser.changes.blame import Arrival, File
 from codex_browser.changes.diffs import FileDiff
+from codex_browser.changes.hunks import LineIndex
+from codex_browser.changes.paths import path_in_worktree
 from codex_browser.changes.steps import Step
 from codex_browser.changes.timeline import Timeline
 from codex_browser.changes.views import names_of
@@ -20,6 +22,8 @@ Role = Literal["wrote", "committed"]
 
 # A run of lines with fewer letters than this, such as `return None`, could be anybody's.
 _TELLING_LETTERS = 16
+# How many places of a line that is there many times are tried.
+_MOST_TWINS = 50
 # Git keeps whole seconds.
 CLOCK_SLACK = 1
 
@@ -45,17 +49,30 @@ def changed_texts(hunks: str) -> set[str]:
     return {line[1:].strip() for line in hunks.split("\n") if line.startswith(("+", "-"))}
 
 
-def line_claims(timeline: Timeline, file: File) -> Iterator[Claim]:
+def line_claims(timeline: Timeline, file: File, root: str) -> Iterator[Claim]:
+    """Yield a claim for each line in question that a turn added. `root` is the repository's."""
     names = names_of(timeline, file.names)
-    for step in timeline.turns:
+    for number, step in enumerate(timeline.steps):
         if not step.turn or step.turn.inherited:
             continue
-        found = [*_in_commands(step, file), *_in_diffs(step, file, names)]
-        links = {a: _is_linked(timeline, step, a) for a in {file.wanted[p] for p, _, _ in found}}
+        found = [
+            *_in_commands(step, file),
+            *_in_diffs(step, file, names),
+            *_in_worktrees(step, file, root),
+        ]
+        if not found:
+            continue
+        later = timeline.steps[number:]
+        arrivals = {file.wanted[position] for position, _, _ in found}
+        possible = {
+            each for each in arrivals if began_before(step.turn, each) or _made(later, each)
+        }
+        linked = {each for each in possible if _is_linked(later, each)}
         for position, role, shown_at in found:
             arrival = file.wanted[position]
-            if began_before(step.turn, arrival) or _made(_from(timeline, step), arrival):
-                exact = bool(shown_at) and links[arrival]
+            if arrival in possible:
+                is_seen = shown_at is not None and shown_at.path not in step.uncertain
+                exact = is_seen and arrival in linked
                 yield Claim(step.turn, role, arrival, exact, (file, position), shown_at)
 
 
@@ -74,23 +91,18 @@ def began_before(turn: Turn, arrival: Arrival) -> bool:
     return not arrival.commit or (turn.started_at or 0) <= arrival.time + CLOCK_SLACK
 
 
-def _from(timeline: Timeline, step: Step) -> Sequence[Step]:
-    return timeline.steps[next(n for n, each in enumerate(timeline.steps) if each is step) :]
-
-
 def _made(steps: Sequence[Step], arrival: Arrival) -> bool:
     found = [commit.sha for step in steps for commit in step.commits]
-    announced = [sha for step in steps if step.turn for sha in step.turn.commits]
+    announced = [sha for step in steps for sha in step.announced]
     return (arrival.commit or "").startswith((*found, *announced))
 
 
-def _is_linked(timeline: Timeline, step: Step, arrival: Arrival) -> bool:
+def _is_linked(later: Sequence[Step], arrival: Arrival) -> bool:
     """Whether the lines arrived in the session's own history, or right on top of it."""
-    later = _from(timeline, step)
     if _made(later, arrival):
         return True
     found = [commit.sha for each in later for commit in each.commits]
-    announced = (sha for each in later if each.turn for sha in each.turn.commits)
+    announced = (sha for each in later for sha in each.announced)
     if not all(any(whole.startswith(sha) for whole in found) for sha in announced):
         return False  # it committed, and that commit is no more
     end = later[-1].after
@@ -103,11 +115,21 @@ def _in_diffs(step: Step, file: File, names: set[str]) -> Iterator[tuple[int, Ro
     patched = set().union(*(changed_texts(diff.hunks) for diff in patches))
     shown = [diff for diff in step.files if diff.path in names]
     misfits = [diff for diff in patches if step.after and diff.path in step.after.misfits]
-    is_seen = step.exact or not step.commits
+    is_seen = step.from_snapshots and not step.unseen_commands
+    is_seen = is_seen or not step.commits
     for diff in (*shown, *misfits):
         for position, in_diff in _written(diff, file):
             role: Role = "wrote" if is_seen or file.lines[position] in patched else "committed"
             yield position, role, DiffLine(diff.path, in_diff if diff in shown else 0)
+
+
+def _in_worktrees(step: Step, file: File, root: str) -> Iterator[tuple[int, Role, DiffLine]]:
+    """Find the lines in patches to the file's twin in a worktree that the session went into."""
+    endings = tuple(f"/{name}" for name in file.names)
+    for diff in step.recorded:
+        if diff.path.endswith(endings) and path_in_worktree(diff.path, root) in file.names:
+            for position, in_diff in _written(diff, file):
+                yield position, "wrote", DiffLine(diff.path, in_diff)
 
 
 def _written(diff: FileDiff, file: File) -> Iterator[tuple[int, int]]:
@@ -122,11 +144,39 @@ def _written(diff: FileDiff, file: File) -> Iterator[tuple[int, int]]:
         texts = [row[1:].strip() for _, row in after]
         if is_header or file.wanted_texts.isdisjoint(texts):
             continue
-        for start, place, length in SequenceMatcher(None, texts, file.lines).get_matching_blocks():
-            if length == len(texts) or _is_telling(texts[start : start + length]):
-                for position, (in_diff, row) in enumerate(after[start : start + length], place):
-                    if row[0] == "+" and position in file.wanted:
-                        yield position, in_diff
+        for start, place, length in _matching_runs(texts, file.index):
+            for position, (in_diff, row) in enumerate(after[start : start + length], place):
+                if row[0] == "+" and position in file.wanted:
+                    yield position, in_diff
+
+
+def _matching_runs(texts: list[str], file: LineIndex) -> Iterator[tuple[int, int, int]]:
+    """Yield the runs of `texts` that are in the file: their start in each, and their length."""
+    if (place := file.nearest(texts, 0, 0)) is not None:
+        yield 0, place, len(texts)
+        return
+    start = 0
+    earliest = 0
+    while start < len(texts):
+        positions = file.positions.get(texts[start], [])
+        first = bisect_left(positions, earliest)
+        # The run's neighbours come first, then the lines that it may have been moved above.
+        candidates = positions[first : first + _MOST_TWINS] + positions[: min(first, _MOST_TWINS)]
+        lengths = [_run_length(texts, start, file.lines, place) for place in candidates]
+        length = max(lengths, default=0)
+        if length and _is_telling(texts[start : start + length]):
+            place = candidates[lengths.index(length)]
+            yield start, place, length
+            earliest = place + length
+        start += max(length, 1)
+
+
+def _run_length(texts: Sequence[str], start: int, lines: Sequence[str], place: int) -> int:
+    longest = min(len(texts) - start, len(lines) - place)
+    length = 0
+    while length < longest and texts[start + length] == lines[place + length]:
+        length += 1
+    return length
 
 
 def _in_commands(step: Step, file: File) -> Iterator[tuple[int, Role, None]]:

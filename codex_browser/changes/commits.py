@@ -23,9 +23,15 @@ class Commits:
         self._git = git
         self._known: dict[str, Commit] = {}
 
-    def _log(self, *selection: str) -> list[Commit]:
+    def _log(self, *selection: str, feed: bytes = b"") -> list[Commit]:
         log = self._git(
-            "log", "-z", "--encoding=UTF-8", "--format=%H %T %ct %P%n%B", *selection, "--"
+            "log",
+            "-z",
+            "--encoding=UTF-8",
+            "--format=%H %T %ct %P%n%B",
+            *selection,
+            "--",
+            feed=feed,
         )
         commits = []
         for record in log.decode(errors="replace").split("\0")[:-1]:
@@ -37,6 +43,13 @@ class Commits:
 
     def get(self, sha: str) -> Commit:
         return self._known.get(sha) or self._log("--max-count=1", sha)[0]
+
+    def find(self, names: Sequence[str]) -> list[Commit]:
+        """Return the commits that the repository has of those with these abbreviated ids."""
+        feed = "".join(f"{name}\n" for name in names).encode()
+        lines = self._git.text("cat-file", "--batch-check", feed=feed).splitlines()
+        shas = [line.split()[0] for line in lines if line.split()[1] == "commit"]
+        return self._log("--no-walk", "--stdin", feed="\n".join(shas).encode()) if shas else []
 
     def between(self, older: str | None, newer: str) -> list[Commit]:
         span = f"{older}..{newer}" if older else newer
@@ -68,6 +81,37 @@ class Commits:
         form = "--format=%gd %H", "--date=unix"
         log = self._git.text("log", "--walk-reflogs", *form, "HEAD", "--", ok=(0, 128))
         return [(int(time), sha) for time, sha in re.findall(r"@\{(\d+)\} (\w+)", log)]
+
+
+def without_quoted_commits(activities: Sequence[Activity], commits: Commits) -> list[Activity]:
+    """Drop the announcements of commits that are older than their turn, which only printed them."""
+    doubtful = [
+        sha
+        for activity in activities
+        for command in activity.commands
+        if _announces_too_many(command)
+        for sha in command.announced
+    ]
+    if not doubtful:
+        return list(activities)
+    found = commits.find(doubtful)
+    lengths = set(map(len, doubtful))
+    times = {commit.sha[:length]: commit.time for commit in found for length in lengths}
+    checked = []
+    for activity in activities:
+        began = int(activity.turn.started_at or 0)
+        actions = []
+        for action in activity.actions:
+            if isinstance(action, Command) and _announces_too_many(action):
+                made = [sha for sha in action.announced if times.get(sha, began) >= began]
+                action = action._replace(announced=made)
+            actions.append(action)
+        checked.append(activity._replace(actions=actions))
+    return checked
+
+
+def _announces_too_many(command: Command) -> bool:
+    return len(command.announced) > count_git_commits(command.text)
 
 
 def named_by(commit: Commit, commands: Sequence[Command]) -> Command | None:

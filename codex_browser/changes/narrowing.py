@@ -1,6 +1,6 @@
 """A session cut down to what bears on some files, so that its timeline is quick however long."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from codex_browser.changes.blame import Arrival
 from codex_browser.changes.claims import began_before
@@ -12,11 +12,19 @@ from codex_browser.paths import pure_path
 _LATEST_PASSAGES = 40
 
 
-def narrowed(whole: Transcript, read: Reader, paths: Iterable[str], until: Arrival) -> Transcript:
-    """It ends when the lines arrived. Patches to other files are left out."""
+def narrowed(
+    whole: Transcript, read: Reader, paths: Iterable[str], until: Arrival, kept: Collection[int]
+) -> Transcript:
+    """It ends when the lines arrived. Patches to other files are left out.
+
+    The turns whose numbers are in `kept` are read whatever they changed.
+    """
     turns = whole.turns[: max((t.number for t in whole.turns if _matters(t, until)), default=0)]
     passages = [(turn.unit, passage) for turn in turns for passage in turn.passages]
     latest = {(unit.key, passage.number) for unit, passage in passages[-_LATEST_PASSAGES:]}
+    for turn in turns:
+        if turn.number in kept:
+            latest.update((turn.unit.key, passage.number) for passage in turn.passages)
     names = _with_former_names(passages, read, set(map(_name, paths)))
 
     def is_needed(unit: Unit, passage: Passage) -> bool:
@@ -30,6 +38,11 @@ def narrowed(whole: Transcript, read: Reader, paths: Iterable[str], until: Arriv
             yield [_with_changes_to(names, entry) for entry in entries]
 
     return Transcript(whole.agent, whole.session, turns, read_needed)
+
+
+def is_read_whole(transcript: Transcript) -> bool:
+    """Return whether a narrowed transcript is short enough to have kept all its commands."""
+    return len(transcript.passages) <= _LATEST_PASSAGES
 
 
 def _matters(turn: Turn, arrival: Arrival) -> bool:

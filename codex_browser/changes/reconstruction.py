@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from itertools import islice
 
 from codex_browser.changes.activity import Activity, Command, Edit
 from codex_browser.changes.agent_snapshots import after_net_change, at_snapshot, tracked_but_ignored
@@ -34,11 +35,12 @@ def recorded_step(activity: Activity, root: str | None) -> Step:
 
     commands, recorded = activity.commands, diffs(applied=True)
     if activity.net is not None:
-        return _net_step(activity, activity.net, recorded)._replace(failed=diffs(False))
+        step = _net_step(activity, activity.net, recorded)
+        return step._replace(failed=diffs(False), announced=activity.announced)
     notes = [unrecorded_note(commands)] if commands else []
     return Step(
         activity.turn, combine(recorded), notes=notes, failed=diffs(False), recorded=recorded,
-        unseen_commands=commands,
+        unseen_commands=commands, announced=activity.announced,
     )  # fmt: skip
 
 
@@ -50,7 +52,9 @@ def _net_step(activity: Activity, net: Sequence[FileChange], edits: Sequence[Fil
     notes = _folder_notes(activity)
     if unknown := [change.path for change in net if not change.text]:
         notes.append(f"Binary or empty, with no contents kept: {', '.join(unknown)}.")
-    return Step(activity.turn, combine(diffs), exact=True, notes=notes, recorded=diffs)
+    return Step(
+        activity.turn, combine(diffs), exact=True, notes=notes, recorded=diffs, from_snapshots=True
+    )
 
 
 def _folder_notes(activity: Activity) -> list[str]:
@@ -62,7 +66,8 @@ def _folder_notes(activity: Activity) -> list[str]:
 class Reconstruction:
     """`origin` is where the first turn ran: in a fork's source, or in the session itself.
 
-    `heads` stands in for the commits that some agents do not record.
+    `heads` stands in for the commits that some agents do not record. A visitor worked on the
+    repository from a folder outside it.
     """
 
     def __init__(
@@ -74,7 +79,9 @@ class Reconstruction:
         origin: Session,
         activities: Sequence[Activity],
         heads: Heads | None,
+        is_visitor: bool,
     ) -> None:
+        self._is_visitor = is_visitor
         self._repository, self._git, self._commits = repository, git, commits
         self._session, self._activities, self._heads = session, activities, heads
         taken = read_checkpoints(repository)
@@ -83,6 +90,7 @@ class Reconstruction:
         changes = [edit.change for activity in activities for edit in activity.edits]
         cwd = (activities[0].turn.passages[0].cwd if activities else None) or repository.root
         self._roots = {cwd: recorded_root(cwd, repository.root, git, self.start.tree, changes)}
+        self.root = repository.root if is_visitor else self._roots[cwd]  # as the session knew it
         self._later = commits.made(origin.created_at, session.updated_at, session.branch)
         if heads and not session.branch:
             self._later = [c._replace(on_branch=heads.was_checked_out(c)) for c in self._later]
@@ -94,7 +102,15 @@ class Reconstruction:
         head = (
             checkpoint.head if checkpoint.head and self._repository.has(checkpoint.head) else None
         )
-        return State(checkpoint.tree, head, True, (), checkpoint.skipped, checkpoint.verbatim)
+        return State(
+            checkpoint.tree,
+            head,
+            True,
+            (),
+            checkpoint.skipped,
+            checkpoint.verbatim,
+            checkpoint.time,
+        )
 
     def _first_state(self, origin: Session) -> State:
         if self._activities and (first := self._checkpoint(self._activities[0], "start")):
@@ -204,7 +220,7 @@ class Reconstruction:
                     earlier = any(named_by(child, activity.commands) for child in children)
                 else:
                     earlier = commit.time <= began and not made_by(commit, activity, ())
-                upcoming = self._activities[activity.turn.number - 1 :]
+                upcoming = islice(self._activities, activity.turn.number - 1, None)
                 if earlier and not any(named_by(commit, each.commands) for each in upcoming):
                     return commit
         return None
@@ -223,6 +239,8 @@ class Reconstruction:
 
     def _root(self, activity: Activity) -> str:
         """A session that moved to another worktree has other absolute paths from there on."""
+        if self._is_visitor:
+            return self._repository.root
         cwd = activity.turn.passages[0].cwd or self._repository.root
         if cwd not in self._roots:
             changes = [edit.change for edit in activity.edits]
@@ -268,11 +286,12 @@ class Reconstruction:
             notes.append(f"A patch did not fit {names}, which something unrecorded had changed.")
         if activity.commands and not enclosed:
             notes.append(unenclosed_note(has_start=bool(started)))
-        if not end and len([s for c in activity.commands for s in c.announced]) > len(commits):
+        if not end and len(activity.announced) > len(commits):
             notes.append("It made a commit that is no longer found: rebased, or made elsewhere.")
         return step._replace(
             files=files + unplaced, commits=commits, exact=exact, notes=notes,
             before=before, after=after, unseen_commands=() if enclosed else activity.commands,
+            from_snapshots=bool(end or trees.after),
         )  # fmt: skip
 
     def _replay(self, activity: Activity, root: str) -> tuple[list[Commit], list[str]]:

@@ -1,7 +1,6 @@
 """Going back to a turn, in the code and in the chat, while the originals stay as they are."""
 
 import os
-import re
 from collections.abc import Callable, Sequence
 
 from msgspec import Struct
@@ -13,7 +12,7 @@ from codex_browser.display import first_few, one_line, short_id
 from codex_browser.errors import BrowserError
 from codex_browser.model import Session, ToolCall
 from codex_browser.model.checks import is_check
-from codex_browser.model.shell import only_reads
+from codex_browser.model.shell import may_edit
 from codex_browser.storage import full_path
 
 _EXACT = "Exact, from a checkpoint."
@@ -22,9 +21,6 @@ _RECONSTRUCTED = (
     "not in it."
 )
 _LISTED_COMMANDS = 5
-_PLAIN_STRING = re.compile(r"""(?:"[^"$`]*"|'[^']*')""")
-# They change the history or the index, and leave the files as they are.
-_BOOKKEEPING = re.compile(r"""\bgit (add|commit|push|fetch|tag|branch)\b("[^"]*"|[^;&|\n])*""")
 
 
 class Rewound(Struct, frozen=True):
@@ -51,14 +47,10 @@ def unseen_commands(timeline: Timeline, number: int) -> list[tuple[int, str]]:
     found: list[tuple[int, str]] = []
     for step in reversed(timeline.turns[:number]):
         texts = (command.text for command in reversed(step.unseen_commands))
-        found += [(step.number or 0, text) for text in texts if _may_edit(text)]
+        found += [(step.number or 0, text) for text in texts if may_edit(text)]
         if step.exact or (step.before and step.before.exact):
             break
     return sorted(found, key=lambda each: is_check(ToolCall("command", each[1], "ok")))
-
-
-def _may_edit(command: str) -> bool:
-    return not only_reads(_BOOKKEEPING.sub("", _PLAIN_STRING.sub("''", command)))
 
 
 def unseen_lines(commands: Sequence[tuple[int, str]]) -> list[str]:

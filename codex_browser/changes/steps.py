@@ -32,6 +32,7 @@ class State(NamedTuple):
     misfits: tuple[str, ...] = ()  # files that a recorded patch did not fit
     skipped: Mapping[str, Omission] = {}  # what a checkpoint left out
     verbatim: str | None = None  # a tree of the files whose bytes on disk git converted
+    time: float | None = None  # of its checkpoint
 
     @property
     def missing(self) -> tuple[str, ...]:
@@ -87,6 +88,10 @@ class Step(NamedTuple):
     after: State | None = None
     recorded: Sequence[FileDiff] = ()  # each patch as the agent wrote it down
     unseen_commands: Sequence[Command] = ()  # they may have made edits that no snapshot caught
+    announced: Sequence[str] = ()  # the commits that its output names, found or not
+    from_snapshots: bool = False  # so its files are all that changed meanwhile, by anybody
+    shared: Sequence[str] = ()  # files from which another session's changes were taken out
+    uncertain: Sequence[str] = ()  # files whose changes may be another session's
 
     @property
     def own_notes(self) -> list[str]:

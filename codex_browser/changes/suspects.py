@@ -10,6 +10,7 @@ from codex_browser.catalogue.library import Library
 from codex_browser.changes.blame import Arrival, File
 from codex_browser.changes.claims import CLOCK_SLACK, began_before, changed_texts
 from codex_browser.changes.git import Repository, is_object_id
+from codex_browser.changes.paths import is_within
 from codex_browser.changes.scope import in_scope
 from codex_browser.errors import BrowserError
 from codex_browser.model import FileChange, Session, ToolCall, Turn
@@ -34,6 +35,7 @@ class Suspects:
                     self._commits |= tables.announced_commits()
         sessions = sorted(library.sessions.values(), key=lambda session: -session.updated_at)
         self._sessions = list(filter(self._belonging(sessions), sessions))
+        self._everywhere = sessions
 
     def _belonging(self, sessions: Sequence[Session]) -> Callable[[Session], bool]:
         """Where a session's directory is gone, the repository may be that one, moved."""
@@ -89,6 +91,24 @@ class Suspects:
         before = [s for s in self._sessions if s.created_at <= latest.time + CLOCK_SLACK]
         yield from before[:_LATEST_SESSIONS]
         yield from self._changing(unpatched, files, latest)
+
+    def nearby(self, latest: Arrival) -> list[Session]:
+        """Return all that ran in the repository, or in a folder above it, before the lines came."""
+        belonging = {session.id for session in self._sessions}
+        is_above = cache(lambda cwd: bool(cwd) and is_within(self._repository.root, cwd))
+        return [
+            session
+            for session in self._everywhere
+            if not latest.commit or session.created_at <= latest.time + CLOCK_SLACK
+            if session.id in belonging or is_above(session.cwd)
+        ]
+
+    def made_calls(self, session: Session, latest: Arrival) -> bool:
+        """Return whether it may have used a tool before the lines came."""
+        if session.turn_count is None or session.problem or session.skipped_lines:
+            return True
+        turns = (turn for turn in self._turns(session) if began_before(turn, latest))
+        return any(passage.calls for turn in turns for passage in turn.passages)
 
     def _changing(
         self, changed: dict[str, str], files: Sequence[File], latest: Arrival

@@ -6,17 +6,20 @@ from contextlib import ExitStack, contextmanager, suppress
 from typing import NamedTuple
 
 from codex_browser.catalogue.homes import IndexedHome
-from codex_browser.changes.activity import read_activity
+from codex_browser.catalogue.library import Library
+from codex_browser.changes.activity import Activity, read_activity
 from codex_browser.changes.agent_snapshots import with_snapshots
-from codex_browser.changes.commits import Commits
+from codex_browser.changes.commits import Commits, without_quoted_commits
 from codex_browser.changes.diffs import FileDiff, combine, git_patch, recorded_patch, with_moves
 from codex_browser.changes.git import Git, GitError, Repository, open_repository, scratch
 from codex_browser.changes.heads import Heads
+from codex_browser.changes.neighbours import Neighbours
+from codex_browser.changes.paths import is_visitor, is_within, nested_checkout
 from codex_browser.changes.reconstruction import Reconstruction, recorded_step
 from codex_browser.changes.steps import State, Step, comparable
 from codex_browser.errors import BrowserError
 from codex_browser.model import Session, Transcript
-from codex_browser.paths import is_absolute, pure_path
+from codex_browser.paths import is_absolute
 
 
 class Timeline(NamedTuple):
@@ -36,10 +39,13 @@ class Timeline(NamedTuple):
         steps = self.turns[first - 1 : last]
         before, after = steps[0].before, steps[-1].after
         if not (self.git and before and after):
-            return recorded_patch([diff for step in steps for diff in step.recorded], reverse)
+            return recorded_patch([diff for step in steps for diff in _own_diffs(step)], reverse)
         trees = (after.tree, before.tree) if reverse else (before.tree, after.tree)
-        stored = (path for path in _touched(steps) if not (before.skips(path) or after.skips(path)))
-        return git_patch(self.git, *trees, stored)
+        stored = {path for path in _touched(steps) if not (before.skips(path) or after.skips(path))}
+        # The trees have other sessions' lines of these files too.
+        shared = stored.intersection(path for step in steps for path in step.shared)
+        own_lines = recorded_patch(_diffs_to(shared, steps), reverse)
+        return git_patch(self.git, *trees, stored - shared) + own_lines
 
 
 def _touched(steps: Sequence[Step]) -> set[str]:
@@ -48,58 +54,100 @@ def _touched(steps: Sequence[Step]) -> set[str]:
 
 @contextmanager
 def open_timeline(
-    home: IndexedHome, transcript: Transcript, directory: str | None = None
+    library: Library, transcript: Transcript, directory: str | None = None
 ) -> Iterator[Timeline]:
     """`directory` is where the repository is now, if it was moved."""
-    session, subagents = transcript.session, []
-    for child in home.descendants([session])[session.id]:
+    session = transcript.session
+    home = library.home_of(session)
+    children = home.descendants([session])[session.id]
+    subagents = []
+    for child in children:
         with suppress(BrowserError):  # the list says what is wrong with it
             subagents.append(home.transcript(child))
     activities = read_activity(transcript, subagents)
     snapshots = home.source.snapshots()
+    sources = _fork_sources(home, transcript)
+    origin = sources[-1] if sources else session
+
+    def own_work(steps: Sequence[Step], known: Sequence[Activity], root: str | None) -> list[Step]:
+        if not root:
+            return list(steps)
+        relatives = [each for family in home.descendants(sources).values() for each in family]
+        neighbours = Neighbours(library, root, [session, *children], [*sources, *relatives])
+        return neighbours.separate(steps, known)
+
     with ExitStack() as stack:
         root = session.cwd
         try:
             if not (directory := directory or session.cwd):
                 raise GitError("No directory is recorded for this session.")
             repository = open_repository(os.path.expanduser(directory))
-            root = (
-                repository.root if pure_path(root or "").is_relative_to(repository.root) else root
-            )
+            changes = (edit.change for activity in activities for edit in activity.edits)
+            visiting = is_visitor(session.cwd, repository.root, changes)
+            if visiting:  # its commit and its branch are not this repository's
+                root = repository.root
+                session = session._replace(commit=None, branch=None)
+                origin = origin._replace(commit=None, branch=None)
+            elif root and is_within(root, repository.root):
+                root = nested_checkout(root, repository.root) or repository.root
             borrowed = snapshots.object_folders(session) if snapshots else ()
             git = stack.enter_context(scratch(repository, borrowed))
-            commits, origin = Commits(repository.git), _origin(home, transcript)
+            commits = Commits(repository.git)
+            activities = without_quoted_commits(activities, commits)
             known = with_snapshots(activities, snapshots, git)
-            heads = None if transcript.agent.records_commit else Heads(git, commits, known)
-            past = Reconstruction(repository, git, commits, session, origin, known, heads)
-            steps = list(past.steps())
+            heads = None
+            if visiting or not transcript.agent.records_commit:
+                heads = Heads(git, commits, known)
+            past = Reconstruction(repository, git, commits, session, origin, known, heads, visiting)
+            steps = own_work(list(past.steps()), known, past.root)
             timeline = Timeline(
                 steps, _net(git, past.start, steps), None, past.start, repository, git
             )
         except GitError as error:
             known = with_snapshots(activities, snapshots, None)
-            steps = [recorded_step(activity, root) for activity in known]
-            net = combine(diff for step in steps for diff in step.recorded)
+            steps = own_work([recorded_step(activity, root) for activity in known], known, root)
+            net = combine(diff for step in steps for diff in _own_diffs(step))
             timeline = Timeline(steps, net, str(error))
         yield timeline
 
 
-def _origin(home: IndexedHome, transcript: Transcript) -> Session:
+def _fork_sources(home: IndexedHome, transcript: Transcript) -> list[Session]:
+    """Return the session that this one was forked from, that one's source, and so on."""
     chain = [transcript.session]
     while transcript.turns and transcript.turns[0].inherited:
         source = home.sessions.get(chain[-1].forked_from or "")
         if source is None or source.id in (session.id for session in chain):
             break
         chain.append(source)
-    return chain[-1]
+    return chain[1:]
+
+
+def _own_diffs(step: Step) -> Sequence[FileDiff]:
+    return step.files if step.shared else step.recorded
+
+
+def _shared(steps: Sequence[Step]) -> set[str]:
+    """Return the files that somebody else is known to have changed during or between the turns."""
+    shared = {path for step in steps for path in step.shared}
+    for step in steps:
+        if step.exact and not step.turn:
+            shared.update(path for file in step.files for path in file.paths)
+    return shared
+
+
+def _diffs_to(paths: set[str], steps: Sequence[Step]) -> list[FileDiff]:
+    return [file for step in steps if step.turn for file in step.files if file.path in paths]
 
 
 def _net(git: Git, start: State, steps: Sequence[Step]) -> list[FileDiff]:
     """Only files that a turn touched: the person's own work between turns is not the session's."""
     touched, end = _touched(steps), (steps[-1].after if steps else None) or start
-    recorded = combine(diff for step in steps for diff in step.recorded)
+    recorded = combine(diff for step in steps for diff in _own_diffs(step))
     found = comparable(with_moves(git, start.tree, end.tree, recorded), start, end)
-    net = [diff for diff in found if touched.intersection(diff.paths)]
+    shared = _shared(steps)
+    net = [diff for diff in found if touched.intersection(diff.paths) and diff.path not in shared]
+    net += combine(_diffs_to(shared, steps))
+    net.sort(key=lambda diff: diff.path)
     shown = {diff.path for diff in net}
     unplaced = (
         diff

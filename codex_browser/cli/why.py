@@ -35,10 +35,11 @@ def why(args: Namespace) -> int:
         return open_screen(browser.scope, found.query)
     lines = (line for n, cause in enumerate(found.causes) for line in _lines(cause, not n))
     report(args, list(causes_json(found)), lines)
+    if not found.causes:
+        for line in (found.verdict, *found.doubts):
+            note(line)
     if found.is_cut_short:
         note(CUT_SHORT)
-    elif not found.causes:
-        note(found.nobody)
     return 0
 
 

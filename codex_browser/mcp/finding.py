@@ -2,10 +2,13 @@
 
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from codex_browser.changes.causes import Cause
 from codex_browser.display import one_line, plural
+from codex_browser.errors import BrowserError
 from codex_browser.mcp.quoting import quote, session_heading, speaker, staleness, turn_heading
-from codex_browser.model import Transcript, Turn, answer_of, prompt_of
+from codex_browser.model import Session, Transcript, Turn, answer_of, prompt_of
 from codex_browser.service.history import History, Match
 from codex_browser.service.why import CUT_SHORT
 
@@ -77,9 +80,14 @@ def _exchange(transcript: Transcript, turn: Turn, is_first: bool) -> Iterator[st
 def causes(history: History, target: str, directory: str | None, page: int) -> Iterator[str]:
     found, start = history.explain(target, directory), (page - 1) * _PER_PAGE
     subject = one_line(found.subject)
-    if not (shown := found.causes[start : start + _PER_PAGE]):
-        nobody = f"No session that you can read wrote {subject}."
-        yield f"There is no page {page}." if found.causes else nobody
+    if found.is_nobodys:
+        yield f"No session that you can read wrote {subject}."
+    elif not found.causes:
+        yield one_line(found.verdict)
+        leads = [lead for lead in found.leads if _is_readable(history, lead.session)]
+        yield from quote("\n".join(replace(found, leads=leads).doubts))
+    elif not (shown := found.causes[start : start + _PER_PAGE]):
+        yield f"There is no page {page}."
     else:
         yield f"The turns behind {subject}, most direct first. Page {page}."
         for position, cause in enumerate(shown):
@@ -91,6 +99,14 @@ def causes(history: History, target: str, directory: str | None, page: int) -> I
         yield from _footer(page, len(found.causes) > start + _PER_PAGE)
     if found.is_cut_short:
         yield CUT_SHORT
+
+
+def _is_readable(history: History, session: Session) -> bool:
+    try:
+        history.open(session.id)
+    except BrowserError:
+        return False
+    return True
 
 
 def _account(cause: Cause) -> Iterator[str]:

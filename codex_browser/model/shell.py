@@ -18,6 +18,8 @@ _PRINTERS = re.compile(
 )
 # As in `docker logs` and `gh run view --log`.
 _ASKS_FOR_LOG = re.compile(r"\s(--)?logs?(-failed)?(\s|$)")
+# They change the history or the index, and leave the files as they are.
+_BOOKKEEPING = re.compile(r"""\bgit (add|commit|push|fetch|tag|branch)\b("[^"]*"|[^;&|\n])*""")
 
 
 def only_reads(command: str) -> bool:
@@ -25,6 +27,19 @@ def only_reads(command: str) -> bool:
     if _REDIRECTS_OR_SUBSTITUTES.search(command):
         return False
     return all(_READERS.match(part) for part in _parts(command))
+
+
+def may_edit(command: str) -> bool:
+    """Return whether the command can have changed a file of the working tree."""
+    return not only_reads(_BOOKKEEPING.sub("", _QUOTED.sub("''", command)))
+
+
+def names_file(command: str, path: str) -> bool:
+    """Return whether the last part of a path stands in the command as a name of its own."""
+    name = path.rpartition("/")[2]
+    if name not in command:
+        return False
+    return bool(re.search(rf"(?<![\w.-]){re.escape(name)}(?![\w-]|\.\w)", command))
 
 
 def count_git_commits(command: str) -> int:

@@ -16,7 +16,7 @@ def timeline(
     browser: Browser, transcript: Transcript, directory: str | None = None
 ) -> Iterator[Timeline]:
     """`directory` is where the repository is now, if it was moved."""
-    with open_timeline(browser.home_of(transcript.session), transcript, directory) as opened:
+    with open_timeline(browser.library, transcript, directory) as opened:
         yield opened
 
 

@@ -46,7 +46,7 @@ def refinement_from(timeline: Timeline) -> Refinement:
         step.turn.number: Edits(
             bool(step.files),
             step.counts,
-            [commit.sha for commit in step.commits] or step.turn.commits,
+            [commit.sha for commit in step.commits] or step.announced,
         )
         for step in timeline.steps
         if step.turn and step.turn.status != "unfinished"

@@ -4,15 +4,19 @@ import os
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from functools import cache
 
 from msgspec import Struct
 
 from codex_browser.changes import blame
-from codex_browser.changes.causes import MOST_TIMELINES, Cause, Inquiry
+from codex_browser.changes.causes import MOST_TIMELINES, Cause, Inquiry, Lead
 from codex_browser.changes.git import GitError, Repository, open_repository
-from codex_browser.display import first_few
+from codex_browser.display import first_few, one_line, short_id
 from codex_browser.errors import BrowserError
-from codex_browser.model import Session, answer_of, prompt_of
+from codex_browser.masking.secrets import mask
+from codex_browser.model import Entry, Session, ToolCall, answer_of, prompt_of
+from codex_browser.model.shell import may_edit, names_file
+from codex_browser.search.search import Search
 from codex_browser.search.words import fold, split
 from codex_browser.service import shapes
 from codex_browser.service.browser import Browser
@@ -25,6 +29,11 @@ _LOCATION = re.compile(r"(.+?):([0-9]{1,9})(?::[0-9]{1,9})?:?")
 _QUERY_PREFIX = "why:"
 _PROBED_WORDS = 4
 _PROBED_DIRECTORIES = 5
+_PROBED_FILES = 5
+_PROBED_SESSIONS = 20
+_PROBED_HITS = 8
+_LISTED_LEADS = 3
+_LONGEST_COMMAND = 100
 
 Location = tuple[str, int | None]  # a path, and a line
 
@@ -35,6 +44,8 @@ class Explanation(Struct, frozen=True):
     query: str  # that asks the same of the search box, in the repository
     causes: Sequence[Cause]
     is_cut_short: bool
+    leads: Sequence[Lead]  # where there is no cause
+    is_nobodys: bool  # every session was ruled out
 
     @property
     def by_session(self) -> dict[str, Cause]:
@@ -45,8 +56,28 @@ class Explanation(Struct, frozen=True):
         return firsts
 
     @property
-    def nobody(self) -> str:
-        return f"No session wrote {self.subject}."
+    def verdict(self) -> str:
+        """One sentence for when there is no cause."""
+        if self.is_nobodys:
+            return f"No session wrote {self.subject}."
+        return f"It is not known who wrote {self.subject}."
+
+    @property
+    def doubts(self) -> list[str]:
+        """The lines that follow the verdict: why it is not known, and where to look."""
+        if self.is_nobodys:
+            return []
+        naming = [lead for lead in self.leads if lead.names_file]
+        leads = (naming or self.leads)[:_LISTED_LEADS]
+        if not leads:
+            return ["No recorded edit has it, but a shell command may have made it."]
+        reason = "No checkpoint recorded what these shell commands changed:"
+        return [reason, *map(_lead_line, leads)]
+
+
+def _lead_line(lead: Lead) -> str:
+    command = one_line(mask(lead.command), _LONGEST_COMMAND)
+    return f"  {short_id(lead.session.id)} turn {lead.turn.number}: {command}"
 
 
 def explain(browser: Browser, target: str, directory: str | None = None) -> Explanation:
@@ -71,8 +102,12 @@ def explain(browser: Browser, target: str, directory: str | None = None) -> Expl
 
     def inquire() -> Explanation:
         inquiry = Inquiry(browser.library, repository, files, commit)
-        causes = inquiry.causes(_word_test(browser, files))
-        return Explanation(subject, repository.root, query, causes, inquiry.is_cut_short)
+        causes = inquiry.causes(_word_test(browser, files), _editing_turns(browser, files))
+        leads = [] if causes else inquiry.leads()
+        is_nobodys = not causes and inquiry.rules_out_everyone()
+        return Explanation(
+            subject, repository.root, query, causes, inquiry.is_cut_short, leads, is_nobodys
+        )
 
     return with_sound_index(browser, inquire)
 
@@ -156,6 +191,44 @@ def _word_test(browser: Browser, files: Sequence[blame.File]) -> Callable[[Sessi
     queries = {next(filter(None, map(_words_query, side)), "") for side in sides} - {""}
     having = {each.id for query in queries for each in browser.searcher.search(query).candidates}
     return lambda session: session.id in having or not queries
+
+
+def _editing_turns(browser: Browser, files: Sequence[blame.File]) -> Callable[[Session], set[int]]:
+    """Return a function that finds a session's turns whose commands may edit one of the files."""
+    names = [os.path.basename(file.path) for file in files[:_PROBED_FILES]]
+    remaining = _PROBED_SESSIONS
+
+    @cache
+    def search_for(name: str) -> tuple[Search, set[str]]:
+        phrase = " ".join(split(fold(name)))
+        search = browser.searcher.search(f'in:command "{phrase}"')
+        return search, {session.id for session in search.candidates}
+
+    def edits(entry: Entry, name: str) -> bool:
+        if not isinstance(entry, ToolCall) or entry.kind not in ("command", "script"):
+            return False
+        command = entry.input if entry.kind == "script" else entry.title
+        return names_file(command, name) and may_edit(command)
+
+    def turns_in(session: Session) -> set[int]:
+        nonlocal remaining
+        numbers: set[int] = set()
+        for name in names:
+            search, having = search_for(name)
+            if session.id not in having or not remaining:
+                continue
+            remaining -= 1
+            with suppress(BrowserError):  # the list says what is wrong with it
+                transcript = browser.transcript(session)
+                for hit in search.hits(session, _PROBED_HITS):
+                    if hit.turn is None:
+                        continue
+                    entries = transcript.entries(transcript.spot(hit.turn, hit.passage).passage)
+                    if any(edits(entry, name) for entry in entries):
+                        numbers.add(hit.turn)
+        return numbers
+
+    return turns_in
 
 
 def _words_query(line: str) -> str:

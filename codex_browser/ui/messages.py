@@ -60,7 +60,7 @@ def _remark_on_closest(listing: Listing) -> str:
 def list_title(listing: Listing, state: AppState) -> str:
     request = listing.request
     if found := listing.explanation:
-        return f"Why {found.subject}" if found.causes else found.nobody.removesuffix(".")
+        return f"Why {found.subject}" if found.causes else found.verdict.removesuffix(".")
     if listing.search and listing.search.corrections:
         word, near = next(iter(listing.search.corrections.items()))
         return f"“{word}” corrected to {quoted(near)}"
@@ -90,7 +90,8 @@ def nothing_listed(results: Results, state: AppState) -> list[str]:
         return ["Looking for sessions…", *health.waiting]
     if not listing.known:
         return _no_sessions(state)
-    said = [listing.explanation.nobody] if listing.explanation else []
+    found = listing.explanation
+    said = [found.verdict, *found.doubts] if found else []
     if listing.search:
         said.append(f"Searched {health.extent}, with archived ones and subagents.")
         if health.unread:

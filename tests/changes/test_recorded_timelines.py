@@ -43,7 +43,7 @@ def test_each_editing_turn_has_its_files_and_commits_and_can_be_rewound_to(
         if truth["parent"] or not any(turn.get("files_changed") for turn in turns):
             continue
         transcript = transcript_of(library, truth["id"])
-        with open_timeline(library.home, transcript, str(repo)) as timeline:
+        with open_timeline(library, transcript, str(repo)) as timeline:
             for step, turn in zip(prompted(timeline), turns, strict=True):
                 where = f"{truth['label']}, turn {step.turn.number}"
                 changed = {unquoted(k): v for k, v in turn.get("files_changed", {}).items()}

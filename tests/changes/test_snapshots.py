@@ -42,7 +42,7 @@ class Work:
     def timeline(self):
         library = indexed()
         self.transcript = transcript_of(library, self.rollout.id)
-        with open_timeline(library.home, self.transcript) as timeline:
+        with open_timeline(library, self.transcript) as timeline:
             assert timeline.limitation is None
             yield timeline
 

@@ -273,3 +273,67 @@ def test_a_line_that_git_and_the_patch_align_differently_was_still_written(tmp_p
     pool = tmp_path / "demo/projects/shop/db/pool.py"
     line = pool.read_text().split("\n").index("        finally:") + 2
     assert [each[1:] for each in why(f"{pool}:{line}", "--home", home)] == [(2, "wrote", True)]
+
+
+def test_a_shell_edit_is_unknown_and_its_turn_is_named_however_many_followed(shop):
+    (shop.path / "README.md").write_text("# Store\n")
+    editor = shop.session().turn("Rename.", commands=[("sed -i s/Shop/Store/ README.md",)])
+    for _ in range(45):
+        editor.turn("Thanks.")
+    for _ in range(4):
+        shop.session().turn("Look.", commands=[("cat README.md",), ("pytest",)])
+    said = run_here("why", "README.md:1").stderr.splitlines()
+    assert said[0] == "It is not known who wrote README.md:1."
+    assert said[2:] == [f"  {editor.id[-8:]} turn 1: sed -i s/Shop/Store/ README.md"]
+
+
+@pytest.mark.parametrize("from_above", [False, True])
+def test_a_command_that_names_no_file_still_leaves_it_unknown(shop, from_above):
+    (shop.path / "README.md").write_text("# Store\n")
+    cwd = shop.path.parent if from_above else shop.path
+    Rollout(shop.home, cwd=cwd, start=shop.now).turn("Tidy.", commands=[("make -C shop docs",)])
+    for _ in range(3):
+        shop.session().turn("Chat.")
+    assert "not known who wrote" in run_here("why", "README.md:1").stderr
+
+
+@pytest.mark.parametrize("removed", [False, True])
+@pytest.mark.parametrize("started_in", ["worktree", "checkout"])
+def test_work_in_a_worktree_within_the_repository_is_found(shop, started_in, removed):
+    worktree = shop.path / ".claude/worktrees/retry"
+    shop.git("worktree", "add", "-b", "retry", worktree)
+    cwd = worktree if started_in == "worktree" else shop.path
+    session = Rollout(shop.home, cwd=cwd, commit=shop.head, start=shop.now)
+    (worktree / "retry.py").write_text(RETRY)
+    session.turn("Retry.", patches={str(worktree / "retry.py"): RETRY})
+    shop.wait()
+    git(worktree, "add", "-A")
+    git(worktree, "commit", "-m", "Retry")
+    shop.git("merge", "retry")
+    if removed:
+        shop.git("worktree", "remove", worktree)
+        shop.git("branch", "-d", "retry")
+    assert why("retry.py:2") == [(session.id, 1, "wrote", True)]
+
+
+def test_work_from_a_folder_above_the_repository_is_found(shop):
+    shop.wait()
+    session = Rollout(shop.home, cwd=shop.path.parent, start=shop.now)
+    (shop.path / "retry.py").write_text(RETRY)
+    session.turn("Retry.", patches={"shop/retry.py": RETRY})
+    assert why("retry.py:2") == [(session.id, 1, "wrote", True)]
+    shop.commit("Retry")
+    assert why("retry.py:2") == [(session.id, 1, "wrote", True)]
+
+
+@pytest.mark.parametrize("command", ["cat ci.log", "./show-last-build"])
+def test_a_turn_that_printed_a_log_did_not_make_the_commit_in_it(shop, command):
+    session = shop.session().turn("Hello.")
+    (shop.path / "retry.py").write_text(RETRY)
+    log = shop.commit("By hand")
+    shop.wait()
+    session.now = shop.now
+    session.turn("What did the build say?", commands=[(command, log)])
+    assert why("HEAD") == why("retry.py:2") == []
+    turn = run_here("changes", session.id, "--json").json["turns"][1]
+    assert (turn["commits"], turn["files"]) == ([], [])

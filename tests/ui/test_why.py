@@ -31,10 +31,19 @@ async def test_a_pasted_place_lands_on_its_hunk_and_an_error_that_holds_one_is_s
         assert screen.titles[0].startswith("Why does")
         await screen.search("pool.py:1")
         await screen.sees("Why db/pool.py:1", "1 + first = 1")
-        await screen.search("README.md:1")
+        await screen.search(f"{repo}/README.md:1")
         await screen.sees("No session wrote README.md:1")
 
 
 async def test_a_narrow_screen_opens_on_the_hunk(repo):
     async with open_screen(size=(80, 24), query=f"{repo}/limits.py:77") as screen:
         await screen.sees("77 + LIMIT_77 = 77")
+
+
+async def test_a_shell_edit_is_not_denied(repo, home_dir):
+    (repo / "README.md").write_text("# Store\n")
+    session = Rollout(home_dir, cwd=repo, commit=git(repo, "rev-parse", "HEAD"))
+    session.turn("Rename it.", commands=[("sed -i s/Shop/Store/ README.md",)])
+    async with open_screen() as screen:
+        await screen.search(f"{repo}/README.md:1")
+        await screen.sees("It is not known who wrote README.md:1")

@@ -63,7 +63,7 @@ def test_a_rewind_goes_on_in_a_worktree(installed, model, user_home):
 
     fork = home.library.sessions[made.fork]
     assert (fork.cwd, fork.forked_from) == (str(worktree), transcript.session.id)
-    with open_timeline(home.library.homes[0], home.library.homes[0].transcript(fork)) as timeline:
+    with open_timeline(home.library, home.library.homes[0].transcript(fork)) as timeline:
         assert [step.exact for step in timeline.steps] == [True, True]
         assert [file.path for file in timeline.steps[1].files] == ["here"]
 

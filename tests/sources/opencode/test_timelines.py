@@ -20,7 +20,7 @@ EDITING = (
 
 
 def timeline(home, label, repo):
-    return open_timeline(home.library.homes[0], home.transcript(label), repo and str(repo))
+    return open_timeline(home.library, home.transcript(label), repo and str(repo))
 
 
 def changed_lines(patch):
