@@ -98,13 +98,17 @@ def names(paths: Sequence[str], most: int = 3) -> str:
 # What the person does
 
 
-def decide(job: Job, approved: bool, approval: str | None) -> Job:
-    """`approval` names the request that is answered. None answers whichever is open."""
+def require_open_request(job: Job, approval: str | None) -> None:
+    """Raise unless the job waits on the request named `approval`. None means whichever is open."""
     if job.state != "waiting":
         raise WrongStateError(f"Job {job.id} is not waiting for approval: {_standing(job)}.")
     if approval not in (None, job.approval):
         newer = f"Job {job.id} has a newer {job.waiting_for}."
         raise WrongStateError(f"That request was already answered. {newer}")
+
+
+def decide(job: Job, approved: bool, approval: str | None) -> Job:
+    require_open_request(job, approval)
     running = replace(job, state="running", reason="")
     match job.waiting_for, approved:
         case "diff", True:

@@ -1,10 +1,12 @@
 """Jobs from a chat: who is heard, what they may ask, and what they are told.
 
-A router carries text and button presses here, and messages back. It keeps no state: where a job
+A router carries text and button presses here, and messages back. It stores nothing: where a job
 came from, and which of its news was delivered, is kept with the job.
 """
 
 import re
+import secrets
+import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 
@@ -12,6 +14,7 @@ from msgspec import Struct
 
 from codex_browser import log
 from codex_browser.errors import UsageError
+from codex_browser.jobs import machine
 from codex_browser.jobs.job import Job
 from codex_browser.jobs.settings import read_job_settings
 from codex_browser.service import attention, jobs
@@ -21,13 +24,35 @@ from codex_browser.service.routing_texts import Message
 from codex_browser.service.scope import Scope
 
 _COMMAND = re.compile(r"\s*/(\w+)(?:@\w+)?\s*(\S*)\s*(.*)", re.DOTALL)
-_PRESS = re.compile(rf"{texts.BUTTON_PREFIX}:(approve|deny):(.*)")
+_PRESS = re.compile(rf"{texts.BUTTON_PREFIX}:(approve|deny|page|start):([^:]*)(?::([0-9]{{1,4}}))?")
+# Clients split a text at 4,096 characters or at a space just before, and OpenClaw cuts it there.
+_LONGEST_MESSAGE = 4000
+_STALE_SECONDS = 3600
 
 
 class Sender(Struct, frozen=True):
     user: str
     chat: str
     account: str = ""  # for a router that has several bots
+
+
+class Delivery(Struct, frozen=True):
+    """What a router knows about how a message came."""
+
+    message_id: str | None = None
+    sent_at: float | None = None
+    is_forwarded: bool = False
+    is_continued: bool = False  # the next message looks like the rest of it
+    needs_confirmation: bool = False  # the router cannot tell any of this
+
+
+class _Offer(Struct, frozen=True):
+    """A job that starts when its sender presses Start."""
+
+    sender: Sender
+    project: str
+    task: str
+    made_at: float
 
 
 class News(Struct, frozen=True):
@@ -48,16 +73,20 @@ class Routing:
         announcements: Callable[[], Iterable[str]] = tuple,
     ) -> None:
         """A `router` is given the news of those jobs that came through it."""
-        self._router, self._scope, self._announcements = router, scope, announcements
+        self._router = router
+        self._scope = scope
+        self._announcements = announcements
+        self._offers: dict[str, _Offer] = {}  # by their buttons' tokens
         self._warn = warn
         self._problems: set[str] = set()  # that the last look for news met
 
-    def hear(self, sender: Sender, text: str, message_id: str | None = None) -> Message | None:
-        """None for one who is not heard. A request that is repeated gives the same job."""
-        return self._answer(sender, lambda: self._obey(sender, text, message_id))
+    def hear(self, sender: Sender, text: str, delivery: Delivery | None = None) -> Message | None:
+        """Answer a message, unless its sender is not heard. A repeated one gives the same job."""
+        return self._answer(sender, lambda: self._obey(sender, text, delivery or Delivery()))
 
     def press(self, sender: Sender, data: str) -> Message | None:
-        return self._answer(sender, lambda: texts.about(_decide(data)))
+        """Answer the press of a button, unless its sender is not heard."""
+        return self._answer(sender, lambda: self._obey_button(sender, data))
 
     def news(self) -> list[News]:
         problems: list[str] = []
@@ -85,11 +114,18 @@ class Routing:
         except Exception as error:
             return texts.plain(log.report(error))
 
-    def _obey(self, sender: Sender, text: str, message_id: str | None) -> Message:
+    def _obey(self, sender: Sender, text: str, delivery: Delivery) -> Message:
         found = _COMMAND.fullmatch(text)
-        match (found[1].lower(), found[2], found[3]) if found else None:
+        if not found:
+            return texts.usage(read_job_settings().projects)
+        command = found[1].lower()
+        if command in texts.COMMANDS and command != "jobs":
+            _check_delivery(text, delivery)
+        match command, found[2], found[3]:
+            case "job", project, task if project and task and delivery.needs_confirmation:
+                return self._offer(sender, project, task)
             case "job", project, task if project:
-                return texts.about(self._start(sender, project, task, message_id))
+                return texts.about(self._start(sender, project, task, delivery.message_id))
             case "jobs", "", _:
                 return texts.listing(jobs.list_jobs(self._warn))
             case "jobs", job_id, "":
@@ -105,6 +141,39 @@ class Routing:
             case "jobresume", job_id, "" if job_id:
                 return texts.about(jobs.resume(job_id))
         return texts.usage(read_job_settings().projects)
+
+    def _obey_button(self, sender: Sender, data: str) -> Message:
+        found = _PRESS.fullmatch(data)
+        if not found:
+            raise UsageError("That button is not known.")
+        verb, subject, page = found.groups(default="1")
+        if verb == "start":
+            return texts.about(self._accept_offer(sender, subject))
+        job_id, approval = _parts(subject)
+        if verb == "deny":
+            return texts.about(jobs.deny(job_id, approval=approval))
+        job = jobs.status(job_id)
+        machine.require_open_request(job, approval)
+        if job.waiting_for == "diff":
+            raise UsageError(texts.diff_is_not_sent(job))
+        last_page = len(texts.plan_pages(job))
+        if verb == "page" and 1 <= int(page) <= last_page:
+            return texts.plan_page(job, int(page))
+        if verb == "approve" and int(page) == last_page:
+            return texts.about(jobs.approve(job_id, approval))
+        raise UsageError(f"You were not sent all of this plan. /jobs {job_id} sends it.")
+
+    def _offer(self, sender: Sender, project: str, task: str) -> Message:
+        read_job_settings().project(project)  # raises if there is none
+        token = secrets.token_hex(8)
+        self._offers[token] = _Offer(sender, project, task, time.time())
+        return texts.confirmation(project, task, token)
+
+    def _accept_offer(self, sender: Sender, token: str) -> Job:
+        offer = self._offers.get(token)
+        if not offer or offer.sender != sender or _is_stale(offer.made_at):
+            raise UsageError("That request has expired, so nothing was started. Send it again.")
+        return self._start(sender, offer.project, offer.task, token)
 
     def _start(self, sender: Sender, project: str, task: str, message_id: str | None) -> Job:
         """The settings alone give the path, the checks and the agents."""
@@ -163,13 +232,21 @@ def _under_way(origin: Mapping[str, str], project: str, task: str) -> Job | None
     return next((job for job in active if (job.origin, job.project, job.task) == asked), None)
 
 
-def _decide(data: str) -> Job:
-    if not (found := _PRESS.fullmatch(data)):
-        raise UsageError("That button is not known.")
-    job_id, approval = _parts(found[2])
-    if found[1] == "approve":
-        return jobs.approve(job_id, approval)
-    return jobs.deny(job_id, approval=approval)
+def _check_delivery(text: str, delivery: Delivery) -> None:
+    """Raise unless the sender wrote this command just now, and all of it has arrived."""
+    if delivery.is_forwarded:
+        raise UsageError("A forwarded command does nothing. Type it yourself if you mean it.")
+    if delivery.sent_at is not None and _is_stale(delivery.sent_at):
+        raise UsageError("That command is over an hour old, so it does nothing. Send it again.")
+    if delivery.is_continued or texts.utf16_length(text) >= _LONGEST_MESSAGE:
+        raise UsageError(
+            "That is too long for one message and may have been split, so nothing was done. "
+            f"Keep it under {_LONGEST_MESSAGE:,} characters, or name a file that has the details."
+        )
+
+
+def _is_stale(moment: float) -> bool:
+    return time.time() - moment > _STALE_SECONDS
 
 
 def _parts(plan: str) -> tuple[str, str]:

@@ -12,17 +12,23 @@ from datetime import timedelta
 from functools import partial
 from typing import TypeVar
 
+import httpx
 from telegram import Bot, CallbackQuery, InlineKeyboardButton, InlineKeyboardMarkup, Update
 from telegram.error import BadRequest, Conflict, Forbidden, InvalidToken, RetryAfter, TelegramError
+from telegram.request import HTTPXRequest
 from telegram.warnings import PTBDeprecationWarning
 
 from codex_browser.display import one_line
 from codex_browser.errors import BrowserError
-from codex_browser.service.routing import Routing, Sender
-from codex_browser.service.routing_texts import COMMANDS, Message
+from codex_browser.service.routing import Delivery, Routing, Sender
+from codex_browser.service.routing_texts import COMMANDS, Message, utf16_length
 
 NEWS_SECONDS = 2.0
-FIRST_RETRY_SECONDS, LAST_RETRY_SECONDS = 1.0, 60.0
+FIRST_RETRY_SECONDS = 1.0
+LAST_RETRY_SECONDS = 60.0
+ANSWER_SECONDS = 30.0  # how long Telegram may take over a call
+CONTINUATION_SECONDS = 2.0  # how soon the rest of a split text arrives
+_SHORTEST_PART = 2000  # a client may split well before the limit, at the end of a paragraph
 _POLL_SECONDS = 30
 _HEARD = (Update.MESSAGE, Update.CALLBACK_QUERY)
 _REFUSALS = (BadRequest, Forbidden)  # the same call would get the same answer
@@ -37,9 +43,10 @@ class JobBot:
         # Both log addresses and answers, and every address holds the token.
         for library in ("telegram", "httpx"):
             logging.getLogger(library).setLevel(logging.CRITICAL + 1)
-        self._bot = Bot(token, f"{api_url}/bot", f"{api_url}/file/bot")
+        self._bot = _connect(token, api_url)
         self._secret = token.partition(":")[2]
-        self._routing, self._note = routing, note
+        self._routing = routing
+        self._note = note
         self._turn = asyncio.Lock()  # so that a job's news never overtakes its receipt
 
     async def run(self) -> None:
@@ -70,9 +77,31 @@ class JobBot:
             await self._handle_press(update.callback_query)
         elif (said := update.message) and said.from_user:
             sender = self._sender(said.from_user.id, said.chat.id)
-            hear = partial(self._routing.hear, sender, said.text or "", str(said.message_id))
+            delivery = Delivery(
+                message_id=str(said.message_id),
+                sent_at=said.date.timestamp(),
+                is_forwarded=said.forward_origin is not None,
+                is_continued=await self._is_continued(update),
+            )
+            hear = partial(self._routing.hear, sender, said.text or "", delivery)
             if answer := await asyncio.to_thread(hear):
                 await self._send(sender.chat, answer)
+
+    async def _is_continued(self, update: Update) -> bool:
+        """Return whether a long command is followed at once by more text in its chat."""
+        first = update.message
+        if not (first and first.text and first.text.startswith("/")):
+            return False
+        if utf16_length(first.text) < _SHORTEST_PART:
+            return False
+        await asyncio.sleep(CONTINUATION_SECONDS)
+        # This offset confirms only the updates before it.
+        peek = partial(self._bot.get_updates, update.update_id, allowed_updates=_HEARD)
+        for later in await self._persist(peek):
+            message = later.message
+            if message and message.chat == first.chat and message.message_id > first.message_id:
+                return (message.date - first.date).total_seconds() <= CONTINUATION_SECONDS + 1
+        return False
 
     async def _handle_press(self, query: CallbackQuery) -> None:
         await self._try(query.answer)  # or the button would keep spinning
@@ -100,11 +129,21 @@ class JobBot:
             await asyncio.sleep(NEWS_SECONDS)
 
     async def _send(self, chat: str, message: Message) -> None:
-        """Without a preview, for which Telegram would fetch any address that an agent wrote."""
+        await self._try(partial(self._send_once, chat, message))
+
+    async def _send_once(self, chat: str, message: Message) -> None:
+        """Send without a preview, for which Telegram would fetch an address that an agent wrote."""
         row = [InlineKeyboardButton(b.label, callback_data=b.data) for b in message.buttons]
         markup = InlineKeyboardMarkup([row]) if row else None
-        send = partial(self._bot.send_message, chat, message.text, reply_markup=markup)
-        await self._try(partial(send, disable_web_page_preview=True))
+        try:
+            await self._bot.send_message(
+                chat, message.text, reply_markup=markup, disable_web_page_preview=True
+            )
+        except TelegramError as error:
+            if not isinstance(error.__cause__, httpx.ReadTimeout):
+                raise
+            # Telegram has the whole request, so another would repeat the message.
+            self._note("Telegram did not confirm a message in time. It is not sent again.")
 
     async def _try(self, call: Callable[[], Awaitable[object]]) -> None:
         """One chat that has blocked the bot must not hold up the others."""
@@ -146,6 +185,23 @@ class JobBot:
     def _described(self, error: TelegramError) -> str:
         """A proxy's error page may quote the address."""
         return one_line(error.message.replace(self._secret, "…"))
+
+
+def _connect(token: str, api_url: str) -> Bot:
+    """Return a client that goes through any proxy that the environment names."""
+    variables = "ALL_PROXY, HTTPS_PROXY or HTTP_PROXY"
+    try:
+        request = HTTPXRequest(read_timeout=ANSWER_SECONDS)
+        return Bot(token, f"{api_url}/bot", f"{api_url}/file/bot", request=request)
+    except (ImportError, RuntimeError):
+        raise BrowserError(
+            f"The SOCKS proxy in {variables} needs another package: pip install socksio"
+        ) from None
+    except (ValueError, httpx.InvalidURL):  # whose message may quote a password
+        raise BrowserError(
+            f"The proxy in {variables} cannot be used. Write it as http://HOST:PORT, "
+            "https://HOST:PORT, socks5://HOST:PORT or socks5h://HOST:PORT."
+        ) from None
 
 
 def _seconds_asked(error: RetryAfter) -> float:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from msgspec import to_builtins
 
 from codex_browser.errors import UsageError
-from codex_browser.service.routing import Routing, Sender
+from codex_browser.service.routing import Delivery, Routing, Sender
 
 
 def answers(routing: Routing, requests: Iterable[bytes]) -> Iterator[str]:
@@ -21,7 +21,8 @@ def answers(routing: Routing, requests: Iterable[bytes]) -> Iterator[str]:
 def _answer(routing: Routing, request: object) -> object:
     match request:
         case {"user": str(user), "chat": str(chat), "account": str(account), "text": str(text)}:
-            answer = routing.hear(Sender(user, chat, account), text)
+            delivery = Delivery(needs_confirmation=bool(request.get("confirm")))
+            answer = routing.hear(Sender(user, chat, account), text, delivery)
         case {"user": str(user), "chat": str(chat), "account": str(account), "press": str(data)}:
             answer = routing.press(Sender(user, chat, account), data)
         case {"job": str(job), "notice": str(notice)}:

@@ -41,6 +41,7 @@ class MockTelegram:
         self.flood = 0  # answer this many sends with 429
         self.conflicts = 0  # and this many polls with 409
         self.outage: str | None = None  # "hang up", or "proxy" for a page that quotes the address
+        self.late = 0  # take this many messages, and answer only after a second
         self.blocked: set[int] = set()  # chats that have blocked the bot
         self.polling = threading.Event()
         self._updates: list[Json] = []
@@ -137,6 +138,9 @@ class MockTelegram:
         with self._changed:
             self.sent.append(message)
             self._changed.notify_all()
+        if self.late:
+            self.late -= 1
+            time.sleep(1)
         return message
 
     def _message(self, sender: Json, chat: Json, text: str) -> Json:

@@ -3,7 +3,10 @@
 import asyncio
 import logging
 import os
+import select
 import signal
+import socket
+import socketserver
 import subprocess
 import sys
 import threading
@@ -173,6 +176,84 @@ def test_a_chat_that_has_blocked_the_bot_holds_up_no_other(api, start, configure
     api.say("hello")
     told(api, "Projects: shop.")
     running.noted("blocked by the user")
+
+
+def test_a_forwarded_stale_or_split_request_starts_nothing(api, agent, start, monkeypatch):
+    monkeypatch.setattr(bot, "CONTINUATION_SECONDS", 0.05)
+    now = int(time.time())
+    origin = {"type": "user", "date": now, "sender_user": STRANGER}
+    long_task = "Keep it tidy. " * 200 + "That is all."
+    api.say("/job shop Forwarded.", forward_origin=origin)
+    api.say("/job shop Yesterday's.", date=now - 23 * 3600)
+    api.say(f"/job shop Split. {long_task}")
+    api.say("Never touch billing.py.")
+    api.say(f"/job shop {long_task}", date=now - 300)
+    agent.script(PLAN)
+    start()
+    for text in ("forwarded", "over an hour old", "too long", "waiting"):
+        told(api, text)
+    assert [job.task for job in jobs.list_jobs()] == [long_task]
+
+
+def test_a_late_answer_repeats_no_message(api, start, monkeypatch):
+    monkeypatch.setattr(bot, "ANSWER_SECONDS", 0.5)
+    api.late = 1
+    running = start()
+    api.say("/jobs")
+    api.say("hello")
+    told(api, "Projects: shop.")
+    running.noted("not sent again")
+    assert len(api.sent) == 2
+
+
+class SocksHandler(socketserver.BaseRequestHandler):
+    """A SOCKS5 proxy that takes every connection to the mock."""
+
+    def handle(self):
+        client = self.request
+        client.recv(256)
+        client.sendall(b"\5\0")
+        client.recv(256)
+        client.sendall(b"\5\0\0\1" + bytes(6))
+        self.server.connections += 1
+        with socket.create_connection(self.server.target) as api, suppress(OSError):
+            peers = {client: api, api: client}
+            while True:
+                ready = select.select(list(peers), [], [])[0][0]
+                if not (data := ready.recv(65536)):
+                    return
+                peers[ready].sendall(data)
+
+
+def test_it_works_through_a_socks_proxy(api, start, monkeypatch):
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), SocksHandler) as proxy:
+        proxy.daemon_threads = True
+        proxy.connections = 0
+        proxy.target = ("127.0.0.1", int(api.url.rpartition(":")[2]))
+        threading.Thread(target=proxy.serve_forever, args=(0.01,), daemon=True).start()
+        use_proxy(monkeypatch, f"socks5://127.0.0.1:{proxy.server_address[1]}")
+        start()
+        api.say("/jobs")
+        told(api, "There are no jobs.")
+        proxy.shutdown()
+    assert proxy.connections
+
+
+@pytest.mark.parametrize(("scheme", "said"), [("socks5", "socksio"), ("socks4", "socks5://HOST")])
+def test_a_proxy_that_cannot_be_used_is_explained(scheme, said, monkeypatch):
+    monkeypatch.setitem(sys.modules, "socksio", None)
+    monkeypatch.setenv(TOKEN_VARIABLE, TOKEN)
+    use_proxy(monkeypatch, f"{scheme}://dev:hunter2222@127.0.0.1:1")
+    refusal = run_here("telegram", check=False).stderr
+    assert said in refusal
+    assert "hunter2222" not in refusal
+
+
+def use_proxy(monkeypatch, address):
+    for name in list(os.environ):
+        if name.lower().endswith("_proxy"):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("ALL_PROXY", address)
 
 
 @pytest.mark.parametrize(

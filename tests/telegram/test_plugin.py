@@ -26,7 +26,12 @@ GATEWAY = """
 const { default: plugin } = await import(process.argv[1]);
 const commands = {}, sent = [];
 let press, service, onSend = () => {};
-const sendPayload = async ({ to, payload }) => { sent.push({ to, ...payload }); onSend(); };
+const sendPayload = async ({ to, payload }) => {
+  sent.push({ to, ...payload });
+  onSend();
+  const cause = new Error("Telegram sendmessage timed out after 60000ms");
+  if (sent.length === 1) throw new Error("Network request failed", { cause });
+};
 plugin.register({
   logger: { warn() {} },
   runtime: { channel: { outbound: { loadAdapter: async () => ({ sendPayload }) } } },
@@ -44,6 +49,7 @@ await press({ ...from("9999"), auth, callback: { chatId: "4242", data } });
 await commands.jobs(from("9999"));
 await commands.jobs(from("4242", "discord"));
 await commands.jobs(from("4242"));
+await commands.job({ ...from("4242"), args: "shop Forwarded, perhaps" });
 service.stop();
 console.log(JSON.stringify({ commands: Object.keys(commands), sent }));
 """
@@ -90,6 +96,7 @@ def test_it_carries_news_and_commands_for_listed_users_only(state, agent):
     assert seen["commands"] == list(COMMANDS)
     (job,) = jobs.list_jobs()
     assert (job.state, job.notice) == ("waiting", None)
-    plan, listing = seen["sent"]
+    plan, listing, question = seen["sent"]
+    assert "Start this job in shop?" in question["text"]
     assert "1. Multiply" in plan["text"]
     assert listing == {"to": "4242", "text": f"<pre>{job.id} waiting: a &lt;b&gt; &amp; c</pre>"}

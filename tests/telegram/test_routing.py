@@ -8,10 +8,10 @@ import pytest
 
 from codex_browser.errors import BrowserError
 from codex_browser.service import jobs
-from codex_browser.service.routing import Routing, Sender, open_routing
+from codex_browser.service.routing import Delivery, Routing, Sender, open_routing
 from codex_browser.service.routing_settings import read_routing_settings
 from codex_browser.service.scope import Request, Scope, find_scope
-from tests.support.jobs import CHECK, PLAN, write_settings
+from tests.support.jobs import AGREED, CHECK, FIX, PLAN, WORKED, write_settings
 from tests.support.rollouts import Rollout
 from tests.support.stand_in import StandIn
 
@@ -73,7 +73,50 @@ def test_text_is_masked_and_fits(agent, routing):
         assert "hunter" not in text
         assert "\x1b" not in text
         assert len(text.encode("utf-16-le")) <= 2 * 4096
-    assert "The plan goes on" in news.message.text
+    assert "part 1 of 3" in news.message.text
+
+
+def test_a_long_plan_can_be_approved_only_from_its_last_part(agent, routing):
+    steps = [f"Step {number} " + "🙂" * 100 for number in range(40)]
+    agent.script(PLAN.replace("Run the check", "\n  - ".join(steps)), (FIX, WORKED), AGREED)
+    routing.hear(OWNER, "/job shop Fix it.")
+    (news,) = routing.news()
+    assert "not sent all" in routing.press(OWNER, f"codex-browser:approve:{news.job}-1").text
+    parts = [news.message]
+    while parts[-1].buttons[0].label == "Read on":
+        parts.append(routing.press(OWNER, parts[-1].buttons[0].data))
+    for step in steps:
+        assert any(step in part.text for part in parts)
+    assert jobs.status(news.job).state == "waiting"
+    routing.press(OWNER, parts[-1].buttons[0].data)
+    assert jobs.status(news.job).state == "done"
+
+
+def test_a_diff_is_named_but_not_approved_in_a_chat(agent, routing):
+    agent.script(PLAN, (f"{FIX}; git init -q web", WORKED))
+    routing.hear(OWNER, "/job shop Fix it.")
+    routing.press(OWNER, routing.news()[0].message.buttons[0].data)
+    (news,) = routing.news()
+    assert "Not on the branch:\n  web/ (a nested repository)" in news.message.text
+    (deny,) = news.message.buttons
+    assert "approve it there" in routing.press(OWNER, deny.data.replace("deny", "approve")).text
+    assert jobs.status(news.job).waiting_for == "diff"
+
+
+@pytest.mark.parametrize("text", ["/job shop " + "x" * 4086, "/jobdeny a-1 " + "🙂" * 2040])
+def test_a_command_at_the_message_limit_is_refused(routing, text):
+    assert "too long" in routing.hear(OWNER, text).text
+    assert jobs.list_jobs() == []
+
+
+def test_a_router_that_cannot_tell_who_wrote_a_request_asks_first(agent, routing):
+    agent.script(PLAN)
+    question = routing.hear(OWNER, "/job shop Fix it.", Delivery(needs_confirmation=True))
+    assert "expired" in routing.press(OWNER, "codex-browser:start:0").text
+    assert jobs.list_jobs() == []
+    for _ in range(2):
+        routing.press(OWNER, question.buttons[0].data)
+    assert [job.task for job in jobs.list_jobs()] == ["Fix it."]
 
 
 def test_a_reason_reaches_the_next_plan_once(agent, routing):

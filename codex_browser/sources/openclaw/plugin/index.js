@@ -47,6 +47,13 @@ function literal(text) {
   return `<pre>${escaped}</pre>`;
 }
 
+// Telegram probably has a message whose answer came too late, so another try would repeat it.
+function wasAnsweredLate(error, depth = 0) {
+  if (!error || depth > 5) return false;
+  if (/timed out after|Headers Timeout/i.test(error.message ?? "")) return true;
+  return wasAnsweredLate(error.cause ?? error.error, depth + 1);
+}
+
 export default {
   id: ID,
   name: "codex-browser jobs",
@@ -79,7 +86,10 @@ export default {
       let delivered = true;
       for (const news of await ask("news")) {
         try {
-          await send(news, news.message);
+          await send(news, news.message).catch((error) => {
+            if (!wasAnsweredLate(error)) throw error;
+            api.logger.warn(`${ID}: a message to ${news.chat} was not confirmed in time`);
+          });
           await ask({ job: news.job, notice: news.notice });
         } catch (error) {
           api.logger.warn(`${ID}: a message to ${news.chat} failed (${error.name})`);
@@ -107,7 +117,8 @@ export default {
           // Another channel's ids could be the same numbers.
           if (ctx.channel !== "telegram") return { text: "Jobs are taken from Telegram only." };
           const chat = (ctx.to ?? "").replace(/^telegram:/, "");
-          await route(ctx, chat, { text: `/${name} ${ctx.args ?? ""}` });
+          // OpenClaw does not say whether a message is old or forwarded, so a new job asks first.
+          await route(ctx, chat, { text: `/${name} ${ctx.args ?? ""}`, confirm: true });
           return { suppressReply: true };
         },
       });
