@@ -51,7 +51,7 @@ class JobSettings(Struct, frozen=True):
 
     def project_of(self, job: Job) -> Project | None:
         """Return the project that the job names, or else one with the job's repository."""
-        if job.project in self.projects:
+        if job.project and job.project in self.projects:
             return self.projects[job.project]
         for project in self.projects.values():
             if same_file(project.path, job.repo):

@@ -20,8 +20,14 @@ def answers(routing: Routing, requests: Iterable[bytes]) -> Iterator[str]:
 
 def _answer(routing: Routing, request: object) -> object:
     match request:
-        case {"user": str(user), "chat": str(chat), "account": str(account), "text": str(text)}:
-            delivery = Delivery(needs_confirmation=bool(request.get("confirm")))
+        case {
+            "user": str(user),
+            "chat": str(chat),
+            "account": str(account),
+            "text": str(text),
+            **more,
+        }:
+            delivery = Delivery(needs_confirmation=more.get("confirm") is True)
             answer = routing.hear(Sender(user, chat, account), text, delivery)
         case {"user": str(user), "chat": str(chat), "account": str(account), "press": str(data)}:
             answer = routing.press(Sender(user, chat, account), data)

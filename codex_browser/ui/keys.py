@@ -123,8 +123,8 @@ REPORT = _stats("report", "y", "Copy this row's report as Markdown")
 
 JOB_GROUP = "Job"
 _job = partial(_define, JOB_GROUP, gives_way=True)
-APPROVE = _job("approve", "a", "Approve the plan")
-DENY = _job("deny", "d", "Send the plan back, with a reason")
+APPROVE = _job("approve", "a", "Approve the plan or the diff")
+DENY = _job("deny", "d", "Send it back, with a reason")
 RESUME_JOB = _job("resume_job", "r", "Go on from the last handoff")
 CANCEL_JOB = _job("cancel_job", "x", "Cancel the job")
 REMOVE_JOB = _job("remove_job", "D", "Remove an ended job, and keep its branch")
