@@ -79,6 +79,22 @@ def holders(program: str, paths: Collection[str]) -> dict[str, int]:
     return found
 
 
+def files_being_written(program: str) -> set[str]:
+    """Return the real paths of the files that a program's processes have open to write."""
+    import psutil
+
+    paths = set()
+    for process in psutil.process_iter():
+        with suppress(psutil.Error, OSError):
+            name = process.name().lower()
+            if program not in name or name.startswith("codex-browser"):
+                continue
+            for file in process.open_files():
+                if getattr(file, "mode", None) != "r":  # only Linux tells the mode
+                    paths.add(file.path)
+    return paths
+
+
 def has_started_another(pid: int, since: float) -> bool:
     """Whether a process that it started after that moment, itself or not, is still running."""
     table = _process_table()

@@ -50,18 +50,24 @@ def ledger_of(session: Session, turns: Sequence[Turn], rates: Rates) -> Iterator
             last = next(reversed(spent), last or session.model)
         for model in spent or [last]:
             parts = spent.get(model, ())
+            cost = total_cost(_cost(part, moment, rates) for part in parts)
+            added, removed = turn.counts if model == last else (0, 0)
             yield LedgerLine(
-                turn.number,
-                moment,
-                model,
-                sum(part.input for part in parts),
-                sum(part.cached for part in parts),
-                sum(part.output for part in parts),
-                *total_cost(_cost(part, moment, rates) for part in parts),
-                *((*turn.counts, turn.commits) if model == last else (0, 0, ())),
-                turn.inherited,
-                _checksum(turn.headline),
-                _checksum(turn.id or ""),
+                turn=turn.number,
+                time=moment,
+                model=model,
+                input=sum(part.input for part in parts),
+                cached=sum(part.cached for part in parts),
+                output=sum(part.output for part in parts),
+                dollars=cost.dollars,
+                estimated=cost.estimated,
+                unpriced_tokens=cost.unpriced_tokens,
+                added=added,
+                removed=removed,
+                commits=turn.commits if model == last else (),
+                inherited=turn.inherited,
+                prompt_checksum=_checksum(turn.headline),
+                id_checksum=_checksum(turn.id or ""),
             )
 
 

@@ -10,6 +10,7 @@ from collections.abc import Iterable, Mapping, Sequence, Set
 from contextlib import suppress
 from functools import cached_property
 
+from codex_browser import processes
 from codex_browser.catalogue.homes import IndexedHome
 from codex_browser.errors import BrowserError
 from codex_browser.manage.holdings import Holding, dependants, holdings
@@ -18,6 +19,7 @@ from codex_browser.model import Presence, Session
 from codex_browser.sources.base import Labels, Source
 from codex_browser.sources.managing import Family
 from codex_browser.sources.presence import presences
+from codex_browser.storage import same_file
 
 
 class OtherHome:
@@ -88,6 +90,19 @@ def _require_readable(labels: Labels, home: str) -> None:
         raise BrowserError(f"Cannot tell whether it is pinned in {home}. {labels.problems[0]}")
 
 
+def _why_blind(source: Source) -> str | None:
+    """Return a refusal if the folders that show which sessions are open cannot be listed."""
+    for folder in source.live_folders():
+        try:
+            os.listdir(folder)
+        except (FileNotFoundError, NotADirectoryError):
+            continue
+        except OSError as error:
+            title = source.home.agent.title
+            return f"Cannot tell whether {title} has it open. {folder}: {error.strerror}."
+    return None
+
+
 def _directory_entry(path: str) -> str:
     """Return what removing this path removes. A link to a file is not followed."""
     folder, name = os.path.split(path)
@@ -126,22 +141,43 @@ class Guards:
         return None
 
     def why_open(self, families: Sequence[Family]) -> dict[str, str]:
-        """Return the refusal for each family that is open now, by the id of its first session."""
-        places = [("", self.home.live_now())]
+        """Return the refusal for each family that may be open, by the id of its first session."""
+        reasons = self._why_open_in(self.home.source, self.home.live_now(), families)
         for other in self.others:
-            if any(other.has(session) for family in families for session in family):
-                places.append((f" in {other.path}", other.open_sessions(self.home.sessions)))
+            if held := [family for family in families if any(map(other.has, family))]:
+                live = other.open_sessions(self.home.sessions)
+                reasons = self._why_open_in(other.source, live, held) | reasons
         title = self.home.home.agent.title
-        reasons: dict[str, str] = {}
-        for where, live in places:
-            for family in families:
-                found = [live[session.id] for session in family if session.id in live]
-                if not found:
-                    continue
-                has = "has" if any(presence.certain for presence in found) else "probably has"
-                reason = f"{title} {has} it open{where}. Quit that {title} first."
-                reasons.setdefault(family[0].id, reason)
+        for family in families:
+            if family[0].id not in reasons and any(map(self._is_being_written, family)):
+                reasons[family[0].id] = f"{title} has its file open. Quit that {title} first."
         return reasons
+
+    def _why_open_in(
+        self, source: Source, live: Mapping[str, Presence], families: Sequence[Family]
+    ) -> dict[str, str]:
+        if blind := _why_blind(source):
+            return {family[0].id: blind for family in families}
+        title = source.home.agent.title
+        where = "" if source is self.home.source else f" in {source.home.path}"
+        reasons = {}
+        for family in families:
+            if found := [live[session.id] for session in family if session.id in live]:
+                has = "has" if any(presence.certain for presence in found) else "probably has"
+                reasons[family[0].id] = f"{title} {has} it open{where}. Quit that {title} first."
+        return reasons
+
+    def _is_being_written(self, session: Session) -> bool:
+        """This finds an agent that takes no lock, or takes it in a home that we do not know."""
+        # A database is open for the sake of any of its sessions.
+        logs = [path for path in session.files if path.endswith(".jsonl")]
+        return any(same_file(log, path) for log in logs for path in self._written_logs)
+
+    @cached_property
+    def _written_logs(self) -> list[str]:
+        """Looked for once, before the action starts an agent of its own."""
+        paths = processes.files_being_written(self.home.home.agent.program)
+        return [path for path in paths if path.endswith(".jsonl")]
 
     def require_closed(self, family: Family) -> None:
         """Raise if any of these sessions is open now."""

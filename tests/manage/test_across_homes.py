@@ -3,6 +3,8 @@
 import json
 import os
 import shutil
+import subprocess
+import sys
 from contextlib import contextmanager
 
 import pytest
@@ -65,6 +67,41 @@ def test_a_home_that_is_known_only_by_a_link_is_asked_too(home_dir, tmp_path):
     with opened_in(tmp_path / "real", rollout.id):
         assert run_here("delete", rollout.id, "--yes", check=False).returncode == 1
     assert rollout.path.exists()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="a script has its own name only on Linux")
+@pytest.mark.parametrize("way", ["hard link", "linked folder"])
+def test_a_codex_that_leaves_no_lock_is_found_by_its_open_file(home_dir, tmp_path, way):
+    rollout = Rollout(home_dir).turn("heron")
+    unknown = second_home(home_dir, tmp_path / "unknown", "sessions", way)
+    program = tmp_path / "codex"
+    program.write_text('#!/bin/sh\nexec 3>>"$1"\necho ready\nread line\n')
+    program.chmod(0o755)
+    words = [program, unknown / rollout.path.relative_to(home_dir)]
+    with subprocess.Popen(words, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        process.stdout.readline()
+        refused = run_here("delete", rollout.id, "--yes", check=False)
+    assert "Codex has its file open" in refused.stderr
+    run_here("delete", rollout.id, "--yes")
+
+
+def test_no_delete_while_the_open_sessions_cannot_be_listed(user_home, monkeypatch):
+    folder, listdir = claude_home(user_home / ".claude") / "sessions", os.listdir
+
+    def refusing(path):
+        if str(path) == str(folder):
+            raise PermissionError(13, "Permission denied")
+        return listdir(path)
+
+    monkeypatch.setattr(os, "listdir", refusing)
+    refused = run_here("delete", ID, "--yes", check=False)
+    assert "Cannot tell whether Claude Code has it open" in refused.stderr
+
+
+def test_a_delete_says_beforehand_that_a_goal_loses_its_counters(recording):
+    copy = recording("0.177.3")
+    said = run_here("--home", copy.home, "delete", copy.id("goal"), "--dry-run").stderr
+    assert "A restore will not bring back the usage counters of its goal" in said
 
 
 @pytest.mark.parametrize("way", WAYS)

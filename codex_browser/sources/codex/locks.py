@@ -6,7 +6,6 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 
 from codex_browser import processes, system, wsl
-from codex_browser.errors import BrowserError
 from codex_browser.model import Home, Presence
 
 LOCKS_FOLDER = "thread-writer-locks"
@@ -54,17 +53,6 @@ def live_sessions(home: Home) -> set[str]:
         with suppress(OSError), _guarded(folder):
             names = [name for name in names if _is_held(os.path.join(folder, name))]
     return {name.removesuffix(".lock") for name in names}
-
-
-def require_listable(home: Home) -> None:
-    """Before a session's file is moved or removed: without the list, any of them may be open."""
-    try:
-        os.listdir(home / LOCKS_FOLDER)
-    except (FileNotFoundError, NotADirectoryError):
-        pass
-    except OSError as error:
-        reason = f"{error.filename}: {error.strerror}"
-        raise BrowserError(f"Cannot tell whether Codex has it open. {reason}.") from error
 
 
 @contextmanager

@@ -4,17 +4,17 @@ import os
 import re
 import shutil
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import cached_property
 from pathlib import Path
 
 from codex_browser.errors import BrowserError
-from codex_browser.model import Home, Session
+from codex_browser.model import Goal, Home, Session
 from codex_browser.sources.codex import restoring
 from codex_browser.sources.codex.copies import on_side
-from codex_browser.sources.codex.locks import require_listable
 from codex_browser.sources.codex.rollout.files import is_named_by_codex
-from codex_browser.sources.codex.state import PINNED_SECTION, thread_row
+from codex_browser.sources.codex.state import PINNED_SECTION, read_labels, thread_row
 from codex_browser.sources.codex.threads import Threads
 from codex_browser.sources.managing import Family, Kept, Manager
 from codex_browser.storage import private_folder
@@ -59,7 +59,6 @@ class CodexManager(Manager):
     def set_archived(self, family: Family, archived: bool) -> Family:
         threads = self.threads
         self._require_files(family[0])
-        require_listable(self.home)
         threads.make_way(family, archived)
         # Which subagents Codex takes along depends on its version, so each one is looked at.
         for session in family:
@@ -73,15 +72,23 @@ class CodexManager(Manager):
 
     def keep(self, family: Family, folder: Path) -> list[Kept]:
         self._require_files(family[0])
-        require_listable(self.home)
         return restoring.keep(self.threads, family, folder)
+
+    def not_restored(self, family: Family) -> str | None:
+        goals = (self._goals.get(session.id) for session in family)
+        if any(goal and goal.tokens_used for goal in goals):
+            return "the usage counters of its goal"
+        return None
+
+    @cached_property
+    def _goals(self) -> Mapping[str, Goal]:
+        return read_labels(self.home).goals
 
     def restore(self, kept: Sequence[Kept], folder: Path) -> None:
         restoring.restore(self.threads, kept, folder)
 
     def remove(self, family: Family) -> None:
         """On a full disk only the files go. Codex's rows follow when this is run again."""
-        require_listable(self.home)
         has_room = shutil.disk_usage(self.home.path).free >= _FULL_DISK_BYTES
         threads = self.threads
         for session, paths in [(session, threads.files(session)) for session in family]:
