@@ -57,11 +57,10 @@ def test_paths_are_translated(profile, monkeypatch, recorded, here):
     assert wsl.local_path(recorded) == here
 
 
-def test_the_persons_own_homes_are_found_but_not_by_released_commands(profile):
+def test_the_persons_own_homes_are_found_and_nobody_elses(profile):
     own = session_in(profile / ".codex")
     session_in(profile.with_name("Guest") / ".codex")
-    assert run_here("list", "--json").json == []
-    (listed,) = run_here("list", "--agent", "all", "--json").json
+    (listed,) = run_here("list", "--json").json
     assert (listed["id"], listed["cwd"]) == (own.id, str(profile / "shop"))
 
 

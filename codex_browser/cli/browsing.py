@@ -90,8 +90,7 @@ def search(args: Namespace) -> None:
     results = searching.search(browser, query, args.limit or None)
     report(args, [each.as_json() for each in results.best], _result_lines(browser, results.best))
     _note_gaps(browser)
-    for word, near in results.best[0].corrections.items() if results.best else ():
-        note(f"Nothing has “{word}”, so this is for “{'”, “'.join(near)}”.")
+    note(*searching.guesses(browser, query))
     if results.has_more:
         note(f"These are the best {len(results.best):,}; --limit 0 gives all.")
     elif browser.sessions and not results.best:

@@ -24,7 +24,7 @@ def run_hook(words: Sequence[str]) -> int:
                 print(event.reply(context))
     except Exception as error:
         with suppress(Exception):
-            from codex_browser.service.hook_errors import record_error
+            from codex_browser.integrations.hooks import record_error
 
             record_error(words[0], words[1], error)
     return 0

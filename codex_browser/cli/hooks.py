@@ -4,12 +4,18 @@ from argparse import Namespace
 
 from codex_browser.catalogue.homes import IndexedHome
 from codex_browser.cli import arguments, terminal
-from codex_browser.cli.opening import default_scope_of, open_browser, unindexed_browser
+from codex_browser.cli.opening import (
+    default_scope_of,
+    note_left_out,
+    open_browser,
+    unindexed_browser,
+)
 from codex_browser.display import plural
 from codex_browser.errors import UsageError
-from codex_browser.service import hooks
+from codex_browser.integrations import hooks
+from codex_browser.integrations.plan import diff_of, edit_json
 from codex_browser.service.scope import EVERY_AGENT, require_home
-from codex_browser.sources.hooks import Edit
+from codex_browser.sources.edits import Edit
 
 _NAMES = "checkpoint, journal, lease or state"
 
@@ -62,20 +68,22 @@ def uninstall(args: Namespace) -> None:
 
 
 def apply_edit(args: Namespace, edit: Edit) -> None:
-    diff = hooks.diff_of(edit)
+    diff = diff_of(edit)
     unseen = diff or ["There is nothing to change."]
     if diff and not args.dry_run:
         terminal.confirm(args, f"Write {edit.path}?", diff, risky=False)
         edit.write()
         terminal.note(f"Written. {edit.remark}")
         unseen = diff if args.yes or not terminal.is_interactive() else []
-    terminal.report(args, hooks.edit_json(edit, args.dry_run), unseen)
+    terminal.report(args, edit_json(edit, args.dry_run), unseen)
 
 
 def prune(args: Namespace) -> None:
     scope = default_scope_of(args)
     browser = unindexed_browser(args, scope) if args.repo else open_browser(args, scope)
-    pruning = hooks.plan_pruning(browser, args.days, args.repo)
+    if not args.repo:
+        note_left_out(scope.others, "--agent all covers their sessions' repositories too.")
+    pruning = hooks.plan_pruning(browser.sessions.values(), args.days, args.repo)
     what = plural(sum(pruning.counts.values()), "checkpoint")
     if pruning.counts and not args.dry_run:
         details = [f"  {count:,} in {root}" for root, count in pruning.counts.items()]

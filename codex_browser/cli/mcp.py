@@ -5,7 +5,8 @@ from functools import partial
 
 from codex_browser.cli import arguments, terminal
 from codex_browser.cli.opening import request_of, scope_of
-from codex_browser.service import registration
+from codex_browser.integrations import plan, servers
+from codex_browser.service.scope import homes_to_set_up
 
 
 def add_commands(commands: arguments.Commands) -> None:
@@ -30,14 +31,16 @@ def serve(args: Namespace) -> None:
 
 def register(args: Namespace, install: bool) -> int:
     request = request_of(args)
-    changes = registration.plan(scope_of(args), request, args.agents, install)
-    preview = [line for change in changes for line in change.titled_preview]
+    homes = homes_to_set_up(scope_of(args), request)
+    wanted = servers.mcp_server(request.home, request.added) if install else None
+    changes = servers.plan_entries(homes, args.agents, wanted)
+    preview = [line for change in changes for line in change.preview]
     if preview and not args.dry_run:
         terminal.note(*preview)
         if install:
-            terminal.note(registration.CONSEQUENCE)
+            terminal.note(servers.CONSEQUENCE)
         terminal.confirm(args, "Go ahead?", risky=False)
-        changes = [registration.carry_out(change) for change in changes]
+        changes = [plan.apply(change) for change in changes]
     outcomes = [
         f"{change.home.agent.title} in {change.home.path}: {change.outcome(install, args.dry_run)}"
         for change in changes

@@ -8,8 +8,8 @@ from codex_browser.cli.hooks import apply_edit
 from codex_browser.cli.opening import open_browser
 from codex_browser.display import one_line, short_id
 from codex_browser.errors import BrowserError, UsageError
-from codex_browser.service import retention
-from codex_browser.service.retention import SUGGESTED_DAYS, Outlook
+from codex_browser.integrations import retention
+from codex_browser.integrations.retention import SUGGESTED_DAYS, Outlook
 
 _NONE = "No agent here deletes sessions by itself."
 
@@ -27,7 +27,7 @@ def add_commands(commands: arguments.Commands) -> None:
 
 
 def status(args: Namespace) -> None:
-    found = retention.outlooks(open_browser(args))
+    found = retention.outlooks(open_browser(args).library)
     data = [retention.outlook_json(each) for each in found]
     terminal.report(args, data, _lines(found) if found else [_NONE])
 
@@ -41,7 +41,7 @@ def _lines(found: Sequence[Outlook]) -> Iterator[str]:
 
 
 def raise_period(args: Namespace) -> None:
-    found = retention.outlooks(open_browser(args))
+    found = retention.outlooks(open_browser(args).library)
     if not found:
         raise BrowserError(_NONE)
     if len(found) > 1:

@@ -7,8 +7,10 @@ from collections.abc import Iterator, Sequence
 from codex_browser.cli import arguments, terminal
 from codex_browser.cli.opening import request_of, scope_of
 from codex_browser.errors import BrowserError
-from codex_browser.service import setup
-from codex_browser.service.setup import EXTRAS, Offer, Part
+from codex_browser.integrations import plan, servers, setup
+from codex_browser.integrations.plan import Change
+from codex_browser.integrations.setup import EXTRAS, Offer
+from codex_browser.service.scope import homes_to_set_up, require_home
 
 _COLUMNS, _INDENT = 79, 12
 _ASKING = "Asking the agents…"  # some take many seconds to start
@@ -23,14 +25,20 @@ def add_commands(commands: arguments.Commands) -> None:
 
 
 def run(args: Namespace) -> int:
-    names, request = setup.chosen(args.names), request_of(args)
+    names = setup.chosen(args.names)
+    request = request_of(args)
     scope = scope_of(args)
     terminal.note(*scope.problems)
-    homes = setup.homes_found(scope, request, args.undo)
+    if request.home:
+        require_home(scope.homes[0])
+    homes = homes_to_set_up(scope, request)
+    if args.undo:  # the screen may have put a hook into a home that the settings name
+        homes += scope.homes
+    homes = setup.homes_in_use(homes)
     if args.undo:
         with terminal.waiting(_ASKING):
-            parts = setup.plan_removal(homes, names or list(EXTRAS))
-        return _change(args, parts)
+            changes = setup.plan_removal(homes, names or list(EXTRAS))
+        return _change(args, changes)
     with terminal.waiting(_ASKING):
         offers = [setup.offer(home) for home in homes]
     if names:
@@ -38,10 +46,10 @@ def run(args: Namespace) -> int:
     elif not (names := _show_and_ask(args, offers)):
         return 0
     with terminal.waiting(_ASKING):
-        parts = setup.plan_install(offers, names, request)
-    if not parts:
+        changes = setup.plan_install(offers, names, servers.mcp_server(request.home, request.added))
+    if not changes:
         raise BrowserError(f"None of the agents found can have {' or '.join(names)}.")
-    return _change(args, parts)
+    return _change(args, changes)
 
 
 def _show_and_ask(args: Namespace, offers: Sequence[Offer]) -> list[str]:
@@ -77,20 +85,21 @@ def _wrapped(label: str, text: str) -> list[str]:
     return textwrap.wrap(text, _COLUMNS, initial_indent=first, subsequent_indent=others)
 
 
-def _change(args: Namespace, parts: Sequence[Part]) -> int:
-    preview = [line for part in parts for line in part.change.titled_preview]
+def _change(args: Namespace, changes: Sequence[Change]) -> int:
+    preview = [line for change in changes for line in change.preview]
     if preview and not args.dry_run:
         if args.yes or not terminal.is_interactive():
             terminal.note(*preview)
         else:
-            _confirm([line for part in parts for line in part.change.titled_outline], preview)
+            _confirm([line for change in changes for line in change.outline], preview)
         with terminal.waiting("Changing…"):
-            parts = [setup.carry_out(part) for part in parts]
-    outcomes = [line for part in parts for line in _outcome(args, part)]
+            changes = [plan.apply(change) for change in changes]
+    outcomes = [line for change in changes for line in _outcome(args, change)]
     lines = [*preview, *outcomes] if args.dry_run else outcomes
-    data = {"dry_run": args.dry_run, "changes": [part.as_json() for part in parts]}
+    listed = [{**change.as_json(), "extras": change.extras} for change in changes]
+    data = {"dry_run": args.dry_run, "changes": listed}
     terminal.report(args, data, lines or ["There is nothing to undo."])
-    return 1 if any(part.change.error for part in parts) else 0
+    return 1 if any(change.error for change in changes) else 0
 
 
 def _confirm(outline: Sequence[str], preview: Sequence[str]) -> None:
@@ -102,11 +111,10 @@ def _confirm(outline: Sequence[str], preview: Sequence[str]) -> None:
         raise BrowserError("Cancelled.")
 
 
-def _outcome(args: Namespace, part: Part) -> list[str]:
-    change = part.change
+def _outcome(args: Namespace, change: Change) -> list[str]:
     if args.undo and not (change.steps or change.error):
         return []
-    what = "MCP entry" if setup.MCP in part.names else "hooks"
+    what = "MCP entry" if setup.MCP in change.extras else "hooks"
     is_done = change.steps and not (change.error or args.dry_run)
     said = f"{change.home.agent.title}, {what}: {change.outcome(not args.undo, args.dry_run)}"
-    return [said, *(f"  {remark}" for remark in part.remarks if is_done)]
+    return [said, *(f"  {remark}" for remark in change.remarks if is_done)]

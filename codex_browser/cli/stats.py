@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from codex_browser.cli import arguments, opening, terminal
 from codex_browser.errors import UsageError
 from codex_browser.service import stats
-from codex_browser.service.searching import with_sound_index
+from codex_browser.service.searching import guesses, with_sound_index
 from codex_browser.stats import phrases
 from codex_browser.stats.figures import GROUPINGS, Figures, grouped
 
@@ -26,7 +26,9 @@ def add_commands(commands: arguments.Commands) -> None:
 def show_stats(args: Namespace) -> None:
     if args.json and args.format == "md":
         raise UsageError("Choose --json or --format md, not both.")
-    browser, query = opening.open_browser(args), " ".join(args.query)
+    browser = opening.open_browser(args)
+    query = " ".join(args.query)
+    terminal.note(*with_sound_index(browser, lambda: list(guesses(browser, query))))
     if args.format == "md":
         report = with_sound_index(browser, lambda: stats.report_on(browser, query, args.by))
         terminal.say(report.rstrip())

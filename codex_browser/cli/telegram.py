@@ -11,7 +11,7 @@ from importlib.util import find_spec
 from codex_browser.cli import arguments, terminal
 from codex_browser.cli.opening import scope_of
 from codex_browser.errors import BrowserError, UsageError
-from codex_browser.service import chat_plugin
+from codex_browser.integrations import plan, servers
 from codex_browser.service.routing import open_routing
 from codex_browser.service.routing_settings import read_routing_settings
 from codex_browser.telegram.relay import answers
@@ -61,15 +61,16 @@ def relay(args: Namespace) -> None:
 
 
 def change(args: Namespace, install: bool) -> None:
-    planned = chat_plugin.plan(scope_of(args), install)
+    planned = servers.plan_chat_plugin(scope_of(args).homes, install)
     place = f"{planned.home.agent.title} in {planned.home.path}"
     if not planned.steps:
         lines = [f"{place} does not have the plugin."]
     elif args.dry_run:
-        lines = planned.titled_preview
+        lines = planned.preview
     else:
-        terminal.note(*planned.titled_preview)
+        terminal.note(*planned.preview)
         terminal.confirm(args, f"{_CONSEQUENCE} Go ahead?" if install else "Go ahead?")
-        chat_plugin.carry_out(planned)
+        if error := plan.apply(planned).error:
+            raise BrowserError(error)
         lines = [f"The plugin was {'installed for' if install else 'removed from'} {place}."]
     terminal.report(args, {"dry_run": args.dry_run, **planned.as_json()}, lines)

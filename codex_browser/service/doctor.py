@@ -8,13 +8,13 @@ from codex_browser.catalogue.homes import IndexedHome
 from codex_browser.catalogue.library import NoSuchSessionError
 from codex_browser.changes.git import checked_git
 from codex_browser.errors import BrowserError
+from codex_browser.integrations import hooks, retention, servers
 from codex_browser.manage.trash import Trash
 from codex_browser.masking.secrets import masked
 from codex_browser.model import Session
 from codex_browser.patience import Attempt
-from codex_browser.service import hooks, registration, retention, trash
+from codex_browser.service import trash
 from codex_browser.service.browser import Browser, Observer
-from codex_browser.service.hook_errors import last_error
 from codex_browser.service.scope import PATIENCE_SECONDS, Scope
 from codex_browser.service.shapes import Json
 from codex_browser.settings import read_settings
@@ -98,7 +98,7 @@ class Doctor(Observer):
                 "supports": dict(found.supports),
             },
             "hooks": hooks.status_json(hook_status)["hooks"],
-            "mcp": registration.status(indexed.source),
+            "mcp": servers.status(indexed.source),
             "settings": [masked(asdict(setting)) for setting in found.settings],
             "retention": outlook and retention.outlook_json(outlook),
             "database": found.database,
@@ -189,7 +189,7 @@ def _outlook(home: IndexedHome, problems: list[str]) -> retention.Outlook | None
 
 
 def _hooks(source: Source, problems: list[str]) -> hooks.Status:
-    if error_text := last_error(source.home):
+    if error_text := hooks.last_error(source.home):
         problems.append(f"A hook failed: {error_text}")
     try:
         return hooks.status(source)

@@ -8,9 +8,9 @@ from msgspec import Struct
 from codex_browser import log
 from codex_browser.catalogue.database import leave_memory
 from codex_browser.errors import UnusableIndexError
+from codex_browser.integrations.retention import ExpiryCount
 from codex_browser.service.browser import Browser
 from codex_browser.service.indexer import Indexer
-from codex_browser.service.retention import ExpiryCount
 
 # Among several homes, one of which nothing is heard for this long is named.
 SILENCE_SECONDS = 10
@@ -35,7 +35,7 @@ class Monitor:
         self._reports: dict[str, str] = {}  # the latest from each home
         self._rebuilt_at: dict[str, float] = {}
         self._gaps: dict[str, str | None] = {}  # of the homes that are read into memory
-        self._expiry = ExpiryCount(browser)
+        self._expiry = ExpiryCount(browser.library)
         self._started_at = time.monotonic()
 
     def listen(self, changed: Callable[[], object]) -> None:

@@ -13,7 +13,7 @@ from codex_browser.patience import Attempt
 from codex_browser.settings import read_settings
 from codex_browser.sources import registry
 from codex_browser.sources.base import Driver
-from codex_browser.storage import same_file
+from codex_browser.storage import full_path, same_file
 
 EVERY_AGENT = "all"
 # A folder that has not answered by then is taken to be on a lost network.
@@ -77,6 +77,19 @@ def _scope(homes: Sequence[Home], found: Sequence[Home], problems: Sequence[str]
     inside = {home.cache for home in homes}
     others = [home for home in found if home.cache not in inside]
     return Scope(homes, others, problems)
+
+
+def homes_to_set_up(scope: Scope, request: Request) -> list[Home]:
+    """Return one home of each agent, and those given as options. An agent need not have run yet."""
+    if request.home:
+        return list(scope.homes)
+    homes = []
+    for driver in registry.DRIVERS:
+        if request.agent in (None, EVERY_AGENT, driver.agent.name):
+            program = request.program if driver is registry.DRIVERS[0] else None
+            homes.append(registry.usual_home(driver, program))
+    added = set(map(full_path, request.added))
+    return _distinct([*homes, *(home for home in scope.homes if home.path in added)])
 
 
 def advice_when_empty(scope: Scope) -> str:

@@ -1,6 +1,6 @@
 """Finding sessions: those with every word of a query, or those closest to a question."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import TypeVar
 
@@ -9,6 +9,8 @@ from msgspec import Struct, field
 from codex_browser.errors import UnusableIndexError
 from codex_browser.model import Session
 from codex_browser.search.excerpts import Hit
+from codex_browser.search.filters import LABELS
+from codex_browser.search.query import parse_query
 from codex_browser.service import shapes
 from codex_browser.service.browser import Browser
 
@@ -49,6 +51,22 @@ def search(browser: Browser, query: str, limit: int | None = None) -> Results:
         return Results(best, next(sessions, None) is not None, None if best else found.failed_at)
 
     return with_sound_index(browser, find)
+
+
+def guesses(browser: Browser, text: str) -> Iterator[str]:
+    """Yield a sentence for each part of a query that is not taken as it was typed."""
+    query = parse_query(text)
+    for piece in query.doubtful:
+        yield f"“{piece}” is not a whole filter, like repo:shop or size:>100mb."
+    if not query.terms:  # beside words, these are only the punctuation of pasted text
+        for piece in query.ignored:
+            yield f"“{piece}” has no word to look for, so it is left out."
+    for given in query.filters:
+        if given.name in (*LABELS, "file") and browser.searcher.best_match(given) == "partial":
+            yield f"Nothing is called “{given.value}”, so “{given}” is for longer names."
+    if query.terms:
+        for word, near in browser.searcher.run(query).corrections.items():
+            yield f"Nothing has “{word}”, so this is for “{'”, “'.join(near)}”."
 
 
 def _hit_count(position: int) -> int:

@@ -1,19 +1,20 @@
-"""The ability to have an agent run our hooks, and the JSON that passes between the two.
+"""Having an agent run our hooks: the ability, the events, and the file that lists them.
 
-Some agents speak this JSON themselves. For any other, a plugin of ours has to.
+Several agents share the events' JSON and the file's layout. For any other, a plugin of ours
+speaks that JSON.
 """
 
 import json
-import os
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Protocol
 
 from msgspec import Struct
 
 from codex_browser import system
-from codex_browser.errors import BrowserError
 from codex_browser.ids import require_id
-from codex_browser.storage import read_text, replace_file
+from codex_browser.sources.edits import Edit
+from codex_browser.sources.json_file import JsonFile
+from codex_browser.sources.records import Json
 
 HOOKS = ("checkpoint", "journal", "lease", "state")
 _MARK = " -m codex_browser hook "
@@ -35,31 +36,6 @@ class HookStatus(Struct, frozen=True):
     enabled: bool | None = None
     trusted: bool | None = None
     summary: str = "not installed"
-
-
-class Edit(Struct, frozen=True):
-    """A change to one of the agent's files, to show before it is made."""
-
-    path: str
-    before: str
-    after: str
-    remark: str = ""  # what the agent will do about it
-
-    def write(self) -> None:
-        try:
-            target = os.path.realpath(self.path)  # it may be a link into their dotfiles
-            exists = os.path.exists(target)
-            if (read_text(target) if exists else "") != self.before:
-                raise BrowserError(f"{self.path} has changed meanwhile, so it is left alone.")
-            if exists and not self.after:
-                os.unlink(self.path)
-                return
-            os.makedirs(os.path.dirname(target), exist_ok=True)
-            mode = os.stat(target).st_mode if exists else 0o600
-            replace_file(target, self.after.encode())
-            os.chmod(target, mode)
-        except OSError as error:
-            raise BrowserError(f"Cannot write {self.path}: {error.strerror}.") from error
 
 
 class Hooks(Protocol):
@@ -114,3 +90,89 @@ class Event(Struct, frozen=True):
         """What a hook prints to put some text before the model."""
         output = {"hookEventName": self.name, "additionalContext": context}
         return json.dumps({"hookSpecificOutput": output})
+
+
+class Trigger(Struct, frozen=True):
+    event: str
+    matcher: str | None = None
+    seconds: int = 15
+
+
+PROMPT = Trigger("UserPromptSubmit")
+_COMPACTED = Trigger("SessionStart", "compact")
+REMINDER_TRIGGERS = {"journal": [_COMPACTED], "lease": [PROMPT, _COMPACTED]}
+
+
+class _Handler(Struct, frozen=True):
+    """One command in a file of hooks."""
+
+    event: str
+    group: int
+    position: int  # in its group
+    command: str
+
+    @property
+    def name(self) -> str | None:
+        return hook_name(self.command)
+
+    @property
+    def keys(self) -> tuple[str | int, ...]:
+        return ("hooks", self.event, self.group, "hooks", self.position)
+
+
+class HookFile:
+    """Our entries in a JSON file of hooks. One object plans one edit."""
+
+    def __init__(self, path: str, agent: str) -> None:
+        self._file = JsonFile(path, agent)
+        try:
+            self._found = list(_handlers(self._file.value))
+        except (AttributeError, TypeError, KeyError):
+            raise self._file.unexpected() from None
+
+    def commands(self) -> dict[str, str]:
+        """Return the command of each of our hooks, by name."""
+        return {handler.name: handler.command for handler in self._found if handler.name}
+
+    def adding(
+        self, commands: Mapping[str, str], triggers: Mapping[str, Sequence[Trigger]]
+    ) -> Edit:
+        """Plan to add or update hooks. New ones go last, so that no other moves."""
+        for name, command in commands.items():
+            for trigger in triggers[name]:
+                self._add(name, command, trigger)
+        return self._file.edit()
+
+    def removing(self, names: Collection[str]) -> Edit:
+        for handler in reversed(self._found):
+            if handler.name in names:
+                group = self._file.value["hooks"][handler.event][handler.group]
+                is_alone = len(group["hooks"]) == 1
+                self._file.remove(handler.keys[:3] if is_alone else handler.keys)
+        return self._file.edit()
+
+    def moved(self) -> int:
+        """Return how many of the user's own hooks the planned edit puts at another position."""
+        before = [handler.keys for handler in self._found if not handler.name]
+        after = [handler.keys for handler in _handlers(self._file.value) if not handler.name]
+        return sum(old != new for old, new in zip(before, after, strict=True))
+
+    def _add(self, name: str, command: str, trigger: Trigger) -> None:
+        wanted = {"type": "command", "command": command, "timeout": trigger.seconds}
+        for handler in self._found:
+            if handler.event == trigger.event and handler.name == name:
+                for key, value in wanted.items():
+                    self._file.set([*handler.keys, key], value)
+                return
+        group: Json = {"hooks": [wanted]}
+        if trigger.matcher:
+            group = {"matcher": trigger.matcher, **group}
+        self._file.append(["hooks", trigger.event], group)
+
+
+def _handlers(config: Json) -> Iterator[_Handler]:
+    for event, groups in config.get("hooks", {}).items():
+        for number, group in enumerate(groups):
+            for position, fields in enumerate(group["hooks"]):
+                command = str(fields.get("command"))
+                yield _Handler(event, number, position, command)

@@ -5,30 +5,28 @@ from typing import Protocol
 
 from msgspec import Struct
 
-from codex_browser.sources.hooks import Edit
+from codex_browser.sources.edits import Edit
 from codex_browser.sources.launch import Launch
-from codex_browser.sources.records import mapping, text
+from codex_browser.sources.records import Json, mapping, text
 from codex_browser.storage import APP_NAME
 
 SERVER_NAME = APP_NAME
 
-Step = Launch | Edit  # an edit only where the agent has no command for it
+Step = Launch | Edit
 
 
 class Server(Struct, frozen=True):
     command: Sequence[str]
     variables: Mapping[str, str]
 
-    def options(self, flag: str) -> list[str]:
-        """How `mcp add` goes on after the name, where `flag` sets a variable."""
-        pairs = [
-            word for name, value in self.variables.items() for word in (flag, f"{name}={value}")
-        ]
-        return [*pairs, "--", *self.command]
+    def as_entry(self) -> Json:
+        """Return the `command`, `args` and `env` that most agents' settings have."""
+        program, *arguments = self.command
+        return {"command": program, "args": arguments, "env": dict(self.variables)}
 
     @classmethod
     def from_entry(cls, entry: object) -> "Server | None":
-        """From the `command`, `args` and `env` that most agents' settings have."""
+        """Read what `as_entry` writes. Return None if there is no entry."""
         if not (fields := mapping(entry)):
             return None
         arguments = fields.get("args")

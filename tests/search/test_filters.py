@@ -6,7 +6,9 @@ import pytest
 from codex_browser.errors import UsageError
 from codex_browser.search.filters import Filter
 from codex_browser.search.periods import WEEKDAYS
+from tests.support.cli import run_here
 from tests.support.memory_source import MemorySource, chat
+from tests.support.rollouts import Rollout
 from tests.support.searching import found, patched, searcher_of
 
 
@@ -113,3 +115,16 @@ def test_a_file_filter_points_at_the_change(source):
     search = searcher_of(source).search("file:pool.py")
     (hit,) = search.hits(next(search.results()))
     assert hit[:5] == (2, "patch", "db/pool.py · Fix it", 1, 1)
+
+
+@pytest.mark.parametrize("command", ["search", "stats"])
+def test_a_command_says_where_it_guessed(home_dir, command):
+    Rollout(home_dir, cwd="/nowhere/api-gateway").turn("The nightly job")
+    for query, said in {
+        "repo:api": "“repo:api” is for longer names",
+        "nightley": "this is for “nightly”",
+        "repo:": "“repo:” is not a whole filter",
+        "repo:api-gateway +++": "“+++” has no word to look for",
+    }.items():
+        assert said in run_here(command, query).stderr
+    assert run_here(command, "repo:api-gateway nightly = job").stderr == ""

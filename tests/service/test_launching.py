@@ -8,9 +8,10 @@ import pytest
 from msgspec.structs import replace
 
 from codex_browser.errors import BrowserError, UsageError
+from codex_browser.integrations import hooks
 from codex_browser.model import Presence
 from codex_browser.service import browser as browser_module
-from codex_browser.service import handoffs, hook_runner, hooks, launching, memories, reminders
+from codex_browser.service import handoffs, hook_runner, launching, memories, reminders
 from codex_browser.sources.base import UnableError
 from codex_browser.sources.hooks import Event
 from codex_browser.sources.launch import Launch, MissingDirectoryError

@@ -7,8 +7,15 @@ from msgspec.structs import replace
 from codex_browser.model import Home
 from codex_browser.sources.claude import SETTINGS_FILE
 from codex_browser.sources.claude.program import version_of
-from codex_browser.sources.hook_file import PROMPT, REMINDER_TRIGGERS, HookFile, Trigger
-from codex_browser.sources.hooks import Edit, Hooks, HookStatus
+from codex_browser.sources.edits import Edit
+from codex_browser.sources.hooks import (
+    PROMPT,
+    REMINDER_TRIGGERS,
+    HookFile,
+    Hooks,
+    HookStatus,
+    Trigger,
+)
 from codex_browser.sources.json_file import JsonFile
 
 _TRIGGERS = {

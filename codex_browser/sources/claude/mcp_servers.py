@@ -1,14 +1,16 @@
-"""`claude mcp`, which keeps the person's servers in the state file."""
+"""Our entry among the MCP servers in the state file, which `claude mcp` would write anew."""
 
 import os
 
 from codex_browser.model import Home
 from codex_browser.sources.claude import HOME_VARIABLE
 from codex_browser.sources.claude.program import launch
+from codex_browser.sources.edits import Edit
 from codex_browser.sources.json_file import JsonFile
-from codex_browser.sources.launch import Launch
 from codex_browser.sources.mcp_servers import SERVER_NAME, McpServers, Server
 from codex_browser.sources.records import mapping
+
+_SERVERS = "mcpServers"
 
 
 class ClaudeMcpServers(McpServers):
@@ -18,18 +20,22 @@ class ClaudeMcpServers(McpServers):
         self._home = home
 
     def registered(self) -> Server | None:
-        """`claude mcp get` would start the server, to see whether it answers."""
-        folder = self._command("get").variables[HOME_VARIABLE] or os.path.expanduser("~")
-        state = JsonFile(os.path.join(folder, ".claude.json"), self._home.agent.title)
-        return Server.from_entry(mapping(state.value.get("mcpServers")).get(SERVER_NAME))
+        """Read the file, since `claude mcp get` would start the server."""
+        return Server.from_entry(mapping(self._file().value.get(_SERVERS)).get(SERVER_NAME))
 
-    def plan_add(self, server: Server) -> list[Launch]:
-        removal = self.plan_remove() if self.registered() else []  # it refuses a name that it has
-        return [*removal, self._command("add", *server.options("--env"))]
+    def plan_add(self, server: Server) -> list[Edit]:
+        file = self._file()
+        for name, value in {"type": "stdio", **server.as_entry()}.items():
+            file.set([_SERVERS, SERVER_NAME, name], value)
+        return [file.edit()]
 
-    def plan_remove(self) -> list[Launch]:
-        return [self._command("remove")]
+    def plan_remove(self) -> list[Edit]:
+        file = self._file()
+        file.remove([_SERVERS, SERVER_NAME])
+        return [file.edit()]
 
-    def _command(self, verb: str, *rest: str) -> Launch:
-        arguments = ["mcp", verb, "--scope", "user", SERVER_NAME, *rest]
-        return launch(self._home, self._home.path, arguments)
+    def _file(self) -> JsonFile:
+        """Open the state file, which is in the home only if the variable names that."""
+        variables = launch(self._home, self._home.path, []).variables
+        folder = variables[HOME_VARIABLE] or os.path.expanduser("~")
+        return JsonFile(os.path.join(folder, ".claude.json"), self._home.agent.title)

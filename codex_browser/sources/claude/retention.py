@@ -11,7 +11,7 @@ from codex_browser.errors import BrowserError
 from codex_browser.model import Home, Session
 from codex_browser.sources.claude import AGENT, SETTINGS_FILE
 from codex_browser.sources.claude.settings import project_files
-from codex_browser.sources.hooks import Edit
+from codex_browser.sources.edits import Edit
 from codex_browser.sources.json_file import JsonFile
 from codex_browser.sources.records import integer
 from codex_browser.sources.retention import Retention
@@ -57,7 +57,8 @@ class ClaudeRetention(Retention):
 
     def plan(self, days: int) -> Edit:
         file = self._file()
-        return file.edit({**file.value, self.setting: days})
+        file.set([self.setting], days)
+        return file.edit()
 
     def _file(self) -> JsonFile:
         return JsonFile(self._home / SETTINGS_FILE, AGENT.title)

@@ -8,8 +8,16 @@ from codex_browser import system
 from codex_browser.display import plural
 from codex_browser.model import Home
 from codex_browser.sources.codex.server import app_server
-from codex_browser.sources.hook_file import PROMPT, REMINDER_TRIGGERS, HookFile, Trigger
-from codex_browser.sources.hooks import Edit, Hooks, HookStatus, hook_name
+from codex_browser.sources.edits import Edit
+from codex_browser.sources.hooks import (
+    PROMPT,
+    REMINDER_TRIGGERS,
+    HookFile,
+    Hooks,
+    HookStatus,
+    Trigger,
+    hook_name,
+)
 from codex_browser.sources.records import Json
 
 _INTERRUPT = Trigger("Interrupt", seconds=3)  # Codex allows that one no more
@@ -42,7 +50,7 @@ class CodexHooks(Hooks):
     def plan_uninstall(self, names: Collection[str]) -> Edit:
         file = self._file()
         edit = file.removing(names)
-        if moved := file.moved_by(edit):  # Codex keeps its trust by position
+        if moved := file.moved():  # Codex keeps its trust by position
             others = plural(moved, "other hook")
             return replace(edit, remark=f"Codex will ask again about {others}, which moved up.")
         return edit

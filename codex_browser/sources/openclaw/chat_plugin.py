@@ -6,7 +6,7 @@ from pathlib import Path
 from msgspec.structs import asdict
 
 from codex_browser.sources.chat_plugin import ChatPlugin
-from codex_browser.sources.hooks import Edit
+from codex_browser.sources.edits import Edit, read_exactly
 from codex_browser.sources.launch import Launch
 from codex_browser.sources.mcp_servers import Server, Step
 from codex_browser.sources.openclaw.gateway import Gateway
@@ -35,11 +35,11 @@ class OpenClawChatPlugin(ChatPlugin):
         steps: list[Step] = []
         if Path(self._gateway.home.path, "extensions", _ID).exists():
             steps.append(self._command("uninstall", _ID, "--force"))
-        return [*steps, *(self._edit(path.name, "") for path in sorted(self._copy.glob("*")))]
+        return [*steps, *(self._edit(path.name, None) for path in sorted(self._copy.glob("*")))]
 
-    def _edit(self, name: str, text: str) -> Edit:
+    def _edit(self, name: str, text: str | None) -> Edit:
         path = self._copy / name
-        return Edit(str(path), read_text(path) if path.exists() else "", text)
+        return Edit(str(path), read_exactly(str(path)), text)
 
     def _command(self, *words: str) -> Launch:
         return self._gateway.launch(self._gateway.home.path, ["plugins", *words])

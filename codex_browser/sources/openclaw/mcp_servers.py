@@ -23,9 +23,7 @@ class OpenClawMcpServers(McpServers):
         return Server.from_entry((servers or {}).get(SERVER_NAME))
 
     def plan_add(self, server: Server) -> list[Launch]:
-        program, *arguments = server.command
-        entry = {"command": program, "args": arguments, "env": server.variables}
-        return [self._command("set", SERVER_NAME, orjson.dumps(entry).decode())]
+        return [self._command("set", SERVER_NAME, orjson.dumps(server.as_entry()).decode())]
 
     def plan_remove(self) -> list[Launch]:
         return [self._command("unset", SERVER_NAME)]

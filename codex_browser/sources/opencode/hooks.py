@@ -6,9 +6,9 @@ import re
 from collections.abc import Collection, Mapping
 
 from codex_browser.errors import BrowserError
-from codex_browser.sources.hooks import Edit, Hooks, HookStatus
+from codex_browser.sources.edits import Edit, read_exactly
+from codex_browser.sources.hooks import Hooks, HookStatus
 from codex_browser.sources.opencode.layout import config_folder
-from codex_browser.storage import read_text
 
 _FIRST_LINE = "// Written by `codex-browser hooks install`, which replaces any change to it.\n"
 _SHARED = """\
@@ -97,7 +97,7 @@ export const Lease = async () => {
 }
 """,
 }
-_COMMANDS = re.compile(r"^const commands = (\{.*\})$", re.MULTILINE)
+_COMMANDS = re.compile(r"^const commands = (\{.*\})\r?$", re.MULTILINE)
 
 
 class OpenCodeHooks(Hooks):
@@ -107,31 +107,23 @@ class OpenCodeHooks(Hooks):
         self._path = os.path.join(config_folder(), "plugins", "codex-browser.js")
 
     def status(self) -> dict[str, HookStatus]:
-        installed = self._commands(self._text())
+        installed = self._commands(read_exactly(self._path))
         return {name: HookStatus(each, True, True, "installed") for name, each in installed.items()}
 
     def plan_install(self, commands: Mapping[str, str]) -> Edit:
         if missing := [name for name in commands if name not in _PLUGINS]:
             there = ", ".join(_PLUGINS)
             raise BrowserError(f"OpenCode has no {missing[0]} hook. It has: {there}.")
-        before = self._text()
+        before = read_exactly(self._path)
         after = _source({**self._commands(before), **commands})
         return Edit(self._path, before, after, "OpenCode runs it from its next start.")
 
     def plan_uninstall(self, names: Collection[str]) -> Edit:
-        before = self._text()
+        before = read_exactly(self._path)
         kept = {name: each for name, each in self._commands(before).items() if name not in names}
-        return Edit(self._path, before, _source(kept) if kept else "")
+        return Edit(self._path, before, _source(kept) if kept else None)
 
-    def _text(self) -> str:
-        try:
-            return read_text(self._path)
-        except FileNotFoundError:
-            return ""
-        except (OSError, ValueError) as error:
-            raise BrowserError(f"Cannot read {self._path}: {error}") from error
-
-    def _commands(self, text: str) -> dict[str, str]:
+    def _commands(self, text: str | None) -> dict[str, str]:
         if not text:
             return {}
         try:

@@ -4,8 +4,9 @@ import asyncio
 
 from codex_browser.display import one_line, plural
 from codex_browser.errors import BrowserError
-from codex_browser.service import hooks, retention
-from codex_browser.service.retention import SUGGESTED_DAYS
+from codex_browser.integrations import retention
+from codex_browser.integrations.plan import diff_of
+from codex_browser.integrations.retention import SUGGESTED_DAYS
 from codex_browser.ui.dialogs import ask
 from codex_browser.ui.main_screen import MainScreen
 
@@ -13,7 +14,7 @@ _MOST_NAMED = 3
 
 
 async def keep(screen: MainScreen) -> None:
-    outlooks = await asyncio.to_thread(retention.outlooks, screen.state.browser)
+    outlooks = await asyncio.to_thread(retention.outlooks, screen.state.browser.library)
     short = [found for found in outlooks if found.days < SUGGESTED_DAYS]
     if not short:
         raise BrowserError("Sessions are already kept for ten years or more.")
@@ -23,7 +24,7 @@ async def keep(screen: MainScreen) -> None:
         if (more := len(found.expiring) - _MOST_NAMED) > 0:
             titles.append(f"  and {more:,} more")
         question = f"Keep sessions for {plural(SUGGESTED_DAYS, 'day')}?"
-        lines = [found.summary, *titles, "", *hooks.diff_of(edit)[1:]]
+        lines = [found.summary, *titles, "", *diff_of(edit)[1:]]
         if await ask(screen, question, lines, ["Change the setting"]):
             edit.write()
             screen.tell(edit.remark)

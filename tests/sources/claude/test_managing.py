@@ -8,10 +8,11 @@ from pathlib import Path
 import pytest
 
 from codex_browser.errors import BrowserError
+from codex_browser.integrations import retention
 from codex_browser.manage import actions
 from codex_browser.manage.guards import Guards
 from codex_browser.manage.tally import Tally
-from codex_browser.service import launching, retention
+from codex_browser.service import launching
 from codex_browser.sources.claude.manager import ClaudeManager
 from tests.support.claude_recordings import MIDDLE, OLDEST, VERSIONS
 from tests.support.cli import run_here
@@ -164,7 +165,7 @@ def test_retention_counts_what_goes_and_shows_the_change_first(recorded):
     assert "after 30 days unused: 2 will go within a week" in run_here("doctor").stdout
 
     shown = run_here("retention", "raise", "--dry-run").stdout
-    assert '+  "cleanupPeriodDays": 3650' in shown
+    assert '}, "cleanupPeriodDays": 3650}' in shown
     assert key not in shown
     assert run_here("retention", "raise", "--days", "5", "--yes", check=False).returncode == 2
     assert "cleanupPeriodDays" not in settings.read_text()
@@ -213,7 +214,7 @@ def test_hooks_come_and_go_beside_the_other_settings(recorded):
     run_here("--agent", "claude-code", "hooks", "install")
     assert json.loads(settings.read_text())["hooks"].keys() == {"UserPromptSubmit", "Stop"}
     run_here("--agent", "claude-code", "hooks", "uninstall")
-    assert json.loads(settings.read_text()) == {**before, "hooks": {}}
+    assert json.loads(settings.read_text()) == before
 
 
 def test_memory_files_are_linked_to_the_session_that_wrote_them(recorded):

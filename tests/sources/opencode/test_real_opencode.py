@@ -9,8 +9,9 @@ import pytest
 
 from codex_browser.changes.timeline import open_timeline
 from codex_browser.errors import BrowserError
+from codex_browser.integrations import hooks
 from codex_browser.model import answer_of, prompt_of
-from codex_browser.service import hooks, launching, managing
+from codex_browser.service import launching, managing
 from tests.support.git import contents, working_tree
 from tests.support.opencode_recordings import LATEST, OpenCodeRecording, browser_of
 from tests.support.real_opencode import ChatModel, configure, find_opencode, run_headless

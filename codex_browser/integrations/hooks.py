@@ -1,8 +1,8 @@
-"""Installing our hooks in an agent, and pruning what they leave. `hook_runner` runs them."""
+"""Installing our hooks in an agent, their status, and pruning the checkpoints that they leave."""
 
+import os
 import time
 from collections.abc import Iterable, Mapping, Sequence
-from difflib import unified_diff
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -11,15 +11,17 @@ from codex_browser.changes import checkpoints
 from codex_browser.changes.checkpoints import Checkpoint
 from codex_browser.changes.git import Repository, open_repository
 from codex_browser.errors import BrowserError, UsageError
-from codex_browser.masking.secrets import mask
-from codex_browser.service.browser import Browser
-from codex_browser.service.hook_errors import last_error
-from codex_browser.service.shapes import Json
+from codex_browser.model import Home, Session
 from codex_browser.sources.base import Source
-from codex_browser.sources.hooks import HOOKS, Edit, HookStatus, hook_command
-from codex_browser.sources.registry import is_only_for_windows
+from codex_browser.sources.edits import Edit
+from codex_browser.sources.hooks import HOOKS, HookStatus, hook_command
+from codex_browser.sources.records import Json
+from codex_browser.sources.registry import home_at, is_only_for_windows
+from codex_browser.storage import private_folder, read_text, replace_file
 
-LEASE_TURNS, LEASE_COMPACTIONS = 40, 2
+LEASE_TURNS = 40
+LEASE_COMPACTIONS = 2
+_ERROR_FILE = "last-hook-error.txt"
 
 
 class Status(Struct, frozen=True):
@@ -53,12 +55,13 @@ def status_json(found: Status) -> Json:
 def plan_install(
     source: Source, names: Iterable[str], turns: int | None = None, compactions: int | None = None
 ) -> Edit:
-    """A limit asks for the lease, and then one that is not given is none."""
+    """Plan to add hooks. Giving a limit adds the lease, with only the limits that are given."""
     if is_only_for_windows(source.home):
         raise BrowserError(f"{source.home.path} is a home on Windows: install its hooks there.")
     wanted = _checked(names)
     if turns is None and compactions is None:
-        turns, compactions = LEASE_TURNS, LEASE_COMPACTIONS
+        turns = LEASE_TURNS
+        compactions = LEASE_COMPACTIONS
     else:
         wanted.append("lease")
     arguments = {"lease": [str(turns or 0), str(compactions or 0)]}
@@ -70,9 +73,11 @@ def plan_install(
 
 
 def plan_uninstall(source: Source, names: Iterable[str]) -> Edit:
-    wanted, ability = _checked(names) or HOOKS, source.hooks()
+    """Plan to remove the hooks that are named, or all of them."""
+    wanted = _checked(names) or HOOKS
+    ability = source.hooks()
     edit = ability.plan_uninstall(wanted)
-    if "checkpoint" not in wanted or ability.plan_uninstall(["checkpoint"]).after == edit.before:
+    if "checkpoint" not in wanted or not ability.plan_uninstall(["checkpoint"]).changes:
         return edit
     return replace(edit, remark=f"Checkpoints stay until `hooks prune`. {edit.remark}".strip())
 
@@ -85,15 +90,15 @@ def _checked(given: Iterable[str]) -> list[str]:
     return names
 
 
-def diff_of(edit: Edit) -> list[str]:
-    """An agent's settings may hold keys."""
-    sides = mask(edit.before).splitlines(), mask(edit.after).splitlines()
-    return list(unified_diff(*sides, edit.path, edit.path, lineterm=""))
+def record_error(name: str, home: str, error: Exception) -> None:
+    """Keep a hook's last error in its home's data folder, since a hook may not fail."""
+    path = os.path.join(private_folder(home_at(home).data), _ERROR_FILE)
+    replace_file(path, f"{time.strftime('%F %R')} {name}: {error}".encode(errors="replace"))
 
 
-def edit_json(edit: Edit, dry_run: bool) -> Json:
-    diff = "\n".join(diff_of(edit))
-    return {"path": edit.path, "changed": bool(diff), "dry_run": dry_run, "diff": diff}
+def last_error(home: Home) -> str | None:
+    path = os.path.join(home.data, _ERROR_FILE)
+    return read_text(path) if os.path.exists(path) else None
 
 
 class Pruning(Struct, frozen=True):
@@ -108,16 +113,18 @@ class Pruning(Struct, frozen=True):
             checkpoints.drop_checkpoints(repository, found)
 
 
-def plan_pruning(browser: Browser, days: int, directory: str | None = None) -> Pruning:
-    """In one repository, or in this one and those of all the sessions."""
+def plan_pruning(sessions: Iterable[Session], days: int, directory: str | None = None) -> Pruning:
+    """Find old checkpoints: in `directory`, or else here and where the sessions ran."""
     if directory:
         repositories = [open_repository(directory)]
     else:
-        sessions = browser.library.sessions.values()
         repositories = checkpoints.repositories([".", *(session.cwd for session in sessions)])
     limit = time.time() - days * 86_400
-    found = ((each, checkpoints.read_checkpoints(each)) for each in repositories)
-    return Pruning([(each, [c for c in taken if c.time <= limit]) for each, taken in found])
+    old = []
+    for repository in repositories:
+        taken = checkpoints.read_checkpoints(repository)
+        old.append((repository, [checkpoint for checkpoint in taken if checkpoint.time <= limit]))
+    return Pruning(old)
 
 
 def pruning_json(pruning: Pruning, dry_run: bool) -> Json:

@@ -7,16 +7,17 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from codex_browser.catalogue.homes import IndexedHome
+from codex_browser.catalogue.library import Library
 from codex_browser.display import plural
 from codex_browser.errors import BrowserError, UsageError
 from codex_browser.model import Session
-from codex_browser.service.browser import Browser
-from codex_browser.service.shapes import Json
 from codex_browser.sources.base import UnableError
-from codex_browser.sources.hooks import Edit
+from codex_browser.sources.edits import Edit
+from codex_browser.sources.records import Json
 
 SUGGESTED_DAYS = 3650
-_WARNING_DAYS, _DAY = 7, 86_400
+_WARNING_DAYS = 7
+_DAY = 86_400
 
 
 class Outlook(Struct, frozen=True):
@@ -38,7 +39,7 @@ class Outlook(Struct, frozen=True):
 
 
 def outlook(home: IndexedHome) -> Outlook | None:
-    """None for an agent that deletes nothing by itself."""
+    """Return what the agent is about to delete, or None if it deletes nothing by itself."""
     try:
         retention = home.source.retention()
     except UnableError:
@@ -52,10 +53,14 @@ def outlook(home: IndexedHome) -> Outlook | None:
             project_file = path
     limit = time.time() - (days - _WARNING_DAYS) * _DAY
     safe = _kept_ids(home)
-    exposed = [each for each in home.sessions.values() if not (each.kept or each.id in safe)]
-    dated = ((retention.counts_from(session), session) for session in exposed)
-    due = [(since, session) for since, session in dated if since is not None and since < limit]
-    expiring = [session for _, session in sorted(due, key=lambda pair: pair[0])]
+    due = {}
+    for session in home.sessions.values():
+        if session.kept or session.id in safe:
+            continue
+        since = retention.counts_from(session)
+        if since is not None and since < limit:
+            due[session.id] = since
+    expiring = [home.sessions[session_id] for session_id in sorted(due, key=due.__getitem__)]
     return Outlook(home, retention.setting, days, expiring, project_file)
 
 
@@ -67,19 +72,19 @@ def _kept_ids(home: IndexedHome) -> set[str]:
         return set()
 
 
-def outlooks(browser: Browser) -> list[Outlook]:
-    return [found for home in browser.library.homes if (found := outlook(home))]
+def outlooks(library: Library) -> list[Outlook]:
+    return [found for home in library.homes if (found := outlook(home))]
 
 
 class ExpiryCount:
-    """For a screen that asks every second: a home's files are looked at once a minute."""
+    """Counts the expiring sessions for the screen. It looks at a home's files once a minute."""
 
-    def __init__(self, browser: Browser) -> None:
-        self._browser = browser
+    def __init__(self, library: Library) -> None:
+        self._library = library
         self._counts: dict[str, tuple[object, int]] = {}  # by home, with what they were counted for
 
     def total(self) -> int:
-        return sum(map(self._count, self._browser.library.homes))
+        return sum(map(self._count, self._library.homes))
 
     def _count(self, home: IndexedHome) -> int:
         try:

@@ -1,12 +1,15 @@
 """`mcp install` and `mcp uninstall`."""
 
 import json
-import tomllib
+import subprocess
+from contextlib import closing
 
 import pytest
 
 from tests.support.cli import run_here
+from tests.support.real_claude import Claude
 from tests.support.real_codex import CODE_MODE_MODEL, tool
+from tests.support.real_opencode import ChatModel, configure, find_opencode
 from tests.support.rollouts import Rollout
 
 ENTRY = '"codex-browser": {"type": "local", "command": ["a}", "mcp"], "environment": {}}'
@@ -21,14 +24,14 @@ def test_codex_asks_the_server_between_install_and_uninstall(
     earlier = Rollout(home_dir).turn("Why the deadlock?", "The walrus holds the lock.")
     Rollout(home_dir, cwd="/vault").turn("Why the deadlock?", "The merger.")
     config = home_dir / "config.toml"
-    before = tomllib.loads(config.read_text())
+    before = config.read_bytes()
 
     def run(*words):
         return run_here("--codex", codex.binary, *words)
 
-    assert "mcp add codex-browser" in run("mcp", "install", "--dry-run").stdout
+    assert "+[mcp_servers.codex-browser]" in run("mcp", "install", "--dry-run").stdout
     assert run("doctor", "--json").json["mcp"]["installed"] is False
-    assert "mcp add codex-browser" in run("mcp", "install").stderr
+    assert "+[mcp_servers.codex-browser]" in run("mcp", "install").stderr
     assert "installed already" in run("mcp", "install").stdout
     assert "MCP         installed\n" in run("doctor").stdout
 
@@ -41,17 +44,17 @@ def test_codex_asks_the_server_between_install_and_uninstall(
     assert [each["id"] for each in run("search", "--json", "walrus").json] == [earlier.id]
 
     run("mcp", "uninstall", "codex")
-    assert tomllib.loads(config.read_text()) == before
+    assert config.read_bytes() == before
 
 
 @pytest.mark.parametrize(
     ("before", "after"),
     [
-        (f'{{"mcp": {{\n  {ENTRY}\n}}}}', '{"mcp": {\n}}'),
+        (f'{{"a": 1, "mcp": {{\n  {ENTRY}\n}}}}', '{"a": 1}'),
         (f'{{"mcp": {{{ENTRY}, "b": {{}}, /* }} */}}}}', '{"mcp": { "b": {}, /* } */}}'),
         (f'{{"mcp": {{"a": {{}},\n  {ENTRY}\n}}}} // mine', '{"mcp": {"a": {}\n}} // mine'),
-        (f'{{"mcp": {{"a": {{}}, // mine\n  {ENTRY}}}}}', '{"mcp": {"a": {}, // mine\n}}'),
-        (f'{{"x": {{{ENTRY}}}, "mcp": {{{ENTRY}}}}}', f'{{"x": {{{ENTRY}}}, "mcp": {{}}}}'),
+        (f'{{"mcp": {{"a": {{}}, // mine\n  {ENTRY}}}}}', '{"mcp": {"a": {} // mine\n  }}'),
+        (f'{{"x": {{{ENTRY}}}, "mcp": {{{ENTRY}}}}}', f'{{"x": {{{ENTRY}}}}}'),
     ],
 )
 def test_only_our_entry_is_cut_out_of_opencodes_settings(user_home, before, after):
@@ -60,6 +63,31 @@ def test_only_our_entry_is_cut_out_of_opencodes_settings(user_home, before, afte
     path.write_text(before)
     assert f"--- {path}" in run_here("mcp", "uninstall", "opencode").stderr
     assert path.read_text() == after
+
+
+def printed(*command):
+    done = subprocess.run(command, capture_output=True, text=True, timeout=120, check=True)
+    return done.stdout + done.stderr
+
+
+def test_claude_code_connects_to_the_entry(user_home, monkeypatch):
+    monkeypatch.chdir(user_home)
+    with closing(Claude(user_home, monkeypatch)):
+        run_here("mcp", "install", "claude-code")
+        assert "Connected" in printed("claude", "mcp", "get", "codex-browser")
+        run_here("mcp", "uninstall", "claude-code")
+        assert "codex-browser" not in printed("claude", "mcp", "list")
+
+
+def test_opencode_connects_to_the_entry(user_home, monkeypatch):
+    monkeypatch.chdir(user_home)
+    (folder := user_home / "bin").mkdir()
+    (folder / "opencode").symlink_to(find_opencode())
+    monkeypatch.setenv("PATH", str(folder), prepend=":")
+    with closing(ChatModel()) as model:
+        configure(user_home, model, monkeypatch)
+        run_here("mcp", "install", "opencode")
+        assert "connected" in printed("opencode", "mcp", "list")
 
 
 def test_an_agent_that_is_missing_is_named():

@@ -1,0 +1,142 @@
+"""The optional hooks and the MCP entry, for every agent at once: what there is, and changing it."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+from msgspec import Struct, field
+from msgspec.structs import asdict, replace
+
+from codex_browser import system
+from codex_browser.errors import BrowserError, UsageError
+from codex_browser.integrations import hooks, servers
+from codex_browser.integrations.plan import Change, plan_change, without_repeats
+from codex_browser.model import Home
+from codex_browser.sources import registry
+from codex_browser.sources.base import Source, UnableError
+from codex_browser.sources.mcp_servers import Server
+from codex_browser.sources.records import Json
+
+MCP = "mcp"
+EVERY_EXTRA = "all"
+EXTRAS = {
+    "state": "Know for certain when a session waits for your approval.",
+    "checkpoint": "Exact diffs and rewinds, with edits by shell commands. It stores a snapshot "
+    "in the repository's git folder around each turn.",
+    "journal": "After a compaction, remind the agent of your instructions and its work.",
+    "lease": f"After {hooks.LEASE_TURNS} turns or {hooks.LEASE_COMPACTIONS} compactions, tell the "
+    "agent to write a handoff and stop.",
+    MCP: f"Let agents search the history. {servers.CONSEQUENCE}",
+}
+
+
+class Extra(Struct, frozen=True):
+    installed: bool | None  # None where only the agent can tell
+    summary: str
+    caveat: str | None = None  # what it costs in this agent
+
+
+class Offer(Struct, frozen=True):
+    """The extras that one home can have."""
+
+    home: Home
+    extras: Mapping[str, Extra] = field(default_factory=dict)
+    error: str | None = None  # why the hooks are not among them
+
+    def as_json(self) -> Json:
+        extras = {name: asdict(extra) for name, extra in self.extras.items()}
+        where = {"agent": self.home.agent.name, "home": self.home.path}
+        return {**where, "extras": extras, "error": self.error}
+
+
+def chosen(words: Iterable[str]) -> list[str]:
+    given = {word.removesuffix("s") for word in words}
+    if unknown := sorted(given.difference(EXTRAS, [EVERY_EXTRA])):
+        raise UsageError(
+            f"There is no extra “{unknown[0]}”. There are {', '.join(EXTRAS)}, and all."
+        )
+    return [name for name in EXTRAS if given & {name, EVERY_EXTRA}]
+
+
+def homes_in_use(homes: Sequence[Home]) -> list[Home]:
+    """Keep each home once, if it exists or its agent is installed. Raise if none is left."""
+    distinct = {home.cache: home for home in homes}.values()
+    found = [home for home in distinct if os.path.isdir(home.path) or system.which(home.program)]
+    if not found:
+        raise servers.no_agent_found(homes)
+    return found
+
+
+def offer(home: Home) -> Offer:
+    source = registry.open_source(home)
+    extras = {}
+    if mcp := _mcp_extra(source):
+        extras[MCP] = mcp
+    try:
+        ability = source.hooks()
+        status = hooks.status(source).hooks
+    except UnableError:
+        return Offer(home, extras)
+    except BrowserError as error:
+        return Offer(home, extras, str(error))
+    for name in ability.names:
+        hook = status[name]
+        extras[name] = Extra(hook.command is not None, hook.summary, ability.caveats.get(name))
+    return Offer(home, extras)
+
+
+def _mcp_extra(source: Source) -> Extra | None:
+    """Return None where the entry is not there, and neither is an agent to use it."""
+    status = servers.status(source)
+    if status["installed"] or system.which(source.home.program):
+        return Extra(status["installed"], status["summary"])
+    return None
+
+
+def plan_install(offers: Iterable[Offer], names: Sequence[str], server: Server) -> list[Change]:
+    """Plan a change for each home's hooks, and another for its MCP entry."""
+    changes: list[Change] = []
+    for offered in offers:
+        changes += _plan_hooks(offered, [name for name in names if name != MCP])
+        if MCP in names and MCP in offered.extras:
+            changes.append(replace(servers.plan_entry(offered.home, server), extras=[MCP]))
+    return without_repeats(changes)
+
+
+def _plan_hooks(offered: Offer, names: Sequence[str]) -> Iterator[Change]:
+    home = offered.home
+    if names and offered.error:
+        yield Change(home, error=offered.error, extras=names)
+        return
+    possible = [name for name in names if name in offered.extras]
+    wanted = list(possible)
+    if "lease" in wanted and offered.extras["lease"].installed:
+        wanted.remove("lease")  # it has limits of the user's own choosing
+    if wanted:
+        change = plan_change(home, lambda: [hooks.plan_install(registry.open_source(home), wanted)])
+        yield replace(change, extras=possible)
+    elif possible:
+        yield Change(home, extras=possible)
+
+
+def plan_removal(homes: Iterable[Home], names: Sequence[str]) -> list[Change]:
+    changes: list[Change] = []
+    for home in homes:
+        changes += _plan_removal(registry.open_source(home), names)
+    return without_repeats(changes)
+
+
+def _plan_removal(source: Source, names: Sequence[str]) -> Iterator[Change]:
+    hook_names = [name for name in names if name != MCP]
+    if hook_names and _has_hooks(source):
+        change = plan_change(source.home, lambda: [hooks.plan_uninstall(source, hook_names)])
+        yield replace(change, extras=hook_names)
+    if MCP in names and _mcp_extra(source):
+        yield replace(servers.plan_entry(source.home, None), extras=[MCP])
+
+
+def _has_hooks(source: Source) -> bool:
+    try:
+        source.hooks()
+    except UnableError:
+        return False
+    return True
