@@ -24,7 +24,7 @@ from codex_browser.errors import BrowserError
 from codex_browser.model import Session, Unit
 from codex_browser.sources.base import FileContent, Listing, Source
 from codex_browser.sources.jsonl import begins_with
-from codex_browser.sources.managing import duplicate
+from codex_browser.sources.managing import duplicate, require_inside
 from codex_browser.sources.registry import open_source
 from codex_browser.storage import exclusively, private_folder, replace_file
 
@@ -325,8 +325,7 @@ def _is_text(name: str) -> bool:
 
 
 def _inside(root: Path, name: str) -> Path:
-    if Path(name).anchor or ".." in Path(name).parts:
-        raise BrowserError(f"A kept copy names a file outside the home: {name}.")
+    require_inside([name])
     return root / name
 
 

@@ -66,12 +66,12 @@ def require_inside(names: Collection[str]) -> None:
     """
     for name in names:
         if not isinstance(name, str) or "\0" in name:
-            raise BrowserError(f"The trash names a file that cannot exist: {name!r}.")
+            raise BrowserError(f"Its saved copy names a file that cannot exist: {name!r}.")
     paths = {PurePath(name) for name in names}
     for path in paths:
         leaves = path.anchor or ".." in path.parts or not path.parts
         if leaves or not paths.isdisjoint(path.parents):
-            raise BrowserError(f"The trash names a file outside the home: {path}.")
+            raise BrowserError(f"Its saved copy names a file outside the home: {path}.")
 
 
 def duplicate(source: Path, target: Path) -> None:
