@@ -34,6 +34,7 @@ class Plan(Struct, frozen=True):
     forks: Sequence[Session] = ()  # outside the plan, and needing the history of those asked for
     pinned: Sequence[Session] = ()  # skipped, since they or their subagents are pinned
     warnings: Sequence[tuple[Session, str]] = ()  # what a delete loses, or leaves elsewhere
+    skips_pinned: bool = False
 
     @property
     def sessions(self) -> list[Session]:
@@ -94,6 +95,7 @@ def joined(action: Action, plans: Sequence[Plan]) -> Plan:
         [fork for plan in plans for fork in plan.forks],
         [session for plan in plans for session in plan.pinned],
         [warning for plan in plans for warning in plan.warnings],
+        any(plan.skips_pinned for plan in plans),
     )
 
 
@@ -115,12 +117,13 @@ def make_plan(
     if action == "delete" and (reason := home.source.why_no_trash):
         return Plan(action, refused=[(session, reason) for session in targets])
     needs = guards.forks()
+    skips_pinned = bulk and action != "unarchive"
     pinned: dict[str, Session] = {}
     refused: dict[str, Refusal] = {}
     roots = list(targets)
     while True:
         families = _families(home, roots)
-        if bulk and action != "unarchive":
+        if skips_pinned:
             families = _without_pinned(guards, families, pinned, refused)
         outsiders = _outsiders(home, families, needs)
         forks = [fork for fork in outsiders if fork.id not in pinned and fork.id not in refused]
@@ -142,7 +145,15 @@ def make_plan(
         warnings = _warnings(guards, action, allowed)
     if action == "unarchive":
         forks = []
-    return Plan(action, allowed, list(refused.values()), forks, list(pinned.values()), warnings)
+    return Plan(
+        action,
+        allowed,
+        list(refused.values()),
+        forks,
+        list(pinned.values()),
+        warnings,
+        skips_pinned,
+    )
 
 
 def _without_pinned(

@@ -165,6 +165,9 @@ class Doctor(Observer):
             said.append(
                 "It is listed, unless the screen's scope is another directory or repository."
             )
+        if session.kept:
+            agent = browser.agent_of(session).title
+            said.append(f"{agent} has deleted it, and only our copy is left.")
         if session.home != browser.home.home.path:
             said.append(f"It is in {session.home}.")
         own = browser.source_of(session).explain(reference, session)

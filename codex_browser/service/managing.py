@@ -109,6 +109,8 @@ def carry_out(browser: Browser, plan: Plan, progress: Progress = quietly) -> Out
     def act(home: IndexedHome, families: Sequence[Sequence[Session]], tally: Tally) -> None:
         sessions = [session for family in families for session in family]
         guards = guards_for(browser, home, sessions)
+        if plan.skips_pinned and any(map(guards.is_pinned, sessions)):
+            raise BrowserError("One of these sessions was pinned meanwhile. Try again.")
         if plan.action == "delete":
             trashed.extend(actions.delete(guards, families, tally))
         elif plan.action == "erase":

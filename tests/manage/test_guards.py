@@ -9,7 +9,7 @@ from codex_browser.service import choosing, managing, trash
 from codex_browser.service.doctor import Doctor
 from codex_browser.service.scope import Scope
 from codex_browser.sources import registry
-from codex_browser.sources.base import Driver
+from codex_browser.sources.base import Driver, Labels
 from tests.support.library import indexed_homes
 from tests.support.memory_source import AGENT, ManagedSource, MemoryManager, MemorySource, chat
 from tests.support.rollouts import Rollout
@@ -76,6 +76,17 @@ def test_a_bulk_action_leaves_a_pin_and_whatever_goes_with_it(parrot, pinned):
     outcome = act(parrot, "erase", "root", "loner", with_forks=True, bulk=True)
     assert held(parrot) == {"root", "helper", "fork"}
     assert "Skipping 1 pinned session" in outcome.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("labels", "why"),
+    [(Labels(pinned={"loner"}), "pinned meanwhile"), (Labels(problems=["Lost."]), "Cannot tell")],
+)
+def test_pins_are_read_again_when_a_bulk_action_is_confirmed(parrot, labels, why):
+    browser, plan = planned(parrot, "erase", "loner", bulk=True)
+    parrot.labels = lambda: labels
+    assert why in managing.carry_out(browser, plan).failed[0][1]
+    assert "loner" in held(parrot)
 
 
 @pytest.mark.parametrize(("certain", "said"), [(True, "has"), (False, "probably has")])

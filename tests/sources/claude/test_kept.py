@@ -168,6 +168,7 @@ def test_the_copy_follows_new_turns_subagents_and_long_outputs(home, chat, links
     assert "an otter in the log" in exported(subagent.id)
     assert shown(subagent.id)["parent"] == chat.id
     assert chat.id in found("walrus is:kept")
+    assert "only our copy is left" in run_here("doctor", chat.id).stdout
     assert not chat.path.exists()
 
 
