@@ -30,6 +30,7 @@ _WRAPPER = re.compile(
 )
 _SCRIPT_SUFFIXES = ("", ".sh", ".bash", ".zsh", ".mk")
 _PACKAGE_RUNNERS = ("npm", "pnpm", "yarn", "bun", "run-s", "run-p", "npm-run-all")
+_NPM_ALIASES = {"t": "test", "ci": "install", "i": "install"}
 # The files that tell each runner what to run.
 _RUNNER_FILES = {
     "make": ("Makefile", "makefile", "GNUmakefile"),
@@ -67,9 +68,17 @@ def changed_check_files(
     return sorted(search.found)
 
 
+def scripts_of(command: str, read: Read) -> list[str]:
+    """Return the command, and the text of each shell or package script that it runs."""
+    search = _Search((), read, read)
+    search.read_script(command)
+    return search.scripts
+
+
 class _Search:
     def __init__(self, changed: Collection[str], before: Read, after: Read) -> None:
         self.found: set[str] = set()
+        self.scripts: list[str] = []
         self._changed = changed
         self._before = before
         self._after = after
@@ -77,6 +86,7 @@ class _Search:
         self._followed: set[tuple[str, str]] = set()
 
     def read_script(self, text: str) -> None:
+        self.scripts.append(text)
         for words in _simple_commands(text):
             self._read_command(words)
 
@@ -90,6 +100,8 @@ class _Search:
         for position, word in enumerate(words):
             name = posixpath.basename(word)
             self._note_runner(name, words[position + 1 :])
+            if expects_program:
+                self._note_program(name)
             if interpreter in _SHELLS and re.fullmatch(r"-\w*c", previous):
                 self.read_script(word)
             elif interpreter and previous == "-m":
@@ -106,6 +118,10 @@ class _Search:
             expects_program = expects_program and bool(_WRAPPER.fullmatch(word))
             previous = word
 
+    def _note_program(self, name: str) -> None:
+        """Note a program of this name in a folder that may be on PATH, such as `.venv/bin`."""
+        self.found.update(path for path in self._changed if path.endswith(f"bin/{name}"))
+
     def _note_runner(self, name: str, arguments: Sequence[str]) -> None:
         for pattern in _RUNNER_FILES.get(name, ()):
             if "*" not in pattern:
@@ -118,7 +134,7 @@ class _Search:
                 for path in self._paths(file):
                     self._note_section(path, name)
         if name in _PACKAGE_RUNNERS:
-            scripts = ["test" if word == "t" else word for word in arguments]
+            scripts = [_NPM_ALIASES.get(word, word) for word in arguments]
             for path in self._manifests():
                 for script in scripts:
                     self._note_package_script(path, script)
@@ -165,6 +181,9 @@ class _Search:
 
     def _paths(self, word: str) -> list[str]:
         """Return each path in the repository that a word may mean."""
+        if word.startswith(("/", "~", "$HOME/")):  # it may lead into the repository
+            parts = word.split("/")
+            return ["/".join(parts[start:]) for start in range(1, len(parts))]
         relative = re.sub(r"^.*(\$\w+|[)}])/", "", word)  # as in "$ROOT/check.sh"
         paths = []
         for folder in sorted(self._folders):

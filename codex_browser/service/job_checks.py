@@ -8,7 +8,7 @@ from pathlib import Path
 from codex_browser.changes import work_branch
 from codex_browser.changes.git import open_repository
 from codex_browser.display import without_codes
-from codex_browser.jobs import processes, store
+from codex_browser.jobs import check_files, processes, store
 from codex_browser.jobs.job import Job
 from codex_browser.jobs.prompts import CheckResult
 from codex_browser.jobs.sandbox import NoSandbox, Policy, Sandbox, find_sandbox
@@ -70,8 +70,10 @@ class Checks:
                 "worker's code with all your rights."
             )
         if not self._takes_place_of_repo():
+            read = work_branch.file_reader(self._job.repo, self._job.base)
             for command in self._job.checks:
-                if self._job.repo in command or _SKIPS_STARTUP.search(command):
+                text = "\n".join(check_files.scripts_of(command, read))
+                if self._job.repo in text or _SKIPS_STARTUP.search(text):
                     found.append(f"`{command}` may test your checkout, and not the branch.")
         return found
 
@@ -86,6 +88,7 @@ class Checks:
             self._folder.chmod(0o700)
             objects = str(self._folder / "objects")
             work_branch.check_out_copy(self._job.repo, commit, str(self._checkout), objects)
+            self._copy_dependencies()
             results = []
             for command in self._preparation():
                 results.append(self._run(command))
@@ -95,14 +98,20 @@ class Checks:
         finally:
             store.remove_folder(self._folder)
 
-    def _preparation(self) -> list[str]:
-        """Copy the user's installed dependencies, and return the commands that supply the rest."""
+    def _copy_dependencies(self) -> None:
+        """Give the checkout what the user has installed in theirs."""
+        # At another path, a copied environment's pip would still install into the original.
+        skips_python = bool(self._prepare) and not self._takes_place_of_repo()
         for folder in work_branch.dependency_folders(self._job.repo, self._needed_paths()):
             target = self._checkout / folder
+            if skips_python and target.name != "node_modules":
+                continue
             # The branch may have put a link in the way, which would lead the copy outside.
-            is_free = target.resolve() == target and not target.exists()
-            if is_free:
+            if target.resolve() == target and not target.exists():
                 shutil.copytree(Path(self._job.repo, folder), target, symlinks=True)
+
+    def _preparation(self) -> list[str]:
+        """Return the commands that must pass before the checks."""
         if self._prepare:
             return [self._prepare]
         return ["npm ci"] if self._needs_npm_install() else []

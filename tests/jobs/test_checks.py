@@ -198,9 +198,11 @@ def test_an_editable_install_sees_the_branch(agent, user_home, confine, name, ki
     assert job.state == "done", jobs.report(job)
 
 
-def test_a_check_that_may_miss_the_branch_needs_a_person(agent, repo, confine):
+@pytest.mark.parametrize("check", ["python3 -I -c 'import shop'", "sh check.sh"])
+def test_a_check_that_may_miss_the_branch_needs_a_person(agent, user_home, confine, check):
     confine("codex")
-    job = finish(agent, repo, FIX, "python3 -I -c 'import shop'")
+    repo = make_repo(user_home / "shop", FILES | {"check.sh": "PYTHONPATH=tools pytest"})
+    job = finish(agent, repo, FIX, check)
     assert "may test your checkout" in job.reason
 
 
@@ -251,6 +253,17 @@ def test_a_file_under_a_filter_is_never_committed_as_plain_text(agent, user_home
     assert "plainwords" not in history
 
 
+def test_the_job_goes_on_once_the_person_has_committed_it(agent, user_home):
+    repo = make_repo(user_home / "shop", {".gitattributes": "*.env filter=crypt\n"})
+    git(repo, "config", "filter.crypt.clean", "tr a-z n-za-m")
+    job = finish(agent, repo, "echo plain > a.env; touch -t 202001010000 a.env", "test -e a.env")
+    git(store.worktree(job.id), "add", "a.env")
+    git(store.worktree(job.id), "commit", "-m", "Add the secret")
+    job = approve(job)
+    assert (job.state, job.left_out) == ("done", ())
+    assert git(repo, "cat-file", "blob", f"{job.branch}:a.env") == "cynva"
+
+
 # Changed tests and check scripts
 
 
@@ -296,6 +309,9 @@ PROJECT = {
         ("./check.sh", "cart.py", "", False),
         ("grep -q total cart.py", "cart.py", "", False),
         ("python -m mypy cart.py", "cart.py", "", False),
+        ("sh ~/shop/check.sh", "check.sh", "", True),
+        ("pytest", ".venv/bin/pytest", "true", True),
+        ("npm ci", "package.json", MANIFEST.replace('"dev"', '"postinstall"'), True),
         ("make test", "Makefile", "", True),
         ("make test", "GNUmakefile", "test:", True),
         ("make test", "tools/lint.py", "", True),

@@ -85,3 +85,23 @@ async def test_an_ended_job_is_removed_from_its_page(tmp_path, monkeypatch):
         await screen.sees("Removed job")
         await screen.until(lambda: screen.app.screen is screen.main)
     assert jobs.list_jobs() == []
+
+
+async def test_a_diff_is_approved_and_removal_names_what_is_lost(tmp_path, monkeypatch):
+    agent = StandIn(tmp_path, monkeypatch)
+    repo = make_repo(tmp_path / "shop", {"check.sh": "false\n", ".gitignore": "notes.txt\n"})
+    agent.script(PLAN, ("echo true > check.sh; touch notes.txt", WORKED), AGREED)
+    agent.job(repo, checks=["sh check.sh"], preapproved=True)
+    async with open_screen() as screen:
+        await screen.sees("Needs you")
+        await screen.press("enter")
+        await screen.sees("changed what a check runs", "check.sh (changed)", "notes.txt (ignored)")
+        page = screen.app.screen
+        await screen.press("a")
+        await screen.sees("D remove")
+        await screen.until(lambda: not page._flow)
+        await screen.press("D")
+        await screen.sees("is deleted too")
+        await screen.press("y")
+        await screen.sees("Removed job")
+    assert jobs.list_jobs() == []

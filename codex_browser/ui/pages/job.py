@@ -113,6 +113,7 @@ class JobPage(KeyedScreen):
             "Task": job.task,
             "Plan": job.plan_text,
             "Checks": "\n".join(job.checks) or "None: the verifier alone decides.",
+            "Sandbox for the checks": job.sandbox or "",
             "Sessions": "\n".join(steps),
             f"Branch {job.branch}": store.worktree(job.id),
         }
