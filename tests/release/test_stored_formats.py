@@ -116,4 +116,4 @@ def test_the_installed_hook_lines_still_run(run, history, repo):
     assert status["last_error"] is None
     assert all(status["hooks"][name]["installed"] for name in ("checkpoint", "journal", "lease"))
     run("hooks", "uninstall", "--yes")
-    assert "codex_browser" not in (history.home / "hooks.json").read_text()
+    assert not (history.home / "hooks.json").exists()
