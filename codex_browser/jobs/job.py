@@ -16,7 +16,7 @@ PHASES: tuple[Phase, ...] = ("research", "implementation", "verification")
 
 
 class Role(Struct, frozen=True):
-    """Who does a phase."""
+    """The agent that does a phase."""
 
     agent: str
     home: str
@@ -108,11 +108,13 @@ class Job(Struct, frozen=True):
 
     @property
     def approval(self) -> str | None:
-        """Names the request that is open. No later request of this job has the same name."""
+        """The name of the open request. No later request of this job has the same one."""
         return str(self.pauses) if self.state == "waiting" else None
 
     @property
     def notice(self) -> str | None:
-        """Names the news that has yet to be sent, if there is any."""
+        """The name of the news that no router has sent yet, if there is any."""
         name = f"{self.state}-{self.pauses}"
-        return None if self.state == "running" or name in self.notices else name
+        if self.state == "running" or name in self.notices:
+            return None
+        return name

@@ -34,7 +34,7 @@ def pause(job: Job, state: State, reason: str) -> Job:
 
 
 def begin_step(job: Job, lease: JobSettings, fault: str = "") -> Job:
-    """`fault` is what was wrong with the last session's answer."""
+    """Add a session, or stop if the lease allows none. `fault` was wrong with the last answer."""
     taken = sum(step.phase == job.phase for step in job.steps[job.lease_start :])
     if taken >= lease.max_phase_steps:
         limit = f"{plural(taken, 'session')} (max_phase_steps)"
@@ -53,7 +53,7 @@ def name_session(job: Job, session: str) -> Job:
 
 
 def end_step(job: Job, result: Result, lease: JobSettings, objection: str = "") -> Job:
-    """`objection` is why the work was rejected."""
+    """Record how a session ended, and move on. `objection` is why the work was rejected."""
     job = replace(job, steps=(*job.steps[:-1], replace(job.steps[-1], result=result)))
     match job.phase, result:
         case "research", "complete" if not job.preapproved:
@@ -101,7 +101,7 @@ def names(paths: Sequence[str], most: int = 3) -> str:
 def require_open_request(job: Job, approval: str | None) -> None:
     """Raise unless the job waits on the request named `approval`. None means whichever is open."""
     if job.state != "waiting":
-        raise WrongStateError(f"Job {job.id} is not waiting for approval: {_standing(job)}.")
+        raise WrongStateError(f"Job {job.id} is not waiting for approval: {_describe_state(job)}.")
     if approval not in (None, job.approval):
         newer = f"Job {job.id} has a newer {job.waiting_for}."
         raise WrongStateError(f"That request was already answered. {newer}")
@@ -119,22 +119,23 @@ def decide(job: Job, approved: bool, approval: str | None) -> Job:
 
 
 def resume(job: Job) -> Job:
-    """On a new lease."""
+    """Set a stopped or failed job running again, on a new lease."""
     if job.state not in RESUMABLE:
-        raise WrongStateError(f"Job {job.id} cannot be resumed: {_standing(job)}.")
+        raise WrongStateError(f"Job {job.id} cannot be resumed: {_describe_state(job)}.")
     return replace(job, state="running", reason="", lease_start=len(job.steps), repairs=0)
 
 
 def cancel(job: Job) -> Job:
     if job.state not in CANCELLABLE:
-        raise WrongStateError(f"Job {job.id} cannot be cancelled: {_standing(job)}.")
+        raise WrongStateError(f"Job {job.id} cannot be cancelled: {_describe_state(job)}.")
     return pause(job, "cancelled", "It was cancelled. Its worktree and branch are kept.")
 
 
 def require_ended(job: Job) -> None:
     if job.state not in ENDED:
-        raise WrongStateError(f"Job {job.id} cannot be removed: {_standing(job)}. Cancel it first.")
+        state = _describe_state(job)
+        raise WrongStateError(f"Job {job.id} cannot be removed: {state}. Cancel it first.")
 
 
-def _standing(job: Job) -> str:
+def _describe_state(job: Job) -> str:
     return "it has failed" if job.state == "failed" else f"it is {job.state}"

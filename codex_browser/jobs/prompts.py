@@ -97,7 +97,7 @@ def denial(job: Job, reason: str) -> str:
 
 
 def prompt(job: Job, lease: JobSettings, sections: Mapping[str, str]) -> str:
-    """It starts with the task, which becomes the session's title."""
+    """Return a session's prompt. It starts with the task, which becomes the session's title."""
     parts = [f"{_TITLES[job.phase]}: {job.title}{PHASE_START} {_FRESH} {_DUTIES[job.phase]}"]
     parts += [f"# {name}\n\n{text.strip()}" for name, text in sections.items()]
     return "\n\n".join([*parts, f"# Your answer\n\n{_form(job.phase, lease)}"]).replace("\0", "")

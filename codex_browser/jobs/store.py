@@ -16,12 +16,12 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 
 import platformdirs
-from msgspec import to_builtins
+from msgspec import ValidationError, convert, to_builtins
 from msgspec.structs import replace
 
 from codex_browser.display import one_line
 from codex_browser.errors import BrowserError
-from codex_browser.jobs.job import Job, Role, Step
+from codex_browser.jobs.job import Job
 from codex_browser.storage import APP_NAME, exclusively, private_folder, read_text, replace_file
 
 FORMAT = 1
@@ -49,7 +49,7 @@ def ids() -> list[str]:
 
 
 def locked() -> AbstractContextManager[None]:
-    """Held from reading a job to saving it, so that of two changes one comes second."""
+    """Return the lock to hold from loading a job to saving it."""
     return exclusively(str(Path(private_folder(str(root())), "state.lock")))
 
 
@@ -63,13 +63,10 @@ def load(job_id: str) -> Job:
             raise BrowserError(
                 f"{path} has a format other than {FORMAT}. A newer release may read it."
             )
-        values["roles"] = {phase: Role(**role) for phase, role in values["roles"].items()}
-        values["steps"] = [Step(**step) for step in values["steps"]]
-        values |= {name: tuple(each) for name, each in values.items() if isinstance(each, list)}
-        return Job(**values)
+        return convert(values, Job)
     except OSError as error:
         raise BrowserError(f"Cannot read {path}: {error.strerror}.") from error
-    except (ValueError, KeyError, TypeError, AttributeError) as error:
+    except (ValidationError, ValueError, KeyError, TypeError, AttributeError) as error:
         raise BrowserError(f"{path} is damaged: {error}") from error
 
 
@@ -99,14 +96,14 @@ def remove_folder(path: Path) -> None:
 
 
 def change_running(job_id: str, change: Callable[[Job], Job]) -> Job:
-    """For the runner. It starts from what is on disk, which a router may have added to."""
+    """Apply and save a change if the job is still running, and return the stored job."""
     with locked():
         job = load(job_id)
         return save(change(job)) if job.state == "running" else job
 
 
 def write(job_id: str, name: str, text: str) -> str:
-    """Returns `name`, which is a path within the job's folder."""
+    """Write a file in the job's folder, and return its `name`."""
     path = folder(job_id) / name
     private_folder(str(path.parent))
     replace_file(str(path), text.encode(errors="replace"))
@@ -118,6 +115,6 @@ def read(job_id: str, name: str) -> str:
 
 
 def add_decision(job: Job, name: str, text: str) -> Job:
-    """A note that every later session is given."""
+    """Save a note that every later session is given."""
     note = write(job.id, f"decisions/{len(job.decisions) + 1:02}-{name}.md", f"{text.strip()}\n")
     return replace(job, decisions=(*job.decisions, note))

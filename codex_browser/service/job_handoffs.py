@@ -40,13 +40,15 @@ class Answer(Struct, frozen=True):
         return " ".join(self.texts(name))
 
     def section(self, name: str) -> "Answer":
-        """Its fields count as well if the agent has not indented them."""
+        """Return the fields under `name`, or all of them if the agent did not indent them."""
         inner = self.fields.get(name)
         return Answer(inner) if isinstance(inner, dict) else self
 
 
 def read_answer(message: str) -> Answer:
-    if not (blocks := _BLOCK.findall(message[-MAX_FILE_BYTES:].replace("\r\n", "\n"))):
+    """Parse the last YAML block of an agent's message."""
+    blocks = _BLOCK.findall(message[-MAX_FILE_BYTES:].replace("\r\n", "\n"))
+    if not blocks:
         return Answer(problem="The answer has no ```yaml block.")
     try:
         return Answer(parse(blocks[-1][1], "The answer"))
@@ -55,7 +57,7 @@ def read_answer(message: str) -> Answer:
 
 
 def draft(job: Job, answer: Answer, lease: JobSettings) -> Record:
-    """The job's own fields are not the agent's to write."""
+    """Build a handoff from the agent's answer and the fields that only the job may write."""
     lists = {name: answer.texts(name) for name in LIST_FIELDS}
     checks = (
         [mask(check) for check in job.checks]
@@ -83,7 +85,7 @@ def draft(job: Job, answer: Answer, lease: JobSettings) -> Record:
 
 
 def problems(record: Record, answer: Answer, required: Sequence[str]) -> list[str]:
-    """Those that `handoff check` would find, and the fields that the lease asks for besides."""
+    """Return what `handoff check` would find, and each required field that is empty."""
     if answer.problem:
         return [answer.problem]
     found = problems_of(record)
@@ -94,8 +96,10 @@ def problems(record: Record, answer: Answer, required: Sequence[str]) -> list[st
 
 
 def latest(job: Job) -> Answer:
-    """The person may have edited it."""
-    return Answer(read_handoff(store.folder(job.id) / job.handoff) if job.handoff else {})
+    """Read the job's last handoff from its file, which the person may have edited."""
+    if not job.handoff:
+        return Answer()
+    return Answer(read_handoff(store.folder(job.id) / job.handoff))
 
 
 def save(job: Job, record: Record) -> Job:
@@ -104,5 +108,5 @@ def save(job: Job, record: Record) -> Job:
 
 
 def shortened(texts: Sequence[str]) -> list[str]:
-    """Few and short enough for any handoff. The report has them whole."""
+    """Cut findings to what fits in a handoff. The report has them whole."""
     return [one_line(text, 500) for text in texts[:20]]

@@ -28,7 +28,7 @@ class JobSummary(Struct, frozen=True):
 
 
 class JobArrivals:
-    """Tells each pause once, and is silent on those from before."""
+    """Finds the jobs that have paused since the last look, or since `started_at`."""
 
     def __init__(self, started_at: float) -> None:
         self._started_at = started_at
@@ -39,11 +39,14 @@ class JobArrivals:
         return sum(job.needs_you for job in self._seen.values())
 
     def among(self, jobs: Iterable[JobSummary]) -> list[JobSummary]:
-        earlier, self._seen = self._seen, {job.id: job for job in jobs}
+        earlier = self._seen
+        self._seen = {job.id: job for job in jobs}
         arrived = []
         for job in self._seen.values():
             before = earlier.get(job.id)
-            is_news = before.state != job.state if before else job.updated_at > self._started_at
+            is_news = job.updated_at > self._started_at
+            if before:
+                is_news = before.state != job.state
             if is_news and (job.needs_you or job.state == "done"):
                 arrived.append(job)
         return arrived
@@ -54,10 +57,16 @@ def job_summaries() -> Sequence[JobSummary]:
         return ()
     from codex_browser.service.jobs import list_jobs
 
-    return tuple(
-        JobSummary(
-            job.id, job.title, os.path.basename(job.repo), job.state, job.phase, job.sessions,
-            job.updated_at,
+    summaries = []
+    for job in list_jobs():
+        summary = JobSummary(
+            id=job.id,
+            title=job.title,
+            repo=os.path.basename(job.repo),
+            state=job.state,
+            phase=job.phase,
+            sessions=job.sessions,
+            updated_at=job.updated_at,
         )
-        for job in list_jobs()
-    )  # fmt: skip
+        summaries.append(summary)
+    return tuple(summaries)

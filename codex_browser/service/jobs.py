@@ -50,7 +50,7 @@ class Request(Struct, frozen=True):
 
 
 def start(request: Request, homes: Sequence[Home]) -> Job:
-    """`homes` are those in view. The first one's agent does what is given to no other."""
+    """Create a job and start its runner. The first home's agent does any phase left unassigned."""
     if WINDOWS:  # a runner forks, and is handed its lock
         raise BrowserError("Jobs do not run on Windows. Use WSL for them.")
     if earlier := _with_key(request.key):
@@ -75,7 +75,7 @@ def status(job_id: str) -> Job:
 
 
 def list_jobs(on_problem: Callable[[str], object] = lambda problem: None) -> list[Job]:
-    """Latest first. `on_problem` hears of each that cannot be read."""
+    """Return the jobs, latest first. Call `on_problem` for each that cannot be read."""
     found = []
     for job_id in store.ids():
         try:
@@ -86,7 +86,7 @@ def list_jobs(on_problem: Callable[[str], object] = lambda problem: None) -> lis
 
 
 def wait(job_id: str, on_poll: Callable[[Job], object] = lambda job: None) -> Job:
-    """Until it ends or needs the person."""
+    """Block until the job ends or needs the person."""
     while (job := status(job_id)).state == "running":
         on_poll(job)
         time.sleep(_POLL_SECONDS)
@@ -94,7 +94,7 @@ def wait(job_id: str, on_poll: Callable[[Job], object] = lambda job: None) -> Jo
 
 
 def approve(job_id: str, approval: str | None = None) -> Job:
-    """With `approval`, raises WrongStateError unless that very request is still open."""
+    """Approve a plan or a diff. Raise if `approval` names a request that is no longer open."""
     with store.locked():
         return _launch(machine.decide(_current(job_id), True, approval))
 
@@ -185,12 +185,12 @@ def mark_sent(job_id: str, notice: str) -> Job:
 
 
 def report(job: Job) -> str:
-    """The latest verification report, in Markdown. Empty before the first."""
+    """Return the latest verification report in Markdown, or "" before the first."""
     return store.read(job.id, job.report) if job.report else ""
 
 
 def diff(job: Job) -> str:
-    """What the job has committed to its branch."""
+    """Return the patch of what the job has committed to its branch."""
     return work_branch.diff(job.repo, job.base, job.branch)
 
 
@@ -203,10 +203,12 @@ def merge_command(job: Job) -> str:
 
 
 def project_at(directory: str) -> str | None:
-    """The name that the settings give to the repository of a directory."""
+    """Return the name that the settings give to the repository of a directory."""
     root = open_repository(full_path(directory)).root
-    projects = read_job_settings().projects
-    return next((name for name, each in projects.items() if same_file(each.path, root)), None)
+    for name, project in read_job_settings().projects.items():
+        if same_file(project.path, root):
+            return name
+    return None
 
 
 def _new_job(request: Request, homes: Sequence[Home], settings: JobSettings) -> Job:
@@ -217,9 +219,11 @@ def _new_job(request: Request, homes: Sequence[Home], settings: JobSettings) -> 
         raise UsageError("A check is empty, and so would always pass.")
     if request.project and not request.repo:
         project = settings.project(request.project)
-        directory, checks = project.path, (*project.checks, *request.checks)
+        directory = project.path
+        checks = (*project.checks, *request.checks)
     elif request.repo and not request.project:
-        directory, checks = request.repo, tuple(request.checks)
+        directory = request.repo
+        checks = tuple(request.checks)
     else:
         raise UsageError("A job needs either a repository or the name of a project.")
     repository = open_repository(full_path(directory))
@@ -231,12 +235,24 @@ def _new_job(request: Request, homes: Sequence[Home], settings: JobSettings) -> 
     }
     if refusal := job_agents.why_cannot_write(roles["implementation"], repository.root):
         raise BrowserError(refusal)
-    job_id, now = secrets.token_hex(4), time.time()
+    job_id = secrets.token_hex(4)
+    now = time.time()
     return Job(
-        job_id, request.task.strip(), repository.root, base, f"job-{job_id}", checks, roles,
-        created_at=now, updated_at=now, project=request.project, preapproved=request.preapproved,
-        prepare=request.prepare, key=request.key, origin=dict(request.origin),
-    )  # fmt: skip
+        id=job_id,
+        task=request.task.strip(),
+        repo=repository.root,
+        base=base,
+        branch=f"job-{job_id}",
+        checks=checks,
+        roles=roles,
+        created_at=now,
+        updated_at=now,
+        project=request.project,
+        preapproved=request.preapproved,
+        prepare=request.prepare,
+        key=request.key,
+        origin=dict(request.origin),
+    )
 
 
 def _check_length(text: str, name: str) -> None:
@@ -245,7 +261,9 @@ def _check_length(text: str, name: str) -> None:
 
 
 def _with_key(key: str | None) -> Job | None:
-    for job_id in store.ids() if key else ():
+    if not key:
+        return None
+    for job_id in store.ids():
         try:
             job = store.load(job_id)
         except BrowserError:
@@ -256,7 +274,7 @@ def _with_key(key: str | None) -> Job | None:
 
 
 def _current(job_id: str) -> Job:
-    """With the lock held. A job whose runner has died is stopped here."""
+    """Load a job, and mark it stopped if its runner has died. The caller holds the lock."""
     job = store.load(job_id)
     if job.state != "running" or processes.has_runner(job_id):
         return job
@@ -265,7 +283,7 @@ def _current(job_id: str) -> Job:
 
 
 def _launch(job: Job) -> Job:
-    """With the lock held, so that nobody sees it running before it has a runner."""
+    """Save a job and start its runner. The caller holds the lock, so both happen as one."""
     job = store.save(job)
     processes.start_runner(job.id, python_command("codex_browser.service.job_runner", job.id))
     return job

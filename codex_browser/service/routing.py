@@ -72,7 +72,7 @@ class Routing:
         warn: Callable[[str], object],
         announcements: Callable[[], Iterable[str]] = tuple,
     ) -> None:
-        """A `router` is given the news of those jobs that came through it."""
+        """`router` names the bot or the plugin. Each gets the news of the jobs that it started."""
         self._router = router
         self._scope = scope
         self._announcements = announcements
@@ -105,7 +105,7 @@ class Routing:
             jobs.mark_sent(job_id, notice)
 
     def _answer(self, sender: Sender, act: Callable[[], Message]) -> Message | None:
-        """No failure gets past here, or one message could stop a router again at each start."""
+        """Act for a listed sender. An error becomes the answer, so no message stops the router."""
         if refusal := _why_unheard(sender):
             self._warn(f"User {sender.user} was not heard. {refusal}")
             return None
@@ -176,7 +176,7 @@ class Routing:
         return self._start(sender, offer.project, offer.task, token)
 
     def _start(self, sender: Sender, project: str, task: str, message_id: str | None) -> Job:
-        """The settings alone give the path, the checks and the agents."""
+        """Start a job. The settings alone give its path, its checks and its agents."""
         origin = self._origin(sender)
         key = ":".join([*origin.values(), message_id]) if message_id else None
         if not key and (same := _under_way(origin, project, task)):
@@ -190,7 +190,8 @@ class Routing:
     def _news(self, on_problem: Callable[[str], object]) -> Iterator[News]:
         listed = _listed()
         for job in reversed(jobs.list_jobs(on_problem)):
-            chat, account = job.origin.get("chat", ""), job.origin.get("account", "")
+            chat = job.origin.get("chat", "")
+            account = job.origin.get("account", "")
             if job.notice and job.origin.get("router") == self._router and chat in listed:
                 yield News(chat, texts.about(job), account, job.id, job.notice)
         for said in self._announcements():
@@ -199,7 +200,7 @@ class Routing:
 
 @contextmanager
 def open_routing(router: str, scope: Scope, warn: Callable[[str], object]) -> Iterator[Routing]:
-    """Settings that are wrong are refused here, before anything is heard."""
+    """Check the settings, and yield the routing for a bot or a plugin."""
     settings = read_routing_settings()
     read_job_settings()
     if not settings.users:
@@ -209,7 +210,7 @@ def open_routing(router: str, scope: Scope, warn: Callable[[str], object]) -> It
 
 
 def _listed() -> list[str]:
-    """Read each time, so that taking someone off the list holds at once."""
+    """Return the users who are heard. It is read each time, so a change holds at once."""
     return [str(user) for user in read_routing_settings().users]
 
 
@@ -226,10 +227,12 @@ def _why_unheard(sender: Sender) -> str | None:
 
 
 def _under_way(origin: Mapping[str, str], project: str, task: str) -> Job | None:
-    """A router that is not told a message's id can know a repeat only by its words."""
-    asked = origin, project, task.strip()
-    active = (job for job in jobs.list_jobs() if job.state in ("running", "waiting"))
-    return next((job for job in active if (job.origin, job.project, job.task) == asked), None)
+    """Return an active job with the same words, for a router that has no message ids."""
+    for job in jobs.list_jobs():
+        is_same = (job.origin, job.project, job.task) == (origin, project, task.strip())
+        if is_same and job.state in ("running", "waiting"):
+            return job
+    return None
 
 
 def _check_delivery(text: str, delivery: Delivery) -> None:
@@ -250,7 +253,7 @@ def _is_stale(moment: float) -> bool:
 
 
 def _parts(plan: str) -> tuple[str, str]:
-    """A decision names its plan, so that a late or repeated one cannot fall on the next."""
+    """Split a request's name into the job's id and the approval's."""
     job_id, _, approval = plan.partition("-")
     if not approval:
         raise UsageError("Name the plan as its message does, as in /jobdeny 1a2b3c4d-1 REASON.")

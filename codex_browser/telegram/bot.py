@@ -50,7 +50,7 @@ class JobBot:
         self._turn = asyncio.Lock()  # so that a job's news never overtakes its receipt
 
     async def run(self) -> None:
-        """Until it is cancelled, or the token is refused."""
+        """Serve until cancelled, or until the token is refused."""
         try:
             await self._persist(self._bot.initialize)
             await self._try(partial(self._bot.set_my_commands, list(COMMANDS.items())))
@@ -117,7 +117,7 @@ class JobBot:
                 )
 
     def _sender(self, user: int, chat: int) -> Sender:
-        """Each bot numbers its messages afresh."""
+        """Name the bot as the account, since two bots may give messages the same id."""
         return Sender(str(user), str(chat), account=str(self._bot.id))
 
     async def _tell_news(self) -> None:
@@ -146,7 +146,7 @@ class JobBot:
             self._note("Telegram did not confirm a message in time. It is not sent again.")
 
     async def _try(self, call: Callable[[], Awaitable[object]]) -> None:
-        """One chat that has blocked the bot must not hold up the others."""
+        """Make a call, and only log a refusal, so that one chat holds up no other."""
         try:
             await self._persist(call, _REFUSALS)
         except _REFUSALS as error:
@@ -155,8 +155,9 @@ class JobBot:
     async def _persist(
         self, call: Callable[[], Awaitable[T]], unless: tuple[type[Exception], ...] = ()
     ) -> T:
-        """Through any trouble that may pass, each of which is told once."""
-        pause, told = FIRST_RETRY_SECONDS, None
+        """Repeat a call until it succeeds or raises one of `unless`. Log each trouble once."""
+        pause = FIRST_RETRY_SECONDS
+        told = None
         while True:
             try:
                 result = await call()
@@ -183,7 +184,7 @@ class JobBot:
         return f"Telegram cannot be reached ({self._described(error)})."
 
     def _described(self, error: TelegramError) -> str:
-        """A proxy's error page may quote the address."""
+        """Return the error without the token, which a proxy's error page may quote."""
         return one_line(error.message.replace(self._secret, "…"))
 
 
@@ -205,7 +206,7 @@ def _connect(token: str, api_url: str) -> Bot:
 
 
 def _seconds_asked(error: RetryAfter) -> float:
-    """The library is moving from a number to a timedelta, and warns of that."""
+    """Return the wait that Telegram asks for, which the library may give as a timedelta."""
     with warnings.catch_warnings(action="ignore", category=PTBDeprecationWarning):
         wait = error.retry_after
     return wait.total_seconds() if isinstance(wait, timedelta) else wait
