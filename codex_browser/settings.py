@@ -17,6 +17,15 @@ FORMAT = 1
 _DERIVED = ("path", "misplaced_exclusion")  # fields that are no setting
 
 
+class Price(Struct, frozen=True):
+    """US dollars for a million tokens. Tokens of the cache cost as input unless it says more."""
+
+    input: float
+    output: float
+    cached: float | None = None
+    cache_written: float | None = None
+
+
 class Settings(Struct, frozen=True):
     path: str
     keys: Mapping[str, Sequence[str]] = field(default_factory=dict)  # by action
@@ -26,6 +35,7 @@ class Settings(Struct, frozen=True):
     mcp_exclude: Sequence[str] = ()  # as written; service/exclusion.py applies them
     misplaced_exclusion: str | None = None  # such as jobs.mcp_exclude
     notify: bool = True  # by the bell, the terminal's notification and the window's title
+    prices: Mapping[str, Price] = field(default_factory=dict)  # by model
     jobs: object = field(default_factory=dict)  # checked by jobs/settings.py, when it is needed
     telegram: object = field(default_factory=dict)  # likewise, by service/routing_settings.py
 
@@ -58,6 +68,7 @@ def _settings(path: str, values: dict[str, Any]) -> Settings:
     return Settings(
         path,
         notify=notify,
+        prices=_prices(values.get("prices", {})),
         jobs=values.get("jobs", {}),
         telegram=values.get("telegram", {}),
         keys=_keys(values.get("keys", {})),
@@ -102,6 +113,24 @@ def _keys(value: object) -> dict[str, list[str]]:
         action: _texts(given, f'keys.{action} is a key in quotes, as in "x", or a list of them.')
         for action, given in table(value, "keys").items()
     }
+
+
+def _prices(value: object) -> dict[str, Price]:
+    prices = {}
+    for model, given in table(value, "prices").items():
+        name = f'prices."{model}"'
+        if isinstance(given, dict) and any(isinstance(each, dict) for each in given.values()):
+            raise ValueError('A model\'s name with a dot needs quotes, as in [prices."model-1.5"].')
+        figures = table(given, name, Price.__struct_fields__)
+        are_numbers = all(map(_is_amount, figures.values()))
+        if not (are_numbers and {"input", "output"} <= figures.keys()):
+            raise ValueError(f"{name} needs input and output: US dollars for a million tokens.")
+        prices[model] = Price(**figures)
+    return prices
+
+
+def _is_amount(value: Any) -> bool:
+    return type(value) in (int, float) and 0 <= value < 1e9
 
 
 def _text(value: object, otherwise: str) -> str:

@@ -5,10 +5,9 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from codex_browser.catalogue.prices import Rate, cost_of
 from codex_browser.model import Cost, Session, Turn, Usage, total_cost
 
-Rates = Callable[[str], Sequence[Rate]]  # of a model
+Pricing = Callable[[Usage, float], Cost]  # what some usage cost at a moment
 
 
 class LedgerLine(NamedTuple):
@@ -36,7 +35,7 @@ class LedgerLine(NamedTuple):
         return Cost(self.dollars, self.estimated, self.unpriced_tokens)
 
 
-def ledger_of(session: Session, turns: Sequence[Turn], rates: Rates) -> Iterator[LedgerLine]:
+def ledger_of(session: Session, turns: Sequence[Turn], pricing: Pricing) -> Iterator[LedgerLine]:
     """Yield the lines of these turns. An undone turn was paid for, so it has lines too."""
     moment = session.created_at
     for turn in turns:
@@ -50,7 +49,7 @@ def ledger_of(session: Session, turns: Sequence[Turn], rates: Rates) -> Iterator
             last = next(reversed(spent), last or session.model)
         for model in spent or [last]:
             parts = spent.get(model, ())
-            cost = total_cost(_cost(part, moment, rates) for part in parts)
+            cost = total_cost(pricing(part, moment) for part in parts)
             added, removed = turn.counts if model == last else (0, 0)
             yield LedgerLine(
                 turn=turn.number,
@@ -73,9 +72,3 @@ def ledger_of(session: Session, turns: Sequence[Turn], rates: Rates) -> Iterator
 
 def _checksum(text: str) -> int:
     return zlib.crc32(text.encode(errors="replace"))
-
-
-def _cost(usage: Usage, moment: float, rates: Rates) -> Cost:
-    if usage.cost is not None:
-        return Cost(usage.cost)
-    return cost_of(usage, moment, rates(usage.model) if usage.model else ())

@@ -3,13 +3,14 @@
 import operator
 import os
 import threading
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from codex_browser.catalogue.homes import IndexedHome
 from codex_browser.catalogue.repositories import tell_apart
 from codex_browser.display import one_line, plural, size
 from codex_browser.errors import BrowserError
-from codex_browser.model import Session
+from codex_browser.model import Cost, Session, total_cost
 from codex_browser.patience import Attempt
 from codex_browser.sources.base import Source
 
@@ -52,7 +53,7 @@ class Library:
                 sessions, self._folded = _fold(sessions)
             read = [each.bytes for each in sessions.values() if each.turn_count is not None]
             self.unread, self._bytes_read = len(sessions) - len(read), sum(read)
-            self.sessions = tell_apart(sessions)
+            self.sessions = _with_subagents_cost(tell_apart(sessions))
             return True
 
     def _refresh_homes(self, patience: float) -> dict[str, BrowserError]:
@@ -114,6 +115,23 @@ def _fuller(first: Session, second: Session) -> Session:
         pinned=kept.pinned or other.pinned,
         presence=kept.presence or other.presence,
     )
+
+
+def _with_subagents_cost(sessions: Mapping[str, Session]) -> Mapping[str, Session]:
+    costs: defaultdict[str, list[Cost]] = defaultdict(list)
+    for session in sessions.values():
+        seen = {session.id}
+        ancestor = session.parent
+        while ancestor and ancestor in sessions and ancestor not in seen:
+            costs[ancestor].append(session.cost)
+            seen.add(ancestor)
+            ancestor = sessions[ancestor].parent
+    if not costs:
+        return sessions
+    result = dict(sessions)
+    for session_id, parts in costs.items():
+        result[session_id] = sessions[session_id]._replace(subagents_cost=total_cost(parts))
+    return result
 
 
 def _fold(sessions: Mapping[str, Session]) -> tuple[Mapping[str, Session], list[Session]]:

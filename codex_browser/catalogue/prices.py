@@ -1,6 +1,7 @@
-"""List prices, from the data that comes with genai-prices. Nothing is ever fetched."""
+"""What tokens cost, by the settings or by the data of genai-prices. Nothing is ever fetched."""
 
 import os
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, date, datetime, time
@@ -10,9 +11,15 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from codex_browser.model import Cost, Usage
 from codex_browser.model.usage import TIERS
+from codex_browser.settings import Price
 
 if TYPE_CHECKING:
     from genai_prices.types import ModelInfo, ModelPrice
+
+_LOCAL_PROVIDER = re.compile(r"ollama(?!.?cloud)|lm.?studio|llama.?cpp|vllm|mlx|local|^oss$", re.I)
+_OLLAMA_TAG = re.compile(r"[\w.-]+:(latest|[\d.x]+[bm](-(?!.*cloud)[\w.-]+)?)")  # as in qwen3:30b
+_BEDROCK_NAME = re.compile(r"(?:[a-z-]+\.)?(?:anthropic|openai)\.(.+?)(?:-v?\d+:\d+|-v\d+)?")
+_RESELLER_PREFIX = re.compile(r"^(databricks-|anthropic--)")
 
 
 class Rate(NamedTuple):
@@ -42,6 +49,22 @@ def cost_of(usage: Usage, moment: float, rates: Sequence[Rate]) -> Cost:
     return Cost(unpriced_tokens=usage.input + usage.output)
 
 
+def is_local(usage: Usage) -> bool:
+    """Return True if the model ran on the person's own machine, so that no API price applies."""
+    model = usage.model or ""
+    provider = usage.provider or model.rpartition("/")[0]
+    if model.endswith("cloud"):  # Ollama passes these on to its own servers
+        return False
+    return bool(_LOCAL_PROVIDER.search(provider) or _OLLAMA_TAG.fullmatch(model))
+
+
+def rate_of(price: Price) -> Rate:
+    """Return the rate for a price from the settings."""
+    cached = price.input if price.cached is None else price.cached
+    written = price.input if price.cache_written is None else price.cache_written
+    return Rate(0, 0, price.input, cached, written, written, price.output)
+
+
 def prices_version() -> str:
     """Differs when the installed prices do. It does not load them."""
     package = find_spec("genai_prices")
@@ -51,11 +74,14 @@ def prices_version() -> str:
 
 
 @cache
-def list_rates(model: str) -> list[Rate]:
-    """None at all for a model without a price. The first call takes a third of a second."""
+def list_rates(model: str, fast: bool = False) -> list[Rate]:
+    """Return a model's list prices, if it has any. The first call takes a third of a second."""
     from genai_prices.types import StartDateConstraint
 
-    if (known := _find(model)) is None:
+    known = _find(model)
+    if known and fast:
+        known = _fast_mode_of(known)
+    if known is None:
         return []
     conditions = [p.constraint for p in known.prices] if isinstance(known.prices, list) else []
     changes = {each.start_date for each in conditions if isinstance(each, StartDateConstraint)}
@@ -70,14 +96,34 @@ def list_rates(model: str) -> list[Rate]:
 
 
 def _find(model: str) -> "ModelInfo | None":
-    """By its own name, or as `maker/name`, which is how gateways spell it."""
     from genai_prices.data_snapshot import get_snapshot
 
-    maker, _, name = model.rpartition("/")
-    spellings = [(model, "openrouter"), (name, maker), (name, None)] if maker else [(model, None)]
-    for reference, provider in spellings:
+    for name, provider in _spellings(model):
         with suppress(LookupError):
-            return get_snapshot().find_provider_model(reference, None, provider, None)[1]
+            return get_snapshot().find_provider_model(name, None, provider, None)[1]
+    return None
+
+
+def _spellings(model: str) -> list[tuple[str, str | None]]:
+    """Return the names under which a model may be listed, each with the provider to ask."""
+    maker, _, name = model.rpartition("/")
+    spellings: list[tuple[str, str | None]] = []
+    if bedrock := _BEDROCK_NAME.fullmatch(name):
+        spellings += [(name, "aws"), (bedrock[1], None)]
+    if maker:  # as gateways spell it
+        spellings += [(model, "openrouter"), (name, maker)]
+    return [*spellings, (name, None), (_RESELLER_PREFIX.sub("", name), None)]
+
+
+def _fast_mode_of(model: "ModelInfo") -> "ModelInfo | None":
+    """Only gateways list fast mode, as a model of its own: NAME-fast."""
+    from genai_prices.data_snapshot import get_snapshot
+
+    wanted = f"{model.id}-fast".replace(".", "-")
+    for provider in get_snapshot().providers:
+        for listed in provider.models:
+            if listed.id.rpartition("/")[2].replace(".", "-") == wanted:
+                return listed
     return None
 
 

@@ -1,16 +1,42 @@
 """Writing the sessions' rows again when their units change."""
 
 from collections.abc import Iterable
-from functools import cache
 
 from codex_browser.catalogue.ledger import ledger_of
-from codex_browser.catalogue.prices import Rate, list_rates
+from codex_browser.catalogue.prices import Rate, cost_of, is_local, list_rates, rate_of
 from codex_browser.catalogue.repositories import KnownCheckouts
 from codex_browser.catalogue.tables import Position, Stored, Tables
-from codex_browser.model import total_cost
+from codex_browser.model import Cost, Usage, total_cost
 from codex_browser.model.places import visited_directories
 from codex_browser.sources.base import Outline, Source
 from codex_browser.sources.outlines import summarise
+
+
+class _PriceList:
+    """Prices usage by the settings, or else by the agent's own figure, or else by list prices."""
+
+    def __init__(self, tables: Tables) -> None:
+        self._tables = tables
+        self._own = tables.own_prices()
+        self._listed: dict[tuple[str, bool], list[Rate]] = {}
+
+    def cost(self, usage: Usage, moment: float) -> Cost:
+        if usage.model in self._own:
+            return cost_of(usage, moment, [rate_of(self._own[usage.model])])
+        if is_local(usage):
+            return cost_of(usage, moment, ())
+        if usage.cost is not None:
+            return Cost(usage.cost)
+        return cost_of(usage, moment, self._rates(usage.model, usage.fast) if usage.model else ())
+
+    def _rates(self, model: str, fast: bool) -> list[Rate]:
+        if (model, fast) not in self._listed:
+            rates = self._tables.rates(model, fast)
+            if rates is None:
+                rates = list_rates(model, fast)
+                self._tables.put_rates(model, fast, rates)
+            self._listed[model, fast] = rates
+        return self._listed[model, fast]
 
 
 def affected_sessions(tables: Tables, units: Iterable[Stored]) -> set[str]:
@@ -29,13 +55,7 @@ def write_summaries(source: Source, tables: Tables, session_ids: Iterable[str]) 
     def find(name: str) -> list[Outline]:
         return [tables.outline(stored) for stored in tables.offering(name)]
 
-    @cache
-    def rates(model: str) -> list[Rate]:
-        if (known := tables.rates(model)) is None:
-            known = list_rates(model)
-            tables.put_rates(model, known)
-        return known
-
+    price_list = _PriceList(tables)
     checkouts = KnownCheckouts()
     for session_id in session_ids:
         own = {stored.id: tables.outline(stored) for stored in tables.units(session=session_id)}
@@ -54,7 +74,7 @@ def write_summaries(source: Source, tables: Tables, session_ids: Iterable[str]) 
             tables.put_positions(unit_id, [positions.get(key) for key in keys])
         own_turns = [turn for turn in arranged.turns if not turn.inherited]
         session = checkouts.locate(summarise(source.home, outlines, arranged))
-        ledger = list(ledger_of(session, arranged.turns, rates))
+        ledger = list(ledger_of(session, arranged.turns, price_list.cost))
         visited = visited_directories(arranged.turns, session.cwd)
         tables.put_visits(session_id, visited)
         for directory in visited:

@@ -13,9 +13,12 @@ from codex_browser.catalogue.database import LOCK_FILE, leave_memory, open_catal
 from codex_browser.catalogue.inventory import compare, take_inventory
 from codex_browser.catalogue.kept import list_units
 from codex_browser.catalogue.reading import Job, by_shard, is_small, reading_units, store_readings
+from codex_browser.catalogue.summaries import write_summaries
+from codex_browser.catalogue.tables import Tables
 from codex_browser.catalogue.texts import TextIndex, shard_folder
 from codex_browser.errors import BrowserError, UnusableIndexError, UnwritableIndexError
 from codex_browser.model import Session
+from codex_browser.settings import Price, read_settings
 from codex_browser.sources.base import Listing, Source
 from codex_browser.storage import exclusively, private_folder
 
@@ -101,6 +104,8 @@ class Sync:
 
     def is_current(self, listing: Listing) -> bool:
         with suppress(UnusableIndexError), open_catalogue(self._home) as tables:
+            if self._new_prices(tables) is not None:
+                return False
             same_problems = tables.problems() == list(listing.problems)
             unasked = self._ask_git and tables.unasked_of_git()
             return same_problems and not (unasked or compare(listing, tables.units()))
@@ -117,7 +122,25 @@ class Sync:
             message = f"Cannot write the index in {folder}: {error.strerror}."
             raise UnwritableIndexError(message) from error
 
+    def _new_prices(self, tables: Tables) -> Mapping[str, Price] | None:
+        """Return the prices in the settings, if they have changed and can be read."""
+        with suppress(BrowserError):
+            prices = read_settings().prices
+            if prices != tables.own_prices():
+                return prices
+        return None
+
+    def _apply_prices(self) -> None:
+        with open_catalogue(self._home) as tables:
+            prices = self._new_prices(tables)
+        if prices is not None:
+            with open_catalogue(self._home, writing=True) as tables:
+                tables.put_own_prices(prices)
+                write_summaries(self._source, tables, tables.session_ids())
+            self._changed()
+
     def _read_backlog(self) -> None:
+        self._apply_prices()
         # Listed anew, since another instance may have indexed later changes while this one waited.
         unread = take_inventory(self._source, self._texts, self._changed)
         if not is_small(unread):

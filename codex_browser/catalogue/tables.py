@@ -6,6 +6,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
+from msgspec.structs import astuple
+
 from codex_browser.catalogue.ledger import LedgerLine
 from codex_browser.catalogue.prices import Rate
 from codex_browser.catalogue.rows import (
@@ -17,6 +19,7 @@ from codex_browser.catalogue.rows import (
 )
 from codex_browser.errors import UnusableIndexError
 from codex_browser.model import Passage, Session, Turn, Unit
+from codex_browser.settings import Price
 from codex_browser.sources.base import Outline
 
 SCHEMA = """
@@ -45,7 +48,9 @@ CREATE INDEX sessions_by_revision ON sessions (revision);
 CREATE TABLE visits (session TEXT PRIMARY KEY, directories BLOB);
 CREATE TABLE ledgers (session TEXT PRIMARY KEY, ledger BLOB);
 -- The prices of the models seen so far, since the whole list is slow to load.
-CREATE TABLE rates (model TEXT PRIMARY KEY, rates BLOB);
+CREATE TABLE rates (model TEXT, fast INT, rates BLOB, PRIMARY KEY (model, fast));
+-- The prices in the settings, as they were when the costs were worked out.
+CREATE TABLE own_prices (model TEXT PRIMARY KEY, price BLOB);
 -- Shards that may still have words of a unit, or of its passages, that are gone.
 CREATE TABLE stale_shards (shard INTEGER PRIMARY KEY);
 CREATE TABLE state (identity INT, revision INT, problems TEXT);
@@ -346,9 +351,19 @@ class Tables:
     def put_ledger(self, session_id: str, ledger: Sequence[LedgerLine]) -> None:
         self._sql("REPLACE INTO ledgers VALUES (?, ?)", [session_id, encode_compressed(ledger)])
 
-    def rates(self, model: str) -> list[Rate] | None:
-        row = self._sql("SELECT rates FROM rates WHERE model = ?", [model]).fetchone()
+    def own_prices(self) -> dict[str, Price]:
+        rows = self._sql("SELECT model, price FROM own_prices")
+        return {model: Price(*decode(row)) for model, row in rows}
+
+    def put_own_prices(self, prices: Mapping[str, Price]) -> None:
+        self._sql("DELETE FROM own_prices")
+        for model, price in prices.items():
+            self._sql("INSERT INTO own_prices VALUES (?, ?)", [model, encode(astuple(price))])
+
+    def rates(self, model: str, fast: bool) -> list[Rate] | None:
+        query = "SELECT rates FROM rates WHERE model = ? AND fast = ?"
+        row = self._sql(query, [model, fast]).fetchone()
         return list(map(Rate._make, decode(row[0]))) if row else None
 
-    def put_rates(self, model: str, rates: Sequence[Rate]) -> None:
-        self._sql("REPLACE INTO rates VALUES (?, ?)", [model, encode(rates)])
+    def put_rates(self, model: str, fast: bool, rates: Sequence[Rate]) -> None:
+        self._sql("REPLACE INTO rates VALUES (?, ?, ?)", [model, fast, encode(rates)])

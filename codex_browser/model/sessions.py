@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-from codex_browser.model.usage import Cost, Usage
+from codex_browser.model.usage import Cost, Usage, total_cost
 
 State = Literal["working", "approval", "idle", "closed"]
 
@@ -81,12 +81,18 @@ class Session(NamedTuple):
     imported: bool = False
     presence: Presence | None = None
     stands_for: Sequence[str] = ()  # sessions in which another agent ran its turns for it
+    subagents_cost: Cost | None = None  # of those at any depth
     elsewhere: Sequence[str] = ()  # other homes that have a copy
 
     @property
     def repo_label(self) -> str | None:
         """What its repository is shown and grouped as. No other repository has the same."""
         return self.qualified_repo or self.repo
+
+    @property
+    def family_cost(self) -> Cost:
+        """Its cost with that of its subagents."""
+        return total_cost([self.cost, self.subagents_cost]) if self.subagents_cost else self.cost
 
     @property
     def live(self) -> bool:

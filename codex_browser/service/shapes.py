@@ -22,6 +22,7 @@ from codex_browser.model import (
     answer_of,
     prompt_of,
     total,
+    trigger_of,
 )
 from codex_browser.model.checks import result_of
 
@@ -61,6 +62,7 @@ def summary(session: Session) -> Json:
         "context_tokens": session.context_tokens,
         "tokens": tokens(total(session.usage)),
         **cost(session.cost),
+        "family_cost": cost(session.family_cost)["cost"],
         "bytes": session.bytes,
         "files": session.files,
         "skipped_lines": session.skipped_lines,
@@ -95,10 +97,12 @@ def goal(goal: Goal | None) -> Json | None:
 
 def turn(turn: Turn, entries: Sequence[Entry]) -> Json:
     calls = [entry for entry in entries if isinstance(entry, ToolCall)]
+    trigger = trigger_of(entries)
     return {
         "number": turn.number,
         "id": turn.id,
         "prompt": prompt_of(entries),
+        "trigger": trigger and {"role": trigger.role, "text": trigger.text},
         "steers": [e.text for e in entries if isinstance(e, Message) and e.role == "steer"],
         "answer": answer_of(entries),
         "status": turn.status,

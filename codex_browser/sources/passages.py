@@ -21,6 +21,7 @@ from codex_browser.model import (
     trigger_of,
 )
 from codex_browser.model.checks import is_check, result_of, status_of
+from codex_browser.model.places import named_directories
 from codex_browser.sources import titles
 
 _DAMAGED = Notice("damaged")
@@ -160,6 +161,7 @@ def describe(passage: Passage, entries: Sequence[Entry]) -> Passage:
         cwd=passage.cwd if is_path(passage.cwd) else None,
         handed_from=titles.handoff_source(prompt_of(entries) or ""),
         headline=titles.headline(entries),
+        visited=sorted(filter(is_path, {*passage.visited, *named_directories(calls, passage.cwd)})),
         trigger=one_line(trigger.text) if trigger else "",
         triggered_by=trigger.speaker if trigger else None,
         outcome=titles.outcome(entries),

@@ -9,7 +9,7 @@ from codex_browser.model import Message, Passage, Session, Turn, Unit
 from codex_browser.service import managing
 from codex_browser.sources import registry
 from codex_browser.sources.base import Arrangement, Driver, Listing, Outline, Source
-from codex_browser.sources.outlines import describe
+from codex_browser.sources.passages import describe
 from tests.support.library import found, indexed_homes
 from tests.support.memory_source import AGENT
 from tests.support.rollouts import Rollout

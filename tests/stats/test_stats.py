@@ -11,7 +11,7 @@ import pytest
 from genai_prices.data import providers
 from genai_prices.types import TieredPrices
 
-from codex_browser.catalogue.prices import cost_of, list_rates
+from codex_browser.catalogue.prices import cost_of, is_local, list_rates
 from codex_browser.model import Usage, by_rate
 from codex_browser.model.usage import TIERS
 from tests.support.cli import run_here
@@ -156,3 +156,60 @@ def test_the_report_is_of_the_latest_period_or_the_one_named(two_days):
 def test_an_empty_home_has_nothing_to_count():
     assert stats()["rows"] == []
     assert run_here("stats", "--format", "md").stdout == "No work to report.\n"
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        "us.anthropic.claude-sonnet-4-5-20250929-v1:0",
+        "anthropic.claude-sonnet-4-6",
+        "global.anthropic.claude-opus-4-6-v1",
+        "bedrock/eu.anthropic.claude-opus-4-7",
+        "openai.gpt-5.5",
+        "claude-sonnet-4-5@20250929",
+        "databricks-claude-sonnet-4-5",
+    ],
+)
+def test_another_providers_spelling_has_a_price(model):
+    assert list_rates(model)
+
+
+def test_fast_mode_costs_more_or_has_no_price():
+    standard = list_rates("claude-opus-4-6")[-1]
+    assert list_rates("claude-opus-4-6", fast=True)[-1].input >= 2 * standard.input
+    assert list_rates("o3", fast=True) == []
+
+
+@pytest.mark.parametrize(
+    ("model", "provider", "local"),
+    [
+        ("deepseek-r1:8b", None, True),
+        ("openai/gpt-oss-20b", "lmstudio", True),
+        ("ollama/gpt-oss-120b", None, True),
+        ("gpt-oss:120b-cloud", "ollama", False),
+        ("us.anthropic.claude-sonnet-4-5-20250929-v1:0", None, False),
+        ("gpt-oss-120b", "groq", False),
+    ],
+)
+def test_which_models_are_local(model, provider, local):
+    assert is_local(Usage(model, provider=provider)) is local
+
+
+def test_a_price_in_the_settings_applies_to_what_is_indexed(two_days, user_home):
+    assert column(stats("--by", "model"), "cost")["home-made"] is None
+    settings = user_home / ".config/codex-browser/config.toml"
+    settings.parent.mkdir(parents=True)
+    settings.write_text("[prices.home-made]\ninput = 2\noutput = 8\n")
+    assert column(stats("--by", "model"), "cost")["home-made"] == pytest.approx(0.001)
+    settings.write_text("[prices.home-made]\ninput = 2\n")
+    assert "needs input and output" in run_here("stats", check=False).stderr
+    settings.unlink()
+    assert column(stats("--by", "model"), "cost")["home-made"] is None
+
+
+def test_a_sessions_family_cost_has_its_subagents(recording):
+    sessions = run_here("list", "--all", "--json", home=recording("0.177.3").home).json
+    parent = next(s for s in sessions if any(each["parent"] == s["id"] for each in sessions))
+    family = [s for s in sessions if parent["id"] in (s["id"], s["parent"])]
+    assert parent["family_cost"] == pytest.approx(sum(each["cost"] for each in family))
+    assert parent["family_cost"] > parent["cost"]

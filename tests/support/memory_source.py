@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from codex_browser.model import Agent, Home, Message, Passage, Session, Turn, Unit
 from codex_browser.sources.base import Arrangement, Labels, Listing, Outline, Source
 from codex_browser.sources.managing import Kept, Manager
-from codex_browser.sources.outlines import describe
+from codex_browser.sources.passages import describe
 
 AGENT = Agent("parrot", "Parrot", "parrot")
 EPOCH = 1_772_000_000

@@ -17,7 +17,7 @@ from codex_browser.sources.openclaw.draft import (
     message_of,
 )
 from codex_browser.sources.openclaw.stored import Record, Store
-from codex_browser.sources.outlines import describe
+from codex_browser.sources.passages import describe
 from codex_browser.sources.records import PASSAGE_BYTES, parse_time, text
 
 _SLASH_COMMAND = re.compile(r"/[\w-]+(?:[\s@:]|\Z)")

@@ -15,7 +15,7 @@ from codex_browser.sources.opencode.stored import (
     error_text,
     fingerprint,
 )
-from codex_browser.sources.outlines import describe
+from codex_browser.sources.passages import describe
 from codex_browser.sources.records import PASSAGE_BYTES, Json, integer, mapping, text
 
 _EXCERPT_BYTES = 2000

@@ -25,7 +25,11 @@ def facts(session: Session, agent: Agent, origin: Sequence[str]) -> Text:
 
 
 def cost(session: Session) -> Text:
-    return plain("" if session.cost.dollars is None else f"{price(session.cost)}  ", "muted")
+    spent = session.family_cost
+    if spent.dollars is None:
+        return plain("")
+    note = "" if spent.dollars == session.cost.dollars else " with subagents"
+    return plain(f"{price(spent)}{note}  ", "muted")
 
 
 def gauge(session: Session) -> Text:

@@ -11,7 +11,7 @@ from codex_browser.sources.codex.rollout.builder import Builder
 from codex_browser.sources.codex.rollout.prompts import request_line
 from codex_browser.sources.codex.rollout.records import read_records
 from codex_browser.sources.codex.rollout.tokens import Totals
-from codex_browser.sources.outlines import describe
+from codex_browser.sources.passages import describe
 
 
 class Extent(NamedTuple):
