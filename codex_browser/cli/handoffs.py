@@ -74,7 +74,10 @@ def journal(args: Namespace) -> None:
 def write(args: Namespace) -> int:
     browser, transcript = open_session(args)
     vault = handoffs.vault_of(browser, transcript.session, args.vault)
-    record, status = handoffs.draft(browser, transcript, folder=args.vault), 0
+    record = handoffs.draft(browser, transcript, folder=args.vault)
+    origin = handoffs.origin_of(browser, transcript, record, args.vault)
+    status = 0
+    terminal.note(*handoffs.withheld_notes(browser, transcript.session, args.vault))
     if args.ask:
         terminal.note(handoffs.cost_of_asking(browser, transcript.session))
         terminal.confirm(args, "Go ahead?", risky=False)
@@ -85,7 +88,7 @@ def write(args: Namespace) -> int:
             status = 1
     text, path = dump(record, to_edit=args.edit), None
     if not args.no_save:
-        path = vault.save(transcript.session, text)
+        path = vault.save(transcript.session, text, origin)
         terminal.note(f"Saved as {path}")
         if args.edit:
             edit(path)
@@ -117,7 +120,13 @@ def list_handoffs(args: Namespace) -> None:
 
 def start(args: Namespace, verify: bool = False) -> int:
     browser = unindexed_browser(args)
-    path, session = _named_handoff(args, browser)
+    named, session = _named_handoff(args, browser)
+    session = session or handoffs.source_session(browser, named)
+    path = handoffs.to_start_from(browser, session, named, folder=args.vault)
+    if path != named:
+        terminal.note(f"The handoff was brought up to date, with your edits, as {path}")
+    if session:
+        terminal.note(*handoffs.withheld_notes(browser, session, args.vault))
     terminal.note(*(f"Incomplete: {each}" for each in problems_of(read_handoff(path))))
     fresh = partial(handoffs.fresh_session, browser, session, path, verify, agent=args.agent)
     return launch(args, fresh, path=str(path))
@@ -127,6 +136,7 @@ def brief(args: Namespace) -> None:
     browser = open_browser(args)
     session = browser.resolve(args.id)
     path = handoffs.vault_of(browser, session, args.vault).brief(session)
+    terminal.note(*handoffs.withheld_notes(browser, session, args.vault))
     if args.edit:
         edit(path)
     terminal.report(args, {"path": str(path), "exists": path.exists()}, [str(path)])

@@ -109,7 +109,7 @@ def _call(call: ToolCall, cwd: str | None, is_full: bool) -> Iterator[str]:
 
 def handoff(history: History, reference: str, skip: int) -> Iterator[str]:
     transcript = history.open(reference)
-    text = handoffs.current_text(history.browser, transcript)
+    text = handoffs.current(history.browser, transcript).text
     page, has_more = fill_page(islice(quote(text), skip, None))
     if not page:
         raise UsageError(f"The handoff has no more than {skip} lines.")

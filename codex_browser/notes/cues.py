@@ -42,6 +42,25 @@ REJECTION = _any_of(
     _CLAUSE + r"(?:revert|undo|roll back|back out|scrap|drop|forget) (?:that|it|this|those)\b",
     rf"\b(?:that|it|this) (?:did|does|wo){_NOT} (?:work|help|fix)",
 )
+TASK = _any_of(
+    r"^(?:(?:now|next|then|also|and|ok(?:ay)?|great|good|thanks|please|instead|actually|let's"
+    r"|(?:can|could|would|will) you|I (?:want|need) you to)[,:]? )*"
+    r"(?:add|build|change|clean|convert|create|debug|delete|deploy|document|export|extract|find|fix"
+    r"|implement|improve|investigate|make(?! sure)|migrate|move|port|refactor|remove|rename|replace"
+    r"|review|rewrite|set up|speed|split|switch|update|upgrade|write)\b"
+)
+LIKELY_REQUEST = _any_of(
+    r"^(?:now|next|please|can you|could you)\b",
+    r"^(?!(?:is|are|was|it|that|in|on|for|with|only|all)\b)\w+ (?:the|an?|all|our|my|every) ",
+    r"\b(?:fails?|failing|crash\w*|broken?|bug|errors?|hangs|too slow|doesn't work)\b",
+)
+CHANGE_OF_TASK = _any_of(
+    r"\b(?:forget (?:about |the |that|it\b)|change of plan|scratch that|never ?mind|cancel that)"
+)
+SAME_WORK = _any_of(r"^try (?:something|another|a different)\b|\bstill (?:fails|broken|the same)\b")
+PROHIBITION = _any_of(
+    r"\b(?:never|don't|dont|do not|must not|mustn't|no need to|no longer|skip|forget|cancel)\b"
+)
 # Prompts that move the work along and say nothing about it.
 _URGING = (
     r"(?:(?:ok(?:ay)?|good(?: find)?|great|nice|perfect|thanks?|thank you|please|now|just|and|then"

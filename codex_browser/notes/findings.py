@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from codex_browser.masking.secrets import mask
 from codex_browser.notes import cues
+from codex_browser.notes.goals import Prohibitions, is_inquiry, is_rule, is_task
 from codex_browser.notes.journal import Exchange, Instruction
 from codex_browser.notes.prose import Sentence, joined, sentences, shortened
 
@@ -25,13 +26,14 @@ class Finding(Struct, frozen=True):
 
 
 class Findings:
-    def __init__(self, exchanges: Sequence[Exchange], has_goal: bool) -> None:
-        """Unless the session `has_goal`, its first real request stands for one."""
+    def __init__(self, exchanges: Sequence[Exchange], goal_request: Instruction | None) -> None:
+        """The `goal_request` is quoted as the goal, unless the person has withdrawn it."""
+        self.prohibitions = Prohibitions(exchanges)
+        self.goal_request = goal_request
         self.fields: dict[str, list[Finding]] = defaultdict(list)
         self.goal = ""
         self.next_step = ""  # as the last answer names it
         self.last_open_point = ""
-        self._needs_goal = not has_goal
         self._proposed: list[Sentence] = []  # the answer before the turn that is being read
         for position, exchange in enumerate(exchanges, 1):
             self._turn, self._recency = exchange.turn.number, position / len(exchanges)
@@ -51,27 +53,49 @@ class Findings:
         parts = sentences(text)
         if all(cues.CHORE.match(part.text) for part in parts):
             return []
+        if given is self.goal_request and self._take_goal(parts):
+            self._proposed = []
+            return []
+        is_quoted = bool(self._proposed)
         if self._proposed and any(cues.REJECTION.search(part.text) for part in parts):
             tried, verdict = shortened(self._proposed, _REQUEST), shortened(parts, _REQUEST)
             self._add("dead_ends", f"{tried} The person then said “{verdict}”", 1)
         elif self._proposed and self._proposed[-1].is_question and not _asks(parts):
             asked, reply = self._proposed[-1].text, shortened(parts, _REQUEST)
             self._add("decisions", f"Asked “{asked}”, the person said “{reply}”")
+        else:
+            is_quoted = False
         self._proposed = []
         is_correction = given.correction or cues.CORRECTION.match(parts[0].text)
-        if is_correction and not all(map(_is_inquiry, parts)):
+        if is_correction and not all(map(is_inquiry, parts)):
             is_short = len(joined(parts).encode()) <= _QUOTE
             self._add_rule(shortened(parts, _QUOTE), 1)
             if is_short:
                 return []
         rest = list(parts)
-        for quote in _quotes(parts, [part for part in parts if _is_rule(part)]):
+        for quote in _quotes(parts, [part for part in parts if is_rule(part)]):
             self._add_rule(shortened(quote, _QUOTE), 0)
-            rest = [part for part in rest if part not in quote or _is_inquiry(part)]
-        if self._needs_goal:
-            self.goal, self._needs_goal = shortened(parts, _GOAL), False
+            rest = [part for part in rest if part not in quote or is_inquiry(part)]
+        if is_quoted and len(joined(parts).encode()) <= _REQUEST:
             return []
         return [part for part in rest if not cues.CHORE.match(part.text)]
+
+    def _take_goal(self, parts: list[Sentence]) -> bool:
+        """Divide a request into the goal and its rules. Return False if it was withdrawn."""
+        rules = _quotes(parts, [part for part in parts if is_rule(part) and not is_task(part)])
+        rules = [[part for part in quote if not is_task(part)] for quote in rules]
+        rest = [part for part in parts if not any(part in quote for quote in rules)]
+        if all(part.is_heading or cues.CHORE.match(part.text) for part in rest):
+            rest = parts
+            rules = []
+        headings = {f"{part.under}:" for part in rest}  # that still have something under them
+        goal = shortened([p for p in rest if not p.is_heading or p.text in headings] or rest, _GOAL)
+        if self.prohibitions.withdraw(goal, self._turn):
+            return False
+        self.goal = goal
+        for quote in rules:
+            self._add_rule(shortened(quote, _QUOTE), 0)
+        return True
 
     def _add_rule(self, text: str, weight: float) -> None:
         # The first rules frame the work, and the last ones overrule: the middle goes first.
@@ -85,6 +109,7 @@ class Findings:
             others = self._take(earlier, "dead_ends", attempts, [], earlier)
             if exchange.turn.status != "completed":  # so no answer sums them up
                 self._add_fact([], [p for p in others if not cues.INTENTION.search(p.text)])
+        parts = [part for part in parts if not self._is_withdrawn(part)]
         to_do = [part for part in parts if _is_to_do(part)]
         if cues.ASKS_WHAT_IS_LEFT.search(joined(request)) and self._is_last:
             to_do, request = [part for part in parts if not part.is_heading], []
@@ -123,6 +148,10 @@ class Findings:
             rest = [part for part in rest if part not in quote]
         return rest
 
+    def _is_withdrawn(self, part: Sentence) -> bool:
+        is_order = _is_to_do(part) or self._is_open(part) or cues.INTENTION.search(part.text)
+        return bool(is_order) and self.prohibitions.withdraw(part.text, self._turn)
+
     def _is_open(self, part: Sentence) -> bool:
         if part.is_question:
             return self._is_last  # an earlier one has had its reply
@@ -144,16 +173,6 @@ class Findings:
 
 def _statements(answer: str) -> list[Sentence]:
     return [part for part in sentences(mask(answer)) if not cues.ACKNOWLEDGEMENT.match(part.text)]
-
-
-def _is_inquiry(part: Sentence) -> bool:
-    return part.is_question and not cues.POLITE_REQUEST.match(part.text)
-
-
-def _is_rule(part: Sentence) -> bool:
-    if part.is_row or _is_inquiry(part):
-        return False
-    return bool(cues.RULE.search(part.text) or cues.RULES_HEADING.search(part.under))
 
 
 def _is_dead_end(part: Sentence) -> bool:

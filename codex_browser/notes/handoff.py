@@ -11,11 +11,12 @@ from msgspec import Struct
 from codex_browser.display import iso, one_line, plural
 from codex_browser.errors import BrowserError
 from codex_browser.masking.secrets import mask, masked
-from codex_browser.notes import progress
+from codex_browser.notes import cues, progress
 from codex_browser.notes.findings import Finding, Findings
+from codex_browser.notes.goals import latest_request
 from codex_browser.notes.journal import Journal, describe_goal
 from codex_browser.notes.opening import task_of
-from codex_browser.notes.prose import sentences, shortened
+from codex_browser.notes.prose import sentences, shortened, words_of
 from codex_browser.notes.record import MAX_FILE_BYTES, Record, blank, dump, parse, texts_of
 
 # About 2,000 tokens, at a cautious three and a half bytes each.
@@ -34,6 +35,9 @@ _LISTED_CHECKS, _LISTED_FILES = 5, 12
 _ESSENTIAL = 10  # a weight above that of any quote
 _YAML_BLOCK = re.compile(r"(?ms)^```ya?ml[ \t]*\n(.*?)^```")
 _TURN = re.compile(r" \((?:turn \d+|earlier session)\)$")
+_REMARKS = re.compile(r"(?: → no answer)? \((?:turn \d+|earlier session|still on the plan)\)$")
+# The lists of quotes, of which an earlier one keeps what two have.
+_QUOTED = ("constraints", "dead_ends", "decisions", "open_questions", "facts")
 
 
 class Checkout(Struct, frozen=True):
@@ -51,13 +55,12 @@ def draft(
     written: Record | None = None,
 ) -> Record:
     """`decisions` link to notes in the vault. What the agent has `written` is added to the rest."""
-    session, goal, earlier = journal.session, journal.goal, journal.handoff
-    findings = Findings(journal.exchanges, has_goal=bool(goal or earlier.get("goal")))
+    session = journal.session
+    findings = _findings(journal)
     failing = progress.failing_check(journal)
-    aim = f"{_short(goal.objective)} ({describe_goal(goal)})" if goal else findings.goal
     record = blank() | {
-        "task": _text(earlier, "task") or task_of(session),
-        "goal": aim or _text(earlier, "goal"),
+        "task": _task(journal, findings),
+        "goal": findings.goal or _standing_goal(journal, findings),
         "phase": progress.phase(journal),
         "next_action": progress.next_action(journal, findings),
         "failing_output": progress.end_of_output(failing) if failing else "",
@@ -80,10 +83,62 @@ def draft(
         record |= {field: _text(own, field) or record[field] for field in ("phase", "next_action")}
         for field in lists.keys() & {*TO_FILL, "checks_to_run"}:
             lists[field] += (Finding(_short(each), _ESSENTIAL) for each in texts_of(own, field))
+    lists = _without_repeats(record, lists)
     is_bounded = lists["constraints"] or lists["decisions"] or lists["stop_conditions"]
     if record["goal"] and not is_bounded:
         lists["stop_conditions"].append(Finding("Stop once the goal is met."))
     return _fitted(masked(record), lists)
+
+
+def _findings(journal: Journal) -> Findings:
+    """A goal that the agent keeps holds until it is complete. Otherwise the latest request does."""
+    exchanges = journal.exchanges
+    goal = journal.goal
+    if not goal:
+        return Findings(exchanges, latest_request(exchanges, bool(journal.handoff.get("goal"))))
+    if goal.status != "complete":
+        return Findings(exchanges, None)
+    later = [each for each in exchanges if each.turn.number > (journal.goal_turn or 1)]
+    return Findings(exchanges, latest_request(later, has_goal=True))
+
+
+def _standing_goal(journal: Journal, findings: Findings) -> str:
+    """Return the goal that the agent keeps, or that the session was handed."""
+    if journal.goal:
+        return f"{_short(journal.goal.objective)} ({describe_goal(journal.goal)})"
+    handed = _text(journal.handoff, "goal")
+    return "" if findings.prohibitions.withdraw(handed, 0) else handed
+
+
+def _task(journal: Journal, findings: Findings) -> str:
+    """Return the title, unless that only repeats a request that is over."""
+    session = journal.session
+    title = _text(journal.handoff, "task") or task_of(session)
+    if session.name or not findings.goal_request:
+        return title
+    is_first_request = journal.handoff or session.title == session.first_prompt
+    is_over = words_of(title).rstrip() not in words_of(findings.goal_request.text)
+    if findings.goal and is_first_request and is_over:
+        return one_line(findings.goal, 120)
+    if not findings.goal and is_first_request:
+        return f"Work after session {session.id}"
+    return title
+
+
+def _without_repeats(
+    record: Record, lists: Mapping[str, list[Finding]]
+) -> dict[str, list[Finding]]:
+    """Drop each quote that the goal, the next action or another list already has."""
+    next_action = words_of(record["next_action"])
+    seen = {words_of(record["goal"])}
+    result = dict(lists)
+    for field in _QUOTED:
+        words = {each: words_of(_REMARKS.sub("", each.text)) for each in lists[field]}
+        if field != "constraints":
+            repeated = {each for each in words.values() if each in seen or each in next_action}
+            result[field] = [each for each in lists[field] if words[each] not in repeated]
+        seen.update(words.values())
+    return result
 
 
 def written_in(answer: str) -> Record:
@@ -108,7 +163,7 @@ def _lists(
     journal: Journal, findings: Findings, decisions: Sequence[str]
 ) -> dict[str, list[Finding]]:
     checks, goal = progress.standing_checks(journal)[:_LISTED_CHECKS], journal.goal
-    steps = [step.text for step in journal.plan if step.is_open]
+    steps = [step.text for step in progress.open_steps(journal, findings)]
     budget = goal.token_budget if goal else None
     recorded = {
         "facts": [*progress.under_way(journal), *map(progress.describe_check, checks[:3])],
@@ -122,15 +177,21 @@ def _lists(
     for field in _SHARES:
         lists[field] = [
             *(Finding(mask(text), _ESSENTIAL) for text in recorded.get(field, ())),
-            *_carried(journal.handoff, field),
+            *_carried(journal.handoff, field, findings),
             *findings.fields[field],
         ]
     return lists
 
 
-def _carried(earlier: Record, field: str) -> list[Finding]:
-    """From the handoff that this session started with. Its constraints come as instructions."""
-    texts = [] if field == "constraints" else list(map(mask, texts_of(earlier, field)))
+def _carried(earlier: Record, field: str, findings: Findings) -> list[Finding]:
+    """Return what still holds of the handoff that this session started with."""
+    if field == "constraints":  # they come as instructions, but for one that was part of its goal
+        goal = _text(earlier, "goal")
+        return [Finding(goal, 1)] if findings.goal and cues.RULE.search(goal) else []
+    texts = list(map(mask, texts_of(earlier, field)))
+    if field == "open_questions":
+        withdraw = findings.prohibitions.withdraw
+        texts = [text for text in texts if not withdraw(_REMARKS.sub("", text), 0)]
     if field in ("facts", "open_questions", "dead_ends"):
         texts = [f"{_TURN.sub('', text)} (earlier session)" for text in texts]
     return [Finding(text) for text in texts]

@@ -2,6 +2,7 @@
 
 from codex_browser.display import as_printed, one_line, plural, without_codes
 from codex_browser.masking.secrets import mask
+from codex_browser.model import PlanStep
 from codex_browser.notes import cues
 from codex_browser.notes.findings import Findings
 from codex_browser.notes.journal import Check, Journal
@@ -72,17 +73,25 @@ def phase(journal: Journal) -> str:
     return "; ".join(parts)
 
 
+def open_steps(journal: Journal, findings: Findings) -> list[PlanStep]:
+    """Return the steps of the plan that are neither done nor forbidden since."""
+    steps = [step for step in journal.plan if step.is_open]
+    turn = journal.plan_turn or 0
+    return [step for step in steps if not findings.prohibitions.withdraw(step.text, turn)]
+
+
 def next_action(journal: Journal, findings: Findings) -> str:
     """The most definite thing that the session says, or nothing."""
     if not journal.exchanges:
         return ""
     last, failing = journal.exchanges[-1], failing_check(journal)
     is_cut_short = last.turn.status != "completed"
-    open_steps = [step for step in journal.plan if step.is_open]
-    step = next((s for s in open_steps if s.status == "in_progress"), next(iter(open_steps), None))
+    steps = open_steps(journal, findings)
+    begun = [step for step in steps if step.status == "in_progress"]
+    step = next(iter(begun or steps), None)
     if step and journal.plan_turn == last.turn.number:
         return one_line(mask(step.text), _QUOTE_BYTES)
-    if is_cut_short and (unfinished := _unfinished(journal)):
+    if is_cut_short and (unfinished := _unfinished(journal, findings)):
         return unfinished
     if findings.next_step:
         return findings.next_step
@@ -102,15 +111,22 @@ def next_action(journal: Journal, findings: Findings) -> str:
     return ""
 
 
-def _unfinished(journal: Journal) -> str:
+def _unfinished(journal: Journal, findings: Findings) -> str:
     """The latest request that is more than "go on", and how far the agent had got with it."""
     task = next(iter(texts_of(journal.handoff, "next_action")), "")
     for exchange in reversed(journal.exchanges):
-        prompts = [given.text for given in exchange.instructions if not given.carried][:1]
-        asked = [part for text in prompts for part in sentences(mask(text))]
-        if not all(cues.GO_ON.match(part.text) for part in asked):
-            task = f"Finish “{shortened(asked, _QUOTE_BYTES)}”"
-            break
+        prompt = next((given for given in exchange.instructions if not given.carried), None)
+        asked = sentences(mask(prompt.text)) if prompt else []
+        if all(cues.GO_ON.match(part.text) for part in asked):
+            continue
+        quote = shortened(asked, _QUOTE_BYTES)
+        if prompt is findings.goal_request and findings.goal:
+            task = "Finish the goal."
+        elif any(rule.text == quote for rule in findings.fields["constraints"]):
+            task = "Go on with the goal, within the latest constraint."
+        else:
+            task = f"Finish “{quote}”"
+        break
     said = [part for text in journal.exchanges[-1].answers[-1:] for part in sentences(mask(text))]
     intended = [part.text for part in said if cues.INTENTION.search(part.text)]
     return f"{task} The agent had got as far as “{intended[-1]}”".strip() if intended else task

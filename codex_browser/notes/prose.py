@@ -92,6 +92,12 @@ def joined(parts: Sequence[Sentence]) -> str:
     return " ".join([*words, *(part.text for part in parts[-1:])])
 
 
+def words_of(text: str) -> str:
+    """Return a text's words in lower case, with a space before and after each."""
+    words = re.findall(r"\w+", text.casefold())
+    return f" {' '.join(words)} "
+
+
 def shortened(parts: Sequence[Sentence], room: int) -> str:
     """Whole sentences in about so many bytes. Most are from the start, some from the end."""
     if len((whole := joined(parts)).encode()) <= room:

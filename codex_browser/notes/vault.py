@@ -1,39 +1,55 @@
 """The folder where handoffs are kept, beside each project's brief and decision notes.
 
+<vault>/<project>/repository.json
 <vault>/<project>/brief.md
 <vault>/<project>/decisions/<time>-<words>.md
 <vault>/<project>/handoffs/<time>-<session id>.yaml
+<vault>/<project>/handoffs/<time>-<session id>.origin
 """
 
 import re
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
+import msgspec
+
 from codex_browser.errors import BrowserError
 from codex_browser.ids import UUID
+from codex_browser.masking.secrets import mask
 from codex_browser.model import Home, Session
+from codex_browser.notes import edits, projects
+from codex_browser.notes.edits import Origin, Saved
 from codex_browser.notes.opening import opening_prompt
 from codex_browser.notes.record import MAX_FILE_BYTES, Record, parse
 from codex_browser.settings import read_settings
 from codex_browser.sources import registry
-from codex_browser.storage import create_numbered, full_path, private_folder, read_text, slug
+from codex_browser.storage import create_numbered, full_path, read_text, replace_file, slug
+
+_STAMP_LENGTH = len("2026-03-02T09-00-00Z")
 
 
 class Vault(NamedTuple):
     path: Path
 
     def project(self, session: Session) -> Path:
-        return self.path / slug(session.repo or "", "no-project")
+        """Return the folder that its repository has, or would get."""
+        return projects.find_project(self.path, session)
 
     def brief(self, session: Session) -> Path:
-        """Where it is or would be. Its folder is there."""
-        return Path(private_folder(str(self.project(session))), "brief.md")
+        """Return where its repository's brief is or would be, in a folder that is there."""
+        with self._writing():
+            return projects.make_project(self.path, session) / "brief.md"
 
     def handoffs(self, session_id: str = "") -> list[Path]:
-        """Oldest first."""
-        found = (path for path in self.path.glob("*/handoffs/*.yaml") if _is_of(path, session_id))
-        return sorted(found, key=lambda path: (path.stem[:20], len(path.stem), path.stem))
+        """List them oldest first, without any that a kill left empty."""
+        named = (path for path in self.path.glob("*/handoffs/*.yaml") if _is_of(path, session_id))
+        found = [path for path in named if path.is_file() and path.stat().st_size]
+        return sorted(
+            found, key=lambda path: (path.stem[:_STAMP_LENGTH], len(path.stem), path.stem)
+        )
 
     def latest(self, session: Session) -> Path:
         if not (found := self.handoffs(session.id)):
@@ -43,27 +59,44 @@ class Vault(NamedTuple):
     def decisions(self, session: Session) -> list[str]:
         """Links to its project's notes, latest first."""
         notes = sorted(self.project(session).glob("decisions/*.md"), reverse=True)
-        return [f"decisions/{note.name}" for note in notes]
+        return [f"decisions/{_shown_name(note)}" for note in notes]
 
-    def save(self, session: Session, text: str) -> Path:
-        return self._create(session, "handoffs", session.id, ".yaml", text)
+    def save(self, session: Session, text: str, origin: Origin | None = None) -> Path:
+        path = self._create(session, "handoffs", session.id, ".yaml", text)
+        if origin:
+            with self._writing():
+                replace_file(str(path.with_suffix(".origin")), msgspec.json.encode(origin))
+        return path
 
     def add_decision(self, session: Session, text: str) -> Path:
         if not text.strip():
             raise BrowserError("A decision note needs some text.")
-        return self._create(
-            session, "decisions", slug(text, "decision"), ".md", f"{text.strip()}\n"
-        )
+        name = slug(mask(text), "decision")
+        return self._create(session, "decisions", name, ".md", f"{text.strip()}\n")
 
     def _create(self, session: Session, folder: str, name: str, suffix: str, text: str) -> Path:
         stamp = time.strftime("%Y-%m-%dT%H-%M-%SZ", time.gmtime())
-        stem = self.project(session) / folder / f"{stamp}-{name}"
-        try:
+        with self._writing():
+            stem = projects.make_project(self.path, session) / folder / f"{stamp}-{name}"
             return Path(create_numbered(str(stem), suffix, text.encode(errors="replace")))
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            yield
         except OSError as error:
             raise BrowserError(
                 f"Cannot write to the vault {self.path}: {error.strerror}."
             ) from error
+
+
+def _shown_name(decision: Path) -> str:
+    """Return a note's name, less any secret that the first release put into it."""
+    with suppress(BrowserError):
+        text = read_note(decision).strip()
+        unmasked = slug(text, "decision")
+        return decision.name.replace(unmasked, slug(mask(text), "decision"))
+    return decision.name
 
 
 def _is_of(handoff: Path, session_id: str) -> bool:
@@ -101,17 +134,54 @@ def read_handoff(path: Path) -> Record:
     return parse(read_note(path), str(path))
 
 
+def read_saved(path: Path) -> Saved:
+    """Read a handoff with what is known of how it was drafted."""
+    text = read_note(path)
+    origin = None
+    with suppress(OSError, msgspec.DecodeError):  # its edits are then told by their wording
+        origin = msgspec.json.decode(path.with_suffix(".origin").read_bytes(), type=Origin)
+    if origin and origin.format != edits.FORMAT:
+        origin = None
+    return Saved(text, origin, path.stat().st_mtime)
+
+
+def remove_handoff(path: Path) -> None:
+    path.with_suffix(".origin").unlink(missing_ok=True)
+    path.unlink()
+
+
+def project_of(handoff: Path) -> Path | None:
+    folder = handoff.absolute().parent
+    return folder.parent if folder.name == "handoffs" else None
+
+
 def linked_notes(path: Path) -> dict[str, str]:
-    """The project's brief and the decisions that a handoff links to, by name."""
-    record, project = read_handoff(path), path.absolute().parent.parent
-    notes = []
-    if path.absolute().parent.name == "handoffs":
-        decisions = sorted(project.glob("decisions/*.md"))
-        notes = [project / "brief.md", *(note for note in decisions if note.name in str(record))]
-    return {str(note.relative_to(project)): read_note(note) for note in notes if note.exists()}
+    """Return the project's brief and the decisions that a handoff links to, masked, by name."""
+    links = str(read_handoff(path))
+    project = project_of(path)
+    owner = project and projects.owner_of(project)
+    if not project or (owner and owner.shared_by):
+        return {}
+    notes = {}
+    for note in projects.notes_in(project):
+        if note.parent == project:
+            notes[note.name] = mask(read_note(note))
+        elif note.name in links or _shown_name(note) in links:
+            notes[f"decisions/{_shown_name(note)}"] = mask(read_note(note))
+    return notes
+
+
+def masked_handoff(path: Path) -> str:
+    """Return a handoff's text as an agent may be given it. The person may have added secrets."""
+    text = read_note(path)
+    if project := project_of(path):
+        for note in project.glob("decisions/*.md"):
+            if note.name in text:
+                text = text.replace(note.name, _shown_name(note))
+    return mask(text)
 
 
 def opening(path: Path, verify: bool) -> str:
-    """A prompt of the brief, the handoff and the decisions that it links to."""
-    task = str(read_handoff(path).get("task", ""))
-    return opening_prompt(task, read_note(path), linked_notes(path), verify)
+    """Return a prompt of the brief, the handoff and the decisions that it links to."""
+    task = mask(str(read_handoff(path).get("task", "")))
+    return opening_prompt(task, masked_handoff(path), linked_notes(path), verify)

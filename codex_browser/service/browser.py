@@ -200,6 +200,10 @@ class Browser:
         in_scope = any(home.path == session.home for home in self.scope.homes)
         return (self.library if in_scope else self._others).home_of(session)
 
+    def every_home(self) -> list[IndexedHome]:
+        """Return the homes in scope and those outside it, which are indexed for this."""
+        return [*self.library.homes, *self._others.homes]
+
     def source_of(self, session: Session) -> Source:
         return self.home_of(session).source
 

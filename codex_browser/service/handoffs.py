@@ -4,7 +4,10 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
+from msgspec import Struct
+
 from codex_browser.catalogue.library import NoSuchSessionError
+from codex_browser.catalogue.repositories import KnownCheckouts, tell_apart
 from codex_browser.changes.git import GitError, open_repository
 from codex_browser.changes.timeline import Timeline
 from codex_browser.display import tokens
@@ -12,12 +15,21 @@ from codex_browser.errors import BrowserError
 from codex_browser.manage import keeping
 from codex_browser.masking.secrets import mask
 from codex_browser.model import Agent, Session, Transcript
-from codex_browser.notes import handoff
+from codex_browser.notes import edits, handoff, projects
+from codex_browser.notes.edits import Edits, Origin
 from codex_browser.notes.handoff import Checkout
 from codex_browser.notes.journal import Check, Instruction, Journal, Subagent, Touched
 from codex_browser.notes.record import Record, completed, dump, parse, problems_of, source_of
 from codex_browser.notes.reminders import question_for
-from codex_browser.notes.vault import Vault, open_vault, opening, read_handoff, read_note
+from codex_browser.notes.vault import (
+    Vault,
+    open_vault,
+    opening,
+    project_of,
+    read_handoff,
+    read_note,
+    read_saved,
+)
 from codex_browser.service import changes
 from codex_browser.service.browser import Browser
 from codex_browser.service.scope import EVERY_AGENT
@@ -28,6 +40,15 @@ from codex_browser.sources.launch import Launch, find_program
 from codex_browser.storage import full_path
 
 _ASK_SECONDS = 600
+_CLOCK_SLACK = 2  # seconds: some agents record only whole ones
+
+
+class Handoff(Struct, frozen=True):
+    """A handoff's text, and what of it was derived."""
+
+    text: str
+    origin: Origin | None
+    is_saved: bool = False
 
 
 def journal(browser: Browser, transcript: Transcript, repository: str | None = None) -> Journal:
@@ -125,8 +146,40 @@ def ask(
 
 
 def vault_of(browser: Browser, session: Session, folder: str | None = None) -> Vault:
-    """`folder` is one that the person named."""
-    return open_vault(browser.home_of(session).home, folder)
+    """Open the vault for a session's notes. `folder` is one that the person named."""
+    vault = open_vault(browser.home_of(session).home, folder)
+    namesakes = [each for each in browser.sessions.values() if each.repo_id == session.repo_id]
+    for name in {projects.plain_name(each) for each in (session, *namesakes)}:
+        _assign(browser, vault.path / name)
+    return vault
+
+
+def _assign(browser: Browser, project: Path) -> None:
+    """Settle whose a folder from the first release is, by the sessions of every home."""
+    if not projects.is_unassigned(project):
+        return
+    sessions = {each.id: each for home in browser.every_home() for each in home.sessions.values()}
+    # A repository whose sessions are all gone may have left handoffs.
+    checkouts = KnownCheckouts()
+    for path in project.glob("handoffs/*.yaml"):
+        record, _ = inspect(path)
+        cwd = source_of(record, "cwd")
+        if cwd and source_of(record, "session") not in sessions and checkouts.checkout_of(cwd):
+            sessions[str(path)] = checkouts.locate(Session(str(path), "", 0, 0, cwd=cwd))
+    projects.assign(project, tell_apart(sessions).values())
+
+
+def withheld_notes(browser: Browser, session: Session, folder: str | None = None) -> list[str]:
+    """Say which notes a repository that has none is not given, since they may be another's."""
+    vault = vault_of(browser, session, folder)
+    own = vault.project(session)
+    if projects.notes_in(own):
+        return []
+    return [
+        f"The brief and decisions in {project} may be another repository's, so they are left out. "
+        f"Move those of {session.repo_label} to {own}."
+        for project in projects.doubtful_projects(vault.path, session)
+    ]
 
 
 def saved_handoffs(browser: Browser, folder: str | None = None, session_id: str = "") -> list[Path]:
@@ -148,23 +201,92 @@ def latest_handoff(
     return vault_of(browser, session, folder).latest(session), session
 
 
-def still_current(browser: Browser, session: Session) -> Path | None:
-    """The latest, with whatever was filled in, unless the session has gone on since."""
-    saved = vault_of(browser, session).handoffs(session.id)
-    return saved[-1] if saved and saved[-1].stat().st_mtime > session.updated_at else None
+def origin_of(
+    browser: Browser, transcript: Transcript, record: Record, folder: str | None = None
+) -> Origin:
+    """Note what was derived for a draft, so that edits can be told from it later."""
+    session = transcript.session
+    decisions = vault_of(browser, session, folder).decisions(session)
+    return edits.origin_of(record, transcript, decisions)
 
 
-def current_text(browser: Browser, transcript: Transcript, repository: str | None = None) -> str:
-    saved = still_current(browser, transcript.session)
-    return read_note(saved) if saved else dump(draft(browser, transcript, repository))
+def current(
+    browser: Browser,
+    transcript: Transcript,
+    repository: str | None = None,
+    folder: str | None = None,
+    path: Path | None = None,
+) -> Handoff:
+    """Return the handoff at `path`, or else the latest, as of now and with the person's edits."""
+    session = transcript.session
+    vault = vault_of(browser, session, folder)
+    decisions = vault.decisions(session)
+    path = path or next(reversed(vault.handoffs(session.id)), None)
+    saved = read_saved(path) if path else None
+    if saved and path and not inspect(path)[0]:  # it is shown, or refused, with its fault
+        return Handoff(saved.text, saved.origin, is_saved=True)
+    has_gone_on = saved is not None and edits.has_gone_on(transcript, saved)
+    if saved and not has_gone_on and not edits.lacks_any(saved, decisions):
+        return Handoff(saved.text, saved.origin, is_saved=True)
+
+    state = journal(browser, transcript, repository)
+    record = handoff.draft(state, decisions, _checkout(repository or session.cwd))
+    origin = edits.origin_of(record, transcript, decisions)
+    if not saved:
+        return Handoff(dump(record), origin)
+    was_edited_last = saved.origin and saved.modified > session.updated_at + _CLOCK_SLACK
+    are_overruled = has_gone_on and not was_edited_last
+    return Handoff(Edits(saved, state, are_overruled).applied_to(record), origin)
 
 
-def keep(browser: Browser, session: Session, text: str) -> Path:
-    """Saves a handoff, unless it is the latest already."""
-    parse(text, "The handoff")
-    vault = vault_of(browser, session)
-    saved = vault.handoffs(session.id)
-    return saved[-1] if saved and read_note(saved[-1]) == text else vault.save(session, text)
+def keep(browser: Browser, session: Session, new: Handoff, folder: str | None = None) -> Path:
+    """Save a handoff, unless it is the latest already."""
+    parse(new.text, "The handoff")
+    vault = vault_of(browser, session, folder)
+    latest = next(reversed(vault.handoffs(session.id)), None)
+    is_in_place = latest and project_of(latest) == vault.project(session)
+    if latest and is_in_place and read_note(latest) == new.text:
+        return latest
+    return vault.save(session, new.text, new.origin)
+
+
+def to_start_from(
+    browser: Browser,
+    session: Session | None,
+    path: Path,
+    repository: str | None = None,
+    folder: str | None = None,
+) -> Path:
+    """Return a handoff that is current: the one at `path`, or a newly saved successor to it."""
+    project = project_of(path)
+    vaults = {open_vault(home, folder).path for home in browser.scope.homes}
+    is_in_vault = project is not None and project.parent in vaults
+    if project and is_in_vault and projects.is_unassigned(project):
+        browser.update()
+        _assign(browser, project)
+    if session is None:
+        return path
+    found = current(browser, browser.transcript(session), repository, folder, path)
+    is_misplaced = is_in_vault and project != vault_of(browser, session, folder).project(session)
+    if found.is_saved and not is_misplaced:
+        return path
+    return keep(browser, session, found, folder)
+
+
+def source_session(browser: Browser, path: Path) -> Session | None:
+    """Return the session that a handoff was drafted from, if it is still there."""
+    session_id = source_of(read_handoff(path), "session")
+    if not session_id:
+        return None
+    # A job's phase writes its own handoff, beside the job's brief.
+    project = project_of(path)
+    if project and (project / "job.json").exists():
+        return None
+    browser.update()
+    with suppress(BrowserError):
+        session = browser.resolve(session_id)
+        return session if session.id == session_id else None
+    return None
 
 
 def inspect(path: Path) -> tuple[Record, list[str]]:

@@ -8,14 +8,14 @@ from codex_browser.changes.checkpoints import drop_checkpoints, read_checkpoints
 from codex_browser.display import plural
 from codex_browser.errors import BrowserError
 from codex_browser.model import Home
-from codex_browser.notes.vault import open_vault, own_vault
+from codex_browser.notes.vault import open_vault, own_vault, remove_handoff
 
 
 def remove_handoffs(home: Home, ids: set[str]) -> list[str]:
     own, in_use = own_vault(home), open_vault(home)
     for path in [path for each in ids for path in own.handoffs(each)]:
         with suppress(OSError):  # then it is named below
-            path.unlink()
+            remove_handoff(path)
     left = {path for vault in {own, in_use} for each in ids for path in vault.handoffs(each)}
     return [f"Left in your vault: {path}" for path in sorted(left)]
 

@@ -25,7 +25,7 @@ def test_rules_are_told_from_requests_and_no_request_is_lost(home_dir):
     for prompt in (*rules, *others):
         rollout.turn(prompt)
     record = handoff(rollout)
-    assert record["goal"] == "Export orders. Requirements: UTF-8 output"
+    assert record["goal"] == "Export orders."
     assert record["constraints"] == ["UTF-8 output", *rules]
     assert record["facts"] == [f"“{text}” (turn {n})" for n, text in enumerate(others[1:], 9)]
 
@@ -42,7 +42,7 @@ def test_a_reply_to_the_agents_question_is_a_decision(home_dir):
     rollout = Rollout(home_dir).turn("Limit the API.", "It is ready. Which rate?")
     record = handoff(rollout.turn("Ten a second.", "Set.\n\nNext steps:\n- Document it"))
     assert record["decisions"] == ["Asked “Which rate?”, the person said “Ten a second.” (turn 2)"]
-    assert record["facts"] == ["“Ten a second.” → Set. (turn 2)"]
+    assert record["facts"] == ["Set. (turn 2)"]
 
 
 def test_dead_ends_decisions_and_open_points_keep_what_they_refer_to(home_dir):
@@ -64,7 +64,6 @@ def test_dead_ends_decisions_and_open_points_keep_what_they_refer_to(home_dir):
     assert record["decisions"] == ["I chose UTF-8. (turn 3)"]
     assert record["open_questions"] == [
         "It loads with `COPY`. I haven't tried it on the big file. (turn 3)",
-        "Batch the updates, e.g. by 500 (turn 3)",
         "Drop the old path (turn 3)",
     ]
     assert (record["next_action"], record["problems"]) == ("Batch the updates, e.g. by 500", [])
@@ -76,7 +75,7 @@ def test_dead_ends_decisions_and_open_points_keep_what_they_refer_to(home_dir):
         ("It is written.", 1, "Take up the failure of `pytest`"),
         ("Written. Shall I push it?", 0, "Get the person's answer to"),
         ("It is written.", 0, "The last request was answered"),
-        (None, 0, "Finish “Write the parser.”"),
+        (None, 0, "Finish the goal."),
     ],
 )
 def test_without_a_plan_it_passes_its_own_check(home_dir, answer, exit_code, expected):
@@ -110,3 +109,42 @@ def test_long_text_is_cut_between_sentences_and_keeps_its_end():
     assert shortened(sentences(text), 60) == (
         "It uses `a. b` now. More words here. […] The end matters."
     )
+
+
+@pytest.mark.parametrize(
+    ("later", "is_goal"),
+    [
+        ("Now add a login page, and don't touch the API.", True),
+        ("Archive the old orders.", True),
+        ("The export crashes on empty rows.", True),
+        ("Forget the typo. Write the release notes.", True),
+        ("请给导出功能加上按日期筛选的选项,并更新文档。", True),
+        ("Test it.", False),
+        ("Commit that.", False),
+        ("Never use tabs.", False),
+        ("No, use semicolons.", False),
+        ("Why was that needed?", False),
+    ],
+)
+def test_the_goal_is_the_latest_request_for_new_work(home_dir, later, is_goal):
+    first = "Fix the typo in the README."
+    record = handoff(Rollout(home_dir).turn(first, "It is fixed.").turn(later, None))
+    assert record["goal"] == record["task"] == (later if is_goal else first)
+    assert (f"“{first}” → It is fixed. (turn 1)" in record["facts"]) == is_goal
+
+
+def test_nothing_is_quoted_twice(home_dir):
+    rollout = Rollout(home_dir).turn("Build the exporter. Keep the header.", "Built. Which format?")
+    rollout.turn("Comma separated.", "It is set.\n\nNext steps:\n- Document it\n- Release it")
+    record = handoff(rollout)
+    del record["task"]  # the title
+    for quote in ("Build the", "Keep the header", "Comma separated", "Document it", "Release it"):
+        assert str(record).count(quote) == 1, quote
+
+
+def test_an_order_that_was_withdrawn_is_not_passed_on(home_dir):
+    rollout = Rollout(home_dir).turn("Drop the orders table.", "Next, drop the orders table.")
+    record = handoff(rollout.turn("Stop. Never drop the orders table.", "Understood."))
+    assert record["constraints"] == ["Stop. Never drop the orders table."]
+    orders = [record[field] for field in ("task", "goal", "next_action", "open_questions")]
+    assert "orders table" not in str(orders)

@@ -91,10 +91,7 @@ def test_a_handoff_has_what_can_be_derived_and_only_its_json_has_empty_fields(wo
     assert (record["goal"], record["next_action"]) == ("Build the exporter.", "Test")
     assert record["constraints"] == ["Keep the old format.", "No, use tabs."]
     assert record["checks_to_run"] == ["pytest -q", "ruff check ."]
-    assert record["open_questions"] == [
-        "Test (still on the plan)",
-        "Should dates be local? (turn 3)",
-    ]
+    assert record["open_questions"] == ["Should dates be local? (turn 3)"]
     assert (record["failing_output"], all(record.values())) == ("1 failed", True)
     for printed in (cli("handoff", worked, "--json").json, *cli("handoff", "list", "--json").json):
         assert printed.keys() >= yaml.safe_load(FORMAT_1).keys()
@@ -112,7 +109,8 @@ def test_a_long_session_still_fits_and_says_what_was_left_out(home_dir, cli):
     assert len(text.encode()) <= MAX_BYTES
     assert "Never touch the 数据库 schema." in record["constraints"]
     assert [each.split()[-1] for each in record["left_out"]] == ["facts", "changed_artifacts"]
-    assert "Step 299" in record["facts"][-1]
+    assert "Step 299" in record["goal"]
+    assert "Step 298" in record["facts"][-1]
 
 
 def test_the_persons_words_survive_a_chain_of_handoffs(worked, home_dir, cli):

@@ -176,9 +176,9 @@ def test_an_absent_ability_is_named(opened, tmp_path):
 def test_another_agents_handoff_goes_into_the_codex_homes_vault(parrot, opened):
     vault = Path(indexed().home.home.data, "vault")
     browser, transcript = opened(parrot)
-    path = handoffs.keep(browser, transcript.session, handoffs.current_text(browser, transcript))
+    path = handoffs.keep(browser, transcript.session, handoffs.current(browser, transcript))
     assert path.is_relative_to(vault)
-    assert handoffs.keep(browser, transcript.session, path.read_text()) == path
+    assert handoffs.keep(browser, transcript.session, handoffs.current(browser, transcript)) == path
     (prompt,) = handoffs.fresh_session(browser, transcript.session, path, verify=False).arguments
     assert "Second." in prompt
     parrot.remove("one")

@@ -25,11 +25,16 @@ _WIDEST_TEXT, _DIALOG_MARGINS = 70, 8
 async def write(screen: MainScreen, target: Target) -> None:
     """The handoff is only a text until the person says what is to become of it."""
     browser, transcript = screen.state.browser, await transcript_of(screen, target.session)
-    first = text = await working(
+    drafted = await working(
         screen,
         "Drafting the handoff",
-        lambda _: handoffs.current_text(browser, transcript, target.repository),
+        lambda _: handoffs.current(browser, transcript, target.repository),
     )
+    first = text = drafted.text
+
+    def save() -> Path:
+        return handoffs.keep(browser, target.session, handoffs.Handoff(text, drafted.origin))
+
     buttons = [_CONTINUE, _VERIFY, _JOB, _EDIT, _ASK, _SAVE]
     while True:
         width = min(_WIDEST_TEXT, screen.size.width - _DIALOG_MARGINS)
@@ -45,14 +50,14 @@ async def write(screen: MainScreen, target: Target) -> None:
             elif answer.button == _ASK:
                 text = await _ask_agent(screen, target, text, has_changes=text != first)
             elif answer.button == _SAVE:
-                screen.tell(f"Saved as {handoffs.keep(browser, target.session, text)}")
+                screen.tell(f"Saved as {save()}")
                 return
             elif answer.button == _JOB:
-                path = handoffs.keep(browser, target.session, text)
+                path = save()
                 if await ask_and_start(screen, target.session, path):
                     return
             elif agent := await _choose_agent(screen, target, answer.button):
-                path = handoffs.keep(browser, target.session, text)
+                path = save()
                 await _start(screen, target, path, answer.button, agent)
                 return
         except BrowserError as error:  # the text is not lost over it
@@ -68,12 +73,18 @@ async def verify(screen: MainScreen, target: Target) -> None:
 
 
 async def _start_from_latest(screen: MainScreen, target: Target, purpose: str) -> None:
-    """With the latest handoff as it stands. Without one, the person sees the new one first."""
-    saved = handoffs.vault_of(screen.state.browser, target.session).handoffs(target.session.id)
+    """Start from the latest handoff, as of now. Without one, the person sees the new one first."""
+    browser = screen.state.browser
+    saved = handoffs.vault_of(browser, target.session).handoffs(target.session.id)
     if not saved:
         await write(screen, target)
     elif agent := await _choose_agent(screen, target, purpose):
-        await _start(screen, target, saved[-1], purpose, agent)
+        path = await working(
+            screen,
+            "Bringing the handoff up to date",
+            lambda _: handoffs.to_start_from(browser, target.session, saved[-1], target.repository),
+        )
+        await _start(screen, target, path, purpose, agent)
 
 
 async def _choose_agent(screen: MainScreen, target: Target, purpose: str) -> str | None:
@@ -90,6 +101,9 @@ async def _choose_agent(screen: MainScreen, target: Target, purpose: str) -> str
 
 async def _start(screen: MainScreen, target: Target, path: Path, purpose: str, agent: str) -> None:
     browser, verifying = screen.state.browser, purpose == _VERIFY
+    withheld = handoffs.withheld_notes(browser, target.session)
+    if withheld and not await ask(screen, "Start without these notes?", withheld, [purpose]):
+        return
     make = partial(handoffs.fresh_session, browser, target.session, path, verifying, agent=agent)
     await open_agent(screen, make)
 
