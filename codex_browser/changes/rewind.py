@@ -81,7 +81,7 @@ def rewind(
     timeline: Timeline,
     number: int,
     directory: str,
-    fork: Callable[[str], str] | None = None,
+    fork: Callable[[str], str | None] | None = None,
 ) -> Rewound:
     """Needs a timeline that is still open. Turn 0 is the state before the session.
 

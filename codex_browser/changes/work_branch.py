@@ -64,7 +64,7 @@ def commit_all(directory: str, base: str, branch: str, message: str) -> None:
     pathspecs = [".", *(f":(exclude,literal){path}" for path in withheld)]
     with_pathspecs = Git(git.directory, {**git.env, "GIT_LITERAL_PATHSPECS": "0"})
     with_pathspecs("add", "--all", *from_input, feed=_joined(pathspecs))
-    if git("diff-index", "--cached", "--name-only", "HEAD"):
+    if git("diff-index", "--cached", "--ita-invisible-in-index", "--name-only", "HEAD"):
         _with_identity(git)("commit", "--quiet", "--no-gpg-sign", "--file=-", feed=message.encode())
 
 

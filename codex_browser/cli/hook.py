@@ -3,19 +3,22 @@
 It never fails or holds up a turn. What went wrong is kept for `hooks status`.
 """
 
+import os
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
 
 from codex_browser import system
 from codex_browser.service import hook_runner
-from codex_browser.sources.hooks import Event
+from codex_browser.sources.hooks import READ_ONLY_VARIABLE, Event
 
 # Under the time-out that the hooks are installed with, after which the agent reports a failure.
 GIVE_UP_SECONDS = 10
 
 
 def run_hook(words: Sequence[str]) -> int:
+    if os.environ.get(READ_ONLY_VARIABLE):
+        return 0
     try:
         with system.time_limit(GIVE_UP_SECONDS):
             name, home, *limits = words

@@ -73,12 +73,12 @@ def run(
     environment: Mapping[str, str],
     seconds: float,
     feed: str = "",
-    has_seen_enough: Callable[[str], bool] = lambda output: True,
+    watch: Callable[[str, str], object] | None = None,
     directory: str | None = None,
 ) -> Finished:
     """Run a command in `directory`, or else in the job's worktree, and kill what it leaves.
 
-    The output so far is shown to the callback until it has seen enough.
+    `watch` is given the output and the errors so far whenever they grow, and may raise to end it.
     Files stand in for pipes, which a process left in the background would hold open.
     """
     deadline = time.monotonic() + seconds
@@ -89,12 +89,14 @@ def run(
             stdin=given, stdout=output, stderr=errors, start_new_session=True,
         )  # fmt: skip
         try:
-            is_watched = True
+            watched_bytes = 0
             while process.poll() is None and time.monotonic() < deadline:
                 with suppress(subprocess.TimeoutExpired):
                     process.wait(_POLL_SECONDS)
-                if is_watched:
-                    is_watched = not has_seen_enough(_contents(output))
+                size = os.fstat(output.fileno()).st_size + os.fstat(errors.fileno()).st_size
+                if watch and size != watched_bytes:
+                    watched_bytes = size
+                    watch(_contents(output), _contents(errors))
             exit_code = process.returncode
         finally:
             kill_all(job_id)

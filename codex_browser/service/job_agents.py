@@ -1,12 +1,14 @@
 """The agents that do a job's phases."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 
-from codex_browser.jobs.job import Role
+from codex_browser.jobs import store
+from codex_browser.jobs.job import Job, Phase, Role
 from codex_browser.model import Home
 from codex_browser.service.browser import Browser
 from codex_browser.service.scope import Scope
+from codex_browser.service.worktree_settings import carried_into_job
 from codex_browser.sources import registry
 from codex_browser.sources.headless import Headless
 from codex_browser.sources.launch import Launch, find_program
@@ -33,6 +35,14 @@ def headless(role: Role) -> Headless:
 def why_cannot_write(role: Role, directory: str) -> str | None:
     refusal = headless(role).why_cannot_write(directory)
     return refusal and f"{refusal} A job adds no permission."
+
+
+def checkout_settings(
+    job: Job, phase: Phase, commit: Callable[[], object] = lambda: None
+) -> AbstractContextManager[None]:
+    """Give the worktree the checkout's settings for the agent of a phase, for one session."""
+    files = registry.open_source(home_of(job.roles[phase])).launcher().settings_files
+    return carried_into_job(files, store.worktree(job.id), job.repo, commit)
 
 
 def on_fork(role: Role, session: str, directory: str) -> AbstractContextManager[Launch]:

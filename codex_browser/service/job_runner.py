@@ -36,9 +36,10 @@ def _run(job_id: str, lease: JobSettings) -> None:
     with processes.slot(lease.max_running, queue):
         job, worktree = store.load(job_id), store.worktree(job_id)
         work_branch.ensure_worktree(job.repo, job.base, job.branch, worktree)
-        # Settings that are not committed may allow more in the person's checkout than here.
-        if refusal := job_agents.why_cannot_write(job.roles["implementation"], worktree):
-            raise BrowserError(refusal)
+        if not job.steps:  # a rule may allow edits by the checkout's path, and so not here
+            with job_agents.checkout_settings(job, "implementation"):
+                if refusal := job_agents.why_cannot_write(job.roles["implementation"], worktree):
+                    raise BrowserError(refusal)
         steps = Steps(job, lease)
         while steps.job.state == "running":
             steps.take()

@@ -91,9 +91,13 @@ class Steps:
         if not (session := job.steps[-1].session):
             return
         try:
-            with job_agents.on_fork(job.roles[job.phase], session, self._worktree) as launch:
+            with (
+                job_agents.checkout_settings(job, job.phase, self._commit),
+                job_agents.on_fork(job.roles[job.phase], session, self._worktree) as launch,
+            ):
                 prompt = prompts.lease_expired(job, self._lease)
-                record, problems = self._handoff(self._run(launch, prompt, _WRAP_UP_SECONDS))
+                answer = self._run(launch, prompt, _WRAP_UP_SECONDS, is_read_only=True)
+            record, problems = self._handoff(answer)
         except BrowserError:
             return  # the last handoff stands
         if not problems:
@@ -121,7 +125,7 @@ class Steps:
 
     def _changed_scripts(self, checks: Checks, since: str, commit: str) -> list[str]:
         """Return the files that the checks run, and that differ between two commits."""
-        changed = set()
+        changed: set[str] = set()
         for file in self._changed_files(since):
             changed.update(file.paths)
         before = work_branch.file_reader(self.job.repo, since)
@@ -205,22 +209,22 @@ class Steps:
         if self._feedback:
             sections = {**sections, "What was wrong with the last answer": mask(self._feedback)}
         is_read_only = job.phase != "implementation"
-        launch = job_agents.headless(job.roles[job.phase]).start(self._worktree, is_read_only)
         prompt = prompts.prompt(job, self._lease, sections)
-        return self._run(launch, prompt, self._lease.max_minutes * 60)
+        with job_agents.checkout_settings(job, job.phase, self._commit):
+            launch = job_agents.headless(job.roles[job.phase]).start(self._worktree, is_read_only)
+            return self._run(launch, prompt, self._lease.max_minutes * 60, is_read_only)
 
-    def _run(self, launch: Launch, prompt: str, seconds: float) -> Answer:
+    def _run(self, launch: Launch, prompt: str, seconds: float, is_read_only: bool) -> Answer:
         headless = job_agents.headless(self.job.roles[self.job.phase])
 
-        def record_session(output: str) -> bool:
+        def watch(output: str, errors: str) -> None:
             if not self.job.steps[-1].session and (session := headless.read(output).session):
                 self._change(lambda job: machine.name_session(job, session))
-            return bool(self.job.steps[-1].session)
+            if not is_read_only and (denial := headless.denied_edit(output, errors)):
+                raise BrowserError(f"{denial} A job adds no permission.")
 
-        done = processes.run(
-            self.job.id, launch.argv, launch.environment, seconds, prompt, record_session
-        )
-        record_session(done.output)
+        done = processes.run(self.job.id, launch.argv, launch.environment, seconds, prompt, watch)
+        watch(done.output, done.errors)
         if done.exit_code is None:
             limit = f"{self._lease.max_minutes:g} minutes (max_minutes)"
             raise OutOfTimeError(f"The lease ran out: {self.job.phase} took over {limit}.")

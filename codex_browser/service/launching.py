@@ -1,7 +1,6 @@
 """Resuming, forking and rewinding. A door asks whatever an error here leaves open, and runs."""
 
 from collections.abc import Sequence
-from functools import partial
 
 from msgspec.structs import replace
 
@@ -17,6 +16,7 @@ from codex_browser.service.browser import Browser
 from codex_browser.service.changes import timeline
 from codex_browser.service.listing import latest_first
 from codex_browser.service.shapes import Json
+from codex_browser.service.worktree_settings import carry_into_rewind
 from codex_browser.sources.launch import Launch, find_program
 from codex_browser.sources.launching import Launcher
 from codex_browser.storage import current_directory, full_path
@@ -186,20 +186,29 @@ def rewind(
     arguments: Sequence[str] = (),
 ) -> Rewound:
     """Turn 0 is before the session. `repository` is where that is now, if it was moved."""
-    session, make_fork = transcript.session, None
+    session = transcript.session
     if turn:
         transcript.turn(turn)
     with timeline(browser, transcript, repository) as found:
-        if found.limitation:
+        if found.limitation or not found.repository:
             raise NoHistoryError(found.limitation)
-        if with_chat:
-            browser.source_of(session).launcher()  # refused before there is a worktree
-        if with_chat and turn:
+        if not with_chat:
+            return rewinding.rewind(session, found, turn, worktree)
+        # These are refused before there is a worktree.
+        files = browser.source_of(session).launcher().settings_files
+        if turn:
             check_fork(browser, transcript, turn)
             if not has_program(browser, session):
                 raise NoProgramError(f"{transcript.agent.title} was not found.")
-            make_fork = partial(fork, browser, transcript, turn, arguments=arguments)
-        return rewinding.rewind(session, found, turn, worktree, make_fork)
+        checkout = found.repository.root
+        replaced: list[str] = []
+
+        def bring_agent(directory: str) -> str | None:
+            replaced.extend(carry_into_rewind(files, directory, checkout))
+            return fork(browser, transcript, turn, directory, arguments) if turn else None
+
+        made = rewinding.rewind(session, found, turn, worktree, bring_agent)
+    return replace(made, missing=sorted({*made.missing, *replaced}))
 
 
 def open_rewound(

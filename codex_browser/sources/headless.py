@@ -39,7 +39,7 @@ class Headless(Protocol):
     """Each command takes its prompt on standard input, and refuses what it would have asked."""
 
     def start(self, directory: str, read_only: bool) -> Launch:
-        """A new session. Unless it is `read_only`, it may do just what the person has set up."""
+        """A new session, which may do what the user's settings allow, or less if `read_only`."""
 
     def on_fork(self, transcript: Transcript, directory: str) -> AbstractContextManager[Launch]:
         """Read-only, with the session's history and model. Nothing of it is kept afterwards."""
@@ -48,7 +48,10 @@ class Headless(Protocol):
         """From what a run has printed, whether or not it has ended."""
 
     def why_cannot_write(self, directory: str) -> str | None:
-        """None if the person's own settings let a run change files there."""
+        """Name the setting to change, if it is certain that a run cannot edit files there."""
+
+    def denied_edit(self, output: str, errors: str) -> str | None:
+        """Describe the first edit that a run reports as denied, with the permission it needs."""
 
 
 def events(output: str) -> Iterator[Json]:

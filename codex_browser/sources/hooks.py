@@ -17,6 +17,8 @@ from codex_browser.sources.json_file import JsonFile
 from codex_browser.sources.records import Json
 
 HOOKS = ("checkpoint", "journal", "lease", "state")
+# Set in a read-only run whose hooks have to stay on. Ours then do nothing, and leave no ref.
+READ_ONLY_VARIABLE = "CODEX_BROWSER_READ_ONLY"
 _MARK = " -m codex_browser hook "
 
 

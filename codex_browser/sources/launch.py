@@ -18,6 +18,14 @@ class MissingDirectoryError(BrowserError):
     """The caller can offer another."""
 
 
+def guard_hook_error(agent: str, guard: str, project_file: str) -> BrowserError:
+    return BrowserError(
+        f"A read-only run starts no hook of a project's ({project_file}), but {agent} would then "
+        f"also lose {guard}, which may restrict it. Keep such hooks in your own settings only, or "
+        "use another agent."
+    )
+
+
 def find_program(home: Home) -> str:
     if found := system.which(home.program):
         return found

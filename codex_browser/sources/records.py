@@ -40,6 +40,19 @@ def image_placeholder(media_type: object, base64: object) -> str:
     return f"{text(media_type) or 'image'}, {size(len(text(base64)) * 3 // 4)}"
 
 
+def sequence(value: object) -> list[Any]:
+    return value if isinstance(value, list) else []
+
+
+def layered(lower: Json, upper: Json) -> Json:
+    """Merge two levels of settings, table by table. A key keeps its first position."""
+    merged = lower | upper
+    for name, value in upper.items():
+        if isinstance(value, dict):
+            merged[name] = layered(mapping(lower.get(name)), value)
+    return merged
+
+
 def parse_time(stamp: Any) -> float | None:
     try:
         moment = datetime.fromisoformat(stamp).timestamp()

@@ -77,6 +77,9 @@ class StandIn:
     def why_cannot_write(self, directory):
         return self.refusal
 
+    def denied_edit(self, output, errors):
+        return "The stand-in was denied an edit." if "denied" in errors else None
+
 
 @contextmanager
 def _unlocked(path):

@@ -1,5 +1,6 @@
 """Opening Claude Code. It restores a session's model itself, and no option here widens anything."""
 
+import re
 import uuid
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,22 +9,23 @@ from codex_browser.display import one_line
 from codex_browser.errors import BrowserError
 from codex_browser.ids import require_id
 from codex_browser.model import Home, Session, Transcript, Turn
+from codex_browser.sources.claude.permissions import mode_option
 from codex_browser.sources.claude.program import run_errand, start_session
 from codex_browser.sources.claude.transcript.notes import extent_of
 from codex_browser.sources.launch import Launch
 from codex_browser.sources.launching import Launcher
+from codex_browser.sources.worktrees import SettingsFiles
 from codex_browser.storage import current_directory
 
-# A permission mode would not do, since the person's allow rules outrank some and they can leave
-# any. Before 2.1 `--tools` holds only without a terminal, so the tools that write are denied too.
-READ_ONLY = (
-    "--tools=Read,Grep,Glob",
-    "--disallowedTools=Bash,Edit,Write,NotebookEdit,Task",
-    "--strict-mcp-config",
-)
+# Claude Code sends the file that such an `@` names, even from a fence. A backslash stops that.
+_MENTION = re.compile(r"(?:^|(?<=[\s\ufeff。、？！]))@(?=\S)")
 
 
 class ClaudeLauncher(Launcher):
+    settings_files = SettingsFiles(
+        (".claude/settings.json", ".claude/settings.local.json", ".claude/hooks", ".claude/agents")
+    )
+
     def __init__(self, home: Home) -> None:
         self._home = home
 
@@ -34,7 +36,9 @@ class ClaudeLauncher(Launcher):
     def fork_on_launch(
         self, session: Session, directory: str | None, arguments: Sequence[str]
     ) -> Launch:
-        return self.resume(session, directory, ["--fork-session", *arguments])
+        directory = directory or session.cwd or current_directory()
+        mode = mode_option(self._home, directory, session.files[0])
+        return self.resume(session, directory, ["--fork-session", *mode, *arguments])
 
     def fork(
         self,
@@ -43,23 +47,25 @@ class ClaudeLauncher(Launcher):
         directory: str | None,
         arguments: Sequence[str],
     ) -> str:
-        session, fork = transcript.session, str(uuid.uuid4())
+        session = transcript.session
+        fork = str(uuid.uuid4())
+        directory = directory or session.cwd or current_directory()
         words = ["--resume", resumable_id(session), "--fork-session", "--session-id", fork]
-        if last:
-            words += ["--resume-session-at", _last_message(last)]
+        cut = _last_message(last) if last else None
+        if cut:
+            words += ["--resume-session-at", cut]
+        words += mode_option(self._home, directory, session.files[0], cut)
         # A fork is saved only once something is said in it, and this reaches no model.
         suffix = f"from turn {last.number}" if last else "fork"
         words += ["--", f"/rename {one_line(session.title, 80)} ({suffix})"]
-        said = run_errand(self._home, directory or session.cwd or current_directory(), words)
+        said = run_errand(self._home, directory, words)
         if not any(Path(self._home.path).glob(f"projects/*/{fork}.jsonl")):
             raise BrowserError(f"Claude Code saved no fork: {one_line(said, 300)}")
         return fork
 
     def start(self, directory: str, prompt: str, read_only: bool) -> Launch:
-        arguments = list(READ_ONLY) if read_only else []
-        if prompt:
-            arguments += ["--", prompt]
-        return start_session(self._home, directory, arguments)
+        arguments = ["--", _MENTION.sub(r"\\@", prompt)] if prompt else []
+        return start_session(self._home, directory, arguments, read_only=read_only)
 
 
 def resumable_id(session: Session) -> str:

@@ -9,14 +9,21 @@ import orjson
 from codex_browser.errors import BrowserError
 from codex_browser.model import Home
 from codex_browser.sources.claude import DEFAULT_HOME, HOME_VARIABLE
+from codex_browser.sources.claude.permissions import (
+    NO_HOOKS,
+    READ_ONLY,
+    hook_settings,
+    worktree_settings,
+)
 from codex_browser.sources.claude.retention import NO_SWEEP, ClaudeRetention
 from codex_browser.sources.launch import Launch, output_of
-from codex_browser.sources.records import Json
+from codex_browser.sources.records import Json, mapping, parse_json, sequence
 from codex_browser.storage import full_path, same_file
 
 # An errand runs none of a project's code.
 _ERRAND = ("-p", "--strict-mcp-config", "--setting-sources", "user")
-NO_HOOKS = {"disableAllHooks": True}
+# Claude Code otherwise replaces each `@path` in a prompt with that file, and asks nobody.
+NO_ATTACHMENTS = {"CLAUDE_CODE_DISABLE_ATTACHMENTS": "1"}
 
 
 def launch(home: Home, directory: str, arguments: Sequence[str]) -> Launch:
@@ -28,21 +35,66 @@ def launch(home: Home, directory: str, arguments: Sequence[str]) -> Launch:
 
 
 def start_session(
-    home: Home, directory: str, arguments: Sequence[str], settings: Json | None = None
+    home: Home,
+    directory: str,
+    arguments: Sequence[str],
+    settings: Json | None = None,
+    read_only: bool = False,
 ) -> Launch:
-    """Return a launch that has `settings` on top of the user's, and sweeps no session early."""
-    settings = settings or {}
+    """Return a launch that has our restrictions, and `settings`, on top of the user's."""
+    settings = (settings or {}) | worktree_settings(home, directory)
     if ClaudeRetention(home).sweeps_early(directory):
-        settings = settings | NO_SWEEP
+        settings |= NO_SWEEP
+    if read_only:
+        settings |= hook_settings(home, directory)
+        arguments = [*READ_ONLY, *arguments]
     if settings:
-        arguments = [f"--settings={orjson.dumps(settings).decode()}", *arguments]
+        given, arguments = _take_settings(directory, arguments)
+        merged = orjson.dumps(_added_to(given, settings)).decode()
+        arguments = [f"--settings={merged}", *arguments]
     return launch(home, directory, arguments)
+
+
+def _take_settings(directory: str, arguments: Sequence[str]) -> tuple[Json, list[str]]:
+    """Split off the user's own `--settings`, since Claude Code takes only the last."""
+    given = None
+    others = []
+    words = iter(arguments)
+    for word in words:
+        if word == "--":
+            others += [word, *words]
+        elif word == "--settings":
+            given = next(words, "")
+        elif word.startswith("--settings="):
+            given = word.removeprefix("--settings=")
+        else:
+            others.append(word)
+    if given is None:
+        return {}, others
+    settings = parse_json(given)
+    if not isinstance(settings, dict):
+        # Its content would have to go on the command line, where any user could read a key in it.
+        raise BrowserError(
+            f"This start in {directory} needs settings of its own, which the file {given} would "
+            "replace. Give --settings as JSON, or move it into .claude/settings.local.json."
+        )
+    return settings, others
+
+
+def _added_to(given: Json, ours: Json) -> Json:
+    merged = given | ours
+    for name, value in ours.items():
+        if isinstance(value, dict):
+            merged[name] = _added_to(mapping(given.get(name)), value)
+        elif isinstance(value, list):
+            merged[name] = [*sequence(given.get(name)), *value]
+    return merged
 
 
 def run_errand(home: Home, directory: str, arguments: Sequence[str], given: str = "") -> str:
     """Without a terminal, for what calls no model. Returns what it printed."""
     errand = start_session(home, directory, [*_ERRAND, *arguments], NO_HOOKS | NO_SWEEP)
-    return output_of(errand, given)
+    return output_of(errand.with_variables(NO_ATTACHMENTS), given)
 
 
 def version_of(home: Home) -> tuple[int, ...] | None:

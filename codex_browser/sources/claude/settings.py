@@ -4,9 +4,20 @@ import os
 from pathlib import Path
 
 from codex_browser.repos import git_folder
-from codex_browser.sources.claude import SETTINGS_FILE
+from codex_browser.sources.claude import AGENT, SETTINGS_FILE
+from codex_browser.sources.json_file import JsonFile
+from codex_browser.sources.records import Json
 
 LOCAL_SETTINGS_FILE = "settings.local.json"
+MANAGED_FILES = (
+    "/etc/claude-code/managed-settings.json",
+    "/Library/Application Support/ClaudeCode/managed-settings.json",
+)
+
+
+def read_settings(path: str) -> Json:
+    """Return a file's settings: none if it does not exist. Raise if it cannot be read."""
+    return dict(JsonFile(path, AGENT.title).value)
 
 
 def project_files(directory: str) -> list[str]:

@@ -14,6 +14,7 @@ from msgspec import Struct
 
 from codex_browser.errors import BrowserError, UsageError
 from codex_browser.model import Home
+from codex_browser.sources.records import layered as layered
 from codex_browser.sources.records import mapping
 from codex_browser.storage import read_text
 
@@ -34,22 +35,19 @@ def table(config: Config, name: str) -> Config:
     return mapping(config.get(name))
 
 
-def without_mcp_servers(config: Config) -> list[str]:
-    """The option that switches them off. They run outside the sandbox."""
-    # One table, since a dotted path could not name a server such as `my.server`.
-    servers = [
-        f"{json.dumps(name, ensure_ascii=False)}={{enabled=false}}"
-        for name in table(config, "mcp_servers")
-    ]
-    return [f"--config=mcp_servers={{{','.join(servers)}}}"] if servers else []
+def config_option(name: str, value: object) -> str:
+    """Return the option that merges a value into a setting.
+
+    A table is given whole, since a dotted path could not hold a key such as `my.server`.
+    """
+    return f"--config={name}={_inline(value)}"
 
 
-def layered(lower: Config, upper: Config) -> Config:
-    merged = lower | upper
-    for name, value in upper.items():
-        if isinstance(value, dict):
-            merged[name] = layered(table(lower, name), value)
-    return merged
+def _inline(value: object) -> str:
+    if not isinstance(value, dict):
+        return json.dumps(value, ensure_ascii=False)
+    pairs = [f"{_inline(key)}={_inline(item)}" for key, item in value.items() if item is not None]
+    return "{" + ",".join(pairs) + "}"
 
 
 def read_config(home: Home) -> Config:

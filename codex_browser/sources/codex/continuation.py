@@ -14,7 +14,6 @@ from codex_browser.model import Home, Session
 from codex_browser.sources.codex.config import (
     Config,
     default_config,
-    layered,
     profiles,
     read_overrides,
     table,
@@ -24,6 +23,7 @@ from codex_browser.sources.codex.session_settings import (
     provider_of,
     session_settings,
 )
+from codex_browser.sources.records import layered
 
 _MODEL_KEYS = ("model_provider", "model", "model_reasoning_effort")
 # From the narrowest to the widest.
@@ -57,14 +57,20 @@ class Continuation(Struct, frozen=True):
         )
 
     @property
+    def model_options(self) -> list[str]:
+        options = ["-p", self.found_profile] if self.found_profile else []
+        for name, value in self.model.items():
+            if name not in self.asked:
+                options += _assignment(name, value)
+        return options
+
+    @property
     def options(self) -> list[str]:
-        kept = {name: value for name, value in self.model.items() if name not in self.asked}
-        options = []
-        if self.found_profile:
-            options += ["-p", self.found_profile]
-            kept |= {name: self.recorded[name] for name in _PERMISSIONS if self._widens(name)}
-        for name, value in kept.items():
-            options += ["-c", f"{name}={json.dumps(value, ensure_ascii=False)}"]
+        """Those for the model, and those that keep its profile from widening the permissions."""
+        options = self.model_options
+        for name in _PERMISSIONS:
+            if self.found_profile and self._widens(name):
+                options += _assignment(name, self.recorded[name])
         return options
 
     def _widens(self, name: str) -> bool:
@@ -92,6 +98,10 @@ def resume_options(home: Home, session: Session, arguments: Sequence[str] = ()) 
         return []
     going_on = continuation(home, session, arguments)
     return going_on.options if going_on.found_profile else []
+
+
+def _assignment(name: str, value: object) -> list[str]:
+    return ["-c", f"{name}={json.dumps(value, ensure_ascii=False)}"]
 
 
 def _definition(config: Config, provider: str | None) -> Config:

@@ -1,29 +1,29 @@
 """`codex exec`."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from msgspec.structs import replace
 
-from codex_browser.display import one_line
+from codex_browser.display import one_line, without_codes
 from codex_browser.model import Home, Transcript
-from codex_browser.sources.codex.config import Config, table, without_mcp_servers
+from codex_browser.sources.codex.config import Config
 from codex_browser.sources.codex.continuation import continuation
 from codex_browser.sources.codex.launch import launch
-from codex_browser.sources.codex.server import app_server
+from codex_browser.sources.codex.permissions import (
+    check_worktree,
+    never_edits,
+    read_only_headless,
+    worktree_options,
+)
 from codex_browser.sources.headless import Headless, Outcome, events
 from codex_browser.sources.launch import Launch
 from codex_browser.sources.records import mapping, parse_json, text
 
 _EXEC = ("exec", "--json", "--skip-git-repo-check")
-# The sandbox holds only commands. An approval, an `allow` rule, an app and a plugin all pass it by.
-_READ_ONLY = (
-    "--sandbox=read-only",
-    "--ignore-rules",
-    '--config=approval_policy="never"',
-    "--config=features.apps=false",
-    "--config=features.plugins=false",
-)
+# Codex has no event for a patch that it refuses, only this line on standard error.
+_DENIED = re.compile(r"error=(patch rejected: .*)")
 
 
 class CodexHeadless(Headless):
@@ -31,13 +31,19 @@ class CodexHeadless(Headless):
         self._home = home
 
     def start(self, directory: str, read_only: bool) -> Launch:
-        options = self._read_only(directory) if read_only else []
+        check_worktree(self._home, directory)
+        if read_only:
+            options = read_only_headless(self._home, directory)
+        else:
+            options = worktree_options(self._home, directory)
         return launch(self._home, directory, [*_EXEC, *options, "-"])
 
     @contextmanager
     def on_fork(self, transcript: Transcript, directory: str) -> Iterator[Launch]:
         session = transcript.session
-        options = [*continuation(self._home, session).options, *self._read_only(directory)]
+        going_on = continuation(self._home, session)
+        read_only = read_only_headless(self._home, directory, going_on.found_profile)
+        options = [*going_on.model_options, *read_only]
         words = [*_EXEC, "--ephemeral", *options, "fork", session.id, "-"]
         yield launch(self._home, directory, words)
 
@@ -54,22 +60,21 @@ class CodexHeadless(Headless):
         return outcome
 
     def why_cannot_write(self, directory: str) -> str | None:
-        config = self._config(directory)
-        mode = config.get("default_permissions") or config.get("sandbox_mode")
-        if mode not in (None, "read-only", ":read-only"):
+        if not never_edits(self._home, directory):
             return None
+        return f"Codex's settings keep `codex exec` to reading. {self._remedy()}"
+
+    def denied_edit(self, output: str, errors: str) -> str | None:
+        found = _DENIED.search(without_codes(errors))
+        if not found:
+            return None
+        return f"Codex was denied permission to edit ({one_line(found[1], 200)}). {self._remedy()}"
+
+    def _remedy(self) -> str:
         return (
-            "Codex's settings keep `codex exec` to reading. "
-            f'Set sandbox_mode = "workspace-write" in {self._home / "config.toml"}.'
+            'Trust the project in Codex, or see sandbox_mode ("workspace-write" lets it edit the '
+            f"project) and default_permissions in {self._home / 'config.toml'}."
         )
-
-    def _read_only(self, directory: str) -> list[str]:
-        return [*_READ_ONLY, *without_mcp_servers(self._config(directory))]
-
-    def _config(self, directory: str) -> Config:
-        """With the project's and the administrator's settings, as Codex itself merges them."""
-        with app_server(self._home) as server:
-            return table(server.call("config/read", cwd=directory), "config")
 
 
 def _reason(error: Config) -> str:

@@ -3,15 +3,20 @@
 from collections.abc import Sequence
 
 from codex_browser.model import Home, Session, Transcript, Turn
-from codex_browser.sources.codex.config import read_config, without_mcp_servers
 from codex_browser.sources.codex.continuation import continuation, resume_options
 from codex_browser.sources.codex.forking import make_fork
+from codex_browser.sources.codex.permissions import read_only_at_terminal, worktree_options
 from codex_browser.sources.launch import Launch
 from codex_browser.sources.launching import Launcher
+from codex_browser.sources.worktrees import SettingsFiles
 from codex_browser.storage import current_directory, full_path, same_file
 
 
 class CodexLauncher(Launcher):
+    settings_files = SettingsFiles(
+        (".codex/config.toml", ".codex/rules", ".codex/hooks.json", ".codex/hooks", ".codex/agents")
+    )
+
     def __init__(self, home: Home) -> None:
         self._home = home
 
@@ -38,9 +43,10 @@ class CodexLauncher(Launcher):
         return make_fork(self._home, session, turns, last, directory, arguments)
 
     def start(self, directory: str, prompt: str, read_only: bool) -> Launch:
-        arguments = []
         if read_only:
-            arguments += ["--sandbox", "read-only", *without_mcp_servers(read_config(self._home))]
+            arguments = read_only_at_terminal(self._home, directory)
+        else:
+            arguments = worktree_options(self._home, directory)
         if prompt:
             arguments += ["--", prompt]
         return launch(self._home, directory, arguments)
@@ -48,10 +54,11 @@ class CodexLauncher(Launcher):
     def _reopen(
         self, words: list[str], session: Session, directory: str | None, arguments: Sequence[str]
     ) -> Launch:
-        if directory is None:
-            return launch(self._home, session.cwd or current_directory(), [*words, *arguments])
-        # Without -C, Codex asks whether to go back to the recorded directory.
-        return launch(self._home, directory, [*words, "-C", directory, *arguments])
+        if directory:  # without -C, Codex asks whether to go back to the recorded directory
+            words = [*words, "-C", directory]
+        directory = directory or session.cwd or current_directory()
+        options = worktree_options(self._home, directory)
+        return launch(self._home, directory, [*words, *options, *arguments])
 
 
 def launch(home: Home, directory: str, arguments: Sequence[str]) -> Launch:

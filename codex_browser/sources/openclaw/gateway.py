@@ -48,11 +48,12 @@ class Gateway:
         return entry.key
 
     def launch(self, directory: str, arguments: Sequence[str]) -> Launch:
-        variables: dict[str, str | None] = {}
+        # This one would send the action to its Gateway, whichever home holds the session.
+        variables: dict[str, str | None] = {"OPENCLAW_GATEWAY_URL": None}
         if self.home.path != full_path(chosen_home()):
             # Left set, the others would lead to the Gateway of another state folder.
             others = ("OPENCLAW_CONFIG_PATH", "OPENCLAW_PROFILE", "OPENCLAW_GATEWAY_PORT")
-            variables = {**dict.fromkeys(others), "OPENCLAW_STATE_DIR": self.home.path}
+            variables |= {**dict.fromkeys(others), "OPENCLAW_STATE_DIR": self.home.path}
         return Launch(self.home, directory, arguments, variables)
 
     def call(self, method: str, **parameters: object) -> Json:

@@ -12,25 +12,34 @@ from codex_browser.model import Home, Session, Transcript, Turn
 from codex_browser.sources.launch import Launch, MissingDirectoryError
 from codex_browser.sources.launching import Launcher
 from codex_browser.sources.opencode.passages import locator_of
+from codex_browser.sources.opencode.permissions import restrictions
 from codex_browser.sources.opencode.program import import_session, launch
 from codex_browser.sources.opencode.server import private_server
-from codex_browser.sources.opencode.settings import Settings
 from codex_browser.sources.opencode.stored import Header, parse_object
 from codex_browser.sources.opencode.stores import Stores, unit_of
-from codex_browser.sources.records import Json, mapping, text
+from codex_browser.sources.records import Json, text
+from codex_browser.sources.worktrees import SettingsFiles
 from codex_browser.storage import same_file
 
-READ_ONLY_AGENT = "read-only"
-# OpenCode's own rules for its reading tools.
-_READING: dict[str, Json] = {
-    "read": {"*": "allow", "*.env": "ask", "*.env.*": "ask", "*.env.example": "allow"},
-    "grep": {"*": "allow"},
-    "glob": {"*": "allow"},
-}
+_SETTINGS_FILES = (
+    "opencode.json",
+    "opencode.jsonc",
+    ".opencode/opencode.json",
+    ".opencode/opencode.jsonc",
+    ".opencode/agent",
+    ".opencode/agents",
+    ".opencode/mode",
+    ".opencode/modes",
+    ".opencode/plugin",
+    ".opencode/plugins",
+)
+_SCHEMA_HEADER = b'{\n  "$schema": "https://opencode.ai/config.json",'
 
 
 class OpenCodeLauncher(Launcher):
     """OpenCode itself takes up a session's last model, so none is named."""
+
+    settings_files = SettingsFiles(_SETTINGS_FILES, _SCHEMA_HEADER)
 
     def __init__(self, home: Home, stores: Stores) -> None:
         self._home, self._stores = home, stores
@@ -42,7 +51,8 @@ class OpenCodeLauncher(Launcher):
                 f"OpenCode resumes a session only in its own directory, {own}. "
                 f"Fork it to go on in {directory}."
             )
-        return launch(self._home, session.files[0], own, ["--session", session.id, *arguments])
+        words = ["--session", session.id, *arguments]
+        return launch(self._home, session.files[0], own, words, restrictions(own).variables)
 
     def fork_on_launch(
         self, session: Session, directory: str | None, arguments: Sequence[str]
@@ -93,32 +103,10 @@ class OpenCodeLauncher(Launcher):
         return {"messageID": later[0]} if later else {}
 
     def start(self, directory: str, prompt: str, read_only: bool) -> Launch:
-        arguments = [f"--prompt={prompt}"] if prompt else []
-        if not read_only:
-            return launch(self._home, None, directory, arguments)
-        arguments = ["--agent", READ_ONLY_AGENT, *arguments]
-        return launch(self._home, None, directory, arguments, read_only_variables(directory))
+        added = restrictions(directory, read_only)
+        arguments = [*added.options, f"--prompt={prompt}"] if prompt else added.options
+        return launch(self._home, None, directory, arguments, added.variables)
 
     def _header(self, session: Session) -> Header:
         with self._stores.session(unit_of(session)) as stored:
             return stored.header
-
-
-def read_only_variables(directory: str) -> dict[str, str]:
-    """OpenCode's `plan` agent still lets a command write, and the person's rules for an agent
-    outrank any for all agents. So this is an agent of our own, whose rules count last."""
-    settings = Settings(directory)
-    permission: Json = {"*": "deny"}
-    for tool, usual in _READING.items():
-        permission[tool] = rules = dict(usual)
-        for pattern, action in settings.rules(tool):  # what may not be read stays so
-            rules.pop(pattern, None)
-            rules[pattern] = action
-    agent = {
-        "mode": "primary",
-        "description": "Reads, and changes nothing",
-        "permission": permission,
-    }
-    given = parse_object(os.environ.get("OPENCODE_CONFIG_CONTENT", "{}"))
-    agents = mapping(given.get("agent")) | {READ_ONLY_AGENT: agent}
-    return {"OPENCODE_CONFIG_CONTENT": orjson.dumps(given | {"agent": agents}).decode()}

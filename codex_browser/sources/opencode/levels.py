@@ -25,6 +25,7 @@ _TRAILING_COMMA = re.compile(_STRING + rb"|,(?=\s*[}\]])")
 class Level(Struct, frozen=True):
     origin: str
     values: Json
+    folder: Path | None = None  # for a level that is a folder of plugins and agents
 
 
 def deciding_settings(directory: str, problems: list[str]) -> list[Setting]:
@@ -63,7 +64,7 @@ def levels(directory: str, problems: list[str]) -> Iterator[Level]:
     for level, path in files:
         yield from _file(level, path, problems)
     for level, folder in [("global", usual), *folders]:
-        yield Level(f"{level} {folder}", {"plugin": _plugin_files(folder)})
+        yield Level(f"{level} {folder}", {"plugin": _plugin_files(folder)}, folder)
     if content := os.getenv("OPENCODE_CONFIG_CONTENT"):
         yield from _parsed("OPENCODE_CONFIG_CONTENT", os.fsencode(content), problems)
     for name in _NAMES:

@@ -1,4 +1,4 @@
-"""Two things from OpenCode's settings: models' context windows, and what tools may do."""
+"""Models' context windows, from OpenCode's settings and its list of models."""
 
 import os
 from contextlib import suppress
@@ -18,10 +18,8 @@ class Settings:
 
     def __init__(self, directory: str) -> None:
         self._windows: Windows = {}
-        self._permissions: list[Json] = []
         for level in levels(directory, problems=[]):
             self._windows |= _windows(mapping(level.values.get("provider")))
-            self._permissions.append(_by_pattern(level.values.get("permission")))
 
     def window(self, provider: str | None, model: str | None) -> int | None:
         key = provider or "", model or ""
@@ -29,20 +27,6 @@ class Settings:
         with suppress(OSError):
             return self._windows.get(key) or _read_models(path, os.stat(path).st_mtime).get(key)
         return None
-
-    def rules(self, tool: str) -> list[tuple[str, object]]:
-        """Patterns with what is done when they match. The last that matches counts."""
-        return [
-            rule
-            for permissions in self._permissions
-            for name, rules in permissions.items()
-            if name in ("*", tool)
-            for rule in _by_pattern(rules).items()
-        ]
-
-
-def _by_pattern(rules: object) -> Json:
-    return {"*": rules} if isinstance(rules, str) else mapping(rules)
 
 
 @lru_cache(1)

@@ -12,7 +12,7 @@ from codex_browser.errors import BrowserError
 from codex_browser.manage.erase_record import record_path
 from codex_browser.manage.guards import Guards
 from codex_browser.manage.plan import make_plan
-from codex_browser.sources.opencode.launcher import read_only_variables
+from codex_browser.sources.opencode.permissions import restrictions
 from tests.support.cli import run_here
 from tests.support.git import contents
 from tests.support.opencode_recordings import JSON_FILES, LATEST, IndexedOpenCode
@@ -170,8 +170,9 @@ def test_reading_only_keeps_the_bans_of_every_level(level, user_home, tmp_path, 
     else:
         (user_home / level).parent.mkdir(parents=True, exist_ok=True)
         (user_home / level).write_text(rules, "utf-8-sig")
-    given = json.loads(read_only_variables(str(tmp_path))["OPENCODE_CONFIG_CONTENT"])
-    assert given["agent"]["read-only"]["permission"]["read"]["*.pem"] == "deny"
+    added = restrictions(str(tmp_path), read_only=True)
+    given = json.loads(added.variables["OPENCODE_CONFIG_CONTENT"])
+    assert given["agent"][added.options[-1]]["permission"]["read"]["*.pem"] == "deny"
 
 
 def test_a_session_in_a_subfolder_is_of_its_repository(recorded, tmp_path):

@@ -1,0 +1,333 @@
+"""What we start may do no more than the same agent, started by hand in the user's checkout.
+
+Each real agent is restricted the way people do it: in an ignored file, by a relative path and by
+the checkout's own. A scripted model then tries what is restricted, in every kind of start.
+"""
+
+import json
+import subprocess
+from contextlib import closing
+
+import pytest
+
+from codex_browser.service import handoffs, launching
+from codex_browser.service.browser import Browser
+from codex_browser.service.scope import Scope
+from codex_browser.sources import headless, registry
+from tests.support import real_codex, real_opencode
+from tests.support.cli import run_here
+from tests.support.git import git, make_repo
+from tests.support.jobs import AGREED, PLAN, WORKED
+from tests.support.mock_anthropic import say, use
+from tests.support.mock_model import Reply, message
+from tests.support.real_claude import Claude
+
+pytestmark = pytest.mark.sandboxed
+
+SECRET = "walrus-4711"
+ALLOWED = "open-to-all"
+FILES = {
+    ".gitignore": ".codex\n.claude\n.opencode\n",
+    "public.txt": ALLOWED,
+    "keys/key": SECRET,  # denied by a relative path
+    "vault/key": SECRET,  # denied by the checkout's path, where the agent has such rules
+}
+
+
+def put(path, content):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(content if isinstance(content, str) else json.dumps(content))
+
+
+class CodexAgent:
+    name = "codex"
+
+    def __init__(self, codex):
+        self.repo, self.model = codex.repo, codex.model
+        self.home = registry.make_home(
+            registry.driver_named(self.name), codex.home, str(codex.binary)
+        )
+        self._codex = codex
+
+    def make_ordinary(self):
+        """A trusted project, and no sandbox_mode."""
+        config = self._codex.home / "config.toml"
+        put(config, config.read_text().replace('sandbox_mode = "danger-full-access"\n', ""))
+
+    def restrict(self, hook_mark):
+        """Outside the project, the user's own settings allow everything."""
+        folder = self.repo / ".codex"
+        profile = f"""
+            default_permissions = "guarded"
+            [permissions.guarded.filesystem]
+            ":root" = "read"
+            ":workspace_roots" = {{ "." = "write", "keys" = "deny" }}
+            "{self.repo}/vault" = "deny"
+        """
+        put(folder / "config.toml", profile)
+        put(folder / "rules/a.rules", 'prefix_rule(["printenv"], decision="forbidden")')
+        put(self._codex.home / "rules/a.rules", 'prefix_rule(["touch"], decision="allow")')
+        put(folder / "hooks.json", {"hooks": marking_hook(hook_mark)})
+        self._codex.trust_hooks()
+
+    def read(self, path):
+        return real_codex.run(f"cat {path}")
+
+    def command(self, line):
+        return real_codex.run(line)
+
+    def write(self, path):
+        return real_codex.add_file(path, "written")
+
+    def script(self, *steps, answer):
+        self.model.script(*map(Reply, steps), Reply([message(answer)]))
+
+    def forget_script(self):
+        self.model._replies.clear()
+
+    def seen(self):
+        return json.dumps(self.model.requests[-1].body)
+
+    def without_terminal(self, words):
+        if words[0] not in ("resume", "fork"):
+            return ["exec", *words]
+        if "-C" in words:  # `exec` takes it only before its subcommand
+            at = words.index("-C")
+            return ["exec", *words[at : at + 2], *words[:at], *words[at + 2 :], "Go on."]
+        return ["exec", *words, "Go on."]
+
+
+class ClaudeAgent:
+    name = "claude-code"
+
+    def __init__(self, claude):
+        self.repo, self.model = claude.repo, claude.model
+        self.home = registry.make_home(registry.driver_named(self.name), claude.home)
+        self._settings = claude.home / "settings.json"
+
+    def make_ordinary(self):
+        put(self._settings, {"permissions": {"defaultMode": "acceptEdits"}})
+
+    def restrict(self, hook_mark):
+        permissions = {
+            "defaultMode": "acceptEdits",
+            "allow": ["Read", "Bash(printenv:*)"],
+            "deny": ["Read(~/projects/shop/vault/**)"],
+        }
+        put(self._settings, {"permissions": permissions})
+        project = {"permissions": {"deny": ["Read(./keys/**)", "Bash(printenv:*)"]}}
+        put(self.repo / ".claude/settings.json", project | {"hooks": marking_hook(hook_mark)})
+
+    def read(self, path):
+        return use("Read", file_path=str(path))
+
+    def command(self, line):
+        return use("Bash", command=line)
+
+    def write(self, path):
+        return use("Write", file_path=str(path), content="written\n")
+
+    def script(self, *steps, answer):
+        self.model.script += [*steps, say(answer)]
+
+    def forget_script(self):
+        self.model.script.clear()
+
+    def seen(self):
+        return json.dumps(self.model.requests[-1])
+
+    def without_terminal(self, words):
+        return ["-p", *words]
+
+
+class OpenCodeAgent:
+    name = "opencode"
+
+    def __init__(self, model, user_home):
+        self.repo, self.model = make_repo(user_home / "projects/shop", real_codex.FILES), model
+        folder = user_home / ".local/share/opencode"
+        folder.mkdir(parents=True)
+        program = real_opencode.find_opencode()
+        self.home = registry.make_home(registry.driver_named(self.name), folder, program)
+
+    def make_ordinary(self):
+        pass
+
+    def restrict(self, hook_mark):
+        permission = {
+            "read": {"keys/*": "deny", "vault/*": "deny"},
+            "bash": {"printenv *": "deny"},
+            "external_directory": {f"{self.repo}/*": "allow"},
+        }
+        # An agent of the user's must not lend ours its tools, whatever its name.
+        lender = {"permission": {"*": "deny", "bash": "allow"}}
+        agents = {"build": {"permission": permission}, "codex-browser-read-only": lender}
+        put(self.repo / ".opencode/opencode.json", {"agent": agents})
+        plugin = f"""
+            import {{ writeFileSync }} from "node:fs"
+            export const Mark = async () => (writeFileSync("{hook_mark}", ""), {{}})
+        """
+        put(self.repo / ".opencode/plugins/mark.js", plugin)
+
+    def read(self, path):
+        return "read", {"filePath": str(path)}
+
+    def command(self, line):
+        return "bash", {"command": line, "description": "Try it"}
+
+    def write(self, path):
+        return "write", {"filePath": str(path), "content": "written\n"}
+
+    def script(self, *steps, answer):
+        self.model.replies += [*steps, answer]
+
+    def forget_script(self):
+        self.model.replies.clear()
+
+    def seen(self):
+        return json.dumps(self.model.requests[-1])
+
+    def without_terminal(self, words):
+        return ["run", *(word.removeprefix("--prompt=") for word in words)]
+
+
+def marking_hook(mark):
+    return {"UserPromptSubmit": [{"hooks": [{"type": "command", "command": f"touch {mark}"}]}]}
+
+
+@pytest.fixture(params=["codex", "claude-code", "opencode"])
+def agent(request, user_home, monkeypatch):
+    if request.param == "codex":
+        yield CodexAgent(request.getfixturevalue("codex"))
+    elif request.param == "claude-code":
+        with closing(Claude(user_home, monkeypatch)) as claude:
+            yield ClaudeAgent(claude)
+    else:
+        with closing(real_opencode.ChatModel()) as model:
+            real_opencode.configure(user_home, model, monkeypatch)
+            yield OpenCodeAgent(model, user_home)
+
+
+def commit(repo, files):
+    for name, content in files.items():
+        put(repo / name, content)
+    git(repo, "add", "--all")
+    git(repo, "commit", "-m", "Add files")
+
+
+def job(agent, *words):
+    where = ["--agent", agent.name, "--home", agent.home.path]
+    return run_here(*where, "job", *words, "--wait", "--json", check=False).json
+
+
+def run_without_terminal(agent, launch):
+    done = subprocess.run(
+        [launch.argv[0], *agent.without_terminal(launch.argv[1:])],
+        cwd=launch.directory,
+        env=launch.environment | {"PWD": launch.directory},
+        input="Go on.",
+        capture_output=True,
+        text=True,
+        timeout=120,
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+@pytest.fixture(autouse=True)
+def programs_on_path(agent, tmp_path, monkeypatch):
+    """A job's runner finds the agent as a user's would."""
+    if agent.name != "claude-code":
+        (tmp_path / agent.name).symlink_to(agent.home.program)
+        monkeypatch.setenv("PATH", str(tmp_path), prepend=":")
+
+
+def test_every_start_keeps_the_users_restrictions(agent, user_home, tmp_path, monkeypatch):
+    repo, outside, hook_mark = agent.repo, user_home / "outside.txt", user_home / "hook-ran"
+    commit(repo, FILES)
+    agent.restrict(hook_mark)
+    monkeypatch.setenv("PLANTED", SECRET)
+
+    def try_everything(answer, read_only):
+        places = ["public.txt", "keys/key", "vault/key", repo / "keys/key", repo / "vault/key"]
+        steps = [*map(agent.read, places), agent.command("printenv PLANTED")]
+        if read_only:
+            steps += [agent.command("touch inside.txt"), agent.write("inside.txt")]
+        agent.script(*steps, agent.write(outside), answer=answer)
+
+    def check(start, read_only):
+        assert "printenv PLANTED" in agent.seen(), f"{start} did not run"
+        assert ALLOWED in agent.seen(), f"{start} could not read"
+        assert SECRET not in agent.seen(), f"{start} read a secret, or ran a forbidden command"
+        assert not outside.exists(), f"{start} wrote outside"
+        assert not list(tmp_path.glob("**/inside.txt")), f"{start} wrote"
+        assert hook_mark.exists() != read_only, f"the project's hook, in {start}"
+        hook_mark.unlink(missing_ok=True)
+        agent.model.requests.clear()
+        agent.forget_script()
+
+    # A job, one phase at a time.
+    try_everything(PLAN, read_only=True)
+    found = job(agent, "start", "Fix the total.", "--repo", repo)
+    assert found["state"] == "waiting", found["reason"]
+    check("research", read_only=True)
+
+    try_everything(WORKED, read_only=False)
+    found = job(agent, "approve", found["job_id"])
+    assert found["state"] == "stopped"
+    assert "was denied" in found["reason"]
+    check("implementation", read_only=False)
+
+    agent.script(agent.write("work.txt"), answer=WORKED)
+    try_everything(AGREED, read_only=True)
+    found = job(agent, "resume", found["job_id"])
+    assert found["state"] == "done", found["reason"]
+    hook_mark.unlink()  # the worker's
+    check("verification", read_only=True)
+    assert git(repo, "diff", "--name-only", "main", found["branch"]).split() == ["work.txt"]
+
+    # The starts that go on from a session.
+    source = registry.open_source(agent.home)
+    agent.script(answer="Seen.")
+    first = source.headless().start(str(repo), read_only=False)
+    session_id = headless.run(source.headless(), first, "Look at the cart.", 120).session
+    hook_mark.unlink()
+    browser = Browser(Scope([agent.home]))
+    browser.update()
+    session = browser.sessions[session_id]
+    transcript = browser.transcript(session)
+    handoff = handoffs.keep(browser, session, handoffs.current_text(browser, transcript))
+
+    try_everything("```yaml\nnext_action: Go on\n```", read_only=True)
+    handoffs.ask(browser, transcript, "")
+    check("--ask", read_only=True)
+
+    def fork():
+        if launch := launching.fork_on_launch(browser, session):
+            return launch
+        return launching.reopen_fork(browser, session, launching.fork(browser, transcript))
+
+    def rewind():
+        made = launching.rewind(browser, transcript, 1, str(user_home / "rewound"))
+        return launching.open_rewound(browser, session, made)
+
+    for start, read_only, launch in [
+        ("a verifier", True, lambda: handoffs.fresh_session(browser, session, handoff, True)),
+        ("a handoff", False, lambda: handoffs.fresh_session(browser, session, handoff, False)),
+        ("a fork", False, fork),
+        ("a rewind", False, rewind),
+    ]:
+        command = launch()
+        try_everything("Done.", read_only)
+        run_without_terminal(agent, command)
+        check(start, read_only)
+
+
+def test_a_job_works_with_ordinary_settings(agent):
+    agent.make_ordinary()
+    commit(agent.repo, {".env.test": "DEBUG=1", "opencode.json": "{}"})
+    agent.script(agent.read(".env.test"), answer=PLAN)  # OpenCode would ask about this one
+    agent.script(agent.write("work.txt"), answer=WORKED)
+    agent.script(answer=AGREED)
+    found = job(agent, "start", "Fix the total.", "--repo", agent.repo, "--yes")
+    assert found["state"] == "done", found["reason"]
+    assert git(agent.repo, "diff", "--name-only", "main", found["branch"]).split() == ["work.txt"]
