@@ -9,7 +9,7 @@ from pathlib import Path
 from codex_browser.ids import UUID
 from codex_browser.model import Home, Session
 from codex_browser.sources.claude.long_outputs import LongOutputs
-from codex_browser.sources.claude.transcript.files import is_subagent
+from codex_browser.sources.claude.paths import is_subagent
 from codex_browser.sources.jsonl import open_jsonl, read_lines
 from codex_browser.sources.managing import Family
 from codex_browser.sources.records import text

@@ -11,7 +11,7 @@ from codex_browser.ids import require_id
 from codex_browser.model import Home, Session, Transcript, Turn
 from codex_browser.sources.claude.permissions import mode_option
 from codex_browser.sources.claude.program import run_errand, start_session
-from codex_browser.sources.claude.transcript.notes import extent_of
+from codex_browser.sources.claude.scanner import extent_of
 from codex_browser.sources.launch import Launch
 from codex_browser.sources.launching import Launcher
 from codex_browser.sources.worktrees import SettingsFiles

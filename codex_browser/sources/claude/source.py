@@ -9,9 +9,10 @@ from msgspec.structs import replace
 from codex_browser.model import Home, Presence, Session, Unit
 from codex_browser.sources.base import Diagnosis, Listing, Reader, SessionFiles
 from codex_browser.sources.claude.live import PROCESS_FOLDER, Guesses, live_sessions
+from codex_browser.sources.claude.paths import TRANSCRIPTS
 from codex_browser.sources.claude.program import version_of
 from codex_browser.sources.claude.retention import ClaudeRetention
-from codex_browser.sources.claude.transcript.files import as_unit, find_transcripts
+from codex_browser.sources.files import current_file, find_files
 from codex_browser.sources.headless import Headless
 from codex_browser.sources.hooks import Hooks
 from codex_browser.sources.launching import Launcher
@@ -31,17 +32,14 @@ class ClaudeSource(LazySource):
 
     def units(self) -> Listing:
         problems: list[str] = []
-        units = list(find_transcripts(self.home / "projects", problems))
+        units = list(find_files(self.home / "projects", TRANSCRIPTS, problems))
         return Listing(units, sorted(problems))
 
     def current(self, unit: Unit) -> Unit | None:
-        try:
-            return as_unit(unit.key, unit.path, os.stat(unit.path))
-        except OSError:
-            return None
+        return current_file(unit)
 
     def load_reader(self) -> Reader:
-        from codex_browser.sources.claude.reading import ClaudeReader
+        from codex_browser.sources.claude.reader import ClaudeReader
 
         return ClaudeReader()
 

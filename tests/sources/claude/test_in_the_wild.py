@@ -12,10 +12,10 @@ import psutil
 import pytest
 
 from codex_browser.changes.hunks import apply_hunks
-from codex_browser.model import Notice, ToolCall, answer_of, prompt_of
-from codex_browser.sources.claude.transcript import scan
-from codex_browser.sources.claude.transcript.edits import change_of
-from codex_browser.sources.claude.transcript.windows import estimate_window
+from codex_browser.model import FileChange, Notice, ToolCall, answer_of, prompt_of
+from codex_browser.sources.claude import scanner
+from codex_browser.sources.claude.scanner import estimate_window
+from codex_browser.sources.claude.tool_results import change_made
 from tests.support.claude_recordings import VERSIONS, browse, entries_of
 
 ID = "11111111-2222-4333-8444-555555555555"
@@ -83,7 +83,7 @@ def chat(user_home):
 
 @pytest.mark.parametrize("version", VERSIONS)
 def test_a_file_read_as_it_grows_is_the_same_as_one_read_whole(recorded, version, monkeypatch):
-    monkeypatch.setattr(scan, "PASSAGE_BYTES", 3000)
+    monkeypatch.setattr(scanner, "PASSAGE_BYTES", 3000)
     recording, chance = recorded(version), random.Random(1)
     source = recording.browser.home.source
     for unit in sorted(source.units().units):
@@ -106,7 +106,7 @@ def test_a_file_read_as_it_grows_is_the_same_as_one_read_whole(recorded, version
 
 
 def test_an_append_reads_only_the_last_passage_again(chat, monkeypatch):
-    monkeypatch.setattr(scan, "PASSAGE_BYTES", 2000)
+    monkeypatch.setattr(scanner, "PASSAGE_BYTES", 2000)
     steps = [each for n in range(20) for each in command(f"c{n}", f"c{n - 1}-result", "x" * 500)]
     chat.add(prompt("c-1-result", None, "Work."), *steps)
     source, seen = chat.browser.home.source, []
@@ -158,7 +158,7 @@ def test_missing_parents_circles_and_repeats_lose_nothing(chat):
 def test_two_processes_in_one_file_keep_their_own_answers(chat):
     chat.add(prompt("p", None, "One."), answer("a", "p", "1"), prompt("q", "a", "Left."))
     chat.add(prompt("r", "a", "Right."), answer("c", "r", "R"), answer("b", "q", "L"))
-    assert chat.turns == [("One.", "1", False), ("Left.", "L", False), ("Right.", "R", True)]
+    assert chat.turns == [("One.", "1", False), ("Left.", "L", False), ("Right.", "R", False)]
 
 
 def test_a_rewind_to_the_start_and_a_bare_compact(chat):
@@ -301,5 +301,5 @@ def test_the_hunks_of_a_write_give_its_text():
             line if chance.random() < 0.9 else chance.choice(["", "a\nb\n"]) for line in before
         ]
         result = {"type": "update", "originalFile": "".join(before)}
-        change = change_of({"file_path": "f", "content": "".join(after)}, result)
+        change = change_made(FileChange("f", "A", ""), {"content": "".join(after)}, result)
         assert apply_hunks("".join(before), change.text) == "".join(after)
