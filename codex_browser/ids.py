@@ -1,26 +1,7 @@
-"""Ids end up in file names, git refs and command lines, so each is checked where it enters."""
+"""Moved."""
 
-import os
-import re
-import zlib
+import sys
 
-from codex_browser.errors import BrowserError
+from codex_browser.base.ids import *  # noqa: F403
 
-UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
-_ID = re.compile(r"\w[\w-]{0,99}")
-
-
-def valid_id(value: object) -> str | None:
-    """The value, unless it could pass for an option, a path or several words."""
-    return value if isinstance(value, str) and _ID.fullmatch(value) else None
-
-
-def require_id(value: object) -> str:
-    if (checked := valid_id(value)) is None:
-        raise BrowserError(f"{value!r:.120} is not an id.")
-    return checked
-
-
-def id_from_name(name: str) -> str:
-    """Always a valid id, whatever a file is called."""
-    return valid_id(name) or f"file-{zlib.crc32(os.fsencode(name)):08x}"
+sys.modules[__name__] = sys.modules["codex_browser.base.ids"]

@@ -1,41 +1,7 @@
-"""Waiting only so long for work that can hang, such as a look at a folder on a lost network."""
+"""Moved."""
 
-import threading
-import time
-from collections.abc import Callable
-from typing import Generic, TypeVar
+import sys
 
-T = TypeVar("T")
+from codex_browser.base.timeouts import *  # noqa: F403
 
-# Threads that read at the same time fight over Python's lock, and take four times as long as they
-# do in turn. So only work that is slow overlaps with what follows it.
-_HEAD_START_SECONDS = 0.1
-
-
-class Attempt(Generic[T]):
-    """Starts at once, in a thread that does not keep the program from ending as a pool's would."""
-
-    def __init__(self, work: Callable[[], T], seconds: float | None) -> None:
-        """With `seconds` of None, it is waited for however long it takes."""
-        self._deadline = None if seconds is None else time.monotonic() + seconds
-        self._error: Exception | None = None
-        self._thread = threading.Thread(target=self._run, args=(work,), daemon=True)
-        self._thread.start()
-        self._thread.join(_HEAD_START_SECONDS)
-
-    def _run(self, work: Callable[[], T]) -> None:
-        try:
-            self._value = work()
-        except Exception as error:
-            self._error = error
-
-    def finished(self) -> bool:
-        """Waits until it has, or until its time is up."""
-        self._thread.join(self._deadline and max(0, self._deadline - time.monotonic()))
-        return not self._thread.is_alive()
-
-    def result(self) -> T:
-        self._thread.join()
-        if self._error:
-            raise self._error
-        return self._value
+sys.modules[__name__] = sys.modules["codex_browser.base.timeouts"]

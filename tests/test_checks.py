@@ -6,7 +6,7 @@ import pytest
 
 from codex_browser.model import ToolCall
 from codex_browser.model.checks import is_check, result_of, status_of
-from codex_browser.wording import call_mark
+from codex_browser.model.wording import call_mark
 from tests.support.library import indexed, transcript_of
 from tests.support.rollouts import Rollout
 

@@ -4,8 +4,8 @@ import re
 from itertools import groupby
 from pathlib import Path
 
+from codex_browser.base.settings import Settings
 from codex_browser.cli.parser import MODULES
-from codex_browser.settings import Settings
 from codex_browser.sources.registry import DRIVERS
 from codex_browser.ui.keymap import Keymap
 from codex_browser.ui.keys import ACTIONS

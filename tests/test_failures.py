@@ -12,12 +12,12 @@ from types import SimpleNamespace
 import pytest
 from msgspec.structs import replace
 
-from codex_browser import log
+from codex_browser.base import log
+from codex_browser.base.errors import BrowserError
+from codex_browser.base.settings import Settings
 from codex_browser.catalogue.tables import Tables
 from codex_browser.cli.main import main
-from codex_browser.errors import BrowserError
 from codex_browser.service.indexer import background_indexer
-from codex_browser.settings import Settings
 from codex_browser.ui import keys
 from codex_browser.ui.keymap import Keymap
 from codex_browser.ui.worker import Worker

@@ -1,11 +1,11 @@
 import threading
 
-from codex_browser import patience
-from codex_browser.patience import Attempt
+from codex_browser.base import timeouts
+from codex_browser.base.timeouts import Attempt
 
 
 def test_quick_work_is_done_in_turn(monkeypatch):
-    monkeypatch.setattr(patience, "_HEAD_START_SECONDS", 60)
+    monkeypatch.setattr(timeouts, "_HEAD_START_SECONDS", 60)
     done = []
     Attempt(lambda: done.append(threading.Event().wait(0.02)), None)
     assert done

@@ -12,10 +12,10 @@ from contextlib import contextmanager
 import psutil
 import pytest
 
-from codex_browser import processes, system
-from codex_browser.errors import BrowserError
+from codex_browser.base import processes, system
+from codex_browser.base.errors import BrowserError
+from codex_browser.base.files import exclusively, replace_file
 from codex_browser.sources.codex import locks
-from codex_browser.storage import exclusively, replace_file
 from tests.support.cli import run_here
 from tests.support.library import found, indexed
 from tests.support.rollouts import Rollout

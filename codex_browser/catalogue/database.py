@@ -10,15 +10,15 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from codex_browser import system
+from codex_browser.base import system
+from codex_browser.base.errors import BrowserError, UnusableIndexError, UnwritableIndexError
 from codex_browser.catalogue.prices import prices_version
 from codex_browser.catalogue.tables import DETACH_FROM_TEXTS, SCHEMA, Tables
-from codex_browser.errors import BrowserError, UnusableIndexError, UnwritableIndexError
 from codex_browser.model import Home
 
 LOCK_FILE = "lock"
 _FILE = "catalogue.sqlite"
-_FILLING_CODE = ("*.py", "model/*.py", "sources/**/*.py", "catalogue/*.py", "search/*.py")
+_FILLING_CODE = ("base/*.py", "model/*.py", "sources/**/*.py", "catalogue/*.py", "search/*.py")
 # Any other failure of SQLite's is taken for damage, which can show as almost anything.
 _NO_WRITING = ("FULL", "READONLY", "CANTOPEN", "IOERR", "PERM")
 _IN_USE = ("BUSY", "LOCKED", "PROTOCOL")

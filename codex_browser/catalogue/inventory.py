@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Sequence
 
 from msgspec import Struct
 
-from codex_browser import log
+from codex_browser.base import log
 from codex_browser.catalogue.database import open_catalogue
 from codex_browser.catalogue.kept import list_units
 from codex_browser.catalogue.summaries import affected_sessions, write_summaries

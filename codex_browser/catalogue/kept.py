@@ -18,15 +18,15 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
-from codex_browser import log, system
+from codex_browser.base import log, system
+from codex_browser.base.errors import BrowserError
+from codex_browser.base.files import exclusively, private_folder, replace_file
 from codex_browser.catalogue.stored_file import NewerFormatError, StoredFile
-from codex_browser.errors import BrowserError
 from codex_browser.model import Session, Unit
 from codex_browser.sources.base import FileContent, Listing, Source
 from codex_browser.sources.jsonl import begins_with
 from codex_browser.sources.managing import duplicate, require_inside
 from codex_browser.sources.registry import open_source
-from codex_browser.storage import exclusively, private_folder, replace_file
 
 FORMAT = 1
 

@@ -6,12 +6,12 @@ import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
+from codex_browser.base.display import one_line, plural, size
+from codex_browser.base.errors import BrowserError
+from codex_browser.base.timeouts import Attempt
 from codex_browser.catalogue.homes import IndexedHome
 from codex_browser.catalogue.repositories import tell_apart
-from codex_browser.display import one_line, plural, size
-from codex_browser.errors import BrowserError
 from codex_browser.model import Cost, Session, total_cost
-from codex_browser.patience import Attempt
 from codex_browser.sources.base import Source
 
 # With several homes, one that takes longer than this to answer is shown as it was.

@@ -7,11 +7,11 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
+from codex_browser.base.errors import BrowserError
+from codex_browser.base.files import exclusively, private_folder
 from codex_browser.catalogue.stored_file import StoredFile
-from codex_browser.errors import BrowserError
 from codex_browser.model import Home
 from codex_browser.sources.base import Labels
-from codex_browser.storage import exclusively, private_folder
 
 FORMAT = 1
 

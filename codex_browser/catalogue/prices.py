@@ -9,9 +9,9 @@ from functools import cache
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, NamedTuple
 
+from codex_browser.base.settings import Price
 from codex_browser.model import Cost, Usage
 from codex_browser.model.usage import TIERS
-from codex_browser.settings import Price
 
 if TYPE_CHECKING:
     from genai_prices.types import ModelInfo, ModelPrice

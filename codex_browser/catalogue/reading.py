@@ -8,14 +8,14 @@ from contextlib import contextmanager
 from msgspec import Struct
 from msgspec.structs import replace
 
-from codex_browser import log
+from codex_browser.base import log
+from codex_browser.base.errors import BrowserError, UnusableIndexError
 from codex_browser.catalogue.database import open_catalogue
 from codex_browser.catalogue.kept import KeptCopies
 from codex_browser.catalogue.rows import encode_compressed
 from codex_browser.catalogue.summaries import affected_sessions, write_summaries
 from codex_browser.catalogue.tables import Stored
 from codex_browser.catalogue.texts import TextIndex, TextWriter, shard_folder
-from codex_browser.errors import BrowserError, UnusableIndexError
 from codex_browser.model import Entry, Passage, Unit
 from codex_browser.sources.base import BusyError, Outline, Source
 

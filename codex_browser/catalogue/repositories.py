@@ -9,9 +9,9 @@ from functools import cached_property
 import orjson
 import platformdirs
 
+from codex_browser.base.files import APP_NAME, append_line, private_folder
+from codex_browser.base.repos import Checkout, find_checkout, identify, is_path
 from codex_browser.model import Session
-from codex_browser.repos import Checkout, find_checkout, identify, is_path
-from codex_browser.storage import APP_NAME, append_line, private_folder
 
 FORMAT = 1
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import orjson
 
-from codex_browser.errors import UnusableIndexError
+from codex_browser.base.errors import UnusableIndexError
 from codex_browser.model import Cost, Goal, Passage, Session, Usage
 
 _CHECKSUM_BYTES = 4

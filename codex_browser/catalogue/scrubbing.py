@@ -10,13 +10,13 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
-from codex_browser import system
+from codex_browser.base import system
+from codex_browser.base.files import exclusively
 from codex_browser.catalogue.database import LOCK_FILE, open_catalogue
 from codex_browser.catalogue.tables import Stored
 from codex_browser.catalogue.texts import SwappableIndex, TextIndex, TextWriter, shard_folder
 from codex_browser.model import Home
 from codex_browser.sources.base import Outline, Source
-from codex_browser.storage import exclusively
 
 # Up to this much is read again in about the time that a process takes to start.
 QUICK_BYTES = 4 * 2**20

@@ -5,8 +5,8 @@ from typing import Generic, Protocol, TypeVar
 
 import msgspec
 
-from codex_browser.errors import BrowserError
-from codex_browser.storage import replace_file
+from codex_browser.base.errors import BrowserError
+from codex_browser.base.files import replace_file
 
 
 class Versioned(Protocol):

@@ -8,7 +8,10 @@ import os
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 
-from codex_browser import system
+from codex_browser.base import system
+from codex_browser.base.errors import BrowserError, UnusableIndexError, UnwritableIndexError
+from codex_browser.base.files import exclusively, private_folder
+from codex_browser.base.settings import Price, read_settings
 from codex_browser.catalogue.database import LOCK_FILE, leave_memory, open_catalogue, start_afresh
 from codex_browser.catalogue.inventory import compare, take_inventory
 from codex_browser.catalogue.kept import list_units
@@ -16,11 +19,8 @@ from codex_browser.catalogue.reading import Job, by_shard, is_small, reading_uni
 from codex_browser.catalogue.summaries import write_summaries
 from codex_browser.catalogue.tables import Tables
 from codex_browser.catalogue.texts import TextIndex, shard_folder
-from codex_browser.errors import BrowserError, UnusableIndexError, UnwritableIndexError
 from codex_browser.model import Session
-from codex_browser.settings import Price, read_settings
 from codex_browser.sources.base import Listing, Source
-from codex_browser.storage import exclusively, private_folder
 
 # From sessions, each with the commits that it announced, to the files that git says they changed.
 AskGit = Callable[[Sequence[tuple[Session, Sequence[str]]]], Mapping[str, Collection[str]]]

@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 from msgspec.structs import astuple
 
+from codex_browser.base.errors import UnusableIndexError
+from codex_browser.base.settings import Price
 from codex_browser.catalogue.ledger import LedgerLine
 from codex_browser.catalogue.prices import Rate
 from codex_browser.catalogue.rows import (
@@ -17,9 +19,7 @@ from codex_browser.catalogue.rows import (
     encode,
     encode_compressed,
 )
-from codex_browser.errors import UnusableIndexError
 from codex_browser.model import Passage, Session, Turn, Unit
-from codex_browser.settings import Price
 from codex_browser.sources.base import Outline
 
 SCHEMA = """

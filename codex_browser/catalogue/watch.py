@@ -11,7 +11,7 @@ from typing import NoReturn
 
 from watchfiles import watch
 
-from codex_browser import log
+from codex_browser.base import log
 from codex_browser.catalogue.sync import Sync
 from codex_browser.sources.base import Source
 

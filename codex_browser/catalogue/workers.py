@@ -8,7 +8,8 @@ from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
 from concurrent.futures.process import BrokenProcessPool
 
-from codex_browser import system
+from codex_browser.base import system
+from codex_browser.base.errors import BrowserError
 from codex_browser.catalogue.inventory import take_inventory
 from codex_browser.catalogue.reading import (
     Job,
@@ -20,7 +21,6 @@ from codex_browser.catalogue.reading import (
     unread_bytes,
 )
 from codex_browser.catalogue.texts import TextIndex
-from codex_browser.errors import BrowserError
 from codex_browser.sources.base import Source
 
 MOST_WORKERS = 4

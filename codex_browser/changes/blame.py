@@ -8,12 +8,12 @@ from functools import cached_property
 
 from msgspec import Struct
 
+from codex_browser.base.display import plural, size
+from codex_browser.base.errors import BrowserError
 from codex_browser.changes.diffs import compare
 from codex_browser.changes.git import Repository
 from codex_browser.changes.hunks import HEADER, LineIndex, parse_hunks
 from codex_browser.changes.snapshots import MAX_FILE_BYTES
-from codex_browser.display import plural, size
-from codex_browser.errors import BrowserError
 
 _BLAMED_LINE = re.compile(r"(?m)^([0-9a-f]{40,64}) \d+ (\d+)(?: \d+)?$")
 _MOST_DELETED = 20

@@ -12,9 +12,9 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
+from codex_browser.base.display import size
 from codex_browser.changes.git import GitError, Repository, is_object_id, open_repository
 from codex_browser.changes.snapshots import MAX_FILE_BYTES, Omission, take_snapshot
-from codex_browser.display import size
 
 FORMAT = 1
 REFS = "refs/codex-browser"

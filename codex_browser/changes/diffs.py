@@ -6,10 +6,10 @@ from collections.abc import Iterable, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
+from codex_browser.base.errors import BrowserError
 from codex_browser.changes.git import Git, quoted
 from codex_browser.changes.hunks import HEADER, apply_hunks, parse_hunks, reverse_hunks
 from codex_browser.changes.trees import changed_blobs
-from codex_browser.errors import BrowserError
 from codex_browser.model import ChangeStatus, FileChange, count_lines
 from codex_browser.model.entries import hunks_in
 

@@ -7,10 +7,10 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
+from codex_browser.base.repos import git_folder
 from codex_browser.changes.checkpoints import REFS, read_checkpoints
 from codex_browser.changes.git import GitError, Repository, open_repository
 from codex_browser.model import Session
-from codex_browser.repos import git_folder
 
 
 def files_in_git(sessions: Sequence[tuple[Session, Sequence[str]]]) -> dict[str, set[str]]:

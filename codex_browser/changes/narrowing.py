@@ -2,11 +2,11 @@
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 
+from codex_browser.base.paths import pure_path
 from codex_browser.changes.blame import Arrival
 from codex_browser.changes.claims import began_before
 from codex_browser.model import Entry, Passage, ToolCall, Transcript, Turn, Unit
 from codex_browser.model.transcript import Reader
-from codex_browser.paths import pure_path
 
 # Shell commands that edit or commit without saying so are looked for in this many passages.
 _LATEST_PASSAGES = 40

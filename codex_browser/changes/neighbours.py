@@ -12,6 +12,9 @@ from typing import Literal
 
 from msgspec import Struct
 
+from codex_browser.base.display import first_few, short_id
+from codex_browser.base.errors import BrowserError
+from codex_browser.base.paths import pure_path
 from codex_browser.catalogue.database import open_catalogue
 from codex_browser.catalogue.library import Library
 from codex_browser.changes.activity import Activity, Command, Edit, actions_of
@@ -20,11 +23,8 @@ from codex_browser.changes.diffs import FileDiff
 from codex_browser.changes.hunks import parse_hunks, without_lines
 from codex_browser.changes.paths import is_within, nested_checkout, relative_change
 from codex_browser.changes.steps import Step
-from codex_browser.display import first_few, short_id
-from codex_browser.errors import BrowserError
 from codex_browser.model import FileChange, Session, Transcript, Turn
 from codex_browser.model.shell import may_commit, may_edit, names_file
-from codex_browser.paths import pure_path
 
 Owner = Literal["ours", "theirs", "unknown"]
 

@@ -4,9 +4,9 @@ import os
 import re
 from collections.abc import Iterable
 
+from codex_browser.base.paths import comparable_path, pure_path, relative
 from codex_browser.changes.git import Git
 from codex_browser.model import FileChange
-from codex_browser.paths import comparable_path, pure_path, relative
 
 # Where Claude Code, and people, keep worktrees within a repository. It tells once they are removed.
 _WORKTREE_FOLDER = re.compile(r"(?:(?:.*/)?\.claude/worktrees|\.worktrees)/[^/]+(?=/|$)")

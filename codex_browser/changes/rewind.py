@@ -5,15 +5,15 @@ from collections.abc import Callable, Sequence
 
 from msgspec import Struct
 
+from codex_browser.base.display import first_few, one_line, short_id
+from codex_browser.base.errors import BrowserError
+from codex_browser.base.files import full_path
 from codex_browser.changes.steps import Step
 from codex_browser.changes.timeline import Timeline
 from codex_browser.changes.worktree import free_branch, new_worktree
-from codex_browser.display import first_few, one_line, short_id
-from codex_browser.errors import BrowserError
 from codex_browser.model import Session, ToolCall
 from codex_browser.model.checks import is_check
 from codex_browser.model.shell import may_edit
-from codex_browser.storage import full_path
 
 _EXACT = "Exact, from a checkpoint."
 _RECONSTRUCTED = (

@@ -5,10 +5,10 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 
+from codex_browser.base.paths import comparable_path
+from codex_browser.base.repos import remote_name, repository_at
 from codex_browser.changes.git import GitError, open_repository
 from codex_browser.model import Session
-from codex_browser.paths import comparable_path
-from codex_browser.repos import remote_name, repository_at
 
 
 @cache

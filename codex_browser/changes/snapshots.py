@@ -11,9 +11,9 @@ from pathlib import PurePosixPath
 
 from msgspec import Struct
 
+from codex_browser.base.display import size
 from codex_browser.changes.git import Git, GitError, Repository, open_repository, quoted
 from codex_browser.changes.trees import changed_blobs
-from codex_browser.display import size
 
 MAX_FILE_BYTES = 10 * 10**6
 MAX_UNTRACKED_BYTES = 50 * 10**6

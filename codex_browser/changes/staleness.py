@@ -4,8 +4,8 @@ import os
 from collections.abc import Sequence
 from contextlib import suppress
 
+from codex_browser.base.display import local_time
 from codex_browser.changes.git import GitError, open_repository
-from codex_browser.display import local_time
 
 _SLACK_SECONDS = 2
 

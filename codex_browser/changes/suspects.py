@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import cache
 
+from codex_browser.base.errors import BrowserError
 from codex_browser.catalogue.database import open_catalogue
 from codex_browser.catalogue.library import Library
 from codex_browser.changes.blame import Arrival, File
@@ -12,7 +13,6 @@ from codex_browser.changes.claims import CLOCK_SLACK, began_before, changed_text
 from codex_browser.changes.git import Repository, is_object_id
 from codex_browser.changes.paths import is_within
 from codex_browser.changes.scope import in_scope
-from codex_browser.errors import BrowserError
 from codex_browser.model import FileChange, Session, ToolCall, Turn
 
 # A shell edit leaves no trace in the catalogue, so the sessions just before a commit are tried.

@@ -12,10 +12,10 @@ from typing import Literal
 
 from msgspec import Struct
 
+from codex_browser.base.display import one_line
+from codex_browser.base.files import same_file
 from codex_browser.changes.diffs import FileDiff, compare
 from codex_browser.changes.git import Git, GitError, open_repository
-from codex_browser.display import one_line
-from codex_browser.storage import same_file
 
 _FALLBACK_IDENTITY = {"NAME": "codex-browser", "EMAIL": "codex-browser@localhost"}
 _GITLINK = "160000"

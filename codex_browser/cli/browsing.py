@@ -5,16 +5,16 @@ import sys
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
 
-from codex_browser import display
+from codex_browser.base import display
+from codex_browser.base.errors import BrowserError
+from codex_browser.base.files import folder_bytes
 from codex_browser.cli import arguments, opening
 from codex_browser.cli.terminal import note, report
-from codex_browser.errors import BrowserError
 from codex_browser.model import Session
 from codex_browser.service import searching, shapes
 from codex_browser.service.browser import Browser
 from codex_browser.service.listing import latest_first
 from codex_browser.service.scope import advice_when_empty
-from codex_browser.storage import folder_bytes
 
 
 def add_commands(commands: arguments.Commands) -> None:

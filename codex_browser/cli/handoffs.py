@@ -5,11 +5,11 @@ from argparse import ArgumentParser, Namespace
 from functools import partial
 from pathlib import Path
 
+from codex_browser.base.display import one_line
+from codex_browser.base.errors import BrowserError
 from codex_browser.cli import arguments, terminal
 from codex_browser.cli.launching import add_launch_options, launch
 from codex_browser.cli.opening import open_browser, open_session, unindexed_browser, update
-from codex_browser.display import one_line
-from codex_browser.errors import BrowserError
 from codex_browser.model import Session
 from codex_browser.notes.editor import edit
 from codex_browser.notes.outline import as_text, outline

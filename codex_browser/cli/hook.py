@@ -8,7 +8,7 @@ import sys
 from collections.abc import Sequence
 from contextlib import suppress
 
-from codex_browser import system
+from codex_browser.base import system
 from codex_browser.service import hook_runner
 from codex_browser.sources.hooks import READ_ONLY_VARIABLE, Event
 

@@ -2,6 +2,8 @@
 
 from argparse import Namespace
 
+from codex_browser.base.display import plural
+from codex_browser.base.errors import UsageError
 from codex_browser.catalogue.homes import IndexedHome
 from codex_browser.cli import arguments, terminal
 from codex_browser.cli.opening import (
@@ -10,8 +12,6 @@ from codex_browser.cli.opening import (
     open_browser,
     unindexed_browser,
 )
-from codex_browser.display import plural
-from codex_browser.errors import UsageError
 from codex_browser.integrations import hooks
 from codex_browser.integrations.plan import diff_of, edit_json
 from codex_browser.service.scope import EVERY_AGENT, require_home

@@ -3,10 +3,10 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from codex_browser.base.display import age, first_few, one_line, short_id
+from codex_browser.base.errors import UsageError
 from codex_browser.cli import arguments, terminal
 from codex_browser.cli.opening import scope_of
-from codex_browser.display import age, first_few, one_line, short_id
-from codex_browser.errors import UsageError
 from codex_browser.jobs import machine, store
 from codex_browser.jobs.job import Job
 from codex_browser.service import jobs

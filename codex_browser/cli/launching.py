@@ -6,13 +6,13 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
 from functools import partial
 
-from codex_browser import tmux
+from codex_browser.base import tmux
+from codex_browser.base.display import plural
+from codex_browser.base.errors import BrowserError, UsageError
 from codex_browser.changes.rewind import certainty, unseen_lines
 from codex_browser.cli import arguments, terminal
 from codex_browser.cli.opening import open_browser, open_session
 from codex_browser.cli.showing import IF_MOVED
-from codex_browser.display import plural
-from codex_browser.errors import BrowserError, UsageError
 from codex_browser.model import Session
 from codex_browser.service import attention, launching
 from codex_browser.service.browser import Browser

@@ -4,10 +4,10 @@ import os
 import sys
 from collections.abc import Sequence
 
-from codex_browser import log, system
+from codex_browser.base import log, system
+from codex_browser.base.display import visible
+from codex_browser.base.errors import UsageError
 from codex_browser.cli.parser import parse
-from codex_browser.display import visible
-from codex_browser.errors import UsageError
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -4,10 +4,10 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Sequence
 from functools import partial
 
+from codex_browser.base.display import plural
+from codex_browser.base.errors import UsageError
 from codex_browser.cli import opening, outcomes, terminal
 from codex_browser.cli.arguments import Commands, add_confirmation, add_flag
-from codex_browser.display import plural
-from codex_browser.errors import UsageError
 from codex_browser.manage.plan import Action, Plan
 from codex_browser.manage.tally import Progress
 from codex_browser.model import Session

@@ -3,6 +3,8 @@
 from argparse import Namespace
 from collections.abc import Iterator, Mapping
 
+from codex_browser.base.display import one_line, short_id
+from codex_browser.base.errors import UsageError
 from codex_browser.catalogue.homes import IndexedHome
 from codex_browser.cli import arguments, terminal
 from codex_browser.cli.opening import (
@@ -11,8 +13,6 @@ from codex_browser.cli.opening import (
     open_browser,
     unindexed_browser,
 )
-from codex_browser.display import one_line, short_id
-from codex_browser.errors import UsageError
 from codex_browser.model import Session
 from codex_browser.service import memories
 from codex_browser.sources.memories import Survey

@@ -4,9 +4,9 @@ import sys
 from argparse import Namespace
 from collections.abc import Sequence
 
+from codex_browser.base.display import plural
 from codex_browser.catalogue.library import Library
 from codex_browser.cli import terminal
-from codex_browser.display import plural
 from codex_browser.model import Home, Transcript
 from codex_browser.service.browser import Browser, Observer
 from codex_browser.service.erasing import finish_erasures

@@ -4,8 +4,8 @@ from argparse import Namespace
 from collections.abc import Callable, Sequence
 from functools import partial
 
+from codex_browser.base.display import one_line, plural, size
 from codex_browser.cli import terminal
-from codex_browser.display import one_line, plural, size
 from codex_browser.manage.tally import Progress
 from codex_browser.manage.trash import Trashed
 from codex_browser.service import managing, trash

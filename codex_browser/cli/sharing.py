@@ -4,10 +4,10 @@ import base64
 import sys
 from argparse import Namespace
 
-from codex_browser import clipboard, display
+from codex_browser.base import clipboard, display
+from codex_browser.base.errors import BrowserError, UsageError
 from codex_browser.cli import arguments, opening, terminal
 from codex_browser.cli.showing import chosen_turns
-from codex_browser.errors import BrowserError, UsageError
 from codex_browser.export.document import Document
 from codex_browser.export.saving import FileInTheWayError
 from codex_browser.service import exporting

@@ -3,8 +3,8 @@
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
 
+from codex_browser.base.errors import UsageError
 from codex_browser.cli import arguments, opening, terminal
-from codex_browser.errors import UsageError
 from codex_browser.service import stats
 from codex_browser.service.searching import guesses, with_sound_index
 from codex_browser.stats import phrases

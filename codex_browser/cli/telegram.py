@@ -8,9 +8,9 @@ from argparse import Namespace
 from functools import partial
 from importlib.util import find_spec
 
+from codex_browser.base.errors import BrowserError, UsageError
 from codex_browser.cli import arguments, terminal
 from codex_browser.cli.opening import scope_of
-from codex_browser.errors import BrowserError, UsageError
 from codex_browser.integrations import plan, servers
 from codex_browser.service.routing import open_routing
 from codex_browser.service.routing_settings import read_routing_settings

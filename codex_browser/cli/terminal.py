@@ -7,8 +7,8 @@ from argparse import Namespace
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
-from codex_browser.display import visible
-from codex_browser.errors import BrowserError, UsageError
+from codex_browser.base.display import visible
+from codex_browser.base.errors import BrowserError, UsageError
 
 
 def write(pieces: Iterable[str]) -> None:

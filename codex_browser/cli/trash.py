@@ -3,9 +3,9 @@
 from argparse import Namespace
 from functools import partial
 
+from codex_browser.base.display import age, one_line, plural, short_id, size
 from codex_browser.cli import opening, outcomes, terminal
 from codex_browser.cli.arguments import Commands, add_confirmation, add_flag, count
-from codex_browser.display import age, one_line, plural, short_id, size
 from codex_browser.manage.trash import Trashed
 from codex_browser.service import managing, trash
 from codex_browser.service.managing import Outcome

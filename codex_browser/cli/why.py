@@ -5,13 +5,14 @@ from argparse import Namespace
 from collections.abc import Iterator
 from textwrap import indent
 
-from codex_browser import display, wording
+from codex_browser.base import display
+from codex_browser.base.errors import UsageError
 from codex_browser.changes.causes import Cause
 from codex_browser.cli import arguments
 from codex_browser.cli.opening import open_browser
 from codex_browser.cli.screen import open_screen
 from codex_browser.cli.terminal import note, report
-from codex_browser.errors import UsageError
+from codex_browser.model import wording
 from codex_browser.model.entries import Role
 from codex_browser.service.why import CUT_SHORT, causes_json, conversation, explain
 

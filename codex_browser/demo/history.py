@@ -6,9 +6,9 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from codex_browser.base.errors import BrowserError
 from codex_browser.demo.stage import Stage, homes_under
 from codex_browser.demo.stories import billing, memories, other_agents, pool, shop, side_projects
-from codex_browser.errors import BrowserError
 from codex_browser.model import Home
 from codex_browser.sources.registry import driver_named, make_home
 

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from codex_browser import display
-from codex_browser.errors import UsageError
+from codex_browser.base import display
+from codex_browser.base.errors import UsageError
 from codex_browser.masking.secrets import BEST_EFFORT, masked
 from codex_browser.model import Entry, Notice, Session, ToolCall, Transcript, Turn
 

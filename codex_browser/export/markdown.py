@@ -3,10 +3,9 @@
 import re
 from collections.abc import Iterator
 
-from codex_browser import wording
-from codex_browser.display import fenced, one_line, visible
+from codex_browser.base.display import fenced, one_line, visible
 from codex_browser.export.document import Document
-from codex_browser.model import Agent, Entry, Message, Notice, PlanStep, ToolCall
+from codex_browser.model import Agent, Entry, Message, Notice, PlanStep, ToolCall, wording
 
 # The start of an image or of a tag. An image's address may be defined in another message.
 _MAY_LOAD = re.compile(r"!\[|<[A-Za-z][A-Za-z0-9-]*+[\s/>]")

@@ -5,12 +5,11 @@ from collections.abc import Iterator
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markdown_it import MarkdownIt
 
-from codex_browser import wording
-from codex_browser.display import visible
+from codex_browser.base.display import visible
 from codex_browser.export.document import Document
 from codex_browser.export.opening import NetChange, opening_of
 from codex_browser.masking.secrets import masked
-from codex_browser.model import Notice, ToolCall
+from codex_browser.model import Notice, ToolCall, wording
 from codex_browser.model.checks import status_of
 
 

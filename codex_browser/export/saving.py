@@ -6,8 +6,8 @@ import stat
 import tempfile
 from collections.abc import Iterable
 
-from codex_browser.errors import BrowserError
-from codex_browser.storage import create_file, replace_file
+from codex_browser.base.errors import BrowserError
+from codex_browser.base.files import create_file, replace_file
 
 
 class FileInTheWayError(BrowserError):

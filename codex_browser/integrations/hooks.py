@@ -7,17 +7,17 @@ from collections.abc import Iterable, Mapping, Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
+from codex_browser.base.errors import BrowserError, UsageError
+from codex_browser.base.files import private_folder, read_text, replace_file
 from codex_browser.changes import checkpoints
 from codex_browser.changes.checkpoints import Checkpoint
 from codex_browser.changes.git import Repository, open_repository
-from codex_browser.errors import BrowserError, UsageError
 from codex_browser.model import Home, Session
 from codex_browser.sources.base import Source
 from codex_browser.sources.edits import Edit
 from codex_browser.sources.hooks import HOOKS, HookStatus, hook_command
 from codex_browser.sources.records import Json
 from codex_browser.sources.registry import home_at, is_only_for_windows
-from codex_browser.storage import private_folder, read_text, replace_file
 
 LEASE_TURNS = 40
 LEASE_COMPACTIONS = 2

@@ -7,14 +7,14 @@ from io import StringIO
 from msgspec import Struct
 from msgspec.structs import replace
 
-from codex_browser.errors import BrowserError
+from codex_browser.base.errors import BrowserError
+from codex_browser.base.files import private_folder
 from codex_browser.masking.secrets import mask
 from codex_browser.model import Home
 from codex_browser.sources.edits import Edit
 from codex_browser.sources.launch import output_of
 from codex_browser.sources.mcp_servers import Step
 from codex_browser.sources.records import Json
-from codex_browser.storage import private_folder
 
 
 class Change(Struct, frozen=True):

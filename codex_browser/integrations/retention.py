@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
+from codex_browser.base.display import plural
+from codex_browser.base.errors import BrowserError, UsageError
 from codex_browser.catalogue.homes import IndexedHome
 from codex_browser.catalogue.library import Library
-from codex_browser.display import plural
-from codex_browser.errors import BrowserError, UsageError
 from codex_browser.model import Session
 from codex_browser.sources.base import UnableError
 from codex_browser.sources.edits import Edit

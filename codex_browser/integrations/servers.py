@@ -8,8 +8,9 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from codex_browser import system
-from codex_browser.errors import BrowserError
+from codex_browser.base import system
+from codex_browser.base.errors import BrowserError
+from codex_browser.base.files import full_path
 from codex_browser.integrations.plan import Change, plan_change, without_repeats
 from codex_browser.model import Home
 from codex_browser.sources import registry
@@ -17,7 +18,6 @@ from codex_browser.sources.base import Source, UnableError
 from codex_browser.sources.launch import find_program
 from codex_browser.sources.mcp_servers import Server, Step
 from codex_browser.sources.records import Json
-from codex_browser.storage import full_path
 
 CONSEQUENCE = (
     "Each agent, and so its model's provider, can then read the sessions of all your agents, with "

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from msgspec import Struct, field
 from msgspec.structs import asdict, replace
 
-from codex_browser import system
-from codex_browser.errors import BrowserError, UsageError
+from codex_browser.base import system
+from codex_browser.base.errors import BrowserError, UsageError
 from codex_browser.integrations import hooks, servers
 from codex_browser.integrations.plan import Change, plan_change, without_repeats
 from codex_browser.model import Home

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 
 from msgspec import Struct
 
-from codex_browser.display import fenced, one_line
+from codex_browser.base.display import fenced, one_line
 from codex_browser.masking.secrets import mask
 
 MAX_DIFF = 200_000  # characters

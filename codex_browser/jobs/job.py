@@ -5,7 +5,7 @@ from typing import Literal
 
 from msgspec import Struct, field
 
-from codex_browser.display import one_line
+from codex_browser.base.display import one_line
 
 State = Literal["running", "waiting", "stopped", "failed", "cancelled", "done"]
 Phase = Literal["research", "implementation", "verification"]

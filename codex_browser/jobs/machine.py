@@ -11,8 +11,8 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from codex_browser.display import one_line, plural
-from codex_browser.errors import BrowserError
+from codex_browser.base.display import one_line, plural
+from codex_browser.base.errors import BrowserError
 from codex_browser.jobs.job import Job, Result, State, Step
 from codex_browser.jobs.settings import JobSettings
 

@@ -17,7 +17,7 @@ from typing import IO
 import psutil
 from msgspec import Struct
 
-from codex_browser import system
+from codex_browser.base import system
 from codex_browser.jobs import store
 
 _MARK = "CODEX_BROWSER_JOB"

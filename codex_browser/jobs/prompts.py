@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
 
-from codex_browser.display import fenced
+from codex_browser.base.display import fenced
 from codex_browser.jobs.job import Job, Phase
 from codex_browser.jobs.settings import JobSettings
 from codex_browser.masking.secrets import mask

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from msgspec import Struct, field
 
-from codex_browser import system
-from codex_browser.display import one_line
+from codex_browser.base import system
+from codex_browser.base.display import one_line
 
 _TRIAL_SECONDS = 60
 _TRIAL = 'touch "$2"; touch "$1"'

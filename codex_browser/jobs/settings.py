@@ -5,10 +5,10 @@ from collections.abc import Mapping
 
 from msgspec import Struct, field
 
-from codex_browser.errors import UsageError
+from codex_browser.base.errors import UsageError
+from codex_browser.base.files import same_file
+from codex_browser.base.settings import naming_the_file, read_settings, table
 from codex_browser.jobs.job import PHASES, Job
-from codex_browser.settings import naming_the_file, read_settings, table
-from codex_browser.storage import same_file
 
 # What an agent can write in a handoff. The job fills in the rest.
 TEXT_FIELDS = ("next_action",)

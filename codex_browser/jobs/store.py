@@ -19,10 +19,10 @@ import platformdirs
 from msgspec import ValidationError, convert, to_builtins
 from msgspec.structs import replace
 
-from codex_browser.display import one_line
-from codex_browser.errors import BrowserError
+from codex_browser.base.display import one_line
+from codex_browser.base.errors import BrowserError
+from codex_browser.base.files import APP_NAME, exclusively, private_folder, read_text, replace_file
 from codex_browser.jobs.job import Job
-from codex_browser.storage import APP_NAME, exclusively, private_folder, read_text, replace_file
 
 FORMAT = 1
 _STATE_FILE = "job.json"

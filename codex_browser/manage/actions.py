@@ -3,10 +3,10 @@
 from collections.abc import Sequence, Set
 from contextlib import AbstractContextManager, nullcontext
 
+from codex_browser.base.errors import BrowserError
+from codex_browser.base.ids import valid_id
 from codex_browser.catalogue.database import open_catalogue
 from codex_browser.catalogue.homes import IndexedHome
-from codex_browser.errors import BrowserError
-from codex_browser.ids import valid_id
 from codex_browser.manage import keeping
 from codex_browser.manage.guards import Guards
 from codex_browser.manage.holdings import holdings

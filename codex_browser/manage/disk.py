@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection
 
 from msgspec import Struct
 
-from codex_browser.display import local_time
+from codex_browser.base.display import local_time
 from codex_browser.model import Session
 
 

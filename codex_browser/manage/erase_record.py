@@ -6,9 +6,9 @@ from pathlib import Path
 import orjson
 from msgspec import Struct, to_builtins
 
-from codex_browser.errors import BrowserError
+from codex_browser.base.errors import BrowserError
+from codex_browser.base.files import replace_file
 from codex_browser.model import Home
-from codex_browser.storage import replace_file
 
 FORMAT = 1
 

@@ -10,16 +10,16 @@ from collections.abc import Iterable, Mapping, Sequence, Set
 from contextlib import suppress
 from functools import cached_property
 
-from codex_browser import processes
+from codex_browser.base import processes
+from codex_browser.base.errors import BrowserError
+from codex_browser.base.files import same_file
 from codex_browser.catalogue.homes import IndexedHome
-from codex_browser.errors import BrowserError
 from codex_browser.manage.holdings import Holding, dependants, holdings
 from codex_browser.manage.trash import Trash, Trashed
 from codex_browser.model import Presence, Session
 from codex_browser.sources.base import Labels, Source
 from codex_browser.sources.managing import Family
 from codex_browser.sources.presence import presences
-from codex_browser.storage import same_file
 
 
 class OtherHome:

@@ -7,9 +7,9 @@ from contextlib import suppress
 from msgspec import Struct
 from msgspec.structs import replace
 
+from codex_browser.base.errors import BrowserError
 from codex_browser.catalogue.database import open_catalogue
 from codex_browser.catalogue.kept import list_units
-from codex_browser.errors import BrowserError
 from codex_browser.sources.base import Source
 
 

@@ -9,11 +9,11 @@ import time
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 
-from codex_browser import log
+from codex_browser.base import log
+from codex_browser.base.errors import BrowserError
 from codex_browser.catalogue.database import open_catalogue
 from codex_browser.catalogue.homes import IndexedHome
 from codex_browser.catalogue.kept import Copy, KeptCopies, versions_of
-from codex_browser.errors import BrowserError
 from codex_browser.manage.guards import Guards
 from codex_browser.manage.plan import Refusal
 from codex_browser.model import Session, Unit

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
-from codex_browser import log
-from codex_browser.errors import BrowserError
+from codex_browser.base import log
+from codex_browser.base.errors import BrowserError
 from codex_browser.manage.plan import Refusal
 from codex_browser.model import Session
 from codex_browser.sources.managing import Family

@@ -12,11 +12,11 @@ from typing import Any
 import orjson
 from msgspec import Struct
 
-from codex_browser.errors import BrowserError
-from codex_browser.ids import UUID
+from codex_browser.base.errors import BrowserError
+from codex_browser.base.files import exclusively, private_folder, replace_file
+from codex_browser.base.ids import UUID
 from codex_browser.model import Home, Session
 from codex_browser.sources.managing import Family, Kept, Manager
-from codex_browser.storage import exclusively, private_folder, replace_file
 
 FORMAT = 1
 _MANIFEST = "manifest.json"

@@ -8,7 +8,7 @@ from typing import Any, TypeVar, cast
 from msgspec import Struct
 from msgspec.structs import asdict, replace
 
-from codex_browser.display import without_codes
+from codex_browser.base.display import without_codes
 from codex_browser.masking.names import NAMED, named_secrets
 from codex_browser.masking.shapes import PRIVATE_KEY, Secret, shaped_secrets
 from codex_browser.model import Transcript

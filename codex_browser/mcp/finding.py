@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
+from codex_browser.base.display import one_line, plural
+from codex_browser.base.errors import BrowserError
 from codex_browser.changes.causes import Cause
-from codex_browser.display import one_line, plural
-from codex_browser.errors import BrowserError
 from codex_browser.mcp.quoting import quote, session_heading, speaker, staleness, turn_heading
 from codex_browser.model import Session, Transcript, Turn, answer_of, prompt_of
 from codex_browser.service.history import History, Match

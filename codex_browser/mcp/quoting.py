@@ -3,12 +3,11 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from codex_browser import wording
-from codex_browser.display import local_time, one_line, plural, visible
+from codex_browser.base.display import local_time, one_line, plural, visible
+from codex_browser.base.paths import relative
 from codex_browser.masking.secrets import mask
-from codex_browser.model import Role, Transcript, Turn
+from codex_browser.model import Role, Transcript, Turn, wording
 from codex_browser.model.echoes import HISTORY_MARK
-from codex_browser.paths import relative
 from codex_browser.service.history import History, stale_files
 
 PREAMBLE = (

@@ -4,9 +4,8 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Literal
 
-from codex_browser import wording
-from codex_browser.display import one_line
-from codex_browser.errors import UsageError
+from codex_browser.base.display import one_line
+from codex_browser.base.errors import UsageError
 from codex_browser.export.document import parse_turns
 from codex_browser.masking.secrets import mask
 from codex_browser.mcp.quoting import (
@@ -17,7 +16,7 @@ from codex_browser.mcp.quoting import (
     staleness,
     turn_heading,
 )
-from codex_browser.model import Entry, Message, Notice, ToolCall, Transcript, Turn
+from codex_browser.model import Entry, Message, Notice, ToolCall, Transcript, Turn, wording
 from codex_browser.model.echoes import is_echo
 from codex_browser.service import handoffs
 from codex_browser.service.history import History

@@ -10,14 +10,15 @@ from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import ToolAnnotations
 from pydantic import Field
 
-from codex_browser import __version__, log
-from codex_browser.display import one_line, visible
+from codex_browser import __version__
+from codex_browser.base import log
+from codex_browser.base.display import one_line, visible
+from codex_browser.base.files import APP_NAME, current_directory
 from codex_browser.masking.secrets import mask
 from codex_browser.mcp import finding, reading
 from codex_browser.mcp.quoting import PREAMBLE
 from codex_browser.service.history import History
 from codex_browser.service.scope import Scope
-from codex_browser.storage import APP_NAME, current_directory
 
 _INSTRUCTIONS = (
     "The user's past sessions with coding agents on this machine. Before you debug something that "

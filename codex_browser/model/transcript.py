@@ -7,7 +7,7 @@ from itertools import groupby
 from operator import attrgetter, itemgetter
 from typing import NamedTuple
 
-from codex_browser.errors import BrowserError
+from codex_browser.base.errors import BrowserError
 from codex_browser.model.agents import Agent
 from codex_browser.model.entries import Entry, Notice
 from codex_browser.model.sessions import Goal, Session

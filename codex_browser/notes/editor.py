@@ -4,8 +4,8 @@ import os
 from pathlib import Path
 from tempfile import mkstemp
 
-from codex_browser import system
-from codex_browser.errors import BrowserError
+from codex_browser.base import system
+from codex_browser.base.errors import BrowserError
 from codex_browser.notes.vault import read_note
 
 

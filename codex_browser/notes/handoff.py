@@ -8,8 +8,8 @@ from contextlib import suppress
 
 from msgspec import Struct
 
-from codex_browser.display import iso, one_line, plural
-from codex_browser.errors import BrowserError
+from codex_browser.base.display import iso, one_line, plural
+from codex_browser.base.errors import BrowserError
 from codex_browser.masking.secrets import mask, masked
 from codex_browser.notes import cues, progress
 from codex_browser.notes.findings import Finding, Findings

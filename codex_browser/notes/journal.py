@@ -8,14 +8,14 @@ from typing import NamedTuple
 
 from msgspec import Struct, field
 
+from codex_browser.base.errors import BrowserError
+from codex_browser.base.paths import relative
 from codex_browser.catalogue.homes import IndexedHome
-from codex_browser.errors import BrowserError
 from codex_browser.model import Entry, Goal, Notice, PlanStep, Session, ToolCall, Transcript, Turn
 from codex_browser.model.checks import Result, is_check, result_of
 from codex_browser.notes.opening import handoff_in
 from codex_browser.notes.record import Record, texts_of
 from codex_browser.notes.usage import own_usage
-from codex_browser.paths import relative
 
 _REWRITES = re.compile(r"\b(sed|perl) -\w*i|\bgit (apply|restore|revert|merge|pull|stash)\b|\btee ")
 _RUNS_FILE = re.compile(

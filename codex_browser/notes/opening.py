@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from contextlib import suppress
 
-from codex_browser.display import one_line
-from codex_browser.errors import BrowserError
+from codex_browser.base.display import one_line
+from codex_browser.base.errors import BrowserError
 from codex_browser.model import Session
 from codex_browser.notes.record import MAX_FILE_BYTES, Record, parse
 from codex_browser.sources.titles import HANDOFF_END, HANDOFF_START

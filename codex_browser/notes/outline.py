@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from codex_browser import display
+from codex_browser.base import display
+from codex_browser.model.wording import STEP_MARKS
 from codex_browser.notes.journal import Check, Instruction, Journal, Subagent, describe_goal
-from codex_browser.wording import STEP_MARKS
 
 _STEPS = {
     "completed": ("", "good"),

@@ -1,6 +1,6 @@
 """Where a session's work stands, and what comes next, as far as its record gives ground for it."""
 
-from codex_browser.display import as_printed, one_line, plural, without_codes
+from codex_browser.base.display import as_printed, one_line, plural, without_codes
 from codex_browser.masking.secrets import mask
 from codex_browser.model import PlanStep
 from codex_browser.notes import cues

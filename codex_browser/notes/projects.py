@@ -11,9 +11,9 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from codex_browser.errors import BrowserError
+from codex_browser.base.errors import BrowserError
+from codex_browser.base.files import exclusively, private_folder, replace_file, slug
 from codex_browser.model import Session
-from codex_browser.storage import exclusively, private_folder, replace_file, slug
 
 FORMAT = 1
 _MARKER = "repository.json"

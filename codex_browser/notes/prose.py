@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
 
-from codex_browser.display import one_line, visible
+from codex_browser.base.display import one_line, visible
 
 GAP = "[…]"
 # Of a longer text, the two ends are read. Its middle is most likely pasted.

@@ -6,8 +6,8 @@ from typing import Any
 
 import yaml
 
-from codex_browser.display import one_line
-from codex_browser.errors import BrowserError
+from codex_browser.base.display import one_line
+from codex_browser.base.errors import BrowserError
 
 Record = dict[str, Any]
 

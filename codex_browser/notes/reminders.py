@@ -1,6 +1,6 @@
 """What the hooks tell the agent: its journal after a compaction, and that its lease is over."""
 
-from codex_browser.display import plural
+from codex_browser.base.display import plural
 from codex_browser.notes.fitting import fit
 from codex_browser.notes.handoff import TO_FILL
 from codex_browser.notes.journal import Journal

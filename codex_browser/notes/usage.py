@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from codex_browser.display import plural
+from codex_browser.base.display import plural
 from codex_browser.model import Passage, Session, Turn, Usage, total
 
 

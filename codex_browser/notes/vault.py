@@ -16,17 +16,17 @@ from typing import NamedTuple
 
 import msgspec
 
-from codex_browser.errors import BrowserError
-from codex_browser.ids import UUID
+from codex_browser.base.errors import BrowserError
+from codex_browser.base.files import create_numbered, full_path, read_text, replace_file, slug
+from codex_browser.base.ids import UUID
+from codex_browser.base.settings import read_settings
 from codex_browser.masking.secrets import mask
 from codex_browser.model import Home, Session
 from codex_browser.notes import edits, projects
 from codex_browser.notes.edits import Origin, Saved
 from codex_browser.notes.opening import opening_prompt
 from codex_browser.notes.record import MAX_FILE_BYTES, Record, parse
-from codex_browser.settings import read_settings
 from codex_browser.sources import registry
-from codex_browser.storage import create_numbered, full_path, read_text, replace_file, slug
 
 _STAMP_LENGTH = len("2026-03-02T09-00-00Z")
 

@@ -6,9 +6,9 @@ from functools import lru_cache, partial
 from itertools import groupby, islice
 from typing import NamedTuple
 
+from codex_browser.base.display import one_line
 from codex_browser.catalogue.database import open_catalogue
 from codex_browser.catalogue.homes import IndexedHome
-from codex_browser.display import one_line
 from codex_browser.model import Passage, Session, ToolCall
 from codex_browser.search.corpus import Corpus
 from codex_browser.search.matching import Matcher, Needle

@@ -6,8 +6,8 @@ from collections.abc import Callable, Collection
 from functools import cache
 from typing import Literal, NamedTuple
 
+from codex_browser.base.errors import UsageError
 from codex_browser.catalogue.repositories import repositories_named
-from codex_browser.errors import UsageError
 from codex_browser.model import Session
 from codex_browser.search import periods
 from codex_browser.search.corpus import Corpus

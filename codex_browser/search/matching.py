@@ -5,7 +5,7 @@ from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import accumulate, islice
 
-from codex_browser.display import visible
+from codex_browser.base.display import visible
 from codex_browser.search import stems
 from codex_browser.search.query import Term
 from codex_browser.search.words import FOLDED, fold, is_unspaced, split

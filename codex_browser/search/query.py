@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from codex_browser.errors import UsageError
+from codex_browser.base.errors import UsageError
 from codex_browser.search import filters
 from codex_browser.search.filters import Filter
 from codex_browser.search.words import KINDS, is_unspaced, split

@@ -12,7 +12,7 @@ from pathlib import Path
 import orjson
 import tantivy
 
-from codex_browser.errors import BrowserError, UnusableIndexError
+from codex_browser.base.errors import BrowserError, UnusableIndexError
 from codex_browser.search.schema import KEY
 from codex_browser.search.vocabulary import Vocabulary
 from codex_browser.search.words import KINDS

@@ -10,9 +10,9 @@ from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 
-from codex_browser.errors import UnusableIndexError
+from codex_browser.base.errors import UnusableIndexError
+from codex_browser.base.files import replace_file
 from codex_browser.sources.jsonl import zstd
-from codex_browser.storage import replace_file
 
 _CHECKSUM: dict[int, int] = {zstd.CompressionParameter.checksum_flag: 1}
 

@@ -5,7 +5,7 @@ import string
 import unicodedata
 from collections.abc import Callable, Iterator
 
-from codex_browser.display import without_codes
+from codex_browser.base.display import without_codes
 from codex_browser.model import Entry, Message, Notice
 from codex_browser.model.echoes import is_echo, is_own_tool
 

@@ -9,8 +9,9 @@ from pathlib import Path
 
 import tantivy
 
-from codex_browser import system
-from codex_browser.errors import UnusableIndexError, UnwritableIndexError
+from codex_browser.base import system
+from codex_browser.base.errors import UnusableIndexError, UnwritableIndexError
+from codex_browser.base.files import private_folder
 from codex_browser.model import Entry, Passage
 from codex_browser.search import schema, stems
 from codex_browser.search.query import MAX_QUERY_CHARACTERS
@@ -18,7 +19,6 @@ from codex_browser.search.schema import KEY, NUMBER_BITS, PROSE, SCHEMA, Address
 from codex_browser.search.shard import META_FILE, check_segments
 from codex_browser.search.vocabulary import Vocabulary
 from codex_browser.search.words import KINDS, searchable, spaced_words, without_base64
-from codex_browser.storage import private_folder
 
 # These three bound the memory that writing takes, whatever the text.
 _HEAP_BYTES = 48_000_000

@@ -7,8 +7,8 @@ from contextlib import contextmanager
 
 from msgspec import Struct
 
-from codex_browser import processes, system, tmux
-from codex_browser.display import one_line
+from codex_browser.base import processes, system, tmux
+from codex_browser.base.display import one_line
 from codex_browser.masking.secrets import mask
 from codex_browser.model import Session, State
 from codex_browser.service.browser import Browser

@@ -5,6 +5,9 @@ from contextlib import suppress
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
+from codex_browser.base.display import plural
+from codex_browser.base.errors import BrowserError, UnusableIndexError, UnwritableIndexError
+from codex_browser.base.timeouts import Attempt
 from codex_browser.catalogue.homes import IndexedHome
 from codex_browser.catalogue.in_memory import catch_up_in_memory
 from codex_browser.catalogue.kept import list_units
@@ -15,11 +18,8 @@ from codex_browser.catalogue.library import (
     SlowHomeError,
     resolve,
 )
-from codex_browser.display import plural
-from codex_browser.errors import BrowserError, UnusableIndexError, UnwritableIndexError
 from codex_browser.manage.trash import Trash
 from codex_browser.model import Agent, Home, Session, Transcript
-from codex_browser.patience import Attempt
 from codex_browser.service.scope import PATIENCE_SECONDS, Scope
 from codex_browser.sources.base import Source
 from codex_browser.sources.registry import open_source

@@ -5,8 +5,8 @@ from itertools import chain
 
 from msgspec import Struct
 
+from codex_browser.base.errors import BrowserError, UsageError
 from codex_browser.catalogue.repositories import repositories_named
-from codex_browser.errors import BrowserError, UsageError
 from codex_browser.model import Session
 from codex_browser.search.query import Query, parse_query
 from codex_browser.search.searcher import Searcher

@@ -12,16 +12,16 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from codex_browser.base.errors import BrowserError
+from codex_browser.base.paths import pure_path
+from codex_browser.base.repos import git_folder, identify, is_path, remote_name, remotes_on_disk
+from codex_browser.base.settings import Settings
 from codex_browser.catalogue.database import open_catalogue
 from codex_browser.catalogue.homes import IndexedHome
 from codex_browser.catalogue.repositories import KnownCheckouts
 from codex_browser.changes.git import GitError, is_object_id, open_repository
-from codex_browser.errors import BrowserError
 from codex_browser.model import Session, Transcript
 from codex_browser.model.places import visited_directories
-from codex_browser.paths import pure_path
-from codex_browser.repos import git_folder, identify, is_path, remote_name, remotes_on_disk
-from codex_browser.settings import Settings
 
 _VARIABLE = re.compile(r"\$\{?\w|%\w+%")
 _EVERYTHING_IN = re.compile(r"(?<=.)(?:/\*+)+/?$")

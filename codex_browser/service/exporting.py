@@ -8,10 +8,11 @@ from pathlib import Path
 import orjson
 from msgspec import Struct
 
+from codex_browser.base.display import short_id
+from codex_browser.base.errors import BrowserError, UsageError
+from codex_browser.base.files import full_path, same_file, slug
 from codex_browser.changes.diffs import combine
 from codex_browser.changes.steps import certainty_of
-from codex_browser.display import short_id
-from codex_browser.errors import BrowserError, UsageError
 from codex_browser.export import saving
 from codex_browser.export.document import Document
 from codex_browser.export.markdown import markdown
@@ -21,7 +22,6 @@ from codex_browser.model import Session
 from codex_browser.service import changes, shapes
 from codex_browser.service.browser import Browser
 from codex_browser.sources.registry import open_source
-from codex_browser.storage import full_path, same_file, slug
 
 FORMATS = ("md", "html", "json")
 

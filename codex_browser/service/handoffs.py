@@ -6,12 +6,13 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from codex_browser.base.display import tokens
+from codex_browser.base.errors import BrowserError
+from codex_browser.base.files import full_path
 from codex_browser.catalogue.library import NoSuchSessionError
 from codex_browser.catalogue.repositories import KnownCheckouts, tell_apart
 from codex_browser.changes.git import GitError, open_repository
 from codex_browser.changes.timeline import Timeline
-from codex_browser.display import tokens
-from codex_browser.errors import BrowserError
 from codex_browser.manage import keeping
 from codex_browser.masking.secrets import mask
 from codex_browser.model import Agent, Session, Transcript
@@ -37,7 +38,6 @@ from codex_browser.service.shapes import Json, goal, plan_step, summary
 from codex_browser.sources import headless, registry
 from codex_browser.sources.base import Source
 from codex_browser.sources.launch import Launch, find_program
-from codex_browser.storage import full_path
 
 _ASK_SECONDS = 600
 _CLOCK_SLACK = 2  # seconds: some agents record only whole ones

@@ -8,14 +8,15 @@ from itertools import chain, islice
 from msgspec import Struct
 from msgspec.structs import replace
 
+from codex_browser.base.errors import BrowserError, UnusableIndexError, UsageError
+from codex_browser.base.repos import git_folder
+from codex_browser.base.settings import read_settings
+from codex_browser.base.timeouts import Attempt
 from codex_browser.catalogue.library import NoSuchSessionError
 from codex_browser.changes.scope import in_scope
 from codex_browser.changes.staleness import changed_since
-from codex_browser.errors import BrowserError, UnusableIndexError, UsageError
 from codex_browser.masking.secrets import mask
 from codex_browser.model import Session, Transcript, Turn
-from codex_browser.patience import Attempt
-from codex_browser.repos import git_folder
 from codex_browser.search.excerpts import Hit
 from codex_browser.search.search import READ_AHEAD, Search
 from codex_browser.search.words import fold, searchable
@@ -24,7 +25,6 @@ from codex_browser.service.browser import Browser, Observer
 from codex_browser.service.exclusion import Exclusion, read_entries
 from codex_browser.service.scope import Scope
 from codex_browser.service.searching import with_sound_index
-from codex_browser.settings import read_settings
 
 # Agents give a tool about a minute. Indexing that takes longer than this goes on beside the answer.
 INDEXING_SECONDS = 20

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from contextlib import suppress
 
+from codex_browser.base.errors import BrowserError
 from codex_browser.changes.checkpoints import name_by_time, take_checkpoint
 from codex_browser.changes.git import NoRepositoryError, open_repository
-from codex_browser.errors import BrowserError
 from codex_browser.sources.hooks import Event
 
 

@@ -10,8 +10,8 @@ from typing import IO
 import orjson
 from msgspec import Struct
 
-from codex_browser import system
-from codex_browser.log import open_log
+from codex_browser.base import system
+from codex_browser.base.log import open_log
 from codex_browser.model import Home
 
 

@@ -5,9 +5,9 @@ import re
 import shutil
 from pathlib import Path
 
+from codex_browser.base.display import without_codes
 from codex_browser.changes import work_branch
 from codex_browser.changes.git import open_repository
-from codex_browser.display import without_codes
 from codex_browser.jobs import check_files, processes, store
 from codex_browser.jobs.job import Job
 from codex_browser.jobs.prompts import CheckResult

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from codex_browser.display import iso, one_line
-from codex_browser.errors import BrowserError
+from codex_browser.base.display import iso, one_line
+from codex_browser.base.errors import BrowserError
 from codex_browser.jobs import store
 from codex_browser.jobs.job import Job
 from codex_browser.jobs.settings import LIST_FIELDS, JobSettings

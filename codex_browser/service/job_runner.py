@@ -5,11 +5,11 @@ import sys
 
 from msgspec.structs import replace
 
-from codex_browser import log
+from codex_browser.base import log
+from codex_browser.base.display import plural
+from codex_browser.base.errors import BrowserError
 from codex_browser.changes import work_branch
 from codex_browser.changes.git import GitError
-from codex_browser.display import plural
-from codex_browser.errors import BrowserError
 from codex_browser.jobs import machine, processes, store
 from codex_browser.jobs.job import State
 from codex_browser.jobs.settings import JobSettings, read_job_settings

@@ -4,9 +4,9 @@ from collections.abc import Callable, Mapping, Sequence
 
 from msgspec.structs import replace
 
+from codex_browser.base.display import fenced, one_line
+from codex_browser.base.errors import BrowserError
 from codex_browser.changes import work_branch
-from codex_browser.display import fenced, one_line
-from codex_browser.errors import BrowserError
 from codex_browser.jobs import check_files, evidence, machine, processes, prompts, store
 from codex_browser.jobs.evidence import ChangedFile
 from codex_browser.jobs.job import Job, Result

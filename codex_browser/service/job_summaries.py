@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 import platformdirs
 from msgspec import Struct
 
-from codex_browser.storage import APP_NAME
+from codex_browser.base.files import APP_NAME
 
 
 class JobSummary(Struct, frozen=True):

@@ -11,11 +11,13 @@ from pathlib import Path
 from msgspec import Struct, field
 from msgspec.structs import replace
 
+from codex_browser.base.display import first_few, iso
+from codex_browser.base.errors import BrowserError, UsageError
+from codex_browser.base.files import full_path, same_file
+from codex_browser.base.system import WINDOWS, python_command
 from codex_browser.changes import work_branch
 from codex_browser.changes.diffs import FileDiff
 from codex_browser.changes.git import GitError, open_repository
-from codex_browser.display import first_few, iso
-from codex_browser.errors import BrowserError, UsageError
 from codex_browser.jobs import machine, processes, prompts, store
 from codex_browser.jobs.job import PHASES, Job, Phase, Role
 from codex_browser.jobs.settings import JobSettings, read_job_settings
@@ -25,8 +27,6 @@ from codex_browser.notes.vault import linked_notes, read_note
 from codex_browser.service import job_agents
 from codex_browser.service.scope import EVERY_AGENT
 from codex_browser.service.shapes import Json
-from codex_browser.storage import full_path, same_file
-from codex_browser.system import WINDOWS, python_command
 
 MAX_TEXT = 20_000  # characters of a task, or of a reason
 _REMOVAL = (

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from codex_browser import system
+from codex_browser.base import system
+from codex_browser.base.errors import BrowserError
+from codex_browser.base.files import current_directory, full_path
 from codex_browser.changes import rewind as rewinding
 from codex_browser.changes.rewind import Rewound
 from codex_browser.changes.scope import in_scope
-from codex_browser.errors import BrowserError
 from codex_browser.manage import keeping
 from codex_browser.model import Session, Transcript
 from codex_browser.service import managing
@@ -19,7 +20,6 @@ from codex_browser.service.shapes import Json
 from codex_browser.service.worktree_settings import carry_into_rewind
 from codex_browser.sources.launch import Launch, find_program
 from codex_browser.sources.launching import Launcher
-from codex_browser.storage import current_directory, full_path
 
 
 class UnresumableError(BrowserError):

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct, field
 
+from codex_browser.base.files import current_directory
 from codex_browser.changes.scope import in_scope
 from codex_browser.model import Session
-from codex_browser.storage import current_directory
 
 if TYPE_CHECKING:
     from codex_browser.search.search import Search

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 
 from msgspec.structs import replace
 
+from codex_browser.base.display import iso
+from codex_browser.base.errors import BrowserError
 from codex_browser.catalogue.homes import IndexedHome
-from codex_browser.display import iso
-from codex_browser.errors import BrowserError
 from codex_browser.model import Session
 from codex_browser.search.words import fold
 from codex_browser.service.scope import require_home

@@ -12,8 +12,8 @@ from contextlib import contextmanager, nullcontext
 
 from msgspec import Struct
 
-from codex_browser import log
-from codex_browser.errors import UsageError
+from codex_browser.base import log
+from codex_browser.base.errors import UsageError
 from codex_browser.jobs import machine
 from codex_browser.jobs.job import Job
 from codex_browser.jobs.settings import read_job_settings

@@ -4,7 +4,7 @@ import re
 
 from msgspec import Struct
 
-from codex_browser.settings import naming_the_file, read_settings, table
+from codex_browser.base.settings import naming_the_file, read_settings, table
 
 
 class RoutingSettings(Struct, frozen=True):

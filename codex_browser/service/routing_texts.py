@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from msgspec import Struct
 
-from codex_browser.display import first_few, one_line, visible
+from codex_browser.base.display import first_few, one_line, visible
 from codex_browser.jobs.job import Job
 from codex_browser.masking.secrets import mask
 from codex_browser.service import jobs

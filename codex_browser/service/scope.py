@@ -7,13 +7,13 @@ from itertools import islice
 
 from msgspec import Struct
 
-from codex_browser.errors import BrowserError
+from codex_browser.base.errors import BrowserError
+from codex_browser.base.files import full_path, same_file
+from codex_browser.base.settings import read_settings
+from codex_browser.base.timeouts import Attempt
 from codex_browser.model import Home
-from codex_browser.patience import Attempt
-from codex_browser.settings import read_settings
 from codex_browser.sources import registry
 from codex_browser.sources.base import Driver
-from codex_browser.storage import full_path, same_file
 
 EVERY_AGENT = "all"
 # A folder that has not answered by then is taken to be on a lost network.

@@ -2,7 +2,7 @@
 
 import sys
 
-from codex_browser import log, system
+from codex_browser.base import log, system
 from codex_browser.catalogue.scrubbing import scrub
 from codex_browser.model import Home
 from codex_browser.search.writer import TantivyIndex

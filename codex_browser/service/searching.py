@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from msgspec import Struct, field
 
-from codex_browser.errors import UnusableIndexError
+from codex_browser.base.errors import UnusableIndexError
 from codex_browser.model import Session
 from codex_browser.search.excerpts import Hit
 from codex_browser.search.filters import LABELS

@@ -6,7 +6,7 @@ Every field is spelled out, so that no change to the model can reach a script.
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from codex_browser.display import iso
+from codex_browser.base.display import iso
 from codex_browser.model import (
     Agent,
     Cost,

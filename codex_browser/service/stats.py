@@ -4,10 +4,11 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from datetime import date
 
+from codex_browser.base.errors import BrowserError
 from codex_browser.catalogue.ledger import LedgerLine
-from codex_browser.errors import BrowserError
 from codex_browser.export.markdown import inline
 from codex_browser.masking.secrets import mask
+from codex_browser.model.wording import price
 from codex_browser.search import periods
 from codex_browser.search.filters import Filter, period_in
 from codex_browser.search.query import Query, parse_query
@@ -18,7 +19,6 @@ from codex_browser.sources import titles
 from codex_browser.stats import phrases
 from codex_browser.stats.figures import PERIODS, Figures, Work, grouped
 from codex_browser.stats.forks import Ledger, counted_lines
-from codex_browser.wording import price
 
 Test = Callable[[LedgerLine], bool]
 

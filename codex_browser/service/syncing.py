@@ -7,11 +7,11 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
-from codex_browser import system
+from codex_browser.base import system
+from codex_browser.base.errors import BrowserError
 from codex_browser.catalogue import scrubbing
 from codex_browser.catalogue.sync import Sync
 from codex_browser.changes.git_files import files_in_git
-from codex_browser.errors import BrowserError
 from codex_browser.model import Home
 from codex_browser.search.writer import TantivyIndex
 from codex_browser.sources.base import Listing, Source

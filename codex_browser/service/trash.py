@@ -5,10 +5,10 @@ from contextlib import suppress
 
 from msgspec import Struct
 
+from codex_browser.base.display import iso, plural, size
+from codex_browser.base.errors import BrowserError
 from codex_browser.catalogue.library import NoSuchSessionError, resolve
 from codex_browser.catalogue.repositories import with_repository_of
-from codex_browser.display import iso, plural, size
-from codex_browser.errors import BrowserError
 from codex_browser.manage.disk import GROUPINGS, Share, disk_use
 from codex_browser.manage.trash import Trash, Trashed
 from codex_browser.model import Home

@@ -11,7 +11,7 @@ import threading
 from contextlib import suppress
 from functools import partial
 
-from codex_browser import log
+from codex_browser.base import log
 from codex_browser.catalogue.watch import keep_current
 from codex_browser.manage.keeping import Keeper
 from codex_browser.model import Home

@@ -8,11 +8,12 @@ from functools import cache
 
 from msgspec import Struct
 
+from codex_browser.base.display import first_few, one_line, short_id
+from codex_browser.base.errors import BrowserError
+from codex_browser.base.files import current_directory, full_path
 from codex_browser.changes import blame
 from codex_browser.changes.causes import MOST_TIMELINES, Cause, Inquiry, Lead
 from codex_browser.changes.git import GitError, Repository, open_repository
-from codex_browser.display import first_few, one_line, short_id
-from codex_browser.errors import BrowserError
 from codex_browser.masking.secrets import mask
 from codex_browser.model import Entry, Session, ToolCall, answer_of, prompt_of
 from codex_browser.model.shell import may_edit, names_file
@@ -21,7 +22,6 @@ from codex_browser.search.words import fold, split
 from codex_browser.service import shapes
 from codex_browser.service.browser import Browser
 from codex_browser.service.searching import with_sound_index
-from codex_browser.storage import current_directory, full_path
 
 CUT_SHORT = f"Only the {MOST_TIMELINES} likeliest sessions were looked into. Ask about one line."
 # As compilers and editors write it, with or without a column.

@@ -12,9 +12,9 @@ import tempfile
 import time
 from contextlib import suppress
 
-from codex_browser import system, tmux
-from codex_browser.display import visible
-from codex_browser.errors import BrowserError
+from codex_browser.base import system, tmux
+from codex_browser.base.display import visible
+from codex_browser.base.errors import BrowserError
 from codex_browser.sources.launch import Launch, run_at_terminal
 
 _PATIENCE_SECONDS = 15

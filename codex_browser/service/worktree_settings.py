@@ -4,9 +4,9 @@ import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 
+from codex_browser.base.errors import BrowserError
+from codex_browser.base.repos import git_folder
 from codex_browser.changes.local_files import LocalFiles
-from codex_browser.errors import BrowserError
-from codex_browser.repos import git_folder
 from codex_browser.sources import worktrees
 from codex_browser.sources.worktrees import SettingsFiles, Worktree
 

@@ -8,7 +8,8 @@ from typing import Any, Protocol
 
 from msgspec import Struct, field
 
-from codex_browser.errors import BrowserError
+from codex_browser.base.errors import BrowserError
+from codex_browser.base.files import same_file
 from codex_browser.model import Agent, Entry, Goal, Home, Passage, Presence, Session, Turn, Unit
 from codex_browser.sources.chat_plugin import ChatPlugin
 from codex_browser.sources.headless import Headless
@@ -19,7 +20,6 @@ from codex_browser.sources.mcp_servers import McpServers
 from codex_browser.sources.memories import Memories
 from codex_browser.sources.retention import Retention
 from codex_browser.sources.snapshots import Snapshots
-from codex_browser.storage import same_file
 
 
 class BusyError(BrowserError):

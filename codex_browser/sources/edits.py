@@ -12,9 +12,9 @@ import msgspec
 import platformdirs
 from msgspec import Struct, field
 
-from codex_browser import system
-from codex_browser.errors import BrowserError
-from codex_browser.storage import APP_NAME, private_folder, replace_file, staged
+from codex_browser.base import system
+from codex_browser.base.errors import BrowserError
+from codex_browser.base.files import APP_NAME, private_folder, replace_file, staged
 
 WHOLE_FILE = ""  # the place of a blank that was all of its file
 

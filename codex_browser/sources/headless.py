@@ -9,9 +9,9 @@ from typing import Protocol
 from msgspec import Struct
 from msgspec.structs import replace
 
-from codex_browser import system
-from codex_browser.display import duration, one_line, without_codes
-from codex_browser.errors import BrowserError
+from codex_browser.base import system
+from codex_browser.base.display import duration, one_line, without_codes
+from codex_browser.base.errors import BrowserError
 from codex_browser.model import Transcript
 from codex_browser.sources.launch import Launch
 from codex_browser.sources.records import Json, mapping, parse_json

@@ -10,8 +10,8 @@ from typing import Protocol
 
 from msgspec import Struct
 
-from codex_browser import system
-from codex_browser.ids import require_id
+from codex_browser.base import system
+from codex_browser.base.ids import require_id
 from codex_browser.sources.edits import Edit
 from codex_browser.sources.json_file import JsonFile
 from codex_browser.sources.records import Json

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from codex_browser.errors import BrowserError
+from codex_browser.base.errors import BrowserError
 from codex_browser.sources.edits import WHOLE_FILE, Edit, newline_of, noted_blanks, read_exactly
 from codex_browser.sources.records import Json
 

@@ -8,9 +8,9 @@ from collections.abc import Mapping, Sequence
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from codex_browser import system
-from codex_browser.display import one_line, without_codes
-from codex_browser.errors import BrowserError
+from codex_browser.base import system
+from codex_browser.base.display import one_line, without_codes
+from codex_browser.base.errors import BrowserError
 from codex_browser.model import Home
 
 

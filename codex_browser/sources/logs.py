@@ -16,9 +16,9 @@ from typing import Any, BinaryIO, NamedTuple, Protocol
 
 from msgspec import Struct, convert, field, to_builtins
 
-from codex_browser.display import one_line
-from codex_browser.errors import BrowserError
-from codex_browser.ids import UUID, id_from_name, valid_id
+from codex_browser.base.display import one_line
+from codex_browser.base.errors import BrowserError
+from codex_browser.base.ids import UUID, id_from_name, valid_id
 from codex_browser.model import Entry, Home, Passage, Session, Turn, Unit, count_once
 from codex_browser.sources import titles
 from codex_browser.sources.base import (
@@ -31,7 +31,7 @@ from codex_browser.sources.base import (
     Reader,
     Source,
 )
-from codex_browser.sources.files import current_file, find_files
+from codex_browser.sources.file_listing import current_file, find_files
 from codex_browser.sources.jsonl import checksum_of_ends, open_jsonl, read_lines
 from codex_browser.sources.outlines import last_reading
 from codex_browser.sources.passages import PassageBuilder

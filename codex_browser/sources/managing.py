@@ -8,10 +8,10 @@ from typing import Any, Protocol
 
 from msgspec import Struct, field
 
-from codex_browser import system
-from codex_browser.errors import BrowserError
+from codex_browser.base import system
+from codex_browser.base.errors import BrowserError
+from codex_browser.base.files import private_folder
 from codex_browser.model import Session
-from codex_browser.storage import private_folder
 
 Family = Sequence[Session]  # a session, then its subagents
 

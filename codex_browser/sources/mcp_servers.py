@@ -5,10 +5,10 @@ from typing import Protocol
 
 from msgspec import Struct
 
+from codex_browser.base.files import APP_NAME
 from codex_browser.sources.edits import Edit
 from codex_browser.sources.launch import Launch
 from codex_browser.sources.records import Json, mapping, text
-from codex_browser.storage import APP_NAME
 
 SERVER_NAME = APP_NAME
 

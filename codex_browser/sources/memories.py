@@ -6,8 +6,8 @@ from typing import Protocol
 
 from msgspec import Struct
 
+from codex_browser.base.files import read_text
 from codex_browser.model import Session
-from codex_browser.storage import read_text
 
 
 class MemoryFile(Struct, frozen=True):

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from codex_browser import wsl
-from codex_browser.display import one_line
+from codex_browser.base import wsl
+from codex_browser.base.display import one_line
 from codex_browser.model import Home, Passage, Session, Turn, by_model
 from codex_browser.sources import titles
 from codex_browser.sources.base import Arrangement, Outline

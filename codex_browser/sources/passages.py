@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from hashlib import blake2b
 from typing import TypeGuard
 
-from codex_browser.display import one_line
+from codex_browser.base.display import one_line
 from codex_browser.model import (
     Entry,
     Message,

@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Sequence
 
-from codex_browser.ids import valid_id
+from codex_browser.base.ids import valid_id
 from codex_browser.model import Home, Session, ToolCall, Transcript, Turn, TurnStatus, Usage
 from codex_browser.model.entries import hunks_in
 from codex_browser.sources.base import UnableError

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
 
-from codex_browser import processes
+from codex_browser.base import processes
 from codex_browser.model import Presence, Session
 from codex_browser.sources.base import Source
 from codex_browser.sources.state_notes import Note, notes_folder, read_notes

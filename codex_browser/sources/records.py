@@ -5,7 +5,7 @@ from typing import Any
 
 import orjson
 
-from codex_browser.display import size
+from codex_browser.base.display import size
 
 Json = dict[str, Any]
 

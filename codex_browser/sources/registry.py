@@ -6,12 +6,12 @@ from glob import iglob
 
 import platformdirs
 
-from codex_browser import wsl
-from codex_browser.errors import UsageError
+from codex_browser.base import wsl
+from codex_browser.base.errors import UsageError
+from codex_browser.base.files import APP_NAME, full_path, same_file
 from codex_browser.model import Agent, Home
 from codex_browser.sources import claude, codex, openclaw, opencode
 from codex_browser.sources.base import Driver, Source
-from codex_browser.storage import APP_NAME, full_path, same_file
 
 
 def _pi_homes() -> list[str]:

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
-from codex_browser import wsl
-from codex_browser.errors import BrowserError
+from codex_browser.base import wsl
+from codex_browser.base.errors import BrowserError
 from codex_browser.sources.base import BusyError
 
 BUSY_SECONDS = 2

@@ -10,10 +10,10 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import asdict
 
-from codex_browser import processes
+from codex_browser.base import processes
+from codex_browser.base.files import private_folder, replace_file
 from codex_browser.model import Home
 from codex_browser.sources.hooks import Event
-from codex_browser.storage import private_folder, replace_file
 
 FORMAT = 1
 _KEPT_SECONDS = 86_400  # after its process has ended

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 import orjson
 
-from codex_browser.display import one_line
+from codex_browser.base.display import one_line
 from codex_browser.model import CallKind, FileChange, PlanStep, ToolCall
 from codex_browser.sources.patches import absolute, parse_patch, replacement_hunk
 from codex_browser.sources.records import Json, mapping, objects, text

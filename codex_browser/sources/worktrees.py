@@ -14,9 +14,9 @@ from pathlib import Path, PurePath
 import msgspec
 from msgspec import Struct
 
-from codex_browser.errors import BrowserError
-from codex_browser.repos import git_folder
-from codex_browser.storage import replace_file
+from codex_browser.base.errors import BrowserError
+from codex_browser.base.files import replace_file
+from codex_browser.base.repos import git_folder
 
 _NOTE_FILE = "codex-browser.json"
 _VERSION = 1

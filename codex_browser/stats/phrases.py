@@ -2,9 +2,9 @@
 
 from datetime import date, timedelta
 
-from codex_browser import display
+from codex_browser.base import display
+from codex_browser.model.wording import price
 from codex_browser.stats.figures import Figures
-from codex_browser.wording import price
 
 COLUMNS = ("sessions", "turns", "commits", "lines", "tokens", "cached", "cost")
 

@@ -18,8 +18,8 @@ from telegram.error import BadRequest, Conflict, Forbidden, InvalidToken, RetryA
 from telegram.request import HTTPXRequest
 from telegram.warnings import PTBDeprecationWarning
 
-from codex_browser.display import one_line
-from codex_browser.errors import BrowserError
+from codex_browser.base.display import one_line
+from codex_browser.base.errors import BrowserError
 from codex_browser.service.routing import Delivery, Routing, Sender
 from codex_browser.service.routing_texts import COMMANDS, Message, utf16_length
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from msgspec import to_builtins
 
-from codex_browser.errors import UsageError
+from codex_browser.base.errors import UsageError
 from codex_browser.service.routing import Delivery, Routing, Sender
 
 

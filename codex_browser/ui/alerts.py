@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from textual.app import App
 
-from codex_browser import tmux
+from codex_browser.base import tmux
 from codex_browser.model import Session
 from codex_browser.service.attention import Arrivals, announcement, job_announcement
 from codex_browser.service.browser import Browser

@@ -8,8 +8,8 @@ from functools import partial
 from rich.text import Text
 from textual.app import App
 
-from codex_browser import log, system
-from codex_browser.display import visible
+from codex_browser.base import log, system
+from codex_browser.base.display import visible
 from codex_browser.service import attention
 from codex_browser.service.browser import Browser
 from codex_browser.service.health import Monitor

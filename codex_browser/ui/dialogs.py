@@ -16,7 +16,7 @@ from textual.screen import ModalScreen
 from textual.widget import Widget
 from textual.widgets import Button, Input, Static
 
-from codex_browser.display import one_line, visible
+from codex_browser.base.display import one_line, visible
 from codex_browser.ui.choices import cycled
 from codex_browser.ui.resizing import SteadyScreen
 

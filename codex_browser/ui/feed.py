@@ -9,7 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 from textual.message_pump import MessagePump
 
-from codex_browser.errors import BrowserError, UnusableIndexError, UsageError
+from codex_browser.base.errors import BrowserError, UnusableIndexError, UsageError
 from codex_browser.service.browser import Browser
 from codex_browser.service.health import Health, Monitor
 from codex_browser.service.job_summaries import JobSummary, job_summaries

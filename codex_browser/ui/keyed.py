@@ -12,9 +12,9 @@ from textual.binding import Binding, BindingsMap
 from textual.notifications import SeverityLevel
 from textual.worker import WorkType
 
-from codex_browser import clipboard, log
-from codex_browser.display import visible
-from codex_browser.errors import BrowserError
+from codex_browser.base import clipboard, log
+from codex_browser.base.display import visible
+from codex_browser.base.errors import BrowserError
 from codex_browser.ui import keys
 from codex_browser.ui.bar import Bar, Button
 from codex_browser.ui.draw.text import joined

@@ -6,7 +6,7 @@ from difflib import get_close_matches
 from msgspec import Struct
 from textual.keys import Keys
 
-from codex_browser.settings import Settings, naming_the_file
+from codex_browser.base.settings import Settings, naming_the_file
 from codex_browser.ui.keys import ACTIONS, MAIN_GROUPS, Action
 
 Hint = tuple[Action, str]  # with a word for it

@@ -2,7 +2,7 @@
 
 from rich.text import Text
 
-from codex_browser.display import one_line, plural
+from codex_browser.base.display import one_line, plural
 from codex_browser.service.listing import Listing
 from codex_browser.ui import keys
 from codex_browser.ui.draw.text import joined, plain

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from textual.command import CommandPalette, DiscoveryHit, Hit, Hits, Provider
 from textual.content import Content
 
-from codex_browser.display import visible
+from codex_browser.base.display import visible
 from codex_browser.ui.keymap import Offer
 from codex_browser.ui.resizing import SteadyScreen
 

@@ -9,8 +9,8 @@ from textual.app import ComposeResult
 from textual.containers import Vertical
 from textual.content import Content
 
-from codex_browser import display
-from codex_browser.errors import BrowserError
+from codex_browser.base import display
+from codex_browser.base.errors import BrowserError
 from codex_browser.model import Session, Spot, Transcript
 from codex_browser.search.hits import next_hit
 from codex_browser.search.matching import Matcher

@@ -7,7 +7,7 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from codex_browser.display import plural
+from codex_browser.base.display import plural
 from codex_browser.model import Session
 from codex_browser.service.job_summaries import JobSummary
 from codex_browser.service.listing import Listing

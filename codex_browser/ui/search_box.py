@@ -2,8 +2,8 @@
 
 from textual.events import Paste
 
-from codex_browser.display import without_codes
-from codex_browser.errors import BrowserError
+from codex_browser.base.display import without_codes
+from codex_browser.base.errors import BrowserError
 from codex_browser.service.browser import Browser
 from codex_browser.ui.text_box import TextBox
 

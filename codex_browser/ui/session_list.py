@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.text import Text
 from textual.content import Content
 
-from codex_browser.display import one_line
+from codex_browser.base.display import one_line
 from codex_browser.model import Session
 from codex_browser.service.listing import Listing, Request
 from codex_browser.ui import messages

@@ -4,11 +4,11 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
-from codex_browser.preferences import Preferences, read_preferences, save_preferences
+from codex_browser.base.preferences import Preferences, read_preferences, save_preferences
+from codex_browser.base.settings import read_settings
 from codex_browser.service.abilities import why_unable
 from codex_browser.service.browser import Browser
 from codex_browser.service.managing import Undo
-from codex_browser.settings import read_settings
 from codex_browser.ui import keys
 from codex_browser.ui.homes import HomeNames
 from codex_browser.ui.keymap import Keymap, Topic

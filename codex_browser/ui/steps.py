@@ -7,15 +7,15 @@ from typing import TypeVar
 
 from textual.app import SuspendNotSupported
 
-from codex_browser import tmux
-from codex_browser.display import one_line, plural, size
-from codex_browser.errors import BrowserError
+from codex_browser.base import tmux
+from codex_browser.base.display import one_line, plural, size
+from codex_browser.base.errors import BrowserError
+from codex_browser.base.files import current_directory
 from codex_browser.manage.tally import Progress
 from codex_browser.model import Session, Transcript
 from codex_browser.service.managing import Outcome
 from codex_browser.service.window import open_window
 from codex_browser.sources.launch import Launch, MissingDirectoryError
-from codex_browser.storage import current_directory
 from codex_browser.ui import keys
 from codex_browser.ui.dialogs import ask, working
 from codex_browser.ui.keyed import KeyedScreen

@@ -8,7 +8,7 @@ from typing import Generic, TypeVar
 
 from textual.message_pump import MessagePump
 
-from codex_browser import log
+from codex_browser.base import log
 
 T = TypeVar("T")
 Cancelled = Callable[[], bool]

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from codex_browser.base.errors import BrowserError
 from codex_browser.catalogue.own_labels import OwnLabels
-from codex_browser.errors import BrowserError
 from codex_browser.sources.base import Labels
 from codex_browser.sources.registry import DRIVERS, make_home
 

@@ -7,7 +7,7 @@ import tomllib
 
 import pytest
 
-from codex_browser.errors import BrowserError
+from codex_browser.base.errors import BrowserError
 from codex_browser.sources.json_file import JsonFile
 from tests.support.cli import run_here
 

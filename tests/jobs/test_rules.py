@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from codex_browser.errors import BrowserError
+from codex_browser.base.errors import BrowserError
 from codex_browser.jobs import store
 from codex_browser.jobs.machine import WrongStateError
 from codex_browser.service import jobs

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from codex_browser import system
+from codex_browser.base import system
 from codex_browser.service import attention
 from codex_browser.sources.codex.locks import LOCKS_FOLDER
 from tests.support.cli import run_here

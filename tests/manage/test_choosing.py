@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from codex_browser.errors import BrowserError
+from codex_browser.base.errors import BrowserError
 from codex_browser.service import managing
 from codex_browser.service.choosing import matching
 from tests.support.library import indexed

@@ -2,8 +2,8 @@
 
 import pytest
 
+from codex_browser.base.errors import BrowserError, UsageError
 from codex_browser.cli.main import main
-from codex_browser.errors import BrowserError, UsageError
 from codex_browser.model import Presence
 from codex_browser.service import choosing, managing, trash
 from codex_browser.service.doctor import Doctor

@@ -6,7 +6,7 @@ from contextlib import closing
 import pytest
 from msgspec.structs import replace
 
-from codex_browser.errors import BrowserError
+from codex_browser.base.errors import BrowserError
 from codex_browser.sources.codex.state import PINNED_SECTION
 from codex_browser.ui.flows.browsing import mark_all
 from tests.support.rollouts import Rollout

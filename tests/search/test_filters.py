@@ -3,7 +3,7 @@ from datetime import date, datetime, timedelta
 
 import pytest
 
-from codex_browser.errors import UsageError
+from codex_browser.base.errors import UsageError
 from codex_browser.search.filters import Filter
 from codex_browser.search.periods import WEEKDAYS
 from tests.support.cli import run_here

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from codex_browser.base.errors import UnusableIndexError
 from codex_browser.catalogue.sync import Sync
-from codex_browser.errors import UnusableIndexError
 from codex_browser.search import shard, writer
 from codex_browser.search.writer import TantivyIndex
 from tests.support.memory_source import chat

@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from codex_browser.errors import UsageError
+from codex_browser.base.errors import UsageError
 from codex_browser.model import Message, Spot
 from codex_browser.search.hits import next_hit
 from codex_browser.search.query import MAX_QUERY_CHARACTERS

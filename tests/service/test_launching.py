@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from msgspec.structs import replace
 
-from codex_browser.errors import BrowserError, UsageError
+from codex_browser.base.errors import BrowserError, UsageError
 from codex_browser.integrations import hooks
 from codex_browser.model import Presence
 from codex_browser.service import browser as browser_module

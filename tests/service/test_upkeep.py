@@ -12,8 +12,8 @@ from pathlib import Path
 
 import pytest
 
+from codex_browser.base.errors import UnusableIndexError
 from codex_browser.catalogue import database, in_memory
-from codex_browser.errors import UnusableIndexError
 from codex_browser.search import schema
 from codex_browser.search.shard import Shard
 from codex_browser.search.words import KINDS

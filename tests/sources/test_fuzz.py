@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
+from codex_browser.base.log import log_path
 from codex_browser.catalogue import reading
-from codex_browser.log import log_path
 from codex_browser.mcp.server import Tools
 from codex_browser.service.history import History
 from codex_browser.service.scope import Request, find_scope

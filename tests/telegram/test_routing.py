@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from codex_browser.errors import BrowserError
+from codex_browser.base.errors import BrowserError
 from codex_browser.service import jobs
 from codex_browser.service.routing import Delivery, Routing, Sender, open_routing
 from codex_browser.service.routing_settings import read_routing_settings

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from codex_browser.errors import BrowserError
-from codex_browser.preferences import read_preferences
-from codex_browser.settings import read_settings
+from codex_browser.base.errors import BrowserError
+from codex_browser.base.preferences import read_preferences
+from codex_browser.base.settings import read_settings
 from codex_browser.ui import keys
 from codex_browser.ui.keymap import Keymap
 from tests.support.git import git

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from codex_browser import display
+from codex_browser.base import display
 from tests.support.screen import open_screen
 from tests.support.stored import assert_stored
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 
-from codex_browser.ids import UUID
+from codex_browser.base.ids import UUID
 from codex_browser.model import Home, Session
 from codex_browser.sources.claude.long_outputs import LongOutputs
 from codex_browser.sources.claude.paths import is_subagent

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 from msgspec.structs import replace
 
-from codex_browser.display import one_line
+from codex_browser.base.display import one_line
 from codex_browser.model import Home, Transcript
 from codex_browser.sources.claude import SETTINGS_FILE
 from codex_browser.sources.claude.launch import resumable_id

@@ -5,9 +5,10 @@ import uuid
 from collections.abc import Sequence
 from pathlib import Path
 
-from codex_browser.display import one_line
-from codex_browser.errors import BrowserError
-from codex_browser.ids import require_id
+from codex_browser.base.display import one_line
+from codex_browser.base.errors import BrowserError
+from codex_browser.base.files import current_directory
+from codex_browser.base.ids import require_id
 from codex_browser.model import Home, Session, Transcript, Turn
 from codex_browser.sources.claude.permissions import mode_option
 from codex_browser.sources.claude.program import run_errand, start_session
@@ -15,7 +16,6 @@ from codex_browser.sources.claude.scanner import extent_of
 from codex_browser.sources.launch import Launch
 from codex_browser.sources.launching import Launcher
 from codex_browser.sources.worktrees import SettingsFiles
-from codex_browser.storage import current_directory
 
 # Claude Code sends the file that such an `@` names, even from a fence. A backslash stops that.
 _MENTION = re.compile(r"(?:^|(?<=[\s\ufeff。、？！]))@(?=\S)")

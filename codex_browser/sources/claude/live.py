@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from codex_browser import processes, wsl
+from codex_browser.base import processes, wsl
 from codex_browser.model import Home, Presence, Session, State
 from codex_browser.sources.records import Json, integer, mapping, parse_json, text
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from codex_browser.ids import UUID
+from codex_browser.base.ids import UUID
 from codex_browser.model import Session
 
 FOLDER = "tool-results"

@@ -8,14 +8,14 @@ from pathlib import Path
 
 import orjson
 
-from codex_browser.errors import BrowserError
+from codex_browser.base.errors import BrowserError
+from codex_browser.base.files import append_line, private_folder, replace_file
 from codex_browser.model import Home, Session
 from codex_browser.sources.claude.belongings import Belongings, files_under
 from codex_browser.sources.claude.long_outputs import LongOutputs
 from codex_browser.sources.claude.program import run_errand, version_of
 from codex_browser.sources.jsonl import begins_with
 from codex_browser.sources.managing import Family, Kept, Manager, duplicate, require_inside
-from codex_browser.storage import append_line, private_folder, replace_file
 
 _STREAMS = ("--input-format", "stream-json", "--output-format", "stream-json", "--verbose")
 

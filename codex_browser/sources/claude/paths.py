@@ -7,7 +7,7 @@ from contextlib import suppress
 from glob import escape, glob
 from pathlib import PureWindowsPath
 
-from codex_browser.ids import UUID, id_from_name, valid_id
+from codex_browser.base.ids import UUID, id_from_name, valid_id
 from codex_browser.model import Unit
 from codex_browser.sources.records import MAX_RECORD_BYTES
 

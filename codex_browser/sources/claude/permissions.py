@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from codex_browser.base.files import same_file
 from codex_browser.model import Home
 from codex_browser.sources.claude import SETTINGS_FILE
 from codex_browser.sources.claude.settings import MANAGED_FILES, project_files, read_settings
@@ -13,7 +14,6 @@ from codex_browser.sources.jsonl import open_jsonl
 from codex_browser.sources.launch import guard_hook_error
 from codex_browser.sources.records import Json, mapping, sequence, text
 from codex_browser.sources.worktrees import Worktree, globs_below, worktree_at
-from codex_browser.storage import same_file
 
 _READING_TOOLS = ("Read", "Grep", "Glob")
 # A permission mode would not do, since the person's allow rules outrank some and they can leave

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 
 import orjson
 
-from codex_browser.errors import BrowserError
+from codex_browser.base.errors import BrowserError
+from codex_browser.base.files import full_path, same_file
 from codex_browser.model import Home
 from codex_browser.sources.claude import DEFAULT_HOME, HOME_VARIABLE
 from codex_browser.sources.claude.permissions import (
@@ -18,7 +19,6 @@ from codex_browser.sources.claude.permissions import (
 from codex_browser.sources.claude.retention import NO_SWEEP, ClaudeRetention
 from codex_browser.sources.launch import Launch, output_of
 from codex_browser.sources.records import Json, mapping, parse_json, sequence
-from codex_browser.storage import full_path, same_file
 
 # An errand runs none of a project's code.
 _ERRAND = ("-p", "--strict-mcp-config", "--setting-sources", "user")

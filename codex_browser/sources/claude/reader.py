@@ -9,7 +9,7 @@ from typing import BinaryIO
 
 from msgspec.structs import asdict
 
-from codex_browser.display import one_line
+from codex_browser.base.display import one_line
 from codex_browser.model import Entry, Passage, Session, Turn, Unit, Usage, count_once
 from codex_browser.sources import titles
 from codex_browser.sources.base import Arrangement, Finder, Found, Outline, Reader

@@ -7,7 +7,7 @@ import os
 from collections.abc import Iterable
 from contextlib import suppress
 
-from codex_browser.errors import BrowserError
+from codex_browser.base.errors import BrowserError
 from codex_browser.model import Home, Session
 from codex_browser.sources.claude import AGENT, SETTINGS_FILE
 from codex_browser.sources.claude.settings import project_files

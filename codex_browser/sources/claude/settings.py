@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from codex_browser.repos import git_folder
+from codex_browser.base.repos import git_folder
 from codex_browser.sources.claude import AGENT, SETTINGS_FILE
 from codex_browser.sources.json_file import JsonFile
 from codex_browser.sources.records import Json

@@ -12,7 +12,7 @@ from codex_browser.sources.claude.live import PROCESS_FOLDER, Guesses, live_sess
 from codex_browser.sources.claude.paths import TRANSCRIPTS
 from codex_browser.sources.claude.program import version_of
 from codex_browser.sources.claude.retention import ClaudeRetention
-from codex_browser.sources.files import current_file, find_files
+from codex_browser.sources.file_listing import current_file, find_files
 from codex_browser.sources.headless import Headless
 from codex_browser.sources.hooks import Hooks
 from codex_browser.sources.launching import Launcher

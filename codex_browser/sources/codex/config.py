@@ -12,11 +12,11 @@ from typing import Any
 
 from msgspec import Struct
 
-from codex_browser.errors import BrowserError, UsageError
+from codex_browser.base.errors import BrowserError, UsageError
+from codex_browser.base.files import read_text
 from codex_browser.model import Home
 from codex_browser.sources.records import layered as layered
 from codex_browser.sources.records import mapping
-from codex_browser.storage import read_text
 
 Config = dict[str, Any]
 

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 from msgspec.structs import replace
 
-from codex_browser.display import one_line, without_codes
+from codex_browser.base.display import one_line, without_codes
 from codex_browser.model import Home, Transcript
 from codex_browser.sources.codex.config import Config
 from codex_browser.sources.codex.continuation import continuation

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from codex_browser.base.files import current_directory, full_path, same_file
 from codex_browser.model import Home, Session, Transcript, Turn
 from codex_browser.sources.codex.continuation import continuation, resume_options
 from codex_browser.sources.codex.forking import make_fork
@@ -9,7 +10,6 @@ from codex_browser.sources.codex.permissions import read_only_at_terminal, workt
 from codex_browser.sources.launch import Launch
 from codex_browser.sources.launching import Launcher
 from codex_browser.sources.worktrees import SettingsFiles
-from codex_browser.storage import current_directory, full_path, same_file
 
 
 class CodexLauncher(Launcher):

@@ -10,10 +10,11 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from codex_browser import system
-from codex_browser.errors import BrowserError
+from codex_browser.base import system
+from codex_browser.base.errors import BrowserError
+from codex_browser.base.files import same_file
+from codex_browser.base.repos import git_folder
 from codex_browser.model import Home
-from codex_browser.repos import git_folder
 from codex_browser.sources.codex.config import (
     Config,
     config_option,
@@ -26,7 +27,6 @@ from codex_browser.sources.codex.server import app_server
 from codex_browser.sources.launch import guard_hook_error
 from codex_browser.sources.records import layered, mapping, sequence, text
 from codex_browser.sources.worktrees import Worktree, globs_below, worktree_at
-from codex_browser.storage import same_file
 
 _OUR_PROFILE = "codex-browser-read-only"
 _READ_ONLY_PROFILES = "keep restrictions while read-only"

@@ -4,8 +4,8 @@ import os
 import re
 import subprocess
 
-from codex_browser import system
-from codex_browser.errors import BrowserError
+from codex_browser.base import system
+from codex_browser.base.errors import BrowserError
 from codex_browser.model import Home
 from codex_browser.sources.launch import find_program
 

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 
 import orjson
 
-from codex_browser.display import one_line
-from codex_browser.errors import BrowserError
+from codex_browser.base.display import one_line
+from codex_browser.base.errors import BrowserError
+from codex_browser.base.files import full_path
 from codex_browser.model import Home, Session
 from codex_browser.sources.jsonl import parse_object
 from codex_browser.sources.launch import Launch, run_captured
@@ -14,7 +15,6 @@ from codex_browser.sources.openclaw.homes import chosen_home
 from codex_browser.sources.openclaw.listing import Lister, in_database
 from codex_browser.sources.openclaw.stored import Facts
 from codex_browser.sources.records import Json, mapping, text
-from codex_browser.storage import full_path
 
 _ANSWER_SECONDS = 60
 _UNREACHABLE = re.compile(r"ECONNREFUSED|gateway closed \(1006|not reachable", re.IGNORECASE)

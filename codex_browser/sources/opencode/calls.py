@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import orjson
 
-from codex_browser.ids import valid_id
+from codex_browser.base.ids import valid_id
 from codex_browser.model import CallKind, CallStatus, FileChange, PlanStep, ToolCall
 from codex_browser.sources.opencode.diffs import file_change
 from codex_browser.sources.opencode.stored import error_text, objects

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from codex_browser.display import plural
-from codex_browser.errors import BrowserError
-from codex_browser.ids import valid_id
+from codex_browser.base.display import plural
+from codex_browser.base.errors import BrowserError
+from codex_browser.base.ids import valid_id
 from codex_browser.model import Unit
 from codex_browser.sources.base import BusyError, Listing
 from codex_browser.sources.opencode.second_engine import as_message

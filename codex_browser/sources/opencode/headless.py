@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 from msgspec.structs import replace
 
-from codex_browser.display import one_line
+from codex_browser.base.display import one_line
 from codex_browser.model import Home, Transcript
 from codex_browser.sources.headless import Headless, Outcome, events
 from codex_browser.sources.launch import Launch

@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Collection, Mapping
 
-from codex_browser.errors import BrowserError
+from codex_browser.base.errors import BrowserError
 from codex_browser.sources.edits import Edit, read_exactly
 from codex_browser.sources.hooks import Hooks, HookStatus
 from codex_browser.sources.opencode.layout import config_folder

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from glob import escape, glob
 
-from codex_browser.ids import valid_id
+from codex_browser.base.ids import valid_id
 from codex_browser.model import Unit
 from codex_browser.sources.base import Listing
 from codex_browser.sources.opencode.stored import (

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 
 import orjson
 
-from codex_browser.errors import BrowserError
-from codex_browser.ids import valid_id
+from codex_browser.base.errors import BrowserError
+from codex_browser.base.files import same_file
+from codex_browser.base.ids import valid_id
 from codex_browser.model import Home, Session, Transcript, Turn
 from codex_browser.sources.launch import Launch, MissingDirectoryError
 from codex_browser.sources.launching import Launcher
@@ -19,7 +20,6 @@ from codex_browser.sources.opencode.stored import Header, parse_object
 from codex_browser.sources.opencode.stores import Stores, unit_of
 from codex_browser.sources.records import Json, text
 from codex_browser.sources.worktrees import SettingsFiles
-from codex_browser.storage import same_file
 
 _SETTINGS_FILES = (
     "opencode.json",

@@ -4,7 +4,7 @@ import os
 import re
 from contextlib import suppress
 
-from codex_browser.storage import same_file
+from codex_browser.base.files import same_file
 
 MAIN_DATABASE = "opencode.db"
 

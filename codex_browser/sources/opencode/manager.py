@@ -6,7 +6,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from codex_browser.errors import BrowserError
+from codex_browser.base.errors import BrowserError
+from codex_browser.base.files import replace_file
 from codex_browser.model import Home, Session
 from codex_browser.sources.managing import Family, Kept, Manager, duplicate, require_inside
 from codex_browser.sources.opencode.layout import default_database
@@ -15,7 +16,6 @@ from codex_browser.sources.opencode.server import Server, private_server
 from codex_browser.sources.opencode.stored import objects, parse_object
 from codex_browser.sources.opencode.stores import Stores, is_json, unit_of
 from codex_browser.sources.records import Json, mapping
-from codex_browser.storage import replace_file
 
 
 class OpenCodeManager(Manager):

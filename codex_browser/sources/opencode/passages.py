@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import orjson
 
-from codex_browser.display import size
+from codex_browser.base.display import size
 from codex_browser.model import Entry, Message, Notice, Passage, Role, TurnStatus, Usage, by_rate
 from codex_browser.sources.opencode.calls import tool_call, was_refused
 from codex_browser.sources.opencode.stored import (

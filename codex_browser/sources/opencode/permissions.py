@@ -8,7 +8,7 @@ from pathlib import Path
 import orjson
 from msgspec import Struct
 
-from codex_browser.errors import BrowserError
+from codex_browser.base.errors import BrowserError
 from codex_browser.sources.launch import guard_hook_error
 from codex_browser.sources.opencode.levels import Level, levels, parse_settings
 from codex_browser.sources.records import Json, layered, mapping, sequence, text

@@ -5,8 +5,8 @@ import time
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 
+from codex_browser.base.processes import Running
 from codex_browser.model import Presence, Session
-from codex_browser.processes import Running
 
 _RECHECK_SECONDS = 2
 # These commands serve other programs or do one job, so their directory says nothing.

@@ -3,12 +3,12 @@
 import os
 from collections.abc import Mapping, Sequence
 
-from codex_browser.display import one_line, without_codes
+from codex_browser.base.display import one_line, without_codes
+from codex_browser.base.files import private_folder
 from codex_browser.model import Home
 from codex_browser.sources.launch import Launch, output_of
 from codex_browser.sources.opencode.layout import default_database, is_usual
 from codex_browser.sources.opencode.stores import is_json
-from codex_browser.storage import private_folder
 
 TIMEOUT_SECONDS = 300
 # Work that we ask for loads no plugin, downloads nothing and writes nothing into the project.

@@ -14,8 +14,8 @@ from urllib.parse import quote
 
 import orjson
 
-from codex_browser import system
-from codex_browser.errors import BrowserError
+from codex_browser.base import system
+from codex_browser.base.errors import BrowserError
 from codex_browser.model import Home
 from codex_browser.sources.opencode.program import TIMEOUT_SECONDS, launch, quiet, said
 from codex_browser.sources.records import Json

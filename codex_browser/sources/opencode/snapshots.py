@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from glob import escape, glob
 
-from codex_browser.ids import valid_id
+from codex_browser.base.ids import valid_id
 from codex_browser.model import FileChange, Session, Turn
 from codex_browser.sources.opencode.diffs import summarised_change
 from codex_browser.sources.opencode.passages import locator_of

@@ -6,6 +6,7 @@ from contextlib import ExitStack, contextmanager
 
 from msgspec.structs import replace
 
+from codex_browser.base.files import current_directory
 from codex_browser.model import Home, Presence, Session, Unit
 from codex_browser.sources.base import Diagnosis, Listing, Reader
 from codex_browser.sources.headless import Headless
@@ -19,7 +20,6 @@ from codex_browser.sources.opencode.mcp_servers import OpenCodeMcpServers
 from codex_browser.sources.opencode.presence import Processes, probably_live
 from codex_browser.sources.opencode.stores import Stores
 from codex_browser.sources.snapshots import Snapshots
-from codex_browser.storage import current_directory
 
 
 class OpenCodeSource(LazySource):

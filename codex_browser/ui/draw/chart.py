@@ -2,7 +2,7 @@
 
 from rich.text import Text
 
-from codex_browser.display import tokens
+from codex_browser.base.display import tokens
 from codex_browser.model import Transcript
 from codex_browser.ui.draw.text import gauge_style, joined, plain
 

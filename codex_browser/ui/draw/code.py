@@ -9,7 +9,7 @@ from rich.ansi import AnsiDecoder
 from rich.console import Console
 from rich.text import Text
 
-from codex_browser.display import as_printed, visible, without_codes
+from codex_browser.base.display import as_printed, visible, without_codes
 from codex_browser.ui.draw.text import Block, chunks, folded, joined
 
 if TYPE_CHECKING:

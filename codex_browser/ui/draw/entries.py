@@ -3,9 +3,8 @@
 from rich.console import Console
 from rich.text import Text
 
-from codex_browser import wording
-from codex_browser.display import local_time, one_line
-from codex_browser.model import Agent, Message, Notice, ToolCall, Turn, count_lines
+from codex_browser.base.display import local_time, one_line
+from codex_browser.model import Agent, Message, Notice, ToolCall, Turn, count_lines, wording
 from codex_browser.model.checks import status_of
 from codex_browser.ui.draw.code import code_blocks, output_blocks
 from codex_browser.ui.draw.diff import diff_blocks

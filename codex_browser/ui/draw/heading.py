@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 from rich.text import Text
 
-from codex_browser.display import one_line, plural
+from codex_browser.base.display import one_line, plural
 from codex_browser.model import Agent, Session
+from codex_browser.model.wording import price
 from codex_browser.ui.draw import states
 from codex_browser.ui.draw.text import gauge_style, joined, meter, plain
-from codex_browser.wording import price
 
 
 def facts(session: Session, agent: Agent, origin: Sequence[str]) -> Text:

@@ -3,7 +3,7 @@
 from rich.console import Console
 from rich.text import Text
 
-from codex_browser import display
+from codex_browser.base import display
 from codex_browser.service.job_summaries import JobSummary
 from codex_browser.ui.draw.text import joined, spread
 

@@ -12,7 +12,7 @@ from rich.markdown import CodeBlock, Heading, Markdown, MarkdownElement, TableEl
 from rich.table import Table
 from rich.text import Text
 
-from codex_browser.display import visible
+from codex_browser.base.display import visible
 from codex_browser.ui.draw.code import highlighted
 from codex_browser.ui.draw.text import Block, chunks, folded, plain
 

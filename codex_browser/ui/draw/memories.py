@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 
-from codex_browser.display import local_time, one_line
+from codex_browser.base.display import local_time, one_line
 from codex_browser.model import Session
 from codex_browser.sources.memories import MemoryFile, Survey, Verdict
 from codex_browser.ui.draw.markdown import markdown_blocks

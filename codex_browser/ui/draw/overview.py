@@ -5,8 +5,8 @@ from typing import NamedTuple, TypeVar
 
 from rich.text import Text
 
+from codex_browser.base.display import one_line, plural
 from codex_browser.changes.steps import total_counts
-from codex_browser.display import one_line, plural
 from codex_browser.model import Turn
 from codex_browser.service.overview import Overview
 from codex_browser.ui.draw.text import Block, blank, counts, joined, plain, row, rule

@@ -6,7 +6,7 @@ from functools import lru_cache
 from msgspec import Struct
 from rich.text import Text
 
-from codex_browser import display
+from codex_browser.base import display
 from codex_browser.model import Session
 from codex_browser.ui.draw import states
 from codex_browser.ui.draw.text import Part, gauge_style, joined, spread

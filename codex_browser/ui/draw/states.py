@@ -2,7 +2,7 @@
 
 import time
 
-from codex_browser import display
+from codex_browser.base import display
 from codex_browser.model import Session
 
 

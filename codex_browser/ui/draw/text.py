@@ -9,7 +9,7 @@ from rich.cells import chop_cells
 from rich.console import Console
 from rich.text import Text
 
-from codex_browser.display import visible
+from codex_browser.base.display import visible
 
 Draw = Callable[[Console, int], Sequence[Text]]  # given the width
 Part = str | tuple[str, str]  # a text, with its style

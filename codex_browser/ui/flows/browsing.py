@@ -4,7 +4,7 @@ import asyncio
 
 from msgspec.structs import replace
 
-from codex_browser.errors import BrowserError
+from codex_browser.base.errors import BrowserError
 from codex_browser.service.choosing import Choice, exact_among
 from codex_browser.service.listing import SCOPES, SORTS
 from codex_browser.ui.choices import cycled

@@ -1,6 +1,6 @@
 """Exporting."""
 
-from codex_browser.display import size
+from codex_browser.base.display import size
 from codex_browser.export.document import Document, parse_turns
 from codex_browser.export.saving import FileInTheWayError
 from codex_browser.service import exporting

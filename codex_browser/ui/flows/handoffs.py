@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from codex_browser.errors import BrowserError
+from codex_browser.base.errors import BrowserError
 from codex_browser.notes.editor import edited
 from codex_browser.notes.record import Record, dump, parse, problems_of, texts_of
 from codex_browser.service import handoffs

@@ -4,9 +4,9 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from codex_browser.errors import BrowserError
+from codex_browser.base.errors import BrowserError
+from codex_browser.base.files import current_directory
 from codex_browser.model import Session
-from codex_browser.storage import current_directory
 from codex_browser.ui.dialogs import ask, working
 from codex_browser.ui.main_screen import MainScreen
 from codex_browser.ui.rows import job_key

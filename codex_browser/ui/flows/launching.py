@@ -5,8 +5,8 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from codex_browser import tmux
-from codex_browser.display import one_line
+from codex_browser.base import tmux
+from codex_browser.base.display import one_line
 from codex_browser.service import attention, launching
 from codex_browser.sources.launch import Launch
 from codex_browser.ui import keys

@@ -6,7 +6,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from codex_browser.display import plural
+from codex_browser.base.display import plural
 from codex_browser.manage.plan import Action
 from codex_browser.manage.tally import Progress
 from codex_browser.service import managing

@@ -2,8 +2,8 @@
 
 import asyncio
 
-from codex_browser.display import one_line, plural
-from codex_browser.errors import BrowserError
+from codex_browser.base.display import one_line, plural
+from codex_browser.base.errors import BrowserError
 from codex_browser.integrations import retention
 from codex_browser.integrations.plan import diff_of
 from codex_browser.integrations.retention import SUGGESTED_DAYS

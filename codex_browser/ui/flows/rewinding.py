@@ -1,10 +1,10 @@
 """Rewinding to the current turn."""
 
+from codex_browser.base.display import first_few, one_line, plural
+from codex_browser.base.errors import BrowserError
 from codex_browser.changes import rewind as rewinding
 from codex_browser.changes.steps import Step
 from codex_browser.changes.timeline import Timeline
-from codex_browser.display import first_few, one_line, plural
-from codex_browser.errors import BrowserError
 from codex_browser.service import changes, launching
 from codex_browser.service.abilities import why_unable
 from codex_browser.ui import keys

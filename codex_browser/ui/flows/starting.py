@@ -4,9 +4,9 @@ import os
 import time
 from collections.abc import Callable
 
+from codex_browser.base.files import same_file
 from codex_browser.model import Session
 from codex_browser.sources.launch import Launch
-from codex_browser.storage import same_file
 from codex_browser.ui.main_screen import MainScreen
 from codex_browser.ui.steps import open_agent
 

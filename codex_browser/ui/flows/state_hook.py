@@ -2,7 +2,7 @@
 
 import asyncio
 
-from codex_browser.errors import BrowserError
+from codex_browser.base.errors import BrowserError
 from codex_browser.integrations import hooks
 from codex_browser.integrations.plan import diff_of
 from codex_browser.ui.dialogs import ask

@@ -1,6 +1,6 @@
 """Disk use. Choosing a row lists its sessions, largest first."""
 
-from codex_browser import display
+from codex_browser.base import display
 from codex_browser.manage.disk import Share
 from codex_browser.service import trash
 from codex_browser.ui import keys

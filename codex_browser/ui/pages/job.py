@@ -7,8 +7,8 @@ from functools import partial
 from textual.app import ComposeResult
 from textual.content import Content
 
-from codex_browser.display import one_line
-from codex_browser.errors import BrowserError
+from codex_browser.base.display import one_line
+from codex_browser.base.errors import BrowserError
 from codex_browser.jobs import store
 from codex_browser.jobs.job import Job
 from codex_browser.jobs.machine import CANCELLABLE, ENDED, RESUMABLE

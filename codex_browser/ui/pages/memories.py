@@ -6,9 +6,9 @@ from textual.app import ComposeResult
 from textual.containers import Container
 from textual.content import Content
 
+from codex_browser.base.display import one_line
+from codex_browser.base.errors import BrowserError
 from codex_browser.catalogue.homes import IndexedHome
-from codex_browser.display import one_line
-from codex_browser.errors import BrowserError
 from codex_browser.model import Session
 from codex_browser.search.matching import Matcher
 from codex_browser.search.query import Term

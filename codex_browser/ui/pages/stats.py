@@ -10,7 +10,7 @@ from textual.app import ComposeResult
 from textual.containers import Vertical
 from textual.content import Content
 
-from codex_browser.display import one_line
+from codex_browser.base.display import one_line
 from codex_browser.service import stats
 from codex_browser.stats import phrases
 from codex_browser.stats.figures import GROUPINGS, MEASURES, PERIODS, Figures, Work, grouped

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from codex_browser import display
+from codex_browser.base import display
 from codex_browser.manage.plan import NO_UNDO
 from codex_browser.manage.trash import Trashed
 from codex_browser.service import managing, trash

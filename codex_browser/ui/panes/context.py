@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from rich.text import Text
 
-from codex_browser import display
+from codex_browser.base import display
 from codex_browser.model import Spot, ToolCall, Transcript
 from codex_browser.notes import usage
 from codex_browser.sources.outlines import last_reading

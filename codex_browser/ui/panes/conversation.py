@@ -7,6 +7,7 @@ from typing import Literal
 
 from codex_browser.model import Entry, Message, Notice, Spot, ToolCall, Transcript
 from codex_browser.model.checks import status_of
+from codex_browser.model.wording import plain_output
 from codex_browser.ui import keys
 from codex_browser.ui.draw import entries as draw
 from codex_browser.ui.draw.text import Block, blank, paragraphs
@@ -14,7 +15,6 @@ from codex_browser.ui.layout import Place
 from codex_browser.ui.panes.hit_lines import best_line, next_line
 from codex_browser.ui.panes.pane import Pane
 from codex_browser.ui.state import AppState
-from codex_browser.wording import plain_output
 
 Option = Literal["open_all", "reasoning", "context", "failures"]
 

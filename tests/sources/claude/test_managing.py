@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from codex_browser.errors import BrowserError
+from codex_browser.base.errors import BrowserError
 from codex_browser.integrations import retention
 from codex_browser.manage import actions
 from codex_browser.manage.guards import Guards

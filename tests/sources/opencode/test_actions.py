@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from codex_browser.errors import BrowserError
+from codex_browser.base.errors import BrowserError
 from codex_browser.manage.erase_record import record_path
 from codex_browser.manage.guards import Guards
 from codex_browser.manage.plan import make_plan

@@ -5,8 +5,8 @@ import shutil
 import subprocess
 from collections.abc import Sequence
 
-from codex_browser.errors import BrowserError
-from codex_browser.system import WINDOWS
+from codex_browser.base.errors import BrowserError
+from codex_browser.base.system import WINDOWS
 
 _TIMEOUT_SECONDS = 5
 

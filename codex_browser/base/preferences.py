@@ -8,7 +8,7 @@ import platformdirs
 from msgspec import Struct
 from msgspec.structs import asdict
 
-from codex_browser.storage import APP_NAME, private_folder, replace_file
+from codex_browser.base.files import APP_NAME, private_folder, replace_file
 
 FORMAT = 1
 

@@ -3,8 +3,8 @@
 import subprocess
 from contextlib import suppress
 
-from codex_browser import system, tmux
-from codex_browser.errors import BrowserError
+from codex_browser.base import system, tmux
+from codex_browser.base.errors import BrowserError
 
 # clip.exe would read the text in the console's code page.
 _INPUT = "[IO.StreamReader]::new([Console]::OpenStandardInput()).ReadToEnd()"

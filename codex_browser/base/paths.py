@@ -1,0 +1,31 @@
+"""Paths as a session recorded them, on a machine that may not be this one."""
+
+import os
+import re
+import unicodedata
+from pathlib import PurePath, PurePosixPath, PureWindowsPath
+
+from codex_browser.base import system, wsl
+
+
+def pure_path(path: str) -> PurePath:
+    path = wsl.local_path(path)
+    return PureWindowsPath(path) if re.match(r"[A-Za-z]:|\\\\", path) else PurePosixPath(path)
+
+
+def relative(path: str, root: str | None) -> str:
+    """A path outside the root stays as it is."""
+    pure, root = pure_path(path), root and wsl.local_path(root)
+    return pure.relative_to(root).as_posix() if root and pure.is_relative_to(root) else path
+
+
+def is_absolute(path: str) -> bool:
+    return bool(pure_path(path).anchor)
+
+
+def comparable_path(path: str) -> str:
+    """The same for all the spellings of a place on this machine."""
+    real = os.path.realpath(path)
+    if system.IGNORES_CASE or wsl.is_on_windows(real):
+        return unicodedata.normalize("NFC", real).casefold()
+    return real

@@ -1,0 +1,125 @@
+"""Other programs' processes. psutil is slow to load, so it waits until there is one to look at."""
+
+import os
+import sys
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+
+from msgspec import Struct
+
+from codex_browser.base.system import SHELLS
+
+# A start time is counted from the boot, which Linux gives only to the second.
+CLOCK_SLACK_SECONDS = 1.5
+
+# By pid: the parent and the start. Replaced, never changed, since several threads use it.
+_table: Mapping[int, tuple[int, float]] = {}
+
+
+class Running(Struct, frozen=True):
+    pid: int
+    started_at: float
+    directory: str
+    arguments: list[str]
+
+
+def started_at(pid: int) -> float | None:
+    """None once it has ended."""
+    import psutil
+
+    with suppress(psutil.Error, OverflowError, ValueError):
+        process = psutil.Process(pid)
+        return None if process.status() == psutil.STATUS_ZOMBIE else float(process.create_time())
+    return None
+
+
+def has_terminal(pid: int) -> bool:
+    import psutil
+
+    with suppress(psutil.Error):
+        return sys.platform == "win32" or psutil.Process(pid).terminal() is not None
+    return False
+
+
+def caller() -> int:
+    """The program that ran this one, looking past any shell that it used for that."""
+    import psutil
+
+    parents = psutil.Process().parents()
+    return int(next((each.pid for each in parents if each.name() not in SHELLS), os.getppid()))
+
+
+def named(program: str) -> list[Running]:
+    """Those of a program, whether it is a binary or a script."""
+    import psutil
+
+    found = []
+    for process in psutil.process_iter():
+        with suppress(psutil.Error, OSError):
+            words = process.cmdline()
+            for count, word in enumerate(words[:2], 1):
+                if os.path.basename(word).removesuffix(".exe") == program:
+                    facts = process.create_time(), process.cwd(), words[count:]
+                    found.append(Running(process.pid, *facts))
+                    break
+    return found
+
+
+def holders(program: str, paths: Collection[str]) -> dict[str, int]:
+    """Which process of a program has each of these files open, where one has."""
+    import psutil
+
+    wanted = {os.path.realpath(path): path for path in paths}
+    found: dict[str, int] = {}
+    for process in psutil.process_iter():
+        with suppress(psutil.Error, OSError):
+            if program in process.name().lower():
+                held = (file.path for file in process.open_files() if file.path in wanted)
+                found |= {wanted[path]: process.pid for path in held}
+    return found
+
+
+def files_being_written(program: str) -> set[str]:
+    """Return the real paths of the files that a program's processes have open to write."""
+    import psutil
+
+    paths = set()
+    for process in psutil.process_iter():
+        with suppress(psutil.Error, OSError):
+            name = process.name().lower()
+            if program not in name or name.startswith("codex-browser"):
+                continue
+            for file in process.open_files():
+                if getattr(file, "mode", None) != "r":  # only Linux tells the mode
+                    paths.add(file.path)
+    return paths
+
+
+def has_started_another(pid: int, since: float) -> bool:
+    """Whether a process that it started after that moment, itself or not, is still running."""
+    table = _process_table()
+    for parent, start in table.values():
+        seen = set()
+        while start > since and parent in table and parent not in seen:
+            if parent == pid:
+                return True
+            seen.add(parent)
+            parent = table[parent][0]
+    return False
+
+
+def _process_table() -> Mapping[int, tuple[int, float]]:
+    """This is asked several times a second, so only the processes that are new are read."""
+    import psutil
+
+    global _table
+    known, table = _table, {}
+    for pid in psutil.pids():
+        if pid in known:
+            table[pid] = known[pid]
+            continue
+        with suppress(psutil.Error):
+            process = psutil.Process(pid)
+            table[pid] = process.ppid(), process.create_time()
+    _table = table
+    return table

@@ -1,0 +1,143 @@
+"""The person's config.toml."""
+
+import os
+import re
+import tomllib
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import platformdirs
+from msgspec import Struct, field
+
+from codex_browser.base.errors import BrowserError
+from codex_browser.base.files import APP_NAME, read_text
+
+FORMAT = 1
+_DERIVED = ("path", "misplaced_exclusion")  # fields that are no setting
+
+
+class Price(Struct, frozen=True):
+    """US dollars for a million tokens. Tokens of the cache cost as input unless it says more."""
+
+    input: float
+    output: float
+    cached: float | None = None
+    cache_written: float | None = None
+
+
+class Settings(Struct, frozen=True):
+    path: str
+    keys: Mapping[str, Sequence[str]] = field(default_factory=dict)  # by action
+    vault: str | None = None
+    homes: Sequence[str] = ()  # besides each agent's usual one
+    agents: str | None = None  # what --agent is when it is not given
+    mcp_exclude: Sequence[str] = ()  # as written; service/exclusion.py applies them
+    misplaced_exclusion: str | None = None  # such as jobs.mcp_exclude
+    notify: bool = True  # by the bell, the terminal's notification and the window's title
+    prices: Mapping[str, Price] = field(default_factory=dict)  # by model
+    jobs: object = field(default_factory=dict)  # checked by jobs/settings.py, when it is needed
+    telegram: object = field(default_factory=dict)  # likewise, by service/routing_settings.py
+
+
+def read_settings() -> Settings:
+    path = os.path.join(platformdirs.user_config_dir(APP_NAME), "config.toml")
+    try:
+        return _settings(path, tomllib.loads(read_text(path)))
+    except (FileNotFoundError, NotADirectoryError):
+        return Settings(path)
+    except (OSError, ValueError) as error:
+        raise BrowserError(f"{path}: {error}") from error
+
+
+def _settings(path: str, values: dict[str, Any]) -> Settings:
+    def folder(given: str) -> str:
+        return os.path.join(os.path.dirname(path), os.path.expanduser(given))
+
+    if values.pop("format", FORMAT) != FORMAT:
+        raise ValueError(f"this release reads format = {FORMAT} only.")
+    names = [name for name in Settings.__struct_fields__ if name not in _DERIVED]
+    if unknown := [name for name in values if name not in names]:
+        raise ValueError(f"“{unknown[0]}” is not a setting. There are {', '.join(names)}.")
+    vault = _text(values.get("vault", ""), 'vault is a path in quotes, as in vault = "~/notes".')
+    homes = _texts(values.get("homes", []), 'homes is a list of paths, as in ["~/work/agent"].')
+    agents = _text(values.get("agents", ""), 'agents is "all", or the name of one in quotes.')
+    if not isinstance(notify := values.get("notify", True), bool):
+        raise ValueError("notify is true or false, without quotes.")
+    excluded = _texts(values.get("mcp_exclude", []), 'mcp_exclude is a list, as in ["billing"].')
+    return Settings(
+        path,
+        notify=notify,
+        prices=_prices(values.get("prices", {})),
+        jobs=values.get("jobs", {}),
+        telegram=values.get("telegram", {}),
+        keys=_keys(values.get("keys", {})),
+        vault=folder(vault) if vault else None,
+        homes=[folder(home) for home in homes],
+        agents=agents or None,
+        mcp_exclude=excluded,
+        misplaced_exclusion=next(_misplaced_exclusions(values), None),
+    )
+
+
+def _misplaced_exclusions(values: Mapping[str, object], heading: str = "") -> Iterator[str]:
+    """Yield each mcp_exclude inside a table, which is where TOML puts a line added at the end."""
+    for name, value in values.items():
+        if heading and re.fullmatch(r"(?i)mcp[-_ ]?exclude[sd]?", name):
+            yield f"{heading}{name}"
+        for inner in value if isinstance(value, list) else [value]:
+            if isinstance(inner, dict):
+                yield from _misplaced_exclusions(inner, f"{heading}{name}.")
+
+
+@contextmanager
+def naming_the_file(settings: Settings) -> Iterator[None]:
+    """For checking a part of the settings, where a ValueError says what is wrong."""
+    try:
+        yield
+    except ValueError as error:
+        raise BrowserError(f"{settings.path}: {error}") from error
+
+
+def table(value: object, name: str, known: Collection[str] | None = None) -> dict[str, Any]:
+    if not isinstance(value, dict):
+        raise ValueError(f"{name} is a table: write [{name}] on a line of its own.")
+    for key in value:
+        if known is not None and key not in known:
+            raise ValueError(f"{name} has no “{key}”. There are {', '.join(known)}.")
+    return dict(value)
+
+
+def _keys(value: object) -> dict[str, list[str]]:
+    return {
+        action: _texts(given, f'keys.{action} is a key in quotes, as in "x", or a list of them.')
+        for action, given in table(value, "keys").items()
+    }
+
+
+def _prices(value: object) -> dict[str, Price]:
+    prices = {}
+    for model, given in table(value, "prices").items():
+        name = f'prices."{model}"'
+        if isinstance(given, dict) and any(isinstance(each, dict) for each in given.values()):
+            raise ValueError('A model\'s name with a dot needs quotes, as in [prices."model-1.5"].')
+        figures = table(given, name, Price.__struct_fields__)
+        are_numbers = all(map(_is_amount, figures.values()))
+        if not (are_numbers and {"input", "output"} <= figures.keys()):
+            raise ValueError(f"{name} needs input and output: US dollars for a million tokens.")
+        prices[model] = Price(**figures)
+    return prices
+
+
+def _is_amount(value: Any) -> bool:
+    return type(value) in (int, float) and 0 <= value < 1e9
+
+
+def _text(value: object, otherwise: str) -> str:
+    if not isinstance(value, str) or "\0" in value:
+        raise ValueError(otherwise)
+    return value
+
+
+def _texts(value: object, otherwise: str) -> list[str]:
+    return [_text(each, otherwise) for each in (value if isinstance(value, list) else [value])]
