@@ -79,7 +79,8 @@ def after_net_change(git: Git, before: State, replayed: State, net: Sequence[Fil
     usable = [change for change in changes if change.text or change.status == "D"]
     tree, positions = apply_changes(git, before.tree, usable)
     mended = changed_blobs(git, before.tree, tree)
-    unfit = [usable[position] for position in positions] + [c for c in changes if c not in usable]
+    unfit = [usable[position] for position in positions]
+    unfit += [change for change in changes if not change.text and change.status != "D"]
     known = changed_blobs(git, before.tree, replayed.tree)
     misfits = [path for path in replayed.misfits if path not in mended]
     misfits += [change.path for change in unfit if change.path not in known]

@@ -24,6 +24,8 @@ Role = Literal["wrote", "committed"]
 _TELLING_LETTERS = 16
 # How many places of a line that is there many times are tried.
 _MOST_TWINS = 50
+# Past this many characters times lines, only a command's whole lines are compared.
+_MOST_SEARCHED = 10**8
 # Git keeps whole seconds.
 CLOCK_SLACK = 1
 
@@ -183,8 +185,13 @@ def _in_commands(step: Step, file: File) -> Iterator[tuple[int, Role, None]]:
     """A shell command that names the file and spells out a line, as a here-document does."""
     for command in step.unseen_commands:
         if any(os.path.basename(name) in command.text for name in file.names):
-            spelled = {t for t in file.wanted_texts if t in command.text and _is_telling([t])}
-            yield from ((p, "wrote", None) for p in file.wanted if file.lines[p] in spelled)
+            spelled = file.wanted_texts.intersection(map(str.strip, command.text.split("\n")))
+            if len(command.text) * len(file.wanted_texts) <= _MOST_SEARCHED:
+                spelled |= {text for text in file.wanted_texts if text in command.text}
+            telling = {text for text in spelled if _is_telling([text])}
+            for position in file.wanted if telling else ():
+                if file.lines[position] in telling:
+                    yield position, "wrote", None
 
 
 def _is_telling(lines: Sequence[str]) -> bool:

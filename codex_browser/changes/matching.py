@@ -1,6 +1,8 @@
 """Which checkpoint is of which turn. Where the agent named no turn, the time has to tell."""
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
+from operator import itemgetter
 
 from codex_browser.changes.activity import Activity
 from codex_browser.changes.checkpoints import Checkpoint
@@ -46,7 +48,7 @@ def _start(timed: Timed, activity: Activity, previous_end: float) -> Checkpoint 
     earliest = max(previous_end, began - _MOST_DELAY_SECONDS)
     acted = (action.time for action in activity.actions if action.time)
     latest = min(ended, began + _MOST_DELAY_SECONDS, *acted)
-    fitting = [(at, c) for at, c in timed if c.edge == "start" and earliest <= at <= latest]
+    fitting = [(at, each) for at, each in _between(timed, earliest, latest) if each.edge == "start"]
     return min(fitting, key=lambda pair: abs(pair[0] - began))[1] if fitting else None
 
 
@@ -54,5 +56,13 @@ def _end(timed: Timed, turn: Turn) -> Checkpoint | None:
     """Return the first after its last answer or error, unless that is the next turn's start."""
     if turn.status not in ("completed", "failed") or not (ended := turn.ended_at):
         return None
-    first = next((c for at, c in timed if ended <= at <= ended + _MOST_DELAY_SECONDS), None)
-    return first if first and first.edge == "end" else None
+    following = _between(timed, ended, ended + _MOST_DELAY_SECONDS)
+    if not following:
+        return None
+    _, first = following[0]
+    return first if first.edge == "end" else None
+
+
+def _between(timed: Timed, earliest: float, latest: float) -> Timed:
+    start = bisect_left(timed, earliest, key=itemgetter(0))
+    return timed[start : bisect_right(timed, latest, key=itemgetter(0))]

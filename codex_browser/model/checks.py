@@ -9,7 +9,7 @@ Result = Literal["passed", "failed", "not run", "unknown"]
 
 _LONGEST_COMMAND = 2000
 _CHECK = re.compile(
-    r"(?:^|[;&|(\n]|\brun|\bnpx|\bexec|\s-m|=\S*|\btimeout \d+\w?)\s*(?:[\w.~-]*/)*"
+    r"(?:^|[;&|(\n]|\brun|\bnpx|\bexec|\s-m|=\S*|\btimeout \d+\w?)[^\S\n]*+(?:[\w.~-]*/)*"
     r"(?:pytest|unittest|tox|nox|mypy|pyright|ruff(?! format)|flake8|pylint|tsc|eslint|jest|vitest"
     r"|rspec|phpunit|ctest|shellcheck|playwright test|golangci-lint|pre-commit"
     r"|(?:npm|pnpm|yarn|bun|make|just|cargo|go|mvn|gradlew?|dotnet|swift|mix|rake|deno|bazel)"
@@ -17,7 +17,7 @@ _CHECK = re.compile(
     r"|(?:python3?|node|bash|sh) (?:-\w+ )*\S*test\S*\.\w+|[\w-]*tests?\.sh)\b"
 )
 _SEARCHER = r"(?:rg|[efz]?grep|git grep)(?:\.exe)?\s"
-_SEARCH = re.compile(rf"[\s(]*(?:\w+=\S*\s+)*(?:\S*/)?{_SEARCHER}")
+_SEARCH = re.compile(rf"[\s(]*+(?:\w++=\S*+\s++)*(?:\S*/)?{_SEARCHER}")
 _SEARCH_IN_SCRIPT = re.compile(rf"""["'`|&;]\s*{_SEARCHER}""")
 _REFUSAL = re.compile(
     r"rejected by (?:the )?user|reject command|\bRejected\(|rejected:|^exec_command failed"

@@ -12,7 +12,7 @@ _TOOL = re.compile(rf"{_NAME}[._]")
 _TOOL_IN_SCRIPT = re.compile(rf"\btools\.mcp__{_NAME}__")
 # As a shell's command, or a script's: not as the argument of another, such as `cd` or `grep`.
 _COMMAND = re.compile(
-    r"""(?:^|[;&|(`\n]|(?:\bcmd["']?:|-l?c) ?["'])\s*+(?:\w++=\S*+ +)*+"""
+    r"""(?:^|[;&|(`\n]|(?:\bcmd["']?:|-l?c) ?["'])[^\S\n]*+(?:\w++=\S*+ +)*+"""
     r"(?:(?:env|time|timeout \S+|uvx|(?:uv|pipx) run|\S*python[\d.]*(?: -P)? -m) +)*+"
     rf"(?:[\w.~$/-]*/)?{_NAME} +(?:--\S+ +(?:[^-\s]\S* +)??)*"
     r"(?:recall|search|list|show|why|export|journal|handoff|changes|memories|stats|secrets|trash)\b"

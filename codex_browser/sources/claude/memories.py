@@ -21,7 +21,7 @@ from codex_browser.sources.memories import (
 
 _INDEX = "MEMORY.md"
 _SWITCH = "autoMemoryEnabled"
-_ORIGIN = re.compile(r"""(?m)^\s*originSessionId: *["']?(\w[\w-]*)""")
+_ORIGIN = re.compile(r"""(?m)^[ \t]*originSessionId: *["']?(\w[\w-]*)""")
 _NOTHING = Verdict("nothing_kept", "No memory file says that it was written in this session.")
 
 

@@ -18,7 +18,7 @@ _KINDS: dict[str, CallKind] = {
     "view_image": "image", "sessions_spawn": "agent", "sessions_send": "agent",
 }  # fmt: skip
 _MAIN_ARGUMENTS = ("path", "file_path", "query", "url", "label", "task", "action", "name")
-_EXIT_NOTE = re.compile(r"\n*\(Command exited with code \d+\)\Z")
+_EXIT_NOTE = re.compile(r"(?<!\n)\n*+\(Command exited with code \d+\)\Z")
 _NUMBERED_LINE = re.compile(r"([ +-]) *(\d+) (.*)")
 
 

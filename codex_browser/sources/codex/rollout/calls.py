@@ -18,7 +18,7 @@ from codex_browser.sources.records import Json, integer, text
 _SHELL_TOOLS = ("shell", "shell_command", "exec_command", "container.exec", "local_shell")
 _AGENT_TOOLS = ("spawn_agent", "wait_agent", "close_agent", "send_input", "list_agents", "wait")
 _ONLY_A_PATCH = (
-    r"(?s)\s*(?:cd (\S+) && )?apply_?patch\s[^\n]*\n?[^\n]*"
+    r"(?s)\s*(?:cd (\S+) && )?apply_?patch\s(?:[^\n]*+\n)?[^\n]*"
     r"\*\*\* Begin Patch.*\*\*\* End Patch\W*+\w*+\W*+"
 )
 _CIPHERTEXT = r"gAAAAA[\w=-]{20,}"

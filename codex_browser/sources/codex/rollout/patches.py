@@ -21,4 +21,5 @@ def recorded_changes(changes: Json) -> list[FileChange]:
 
 def _moved_hunks(change: Json) -> str:
     """After a move's hunks, Codex says where the file went."""
-    return re.sub(r"\n*Moved to: .*\n?\Z", "\n", text(change.get("unified_diff"))).lstrip("\n")
+    hunks = text(change.get("unified_diff"))
+    return re.sub(r"(?<!\n)\n*+Moved to: .*\n?\Z", "\n", hunks).lstrip("\n")
