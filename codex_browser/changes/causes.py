@@ -3,9 +3,11 @@
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
+from functools import cached_property
 
 from msgspec import Struct
 
+from codex_browser.base.errors import BrowserError, UnusableIndexError
 from codex_browser.catalogue.library import Library
 from codex_browser.changes.blame import Arrival, File
 from codex_browser.changes.claims import (
@@ -20,7 +22,6 @@ from codex_browser.changes.git import Repository
 from codex_browser.changes.narrowing import is_read_whole, narrowed
 from codex_browser.changes.suspects import Suspects
 from codex_browser.changes.timeline import Timeline, open_timeline
-from codex_browser.errors import BrowserError, UnusableIndexError
 from codex_browser.model import Session, ToolCall, Transcript, Turn
 from codex_browser.model.shell import may_edit, names_file
 
@@ -125,8 +126,14 @@ class Inquiry:
             return True
         if call.kind == "patch" or (call.kind == "command" and not may_edit(call.title)):
             return False
+        if call.kind in ("command", "script") and self._has_ignored_file:
+            return True
         text = f"{call.title}\n{call.input}"
         return any(names_file(text, name) for file in self._files for name in file.names)
+
+    @cached_property
+    def _has_ignored_file(self) -> bool:
+        return bool(self._repository.ignored([file.path for file in self._files]))
 
     @property
     def _latest(self) -> Arrival:

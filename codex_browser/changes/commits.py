@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from codex_browser.changes.activity import Activity, Command
 from codex_browser.changes.git import Git
-from codex_browser.model.shell import count_git_commits
+from codex_browser.model.shell import count_git_commits, may_commit
 
 
 class Commit(NamedTuple):
@@ -141,6 +141,7 @@ def made_by(commit: Commit, activity: Activity, credited: Sequence[Command]) -> 
         if commit.on_branch
         and command.time
         and int(command.time) <= commit.time <= (command.ended or 0)
+        and may_commit(command.text)
     ]
     for command in running:
         if count_git_commits(command.text) > credited.count(command):

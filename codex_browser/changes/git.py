@@ -10,9 +10,9 @@ from contextlib import contextmanager
 from functools import cache
 from typing import TYPE_CHECKING, NamedTuple
 
-from codex_browser import system
-from codex_browser.display import one_line
-from codex_browser.errors import BrowserError
+from codex_browser.base import system
+from codex_browser.base.display import one_line
+from codex_browser.base.errors import BrowserError
 
 if TYPE_CHECKING:
     import git as gitpython
@@ -131,6 +131,16 @@ class Repository(NamedTuple):
 
     def has(self, commit: str) -> bool:
         return self.git("cat-file", "--batch-check", feed=commit.encode()).split()[1] == b"commit"
+
+    def ignored(self, paths: Sequence[str]) -> set[str]:
+        """Return those of the paths that git ignores."""
+        if not paths:
+            return set()
+        # This command refuses literal pathspecs. A leading `./` keeps a name from being magic.
+        git = Git(self.root, {**self.git.env, "GIT_LITERAL_PATHSPECS": "0"})
+        feed = os.fsencode("".join(f"./{path}\0" for path in paths))
+        listed = git.text("check-ignore", "-z", "--stdin", feed=feed, ok=(0, 1, 128))
+        return {path.removeprefix("./") for path in listed.split("\0")[:-1]}
 
 
 def open_repository(directory: str) -> Repository:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import islice
 
+from codex_browser.base.paths import is_absolute
 from codex_browser.changes.activity import Activity, Command, Edit
 from codex_browser.changes.agent_snapshots import after_net_change, at_snapshot, tracked_but_ignored
 from codex_browser.changes.checkpoints import Checkpoint, read_checkpoints
@@ -24,8 +25,11 @@ from codex_browser.changes.steps import (
 )
 from codex_browser.changes.trees import apply_changes, changed_blobs, write_tree
 from codex_browser.changes.undoing import files_went_back
-from codex_browser.model import FileChange, Session
-from codex_browser.paths import is_absolute
+from codex_browser.model import FileChange, Session, ToolCall
+from codex_browser.model.checks import is_check
+from codex_browser.model.shell import may_edit
+
+_RECENT_TURNS = 20
 
 
 def recorded_step(activity: Activity, root: str | None) -> Step:
@@ -36,11 +40,11 @@ def recorded_step(activity: Activity, root: str | None) -> Step:
     commands, recorded = activity.commands, diffs(applied=True)
     if activity.net is not None:
         step = _net_step(activity, activity.net, recorded)
-        return step._replace(failed=diffs(False), announced=activity.announced)
+        return step._replace(failed=diffs(False), announced=activity.announced, root=root)
     notes = [unrecorded_note(commands)] if commands else []
     return Step(
         activity.turn, combine(recorded), notes=notes, failed=diffs(False), recorded=recorded,
-        unseen_commands=commands, announced=activity.announced,
+        unseen_commands=commands, announced=activity.announced, root=root,
     )  # fmt: skip
 
 
@@ -61,6 +65,18 @@ def _folder_notes(activity: Activity) -> list[str]:
     if activity.trees.folder and activity.commands:
         return [f"Edits by its shell commands show only within {activity.trees.folder}."]
     return []
+
+
+def _possible_author(turns: Sequence[Step], files: Sequence[FileDiff]) -> int | None:
+    """Return the latest turn with a shell command that may have changed one of the files.
+
+    Tests and builds seldom do, and do not count.
+    """
+    for step in reversed(turns[-_RECENT_TURNS:]) if files else ():
+        for command in step.unseen_commands:
+            if may_edit(command.text) and not is_check(ToolCall("command", command.text, "ok")):
+                return step.number
+    return None
 
 
 class Reconstruction:
@@ -90,7 +106,6 @@ class Reconstruction:
         changes = [edit.change for activity in activities for edit in activity.edits]
         cwd = (activities[0].turn.passages[0].cwd if activities else None) or repository.root
         self._roots = {cwd: recorded_root(cwd, repository.root, git, self.start.tree, changes)}
-        self.root = repository.root if is_visitor else self._roots[cwd]  # as the session knew it
         self._later = commits.made(origin.created_at, session.updated_at, session.branch)
         if heads and not session.branch:
             self._later = [c._replace(on_branch=heads.was_checked_out(c)) for c in self._later]
@@ -147,6 +162,7 @@ class Reconstruction:
     def steps(self) -> Iterator[Step]:
         inherited = False
         before_undone: State | None = None
+        unrecorded: list[Step] = []  # the turns since the last snapshot
         for activity in self._activities:
             before = self._state
             if checkpoint := self._checkpoint(activity, "start"):
@@ -163,10 +179,25 @@ class Reconstruction:
                 unseen = unseen_changes(before, after)
                 exact = before.exact and after.exact and not unseen
                 notes = omission_notes(before, after) if unseen else []
-                yield Step(None, files, commits, exact, notes, before=before, after=after)
+                maybe_by = _possible_author(unrecorded, files)
+                yield Step(
+                    None,
+                    files,
+                    commits,
+                    exact,
+                    notes,
+                    before=before,
+                    after=after,
+                    maybe_by=maybe_by,
+                )
             inherited = activity.turn.inherited
             before_undone = (before_undone or after) if activity.turn.undone else None
-            yield self._turn(activity)
+            step = self._turn(activity)
+            if after.exact:
+                unrecorded = []
+            if step.unseen_commands and not self._state.exact:
+                unrecorded.append(step)
+            yield step
 
     def _jump(self, checkpoint: Checkpoint) -> list[Commit]:
         before, self._state = self._state.head, self._state_at(checkpoint)
@@ -270,15 +301,15 @@ class Reconstruction:
         )
         files = [diff._replace(origin=origins.get(diff.path)) for diff in found]
         shown = {path for diff in files for path in diff.paths}
+        missing = [diff for diff in step.files if diff.path not in shown]
+        ignored = self._repository.ignored([d.path for d in missing if not is_absolute(d.path)])
         unplaced = [
             diff
-            for diff in step.files
-            if diff.path not in shown
-            and (
-                diff.path in misfits
-                or is_absolute(diff.path)
-                or not comparable([diff], before, after)
-            )
+            for diff in missing
+            if diff.path in misfits
+            or diff.path in ignored
+            or is_absolute(diff.path)
+            or not comparable([diff], before, after)
         ]
         notes = omission_notes(before, after) + _folder_notes(activity)
         if misfits:
@@ -291,7 +322,7 @@ class Reconstruction:
         return step._replace(
             files=files + unplaced, commits=commits, exact=exact, notes=notes,
             before=before, after=after, unseen_commands=() if enclosed else activity.commands,
-            from_snapshots=bool(end or trees.after),
+            from_snapshots=bool(end or trees.after), ignored=sorted(ignored),
         )  # fmt: skip
 
     def _replay(self, activity: Activity, root: str) -> tuple[list[Commit], list[str]]:

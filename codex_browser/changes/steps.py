@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
+from codex_browser.base.display import plural
 from codex_browser.changes.activity import Command
 from codex_browser.changes.commits import Commit
 from codex_browser.changes.diffs import FileDiff
 from codex_browser.changes.snapshots import Omission
-from codex_browser.display import plural
 from codex_browser.model import Turn
 
 _MOST_NAMES = 8
@@ -88,10 +88,13 @@ class Step(NamedTuple):
     after: State | None = None
     recorded: Sequence[FileDiff] = ()  # each patch as the agent wrote it down
     unseen_commands: Sequence[Command] = ()  # they may have made edits that no snapshot caught
+    root: str | None = None  # where its checkout was when it ran
     announced: Sequence[str] = ()  # the commits that its output names, found or not
     from_snapshots: bool = False  # so its files are all that changed meanwhile, by anybody
     shared: Sequence[str] = ()  # files from which another session's changes were taken out
     uncertain: Sequence[str] = ()  # files whose changes may be another session's
+    ignored: Sequence[str] = ()  # patched files that git ignores, so that no snapshot has them
+    maybe_by: int | None = None  # between turns: the turn whose shell commands may have done it
 
     @property
     def own_notes(self) -> list[str]:
@@ -106,6 +109,13 @@ class Step(NamedTuple):
     @property
     def name(self) -> str:
         return f"Turn {self.turn.number}" if self.turn else "Between turns"
+
+    @property
+    def author(self) -> str:
+        """Who made the changes of a step between turns."""
+        if self.maybe_by:
+            return f"perhaps by the commands of turn {self.maybe_by}"
+        return "not by the session"
 
     @property
     def certainty(self) -> str:

@@ -5,6 +5,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from typing import NamedTuple
 
+from codex_browser.base.errors import BrowserError
+from codex_browser.base.paths import is_absolute
 from codex_browser.catalogue.homes import IndexedHome
 from codex_browser.catalogue.library import Library
 from codex_browser.changes.activity import Activity, read_activity
@@ -17,9 +19,7 @@ from codex_browser.changes.neighbours import Neighbours
 from codex_browser.changes.paths import is_visitor, is_within, nested_checkout
 from codex_browser.changes.reconstruction import Reconstruction, recorded_step
 from codex_browser.changes.steps import State, Step, comparable
-from codex_browser.errors import BrowserError
 from codex_browser.model import Session, Transcript
-from codex_browser.paths import is_absolute
 
 
 class Timeline(NamedTuple):
@@ -69,12 +69,14 @@ def open_timeline(
     sources = _fork_sources(home, transcript)
     origin = sources[-1] if sources else session
 
-    def own_work(steps: Sequence[Step], known: Sequence[Activity], root: str | None) -> list[Step]:
-        if not root:
-            return list(steps)
+    def own_work(steps: list[Step], known: Sequence[Activity]) -> list[Step]:
         relatives = [each for family in home.descendants(sources).values() for each in family]
-        neighbours = Neighbours(library, root, [session, *children], [*sources, *relatives])
-        return neighbours.separate(steps, known)
+        own: dict[int | None, Step] = {}
+        for checkout in {step.root for step in steps if step.root}:
+            neighbours = Neighbours(library, checkout, [session, *children], [*sources, *relatives])
+            there = [step for step in steps if step.root == checkout]
+            own.update({step.number: step for step in neighbours.separate(there, known)})
+        return [own.get(step.number, step) for step in steps]
 
     with ExitStack() as stack:
         root = session.cwd
@@ -99,13 +101,13 @@ def open_timeline(
             if visiting or not transcript.agent.records_commit:
                 heads = Heads(git, commits, known)
             past = Reconstruction(repository, git, commits, session, origin, known, heads, visiting)
-            steps = own_work(list(past.steps()), known, past.root)
+            steps = own_work(list(past.steps()), known)
             timeline = Timeline(
                 steps, _net(git, past.start, steps), None, past.start, repository, git
             )
         except GitError as error:
             known = with_snapshots(activities, snapshots, None)
-            steps = own_work([recorded_step(activity, root) for activity in known], known, root)
+            steps = own_work([recorded_step(activity, root) for activity in known], known)
             net = combine(diff for step in steps for diff in _own_diffs(step))
             timeline = Timeline(steps, net, str(error))
         yield timeline
@@ -126,13 +128,13 @@ def _own_diffs(step: Step) -> Sequence[FileDiff]:
     return step.files if step.shared else step.recorded
 
 
-def _shared(steps: Sequence[Step]) -> set[str]:
-    """Return the files that somebody else is known to have changed during or between the turns."""
-    shared = {path for step in steps for path in step.shared}
+def _misleading(steps: Sequence[Step]) -> set[str]:
+    """Return the files for which the trees mislead: ignored ones, and those that others changed."""
+    paths = {path for step in steps for path in (*step.shared, *step.ignored)}
     for step in steps:
         if step.exact and not step.turn:
-            shared.update(path for file in step.files for path in file.paths)
-    return shared
+            paths.update(path for file in step.files for path in file.paths)
+    return paths
 
 
 def _diffs_to(paths: set[str], steps: Sequence[Step]) -> list[FileDiff]:
@@ -144,9 +146,11 @@ def _net(git: Git, start: State, steps: Sequence[Step]) -> list[FileDiff]:
     touched, end = _touched(steps), (steps[-1].after if steps else None) or start
     recorded = combine(diff for step in steps for diff in _own_diffs(step))
     found = comparable(with_moves(git, start.tree, end.tree, recorded), start, end)
-    shared = _shared(steps)
-    net = [diff for diff in found if touched.intersection(diff.paths) and diff.path not in shared]
-    net += combine(_diffs_to(shared, steps))
+    misleading = _misleading(steps)
+    net = [
+        diff for diff in found if touched.intersection(diff.paths) and diff.path not in misleading
+    ]
+    net += combine(_diffs_to(misleading, steps))
     net.sort(key=lambda diff: diff.path)
     shown = {diff.path for diff in net}
     unplaced = (

@@ -3,10 +3,10 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from codex_browser.base.display import plural
 from codex_browser.changes.diffs import FileDiff
 from codex_browser.changes.steps import Step, total_counts
 from codex_browser.changes.timeline import Timeline
-from codex_browser.display import plural
 
 
 class Section(NamedTuple):

@@ -5,13 +5,13 @@ from argparse import Namespace
 from collections.abc import Iterator, Sequence
 from textwrap import indent
 
-from codex_browser import display, wording
+from codex_browser.base import display
 from codex_browser.changes.steps import Step, shell_caveat
 from codex_browser.cli import arguments
 from codex_browser.cli.opening import open_session
 from codex_browser.cli.terminal import note, report, say, write_json
 from codex_browser.export.document import Document, parse_turns
-from codex_browser.model import Agent, Entry, Message, Notice, Transcript, Turn
+from codex_browser.model import Agent, Entry, Message, Notice, Transcript, Turn, wording
 from codex_browser.service.changes import changes_json, steps_of, timeline
 from codex_browser.service.exporting import as_json
 
@@ -101,7 +101,7 @@ def _step_lines(step: Step) -> Iterator[str]:
         labels = ", ".join([step.certainty, *wording.turn_labels(turn)])
         yield f"Turn {turn.number}  {display.one_line(turn.caption, 60)}  ({labels})"
     else:
-        yield "Between turns, not by the session"
+        yield f"Between turns, {step.author}"
     for file in step.files:
         counts = "binary" if file.binary else "+{} −{}".format(*file.counts)
         agent = f"  by {file.origin.agent}" if file.origin and file.origin.agent else ""

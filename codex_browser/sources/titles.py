@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 
-from codex_browser.display import one_line
+from codex_browser.base.display import one_line
 from codex_browser.model import Agent, Entry, Message, Notice, ToolCall
 
 _GREETING = re.compile(

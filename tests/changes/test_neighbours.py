@@ -1,4 +1,4 @@
-"""Two sessions at work in one checkout."""
+"""Whose a change is, with checkpoints: above all with two sessions in one checkout."""
 
 from datetime import timedelta
 
@@ -138,3 +138,19 @@ def test_the_net_change_leaves_out_what_was_done_between_turns(slow, repo):
     changes = slow.begin("Thanks.").end().changes()
     (file,) = changes["net"]
     assert (file["added"], file["removed"]) == (1, 1)
+
+
+def test_a_patch_to_an_ignored_file_is_still_the_turns(slow, repo):
+    (repo / ".git/info/exclude").write_text("local.ini\n")
+    changes = slow.add("local.ini", "database = postgres on this machine\n").end().changes()
+    assert paths(changes["turns"][0]["files"]) == paths(changes["net"]) == ["local.ini"]
+    (cause,) = run_here("why", f"{repo}/local.ini:1", "--json").json
+    assert cause["session"]["id"] == slow.log.id
+
+
+def test_edits_of_a_turn_with_no_closing_checkpoint_are_not_denied(slow):
+    slow.run("make pounds", {"settings.ini": SETTINGS.replace("EUR", "GBP")})
+    slow.log.event("turn_aborted", turn_id=slow.log.turn_id, reason="interrupted")
+    slow.begin("Go on.").end()
+    shown = run_here("changes", slow.log.id).stdout
+    assert "Between turns, perhaps by the commands of turn 1\n  M settings.ini" in shown

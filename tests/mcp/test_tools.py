@@ -8,12 +8,12 @@ import time
 import pytest
 from mcp import Client, StdioServerParameters
 
+from codex_browser.base.files import exclusively
 from codex_browser.mcp.quoting import quote
 from codex_browser.mcp.server import build_server
 from codex_browser.model import ToolCall
 from codex_browser.model.echoes import is_echo
 from codex_browser.service.scope import Request, find_scope
-from codex_browser.storage import exclusively
 from tests.support.cli import run_here
 from tests.support.git import contents, git, make_repo
 from tests.support.rollouts import Rollout
@@ -265,3 +265,11 @@ def test_echoes(kind, code, expected):
 
 def test_a_label_from_a_session_is_text_like_the_rest():
     assert list(quote("Fix it", "done\x1b[2J\nnow")) == ["> done␛[2J now: Fix it"]
+
+
+async def test_why_does_not_deny_a_shell_edit(ask, shop, home_dir):
+    (shop / "rate.ini").write_text("rate = 21\n")
+    session = Rollout(home_dir, cwd=shop).turn("Raise.", commands=[("sed -i s/19/21/ rate.ini",)])
+    answer = await ask("why", target=f"{shop}/rate.ini:1")
+    assert "It is not known who wrote rate.ini:1." in answer
+    assert f">   {session.id[-8:]} turn 1: sed -i s/19/21/ rate.ini" in answer

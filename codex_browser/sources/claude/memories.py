@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from codex_browser.display import plural
-from codex_browser.errors import BrowserError
+from codex_browser.base.display import plural
+from codex_browser.base.errors import BrowserError
 from codex_browser.model import Home, Session
 from codex_browser.sources.claude import SETTINGS_FILE
 from codex_browser.sources.json_file import JsonFile

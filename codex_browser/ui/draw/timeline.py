@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 from rich.text import Text
 
+from codex_browser.base.display import one_line
 from codex_browser.changes.diffs import FileDiff
 from codex_browser.changes.steps import Step
 from codex_browser.changes.timeline import Timeline
-from codex_browser.display import one_line
 from codex_browser.ui.draw.text import Block, counts, joined, plain, row
 
 _STATUS_STYLES = {"A": "good", "D": "bad", "M": "warning", "R": "violet"}
@@ -30,7 +30,7 @@ def file_counts(file: FileDiff) -> Text:
 
 def _step_label(step: Step) -> Text:
     if not (turn := step.turn):
-        return plain("    between turns, not by the session", "thought")
+        return plain(f"    between turns, {step.author}", "thought")
     remark = "inherited · " if turn.inherited else ""
     if turn.undone:
         remark = "undone, still on disk · " if step.files else "undone · "

@@ -4,17 +4,20 @@ import os
 import signal
 import time
 from contextlib import closing
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from codex_browser.base.errors import BrowserError
 from codex_browser.changes.timeline import open_timeline
-from codex_browser.errors import BrowserError
 from codex_browser.integrations import hooks
 from codex_browser.model import answer_of, prompt_of
 from codex_browser.service import launching, managing
+from tests.support.cli import run_here
 from tests.support.git import contents, working_tree
 from tests.support.opencode_recordings import LATEST, OpenCodeRecording, browser_of
 from tests.support.real_opencode import ChatModel, configure, find_opencode, run_headless
+from tests.support.rollouts import Rollout
 
 
 @pytest.fixture
@@ -173,3 +176,28 @@ def test_the_plugin_tells_when_it_waits(installed, model, user_home, monkeypatch
     reaches()
     hooks.plan_uninstall(source, []).write()
     assert not os.path.exists(edit.path)
+
+
+def test_a_snapshot_does_not_take_in_what_another_agent_wrote(
+    installed, model, home_dir, monkeypatch
+):
+    home = installed(LATEST)
+    session = home.transcript("shell-edit").session
+    reply_to = model.reply_to
+
+    def write_the_news_meanwhile(request):
+        if request.get("tools") and len(model.replies) == 1:
+            (home.repo / "NEWS.md").write_text("Discounts\n")
+            start = datetime.now(UTC) - timedelta(seconds=5)  # its patch is its sixth record
+            Rollout(home_dir, cwd=home.repo, start=start).turn(
+                "News.", patches={"NEWS.md": "Discounts\n"}
+            )
+        return reply_to(request)
+
+    monkeypatch.setattr(model, "reply_to", write_the_news_meanwhile)
+    model.replies += [("bash", {"command": "touch here", "description": "Mark"}), "Marked."]
+    run_headless(launching.reopen(browser_of(home), session), "Mark this place.")
+    changes = run_here("changes", session.id, "--add-home", home.path, "--json").json
+    turn = changes["turns"][-1]
+    assert ([file["path"] for file in turn["files"]], turn["exact"]) == (["here"], False)
+    assert "NEWS.md" in turn["notes"][-1]

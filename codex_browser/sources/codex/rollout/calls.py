@@ -7,7 +7,7 @@ from typing import Any
 
 import orjson
 
-from codex_browser.display import without_titles
+from codex_browser.base.display import without_titles
 from codex_browser.model import CallKind, CallStatus, FileChange, PlanStep, ToolCall
 from codex_browser.sources.codex.rollout.outputs import Output, output_parts
 from codex_browser.sources.codex.rollout.patches import recorded_changes
