@@ -8,6 +8,7 @@ import re
 import sys
 from collections import deque
 from collections.abc import Container, Iterator, Sequence
+from functools import lru_cache
 from typing import BinaryIO, Literal
 
 from msgspec import Struct
@@ -82,6 +83,9 @@ _FORK_RULES_START = "<fork-boilerplate>"
 _FORK_RULES_END = "</fork-boilerplate>"
 _PLAN_START = "Implement the following plan:\n"
 _PLAN_FOOTNOTE = re.compile(r"\n\nIf you need specific details from before exiting plan mode.*")
+
+# A record's parent is nearly always the one just before it.
+uuid_digest = lru_cache(maxsize=16)(digest)
 
 
 class Record:
@@ -175,7 +179,7 @@ def parents_first(records: Iterator[Record], seen: Container[str]) -> Iterator[R
 
     while record := ahead.popleft() if ahead else next(records, None):
         chain = [record]
-        while (uuid := chain[-1].parent) and digest(uuid) not in seen:
+        while (uuid := chain[-1].parent) and uuid_digest(uuid) not in seen:
             parent = take(uuid)
             if parent is None:
                 break
@@ -187,9 +191,10 @@ def speech_in(blocks: Sequence[Json], marks: Json) -> Speech:
     """Tell who is speaking in a message. `marks` is the record or attachment that holds it."""
     has_results = False
     for block in blocks:
-        if task := _fork_task(text(block.get("text"))):
+        if block.get("type") == "tool_result":
+            has_results = True
+        elif task := _fork_task(text(block.get("text"))):
             return Speech("prompt", task)
-        has_results = has_results or block.get("type") == "tool_result"
     if has_results:
         return _RESULTS
     words, injected = words_in(blocks)

@@ -11,8 +11,8 @@ from typing import Any, BinaryIO, NamedTuple
 
 from msgspec import Struct, field
 
-from codex_browser.display import one_line
-from codex_browser.ids import valid_id
+from codex_browser.base.display import one_line
+from codex_browser.base.ids import valid_id
 from codex_browser.model import Passage, Unit
 from codex_browser.sources.base import Found, Outline
 from codex_browser.sources.claude.costs import bill_in
@@ -27,6 +27,7 @@ from codex_browser.sources.claude.records import (
     read_records,
     speech_in,
     tagged,
+    uuid_digest,
 )
 from codex_browser.sources.claude.translator import ClaudeTranslator
 from codex_browser.sources.passages import digest
@@ -290,7 +291,7 @@ class Scanner:
             return self._last_of(notes.turn)
         if record.uuid in self._awaited:
             raise LateParentError
-        key = digest(record.uuid)
+        key = uuid_digest(record.uuid)
         if key in self._turn_of:  # written a second time
             return None
         if record.in_sidechain and not self._is_subagent:
@@ -309,7 +310,7 @@ class Scanner:
     def _note_exit(self, record: Record) -> None:
         """Note the turn at which a process was as it exited. At other times that can be stale."""
         if record.kind == "last-prompt" and self.notes.is_exiting:
-            leaf = digest(text(record.body.get("leafUuid")))
+            leaf = uuid_digest(text(record.body.get("leafUuid")))
             if turn := self._turn_of.get(leaf):
                 self.notes.exits.append([turn, record.start])
 
@@ -329,7 +330,7 @@ class Scanner:
         if not record.uuid:  # as in transcripts that were converted or written by hand
             return notes.turn
         parent = record.parent or text(record.body.get("logicalParentUuid"))
-        if (turn := self._turn_of.get(digest(parent))) is not None:
+        if (turn := self._turn_of.get(uuid_digest(parent))) is not None:
             return turn
         if record.parent:
             notes.missing = [*notes.missing, parent][-_MISSING_PARENTS_KEPT:]

@@ -2,8 +2,8 @@
 
 import re
 
-from codex_browser.display import without_titles
-from codex_browser.ids import valid_id
+from codex_browser.base.display import without_titles
+from codex_browser.base.ids import valid_id
 from codex_browser.model import FileChange, ToolCall, Unit
 from codex_browser.sources.claude.paths import read_long_output
 from codex_browser.sources.claude.records import INTERRUPTED, blocks_of, placeholder, unwrap
@@ -26,20 +26,19 @@ def with_result(call: ToolCall, arguments: Json, block: Json, result: Json, unit
     output = _output_in(block.get("content"))
     if block.get("is_error"):
         return _with_error(call, output, unit)
-    call = call._replace(status="ok")
     if call.kind == "patch":
         changes = [change_made(asked, arguments, result) for asked in call.changes]
-        return call._replace(changes=changes)
+        return call._replace(status="ok", changes=changes)
     if call.kind == "plan":
-        return call
+        return call._replace(status="ok")
     if call.kind == "agent":
         # What the model is told has instructions around the subagent's words.
         if result.get("isAsync"):
             output = "Started in the background."
         output = _output_in(result.get("content")) or output
-        return call._replace(output=output, agent=valid_id(result.get("agentId")))
+        return call._replace(status="ok", output=output, agent=valid_id(result.get("agentId")))
     output = _whole_output(output, text(result.get("persistedOutputPath")), unit)
-    call = call._replace(output=output)
+    call = call._replace(status="ok", output=output)
     if result.get("type") == "image":
         return call._replace(kind="image", title=text(arguments.get("file_path")) or call.title)
     return _with_exit_code(call, arguments, result) if call.kind == "command" else call

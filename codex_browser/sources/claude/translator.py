@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from codex_browser.display import without_codes
+from codex_browser.base.display import without_codes
 from codex_browser.model import Message, Notice, PlanStep, Role, ToolCall, TurnStatus, Unit, Usage
 from codex_browser.sources.claude.paths import is_subagent
 from codex_browser.sources.claude.records import (
@@ -162,9 +162,11 @@ class ClaudeTranslator:
             self.out.say("proposal", text(arguments.get("plan")))
             arguments = {}
         call = tool_call(name, arguments, cwd=None)
+        if nested:
+            call = call._replace(nested=True)
         call_id = text(block.get("id"))
         self._tool_uses[call_id] = block
-        self.out.call(call_id, call._replace(time=self.out.time, nested=nested))
+        self.out.call(call_id, call)
 
     def _add_result(self, block: Json, record: Record) -> None:
         out = self.out
