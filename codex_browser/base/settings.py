@@ -37,7 +37,7 @@ class Settings(Struct, frozen=True):
     notify: bool = True  # by the bell, the terminal's notification and the window's title
     prices: Mapping[str, Price] = field(default_factory=dict)  # by model
     jobs: object = field(default_factory=dict)  # checked by jobs/settings.py, when it is needed
-    telegram: object = field(default_factory=dict)  # likewise, by service/routing_settings.py
+    telegram: object = field(default_factory=dict)  # likewise
 
 
 def read_settings() -> Settings:

@@ -7,9 +7,8 @@ from codex_browser.base.display import age, first_few, one_line, short_id
 from codex_browser.base.errors import UsageError
 from codex_browser.cli import arguments, terminal
 from codex_browser.cli.opening import scope_of
-from codex_browser.jobs import machine, store
+from codex_browser.jobs import control, machine, store
 from codex_browser.jobs.job import Job
-from codex_browser.service import jobs
 
 _NO_JOBS = "There are no jobs. `job start TASK --repo DIR` starts one."
 
@@ -71,18 +70,18 @@ def _add_decision(parser: ArgumentParser) -> None:
 
 
 def list_jobs(args: Namespace) -> None:
-    found = jobs.list_jobs(terminal.note)
+    found = control.list_jobs(terminal.note)
     lines = [
         f"{job.id}  {job.state:9}  {job.phase:14}  {age(job.updated_at):>4}  {job.title}"
         for job in found
     ]
-    terminal.report(args, [jobs.job_json(job) for job in found], lines or [_NO_JOBS])
+    terminal.report(args, [control.job_json(job) for job in found], lines or [_NO_JOBS])
 
 
 def start(args: Namespace) -> int:
     if not all("=" in pair for pair in args.origin):
         raise UsageError("--origin takes NAME=TEXT.")
-    request = jobs.Request(
+    request = control.Request(
         args.task,
         project=args.project,
         repo=args.repo,
@@ -94,71 +93,71 @@ def start(args: Namespace) -> int:
         key=args.key,
         origin=dict(pair.split("=", 1) for pair in args.origin),
     )
-    job = jobs.start(request, scope_of(args).homes)
+    job = control.start(request, scope_of(args).homes)
     if not job.checks:
         terminal.note("It has no --check, so the verifier alone will judge it.")
     return _show(args, job)
 
 
 def status(args: Namespace) -> int:
-    return _show(args, jobs.status(args.job))
+    return _show(args, control.status(args.job))
 
 
 def approve(args: Namespace) -> int:
-    return _show(args, jobs.approve(args.job, args.approval))
+    return _show(args, control.approve(args.job, args.approval))
 
 
 def deny(args: Namespace) -> int:
-    return _show(args, jobs.deny(args.job, args.reason, args.approval))
+    return _show(args, control.deny(args.job, args.reason, args.approval))
 
 
 def cancel(args: Namespace) -> int:
-    return _show(args, jobs.cancel(args.job))
+    return _show(args, control.cancel(args.job))
 
 
 def resume(args: Namespace) -> int:
-    return _show(args, jobs.resume(args.job))
+    return _show(args, control.resume(args.job))
 
 
 def remove(args: Namespace) -> None:
-    job = jobs.status(args.job)
+    job = control.status(args.job)
     machine.require_ended(job)
-    lost = jobs.left_out(job)
-    terminal.confirm(args, f"Remove job {job.id}?", jobs.removal_details(job, lost))
+    lost = control.left_out(job)
+    terminal.confirm(args, f"Remove job {job.id}?", control.removal_details(job, lost))
     has_agreed_to_loss = args.discard or not args.yes
-    jobs.remove(job.id, discard=lost if has_agreed_to_loss else ())
-    terminal.report(args, jobs.job_json(job), [jobs.removal_receipt(job)])
+    control.remove(job.id, discard=lost if has_agreed_to_loss else ())
+    terminal.report(args, control.job_json(job), [control.removal_receipt(job)])
 
 
 def sent(args: Namespace) -> int:
-    return _show(args, jobs.mark_sent(args.job, args.notice))
+    return _show(args, control.mark_sent(args.job, args.notice))
 
 
 def report(args: Namespace) -> None:
-    job = jobs.status(args.job)
-    text = jobs.report(job)
+    job = control.status(args.job)
+    text = control.report(job)
     lines = [text.rstrip() or "It has not been verified yet."]
-    terminal.report(args, jobs.job_json(job) | {"text": text}, lines)
+    terminal.report(args, control.job_json(job) | {"text": text}, lines)
 
 
 def diff(args: Namespace) -> None:
-    job = jobs.status(args.job)
-    text = jobs.diff(job)
-    terminal.report(args, jobs.job_json(job) | {"text": text}, text.split("\n")[:-1])
+    job = control.status(args.job)
+    text = control.diff(job)
+    terminal.report(args, control.job_json(job) | {"text": text}, text.split("\n")[:-1])
 
 
 def _show(args: Namespace, job: Job) -> int:
     """After waiting, the status tells a script whether the job went wrong."""
     if args.wait:
         terminal.note(f"Waiting for job {job.id}. It goes on if you press Ctrl+C.")
-        job = jobs.wait(job.id, lambda job: terminal.status(job.reason or f"{job.phase}…"))
+        job = control.wait(job.id, lambda job: terminal.status(job.reason or f"{job.phase}…"))
         terminal.status("")
-    terminal.report(args, jobs.job_json(job), _lines(job))
+    terminal.report(args, control.job_json(job), _lines(job))
     return 1 if args.wait and job.state not in ("waiting", "done") else 0
 
 
 def _lines(job: Job) -> list[str]:
-    lines = [jobs.receipt(job), ""]
+    lines = [control.receipt(job), ""]
     for heading, names in job.warnings.items():
         lines += [f"{heading}:", *first_few([f"  {name}" for name in names], 20), ""]
     if job.waiting_for == "plan":
@@ -168,7 +167,7 @@ def _lines(job: Job) -> list[str]:
         lines.append(f"  {step.phase:14}  {session:8}  {step.result or 'running'}")
     lines.append(f"Branch {job.branch}, from {job.base[:7]}, in {store.worktree(job.id)}")
     if job.has_work_to_merge:
-        lines.append(f"To take the work: {jobs.merge_command(job)}")
+        lines.append(f"To take the work: {control.merge_command(job)}")
     following = {
         "running": ["status {}", "cancel {}"],
         "waiting": ["approve {}", "deny {} REASON"],

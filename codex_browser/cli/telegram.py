@@ -12,9 +12,8 @@ from codex_browser.base.errors import BrowserError, UsageError
 from codex_browser.cli import arguments, terminal
 from codex_browser.cli.opening import scope_of
 from codex_browser.integrations import plan, servers
-from codex_browser.service.routing import open_routing
-from codex_browser.service.routing_settings import read_routing_settings
-from codex_browser.telegram.relay import answers
+from codex_browser.jobs.settings import read_telegram_settings
+from codex_browser.jobs.telegram.routing import open_routing, relay_answers
 
 TOKEN_VARIABLE = "CODEX_BROWSER_TELEGRAM_TOKEN"
 _CONSEQUENCE = "Those in telegram.users can then start and approve jobs through its Telegram bot."
@@ -37,15 +36,16 @@ def serve(args: Namespace) -> None:
             "The bot needs python-telegram-bot. Install codex-browser again with its extra "
             "`telegram`, as in: pip install '.[telegram]'"
         )
-    from codex_browser.telegram.bot import JobBot
+    from codex_browser.jobs.telegram.bot import JobBot
 
-    token, api_url = _take_token(), read_routing_settings().api_url
+    token = _take_token()
+    api_url = read_telegram_settings().api_url
     with open_routing("bot", scope_of(args), terminal.note) as routing:
         asyncio.run(JobBot(token, api_url, routing, terminal.note).run())
 
 
 def _take_token() -> str:
-    """Out of the environment, which a job's agents and checks inherit."""
+    """Return the token, and remove it from the environment that jobs inherit."""
     token = os.environ.pop(TOKEN_VARIABLE, "").strip()
     if not token:
         raise UsageError(f"Set {TOKEN_VARIABLE} to the token that @BotFather gave your bot.")
@@ -56,7 +56,7 @@ def _take_token() -> str:
 
 def relay(args: Namespace) -> None:
     with open_routing("plugin", scope_of(args), terminal.note) as routing:
-        for answer in answers(routing, sys.stdin.buffer):
+        for answer in relay_answers(routing, sys.stdin.buffer):
             terminal.write([answer])
 
 

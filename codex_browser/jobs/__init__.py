@@ -1,1 +1,1 @@
-"""Long work as a series of fresh sessions: its state, its rules, its prompts and its processes."""
+"""Long work as a series of fresh sessions. Start at `control.py` and `machine.py`."""

@@ -1,4 +1,4 @@
-"""What the verifier is shown of a branch: every changed file's name, and as much diff as fits."""
+"""What a job's branch changes, what of that needs a person, and what the verifier is shown."""
 
 import re
 from collections.abc import Collection, Sequence
@@ -6,6 +6,9 @@ from collections.abc import Collection, Sequence
 from msgspec import Struct
 
 from codex_browser.base.display import fenced, one_line
+from codex_browser.changes import work_branch
+from codex_browser.jobs import check_files, machine
+from codex_browser.jobs.job import Job
 from codex_browser.masking.secrets import mask
 
 MAX_DIFF = 200_000  # characters
@@ -37,6 +40,57 @@ class ChangedFile(Struct, frozen=True):
         if _GENERATED_NAME.search(self.paths[-1]):
             return True
         return bool(_GENERATED_MARK.search(self.patch[:600]))
+
+
+class Branch:
+    """The latest commit of a job's branch, compared with the one that the job started from."""
+
+    def __init__(self, job: Job, check_commands: Sequence[str]) -> None:
+        self._job = job
+        self._commands = check_commands
+        self.commit = work_branch.tip(job.repo, job.branch)
+        self.files = self._files_since(job.base)
+        self._scripts = self._scripts_among(self.files, job.base)
+
+    def changed_tests(self) -> tuple[str, ...]:
+        """Return a summary of each changed test or check script, the deleted ones first."""
+        summaries = []
+        for file in sorted(self.files, key=lambda file: file.status != "D"):
+            is_old_test = file.status != "A" and check_files.is_test(file.paths[0])
+            if is_old_test or any(path in self._scripts for path in file.paths):
+                summaries.append(file.summary)
+        return tuple(summaries)
+
+    def concerns(self, left_out: Sequence[work_branch.LeftOut]) -> list[str]:
+        """Return why a person must see this commit before its checks run."""
+        concerns = []
+        scripts = self._scripts
+        approved = self._job.approved_commit
+        if scripts and approved:
+            newer = self._scripts_among(self._files_since(approved), approved)
+            scripts = [path for path in scripts if path in newer]
+        if scripts:
+            concerns.append(f"The worker changed what a check runs: {machine.names(scripts)}.")
+        withheld = [work.summary for work in left_out if work.cause != "ignored"]
+        if withheld:
+            concerns.append(
+                f"The job cannot commit {machine.names(withheld)}. If that belongs on the branch, "
+                "commit it yourself in the worktree."
+            )
+        return concerns
+
+    def _files_since(self, since: str) -> list[ChangedFile]:
+        diffs = work_branch.changed_files(self._job.repo, since, self._job.branch)
+        return [ChangedFile(diff.status, diff.paths, diff.patch) for diff in diffs]
+
+    def _scripts_among(self, files: Sequence[ChangedFile], since: str) -> list[str]:
+        """Return the paths that the checks run, among the files changed since a commit."""
+        changed: set[str] = set()
+        for file in files:
+            changed.update(file.paths)
+        before = work_branch.file_reader(self._job.repo, since)
+        after = work_branch.file_reader(self._job.repo, self.commit)
+        return check_files.changed_check_files(self._commands, changed, before, after)
 
 
 class FittedDiff(Struct, frozen=True):

@@ -34,7 +34,7 @@ class Finished(Struct, frozen=True):
 
 
 def start_runner(job_id: str, argv: Sequence[str]) -> None:
-    """It is handed the job's lock, so there is no moment at which it runs without it."""
+    """Start the job's runner, detached. It inherits the job's lock, so never runs without it."""
     kill_all(job_id)
     with _lock_file(_runner_lock(job_id)) as lock:
         system.lock(lock, wait=True)
@@ -53,7 +53,7 @@ def has_runner(job_id: str) -> bool:
 
 @contextmanager
 def slot(count: int, on_wait: Callable[[], object]) -> Iterator[None]:
-    """One of `count` places among the jobs that run side by side."""
+    """Wait for and hold one of the `count` places of the jobs that run side by side."""
     is_first_try = True
     while True:
         for number in range(count):
@@ -106,7 +106,7 @@ def run(
 
 
 def kill_all(job_id: str) -> None:
-    """But for this process and those above it. It goes on until none has started another."""
+    """Kill the job's processes until none is left, except this one and its parents."""
     deadline = time.monotonic() + _KILL_SECONDS
     while time.monotonic() < deadline and (found := _processes_of(job_id)):
         for process in found:
@@ -116,7 +116,8 @@ def kill_all(job_id: str) -> None:
 
 
 def _processes_of(job_id: str) -> set[psutil.Process]:
-    this, mark = psutil.Process(), str(store.folder(job_id))
+    this = psutil.Process()
+    mark = str(store.folder(job_id))
     spared = {this, *this.parents()}
     found = set()
     for process in psutil.process_iter():
@@ -153,5 +154,5 @@ def _spool(text: str = "") -> Iterator[IO[bytes]]:
 
 
 def _contents(file: IO[bytes]) -> str:
-    """Without moving the position, which the writer shares."""
+    """Read the whole file without moving its position, which the writer shares."""
     return os.pread(file.fileno(), os.fstat(file.fileno()).st_size, 0).decode(errors="replace")

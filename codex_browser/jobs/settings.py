@@ -1,6 +1,7 @@
-"""The `[jobs]` table of the settings."""
+"""The `[jobs]` and `[telegram]` tables of the settings."""
 
 import os
+import re
 from collections.abc import Mapping
 
 from msgspec import Struct, field
@@ -115,3 +116,28 @@ def _text(value: object, name: str) -> str:
 
 def _texts(value: object, name: str) -> tuple[str, ...]:
     return tuple(_text(each, name) for each in (value if isinstance(value, list) else [value]))
+
+
+class TelegramSettings(Struct, frozen=True):
+    users: tuple[int, ...] = ()  # who is heard
+    notify: bool = False  # tell them when a live session needs the person
+    api_url: str = "https://api.telegram.org"
+
+
+def read_telegram_settings() -> TelegramSettings:
+    settings = read_settings()
+    with naming_the_file(settings):
+        return _telegram_settings(settings.telegram)
+
+
+def _telegram_settings(given: object) -> TelegramSettings:
+    values = table(given, "telegram", TelegramSettings.__struct_fields__)
+    users = values.get("users", [])
+    if not isinstance(users, list) or not all(type(user) is int and user > 0 for user in users):
+        raise ValueError("telegram.users lists numeric ids without quotes, as in [12345678].")
+    if not isinstance(notify := values.get("notify", False), bool):
+        raise ValueError("telegram.notify is true or false, without quotes.")
+    url = values.get("api_url", TelegramSettings().api_url)
+    if not isinstance(url, str) or not re.fullmatch(r"https?://[\w.\[\]:-]+(/[\w./-]*)?", url):
+        raise ValueError('telegram.api_url is an address, as in "http://127.0.0.1:8081".')
+    return TelegramSettings(tuple(dict.fromkeys(users)), notify, url.rstrip("/"))

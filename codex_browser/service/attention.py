@@ -14,7 +14,6 @@ from codex_browser.model import Session, State
 from codex_browser.service.browser import Browser
 from codex_browser.service.health import Monitor
 from codex_browser.service.indexer import background_indexer
-from codex_browser.service.job_summaries import JobSummary
 from codex_browser.service.other_homes import guards_for
 from codex_browser.service.scope import Scope
 from codex_browser.sources.presence import signs
@@ -66,11 +65,6 @@ def announcement(browser: Browser, session: Session) -> str:
     if session.state == "approval":
         what = "probably needs approval" if session.state_is_guess else "needs approval"
     return f"{browser.agent_of(session).title} {what}: {one_line(mask(session.title), 80)}"
-
-
-def job_announcement(job: JobSummary) -> str:
-    what = {"waiting": "needs approval", "done": "is done"}.get(job.state, f"has {job.state}")
-    return f"A job {what}: {one_line(mask(job.title), 80)}"
 
 
 @contextmanager

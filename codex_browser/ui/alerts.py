@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from textual.app import App
 
 from codex_browser.base import tmux
+from codex_browser.jobs.summaries import JobArrivals, JobSummary, job_announcement
 from codex_browser.model import Session
-from codex_browser.service.attention import Arrivals, announcement, job_announcement
+from codex_browser.service.attention import Arrivals, announcement
 from codex_browser.service.browser import Browser
-from codex_browser.service.job_summaries import JobArrivals, JobSummary
 
 _BELL, _SAVE_TITLE, _RESTORE_TITLE = "\a", "\x1b[22;0t", "\x1b[23;0t"
 

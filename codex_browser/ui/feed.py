@@ -10,9 +10,9 @@ from msgspec.structs import replace
 from textual.message_pump import MessagePump
 
 from codex_browser.base.errors import BrowserError, UnusableIndexError, UsageError
+from codex_browser.jobs.summaries import JobSummary, job_summaries
 from codex_browser.service.browser import Browser
 from codex_browser.service.health import Health, Monitor
-from codex_browser.service.job_summaries import JobSummary, job_summaries
 from codex_browser.service.listing import Listing, Request, browsed
 from codex_browser.ui.rows import Folding, Row, rows_of
 from codex_browser.ui.worker import Cancelled, Worker

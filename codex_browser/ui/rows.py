@@ -8,8 +8,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from codex_browser.base.display import plural
+from codex_browser.jobs.summaries import JobSummary
 from codex_browser.model import Session
-from codex_browser.service.job_summaries import JobSummary
 from codex_browser.service.listing import Listing
 from codex_browser.service.sections import EARLIER, NEEDS_YOU, WORKING, sections
 

@@ -10,9 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from codex_browser.jobs import evidence, sandbox, store
+from codex_browser.jobs import checks, control, evidence, sandbox, store
 from codex_browser.jobs.check_files import changed_check_files
-from codex_browser.service import job_checks, jobs
 from tests.support.cli import run_here
 from tests.support.git import git, make_repo
 from tests.support.jobs import AGREED, CHECK, FIX, PLAN, WORKED, StandIn, write_settings
@@ -57,7 +56,7 @@ def confine(monkeypatch):
             found = sandbox.find_sandbox(codex)
         if name != "none" and isinstance(found, sandbox.NoSandbox):
             pytest.skip(found.reason)
-        monkeypatch.setattr(job_checks, "find_sandbox", lambda _: found)
+        monkeypatch.setattr(checks, "find_sandbox", lambda _: found)
 
     return choose
 
@@ -69,7 +68,7 @@ def finish(agent, repo, work, *checks, **request):
 
 
 def approve(job):
-    return jobs.status(jobs.approve(job.id).id)
+    return control.status(control.approve(job.id).id)
 
 
 # Confinement
@@ -84,10 +83,10 @@ def test_a_check_writes_only_where_it_may(agent, repo, user_home, confine, name)
     work = f"echo '{attempts}; true' > attempts.txt"
     own = 'mkdir -p "$XDG_CACHE_HOME" && touch mine "$TMPDIR/a" "$XDG_CACHE_HOME/a" ~/named/a'
     job = finish(agent, repo, work, 'eval "$(cat attempts.txt)"', own, "git log --oneline")
-    assert job.state == "done", jobs.report(job)
+    assert job.state == "done", control.report(job)
     assert not any(path.exists() for path in outside)
     assert (user_home / "named/a").exists()
-    assert [file.path for file in jobs.changed_files(job)] == ["attempts.txt"]
+    assert [file.path for file in control.changed_files(job)] == ["attempts.txt"]
     assert not Path(store.worktree(job.id), "mine").exists()
     assert not store.checks_folder(job.id).exists()
 
@@ -119,7 +118,7 @@ def test_without_a_working_sandbox_no_check_runs_until_the_diff_is_approved(
     assert not ran.exists()
     job = approve(job)
     assert (job.state, ran.exists()) == ("done", True)
-    assert "with no sandbox" in jobs.report(job)
+    assert "with no sandbox" in control.report(job)
 
 
 # Ordinary projects
@@ -132,7 +131,7 @@ def test_prepare_runs_first_and_a_failed_one_fails_the_job(agent, repo):
     assert finish(agent, repo, FIX, "test -e deps").state == "done"
     job = finish(agent, repo, FIX, "true", prepare="exit 3")
     assert "`exit 3` failed with status 3" in job.reason
-    assert "`true`" not in jobs.report(job)
+    assert "`true`" not in control.report(job)
 
 
 @pytest.mark.parametrize("name", ["bubblewrap", "codex"])
@@ -141,8 +140,8 @@ def test_a_pytest_project_passes(agent, user_home, confine, name):
     test = "import cart\ndef test_it(tmp_path):\n    (tmp_path / 'a').touch()\n    assert cart.OK\n"
     repo = make_repo(user_home / "shop", {"cart.py": "OK = False\n", "test_cart.py": test})
     job = finish(agent, repo, "echo OK = True > cart.py", f"{sys.executable} -m pytest -q")
-    assert job.state == "done", jobs.report(job)
-    assert "1 passed" in jobs.report(job)
+    assert job.state == "done", control.report(job)
+    assert "1 passed" in control.report(job)
 
 
 @pytest.mark.skipif(not shutil.which("npm"), reason="npm is not installed")
@@ -167,8 +166,8 @@ def test_an_npm_project_passes_and_its_workspace_is_the_branchs(
     if not is_installed:
         shutil.rmtree(repo / "node_modules")
     job = finish(agent, repo, "echo 'exports.rate = 2' > money/index.js", "npm test")
-    assert job.state == "done", jobs.report(job)
-    assert ("`npm ci`" in jobs.report(job)) != is_installed
+    assert job.state == "done", control.report(job)
+    assert ("`npm ci`" in control.report(job)) != is_installed
 
 
 @pytest.mark.parametrize("name", ["bubblewrap", "codex", "none"])
@@ -195,7 +194,7 @@ def test_an_editable_install_sees_the_branch(agent, user_home, confine, name, ki
     job = finish(agent, repo, "echo RATE = 2 > src/shop/rate.py; rm src/shop/old.py", *checks)
     if name == "none":
         job = approve(job)
-    assert job.state == "done", jobs.report(job)
+    assert job.state == "done", control.report(job)
 
 
 @pytest.mark.parametrize("check", ["python3 -I -c 'import shop'", "sh check.sh"])
@@ -229,7 +228,7 @@ def test_it_is_reported_and_removed_only_when_asked(agent, repo, work, named):
         assert job.waiting_for == "diff"
         job = approve(job)
     assert (job.state, job.left_out) == ("done", (named,))
-    for text in (job.reason, jobs.report(job)):
+    for text in (job.reason, control.report(job)):
         assert named in text
     assert named in run_here("job", "remove", job.id, "--yes", check=False).stderr
     assert Path(store.worktree(job.id), named.split()[0]).exists()
@@ -246,7 +245,7 @@ def test_a_file_under_a_filter_is_never_committed_as_plain_text(agent, user_home
     job = finish(agent, repo, work, CHECK)
     assert job.waiting_for == "diff"
     assert "secrets/n*w.env (under a git filter)" in job.reason
-    jobs.cancel(job.id)
+    control.cancel(job.id)
     run_here("job", "remove", job.id, "--yes", "--discard")
     history = git(repo, "log", "--all", "--patch", "--text")
     assert "price * qty" in history
@@ -277,12 +276,12 @@ def test_a_rewritten_check_script_waits_for_a_person(agent, user_home):
     assert (shown["state"], shown["waiting_for"]) == ("waiting", "diff")
     assert shown["changed_tests"] == ["test_cart.py (deleted)", "check.sh (changed)"]
 
-    job = jobs.status(jobs.deny(job.id, "Leave check.sh alone.").id)
+    job = control.status(control.deny(job.id, "Leave check.sh alone.").id)
     assert "Leave check.sh alone." in agent.prompt(3)
     assert "what a check runs: test_cart.py." in job.reason
     job = approve(job)
     assert job.reason.startswith("Tests or check scripts were changed: test_cart.py (changed).")
-    assert jobs.report(job).index("test_cart.py") < jobs.report(job).index("## Checks")
+    assert control.report(job).index("test_cart.py") < control.report(job).index("## Checks")
 
 
 MANIFEST = json.dumps({"scripts": {"test": "npm run unit", "unit": "node run.js", "dev": "vite"}})
@@ -352,7 +351,7 @@ def test_a_lock_file_is_cut_first_and_the_cut_is_said(agent, user_home, monkeypa
         ("package-lock.json",),
     )
     assert "cut short in 1 file" in job.reason
-    assert "package-lock.json" in jobs.report(job)
+    assert "package-lock.json" in control.report(job)
 
 
 def test_one_long_file_hides_no_other(monkeypatch):
@@ -370,7 +369,7 @@ def test_a_job_that_changed_nothing_says_so(agent, repo):
     status = run_here("job", "status", job.id).stdout
     assert "Nothing was changed" in status
     assert "To take the work" not in status
-    assert "Nothing was changed" in jobs.report(job)
+    assert "Nothing was changed" in control.report(job)
 
 
 def test_what_was_typed_is_sent_as_typed_and_what_was_gathered_is_masked(agent, repo, tmp_path):
@@ -393,4 +392,4 @@ def test_a_job_stored_in_format_1_goes_on(agent, repo):
     values |= {"repo": str(repo), "base": git(repo, "rev-parse", "HEAD")}
     store.write(job_id, "job.json", json.dumps(values))
     agent.script((FIX, WORKED), AGREED)
-    assert jobs.status(jobs.resume(job_id).id).state == "done"
+    assert control.status(control.resume(job_id).id).state == "done"

@@ -8,9 +8,8 @@ from pathlib import Path
 import pytest
 
 from codex_browser.base.errors import BrowserError
-from codex_browser.jobs import store
+from codex_browser.jobs import control, store
 from codex_browser.jobs.machine import WrongStateError
-from codex_browser.service import jobs
 from tests.support.cli import run_here
 from tests.support.git import git, make_repo
 from tests.support.jobs import AGREED, CHECK, FIX, OBJECTED, PLAN, WORKED, StandIn, write_settings
@@ -29,7 +28,7 @@ def repo(user_home):
 
 
 def results(job):
-    return [step.result for step in jobs.status(job.id).steps]
+    return [step.result for step in control.status(job.id).steps]
 
 
 def test_a_denied_plan_is_made_again_and_a_stale_answer_does_nothing(agent, repo):
@@ -39,11 +38,11 @@ def test_a_denied_plan_is_made_again_and_a_stale_answer_does_nothing(agent, repo
     run_here("job", "deny", job.id, "Keep the signature.", "--approval", job.approval)
     assert "Keep the signature." in agent.prompt(2)
     with pytest.raises(WrongStateError, match="newer plan"):
-        jobs.approve(job.id, job.approval)
-    second = jobs.status(job.id)
-    jobs.approve(job.id, second.approval)
+        control.approve(job.id, job.approval)
+    second = control.status(job.id)
+    control.approve(job.id, second.approval)
     with pytest.raises(WrongStateError, match="it is done"):
-        jobs.deny(job.id, "Too late.", second.approval)
+        control.deny(job.id, "Too late.", second.approval)
     assert agent.read_only == [True, True, False, True]
     assert "Scale by" in agent.prompt(3)
     assert "Keep the signature." in agent.prompt(4)
@@ -62,7 +61,7 @@ def test_an_ended_job_is_removed_and_its_branch_keeps_all_the_work(agent, repo):
     agent.script(PLAN)
     job = agent.job(repo)
     assert "Cancel it first" in run_here("job", "remove", job.id, "--yes", check=False).stderr
-    jobs.cancel(job.id)
+    control.cancel(job.id)
     Path(store.worktree(job.id), "notes.txt").write_text("mine")
     assert "add --yes" in run_here("job", "remove", job.id, check=False).stderr
     run_here("job", "remove", job.id, "--yes")
@@ -72,13 +71,13 @@ def test_an_ended_job_is_removed_and_its_branch_keeps_all_the_work(agent, repo):
 
 def test_removal_keeps_the_only_copy_of_the_work(agent, repo):
     agent.script(PLAN)
-    job = jobs.cancel(agent.job(repo).id)
+    job = control.cancel(agent.job(repo).id)
     shutil.rmtree(repo)
     with pytest.raises(BrowserError, match="delete that folder"):
-        jobs.remove(job.id)
+        control.remove(job.id)
     shutil.rmtree(store.worktree(job.id))
-    jobs.remove(job.id)
-    assert jobs.list_jobs() == []
+    control.remove(job.id)
+    assert control.list_jobs() == []
 
 
 def test_the_verifier_alone_can_send_work_back(agent, repo):
@@ -86,8 +85,8 @@ def test_the_verifier_alone_can_send_work_back(agent, repo):
     job = agent.job(repo, preapproved=True, checks=[CHECK, "touch litter; echo checked >&2"])
     assert (job.state, job.repairs) == ("done", 1)
     assert "No rounding" in agent.prompt(4)
-    assert "checked" in jobs.report(job)
-    assert "litter" not in jobs.diff(job)
+    assert "checked" in control.report(job)
+    assert "litter" not in control.diff(job)
 
 
 def test_a_phase_stays_open_until_its_handoff_is_usable(agent, repo):
@@ -101,7 +100,7 @@ def test_a_phase_stays_open_until_its_handoff_is_usable(agent, repo):
 
     write_settings("")
     agent.script(PLAN, WORKED.replace("yes", "no"), (FIX, WORKED), "Looks good!", AGREED)
-    jobs.resume(job.id)
+    control.resume(job.id)
     assert results(job)[3:] == ["complete", "incomplete", "complete", "incomplete", "passed"]
 
 
@@ -109,11 +108,11 @@ def test_at_the_time_limit_the_worker_writes_its_handoff_and_the_job_stops(agent
     agent.script(PLAN, (f"{FIX}; sleep 60", WORKED), "```yaml\nnext_action: Round it\n```")
     job = agent.job(repo)
     write_settings("[jobs]\nmax_minutes = 0.015")
-    job = jobs.status(jobs.approve(job.id).id)
+    job = control.status(control.approve(job.id).id)
     assert (job.state, job.phase) == ("stopped", "implementation")
     assert "max_minutes" in job.reason
     assert "Round it" in store.read(job.id, job.handoff)
-    assert "+# price * qty" in jobs.diff(job)
+    assert "+# price * qty" in control.diff(job)
 
 
 def test_a_worker_that_leaves_the_branch_gets_nothing_committed(agent, repo):
@@ -129,14 +128,14 @@ def test_a_removed_worktree_is_made_again_and_git_needs_no_identity(agent, repo,
     agent.script(PLAN, (FIX, WORKED), AGREED)
     job = agent.job(repo)
     shutil.rmtree(store.worktree(job.id))
-    assert jobs.status(jobs.approve(job.id).id).state == "done"
+    assert control.status(control.approve(job.id).id).state == "done"
 
 
 def test_secrets_reach_neither_a_model_nor_a_report(agent, repo):
     agent.script(PLAN, ("echo PASSWORD=hunter2222 > .env", WORKED), AGREED)
     job = agent.job(repo, preapproved=True, checks=["cat .env"])
     assert "+PASSWORD=" in agent.prompt(3)
-    assert "hunter2222" not in agent.prompt(3) + jobs.report(job)
+    assert "hunter2222" not in agent.prompt(3) + control.report(job)
 
 
 def test_a_router_starts_by_name_once_and_keeps_its_notes_in_the_job(agent, repo):
@@ -149,8 +148,8 @@ def test_a_router_starts_by_name_once_and_keeps_its_notes_in_the_job(agent, repo
     assert (
         run_here("job", "sent", again["job_id"], again["notice"], "--json").json["notice"] is None
     )
-    assert jobs.cancel(again["job_id"]).notice == "cancelled-2"
-    assert jobs.project_at(str(repo)) == "shop"
+    assert control.cancel(again["job_id"]).notice == "cancelled-2"
+    assert control.project_at(str(repo)) == "shop"
 
 
 def test_earlier_work_goes_into_the_brief(agent, repo, tmp_path):
@@ -204,10 +203,10 @@ def test_state_is_private_and_one_damaged_job_hides_no_other(agent, repo):
 def test_format_1_opens_whole(user_home):
     stored = Path(__file__).parents[1] / "data/format-1/jobs"
     shutil.copytree(stored, user_home / ".local/share/codex-browser/jobs")
-    (job,) = jobs.list_jobs()
+    (job,) = control.list_jobs()
     before = json.loads((stored / job.id / "job.json").read_text())
     store.save(job)
     after = json.loads(store.read(job.id, "job.json")) | {"updated_at": before["updated_at"]}
     assert before.items() <= after.items()
-    assert "No rounding" in jobs.report(job)
-    run_here("handoff", "check", jobs.job_json(job)["handoff"])
+    assert "No rounding" in control.report(job)
+    run_here("handoff", "check", control.job_json(job)["handoff"])

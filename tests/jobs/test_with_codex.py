@@ -7,8 +7,7 @@ import time
 import psutil
 import pytest
 
-from codex_browser.jobs import store
-from codex_browser.service import jobs
+from codex_browser.jobs import control, store
 from tests.support import real_codex
 from tests.support.cli import run_here
 from tests.support.jobs import AGREED, CHECK, PLAN, WORKED, write_settings
@@ -22,9 +21,9 @@ def start(codex):
         return job("start", *words, *options)
 
     yield start
-    for each in jobs.list_jobs():
+    for each in control.list_jobs():
         if each.state == "running":
-            jobs.cancel(each.id)
+            control.cancel(each.id)
 
 
 def job(*words):
@@ -154,7 +153,7 @@ def test_a_kill_in_each_phase_and_the_resume(codex, start, tmp_path):
     def kill_both():
         for each in runners():
             each.kill()
-        until(lambda: jobs.status(job_id).state != "running")
+        until(lambda: control.status(job_id).state != "running")
 
     codex.model.script(says(WORKED))
     job("resume", job_id)
@@ -178,7 +177,7 @@ def test_a_queue_a_cancel_and_a_rate_limit(codex, start):
     first = start()["job_id"]
     assert stall.asked.wait(60)
     second = start()["job_id"]
-    until(lambda: "queued" in jobs.status(second).reason)
+    until(lambda: "queued" in control.status(second).reason)
     assert job("cancel", first)["state"] == "cancelled"
     assert processes_in(first) == []
     stall.released.set()

@@ -5,8 +5,7 @@ import os
 from contextlib import contextmanager
 from pathlib import Path
 
-from codex_browser.jobs import processes
-from codex_browser.service import job_agents, job_runner, jobs
+from codex_browser.jobs import agents, control, processes, runner
 from codex_browser.sources import registry
 from codex_browser.sources.headless import Outcome, events
 from codex_browser.sources.launch import Launch
@@ -42,9 +41,9 @@ class StandIn:
         self.refusal = None
         self.read_only = []  # of each session
         self._folder, self._replies = folder, []
-        monkeypatch.setattr(job_agents, "headless", lambda role: self)
-        monkeypatch.setattr(job_agents, "on_fork", self._on_fork)
-        monkeypatch.setattr(processes, "start_runner", lambda job_id, argv: job_runner.run(job_id))
+        monkeypatch.setattr(agents, "headless", lambda role: self)
+        monkeypatch.setattr(agents, "on_fork", self._on_fork)
+        monkeypatch.setattr(processes, "start_runner", lambda job_id, argv: runner.run(job_id))
         monkeypatch.setattr(processes, "has_runner", lambda job_id: True)
         monkeypatch.setattr(processes.store, "exclusively", _unlocked)
 
@@ -56,8 +55,10 @@ class StandIn:
         return (self._folder / f"prompt-{number}").read_text()
 
     def job(self, repo, task="Fix the total.", **request):
-        request = jobs.Request(task, **{"repo": repo and str(repo), "checks": [CHECK], **request})
-        return jobs.status(jobs.start(request, [self.home]).id)
+        request = control.Request(
+            task, **{"repo": repo and str(repo), "checks": [CHECK], **request}
+        )
+        return control.status(control.start(request, [self.home]).id)
 
     def start(self, directory, read_only):
         self.read_only.append(read_only)

@@ -17,10 +17,10 @@ from pathlib import Path
 import pytest
 
 from codex_browser.cli.telegram import TOKEN_VARIABLE
-from codex_browser.service import jobs
-from codex_browser.service.routing import Routing
+from codex_browser.jobs import control
+from codex_browser.jobs.telegram import bot
+from codex_browser.jobs.telegram.routing import Routing
 from codex_browser.service.scope import Scope
-from codex_browser.telegram import bot
 from tests.support import real_codex
 from tests.support.cli import PROGRAM, run_here
 from tests.support.jobs import AGREED, FIX, PLAN, WORKED
@@ -93,7 +93,7 @@ def test_the_command_takes_a_request_to_its_outcome(api, codex, tmp_path):
             process.send_signal(signal.SIGINT)
         printed = process.communicate()[1]
     assert printed == "Listening as @shop_bot. Jobs go on if you press Ctrl+C.\n"
-    (job,) = jobs.list_jobs()
+    (job,) = control.list_jobs()
     assert (job.task, job.state, job.preapproved) == (TASK, "done", False)
     assert [sent["text"].splitlines()[0].rpartition(", ")[2] for sent in api.sent] == [
         "running: research",
@@ -117,7 +117,7 @@ def test_a_stranger_and_a_group_get_nothing(api, agent, start):
     api.press(told(api, "waiting"), "Approve", STRANGER)
     api.say("/jobs")
     told(api, "waiting: Fix it.")
-    assert [(job.task, job.state) for job in jobs.list_jobs()] == [("Fix it.", "waiting")]
+    assert [(job.task, job.state) for job in control.list_jobs()] == [("Fix it.", "waiting")]
     assert {sent["chat"]["id"] for sent in api.sent} == {OWNER["id"]}
     assert sum("User 9999 was not heard" in note for note in running.notes) == 2
     methods = [method for method, _ in api.calls]
@@ -139,7 +139,7 @@ def test_a_repeated_update_makes_one_job_and_the_first_decision_stands(api, agen
     api.press(newer := told(api, "Scale"), "Approve")
     api.press(newer, "Deny")
     told(api, "is not waiting for approval: it is done")
-    assert [job.state for job in jobs.list_jobs()] == ["done"]
+    assert [job.state for job in control.list_jobs()] == ["done"]
     assert agent.read_only == [True, True, False, True]
 
 
@@ -156,14 +156,14 @@ def test_it_outlasts_a_409_a_429_and_a_lost_network(api, agent, start, caplog):
     assert time.monotonic() - asked_at >= 1, "the 429 asked for a second"
     assert sum("Another program" in note for note in running.notes) == 1
 
-    (job,) = jobs.list_jobs()
-    until(lambda: not jobs.status(job.id).notice)
+    (job,) = control.list_jobs()
+    until(lambda: not control.status(job.id).notice)
     api.outage = "hang up"
-    jobs.approve(job.id)
+    control.approve(job.id)
     running.noted("disconnected")
-    assert jobs.status(job.id).notice
+    assert control.status(job.id).notice
     api.outage = None
-    until(lambda: not jobs.status(job.id).notice)
+    until(lambda: not control.status(job.id).notice)
     assert sum(", done" in sent["text"] for sent in api.sent) == 1
     assert SECRET not in f"{running.notes}{caplog.text}"
 
@@ -192,7 +192,7 @@ def test_a_forwarded_stale_or_split_request_starts_nothing(api, agent, start, mo
     start()
     for text in ("forwarded", "over an hour old", "too long", "waiting"):
         told(api, text)
-    assert [job.task for job in jobs.list_jobs()] == [long_task]
+    assert [job.task for job in control.list_jobs()] == [long_task]
 
 
 def test_a_late_answer_repeats_no_message(api, start, monkeypatch):

@@ -7,9 +7,9 @@ import subprocess
 
 import pytest
 
-from codex_browser.service import jobs
-from codex_browser.service.routing import Routing, Sender
-from codex_browser.service.routing_texts import COMMANDS
+from codex_browser.jobs import control
+from codex_browser.jobs.telegram.messages import COMMANDS
+from codex_browser.jobs.telegram.routing import Routing, Sender
 from codex_browser.service.scope import Scope
 from tests.support.cli import run_here
 from tests.support.jobs import PLAN
@@ -94,7 +94,7 @@ def test_it_carries_news_and_commands_for_listed_users_only(state, agent):
     argv = ["node", "--input-type=module", "-e", GATEWAY, entry]
     seen = json.loads(subprocess.check_output(argv, timeout=60))
     assert seen["commands"] == list(COMMANDS)
-    (job,) = jobs.list_jobs()
+    (job,) = control.list_jobs()
     assert (job.state, job.notice) == ("waiting", None)
     plan, listing, question = seen["sent"]
     assert "Start this job in shop?" in question["text"]

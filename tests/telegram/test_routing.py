@@ -7,9 +7,9 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from codex_browser.base.errors import BrowserError
-from codex_browser.service import jobs
-from codex_browser.service.routing import Delivery, Routing, Sender, open_routing
-from codex_browser.service.routing_settings import read_routing_settings
+from codex_browser.jobs import control
+from codex_browser.jobs.settings import read_telegram_settings
+from codex_browser.jobs.telegram.routing import Delivery, Routing, Sender, open_routing
 from codex_browser.service.scope import Request, Scope, find_scope
 from tests.support.jobs import AGREED, CHECK, FIX, PLAN, WORKED, write_settings
 from tests.support.rollouts import Rollout
@@ -37,7 +37,7 @@ def test_an_empty_list_or_broken_settings_admit_nobody(agent, routing, configure
         assert routing.hear(OWNER, "/job shop Another.") is None
         assert routing.press(OWNER, news.message.buttons[0].data) is None
         assert routing.news() == routing.news() == []
-    assert [job.state for job in jobs.list_jobs()] == ["waiting"]
+    assert [job.state for job in control.list_jobs()] == ["waiting"]
     assert sum(not warning.startswith("User") for warning in warnings) == 1
 
 
@@ -49,7 +49,7 @@ def test_a_message_chooses_no_path_check_or_approval(agent, routing, user_home):
     assert "not known" in routing.press(OWNER, "codex-browser:cancel:1").text
     agent.script(PLAN)
     routing.hear(OWNER, "/job@shop_bot shop --yes --check true --repo /")
-    (job,) = jobs.list_jobs()
+    (job,) = control.list_jobs()
     assert (job.state, job.checks) == ("waiting", (CHECK,))
     assert job.repo == str(user_home / "projects/shop")
 
@@ -58,10 +58,10 @@ def test_without_a_message_id_the_same_words_give_the_job_that_is_under_way(agen
     agent.script(PLAN, PLAN)
     for _ in range(2):
         routing.hear(OWNER, "/job shop Fix it.\n")
-    (job,) = jobs.list_jobs()
-    jobs.cancel(job.id)
+    (job,) = control.list_jobs()
+    control.cancel(job.id)
     routing.hear(OWNER, "/job shop Fix it.")
-    assert [job.state for job in jobs.list_jobs()] == ["waiting", "cancelled"]
+    assert [job.state for job in control.list_jobs()] == ["waiting", "cancelled"]
 
 
 def test_text_is_masked_and_fits(agent, routing):
@@ -87,9 +87,9 @@ def test_a_long_plan_can_be_approved_only_from_its_last_part(agent, routing):
         parts.append(routing.press(OWNER, parts[-1].buttons[0].data))
     for step in steps:
         assert any(step in part.text for part in parts)
-    assert jobs.status(news.job).state == "waiting"
+    assert control.status(news.job).state == "waiting"
     routing.press(OWNER, parts[-1].buttons[0].data)
-    assert jobs.status(news.job).state == "done"
+    assert control.status(news.job).state == "done"
 
 
 def test_a_diff_is_named_but_not_approved_in_a_chat(agent, routing):
@@ -100,23 +100,23 @@ def test_a_diff_is_named_but_not_approved_in_a_chat(agent, routing):
     assert "Not on the branch:\n  web/ (a nested repository)" in news.message.text
     (deny,) = news.message.buttons
     assert "approve it there" in routing.press(OWNER, deny.data.replace("deny", "approve")).text
-    assert jobs.status(news.job).waiting_for == "diff"
+    assert control.status(news.job).waiting_for == "diff"
 
 
 @pytest.mark.parametrize("text", ["/job shop " + "x" * 4086, "/jobdeny a-1 " + "🙂" * 2040])
 def test_a_command_at_the_message_limit_is_refused(routing, text):
     assert "too long" in routing.hear(OWNER, text).text
-    assert jobs.list_jobs() == []
+    assert control.list_jobs() == []
 
 
 def test_a_router_that_cannot_tell_who_wrote_a_request_asks_first(agent, routing):
     agent.script(PLAN)
     question = routing.hear(OWNER, "/job shop Fix it.", Delivery(needs_confirmation=True))
     assert "expired" in routing.press(OWNER, "codex-browser:start:0").text
-    assert jobs.list_jobs() == []
+    assert control.list_jobs() == []
     for _ in range(2):
         routing.press(OWNER, question.buttons[0].data)
-    assert [job.task for job in jobs.list_jobs()] == ["Fix it."]
+    assert [job.task for job in control.list_jobs()] == ["Fix it."]
 
 
 def test_a_reason_reaches_the_next_plan_once(agent, routing):
@@ -170,4 +170,4 @@ def test_it_says_once_that_a_live_session_needs_you(home_dir, configure, warning
 def test_a_wrong_setting_is_named(line):
     write_settings(f"[telegram]\n{line}\n")
     with pytest.raises(BrowserError, match=rf"config.toml: telegram.*{line.split()[0]}"):
-        read_routing_settings()
+        read_telegram_settings()

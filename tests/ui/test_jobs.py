@@ -2,8 +2,7 @@
 
 from msgspec.structs import replace
 
-from codex_browser.jobs import store
-from codex_browser.service import jobs
+from codex_browser.jobs import control, store
 from codex_browser.ui.alerts import Alerts
 from tests.support.git import make_repo
 from tests.support.jobs import AGREED, CHECK, FIX, PLAN, WORKED, StandIn
@@ -28,7 +27,7 @@ async def test_a_job_is_started_grouped_approved_and_read(home_dir, tmp_path, mo
         await screen.sees("has started", "Needs you", "job shop · research", "approve")
         alert, title = written
         assert "A job needs approval: Fix the total." in alert and "(1) codex-browser" in title
-        (job,) = jobs.list_jobs()
+        (job,) = control.list_jobs()
         store.save(replace(job, steps=(replace(job.steps[0], session=research),)))
         await screen.sees("└ Research: Fix")
         assert screen.titles.count("Research: Fix the total.") == 1
@@ -84,7 +83,7 @@ async def test_an_ended_job_is_removed_from_its_page(tmp_path, monkeypatch):
         await screen.press("y")
         await screen.sees("Removed job")
         await screen.until(lambda: screen.app.screen is screen.main)
-    assert jobs.list_jobs() == []
+    assert control.list_jobs() == []
 
 
 async def test_a_diff_is_approved_and_removal_names_what_is_lost(tmp_path, monkeypatch):
@@ -104,4 +103,4 @@ async def test_a_diff_is_approved_and_removal_names_what_is_lost(tmp_path, monke
         await screen.sees("is deleted too")
         await screen.press("y")
         await screen.sees("Removed job")
-    assert jobs.list_jobs() == []
+    assert control.list_jobs() == []

@@ -4,7 +4,7 @@ from rich.console import Console
 from rich.text import Text
 
 from codex_browser.base import display
-from codex_browser.service.job_summaries import JobSummary
+from codex_browser.jobs.summaries import JobSummary
 from codex_browser.ui.draw.text import joined, spread
 
 # A sign, a word and their style, by state.

@@ -31,7 +31,7 @@ async def ask_and_start(
     screen: MainScreen, session: Session | None, handoff: Path | None = None
 ) -> bool:
     """Whether one was started. A handoff stays with its session's agent."""
-    from codex_browser.service import jobs
+    from codex_browser.jobs import control
 
     browser = screen.state.browser
     directory = (session and session.cwd) or current_directory()
@@ -46,8 +46,8 @@ async def ask_and_start(
     problem: list[str] = []
 
     def begin(_: object) -> str:
-        project, check = jobs.project_at(fields["Repository"]), fields["Check"].strip()
-        request = jobs.Request(
+        project, check = control.project_at(fields["Repository"]), fields["Check"].strip()
+        request = control.Request(
             fields["Task"],
             project=project,
             repo=None if project else fields["Repository"],
@@ -55,7 +55,7 @@ async def ask_and_start(
             agent=source.agent if source else None,
             handoff=handoff,
         )
-        return jobs.start(request, homes).id
+        return control.start(request, homes).id
 
     while answer := await ask(screen, "Start a job", problem or lines, ["Start"], fields):
         fields |= answer.values

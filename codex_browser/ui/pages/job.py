@@ -9,10 +9,9 @@ from textual.content import Content
 
 from codex_browser.base.display import one_line
 from codex_browser.base.errors import BrowserError
-from codex_browser.jobs import store
+from codex_browser.jobs import control, store
 from codex_browser.jobs.job import Job
 from codex_browser.jobs.machine import CANCELLABLE, ENDED, RESUMABLE
-from codex_browser.service import jobs
 from codex_browser.ui import keys
 from codex_browser.ui.dialogs import ask, working
 from codex_browser.ui.draw.diff import diff_blocks
@@ -39,7 +38,7 @@ class JobPage(KeyedScreen):
     def __init__(self, state: AppState, job_id: str) -> None:
         state.offer_job_actions()
         super().__init__(state)
-        self._job = jobs.status(job_id)
+        self._job = control.status(job_id)
         self._shows_plan = True
         self._text = View().add_class("framed")
         self._is_removing = False
@@ -57,9 +56,9 @@ class JobPage(KeyedScreen):
             return None if self._job.report else "It has not been verified yet."
 
         steering: dict[keys.Action, Callable[[], object]] = {
-            keys.APPROVE: partial(self._steer, jobs.approve, approval=self._job.approval),
+            keys.APPROVE: partial(self._steer, control.approve, approval=self._job.approval),
             keys.DENY: self._deny,
-            keys.RESUME_JOB: partial(self._steer, jobs.resume),
+            keys.RESUME_JOB: partial(self._steer, control.resume),
             keys.CANCEL_JOB: self._cancel,
             keys.REMOVE_JOB: self._remove,
         }
@@ -80,7 +79,7 @@ class JobPage(KeyedScreen):
 
     async def _poll(self) -> None:
         try:
-            self._update(await asyncio.to_thread(jobs.status, self._job.id))
+            self._update(await asyncio.to_thread(control.status, self._job.id))
         except BrowserError as error:
             if not self._is_removing:
                 self.tell(str(error), "error")
@@ -109,7 +108,7 @@ class JobPage(KeyedScreen):
         steps = (f"{step.phase:15} {step.result or 'running'}" for step in job.steps)
         sections = {heading: "\n".join(names) for heading, names in job.warnings.items()}
         sections |= {
-            "To take the work": jobs.merge_command(job) if job.has_work_to_merge else "",
+            "To take the work": control.merge_command(job) if job.has_work_to_merge else "",
             "Task": job.task,
             "Plan": job.plan_text,
             "Checks": "\n".join(job.checks) or "None: the verifier alone decides.",
@@ -125,11 +124,11 @@ class JobPage(KeyedScreen):
         self._fill(blocks, is_plan=True)
 
     def _show_report(self) -> None:
-        self._fill(markdown_blocks(jobs.report(self._job), None, indent=0))
+        self._fill(markdown_blocks(control.report(self._job), None, indent=0))
 
     async def _show_diff(self) -> None:
         blocks: list[Block] = []
-        for file in await asyncio.to_thread(jobs.changed_files, self._job):
+        for file in await asyncio.to_thread(control.changed_files, self._job):
             blocks += titled(one_line(file.title), not blocks)
             blocks += diff_blocks(file.hunks, file.path, None)
         self._fill(blocks or paragraphs("Nothing has been changed yet.", "muted"))
@@ -142,23 +141,23 @@ class JobPage(KeyedScreen):
         question = f"Send the {self._job.waiting_for} back?"
         lines = ["A fresh session tries again, and is told why."]
         if answer := await ask(self, question, lines, ["Deny"], {"Reason": ""}):
-            await self._steer(jobs.deny, reason=answer.values["Reason"], approval=approval)
+            await self._steer(control.deny, reason=answer.values["Reason"], approval=approval)
 
     async def _cancel(self) -> None:
         lines = [self._job.title, "It cannot be resumed. Its worktree and branch are kept."]
         if await ask(self, "End this job?", lines, ["End it"], danger=True):
-            await self._steer(jobs.cancel)
+            await self._steer(control.cancel)
 
     async def _remove(self) -> None:
         job = self._job
-        lost = await working(self, "One moment", lambda _: jobs.left_out(job))
-        details = jobs.removal_details(job, lost)
+        lost = await working(self, "One moment", lambda _: control.left_out(job))
+        details = control.removal_details(job, lost)
         if await ask(self, "Remove this job?", details, ["Remove"], danger=True):
             self._is_removing = True
             try:
-                await working(self, "Removing the job", lambda _: jobs.remove(job.id, lost))
+                await working(self, "Removing the job", lambda _: control.remove(job.id, lost))
             except BrowserError:
                 self._is_removing = False
                 raise
-            self.tell(jobs.removal_receipt(job))
+            self.tell(control.removal_receipt(job))
             self.dismiss()

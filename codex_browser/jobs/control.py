@@ -18,13 +18,12 @@ from codex_browser.base.system import WINDOWS, python_command
 from codex_browser.changes import work_branch
 from codex_browser.changes.diffs import FileDiff
 from codex_browser.changes.git import GitError, open_repository
-from codex_browser.jobs import machine, processes, prompts, store
+from codex_browser.jobs import agents, machine, processes, prompts, store
 from codex_browser.jobs.job import PHASES, Job, Phase, Role
 from codex_browser.jobs.settings import JobSettings, read_job_settings
 from codex_browser.masking.secrets import mask
 from codex_browser.model import Home
 from codex_browser.notes.vault import linked_notes, read_note
-from codex_browser.service import job_agents
 from codex_browser.service.scope import EVERY_AGENT
 from codex_browser.service.shapes import Json
 
@@ -231,9 +230,9 @@ def _new_job(request: Request, homes: Sequence[Home], settings: JobSettings) -> 
         raise BrowserError(f"{repository.root} has no commit to start a worktree from.")
     chosen = None if request.agent == EVERY_AGENT else request.agent
     roles: dict[Phase, Role] = {
-        phase: job_agents.role(chosen or settings.agents.get(phase), homes) for phase in PHASES
+        phase: agents.role(chosen or settings.agents.get(phase), homes) for phase in PHASES
     }
-    if refusal := job_agents.why_cannot_write(roles["implementation"], repository.root):
+    if refusal := agents.why_cannot_write(roles["implementation"], repository.root):
         raise BrowserError(refusal)
     job_id = secrets.token_hex(4)
     now = time.time()
@@ -285,7 +284,7 @@ def _current(job_id: str) -> Job:
 def _launch(job: Job) -> Job:
     """Save a job and start its runner. The caller holds the lock, so both happen as one."""
     job = store.save(job)
-    processes.start_runner(job.id, python_command("codex_browser.service.job_runner", job.id))
+    processes.start_runner(job.id, python_command("codex_browser.jobs.runner", job.id))
     return job
 
 

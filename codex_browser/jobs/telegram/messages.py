@@ -5,9 +5,9 @@ from collections.abc import Iterable, Sequence
 from msgspec import Struct
 
 from codex_browser.base.display import first_few, one_line, visible
+from codex_browser.jobs import control
 from codex_browser.jobs.job import Job
 from codex_browser.masking.secrets import mask
-from codex_browser.service import jobs
 
 BUTTON_PREFIX = "codex-browser"
 COMMANDS = {
@@ -45,7 +45,7 @@ def about(job: Job) -> Message:
     """Return the receipt, with the plan and its buttons, or with what can be done next."""
     if job.waiting_for == "plan":
         return plan_page(job, 1)
-    parts = [jobs.receipt(job)]
+    parts = [control.receipt(job)]
     buttons = []
     if job.waiting_for == "diff":
         parts.append(diff_is_not_sent(job))
@@ -69,7 +69,7 @@ def plan_page(job: Job, number: int) -> Message:
     """Return one page of a plan. Each leads to the next, and only the last can approve."""
     pages = plan_pages(job)
     name = _request_name(job)
-    parts = [jobs.receipt(job), pages[number - 1]]
+    parts = [control.receipt(job), pages[number - 1]]
     if len(pages) > 1:
         parts.append(f"This is part {number} of {len(pages)} of the plan.")
     if number < len(pages):

@@ -6,7 +6,9 @@ from collections.abc import Iterable, Sequence
 import platformdirs
 from msgspec import Struct
 
+from codex_browser.base.display import one_line
 from codex_browser.base.files import APP_NAME
+from codex_browser.masking.secrets import mask
 
 
 class JobSummary(Struct, frozen=True):
@@ -52,10 +54,15 @@ class JobArrivals:
         return arrived
 
 
+def job_announcement(job: JobSummary) -> str:
+    what = {"waiting": "needs approval", "done": "is done"}.get(job.state, f"has {job.state}")
+    return f"A job {what}: {one_line(mask(job.title), 80)}"
+
+
 def job_summaries() -> Sequence[JobSummary]:
     if not os.path.isdir(os.path.join(platformdirs.user_data_dir(APP_NAME), "jobs")):
         return ()
-    from codex_browser.service.jobs import list_jobs
+    from codex_browser.jobs.control import list_jobs
 
     summaries = []
     for job in list_jobs():

@@ -20,8 +20,8 @@ from telegram.warnings import PTBDeprecationWarning
 
 from codex_browser.base.display import one_line
 from codex_browser.base.errors import BrowserError
-from codex_browser.service.routing import Delivery, Routing, Sender
-from codex_browser.service.routing_texts import COMMANDS, Message, utf16_length
+from codex_browser.jobs.telegram.messages import COMMANDS, Message, utf16_length
+from codex_browser.jobs.telegram.routing import Delivery, Routing, Sender
 
 NEWS_SECONDS = 2.0
 FIRST_RETRY_SECONDS = 1.0

@@ -1,22 +1,33 @@
-"""One session of a job: what goes into it, and what is made of its answer."""
+"""The process that takes a job from `running` to its next pause, one session at a time."""
 
+import os
+import sys
 from collections.abc import Callable, Mapping, Sequence
 
 from msgspec.structs import replace
 
-from codex_browser.base.display import fenced, one_line
+from codex_browser.base import log
+from codex_browser.base.display import fenced, one_line, plural
 from codex_browser.base.errors import BrowserError
 from codex_browser.changes import work_branch
-from codex_browser.jobs import check_files, evidence, machine, processes, prompts, store
+from codex_browser.changes.git import GitError
+from codex_browser.jobs import (
+    agents,
+    answers,
+    evidence,
+    machine,
+    processes,
+    prompts,
+    store,
+)
+from codex_browser.jobs.answers import Answer
+from codex_browser.jobs.checks import Checks
 from codex_browser.jobs.evidence import ChangedFile
-from codex_browser.jobs.job import Job, Result
+from codex_browser.jobs.job import Job, Result, State
 from codex_browser.jobs.prompts import CheckResult
-from codex_browser.jobs.settings import JobSettings
+from codex_browser.jobs.settings import JobSettings, read_job_settings
 from codex_browser.masking.secrets import mask
 from codex_browser.notes.record import Record
-from codex_browser.service import job_agents, job_handoffs
-from codex_browser.service.job_checks import Checks
-from codex_browser.service.job_handoffs import Answer
 from codex_browser.sources.headless import conclude
 from codex_browser.sources.launch import Launch
 
@@ -31,7 +42,7 @@ class OutOfTimeError(BrowserError):
 
 
 class Steps:
-    """The runner's hold on a job. Each change is on disk before anything follows from it."""
+    """Runs a job's sessions. Each change of the job is saved before anything follows from it."""
 
     def __init__(self, job: Job, lease: JobSettings) -> None:
         self.job = job
@@ -80,20 +91,20 @@ class Steps:
             self._close("complete", record)
 
     def _handoff(self, answer: Answer) -> tuple[Record, list[str]]:
-        record = job_handoffs.draft(self.job, answer, self._lease)
+        record = answers.draft(self.job, answer, self._lease)
         if self.job.phase == "research":
             record["plan"] = answer.texts("plan") or answer.texts("next_action")
-        return record, job_handoffs.problems(record, answer, self._lease.required_handoff_fields)
+        return record, answers.problems(record, answer, self._lease.required_handoff_fields)
 
     def _wrap_up(self) -> None:
-        """A headless session cannot be spoken to, so a read-only fork of it writes the handoff."""
+        """Have a read-only fork of the session that ran out of time write its handoff."""
         job = self.job
         if not (session := job.steps[-1].session):
             return
         try:
             with (
-                job_agents.checkout_settings(job, job.phase, self._commit),
-                job_agents.on_fork(job.roles[job.phase], session, self._worktree) as launch,
+                agents.checkout_settings(job, job.phase, self._commit),
+                agents.on_fork(job.roles[job.phase], session, self._worktree) as launch,
             ):
                 prompt = prompts.lease_expired(job, self._lease)
                 answer = self._run(launch, prompt, _WRAP_UP_SECONDS, is_read_only=True)
@@ -101,70 +112,28 @@ class Steps:
         except BrowserError:
             return  # the last handoff stands
         if not problems:
-            self._change(lambda job: job_handoffs.save(job, record))
+            self._change(lambda job: answers.save(job, record))
 
     # Verification
 
     def _verify(self) -> None:
         left_out = self._commit()  # what the person has changed while it was stopped
-        commit = work_branch.tip(self.job.repo, self.job.branch)
         checks = Checks(self.job, self._lease)
-        files = self._changed_files(self.job.base)
-        self._record_changes(files, checks, commit)
-        if commit != self.job.approved_commit:
-            concerns = self._concerns(checks, commit, left_out)
-            if concerns:
-                self._change(lambda job: machine.ask_about_diff(job, commit, concerns))
-                return
-        if self._begin_session():
-            self._judge(files, checks.run(commit))
-
-    def _changed_files(self, since: str) -> list[ChangedFile]:
-        diffs = work_branch.changed_files(self.job.repo, since, self.job.branch)
-        return [ChangedFile(diff.status, diff.paths, diff.patch) for diff in diffs]
-
-    def _changed_scripts(self, checks: Checks, since: str, commit: str) -> list[str]:
-        """Return the files that the checks run, and that differ between two commits."""
-        changed: set[str] = set()
-        for file in self._changed_files(since):
-            changed.update(file.paths)
-        before = work_branch.file_reader(self.job.repo, since)
-        after = work_branch.file_reader(self.job.repo, commit)
-        return check_files.changed_check_files(checks.commands, changed, before, after)
-
-    def _record_changes(self, files: Sequence[ChangedFile], checks: Checks, commit: str) -> None:
-        scripts = self._changed_scripts(checks, self.job.base, commit)
-        tests = []
-        for file in sorted(files, key=lambda file: file.status != "D"):
-            is_old_test = file.status != "A" and check_files.is_test(file.paths[0])
-            if is_old_test or any(path in scripts for path in file.paths):
-                tests.append(file.summary)
+        branch = evidence.Branch(self.job, checks.commands)
         facts = {
-            "changed_files": len(files),
-            "changed_tests": tuple(tests),
+            "changed_files": len(branch.files),
+            "changed_tests": branch.changed_tests(),
             "cut_from_diff": (),
             "sandbox": checks.sandbox_name,
         }
         self._change(lambda job: replace(job, **facts))
-
-    def _concerns(
-        self, checks: Checks, commit: str, left_out: Sequence[work_branch.LeftOut]
-    ) -> list[str]:
-        """Return why a person must see this commit before its checks run."""
-        concerns = []
-        scripts = self._changed_scripts(checks, self.job.base, commit)
-        if scripts and self.job.approved_commit:
-            newer = self._changed_scripts(checks, self.job.approved_commit, commit)
-            scripts = [path for path in scripts if path in newer]
-        if scripts:
-            concerns.append(f"The worker changed what a check runs: {machine.names(scripts)}.")
-        withheld = [work.summary for work in left_out if work.cause != "ignored"]
-        if withheld:
-            concerns.append(
-                f"The job cannot commit {machine.names(withheld)}. If that belongs on the branch, "
-                "commit it yourself in the worktree."
-            )
-        return [mask(concern) for concern in [*concerns, *checks.concerns()]]
+        if branch.commit != self.job.approved_commit:
+            concerns = [mask(text) for text in branch.concerns(left_out) + checks.concerns()]
+            if concerns:
+                self._change(lambda job: machine.ask_about_diff(job, branch.commit, concerns))
+                return
+        if self._begin_session():
+            self._judge(branch.files, checks.run(branch.commit))
 
     def _judge(self, files: Sequence[ChangedFile], checks: Sequence[CheckResult]) -> None:
         """Ask the verifier, write the report, and close the phase."""
@@ -184,12 +153,12 @@ class Steps:
         objections = [f"{check.summary}." for check in checks if not check.passed]
         if not agrees:
             objections.append("The verifier does not agree.")
-        fields = job_handoffs.latest(job).fields | {
-            "facts": job_handoffs.shortened([*objections, *findings]),
+        fields = answers.latest(job).fields | {
+            "facts": answers.shortened([*objections, *findings]),
             "next_action": f"Repair what {report} finds" if objections else "Review the branch",
         }
-        record = job_handoffs.draft(self.job, Answer(fields), self._lease)
-        if problems := job_handoffs.problems(record, Answer(fields), ()):
+        record = answers.draft(self.job, Answer(fields), self._lease)
+        if problems := answers.problems(record, Answer(fields), ()):
             raise BrowserError(f"The verifier's handoff is not usable. {' '.join(problems)}")
         self._change(lambda job: replace(job, report=report))
         self._close("rejected" if objections else "passed", record, " ".join(objections))
@@ -210,12 +179,12 @@ class Steps:
             sections = {**sections, "What was wrong with the last answer": mask(self._feedback)}
         is_read_only = job.phase != "implementation"
         prompt = prompts.prompt(job, self._lease, sections)
-        with job_agents.checkout_settings(job, job.phase, self._commit):
-            launch = job_agents.headless(job.roles[job.phase]).start(self._worktree, is_read_only)
+        with agents.checkout_settings(job, job.phase, self._commit):
+            launch = agents.headless(job.roles[job.phase]).start(self._worktree, is_read_only)
             return self._run(launch, prompt, self._lease.max_minutes * 60, is_read_only)
 
     def _run(self, launch: Launch, prompt: str, seconds: float, is_read_only: bool) -> Answer:
-        headless = job_agents.headless(self.job.roles[self.job.phase])
+        headless = agents.headless(self.job.roles[self.job.phase])
 
         def watch(output: str, errors: str) -> None:
             if not self.job.steps[-1].session and (session := headless.read(output).session):
@@ -231,7 +200,7 @@ class Steps:
         outcome = conclude(headless, done.output, done.errors, done.exit_code)
         if failure := outcome.failure(launch.home.agent.title):
             raise BrowserError(failure)
-        return job_handoffs.read_answer(outcome.answer)
+        return answers.read_answer(outcome.answer)
 
     def _ask_again(self, problems: Sequence[str]) -> None:
         self._feedback = "\n".join(problems)
@@ -241,7 +210,7 @@ class Steps:
         def close(job: Job) -> Job:
             if job.phase == "research":
                 job = replace(job, plan=tuple(record["plan"]))
-            return machine.end_step(job_handoffs.save(job, record), result, self._lease, objection)
+            return machine.end_step(answers.save(job, record), result, self._lease, objection)
 
         self._feedback = ""
         self._change(close)
@@ -258,3 +227,45 @@ class Steps:
 
     def _change(self, change: Callable[[Job], Job]) -> None:
         self.job = store.change_running(self.job.id, change)
+
+
+def run(job_id: str) -> None:
+    """Run the job until it pauses. An error becomes the reason for which it stopped."""
+    try:
+        _run(job_id, read_job_settings())
+    except Exception as error:
+        is_foreseen = isinstance(error, BrowserError) and not isinstance(error, GitError)
+        state: State = "stopped" if is_foreseen else "failed"
+        reason = mask(log.report(error))
+        store.change_running(job_id, lambda job: machine.pause(job, state, reason))
+
+
+def _run(job_id: str, lease: JobSettings) -> None:
+    def queue() -> None:
+        reason = f"It is queued behind {plural(lease.max_running, 'job')} (max_running)."
+        store.change_running(job_id, lambda job: replace(job, reason=reason))
+
+    with processes.slot(lease.max_running, queue):
+        job = store.load(job_id)
+        worktree = store.worktree(job_id)
+        work_branch.ensure_worktree(job.repo, job.base, job.branch, worktree)
+        if not job.steps:  # a rule may allow edits by the checkout's path, and so not here
+            with agents.checkout_settings(job, "implementation"):
+                if refusal := agents.why_cannot_write(job.roles["implementation"], worktree):
+                    raise BrowserError(refusal)
+        steps = Steps(job, lease)
+        while steps.job.state == "running":
+            steps.take()
+
+
+def main(job_id: str) -> None:
+    """Run the job in a child process, and then kill whatever that leaves, even if it is killed."""
+    if child := os.fork():
+        os.waitpid(child, 0)
+        processes.kill_all(job_id)
+    else:
+        run(job_id)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])

@@ -15,7 +15,7 @@ from codex_browser.sources.launch import Launch, find_program
 
 
 def role(agent: str | None, homes: Sequence[Home]) -> Role:
-    """In the agent's first home among `homes`, or else its usual one. It must be able to run."""
+    """Choose the agent's first home in `homes`, or else its usual one. Raise if it cannot run."""
     driver = registry.driver_named(agent or homes[0].agent.name)
     home = next((home for home in homes if home.agent == driver.agent), registry.usual_home(driver))
     chosen = Role(home.agent.name, home.path, home.program)

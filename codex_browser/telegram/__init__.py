@@ -1,1 +1,0 @@
-"""The Telegram door: our own bot, and the relay for an agent that has the bot."""
