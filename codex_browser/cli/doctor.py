@@ -4,10 +4,10 @@ from argparse import Namespace
 from collections.abc import Iterator
 
 from codex_browser import __version__
+from codex_browser.base.display import plural, size
+from codex_browser.base.log import log_path
 from codex_browser.cli import opening, terminal
 from codex_browser.cli.arguments import Commands, add_id
-from codex_browser.display import plural, size
-from codex_browser.log import log_path
 from codex_browser.service.doctor import Doctor, HomeReport, Report
 
 Row = tuple[str, str]
@@ -34,6 +34,9 @@ def _rows(report: Report) -> Iterator[Row]:
     yield "Version", __version__
     yield "Git", report.git or "not found, so Changes shows recorded patches only"
     yield "Log", log_path()
+    for account in report.exclusions:
+        yield "MCP exclude", f"“{account.entry}” keeps out {plural(account.sessions, 'session')}"
+        yield from (("", f"of {repository}") for repository in account.repositories)
     yield from (("Problem", line) for line in report.problems)
     for home in report.homes:
         yield "", ""

@@ -89,12 +89,14 @@ _JUDGED = 200  # characters of a value
 def named_secrets(text: str) -> Iterator[Secret]:
     # Unlike str.lower(), this keeps every position.
     lowered = text.encode(errors="surrogatepass").lower().decode(errors="surrogatepass")
+    after_stem = re.compile(_AFTER_STEM, re.VERBOSE)
     for stem in _STEMS:
-        pattern = re.compile(stem + _AFTER_STEM, re.VERBOSE)
         position = 0
-        while named := pattern.search(lowered, position):
-            secrets, position = _secrets_after(text, named)
-            yield from secrets
+        while (start := lowered.find(stem, position)) >= 0:
+            position = start + len(stem)
+            if named := after_stem.match(lowered, position):
+                secrets, position = _secrets_after(text, named)
+                yield from secrets
 
 
 def _secrets_after(text: str, named: re.Match[str]) -> tuple[list[Secret], int]:

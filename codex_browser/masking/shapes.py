@@ -132,12 +132,16 @@ _SHAPES = [
 
 
 @cache
-def _patterns() -> list[tuple[str, re.Pattern[str]]]:
-    return [(kind, re.compile(pattern)) for kind, pattern in _SHAPES]
+def _shapes_by_start() -> list[tuple[str, str, str]]:
+    """Return each shape with its fixed start, so that most patterns need not be compiled."""
+    return [(re.split(r"[^\w:/-]", pattern)[0], kind, pattern) for kind, pattern in _SHAPES]
 
 
 def shaped_secrets(text: str) -> Iterator[Secret]:
-    for kind, pattern in _patterns():
+    for fixed_start, kind, source in _shapes_by_start():
+        if fixed_start not in text:
+            continue
+        pattern = re.compile(source)
         position = 0
         while match := pattern.search(text, position):
             position = match.end()

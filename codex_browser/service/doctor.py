@@ -3,24 +3,25 @@
 from msgspec import Struct
 from msgspec.structs import asdict
 
-from codex_browser import log, system
+from codex_browser.base import log, system
+from codex_browser.base.errors import BrowserError
+from codex_browser.base.files import folder_bytes
+from codex_browser.base.settings import read_settings
+from codex_browser.base.timeouts import Attempt
 from codex_browser.catalogue.homes import IndexedHome
 from codex_browser.catalogue.library import NoSuchSessionError
 from codex_browser.changes.git import checked_git
-from codex_browser.errors import BrowserError
 from codex_browser.integrations import hooks, retention, servers
 from codex_browser.manage.trash import Trash
 from codex_browser.masking.secrets import masked
 from codex_browser.model import Session
-from codex_browser.patience import Attempt
 from codex_browser.service import trash
 from codex_browser.service.browser import Browser, Observer
+from codex_browser.service.exclusion import Account, accounts, read_entries
 from codex_browser.service.scope import PATIENCE_SECONDS, Scope
 from codex_browser.service.shapes import Json
-from codex_browser.settings import read_settings
 from codex_browser.sources import registry
 from codex_browser.sources.base import Diagnosis, Source, UnableError
-from codex_browser.storage import folder_bytes
 
 _NO_PROGRAM: Json = {"path": None, "version": None, "supports": {}}
 
@@ -38,6 +39,7 @@ class Report(Struct, frozen=True):
     config: str | None
     git: str | None
     problems: list[str]  # those that are not of one home
+    exclusions: list[Account]
 
     def as_json(self) -> Json:
         """The first home's fields also stand at the top, where scripts for one home look."""
@@ -49,6 +51,7 @@ class Report(Struct, frozen=True):
             "config": self.config,
             "log": log.log_path(),
             "git": self.git,
+            "mcp_exclude": [asdict(account) for account in self.exclusions],
             "problems": [*self.problems, *first["problems"]],
             "homes": [home.facts for home in self.homes],
         }
@@ -69,19 +72,26 @@ class Doctor(Observer):
         self.problems.append(message)
 
     def examine(self) -> Report:
-        problems, config, git = list(self.problems), None, system.which("git")
+        problems = list(self.problems)
+        config = None
+        exclusions = []
+        git = system.which("git")
         try:
-            config = read_settings().path
+            settings = read_settings()
+            config = settings.path
+            exclusions = accounts(read_entries(settings), self._browser.library.homes)
         except BrowserError as error:
             problems.append(str(error))
+        for account in exclusions:
+            if not account.sessions:
+                problems.append(f"“{account.entry}” in mcp_exclude keeps nothing out. Is it right?")
         try:
             if git:
                 checked_git()
         except BrowserError as error:
             problems.append(str(error))
-        return Report(
-            [self._examine(h) for h in self._browser.library.homes], config, git, problems
-        )
+        homes = [self._examine(home) for home in self._browser.library.homes]
+        return Report(homes, config, git, problems, exclusions)
 
     def _examine(self, indexed: IndexedHome) -> HomeReport:
         home, sessions = indexed.home, indexed.sessions.values()

@@ -72,6 +72,19 @@ def test_an_entry_that_cannot_be_applied_stops_the_server_alone(
     with pytest.raises(BrowserError, match=cause):
         served(settings)
     assert [session["id"] for session in cli("list", "--json").json] == [control]
+    assert cause in cli("doctor").stdout
+
+
+def test_doctor_says_what_each_entry_keeps_out(payroll, control, served, home_dir, cli):
+    Rollout(home_dir, cwd=payroll).turn("The salaries.")
+    served("mcp_exclude = ['~/clients/*', 'paryoll']")
+    report = cli("doctor", "--json").json
+    assert report["mcp_exclude"] == [
+        {"entry": "~/clients/*", "sessions": 1, "repositories": ["example.com/acme/salaries"]},
+        {"entry": "paryoll", "sessions": 0, "repositories": []},
+    ]
+    assert "“paryoll” in mcp_exclude keeps nothing out" in report["problems"][0]
+    assert "“~/clients/*” keeps out 1 session" in cli("doctor").stdout
 
 
 @pytest.mark.parametrize("entry", ["payroll", "~/clients", "acme/salaries"])

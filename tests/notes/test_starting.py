@@ -7,8 +7,10 @@ from pathlib import Path
 import pytest
 
 from codex_browser.notes.opening import handoff_in
+from codex_browser.service import handoffs
 from tests.support.cli import run_here
 from tests.support.rollouts import Rollout
+from tests.support.screen import open_screen
 
 KEY = "ghp_" + "a1b2c3d4e5f6" * 3
 
@@ -113,3 +115,25 @@ def test_notes_and_edits_are_masked_in_the_prompt_and_in_file_names(rollout):
     assert KEY[4:20] not in prompt
     for words in ("Use", "Try", "Deploy with", "Keep"):
         assert f"{words} ghp_[masked]" in prompt
+
+
+async def test_the_key_for_a_fresh_session_starts_from_a_current_handoff(
+    rollout, saved, home_dir, monkeypatch
+):
+    started = []
+
+    async def open_agent(screen, make):
+        started.append(make().arguments[-1])
+        screen.tell("Started")
+
+    monkeypatch.setattr("codex_browser.ui.flows.handoffs.open_agent", open_agent)
+    monkeypatch.setattr(handoffs, "successors", lambda browser, session: [])
+    edit(saved, "Use one query.", "Use no cursor.", rollout)
+    withdraw(rollout)
+    async with open_screen(home_dir) as ui:
+        await ui.loaded()
+        await ui.press("H")
+        await ui.sees("Started")
+    record = handoff_in(started[0])
+    assert record["next_action"] == "Next, archive it instead."
+    assert "Use no cursor." in record["constraints"]
