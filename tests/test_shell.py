@@ -2,6 +2,7 @@ import pytest
 
 from codex_browser.model import ToolCall
 from codex_browser.model.shell import count_git_commits, only_reads
+from tests.support.rollouts import Rollout
 
 LOG = "Running the release\n[main 1a2b3c4] Raise the rate\n 1 file changed\n"
 
@@ -13,6 +14,8 @@ LOG = "Running the release\n[main 1a2b3c4] Raise the rate\n 1 file changed\n"
         "cd build && tail -n 50 ci.log 2>&1 | grep -E 'main|git commit'",
         "gh run view 7 --log | tee run.txt",
         "docker logs builder",
+        "python show_log.py",
+        "ssh builder tail ci.log",
         "git log --grep=commit",
         "git -C shop reflog",
         "curl -s https://ci.example/7",
@@ -29,6 +32,7 @@ def test_a_printed_log_announces_no_commit(command):
         "git commit -m \"$(cat <<'EOF'\nRaise the rate\nEOF\n)\"",
         "git -c user.name=Dev cherry-pick 1234567",
         "./release.sh | tail",
+        "./save.sh 'Shorten the log' 2> errors.log",
         "bash -lc 'git commit -am log'",
     ],
 )
@@ -44,3 +48,10 @@ def test_a_separator_in_quotes_starts_no_program():
 
 def test_each_run_of_git_counts_once():
     assert count_git_commits("git commit -m merge && git status; git pull") == 2
+
+
+def test_stats_count_no_commit_from_a_printed_log(home_dir, cli):
+    Rollout(home_dir).turn("What did the build say?", commands=[("cat ci.log", LOG)])
+    assert "commit" not in cli("stats", "--format", "md").stdout.lower()
+    Rollout(home_dir).turn("Commit.", commands=[("git commit -am Raise", LOG)])
+    assert "1 commit" in cli("stats", "--format", "md").stdout

@@ -16,8 +16,8 @@ _PRINTERS = re.compile(
     r"\s*(sudo\s+)?(git|[zb]?cat|bat|less|more|tac|tee|sed|awk|cut|sort|uniq|jq|printf|[ezf]grep"
     r"|diff|curl|wget|journalctl|sleep|true|tmux|Get-Content|type)(\s|$)"
 )
-# As in `docker logs` and `gh run view --log`.
-_ASKS_FOR_LOG = re.compile(r"\s(--)?logs?(-failed)?(\s|$)")
+# As in `docker logs`, `gh run view --log` and `./show_log.sh`.
+_MENTIONS_LOG = re.compile(r"(?<![a-z])logs?(?![a-z])")
 # They change the history or the index, and leave the files as they are.
 _BOOKKEEPING = re.compile(r"""\bgit (add|commit|push|fetch|tag|branch)\b("[^"]*"|[^;&|\n])*""")
 
@@ -59,9 +59,14 @@ def may_commit(command: str) -> bool:
             continue
         if count_git_commits(part):
             return True
-        if not (_READERS.match(part) or _PRINTERS.match(part) or _ASKS_FOR_LOG.search(part)):
+        if not (_READERS.match(part) or _PRINTERS.match(part) or _asks_for_log(part)):
             return True
     return False
+
+
+def _asks_for_log(part: str) -> bool:
+    words = _QUOTED.sub("", part).partition(">")[0]
+    return bool(_MENTIONS_LOG.search(words)) and "commit" not in words
 
 
 def _parts(command: str) -> list[str]:
