@@ -8,8 +8,8 @@ from codex_browser.base.paths import comparable_path, pure_path, relative
 from codex_browser.changes.git import Git
 from codex_browser.model import FileChange
 
-# Where Claude Code, and people, keep worktrees within a repository. It tells once they are removed.
-_WORKTREE_FOLDER = re.compile(r"(?:(?:.*/)?\.claude/worktrees|\.worktrees)/[^/]+(?=/|$)")
+# Where agents and people keep worktrees within a repository. It tells even once they are removed.
+_WORKTREE_FOLDER = re.compile(r"(?:(?:.*/)?\.[\w-]+/worktrees|\.worktrees)/[^/]+(?=/|$)")
 
 
 def relative_change(change: FileChange, root: str | None) -> FileChange:

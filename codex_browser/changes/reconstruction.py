@@ -72,7 +72,9 @@ def _possible_author(turns: Sequence[Step], files: Sequence[FileDiff]) -> int | 
 
     Tests and builds seldom do, and do not count.
     """
-    for step in reversed(turns[-_RECENT_TURNS:]) if files else ():
+    if not files:
+        return None
+    for step in reversed(turns[-_RECENT_TURNS:]):
         for command in step.unseen_commands:
             if may_edit(command.text) and not is_check(ToolCall("command", command.text, "ok")):
                 return step.number

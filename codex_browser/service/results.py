@@ -23,7 +23,7 @@ def listings(
     """Raises as the searcher does."""
     explanation = explain_query(browser, request.query)
     empty = Listing(request, browser.library.sessions, explanation=explanation)
-    if explanation and explanation.causes:
+    if explanation and (explanation.causes or explanation.likely_sessions):
         yield _explained(empty, explanation)
         return
     query = parse_query(request.query)
@@ -66,10 +66,11 @@ def _confirming(
 
 
 def _explained(empty: Listing, explanation: Explanation) -> Listing:
-    """A session that is matched only by content counts as close."""
+    """A session that is matched only by content, or only by a command, counts as close."""
     causes = [cause for cause in explanation.by_session.values() if cause.session.id in empty.known]
     matching = [empty.known[cause.session.id] for cause in causes if cause.exact]
     closest = [empty.known[cause.session.id] for cause in causes if not cause.exact]
+    closest += [empty.known[each] for each in explanation.likely_sessions if each in empty.known]
     return replace(empty, matching=matching, closest=closest)
 
 

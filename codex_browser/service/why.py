@@ -56,6 +56,11 @@ class Explanation(Struct, frozen=True):
         return firsts
 
     @property
+    def likely_sessions(self) -> list[str]:
+        """The ids of those with an unrecorded command that names the file."""
+        return list(dict.fromkeys(lead.session.id for lead in self.leads if lead.names_file))
+
+    @property
     def verdict(self) -> str:
         """One sentence for when there is no cause."""
         if self.is_nobodys:

@@ -41,7 +41,9 @@ def rows_of(listing: Listing, folding: Folding, jobs: Sequence[JobSummary] = ())
     rows = [Row(session.id, session) for session in listing.matching]
     if listing.closest:
         label = "closest" if rows else "none has every word; closest"
-        label = label if listing.search else "matched by content"
+        if listing.explanation and not listing.search:
+            has_causes = listing.explanation.causes
+            label = "matched by content" if has_causes else "perhaps by a shell command in"
         rows.append(Row("", kind="rule", label=label))
         rows += [Row(session.id, session) for session in listing.closest]
     return rows

@@ -46,4 +46,5 @@ async def test_a_shell_edit_is_not_denied(repo, home_dir):
     session.turn("Rename it.", commands=[("sed -i s/Shop/Store/ README.md",)])
     async with open_screen() as screen:
         await screen.search(f"{repo}/README.md:1")
-        await screen.sees("It is not known who wrote README.md:1")
+        await screen.sees("It is not known who wrote README.md:1", "perhaps by a shell command")
+        assert screen.titles == ["Rename it."]
