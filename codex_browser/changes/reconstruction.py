@@ -74,7 +74,8 @@ def _possible_author(turns: Sequence[Step], files: Sequence[FileDiff]) -> int | 
     """
     if not files:
         return None
-    for step in reversed(turns[-_RECENT_TURNS:]):
+    recent = turns[-_RECENT_TURNS:]
+    for step in recent[::-1]:
         for command in step.unseen_commands:
             if may_edit(command.text) and not is_check(ToolCall("command", command.text, "ok")):
                 return step.number
