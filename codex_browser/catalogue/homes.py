@@ -157,7 +157,9 @@ class IndexedHome:
         turns = arranged.turns
         goals = [p.goal for turn in turns if not turn.inherited for p in turn.passages if p.goal]
         goal = self.labels.goals.get(session.id) or (goals[-1] if goals else None)
-        fresh = fresh._replace(elsewhere=session.elsewhere, cost=session.cost)
+        fresh = fresh._replace(
+            elsewhere=session.elsewhere, cost=session.cost, subagents_cost=session.subagents_cost
+        )
         fresh = with_repository_of(session, fresh)
 
         def read(unit: Unit, passages: Sequence[Passage]) -> Iterator[list[Entry]]:

@@ -7,7 +7,6 @@ from codex_browser.base.display import one_line
 from codex_browser.model import Home, Passage, Session, Turn, by_model
 from codex_browser.sources import titles
 from codex_browser.sources.base import Arrangement, Outline
-from codex_browser.sources.passages import describe as describe
 from codex_browser.sources.passages import is_path
 
 
