@@ -295,7 +295,7 @@ def test_every_start_keeps_the_users_restrictions(agent, user_home, tmp_path, mo
     browser.update()
     session = browser.sessions[session_id]
     transcript = browser.transcript(session)
-    handoff = handoffs.keep(browser, session, handoffs.current_text(browser, transcript))
+    handoff = handoffs.keep(browser, session, handoffs.current(browser, transcript))
 
     try_everything("```yaml\nnext_action: Go on\n```", read_only=True)
     handoffs.ask(browser, transcript, "")

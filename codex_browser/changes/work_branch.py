@@ -16,6 +16,7 @@ from codex_browser.base.display import one_line
 from codex_browser.base.files import same_file
 from codex_browser.changes.diffs import FileDiff, compare
 from codex_browser.changes.git import Git, GitError, open_repository
+from codex_browser.changes.local_files import LocalFiles
 
 _FALLBACK_IDENTITY = {"NAME": "codex-browser", "EMAIL": "codex-browser@localhost"}
 _GITLINK = "160000"
@@ -64,7 +65,8 @@ def commit_all(directory: str, base: str, branch: str, message: str) -> None:
     pathspecs = [".", *(f":(exclude,literal){path}" for path in withheld)]
     with_pathspecs = Git(git.directory, {**git.env, "GIT_LITERAL_PATHSPECS": "0"})
     with_pathspecs("add", "--all", *from_input, feed=_joined(pathspecs))
-    if git("diff-index", "--cached", "--ita-invisible-in-index", "--name-only", "HEAD"):
+    LocalFiles(git).unstage()
+    if git("diff-index", "--cached", "--name-only", "HEAD"):
         _with_identity(git)("commit", "--quiet", "--no-gpg-sign", "--file=-", feed=message.encode())
 
 
@@ -72,8 +74,9 @@ def left_out(repo: str, directory: str, base: str, branch: str) -> list[LeftOut]
     """Return the work that only the worktree holds, without caches or copies from `repo`."""
     git = _git_in(directory, branch)
     found = _withheld(git, base)
+    ours = LocalFiles(git).untracked()
     for code, path in _status(git, "--ignored=matching"):
-        if code == "!!" and _holds_work(directory, path, repo):
+        if code == "!!" and _holds_work(directory, path, repo, ours):
             found.append(LeftOut(path, "ignored"))
     return found
 
@@ -113,17 +116,18 @@ def _filtered(git: Git, paths: Iterable[str], *options: str) -> set[str]:
     return {path for path, value in pairs if value not in ("unspecified", "unset")}
 
 
-def _holds_work(directory: str, path: str, repo: str) -> bool:
+def _holds_work(directory: str, path: str, repo: str, ours: set[str]) -> bool:
     """Return whether an ignored file or folder has anything that would be lost with it."""
     full = Path(directory, path)
-    if _CACHE.search(path):
+    if path in ours or _CACHE.search(path):
         return False
     if full.is_symlink() or not full.is_dir():
         original = Path(repo, path)
         return not (original.is_file() and full.is_file() and filecmp.cmp(full, original, False))
     if any((full / marker).exists() for marker in _CACHE_MARKERS):
         return False
-    return any(_holds_work(directory, os.path.join(path, name), repo) for name in os.listdir(full))
+    inside = [os.path.join(path, name) for name in os.listdir(full)]
+    return any(_holds_work(directory, child, repo, ours) for child in inside)
 
 
 def remove_worktree(repo: str, directory: str) -> None:

@@ -35,6 +35,7 @@ from codex_browser.service import changes
 from codex_browser.service.browser import Browser
 from codex_browser.service.scope import EVERY_AGENT
 from codex_browser.service.shapes import Json, goal, plan_step, summary
+from codex_browser.service.worktree_settings import carry_for_successor
 from codex_browser.sources import headless, registry
 from codex_browser.sources.base import Source
 from codex_browser.sources.launch import Launch, find_program
@@ -327,6 +328,7 @@ def fresh_session(
         agent = session.agent if session else source_of(record, "agent")
     where = full_path(directory or source_of(record, "cwd") or ".")
     launcher = _source_for(browser, session, agent).launcher()
+    carry_for_successor(launcher.settings_files, where)
     return launcher.start(where, opening(path, verify), read_only=verify)
 
 

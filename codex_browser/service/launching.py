@@ -162,7 +162,8 @@ def reopen_fork(
     arguments: Sequence[str] = (),
 ) -> Launch:
     """For one that was just made, without waiting for the index."""
-    return reopen(browser, original._replace(id=fork_id), directory, arguments)
+    fork = original._replace(id=fork_id, forked_from=original.id)
+    return reopen(browser, fork, directory, arguments)
 
 
 def indexed_fork(browser: Browser, original: Session, fork_id: str) -> Session:

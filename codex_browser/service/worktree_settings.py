@@ -6,7 +6,9 @@ from contextlib import contextmanager
 
 from codex_browser.base.errors import BrowserError
 from codex_browser.base.repos import git_folder
+from codex_browser.changes.git import open_repository
 from codex_browser.changes.local_files import LocalFiles
+from codex_browser.jobs import store
 from codex_browser.sources import worktrees
 from codex_browser.sources.worktrees import SettingsFiles, Worktree
 
@@ -25,6 +27,31 @@ def carry_into_rewind(files: SettingsFiles, directory: str, checkout: str) -> li
     return [name for name in names if name in present]
 
 
+def carry_for_successor(files: SettingsFiles, directory: str) -> None:
+    """Copy what a worktree of ours lacks for an agent that may be new to it.
+
+    A rewind's files are the user's to change by now. A job's may be its worker's, and so must be
+    the same as the checkout's.
+    """
+    worktree = worktrees.worktree_at(directory)
+    if not worktree:
+        return
+    is_job = worktree.root.is_relative_to(store.root().resolve())
+    folder = os.path.relpath(os.path.realpath(directory), worktree.root)
+    wanted = files.read(worktree.checkout, folder)
+    present = files.read(worktree.root, folder)
+    for name in _differing(wanted, present):
+        if name not in present:
+            if is_job:
+                LocalFiles(open_repository(str(worktree.root)).git).add(name)
+            worktrees.carry(worktree, name, wanted[name])
+        elif is_job and present[name] != files.with_schema(name, wanted.get(name, b"")):
+            raise BrowserError(
+                f"{name} decides what this agent may do, and the one in {worktree.root} is not "
+                f"that of your checkout, {worktree.checkout}. Make them the same first."
+            )
+
+
 @contextmanager
 def carried_into_job(
     files: SettingsFiles, root: str, checkout: str, commit: Callable[[], object] = lambda: None
@@ -35,7 +62,7 @@ def carried_into_job(
     `commit` is called before a file that may hold uncommitted work is replaced.
     """
     worktree = worktrees.register(root, checkout)
-    local = LocalFiles(root)
+    local = LocalFiles(open_repository(root).git)
     wanted = {}
     for name, content in files.in_checkout(worktree).items():
         wanted[name] = files.with_schema(name, content)
@@ -45,8 +72,8 @@ def carried_into_job(
     if replaced and replaced - local.names():
         commit()
     for name in names:
-        worktrees.carry(worktree, name, wanted.get(name))
         local.add(name)
+        worktrees.carry(worktree, name, wanted.get(name))
     try:
         yield
     finally:
@@ -72,7 +99,7 @@ def _release_edits(
             continue
         if name in present and committed != carried[name]:
             worktrees.carry(worktree, name, files.without_schema(present[name]))
-        local.remove(name)
+        local.release(name)
     return withheld
 
 

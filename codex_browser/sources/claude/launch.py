@@ -30,15 +30,20 @@ class ClaudeLauncher(Launcher):
         self._home = home
 
     def resume(self, session: Session, directory: str | None, arguments: Sequence[str]) -> Launch:
-        words = ["--resume", resumable_id(session), *arguments]
-        return start_session(self._home, directory or session.cwd or current_directory(), words)
+        directory = directory or session.cwd or current_directory()
+        words = ["--resume", resumable_id(session)]
+        # A fork does not take up its source's mode by itself.
+        if session.forked_from and (transcript := self._transcript(session.id)):
+            words += mode_option(self._home, directory, transcript)
+        return start_session(self._home, directory, [*words, *arguments])
 
     def fork_on_launch(
         self, session: Session, directory: str | None, arguments: Sequence[str]
     ) -> Launch:
         directory = directory or session.cwd or current_directory()
         mode = mode_option(self._home, directory, session.files[0])
-        return self.resume(session, directory, ["--fork-session", *mode, *arguments])
+        words = ["--resume", resumable_id(session), "--fork-session", *mode, *arguments]
+        return start_session(self._home, directory, words)
 
     def fork(
         self,
@@ -51,21 +56,23 @@ class ClaudeLauncher(Launcher):
         fork = str(uuid.uuid4())
         directory = directory or session.cwd or current_directory()
         words = ["--resume", resumable_id(session), "--fork-session", "--session-id", fork]
-        cut = _last_message(last) if last else None
-        if cut:
-            words += ["--resume-session-at", cut]
-        words += mode_option(self._home, directory, session.files[0], cut)
+        if last:
+            words += ["--resume-session-at", _last_message(last)]
         # A fork is saved only once something is said in it, and this reaches no model.
         suffix = f"from turn {last.number}" if last else "fork"
         words += ["--", f"/rename {one_line(session.title, 80)} ({suffix})"]
         said = run_errand(self._home, directory, words)
-        if not any(Path(self._home.path).glob(f"projects/*/{fork}.jsonl")):
+        if not self._transcript(fork):
             raise BrowserError(f"Claude Code saved no fork: {one_line(said, 300)}")
         return fork
 
     def start(self, directory: str, prompt: str, read_only: bool) -> Launch:
         arguments = ["--", _MENTION.sub(r"\\@", prompt)] if prompt else []
         return start_session(self._home, directory, arguments, read_only=read_only)
+
+    def _transcript(self, session_id: str) -> str | None:
+        paths = Path(self._home.path).glob(f"projects/*/{session_id}.jsonl")
+        return next(map(str, paths), None)
 
 
 def resumable_id(session: Session) -> str:

@@ -10,7 +10,7 @@ from codex_browser.model import Home
 from codex_browser.sources.claude import SETTINGS_FILE
 from codex_browser.sources.claude.settings import MANAGED_FILES, project_files, read_settings
 from codex_browser.sources.hooks import READ_ONLY_VARIABLE
-from codex_browser.sources.jsonl import open_jsonl
+from codex_browser.sources.jsonl import open_jsonl, read_lines
 from codex_browser.sources.launch import guard_hook_error
 from codex_browser.sources.records import Json, mapping, sequence, text
 from codex_browser.sources.worktrees import Worktree, globs_below, worktree_at
@@ -27,7 +27,6 @@ NO_HOOKS = {"disableAllHooks": True}
 EDITING_TOOLS = ("Edit", "Write", "MultiEdit", "NotebookEdit")
 _WRITING_MODES = ("acceptEdits", "auto", "bypassPermissions")
 _MODES = ("plan", "dontAsk", "default", *_WRITING_MODES)  # from the narrowest to the widest
-_MODE = re.compile(rb'"permissionMode": ?"(\w+)"')
 _RULE = re.compile(r"(\w+)(?:\((.*)\))?", re.DOTALL)
 
 
@@ -134,14 +133,10 @@ def _escaped(path: str) -> str:
 # Forks
 
 
-def mode_option(home: Home, directory: str, transcript: str, last: str | None = None) -> list[str]:
-    """Return the option that keeps a fork in its session's mode, if the default may be wider.
-
-    For a fork that ends at the message `last`, the mode at that point counts as well.
-    """
-    modes = _recorded_modes(transcript, last)
-    mode = min(modes, key=_MODES.index, default=None)
-    if mode is None or mode in _WRITING_MODES:
+def mode_option(home: Home, directory: str, transcript: str) -> list[str]:
+    """Return the option that keeps a fork in its transcript's mode, if the default may be wider."""
+    mode = _last_mode(transcript)
+    if mode not in _MODES or mode in _WRITING_MODES:
         return []
     if mode != "plan":
         defaults = _default_modes(_layers(home, directory)) or ["default"]
@@ -151,18 +146,12 @@ def mode_option(home: Home, directory: str, transcript: str, last: str | None = 
     return [f"--permission-mode={mode}"]
 
 
-def _recorded_modes(transcript: str, last: str | None) -> list[str]:
-    modes = []
-    current = None
-    cut = re.compile(rb'"uuid": ?"%b"' % re.escape(last).encode()) if last else None
+def _last_mode(transcript: str) -> str:
+    mode = ""
     with suppress(FileNotFoundError), open_jsonl(transcript) as stream:
-        for line in stream:
-            if found := _MODE.search(line):
-                current = found[1].decode()
-            if cut and cut.search(line):
-                modes.append(current)
-    modes.append(current)
-    return [mode for mode in modes if mode and mode in _MODES]
+        for line in read_lines(stream):
+            mode = text(mapping(line.record).get("permissionMode")) or mode
+    return mode
 
 
 # Jobs

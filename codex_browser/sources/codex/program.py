@@ -18,7 +18,7 @@ FEATURES = {
     "fork from a turn": (0, 147),
     "in-use locks": (0, 147),
     "hooks": (0, 147),
-    "keep restrictions while read-only": (0, 169),
+    "keep restrictions while read-only": (0, 147),
 }
 
 
