@@ -27,7 +27,7 @@ _COMMAND = re.compile(r"\s*/(\w+)(?:@\w+)?\s*(\S*)\s*(.*)", re.DOTALL)
 _PRESS = re.compile(
     rf"{messages.BUTTON_PREFIX}:(approve|deny|page|start):([^:]*)(?::([0-9]{{1,4}}))?"
 )
-# Clients split a text at 4,096 characters or at a space just before, and OpenClaw cuts it there.
+# A text is split or cut at 4,096 characters, or at a space just before.
 _LONGEST_MESSAGE = 4000
 _STALE_SECONDS = 3600
 
