@@ -118,15 +118,23 @@ def list_handoffs(args: Namespace) -> None:
     terminal.report(args, data, lines or ["There are no handoffs yet."])
 
 
-def start(args: Namespace, verify: bool = False) -> int:
-    browser = unindexed_browser(args)
-    named, session = _named_handoff(args, browser)
+def brought_up_to_date(
+    browser: Browser, named: Path, session: Session | None = None, vault: str | None = None
+) -> tuple[Path, Session | None]:
+    """Return a current handoff and its session, and say what was changed or left out."""
     session = session or handoffs.source_session(browser, named)
-    path = handoffs.to_start_from(browser, session, named, folder=args.vault)
+    path = handoffs.to_start_from(browser, session, named, folder=vault)
     if path != named:
         terminal.note(f"The handoff was brought up to date, with your edits, as {path}")
     if session:
-        terminal.note(*handoffs.withheld_notes(browser, session, args.vault))
+        terminal.note(*handoffs.withheld_notes(browser, session, vault))
+    return path, session
+
+
+def start(args: Namespace, verify: bool = False) -> int:
+    browser = unindexed_browser(args)
+    named, session = _named_handoff(args, browser)
+    path, session = brought_up_to_date(browser, named, session, args.vault)
     terminal.note(*(f"Incomplete: {each}" for each in problems_of(read_handoff(path))))
     fresh = partial(handoffs.fresh_session, browser, session, path, verify, agent=args.agent)
     return launch(args, fresh, path=str(path))

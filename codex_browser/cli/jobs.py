@@ -6,7 +6,7 @@ from pathlib import Path
 from codex_browser.base.display import age, first_few, one_line, short_id
 from codex_browser.base.errors import UsageError
 from codex_browser.cli import arguments, terminal
-from codex_browser.cli.opening import scope_of
+from codex_browser.cli.opening import scope_of, unindexed_browser
 from codex_browser.jobs import control, machine, store
 from codex_browser.jobs.job import Job
 
@@ -89,7 +89,7 @@ def start(args: Namespace) -> int:
         prepare=args.prepare,
         agent=args.agent,
         preapproved=args.yes,
-        handoff=args.handoff,
+        handoff=_current_handoff(args),
         key=args.key,
         origin=dict(pair.split("=", 1) for pair in args.origin),
     )
@@ -97,6 +97,15 @@ def start(args: Namespace) -> int:
     if not job.checks:
         terminal.note("It has no --check, so the verifier alone will judge it.")
     return _show(args, job)
+
+
+def _current_handoff(args: Namespace) -> Path | None:
+    if not args.handoff:
+        return None
+    from codex_browser.cli.handoffs import brought_up_to_date  # no other verb reads sessions
+
+    path, _ = brought_up_to_date(unindexed_browser(args), args.handoff)
+    return path
 
 
 def status(args: Namespace) -> int:

@@ -15,7 +15,7 @@ from codex_browser.notes.prose import words_of
 from codex_browser.notes.record import Record, blank, dump, parse, texts_of
 
 FORMAT = 1
-_ALWAYS_DERIVED = ("format", "repository", "updated_at", "source", "left_out", "more")
+_ALWAYS_DERIVED = ("format", "repository", "updated_at", "left_out", "more")
 # These say what to do now, so that what the person has said since overrules them.
 _ORDERS = ("goal", "phase", "next_action")
 # How the first release worded what it derived, other than by quoting.
@@ -50,7 +50,8 @@ def progress_of(transcript: Transcript) -> str:
 
 def origin_of(draft: Record, transcript: Transcript, decisions: Sequence[str]) -> Origin:
     """`decisions` are all of the project's, whether or not the draft had room for them."""
-    digests = {field: list(map(_digest, texts_of(draft, field))) for field in draft}
+    written = parse(dump(draft), "The handoff")  # as it will be read back
+    digests = {field: list(map(_digest, texts_of(written, field))) for field in written}
     digests["decisions"] = [*digests.get("decisions", ()), *map(_digest, decisions)]
     return Origin(FORMAT, progress_of(transcript), digests)
 
@@ -96,6 +97,9 @@ class Edits:
                 continue
             if field not in draft:
                 merged[field] = self._record[field]
+            elif field == "source":  # such as the directory, after a move
+                if self._saved.origin and self._edit_of(field, ""):
+                    merged[field] = self._record[field]
             elif isinstance(blank()[field], list):
                 merged[field] = self._merged_list(field, draft[field])
             elif edit := self._edit_of(field, draft[field]):

@@ -1,6 +1,7 @@
 """A session's journal, and the handoffs that carry it to a new session."""
 
 import os
+import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -17,7 +18,7 @@ from codex_browser.manage import keeping
 from codex_browser.masking.secrets import mask
 from codex_browser.model import Agent, Session, Transcript
 from codex_browser.notes import edits, handoff, projects
-from codex_browser.notes.edits import Edits, Origin
+from codex_browser.notes.edits import Edits, Origin, Saved
 from codex_browser.notes.handoff import Checkout
 from codex_browser.notes.journal import Check, Instruction, Journal, Subagent, Touched
 from codex_browser.notes.record import Record, completed, dump, parse, problems_of, source_of
@@ -240,6 +241,13 @@ def current(
     return Handoff(Edits(saved, state, are_overruled).applied_to(record), origin)
 
 
+def with_edits(browser: Browser, transcript: Transcript, edited: Handoff, record: Record) -> str:
+    """Return the text of another draft, with what the person has changed in this one."""
+    state = journal_with(browser, transcript, None)
+    saved = Saved(edited.text, edited.origin, time.time())
+    return Edits(saved, state, are_overruled=False).applied_to(record)
+
+
 def keep(browser: Browser, session: Session, new: Handoff, folder: str | None = None) -> Path:
     """Save a handoff, unless it is the latest already."""
     parse(new.text, "The handoff")
@@ -261,7 +269,12 @@ def to_start_from(
     """Return a handoff that is current: the one at `path`, or a newly saved successor to it."""
     project = project_of(path)
     vaults = {open_vault(home, folder).path for home in browser.scope.homes}
-    is_in_vault = project is not None and project.parent in vaults
+    is_in_vault = False
+    if project and _is_project(project, session):
+        folder = str(project.parent)  # its successor needs the same brief and decisions
+        is_in_vault = True
+    elif project:
+        is_in_vault = project.parent in vaults
     if project and is_in_vault and projects.is_unassigned(project):
         browser.update()
         _assign(browser, project)
@@ -272,6 +285,14 @@ def to_start_from(
     if found.is_saved and not is_misplaced:
         return path
     return keep(browser, session, found, folder)
+
+
+def _is_project(folder: Path, session: Session | None) -> bool:
+    """Tell whether the folder above some handoffs is a project's, in any vault."""
+    if projects.owner_of(folder):
+        return True
+    is_named_so = session is not None and folder.name == projects.plain_name(session)
+    return is_named_so and bool(projects.notes_in(folder))
 
 
 def source_session(browser: Browser, path: Path) -> Session | None:

@@ -6,9 +6,12 @@ from pathlib import Path
 
 import pytest
 
+from codex_browser.base.errors import BrowserError
 from codex_browser.notes.opening import handoff_in
+from codex_browser.notes.record import parse
 from codex_browser.service import handoffs
 from tests.support.cli import run_here
+from tests.support.library import indexed
 from tests.support.rollouts import Rollout
 from tests.support.screen import open_screen
 
@@ -137,3 +140,40 @@ async def test_the_key_for_a_fresh_session_starts_from_a_current_handoff(
     record = handoff_in(started[0])
     assert record["next_action"] == "Next, archive it instead."
     assert "Use no cursor." in record["constraints"]
+
+
+def test_edits_outlast_what_the_agent_fills_in(rollout):
+    browser = indexed()
+    transcript = browser.transcript(browser.sessions[rollout.id])
+    drafted = handoffs.current(browser, transcript)
+    edited = handoffs.Handoff(drafted.text.replace("one query", "no cursor"), drafted.origin)
+    filled = handoffs.draft(browser, transcript, written={"next_action": "Back it up."})
+    record = parse(handoffs.with_edits(browser, transcript, edited, filled), "It")
+    assert record["next_action"] == "Back it up."
+    assert record["constraints"] == ["Keep the API.", "Use no cursor."]
+
+
+def test_a_file_from_another_vault_keeps_its_brief_and_an_edited_directory(rollout, tmp_path):
+    vault = ("--vault", tmp_path / "vault", "--json")
+    Path(run_here("handoff", "brief", rollout.id, *vault).json["path"]).write_text("Whole cents.")
+    saved = Path(run_here("handoff", rollout.id, *vault).json["path"])
+    (tmp_path / "moved").mkdir()
+    edit(saved, f"cwd: {tmp_path}", f"cwd: {tmp_path}/moved", rollout)
+    withdraw(rollout)
+    started = run_here("handoff", "start", saved, "--no-launch", "--json").json
+    assert "Whole cents." in started["command"]
+    assert "Never drop the orders table" in started["command"]
+    assert started["cwd"] == f"{tmp_path}/moved"
+
+
+def test_a_job_is_given_a_current_handoff(rollout, saved, tmp_path, monkeypatch, cli):
+    requests = []
+
+    def start(request, homes):
+        requests.append(request)
+        raise BrowserError("No agent is run here.")
+
+    monkeypatch.setattr("codex_browser.cli.jobs.control.start", start)
+    withdraw(rollout)
+    cli("job", "start", "Go on.", "--repo", tmp_path, "--handoff", saved, check=False)
+    assert "Never drop the orders table" in requests[0].handoff.read_text()

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from codex_browser.base.errors import BrowserError
 from codex_browser.notes.editor import edited
-from codex_browser.notes.record import Record, dump, parse, problems_of, texts_of
+from codex_browser.notes.record import Record, parse, problems_of, texts_of
 from codex_browser.service import handoffs
 from codex_browser.ui.dialogs import ask, working
 from codex_browser.ui.flows.jobs import ask_and_start
@@ -48,7 +48,7 @@ async def write(screen: MainScreen, target: Target) -> None:
             elif answer.button == _EDIT:
                 text = _edit(screen, text)
             elif answer.button == _ASK:
-                text = await _ask_agent(screen, target, text, has_changes=text != first)
+                text = await _ask_agent(screen, target, handoffs.Handoff(text, drafted.origin))
             elif answer.button == _SAVE:
                 screen.tell(f"Saved as {save()}")
                 return
@@ -113,20 +113,21 @@ def _edit(screen: MainScreen, text: str) -> str:
     return text if result is None else result
 
 
-async def _ask_agent(screen: MainScreen, target: Target, text: str, has_changes: bool) -> str:
-    browser, transcript = screen.state.browser, await transcript_of(screen, target.session)
+async def _ask_agent(screen: MainScreen, target: Target, shown: handoffs.Handoff) -> str:
+    """Return the handoff with what the session's agent adds. The person's edits stay."""
+    browser = screen.state.browser
+    transcript = await transcript_of(screen, target.session)
+    parse(shown.text, "The handoff")  # before a model is paid for
     lines = [handoffs.cost_of_asking(browser, target.session)]
-    if has_changes:
-        lines += ["", "It is shown your changes, but a new draft then takes their place."]
     agent = transcript.agent.title
     if not await ask(screen, f"Have {agent} fill in decisions and next action?", lines, ["Ask"]):
-        return text
-    record = await working(
-        screen,
-        f"Asking {agent}",
-        lambda _: handoffs.ask(browser, transcript, text, target.repository),
-    )
-    return dump(record)
+        return shown.text
+
+    def filled_in(_: object) -> str:
+        record = handoffs.ask(browser, transcript, shown.text, target.repository)
+        return handoffs.with_edits(browser, transcript, shown, record)
+
+    return await working(screen, f"Asking {agent}", filled_in)
 
 
 def _lines(text: str, width: int) -> list[str]:
