@@ -19,7 +19,7 @@ PRELOADED = [
     "codex_browser.service.syncing",
     "codex_browser.service.traces",
     "codex_browser.service.watcher",
-    "codex_browser.sources.openclaw.reading",
+    "codex_browser.sources.openclaw.reader",
     "codex_browser.sources.openclaw.source",
     "genai_prices.data",
 ]

@@ -9,8 +9,8 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from codex_browser.errors import BrowserError
-from codex_browser.ids import valid_id
+from codex_browser.base.errors import BrowserError
+from codex_browser.base.ids import valid_id
 from codex_browser.model import Home
 from codex_browser.sources import sqlite
 from codex_browser.sources.codex.config import read_config

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from codex_browser.errors import BrowserError
+from codex_browser.base.errors import BrowserError
 from codex_browser.model import Home, Session
 from codex_browser.sources.base import Diagnosis
 from codex_browser.sources.codex.config import read_config

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 
-from codex_browser.errors import BrowserError
+from codex_browser.base.errors import BrowserError
 from codex_browser.model import Home, Session, Turn
 from codex_browser.sources.codex.config import table
 from codex_browser.sources.codex.continuation import Continuation, continuation

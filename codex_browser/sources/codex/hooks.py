@@ -4,8 +4,8 @@ from collections.abc import Collection, Mapping
 
 from msgspec.structs import replace
 
-from codex_browser import system
-from codex_browser.display import plural
+from codex_browser.base import system
+from codex_browser.base.display import plural
 from codex_browser.model import Home
 from codex_browser.sources.codex.server import app_server
 from codex_browser.sources.edits import Edit

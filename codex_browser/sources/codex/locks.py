@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 
-from codex_browser import processes, system, wsl
+from codex_browser.base import processes, system, wsl
 from codex_browser.model import Home, Presence
 
 LOCKS_FOLDER = "thread-writer-locks"

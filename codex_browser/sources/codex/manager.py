@@ -9,7 +9,8 @@ from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from pathlib import Path
 
-from codex_browser.errors import BrowserError
+from codex_browser.base.errors import BrowserError
+from codex_browser.base.files import private_folder
 from codex_browser.model import Goal, Home, Session
 from codex_browser.sources.codex import restoring
 from codex_browser.sources.codex.copies import on_side
@@ -17,7 +18,6 @@ from codex_browser.sources.codex.rollout.files import is_named_by_codex
 from codex_browser.sources.codex.state import PINNED_SECTION, read_labels, thread_row
 from codex_browser.sources.codex.threads import Threads
 from codex_browser.sources.managing import Family, Kept, Manager
-from codex_browser.storage import private_folder
 
 # Less than this is too little for Codex to start and write its databases.
 _FULL_DISK_BYTES = 16 * 2**20

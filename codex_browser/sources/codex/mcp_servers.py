@@ -13,7 +13,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from codex_browser.errors import BrowserError
+from codex_browser.base.errors import BrowserError
 from codex_browser.model import Home
 from codex_browser.sources.codex.config import Config, read_config, table
 from codex_browser.sources.edits import WHOLE_FILE, Edit, newline_of, noted_blanks, read_exactly

@@ -6,14 +6,14 @@ import time
 from collections.abc import Iterable
 from pathlib import Path
 
-from codex_browser.errors import BrowserError
-from codex_browser.ids import UUID
+from codex_browser.base.errors import BrowserError
+from codex_browser.base.files import create_numbered, slug
+from codex_browser.base.ids import UUID
 from codex_browser.model import Home, Session
 from codex_browser.sources.codex.memory_settings import Settings, memory_settings
 from codex_browser.sources.codex.remembering import Remembering
 from codex_browser.sources.codex.server import app_server
 from codex_browser.sources.memories import Memories, MemoryFile, Survey, memory_text
-from codex_browser.storage import create_numbered, slug
 
 _NOTES = "extensions/ad_hoc/notes"
 _KINDS = {

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from codex_browser.display import local_time, one_line, plural
+from codex_browser.base.display import local_time, one_line, plural
 from codex_browser.model import Home, Session
 from codex_browser.sources.codex.databases import Row, read_table
 from codex_browser.sources.codex.memory_settings import Settings

@@ -10,7 +10,7 @@ from typing import Any
 
 import orjson
 
-from codex_browser.errors import BrowserError
+from codex_browser.base.errors import BrowserError
 from codex_browser.model import Home, Session
 from codex_browser.sources.codex.databases import read_table
 from codex_browser.sources.codex.rollout.files import all_files, rollout_key

@@ -11,9 +11,10 @@ from typing import IO, Any
 
 import orjson
 
-from codex_browser import __version__, system
-from codex_browser.display import one_line, without_codes
-from codex_browser.errors import BrowserError
+from codex_browser import __version__
+from codex_browser.base import system
+from codex_browser.base.display import one_line, without_codes
+from codex_browser.base.errors import BrowserError
 from codex_browser.model import Home
 from codex_browser.sources.codex.program import environment, too_old
 from codex_browser.sources.launch import find_program

@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager
 from fnmatch import fnmatch
 from pathlib import Path
 
+from codex_browser.base.files import same_file
 from codex_browser.model import Home, Presence, Session, Unit
 from codex_browser.sources.base import Diagnosis, Labels, Listing, Reader
 from codex_browser.sources.codex import diagnosis, state
@@ -18,7 +19,6 @@ from codex_browser.sources.lazy import LazySource
 from codex_browser.sources.managing import Manager
 from codex_browser.sources.mcp_servers import McpServers
 from codex_browser.sources.memories import Memories
-from codex_browser.storage import same_file
 
 
 class CodexSource(LazySource):

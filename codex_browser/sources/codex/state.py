@@ -6,8 +6,9 @@ from contextlib import suppress
 
 import orjson
 
-from codex_browser.errors import BrowserError
-from codex_browser.ids import valid_id
+from codex_browser.base.errors import BrowserError
+from codex_browser.base.files import read_text
+from codex_browser.base.ids import valid_id
 from codex_browser.model import Goal, Home
 from codex_browser.sources.base import Labels
 from codex_browser.sources.codex.databases import (
@@ -18,7 +19,6 @@ from codex_browser.sources.codex.databases import (
     read_table,
     unlistable_folders,
 )
-from codex_browser.storage import read_text
 
 NAMES_FILE = "session_index.jsonl"
 IMPORTS_FILE = "external_agent_session_imports.json"

@@ -11,14 +11,14 @@ from typing import Any
 
 import orjson
 
-from codex_browser.display import iso
+from codex_browser.base.display import iso
+from codex_browser.base.files import append_line
 from codex_browser.model import Home, Session
 from codex_browser.sources.codex.copies import make_way
 from codex_browser.sources.codex.databases import database, read_table
 from codex_browser.sources.codex.rollout.files import all_files, thread_in_name
 from codex_browser.sources.codex.server import CodexError, Server, app_server
 from codex_browser.sources.codex.state import NAMES_FILE, thread_row
-from codex_browser.storage import append_line
 
 
 class Threads:

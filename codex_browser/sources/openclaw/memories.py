@@ -4,14 +4,15 @@ import os
 import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from operator import attrgetter
 from pathlib import Path
 
-from codex_browser.errors import BrowserError
+from codex_browser.base.errors import BrowserError
 from codex_browser.model import Home, Session
 from codex_browser.sources.base import UnableError
 from codex_browser.sources.memories import Memories, MemoryFile, Survey, Verdict, memory_text
-from codex_browser.sources.openclaw.listing import Lister, open_store
-from codex_browser.sources.openclaw.scan import read_header
+from codex_browser.sources.openclaw.storage import Storage, StoredTranscript, open_transcript
+from codex_browser.sources.records import mapping, text
 
 _KINDS = {"MEMORY.md": "memory", "USER.md": "user", "DREAMS.md": "dreams", "memory/*.md": "note"}
 _SESSION_ID = re.compile(r"^- \*\*Session ID\*\*: *([\w-]+)", re.MULTILINE)
@@ -19,17 +20,17 @@ _NO_NOTE = "No note names it. With its session-memory hook on, OpenClaw writes o
 
 
 class OpenClawMemories(Memories):
-    def __init__(self, home: Home, lister: Lister) -> None:
-        self._home, self._lister = Path(home.path), lister
+    def __init__(self, home: Home, storage: Storage) -> None:
+        self._home = Path(home.path)
+        self._storage = storage
 
     def files(self) -> Sequence[MemoryFile]:
-        return [
-            self._file(path, kind)
-            for workspace in self._workspaces()
-            for pattern, kind in _KINDS.items()
-            for path in sorted(workspace.glob(pattern), reverse=True)
-            if path.is_file()
-        ]
+        files = []
+        for workspace in self._workspaces():
+            for pattern, kind in _KINDS.items():
+                paths = sorted(workspace.glob(pattern), reverse=True)
+                files += [self._file(path, kind) for path in paths if path.is_file()]
+        return files
 
     def survey(self, sessions: Iterable[Session], now: float, profile: str | None) -> Survey:
         files = self.files()
@@ -47,14 +48,14 @@ class OpenClawMemories(Memories):
         raise UnableError("OpenClaw has no switch for remembering a single session.")
 
     def _workspaces(self) -> list[Path]:
-        """The settings name them too, but beside credentials, so transcripts are asked instead."""
-        listed = sorted(self._lister.transcripts([]), key=lambda each: each.modified)
-        latest = {each.key.partition("/")[0]: each for each in listed}  # by agent
+        """Find the workspaces through transcripts, since the settings also hold credentials."""
+        transcripts = sorted(self._storage.transcripts([]), key=attrgetter("modified"))
+        latest = {transcript.agent: transcript for transcript in transcripts}
         found = sorted(self._home.glob("workspace*"))
         for transcript in latest.values():
-            with suppress(OSError, BrowserError), open_store(transcript.as_unit()) as store:
-                if (cwd := read_header(store).cwd) and os.path.isdir(cwd):
-                    found.append(Path(cwd))
+            cwd = _cwd_of(transcript)
+            if os.path.isdir(cwd):
+                found.append(Path(cwd))
         return list({path.resolve(): path for path in found}.values())
 
     def _file(self, path: Path, kind: str) -> MemoryFile:
@@ -62,6 +63,13 @@ class OpenClawMemories(Memories):
         named = list(dict.fromkeys(_SESSION_ID.findall(text)))
         name = path.relative_to(self._home) if path.is_relative_to(self._home) else path
         return MemoryFile(name.as_posix(), kind, str(path), text, next(iter(named), None), named)
+
+
+def _cwd_of(transcript: StoredTranscript) -> str:
+    with suppress(OSError, BrowserError), open_transcript(transcript.as_unit()) as log:
+        if header := next(log.records(), None):
+            return text(mapping(header.body).get("cwd"))
+    return ""
 
 
 def _verdict(note: str | None) -> Verdict:

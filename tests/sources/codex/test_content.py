@@ -6,7 +6,7 @@ from datetime import timedelta
 
 import pytest
 
-from codex_browser.display import as_printed
+from codex_browser.base.display import as_printed
 from codex_browser.model import Message, Notice, ToolCall, answer_of, prompt_of
 from codex_browser.sources.codex.rollout.header import read_header
 from codex_browser.sources.codex.rollout.passages import replay

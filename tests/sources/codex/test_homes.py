@@ -9,8 +9,8 @@ from contextlib import closing
 
 import pytest
 
-from codex_browser.ids import valid_id
-from codex_browser.repos import find_checkout, identify
+from codex_browser.base.ids import valid_id
+from codex_browser.base.repos import find_checkout, identify
 from codex_browser.sources.codex.state import PINNED_SECTION
 from tests.support.cli import PROGRAM, run_process
 from tests.support.library import indexed

@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 
-from codex_browser.errors import BrowserError
+from codex_browser.base.errors import BrowserError
 from codex_browser.service import launching, managing
 from tests.support.library import indexed
 from tests.support.openclaw_recordings import DATABASE, FILES

@@ -10,12 +10,11 @@ from datetime import UTC, datetime
 import pytest
 
 from codex_browser.model import Notice, ToolCall, prompt_of
-from codex_browser.sources import sqlite
+from codex_browser.sources import logs, sqlite
 from codex_browser.sources.base import BusyError
 from codex_browser.sources.jsonl import zstd
-from codex_browser.sources.openclaw import scan
-from codex_browser.sources.openclaw.calls import answered, requested
-from codex_browser.sources.openclaw.messages import words_of
+from codex_browser.sources.openclaw.translator import with_result, words_of
+from codex_browser.sources.tools import tool_call
 from tests.support.openclaw_recordings import DATABASE, FILES
 
 
@@ -43,7 +42,7 @@ def prompts(recording, label):
 @pytest.mark.parametrize("label", ["coding", "compaction", "rewound", "delegating", "reset"])
 @pytest.mark.parametrize("passage_bytes", [2000, 10**6])
 def test_a_growing_transcript_reads_as_a_finished_one(recorded, monkeypatch, label, passage_bytes):
-    monkeypatch.setattr(scan, "PASSAGE_BYTES", passage_bytes)
+    monkeypatch.setattr(logs, "PASSAGE_BYTES", passage_bytes)
     recording = recorded(DATABASE)
     source, outline, entries = recording.source, None, {}
     path = recording.home / "agents/main/sessions/growing.jsonl"
@@ -208,15 +207,15 @@ def test_words_that_resemble_an_envelope_stay(words):
 
 
 def test_an_older_diff_with_gaps_becomes_hunks():
-    call = requested({"name": "edit", "arguments": {"path": "a"}}, "/w", None)
+    call = tool_call("edit", {"path": "a"}, "/w")
     diff = "    ...\n  8 h\n- 9 i\n+ 9 j\n+10 k\n    ...\n 30 x\n-31 y"
-    (change,) = answered(call, {"details": {"diff": diff}}).changes
+    (change,) = with_result(call, {"details": {"diff": diff}}).changes
     assert change.text == "@@ -8,2 +8,3 @@\n h\n-i\n+j\n+k\n@@ -30,2 +31,1 @@\n x\n-y\n"
 
 
 def test_a_command_that_went_to_the_background_has_not_succeeded():
     call = ToolCall("command", "pytest", "unfinished")
-    result = answered(call, {"content": "Still running.", "details": {"status": "running"}})
+    result = with_result(call, {"content": "Still running.", "details": {"status": "running"}})
     assert (result.status, result.exit_code) == ("unfinished", None)
 
 

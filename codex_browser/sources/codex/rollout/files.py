@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache, partial
 from typing import NamedTuple
 
-from codex_browser.ids import UUID, id_from_name
+from codex_browser.base.ids import UUID, id_from_name
 from codex_browser.model import Unit
 from codex_browser.sources.jsonl import begins_with, open_jsonl
 

@@ -5,8 +5,8 @@ import re
 from itertools import islice
 from typing import BinaryIO, NamedTuple
 
-from codex_browser.ids import valid_id
-from codex_browser.repos import remote_name
+from codex_browser.base.ids import valid_id
+from codex_browser.base.repos import remote_name
 from codex_browser.sources.codex.rollout.files import thread_in_name
 from codex_browser.sources.codex.rollout.records import Record, read_records
 from codex_browser.sources.records import Json, integer, mapping, parse_time, text

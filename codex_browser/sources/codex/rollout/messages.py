@@ -2,7 +2,7 @@
 
 import re
 
-from codex_browser.display import size
+from codex_browser.base.display import size
 from codex_browser.sources.codex.rollout.outputs import output_parts
 from codex_browser.sources.records import Json, parse_json, text
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from codex_browser import display
+from codex_browser.base import display
 from codex_browser.sources.records import Json, parse_json, text
 
 _INJECTED = re.compile(

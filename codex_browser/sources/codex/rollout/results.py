@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from codex_browser.display import size
+from codex_browser.base.display import size
 from codex_browser.sources.codex.rollout.calls import Call, tool_call, web_search
 from codex_browser.sources.codex.rollout.messages import fields
 from codex_browser.sources.codex.rollout.outputs import output_parts
