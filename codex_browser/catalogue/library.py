@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from codex_browser.base.display import one_line, plural, size
 from codex_browser.base.errors import BrowserError
 from codex_browser.base.timeouts import Attempt
-from codex_browser.catalogue.homes import IndexedHome
+from codex_browser.catalogue.indexed_home import IndexedHome
 from codex_browser.catalogue.repositories import tell_apart
 from codex_browser.model import Cost, Session, total_cost
 from codex_browser.sources.base import Source

@@ -12,9 +12,9 @@ from pathlib import Path
 
 from codex_browser.base import system
 from codex_browser.base.files import exclusively
-from codex_browser.catalogue.database import LOCK_FILE, open_catalogue
+from codex_browser.catalogue.connection import LOCK_FILE, open_catalogue, shard_folder
+from codex_browser.catalogue.indexing import SwappableIndex, TextIndex, TextWriter
 from codex_browser.catalogue.tables import Stored
-from codex_browser.catalogue.texts import SwappableIndex, TextIndex, TextWriter, shard_folder
 from codex_browser.model import Home
 from codex_browser.sources.base import Outline, Source
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable
 
-from codex_browser.catalogue.ledger import ledger_of
 from codex_browser.catalogue.prices import Rate, cost_of, is_local, list_rates, rate_of
 from codex_browser.catalogue.repositories import KnownCheckouts
 from codex_browser.catalogue.tables import Position, Stored, Tables
+from codex_browser.catalogue.turn_stats import ledger_of
 from codex_browser.model import Cost, Usage, total_cost
 from codex_browser.model.places import visited_directories
 from codex_browser.sources.base import Outline, Source

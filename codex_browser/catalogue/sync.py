@@ -12,13 +12,26 @@ from codex_browser.base import system
 from codex_browser.base.errors import BrowserError, UnusableIndexError, UnwritableIndexError
 from codex_browser.base.files import exclusively, private_folder
 from codex_browser.base.settings import Price, read_settings
-from codex_browser.catalogue.database import LOCK_FILE, leave_memory, open_catalogue, start_afresh
-from codex_browser.catalogue.inventory import compare, take_inventory
+from codex_browser.catalogue.connection import (
+    LOCK_FILE,
+    leave_memory,
+    open_catalogue,
+    shard_folder,
+    start_afresh,
+)
+from codex_browser.catalogue.indexing import (
+    Job,
+    TextIndex,
+    by_shard,
+    compare,
+    is_small,
+    reading_units,
+    store_readings,
+    take_inventory,
+)
 from codex_browser.catalogue.kept import list_units
-from codex_browser.catalogue.reading import Job, by_shard, is_small, reading_units, store_readings
 from codex_browser.catalogue.summaries import write_summaries
 from codex_browser.catalogue.tables import Tables
-from codex_browser.catalogue.texts import TextIndex, shard_folder
 from codex_browser.model import Session
 from codex_browser.sources.base import Listing, Source
 
@@ -144,7 +157,7 @@ class Sync:
         # Listed anew, since another instance may have indexed later changes while this one waited.
         unread = take_inventory(self._source, self._texts, self._changed)
         if not is_small(unread):
-            from codex_browser.catalogue.workers import (
+            from codex_browser.catalogue.worker_pool import (
                 read_in_workers,  # multiprocessing is slow to load
             )
 

@@ -1,26 +1,66 @@
-"""The catalogue's tables. A method of `Tables` is one question or one change."""
+"""Values as the catalogue stores them: JSON behind a checksum, since SQLite keeps none."""
 
 import sqlite3
+import zlib
 from collections import OrderedDict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import orjson
 from msgspec.structs import astuple
 
 from codex_browser.base.errors import UnusableIndexError
 from codex_browser.base.settings import Price
-from codex_browser.catalogue.ledger import LedgerLine
 from codex_browser.catalogue.prices import Rate
-from codex_browser.catalogue.rows import (
-    decode,
-    decode_passage,
-    decode_session,
-    encode,
-    encode_compressed,
-)
-from codex_browser.model import Passage, Session, Turn, Unit
+from codex_browser.catalogue.turn_stats import LedgerLine
+from codex_browser.model import Cost, Goal, Passage, Session, Turn, Unit, Usage
 from codex_browser.sources.base import Outline
+
+_CHECKSUM_BYTES = 4
+_ZLIB_MARK = b"x"  # with which no JSON starts
+_SESSION_USAGE, _SESSION_COST = Session._fields.index("usage"), Session._fields.index("cost")
+_PASSAGE_USAGE = Passage._fields.index("usage")
+_PASSAGE_REQUESTS = Passage._fields.index("requests")
+_PASSAGE_GOAL = Passage._fields.index("goal")
+
+
+def encode(value: object) -> bytes:
+    data = orjson.dumps(value, default=tuple)
+    return _checksum(data) + data
+
+
+def encode_compressed(value: object) -> bytes:
+    """For the bulk of the catalogue, which is not read at each start."""
+    data = zlib.compress(orjson.dumps(value, default=tuple), 1)
+    return _checksum(data) + data
+
+
+def decode(row: object) -> Any:
+    if not isinstance(row, bytes) or row[:_CHECKSUM_BYTES] != _checksum(row[_CHECKSUM_BYTES:]):
+        raise UnusableIndexError("The index is damaged: a row is not as it was written.")
+    data = row[_CHECKSUM_BYTES:]
+    return orjson.loads(zlib.decompress(data) if data.startswith(_ZLIB_MARK) else data)
+
+
+def _checksum(data: bytes) -> bytes:
+    return zlib.crc32(data, 1).to_bytes(_CHECKSUM_BYTES)
+
+
+def decode_session(row: object) -> Session:
+    fields = decode(row)
+    fields[_SESSION_USAGE] = [Usage(*usage) for usage in fields[_SESSION_USAGE]]
+    fields[_SESSION_COST] = Cost(*fields[_SESSION_COST])
+    return Session._make(fields)
+
+
+def decode_passage(row: object) -> Passage:
+    fields = decode(row)
+    fields[_PASSAGE_USAGE] = [Usage(*usage) for usage in fields[_PASSAGE_USAGE]]
+    fields[_PASSAGE_REQUESTS] = [Usage(*usage) for usage in fields[_PASSAGE_REQUESTS]]
+    fields[_PASSAGE_GOAL] = fields[_PASSAGE_GOAL] and Goal(*fields[_PASSAGE_GOAL])
+    return Passage._make(fields)
+
 
 SCHEMA = """
 CREATE TABLE units (

@@ -15,7 +15,7 @@ from msgspec import Struct
 from codex_browser.base.display import first_few, short_id
 from codex_browser.base.errors import BrowserError
 from codex_browser.base.paths import pure_path
-from codex_browser.catalogue.database import open_catalogue
+from codex_browser.catalogue.connection import open_catalogue
 from codex_browser.catalogue.library import Library
 from codex_browser.changes.activity import Activity, Command, Edit, actions_of
 from codex_browser.changes.commits import Commit, named_by

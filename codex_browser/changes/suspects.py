@@ -6,7 +6,7 @@ from contextlib import suppress
 from functools import cache
 
 from codex_browser.base.errors import BrowserError
-from codex_browser.catalogue.database import open_catalogue
+from codex_browser.catalogue.connection import open_catalogue
 from codex_browser.catalogue.library import Library
 from codex_browser.changes.blame import Arrival, File
 from codex_browser.changes.claims import CLOCK_SLACK, began_before, changed_texts

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from codex_browser.base.errors import BrowserError
 from codex_browser.base.paths import is_absolute
-from codex_browser.catalogue.homes import IndexedHome
+from codex_browser.catalogue.indexed_home import IndexedHome
 from codex_browser.catalogue.library import Library
 from codex_browser.changes.activity import Activity, read_activity
 from codex_browser.changes.agent_snapshots import with_snapshots

@@ -4,7 +4,7 @@ from argparse import Namespace
 
 from codex_browser.base.display import plural
 from codex_browser.base.errors import UsageError
-from codex_browser.catalogue.homes import IndexedHome
+from codex_browser.catalogue.indexed_home import IndexedHome
 from codex_browser.cli import arguments, terminal
 from codex_browser.cli.opening import (
     default_scope_of,

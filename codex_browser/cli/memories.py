@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 
 from codex_browser.base.display import one_line, short_id
 from codex_browser.base.errors import UsageError
-from codex_browser.catalogue.homes import IndexedHome
+from codex_browser.catalogue.indexed_home import IndexedHome
 from codex_browser.cli import arguments, terminal
 from codex_browser.cli.opening import (
     default_scope_of,

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from codex_browser.base.display import plural
 from codex_browser.base.errors import BrowserError, UsageError
-from codex_browser.catalogue.homes import IndexedHome
+from codex_browser.catalogue.indexed_home import IndexedHome
 from codex_browser.catalogue.library import Library
 from codex_browser.model import Session
 from codex_browser.sources.base import UnableError

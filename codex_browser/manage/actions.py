@@ -5,8 +5,8 @@ from contextlib import AbstractContextManager, nullcontext
 
 from codex_browser.base.errors import BrowserError
 from codex_browser.base.ids import valid_id
-from codex_browser.catalogue.database import open_catalogue
-from codex_browser.catalogue.homes import IndexedHome
+from codex_browser.catalogue.connection import open_catalogue
+from codex_browser.catalogue.indexed_home import IndexedHome
 from codex_browser.manage import keeping
 from codex_browser.manage.guards import Guards
 from codex_browser.manage.holdings import holdings

@@ -13,7 +13,7 @@ from functools import cached_property
 from codex_browser.base import processes
 from codex_browser.base.errors import BrowserError
 from codex_browser.base.files import same_file
-from codex_browser.catalogue.homes import IndexedHome
+from codex_browser.catalogue.indexed_home import IndexedHome
 from codex_browser.manage.holdings import Holding, dependants, holdings
 from codex_browser.manage.trash import Trash, Trashed
 from codex_browser.model import Presence, Session

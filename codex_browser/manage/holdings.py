@@ -8,7 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from codex_browser.base.errors import BrowserError
-from codex_browser.catalogue.database import open_catalogue
+from codex_browser.catalogue.connection import open_catalogue
 from codex_browser.catalogue.kept import list_units
 from codex_browser.sources.base import Source
 

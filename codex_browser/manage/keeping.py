@@ -11,8 +11,8 @@ from contextlib import ExitStack
 
 from codex_browser.base import log
 from codex_browser.base.errors import BrowserError
-from codex_browser.catalogue.database import open_catalogue
-from codex_browser.catalogue.homes import IndexedHome
+from codex_browser.catalogue.connection import open_catalogue
+from codex_browser.catalogue.indexed_home import IndexedHome
 from codex_browser.catalogue.kept import Copy, KeptCopies, versions_of
 from codex_browser.manage.guards import Guards
 from codex_browser.manage.plan import Refusal

@@ -9,7 +9,7 @@ from msgspec import Struct
 from codex_browser.base import display
 from codex_browser.base.display import first_few
 from codex_browser.base.errors import BrowserError
-from codex_browser.catalogue.homes import IndexedHome
+from codex_browser.catalogue.indexed_home import IndexedHome
 from codex_browser.manage.guards import Guards
 from codex_browser.model import Session
 from codex_browser.sources.base import UnableError

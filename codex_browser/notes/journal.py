@@ -10,7 +10,7 @@ from msgspec import Struct, field
 
 from codex_browser.base.errors import BrowserError
 from codex_browser.base.paths import relative
-from codex_browser.catalogue.homes import IndexedHome
+from codex_browser.catalogue.indexed_home import IndexedHome
 from codex_browser.model import Entry, Goal, Notice, PlanStep, Session, ToolCall, Transcript, Turn
 from codex_browser.model.checks import Result, is_check, result_of
 from codex_browser.notes.opening import handoff_in

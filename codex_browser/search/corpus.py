@@ -10,10 +10,9 @@ from pathlib import Path
 from tantivy import Query
 
 from codex_browser.base.errors import UnusableIndexError
-from codex_browser.catalogue.database import open_catalogue
-from codex_browser.catalogue.homes import IndexedHome
+from codex_browser.catalogue.connection import open_catalogue, shard_folder
+from codex_browser.catalogue.indexed_home import IndexedHome
 from codex_browser.catalogue.library import Library
-from codex_browser.catalogue.texts import shard_folder
 from codex_browser.model import Session
 from codex_browser.search import schema
 from codex_browser.search.periods import Period

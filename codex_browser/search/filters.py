@@ -11,7 +11,7 @@ from codex_browser.catalogue.repositories import repositories_named
 from codex_browser.model import Session
 from codex_browser.search import periods
 from codex_browser.search.corpus import Corpus
-from codex_browser.search.words import KINDS, fold
+from codex_browser.search.tokenizer import KINDS, fold
 
 Test = Callable[[Session], bool]
 

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import accumulate, islice
 
 from codex_browser.base.display import visible
-from codex_browser.search import stems
+from codex_browser.search import tokenizer
 from codex_browser.search.query import Term
-from codex_browser.search.words import FOLDED, fold, is_unspaced, split
+from codex_browser.search.tokenizer import FOLDED, fold, is_unspaced, split
 
 Span = tuple[int, int]
 
@@ -59,13 +59,15 @@ class WordForms(Needle):
     """Finds the words that have the same stem as this one, or differ from it only at the end."""
 
     def __init__(self, word: str, starts_word: bool) -> None:
-        self._stem, self._start = stems.stem(word), stems.without_ending(word)
-        super().__init__(min(stems.root(word), self._start, key=len), starts_word)
+        self._stem, self._start = tokenizer.stem(word), tokenizer.without_ending(word)
+        super().__init__(min(tokenizer.root(word), self._start, key=len), starts_word)
 
     def spans(self, folded: str) -> Iterator[Span]:
         for start, _ in super().spans(folded):
             found = _LETTERS.match(folded, start)
-            if found and (found[0].startswith(self._start) or stems.stem(found[0]) == self._stem):
+            if found and (
+                found[0].startswith(self._start) or tokenizer.stem(found[0]) == self._stem
+            ):
                 yield found.span()
 
 

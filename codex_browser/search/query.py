@@ -7,9 +7,8 @@ from typing import NamedTuple
 from codex_browser.base.errors import UsageError
 from codex_browser.search import filters
 from codex_browser.search.filters import Filter
-from codex_browser.search.words import KINDS, is_unspaced, split
+from codex_browser.search.tokenizer import KINDS, MAX_QUERY_CHARACTERS, is_unspaced, split
 
-MAX_QUERY_CHARACTERS = 4000
 _PIECE = re.compile(
     rf"""(?P<minus>-?)(?:
         (?P<name>{"|".join(filters.NAMES)}):(?!//|:)(?:"(?P<quoted>[^"]*)"?|(?P<value>\S*))

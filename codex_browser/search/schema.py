@@ -6,7 +6,7 @@ from typing import NamedTuple
 import tantivy
 from tantivy import FieldType, Occur, Query
 
-from codex_browser.search.words import KINDS
+from codex_browser.search.tokenizer import KINDS
 
 KEY = "key"
 STARTED, ENDED = "started", "ended"

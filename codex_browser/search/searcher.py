@@ -1,22 +1,330 @@
-"""The way into search, for the screen and the command line. Any thread may use it.
+"""Everything that a search asks of one state of the library.
 
-A method raises UnusableIndexError when it finds the index damaged, and UsageError for a bad query.
+It remembers its answers, since each keystroke repeats all of a query's words but one.
 """
 
 import threading
-from itertools import islice
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property, lru_cache, partial
+from itertools import islice, takewhile
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from codex_browser.catalogue.library import Library
-from codex_browser.model import Session
-from codex_browser.search import filters
+from codex_browser.model import Session, Spot, Transcript
+from codex_browser.search import filters, lookup, ranking
 from codex_browser.search.corpus import Corpus
-from codex_browser.search.excerpts import Hit
-from codex_browser.search.query import Query, parse_query
-from codex_browser.search.search import Search
-from codex_browser.search.snapshot import Snapshot
+from codex_browser.search.filters import Filter
+from codex_browser.search.lookup import Labels, Matches
+from codex_browser.search.matching import Matcher, Needle, literal, matches_inside
+from codex_browser.search.query import Condition, Query, Term, parse_query
+from codex_browser.search.ranking import Evidence, Ranking
+from codex_browser.search.snippets import Excerpts, Hit
+from codex_browser.search.tokenizer import fold, is_unspaced, searchable
+
+_REMEMBERED_WORDS = 32
+# A word that is in more passages than this is not also looked for inside others, for ranking.
+_RARE_PASSAGES = 200
+_SHORTEST_INSIDE = 4
+
+
+class Snapshot:
+    def __init__(self, corpus: Corpus, earlier: Labels | None) -> None:
+        self.corpus = corpus
+        self.labels = labels = Labels(corpus.sessions.values(), earlier)
+        self.excerpts = Excerpts(corpus)
+        # Not on methods: that cycle would keep every outdated snapshot in memory.
+        remembered = lru_cache(_REMEMBERED_WORDS)
+        self._term = remembered(partial(lookup.find_term, corpus, labels))
+        self.starts = remembered(partial(lookup.find_starts, corpus, labels))
+        self._word = remembered(partial(ranking.word_evidence, corpus, labels))
+
+    def matches(self, term: Term, kinds: tuple[str, ...], quick: bool = False) -> Matches:
+        """A `quick` answer leaves out the middles of words, unless that leaves nothing."""
+        if quick and not term.phrase:
+            starts = self.starts(term, kinds)
+            # Two letters start so many words that the full answer is never quick.
+            if starts.sessions or not all(map(matches_inside, term.words)):
+                return starts
+        return self._term(term, kinds)
+
+    def evidence(self, word: str, kinds: tuple[str, ...], quick: bool = False) -> Evidence:
+        found = self._word(word, kinds)
+        is_known = bool(found.sessions or found.labels)
+        is_long = len(word) >= _SHORTEST_INSIDE or is_unspaced(word)
+        if is_known and (quick or not is_long or len(found.passages) > _RARE_PASSAGES):
+            return found
+        matches = self._term(Term(word, (word,)), kinds)
+        if not matches.corrections:
+            return ranking.with_matches(self.corpus, found, matches)
+        if is_known:  # in another form
+            return found
+        spellings = matches.corrections[word]
+        likeliest = min((self._word(each, kinds) for each in spellings), key=lambda e: e.idf)
+        return replace(ranking.with_matches(self.corpus, likeliest, matches), corrections=spellings)
+
+
+Cancelled = Callable[[], bool]
+
+# This many of the best results are read, to put those with the query word for word first.
+READ_AHEAD = 20
+# A session is close if it has this share of the best one's score.
+CLOSE_SHARE = 0.1
+
+
+def _never() -> bool:
+    return False
+
+
+class Search:
+    def __init__(self, query: Query, snapshot: Snapshot, quick: bool = False) -> None:
+        """A `quick` one is for a keystroke: it may leave out matches in the middle of a word."""
+        self.query, self.quick = query, quick
+        self._snapshot, self._corpus = snapshot, snapshot.corpus
+        self._matches: dict[Term, Matches] = {}
+        self._confirmed: dict[tuple[str, Term], bool] = {}  # whether a session has a phrase
+        self._passing = {given: filters.passing(given, self._corpus) for given in query.filters}
+
+    # The sessions that have every word
+
+    @cached_property
+    def candidates(self) -> list[Session]:
+        """Best first. If it `needs_reading`, `results` may leave some of them out."""
+        ids, _ = self._narrowed
+        return [self._corpus.sessions[each] for each in self._ranking.order(ids)] if ids else []
+
+    @cached_property
+    def needs_reading(self) -> bool:
+        return any(map(_needs_reading, [*self.query.terms, *self.query.excluded]))
+
+    def results(self, cancelled: Cancelled = _never) -> Iterator[Session]:
+        """Best first."""
+        confirmed = iter(self.candidates)
+        if self.needs_reading:
+            confirmed = (s for s in self.candidates if self.is_result(s, cancelled))
+        elif self.candidates[1:] and not self.quick and (whole := self.matcher.whole):
+            best = list(islice(confirmed, READ_AHEAD))
+            read = takewhile(lambda _: not cancelled(), best)
+            verbatim = {session.id for session in read if self._has_verbatim(session, whole)}
+            yield from sorted(best, key=lambda session: session.id not in verbatim)
+        yield from confirmed
+
+    def is_result(self, session: Session, cancelled: Cancelled = _never) -> bool:
+        """False if it is cancelled while the session is being read."""
+        ids, _ = self._narrowed
+        if session.id in ids and self.needs_reading:
+            return self._meets(session.id, self.query.groups, cancelled) and not cancelled()
+        return session.id in ids
+
+    @property
+    def failed_at(self) -> str | None:
+        """If there is no result: the word, phrase or filter after which no session was left."""
+        ids, failed = self._narrowed
+        for count, group in enumerate(self.query.groups if ids else (), 1):
+            if not any(self._meets(each, self.query.groups[:count]) for each in ids):
+                failed = group
+                break
+        return " OR ".join(map(str, failed)) if failed else None
+
+    @cached_property
+    def corrections(self) -> dict[str, list[str]]:
+        """The words that nothing has, with those that the results have instead."""
+        ids, _ = self._narrowed
+        found = [self._find(term).corrections for term in self.query.terms] if ids else []
+        return {word: list(near) for each in found for word, near in each.items()}
+
+    @cached_property
+    def matcher(self) -> Matcher:
+        return Matcher(self.query.terms, self.corrections)
+
+    @cached_property
+    def _narrowed(self) -> tuple[set[str], list[Condition] | None]:
+        """The sessions that may be results and, if there are none, the group that left none."""
+        ids = set() if self.query.wordless else set(self._corpus.sessions)
+        for group in self.query.groups if ids else ():
+            ids &= set().union(*map(self._may_meet, group))
+            if not ids:
+                return ids, group
+        return ids, None
+
+    def _find(self, term: Term) -> Matches:
+        if term not in self._matches:
+            self._matches[term] = self._snapshot.matches(term, self.query.kinds, self.quick)
+        return self._matches[term]
+
+    def _may_meet(self, condition: Condition) -> set[str]:
+        if isinstance(condition, Filter):
+            return self._passing[condition]
+        if not condition.negated:
+            return self._find(condition).sessions
+        having = set() if _needs_reading(condition) else self._find(condition).sessions
+        return self._corpus.sessions.keys() - having
+
+    def _meets(
+        self, session_id: str, groups: list[list[Condition]], cancelled: Cancelled = _never
+    ) -> bool:
+        def meets(condition: Condition) -> bool:
+            if isinstance(condition, Filter):
+                return session_id in self._passing[condition]
+            return self._has(session_id, condition, cancelled) != condition.negated
+
+        return all(any(map(meets, group)) for group in groups)
+
+    def _has(self, session_id: str, term: Term, cancelled: Cancelled) -> bool:
+        matches = self._find(term)
+        if session_id in matches.labelled or not _needs_reading(term):
+            return session_id in matches.sessions
+        if (session_id, term) not in self._confirmed:
+            keys = self._by_score(self._corpus.within(session_id, matches.keys))
+            wanted = takewhile(lambda _: not cancelled(), keys)
+            has = any(self._snapshot.excerpts.holding(wanted, literal(term), self.query.kinds))
+            if cancelled():
+                return False
+            self._confirmed[session_id, term] = has
+        return self._confirmed[session_id, term]
+
+    def _has_verbatim(self, session: Session, needle: Needle) -> bool:
+        best = self._passages_of_result(session)[:1]
+        in_label = session.id in self._ranking.identified or needle.is_in(fold(session.title))
+        return in_label or any(self._snapshot.excerpts.holding(best, needle, self.query.kinds))
+
+    # The closest sessions
+
+    @cached_property
+    def _ranking(self) -> Ranking:
+        evidence_of = partial(self._snapshot.evidence, kinds=self.query.kinds, quick=self.quick)
+        return Ranking(self.query, self._corpus, self._snapshot.labels, evidence_of)
+
+    def by_closeness(self) -> Iterator[Session]:
+        """Whether or not they have every word. Filters and exclusions still hold."""
+        binding = [group for group in self.query.groups if not any(map(_is_wanted, group))]
+        scores, least = self._ranking.sessions, None
+        for session_id in self._ranking.order(scores):
+            if least is not None and scores[session_id] < least:
+                return
+            if self._meets(session_id, binding):
+                least = CLOSE_SHARE * scores[session_id] if least is None else least
+                yield self._corpus.sessions[session_id]
+
+    def closest(self, limit: int = 20, cancelled: Cancelled = _never) -> list[Session]:
+        """The closest of the sessions that are no results. They must never choose what changes."""
+        close = takewhile(lambda _: not cancelled(), self.by_closeness())
+        return list(islice((each for each in close if not self.is_result(each, cancelled)), limit))
+
+    def lacks(self, session: Session) -> list[str]:
+        """The words that a close session has in no form. Filler and times are not counted."""
+        unseen = self._ranking.unseen_words(session.id)
+        # Ranking sees only the best passages of a common word.
+        starts = {w: self._snapshot.starts(Term(w, (w,)), self.query.kinds) for w in unseen}
+        return [word for word in unseen if session.id not in starts[word].sessions]
+
+    @cached_property
+    def loose_matcher(self) -> Matcher:
+        """For a close session: any form of any word that is not filler."""
+        evidence = self._ranking.evidence
+        corrections = {word: each.corrections for word, each in evidence.items()}
+        return Matcher([Term(word, (word,)) for word in evidence], corrections, loose=True)
+
+    def matcher_for(self, session: Session) -> Matcher:
+        return self.matcher if self.is_result(session) else self.loose_matcher
+
+    # Places in a session
+
+    def hits(self, session: Session, limit: int = 3) -> list[Hit]:
+        """The best places in a result or a close session, one for each passage."""
+        if not self.query.terms:
+            files = [f.value for f in self.query.filters if f.name == "file" and not f.negated]
+            if not files:
+                return []
+            return self._snapshot.excerpts.changes(session, filters.path_pattern(files[0]), limit)
+        if not self.is_result(session):
+            return self.loose_hits(session, limit)
+        keys: Iterable[int] = self._passages_of_result(session)
+        if all(map(_needs_reading, self.query.terms)):  # most that have its words lack a phrase
+            keys = self._with_phrases(session)
+        hits = self._hits(session, keys, self.matcher, limit)
+        return sorted(hits, key=lambda hit: -hit.rating)
+
+    def loose_hits(self, session: Session, limit: int = 3) -> list[Hit]:
+        keys = self._by_score(self._corpus.within(session.id, self._scored_keys))
+        return self._hits(session, keys, self.loose_matcher, limit)
+
+    def ruled_out(self, session: Session) -> set[tuple[str, int]]:
+        """The passages that need not be read for a hit, by their unit's key and their number."""
+        if not self.is_result(session):
+            having = self._corpus.within(session.id, self._scored_keys)
+        elif self.quick:
+            return Search(self.query, self._snapshot).ruled_out(session)
+        else:
+            having = self._passages_of_result(session)
+        settled = self._corpus.settled_passages(session)
+        return {settled[key] for key in settled.keys() - having}
+
+    def _hits(
+        self, session: Session, keys: Iterable[int], matcher: Matcher, limit: int
+    ) -> list[Hit]:
+        hits = self._snapshot.excerpts.hits(keys, matcher, self.query.kinds, limit)
+        if not hits and session.name and matcher.rate(fold(session.name)):
+            return [Hit(None, "name", matcher.snippet(session.name))]
+        return hits
+
+    def _passages_of_result(self, session: Session) -> list[int]:
+        """Those with the most terms first."""
+        terms: Counter[int] = Counter()
+        for term in self.query.terms:
+            terms.update(set(self._corpus.within(session.id, self._find(term).keys)))
+        return sorted(self._by_score(sorted(terms)), key=lambda key: -terms[key])
+
+    def _with_phrases(self, session: Session) -> Iterator[int]:
+        keys = self._passages_of_result(session)
+        for term in self.query.terms:
+            for key in self._snapshot.excerpts.holding(keys[:], literal(term), self.query.kinds):
+                keys.remove(key)
+                yield key
+
+    @cached_property
+    def _scored_keys(self) -> list[int]:
+        return sorted(self._ranking.turns)
+
+    def _by_score(self, keys: list[int]) -> list[int]:
+        scores = self._ranking.turns
+        return sorted(keys, key=lambda key: -scores.get(key, 0))
+
+
+def _is_wanted(condition: Condition) -> bool:
+    return isinstance(condition, Term) and not condition.negated
+
+
+def _needs_reading(condition: Condition) -> bool:
+    """The index settles a phrase only if that is a single word."""
+    if isinstance(condition, Filter) or not condition.phrase:
+        return False
+    return condition.words != (fold(condition.text),)
+
+
+def next_hit(
+    transcript: Transcript, search: Search, start: Spot, step: int, cancelled: Cancelled
+) -> Spot | None:
+    """The entry with a hit after `start` (step 1) or before it (-1), going round at the ends."""
+    matcher = search.matcher_for(transcript.session)
+    ruled_out = search.ruled_out(transcript.session)
+    count = len(transcript.passages)
+    for distance in range(count + 1 if count else 0):
+        if cancelled():
+            return None
+        number = (start.passage + step * distance) % count
+        turn, passage = transcript.passages[number]
+        if (turn.unit.key, passage.number) in ruled_out:
+            continue
+        for position, entry in list(enumerate(transcript.entries(number)))[::step]:
+            if distance or (position - start.entry) * step > 0:
+                texts = (text for kind, text in searchable(entry) if kind in search.query.kinds)
+                if any(matcher.rate(fold(text)) for text in texts):
+                    return Spot(number, position)
+    return None
 
 
 class Recalled(Struct, frozen=True):

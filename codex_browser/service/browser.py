@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING
 from codex_browser.base.display import plural
 from codex_browser.base.errors import BrowserError, UnusableIndexError, UnwritableIndexError
 from codex_browser.base.timeouts import Attempt
-from codex_browser.catalogue.homes import IndexedHome
-from codex_browser.catalogue.in_memory import catch_up_in_memory
+from codex_browser.catalogue.indexed_home import IndexedHome
 from codex_browser.catalogue.kept import list_units
 from codex_browser.catalogue.library import (
     Admit,
@@ -18,6 +17,7 @@ from codex_browser.catalogue.library import (
     SlowHomeError,
     resolve,
 )
+from codex_browser.catalogue.repair import catch_up_in_memory
 from codex_browser.manage.trash import Trash
 from codex_browser.model import Agent, Home, Session, Transcript
 from codex_browser.service.scope import PATIENCE_SECONDS, Scope

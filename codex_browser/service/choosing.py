@@ -10,7 +10,7 @@ from codex_browser.catalogue.repositories import repositories_named
 from codex_browser.model import Session
 from codex_browser.search.query import Query, parse_query
 from codex_browser.search.searcher import Searcher
-from codex_browser.search.words import fold, is_unspaced
+from codex_browser.search.tokenizer import fold, is_unspaced
 from codex_browser.service.browser import Browser
 
 _SHORTEST_ID = 4

@@ -8,7 +8,7 @@ from codex_browser.base.errors import BrowserError
 from codex_browser.base.files import folder_bytes
 from codex_browser.base.settings import read_settings
 from codex_browser.base.timeouts import Attempt
-from codex_browser.catalogue.homes import IndexedHome
+from codex_browser.catalogue.indexed_home import IndexedHome
 from codex_browser.catalogue.library import NoSuchSessionError
 from codex_browser.changes.git import checked_git
 from codex_browser.integrations import hooks, retention, servers

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 from codex_browser.base.errors import BrowserError
-from codex_browser.catalogue.homes import IndexedHome
+from codex_browser.catalogue.indexed_home import IndexedHome
 from codex_browser.catalogue.library import resolve
 from codex_browser.manage import keeping
 from codex_browser.manage.erase_record import Erasure, read_erasures, record_path, write_erasures

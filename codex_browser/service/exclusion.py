@@ -16,8 +16,8 @@ from codex_browser.base.errors import BrowserError
 from codex_browser.base.paths import pure_path
 from codex_browser.base.repos import git_folder, identify, is_path, remote_name, remotes_on_disk
 from codex_browser.base.settings import Settings
-from codex_browser.catalogue.database import open_catalogue
-from codex_browser.catalogue.homes import IndexedHome
+from codex_browser.catalogue.connection import open_catalogue
+from codex_browser.catalogue.indexed_home import IndexedHome
 from codex_browser.catalogue.repositories import KnownCheckouts
 from codex_browser.changes.git import GitError, is_object_id, open_repository
 from codex_browser.model import Session, Transcript

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from codex_browser.base import log
 from codex_browser.base.errors import UnusableIndexError
-from codex_browser.catalogue.database import leave_memory
+from codex_browser.catalogue.connection import leave_memory
 from codex_browser.integrations.retention import ExpiryCount
 from codex_browser.service.browser import Browser
 from codex_browser.service.indexer import Indexer

@@ -17,9 +17,9 @@ from codex_browser.changes.scope import in_scope
 from codex_browser.changes.staleness import changed_since
 from codex_browser.masking.secrets import mask
 from codex_browser.model import Session, Transcript, Turn
-from codex_browser.search.excerpts import Hit
-from codex_browser.search.search import READ_AHEAD, Search
-from codex_browser.search.words import fold, searchable
+from codex_browser.search.searcher import READ_AHEAD, Search
+from codex_browser.search.snippets import Hit
+from codex_browser.search.tokenizer import fold, searchable
 from codex_browser.service import why
 from codex_browser.service.browser import Browser, Observer
 from codex_browser.service.exclusion import Exclusion, read_entries

@@ -10,7 +10,7 @@ from codex_browser.changes.scope import in_scope
 from codex_browser.model import Session
 
 if TYPE_CHECKING:
-    from codex_browser.search.search import Search
+    from codex_browser.search.searcher import Search
     from codex_browser.service.why import Explanation
 
 SORTS: dict[str, Callable[[Session], float]] = {

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from codex_browser.base.display import visible
 from codex_browser.base.errors import BrowserError, UsageError
-from codex_browser.catalogue.homes import IndexedHome
+from codex_browser.catalogue.indexed_home import IndexedHome
 from codex_browser.manage import actions
 from codex_browser.manage.plan import Action, Plan, Refusal, joined, make_plan
 from codex_browser.manage.tally import Progress, Tally, quietly

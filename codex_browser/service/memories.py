@@ -7,9 +7,9 @@ from msgspec.structs import replace
 
 from codex_browser.base.display import iso
 from codex_browser.base.errors import BrowserError
-from codex_browser.catalogue.homes import IndexedHome
+from codex_browser.catalogue.indexed_home import IndexedHome
 from codex_browser.model import Session
-from codex_browser.search.words import fold
+from codex_browser.search.tokenizer import fold
 from codex_browser.service.scope import require_home
 from codex_browser.service.shapes import Json
 from codex_browser.sources.memories import MemoryFile, Survey, Verdict

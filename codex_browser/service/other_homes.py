@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from codex_browser.base.settings import read_settings
-from codex_browser.catalogue.homes import IndexedHome
+from codex_browser.catalogue.indexed_home import IndexedHome
 from codex_browser.manage.guards import Guards
 from codex_browser.model import Home, Session
 from codex_browser.service.browser import Browser

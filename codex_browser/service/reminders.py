@@ -4,7 +4,7 @@ import os
 from contextlib import suppress
 
 from codex_browser.base.errors import BrowserError
-from codex_browser.catalogue.homes import IndexedHome
+from codex_browser.catalogue.indexed_home import IndexedHome
 from codex_browser.model import Session, Transcript
 from codex_browser.notes.journal import Journal
 from codex_browser.notes.reminders import journal_reminder, lease_reminder

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from codex_browser.model import Session
 from codex_browser.search.query import parse_query
-from codex_browser.search.search import Cancelled, Search
+from codex_browser.search.searcher import Cancelled, Search
 from codex_browser.service.browser import Browser
 from codex_browser.service.listing import SORTS, Listing, Request, browsed, narrowed
 from codex_browser.service.why import Explanation, explain_query

@@ -5,7 +5,7 @@ import sys
 from codex_browser.base import log, system
 from codex_browser.catalogue.scrubbing import scrub
 from codex_browser.model import Home
-from codex_browser.search.writer import TantivyIndex
+from codex_browser.search.shard_writer import TantivyIndex
 from codex_browser.sources.registry import driver_named, open_source
 
 

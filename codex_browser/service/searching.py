@@ -8,9 +8,9 @@ from msgspec import Struct, field
 
 from codex_browser.base.errors import UnusableIndexError
 from codex_browser.model import Session
-from codex_browser.search.excerpts import Hit
 from codex_browser.search.filters import LABELS
 from codex_browser.search.query import parse_query
+from codex_browser.search.snippets import Hit
 from codex_browser.service import shapes
 from codex_browser.service.browser import Browser
 

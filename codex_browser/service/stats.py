@@ -5,14 +5,14 @@ from contextlib import suppress
 from datetime import date
 
 from codex_browser.base.errors import BrowserError
-from codex_browser.catalogue.ledger import LedgerLine
+from codex_browser.catalogue.turn_stats import LedgerLine
 from codex_browser.export.markdown import inline
 from codex_browser.masking.secrets import mask
 from codex_browser.model.wording import price
 from codex_browser.search import periods
 from codex_browser.search.filters import Filter, period_in
 from codex_browser.search.query import Query, parse_query
-from codex_browser.search.words import fold
+from codex_browser.search.tokenizer import fold
 from codex_browser.service import shapes
 from codex_browser.service.browser import Browser
 from codex_browser.sources import titles

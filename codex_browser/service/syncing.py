@@ -13,7 +13,7 @@ from codex_browser.catalogue import scrubbing
 from codex_browser.catalogue.sync import Sync
 from codex_browser.changes.git_files import files_in_git
 from codex_browser.model import Home
-from codex_browser.search.writer import TantivyIndex
+from codex_browser.search.shard_writer import TantivyIndex
 from codex_browser.sources.base import Listing, Source
 
 # Someone who deletes one session after another should not keep a core busy.

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from codex_browser.base.display import plural
 from codex_browser.base.errors import BrowserError
-from codex_browser.catalogue.homes import IndexedHome
+from codex_browser.catalogue.indexed_home import IndexedHome
 from codex_browser.changes.checkpoints import drop_checkpoints, read_checkpoints, repositories
 from codex_browser.model import Home
 from codex_browser.notes.vault import open_vault, own_vault, remove_handoff

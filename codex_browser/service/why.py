@@ -17,8 +17,8 @@ from codex_browser.changes.git import GitError, Repository, open_repository
 from codex_browser.masking.secrets import mask
 from codex_browser.model import Entry, Session, ToolCall, answer_of, prompt_of
 from codex_browser.model.shell import may_edit, names_file
-from codex_browser.search.search import Search
-from codex_browser.search.words import fold, split
+from codex_browser.search.searcher import Search
+from codex_browser.search.tokenizer import fold, split
 from codex_browser.service import shapes
 from codex_browser.service.browser import Browser
 from codex_browser.service.searching import with_sound_index

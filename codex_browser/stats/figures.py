@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from codex_browser.catalogue.ledger import LedgerLine
+from codex_browser.catalogue.turn_stats import LedgerLine
 from codex_browser.model import Cost, Session, Usage, total_cost
 
 PERIODS = ("day", "week", "month")

@@ -2,7 +2,7 @@
 
 from collections.abc import Container, Iterable, Iterator, Sequence
 
-from codex_browser.catalogue.ledger import LedgerLine
+from codex_browser.catalogue.turn_stats import LedgerLine
 from codex_browser.model import Session
 
 Ledger = tuple[Session, Sequence[LedgerLine]]

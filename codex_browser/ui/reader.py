@@ -12,10 +12,9 @@ from textual.content import Content
 from codex_browser.base import display
 from codex_browser.base.errors import BrowserError
 from codex_browser.model import Session, Spot, Transcript
-from codex_browser.search.hits import next_hit
 from codex_browser.search.matching import Matcher
 from codex_browser.search.query import Query
-from codex_browser.search.search import Search
+from codex_browser.search.searcher import Search, next_hit
 from codex_browser.service.why import Explanation
 from codex_browser.ui.bar import Bar, Button
 from codex_browser.ui.draw import heading

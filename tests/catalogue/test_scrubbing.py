@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from codex_browser.catalogue import scrubbing
-from codex_browser.search.writer import TantivyIndex
+from codex_browser.search.shard_writer import TantivyIndex
 from codex_browser.service import syncing
 from codex_browser.sources.codex.reading import CodexReader
 from codex_browser.sources.jsonl import zstd

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from codex_browser.catalogue import inventory, reading
-from codex_browser.catalogue.database import code_version, open_catalogue
+from codex_browser.catalogue import indexing
+from codex_browser.catalogue.connection import code_version, open_catalogue
 from tests.bench.make_home import make_home
 from tests.support.cli import PROGRAM
 from tests.support.dying import index_writes, is_killed
@@ -49,8 +49,8 @@ def test_growing_by_random_appends_equals_a_rebuild(recording, home_dir, version
 def test_several_shards_written_by_workers_equal_one_pass(tmp_path, monkeypatch):
     make_home(tmp_path / "home", sessions=10, giant_mb=2)
     whole = everything(indexed(tmp_path / "home"))
-    monkeypatch.setattr(reading, "SMALL_BACKLOG_BYTES", 200_000)
-    monkeypatch.setattr(inventory, "BYTES_PER_SHARD", 2**21)
+    monkeypatch.setattr(indexing, "SMALL_BACKLOG_BYTES", 200_000)
+    monkeypatch.setattr(indexing, "BYTES_PER_SHARD", 2**21)
     browser = indexed(tmp_path / "home", rebuild=True)
     assert len(list(Path(browser.home.home.cache).glob("text-*"))) > 1
     assert everything(browser) == whole
@@ -140,11 +140,11 @@ def test_the_index_is_rebuilt_when_the_code_that_fills_it_changes(home_dir):
 
 def test_any_change_to_a_parser_changes_the_version(tmp_path):
     def version():
-        script = "from codex_browser.catalogue.database import code_version as v; print(v())"
+        script = "from codex_browser.catalogue.connection import code_version as v; print(v())"
         return subprocess.check_output([sys.executable, "-B", "-c", script], cwd=tmp_path)
 
     package = tmp_path / "codex_browser"
-    shutil.copytree(Path(inventory.__file__).parents[1], package)
+    shutil.copytree(Path(indexing.__file__).parents[1], package)
     before = version()
     with (package / "sources/codex/rollout/prompts.py").open("a") as parser:
         parser.write("CHANGED = True\n")

@@ -8,8 +8,8 @@ import pytest
 
 from codex_browser.base.errors import UnusableIndexError
 from codex_browser.catalogue.sync import Sync
-from codex_browser.search import shard, writer
-from codex_browser.search.writer import TantivyIndex
+from codex_browser.search import shard, shard_writer
+from codex_browser.search.shard_writer import TantivyIndex
 from tests.support.memory_source import chat
 from tests.support.searching import found, ran, searcher_of
 
@@ -20,7 +20,7 @@ def shard_of(source):
 
 @pytest.mark.parametrize("few_words", [0, 100])
 def test_a_searcher_follows_changes(source, monkeypatch, few_words):
-    monkeypatch.setattr(writer, "_FEW_WORDS", few_words)
+    monkeypatch.setattr(shard_writer, "_FEW_WORDS", few_words)
     source.put("a", chat("heron"), chat("stork"))
     searcher = searcher_of(source)
     before = searcher.search("stork")
@@ -35,8 +35,10 @@ def test_a_searcher_follows_changes(source, monkeypatch, few_words):
 
 def test_a_change_is_searchable_and_told_before_the_wait_for_a_merge(source, monkeypatch):
     source.put("a", chat("heron"))
-    searcher, events, close = searcher_of(source), [], writer.Writer.close
-    monkeypatch.setattr(writer.Writer, "close", lambda self: (events.append("wait"), close(self)))
+    searcher, events, close = searcher_of(source), [], shard_writer.Writer.close
+    monkeypatch.setattr(
+        shard_writer.Writer, "close", lambda self: (events.append("wait"), close(self))
+    )
 
     def changed():
         searcher.library.refresh()
@@ -48,8 +50,8 @@ def test_a_change_is_searchable_and_told_before_the_wait_for_a_merge(source, mon
 
 
 def test_a_huge_output_is_whole_across_its_pieces(source, monkeypatch):
-    monkeypatch.setattr(writer, "_DOCUMENT_CHARACTERS", 5000)
-    monkeypatch.setattr(writer, "_UNSAVED_WORDS", 500)
+    monkeypatch.setattr(shard_writer, "_DOCUMENT_CHARACTERS", 5000)
+    monkeypatch.setattr(shard_writer, "_UNSAVED_WORDS", 500)
     source.put("a", chat("hello", "ok", ran("cat", " ".join(f"w{n}x" for n in range(3000)))))
     searcher = searcher_of(source)
     for n in [*range(845, 855), 2998]:

@@ -7,8 +7,8 @@ import pytest
 
 from codex_browser.base.errors import UsageError
 from codex_browser.model import Message, Spot
-from codex_browser.search.hits import next_hit
 from codex_browser.search.query import MAX_QUERY_CHARACTERS
+from codex_browser.search.searcher import next_hit
 from tests.support.memory_source import chat
 from tests.support.searching import found, patched, ran, searcher_of
 

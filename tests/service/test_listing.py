@@ -2,7 +2,7 @@
 
 import pytest
 
-from codex_browser.catalogue.homes import IndexedHome
+from codex_browser.catalogue.indexed_home import IndexedHome
 from codex_browser.service import results
 from codex_browser.service.listing import Request
 from codex_browser.service.results import listings

@@ -13,10 +13,11 @@ from pathlib import Path
 import pytest
 
 from codex_browser.base.errors import UnusableIndexError
-from codex_browser.catalogue import database, in_memory
+from codex_browser.catalogue import repair
+from codex_browser.catalogue.connection import LOCK_FILE
 from codex_browser.search import schema
 from codex_browser.search.shard import Shard
-from codex_browser.search.words import KINDS
+from codex_browser.search.tokenizer import KINDS
 from codex_browser.service import searching
 from codex_browser.service.health import Monitor
 from codex_browser.service.indexer import background_indexer
@@ -42,7 +43,7 @@ def contents(folder):
 
 def forbid_writing():
     """Every write starts with this lock. A folder in its place stops root as well."""
-    lock = cache() / database.LOCK_FILE
+    lock = cache() / LOCK_FILE
     lock.unlink(missing_ok=True)
     lock.mkdir(parents=True)
 
@@ -110,12 +111,12 @@ def test_without_a_usable_index_the_home_itself_is_read(home_dir, user_home, pre
     ):
         answer(*command)
     assert contents(user_home) == before
-    (cache() / database.LOCK_FILE).rmdir()
+    (cache() / LOCK_FILE).rmdir()
     assert found(indexed(), "heron") == ["Feed the birds"]
 
 
 def test_what_is_too_much_to_read_each_time_is_listed_and_counted(home_dir, monkeypatch):
-    monkeypatch.setattr(in_memory, "MOST_BYTES", 10)
+    monkeypatch.setattr(repair, "MOST_BYTES", 10)
     rollout = session(home_dir, "Feed the birds", "a heron")
     forbid_writing()
     (listed,), line = answer("list")

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from codex_browser.base.log import log_path
-from codex_browser.catalogue import reading
+from codex_browser.catalogue import indexing
 from codex_browser.mcp.server import Tools
 from codex_browser.service.history import History
 from codex_browser.service.scope import Request, find_scope
@@ -45,7 +45,7 @@ def sessions(request, pristine, user_home, monkeypatch):
     seed, dice = request.param, random.Random(request.param)
     repo = make_repo(user_home / "shop", {"README.md": "# Shop\n"})
     monkeypatch.chdir(repo)
-    monkeypatch.setattr(reading, "SMALL_BACKLOG_BYTES", math.inf)  # starts no workers
+    monkeypatch.setattr(indexing, "SMALL_BACKLOG_BYTES", math.inf)  # starts no workers
 
     def change(value, key):
         if isinstance(value, str):

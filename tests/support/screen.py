@@ -8,7 +8,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from codex_browser.base.log import log_path
-from codex_browser.catalogue.homes import IndexedHome
+from codex_browser.catalogue.indexed_home import IndexedHome
 from codex_browser.service.browser import Browser
 from codex_browser.service.indexer import background_indexer
 from codex_browser.service.scope import Request, find_scope

@@ -4,7 +4,7 @@ from codex_browser.catalogue.library import Library
 from codex_browser.catalogue.sync import Sync
 from codex_browser.model import FileChange, ToolCall
 from codex_browser.search.searcher import Searcher
-from codex_browser.search.writer import TantivyIndex
+from codex_browser.search.shard_writer import TantivyIndex
 
 
 def ran(command, output=""):

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from codex_browser.catalogue.homes import IndexedHome
+from codex_browser.catalogue.indexed_home import IndexedHome
 from codex_browser.jobs.summaries import JobArrivals, JobSummary
 from codex_browser.model import Presence, Session
 from codex_browser.notes.opening import opening_prompt

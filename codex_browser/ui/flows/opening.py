@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from codex_browser.catalogue.homes import IndexedHome
+from codex_browser.catalogue.indexed_home import IndexedHome
 from codex_browser.ui.main_screen import MainScreen
 from codex_browser.ui.pages.disk import DiskPage
 from codex_browser.ui.pages.memories import MemoriesPage

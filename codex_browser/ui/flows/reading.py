@@ -4,7 +4,7 @@ import asyncio
 import re
 
 from codex_browser.base.errors import BrowserError
-from codex_browser.search.search import Search
+from codex_browser.search.searcher import Search
 from codex_browser.ui.dialogs import ask
 from codex_browser.ui.main_screen import MainScreen
 from codex_browser.ui.panes.changes import Changes

@@ -8,11 +8,11 @@ from textual.content import Content
 
 from codex_browser.base.display import one_line
 from codex_browser.base.errors import BrowserError
-from codex_browser.catalogue.homes import IndexedHome
+from codex_browser.catalogue.indexed_home import IndexedHome
 from codex_browser.model import Session
 from codex_browser.search.matching import Matcher
 from codex_browser.search.query import Term
-from codex_browser.search.words import fold, split
+from codex_browser.search.tokenizer import fold, split
 from codex_browser.service import memories
 from codex_browser.sources.memories import MemoryFile, Survey
 from codex_browser.ui import keys

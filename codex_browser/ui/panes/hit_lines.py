@@ -1,7 +1,7 @@
 """Finding the line of a hit within one item, drawing only the blocks that have it."""
 
 from codex_browser.search.matching import Matcher
-from codex_browser.search.words import fold
+from codex_browser.search.tokenizer import fold
 from codex_browser.ui.layout import Layout, Place
 
 

@@ -41,6 +41,10 @@ def code_version() -> int:
     return version >> 1  # SQLite keeps it signed
 
 
+def shard_folder(home: Home, shard: int) -> str:
+    return os.path.join(home.cache, f"text-{shard}")
+
+
 @contextmanager
 def open_catalogue(home: Home, writing: bool = False) -> Iterator[Tables]:
     """One transaction. Keep it short: a writer waits for readers."""

@@ -7,9 +7,14 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from codex_browser.base.errors import UnusableIndexError
-from codex_browser.catalogue.database import keep_in_memory, leave_memory
-from codex_browser.catalogue.inventory import take_inventory
-from codex_browser.catalogue.reading import by_shard, reading_units, store_readings, unread_bytes
+from codex_browser.catalogue.connection import keep_in_memory, leave_memory
+from codex_browser.catalogue.indexing import (
+    by_shard,
+    reading_units,
+    store_readings,
+    take_inventory,
+    unread_bytes,
+)
 from codex_browser.model import Entry, Passage
 from codex_browser.sources.base import Source
 

@@ -10,17 +10,17 @@ from concurrent.futures.process import BrokenProcessPool
 
 from codex_browser.base import system
 from codex_browser.base.errors import BrowserError
-from codex_browser.catalogue.inventory import take_inventory
-from codex_browser.catalogue.reading import (
+from codex_browser.catalogue.indexing import (
     Job,
     Reading,
+    TextIndex,
     by_shard,
     is_small,
     reading_units,
     store_readings,
+    take_inventory,
     unread_bytes,
 )
-from codex_browser.catalogue.texts import TextIndex
 from codex_browser.sources.base import Source
 
 MOST_WORKERS = 4

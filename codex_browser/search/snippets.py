@@ -7,13 +7,13 @@ from itertools import groupby, islice
 from typing import NamedTuple
 
 from codex_browser.base.display import one_line
-from codex_browser.catalogue.database import open_catalogue
-from codex_browser.catalogue.homes import IndexedHome
+from codex_browser.catalogue.connection import open_catalogue
+from codex_browser.catalogue.indexed_home import IndexedHome
 from codex_browser.model import Passage, Session, ToolCall
 from codex_browser.search.corpus import Corpus
 from codex_browser.search.matching import Matcher, Needle
 from codex_browser.search.schema import Address
-from codex_browser.search.words import KINDS, fold, searchable
+from codex_browser.search.tokenizer import KINDS, fold, searchable
 
 _REMEMBERED_PASSAGES = 48
 _SKIMMED_AT_ONCE = 8

@@ -13,12 +13,16 @@ from codex_browser.base import system
 from codex_browser.base.errors import UnusableIndexError, UnwritableIndexError
 from codex_browser.base.files import private_folder
 from codex_browser.model import Entry, Passage
-from codex_browser.search import schema, stems
-from codex_browser.search.query import MAX_QUERY_CHARACTERS
+from codex_browser.search import schema, tokenizer
 from codex_browser.search.schema import KEY, NUMBER_BITS, PROSE, SCHEMA, Address
-from codex_browser.search.shard import META_FILE, check_segments
-from codex_browser.search.vocabulary import Vocabulary
-from codex_browser.search.words import KINDS, searchable, spaced_words, without_base64
+from codex_browser.search.shard import META_FILE, Vocabulary, check_segments
+from codex_browser.search.tokenizer import (
+    KINDS,
+    MAX_QUERY_CHARACTERS,
+    searchable,
+    spaced_words,
+    without_base64,
+)
 
 # These three bound the memory that writing takes, whatever the text.
 _HEAP_BYTES = 48_000_000
@@ -54,7 +58,7 @@ class Writer:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         index = _open(folder)
-        index.register_tokenizer(schema.STEMMER, stems.stemmer())
+        index.register_tokenizer(schema.STEMMER, tokenizer.stemmer())
         with self._explaining():
             self._writer = index.writer(_HEAP_BYTES, num_threads=1)
             self._searcher = index.searcher()
@@ -76,10 +80,10 @@ class Writer:
         document.add_text(kind, b" ".join(words).decode())
         for field, kinds in schema.STEMMED_KINDS.items():
             if kind in kinds:
-                parts = stems.parts(text)
+                parts = tokenizer.parts(text)
                 if field != PROSE:  # where frequencies count
                     parts = " ".join(set(parts.split()))
-                document.add_text(field, stems.stemmable(parts))
+                document.add_text(field, tokenizer.stemmable(parts))
         self._unsaved[kind] |= words
         if len(self._unsaved[kind]) > _UNSAVED_WORDS:
             self._save_words(kind)

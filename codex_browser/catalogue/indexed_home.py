@@ -8,12 +8,12 @@ from msgspec import Struct
 
 from codex_browser.base.display import one_line
 from codex_browser.base.errors import BrowserError, UnusableIndexError
-from codex_browser.catalogue.database import open_catalogue
+from codex_browser.catalogue.connection import open_catalogue
 from codex_browser.catalogue.kept import KeptCopies, list_units
-from codex_browser.catalogue.ledger import LedgerLine
 from codex_browser.catalogue.own_labels import OwnLabels
 from codex_browser.catalogue.repositories import with_repository_of
 from codex_browser.catalogue.tables import Position, Revision
+from codex_browser.catalogue.turn_stats import LedgerLine
 from codex_browser.model import Entry, Passage, Presence, Session, Transcript, Unit
 from codex_browser.sources.base import Labels, Outline, Source
 from codex_browser.sources.outlines import summarise

@@ -1,0 +1,226 @@
+"""What the catalogue asks of a full-text index, which it feeds as it reads."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from typing import Protocol
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from codex_browser.base import log
+from codex_browser.base.errors import BrowserError, UnusableIndexError
+from codex_browser.catalogue.connection import open_catalogue, shard_folder
+from codex_browser.catalogue.kept import KeptCopies, list_units
+from codex_browser.catalogue.summaries import affected_sessions, write_summaries
+from codex_browser.catalogue.tables import Stored, encode_compressed
+from codex_browser.model import Entry, Passage, Unit
+from codex_browser.sources.base import BusyError, Listing, Outline, Source
+
+
+class TextWriter(Protocol):
+    def put(self, unit_id: int, passage: Passage, entries: Sequence[Entry]) -> None:
+        """Replaces any earlier text of the unit's passage with that number."""
+
+    def remove(self, unit_id: int, first: int = 0) -> None:
+        """Removes the unit's passages from this number on."""
+
+    def commit(self) -> None: ...
+
+
+class TextIndex(Protocol):
+    """A home's text lies in a few shards, so that several processes can write at once, and so
+    that erasing a session rebuilds only a part. It is pickled for those processes."""
+
+    def writing(self, folder: str) -> AbstractContextManager[TextWriter]:
+        """Leaving waits for any merge. Raises UnusableIndexError if the shard is damaged."""
+
+
+class SwappableIndex(TextIndex, Protocol):
+    def swap(self, draft: str, folder: str) -> None:
+        """Put a draft's text in a shard's place, also under a reader. The old text is left in
+        the draft's folder."""
+
+
+# A small home has one shard. A larger one has another for each so many bytes, up to the most.
+# Each repeats most words of the others, so more of them would make the index larger.
+BYTES_PER_SHARD, MOST_SHARDS = 200 * 2**20, 4
+# The first batch of new units fills a screen, and later ones grow to this many.
+_FIRST_BATCH, _LARGEST_BATCH = 60, 1000
+
+
+class Differences(Struct, frozen=True):
+    new: list[Unit]
+    unread: list[tuple[Stored, Unit]]  # each as it was read, and as it is now
+    gone: list[Stored]
+
+    def __bool__(self) -> bool:
+        return bool(self.new or self.unread or self.gone)
+
+
+def compare(listing: Listing, known: Sequence[Stored]) -> Differences:
+    listed = {unit.key: unit for unit in listing.units}
+    unread, gone = [], []
+    for stored in known:
+        unit = listed.pop(stored.unit.key, None)
+        if unit is None:
+            gone.append(stored)
+        elif unit != stored.unit or not stored.complete:
+            unread.append((stored, unit))
+    return Differences(sorted(listed.values(), key=lambda unit: -unit.modified), unread, gone)
+
+
+def take_inventory(
+    source: Source, texts: TextIndex, changed: Callable[[], object], busy: Collection[int] = ()
+) -> list[tuple[Stored, Unit]]:
+    """List what is new and drop what is gone. Returns what is left to read.
+
+    What has gone from a shard that is `busy` being written waits for the next time.
+    """
+    listing = list_units(source)
+    with open_catalogue(source.home) as tables:
+        known, problems = tables.units(), tables.problems()
+    differences = compare(listing, known)
+    gone = [stored for stored in differences.gone if stored.shard not in busy]
+    if gone or problems != list(listing.problems):
+        _remove(source, texts, gone, listing.problems)
+        changed()
+    unread, new, size = differences.unread, differences.new, _FIRST_BATCH
+    shards = _shards_for(new, known)
+    while new:
+        batch, new, size = new[:size], new[size:], min(size * 4, _LARGEST_BATCH)
+        outlines = [_peek(source, unit) for unit in batch]
+        with open_catalogue(source.home, writing=True) as tables:
+            added = [tables.put_outline(each, 0, shards[each.unit.key]) for each in outlines]
+            write_summaries(source, tables, affected_sessions(tables, added))
+        unread += [(stored, stored.unit) for stored in added]
+        changed()
+    return unread
+
+
+def _remove(source: Source, texts: TextIndex, gone: list[Stored], problems: Sequence[str]) -> None:
+    # The catalogue goes first: should the unit come back after a kill, it is then read again.
+    with open_catalogue(source.home, writing=True) as tables:
+        sessions = affected_sessions(tables, gone)
+        for stored in gone:
+            tables.remove_unit(stored)
+        write_summaries(source, tables, sessions)
+        tables.put_problems(problems)
+    for shard in {stored.shard for stored in gone}:
+        with texts.writing(shard_folder(source.home, shard)) as writer:
+            for stored in gone:
+                if stored.shard == shard:
+                    writer.remove(stored.id)
+            writer.commit()
+
+
+def _shards_for(new: Sequence[Unit], known: Sequence[Stored]) -> dict[str, int]:
+    """Each goes to the lightest shard, the largest first, so that all come out even."""
+    weights: Counter[int] = Counter()
+    for stored in known:
+        weights[stored.shard] += stored.unit.size
+    total = weights.total() + sum(unit.size for unit in new)
+    shards, chosen = range(min(MOST_SHARDS, 1 + total // BYTES_PER_SHARD)), {}
+    for unit in sorted(new, key=lambda unit: -unit.size):
+        chosen[unit.key] = shard = min(shards, key=weights.__getitem__)
+        weights[shard] += unit.size
+    return chosen
+
+
+def _peek(source: Source, unit: Unit) -> Outline:
+    try:
+        return source.peek(unit)
+    except BusyError:
+        raise
+    except Exception as error:  # one unit must not keep all the others out of the list
+        return Outline(unit, None, problem=log.report(error))
+
+
+Job = Sequence[tuple[Stored, Unit]]  # each unit as it was read, and as it is now
+
+# Less than this is read sooner than a worker starts.
+SMALL_BACKLOG_BYTES = 12 * 2**20
+
+
+class Reading(Struct, frozen=True):
+    stored: Stored
+    outline: Outline  # without its passages, of which most are stored already
+    count: int  # of its passages
+    passages: dict[int, bytes]  # those that are new or changed, encoded
+
+
+def unread_bytes(job: Job) -> int:
+    """A guess: most units that change have only grown."""
+    return sum(
+        unit.size - stored.unit.size
+        if stored.complete and unit.size >= stored.unit.size
+        else unit.size
+        for stored, unit in job
+    )
+
+
+def is_small(unread: Job) -> bool:
+    return unread_bytes(unread) <= SMALL_BACKLOG_BYTES
+
+
+def by_shard(unread: Job) -> list[Job]:
+    """Newest first within each."""
+    jobs = defaultdict(list)
+    for stored, unit in sorted(unread, key=lambda pair: -pair[1].modified):
+        jobs[stored.shard].append((stored, unit))
+    return list(jobs.values())
+
+
+@contextmanager
+def reading_units(source: Source, texts: TextIndex, job: Job) -> Iterator[list[Reading]]:
+    """Their text is committed on entering. Leaving can take a second, if the shard is merged."""
+    kept = KeptCopies(source)
+    with texts.writing(shard_folder(source.home, job[0][0].shard)) as writer:
+        readings = [_read(source, kept, writer, stored, unit) for stored, unit in job]
+        writer.commit()
+        yield readings
+
+
+def _read(
+    source: Source, kept: KeptCopies, writer: TextWriter, stored: Stored, unit: Unit
+) -> Reading:
+    def found(passage: Passage, entries: Sequence[Entry]) -> None:
+        passages[passage.number] = encode_compressed(passage)
+        writer.put(stored.id, passage, entries)
+
+    with open_catalogue(source.home) as tables:
+        known = tables.outline(stored)
+    passages: dict[int, bytes] = {}
+    earlier = known if known.complete and not known.problem else None
+    try:
+        outline = source.scan(kept.fullest(unit, stored.session), earlier, found)
+    except (BusyError, UnusableIndexError):
+        raise
+    except Exception as error:  # one unit must not keep all the others out of the list
+        outline = replace(known, unit=unit, passages=(), problem=_problem(unit, error))
+        passages.clear()
+    count = len(outline.passages)
+    writer.remove(stored.id, count)
+    standing = {number: passage for number, passage in passages.items() if number < count}
+    return Reading(stored, replace(outline, unit=unit, passages=(), complete=True), count, standing)
+
+
+def _problem(unit: Unit, error: Exception) -> str:
+    if isinstance(error, OSError):
+        return f"Cannot read {unit.path}: {error.strerror}."
+    return (
+        log.report(error)
+        if isinstance(error, BrowserError)
+        else f"{unit.path}: {log.report(error)}"
+    )
+
+
+def store_readings(source: Source, readings: Sequence[Reading]) -> None:
+    with open_catalogue(source.home, writing=True) as tables:
+        sessions = affected_sessions(tables, (reading.stored for reading in readings))
+        written = []
+        for reading in readings:
+            stored = tables.put_outline(reading.outline, reading.count, reading.stored.shard)
+            tables.put_passages(stored.id, reading.passages)
+            written.append(stored)
+        write_summaries(source, tables, sessions | affected_sessions(tables, written))

@@ -1,0 +1,261 @@
+"""Searching what the list shows of a session: name, title, repository, branch and id."""
+
+import math
+import re
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import cached_property
+from itertools import accumulate, islice
+
+from msgspec import Struct
+from tantivy import Query
+
+from codex_browser.model import Session
+from codex_browser.search import schema
+from codex_browser.search.corpus import Corpus
+from codex_browser.search.matching import (
+    Needle,
+    abbreviations,
+    literal,
+    matches_inside,
+    word_needle,
+)
+from codex_browser.search.query import Term
+from codex_browser.search.shard import Shard
+from codex_browser.search.tokenizer import KINDS, fold, is_unspaced, split
+
+# An id is mostly hexadecimal, so a shorter piece of one would match ordinary words.
+_SHORTEST_ID_PIECE = 4
+_SEPARATOR = "\n\0\n"  # no phrase can match across it
+
+
+class Column:
+    """One label of every session, as a single text that is quick to scan."""
+
+    def __init__(self, labels: dict[str, str]) -> None:
+        self.labels = labels
+        having = defaultdict(list)  # thousands of sessions share a few repositories
+        for session_id, label in labels.items():
+            having[label].append(session_id)
+        self._ids = list(having.values())
+        lines = [fold(label) + _SEPARATOR for label in having]
+        self.text = "".join(lines)
+        self._ends = list(accumulate(map(len, lines)))
+
+    def find(self, needle: Needle) -> set[str]:
+        lines = {bisect_right(self._ends, start) for start, _ in needle.spans(self.text)}
+        return {session_id for line in lines for session_id in self._ids[line]}
+
+
+class Labels:
+    def __init__(self, sessions: Collection[Session], earlier: "Labels | None") -> None:
+        self._sessions = sessions
+        self.columns: dict[str, Column] = {}
+        texts = {
+            "name": {s.id: s.name for s in sessions if s.name},
+            "title": {s.id: s.title for s in sessions if s.own_title and not s.name},
+            "place": {s.id: f"{s.repo or ''} {s.branch or ''}" for s in sessions},
+        }
+        for name, labels in texts.items():
+            same = earlier and earlier.columns[name].labels == labels  # as after most appends
+            self.columns[name] = earlier.columns[name] if earlier and same else Column(labels)
+
+    @cached_property
+    def _ids(self) -> dict[str, str]:
+        return {session.id.lower(): session.id for session in self._sessions}
+
+    def telling(self, word: str) -> dict[str, Column]:
+        """The columns that are worth a scan. Any one letter starts a word in most titles."""
+        is_letter = len(word) == 1 and not is_unspaced(word)
+        return {name: c for name, c in self.columns.items() if not (is_letter and name == "title")}
+
+    @cached_property
+    def words(self) -> set[str]:
+        return {word for column in self.columns.values() for word in split(column.text)}
+
+    def with_whole_words(self, term: Term) -> set[str]:
+        """Return the sessions that have the term whole in a label, or as their whole id."""
+        found = set()
+        for name, column in self.columns.items():
+            for session_id in column.find(literal(term)):
+                # A title may be cut in mid-word. The prompt that it is from is searched anyway.
+                if not (name == "title" and column.labels[session_id].endswith("…")):
+                    found.add(session_id)
+        if named := self._ids.get(term.text.lower()):
+            found.add(named)
+        return found
+
+    def with_id(self, text: str) -> set[str]:
+        piece = text.lower()
+        if len(piece) < _SHORTEST_ID_PIECE or not any(map(str.isdigit, piece)):
+            return set()
+        ids = self._ids.items()
+        return {each for lower, each in ids if lower.startswith(piece) or lower.endswith(piece)}
+
+
+Spellings = Mapping[str, Sequence[str]]
+
+# Output has so many words that any three letters are inside thousands of them.
+_SHORTEST_IN_OUTPUT = 4
+# Likewise for the starts of words, in a quick search. Other kinds take two letters.
+_SHORTEST_QUICK_START = {"prompt": 1, "patch": 3, "output": 3}
+_MOST_CORRECTIONS = 8
+
+
+class Matches(Struct, frozen=True):
+    """For a phrase, the passages only have its words. They have to be read to be sure."""
+
+    keys: Sequence[int]  # sorted
+    sessions: set[str]
+    labelled: set[str]  # those of the sessions that have it in a label
+    corrections: Spellings
+
+
+def find_term(corpus: Corpus, labels: Labels, term: Term, kinds: tuple[str, ...]) -> Matches:
+    """With its words corrected, if nothing has it as it is."""
+
+    def is_known(word: str, spellings: Spellings) -> bool:
+        return bool(_look_up(corpus, labels, Term(word, (word,)), kinds, spellings).sessions)
+
+    def starts(word: str) -> bool:
+        """Which settles most words, with no scan of the vocabularies."""
+        return bool(find_starts(corpus, labels, Term(word, (word,)), kinds).sessions)
+
+    def corrections_of(word: str) -> list[str]:
+        for near in near_words(word, kinds, corpus, labels):
+            # A vocabulary also has the words of sessions that are gone.
+            current = (each for each in near if starts(each) or is_known(word, {word: [each]}))
+            if found := list(islice(current, _MOST_CORRECTIONS)):
+                return found
+        return []
+
+    matches = _look_up(corpus, labels, term, kinds, {})
+    if matches.sessions or term.phrase:
+        return matches
+    corrections = {}
+    for word in term.words:
+        if len(term.words) == 1 or not is_known(word, {}):
+            corrections[word] = corrections_of(word)
+            if not corrections[word]:
+                return matches
+    corrected = _look_up(corpus, labels, term, kinds, corrections) if corrections else matches
+    return corrected if corrected.sessions else matches
+
+
+def find_starts(corpus: Corpus, labels: Labels, term: Term, kinds: tuple[str, ...]) -> Matches:
+    """Part of what `find_term` finds, and sooner: only where the term starts a word."""
+
+    def word_query(word: str, kind: str) -> Query:
+        if len(word) < _SHORTEST_QUICK_START.get(kind, 2):
+            return schema.word_query(kind, word)
+        return schema.prefix_query(kind, word)
+
+    query = schema.any_of(schema.all_of(word_query(w, kind) for w in term.words) for kind in kinds)
+    labelled = _labelled(labels, labels.telling(term.text), term, kinds, {})
+    return _matches(corpus, corpus.keys(lambda shard: query), labelled, {})
+
+
+def _look_up(
+    corpus: Corpus, labels: Labels, term: Term, kinds: tuple[str, ...], spellings: Spellings
+) -> Matches:
+    def word_query(shard: Shard, word: str, kind: str) -> Query:
+        if term.whole:
+            return schema.word_query(kind, word)
+        vocabulary = shard.vocabularies[kind]
+        if term.phrase and not is_unspaced(word):
+            # Alone, or between underscores. Listing all that hold a short word would be slow.
+            joined = [*vocabulary.containing(f"_{word}"), *vocabulary.containing(f"{word}_")]
+            whole = (each for each in joined if f"_{word}_" in f"_{each}_")
+            return schema.words_query(kind, [word, *whole])
+        if word not in spellings and _is_found_inside(word, kind):
+            return schema.words_query(kind, vocabulary.containing(word))
+        starts = spellings.get(word, [word])
+        after_underscore = (each for start in starts for each in vocabulary.containing(f"_{start}"))
+        prefixes = [schema.prefix_query(kind, start) for start in starts]
+        return schema.any_of([*prefixes, schema.words_query(kind, after_underscore)])
+
+    def query_for(shard: Shard) -> Query:
+        words = set(term.words)
+        places = [schema.all_of(word_query(shard, w, kind) for w in words) for kind in kinds]
+        if "output" in kinds and len(words) == 1 and not term.phrase:
+            places.append(schema.words_query(schema.COMMITS, abbreviations(*words)))
+        return schema.any_of(places)
+
+    labelled = _labelled(labels, labels.columns, term, kinds, spellings)
+    return _matches(corpus, corpus.keys(query_for), labelled, spellings)
+
+
+def _is_found_inside(word: str, kind: str) -> bool:
+    if kind == "output" and not is_unspaced(word):
+        return len(word) >= _SHORTEST_IN_OUTPUT
+    return matches_inside(word)
+
+
+def _labelled(
+    labels: Labels,
+    columns: Mapping[str, Column],
+    term: Term,
+    kinds: tuple[str, ...],
+    spellings: Spellings,
+) -> set[str]:
+    if kinds != KINDS:
+        return set()
+    if term.whole:
+        return labels.with_whole_words(term)
+    needles = [literal(term)]
+    if len(term.words) == 1 and not term.phrase:
+        words = spellings.get(term.words[0], term.words)
+        needles = [word_needle(word) for word in words]
+    found = (column.find(needle) for column in columns.values() for needle in needles)
+    return labels.with_id(term.text).union(*found)
+
+
+def _matches(
+    corpus: Corpus, keys: Sequence[int], labelled: set[str], corrections: Spellings
+) -> Matches:
+    return Matches(keys, corpus.owners(keys) | labelled, labelled, corrections)
+
+
+SHORTEST_CORRECTED = 4
+TWO_TYPOS_FROM = 10
+_SHORTEST_UNFINISHED = 6
+_SHORTEST_UNANCHORED = 3
+
+
+def near_words(
+    word: str, kinds: Sequence[str], corpus: Corpus, labels: Labels
+) -> Iterator[list[str]]:
+    """The words at each distance in turn. A number or a hash that is off by one is another."""
+    if len(word) < SHORTEST_CORRECTED or is_unspaced(word) or re.search(r"\d", word):
+        return
+    vocabularies = [shard.vocabularies[kind] for shard in corpus.shards for kind in kinds]
+    for typos in (1, 2) if len(word) >= TWO_TYPOS_FROM else (1,):
+        known = set(labels.words)
+        for piece in _pieces(word, typos):
+            for vocabulary in vocabularies:
+                known.update(vocabulary.containing(piece))
+        known.update([part for each in known if "_" in each for part in each.split("_")])
+        yield _within(word, known, typos)
+        if len(word) >= _SHORTEST_UNFINISHED:  # it may still be being typed
+            yield _within(word, {each[: len(word)] for each in known}, typos)
+
+
+def _pieces(word: str, typos: int) -> list[str]:
+    """Pieces of which one is intact: they are a letter apart, and a typo touches two at most."""
+    size = math.ceil((len(word) - typos) / (typos + 1))
+    pieces = [word[start : start + size] for start in range(0, len(word), size + 1)]
+    first, *middle, last = pieces
+    # A short piece is inside too many words, so it is looked for only where a word starts or ends.
+    starts = [first] if len(first) >= _SHORTEST_UNANCHORED else [f"\n{first}", f"_{first}"]
+    ends = [last] if len(last) >= _SHORTEST_UNANCHORED else [f"{last}\n", f"{last}_"]
+    return [*starts, *middle, *ends]
+
+
+def _within(word: str, known: set[str], typos: int) -> list[str]:
+    # Most searches have no typo, and this import would add a tenth to their time.
+    from rapidfuzz import process
+    from rapidfuzz.distance import OSA
+
+    found = process.extract(word, known, scorer=OSA.distance, score_cutoff=typos, limit=None)
+    return sorted((each for each, _, _ in found), key=lambda each: (-len(each), each))
