@@ -14,7 +14,7 @@ from itertools import groupby, islice
 from operator import attrgetter
 from typing import Any, BinaryIO, NamedTuple, Protocol
 
-from msgspec import Struct, convert, field, to_builtins
+from msgspec import Struct, convert, field, json, to_builtins
 
 from codex_browser.base.display import one_line
 from codex_browser.base.errors import BrowserError
@@ -206,7 +206,8 @@ class LogReader(Reader):
             first = passages.pop() if passages else Passage(0, Locator(), 0)
             for passage, entries in self._cut(unit, log, info, first):
                 passages.append(passage)
-                found(passage, entries)
+                if passage.number != first.number or not _is_same(passage, first):
+                    found(passage, entries)
             fingerprint = log.fingerprint(locator_of(passages[-1]).end)
         notes = to_builtins(Notes(info, fingerprint=fingerprint))
         needs, offers = self.links(unit, info, passages)
@@ -369,6 +370,11 @@ def session_of(shown: Outline, own: Sequence[Outline], turns: Sequence[Turn]) ->
         context_window=reading.window if reading else None,
         problem=info.problem,
     )
+
+
+def _is_same(passage: Passage, stored: Passage) -> bool:
+    """Compare as JSON, since a passage that was stored has lists in place of tuples."""
+    return bool(locator_of(stored).end) and json.encode(passage) == json.encode(stored)
 
 
 def _starts_turn(translator: Translator, record: Record) -> bool:

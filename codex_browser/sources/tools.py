@@ -22,13 +22,13 @@ _NAMES: dict[CallKind, Sequence[str]] = {
         "bash", "powershell", "shell", "shell_command", "exec", "exec_command", "container.exec",
         "local_shell",
     ),
-    "patch": ("apply_patch", "edit", "multiedit", "write"),
+    "patch": ("apply_patch", "patch", "edit", "multiedit", "write"),
     "plan": ("update_plan", "progress_card", "todowrite", "taskcreate", "taskupdate"),
     "web": ("websearch", "web_search", "webfetch", "web_fetch", "codesearch", "browser"),
     "image": ("image", "view_image"),
     "agent": (
-        "task", "agent", "spawn_agent", "wait_agent", "close_agent", "send_input", "list_agents",
-        "wait", "sessions_spawn", "sessions_send",
+        "task", "agent", "subagent", "spawn_agent", "wait_agent", "close_agent", "send_input",
+        "list_agents", "wait", "sessions_spawn", "sessions_send",
     ),
 }  # fmt: skip
 _KIND_OF_NAME = {name: kind for kind, names in _NAMES.items() for name in names}

@@ -10,12 +10,10 @@ from codex_browser.base.errors import BrowserError
 from codex_browser.base.files import replace_file
 from codex_browser.model import Home, Session
 from codex_browser.sources.managing import Family, Kept, Manager, duplicate, require_inside
-from codex_browser.sources.opencode.layout import default_database
-from codex_browser.sources.opencode.program import import_session
-from codex_browser.sources.opencode.server import Server, private_server
-from codex_browser.sources.opencode.stored import objects, parse_object
-from codex_browser.sources.opencode.stores import Stores, is_json, unit_of
-from codex_browser.sources.records import Json, mapping
+from codex_browser.sources.opencode.layout import default_database, is_json, parse_object
+from codex_browser.sources.opencode.program import Server, import_session, private_server
+from codex_browser.sources.opencode.stores import Stores, unit_of
+from codex_browser.sources.records import Json, mapping, objects
 
 
 class OpenCodeManager(Manager):
@@ -53,7 +51,7 @@ class OpenCodeManager(Manager):
         return done
 
     def _is_archived(self, session: Session) -> bool:
-        with self._stores.session(unit_of(session)) as stored:
+        with self._stores.open(unit_of(session)) as stored:
             return stored.header.archived
 
     def keep(self, family: Family, folder: Path) -> list[Kept]:
@@ -76,8 +74,10 @@ class OpenCodeManager(Manager):
 
     def not_restored(self, family: Family) -> str | None:
         """OpenCode's export leaves the to-dos out, and it has no other way to set them."""
-        if any(self._stores.has_todo_rows(unit_of(session)) for session in family):
-            return "OpenCode's list of to-dos"
+        for session in family:
+            store = session.files[0]
+            if not is_json(store) and self._stores.database(store).has_todos(session.id):
+                return "OpenCode's list of to-dos"
         return None
 
     def _export(self, session: Session) -> bytes:
@@ -93,7 +93,7 @@ class OpenCodeManager(Manager):
         return export
 
     def _stored_messages(self, session: Session) -> set[object]:
-        with self._stores.session(unit_of(session)) as stored:
+        with self._stores.open(unit_of(session)) as stored:
             return set(stored.stamps())
 
     def remove(self, family: Family) -> None:

@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from codex_browser.base.errors import BrowserError
 from codex_browser.sources.launch import guard_hook_error
-from codex_browser.sources.opencode.levels import Level, levels, parse_settings
+from codex_browser.sources.opencode.config import Level, levels, parse_settings
 from codex_browser.sources.records import Json, layered, mapping, sequence, text
 from codex_browser.sources.worktrees import worktree_at
 

@@ -119,7 +119,7 @@ def test_of_an_image_only_its_type_and_size_are_kept(recorded):
     prompt, call = home.entries("empty")
     assert (prompt.images, call.output) == (["image/png, 300 B", "application/pdf"], "Read.")
     unit = home.transcript("empty").turns[0].unit
-    with database.Database(unit.path).session(unit) as stored:
+    with database.Database(unit.path).open(unit) as stored:
         assert "AAAA" not in repr([stored.message(each) for each in messages])
 
 
@@ -248,7 +248,7 @@ def test_credentials_are_never_read(recorded, monkeypatch):
     monkeypatch.setattr(sqlite3, "connect", watched)
     recorded(LATEST)
     own = {table for table in tables if not table.startswith(("sqlite_", "pragma_"))}
-    assert own == {"session", "message", "part", "session_message", "event_sequence"}
+    assert own == {"session", "message", "part", "session_message", "event_sequence", "event"}
 
 
 def test_the_database_wins_over_files_that_were_left_behind(recorded, pristine_opencode):

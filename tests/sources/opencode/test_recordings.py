@@ -100,7 +100,8 @@ def test_what_is_indexed_is_what_is_read_and_the_home_stays_as_it_was(recorded, 
     home = recorded(version)
     transcripts = map(home.transcript, home.truths)
     read = [entries for each in transcripts for _, _, entries in each.read_passages(each.turns)]
-    assert sorted(map(repr, read)) == sorted(repr(entries) for _, entries in home.indexed)
+    indexed = [entries for _, entries in home.indexed if entries]
+    assert sorted(map(repr, read)) == sorted(map(repr, indexed))
     assert contents(home.path) == contents(home.folder / "home")
 
 

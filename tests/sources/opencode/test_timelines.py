@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from codex_browser.changes.timeline import open_timeline
-from codex_browser.sources.opencode.diffs import summarised_change
+from codex_browser.sources.opencode.tool_calls import summarised_change
 from tests.support.git import contents, git
 from tests.support.opencode_recordings import LATEST, VERSIONS
 

@@ -1,4 +1,4 @@
-"""Our plugin for OpenCode, which has no hooks of its own. Each hook is one export of one file."""
+"""What we install into OpenCode: a plugin that runs our hooks, and our MCP server's entry."""
 
 import json
 import os
@@ -6,9 +6,14 @@ import re
 from collections.abc import Collection, Mapping
 
 from codex_browser.base.errors import BrowserError
+from codex_browser.model import Home
 from codex_browser.sources.edits import Edit, read_exactly
 from codex_browser.sources.hooks import Hooks, HookStatus
+from codex_browser.sources.json_file import JsonFile
+from codex_browser.sources.mcp_servers import SERVER_NAME, McpServers, Server
+from codex_browser.sources.opencode.config import global_files
 from codex_browser.sources.opencode.layout import config_folder
+from codex_browser.sources.records import mapping, text
 
 _FIRST_LINE = "// Written by `codex-browser hooks install`, which replaces any change to it.\n"
 _SHARED = """\
@@ -136,3 +141,47 @@ class OpenCodeHooks(Hooks):
 def _source(commands: Mapping[str, str]) -> str:
     table = f"const commands = {json.dumps(commands)}\n"
     return "\n".join([_FIRST_LINE + _SHARED, table, *(_PLUGINS[name] for name in commands)])
+
+
+class OpenCodeMcpServers(McpServers):
+    home_variables = ("OPENCODE_DB",)
+
+    def __init__(self, home: Home) -> None:
+        self._home = home
+
+    def registered(self) -> Server | None:
+        files = self._files_with_entry()
+        if not files:
+            return None
+        entry = mapping(files[0].value["mcp"][SERVER_NAME])
+        words = entry.get("command")
+        command = [text(word) for word in words] if isinstance(words, list) else []
+        return Server(command, mapping(entry.get("environment")))
+
+    def plan_add(self, server: Server) -> list[Edit]:
+        file = self._file_to_add_to()
+        entry = {"type": "local", "command": list(server.command), "environment": server.variables}
+        for name, value in entry.items():
+            file.set(["mcp", SERVER_NAME, name], value)
+        return [file.edit()]
+
+    def plan_remove(self) -> list[Edit]:
+        edits = []
+        for file in self._files_with_entry():
+            file.remove(["mcp", SERVER_NAME])
+            edits.append(file.edit())
+        return edits
+
+    def _file_to_add_to(self) -> JsonFile:
+        """Return the one that has our entry, else the one that wins, else a new opencode.json."""
+        if files := self._files_with_entry():
+            return files[0]
+        paths = global_files()
+        return self._file(next(filter(os.path.exists, paths), paths[-1]))
+
+    def _files_with_entry(self) -> list[JsonFile]:
+        files = map(self._file, global_files())
+        return [file for file in files if SERVER_NAME in mapping(file.value.get("mcp"))]
+
+    def _file(self, path: str) -> JsonFile:
+        return JsonFile(path, self._home.agent.title, comments=True)

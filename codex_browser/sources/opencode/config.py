@@ -1,17 +1,23 @@
-"""The levels of OpenCode's configuration, and which of them decide on compaction and plugins."""
+"""OpenCode's configuration: its levels, and what they say of compaction, plugins and models."""
 
 import json
 import os
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from glob import glob
 from pathlib import Path
 
 from msgspec import Struct
 
 from codex_browser.sources.base import Setting
-from codex_browser.sources.opencode.layout import config_folder
-from codex_browser.sources.opencode.stored import parse_object
+from codex_browser.sources.opencode.layout import (
+    Windows,
+    config_folder,
+    context_windows,
+    parse_object,
+    xdg_folder,
+)
 from codex_browser.sources.records import Json, mapping
 
 _NAMES = ("opencode.json", "opencode.jsonc")
@@ -45,6 +51,29 @@ def deciding_settings(directory: str, problems: list[str]) -> list[Setting]:
     if plugins and _is_set("OPENCODE_PURE"):
         problems.append("OPENCODE_PURE is set, so OpenCode loads no plugin.")
     return [*(compaction.values() or [Setting("compaction", "as usual", "no level")]), *plugins]
+
+
+def configured_windows(directory: str) -> Windows:
+    """Return the context windows that the configuration gives models in a directory."""
+    windows: Windows = {}
+    for level in levels(directory, problems=[]):
+        for name in ("provider", "providers"):  # the second is version 2's
+            windows |= context_windows(mapping(level.values.get(name)))
+    return windows
+
+
+def downloaded_windows() -> Windows:
+    """Return the context windows in the list of models that version 1 keeps in its cache."""
+    path = os.path.join(xdg_folder("XDG_CACHE_HOME", "~/.cache"), "models.json")
+    try:
+        return _windows_in_file(path, os.stat(path).st_mtime)
+    except OSError:
+        return {}
+
+
+@lru_cache(1)
+def _windows_in_file(path: str, modified: float) -> Windows:
+    return context_windows(parse_object(Path(path).read_bytes()))
 
 
 def levels(directory: str, problems: list[str]) -> Iterator[Level]:
