@@ -21,23 +21,26 @@ from codex_browser.search.shard import Shard
 
 
 class Corpus:
+    """The open shards of all homes, and the session that owns each passage."""
+
     def __init__(self, library: Library, earlier: "Corpus | None") -> None:
         self.sessions = library.sessions
         self.homes = library.homes
-        self.shards: dict[Shard, int] = {}  # with what makes a key of one that it stores
+        self.shards: dict[Shard, int] = {}  # each with its home's part of a key
         # A run is a unit's own passages, or its copied ones: a key without the passage's number.
         self._owners: dict[int, str] = {}
         opened = {shard.folder: shard for shard in earlier.shards} if earlier else {}
-        for number, home in enumerate(self.homes):
-            if home.sessions:
-                self._add_home(number, home, opened)
+        for number, index in enumerate(self.homes):
+            if index.sessions:
+                self._add_home(number, index, opened)
         self.size = sum(shard.size for shard in self.shards)
 
-    def _add_home(self, number: int, home: IndexedHome, opened: Mapping[Path, Shard]) -> None:
-        with open_catalogue(home.home) as tables:
-            units, counts = tables.unit_sessions(), tables.passages_by_shard()
+    def _add_home(self, number: int, index: IndexedHome, opened: Mapping[Path, Shard]) -> None:
+        with open_catalogue(index.home) as tables:
+            units = tables.unit_sessions()
+            counts = tables.passages_by_shard()
         for shard_number, count in counts.items():
-            folder = Path(shard_folder(home.home, shard_number))
+            folder = Path(shard_folder(index.home, shard_number))
             shard = Shard.current(folder, opened.get(folder))
             if shard.searcher.num_docs < count:
                 raise UnusableIndexError(f"The index is damaged: {folder} lacks passages.")
@@ -45,9 +48,9 @@ class Corpus:
         first_run = Address(number, 0).key >> NUMBER_BITS
         for unit, session_id in units.items():
             session = self.sessions.get(session_id)
-            if session and session.home == home.home.path:
+            if session and session.home == index.home.path:
                 self._owners[first_run + 2 * unit] = session_id
-                # Where a source is only inferred, a fork has none once that is deleted.
+                # A fork's copied passages are searched only once their original is gone.
                 if session.forked_from not in self.sessions:
                     self._owners[first_run + 2 * unit + 1] = session_id
 
@@ -60,24 +63,25 @@ class Corpus:
 
     @cached_property
     def newest_first(self) -> list[str]:
+        """Return the ids of all sessions, the most recently updated first."""
         ordered = sorted(self.sessions.values(), key=lambda s: (-s.updated_at, s.id))
         return [session.id for session in ordered]
 
     @cached_property
     def changed_files(self) -> dict[str, str]:
-        """For each session, the paths that it changed, one to a line."""
+        """Return the paths that each session changed, one to a line."""
         changed: dict[str, str] = {}
-        for home in self.homes:
-            if home.sessions:
-                with open_catalogue(home.home) as tables:
+        for index in self.homes:
+            if index.sessions:
+                with open_catalogue(index.home) as tables:
                     changed |= tables.changed_files()
         return changed
 
     def home_number(self, session: Session) -> int:
-        return [each.home.path for each in self.homes].index(session.home)
+        return [index.home.path for index in self.homes].index(session.home)
 
     def settled_passages(self, session: Session) -> dict[int, tuple[str, int]]:
-        """By key, the unit's key and the number of a session's own passages that cannot grow."""
+        """Map the key of each of a session's finished passages to its unit's key and its number."""
         home = self.home_number(session)
         with open_catalogue(self.homes[home].home) as tables:
             outlines = {unit.id: tables.outline(unit) for unit in tables.units(session=session.id)}
@@ -91,7 +95,7 @@ class Corpus:
     def by_session(
         self, scores: Mapping[int, float], combine: Callable[[float, float], float]
     ) -> dict[str, float]:
-        """For each session, its passages' scores made into one."""
+        """Combine the scores of each session's passages into one."""
         combined: dict[str, float] = {}
         for key, score in scores.items():
             if session_id := self._owners.get(key >> NUMBER_BITS):
@@ -99,38 +103,40 @@ class Corpus:
         return combined
 
     def owners(self, keys: Iterable[int]) -> set[str]:
-        """A passage has none if it is gone, or if its original is searched instead."""
+        """Return the sessions that own these passages. Removed and copied ones have no owner."""
         runs = {key >> NUMBER_BITS for key in keys}
         return {self._owners[run] for run in runs if run in self._owners}
 
     def within(self, session_id: str, keys: Sequence[int]) -> list[int]:
-        """Those of the sorted `keys` that are a session's."""
-        found: list[int] = []
+        """Return those of the sorted `keys` that belong to a session."""
+        owned: list[int] = []
         for run in self._runs.get(session_id, ()):
-            first, after = run << NUMBER_BITS, (run + 1) << NUMBER_BITS
-            found += keys[bisect_left(keys, first) : bisect_left(keys, after)]
-        return found
+            first = run << NUMBER_BITS
+            after = (run + 1) << NUMBER_BITS
+            owned += keys[bisect_left(keys, first) : bisect_left(keys, after)]
+        return owned
 
     def keys(self, query_for: Callable[[Shard], Query]) -> Sequence[int]:
-        """Of all the passages that match, in order."""
-        found: list[int] = []
+        """Return the sorted keys of all passages that match."""
+        matching: list[int] = []
         for shard, base in self.shards.items():
             keys = shard.keys(query_for(shard))
-            found += [base + key for key in keys] if base else keys
-        return array("q", sorted(found))
+            matching += [base + key for key in keys] if base else keys
+        return array("q", sorted(matching))
 
     def best(self, query_for: Callable[[Shard], Query], limit: int) -> tuple[dict[int, float], int]:
-        """About `limit` of the highest scores by key, and how many passages match in all."""
-        scores, matching = {}, 0
+        """Return about `limit` of the highest scores by key, and how many passages match."""
+        scores = {}
+        matching = 0
         for shard, base in self.shards.items():
             share = max(limit * shard.size // max(1, self.size), limit // len(self.shards), 1)
-            found, count = shard.best(query_for(shard), share)
-            scores.update({base + key: score for key, score in found.items()})
+            shard_scores, count = shard.best(query_for(shard), share)
+            scores.update({base + key: score for key, score in shard_scores.items()})
             matching += count
         return scores, matching
 
     def active(self, periods: Iterable[Period]) -> Sequence[int]:
-        """The keys of the passages that were under way in any of these periods."""
+        """Return the keys of the passages that were under way in any of these periods."""
         query = schema.any_of(map(_overlap_query, periods))
         return self.keys(lambda shard: query)
 

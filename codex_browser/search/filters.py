@@ -44,7 +44,7 @@ class Filter(NamedTuple):
 
 
 def check(given: Filter) -> None:
-    """Raises UsageError for a value that the filter does not accept."""
+    """Raise UsageError for a value that the filter does not accept."""
     if given.name == "in":
         kinds_in(given.value)
     elif given.name == "on":
@@ -68,7 +68,7 @@ def period_in(value: str) -> periods.Period:
 
 
 def passing(given: Filter, corpus: Corpus) -> set[str]:
-    """The ids of the sessions that a filter keeps."""
+    """Return the ids of the sessions that a filter keeps."""
     if given.name == "on":
         kept = corpus.owners(corpus.active([period_in(given.value)]))
     elif given.name in (*LABELS, "file"):
@@ -80,17 +80,18 @@ def passing(given: Filter, corpus: Corpus) -> set[str]:
 
 
 def best_match(given: Filter, corpus: Corpus) -> Literal["exact", "partial", "none"]:
-    """How well any session fits the name in a filter. Other values cannot be misspelt."""
+    """Return how well any session fits the name in a filter. Other values are always exact."""
     if given.name not in (*LABELS, "file") or _named(given, corpus, exact=True):
         return "exact"
     return "partial" if _named(given, corpus, exact=False) else "none"
 
 
 def _named(given: Filter, corpus: Corpus, exact: bool) -> set[str]:
+    """Return the sessions whose file, repository or other label has the filter's name."""
     if given.name == "file":
         pattern = path_pattern(given.value, exact)
         changed = corpus.changed_files.items()
-        return {each for each, paths in changed if pattern.search(fold(paths))}
+        return {session_id for session_id, paths in changed if pattern.search(fold(paths))}
     if given.name == "repo":
         repositories = _repositories(given.value, corpus, exact)
         return {s.id for s in corpus.sessions.values() if s.repo_id in repositories}
@@ -116,9 +117,9 @@ def _repositories(name: str, corpus: Corpus, exact: bool) -> Collection[str | No
 
 
 def path_pattern(value: str, exact: bool = False) -> re.Pattern[str]:
-    """Matches folded paths from the start of a part and, if `exact`, to the end of one.
+    """Compile a pattern for folded paths, in which `*` is any text within one part.
 
-    `*` is any text in a part.
+    It matches from the start of a part and, if `exact`, to the end of one.
     """
     path = fold(os.path.expanduser(value)).replace("\\", "/").removeprefix("./")
     pieces = [re.escape(piece).replace("/", r"[\\/]") for piece in path.split("*")]
@@ -133,7 +134,7 @@ def path_pattern(value: str, exact: bool = False) -> re.Pattern[str]:
 
 
 def _summary_test(given: Filter) -> Test:
-    """For the filters that ask only about a session's own summary."""
+    """Return the test for a filter that needs only a session's summary."""
     if given.name == "is":
         states = set(_choices("is", given.value, STATES))
         return lambda session: not states.isdisjoint(_states(session))
@@ -167,33 +168,33 @@ def _moment(given: Filter) -> float:
 
 
 def _size_test(value: str) -> Test:
-    found = re.fullmatch(r"([<>]?)(=?)(\d{1,15}(?:\.\d+)?)([kmgt]?)b?", value.lower())
-    if not found or (found[2] and not found[1]):
+    match = re.fullmatch(r"([<>]?)(=?)(\d{1,15}(?:\.\d+)?)([kmgt]?)b?", value.lower())
+    if not match or (match[2] and not match[1]):
         raise UsageError(f"size: takes > or < and a size, as in >10mb or <500kb; not “{value}”.")
-    limit = float(found[3]) * _BYTES[found[4]]
+    limit = float(match[3]) * _BYTES[match[4]]
     tests: dict[str, Test] = {
         "<": lambda session: session.bytes < limit,
         "<=": lambda session: session.bytes <= limit,
         ">": lambda session: session.bytes > limit,
         ">=": lambda session: session.bytes >= limit,
     }
-    return tests[found[1] + found[2] or ">="]
+    return tests[match[1] + match[2] or ">="]
 
 
 def completions(text: str, corpus: Corpus) -> list[str]:
-    """What the last word of a query could become: a filter's name, or a whole filter."""
+    """Return what the last word of a query could become: a filter's name, or a whole filter."""
     word = text.rpartition(" ")[2]
     sign = "-" if word.startswith("-") else ""
     name, colon, begun = word.removeprefix("-").partition(":")
     if not colon:
-        return [f"{sign}{each}:" for each in NAMES if len(name) > 1 and each.startswith(name)]
+        return [f"{sign}{choice}:" for choice in NAMES if len(name) > 1 and choice.startswith(name)]
     values: Collection[str] = _SUGGESTIONS.get(name, ())
     if name == "file":
         paths = (path for paths in corpus.changed_files.values() for path in paths.split("\n"))
         values = sorted({re.split(r"[\\/]", path)[-1] for path in paths})
     elif name in LABELS:
         field = "repo_label" if name == "repo" else name
-        labels = (getattr(corpus.sessions[each], field) for each in corpus.newest_first)
+        labels = (getattr(corpus.sessions[choice], field) for choice in corpus.newest_first)
         values = dict.fromkeys(filter(None, labels))
     fitting = [value for value in values if value.lower().startswith(begun.lower().strip('"'))]
     quoted = [f'"{value}"' if " " in value else value for value in fitting[:_MOST_COMPLETIONS]]

@@ -1,4 +1,4 @@
-"""Searching what the list shows of a session: name, title, repository, branch and id."""
+"""Looking a term up: in the sessions' labels, in the text index, and with its typos corrected."""
 
 import math
 import re
@@ -44,11 +44,14 @@ class Column:
         self._ends = list(accumulate(map(len, lines)))
 
     def find(self, needle: Needle) -> set[str]:
+        """Return the sessions whose label has the needle."""
         lines = {bisect_right(self._ends, start) for start, _ in needle.spans(self.text)}
         return {session_id for line in lines for session_id in self._ids[line]}
 
 
 class Labels:
+    """What the list shows of each session: name, title, repository, branch and id."""
+
     def __init__(self, sessions: Collection[Session], earlier: "Labels | None") -> None:
         self._sessions = sessions
         self.columns: dict[str, Column] = {}
@@ -58,17 +61,22 @@ class Labels:
             "place": {s.id: f"{s.repo or ''} {s.branch or ''}" for s in sessions},
         }
         for name, labels in texts.items():
-            same = earlier and earlier.columns[name].labels == labels  # as after most appends
-            self.columns[name] = earlier.columns[name] if earlier and same else Column(labels)
+            if earlier and earlier.columns[name].labels == labels:  # as after most appends
+                self.columns[name] = earlier.columns[name]
+            else:
+                self.columns[name] = Column(labels)
 
     @cached_property
     def _ids(self) -> dict[str, str]:
         return {session.id.lower(): session.id for session in self._sessions}
 
-    def telling(self, word: str) -> dict[str, Column]:
-        """The columns that are worth a scan. Any one letter starts a word in most titles."""
+    def columns_for(self, word: str) -> dict[str, Column]:
+        """Return the columns that are worth a scan. Any one letter starts a word in most titles."""
         is_letter = len(word) == 1 and not is_unspaced(word)
-        return {name: c for name, c in self.columns.items() if not (is_letter and name == "title")}
+        columns = dict(self.columns)
+        if is_letter:
+            del columns["title"]
+        return columns
 
     @cached_property
     def words(self) -> set[str]:
@@ -76,22 +84,27 @@ class Labels:
 
     def with_whole_words(self, term: Term) -> set[str]:
         """Return the sessions that have the term whole in a label, or as their whole id."""
-        found = set()
+        sessions = set()
         for name, column in self.columns.items():
             for session_id in column.find(literal(term)):
                 # A title may be cut in mid-word. The prompt that it is from is searched anyway.
                 if not (name == "title" and column.labels[session_id].endswith("…")):
-                    found.add(session_id)
+                    sessions.add(session_id)
         if named := self._ids.get(term.text.lower()):
-            found.add(named)
-        return found
+            sessions.add(named)
+        return sessions
 
     def with_id(self, text: str) -> set[str]:
+        """Return the sessions whose id starts or ends with the text."""
         piece = text.lower()
         if len(piece) < _SHORTEST_ID_PIECE or not any(map(str.isdigit, piece)):
             return set()
         ids = self._ids.items()
-        return {each for lower, each in ids if lower.startswith(piece) or lower.endswith(piece)}
+        return {
+            session_id
+            for lower, session_id in ids
+            if lower.startswith(piece) or lower.endswith(piece)
+        }
 
 
 Spellings = Mapping[str, Sequence[str]]
@@ -104,7 +117,10 @@ _MOST_CORRECTIONS = 8
 
 
 class Matches(Struct, frozen=True):
-    """For a phrase, the passages only have its words. They have to be read to be sure."""
+    """The passages and sessions that have a term.
+
+    For a phrase, the passages only have its words. They must be read to be sure.
+    """
 
     keys: Sequence[int]  # sorted
     sessions: set[str]
@@ -113,21 +129,25 @@ class Matches(Struct, frozen=True):
 
 
 def find_term(corpus: Corpus, labels: Labels, term: Term, kinds: tuple[str, ...]) -> Matches:
-    """With its words corrected, if nothing has it as it is."""
+    """Find a term anywhere in a word. If nothing has it, find it with its typos corrected."""
 
     def is_known(word: str, spellings: Spellings) -> bool:
         return bool(_look_up(corpus, labels, Term(word, (word,)), kinds, spellings).sessions)
 
     def starts(word: str) -> bool:
-        """Which settles most words, with no scan of the vocabularies."""
+        """Settle most words without a scan of the vocabularies."""
         return bool(find_starts(corpus, labels, Term(word, (word,)), kinds).sessions)
 
     def corrections_of(word: str) -> list[str]:
         for near in near_words(word, kinds, corpus, labels):
             # A vocabulary also has the words of sessions that are gone.
-            current = (each for each in near if starts(each) or is_known(word, {word: [each]}))
-            if found := list(islice(current, _MOST_CORRECTIONS)):
-                return found
+            current = (
+                spelling
+                for spelling in near
+                if starts(spelling) or is_known(word, {word: [spelling]})
+            )
+            if corrected := list(islice(current, _MOST_CORRECTIONS)):
+                return corrected
         return []
 
     matches = _look_up(corpus, labels, term, kinds, {})
@@ -144,7 +164,7 @@ def find_term(corpus: Corpus, labels: Labels, term: Term, kinds: tuple[str, ...]
 
 
 def find_starts(corpus: Corpus, labels: Labels, term: Term, kinds: tuple[str, ...]) -> Matches:
-    """Part of what `find_term` finds, and sooner: only where the term starts a word."""
+    """Find a term only at the start of a word, which is quicker than `find_term`."""
 
     def word_query(word: str, kind: str) -> Query:
         if len(word) < _SHORTEST_QUICK_START.get(kind, 2):
@@ -152,7 +172,7 @@ def find_starts(corpus: Corpus, labels: Labels, term: Term, kinds: tuple[str, ..
         return schema.prefix_query(kind, word)
 
     query = schema.any_of(schema.all_of(word_query(w, kind) for w in term.words) for kind in kinds)
-    labelled = _labelled(labels, labels.telling(term.text), term, kinds, {})
+    labelled = _labelled(labels, labels.columns_for(term.text), term, kinds, {})
     return _matches(corpus, corpus.keys(lambda shard: query), labelled, {})
 
 
@@ -166,12 +186,14 @@ def _look_up(
         if term.phrase and not is_unspaced(word):
             # Alone, or between underscores. Listing all that hold a short word would be slow.
             joined = [*vocabulary.containing(f"_{word}"), *vocabulary.containing(f"{word}_")]
-            whole = (each for each in joined if f"_{word}_" in f"_{each}_")
+            whole = (longer for longer in joined if f"_{word}_" in f"_{longer}_")
             return schema.words_query(kind, [word, *whole])
         if word not in spellings and _is_found_inside(word, kind):
             return schema.words_query(kind, vocabulary.containing(word))
         starts = spellings.get(word, [word])
-        after_underscore = (each for start in starts for each in vocabulary.containing(f"_{start}"))
+        after_underscore = (
+            longer for start in starts for longer in vocabulary.containing(f"_{start}")
+        )
         prefixes = [schema.prefix_query(kind, start) for start in starts]
         return schema.any_of([*prefixes, schema.words_query(kind, after_underscore)])
 
@@ -199,6 +221,7 @@ def _labelled(
     kinds: tuple[str, ...],
     spellings: Spellings,
 ) -> set[str]:
+    """Return the sessions that have the term in a label or in their id."""
     if kinds != KINDS:
         return set()
     if term.whole:
@@ -207,8 +230,8 @@ def _labelled(
     if len(term.words) == 1 and not term.phrase:
         words = spellings.get(term.words[0], term.words)
         needles = [word_needle(word) for word in words]
-    found = (column.find(needle) for column in columns.values() for needle in needles)
-    return labels.with_id(term.text).union(*found)
+    in_columns = (column.find(needle) for column in columns.values() for needle in needles)
+    return labels.with_id(term.text).union(*in_columns)
 
 
 def _matches(
@@ -226,7 +249,7 @@ _SHORTEST_UNANCHORED = 3
 def near_words(
     word: str, kinds: Sequence[str], corpus: Corpus, labels: Labels
 ) -> Iterator[list[str]]:
-    """The words at each distance in turn. A number or a hash that is off by one is another."""
+    """Yield the known words that are one typo away, then two. Numbers and hashes get none."""
     if len(word) < SHORTEST_CORRECTED or is_unspaced(word) or re.search(r"\d", word):
         return
     vocabularies = [shard.vocabularies[kind] for shard in corpus.shards for kind in kinds]
@@ -235,14 +258,19 @@ def near_words(
         for piece in _pieces(word, typos):
             for vocabulary in vocabularies:
                 known.update(vocabulary.containing(piece))
-        known.update([part for each in known if "_" in each for part in each.split("_")])
+        known.update(
+            [part for known_word in known if "_" in known_word for part in known_word.split("_")]
+        )
         yield _within(word, known, typos)
         if len(word) >= _SHORTEST_UNFINISHED:  # it may still be being typed
-            yield _within(word, {each[: len(word)] for each in known}, typos)
+            yield _within(word, {known_word[: len(word)] for known_word in known}, typos)
 
 
 def _pieces(word: str, typos: int) -> list[str]:
-    """Pieces of which one is intact: they are a letter apart, and a typo touches two at most."""
+    """Cut a word into pieces of which at least one survives the typos.
+
+    The pieces are a letter apart, and a typo touches two neighbouring letters at most.
+    """
     size = math.ceil((len(word) - typos) / (typos + 1))
     pieces = [word[start : start + size] for start in range(0, len(word), size + 1)]
     first, *middle, last = pieces
@@ -253,9 +281,10 @@ def _pieces(word: str, typos: int) -> list[str]:
 
 
 def _within(word: str, known: set[str], typos: int) -> list[str]:
+    """Return the known words within so many typos, longest first."""
     # Most searches have no typo, and this import would add a tenth to their time.
     from rapidfuzz import process
     from rapidfuzz.distance import OSA
 
-    found = process.extract(word, known, scorer=OSA.distance, score_cutoff=typos, limit=None)
-    return sorted((each for each, _, _ in found), key=lambda each: (-len(each), each))
+    matches = process.extract(word, known, scorer=OSA.distance, score_cutoff=typos, limit=None)
+    return sorted((near for near, _, _ in matches), key=lambda near: (-len(near), near))

@@ -24,7 +24,7 @@ def matches_inside(word: str) -> bool:
 
 
 def abbreviations(word: str) -> list[str]:
-    """The shorter forms in which git may have shown a commit, longest first."""
+    """Return the shorter forms in which git may have shown a commit, longest first."""
     if not re.fullmatch(r"[0-9a-f]{8,64}", word):
         return []
     return [word[:length] for length in range(len(word) - 1, _SHORTEST_HASH - 1, -1)]
@@ -44,8 +44,8 @@ class Needle:
 
     def spans(self, folded: str) -> Iterator[Span]:
         start = -1
-        while found := self._pattern.search(folded, start + 1):
-            start, end = found.span()
+        while match := self._pattern.search(folded, start + 1):
+            start, end = match.span()
             runs_in = self._starts and start and _is_letter(folded[start - 1])
             runs_on = self._ends and _is_letter(folded[end : end + 1])
             if not (runs_in or runs_on):
@@ -59,16 +59,15 @@ class WordForms(Needle):
     """Finds the words that have the same stem as this one, or differ from it only at the end."""
 
     def __init__(self, word: str, starts_word: bool) -> None:
-        self._stem, self._start = tokenizer.stem(word), tokenizer.without_ending(word)
+        self._stem = tokenizer.stem(word)
+        self._start = tokenizer.without_ending(word)
         super().__init__(min(tokenizer.root(word), self._start, key=len), starts_word)
 
     def spans(self, folded: str) -> Iterator[Span]:
         for start, _ in super().spans(folded):
-            found = _LETTERS.match(folded, start)
-            if found and (
-                found[0].startswith(self._start) or tokenizer.stem(found[0]) == self._stem
-            ):
-                yield found.span()
+            word = _LETTERS.match(folded, start)
+            if word and (word[0].startswith(self._start) or tokenizer.stem(word[0]) == self._stem):
+                yield word.span()
 
 
 class WholeWords(Needle):
@@ -90,12 +89,13 @@ def _is_letter(character: str) -> bool:
 
 
 def literal(term: Term) -> Needle:
-    """The term as typed. One that is not a phrase may be part of something longer."""
+    """Return the needle for a term as typed. Unless it is a phrase, it may be inside a word."""
     text = fold(term.text).strip()
     if term.whole:
         return WholeWords(text)
-    text = text if term.phrase else text.strip("\"'") or text
-    return Needle(text, term.phrase or not matches_inside(text), term.phrase)
+    if term.phrase:
+        return Needle(text, starts_word=True, ends_word=True)
+    return word_needle(text.strip("\"'") or text)
 
 
 def word_needle(word: str) -> Needle:
@@ -103,17 +103,17 @@ def word_needle(word: str) -> Needle:
 
 
 class Matcher:
-    """What a search looks for, with its corrections. A `loose` one also takes other word forms."""
+    """Finds a query's terms and their corrections. A `loose` one also finds other word forms."""
 
     def __init__(
         self, terms: Sequence[Term], corrections: Mapping[str, Sequence[str]], loose: bool = False
     ) -> None:
         def needles(word: str) -> list[Needle]:
             spellings = [word, *corrections.get(word, ()), *abbreviations(word)[-1:]]
-            found = [word_needle(spelling) for spelling in spellings]
+            forms = [word_needle(spelling) for spelling in spellings]
             if loose and not is_unspaced(word):
-                found.append(WordForms(word, starts_word=len(word) <= SHORTEST_INFIX))
-            return found
+                forms.append(WordForms(word, starts_word=len(word) <= SHORTEST_INFIX))
+            return forms
 
         # For each term: the needle that finds it whole, and for each word those that find that.
         self._terms = [
@@ -125,7 +125,7 @@ class Matcher:
         self.whole = literal(Term(typed, ())) if several else None
 
     def rate(self, folded: str) -> int:
-        """How much of the query a text holds: 0 for nothing."""
+        """Rate how much of the query a text holds: 0 for nothing."""
         rating = 0
         for whole, words in self._terms:
             if whole.is_in(folded):
@@ -137,28 +137,35 @@ class Matcher:
         return rating
 
     def spans(self, text: str, limit: int = 50) -> list[Span]:
-        """Where the terms are in a text, the best match first."""
+        """Return where the terms are in a text, the best match first."""
         folded = fold(text)
 
-        def found(needles: Iterable[Needle]) -> list[Span]:
+        def spans_of(needles: Iterable[Needle]) -> list[Span]:
             return [span for needle in needles for span in islice(needle.spans(folded), limit)]
 
-        spans = found([self.whole]) if self.whole else []
+        spans = spans_of([self.whole]) if self.whole else []
         for whole, words in self._terms:
-            spans += found([whole]) or found(needle for needles in words for needle in needles)
+            spans += spans_of([whole]) or spans_of(
+                needle for needles in words for needle in needles
+            )
         return _unfolded(text, spans) if spans and not text.isascii() else spans
 
     def snippet(self, text: str) -> str:
+        """Return one line of the text around its best match."""
         start = next(iter(self.spans(text, 1)), (0, 0))[0]
         first = max(0, start - _BEFORE_HIT, text.rfind("\n", 0, start) + 1)
         cut = first > 0 and text[first - 1] != "\n"
         if cut and " " in text[first:start]:
             first = text.index(" ", first)
         line = " ".join(visible(text[first : start + _SNIPPET]).split())
-        return f"{'…' if cut else ''}{line}{'…' if start + _SNIPPET < len(text) else ''}"
+        if cut:
+            line = "…" + line
+        if start + _SNIPPET < len(text):
+            line += "…"
+        return line
 
 
 def _unfolded(text: str, spans: Iterable[Span]) -> list[Span]:
-    """Folding can lengthen or drop a character, so positions have to be mapped back."""
+    """Map spans in folded text back to the original. Folding can add or drop characters."""
     ends = list(accumulate(len(FOLDED[ord(character)]) for character in text))
     return [(bisect_right(ends, start), bisect_right(ends, end - 1) + 1) for start, end in spans]

@@ -45,18 +45,19 @@ class Period(NamedTuple):
 
 
 def moment(value: str) -> float:
-    """An age, or the start of a day, month or year. Raises ValueError for anything else."""
+    """Parse an age, or the start of a day, month or year. Raise ValueError for anything else."""
     if age := re.fullmatch(r"(\d{1,6})(h|d|w|mo|y)", value.lower()):
         return time.time() - int(age[1]) * _SECONDS[age[2]]
     return named_period(value).start
 
 
 def named_period(value: str) -> Period:
-    """`2026`, `2026-03`, `2026-03-02`, today, yesterday or the latest such weekday, in local time.
+    """Parse `2026`, `2026-03`, `2026-03-02`, today, yesterday or a weekday, in local time.
 
-    Raises ValueError for anything else.
+    A weekday is the latest such day. Raise ValueError for anything else.
     """
-    value, today = value.lower(), _today()
+    value = value.lower()
+    today = _today()
     if value in ("today", "yesterday"):
         return _day(today if value == "today" else today - timedelta(days=1))
     if value in WEEKDAYS:
@@ -72,7 +73,7 @@ def named_period(value: str) -> Period:
 
 
 def period_range(value: str) -> Period:
-    """A named period, or `FIRST..LAST` with both included."""
+    """Parse a named period, or `FIRST..LAST` with both included."""
     first, dots, last = value.partition("..")
     period = Period(named_period(first).start, named_period(last if dots else first).end)
     if period.end <= period.start and first.lower() in WEEKDAYS:
@@ -83,36 +84,37 @@ def period_range(value: str) -> Period:
 
 
 def time_hints(question: str) -> tuple[list[Period], str]:
-    """The periods that a question may mean, and the question without the words that name them."""
+    """Return the periods that a question may mean, and the question without their words."""
     periods: list[Period] = []
     rest = question
-    for found in re.finditer(_TIME_IN_QUESTION, question):
+    for match in re.finditer(_TIME_IN_QUESTION, question):
         with suppress(ValueError):  # there is no such day
-            if meant := list(_periods(found)):
+            if meant := list(_periods(match)):
                 periods += meant
-                rest = rest.replace(found[0], " ", 1)
+                rest = rest.replace(match[0], " ", 1)
     return periods, rest
 
 
-def _periods(found: re.Match[str]) -> Iterator[Period]:
+def _periods(match: re.Match[str]) -> Iterator[Period]:
     now = time.time()
-    if named := found["day"] or found["whole_year"]:
+    if named := match["day"] or match["whole_year"]:
         period = named_period(named)
         yield period
         if named.lower() in WEEKDAYS and period.end > now:  # said on that very weekday
             yield period.widened(7 * DAY, -7 * DAY)
-    elif found["unit"]:
+    elif match["unit"]:
         # "Last week" is the seven days up to now for some, and the week before this for others.
-        span = _DAYS_IN[found["unit"].lower()] * DAY
-        yield Period(now - (2 * span if found["which"].lower() == "last" else span), now + 1)
-    elif found["units"]:
-        span = _DAYS_IN[found["units"].lower()] * DAY
-        count = _NUMBERS.get(found["count"].lower()) or int(found["count"])
+        span = _DAYS_IN[match["unit"].lower()] * DAY
+        yield Period(now - (2 * span if match["which"].lower() == "last" else span), now + 1)
+    elif match["units"]:
+        span = _DAYS_IN[match["units"].lower()] * DAY
+        count = _NUMBERS.get(match["count"].lower()) or int(match["count"])
         yield Period(now - (count + 0.5) * span, now - (count - 0.5) * span)
-    elif any(found[part] for part in ("lead", "before", "after", "year")):  # "may" alone is a verb
-        month, day = _MONTHS.index(found["month"].lower()) + 1, found["before"] or found["after"]
+    elif any(match[part] for part in ("lead", "before", "after", "year")):  # "may" alone is a verb
+        month = _MONTHS.index(match["month"].lower()) + 1
+        day = match["before"] or match["after"]
         recent = range(_today().year - _YEARS_BACK, _today().year + 1)
-        for year in [int(found["year"])] if found["year"] else recent:
+        for year in [int(match["year"])] if match["year"] else recent:
             yield _day(datetime(year, month, int(day))) if day else _month(year, month)
 
 

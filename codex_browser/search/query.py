@@ -104,7 +104,9 @@ def parse_query(text: str) -> Query:
         else:
             ignored.append(piece[0])
     has_symbols = any(piece.strip('-"“” ') for piece in ignored)
-    only_excludes = all(isinstance(each, Term) and each.negated for each in conditions)
+    only_excludes = all(
+        isinstance(condition, Term) and condition.negated for condition in conditions
+    )
     groups = _with_labels_joined(_groups(conditions))
     return Query(groups, _kinds(places), has_symbols and only_excludes, doubtful, ignored)
 
@@ -114,7 +116,8 @@ def _is_half_typed(given: Filter) -> bool:
 
 
 def _term(piece: re.Match[str]) -> Term:
-    phrase, body = piece["phrase"] is not None, piece["phrase"] or piece["plain"] or ""
+    phrase = piece["phrase"] is not None
+    body = piece["phrase"] or piece["plain"] or ""
     words = tuple(split(body))
     if words and piece["minus"] and (phrase or _excludes(body)):
         return Term(body, words, phrase=True, negated=True)
@@ -122,12 +125,12 @@ def _term(piece: re.Match[str]) -> Term:
 
 
 def _excludes(body: str) -> bool:
-    """`-tests` leaves a word out. `-k`, `-rf`, `-12` and `--force` are text."""
+    """Return whether a leading minus excludes this. `-k`, `-rf`, `-12` and `--force` are text."""
     return body[0].isalpha() and (len(body) > 2 or not body.isascii())
 
 
 def _groups(conditions: Sequence[Condition]) -> Iterator[list[Condition]]:
-    """`OR` joins its two neighbours. Where it lacks one, it is a word."""
+    """Join the two neighbours of each `OR`. One that lacks a neighbour is a word."""
     position = 0
     while position < len(conditions):
         group = [conditions[position]]
@@ -139,10 +142,13 @@ def _groups(conditions: Sequence[Condition]) -> Iterator[list[Condition]]:
 
 
 def _with_labels_joined(groups: Iterator[list[Condition]]) -> list[list[Condition]]:
-    """`repo:a repo:b` means `repo:a OR repo:b`."""
+    """Make `repo:a repo:b` mean `repo:a OR repo:b`."""
     joined: dict[str | int, list[Condition]] = {}
     for number, group in enumerate(groups):
-        names = {c.name if isinstance(c, Filter) and not c.negated else "" for c in group}
+        names = {
+            condition.name if isinstance(condition, Filter) and not condition.negated else ""
+            for condition in group
+        }
         name = names.pop()
         is_one_label = name in filters.LABELS and not names
         joined.setdefault(name if is_one_label else number, []).extend(group)
@@ -150,6 +156,9 @@ def _with_labels_joined(groups: Iterator[list[Condition]]) -> list[list[Conditio
 
 
 def _kinds(places: list[Filter]) -> tuple[str, ...]:
-    wanted = {kind for f in places if not f.negated for kind in filters.kinds_in(f.value)}
-    unwanted = {kind for f in places if f.negated for kind in filters.kinds_in(f.value)}
+    """Return the kinds of text that the `in:` filters leave."""
+    wanted = {
+        kind for place in places if not place.negated for kind in filters.kinds_in(place.value)
+    }
+    unwanted = {kind for place in places if place.negated for kind in filters.kinds_in(place.value)}
     return tuple(kind for kind in KINDS if kind in (wanted or KINDS) and kind not in unwanted)

@@ -1,4 +1,4 @@
-"""What ranking makes of a query's text."""
+"""Ranking sessions by closeness to a question: BM25 of the best turn plus BM25 of the whole."""
 
 import heapq
 import math
@@ -32,6 +32,8 @@ _FEWEST_SIGNS, _SIGNS_PER_WORD = 3, 0.25
 
 
 class Question(Struct, frozen=True):
+    """The parts of a query that ranking uses."""
+
     words: list[str]  # without filler, and with identifiers in parts
     identifiers: list[str]  # the same, whole
     periods: list[Period]
@@ -58,7 +60,7 @@ def _is_pasted(text: str) -> bool:
 
 
 def _rarest(words: Sequence[str]) -> list[str]:
-    """Each once, in order. Of a whole page only the longest are kept, as likely the rarest."""
+    """Return each word once, in order. Of too many, keep the longest as likely the rarest."""
     distinct = dict.fromkeys(words)
     kept = set(heapq.nlargest(_MOST_WORDS, distinct, key=len))
     return [word for word in distinct if word in kept]
@@ -83,6 +85,8 @@ _SHORTEST_START = {"prompt": 1, "answer": 2}  # and three letters in other kinds
 
 
 class Evidence(Struct, frozen=True):
+    """How rare one word is, and how strongly each passage and session has it."""
+
     idf: float
     passages: Mapping[int, float]  # by key
     sessions: Mapping[str, float]  # over all of a session's passages
@@ -94,12 +98,14 @@ class Evidence(Struct, frozen=True):
 
 
 def idf(matching: float, total: int) -> float:
-    """As tantivy works it out."""
+    """Return the inverse document frequency, by tantivy's formula."""
     return math.log(1 + (max(0, total - matching) + 0.5) / (matching + 0.5))
 
 
 def word_evidence(corpus: Corpus, labels: Labels, word: str, kinds: tuple[str, ...]) -> Evidence:
-    stem, fields = tokenizer.stem(word), schema.stemmed_fields(kinds)
+    """Score the passages, sessions and labels that have a word in any of its forms."""
+    stem = tokenizer.stem(word)
+    fields = schema.stemmed_fields(kinds)
     forms = tantivy.Query.disjunction_max_query(_form_queries(word, kinds, fields))
 
     def query_for(shard: Shard) -> tantivy.Query:
@@ -119,7 +125,7 @@ def word_evidence(corpus: Corpus, labels: Labels, word: str, kinds: tuple[str, .
 
 
 def with_matches(corpus: Corpus, evidence: Evidence, matches: Matches) -> Evidence:
-    """Adds the passages that have the word inside a longer one."""
+    """Add the passages that have the word inside a longer one."""
     passages = dict.fromkeys(matches.keys[:_MOST_PASSAGES], INSIDE_WEIGHT) | dict(evidence.passages)
     labels = dict.fromkeys(matches.labelled, INSIDE_WEIGHT) | dict(evidence.labels)
     added = _evidence(corpus, _SHARE_OF_OTHER_KINDS * len(matches.keys), passages, labels)
@@ -145,7 +151,7 @@ def _form_queries(
 def _label_weights(labels: Labels, word: str) -> dict[str, float]:
     needle = word_needle(word) if is_unspaced(word) else WordForms(word, starts_word=True)
     weights: dict[str, float] = {}
-    for label, column in labels.telling(word).items():
+    for label, column in labels.columns_for(word).items():
         for session_id in column.find(needle):
             weights[session_id] = weights.get(session_id, 0) + LABEL_WEIGHTS[label]
     return weights
@@ -175,6 +181,8 @@ _SHORTEST_ID_AMONG_WORDS = 8
 
 
 class Ranking:
+    """The score of each passage and session for one query."""
+
     def __init__(
         self, query: Query, corpus: Corpus, labels: Labels, evidence_of: Callable[[str], Evidence]
     ) -> None:
@@ -191,27 +199,28 @@ class Ranking:
         self.sessions |= dict.fromkeys(self.identified, _ID_SCORE)
 
     def order(self, ids: Collection[str]) -> list[str]:
-        """Closest first. Recency settles ties."""
-        newest_first = [each for each in self._corpus.newest_first if each in ids]
-        return sorted(newest_first, key=lambda each: -self.sessions.get(each, 0))
+        """Sort sessions, closest first. Recency settles ties."""
+        newest_first = [session_id for session_id in self._corpus.newest_first if session_id in ids]
+        return sorted(newest_first, key=lambda session_id: -self.sessions.get(session_id, 0))
 
     def unseen_words(self, session_id: str) -> list[str]:
+        """Return the question's words for which a session has no score."""
         words = [] if session_id in self.identified else self._question.words
         return [word for word in words if not self.evidence[word].is_in(session_id)]
 
     def _turn_scores(self) -> dict[int, float]:
         scores: dict[int, float] = {}
-        for each in self.evidence.values():
-            self._add(scores, each.idf, each.passages)
+        for evidence in self.evidence.values():
+            self._add(scores, evidence.idf, evidence.passages)
         return scores
 
     def _session_scores(self) -> dict[str, float]:
         scores = self._corpus.by_session(self.turns, max)
-        for each in self.evidence.values():
-            self._add(scores, each.idf, each.labels)
+        for evidence in self.evidence.values():
+            self._add(scores, evidence.idf, evidence.labels)
             # A long session has most of a pasted text's words somewhere, which says nothing.
             if not self._question.pasted:
-                self._add(scores, each.idf, each.sessions)
+                self._add(scores, evidence.idf, evidence.sessions)
         return scores
 
     def _add(self, scores: dict[Key, float], idf: float, strengths: Mapping[Key, float]) -> None:
@@ -221,14 +230,15 @@ class Ranking:
             scores[key] = scores.get(key, 0) + idf * strength
 
     def _with_time(self, scores: dict[str, float]) -> dict[str, float]:
+        """Raise the scores of sessions from the time that the question names."""
         periods = self._question.periods
         if not periods:
             return scores
-        then = self._corpus.owners(self._corpus.active(periods))
+        in_period = self._corpus.owners(self._corpus.active(periods))
         if not self.evidence:  # "what did we do yesterday"
-            return dict.fromkeys(then, 1)
+            return dict.fromkeys(in_period, 1)
         wider = [period.widened(_TIME_MARGIN, _TIME_MARGIN) for period in periods]
-        for favoured in (then, self._corpus.owners(self._corpus.active(wider))):
+        for favoured in (in_period, self._corpus.owners(self._corpus.active(wider))):
             for session_id in favoured & scores.keys():
                 scores[session_id] *= 1 + TIME_BONUS
         return scores

@@ -1,4 +1,7 @@
-"""What the index holds of a passage: its words by kind, its stems, and a key. It stores no text."""
+"""The fields of the text index, the keys of its passages, and the queries over them.
+
+The index holds a passage's words by kind, its stems and a key. It stores no text.
+"""
 
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -59,7 +62,7 @@ SCHEMA = _schema()
 
 
 def stemmed_fields(kinds: Sequence[str]) -> list[str]:
-    """Those that hold no other kinds than these."""
+    """Return the fields of stems that hold no other kinds than these."""
     return [field for field, own in STEMMED_KINDS.items() if set(own).issubset(kinds)]
 
 
@@ -68,7 +71,7 @@ def word_query(field: str, word: str) -> Query:
 
 
 def prefix_query(field: str, word: str) -> Query:
-    """A regular expression would find the same, but takes half a millisecond to compile."""
+    """Match words by their start. A regular expression would take 0.5 ms to compile."""
     return Query.fuzzy_term_query(SCHEMA, field, word, distance=0, prefix=True)
 
 

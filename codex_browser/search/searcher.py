@@ -1,6 +1,7 @@
-"""Everything that a search asks of one state of the library.
+"""Running a query: the sessions that have every word, then the closest others, and their hits.
 
-It remembers its answers, since each keystroke repeats all of a query's words but one.
+The index names the sessions and scores them. Only phrases, hits and the order of the first few
+results need their text. Damage raises UnusableIndexError, and a bad query UsageError.
 """
 
 import threading
@@ -32,6 +33,8 @@ _SHORTEST_INSIDE = 4
 
 
 class Snapshot:
+    """Cached look-ups in one state of the library. Each keystroke repeats all words but one."""
+
     def __init__(self, corpus: Corpus, earlier: Labels | None) -> None:
         self.corpus = corpus
         self.labels = labels = Labels(corpus.sessions.values(), earlier)
@@ -43,7 +46,7 @@ class Snapshot:
         self._word = remembered(partial(ranking.word_evidence, corpus, labels))
 
     def matches(self, term: Term, kinds: tuple[str, ...], quick: bool = False) -> Matches:
-        """A `quick` answer leaves out the middles of words, unless that leaves nothing."""
+        """Find a term. A `quick` answer leaves out the middles of words, unless none is left."""
         if quick and not term.phrase:
             starts = self.starts(term, kinds)
             # Two letters start so many words that the full answer is never quick.
@@ -52,18 +55,21 @@ class Snapshot:
         return self._term(term, kinds)
 
     def evidence(self, word: str, kinds: tuple[str, ...], quick: bool = False) -> Evidence:
-        found = self._word(word, kinds)
-        is_known = bool(found.sessions or found.labels)
+        """Score a word. A rare one also counts inside others, and an unknown one is corrected."""
+        exact = self._word(word, kinds)
+        is_known = bool(exact.sessions or exact.labels)
         is_long = len(word) >= _SHORTEST_INSIDE or is_unspaced(word)
-        if is_known and (quick or not is_long or len(found.passages) > _RARE_PASSAGES):
-            return found
+        if is_known and (quick or not is_long or len(exact.passages) > _RARE_PASSAGES):
+            return exact
         matches = self._term(Term(word, (word,)), kinds)
         if not matches.corrections:
-            return ranking.with_matches(self.corpus, found, matches)
+            return ranking.with_matches(self.corpus, exact, matches)
         if is_known:  # in another form
-            return found
+            return exact
         spellings = matches.corrections[word]
-        likeliest = min((self._word(each, kinds) for each in spellings), key=lambda e: e.idf)
+        likeliest = min(
+            (self._word(spelling, kinds) for spelling in spellings), key=lambda e: e.idf
+        )
         return replace(ranking.with_matches(self.corpus, likeliest, matches), corrections=spellings)
 
 
@@ -80,10 +86,14 @@ def _never() -> bool:
 
 
 class Search:
+    """One query's answer, worked out as it is asked for."""
+
     def __init__(self, query: Query, snapshot: Snapshot, quick: bool = False) -> None:
-        """A `quick` one is for a keystroke: it may leave out matches in the middle of a word."""
-        self.query, self.quick = query, quick
-        self._snapshot, self._corpus = snapshot, snapshot.corpus
+        """A `quick` search is for a keystroke. It may miss matches in the middle of a word."""
+        self.query = query
+        self.quick = quick
+        self._snapshot = snapshot
+        self._corpus = snapshot.corpus
         self._matches: dict[Term, Matches] = {}
         self._confirmed: dict[tuple[str, Term], bool] = {}  # whether a session has a phrase
         self._passing = {given: filters.passing(given, self._corpus) for given in query.filters}
@@ -92,16 +102,21 @@ class Search:
 
     @cached_property
     def candidates(self) -> list[Session]:
-        """Best first. If it `needs_reading`, `results` may leave some of them out."""
+        """Return the sessions that may be results, best first. Reading may rule some out."""
         ids, _ = self._narrowed
-        return [self._corpus.sessions[each] for each in self._ranking.order(ids)] if ids else []
+        return (
+            [self._corpus.sessions[session_id] for session_id in self._ranking.order(ids)]
+            if ids
+            else []
+        )
 
     @cached_property
     def needs_reading(self) -> bool:
+        """Return whether the query has a phrase, which the index alone cannot confirm."""
         return any(map(_needs_reading, [*self.query.terms, *self.query.excluded]))
 
     def results(self, cancelled: Cancelled = _never) -> Iterator[Session]:
-        """Best first."""
+        """Yield the sessions that meet the query, best first."""
         confirmed = iter(self.candidates)
         if self.needs_reading:
             confirmed = (s for s in self.candidates if self.is_result(s, cancelled))
@@ -113,7 +128,7 @@ class Search:
         yield from confirmed
 
     def is_result(self, session: Session, cancelled: Cancelled = _never) -> bool:
-        """False if it is cancelled while the session is being read."""
+        """Return whether a session meets the query. A cancelled check returns False."""
         ids, _ = self._narrowed
         if session.id in ids and self.needs_reading:
             return self._meets(session.id, self.query.groups, cancelled) and not cancelled()
@@ -121,20 +136,25 @@ class Search:
 
     @property
     def failed_at(self) -> str | None:
-        """If there is no result: the word, phrase or filter after which no session was left."""
+        """Return the word, phrase or filter after which no session was left, if there is one."""
         ids, failed = self._narrowed
         for count, group in enumerate(self.query.groups if ids else (), 1):
-            if not any(self._meets(each, self.query.groups[:count]) for each in ids):
+            if not any(self._meets(session_id, self.query.groups[:count]) for session_id in ids):
                 failed = group
                 break
         return " OR ".join(map(str, failed)) if failed else None
 
     @cached_property
     def corrections(self) -> dict[str, list[str]]:
-        """The words that nothing has, with those that the results have instead."""
+        """Map each word that nothing has to the words that the results have instead."""
         ids, _ = self._narrowed
-        found = [self._find(term).corrections for term in self.query.terms] if ids else []
-        return {word: list(near) for each in found for word, near in each.items()}
+        if not ids:
+            return {}
+        corrections = {}
+        for term in self.query.terms:
+            for word, spellings in self._find(term).corrections.items():
+                corrections[word] = list(spellings)
+        return corrections
 
     @cached_property
     def matcher(self) -> Matcher:
@@ -142,7 +162,7 @@ class Search:
 
     @cached_property
     def _narrowed(self) -> tuple[set[str], list[Condition] | None]:
-        """The sessions that may be results and, if there are none, the group that left none."""
+        """Return the sessions that may be results and, if none, the group that left none."""
         ids = set() if self.query.wordless else set(self._corpus.sessions)
         for group in self.query.groups if ids else ():
             ids &= set().union(*map(self._may_meet, group))
@@ -199,23 +219,27 @@ class Search:
         return Ranking(self.query, self._corpus, self._snapshot.labels, evidence_of)
 
     def by_closeness(self) -> Iterator[Session]:
-        """Whether or not they have every word. Filters and exclusions still hold."""
+        """Yield sessions by score, with or without every word. Filters and exclusions hold."""
         binding = [group for group in self.query.groups if not any(map(_is_wanted, group))]
-        scores, least = self._ranking.sessions, None
+        scores = self._ranking.sessions
+        least = None
         for session_id in self._ranking.order(scores):
             if least is not None and scores[session_id] < least:
                 return
             if self._meets(session_id, binding):
-                least = CLOSE_SHARE * scores[session_id] if least is None else least
+                if least is None:
+                    least = CLOSE_SHARE * scores[session_id]
                 yield self._corpus.sessions[session_id]
 
     def closest(self, limit: int = 20, cancelled: Cancelled = _never) -> list[Session]:
-        """The closest of the sessions that are no results. They must never choose what changes."""
+        """Return the closest sessions that are not results. Never use them to choose a change."""
         close = takewhile(lambda _: not cancelled(), self.by_closeness())
-        return list(islice((each for each in close if not self.is_result(each, cancelled)), limit))
+        return list(
+            islice((session for session in close if not self.is_result(session, cancelled)), limit)
+        )
 
     def lacks(self, session: Session) -> list[str]:
-        """The words that a close session has in no form. Filler and times are not counted."""
+        """Return the words that a close session has in no form, besides filler and times."""
         unseen = self._ranking.unseen_words(session.id)
         # Ranking sees only the best passages of a common word.
         starts = {w: self._snapshot.starts(Term(w, (w,)), self.query.kinds) for w in unseen}
@@ -223,9 +247,9 @@ class Search:
 
     @cached_property
     def loose_matcher(self) -> Matcher:
-        """For a close session: any form of any word that is not filler."""
+        """Return the matcher for close sessions, which takes any form of any word but filler."""
         evidence = self._ranking.evidence
-        corrections = {word: each.corrections for word, each in evidence.items()}
+        corrections = {word: of_word.corrections for word, of_word in evidence.items()}
         return Matcher([Term(word, (word,)) for word in evidence], corrections, loose=True)
 
     def matcher_for(self, session: Session) -> Matcher:
@@ -234,7 +258,7 @@ class Search:
     # Places in a session
 
     def hits(self, session: Session, limit: int = 3) -> list[Hit]:
-        """The best places in a result or a close session, one for each passage."""
+        """Return the best places in a result or a close session, one for each passage."""
         if not self.query.terms:
             files = [f.value for f in self.query.filters if f.name == "file" and not f.negated]
             if not files:
@@ -253,7 +277,7 @@ class Search:
         return self._hits(session, keys, self.loose_matcher, limit)
 
     def ruled_out(self, session: Session) -> set[tuple[str, int]]:
-        """The passages that need not be read for a hit, by their unit's key and their number."""
+        """Return the passages that have no hit, each as its unit's key and its number."""
         if not self.is_result(session):
             having = self._corpus.within(session.id, self._scored_keys)
         elif self.quick:
@@ -272,7 +296,7 @@ class Search:
         return hits
 
     def _passages_of_result(self, session: Session) -> list[int]:
-        """Those with the most terms first."""
+        """Return the keys of a session's matching passages, those with the most terms first."""
         terms: Counter[int] = Counter()
         for term in self.query.terms:
             terms.update(set(self._corpus.within(session.id, self._find(term).keys)))
@@ -299,7 +323,7 @@ def _is_wanted(condition: Condition) -> bool:
 
 
 def _needs_reading(condition: Condition) -> bool:
-    """The index settles a phrase only if that is a single word."""
+    """Return whether this is a phrase of several words, which the index cannot confirm."""
     if isinstance(condition, Filter) or not condition.phrase:
         return False
     return condition.words != (fold(condition.text),)
@@ -308,7 +332,7 @@ def _needs_reading(condition: Condition) -> bool:
 def next_hit(
     transcript: Transcript, search: Search, start: Spot, step: int, cancelled: Cancelled
 ) -> Spot | None:
-    """The entry with a hit after `start` (step 1) or before it (-1), going round at the ends."""
+    """Return the next hit after `start` (step 1) or before it (-1), wrapping at the ends."""
     matcher = search.matcher_for(transcript.session)
     ruled_out = search.ruled_out(transcript.session)
     count = len(transcript.passages)
@@ -334,7 +358,7 @@ class Recalled(Struct, frozen=True):
 
 
 class Searcher:
-    """It follows the library's sessions, and leaves refreshing those to its caller."""
+    """The entry to search, for any thread. Its caller keeps the library refreshed."""
 
     def __init__(self, library: Library) -> None:
         self.library = library
@@ -346,18 +370,22 @@ class Searcher:
 
     def run(self, query: Query, quick: bool = False) -> Search:
         snapshot = self._current()
-        for shard in () if quick else snapshot.corpus.shards:
-            shard.check()
+        if not quick:
+            for shard in snapshot.corpus.shards:
+                shard.check()
         return Search(query, snapshot, quick)
 
     def recall(self, question: str, limit: int = 10) -> list[Recalled]:
-        """The sessions closest to a question in plain words, closest first."""
+        """Return the sessions closest to a question in plain words, closest first."""
         search = self.search(question)
         if not search.query.terms:
-            found = () if search.query.is_empty else islice(search.results(), limit)
-            return [Recalled(session, search.hits(session), []) for session in found]
-        found = islice(search.by_closeness(), limit)
-        return [Recalled(each, search.loose_hits(each), search.lacks(each)) for each in found]
+            sessions = () if search.query.is_empty else islice(search.results(), limit)
+            return [Recalled(session, search.hits(session), []) for session in sessions]
+        sessions = islice(search.by_closeness(), limit)
+        return [
+            Recalled(session, search.loose_hits(session), search.lacks(session))
+            for session in sessions
+        ]
 
     def completions(self, text: str) -> list[str]:
         return filters.completions(text, self._current().corpus)
@@ -367,8 +395,10 @@ class Searcher:
 
     def _current(self) -> Snapshot:
         with self._lock:
-            earlier = self._snapshot.corpus if self._snapshot else None
-            if not (self._snapshot and earlier and earlier.sessions is self.library.sessions):
-                labels = self._snapshot.labels if self._snapshot else None
-                self._snapshot = Snapshot(Corpus(self.library, earlier), labels)
-            return self._snapshot
+            snapshot = self._snapshot
+            if snapshot is None:
+                snapshot = Snapshot(Corpus(self.library, None), None)
+            elif snapshot.corpus.sessions is not self.library.sessions:
+                snapshot = Snapshot(Corpus(self.library, snapshot.corpus), snapshot.labels)
+            self._snapshot = snapshot
+            return snapshot

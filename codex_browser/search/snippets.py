@@ -1,4 +1,4 @@
-"""Reading the passages that a search points at. The index keeps no copy of their text."""
+"""Hits and their snippets, read from the sessions' files. The index keeps no copy of the text."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -37,12 +37,14 @@ class Text(NamedTuple):
 
 
 class Excerpts:
+    """Reads the passages that a search points at, and caches the latest."""
+
     def __init__(self, corpus: Corpus) -> None:
         self._corpus = corpus
         self._texts = lru_cache(_REMEMBERED_PASSAGES)(partial(_texts, corpus))
 
     def holding(self, keys: Iterable[int], needle: Needle, kinds: Sequence[str]) -> Iterator[int]:
-        """The keys of the passages that have the needle."""
+        """Yield the keys of the passages that have the needle."""
         remaining = iter(keys)
         while batch := list(islice(remaining, _SKIMMED_AT_ONCE)):
             for key in self._skim(batch, needle):
@@ -61,9 +63,9 @@ class Excerpts:
     def hits(
         self, keys: Iterable[int], matcher: Matcher, kinds: Sequence[str], limit: int
     ) -> list[Hit]:
-        """The best place in each of the first passages that have one."""
-        found = (self._hit(key, matcher, kinds) for key in keys)
-        return list(islice(filter(None, found), limit))
+        """Return the best place in each passage that has one, up to `limit`."""
+        hits = (self._hit(key, matcher, kinds) for key in keys)
+        return list(islice(filter(None, hits), limit))
 
     def _hit(self, key: int, matcher: Matcher, kinds: Sequence[str]) -> Hit | None:
         rated = [(matcher.rate(t.folded), t) for t in self._texts(key) if t.kind in kinds]
@@ -74,18 +76,24 @@ class Excerpts:
         return Hit(best.turn, best.kind, snippet, Address.of(key).number, best.entry, rating)
 
     def changes(self, session: Session, pattern: re.Pattern[str], limit: int) -> list[Hit]:
-        """Where a session changed the files that a `file:` filter names."""
-        home = self._corpus.homes[self._corpus.home_number(session)]
-        with open_catalogue(home.home) as tables:
+        """Return the places where a session changed the files that a `file:` filter names."""
+        index = self._corpus.homes[self._corpus.home_number(session)]
+        with open_catalogue(index.home) as tables:
             units = tables.units(session=session.id)
-            stored = [(unit.id, p) for unit in units for p in tables.outline(unit).passages]
-        found = (_change(home, unit, p, pattern) for unit, p in stored if not p.copied)
-        return list(islice(filter(None, found), limit))
+            stored = [
+                (unit.id, passage) for unit in units for passage in tables.outline(unit).passages
+            ]
+        hits = (
+            _change(index, unit, passage, pattern) for unit, passage in stored if not passage.copied
+        )
+        return list(islice(filter(None, hits), limit))
 
 
-def _change(home: IndexedHome, unit: int, passage: Passage, pattern: re.Pattern[str]) -> Hit | None:
-    path = next((each for each in passage.changed if pattern.search(fold(each))), None)
-    excerpt = home.read(unit, passage.number) if path else None
+def _change(
+    index: IndexedHome, unit: int, passage: Passage, pattern: re.Pattern[str]
+) -> Hit | None:
+    path = next((changed for changed in passage.changed if pattern.search(fold(changed))), None)
+    excerpt = index.read(unit, passage.number) if path else None
     if not (path and excerpt and excerpt.position):
         return None
     snippet = f"{path.removeprefix(f'{passage.cwd}/')} · {passage.headline}".removesuffix(" · ")

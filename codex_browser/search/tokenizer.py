@@ -1,4 +1,4 @@
-"""Text to the words that are indexed and searched for."""
+"""Turning text into the words and stems that are indexed and searched for."""
 
 import re
 import string
@@ -63,19 +63,19 @@ _SPACED = _CharacterMap(_spaced)
 
 
 def fold(text: str) -> str:
-    """Text without case or accents. It is folded character by character, as `FOLDED` says."""
+    """Remove case and accents, character by character, as `FOLDED` says."""
     if not text.isascii():
         text = _NOT_ASCII.sub(lambda run: run[0].translate(FOLDED), text)
     return text.lower()
 
 
 def split(text: str) -> list[str]:
-    """The folded words of a text, in order. An underscore is part of a word."""
+    """Return the folded words of a text, in order. An underscore is part of a word."""
     return spaced_words(text).decode().split()
 
 
 def spaced_words(text: str) -> bytes:
-    """The same words in UTF-8, with only spaces between them."""
+    """Return the same words as `split`, in UTF-8 with only spaces between them."""
     if not text.isascii():
         text = _NOT_ASCII.sub(_spaced_run, text)
     return text.encode().translate(_WORD_BYTES)
@@ -106,14 +106,14 @@ def without_base64(text: str) -> str:
 
 
 def _is_encoded(run: str) -> bool:
-    """Paths, rules, hashes and long names are made of the same characters."""
+    """Tell base64 from paths, rules, hashes and long names, which have the same characters."""
     is_hash = len(run) <= 128 and not run.strip(string.hexdigits)
     is_name = run.count("_") >= len(run) / 16
     return not (is_hash or is_name) and sum(map(str.isupper, run)) > len(run) / 4
 
 
 def searchable(entry: Entry) -> Iterator[tuple[str, str]]:
-    """Each text of an entry that a search covers, after its kind."""
+    """Yield the kind and the text of each part of an entry that a search covers."""
     if isinstance(entry, Message):
         if entry.role in _KIND_OF_ROLE:
             yield _KIND_OF_ROLE[entry.role], entry.text
@@ -163,7 +163,7 @@ _LONGEST_ENDING = 2
 
 @cache
 def stemmer() -> "TextAnalyzer":
-    """For the text that `stemmable` gives. Each stemmer leaves the other's alphabet alone."""
+    """Return the analyzer for text from `stemmable`. Each stemmer keeps to its own alphabet."""
     import tantivy  # most users of this module only fold text
 
     return (
@@ -176,7 +176,7 @@ def stemmer() -> "TextAnalyzer":
 
 
 def parts(text: str) -> str:
-    """Folded words between spaces, with identifiers in parts and unspaced text in pairs."""
+    """Return folded words between spaces, with identifiers in parts and unspaced text in pairs."""
     spaced = spaced_words(_HUMP.sub(r" \g<0>", text)).decode().replace("_", " ")
     return spaced if spaced.isascii() else re.sub(_UNSPACED_RUN, _pairs, spaced)
 
@@ -191,12 +191,12 @@ def stemmable(words: str) -> str:
 
 @lru_cache(4096)
 def stem(word: str) -> str:
-    """Filler is its own stem."""
+    """Return a word's stem. Filler is its own stem."""
     return next(iter(stemmer().analyze(stemmable(word))), word)
 
 
 def root(word: str) -> str:
-    """What a word's other forms start with, as far as its stem shows."""
+    """Return what a word's other forms start with, as far as its stem shows."""
     start = stem(word)
     while not word.startswith(start):  # "retry" has the stem "retri"
         start = start[:-1]
@@ -204,7 +204,7 @@ def root(word: str) -> str:
 
 
 def without_ending(word: str) -> str:
-    """The start by which a word matches its other forms in a language that has no stemmer."""
+    """Return the start that a word shares with its other forms where there is no stemmer."""
     if is_unspaced(word) or not word.isalpha():
         return word
     return word[: max(_SHORTEST_START, len(word) - _LONGEST_ENDING)]
