@@ -1,24 +1,22 @@
-"""A home's SQLite file: its tables, its version and its transactions."""
+"""A home's cache folder: opening its catalogue, locking it for writing, and emptying it."""
 
 import os
 import sqlite3
-import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
-from functools import cache
 from pathlib import Path
 
 from msgspec import Struct
 
 from codex_browser.base import system
 from codex_browser.base.errors import BrowserError, UnusableIndexError, UnwritableIndexError
-from codex_browser.catalogue.prices import prices_version
+from codex_browser.base.files import exclusively, private_folder
 from codex_browser.catalogue.tables import DETACH_FROM_TEXTS, SCHEMA, Tables
+from codex_browser.catalogue.version import code_version
 from codex_browser.model import Home
 
 LOCK_FILE = "lock"
 _FILE = "catalogue.sqlite"
-_FILLING_CODE = ("base/*.py", "model/*.py", "sources/**/*.py", "catalogue/*.py", "search/*.py")
 # Any other failure of SQLite's is taken for damage, which can show as almost anything.
 _NO_WRITING = ("FULL", "READONLY", "CANTOPEN", "IOERR", "PERM")
 _IN_USE = ("BUSY", "LOCKED", "PROTOCOL")
@@ -32,22 +30,13 @@ class _MemoryCopy(Struct, frozen=True):
 _in_memory: dict[str, _MemoryCopy] = {}  # by the cache folder that each stands in for
 
 
-@cache
-def code_version() -> int:
-    """Differs whenever the code or the prices that fill the index do, so that no row is stale."""
-    package, version = Path(__file__).parents[1], zlib.crc32(prices_version().encode())
-    for path in sorted(path for pattern in _FILLING_CODE for path in package.glob(pattern)):
-        version = zlib.crc32(path.read_bytes(), version)
-    return version >> 1  # SQLite keeps it signed
-
-
 def shard_folder(home: Home, shard: int) -> str:
     return os.path.join(home.cache, f"text-{shard}")
 
 
 @contextmanager
 def open_catalogue(home: Home, writing: bool = False) -> Iterator[Tables]:
-    """One transaction. Keep it short: a writer waits for readers."""
+    """Open one transaction. Keep it short, since a writer waits for readers."""
     with _explaining(home), closing(_connect(home)) as connection:
         connection.execute("PRAGMA secure_delete = ON")
         connection.execute("BEGIN IMMEDIATE" if writing else "BEGIN")
@@ -57,6 +46,18 @@ def open_catalogue(home: Home, writing: bool = False) -> Iterator[Tables]:
             connection.execute("UPDATE state SET revision = revision + 1")
         yield Tables(connection)
         connection.execute("COMMIT")
+
+
+@contextmanager
+def write_lock(home: Home, waiting: Callable[[], object] = lambda: None) -> Iterator[None]:
+    """Hold the lock that lets one instance write the index. Call `waiting` if another has it."""
+    leave_memory(home)
+    try:
+        with exclusively(os.path.join(private_folder(home.cache), LOCK_FILE), waiting):
+            yield
+    except OSError as error:
+        message = f"Cannot write the index in {home.cache}: {error.strerror}."
+        raise UnwritableIndexError(message) from error
 
 
 def _connect(home: Home) -> sqlite3.Connection:
@@ -70,6 +71,7 @@ def _connect(home: Home) -> sqlite3.Connection:
 
 @contextmanager
 def _explaining(home: Home) -> Iterator[None]:
+    """Turn SQLite's errors into ours, which say whether to repair, to wait or to give up."""
     try:
         yield
     except (sqlite3.IntegrityError, sqlite3.ProgrammingError):  # bugs of ours, to be logged as such
@@ -92,7 +94,7 @@ def _create_tables(connection: sqlite3.Connection) -> None:
 
 
 def keep_in_memory(home: Home, afresh: bool) -> None:
-    """From now on this process uses a copy of the catalogue, or else an empty one."""
+    """Make this process use a copy of the catalogue in memory, or an empty one if `afresh`."""
     leave_memory(home)
     uri = f"file:{os.urandom(8).hex()}?mode=memory&cache=shared"
     holder = sqlite3.connect(uri, uri=True, check_same_thread=False)
@@ -110,12 +112,13 @@ def keep_in_memory(home: Home, afresh: bool) -> None:
 
 
 def leave_memory(home: Home) -> None:
+    """Go back to the stored catalogue."""
     if copy := _in_memory.pop(home.cache, None):
         copy.holder.close()
 
 
 def start_afresh(home: Home) -> None:
-    """Leaves an empty catalogue, and nothing of an earlier index."""
+    """Replace the whole index with an empty catalogue. Call it inside `write_lock`."""
     folder = Path(home.cache)
     (folder / _FILE).unlink(missing_ok=True)  # first, so that a kill leaves no half of an index
     for path in folder.iterdir():

@@ -32,6 +32,7 @@ class IndexedHome:
     def __init__(self, source: Source) -> None:
         self.source = source
         self.home = source.home
+        self.path = source.home.path
         self.own_labels = OwnLabels(source.home)
         self.kept = KeptCopies(source)
         self.sessions: Mapping[str, Session] = {}  # replaced, never changed

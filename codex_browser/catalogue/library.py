@@ -16,6 +16,8 @@ from codex_browser.sources.base import Source
 
 # With several homes, one that takes longer than this to answer is shown as it was.
 PATIENCE_SECONDS = 0.3
+# A command waits longer, since it answers only once.
+SLOW_HOME_SECONDS = 3
 
 
 class NoSuchSessionError(BrowserError):
@@ -64,13 +66,13 @@ class Library:
         failures: dict[str, BrowserError] = {}
         for home, attempt in list(self._attempts.items()):
             if not attempt.finished():
-                failures[home.home.path] = SlowHomeError(home.home.path)
+                failures[home.path] = SlowHomeError(home.path)
                 continue
             del self._attempts[home]
             try:
                 attempt.result()
             except BrowserError as error:
-                failures[home.home.path] = error
+                failures[home.path] = error
         return failures
 
     @property
@@ -84,7 +86,7 @@ class Library:
         return [problem for home in self.homes for problem in home.unreadable]
 
     def home_of(self, session: Session) -> IndexedHome:
-        return next(each for each in self.homes if each.home.path == session.home)
+        return next(each for each in self.homes if each.path == session.home)
 
     def resolve(self, reference: str) -> Session:
         return resolve(reference, [*self.sessions.values(), *self._folded])

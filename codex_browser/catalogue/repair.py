@@ -1,13 +1,31 @@
-"""Doing without a cache that can be written: the catalogue is brought up to date in memory.
+"""What is done about an index that cannot be used. Everything else only raises.
 
-Sessions are then listed and shown as they are now. The text index stays as it is, if there is one.
+    Damage shows                 What is done                           By
+    in the check at the start    empty the index                        clear_if_damaged
+    while it is written          empty it, and write again              write_or_start_over
+    as a command loads it        rebuild that home                      rebuild_unloadable
+    as a command searches        rebuild, and search again              retry_after_rebuild
+    on the screen                ask the indexer, once a minute         BackgroundRepair
+
+Where the cache cannot be written, the catalogue is brought up to date in memory instead. Sessions
+are then listed and shown as they are now, and the text index stays as it is, if there is one.
 """
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+import time
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from typing import TypeVar
 
-from codex_browser.base.errors import UnusableIndexError
-from codex_browser.catalogue.connection import keep_in_memory, leave_memory
+from codex_browser.base.display import plural
+from codex_browser.base.errors import BrowserError, UnusableIndexError
+from codex_browser.catalogue.connection import (
+    keep_in_memory,
+    leave_memory,
+    open_catalogue,
+    start_afresh,
+    write_lock,
+)
+from codex_browser.catalogue.indexed_home import IndexedHome
 from codex_browser.catalogue.indexing import (
     by_shard,
     reading_units,
@@ -15,14 +33,136 @@ from codex_browser.catalogue.indexing import (
     take_inventory,
     unread_bytes,
 )
-from codex_browser.model import Entry, Passage
+from codex_browser.catalogue.library import SLOW_HOME_SECONDS, Library
+from codex_browser.model import Entry, Home, Passage
 from codex_browser.sources.base import Source
 
 # Every command does this reading again, so it keeps to the newest sessions. Others are only listed.
 MOST_BYTES = 64 * 2**20
+# Damage that is back sooner than this is reported, since another rebuild would not cure it.
+REBUILD_SECONDS = 60
+
+_WITHOUT_NEW_TEXT = "A search does not see the latest turns."
+_WITHOUT_TEXT = "A search sees only titles, repositories and branches, not what was said or done."
+
+T = TypeVar("T")
+
+
+def clear_if_damaged(home: Home, waiting: Callable[[], object]) -> None:
+    """Check the catalogue, and empty the index if it is damaged, outdated or absent."""
+    leave_memory(home)
+    if _is_whole(home):
+        return
+    with write_lock(home, waiting):
+        if not _is_whole(home):  # another instance may have repaired it meanwhile
+            start_afresh(home)
+
+
+def _is_whole(home: Home) -> bool:
+    with suppress(UnusableIndexError), open_catalogue(home) as tables:
+        tables.check()
+        return True
+    return False
+
+
+def write_or_start_over(home: Home, write: Callable[[], object]) -> None:
+    """Call it inside `write_lock`."""
+    retry_after_rebuild(write, lambda: start_afresh(home))
+
+
+def retry_after_rebuild(work: Callable[[], T], rebuild: Callable[[], object]) -> T:
+    try:
+        return work()
+    except UnusableIndexError:
+        rebuild()
+        return work()
+
+
+def unloadable_homes(library: Library) -> list[IndexedHome]:
+    """Return the homes whose index was found damaged or absent at the last refresh."""
+    failures = library.failures
+    return [
+        index for index in library.homes if isinstance(failures.get(index.path), UnusableIndexError)
+    ]
+
+
+def rebuild_unloadable(
+    library: Library, rebuild: Callable[[IndexedHome], object], skipped: Collection[str]
+) -> dict[str, BrowserError]:
+    """Rebuild the indexes that did not load. Return why that failed, by the home's path."""
+    errors = {}
+    for index in unloadable_homes(library):
+        if index.path in skipped:
+            continue
+        try:
+            rebuild(index)
+        except BrowserError as error:
+            errors[index.path] = error
+        else:
+            library.refresh(SLOW_HOME_SECONDS)
+    return errors
+
+
+class BackgroundRepair:
+    """Repair for a process that only reads, while an indexer process writes.
+
+    The indexer's `reports` map a home's path to its problem, which is empty when all is well.
+    """
+
+    def __init__(self, library: Library, request_rebuild: Callable[[str], object]) -> None:
+        self._library = library
+        self._request_rebuild = request_rebuild
+        self._requested_at: dict[str, float] = {}
+        self._gaps: dict[str, str | None] = {}  # of the homes that are read into memory
+
+    def was_rebuilt(self, path: str) -> bool:
+        return path in self._requested_at
+
+    def rebuild(self, paths: Iterable[str], reports: Mapping[str, str]) -> list[str]:
+        """Rebuild the indexes that the indexer takes to be sound. Return those past repair."""
+        past_repair = []
+        now = time.monotonic()
+        for path in paths:
+            if reports.get(path) != "":
+                continue
+            if self.was_rebuilt(path) and now - self._requested_at[path] < REBUILD_SECONDS:
+                past_repair.append(path)
+            else:
+                self._requested_at[path] = now
+                self._request_rebuild(path)
+        return past_repair
+
+    def do_without_caches(self, reports: Mapping[str, str]) -> list[str]:
+        """Read the homes that can have no index into memory. Return what a search then lacks."""
+        for index in self._library.homes:
+            if not reports.get(index.path):
+                if self._gaps.pop(index.path, None):
+                    leave_memory(index.home)
+                    self._library.refresh()
+            elif index in unloadable_homes(self._library):
+                self._gaps[index.path] = do_without_cache(index, self._library, afresh=True)
+        return [gap for gap in self._gaps.values() if gap]
+
+
+def do_without_cache(index: IndexedHome, library: Library, afresh: bool) -> str | None:
+    """Read a home into memory. Return what answers then lack, or None if that failed too."""
+    try:
+        has_texts = _catch_up_in_memory(index.source, afresh)
+    except BrowserError:
+        return None
+    library.refresh(SLOW_HOME_SECONDS)
+    if has_texts and index in unloadable_homes(library):
+        return do_without_cache(index, library, afresh=True)
+    gap = _WITHOUT_NEW_TEXT if has_texts else _WITHOUT_TEXT
+    unread = sum(session.turn_count is None for session in index.sessions.values())
+    if unread:
+        gap += f" The turns of {plural(unread, 'session')} are neither searched nor counted."
+    return gap
 
 
 class _NoTexts:
+    """A text index that takes everything and keeps nothing."""
+
     @contextmanager
     def writing(self, folder: str) -> Iterator["_NoTexts"]:
         yield self
@@ -37,25 +177,26 @@ class _NoTexts:
         pass
 
 
-def catch_up_in_memory(source: Source, afresh: bool) -> bool:
-    """Whether it could start from the stored index. It lasts until that is next written."""
+def _catch_up_in_memory(source: Source, afresh: bool) -> bool:
+    """Update a copy of the catalogue. Return whether it could start from the stored one."""
     try:
         keep_in_memory(source.home, afresh)
         _read_newest(source)
     except BaseException as error:
         leave_memory(source.home)
         if isinstance(error, UnusableIndexError) and not afresh:
-            return catch_up_in_memory(source, afresh=True)
+            return _catch_up_in_memory(source, afresh=True)
         raise
     return not afresh
 
 
 def _read_newest(source: Source) -> None:
     unread = take_inventory(source, _NoTexts(), lambda: None)
-    chosen, room = [], MOST_BYTES
-    for each in sorted(unread, key=lambda pair: -pair[1].modified):
-        if (size := unread_bytes([each])) <= room:
-            chosen.append(each)
+    chosen = []
+    room = MOST_BYTES
+    for pending in sorted(unread, key=lambda pair: -pair[1].modified):
+        if (size := unread_bytes([pending])) <= room:
+            chosen.append(pending)
             room -= size
     for job in by_shard(chosen):
         with reading_units(source, _NoTexts(), job) as readings:

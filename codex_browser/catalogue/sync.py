@@ -12,6 +12,7 @@ from codex_browser.base import system
 from codex_browser.base.errors import BrowserError, UnusableIndexError, UnwritableIndexError
 from codex_browser.base.files import exclusively, private_folder
 from codex_browser.base.settings import Price, read_settings
+from codex_browser.catalogue import repair
 from codex_browser.catalogue.connection import (
     LOCK_FILE,
     leave_memory,
@@ -57,18 +58,8 @@ class Sync:
         self._changed, self._waiting, self._ask_git = changed, waiting, ask_git
 
     def check(self) -> None:
-        """Once for each process. The next update builds anew what is found damaged."""
-        leave_memory(self._home)
-        if not self._is_whole():
-            with self._locked():
-                if not self._is_whole():  # another instance may have seen to it
-                    start_afresh(self._home)
-
-    def _is_whole(self) -> bool:
-        with suppress(UnusableIndexError), open_catalogue(self._home) as tables:
-            tables.check()
-            return True
-        return False
+        """Empty a damaged index, so that the next update builds it anew."""
+        repair.clear_if_damaged(self._home, self._waiting)
 
     def update(self, listing: Listing | None = None) -> None:
         leave_memory(self._home)
@@ -77,11 +68,7 @@ class Sync:
 
     def _catch_up(self) -> None:
         with self._locked():
-            try:
-                self._read_backlog()
-            except UnusableIndexError:
-                start_afresh(self._home)
-                self._read_backlog()
+            repair.write_or_start_over(self._home, self._read_backlog)
 
     def update_paths(self, paths: Collection[str]) -> None:
         if not self._read_on(paths):

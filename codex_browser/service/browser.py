@@ -5,9 +5,9 @@ from contextlib import suppress
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
-from codex_browser.base.display import plural
-from codex_browser.base.errors import BrowserError, UnusableIndexError, UnwritableIndexError
+from codex_browser.base.errors import BrowserError, UnwritableIndexError
 from codex_browser.base.timeouts import Attempt
+from codex_browser.catalogue import repair
 from codex_browser.catalogue.indexed_home import IndexedHome
 from codex_browser.catalogue.kept import list_units
 from codex_browser.catalogue.library import (
@@ -17,7 +17,6 @@ from codex_browser.catalogue.library import (
     SlowHomeError,
     resolve,
 )
-from codex_browser.catalogue.repair import catch_up_in_memory
 from codex_browser.manage.trash import Trash
 from codex_browser.model import Agent, Home, Session, Transcript
 from codex_browser.service.scope import PATIENCE_SECONDS, Scope
@@ -28,9 +27,6 @@ from codex_browser.sources.registry import open_source
 if TYPE_CHECKING:
     from codex_browser.catalogue.sync import Sync
     from codex_browser.search.searcher import Searcher
-
-_WITHOUT_NEW_TEXT = "A search does not see the latest turns."
-_WITHOUT_TEXT = "A search sees only titles, repositories and branches, not what was said or done."
 
 
 class Observer:
@@ -50,7 +46,8 @@ class Browser:
     def __init__(
         self, scope: Scope, observer: Observer | None = None, admit: Admit | None = None
     ) -> None:
-        self.scope, self.observer = scope, observer or Observer()
+        self.scope = scope
+        self.observer = observer or Observer()
         self.library = Library([open_source(home) for home in scope.homes], admit)
         self.outdated: set[str] = set()  # homes whose index could not be brought up to date
 
@@ -78,96 +75,81 @@ class Browser:
     # The index
 
     def update(self, rebuild: bool = False) -> None:
-        """Where that fails, what there is gets used, with a warning. With nothing, it raises."""
+        """Bring the indexes up to date. Warn where that fails, and raise if there is nothing."""
         self._update(self.library, rebuild)
 
     def _update(self, library: Library, rebuild: bool) -> None:
+        def rebuild_home(index: IndexedHome) -> None:
+            self.sync(index.source, lambda: self.observer.indexed(library)).rebuild()
+
         errors = self._sync(library, rebuild)
         library.refresh(PATIENCE_SECONDS)
-        for home in library.homes:
-            failure = library.failures.get(home.home.path)
-            if isinstance(failure, UnusableIndexError) and home.home.path not in errors:
-                errors |= self._repair(home, library)
-        for home in library.homes:
-            if home.home.path not in errors and home.home.path not in library.failures:
-                self._keep_copies(home, partial(library.refresh, PATIENCE_SECONDS))
-        gaps = {
-            home.home.path: self.do_without_cache(home, library, afresh=rebuild)
-            for home in library.homes
-            if isinstance(errors.get(home.home.path), UnwritableIndexError)
-        }
+        errors |= repair.rebuild_unloadable(library, rebuild_home, skipped=errors)
+        gaps = {}
+        for index in library.homes:
+            if isinstance(errors.get(index.path), UnwritableIndexError):
+                gaps[index.path] = repair.do_without_cache(index, library, afresh=rebuild)
+            elif index.path not in errors and index.path not in library.failures:
+                self._keep_copies(index, partial(library.refresh, PATIENCE_SECONDS))
         errors = {**library.failures, **errors}
         is_only_home = library is self.library and len(library.homes) == 1
         if is_only_home and library.failures:
-            raise errors[self.home.home.path]
-        self.outdated -= {home.home.path for home in library.homes}
+            raise errors[self.home.path]
+        self.outdated -= {index.path for index in library.homes}
         self.outdated |= errors.keys()
-        # The line for a cache that cannot be written is said once, however many homes it has.
-        firsts = {gaps.get(path) or path: path for path in reversed(errors)}
-        for path in reversed(firsts.values()):
-            error = errors[path]
-            is_shown = path not in library.failures and not isinstance(error, SlowHomeError)
-            gap = gaps.get(path) or "The latest changes may be missing."
-            self.observer.warn(f"{error} {gap}" if is_shown else str(error))
+        self._warn_of(errors, gaps, library)
 
-    def _keep_copies(self, home: IndexedHome, refresh: Callable[[], object]) -> None:
+    def _warn_of(
+        self, errors: Mapping[str, BrowserError], gaps: Mapping[str, str | None], library: Library
+    ) -> None:
+        """Say why homes are out of date. Homes with the same gap share one line."""
+        gaps_said = set()
+        for path, error in errors.items():
+            gap = gaps.get(path)
+            if gap and gap in gaps_said:
+                continue
+            gaps_said.add(gap)
+            if path in library.failures or isinstance(error, SlowHomeError):
+                self.observer.warn(str(error))
+            else:
+                self.observer.warn(f"{error} {gap or 'The latest changes may be missing.'}")
+
+    def _keep_copies(self, index: IndexedHome, refresh: Callable[[], object]) -> None:
         """Update our copies of a home's marked sessions, whose index is current."""
-        if not home.source.sweeps:
+        if not index.source.sweeps:
             return
         from codex_browser.manage.keeping import keep_marked  # the first paint needs none of it
 
-        for problem in keep_marked(home):
+        for problem in keep_marked(index):
             self.observer.warn(problem)
         # A session that the agent moved is listed from both places until its copy has followed.
-        sessions = home.sessions.values() if home.kept.exist() else ()
-        if any(home.kept.is_swept(session) and not session.kept for session in sessions):
+        sessions = index.sessions.values() if index.kept.exist() else ()
+        if any(index.kept.is_swept(session) and not session.kept for session in sessions):
             with suppress(BrowserError):
-                self.sync(home.source).update()
+                self.sync(index.source).update()
                 refresh()
 
-    def do_without_cache(self, home: IndexedHome, library: Library, afresh: bool) -> str | None:
-        """Read the home itself, and write nothing. Returns what answers then lack, if it worked."""
-        try:
-            has_texts = catch_up_in_memory(home.source, afresh)
-        except BrowserError:
-            return None
-        library.refresh(PATIENCE_SECONDS)
-        if has_texts and isinstance(library.failures.get(home.home.path), UnusableIndexError):
-            return self.do_without_cache(home, library, afresh=True)
-        gap = _WITHOUT_NEW_TEXT if has_texts else _WITHOUT_TEXT
-        if unread := sum(session.turn_count is None for session in home.sessions.values()):
-            gap += f" The turns of {plural(unread, 'session')} are neither searched nor counted."
-        return gap
-
     def _sync(self, library: Library, rebuild: bool) -> dict[str, BrowserError]:
-        """All homes are listed at once, so that a slow one holds up no other."""
+        """Update each home's index. All are listed at once, so a slow one holds up no other."""
         patience = PATIENCE_SECONDS if len(library.homes) > 1 else None
         listings = {
-            home: Attempt(partial(list_units, home.source), patience) for home in library.homes
+            index: Attempt(partial(list_units, index.source), patience) for index in library.homes
         }
         errors: dict[str, BrowserError] = {}
-        for home, listing in listings.items():
+        for index, listing in listings.items():
             try:
                 if not listing.finished():
-                    raise SlowHomeError(home.home.path)
-                sync = self.sync(home.source, lambda: self.observer.indexed(library))
+                    raise SlowHomeError(index.path)
+                sync = self.sync(index.source, lambda: self.observer.indexed(library))
                 if rebuild:
                     sync.rebuild()
                     continue
-                if not home.sessions:
+                if not index.sessions:
                     sync.check()
                 sync.update(listing.result())
             except BrowserError as error:
-                errors[home.home.path] = error
+                errors[index.path] = error
         return errors
-
-    def _repair(self, home: IndexedHome, library: Library) -> dict[str, BrowserError]:
-        try:
-            self.sync(home.source, lambda: self.observer.indexed(library)).rebuild()
-        except BrowserError as error:
-            return {home.home.path: error}
-        library.refresh(PATIENCE_SECONDS)
-        return {}
 
     def sync(self, source: Source, changed: Callable[[], object] = lambda: None) -> "Sync":
         from codex_browser.service.syncing import sync_of
@@ -175,12 +157,12 @@ class Browser:
         return sync_of(source, changed, self.observer.waiting)
 
     def read_anew(self, source: Source) -> IndexedHome:
-        """A home as an action left it. Another object, since only the library refreshes its own."""
+        """Index a home as an action left it, and return it apart from the library's own copy."""
         self.sync(source).update()
-        home = IndexedHome(source)
-        home.refresh()
-        self._keep_copies(home, home.refresh)
-        return home
+        index = IndexedHome(source)
+        index.refresh()
+        self._keep_copies(index, index.refresh)
+        return index
 
     # Sessions
 

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from msgspec import Struct, field
 
-from codex_browser.base.errors import UnusableIndexError
+from codex_browser.catalogue.repair import retry_after_rebuild
 from codex_browser.model import Session
 from codex_browser.search.filters import LABELS
 from codex_browser.search.query import parse_query
@@ -17,7 +17,8 @@ from codex_browser.service.browser import Browser
 T = TypeVar("T")
 
 # Each hit is read from its session, so only the first results get several.
-_DETAILED_RESULTS, _HITS = 5, 3
+_DETAILED_RESULTS = 5
+_HITS = 3
 
 
 class Result(Struct, frozen=True):
@@ -39,16 +40,16 @@ class Results(Struct, frozen=True):
 
 
 def search(browser: Browser, query: str, limit: int | None = None) -> Results:
-    """The sessions that have every word, best first."""
+    """Return the sessions that have every word, best first."""
 
     def find() -> Results:
-        found = browser.searcher.search(query)
-        sessions = found.results()
+        answer = browser.searcher.search(query)
+        sessions = answer.results()
         best = [
-            Result(each, found.hits(each, _hit_count(position)), (), found.corrections)
-            for position, each in enumerate(islice(sessions, limit))
+            Result(session, answer.hits(session, _hit_count(position)), (), answer.corrections)
+            for position, session in enumerate(islice(sessions, limit))
         ]
-        return Results(best, next(sessions, None) is not None, None if best else found.failed_at)
+        return Results(best, next(sessions, None) is not None, None if best else answer.failed_at)
 
     return with_sound_index(browser, find)
 
@@ -74,16 +75,12 @@ def _hit_count(position: int) -> int:
 
 
 def recall(browser: Browser, question: str, limit: int | None = None) -> list[Result]:
-    """The sessions that are closest to a question in plain words, closest first."""
+    """Return the sessions that are closest to a question in plain words, closest first."""
     most = limit or len(browser.sessions)
-    found = with_sound_index(browser, lambda: browser.searcher.recall(question, most))
-    return [Result(each.session, each.hits, each.lacks) for each in found]
+    closest = with_sound_index(browser, lambda: browser.searcher.recall(question, most))
+    return [Result(close.session, close.hits, close.lacks) for close in closest]
 
 
 def with_sound_index(browser: Browser, work: Callable[[], T]) -> T:
-    """Damage may only show when that part of the index is read. It is then built anew."""
-    try:
-        return work()
-    except UnusableIndexError:
-        browser.update(rebuild=True)
-        return work()
+    """Do work that reads the index. If it runs into damage, rebuild and do it again."""
+    return retry_after_rebuild(work, lambda: browser.update(rebuild=True))

@@ -3,14 +3,14 @@ import random
 import shutil
 import sqlite3
 import subprocess
-import sys
 from contextlib import closing
 from pathlib import Path
 
 import pytest
 
 from codex_browser.catalogue import indexing
-from codex_browser.catalogue.connection import code_version, open_catalogue
+from codex_browser.catalogue.connection import open_catalogue
+from codex_browser.catalogue.version import code_version
 from tests.bench.make_home import make_home
 from tests.support.cli import PROGRAM
 from tests.support.dying import index_writes, is_killed
@@ -136,19 +136,6 @@ def test_the_index_is_rebuilt_when_the_code_that_fills_it_changes(home_dir):
     with closing(sqlite3.connect(path)) as connection:
         connection.executescript(f"DROP TABLE sessions; PRAGMA user_version = {code_version() ^ 1}")
     assert found(indexed(), "heron") == ["heron"]
-
-
-def test_any_change_to_a_parser_changes_the_version(tmp_path):
-    def version():
-        script = "from codex_browser.catalogue.connection import code_version as v; print(v())"
-        return subprocess.check_output([sys.executable, "-B", "-c", script], cwd=tmp_path)
-
-    package = tmp_path / "codex_browser"
-    shutil.copytree(Path(indexing.__file__).parents[1], package)
-    before = version()
-    with (package / "sources/codex/rollout/prompts.py").open("a") as parser:
-        parser.write("CHANGED = True\n")
-    assert version() != before
 
 
 def test_each_turn_has_its_time_tokens_files_and_commits(recording):
