@@ -11,7 +11,7 @@ from pathlib import Path
 
 from rich.cells import cell_len
 
-from codex_browser.demo.history import build_demo, sample_homes
+from codex_browser.demo.sample_history import build_demo, sample_homes
 from tests.support.library import indexed
 from tests.support.screen import open_screen
 

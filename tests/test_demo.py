@@ -9,7 +9,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from codex_browser.base.errors import BrowserError
-from codex_browser.demo.history import build_demo, sample_homes
+from codex_browser.demo.sample_history import build_demo, sample_homes
 from codex_browser.service import managing
 from codex_browser.sources.registry import recognise
 from tests.support.git import git

@@ -7,8 +7,7 @@ from pathlib import Path
 from codex_browser.base.settings import Settings
 from codex_browser.cli.parser import MODULES
 from codex_browser.sources.registry import DRIVERS
-from codex_browser.ui.keymap import Keymap
-from codex_browser.ui.keys import ACTIONS
+from codex_browser.ui.keys import ACTIONS, Keymap
 from tests.support.rollouts import Rollout
 from tests.support.stored import assert_stored
 

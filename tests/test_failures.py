@@ -19,7 +19,7 @@ from codex_browser.catalogue.tables import Tables
 from codex_browser.cli.main import main
 from codex_browser.service.indexer import background_indexer
 from codex_browser.ui import keys
-from codex_browser.ui.keymap import Keymap
+from codex_browser.ui.keys import Keymap
 from codex_browser.ui.worker import Worker
 from tests.support.library import unindexed
 from tests.support.rollouts import Rollout

@@ -44,18 +44,18 @@ def open_screen(scope: Scope, query: str, may_welcome: bool = False) -> int:
 
 
 def demo(args: Namespace) -> int:
-    from codex_browser.demo import history  # the screen's own start can spare it
+    from codex_browser.demo import sample_history  # the screen's own start can spare it
 
     if args.to:
         root = Path(args.to).expanduser()
-        path = str(history.build_demo(root))
-        homes = {home.agent.name: home.path for home in history.sample_homes(root)}
+        path = str(sample_history.build_demo(root))
+        homes = {home.agent.name: home.path for home in sample_history.sample_homes(root)}
         report(args, {"home": path, "homes": homes}, [path])
         return 0
     with TemporaryDirectory(prefix="codex-demo-", ignore_cleanup_errors=True) as folder:
-        history.build_demo(Path(folder))
+        sample_history.build_demo(Path(folder))
         return open_screen(
-            Scope(history.sample_homes(Path(folder), args.codex)), args.opening or ""
+            Scope(sample_history.sample_homes(Path(folder), args.codex)), args.opening or ""
         )
 
 

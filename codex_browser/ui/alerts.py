@@ -12,13 +12,18 @@ from codex_browser.model import Session
 from codex_browser.service.attention import Arrivals, announcement
 from codex_browser.service.browser import Browser
 
-_BELL, _SAVE_TITLE, _RESTORE_TITLE = "\a", "\x1b[22;0t", "\x1b[23;0t"
+_BELL = "\a"
+_SAVE_TITLE = "\x1b[22;0t"
+_RESTORE_TITLE = "\x1b[23;0t"
 
 
 class Alerts:
     def __init__(self, app: App[None], browser: Browser, enabled: bool) -> None:
-        self._app, self._browser, self._enabled = app, browser, enabled
-        self._arrivals, self._jobs = Arrivals(time.time()), JobArrivals(time.time())
+        self._app = app
+        self._browser = browser
+        self._enabled = enabled
+        self._arrivals = Arrivals(time.time())
+        self._jobs = JobArrivals(time.time())
         self._count: int | None = None  # in the title, once that is ours
 
     def update(self, live: Sequence[Session], jobs: Sequence[JobSummary]) -> None:

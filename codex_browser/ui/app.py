@@ -6,6 +6,7 @@ import threading
 from functools import partial
 
 from rich.text import Text
+from textual import events
 from textual.app import App
 
 from codex_browser.base import log, system
@@ -16,19 +17,33 @@ from codex_browser.service.health import Monitor
 from codex_browser.service.indexer import Indexer
 from codex_browser.ui import themes
 from codex_browser.ui.alerts import Alerts
-from codex_browser.ui.keyed import Handlers
-from codex_browser.ui.keymap import Topic
+from codex_browser.ui.app_state import AppState
+from codex_browser.ui.base_screen import BaseScreen, Handlers
+from codex_browser.ui.keys import HelpContext
 from codex_browser.ui.main_screen import MainScreen
-from codex_browser.ui.pages.help import HelpPage
-from codex_browser.ui.state import AppState
+from codex_browser.ui.pages.help_page import HelpPage
 from codex_browser.ui.worker import stop_workers
 
 
 def _main_handlers(screen: MainScreen) -> Handlers:
-    # It loads every flow and page, and the features behind them, which the first paint can spare.
-    from codex_browser.ui.handlers import main_handlers
+    # These load every page and the features behind them, which the first paint can spare.
+    from codex_browser.ui.controllers.handoff_controller import HandoffController
+    from codex_browser.ui.controllers.launch_controller import LaunchController
+    from codex_browser.ui.controllers.list_controller import ListController
+    from codex_browser.ui.controllers.manage_controller import ManageController
+    from codex_browser.ui.controllers.reader_controller import ReaderController
 
-    return main_handlers(screen)
+    controllers = [
+        ListController(screen),
+        ReaderController(screen),
+        LaunchController(screen),
+        HandoffController(screen),
+        ManageController(screen),
+    ]
+    handlers: Handlers = {}
+    for controller in controllers:
+        handlers.update(controller.handlers())
+    return handlers
 
 
 class BrowserApp(App[None]):
@@ -53,13 +68,25 @@ class BrowserApp(App[None]):
         self.main = MainScreen(self.state, self._monitor, self._alerts, query, _main_handlers)
 
     def refresh_css(self, animate: bool = True) -> None:
-        """Choosing the first theme and its colours would style everything twice more."""
+        """Restyle only for a new theme. Setting up the first would do so twice more."""
         if self.theme != self._styled_in:
             self._styled_in = self.theme
             super().refresh_css(animate)
 
     def get_default_screen(self) -> MainScreen:
         return self.main
+
+    async def on_event(self, event: events.Event) -> None:
+        """Run a key's action before the next key is routed.
+
+        Otherwise the letters typed just after `/` would still reach the list, as commands.
+        """
+        if isinstance(event, events.Key) and not event.is_forwarded:
+            screen = self.screen
+            self.app_focus = True
+            if isinstance(screen, BaseScreen) and await screen.take_key(event.key, event.character):
+                return
+        await super().on_event(event)
 
     def on_mount(self) -> None:
         changed = partial(self.main.call_later, self.main.feed.poll)
@@ -75,16 +102,19 @@ class BrowserApp(App[None]):
         self._stopped.set()
         self._alerts.restore_title()
 
-    def _open_help(self, topic: Topic) -> None:
+    def _open_help(self, context: HelpContext) -> None:
         if not isinstance(self.screen, HelpPage):
-            self.push_screen(HelpPage(self.state, topic))
+            self.push_screen(HelpPage(self.state, context))
 
     def _stop(self, signal_number: int) -> None:
         system.die_in(3)  # with the terminal gone, Textual can wait for ever to write to it
         self.exit(return_code=128 + signal_number)
 
     def _fatal_error(self) -> None:
-        """Textual's own prints a traceback with local variables, which hold sessions' text."""
+        """Report a crash without its local variables, which hold sessions' text.
+
+        Textual has no public hook for this.
+        """
         assert self._exception
         self.panic(Text(f"codex-browser: {visible(log.report(self._exception))}"))
 

@@ -16,13 +16,17 @@ from textual.screen import ModalScreen
 from textual.widget import Widget
 from textual.widgets import Button, Input, Static
 
-from codex_browser.base.display import one_line, visible
-from codex_browser.ui.choices import cycled
-from codex_browser.ui.resizing import SteadyScreen
+from codex_browser.base.display import one_line, plural, size, visible
+from codex_browser.manage.tally import Progress
+from codex_browser.service.managing import Outcome
+from codex_browser.ui import keys
+from codex_browser.ui.base_screen import BaseScreen, ResizeSafeScreen
+from codex_browser.ui.widgets import cycled
 
 T = TypeVar("T")
 CANCEL = "Cancel"
-_FRAME_LINES, _FRAME_COLUMNS = 10, 6
+_FRAME_LINES = 10
+_FRAME_COLUMNS = 6
 _WIDEST = 78
 _BUTTON_MARGINS = 3
 
@@ -39,7 +43,8 @@ class Choice(Widget, can_focus=True):
 
     def __init__(self, options: Sequence[str]) -> None:
         super().__init__()
-        self._options, self.value = options, options[0]
+        self._options = options
+        self.value = options[0]
 
     def render(self) -> Content:
         marked = (
@@ -60,7 +65,7 @@ class Choice(Widget, can_focus=True):
         self.refresh()
 
 
-class Dialog(ModalScreen[Answer | None], SteadyScreen):
+class Dialog(ModalScreen[Answer | None], ResizeSafeScreen):
     """A field is a text to edit, or a list to choose from. With none, Cancel has the focus."""
 
     BINDINGS: ClassVar[list[BindingType]] = [
@@ -82,7 +87,9 @@ class Dialog(ModalScreen[Answer | None], SteadyScreen):
     ) -> None:
         super().__init__()
         self.set_class(danger, "danger").set_class(bool(fields), "fields")
-        self._title, self._lines, self._buttons = title, lines, buttons
+        self._title = title
+        self._lines = lines
+        self._buttons = buttons
         self._fields: dict[str, Input | Choice] = {
             label: Input(one_line(given, 4000), compact=True)
             if isinstance(given, str)
@@ -119,9 +126,11 @@ class Dialog(ModalScreen[Answer | None], SteadyScreen):
         widths = [len(self._caption(each)) + _BUTTON_MARGINS for each in (*self._buttons, CANCEL)]
         room = min(self.size.width, _WIDEST) - _FRAME_COLUMNS
         columns = len(widths) if sum(widths) <= room else max(1, room // max(widths))
-        lines, buttons = math.ceil(len(widths) / columns), self.query_one("#buttons")
+        lines = math.ceil(len(widths) / columns)
+        buttons = self.query_one("#buttons")
         buttons.set_class(lines > 1, "wrapped")
-        buttons.styles.grid_size_columns, buttons.styles.height = columns, lines + 1
+        buttons.styles.grid_size_columns = columns
+        buttons.styles.height = lines + 1
         taken = _FRAME_LINES + len(self._fields) + lines - 1
         for body in self.query(VerticalScroll):
             body.styles.max_height = max(2, self.size.height - taken)
@@ -163,7 +172,7 @@ async def ask(
     return await screen.app.push_screen_wait(Dialog(title, lines, buttons, fields or {}, danger))
 
 
-class _Working(ModalScreen[None], SteadyScreen):
+class _Working(ModalScreen[None], ResizeSafeScreen):
     def __init__(self, label: str) -> None:
         super().__init__()
         self.text = Static(Content(f"{label}…"), id="working")
@@ -188,3 +197,27 @@ async def working(
     finally:
         if cover.is_current:
             await screen.app.pop_screen()
+
+
+async def run_change(screen: BaseScreen, label: str, job: Callable[[Progress], Outcome]) -> Outcome:
+    """Run an action, say how it went, and keep it to be undone."""
+    outcome = await working(screen, label, job)
+    done = outcome.done
+    what = f"“{one_line(done[0].title, 40)}”" if len(done) == 1 else plural(len(done), "session")
+    freed = f" ({size(outcome.bytes)})" if outcome.verb in ("Trashed", "Deleted") else ""
+    said = f"{outcome.verb} {what}{freed}."
+    if done:
+        screen.state.undo = outcome.undo
+    if outcome.failed:
+        lines = [f"{one_line(session.title, 60)}\n  {why}" for session, why in outcome.failed]
+        failed = f"{plural(len(lines), 'session')} could not be changed."
+        await ask(
+            screen, f"{said} {failed}" if done else failed, [*lines, *outcome.notes], danger=True
+        )
+    elif outcome.notes:
+        await ask(screen, said, outcome.notes)
+    else:
+        can_undo = outcome.undo and keys.UNDO in screen.actions
+        key = screen.state.keymap.hint(keys.UNDO)
+        screen.tell(f"{said} {key} undoes it." if can_undo else said)
+    return outcome

@@ -1,7 +1,7 @@
-"""The search box, the list and the session beside it: it keeps the three in step."""
+"""The main screen, which keeps the search box, the list and the open session in step."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -16,31 +16,77 @@ from codex_browser.model import Session
 from codex_browser.service.abilities import why_unable
 from codex_browser.service.health import Monitor
 from codex_browser.service.listing import SCOPES, SORTS, Listing, Request
-from codex_browser.ui import hints, keys, messages
+from codex_browser.ui import keys, session_list
 from codex_browser.ui.alerts import Alerts
-from codex_browser.ui.bar import Bar
-from codex_browser.ui.draw.text import joined, plain
-from codex_browser.ui.feed import TYPING_PAUSE, Feed, Results, is_typed
-from codex_browser.ui.keyed import Handlers, KeyedScreen
-from codex_browser.ui.keymap import Hint, Topic
-from codex_browser.ui.rows import Folding, root_of
-from codex_browser.ui.search_box import SearchBox
+from codex_browser.ui.app_state import AppState
+from codex_browser.ui.base_screen import BaseScreen, Handlers
+from codex_browser.ui.draw.blocks import joined, plain
+from codex_browser.ui.keys import HelpContext, Hint
+from codex_browser.ui.line_view import View
+from codex_browser.ui.list_feed import TYPING_PAUSE, Feed, Results, is_typed
+from codex_browser.ui.list_rows import Folding, root_of
 from codex_browser.ui.session_list import SessionList
-from codex_browser.ui.state import AppState
-from codex_browser.ui.target import Target
-from codex_browser.ui.view import View
+from codex_browser.ui.widgets import Bar, SearchBox
+
+
+def _named(*actions: keys.Action) -> list[Hint]:
+    return [(action, action.name) for action in actions]
+
+
+SEARCHING_HINTS = [
+    (keys.OPEN, "to the list"),
+    (keys.BACK, "clear"),
+    (keys.SWITCH, "complete a filter"),
+]
+MARKED_HINTS = [
+    *_named(keys.MARK),
+    (keys.MARK_ALL, "all"),
+    *_named(keys.ARCHIVE, keys.DELETE, keys.PIN),
+    (keys.BACK, "unmark"),
+]
+ON_JOB_HINTS = [(keys.OPEN, "open the job"), *_named(keys.SEARCH, keys.QUIT)]
+EMPTY_HINTS = [*_named(keys.SEARCH), (keys.BACK, "clear"), *_named(keys.TRASH, keys.QUIT)]
+_NEXT_HIT = [(keys.NEXT_HIT, "next hit")]
+_ON_SESSION = (
+    keys.RESUME, keys.AGENT, keys.FORK, keys.REWIND, keys.HANDOFF, keys.ARCHIVE, keys.DELETE,
+    keys.EXPORT, keys.OVERVIEW, keys.CHANGES, keys.STATS, keys.DISK, keys.SORT, keys.QUIT,
+)  # fmt: skip
+
+
+def _reading_hints(of_pane: Sequence[Hint], has_hits: bool) -> list[Hint]:
+    return [
+        *_named(keys.BACK),
+        *(_NEXT_HIT if has_hits else ()),
+        *of_pane,
+        (keys.NEXT_TURN, "next turn"),
+        (keys.PREVIOUS_TURN, "prev"),
+        *_named(keys.RESUME, keys.ZOOM),
+    ]
+
+
+def _session_hints(
+    session: Session, available: Collection[keys.Action], has_hits: bool, wants_hook: bool
+) -> list[Hint]:
+    offered = _named(*(action for action in _ON_SESSION if action in available))
+    if session.live:
+        offered[0] = keys.RESUME, "go to it"
+    if wants_hook:
+        offered.insert(1, (keys.STATE_HOOK, "install hook"))
+    return [*_named(keys.SEARCH), (keys.OPEN, "read"), *(_NEXT_HIT if has_hits else ()), *offered]
+
 
 if TYPE_CHECKING:
-    from codex_browser.ui.reader import Reader
+    from codex_browser.ui.session_reader import Reader
 
 # Below this many columns the list and the session take turns.
 WIDE_COLUMNS = 100
 _STATUS_COLUMNS = 20  # at the least, and before the screen is laid out
 # Seconds of rest before the selected session is opened: usually, and in a run of moves.
-PREVIEW_DELAY, RUN_DELAY = 0.05, 0.2
+PREVIEW_DELAY = 0.05
+RUN_DELAY = 0.2
 
 
-class MainScreen(KeyedScreen):
+class MainScreen(BaseScreen):
     GROUPS = keys.MAIN_GROUPS
     AUTO_FOCUS = "SessionList"
 
@@ -62,16 +108,18 @@ class MainScreen(KeyedScreen):
         self.feed = Feed(self, state.browser, monitor, first, self._show)
         self.search_box = SearchBox(state.browser)
         self.sessions = SessionList(state)
-        self._more_handlers, self._status = more_handlers, Bar(id="status")
-        self._is_painted, self._moved_at = False, 0.0
+        self._more_handlers = more_handlers
+        self._status = Bar(id="status")
+        self._is_painted = False
+        self._moved_at = 0.0
         self._alerts = alerts
         self._preview_timer: Timer | None = None
         self._read_at_once: str | None = query  # if this query turns out to name a line of code
 
     @cached_property
     def reader(self) -> "Reader":
-        """The list is painted first: loading and styling the panes takes a tenth of a second."""
-        from codex_browser.ui.reader import Reader
+        """The open session. It is made after the first paint, as that takes 100 ms."""
+        from codex_browser.ui.session_reader import Reader
 
         return Reader(self.state)
 
@@ -81,10 +129,9 @@ class MainScreen(KeyedScreen):
         stand_in.display = False
         return self.mount(self.reader, after=stand_in)
 
-    async def action_run(self, name: str) -> None:
+    async def prepare_for_actions(self) -> None:
         if not self._is_painted:
             await self._reader_mounted
-        await super().action_run(name)
 
     def handlers(self) -> Handlers:
         return super().handlers() | self._more_handlers(self)
@@ -96,7 +143,7 @@ class MainScreen(KeyedScreen):
             yield self._status
         yield Horizontal(self.sessions, Static(id="stand-in"), id="body")
         if self.state.is_first_run:
-            yield Static(messages.WELCOME, id="welcome")
+            yield Static(session_list.WELCOME, id="welcome")
         yield self.key_bar
 
     def on_mount(self) -> None:
@@ -107,12 +154,12 @@ class MainScreen(KeyedScreen):
         self.call_after_refresh(self._finish_starting)
 
     async def _finish_starting(self) -> None:
-        """What can wait until the list is painted."""
+        """Do what can wait until the list is painted."""
         await self._reader_mounted
         self._is_painted = True
         self._preview_soon()
         self.feed.poll()
-        self.set_timer(RUN_DELAY, self.handlers)  # so that the first key need not load them
+        self.set_timer(RUN_DELAY, lambda: self._handlers)  # so that the first key need not wait
         # Names, locks and another instance's indexing change without a report.
         self.set_interval(1, self.feed.poll)
         self.set_interval(1, self.sessions.tick)
@@ -138,9 +185,10 @@ class MainScreen(KeyedScreen):
         self.search_box.value = request.query
 
     def _show(self, results: Results) -> None:
-        before, now = self.sessions.results.health, results.health
+        before = self.sessions.results.health
+        now = results.health
         known = [*before.left_out, *before.problems]
-        if news := [each for each in (*now.left_out, *now.problems) if each not in known]:
+        if news := [problem for problem in (*now.left_out, *now.problems) if problem not in known]:
             self.tell("\n".join(news), "error")
         self.sessions.show(results)
         self._alerts.update(self.sessions.live, results.jobs)
@@ -152,7 +200,9 @@ class MainScreen(KeyedScreen):
 
     def _show_status(self) -> None:
         room = max(_STATUS_COLUMNS, self._status.size.width - 2)
-        self._status.set(plain(""), messages.status(self.sessions.results, self.state, room))
+        self._status.set(
+            plain(""), session_list.status_text(self.sessions.results, self.state, room)
+        )
 
     def expect(self, session_id: str) -> None:
         """Go to a session as soon as it is listed."""
@@ -160,17 +210,23 @@ class MainScreen(KeyedScreen):
         self._preview_soon()
 
     def find_awaited(self) -> None:
-        test, known = self.sessions.awaited, self.sessions.listing.known
-        if test and (found := next(filter(test, known.values()), None)):
-            self.sessions.awaited = None
-            self.select(found.id)
+        """Select the session that a launched agent was to make, if it is listed by now."""
+        is_awaited = self.sessions.awaited
+        if is_awaited is None:
+            return
+        for session in self.sessions.listing.known.values():
+            if is_awaited(session):
+                self.sessions.awaited = None
+                self.select(session.id)
+                return
 
     def select(self, session_id: str) -> None:
         """Go to a session, undoing whatever hides it."""
         self._preview_soon()
         if self.sessions.expect(session_id):
             return
-        request, known = replace(self.feed.request, query=""), self.sessions.listing.known
+        request = replace(self.feed.request, query="")
+        known = self.sessions.listing.known
         if session := known.get(session_id):
             archived = request.archived or session.archived
             request = replace(request, scope="all", agent=None, archived=archived)
@@ -187,14 +243,6 @@ class MainScreen(KeyedScreen):
     def session(self) -> Session | None:
         return self.sessions.session
 
-    def target(self) -> Target:
-        assert self.session
-        self.preview()
-        known = self.sessions.listing.known
-        marked = [known[each] for each in sorted(self.sessions.marked) if each in known]
-        repository = self.state.repositories.get(self.session.id)
-        return Target(self.session, marked, self.reader.turn, self.reading, repository)
-
     def on_view_moved(self) -> None:
         self.show_keys()
         is_run = time.monotonic() - self._moved_at < RUN_DELAY
@@ -202,7 +250,7 @@ class MainScreen(KeyedScreen):
         self._preview_soon(RUN_DELAY if is_run else PREVIEW_DELAY)
 
     def _preview_soon(self, delay: float = PREVIEW_DELAY) -> None:
-        """The list is painted first, and a key that is held down opens nothing on its way."""
+        """Open the selected session after a pause, so that a held key opens none on its way."""
         if self._preview_timer:
             self._preview_timer.stop()
         self._preview_timer = self.set_timer(delay, self.preview)
@@ -296,33 +344,35 @@ class MainScreen(KeyedScreen):
     # The key bar
 
     def show_keys(self) -> None:
-        if self.focused is self.search_box and (found := self.search_box.completions()):
-            others = f"  {'  '.join(found[1:])}"
-            self.key_bar.set(joined(("tab ", "accent"), found[0], (others, "muted")))
+        if self.focused is self.search_box and (words := self.search_box.completions()):
+            others = f"  {'  '.join(words[1:])}"
+            self.key_bar.set(joined(("tab ", "accent"), words[0], (others, "muted")))
         else:
             is_typing = self.focused is self.search_box and bool(self.search_box.value)
             self.show_hints(self._hints(), with_help=not is_typing)
 
-    def topic(self) -> Topic:
+    def help_context(self) -> HelpContext:
         is_searching = self.focused is self.search_box
-        return Topic(self.offers(), self._hints(), has_search=True, is_searching=is_searching)
+        return HelpContext(
+            self.menu_items(), self._hints(), has_search=True, is_searching=is_searching
+        )
 
     def _hints(self) -> list[Hint]:
         finding = self.reader.finding if self._is_painted else None
         search = finding or self.sessions.listing.search
         has_hits = bool(search and search.query.terms)
         if self.focused is self.search_box:
-            return hints.SEARCHING
+            return SEARCHING_HINTS
         if self.reading:
-            return hints.reading(self.reader.pane.HINTS, has_hits)
+            return _reading_hints(self.reader.pane.HINTS, has_hits)
         if self.sessions.marked:
-            return hints.MARKED
+            return MARKED_HINTS
         if self.sessions.is_on_job:
-            return hints.ON_JOB
+            return ON_JOB_HINTS
         if self.session is None:
-            return hints.EMPTY
+            return EMPTY_HINTS
         wants_hook = self.session.state_is_guess and self._takes_hooks(self.session)
-        return hints.on_session(self.session, self.actions, has_hits, wants_hook)
+        return _session_hints(self.session, self.actions, has_hits, wants_hook)
 
     def _takes_hooks(self, session: Session) -> bool:
         return not why_unable(self.state.browser.source_of(session).hooks)

@@ -8,19 +8,18 @@ from rich.console import Console
 from rich.text import Text
 from textual.content import Content
 
-from codex_browser.base.display import one_line
+from codex_browser.base.display import one_line, plural
 from codex_browser.model import Session
 from codex_browser.service.listing import Listing, Request
-from codex_browser.ui import messages
-from codex_browser.ui.draw import sessions as draw
-from codex_browser.ui.draw import states
-from codex_browser.ui.draw.jobs import job_lines
-from codex_browser.ui.draw.text import Block, joined, plain, row, rule, titled
-from codex_browser.ui.feed import Results
-from codex_browser.ui.layout import Place
-from codex_browser.ui.rows import Row
-from codex_browser.ui.state import AppState
-from codex_browser.ui.view import Rows
+from codex_browser.ui import keys
+from codex_browser.ui.app_state import AppState
+from codex_browser.ui.draw import list_items
+from codex_browser.ui.draw.blocks import Block, joined, plain, row, rule, titled
+from codex_browser.ui.draw.list_items import job_lines
+from codex_browser.ui.line_view import Rows
+from codex_browser.ui.list_feed import Results
+from codex_browser.ui.list_rows import Row
+from codex_browser.ui.viewport import Place
 from codex_browser.ui.worker import Cancelled, Worker
 
 if TYPE_CHECKING:
@@ -76,15 +75,18 @@ class SessionList(Rows):
 
     def show(self, results: Results) -> None:
         """The cursor stays on its session, unless the query changed or another is expected."""
-        old, was, self.results = self.results, self.row, results
+        old = self.results
+        was = self.row
+        self.results = results
         if old.listing.request.query != self.listing.request.query:
             earlier = self._snippets or self._earlier_snippets
-            self._earlier_snippets, self._snippets = earlier if self.listing.search else {}, {}
+            self._earlier_snippets = earlier if self.listing.search else {}
+            self._snippets = {}
         if old.listing.known is not self.listing.known:
             self.live = [session for session in self.listing.known.values() if session.live]
         self._label()
         if not self.rows:
-            self.say(*messages.nothing_listed(results, self._state))
+            self.say(*nothing_listed(results, self._state))
         elif (wanted := self._position(self._wanted_id)) is not None:
             self._wanted_id = None
             self._fill_at(wanted)
@@ -99,7 +101,7 @@ class SessionList(Rows):
 
     def tick(self) -> None:
         """Draw again if the time that some session has worked or waited reads differently."""
-        clocks = [states.elapsed(session) for session in self.live]
+        clocks = [list_items.elapsed(session) for session in self.live]
         if clocks != self._clocks:
             self._clocks = clocks
             self.relayout()
@@ -130,8 +132,8 @@ class SessionList(Rows):
         self.relayout()
 
     def _label(self) -> None:
-        title = one_line(messages.list_title(self.listing, self._state))
-        labels = title, messages.list_facts(self.listing, len(self.marked))
+        title = one_line(list_title(self.listing, self._state))
+        labels = title, list_facts(self.listing, len(self.marked))
         if labels != (self.border_title, self.border_subtitle):
             self.border_title, self.border_subtitle = map(Content, labels)
 
@@ -192,10 +194,11 @@ class SessionList(Rows):
         return titled(one_line(item.label), is_first=not number, style="heading")
 
     def _draw_session(self, row: Row, session: Session, _: Console, width: int) -> list[Text]:
-        source, title = self.listing.known.get(session.forked_from or ""), session.title
+        source = self.listing.known.get(session.forked_from or "")
+        title = session.title
         if source and source.title == title:  # a fork inherits its source's name
             title = session.first_prompt or title
-        item = draw.Item(
+        item = list_items.Item(
             session,
             title,
             marked=session.id in self.marked,
@@ -206,13 +209,14 @@ class SessionList(Rows):
             sort=self.listing.request.sort,
         )
         if row.branch:
-            return draw.branch_lines(item, row.branch, width)
-        return draw.session_lines(item, width)
+            return list_items.branch_lines(item, row.branch, width)
+        return list_items.session_lines(item, width)
 
 
 def _is_continued(old: Results, new: Results, cursor: Row) -> bool:
     """Whether they answer the same question, so that the cursor should stay where it is."""
-    before, now = old.listing.request, new.listing.request
+    before = old.listing.request
+    now = new.listing.request
     if (before.query, before.sort, before.scope) != (now.query, now.sort, now.scope):
         return False
     # While results come in, a cursor that was not moved stays on the best.
@@ -224,3 +228,118 @@ def _is_filling(old: Listing, new: Listing) -> bool:
     """On a first run, the homes arrive one by one."""
     before, now = ({session.home for session in each.known.values()} for each in (old, new))
     return not old.complete or not now <= before
+
+
+WELCOME = "Optional: `codex-browser setup` gives exact diffs, and lets agents search."
+
+
+def quoted(words: list[str]) -> str:
+    return ", ".join(f"“{word}”" for word in words)
+
+
+def status_text(results: Results, state: AppState, width: int) -> Text:
+    listing = results.listing
+    health = results.health
+    count = _count(listing)
+    total = len(listing.known)
+    if health.problems:
+        return joined((count, "muted"), (" · index out of date", "bad"))
+    if health.left_out:
+        left_out = f" · {plural(len(health.left_out), 'home')} left out"
+        return joined((count, "muted"), (left_out, "bad"))
+    if health.unreadable:
+        return joined((count, "muted"), (f" · {health.unreadable:,} unreadable: see doctor", "bad"))
+    if health.unread:
+        found = f"{len(listing.matching):,} found · " if listing.search else ""
+        indexed = f"indexed {total - health.unread:,} of {total:,}"
+        return joined((found, "muted"), (indexed, "warning"))
+    if health.expiring and not listing.search:
+        notice = f"{health.expiring:,} expiring"
+        advice = f": {state.keymap.hint(keys.RETENTION)} to keep"
+        lead = f"{count} · " if len(f"{count} · {notice}{advice}") <= width else ""
+        return joined((lead, "muted"), (notice, "warning"), (advice, "muted"))
+    return plain(one_line(count + _remark_on_closest(listing), width), "muted")
+
+
+def _count(listing: Listing) -> str:
+    total = len(listing.known)
+    if not (listing.search or listing.explanation):
+        return plural(total, "session")
+    if listing.closest and not listing.matching:
+        return f"closest {len(listing.closest):,} of {total:,}"
+    return f"{len(listing.matching):,}{'' if listing.complete else '+'} of {total:,}"
+
+
+def _remark_on_closest(listing: Listing) -> str:
+    if not (listing.closest and listing.search):
+        return ""
+    if listing.matching:
+        return f" · {len(listing.closest):,} close"
+    first, *others = listing.lacks.values()
+    absent = [word for word in first if all(word in lacked for lacked in others)]
+    return f" · without {quoted(absent)}" if absent else ""
+
+
+def list_title(listing: Listing, state: AppState) -> str:
+    request = listing.request
+    if found := listing.explanation:
+        return f"Why {found.subject}" if found.causes else found.verdict.removesuffix(".")
+    if listing.search and listing.search.corrections:
+        word, near = next(iter(listing.search.corrections.items()))
+        return f"“{word}” corrected to {quoted(near)}"
+    agents = [agent.title for agent in state.homes.agents if agent.name == request.agent]
+    title = f"{agents[0]} sessions" if agents else "Sessions"
+    return title if request.scope == "all" else f"{title} in this {request.scope}"
+
+
+def list_facts(listing: Listing, marked: int) -> str:
+    counts = {"marked": marked, **listing.hidden}
+    facts = [f"{count:,} {what}" for what, count in counts.items() if count]
+    if listing.explanation and not listing.search:
+        return " · ".join([*facts, "most direct first"])
+    return " · ".join([*facts, "best first" if listing.is_ranked else f"by {listing.request.sort}"])
+
+
+def nothing_listed(results: Results, state: AppState) -> list[str]:
+    """A heading, and some paragraphs."""
+    listing = results.listing
+    health = results.health
+    if results.mistake:
+        return ["That is not a filter yet", results.mistake]
+    if health.problems and not (listing.known and listing.complete):
+        return ["The index cannot be kept up to date", *health.problems]
+    if not listing.complete:
+        return ["Searching…" if listing.request.query else "Looking for sessions…"]
+    if not listing.known and health.waiting:
+        return ["Looking for sessions…", *health.waiting]
+    if not listing.known:
+        return _no_sessions(state)
+    found = listing.explanation
+    said = [found.verdict, *found.doubts] if found else []
+    if listing.search:
+        said.append(f"Searched {health.extent}, with archived ones and subagents.")
+        if health.unread:
+            said.append("The rest are still being indexed.")
+    hint = state.keymap.hint
+    if count := listing.hidden.get("elsewhere"):
+        scope = listing.request.scope
+        said.append(f"{count:,} outside this {scope}: {hint(keys.SCOPE)} widens the scope.")
+    if count := listing.hidden.get("of other agents"):
+        said.append(f"{count:,} of other agents: {hint(keys.AGENT)} goes on to those.")
+    if count := listing.hidden.get("archived"):
+        said.append(f"{count:,} archived: {hint(keys.SHOW_ARCHIVED)} shows them.")
+    heading = "No match" if listing.search else "Nothing to show"
+    return [heading, *said, *health.problems, *health.left_out]
+
+
+def _no_sessions(state: AppState) -> list[str]:
+    scope = state.browser.scope
+    where = " or ".join(home.path for home in scope.homes)
+    writers = " or ".join(agent.title for agent in state.homes.agents)
+    return [
+        "No sessions yet",
+        f"There are none in {where}. The first that {writers} writes will appear here.",
+        *scope.problems,
+        "For another home, use --home.",
+        "To look round a sample history, run codex-browser demo.",
+    ]

@@ -39,7 +39,9 @@ class Worker(Generic[T]):
         deliver: Callable[[T], object],
         fail: Callable[[str], object],
     ) -> None:
-        self._owner, self._deliver, self._fail = owner, deliver, fail
+        self._owner = owner
+        self._deliver = deliver
+        self._fail = fail
         self._lock = threading.Lock()
         self._waiting: Job[T] | None = None
         self._generation = 0
@@ -57,12 +59,15 @@ class Worker(Generic[T]):
 
     def cancel(self) -> None:
         with self._lock:
-            self._generation, self._waiting = self._generation + 1, None
+            self._generation = self._generation + 1
+            self._waiting = None
 
     def _work(self) -> None:
         while True:
             with self._lock:
-                job, generation, self._waiting = self._waiting, self._generation, None
+                job = self._waiting
+                generation = self._generation
+                self._waiting = None
                 if job is None or _ending.is_set():
                     self._busy = False
                     return

@@ -15,9 +15,8 @@ from datetime import timedelta
 from pathlib import Path
 from types import SimpleNamespace
 
-from codex_browser.demo.agents import claude, openclaw, opencode
-from codex_browser.demo.chat import Chat
-from codex_browser.demo.stage import homes_under
+from codex_browser.demo.agent_writers import Chat, write_claude, write_openclaw, write_opencode
+from codex_browser.demo.sample_root import homes_under
 from tests.bench.make_home import FIRST_DAY, REPOS, Text, make_home
 
 MODEL = "claude-sonnet-4-5"
@@ -53,12 +52,12 @@ def make_mixed(root, scale):
     text = Text(random.Random(2))
     for number in range(count):
         chat = chat_of(text, number, f"anthropic/{MODEL}", USUAL_BYTES)
-        openclaw.write(homes["openclaw"], chat, f"agent:main:bench-{number}")
+        write_openclaw(homes["openclaw"], chat, f"agent:main:bench-{number}")
         chat = chat_of(text, count + number, f"anthropic/{MODEL}", 0.83e9 * scale / count)
-        opencode.write(homes["opencode"], chat)
+        write_opencode(homes["opencode"], chat)
         # A transcript has each output twice.
         size = 85e6 * scale if number == count - 1 else USUAL_BYTES
-        claude.write(homes["claude-code"], giant := chat_of(text, 2 * count + number, MODEL, size))
+        write_claude(homes["claude-code"], giant := chat_of(text, 2 * count + number, MODEL, size))
     with closing(sqlite3.connect(homes["opencode"] / "opencode.db")) as connection:
         connection.executescript(TUNING)
         (latest,) = connection.execute("SELECT max(id) FROM session").fetchone()

@@ -8,7 +8,7 @@ from contextlib import closing
 from functools import partial
 from statistics import median
 
-from codex_browser.demo.stage import homes_under
+from codex_browser.demo.sample_root import homes_under
 from tests.bench.processes import PROBED, PROGRAM, Session, timed
 from tests.bench.screen import appends, compare_starts, restoring, time_to_print
 from tests.bench.table import show, within

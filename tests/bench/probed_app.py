@@ -6,7 +6,7 @@ import sys
 
 from codex_browser.cli.main import main
 from codex_browser.ui.main_screen import MainScreen
-from codex_browser.ui.reader import Reader
+from codex_browser.ui.session_reader import Reader
 
 
 def probe(owner, name, describe):

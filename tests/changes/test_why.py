@@ -6,7 +6,7 @@ from datetime import timedelta
 import pytest
 
 from codex_browser.changes import git_files
-from codex_browser.demo.history import build_demo
+from codex_browser.demo.sample_history import build_demo
 from tests.support import claude_recordings, openclaw_recordings, opencode_recordings
 from tests.support.cli import run_here
 from tests.support.git import git, make_repo

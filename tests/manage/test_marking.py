@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from codex_browser.base.errors import BrowserError
 from codex_browser.sources.codex.state import PINNED_SECTION
-from codex_browser.ui.flows.browsing import mark_all
+from codex_browser.ui.controllers.list_controller import ListController
 from tests.support.rollouts import Rollout
 from tests.support.screen import open_screen
 
@@ -42,10 +42,10 @@ async def test_mark_all_waits_for_the_search(two):
         for listing in (still_arriving, of_the_last_query):
             main.sessions.results = replace(results, listing=listing)
             with pytest.raises(BrowserError, match="not finished"):
-                await mark_all(main)
+                await ListController(main).mark_all()
             assert main.sessions.marked == set()
         main.sessions.results = results
-        await mark_all(main)
+        await ListController(main).mark_all()
         assert main.sessions.marked == {two[0].id}
 
 

@@ -10,6 +10,7 @@ from codex_browser.base.errors import BrowserError
 from codex_browser.notes.opening import handoff_in
 from codex_browser.notes.record import parse
 from codex_browser.service import handoffs
+from codex_browser.ui.controllers.base_controller import Controller
 from tests.support.cli import run_here
 from tests.support.library import indexed
 from tests.support.rollouts import Rollout
@@ -125,11 +126,11 @@ async def test_the_key_for_a_fresh_session_starts_from_a_current_handoff(
 ):
     started = []
 
-    async def open_agent(screen, make):
+    async def open_agent(controller, make):
         started.append(make().arguments[-1])
-        screen.tell("Started")
+        controller.screen.tell("Started")
 
-    monkeypatch.setattr("codex_browser.ui.flows.handoffs.open_agent", open_agent)
+    monkeypatch.setattr(Controller, "open_agent", open_agent)
     monkeypatch.setattr(handoffs, "successors", lambda browser, session: [])
     edit(saved, "Use one query.", "Use no cursor.", rollout)
     withdraw(rollout)

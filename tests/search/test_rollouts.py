@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from codex_browser.demo.history import build_demo
+from codex_browser.demo.sample_history import build_demo
 from tests.bench.make_home import make_home
 from tests.support.library import found, indexed
 from tests.support.rollouts import Rollout

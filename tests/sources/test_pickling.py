@@ -2,7 +2,7 @@
 
 import pickle
 
-from codex_browser.demo.history import build_demo, sample_homes
+from codex_browser.demo.sample_history import build_demo, sample_homes
 from tests.support.library import indexed_homes
 
 

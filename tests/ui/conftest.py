@@ -3,7 +3,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from codex_browser.demo.history import build_demo
+from codex_browser.demo.sample_history import build_demo
 
 FAKE_CODEX = """#!/bin/sh
 printf '%s\\n' "$PWD" "${CODEX_HOME:-$HOME/.codex}" "$@" > "$0.log"

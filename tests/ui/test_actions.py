@@ -9,7 +9,7 @@ from codex_browser.base.errors import BrowserError
 from codex_browser.base.preferences import read_preferences
 from codex_browser.base.settings import read_settings
 from codex_browser.ui import keys
-from codex_browser.ui.keymap import Keymap
+from codex_browser.ui.keys import Keymap
 from tests.support.git import git
 from tests.support.rollouts import START, Rollout
 from tests.support.screen import open_screen
@@ -240,10 +240,22 @@ async def test_every_action_of_a_screen_has_a_handler(page):
         assert ui.app.screen.handlers().keys() >= set(ui.app.screen.actions)
 
 
-def test_a_newer_action_gives_up_a_key_that_the_settings_use(config):
-    config.write_text('[keys]\nresume = "@"')
+def test_a_key_from_the_settings_beats_any_default_on_its_screen(config):
+    config.write_text('[keys]\nresume = "d"\nrestore = "f"\ncopy = "D"')
     keymap = Keymap(read_settings())
-    assert (keymap.keys(keys.RESUME), keymap.keys(keys.AGENT)) == (["@"], [])
+    assert keymap.keys(keys.RESUME) == ["d"]
+    for action in (keys.DELETE, keys.ERASE, keys.EMPTY):
+        assert keymap.keys(action) == []
+    assert keymap.keys(keys.PURGE) == ["d"]  # these two are on other screens
+    assert keymap.keys(keys.FORK) == ["f"]
+
+
+async def test_the_search_box_keeps_its_editing_keys(three):
+    async with open_screen() as ui:
+        await ui.press("/", "a", "b", "left", "c", "home", "d", "ctrl+d")
+        assert ui.main.search_box.value == "dcb"
+        await ui.press("ctrl+p")
+        await ui.sees("Type to find an action")
 
 
 @pytest.mark.parametrize("width", [30, 50, 69, 80])
@@ -269,7 +281,7 @@ async def test_keys_can_be_remapped(three, config):
     [
         ('[keys]\nresum = "x"', "no action “resum”. Did you mean resume?"),
         ('[keys]\nresume = "ctl-r"', "“ctl-r” for resume is not a key"),
-        ('[keys]\nresume = "d"', "bound to both resume and delete"),
+        ('[keys]\nresume = "X"\ndelete = "X"', "bound to both resume and delete"),
         ("[keys]\nresume = 3", "keys.resume is a key in quotes"),
         ("[keys\n", "line 1"),
         ('valt = "x"', "“valt” is not a setting"),

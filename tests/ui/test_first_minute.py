@@ -73,7 +73,7 @@ def test_the_list_is_painted_before_the_heavy_parts_load(home_dir, user_home):
     done = subprocess.run([sys.executable, "-c", FIRST_PAINT], capture_output=True, text=True)
     title, *loaded = done.stdout.split()
     assert title == "heron", done.stderr
-    assert {"tantivy", "git", "codex_browser.ui.reader"}.isdisjoint(loaded)
+    assert {"tantivy", "git", "codex_browser.ui.session_reader"}.isdisjoint(loaded)
     for agent in ("codex", "claude", "opencode", "openclaw"):
         assert f"codex_browser.sources.{agent}.source" in loaded
         assert f"codex_browser.sources.{agent}.reading" not in loaded

@@ -4,8 +4,8 @@ import pytest
 
 from codex_browser.model import Session
 from codex_browser.service.listing import Listing, Request
-from codex_browser.ui.feed import Results
-from codex_browser.ui.rows import Folding, Row, tree_rows
+from codex_browser.ui.list_feed import Results
+from codex_browser.ui.list_rows import Folding, Row, tree_rows
 from tests.support.git import git, make_repo
 from tests.support.rollouts import START, Rollout
 from tests.support.screen import open_screen

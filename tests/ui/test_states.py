@@ -14,7 +14,7 @@ from codex_browser.service.attention import Arrivals
 from codex_browser.service.listing import Listing, Request
 from codex_browser.sources import presence
 from codex_browser.ui.alerts import Alerts
-from codex_browser.ui.rows import Folding, rows_of
+from codex_browser.ui.list_rows import Folding, rows_of
 from tests.support.cli import PROGRAM, run_here
 from tests.support.rollouts import Rollout
 from tests.support.screen import open_screen

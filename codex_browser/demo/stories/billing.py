@@ -4,10 +4,9 @@ from datetime import timedelta
 
 from msgspec import Struct
 
-from codex_browser.demo.patches import Edit, NewFile
-from codex_browser.demo.project import Project
-from codex_browser.demo.session import Session
-from codex_browser.demo.stage import Stage
+from codex_browser.demo.codex_session import Session
+from codex_browser.demo.sample_project import Edit, NewFile, Project
+from codex_browser.demo.sample_root import Stage
 
 
 class Conversion(Struct, frozen=True):

@@ -1,1 +1,0 @@
-"""Writing a chat as each of the other agents would store it."""

@@ -1,0 +1,62 @@
+"""Put the sample history together."""
+
+import sqlite3
+from datetime import UTC, datetime
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from codex_browser.base.errors import BrowserError
+from codex_browser.demo.sample_root import Stage, homes_under
+from codex_browser.demo.stories import billing, codex_memories, pool_leak, shop, side_projects
+from codex_browser.model import Home
+from codex_browser.sources.registry import driver_named, make_home
+
+# A Codex that is opened on the sample must leave nothing running once that is removed.
+_CONFIG = """\
+check_for_update_on_startup = false
+analytics.enabled = false
+
+[features]
+memories = true
+plugins = false
+daemon_auto_start = false
+"""
+
+
+def build_demo(root: Path, now: datetime | None = None) -> Path:
+    """Write each agent's home and the projects under `root`, and return Codex's home."""
+    stage = Stage(root.resolve(), (now or datetime.now(UTC)).astimezone(UTC))
+    for folder in (*stage.homes.values(), stage.projects):
+        if folder.exists():
+            raise BrowserError(f"{folder} already exists. The demo needs an empty folder.")
+    try:
+        stage.home.mkdir(parents=True)
+        (stage.home / "config.toml").write_text(_CONFIG)
+        project = shop.create_project(stage)
+        webhooks = shop.retry_webhooks(stage, project)
+        shop.consider_graphql(stage, project)
+        shop.debug_staging(stage, project)
+        pool_leak.fix_the_pool(stage, project)
+        decimals = billing.tell(stage)
+        side_projects.tell(stage)
+        side_projects.tell_other_agents(stage)
+        codex_memories.write(stage.home, webhooks, decimals)
+    except (OSError, sqlite3.Error) as error:
+        raise BrowserError(f"Could not write the demo in {root}: {error}") from error
+    return stage.home
+
+
+def sample_homes(root: Path, codex: str | None = None) -> list[Home]:
+    """The homes under `root`, with all that we keep of them there too.
+
+    Only Codex can carry on from the sample. Another agent would want a login, or would reach the
+    person's own daemon, so it is given a program that does not exist.
+    """
+    homes = []
+    for name, path in homes_under(root.resolve()).items():
+        program = codex if name == "codex" else str(root / "not-in-the-demo" / name)
+        cache, data = (str(root / kind / name) for kind in ("cache", "data"))
+        home = make_home(driver_named(name), str(path), program)
+        homes.append(replace(home, cache=cache, data=data, sample=True))
+    return homes

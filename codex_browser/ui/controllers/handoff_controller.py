@@ -1,0 +1,218 @@
+"""Handing work on: reading and editing a handoff, and giving it to a new session or a job."""
+
+import asyncio
+import textwrap
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from codex_browser.base.errors import BrowserError
+from codex_browser.base.files import current_directory
+from codex_browser.model import Session
+from codex_browser.notes.editor import edited
+from codex_browser.notes.record import Record, parse, problems_of, texts_of
+from codex_browser.service import handoffs
+from codex_browser.ui import keys
+from codex_browser.ui.base_screen import Handler, Handlers
+from codex_browser.ui.controllers.base_controller import Controller, Target, can_launch
+from codex_browser.ui.dialogs import ask, working
+from codex_browser.ui.list_rows import job_key
+
+_CONTINUE = "Continue"
+_VERIFY = "Verify"
+_JOB = "Job"
+_EDIT = "Edit"
+_ASK = "Ask its agent"
+_SAVE = "Save"
+_BOOKKEEPING = ("format", "task", "updated_at", "source", "more")
+_WIDEST_TEXT = 70
+_DIALOG_MARGINS = 8
+_JOB_HELP = (
+    "New sessions plan it, do it in a new worktree from the last commit, and verify it. "
+    "You approve the plan first. The check is a command that must pass, besides any that "
+    "the settings give this repository."
+)
+
+
+class HandoffController(Controller):
+    def handlers(self) -> Handlers:
+        return {
+            keys.HANDOFF: self.on_session(self.write),
+            keys.FRESH: self.on_session(partial(self.start_from_latest, _CONTINUE), can_launch),
+            keys.VERIFY: self.on_session(partial(self.start_from_latest, _VERIFY), can_launch),
+            keys.START_JOB: Handler(lambda: self.start_job(self.screen.session)),
+        }
+
+    async def write(self, target: Target) -> None:
+        """Draft a handoff and show it. Nothing is saved until the person says what it is for."""
+        screen = self.screen
+        transcript = await self.transcript_of(target.session)
+        draft = await working(
+            screen,
+            "Drafting the handoff",
+            lambda _: handoffs.current(self.browser, transcript, target.repository),
+        )
+        text = draft.text
+
+        def save() -> Path:
+            return handoffs.keep(self.browser, target.session, handoffs.Handoff(text, draft.origin))
+
+        buttons = [_CONTINUE, _VERIFY, _JOB, _EDIT, _ASK, _SAVE]
+        while True:
+            width = min(_WIDEST_TEXT, screen.size.width - _DIALOG_MARGINS)
+            title = "Hand off this work? (PgDn scrolls)"
+            answer = await ask(screen, title, _lines(text, width), buttons)
+            try:
+                if answer is None:
+                    if text == draft.text or await self._may_discard():
+                        return
+                elif answer.button == _EDIT:
+                    text = self._edit(text)
+                elif answer.button == _ASK:
+                    text = await self._ask_agent(target, handoffs.Handoff(text, draft.origin))
+                elif answer.button == _SAVE:
+                    screen.tell(f"Saved as {save()}")
+                    return
+                elif answer.button == _JOB:
+                    if await self.start_job(target.session, save()):
+                        return
+                elif agent := await self._choose_agent(target, answer.button):
+                    await self._start(target, save(), answer.button, agent)
+                    return
+            except BrowserError as error:  # the text is not lost over it
+                await ask(screen, "That did not work", [str(error)], danger=True)
+
+    async def _may_discard(self) -> bool:
+        return bool(await ask(self.screen, "Discard the changes?", (), ["Discard"]))
+
+    def _edit(self, text: str) -> str:
+        result = self.in_terminal(partial(edited, text, ".yaml"))
+        return text if result is None else result
+
+    async def _ask_agent(self, target: Target, shown: handoffs.Handoff) -> str:
+        """Return the handoff with what the session's agent adds. The person's edits stay."""
+        transcript = await self.transcript_of(target.session)
+        parse(shown.text, "The handoff")  # before a model is paid for
+        lines = [handoffs.cost_of_asking(self.browser, target.session)]
+        agent = transcript.agent.title
+        title = f"Have {agent} fill in decisions and next action?"
+        if not await ask(self.screen, title, lines, ["Ask"]):
+            return shown.text
+
+        def filled_in(_: object) -> str:
+            record = handoffs.ask(self.browser, transcript, shown.text, target.repository)
+            return handoffs.with_edits(self.browser, transcript, shown, record)
+
+        return await working(self.screen, f"Asking {agent}", filled_in)
+
+    # A new session
+
+    async def start_from_latest(self, purpose: str, target: Target) -> None:
+        """Start from the latest handoff, as of now. Without one, show a new one first."""
+        session = target.session
+        saved = handoffs.vault_of(self.browser, session).handoffs(session.id)
+        if not saved:
+            await self.write(target)
+        elif agent := await self._choose_agent(target, purpose):
+            latest = saved[-1]
+            path = await working(
+                self.screen,
+                "Bringing the handoff up to date",
+                lambda _: handoffs.to_start_from(self.browser, session, latest, target.repository),
+            )
+            await self._start(target, path, purpose, agent)
+
+    async def _choose_agent(self, target: Target, purpose: str) -> str | None:
+        """Ask which agent takes over, unless there is only the session's own."""
+        agents = await asyncio.to_thread(handoffs.successors, self.browser, target.session)
+        names = {agent.title: agent.name for agent in agents}
+        if set(names.values()) <= {target.session.agent}:
+            return target.session.agent
+        question = "Who verifies it, read-only?" if purpose == _VERIFY else "Who continues?"
+        lines = ["The handoff goes to that agent's model."]
+        answer = await ask(self.screen, question, lines, [purpose], {"Agent": list(names)})
+        return names[answer.values["Agent"]] if answer else None
+
+    async def _start(self, target: Target, path: Path, purpose: str, agent: str) -> None:
+        session = target.session
+        withheld = handoffs.withheld_notes(self.browser, session)
+        title = "Start without these notes?"
+        if withheld and not await ask(self.screen, title, withheld, [purpose]):
+            return
+        verifying = purpose == _VERIFY
+        make = partial(handoffs.fresh_session, self.browser, session, path, verifying, agent=agent)
+        await self.open_agent(make)
+
+    # A job
+
+    async def start_job(self, session: Session | None, handoff: Path | None = None) -> bool:
+        """Ask for a job's task and start it. Return whether one was started."""
+        source = session if handoff else None
+        fields = {
+            "Task": source.title if source else "",
+            "Repository": (session and session.cwd) or current_directory(),
+            "Check": "",
+        }
+        lines = [_JOB_HELP]
+        while answer := await ask(self.screen, "Start a job", lines, ["Start"], fields):
+            fields.update(answer.values)
+            try:
+                job_id = await working(
+                    self.screen, "Starting the job", lambda _: self._begin(fields, source, handoff)
+                )
+            except BrowserError as error:  # what was typed is not lost over it
+                lines = [str(error)]
+                continue
+            self._show_job(job_id)
+            return True
+        return False
+
+    def _begin(self, fields: dict[str, str], source: Session | None, handoff: Path | None) -> str:
+        """Start the job and return its id. A handoff stays with its session's agent."""
+        from codex_browser.jobs import control  # it loads all of jobs
+
+        project = control.project_at(fields["Repository"])
+        check = fields["Check"].strip()
+        request = control.Request(
+            fields["Task"],
+            project=project,
+            repo=None if project else fields["Repository"],
+            checks=[check] if check else [],
+            agent=source.agent if source else None,
+            handoff=handoff,
+        )
+        homes = [self.browser.home_of(source).home] if source else self.browser.scope.homes
+        return control.start(request, homes).id
+
+    def _show_job(self, job_id: str) -> None:
+        screen = self.screen
+        screen.ask(replace(screen.feed.request, query="", sort="activity"))  # where jobs are listed
+        screen.expect(job_key(job_id))
+        screen.go_to(screen.sessions)
+        screen.tell(f"Job {job_id} has started. It goes on if you quit.")
+
+
+def _lines(text: str, width: int) -> list[str]:
+    try:
+        record = parse(text, "The handoff")
+    except BrowserError as error:
+        return [str(error), "", text]
+    gaps = [f"To fill in, {problem}" for problem in problems_of(record)]
+    return [*gaps, *([""] if gaps else []), *_fields(record, width)]
+
+
+def _fields(record: Record, width: int) -> Iterator[str]:
+    for field, value in record.items():
+        if field in _BOOKKEEPING or not (texts := texts_of(record, field)):
+            continue
+        label = f"{field.replace('_', ' ').capitalize()}:"
+        if isinstance(value, list):
+            yield label
+            for text in texts:
+                yield textwrap.fill(text, width, initial_indent="  • ", subsequent_indent="    ")
+        elif "\n" in texts[0]:
+            yield from (label, textwrap.indent(texts[0], "  "))
+        else:
+            yield textwrap.fill(f"{label} {texts[0]}", width, subsequent_indent="  ")

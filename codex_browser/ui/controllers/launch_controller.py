@@ -1,0 +1,231 @@
+"""Carrying on in the agent: resuming, forking and rewinding a session."""
+
+import asyncio
+from functools import partial
+
+from msgspec.structs import replace
+
+from codex_browser.base import tmux
+from codex_browser.base.display import first_few, one_line, plural
+from codex_browser.base.errors import BrowserError
+from codex_browser.changes import rewind as rewinding
+from codex_browser.changes.steps import Step
+from codex_browser.changes.timeline import Timeline
+from codex_browser.model import Session, Transcript
+from codex_browser.service import attention, changes, launching
+from codex_browser.service.abilities import why_unable
+from codex_browser.sources.launch import Launch
+from codex_browser.ui import keys
+from codex_browser.ui.base_screen import Handlers
+from codex_browser.ui.controllers.base_controller import Controller, Target, can_launch
+from codex_browser.ui.controllers.handoff_controller import HandoffController
+from codex_browser.ui.dialogs import ask, working
+
+_FORK_IT = "Fork it"
+_CODE_AND_CHAT = "code and chat"
+_CODE_ONLY = "code only"
+_LISTED_STEPS = 6
+
+
+class LaunchController(Controller):
+    def handlers(self) -> Handlers:
+        return {
+            keys.RESUME: self.on_session(self.resume, can_launch),
+            keys.COPY_COMMAND: self.on_session(self.copy_command, can_launch),
+            keys.FORK: self.on_session(self.fork, can_launch),
+            keys.REWIND: self.on_session(self.rewind),
+        }
+
+    async def _can_open(self, target: Target) -> bool:
+        """Check that the agent can open the session. If it cannot, item a handoff."""
+        try:
+            launching.check_openable(self.browser, target.session)
+        except launching.UnresumableError as error:
+            title = "This session cannot be opened"
+            if await ask(self.screen, title, [str(error)], ["Write a handoff"]):
+                await HandoffController(self.screen).write(target)
+            return False
+        return True
+
+    # Resuming
+
+    async def resume(self, target: Target) -> None:
+        browser = self.browser
+        session = await asyncio.to_thread(attention.with_present_state, browser, target.session)
+        if pane := await asyncio.to_thread(attention.pane_of, browser, session):
+            await asyncio.to_thread(tmux.go_to, pane.id)
+            if not pane.certain:
+                self.screen.tell("That was probably its pane.")
+            return
+        if not await self._can_open(target):
+            return
+        if session.presence:
+            button = await self._ask_about_open_session(session, session.presence.certain)
+            if button is None:
+                return
+            if button == _FORK_IT:
+                await self.fork(replace(target, reading=False))
+                return
+        if session.archived:
+            if not await ask(self.screen, "This session is archived", (), ["Unarchive and resume"]):
+                return
+            await working(
+                self.screen, "Unarchiving", lambda _: launching.unarchive(browser, session)
+            )
+        await self.open_agent(partial(launching.reopen, browser, session))
+
+    async def _ask_about_open_session(self, session: Session, is_certain: bool) -> str | None:
+        agent = self.browser.agent_of(session).title
+        has = "has" if is_certain else "probably has"
+        title = f"{agent} {has} this session open"
+        lines = [f"It follows here as it is written. A second {agent} may only get a locked view."]
+        answer = await ask(self.screen, title, lines, [_FORK_IT, "Resume anyway"])
+        return answer.button if answer else None
+
+    def copy_command(self, target: Target) -> None:
+        command = launching.reopen(self.browser, target.session).command
+        self.screen.copy(command, command)
+
+    # Forking
+
+    async def fork(self, target: Target) -> None:
+        browser = self.browser
+        session = target.session
+        if not await self._can_open(target):
+            return
+        transcript = await self.transcript_of(session)
+        turn = _earlier_turn(target, transcript)
+        if not turn and await self._let_the_agent_fork(session):
+            return
+        launching.check_fork(browser, transcript, turn)
+        if turn and not await self._confirm_fork(transcript, turn):
+            return
+        fork_id = await working(
+            self.screen, "Forking", lambda _: launching.fork(browser, transcript, turn)
+        )
+        self.screen.select(fork_id)
+        await self.open_agent(partial(launching.reopen_fork, browser, session, fork_id))
+
+    async def _let_the_agent_fork(self, session: Session) -> bool:
+        """Open an agent that forks as it starts. Return False if this one does not."""
+        first = await asyncio.to_thread(launching.fork_on_launch, self.browser, session)
+        if first is None:
+            return False
+
+        def launch(directory: str | None) -> Launch:
+            return launching.fork_on_launch(self.browser, session, directory) or first
+
+        await self.open_new_session(launch)
+        return True
+
+    async def _confirm_fork(self, transcript: Transcript, turn: int) -> bool:
+        key = self.state.keymap.hint(keys.REWIND)
+        lines = [
+            f"It keeps turns 1–{turn} of {len(transcript.turns)}. The last of those is:",
+            f"  {one_line(transcript.turn(turn).caption, 66)}",
+            f"The files stay as they are. To take them back too, press {key}.",
+        ]
+        return bool(await ask(self.screen, f"Fork from turn {turn}?", lines, ["Fork"]))
+
+    # Rewinding
+
+    async def rewind(self, target: Target) -> None:
+        browser = self.browser
+        session = target.session
+        transcript = await self.transcript_of(session)
+        timeline = await self._read_timeline(transcript, target.repository)
+        turn = _earlier_turn(target, transcript)
+        if turn is None:
+            turn = await self._ask_for_turn(timeline)
+        if turn is None:
+            return
+        fields = {
+            "Worktree": rewinding.suggested_directory(timeline, turn),
+            "Rewind": [_CODE_AND_CHAT, _CODE_ONLY] if self._has_agent(session) else [_CODE_ONLY],
+        }
+        title = f"Rewind to after turn {turn}?" if turn else "Rewind to before the session?"
+        answer = await ask(self.screen, title, _consequences(timeline, turn), ["Rewind"], fields)
+        if answer is None:
+            return
+        directory = answer.values["Worktree"]
+        with_chat = answer.values["Rewind"] == _CODE_AND_CHAT
+
+        def make(_: object) -> rewinding.Rewound:
+            return launching.rewind(
+                browser,
+                transcript,
+                turn,
+                directory,
+                with_chat=with_chat,
+                repository=target.repository,
+            )
+
+        rewound = await working(self.screen, "Rewinding", make)
+        if rewound.fork:
+            self.screen.select(rewound.fork)
+        try:
+            if with_chat:
+                open_it = self.open_agent if rewound.fork else self.open_new_session
+                await open_it(lambda _: launching.open_rewound(browser, session, rewound))
+        finally:
+            self.screen.tell(f"The code is in {rewound.worktree}, on branch {rewound.branch}.")
+
+    def _has_agent(self, session: Session) -> bool:
+        if why_unable(self.browser.source_of(session).launcher):
+            return False
+        return launching.has_program(self.browser, session)
+
+    async def _read_timeline(self, transcript: Transcript, repository: str | None) -> Timeline:
+        """Read the session's changes. Raise if its repository is not at hand."""
+
+        def read(_: object) -> Timeline:
+            with changes.timeline(self.browser, transcript, repository) as timeline:
+                return timeline
+
+        timeline = await working(self.screen, "Reading the changes", read)
+        if timeline.limitation:
+            key = self.state.keymap.hint(keys.REPOSITORY)
+            raise BrowserError(f"{timeline.limitation} If the repository has moved, press {key}.")
+        return timeline
+
+    async def _ask_for_turn(self, timeline: Timeline) -> int | None:
+        """Ask for the last turn to keep. Suggest taking back the last one that changed files."""
+        editing = [step.turn for step in timeline.turns if step.turn and step.files]
+        lines = ["The latest turns that changed files:" if editing else "No turn changed a file."]
+        for turn in editing[-_LISTED_STEPS:]:
+            lines.append(f"{turn.number:>3}  {one_line(turn.caption, 60)}")
+        lines += ["", "Turn 0 is the state before the session."]
+        last = len(timeline.turns)
+        suggested = editing[-1].number - 1 if editing else last
+        fields = {"Last turn to keep": str(suggested)}
+        title = "Rewind to which turn?"
+        while answer := await ask(self.screen, title, lines, ["Next"], fields):
+            typed = answer.values["Last turn to keep"].strip()
+            if typed in map(str, range(last + 1)):
+                return int(typed)
+            title = f"A turn is a number from 0 to {last}. Rewind to which?"
+        return None
+
+
+def _earlier_turn(target: Target, transcript: Transcript) -> int | None:
+    """Return the turn that is being read, unless it is the last."""
+    if target.reading and target.turn != len(transcript.turns):
+        return target.turn
+    return None
+
+
+def _consequences(timeline: Timeline, turn: int) -> list[str]:
+    state = timeline.turns[turn - 1].after if turn else timeline.start
+    later = rewinding.left_behind(timeline, turn)
+    lines = ["Left behind:" if later else "No later change is left behind."]
+    lines += first_few([_step_line(step) for step in later], _LISTED_STEPS)
+    lines += rewinding.unseen_lines(rewinding.unseen_commands(timeline, turn))
+    certainty = rewinding.certainty(state.exact, state.missing) if state else ""
+    return [*lines, "", f"Your checkout and this session stay as they are. {certainty}"]
+
+
+def _step_line(step: Step) -> str:
+    changed = [file.path for file in step.files]
+    if step.commits:
+        changed.append(plural(len(step.commits), "commit"))
+    return f"  {step.name.lower()}: {one_line(', '.join(changed), 56)}"

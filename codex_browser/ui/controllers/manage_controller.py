@@ -1,0 +1,207 @@
+"""Tidying up: renaming, pinning, archiving, deleting and exporting, and an agent's settings."""
+
+import asyncio
+from collections.abc import Callable
+from functools import partial
+
+from msgspec.structs import replace
+
+from codex_browser.base.display import one_line, plural, size
+from codex_browser.base.errors import BrowserError
+from codex_browser.export.document import Document, parse_turns
+from codex_browser.export.saving import FileInTheWayError
+from codex_browser.integrations import hooks, retention
+from codex_browser.integrations.plan import diff_of
+from codex_browser.manage.plan import Action
+from codex_browser.manage.tally import Progress
+from codex_browser.service import exporting, managing
+from codex_browser.service.managing import Outcome
+from codex_browser.sources.base import Source
+from codex_browser.ui import keys
+from codex_browser.ui.base_screen import Handler, Handlers
+from codex_browser.ui.controllers.base_controller import Controller, Target
+from codex_browser.ui.dialogs import ask, run_change, working
+
+_WITH_FORKS = "Include the forks"
+# For each action: its button, and what is shown while it runs.
+_WORDS = {
+    "archive": ("Archive", "Archiving"),
+    "unarchive": ("Unarchive", "Unarchiving"),
+    "delete": ("Move to the trash", "Deleting"),
+    "erase": ("Delete for ever", "Deleting"),
+}
+_EXPORT_HELP = (
+    "Detail: chat is prompts and answers, tools adds their output and diffs, "
+    "and full adds reasoning and injected context. Masking is best effort."
+)
+_MOST_NAMED = 3
+
+
+def _can_manage(source: Source) -> object:
+    return source.manager()
+
+
+def _has_hooks(source: Source) -> object:
+    return source.hooks()
+
+
+class ManageController(Controller):
+    def handlers(self) -> Handlers:
+        return {
+            keys.RENAME: self.on_session(self.rename, _can_manage, takes_marked=True),
+            keys.PIN: self.on_session(self.pin, takes_marked=True),
+            keys.ARCHIVE: self.on_session(self.archive, takes_marked=True),
+            keys.DELETE: self.on_session(self.delete, _can_manage, takes_marked=True),
+            keys.ERASE: self.on_session(self.erase, _can_manage, takes_marked=True),
+            keys.UNDO: Handler(self.undo, self._why_no_undo),
+            keys.EXPORT: self.on_session(self.export),
+            keys.STATE_HOOK: self.on_session(self.install_state_hook, _has_hooks),
+            keys.RETENTION: Handler(self.raise_retention),
+        }
+
+    # Changing sessions
+
+    async def rename(self, target: Target) -> None:
+        sessions = target.sessions
+        what = "this session" if len(sessions) == 1 else plural(len(sessions), "session")
+        fields = {"Name": sessions[0].title}
+        if answer := await ask(self.screen, f"Rename {what}", (), ["Rename"], fields):
+            job = partial(managing.rename, self.browser, sessions, answer.values["Name"])
+            await self._change("Renaming", job)
+
+    async def pin(self, target: Target) -> None:
+        pinning = not all(session.pinned for session in target.sessions)
+        job = partial(managing.pin, self.browser, target.sessions, pinning)
+        await self._change("Pinning" if pinning else "Unpinning", job)
+
+    async def archive(self, target: Target) -> None:
+        are_archived = all(session.archived for session in target.sessions)
+        await self._confirm("unarchive" if are_archived else "archive", target)
+
+    async def delete(self, target: Target) -> None:
+        await self._confirm("delete", target)
+
+    async def erase(self, target: Target) -> None:
+        await self._confirm("erase", target)
+
+    def _why_no_undo(self) -> str | None:
+        return None if self.state.undo else "There is nothing to undo."
+
+    async def undo(self) -> None:
+        undo = self.state.undo
+        if undo is None:
+            return
+        outcome = await self._change("Undoing", lambda progress: replace(undo(progress), undo=None))
+        if outcome.done:
+            self.screen.expect(outcome.done[0].id)
+
+    async def _confirm(self, action: Action, target: Target, with_forks: bool = False) -> None:
+        """Show what the action would do, and do it if the person agrees."""
+        plan = await asyncio.to_thread(
+            managing.plan,
+            self.browser,
+            action,
+            target.sessions,
+            with_forks,
+            bulk=bool(target.marked),
+        )
+        button, label = _WORDS[action]
+        deleting = action in ("delete", "erase")
+        buttons = [button] if plan.families else []
+        if deleting and plan.forks:
+            buttons.append(_WITH_FORKS)
+        question = plan.question if plan.families else f"Cannot {button.lower()} yet"
+        answer = await ask(self.screen, question, plan.details(), buttons, danger=deleting)
+        if answer is None:
+            return
+        if answer.button == _WITH_FORKS:
+            await self._confirm(action, target, with_forks=True)
+        else:
+            agreed = replace(plan, refused=[], pinned=[])  # the dialog has named those
+            await self._change(label, partial(managing.carry_out, self.browser, agreed))
+
+    async def _change(self, label: str, job: Callable[[Progress], Outcome]) -> Outcome:
+        outcome = await run_change(self.screen, label, job)
+        sessions = self.screen.sessions
+        sessions.mark(sessions.marked - {session.id for session in outcome.done})
+        self.screen.feed.poll()
+        return outcome
+
+    # Exporting
+
+    async def export(self, target: Target) -> None:
+        transcript = await self.transcript_of(target.session)
+        fields = {
+            "Format": list(exporting.FORMATS),
+            "Detail": ["tools", "chat", "full"],
+            "Secrets": ["masked", "left in"],
+            "Turns": f"1-{len(transcript.turns)}" if transcript.turns else "",
+            "File": exporting.file_stem(Document(transcript, ())),
+        }
+        title = "Export this session"
+        answer = await ask(self.screen, title, [_EXPORT_HELP], ["Save", "Copy"], fields)
+        if answer is None:
+            return
+        values = {label: value.strip() for label, value in answer.values.items()}
+        turns = transcript.turns
+        if values["Turns"]:
+            turns = transcript.span(*parse_turns(values["Turns"]))
+        document = Document(transcript, turns, values["Detail"], values["Secrets"] == "masked")
+        if answer.button == "Copy":
+            await self._copy_export(document, values["Format"])
+        else:
+            await self._save_export(document, values["Format"], values["File"])
+
+    async def _copy_export(self, document: Document, file_format: str) -> None:
+        def render(_: object) -> str:
+            return "".join(exporting.render(self.browser, document, file_format))
+
+        text = await working(self.screen, "Exporting", render)
+        self.screen.copy(text, f"{size(len(text))}. {document.footnote}")
+
+    async def _save_export(self, document: Document, file_format: str, name: str) -> None:
+        stem = name.removesuffix(f".{file_format}") or exporting.file_stem(document)
+        save = partial(exporting.save, self.browser, document, file_format, f"{stem}.{file_format}")
+        try:
+            path = await working(self.screen, "Exporting", lambda _: save(overwrite=False))
+        except FileInTheWayError as error:
+            title = "Overwrite the file?"
+            if not await ask(self.screen, title, [str(error)], ["Overwrite"], danger=True):
+                return
+            path = await working(self.screen, "Exporting", lambda _: save(overwrite=True))
+        self.screen.tell(f"Saved {path}. {document.footnote}")
+
+    # An agent's settings
+
+    async def install_state_hook(self, target: Target) -> None:
+        """Have the agent say when it waits for approval, where that is otherwise a guess."""
+        source = self.browser.source_of(target.session)
+        edit = await asyncio.to_thread(hooks.plan_install, source, ["state"])
+        diff = diff_of(edit)
+        if not diff:
+            raise BrowserError(f"The state hook is installed. {edit.remark}")
+        agent = source.home.agent.title
+        lines = [f"The state hook lets {agent} say when it waits for approval.", "", *diff[1:]]
+        if await ask(self.screen, "Install the state hook?", lines, ["Install"]):
+            edit.write()
+            self.screen.tell(f"Installed. {edit.remark}")
+
+    async def raise_retention(self) -> None:
+        """Have each agent keep the sessions that it would delete by itself."""
+        outlooks = await asyncio.to_thread(retention.outlooks, self.browser.library)
+        too_short = [outlook for outlook in outlooks if outlook.days < retention.SUGGESTED_DAYS]
+        if not too_short:
+            raise BrowserError("Sessions are already kept for ten years or more.")
+        question = f"Keep sessions for {plural(retention.SUGGESTED_DAYS, 'day')}?"
+        for outlook in too_short:
+            edit = retention.plan_raise(outlook)
+            lines = [outlook.summary]
+            for session in outlook.expiring[:_MOST_NAMED]:
+                lines.append(f"  {one_line(session.title, 60)}")
+            if len(outlook.expiring) > _MOST_NAMED:
+                lines.append(f"  and {len(outlook.expiring) - _MOST_NAMED:,} more")
+            lines += ["", *diff_of(edit)[1:]]
+            if await ask(self.screen, question, lines, ["Change the setting"]):
+                edit.write()
+                self.screen.tell(edit.remark)
+        self.screen.feed.poll()

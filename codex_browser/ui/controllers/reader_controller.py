@@ -1,0 +1,106 @@
+"""Reading the open session: its panes, its turns, and finding text in it."""
+
+import asyncio
+import re
+from collections.abc import Callable
+from functools import partial
+
+from codex_browser.base.errors import BrowserError
+from codex_browser.search.searcher import Search
+from codex_browser.ui import keys
+from codex_browser.ui.base_screen import Handler, Handlers
+from codex_browser.ui.controllers.base_controller import NO_SESSION, Controller, Target
+from codex_browser.ui.dialogs import ask
+from codex_browser.ui.panes.changes_pane import Changes
+from codex_browser.ui.panes.conversation_pane import Conversation, Option, Tools
+
+
+class ReaderController(Controller):
+    def handlers(self) -> Handlers:
+        reader = self.screen.reader
+        handlers = {
+            keys.PREVIOUS_TURN: self._in_reader(partial(reader.step_turn, -1)),
+            keys.NEXT_TURN: self._in_reader(partial(reader.step_turn, 1)),
+            keys.PREVIOUS_HIT: self._in_reader(partial(reader.seek, -1)),
+            keys.NEXT_HIT: self._in_reader(partial(reader.seek, 1)),
+            keys.OPEN_ALL: self._in_reader(self.toggle_all_calls),
+            keys.REASONING: self._in_reader(partial(self.toggle, Conversation, "reasoning")),
+            keys.INJECTED: self._in_reader(partial(self.toggle, Conversation, "context")),
+            keys.FAILURES: self._in_reader(partial(self.toggle, Tools, "failures")),
+            keys.DIFF_VIEW: self._in_reader(self.next_diff_view),
+            keys.SIDE_BY_SIDE: self._in_reader(self.toggle_side_by_side),
+            keys.ZOOM: self._in_reader(self.screen.toggle_zoom, takes_focus=True),
+            keys.CAUSE: self._in_reader(reader.go_to_cause),
+            keys.FIND: self.on_session(self.find),
+            keys.GO_TO_TURN: self.on_session(self.go_to_turn),
+            keys.REPOSITORY: self.on_session(self.locate_repository),
+        }
+        for pane in reader.panes:
+            open_pane = partial(reader.choose, type(pane))
+            handlers[pane.ACTION] = self._in_reader(open_pane, takes_focus=True)
+        return handlers
+
+    def _in_reader(self, step: Callable[[], object], takes_focus: bool = False) -> Handler:
+        return Handler(partial(self._run_in_reader, step, takes_focus), self._why_nothing_to_read)
+
+    def _run_in_reader(self, step: Callable[[], object], takes_focus: bool) -> None:
+        screen = self.screen
+        screen.preview()
+        step()
+        if takes_focus or screen.reading or screen.has_class("narrow"):
+            screen.go_to(screen.reader.pane.focused_view)
+
+    def _why_nothing_to_read(self) -> str | None:
+        # While the list is filling, the first session opens in the pane that was asked for.
+        if self.screen.session or self.screen.is_filling:
+            return None
+        return NO_SESSION
+
+    def toggle(self, pane: type[Conversation], option: Option) -> None:
+        self.screen.reader.choose(pane).toggle(option)
+
+    def toggle_all_calls(self) -> None:
+        self.screen.reader.switch_to_calls().toggle("open_all")
+
+    def next_diff_view(self) -> None:
+        self.screen.reader.choose(Changes).next_view()
+
+    def toggle_side_by_side(self) -> None:
+        self.screen.reader.choose(Changes).toggle_sides()
+
+    async def find(self, target: Target) -> None:
+        answer = await ask(self.screen, "Find in this session", (), ["Find"], {"Text": ""})
+        if answer is None:
+            return
+        search = await asyncio.to_thread(self._search_for, answer.values["Text"])
+        if self.is_still_selected(target):
+            self.screen.reader.find(search)
+            self.screen.read()
+
+    def _search_for(self, text: str) -> Search | None:
+        search = self.browser.searcher.search(text)
+        # Asking for the matcher here keeps the index's work out of the screen's thread.
+        return search if search.query.terms and search.matcher else None
+
+    async def go_to_turn(self, target: Target) -> None:
+        transcript = await self.transcript_of(target.session)
+        if not transcript.turns:
+            raise BrowserError("This session has no turns yet.")
+        title = f"Go to a turn, from 1 to {len(transcript.turns):,}"
+        answer = await ask(self.screen, title, (), ["Go"], {"Turn": ""})
+        if answer is None:
+            return
+        typed = answer.values["Turn"].strip()
+        if not re.fullmatch(r"[0-9]{1,9}", typed):
+            raise BrowserError(f"A turn is a number, not “{typed}”.")
+        if self.is_still_selected(target):
+            self.screen.reader.go_to_turn(transcript.turn(int(typed)).number)
+            self.screen.go_to(self.screen.reader.pane.focused_view)
+
+    async def locate_repository(self, target: Target) -> None:
+        fields = {"Directory": target.repository or target.session.cwd or ""}
+        answer = await ask(self.screen, "Where is the repository now?", (), ["Use it"], fields)
+        if answer:
+            self.state.repositories[target.session.id] = answer.values["Directory"]
+            self.screen.reader.switch(Changes).reload()
+            self.screen.read()

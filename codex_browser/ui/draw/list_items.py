@@ -1,0 +1,187 @@
+"""A session's lines in the list."""
+
+import time
+from collections.abc import Sequence
+from functools import lru_cache
+
+from msgspec import Struct
+from rich.console import Console
+from rich.text import Text
+
+from codex_browser.base import display
+from codex_browser.jobs.summaries import JobSummary
+from codex_browser.model import Session
+from codex_browser.ui.draw.blocks import Part, gauge_style, joined, spread
+
+# By state. Any other is violet.
+_BADGE_STYLES = {"failed": "bad", "pinned": "accent", "archived": "warning", "kept": "muted"}
+_LOW_PERCENT = 35  # of the context
+
+
+class Item(Struct, frozen=True):
+    """A session, and all that the list says about it."""
+
+    session: Session
+    title: str
+    marked: bool
+    origin: Sequence[str]  # its agent and home
+    copies: str
+    snippet: str | None
+    lacks: Sequence[str] | None  # None unless it is only close to the query
+    sort: str
+
+
+def branch_lines(item: Item, branch: str, width: int) -> list[Text]:
+    """A fork or a subagent, under its origin."""
+    session = item.session
+    badges = [badge for badge in _badges(session) if badge[0] != "subagent "]
+    title = display.one_line(item.title, width), "muted" if session.subagent else ""
+    first = _line((_sign(item), (f"{branch} ", "line"), *badges, title), _when(session), width)
+    indent = f"  {branch.replace('├', '│').replace('└', ' ')} "
+    return [first, *_doing(item, indent, width)]
+
+
+def session_lines(item: Item, width: int) -> list[Text]:
+    session = item.session
+    title = display.one_line(item.title, width), "muted" if session.archived else ""
+    detail = item.snippet or item.copies or session.branch
+    facts = " · ".join(filter(None, (session.repo_label, *item.origin, detail)))
+    second = "  ", *_badges(session), (display.one_line(facts, width), "muted")
+    lines = [
+        _line((_sign(item), title), _when(session), width),
+        _line(second, () if item.snippet or item.copies else _figures(item), width),
+        *_doing(item, "  ", width),
+    ]
+    if item.lacks:
+        words = ", ".join(f"“{word}”" for word in item.lacks)
+        lines.append(_line(((f"  without {display.one_line(words)}", "thought"),), (), width))
+    return lines
+
+
+def _sign(item: Item) -> Part:
+    if item.marked:
+        return "✓ ", "heading"
+    session = item.session
+    return (f"{state_sign(session)} ", state_style(session)) if session.live else "  "
+
+
+def _when(session: Session) -> tuple[Part, ...]:
+    if not session.live:
+        return ((display.age(session.updated_at), "muted"),)
+    clock = elapsed(session), "muted"
+    if not session.waiting:
+        return (clock,)
+    doubt = "?" if session.state_is_guess else ""
+    return (f"{state_word(session)}{doubt} ", state_style(session)), clock
+
+
+def _doing(item: Item, indent: str, width: int) -> list[Text]:
+    """What it is running or asking, and whether that is a guess."""
+    session = item.session
+    verb = state_word(session)
+    what = ""
+    if session.pending and session.state in ("working", "approval"):
+        verb = "asks" if session.state == "approval" else "runs"
+        what = session.pending
+    elif session.state == "working" and session.last_prompt not in (None, item.title):
+        verb = "working on"
+        what = session.last_prompt or ""
+    if not what and not session.state_is_guess:
+        return []
+    lead = f"probably {verb} " if session.state_is_guess else f"{verb} "
+    return [_line(((indent, "line"), (lead, "thought"), (what, "muted")), (), width)]
+
+
+def _badges(session: Session) -> list[tuple[str, str]]:
+    badges = session.badges
+    if session.live:  # its sign says these
+        del badges["live"], badges["state"]
+    if session.waiting:
+        badges.pop("failed", None)
+    if session.handed_from and not session.forked_from:
+        badges["fresh"] = "fresh"
+    if session.source == "exec":
+        badges["exec"] = "exec"
+    return [(f"{words} ", _BADGE_STYLES.get(state, "violet")) for state, words in badges.items()]
+
+
+def _figures(item: Item) -> tuple[Part, ...]:
+    """What the list is sorted by, if that is a figure, or else the lines that it changed."""
+    session = item.session
+    left = item.session.context_left
+    damage = (("! ", "bad"),) if session.problem or session.skipped_lines else ()
+    if item.sort == "size":
+        return *damage, (display.size(session.bytes), "muted")
+    if item.sort == "turns":
+        return *damage, (display.plural(session.turn_count or 0, "turn"), "muted")
+    is_low = left is not None and left <= _LOW_PERCENT
+    if left is not None and (item.sort == "context left" or (session.live and is_low)):
+        about = "~" if session.window_estimated else ""
+        style = gauge_style(left) if is_low else "muted"
+        return *damage, (f"{about}{left}% left", style)
+    if session.added or session.removed:
+        return *damage, (f"+{session.added:,} −{session.removed:,}", "muted")
+    return damage
+
+
+@lru_cache(500)
+def _line(left: tuple[Part, ...], right: tuple[Part, ...], width: int) -> Text:
+    """Most results are still there after the next keystroke."""
+    return spread(joined(*left), joined(*right), width)
+
+
+def state_style(session: Session) -> str:
+    if session.state == "working":
+        return "good"
+    if not session.waiting:
+        return "muted"
+    return "warning" if session.state == "approval" else "bad" if session.failed else "accent"
+
+
+def state_sign(session: Session) -> str:
+    if session.state == "working":
+        return "●"
+    return "◆" if session.state == "approval" else "◇"
+
+
+def state_word(session: Session) -> str:
+    if session.state == "approval":
+        return "approve"
+    if session.waiting:
+        return "failed" if session.failed else "your turn"
+    return session.state
+
+
+def state_phrase(session: Session) -> str:
+    words = "needs approval" if session.state == "approval" else state_word(session)
+    return f"probably {words}" if session.state_is_guess else words
+
+
+def elapsed(session: Session) -> str:
+    """Seconds are counted only while it works, so that a screen of waiting sessions is still."""
+    since = session.state_since or session.updated_at
+    seconds = time.time() - since
+    if session.state == "working" and seconds < 60:
+        return f"{max(0, int(seconds))}s"
+    return display.age(since)
+
+
+# A sign, a word and their style, by state.
+_LOOKS = {
+    "running": ("●", "", "good"),
+    "waiting": ("◆", "approve", "warning"),
+    "stopped": ("◇", "stopped", "bad"),
+    "failed": ("◇", "failed", "bad"),
+    "cancelled": (" ", "cancelled", "muted"),
+    "done": (" ", "done", "good"),
+}
+
+
+def job_lines(job: JobSummary, _: Console, width: int) -> list[Text]:
+    sign, word, style = _LOOKS[job.state]
+    when = joined((f"{word} ", style), (display.age(job.updated_at), "muted"))
+    facts = job.repo if job.has_ended else f"{job.repo} · {job.phase}"
+    return [
+        spread(joined((f"{sign} ", style), job.title), when, width),
+        spread(joined(("  job ", "violet"), (display.one_line(facts), "muted")), "", width),
+    ]

@@ -1,0 +1,194 @@
+"""The rows of the session list: forks under their source, folds, headings and the rule."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from codex_browser.base.display import plural
+from codex_browser.jobs.summaries import JobSummary
+from codex_browser.model import Session
+from codex_browser.service.listing import Listing
+from codex_browser.service.sections import EARLIER, NEEDS_YOU, WORKING, sections
+
+# More forks than this are folded away, as subagents always are.
+_OPEN_FORKS = 3
+_DEEPEST_INDENT = 3
+
+
+class Folding(Struct, frozen=True):
+    grouped: bool = False  # by repository
+    unfolded: frozenset[str] = frozenset()  # the roots of trees that show whole
+
+
+class Row(Struct, frozen=True, gc=False):
+    """Each keystroke makes thousands. They form no cycle, so the collector need not visit them."""
+
+    key: str  # a session's id, or after a prefix that of the session whose fold this is
+    session: Session | None = None
+    kind: Literal["session", "fold", "heading", "rule", "job"] = "session"
+    label: str = ""  # of any row but a session's
+    branch: str = ""  # the lines that join it to the row that it is under
+    root: str = ""  # the session at the top of its tree; for a job, its latest
+    job: JobSummary | None = None
+
+
+def rows_of(listing: Listing, folding: Folding, jobs: Sequence[JobSummary] = ()) -> list[Row]:
+    if listing.search is None and listing.explanation is None:
+        return _browsed_rows(listing, folding, jobs)
+    rows = [Row(session.id, session) for session in listing.matching]
+    if listing.closest:
+        label = "closest" if rows else "none has every word; closest"
+        if listing.explanation and not listing.search:
+            has_causes = listing.explanation.causes
+            label = "matched by content" if has_causes else "perhaps by a shell command in"
+        rows.append(Row("", kind="rule", label=label))
+        rows += [Row(session.id, session) for session in listing.closest]
+    return rows
+
+
+def job_key(job_id: str) -> str:
+    return f"job {job_id}"
+
+
+def root_of(session: Session, sessions: Mapping[str, Session]) -> Session:
+    """In a circle of forks, each is its own root."""
+    chain = {session.id}
+    current = session
+    while origin := sessions.get(current.origin):
+        if origin.id in chain:
+            return session if origin is session else origin
+        chain.add(origin.id)
+        current = origin
+    return current
+
+
+def _browsed_rows(listing: Listing, folding: Folding, jobs: Sequence[JobSummary]) -> list[Row]:
+    """Any other order than the usual one was asked for, so it is not broken up."""
+    if listing.request.sort != "activity":
+        return tree_rows(listing.matching, folding)
+    ungrouped = replace(folding, grouped=False)
+    ordered, of_jobs = _take_jobs(listing, jobs, ungrouped)
+    found = sections(ordered) if any(each.live for each in ordered) else {EARLIER: ordered}
+    earlier = tree_rows(found[EARLIER], folding)
+    groups = {label: tree_rows(found.get(label, ()), ungrouped) for label in (NEEDS_YOU, WORKING)}
+    for job in jobs:
+        if job.has_ended:
+            earlier = _inserted(of_jobs[job.id], job, earlier, folding)
+        else:
+            groups[NEEDS_YOU if job.needs_you else WORKING] += of_jobs[job.id]
+    rows = _headed(groups)
+    return rows + (_headed({EARLIER: earlier}) if rows and not folding.grouped else earlier)
+
+
+def _take_jobs(
+    listing: Listing, jobs: Sequence[JobSummary], folding: Folding
+) -> tuple[Sequence[Session], dict[str, list[Row]]]:
+    """The sessions that belong to no job, and the rows of each job."""
+    if not jobs:
+        return listing.matching, {}
+    owners = {session: job.id for job in jobs for session in job.sessions}
+    members: defaultdict[str | None, list[Session]] = defaultdict(list)
+    for session in listing.matching:
+        members[owners.get(root_of(session, listing.known).id)].append(session)
+    return members[None], {job.id: _job_rows(job, members[job.id], folding) for job in jobs}
+
+
+def _job_rows(job: JobSummary, members: Sequence[Session], folding: Folding) -> list[Row]:
+    """One that has ended is listed only as long as some session of it is."""
+    if job.has_ended and not members:
+        return []
+    trees = tree_rows(members[::-1], folding)
+    last = trees[-1].root if trees else ""
+    rows = [Row(job_key(job.id), kind="job", root=last, job=job)]
+    for row in trees:
+        if row.branch:
+            rows.append(replace(row, branch=("  " if row.root == last else "│ ") + row.branch))
+        else:
+            rows.append(replace(row, branch="└" if row.root == last else "├"))
+    return rows
+
+
+def _inserted(new: list[Row], job: JobSummary, rows: list[Row], folding: Folding) -> list[Row]:
+    """Before the first tree that is older, within its repository's group if there are groups."""
+    if not new:
+        return rows
+    start = 0
+    end = len(rows)
+    if folding.grouped:
+        headings = [number for number, row in enumerate(rows) if row.kind == "heading"]
+        own = next((number for number in headings if rows[number].label == job.repo), None)
+        if own is None:
+            return rows + _headed({job.repo: new})
+        start = own
+        end = next((number for number in headings if number > own), end)
+    older = (number for number in range(start, end) if _is_older(rows[number], job))
+    position = next(older, end)
+    return rows[:position] + new + rows[position:]
+
+
+def _is_older(row: Row, job: JobSummary) -> bool:
+    session = None if row.branch else row.session
+    return bool(session and not session.pinned and session.updated_at < job.updated_at)
+
+
+def _headed(groups: Mapping[str, Sequence[Row]]) -> list[Row]:
+    filled = {label: rows for label, rows in groups.items() if rows}
+    headed = ([Row("", kind="heading", label=label), *rows] for label, rows in filled.items())
+    return [row for rows in headed for row in rows]
+
+
+def tree_rows(ordered: Sequence[Session], folding: Folding) -> list[Row]:
+    """A tree is placed by its first session, so that a busy fork lifts its source."""
+    by_id = {session.id: session for session in ordered}
+    trees: defaultdict[str, list[Session]] = defaultdict(list)
+    for session in ordered:
+        trees[root_of(session, by_id).id if session.origin else session.id].append(session)
+    groups: defaultdict[str, list[Row]] = defaultdict(list)
+    for root, members in trees.items():
+        rows = groups[(by_id[root].repo_label or "(no repository)") if folding.grouped else ""]
+        rows.append(Row(root, by_id[root], root=root))
+        if len(members) > 1:
+            others = [each for each in members if each.id != root]
+            rows += _branches(root, others, root in folding.unfolded)
+    return _headed(groups) if folding.grouped else groups[""]
+
+
+def _branches(root: str, members: list[Session], unfolded: bool) -> Iterator[Row]:
+    forks = [each for each in members if not each.subagent]
+    agents = [each for each in members if each.subagent]
+    shown = forks + agents
+    if not unfolded:
+        shown = [each for n, each in enumerate(forks) if n < _OPEN_FORKS or each.live]
+        shown += [each for each in agents if each.waiting]
+    shown = _with_origins(shown, members)
+    shown_agents = sum(each.subagent for each in shown)
+    more_forks = len(forks) - (len(shown) - shown_agents)
+    hidden = [(more_forks, "more fork"), (len(agents) - shown_agents, "subagent")]
+    label = ", ".join(plural(*each) for each in hidden if each[0] > 0)
+    under: defaultdict[str, list[Session]] = defaultdict(list)
+    for session in shown:
+        under[session.origin].append(session)
+    stack = [(session, "") for session in reversed(under[root])]
+    while stack:
+        session, indent = stack.pop()
+        is_last = session is under[session.origin][-1] and not (label and session.origin == root)
+        yield Row(session.id, session, branch=indent + ("└" if is_last else "├"), root=root)
+        deeper = (indent + ("  " if is_last else "│ "))[: 2 * _DEEPEST_INDENT]
+        stack += [(each, deeper) for each in reversed(under[session.id])]
+    if label:
+        yield Row(f"fold {root}", kind="fold", label=label, branch="└", root=root)
+
+
+def _with_origins(shown: Sequence[Session], members: Sequence[Session]) -> list[Session]:
+    """A fork of a fork sits under that one, which then has to show."""
+    by_id = {each.id: each for each in members}
+    found: dict[str, Session] = {}
+    for session in shown:
+        current: Session | None = session
+        while current and current.id not in found:
+            found[current.id] = current
+            current = by_id.get(current.origin)
+    return list(found.values())
