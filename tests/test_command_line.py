@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from codex_browser import __version__
-from codex_browser.cli.help import EXAMPLES
+from codex_browser.cli.arguments import EXAMPLES
 from codex_browser.cli.parser import MODULES, build_parser, parse
 from tests.support.cli import PROGRAM, run_process
 from tests.support.rollouts import Rollout

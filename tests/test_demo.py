@@ -10,7 +10,7 @@ import pytest
 
 from codex_browser.base.errors import BrowserError
 from codex_browser.demo.sample_history import build_demo, sample_homes
-from codex_browser.service import managing
+from codex_browser.manage import operations
 from codex_browser.sources.registry import recognise
 from tests.support.git import git
 from tests.support.library import found, indexed_homes
@@ -180,10 +180,10 @@ def test_pins_work_without_running_an_installed_agent(home, tmp_path, monkeypatc
         {session.agent: session for session in browser.library.sessions.values()}.values()
     )
     for pinned, count in ((True, 4), (False, 0)):
-        assert not managing.pin(browser, chosen, pinned).failed
+        assert not operations.pin(browser, chosen, pinned).failed
         browser.update()
         assert sum(session.pinned for session in browser.library.sessions.values()) == count
-    managing.rename(browser, [each for each in chosen if each.agent != "codex"], "Another name")
+    operations.rename(browser, [each for each in chosen if each.agent != "codex"], "Another name")
     assert not ran.exists()
 
 

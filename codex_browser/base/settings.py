@@ -32,7 +32,7 @@ class Settings(Struct, frozen=True):
     vault: str | None = None
     homes: Sequence[str] = ()  # besides each agent's usual one
     agents: str | None = None  # what --agent is when it is not given
-    mcp_exclude: Sequence[str] = ()  # as written; service/exclusion.py applies them
+    mcp_exclude: Sequence[str] = ()  # as written; integrations/mcp_exclusion.py applies them
     misplaced_exclusion: str | None = None  # such as jobs.mcp_exclude
     notify: bool = True  # by the bell, the terminal's notification and the window's title
     prices: Mapping[str, Price] = field(default_factory=dict)  # by model

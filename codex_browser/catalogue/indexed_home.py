@@ -15,9 +15,9 @@ from codex_browser.catalogue.repositories import with_repository_of
 from codex_browser.catalogue.tables import Position, Revision
 from codex_browser.catalogue.turn_stats import LedgerLine
 from codex_browser.model import Entry, Passage, Presence, Session, Transcript, Unit
-from codex_browser.sources.base import Labels, Outline, Source
 from codex_browser.sources.outlines import summarise
 from codex_browser.sources.presence import presences
+from codex_browser.sources.protocol import Labels, Outline, Source
 
 UNTITLED = "(no prompt)"
 

@@ -15,7 +15,7 @@ from codex_browser.catalogue.kept import KeptCopies, list_units
 from codex_browser.catalogue.summaries import affected_sessions, write_summaries
 from codex_browser.catalogue.tables import Stored, encode_compressed
 from codex_browser.model import Entry, Passage, Unit
-from codex_browser.sources.base import BusyError, Listing, Outline, Source
+from codex_browser.sources.protocol import BusyError, Listing, Outline, Source
 
 
 class TextWriter(Protocol):

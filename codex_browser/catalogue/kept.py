@@ -23,9 +23,9 @@ from codex_browser.base.errors import BrowserError
 from codex_browser.base.files import exclusively, private_folder, replace_file
 from codex_browser.catalogue.stored_file import NewerFormatError, StoredFile
 from codex_browser.model import Session, Unit
-from codex_browser.sources.base import FileContent, Listing, Source
 from codex_browser.sources.jsonl import begins_with
 from codex_browser.sources.managing import duplicate, require_inside
+from codex_browser.sources.protocol import FileContent, Listing, Source
 from codex_browser.sources.registry import open_source
 
 FORMAT = 1

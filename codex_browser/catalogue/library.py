@@ -12,7 +12,7 @@ from codex_browser.base.timeouts import Attempt
 from codex_browser.catalogue.indexed_home import IndexedHome
 from codex_browser.catalogue.repositories import tell_apart
 from codex_browser.model import Cost, Session, total_cost
-from codex_browser.sources.base import Source
+from codex_browser.sources.protocol import Source
 
 # With several homes, one that takes longer than this to answer is shown as it was.
 PATIENCE_SECONDS = 0.3

@@ -11,7 +11,7 @@ from codex_browser.base.errors import BrowserError
 from codex_browser.base.files import exclusively, private_folder
 from codex_browser.catalogue.stored_file import StoredFile
 from codex_browser.model import Home
-from codex_browser.sources.base import Labels
+from codex_browser.sources.protocol import Labels
 
 FORMAT = 1
 

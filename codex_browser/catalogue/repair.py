@@ -35,7 +35,7 @@ from codex_browser.catalogue.indexing import (
 )
 from codex_browser.catalogue.library import SLOW_HOME_SECONDS, Library
 from codex_browser.model import Entry, Home, Passage
-from codex_browser.sources.base import Source
+from codex_browser.sources.protocol import Source
 
 # Every command does this reading again, so it keeps to the newest sessions. Others are only listed.
 MOST_BYTES = 64 * 2**20

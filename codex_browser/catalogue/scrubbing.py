@@ -16,7 +16,7 @@ from codex_browser.catalogue.connection import LOCK_FILE, open_catalogue, shard_
 from codex_browser.catalogue.indexing import SwappableIndex, TextIndex, TextWriter
 from codex_browser.catalogue.tables import Stored
 from codex_browser.model import Home
-from codex_browser.sources.base import Outline, Source
+from codex_browser.sources.protocol import Outline, Source
 
 # Up to this much is read again in about the time that a process takes to start.
 QUICK_BYTES = 4 * 2**20

@@ -7,9 +7,9 @@ from codex_browser.catalogue.repositories import KnownCheckouts
 from codex_browser.catalogue.tables import Position, Stored, Tables
 from codex_browser.catalogue.turn_stats import ledger_of
 from codex_browser.model import Cost, Usage, total_cost
-from codex_browser.model.places import visited_directories
-from codex_browser.sources.base import Outline, Source
+from codex_browser.model.directories import visited_directories
 from codex_browser.sources.outlines import summarise
+from codex_browser.sources.protocol import Outline, Source
 
 
 class _PriceList:

@@ -34,7 +34,7 @@ from codex_browser.catalogue.kept import list_units
 from codex_browser.catalogue.summaries import write_summaries
 from codex_browser.catalogue.tables import Tables
 from codex_browser.model import Session
-from codex_browser.sources.base import Listing, Source
+from codex_browser.sources.protocol import Listing, Source
 
 # From sessions, each with the commits that it announced, to the files that git says they changed.
 AskGit = Callable[[Sequence[tuple[Session, Sequence[str]]]], Mapping[str, Collection[str]]]

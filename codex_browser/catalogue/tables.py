@@ -15,7 +15,7 @@ from codex_browser.base.settings import Price
 from codex_browser.catalogue.prices import Rate
 from codex_browser.catalogue.turn_stats import LedgerLine
 from codex_browser.model import Cost, Goal, Passage, Session, Turn, Unit, Usage
-from codex_browser.sources.base import Outline
+from codex_browser.sources.protocol import Outline
 
 _CHECKSUM_BYTES = 4
 _ZLIB_MARK = b"x"  # with which no JSON starts

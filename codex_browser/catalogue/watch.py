@@ -13,7 +13,7 @@ from watchfiles import watch
 
 from codex_browser.base import log
 from codex_browser.catalogue.sync import Sync
-from codex_browser.sources.base import Source
+from codex_browser.sources.protocol import Source
 
 # Events get lost: in new folders, past the system's limit on watches, and on macOS for a file
 # that stays open. So the home is also listed regularly, using at most this share of a core.

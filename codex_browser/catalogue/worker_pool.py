@@ -21,7 +21,7 @@ from codex_browser.catalogue.indexing import (
     take_inventory,
     unread_bytes,
 )
-from codex_browser.sources.base import Source
+from codex_browser.sources.protocol import Source
 
 MOST_WORKERS = 4
 # The first jobs are small, so that recent sessions are soon searchable. Later ones soon grow

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from codex_browser import __version__
 from codex_browser.base.display import plural, size
 from codex_browser.base.log import log_path
-from codex_browser.cli import opening, terminal
+from codex_browser.cli import homes, terminal
 from codex_browser.cli.arguments import Commands, add_id
 from codex_browser.service.doctor import Doctor, HomeReport, Report
 
@@ -19,7 +19,7 @@ def add_commands(commands: Commands) -> None:
 
 
 def doctor(args: Namespace) -> None:
-    examiner = Doctor(opening.scope_of(args))
+    examiner = Doctor(homes.scope_of(args))
     if args.id:
         explanation = examiner.explain(args.id)
         data = {"id": args.id, "explanation": explanation}

@@ -8,14 +8,13 @@ from pathlib import Path
 from codex_browser.base.display import one_line
 from codex_browser.base.errors import BrowserError
 from codex_browser.cli import arguments, terminal
-from codex_browser.cli.launching import add_launch_options, launch
-from codex_browser.cli.opening import open_browser, open_session, unindexed_browser, update
+from codex_browser.cli.homes import open_browser, open_session, unindexed_browser, update
+from codex_browser.cli.resume import add_launch_options, launch
+from codex_browser.handoffs import workflow
+from codex_browser.handoffs.handoff_file import dump, problems_of
+from codex_browser.handoffs.journal import as_text, outline
+from codex_browser.handoffs.vault import edit, read_handoff, read_note
 from codex_browser.model import Session
-from codex_browser.notes.editor import edit
-from codex_browser.notes.outline import as_text, outline
-from codex_browser.notes.record import dump, problems_of
-from codex_browser.notes.vault import read_handoff, read_note
-from codex_browser.service import handoffs
 from codex_browser.service.browser import Browser
 
 
@@ -62,27 +61,27 @@ def _named_handoff(args: Namespace, browser: Browser) -> tuple[Path, Session | N
     if os.path.exists(args.handoff) or args.handoff.endswith((".yaml", ".yml")):
         return Path(args.handoff), None
     update(browser)
-    return handoffs.latest_handoff(browser, args.handoff, args.vault)
+    return workflow.latest_handoff(browser, args.handoff, args.vault)
 
 
 def journal(args: Namespace) -> None:
-    found = handoffs.journal(*open_session(args))
+    found = workflow.journal(*open_session(args))
     lines = [found.session.title, "", as_text(outline(found)).rstrip()]
-    terminal.report(args, handoffs.journal_json(found), lines)
+    terminal.report(args, workflow.journal_json(found), lines)
 
 
 def write(args: Namespace) -> int:
     browser, transcript = open_session(args)
-    vault = handoffs.vault_of(browser, transcript.session, args.vault)
-    record = handoffs.draft(browser, transcript, folder=args.vault)
-    origin = handoffs.origin_of(browser, transcript, record, args.vault)
+    vault = workflow.vault_of(browser, transcript.session, args.vault)
+    record = workflow.draft(browser, transcript, folder=args.vault)
+    origin = workflow.origin_of(browser, transcript, record, args.vault)
     status = 0
-    terminal.note(*handoffs.withheld_notes(browser, transcript.session, args.vault))
+    terminal.note(*workflow.withheld_notes(browser, transcript.session, args.vault))
     if args.ask:
-        terminal.note(handoffs.cost_of_asking(browser, transcript.session))
+        terminal.note(workflow.cost_of_asking(browser, transcript.session))
         terminal.confirm(args, "Go ahead?", risky=False)
         try:
-            record = handoffs.ask(browser, transcript, dump(record), folder=args.vault)
+            record = workflow.ask(browser, transcript, dump(record), folder=args.vault)
         except BrowserError as error:
             terminal.note(str(error), "This handoff has only what could be derived.")
             status = 1
@@ -94,7 +93,7 @@ def write(args: Namespace) -> int:
             edit(path)
             record, text = read_handoff(path), read_note(path)
     problems = problems_of(record)
-    terminal.report(args, handoffs.handoff_json(record, path, problems), [text.removesuffix("\n")])
+    terminal.report(args, workflow.handoff_json(record, path, problems), [text.removesuffix("\n")])
     terminal.note(*(f"To fill in: {problem}" for problem in problems))
     return status
 
@@ -110,9 +109,9 @@ def check(args: Namespace) -> int:
 
 def list_handoffs(args: Namespace) -> None:
     data, lines = [], []
-    for path in handoffs.saved_handoffs(unindexed_browser(args), args.vault):
-        record, problems = handoffs.inspect(path)
-        data.append(handoffs.handoff_json(record, path, problems))
+    for path in workflow.saved_handoffs(unindexed_browser(args), args.vault):
+        record, problems = workflow.inspect(path)
+        data.append(workflow.handoff_json(record, path, problems))
         task = one_line(str(record.get("task", "")), 70)
         lines += [str(path), f"    {task} (incomplete)" if problems else f"    {task}"]
     terminal.report(args, data, lines or ["There are no handoffs yet."])
@@ -122,12 +121,12 @@ def brought_up_to_date(
     browser: Browser, named: Path, session: Session | None = None, vault: str | None = None
 ) -> tuple[Path, Session | None]:
     """Return a current handoff and its session, and say what was changed or left out."""
-    session = session or handoffs.source_session(browser, named)
-    path = handoffs.to_start_from(browser, session, named, folder=vault)
+    session = session or workflow.source_session(browser, named)
+    path = workflow.to_start_from(browser, session, named, folder=vault)
     if path != named:
         terminal.note(f"The handoff was brought up to date, with your edits, as {path}")
     if session:
-        terminal.note(*handoffs.withheld_notes(browser, session, vault))
+        terminal.note(*workflow.withheld_notes(browser, session, vault))
     return path, session
 
 
@@ -136,15 +135,15 @@ def start(args: Namespace, verify: bool = False) -> int:
     named, session = _named_handoff(args, browser)
     path, session = brought_up_to_date(browser, named, session, args.vault)
     terminal.note(*(f"Incomplete: {each}" for each in problems_of(read_handoff(path))))
-    fresh = partial(handoffs.fresh_session, browser, session, path, verify, agent=args.agent)
+    fresh = partial(workflow.fresh_session, browser, session, path, verify, agent=args.agent)
     return launch(args, fresh, path=str(path))
 
 
 def brief(args: Namespace) -> None:
     browser = open_browser(args)
     session = browser.resolve(args.id)
-    path = handoffs.vault_of(browser, session, args.vault).brief(session)
-    terminal.note(*handoffs.withheld_notes(browser, session, args.vault))
+    path = workflow.vault_of(browser, session, args.vault).brief(session)
+    terminal.note(*workflow.withheld_notes(browser, session, args.vault))
     if args.edit:
         edit(path)
     terminal.report(args, {"path": str(path), "exists": path.exists()}, [str(path)])
@@ -153,5 +152,5 @@ def brief(args: Namespace) -> None:
 def decision(args: Namespace) -> None:
     browser = open_browser(args)
     session = browser.resolve(args.id)
-    path = handoffs.vault_of(browser, session, args.vault).add_decision(session, args.text)
+    path = workflow.vault_of(browser, session, args.vault).add_decision(session, args.text)
     terminal.report(args, {"path": str(path)}, [str(path)])

@@ -6,7 +6,7 @@ from codex_browser.base.display import plural
 from codex_browser.base.errors import UsageError
 from codex_browser.catalogue.indexed_home import IndexedHome
 from codex_browser.cli import arguments, terminal
-from codex_browser.cli.opening import (
+from codex_browser.cli.homes import (
     default_scope_of,
     note_left_out,
     open_browser,
@@ -15,7 +15,7 @@ from codex_browser.cli.opening import (
 from codex_browser.integrations import hooks
 from codex_browser.integrations.plan import diff_of, edit_json
 from codex_browser.service.scope import EVERY_AGENT, require_home
-from codex_browser.sources.edits import Edit
+from codex_browser.sources.file_edits import Edit
 
 _NAMES = "checkpoint, journal, lease or state"
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from codex_browser.base.display import age, first_few, one_line, short_id
 from codex_browser.base.errors import UsageError
 from codex_browser.cli import arguments, terminal
-from codex_browser.cli.opening import scope_of, unindexed_browser
+from codex_browser.cli.homes import scope_of, unindexed_browser
 from codex_browser.jobs import control, machine, store
 from codex_browser.jobs.job import Job
 

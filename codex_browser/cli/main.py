@@ -14,7 +14,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     system.prepare_process()
     words = list(sys.argv[1:] if argv is None else argv)
     if words[:1] == ["hook"]:  # kept from argparse, whose exit status 2 would block an agent's turn
-        from codex_browser.cli.hook import run_hook
+        from codex_browser.integrations.hook_runner import run_hook
 
         return run_hook(words[1:])
     try:

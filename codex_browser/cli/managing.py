@@ -6,14 +6,14 @@ from functools import partial
 
 from codex_browser.base.display import plural
 from codex_browser.base.errors import UsageError
-from codex_browser.cli import opening, outcomes, terminal
+from codex_browser.cli import homes, outcomes, terminal
 from codex_browser.cli.arguments import Commands, add_confirmation, add_flag
-from codex_browser.manage.plan import Action, Plan
-from codex_browser.manage.tally import Progress
+from codex_browser.manage import disk_usage, operations, selection
+from codex_browser.manage.home_actions import Progress
+from codex_browser.manage.operations import Outcome
+from codex_browser.manage.planning import Action, Plan
 from codex_browser.model import Session
-from codex_browser.service import choosing, managing, trash
 from codex_browser.service.browser import Browser
-from codex_browser.service.managing import Outcome
 
 
 def add_commands(commands: Commands) -> None:
@@ -36,35 +36,35 @@ def _with_targets(parser: ArgumentParser) -> ArgumentParser:
 
 
 def rename(args: Namespace) -> int:
-    name, browser = managing.valid_name(args.name), _open(args)
+    name, browser = operations.valid_name(args.name), _open(args)
     sessions = _targets(args, browser)
-    return _label(args, browser, sessions, partial(managing.rename, browser, sessions, name))
+    return _label(args, browser, sessions, partial(operations.rename, browser, sessions, name))
 
 
 def pin(args: Namespace) -> int:
     browser, pinned = _open(args), args.command == "pin"
     sessions = _targets(args, browser)
-    return _label(args, browser, sessions, partial(managing.pin, browser, sessions, pinned))
+    return _label(args, browser, sessions, partial(operations.pin, browser, sessions, pinned))
 
 
 def archive(args: Namespace) -> int:
     browser, bulk = _open(args), args.query is not None
-    plan = managing.plan(browser, args.command, _targets(args, browser), bulk=bulk)
+    plan = operations.plan(browser, args.command, _targets(args, browser), bulk=bulk)
     return _carry_out(args, browser, plan, risky=bulk)
 
 
 def delete(args: Namespace) -> int:
     browser = _open(args)
-    if args.forever and (entries := trash.only_in_trash(browser, args.ids)):
+    if args.forever and (entries := disk_usage.only_in_trash(browser, args.ids)):
         return outcomes.purge(args, browser, entries)
     action: Action = "erase" if args.forever else "delete"
     sessions, bulk = _targets(args, browser), args.query is not None
-    plan = managing.plan(browser, action, sessions, args.with_forks, bulk)
+    plan = operations.plan(browser, action, sessions, args.with_forks, bulk)
     if plan.forks:
         ids = ", ".join(fork.id for fork in plan.forks)
         terminal.note(f"These forks need that history; --with-forks takes them too: {ids}")
         if not (args.yes or args.dry_run) and terminal.agrees("Include them?"):
-            plan = managing.plan(browser, action, sessions, with_forks=True, bulk=bulk)
+            plan = operations.plan(browser, action, sessions, with_forks=True, bulk=bulk)
     return _carry_out(args, browser, plan, risky=True)
 
 
@@ -74,16 +74,16 @@ def _open(args: Namespace) -> Browser:
     if not args.ids and args.query is None:
         example = "ID NAME" if args.command == "rename" else "ID…"
         raise UsageError(f"Name a session ({args.command} {example}), or give --query.")
-    if args.query is None or choosing.names_homes(args.query):
-        return opening.open_browser(args)
-    return opening.open_browser(args, opening.default_scope_of(args))
+    if args.query is None or selection.names_homes(args.query):
+        return homes.open_browser(args)
+    return homes.open_browser(args, homes.default_scope_of(args))
 
 
 def _targets(args: Namespace, browser: Browser) -> list[Session]:
     if args.query is None:
-        return choosing.named(browser, args.ids)
-    opening.note_left_out(browser.scope.others, "--agent all covers every home.")
-    choice = choosing.matching(browser, args.query)
+        return selection.named(browser, args.ids)
+    homes.note_left_out(browser.scope.others, "--agent all covers every home.")
+    choice = selection.matching(browser, args.query)
     terminal.note(*choice.notes)
     return list(choice.sessions)
 
@@ -103,4 +103,4 @@ def _carry_out(args: Namespace, browser: Browser, plan: Plan, risky: bool) -> in
     if plan.families and not args.dry_run:
         terminal.confirm(args, plan.question, plan.details(), risky)
     expected = Outcome(f"Would {args.command}", plan.sessions, plan.refused, plan.notes)
-    return outcomes.run(args, browser, expected, partial(managing.carry_out, browser, plan))
+    return outcomes.run(args, browser, expected, partial(operations.carry_out, browser, plan))

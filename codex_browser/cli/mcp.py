@@ -4,7 +4,7 @@ from argparse import Namespace
 from functools import partial
 
 from codex_browser.cli import arguments, terminal
-from codex_browser.cli.opening import request_of, scope_of
+from codex_browser.cli.homes import request_of, scope_of
 from codex_browser.integrations import plan, servers
 from codex_browser.service.scope import homes_to_set_up
 

@@ -7,14 +7,14 @@ from codex_browser.base.display import one_line, short_id
 from codex_browser.base.errors import UsageError
 from codex_browser.catalogue.indexed_home import IndexedHome
 from codex_browser.cli import arguments, terminal
-from codex_browser.cli.opening import (
+from codex_browser.cli.homes import (
     default_scope_of,
     note_left_out,
     open_browser,
     unindexed_browser,
 )
+from codex_browser.integrations import agent_memories
 from codex_browser.model import Session
-from codex_browser.service import memories
 from codex_browser.sources.memories import Survey
 from codex_browser.sources.records import parse_time
 
@@ -48,10 +48,12 @@ def overview(args: Namespace) -> None:
     browser = open_browser(args, default_scope_of(args))
     session = browser.resolve(args.id) if args.id else None
     home = browser.home_of(session) if session else browser.home
-    found = memories.survey(home, now, args.profile)
+    found = agent_memories.survey(home, now, args.profile)
     if session:
-        found = memories.about(found, session)
-    terminal.report(args, memories.survey_json(found, home.sessions), _lines(found, home.sessions))
+        found = agent_memories.about(found, session)
+    terminal.report(
+        args, agent_memories.survey_json(found, home.sessions), _lines(found, home.sessions)
+    )
     if found.caveat:
         terminal.note(found.caveat)
     if not session:
@@ -75,25 +77,25 @@ def _lines(found: Survey, sessions: Mapping[str, Session]) -> Iterator[str]:
 
 
 def show(args: Namespace) -> None:
-    file = memories.find_file(_one_home(args), args.file)
-    terminal.report(args, memories.file_json(file), [file.text.removesuffix("\n")])
+    file = agent_memories.find_file(_one_home(args), args.file)
+    terminal.report(args, agent_memories.file_json(file), [file.text.removesuffix("\n")])
 
 
 def search(args: Namespace) -> None:
-    found = memories.search(_one_home(args), " ".join(args.words))
+    found = agent_memories.search(_one_home(args), " ".join(args.words))
     lines = [f"{file.name}:{number}: {one_line(text)}" for file, number, text in found]
-    terminal.report(args, [memories.line_json(*each) for each in found], lines)
+    terminal.report(args, [agent_memories.line_json(*each) for each in found], lines)
     if not found:
         terminal.note("No memory file has all of those words.")
 
 
 def note(args: Namespace) -> None:
-    path = memories.add_note(_one_home(args), args.text)
+    path = agent_memories.add_note(_one_home(args), args.text)
     terminal.report(args, {"path": path}, [path])
 
 
 def mode(args: Namespace) -> None:
     browser = open_browser(args)
     session = browser.resolve(args.id)
-    memories.allow(browser.home_of(session), session, args.mode == "enabled")
+    agent_memories.allow(browser.home_of(session), session, args.mode == "enabled")
     terminal.report(args, {"id": session.id, "mode": args.mode}, [f"Memory is {args.mode} for it."])

@@ -6,11 +6,11 @@ from functools import partial
 
 from codex_browser.base.display import one_line, plural, size
 from codex_browser.cli import terminal
-from codex_browser.manage.tally import Progress
+from codex_browser.manage import disk_usage, operations
+from codex_browser.manage.home_actions import Progress
+from codex_browser.manage.operations import Outcome
 from codex_browser.manage.trash import Trashed
-from codex_browser.service import managing, trash
 from codex_browser.service.browser import Browser
-from codex_browser.service.managing import Outcome
 
 
 def run(
@@ -20,7 +20,7 @@ def run(
     outcome = expected
     if not args.dry_run:
         with terminal.progress("Done") as show:
-            outcome = managing.settled(browser, act(show))
+            outcome = operations.settled(browser, act(show))
     done = outcome.done
     lines = [f"{outcome.verb} {session.id}  {one_line(session.title, 60)}" for session in done]
     if len(done) > 1 or not (done or outcome.failed):
@@ -35,6 +35,6 @@ def run(
 
 def purge(args: Namespace, browser: Browser, entries: Sequence[Trashed]) -> int:
     if entries and not args.dry_run:
-        terminal.confirm(args, trash.purge_question(entries))
+        terminal.confirm(args, disk_usage.purge_question(entries))
     expected = Outcome("Would delete", [each for entry in entries for each in entry.sessions])
-    return run(args, browser, expected, partial(managing.purge, browser, entries))
+    return run(args, browser, expected, partial(operations.purge, browser, entries))

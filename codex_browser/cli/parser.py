@@ -7,18 +7,17 @@ from importlib import import_module
 from itertools import islice
 
 from codex_browser import __version__
-from codex_browser.cli.arguments import Commands, add_shared_options
-from codex_browser.cli.help import commands_by_job, first_steps
+from codex_browser.cli.arguments import Commands, add_shared_options, commands_by_job, first_steps
 
 # Which module has which commands. Only the one that is run is loaded, with the libraries it needs.
 MODULES = {
-    "browsing": ("list", "search", "recall", "index"),
-    "showing": ("show", "changes"),
+    "search": ("list", "search", "recall", "index"),
+    "show": ("show", "changes"),
     "why": ("why",),
-    "launching": ("resume", "fork", "rewind"),
+    "resume": ("resume", "fork", "rewind"),
     "managing": ("rename", "pin", "unpin", "archive", "unarchive", "delete"),
     "trash": ("restore", "trash", "usage"),
-    "sharing": ("export", "secrets"),
+    "export": ("export", "secrets"),
     "handoffs": ("journal", "handoff"),
     "jobs": ("job",),
     "telegram": ("telegram",),

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from codex_browser.base.display import one_line, short_id
 from codex_browser.base.errors import BrowserError, UsageError
 from codex_browser.cli import arguments, terminal
+from codex_browser.cli.homes import open_browser
 from codex_browser.cli.hooks import apply_edit
-from codex_browser.cli.opening import open_browser
 from codex_browser.integrations import retention
 from codex_browser.integrations.retention import SUGGESTED_DAYS, Outlook
 

@@ -8,11 +8,11 @@ from tempfile import TemporaryDirectory
 
 from codex_browser.base.errors import UsageError
 from codex_browser.cli.arguments import Commands
-from codex_browser.cli.opening import scope_of
+from codex_browser.cli.homes import scope_of
 from codex_browser.cli.parser import build_parser
 from codex_browser.cli.terminal import note, report
+from codex_browser.manage.erasure import finish_erasures
 from codex_browser.service.browser import Browser
-from codex_browser.service.erasing import finish_erasures
 from codex_browser.service.indexer import background_indexer
 from codex_browser.service.scope import Scope
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from codex_browser.base.errors import BrowserError
 from codex_browser.cli import arguments, terminal
-from codex_browser.cli.opening import request_of, scope_of
+from codex_browser.cli.homes import request_of, scope_of
 from codex_browser.integrations import plan, servers, setup
 from codex_browser.integrations.plan import Change
 from codex_browser.integrations.setup import EXTRAS, Offer

@@ -4,10 +4,10 @@ from argparse import Namespace
 from collections.abc import Iterator, Sequence
 
 from codex_browser.base.errors import UsageError
-from codex_browser.cli import arguments, opening, terminal
-from codex_browser.service import stats
+from codex_browser.cli import arguments, homes, terminal
 from codex_browser.service.searching import guesses, with_sound_index
 from codex_browser.stats import phrases
+from codex_browser.stats import report as stats
 from codex_browser.stats.figures import GROUPINGS, Figures, grouped
 
 
@@ -26,7 +26,7 @@ def add_commands(commands: arguments.Commands) -> None:
 def show_stats(args: Namespace) -> None:
     if args.json and args.format == "md":
         raise UsageError("Choose --json or --format md, not both.")
-    browser = opening.open_browser(args)
+    browser = homes.open_browser(args)
     query = " ".join(args.query)
     terminal.note(*with_sound_index(browser, lambda: list(guesses(browser, query))))
     if args.format == "md":
@@ -36,7 +36,7 @@ def show_stats(args: Namespace) -> None:
     work = with_sound_index(browser, lambda: stats.work_matching(browser, query))
     total, rows = Figures("Total", work), grouped(work, args.by)
     terminal.report(args, stats.stats_json(total, rows), _table(total, rows, args.by))
-    opening.note_troubled(browser)
+    homes.note_troubled(browser)
 
 
 def _table(total: Figures, rows: Sequence[Figures], by: str) -> Iterator[str]:

@@ -10,7 +10,7 @@ from importlib.util import find_spec
 
 from codex_browser.base.errors import BrowserError, UsageError
 from codex_browser.cli import arguments, terminal
-from codex_browser.cli.opening import scope_of
+from codex_browser.cli.homes import scope_of
 from codex_browser.integrations import plan, servers
 from codex_browser.jobs.settings import read_telegram_settings
 from codex_browser.jobs.telegram.routing import open_routing, relay_answers

@@ -4,11 +4,11 @@ from argparse import Namespace
 from functools import partial
 
 from codex_browser.base.display import age, one_line, plural, short_id, size
-from codex_browser.cli import opening, outcomes, terminal
+from codex_browser.cli import homes, outcomes, terminal
 from codex_browser.cli.arguments import Commands, add_confirmation, add_flag, count
+from codex_browser.manage import disk_usage, operations
+from codex_browser.manage.operations import Outcome
 from codex_browser.manage.trash import Trashed
-from codex_browser.service import managing, trash
-from codex_browser.service.managing import Outcome
 
 
 def add_commands(commands: Commands) -> None:
@@ -27,20 +27,20 @@ def add_commands(commands: Commands) -> None:
 
 
 def restore(args: Namespace) -> int:
-    browser = opening.open_browser(args)
-    entries = trash.named(browser, args.ids)
+    browser = homes.open_browser(args)
+    entries = disk_usage.named(browser, args.ids)
     expected = Outcome("Would restore", [each for entry in entries for each in entry.sessions])
-    return outcomes.run(args, browser, expected, partial(managing.restore, browser, entries))
+    return outcomes.run(args, browser, expected, partial(operations.restore, browser, entries))
 
 
 def list_or_empty(args: Namespace) -> int:
-    browser = opening.unindexed_browser(args)  # a full disk may have no room for an index
-    contents = trash.contents(browser)
+    browser = homes.unindexed_browser(args)  # a full disk may have no room for an index
+    contents = disk_usage.contents(browser)
     terminal.note(*(f"Cannot read {problem}" for problem in contents.unreadable))
     if args.empty:
         return outcomes.purge(args, browser, contents.entries)
     lines = [_line(entry) for entry in contents.entries] or ["The trash is empty."]
-    terminal.report(args, [trash.entry_json(entry) for entry in contents.entries], lines)
+    terminal.report(args, [disk_usage.entry_json(entry) for entry in contents.entries], lines)
     return 0
 
 
@@ -54,8 +54,8 @@ def _line(entry: Trashed) -> str:
 
 
 def usage(args: Namespace) -> None:
-    browser = opening.open_browser(args)
-    use = trash.usage(browser, args.limit or None)
+    browser = homes.open_browser(args)
+    use = disk_usage.usage(browser, args.limit or None)
     lines = [f"{browser.library.extent}, and {size(use.trash_bytes)} in the trash"]
     for by, shares in use.shares.items():
         lines += ["", f"By {by}"]

@@ -9,7 +9,7 @@ from codex_browser.base import display
 from codex_browser.base.errors import UsageError
 from codex_browser.changes.causes import Cause
 from codex_browser.cli import arguments
-from codex_browser.cli.opening import open_browser
+from codex_browser.cli.homes import open_browser
 from codex_browser.cli.screen import open_screen
 from codex_browser.cli.terminal import note, report
 from codex_browser.model import wording

@@ -4,10 +4,13 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from msgspec import Struct
+
 from codex_browser.base import display
 from codex_browser.base.errors import UsageError
 from codex_browser.masking.secrets import BEST_EFFORT, masked
-from codex_browser.model import Entry, Notice, Session, ToolCall, Transcript, Turn
+from codex_browser.model import Entry, Notice, Session, ToolCall, Transcript, Turn, answer_of
+from codex_browser.sources import titles
 
 
 def parse_turns(text: str) -> tuple[int, int | None]:
@@ -55,3 +58,39 @@ class Document(NamedTuple):
         if isinstance(entry, Notice):
             return entry.kind != "unknown" or self.detail == "full"
         return entry.role not in ("reasoning", "context") or self.detail == "full"
+
+
+class ChangedFile(Struct, frozen=True):
+    title: str
+    hunks: str
+    counts: tuple[int, int]
+
+
+class NetChange(Struct, frozen=True):
+    files: Sequence[ChangedFile] = ()
+    certainty: str = ""
+
+
+class TurnLine(Struct, frozen=True):
+    turn: Turn
+    prompt: str
+    outcome: str
+
+
+class Opening(Struct, frozen=True):
+    lines: Sequence[TurnLine]
+    last_turn: Turn | None  # that was not undone
+    answer: str  # of that turn
+
+
+def opening_of(document: Document) -> Opening:
+    """From the messages and not the outlines, which may be cut in the middle of a secret."""
+    lines, last, answer = [], None, ""
+    for turn, entries in document.transcript.read(document.turns):
+        said = [entry for entry in entries if not isinstance(entry, ToolCall) or entry.by_user]
+        shown = masked(said) if document.masking else said
+        prompt = turn.caption if shown == said else titles.headline(shown)
+        lines.append(TurnLine(turn, prompt, titles.outcome(shown)))
+        if not turn.undone and (turn.headline or turn.outcome):
+            last, answer = turn, answer_of(shown) or lines[-1].outcome
+    return Opening(lines, last, answer)

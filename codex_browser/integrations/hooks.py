@@ -13,9 +13,9 @@ from codex_browser.changes import checkpoints
 from codex_browser.changes.checkpoints import Checkpoint
 from codex_browser.changes.git import Repository, open_repository
 from codex_browser.model import Home, Session
-from codex_browser.sources.base import Source
-from codex_browser.sources.edits import Edit
+from codex_browser.sources.file_edits import Edit
 from codex_browser.sources.hooks import HOOKS, HookStatus, hook_command
+from codex_browser.sources.protocol import Source
 from codex_browser.sources.records import Json
 from codex_browser.sources.registry import home_at, is_only_for_windows
 

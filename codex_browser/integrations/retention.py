@@ -11,8 +11,8 @@ from codex_browser.base.errors import BrowserError, UsageError
 from codex_browser.catalogue.indexed_home import IndexedHome
 from codex_browser.catalogue.library import Library
 from codex_browser.model import Session
-from codex_browser.sources.base import UnableError
-from codex_browser.sources.edits import Edit
+from codex_browser.sources.file_edits import Edit
+from codex_browser.sources.protocol import UnableError
 from codex_browser.sources.records import Json
 
 SUGGESTED_DAYS = 3650

@@ -14,9 +14,9 @@ from codex_browser.base.files import full_path
 from codex_browser.integrations.plan import Change, plan_change, without_repeats
 from codex_browser.model import Home
 from codex_browser.sources import registry
-from codex_browser.sources.base import Source, UnableError
 from codex_browser.sources.launch import find_program
 from codex_browser.sources.mcp_servers import Server, Step
+from codex_browser.sources.protocol import Source, UnableError
 from codex_browser.sources.records import Json
 
 CONSEQUENCE = (

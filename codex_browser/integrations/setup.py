@@ -12,8 +12,8 @@ from codex_browser.integrations import hooks, servers
 from codex_browser.integrations.plan import Change, plan_change, without_repeats
 from codex_browser.model import Home
 from codex_browser.sources import registry
-from codex_browser.sources.base import Source, UnableError
 from codex_browser.sources.mcp_servers import Server
+from codex_browser.sources.protocol import Source, UnableError
 from codex_browser.sources.records import Json
 
 MCP = "mcp"

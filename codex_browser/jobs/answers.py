@@ -9,11 +9,7 @@ from msgspec.structs import replace
 
 from codex_browser.base.display import iso, one_line
 from codex_browser.base.errors import BrowserError
-from codex_browser.jobs import store
-from codex_browser.jobs.job import Job
-from codex_browser.jobs.settings import LIST_FIELDS, JobSettings
-from codex_browser.masking.secrets import mask
-from codex_browser.notes.record import (
+from codex_browser.handoffs.handoff_file import (
     FORMAT,
     MAX_FILE_BYTES,
     Record,
@@ -22,7 +18,11 @@ from codex_browser.notes.record import (
     problems_of,
     texts_of,
 )
-from codex_browser.notes.vault import read_handoff
+from codex_browser.handoffs.vault import read_handoff
+from codex_browser.jobs import store
+from codex_browser.jobs.job import Job
+from codex_browser.jobs.settings import LIST_FIELDS, JobSettings
+from codex_browser.masking.secrets import mask
 
 _BLOCK = re.compile(r"(?ms)^(`{3,})ya?ml[ \t]*\n(.*?)^\1")
 

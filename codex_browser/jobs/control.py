@@ -18,14 +18,14 @@ from codex_browser.base.system import WINDOWS, python_command
 from codex_browser.changes import work_branch
 from codex_browser.changes.diffs import FileDiff
 from codex_browser.changes.git import GitError, open_repository
+from codex_browser.handoffs.vault import linked_notes, read_note
 from codex_browser.jobs import agents, machine, processes, prompts, store
 from codex_browser.jobs.job import PHASES, Job, Phase, Role
 from codex_browser.jobs.settings import JobSettings, read_job_settings
 from codex_browser.masking.secrets import mask
 from codex_browser.model import Home
-from codex_browser.notes.vault import linked_notes, read_note
+from codex_browser.model.public_json import Json
 from codex_browser.service.scope import EVERY_AGENT
-from codex_browser.service.shapes import Json
 
 MAX_TEXT = 20_000  # characters of a task, or of a reason
 _REMOVAL = (

@@ -11,6 +11,7 @@ from codex_browser.base.display import fenced, one_line, plural
 from codex_browser.base.errors import BrowserError
 from codex_browser.changes import work_branch
 from codex_browser.changes.git import GitError
+from codex_browser.handoffs.handoff_file import Record
 from codex_browser.jobs import (
     agents,
     answers,
@@ -27,7 +28,6 @@ from codex_browser.jobs.job import Job, Result, State
 from codex_browser.jobs.prompts import CheckResult
 from codex_browser.jobs.settings import JobSettings, read_job_settings
 from codex_browser.masking.secrets import mask
-from codex_browser.notes.record import Record
 from codex_browser.sources.headless import conclude
 from codex_browser.sources.launch import Launch
 

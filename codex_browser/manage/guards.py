@@ -1,25 +1,75 @@
-"""What keeps a session from being changed: a pin, a running agent or a fork, in any home.
-
-One session can be in several homes of an agent: as a copy, as a hard link, or in a folder that
-they share. Each home has its own pins and locks, so all of them are asked.
-"""
+"""What a home holds right now, and which of its sessions need the history of others."""
 
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence, Set
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import suppress
 from functools import cached_property
+from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from codex_browser.base import processes
 from codex_browser.base.errors import BrowserError
 from codex_browser.base.files import same_file
+from codex_browser.base.settings import read_settings
+from codex_browser.catalogue.connection import open_catalogue
 from codex_browser.catalogue.indexed_home import IndexedHome
-from codex_browser.manage.holdings import Holding, dependants, holdings
+from codex_browser.catalogue.kept import list_units
 from codex_browser.manage.trash import Trash, Trashed
-from codex_browser.model import Presence, Session
-from codex_browser.sources.base import Labels, Source
+from codex_browser.model import Home, Presence, Session
+from codex_browser.service.browser import Browser
+from codex_browser.sources import registry
 from codex_browser.sources.managing import Family
 from codex_browser.sources.presence import presences
+from codex_browser.sources.protocol import Driver, Labels, Source
+
+
+class Holding(Struct, frozen=True):
+    """One unit of a session."""
+
+    session: str
+    needs: Sequence[str]
+    offers: Sequence[str]  # its key too
+    path: str
+
+
+def holdings(source: Source, remnants: bool = True) -> list[Holding]:
+    """The catalogue lags while it is being built and on a full disk, so it only spares reading."""
+    known: dict[str, Holding] = {}
+    with suppress(BrowserError), open_catalogue(source.home) as tables:
+        needs = tables.links(offered=False)
+        offers = tables.links(offered=True)
+        for stored in tables.units():
+            if stored.session:
+                unit = stored.unit
+                names = [unit.key, *offers.get(stored.id, ())]
+                needed = needs.get(stored.id, ())
+                known[unit.key] = Holding(stored.session, needed, names, unit.path)
+    found = []
+    for unit in list_units(source).units:
+        if not remnants and source.is_remnant(unit):
+            continue
+        if unit.key in known:
+            found.append(replace(known[unit.key], path=unit.path))
+        elif (outline := source.peek(unit)).session:
+            names = [unit.key, *outline.offers]
+            found.append(Holding(outline.session, outline.needs, names, unit.path))
+    return [replace(each, needs=()) for each in found] if source.self_contained else found
+
+
+def dependants(held: Sequence[Holding]) -> dict[str, set[str]]:
+    """For each session, the others whose history is partly in its units."""
+    needing: defaultdict[str, set[str]] = defaultdict(set)
+    found: defaultdict[str, set[str]] = defaultdict(set)
+    for holding in held:
+        for name in holding.needs:
+            needing[name].add(holding.session)
+    for holding in held:
+        for name in needing.keys() & holding.offers:
+            found[holding.session] |= needing[name] - {holding.session}
+    return dict(found)
 
 
 class OtherHome:
@@ -212,3 +262,48 @@ class Guards:
         """Return `copies_elsewhere`, or else the files that the session's own only link to."""
         targets = [os.path.realpath(path) for path in session.files if os.path.islink(path)]
         return self.copies_elsewhere(session) or targets
+
+
+def guards_for(browser: Browser, home: IndexedHome, sessions: Iterable[Session]) -> Guards:
+    named = [*browser.scope.homes, *browser.scope.others]
+    return Guards(home, other_homes(home.home, sessions, named))
+
+
+def other_homes(
+    home: Home, sessions: Iterable[Session], named: Iterable[Home] = ()
+) -> list[Source]:
+    """Open the same agent's other homes: `named`, usual, in the settings, or behind a link."""
+    if home.sample:
+        return []
+    driver = registry.driver_named(home.agent.name)
+    paths = [*_usual_paths(driver), *read_settings().homes, *_link_targets(home, sessions)]
+    homes = [other for other in named if other.agent.name == home.agent.name]
+    for path in dict.fromkeys(paths):
+        if registry.recognise(path) is driver:
+            homes.append(registry.make_home(driver, path))
+    by_cache: dict[str, Home] = {home.cache: home}
+    for other in homes:
+        by_cache.setdefault(other.cache, other)
+    del by_cache[home.cache]
+    return [registry.open_source(other) for other in by_cache.values()]
+
+
+def _usual_paths(driver: Driver) -> list[str]:
+    paths = list(driver.usual_homes())
+    if driver.in_profile:  # the default, also while a variable names another
+        paths.append(os.path.join("~", driver.in_profile))
+    paths += [path for owner, path in registry.windows_homes() if owner is driver]
+    return paths
+
+
+def _link_targets(home: Home, sessions: Iterable[Session]) -> Iterator[str]:
+    """Yield the folders above each file that really lies outside the home."""
+    own = Path(home.path).resolve()
+    kept = Path(home.data).resolve()  # our copies are laid out like a home, but are none
+    for session in sessions:
+        for file in session.files:
+            target = Path(os.path.realpath(file))
+            if target.is_relative_to(own) or target.is_relative_to(kept):
+                continue
+            for folder in target.parents:
+                yield str(folder)

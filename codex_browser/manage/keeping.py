@@ -15,10 +15,10 @@ from codex_browser.catalogue.connection import open_catalogue
 from codex_browser.catalogue.indexed_home import IndexedHome
 from codex_browser.catalogue.kept import Copy, KeptCopies, versions_of
 from codex_browser.manage.guards import Guards
-from codex_browser.manage.plan import Refusal
+from codex_browser.manage.planning import Refusal
 from codex_browser.model import Session, Unit
-from codex_browser.sources.base import Source
 from codex_browser.sources.managing import Family, Manager
+from codex_browser.sources.protocol import Source
 
 _RETRY_SECONDS = 60
 

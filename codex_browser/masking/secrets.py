@@ -9,8 +9,8 @@ from msgspec import Struct
 from msgspec.structs import asdict, replace
 
 from codex_browser.base.display import without_codes
-from codex_browser.masking.names import NAMED, named_secrets
-from codex_browser.masking.shapes import PRIVATE_KEY, Secret, shaped_secrets
+from codex_browser.masking.secret_names import NAMED, named_secrets
+from codex_browser.masking.token_formats import PRIVATE_KEY, Secret, shaped_secrets
 from codex_browser.model import Transcript
 
 T = TypeVar("T")

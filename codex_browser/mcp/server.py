@@ -15,9 +15,9 @@ from codex_browser.base import log
 from codex_browser.base.display import one_line, visible
 from codex_browser.base.files import APP_NAME, current_directory
 from codex_browser.masking.secrets import mask
-from codex_browser.mcp import finding, reading
-from codex_browser.mcp.quoting import PREAMBLE
-from codex_browser.service.history import History
+from codex_browser.mcp import answers
+from codex_browser.mcp.answers import PREAMBLE
+from codex_browser.mcp.history import History
 from codex_browser.service.scope import Scope
 
 _INSTRUCTIONS = (
@@ -42,24 +42,24 @@ class Tools:
     def recall(self, question: str, page: Page = 1) -> str:
         """Find the past sessions closest to a question in plain words, such as "why did the
         connections run out". Start here. Each result has its date, turn and conclusion."""
-        return self._answer(finding.matches(self._history, question, False, page))
+        return self._answer(answers.matches(self._history, question, False, page))
 
     def search(self, query: str, page: Page = 1) -> str:
         """Find the past sessions that have every word: for an error message, a name or a path.
         A query may have "a phrase", -word, OR, file:PATH (changed it), repo:NAME, branch:NAME,
         agent:NAME, after:30d, before:2026-03-02 and in:prompt|answer|command|output|patch."""
-        return self._answer(finding.matches(self._history, query, True, page))
+        return self._answer(answers.matches(self._history, query, True, page))
 
     def read_session(
         self,
         id: Id,
         turns: Annotated[str | int, Field(description='"3", "2-5", "4-" or "last"')] = "1-",
-        detail: reading.Detail = "chat",
+        detail: answers.Detail = "chat",
         skip: Skip = 0,
     ) -> str:
         """Read turns of a past session, a page at a time. "outline" has each prompt's first line,
         "chat" what was said and run, and "full" also reasoning, output and patches."""
-        return self._answer(reading.turns(self._history, id, str(turns), detail, skip))
+        return self._answer(answers.turns(self._history, id, str(turns), detail, skip))
 
     def why(
         self,
@@ -69,12 +69,12 @@ class Tools:
     ) -> str:
         """Find the turn that wrote a line, a file or a commit: what the user asked for, and how
         the agent explained it."""
-        return self._answer(finding.causes(self._history, target, repo, page))
+        return self._answer(answers.causes(self._history, target, repo, page))
 
     def handoff(self, id: Id, skip: Skip = 0) -> str:
         """Get what it takes to continue a session's work: its goal, the user's rules, the changed
         files, the state of its checks and the next action."""
-        return self._answer(reading.handoff(self._history, id, skip))
+        return self._answer(answers.handoff(self._history, id, skip))
 
     def _answer(self, lines: Iterator[str]) -> str:
         """`lines` does its work as it is read, which is after the index is brought up to date."""

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from codex_browser.base.display import without_codes
 from codex_browser.model import Entry, Message, Notice
-from codex_browser.model.echoes import is_echo, is_own_tool
+from codex_browser.model.own_calls import is_echo, is_own_tool
 
 # A "message" is from another agent or from a schedule.
 KINDS = ("prompt", "answer", "message", "reasoning", "command", "patch", "output")

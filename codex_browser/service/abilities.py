@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from codex_browser.sources.base import UnableError
+from codex_browser.sources.protocol import UnableError
 
 
 def why_unable(ability: Callable[[], object]) -> str | None:

@@ -9,12 +9,12 @@ from msgspec import Struct
 
 from codex_browser.base import processes, system, tmux
 from codex_browser.base.display import one_line
+from codex_browser.manage.guards import guards_for
 from codex_browser.masking.secrets import mask
 from codex_browser.model import Session, State
 from codex_browser.service.browser import Browser
 from codex_browser.service.health import Monitor
 from codex_browser.service.indexer import background_indexer
-from codex_browser.service.other_homes import guards_for
 from codex_browser.service.scope import Scope
 from codex_browser.sources.presence import signs
 

@@ -20,7 +20,7 @@ from codex_browser.catalogue.library import (
 from codex_browser.manage.trash import Trash
 from codex_browser.model import Agent, Home, Session, Transcript
 from codex_browser.service.scope import PATIENCE_SECONDS, Scope
-from codex_browser.sources.base import Source
+from codex_browser.sources.protocol import Source
 from codex_browser.sources.registry import open_source
 
 # A list needs no text index, so the screen paints it before that is loaded.

@@ -7,8 +7,8 @@ from codex_browser.changes.diffs import FileDiff
 from codex_browser.changes.steps import Step
 from codex_browser.changes.timeline import Timeline, open_timeline
 from codex_browser.model import Transcript, Turn
+from codex_browser.model.public_json import Json
 from codex_browser.service.browser import Browser
-from codex_browser.service.shapes import Json
 
 
 @contextmanager

@@ -12,16 +12,16 @@ from codex_browser.catalogue.indexed_home import IndexedHome
 from codex_browser.catalogue.library import NoSuchSessionError
 from codex_browser.changes.git import checked_git
 from codex_browser.integrations import hooks, retention, servers
+from codex_browser.integrations.mcp_exclusion import Account, accounts, read_entries
+from codex_browser.manage import disk_usage
 from codex_browser.manage.trash import Trash
 from codex_browser.masking.secrets import masked
 from codex_browser.model import Session
-from codex_browser.service import trash
+from codex_browser.model.public_json import Json
 from codex_browser.service.browser import Browser, Observer
-from codex_browser.service.exclusion import Account, accounts, read_entries
 from codex_browser.service.scope import PATIENCE_SECONDS, Scope
-from codex_browser.service.shapes import Json
 from codex_browser.sources import registry
-from codex_browser.sources.base import Diagnosis, Source, UnableError
+from codex_browser.sources.protocol import Diagnosis, Source, UnableError
 
 _NO_PROGRAM: Json = {"path": None, "version": None, "supports": {}}
 
@@ -185,7 +185,7 @@ class Doctor(Observer):
 
     def _explain_absence(self, reference: str) -> str | None:
         try:
-            trash.named(self._browser, [reference])
+            disk_usage.named(self._browser, [reference])
         except BrowserError:
             reasons = (home.source.explain(reference, None) for home in self._browser.library.homes)
             return next(filter(None, reasons), None)

@@ -10,13 +10,12 @@ from codex_browser.base.files import current_directory, full_path
 from codex_browser.changes import rewind as rewinding
 from codex_browser.changes.rewind import Rewound
 from codex_browser.changes.scope import in_scope
-from codex_browser.manage import keeping
+from codex_browser.manage import keeping, operations
 from codex_browser.model import Session, Transcript
-from codex_browser.service import managing
+from codex_browser.model.public_json import Json
 from codex_browser.service.browser import Browser
 from codex_browser.service.changes import timeline
 from codex_browser.service.listing import latest_first
-from codex_browser.service.shapes import Json
 from codex_browser.service.worktree_settings import carry_into_rewind
 from codex_browser.sources.launch import Launch, find_program
 from codex_browser.sources.launching import Launcher
@@ -105,7 +104,7 @@ def unarchive(browser: Browser, session: Session, arguments: Sequence[str] = ())
     """For a resume, so one that `reopen` would refuse stays archived."""
     if session.archived:
         _launcher(browser, session).resume(session, None, arguments)
-        outcome = managing.carry_out(browser, managing.plan(browser, "unarchive", [session]))
+        outcome = operations.carry_out(browser, operations.plan(browser, "unarchive", [session]))
         if outcome.failed:
             raise BrowserError(outcome.failed[0][1])
 

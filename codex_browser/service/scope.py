@@ -13,7 +13,7 @@ from codex_browser.base.settings import read_settings
 from codex_browser.base.timeouts import Attempt
 from codex_browser.model import Home
 from codex_browser.sources import registry
-from codex_browser.sources.base import Driver
+from codex_browser.sources.protocol import Driver
 
 EVERY_AGENT = "all"
 # A folder that has not answered by then is taken to be on a lost network.

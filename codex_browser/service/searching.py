@@ -7,11 +7,10 @@ from typing import TypeVar
 from msgspec import Struct, field
 
 from codex_browser.catalogue.repair import retry_after_rebuild
-from codex_browser.model import Session
+from codex_browser.model import Session, public_json
 from codex_browser.search.filters import LABELS
 from codex_browser.search.query import parse_query
 from codex_browser.search.snippets import Hit
-from codex_browser.service import shapes
 from codex_browser.service.browser import Browser
 
 T = TypeVar("T")
@@ -27,10 +26,10 @@ class Result(Struct, frozen=True):
     lacks: Sequence[str] = ()  # words of the question that it has in no form
     corrections: Mapping[str, Sequence[str]] = field(default_factory=dict)
 
-    def as_json(self) -> shapes.Json:
+    def as_json(self) -> public_json.Json:
         hits = [{"turn": hit.turn, "kind": hit.kind, "snippet": hit.snippet} for hit in self.hits]
         more = {"hits": hits, "corrections": self.corrections, "lacks": self.lacks}
-        return shapes.summary(self.session) | more
+        return public_json.summary(self.session) | more
 
 
 class Results(Struct, frozen=True):

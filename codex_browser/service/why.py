@@ -15,11 +15,10 @@ from codex_browser.changes import blame
 from codex_browser.changes.causes import MOST_TIMELINES, Cause, Inquiry, Lead
 from codex_browser.changes.git import GitError, Repository, open_repository
 from codex_browser.masking.secrets import mask
-from codex_browser.model import Entry, Session, ToolCall, answer_of, prompt_of
+from codex_browser.model import Entry, Session, ToolCall, answer_of, prompt_of, public_json
 from codex_browser.model.shell import may_edit, names_file
 from codex_browser.search.searcher import Search
 from codex_browser.search.tokenizer import fold, split
-from codex_browser.service import shapes
 from codex_browser.service.browser import Browser
 from codex_browser.service.searching import with_sound_index
 
@@ -248,11 +247,11 @@ def conversation(cause: Cause) -> tuple[str | None, str | None]:
     return prompt_of(entries), answer_of(entries)
 
 
-def causes_json(explanation: Explanation) -> Iterator[shapes.Json]:
+def causes_json(explanation: Explanation) -> Iterator[public_json.Json]:
     for cause in explanation.causes:
         prompt, answer = conversation(cause)
         yield {
-            "session": shapes.summary(cause.session),
+            "session": public_json.summary(cause.session),
             "turn": cause.turn.number,
             "prompt": prompt,
             "answer": answer,

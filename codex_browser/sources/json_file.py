@@ -11,7 +11,13 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from codex_browser.base.errors import BrowserError
-from codex_browser.sources.edits import WHOLE_FILE, Edit, newline_of, noted_blanks, read_exactly
+from codex_browser.sources.file_edits import (
+    WHOLE_FILE,
+    Edit,
+    newline_of,
+    noted_blanks,
+    read_exactly,
+)
 from codex_browser.sources.records import Json
 
 Keys = Sequence[str | int]  # the way from the top of the file to a value

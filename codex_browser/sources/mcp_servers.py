@@ -6,7 +6,7 @@ from typing import Protocol
 from msgspec import Struct
 
 from codex_browser.base.files import APP_NAME
-from codex_browser.sources.edits import Edit
+from codex_browser.sources.file_edits import Edit
 from codex_browser.sources.launch import Launch
 from codex_browser.sources.records import Json, mapping, text
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Protocol
 
 from codex_browser.model import Session
-from codex_browser.sources.edits import Edit
+from codex_browser.sources.file_edits import Edit
 
 
 class Retention(Protocol):

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from codex_browser.base import wsl
 from codex_browser.base.errors import BrowserError
-from codex_browser.sources.base import BusyError
+from codex_browser.sources.protocol import BusyError
 
 BUSY_SECONDS = 2
 # A file's time is too coarse to show a second write that follows the first closely.

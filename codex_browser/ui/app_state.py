@@ -7,10 +7,10 @@ from msgspec.structs import replace
 
 from codex_browser.base.preferences import Preferences, read_preferences, save_preferences
 from codex_browser.base.settings import read_settings
+from codex_browser.manage.operations import Undo
 from codex_browser.model import Agent, Home, Session
 from codex_browser.service.abilities import why_unable
 from codex_browser.service.browser import Browser
-from codex_browser.service.managing import Undo
 from codex_browser.ui import keys
 from codex_browser.ui.keys import HelpContext, Keymap
 

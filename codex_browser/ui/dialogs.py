@@ -17,8 +17,8 @@ from textual.widget import Widget
 from textual.widgets import Button, Input, Static
 
 from codex_browser.base.display import one_line, plural, size, visible
-from codex_browser.manage.tally import Progress
-from codex_browser.service.managing import Outcome
+from codex_browser.manage.home_actions import Progress
+from codex_browser.manage.operations import Outcome
 from codex_browser.ui import keys
 from codex_browser.ui.base_screen import BaseScreen, ResizeSafeScreen
 from codex_browser.ui.widgets import cycled

@@ -8,7 +8,7 @@ import pytest
 
 from codex_browser.base.errors import BrowserError
 from codex_browser.catalogue.own_labels import OwnLabels
-from codex_browser.sources.base import Labels
+from codex_browser.sources.protocol import Labels
 from codex_browser.sources.registry import DRIVERS, make_home
 
 

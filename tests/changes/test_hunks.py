@@ -7,7 +7,7 @@ from codex_browser.changes.hunks import apply_hunks, reverse_hunks
 from codex_browser.changes.paths import is_in_tree
 from codex_browser.model import FileChange
 from codex_browser.model.entries import END_OF_FILE
-from codex_browser.sources.patches import replacement_hunk
+from codex_browser.sources.file_changes import replacement_hunk
 
 LINES = ["a", "b", "", "  indented", "+plus", "-minus", "@@ not a header", "é\r", "x\u2028y"]
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from codex_browser.service import managing
+from codex_browser.manage import operations
 from tests.support.git import contents
 from tests.support.library import indexed, unindexed
 from tests.support.rollouts import Rollout, compress, rollout_bytes
@@ -104,8 +104,8 @@ def test_a_trash_on_another_file_system_gets_a_copy(home_dir, monkeypatch):
     before = path.read_bytes(), path.stat().st_mtime
     monkeypatch.setattr(os, "link", refuse)
     browser = indexed()
-    outcome = managing.carry_out(
-        browser, managing.plan(browser, "delete", [*browser.sessions.values()])
+    outcome = operations.carry_out(
+        browser, operations.plan(browser, "delete", [*browser.sessions.values()])
     )
     assert not path.exists()
     assert outcome.undo(lambda *_: None).failed == []

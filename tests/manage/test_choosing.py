@@ -6,8 +6,8 @@ import re
 import pytest
 
 from codex_browser.base.errors import BrowserError
-from codex_browser.service import managing
-from codex_browser.service.choosing import matching
+from codex_browser.manage import operations
+from codex_browser.manage.selection import matching
 from tests.support.library import indexed
 from tests.support.rollouts import Rollout
 
@@ -130,7 +130,7 @@ def test_a_fork_that_is_not_indexed_yet_keeps_its_source(home_dir):
     source = Rollout(home_dir, paginated=True).turn("Source.")
     browser = indexed()
     fork_of(source).turn("Fork.")
-    plan = managing.plan(browser, "erase", [*browser.sessions.values()])
+    plan = operations.plan(browser, "erase", [*browser.sessions.values()])
     assert (plan.families, "A fork still needs" in plan.refused[0][1]) == ([], True)
 
 
@@ -138,12 +138,12 @@ def test_a_fork_that_is_not_indexed_yet_keeps_its_source(home_dir):
 def test_a_session_opened_after_the_plan_was_made_is_left(home_dir, action):
     rollout = Rollout(home_dir).turn("Hello.")
     browser = indexed()
-    plan = managing.plan(browser, action, [*browser.sessions.values()])
+    plan = operations.plan(browser, action, [*browser.sessions.values()])
     locks = home_dir / "thread-writer-locks"
     locks.mkdir()
     (locks / ".coordination.lock").touch()
     with (locks / f"{rollout.id}.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        outcome = managing.carry_out(browser, plan)
+        outcome = operations.carry_out(browser, plan)
     assert [why for _, why in outcome.failed] == ["Codex has it open. Quit that Codex first."]
     assert rollout.path.exists()

@@ -4,12 +4,12 @@ import pytest
 
 from codex_browser.base.errors import BrowserError, UsageError
 from codex_browser.cli.main import main
+from codex_browser.manage import disk_usage, operations, selection
 from codex_browser.model import Presence
-from codex_browser.service import choosing, managing, trash
 from codex_browser.service.doctor import Doctor
 from codex_browser.service.scope import Scope
 from codex_browser.sources import registry
-from codex_browser.sources.base import Driver, Labels
+from codex_browser.sources.protocol import Driver, Labels
 from tests.support.library import indexed_homes
 from tests.support.memory_source import AGENT, ManagedSource, MemoryManager, MemorySource, chat
 from tests.support.rollouts import Rollout
@@ -50,11 +50,13 @@ def held(source):
 
 def planned(source, action, *references, **options):
     browser = indexed_homes(source.home)
-    return browser, managing.plan(browser, action, choosing.named(browser, references), **options)
+    return browser, operations.plan(
+        browser, action, selection.named(browser, references), **options
+    )
 
 
 def act(source, action, *references, **options):
-    return managing.carry_out(*planned(source, action, *references, **options))
+    return operations.carry_out(*planned(source, action, *references, **options))
 
 
 def undo(outcome):
@@ -85,7 +87,7 @@ def test_a_bulk_action_leaves_a_pin_and_whatever_goes_with_it(parrot, pinned):
 def test_pins_are_read_again_when_a_bulk_action_is_confirmed(parrot, labels, why):
     browser, plan = planned(parrot, "erase", "loner", bulk=True)
     parrot.labels = lambda: labels
-    assert why in managing.carry_out(browser, plan).failed[0][1]
+    assert why in operations.carry_out(browser, plan).failed[0][1]
     assert "loner" in held(parrot)
 
 
@@ -93,7 +95,7 @@ def test_pins_are_read_again_when_a_bulk_action_is_confirmed(parrot, labels, why
 def test_an_open_subagent_holds_its_family(parrot, certain, said):
     browser, early = planned(parrot, "archive", "root")
     parrot.open["helper"] = Presence(certain=certain)
-    for outcome in (managing.carry_out(browser, early), act(parrot, "archive", "root")):
+    for outcome in (operations.carry_out(browser, early), act(parrot, "archive", "root")):
         assert outcome.failed[0][1] == f"Parrot {said} it open. Quit that Parrot first."
     assert parrot.archived == set()
 
@@ -102,24 +104,24 @@ def test_a_short_id_chooses_nothing_to_change(parrot):
     with pytest.raises(UsageError, match="at least 4"):
         planned(parrot, "delete", "lo")
     act(parrot, "delete", "loner")
-    assert trash.only_in_trash(indexed_homes(parrot.home), ["lo"]) == []
+    assert disk_usage.only_in_trash(indexed_homes(parrot.home), ["lo"]) == []
 
 
 def test_a_query_is_refused_when_it_is_empty_or_the_index_is_old(parrot):
     browser = indexed_homes(parrot.home)
-    assert set(ids(choosing.matching(browser, "nightly").sessions)) == {"root", "loner"}
+    assert set(ids(selection.matching(browser, "nightly").sessions)) == {"root", "loner"}
     with pytest.raises(UsageError, match="every session"):
-        choosing.matching(browser, " ")
+        selection.matching(browser, " ")
     browser.outdated.add(parrot.home.path)
     with pytest.raises(BrowserError, match="current index"):
-        choosing.matching(browser, "nightly")
+        selection.matching(browser, "nightly")
 
 
 def test_every_action_but_erasing_can_be_undone(parrot):
     browser = indexed_homes(parrot.home)
-    loner = choosing.named(browser, ["loner"])
-    undo(managing.rename(browser, loner, "Polly"))
-    undo(managing.pin(browser, loner, True))
+    loner = selection.named(browser, ["loner"])
+    undo(operations.rename(browser, loner, "Polly"))
+    undo(operations.pin(browser, loner, True))
     assert ids(undo(act(parrot, "archive", "root")).done) == ["root", "helper"]
     assert (parrot.names, parrot.pinned, parrot.archived) == (
         {"loner": "Nightly loner."},
@@ -138,8 +140,8 @@ def test_a_fork_in_the_trash_keeps_its_source_and_brings_it_back(parrot):
     assert "A fork in the trash" in act(parrot, "erase", "root").failed[0][1]
     act(parrot, "delete", "root")
     browser = indexed_homes(parrot.home)
-    assert managing.purge(browser, trash.named(browser, ["root"])).done == []
-    restored = managing.restore(browser, trash.named(browser, ["fork"]))
+    assert operations.purge(browser, disk_usage.named(browser, ["root"])).done == []
+    restored = operations.restore(browser, disk_usage.named(browser, ["fork"]))
     assert ids(restored.done) == ["root", "helper", "fork"]
 
 
@@ -153,7 +155,7 @@ def test_a_failed_delete_keeps_its_copy_only_if_something_went(parrot, monkeypat
     parrot.remove("fork")
     monkeypatch.setattr(MemoryManager, "remove", fail)
     assert act(parrot, "delete", "root").failed[0][1] == "No."
-    assert len(trash.contents(indexed_homes(parrot.home)).entries) == len(removed)
+    assert len(disk_usage.contents(indexed_homes(parrot.home)).entries) == len(removed)
 
 
 def test_each_home_acts_for_itself_and_one_that_cannot_says_why(parrot, add_home):
@@ -161,9 +163,9 @@ def test_each_home_acts_for_itself_and_one_that_cannot_says_why(parrot, add_home
     other.put("loner", chat("Nightly loner."), chat("The fuller copy."))
     mute.put("silent", chat("Hush."))
     browser = indexed_homes(parrot.home, other.home, mute.home)
-    sessions = choosing.named(browser, ["silent", "loner", "fork"])
-    renamed = managing.rename(browser, sessions, "Polly")
-    deleted = managing.carry_out(browser, managing.plan(browser, "delete", sessions))
+    sessions = selection.named(browser, ["silent", "loner", "fork"])
+    renamed = operations.rename(browser, sessions, "Polly")
+    deleted = operations.carry_out(browser, operations.plan(browser, "delete", sessions))
     for outcome in (renamed, deleted):
         assert [why for _, why in outcome.failed] == [
             "codex-browser cannot change sessions for Parrot."

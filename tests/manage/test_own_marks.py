@@ -5,11 +5,11 @@ from pathlib import Path
 
 import pytest
 
+from codex_browser.manage import operations
 from codex_browser.model import Message, Passage, Session, Turn, Unit
-from codex_browser.service import managing
 from codex_browser.sources import registry
-from codex_browser.sources.base import Arrangement, Driver, Listing, Outline, Source
 from codex_browser.sources.passages import describe
+from codex_browser.sources.protocol import Arrangement, Driver, Listing, Outline, Source
 from tests.support.library import found, indexed_homes
 from tests.support.memory_source import AGENT
 from tests.support.rollouts import Rollout
@@ -61,9 +61,9 @@ def test_an_agent_without_a_manager_has_pins_an_archive_and_copies(tmp_path, mon
         (folder / f"{name}.txt").write_text(f"Feed the {name}")
     browser = indexed_homes(registry.make_home(driver, str(folder)))
 
-    pinned = managing.pin(browser, [browser.sessions["walrus"]], True)
-    plan = managing.plan(browser, "archive", [browser.sessions["heron"]])
-    assert not (pinned.failed or managing.carry_out(browser, plan).failed)
+    pinned = operations.pin(browser, [browser.sessions["walrus"]], True)
+    plan = operations.plan(browser, "archive", [browser.sessions["heron"]])
+    assert not (pinned.failed or operations.carry_out(browser, plan).failed)
     for path in folder.iterdir():
         path.unlink()
     browser.update()

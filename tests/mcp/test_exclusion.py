@@ -7,7 +7,7 @@ import shutil
 import pytest
 
 from codex_browser.base.errors import BrowserError
-from codex_browser.service.history import History
+from codex_browser.mcp.history import History
 from codex_browser.service.scope import Request, find_scope
 from tests.support.git import git, make_repo
 from tests.support.rollouts import Rollout

@@ -9,10 +9,10 @@ import pytest
 from mcp import Client, StdioServerParameters
 
 from codex_browser.base.files import exclusively
-from codex_browser.mcp.quoting import quote
+from codex_browser.mcp.answers import quote
 from codex_browser.mcp.server import build_server
 from codex_browser.model import ToolCall
-from codex_browser.model.echoes import is_echo
+from codex_browser.model.own_calls import is_echo
 from codex_browser.service.scope import Request, find_scope
 from tests.support.cli import run_here
 from tests.support.git import contents, git, make_repo
@@ -222,7 +222,7 @@ async def test_an_answer_does_not_wait_for_another_indexer(ask, user_home, home_
     second = Rollout(home_dir).turn("The walrus again.")
     (lock,) = user_home.glob(".cache/codex-browser/*/lock")
     with monkeypatch.context() as patch, exclusively(str(lock)):
-        patch.setattr("codex_browser.service.history.INDEXING_SECONDS", 0.05)
+        patch.setattr("codex_browser.mcp.history.INDEXING_SECONDS", 0.05)
         answer = await ask("search", query="walrus")
     assert sessions_in(answer) == [first.id]
     assert "Note: Indexing is under way" in answer

@@ -2,7 +2,7 @@
 
 import pytest
 
-from codex_browser.notes.prose import sentences, shortened
+from codex_browser.handoffs.prose import sentences, shortened
 from tests.support.cli import run_here
 from tests.support.git import git, make_repo
 from tests.support.rollouts import Rollout

@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 import yaml
 
+from codex_browser.handoffs.drafting import MAX_BYTES
+from codex_browser.handoffs.vault import Vault
 from codex_browser.model import Session
-from codex_browser.notes.handoff import MAX_BYTES
-from codex_browser.notes.vault import Vault
 from tests.support.rollouts import Rollout
 
 FORMAT_1 = """\

@@ -4,7 +4,7 @@ import shlex
 
 import pytest
 
-from codex_browser.notes.reminders import MAX_BYTES
+from codex_browser.handoffs.reminders import MAX_BYTES
 from tests.support.cli import PROGRAM
 from tests.support.mock_model import Reply, message
 from tests.support.real_codex import run

@@ -7,9 +7,8 @@ from pathlib import Path
 import pytest
 
 from codex_browser.base.errors import BrowserError
-from codex_browser.notes.opening import handoff_in
-from codex_browser.notes.record import parse
-from codex_browser.service import handoffs
+from codex_browser.handoffs import workflow
+from codex_browser.handoffs.handoff_file import handoff_in, parse
 from codex_browser.ui.controllers.base_controller import Controller
 from tests.support.cli import run_here
 from tests.support.library import indexed
@@ -131,7 +130,7 @@ async def test_the_key_for_a_fresh_session_starts_from_a_current_handoff(
         controller.screen.tell("Started")
 
     monkeypatch.setattr(Controller, "open_agent", open_agent)
-    monkeypatch.setattr(handoffs, "successors", lambda browser, session: [])
+    monkeypatch.setattr(workflow, "successors", lambda browser, session: [])
     edit(saved, "Use one query.", "Use no cursor.", rollout)
     withdraw(rollout)
     async with open_screen(home_dir) as ui:
@@ -146,10 +145,10 @@ async def test_the_key_for_a_fresh_session_starts_from_a_current_handoff(
 def test_edits_outlast_what_the_agent_fills_in(rollout):
     browser = indexed()
     transcript = browser.transcript(browser.sessions[rollout.id])
-    drafted = handoffs.current(browser, transcript)
-    edited = handoffs.Handoff(drafted.text.replace("one query", "no cursor"), drafted.origin)
-    filled = handoffs.draft(browser, transcript, written={"next_action": "Back it up."})
-    record = parse(handoffs.with_edits(browser, transcript, edited, filled), "It")
+    drafted = workflow.current(browser, transcript)
+    edited = workflow.Handoff(drafted.text.replace("one query", "no cursor"), drafted.origin)
+    filled = workflow.draft(browser, transcript, written={"next_action": "Back it up."})
+    record = parse(workflow.with_edits(browser, transcript, edited, filled), "It")
     assert record["next_action"] == "Back it up."
     assert record["constraints"] == ["Keep the API.", "Use no cursor."]
 

@@ -9,8 +9,8 @@ import pytest
 from codex_browser.cli.main import main
 from codex_browser.service import browser as browser_module
 from codex_browser.sources import registry
-from codex_browser.sources.base import Driver
 from codex_browser.sources.codex.source import CodexSource
+from codex_browser.sources.protocol import Driver
 from tests.support.cli import run_here
 from tests.support.memory_source import AGENT, MemorySource, chat
 from tests.support.rollouts import Rollout

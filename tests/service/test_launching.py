@@ -8,14 +8,15 @@ import pytest
 from msgspec.structs import replace
 
 from codex_browser.base.errors import BrowserError, UsageError
-from codex_browser.integrations import hooks
+from codex_browser.handoffs import reminders, workflow
+from codex_browser.integrations import agent_memories, hook_runner, hooks
 from codex_browser.model import Presence
 from codex_browser.service import browser as browser_module
-from codex_browser.service import handoffs, hook_runner, launching, memories, reminders
-from codex_browser.sources.base import UnableError
+from codex_browser.service import launching
 from codex_browser.sources.hooks import Event
 from codex_browser.sources.launch import Launch, MissingDirectoryError
 from codex_browser.sources.launching import Launcher
+from codex_browser.sources.protocol import UnableError
 from tests.support.git import git, make_repo
 from tests.support.library import indexed, indexed_homes, transcript_of
 from tests.support.memory_source import MemorySource, chat
@@ -166,7 +167,7 @@ def test_an_absent_ability_is_named(opened, tmp_path):
     attempts = {
         "open sessions": lambda: launching.reopen(browser, transcript.session),
         "install hooks": lambda: hooks.plan_install(browser.home.source, []),
-        "read memories": lambda: memories.survey(browser.home),
+        "read memories": lambda: agent_memories.survey(browser.home),
     }
     for what, attempt in attempts.items():
         with pytest.raises(UnableError, match=f"cannot {what} for Parrot"):
@@ -176,14 +177,14 @@ def test_an_absent_ability_is_named(opened, tmp_path):
 def test_another_agents_handoff_goes_into_the_codex_homes_vault(parrot, opened):
     vault = Path(indexed().home.home.data, "vault")
     browser, transcript = opened(parrot)
-    path = handoffs.keep(browser, transcript.session, handoffs.current(browser, transcript))
+    path = workflow.keep(browser, transcript.session, workflow.current(browser, transcript))
     assert path.is_relative_to(vault)
-    assert handoffs.keep(browser, transcript.session, handoffs.current(browser, transcript)) == path
-    (prompt,) = handoffs.fresh_session(browser, transcript.session, path, verify=False).arguments
+    assert workflow.keep(browser, transcript.session, workflow.current(browser, transcript)) == path
+    (prompt,) = workflow.fresh_session(browser, transcript.session, path, verify=False).arguments
     assert "Second." in prompt
     parrot.remove("one")
     browser.update()
-    assert handoffs.latest_handoff(browser, "one") == (path, None)
+    assert workflow.latest_handoff(browser, "one") == (path, None)
 
 
 @pytest.mark.parametrize(

@@ -11,8 +11,8 @@ import pytest
 
 from codex_browser.base.log import log_path
 from codex_browser.catalogue import indexing
+from codex_browser.mcp.history import History
 from codex_browser.mcp.server import Tools
-from codex_browser.service.history import History
 from codex_browser.service.scope import Request, find_scope
 from tests.support import claude_recordings, openclaw_recordings, opencode_recordings
 from tests.support.cli import run_here

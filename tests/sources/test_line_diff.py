@@ -5,8 +5,8 @@ from rapidfuzz.distance import LCSseq
 
 from codex_browser.changes.hunks import apply_hunks
 from codex_browser.model import count_lines
-from codex_browser.sources import line_diff
-from codex_browser.sources.line_diff import unified_hunks
+from codex_browser.sources import file_changes
+from codex_browser.sources.file_changes import unified_hunks
 
 
 def test_hunks_are_written_as_git_writes_them():
@@ -19,7 +19,7 @@ def test_hunks_are_written_as_git_writes_them():
 
 @pytest.mark.parametrize("window", [4, 8000])
 def test_hunks_turn_one_text_into_the_other(monkeypatch, window):
-    monkeypatch.setattr(line_diff, "_WINDOW", window)
+    monkeypatch.setattr(file_changes, "_WINDOW", window)
     chance = random.Random(1)
     for _ in range(300):
         old = [f"{chance.randrange(12)}\n" for _ in range(chance.randrange(40))]

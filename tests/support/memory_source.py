@@ -6,9 +6,9 @@ from contextlib import nullcontext
 from msgspec.structs import replace
 
 from codex_browser.model import Agent, Home, Message, Passage, Session, Turn, Unit
-from codex_browser.sources.base import Arrangement, Labels, Listing, Outline, Source
 from codex_browser.sources.managing import Kept, Manager
 from codex_browser.sources.passages import describe
+from codex_browser.sources.protocol import Arrangement, Labels, Listing, Outline, Source
 
 AGENT = Agent("parrot", "Parrot", "parrot")
 EPOCH = 1_772_000_000

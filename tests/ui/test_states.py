@@ -7,9 +7,9 @@ from datetime import UTC, datetime
 import pytest
 
 from codex_browser.catalogue.indexed_home import IndexedHome
+from codex_browser.handoffs.handoff_file import opening_prompt
 from codex_browser.jobs.summaries import JobArrivals, JobSummary
 from codex_browser.model import Presence, Session
-from codex_browser.notes.opening import opening_prompt
 from codex_browser.service.attention import Arrivals
 from codex_browser.service.listing import Listing, Request
 from codex_browser.sources import presence

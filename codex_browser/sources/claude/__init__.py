@@ -3,7 +3,7 @@
 import os
 
 from codex_browser.model import Agent, Home
-from codex_browser.sources.base import Driver, Source
+from codex_browser.sources.protocol import Driver, Source
 
 HOME_VARIABLE, DEFAULT_HOME = "CLAUDE_CONFIG_DIR", "~/.claude"
 SETTINGS_FILE = "settings.json"

@@ -6,9 +6,9 @@ from collections.abc import Sequence, Set
 from msgspec import Struct
 
 from codex_browser.model import Passage, Turn, count_once
-from codex_browser.sources.base import Finder, Outline
 from codex_browser.sources.claude.scanner import Notes, extent_of, has_content, notes_of
 from codex_browser.sources.passages import digest
+from codex_browser.sources.protocol import Finder, Outline
 
 Node = tuple[int, int]  # a file's position among the session's, and a turn of that file
 

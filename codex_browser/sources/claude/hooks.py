@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from codex_browser.model import Home
 from codex_browser.sources.claude import SETTINGS_FILE
 from codex_browser.sources.claude.program import version_of
-from codex_browser.sources.edits import Edit
+from codex_browser.sources.file_edits import Edit
 from codex_browser.sources.hooks import (
     PROMPT,
     REMINDER_TRIGGERS,

@@ -5,7 +5,7 @@ import os
 from codex_browser.model import Home
 from codex_browser.sources.claude import HOME_VARIABLE
 from codex_browser.sources.claude.program import launch
-from codex_browser.sources.edits import Edit
+from codex_browser.sources.file_edits import Edit
 from codex_browser.sources.json_file import JsonFile
 from codex_browser.sources.mcp_servers import SERVER_NAME, McpServers, Server
 from codex_browser.sources.records import mapping

@@ -12,7 +12,6 @@ from msgspec.structs import asdict
 from codex_browser.base.display import one_line
 from codex_browser.model import Entry, Passage, Session, Turn, Unit, Usage, count_once
 from codex_browser.sources import titles
-from codex_browser.sources.base import Arrangement, Finder, Found, Outline, Reader
 from codex_browser.sources.claude.branches import (
     Origin,
     origin_of,
@@ -34,6 +33,7 @@ from codex_browser.sources.claude.scanner import (
 )
 from codex_browser.sources.jsonl import checksum_of_ends, open_jsonl
 from codex_browser.sources.outlines import last_reading
+from codex_browser.sources.protocol import Arrangement, Finder, Found, Outline, Reader
 
 _FINGERPRINT_BYTES = 2**12
 _PEEK_BYTES = 2**18

@@ -11,7 +11,7 @@ from codex_browser.base.errors import BrowserError
 from codex_browser.model import Home, Session
 from codex_browser.sources.claude import AGENT, SETTINGS_FILE
 from codex_browser.sources.claude.settings import project_files
-from codex_browser.sources.edits import Edit
+from codex_browser.sources.file_edits import Edit
 from codex_browser.sources.json_file import JsonFile
 from codex_browser.sources.records import integer
 from codex_browser.sources.retention import Retention

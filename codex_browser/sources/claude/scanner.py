@@ -14,7 +14,6 @@ from msgspec import Struct, field
 from codex_browser.base.display import one_line
 from codex_browser.base.ids import valid_id
 from codex_browser.model import Passage, Unit
-from codex_browser.sources.base import Found, Outline
 from codex_browser.sources.claude.costs import bill_in
 from codex_browser.sources.claude.paths import is_project_of, is_subagent, project_folder
 from codex_browser.sources.claude.records import (
@@ -31,6 +30,7 @@ from codex_browser.sources.claude.records import (
 )
 from codex_browser.sources.claude.translator import ClaudeTranslator
 from codex_browser.sources.passages import digest
+from codex_browser.sources.protocol import Found, Outline
 from codex_browser.sources.records import PASSAGE_BYTES, Json, mapping, text
 
 _MISSING_PARENTS_KEPT = 20

@@ -4,7 +4,7 @@ import os
 from glob import glob
 
 from codex_browser.model import Agent, Home
-from codex_browser.sources.base import Driver, Source
+from codex_browser.sources.protocol import Driver, Source
 
 _SIGNS = ("openclaw.json", "agents/*/sessions", "agents/*/agent/openclaw-agent.sqlite")
 AGENT = Agent(

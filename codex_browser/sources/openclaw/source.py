@@ -10,18 +10,8 @@ from functools import cached_property
 import orjson
 
 from codex_browser.model import Home, Presence, Session, Unit
-from codex_browser.sources.base import (
-    BusyError,
-    Diagnosis,
-    Driver,
-    Labels,
-    Listing,
-    Reader,
-    SessionFiles,
-)
 from codex_browser.sources.chat_plugin import ChatPlugin
 from codex_browser.sources.launching import Launcher
-from codex_browser.sources.lazy import LazySource
 from codex_browser.sources.managing import Manager
 from codex_browser.sources.memories import Memories
 from codex_browser.sources.openclaw.gateway import (
@@ -39,6 +29,16 @@ from codex_browser.sources.openclaw.storage import (
     StoredTranscript,
     in_database,
     open_transcript,
+)
+from codex_browser.sources.protocol import (
+    BusyError,
+    Diagnosis,
+    Driver,
+    Labels,
+    LazySource,
+    Listing,
+    Reader,
+    SessionFiles,
 )
 
 # An entry still says "running" after a crash, so one that has been silent this long is not.

@@ -11,9 +11,9 @@ from msgspec import Struct, convert, to_builtins
 from codex_browser.base.ids import UUID, valid_id
 from codex_browser.model import FileChange, Message, Notice, Passage, ToolCall, TurnStatus, Usage
 from codex_browser.model.entries import hunks_in
+from codex_browser.sources.file_changes import numbered_hunks
 from codex_browser.sources.logs import SessionInfo, Translator
 from codex_browser.sources.passages import PassageBuilder
-from codex_browser.sources.patches import numbered_hunks
 from codex_browser.sources.records import (
     Json,
     image_placeholder,

@@ -3,8 +3,8 @@
 import os
 
 from codex_browser.model import Agent, Home
-from codex_browser.sources.base import Driver, Source
 from codex_browser.sources.opencode.layout import database_paths, usual_home
+from codex_browser.sources.protocol import Driver, Source
 
 AGENT = Agent(
     name="opencode",

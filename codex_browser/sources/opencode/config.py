@@ -10,7 +10,6 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from codex_browser.sources.base import Setting
 from codex_browser.sources.opencode.layout import (
     Windows,
     config_folder,
@@ -18,6 +17,7 @@ from codex_browser.sources.opencode.layout import (
     parse_object,
     xdg_folder,
 )
+from codex_browser.sources.protocol import Setting
 from codex_browser.sources.records import Json, mapping
 
 _NAMES = ("opencode.json", "opencode.jsonc")

@@ -15,7 +15,6 @@ from msgspec import to_builtins
 from codex_browser.base.display import plural
 from codex_browser.base.ids import valid_id
 from codex_browser.model import Entry, FileChange, Home, Passage, Session, Turn, Unit
-from codex_browser.sources.base import Arrangement, Finder, Outline
 from codex_browser.sources.logs import (
     Log,
     LogReader,
@@ -48,6 +47,7 @@ from codex_browser.sources.opencode.messages import (
 from codex_browser.sources.opencode.stores import Stores, unit_of
 from codex_browser.sources.opencode.tool_calls import summarised_change
 from codex_browser.sources.passages import PassageBuilder
+from codex_browser.sources.protocol import Arrangement, Finder, Outline
 from codex_browser.sources.records import mapping, objects
 from codex_browser.sources.snapshots import Snapshots, TurnTrees
 

@@ -10,15 +10,14 @@ from msgspec.structs import replace
 from codex_browser.base.files import current_directory
 from codex_browser.base.processes import Running
 from codex_browser.model import Home, Presence, Session, Unit
-from codex_browser.sources.base import Diagnosis, Listing, Reader
 from codex_browser.sources.headless import Headless
 from codex_browser.sources.launching import Launcher
-from codex_browser.sources.lazy import LazySource
 from codex_browser.sources.managing import Manager
 from codex_browser.sources.opencode.config import deciding_settings
 from codex_browser.sources.opencode.integrations import OpenCodeHooks, OpenCodeMcpServers
 from codex_browser.sources.opencode.layout import database_paths
 from codex_browser.sources.opencode.stores import Stores
+from codex_browser.sources.protocol import Diagnosis, LazySource, Listing, Reader
 from codex_browser.sources.snapshots import Snapshots
 
 _RECHECK_SECONDS = 2

@@ -7,7 +7,6 @@ from glob import escape, glob
 
 from codex_browser.base.ids import valid_id
 from codex_browser.model import Session, Unit
-from codex_browser.sources.base import Listing
 from codex_browser.sources.opencode.database import Database
 from codex_browser.sources.opencode.layout import (
     MESSAGE_BYTES,
@@ -21,6 +20,7 @@ from codex_browser.sources.opencode.layout import (
     unit_key,
     with_parts,
 )
+from codex_browser.sources.protocol import Listing
 from codex_browser.sources.records import MAX_RECORD_BYTES, Json, mapping, seconds, text
 
 # Only the newest messages are rewritten, so a listing looks at no others.

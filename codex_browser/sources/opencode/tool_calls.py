@@ -8,8 +8,7 @@ from contextlib import suppress
 from codex_browser.base.ids import valid_id
 from codex_browser.model import CallStatus, FileChange, ToolCall
 from codex_browser.model.entries import hunks_in
-from codex_browser.sources.line_diff import lines_with_ends, unified_hunks
-from codex_browser.sources.patches import absolute
+from codex_browser.sources.file_changes import absolute, lines_with_ends, unified_hunks
 from codex_browser.sources.records import (
     MAX_RECORD_BYTES,
     Json,

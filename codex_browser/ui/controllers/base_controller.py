@@ -17,8 +17,8 @@ from codex_browser.base.files import current_directory, same_file
 from codex_browser.model import Session, Transcript
 from codex_browser.service.abilities import why_unable
 from codex_browser.service.window import open_window
-from codex_browser.sources.base import Source
 from codex_browser.sources.launch import Launch, MissingDirectoryError
+from codex_browser.sources.protocol import Source
 from codex_browser.ui.base_screen import Handler, Handlers
 from codex_browser.ui.dialogs import ask
 from codex_browser.ui.main_screen import MainScreen

@@ -10,10 +10,10 @@ from msgspec.structs import replace
 
 from codex_browser.base.errors import BrowserError
 from codex_browser.base.files import current_directory
+from codex_browser.handoffs import workflow
+from codex_browser.handoffs.handoff_file import Record, parse, problems_of, texts_of
+from codex_browser.handoffs.vault import edited
 from codex_browser.model import Session
-from codex_browser.notes.editor import edited
-from codex_browser.notes.record import Record, parse, problems_of, texts_of
-from codex_browser.service import handoffs
 from codex_browser.ui import keys
 from codex_browser.ui.base_screen import Handler, Handlers
 from codex_browser.ui.controllers.base_controller import Controller, Target, can_launch
@@ -52,12 +52,12 @@ class HandoffController(Controller):
         draft = await working(
             screen,
             "Drafting the handoff",
-            lambda _: handoffs.current(self.browser, transcript, target.repository),
+            lambda _: workflow.current(self.browser, transcript, target.repository),
         )
         text = draft.text
 
         def save() -> Path:
-            return handoffs.keep(self.browser, target.session, handoffs.Handoff(text, draft.origin))
+            return workflow.keep(self.browser, target.session, workflow.Handoff(text, draft.origin))
 
         buttons = [_CONTINUE, _VERIFY, _JOB, _EDIT, _ASK, _SAVE]
         while True:
@@ -71,7 +71,7 @@ class HandoffController(Controller):
                 elif answer.button == _EDIT:
                     text = self._edit(text)
                 elif answer.button == _ASK:
-                    text = await self._ask_agent(target, handoffs.Handoff(text, draft.origin))
+                    text = await self._ask_agent(target, workflow.Handoff(text, draft.origin))
                 elif answer.button == _SAVE:
                     screen.tell(f"Saved as {save()}")
                     return
@@ -91,19 +91,19 @@ class HandoffController(Controller):
         result = self.in_terminal(partial(edited, text, ".yaml"))
         return text if result is None else result
 
-    async def _ask_agent(self, target: Target, shown: handoffs.Handoff) -> str:
+    async def _ask_agent(self, target: Target, shown: workflow.Handoff) -> str:
         """Return the handoff with what the session's agent adds. The person's edits stay."""
         transcript = await self.transcript_of(target.session)
         parse(shown.text, "The handoff")  # before a model is paid for
-        lines = [handoffs.cost_of_asking(self.browser, target.session)]
+        lines = [workflow.cost_of_asking(self.browser, target.session)]
         agent = transcript.agent.title
         title = f"Have {agent} fill in decisions and next action?"
         if not await ask(self.screen, title, lines, ["Ask"]):
             return shown.text
 
         def filled_in(_: object) -> str:
-            record = handoffs.ask(self.browser, transcript, shown.text, target.repository)
-            return handoffs.with_edits(self.browser, transcript, shown, record)
+            record = workflow.ask(self.browser, transcript, shown.text, target.repository)
+            return workflow.with_edits(self.browser, transcript, shown, record)
 
         return await working(self.screen, f"Asking {agent}", filled_in)
 
@@ -112,7 +112,7 @@ class HandoffController(Controller):
     async def start_from_latest(self, purpose: str, target: Target) -> None:
         """Start from the latest handoff, as of now. Without one, show a new one first."""
         session = target.session
-        saved = handoffs.vault_of(self.browser, session).handoffs(session.id)
+        saved = workflow.vault_of(self.browser, session).handoffs(session.id)
         if not saved:
             await self.write(target)
         elif agent := await self._choose_agent(target, purpose):
@@ -120,13 +120,13 @@ class HandoffController(Controller):
             path = await working(
                 self.screen,
                 "Bringing the handoff up to date",
-                lambda _: handoffs.to_start_from(self.browser, session, latest, target.repository),
+                lambda _: workflow.to_start_from(self.browser, session, latest, target.repository),
             )
             await self._start(target, path, purpose, agent)
 
     async def _choose_agent(self, target: Target, purpose: str) -> str | None:
         """Ask which agent takes over, unless there is only the session's own."""
-        agents = await asyncio.to_thread(handoffs.successors, self.browser, target.session)
+        agents = await asyncio.to_thread(workflow.successors, self.browser, target.session)
         names = {agent.title: agent.name for agent in agents}
         if set(names.values()) <= {target.session.agent}:
             return target.session.agent
@@ -137,12 +137,12 @@ class HandoffController(Controller):
 
     async def _start(self, target: Target, path: Path, purpose: str, agent: str) -> None:
         session = target.session
-        withheld = handoffs.withheld_notes(self.browser, session)
+        withheld = workflow.withheld_notes(self.browser, session)
         title = "Start without these notes?"
         if withheld and not await ask(self.screen, title, withheld, [purpose]):
             return
         verifying = purpose == _VERIFY
-        make = partial(handoffs.fresh_session, self.browser, session, path, verifying, agent=agent)
+        make = partial(workflow.fresh_session, self.browser, session, path, verifying, agent=agent)
         await self.open_agent(make)
 
     # A job

@@ -6,8 +6,8 @@ from msgspec.structs import replace
 
 from codex_browser.base.errors import BrowserError
 from codex_browser.catalogue.indexed_home import IndexedHome
+from codex_browser.manage.selection import Choice, exact_among
 from codex_browser.service.abilities import why_unable
-from codex_browser.service.choosing import Choice, exact_among
 from codex_browser.service.listing import SCOPES, SORTS
 from codex_browser.ui import keys
 from codex_browser.ui.base_screen import Handler, Handlers

@@ -8,15 +8,16 @@ from msgspec.structs import replace
 
 from codex_browser.base.display import one_line, plural, size
 from codex_browser.base.errors import BrowserError
+from codex_browser.export import exporter
 from codex_browser.export.document import Document, parse_turns
-from codex_browser.export.saving import FileInTheWayError
+from codex_browser.export.exporter import FileInTheWayError
 from codex_browser.integrations import hooks, retention
 from codex_browser.integrations.plan import diff_of
-from codex_browser.manage.plan import Action
-from codex_browser.manage.tally import Progress
-from codex_browser.service import exporting, managing
-from codex_browser.service.managing import Outcome
-from codex_browser.sources.base import Source
+from codex_browser.manage import operations
+from codex_browser.manage.home_actions import Progress
+from codex_browser.manage.operations import Outcome
+from codex_browser.manage.planning import Action
+from codex_browser.sources.protocol import Source
 from codex_browser.ui import keys
 from codex_browser.ui.base_screen import Handler, Handlers
 from codex_browser.ui.controllers.base_controller import Controller, Target
@@ -66,12 +67,12 @@ class ManageController(Controller):
         what = "this session" if len(sessions) == 1 else plural(len(sessions), "session")
         fields = {"Name": sessions[0].title}
         if answer := await ask(self.screen, f"Rename {what}", (), ["Rename"], fields):
-            job = partial(managing.rename, self.browser, sessions, answer.values["Name"])
+            job = partial(operations.rename, self.browser, sessions, answer.values["Name"])
             await self._change("Renaming", job)
 
     async def pin(self, target: Target) -> None:
         pinning = not all(session.pinned for session in target.sessions)
-        job = partial(managing.pin, self.browser, target.sessions, pinning)
+        job = partial(operations.pin, self.browser, target.sessions, pinning)
         await self._change("Pinning" if pinning else "Unpinning", job)
 
     async def archive(self, target: Target) -> None:
@@ -98,7 +99,7 @@ class ManageController(Controller):
     async def _confirm(self, action: Action, target: Target, with_forks: bool = False) -> None:
         """Show what the action would do, and do it if the person agrees."""
         plan = await asyncio.to_thread(
-            managing.plan,
+            operations.plan,
             self.browser,
             action,
             target.sessions,
@@ -118,7 +119,7 @@ class ManageController(Controller):
             await self._confirm(action, target, with_forks=True)
         else:
             agreed = replace(plan, refused=[], pinned=[])  # the dialog has named those
-            await self._change(label, partial(managing.carry_out, self.browser, agreed))
+            await self._change(label, partial(operations.carry_out, self.browser, agreed))
 
     async def _change(self, label: str, job: Callable[[Progress], Outcome]) -> Outcome:
         outcome = await run_change(self.screen, label, job)
@@ -132,11 +133,11 @@ class ManageController(Controller):
     async def export(self, target: Target) -> None:
         transcript = await self.transcript_of(target.session)
         fields = {
-            "Format": list(exporting.FORMATS),
+            "Format": list(exporter.FORMATS),
             "Detail": ["tools", "chat", "full"],
             "Secrets": ["masked", "left in"],
             "Turns": f"1-{len(transcript.turns)}" if transcript.turns else "",
-            "File": exporting.file_stem(Document(transcript, ())),
+            "File": exporter.file_stem(Document(transcript, ())),
         }
         title = "Export this session"
         answer = await ask(self.screen, title, [_EXPORT_HELP], ["Save", "Copy"], fields)
@@ -154,14 +155,14 @@ class ManageController(Controller):
 
     async def _copy_export(self, document: Document, file_format: str) -> None:
         def render(_: object) -> str:
-            return "".join(exporting.render(self.browser, document, file_format))
+            return "".join(exporter.render(self.browser, document, file_format))
 
         text = await working(self.screen, "Exporting", render)
         self.screen.copy(text, f"{size(len(text))}. {document.footnote}")
 
     async def _save_export(self, document: Document, file_format: str, name: str) -> None:
-        stem = name.removesuffix(f".{file_format}") or exporting.file_stem(document)
-        save = partial(exporting.save, self.browser, document, file_format, f"{stem}.{file_format}")
+        stem = name.removesuffix(f".{file_format}") or exporter.file_stem(document)
+        save = partial(exporter.save, self.browser, document, file_format, f"{stem}.{file_format}")
         try:
             path = await working(self.screen, "Exporting", lambda _: save(overwrite=False))
         except FileInTheWayError as error:

@@ -11,11 +11,11 @@ from textual.content import Content
 from codex_browser.base.display import local_time, one_line
 from codex_browser.base.errors import BrowserError
 from codex_browser.catalogue.indexed_home import IndexedHome
+from codex_browser.integrations import agent_memories
 from codex_browser.model import Session
 from codex_browser.search.matching import Matcher
 from codex_browser.search.query import Term
 from codex_browser.search.tokenizer import fold, split
-from codex_browser.service import memories
 from codex_browser.sources.memories import MemoryFile, Survey, Verdict
 from codex_browser.ui import keys
 from codex_browser.ui.app_state import AppState
@@ -73,7 +73,7 @@ class MemoriesPage(Page):
 
     def _load(self, wanted: str | None) -> None:
         self._sessions = self._home.sessions
-        self._survey = memories.survey(self._home)
+        self._survey = agent_memories.survey(self._home)
         self._list(wanted)
 
     def _list(self, wanted: str | None = None) -> None:
@@ -81,7 +81,7 @@ class MemoriesPage(Page):
         files = [
             file
             for file in self._survey.files
-            if not query.strip() or memories.lines_with(file, query)
+            if not query.strip() or agent_memories.lines_with(file, query)
         ]
         words = fold(query).split()
         known = map(self._sessions.__getitem__, self._survey.verdicts)
@@ -169,14 +169,14 @@ class MemoriesPage(Page):
         remark = self._home.source.memories().note_remark
         lines = [remark] if remark else []
         if answer := await ask(self, "Add a note", lines, ["Add"], {"Note": ""}):
-            self._load(memories.add_note(self._home, answer.values["Note"]))
+            self._load(agent_memories.add_note(self._home, answer.values["Note"]))
 
     async def _switch_memory(self) -> None:
         if isinstance(session := self._item, Session):
             home = self._home
             allowed = not self._survey.verdicts[session.id].allowed
             label = f"Asking {home.home.agent.title}"
-            await working(self, label, lambda _: memories.allow(home, session, allowed))
+            await working(self, label, lambda _: agent_memories.allow(home, session, allowed))
             self._load(session.id)
             self.tell(
                 f"Memory is {'on' if allowed else 'off'} for “{one_line(session.title, 40)}”."

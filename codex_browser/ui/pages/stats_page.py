@@ -13,8 +13,8 @@ from textual.containers import Vertical
 from textual.content import Content
 
 from codex_browser.base.display import one_line
-from codex_browser.service import stats
 from codex_browser.stats import phrases
+from codex_browser.stats import report as stats
 from codex_browser.stats.figures import (
     GROUPINGS,
     MEASURES,

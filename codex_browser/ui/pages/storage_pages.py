@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from codex_browser.base import display
-from codex_browser.manage.disk import Share
-from codex_browser.manage.plan import NO_UNDO
+from codex_browser.manage import disk_usage, operations
+from codex_browser.manage.disk_usage import Share
+from codex_browser.manage.planning import NO_UNDO
 from codex_browser.manage.trash import Trashed
-from codex_browser.service import managing, trash
 from codex_browser.ui import keys
 from codex_browser.ui.app_state import AppState, HomeNames
 from codex_browser.ui.base_screen import Handler, Handlers, Page
@@ -22,7 +22,7 @@ class DiskPage(Page):
 
     def on_mount(self) -> None:
         sessions = self.state.browser.library.sessions
-        use = trash.usage(self.state.browser)
+        use = disk_usage.usage(self.state.browser)
         self.rows.border_title = (
             f"Disk use · {display.plural(len(sessions), 'session')} · {display.size(use.bytes)}"
         )
@@ -81,7 +81,7 @@ class TrashPage(Page):
         self._load()
 
     def _load(self) -> None:
-        contents = trash.contents(self.state.browser)
+        contents = disk_usage.contents(self.state.browser)
         self._entries = entries = contents.entries
         total = display.size(sum(entry.bytes for entry in entries))
         self.rows.border_title = f"Trash · {display.plural(len(entries), 'session')} · {total}"
@@ -100,7 +100,7 @@ class TrashPage(Page):
 
     async def _restore(self, entries: Sequence[Trashed]) -> None:
         outcome = await run_change(
-            self, "Restoring", partial(managing.restore, self.state.browser, entries)
+            self, "Restoring", partial(operations.restore, self.state.browser, entries)
         )
         if outcome.done:
             self._on_restored(outcome.done[0].id)
@@ -109,8 +109,12 @@ class TrashPage(Page):
     async def _purge(self, entries: Sequence[Trashed]) -> None:
         lines = [f"  {display.one_line(entry.session.title, 60)}" for entry in entries]
         lines.append(NO_UNDO)
-        if await ask(self, trash.purge_question(entries), lines, ["Delete for ever"], danger=True):
-            await run_change(self, "Deleting", partial(managing.purge, self.state.browser, entries))
+        if await ask(
+            self, disk_usage.purge_question(entries), lines, ["Delete for ever"], danger=True
+        ):
+            await run_change(
+                self, "Deleting", partial(operations.purge, self.state.browser, entries)
+            )
             self._load()
 
 

@@ -10,8 +10,8 @@ from rich.text import Text
 from codex_browser.base import display
 from codex_browser.base.display import tokens
 from codex_browser.model import Spot, ToolCall, Transcript
-from codex_browser.notes import usage
 from codex_browser.sources.outlines import last_reading
+from codex_browser.stats import token_usage
 from codex_browser.ui import keys
 from codex_browser.ui.app_state import AppState
 from codex_browser.ui.draw.blocks import (
@@ -158,7 +158,7 @@ class Context(Pane):
         compacted = " ◆ compacted" if turn.compactions else ""
         caption = joined((f"▲ Turn {current} ", "accent"), turn.caption, (compacted, "violet"))
         blocks = [chart, row(caption, facts, _CHART), blank()]
-        if advice := usage.advice(transcript.session):
+        if advice := token_usage.advice(transcript.session):
             blocks += [*paragraphs(advice, "warning"), blank()]
         return [*blocks, *_figures(transcript), *_largest(transcript)]
 
@@ -174,13 +174,16 @@ def _figures(transcript: Transcript) -> Iterator[Block]:
         yield figure("In context", f"{reading.tokens:,} of {reading.window:,} tokens{guess}")
     if count := transcript.session.compactions:
         yield figure("Compactions", f"{count:,}, marked ◆")
-    bills = {"Spent here": usage.own_usage(turns), "Inherited": usage.inherited_usage(turns)}
+    bills = {
+        "Spent here": token_usage.own_usage(turns),
+        "Inherited": token_usage.inherited_usage(turns),
+    }
     for label, spent in bills.items():
         if spent.input or spent.output:
             yield figure(
                 label, f"{spent.input:,} in ({spent.cached:,} cached) · {spent.output:,} out"
             )
-    limits = usage.latest_limits(turns)
+    limits = token_usage.latest_limits(turns)
     for used, minutes, resets in limits.limits if limits else ():
         span = f"{minutes / 1440:g}-day" if minutes >= 1440 else f"{minutes / 60:g}-hour"
         when = f" · resets {display.local_time(resets, '%-d %b %H:%M')}" if resets else ""
@@ -190,7 +193,7 @@ def _figures(transcript: Transcript) -> Iterator[Block]:
 
 
 def _largest(transcript: Transcript) -> Iterator[Block]:
-    grown = usage.growth(transcript.turns)
+    grown = token_usage.growth(transcript.turns)
     yield from titled("Turns that used the most", is_first=False)
     for number in heapq.nlargest(_TOP, filter(grown.get, grown), grown.__getitem__):
         label = joined((f"{number:>4} ", "accent"), transcript.turn(number).caption)

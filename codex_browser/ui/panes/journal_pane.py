@@ -16,7 +16,7 @@ from codex_browser.ui.viewport import Place
 from codex_browser.ui.worker import Cancelled, Worker
 
 if TYPE_CHECKING:
-    from codex_browser.notes.outline import Line
+    from codex_browser.handoffs.journal import Line
 
 Item = tuple[str, "Line"]  # the heading is empty but for the first line under it
 
@@ -60,11 +60,11 @@ class JournalPane(Pane):
     def update(self, transcript: Transcript, following: bool) -> None:
         def load(_: Cancelled) -> Iterator[list[Item]]:
             # These load YAML, which the start can spare.
-            from codex_browser.notes.outline import outline
-            from codex_browser.service import handoffs
+            from codex_browser.handoffs import workflow
+            from codex_browser.handoffs.journal import outline
 
             repository = self.state.repositories.get(transcript.session.id)
-            sections = outline(handoffs.journal(self.state.browser, transcript, repository))
+            sections = outline(workflow.journal(self.state.browser, transcript, repository))
             yield [
                 ("" if n else head, line)
                 for head, lines in sections.items()

@@ -7,7 +7,8 @@ import shutil
 import pytest
 
 from codex_browser.base.errors import BrowserError
-from codex_browser.service import launching, managing
+from codex_browser.manage import operations
+from codex_browser.service import launching
 from tests.support.library import indexed
 from tests.support.openclaw_recordings import DATABASE, FILES
 
@@ -45,13 +46,13 @@ def program(tmp_path, monkeypatch):
 
 def act(recording, action, label):
     """Returns why it failed, if it did."""
-    plan = managing.plan(recording.browser, action, [recording.session(label)])
-    return "".join(reason for _, reason in managing.carry_out(recording.browser, plan).failed)
+    plan = operations.plan(recording.browser, action, [recording.session(label)])
+    return "".join(reason for _, reason in operations.carry_out(recording.browser, plan).failed)
 
 
 def test_a_change_names_the_key_and_the_session_that_it_should_point_to(recorded, program):
     recording = recorded(DATABASE)
-    assert not managing.rename(recording.browser, [recording.session("coding")], '--a "b"').failed
+    assert not operations.rename(recording.browser, [recording.session("coding")], '--a "b"').failed
     assert not act(recording, "unarchive", "archived")
     assert program.calls == [
         ("sessions.patch", {"key": key, "expectedSessionId": recording.id(label), **change})
@@ -89,7 +90,7 @@ def test_a_delete_is_refused_unless_it_is_for_ever(recorded, program):
 def test_the_key_of_an_old_window_is_never_used_for_it(recorded, program):
     recording = recorded(DATABASE)
     old = recording.session("before-rewind")
-    assert managing.rename(recording.browser, [old], "Old").failed
+    assert operations.rename(recording.browser, [old], "Old").failed
     assert act(recording, "erase", "before-rewind")
     assert act(recording, "unarchive", "before-rewind")
     with pytest.raises(BrowserError, match="no longer reach"):
@@ -99,7 +100,7 @@ def test_the_key_of_an_old_window_is_never_used_for_it(recorded, program):
 
 def test_pins_and_an_older_versions_archive_need_no_openclaw(recorded):
     recording = recorded(FILES)
-    assert not managing.pin(recording.browser, [recording.session("coding")], True).failed
+    assert not operations.pin(recording.browser, [recording.session("coding")], True).failed
     assert not act(recording, "archive", "trouble")
     assert recording.session("coding").pinned and recording.session("trouble").archived
     assert not act(recording, "unarchive", "trouble")

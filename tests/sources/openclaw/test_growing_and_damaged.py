@@ -11,9 +11,9 @@ import pytest
 
 from codex_browser.model import Notice, ToolCall, prompt_of
 from codex_browser.sources import logs, sqlite
-from codex_browser.sources.base import BusyError
 from codex_browser.sources.jsonl import zstd
 from codex_browser.sources.openclaw.translator import with_result, words_of
+from codex_browser.sources.protocol import BusyError
 from codex_browser.sources.tools import tool_call
 from tests.support.openclaw_recordings import DATABASE, FILES
 

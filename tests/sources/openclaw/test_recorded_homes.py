@@ -4,8 +4,8 @@ import shutil
 
 import pytest
 
+from codex_browser.integrations import agent_memories
 from codex_browser.model import Message, Notice, ToolCall, answer_of, prompt_of, total
-from codex_browser.service import memories
 from codex_browser.service.browser import Browser
 from codex_browser.service.scope import Request, find_scope
 from tests.support.library import found, indexed
@@ -160,7 +160,7 @@ def test_profiles_and_variables_lead_to_homes(recorded, user_home, monkeypatch):
 @pytest.mark.parametrize("version", VERSIONS)
 def test_a_memory_note_is_linked_to_its_session(shared, version):
     recording = shared(version)
-    survey = memories.survey(recording.browser.home)
+    survey = agent_memories.survey(recording.browser.home)
     main, note = survey.files
     assert (main.name, main.session) == ("workspace/MEMORY.md", None)
     assert note.session == recording.id("reset")

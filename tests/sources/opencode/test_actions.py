@@ -9,9 +9,9 @@ from contextlib import contextmanager
 import pytest
 
 from codex_browser.base.errors import BrowserError
-from codex_browser.manage.erase_record import record_path
+from codex_browser.manage.erasure import record_path
 from codex_browser.manage.guards import Guards
-from codex_browser.manage.plan import make_plan
+from codex_browser.manage.planning import make_plan
 from codex_browser.sources.opencode.permissions import restrictions
 from tests.support.cli import run_here
 from tests.support.git import contents

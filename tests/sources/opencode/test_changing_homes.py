@@ -10,8 +10,8 @@ import pytest
 
 from codex_browser.model import Notice, answer_of, prompt_of
 from codex_browser.sources import sqlite
-from codex_browser.sources.base import BusyError
 from codex_browser.sources.opencode import database
+from codex_browser.sources.protocol import BusyError
 from tests.support.opencode_recordings import EARLY_DATABASE, JSON_FILES, LATEST, browser_of
 
 LATER = 1_798_300_000_000

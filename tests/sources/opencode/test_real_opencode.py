@@ -11,8 +11,9 @@ import pytest
 from codex_browser.base.errors import BrowserError
 from codex_browser.changes.timeline import open_timeline
 from codex_browser.integrations import hooks
+from codex_browser.manage import operations
 from codex_browser.model import answer_of, prompt_of
-from codex_browser.service import launching, managing
+from codex_browser.service import launching
 from tests.support.cli import run_here
 from tests.support.git import contents, working_tree
 from tests.support.opencode_recordings import LATEST, OpenCodeRecording, browser_of
@@ -139,7 +140,7 @@ def test_rename_archive_delete_and_restore(installed, tmp_path):
     assert [home.entries(label) for label in labels] == before
 
     browser = browser_of(home)
-    erased = managing.carry_out(browser, managing.plan(browser, "erase", [parent]))
+    erased = operations.carry_out(browser, operations.plan(browser, "erase", [parent]))
     assert [session.id for session in erased.done] == [parent.id, child.id]
     assert not {parent.id, child.id} & {unit.key for unit in home.source.units().units}
 

@@ -1,0 +1,111 @@
+"""show and changes."""
+
+import sys
+from argparse import Namespace
+from collections.abc import Iterator, Sequence
+from textwrap import indent
+
+from codex_browser.base import display
+from codex_browser.changes.steps import Step, shell_caveat
+from codex_browser.cli import arguments
+from codex_browser.cli.homes import open_session
+from codex_browser.cli.terminal import note, report, say, write_json
+from codex_browser.export.document import Document, parse_turns
+from codex_browser.export.exporter import as_json
+from codex_browser.model import Agent, Entry, Message, Notice, Transcript, Turn, wording
+from codex_browser.service.changes import changes_json, steps_of, timeline
+
+IF_MOVED = "If the repository has moved, name it with --repo."
+
+
+def add_commands(commands: arguments.Commands) -> None:
+    parser = commands.add("show", show, "print a session")
+    arguments.add_id(parser)
+    arguments.add_turns(parser)
+    arguments.add_flag(parser, "--output", "include what tools printed")
+
+    parser = commands.add("changes", changes, "what a session did to its repository")
+    arguments.add_id(parser)
+    arguments.add_repo(parser)
+    arguments.add_turns(parser)
+    arguments.add_flag(parser, "--patch", "print the turns as a patch for git apply")
+    arguments.add_flag(parser, "--reverse", "print a patch that undoes them")
+
+
+def chosen_turns(args: Namespace, transcript: Transcript) -> Sequence[Turn]:
+    return transcript.span(*parse_turns(args.turns)) if args.turns else transcript.turns
+
+
+def show(args: Namespace) -> None:
+    _, transcript = open_session(args)
+    document = Document(transcript, chosen_turns(args, transcript), masking=False)
+    if args.json:
+        write_json(as_json(document))
+        return
+    session = transcript.session
+    left = "context unknown" if session.context_left is None else f"{session.context_left}% left"
+    say(session.title, " · ".join([*document.facts, left, *session.badges.values()]))
+    say(*filter(None, [session.cwd, session.problem]))
+    if session.elsewhere:
+        say(f"This is the copy in {session.home}. Also in: {', '.join(session.elsewhere)}")
+    for turn, entries in document.read():
+        say("", " · ".join([f"── Turn {turn.number}", *wording.turn_labels(turn)]))
+        for entry in entries:
+            say(*_entry_lines(entry, transcript.agent, turn.passages[0].cwd, args.output))
+
+
+def _entry_lines(entry: Entry, agent: Agent, cwd: str | None, with_output: bool) -> Iterator[str]:
+    if isinstance(entry, Message):
+        yield wording.speaker(entry.role, agent)
+        yield indent("\n".join([entry.text.strip(), *(f"[{i}]" for i in entry.images)]), "  ")
+    elif isinstance(entry, Notice):
+        yield f"  ({wording.notice_title(entry)}) {display.one_line(entry.text)}".rstrip()
+    else:
+        outcome = wording.call_outcome(entry)
+        yield f"  {wording.call_mark(entry)} {wording.call_title(entry, cwd)}  {outcome}".rstrip()
+        if with_output and entry.output:
+            yield indent(wording.plain_output(entry.output), "    ")
+
+
+def changes(args: Namespace) -> None:
+    browser, transcript = open_session(args)
+    turns = chosen_turns(args, transcript)
+    with timeline(browser, transcript, args.repo) as found:
+        if found.limitation:
+            exact = any(step.exact for step in found.steps)  # from the agent's stored diffs
+            shown = "Commits are not shown" if exact else "Only the recorded patches are shown"
+            note(f"{shown}. {found.limitation} {IF_MOVED}")
+            if args.reverse:
+                note("Added files stay, since without the repository they may be overwrites.")
+        if args.patch or args.reverse:
+            patch = found.patch(turns[0].number, turns[-1].number, args.reverse) if turns else b""
+            _print_patch(args, patch)
+            return
+    steps = steps_of(found, turns if args.turns else None)
+    lines = [line for _, step in steps for line in _step_lines(step)]
+    if caveat := shell_caveat(step for _, step in steps):
+        lines.append(f"({caveat})")
+    report(args, changes_json(found, steps), lines)
+
+
+def _print_patch(args: Namespace, patch: bytes) -> None:
+    if args.json or sys.stdout.isatty():
+        text = patch.decode(errors="replace")
+        report(args, {"patch": text}, [text.removesuffix("\n")])
+    else:
+        sys.stdout.buffer.write(patch)
+
+
+def _step_lines(step: Step) -> Iterator[str]:
+    if turn := step.turn:
+        labels = ", ".join([step.certainty, *wording.turn_labels(turn)])
+        yield f"Turn {turn.number}  {display.one_line(turn.caption, 60)}  ({labels})"
+    else:
+        yield f"Between turns, {step.author}"
+    for file in step.files:
+        counts = "binary" if file.binary else "+{} −{}".format(*file.counts)
+        agent = f"  by {file.origin.agent}" if file.origin and file.origin.agent else ""
+        yield f"  {file.status} {display.one_line(file.title)}  {counts}{agent}"
+    yield from (f"  ✗ {display.one_line(file.path)}  the patch failed" for file in step.failed)
+    yield from (f"  ● {commit.sha[:8]} {commit.subject}" for commit in step.commits)
+    yield from (f"  ({remark})" for remark in step.own_notes)

@@ -1,0 +1,316 @@
+"""Which request a session is still about, and which orders the person has since withdrawn."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from codex_browser.handoffs import prose
+from codex_browser.handoffs.journal import Exchange, Instruction
+from codex_browser.handoffs.prose import Sentence, joined, sentences, shortened
+from codex_browser.masking.secrets import mask
+
+# A shorter statement most likely adds a detail to the work in hand. Bytes suit any script.
+_SHORTEST_REQUEST_BYTES = 45
+_WITHDRAWN_SHARE = 0.75  # of an order's words, that a prohibition has to repeat
+_FILLERS = frozenset(["the", "and", "for", "our", "next", "then", "now", "please", "will", "step"])
+
+
+def is_inquiry(part: Sentence) -> bool:
+    return part.is_question and not prose.POLITE_REQUEST.match(part.text)
+
+
+def is_rule(part: Sentence) -> bool:
+    if part.is_row or is_inquiry(part):
+        return False
+    return bool(prose.RULE.search(part.text) or prose.RULES_HEADING.search(part.under))
+
+
+def is_task(part: Sentence) -> bool:
+    """Tell whether a sentence asks for work, though it may set a rule for that too."""
+    return bool(prose.TASK.match(part.text)) and not prose.RULES_HEADING.search(part.under)
+
+
+def latest_request(exchanges: Sequence[Exchange], has_goal: bool) -> Instruction | None:
+    """Return the last prompt that asks for new work. Unless it `has_goal`, the first one does."""
+    found = None
+    last_answer = ""
+    for exchange in exchanges:
+        for given in exchange.instructions:
+            parts = [] if given.carried else sentences(mask(given.text))
+            if all(prose.CHORE.match(part.text) for part in parts):
+                continue
+            is_first = not (found or has_goal)
+            is_reply = last_answer.rstrip().endswith(("?", "？"))
+            if is_first or _asks_for_new_work(given, parts, is_reply):
+                found = given
+        last_answer = exchange.answers[-1] if exchange.answers else ""
+    return found
+
+
+def _asks_for_new_work(given: Instruction, parts: Sequence[Sentence], is_reply: bool) -> bool:
+    """As opposed to steering the work in hand, by a rule, a reply or "Test it."."""
+    if any(prose.CHANGE_OF_TASK.search(part.text) for part in parts):
+        return any(is_task(part) for part in parts)
+    is_correction = given.correction or prose.CORRECTION.match(parts[0].text)
+    if is_correction or any(prose.REJECTION.search(part.text) for part in parts):
+        return False
+    for part in parts:
+        if prose.CHORE.match(part.text) or prose.SAME_WORK.search(part.text):
+            continue
+        if is_task(part) and not prose.REFERS_BACK.search(part.text):
+            return True
+        if part is parts[0] and not is_reply and _is_other_request(part):
+            return True
+    return False
+
+
+def _is_other_request(part: Sentence) -> bool:
+    """Tell a request with no known verb: the report of a fault, or one in another language."""
+    if is_rule(part) or is_inquiry(part) or prose.REFERS_BACK.search(part.text):
+        return False
+    is_long = len(part.text.encode()) >= _SHORTEST_REQUEST_BYTES
+    return is_long or bool(prose.LIKELY_REQUEST.search(part.text))
+
+
+class Prohibitions:
+    """What the person said not to do."""
+
+    def __init__(self, exchanges: Sequence[Exchange]) -> None:
+        self._said: list[tuple[int, set[str]]] = []
+        for exchange in exchanges:
+            for given in exchange.instructions:
+                turn = 0 if given.carried else given.turn
+                for part in sentences(mask(given.text)):
+                    if found := prose.PROHIBITION.search(part.text):
+                        self._said.append((turn, _telling_words(part.text[found.end() :])))
+
+    def withdraw(self, order: str, turn: int) -> bool:
+        """Tell whether one from after this turn repeats most of an order's words."""
+        if prose.PROHIBITION.search(order):
+            return False
+        words = _telling_words(order)
+        needed = max(2, _WITHDRAWN_SHARE * len(words))
+        return any(said_in > turn and len(words & said) >= needed for said_in, said in self._said)
+
+
+def _telling_words(text: str) -> set[str]:
+    return set(re.findall(r"\w{3,}", text.casefold())) - _FILLERS
+
+
+# In bytes.
+_GOAL, _QUOTE, _REQUEST, _LAST_ANSWER = 900, 400, 240, 900
+# Next to an answer that says what was done, a request such as "Tax next." adds nothing.
+_POINTER_WORDS = 5
+_REMARK_WORDS = 6  # an answer to a chore that is no longer than this only confirms it
+_LATEST = 3  # the weight of what the last turn says
+_TERSE_CHARACTERS = 10  # as "Not yet." is, which the next sentence explains
+
+
+class Finding(Struct, frozen=True):
+    text: str
+    weight: float = 0  # the lightest are the first to go when room is short
+
+
+class Findings:
+    def __init__(self, exchanges: Sequence[Exchange], goal_request: Instruction | None) -> None:
+        """The `goal_request` is quoted as the goal, unless the person has withdrawn it."""
+        self.prohibitions = Prohibitions(exchanges)
+        self.goal_request = goal_request
+        self.fields: dict[str, list[Finding]] = defaultdict(list)
+        self.goal = ""
+        self.next_step = ""  # as the last answer names it
+        self.last_open_point = ""
+        self._proposed: list[Sentence] = []  # the answer before the turn that is being read
+        for position, exchange in enumerate(exchanges, 1):
+            self._turn, self._recency = exchange.turn.number, position / len(exchanges)
+            self._is_last = position == len(exchanges)
+            request = [part for given in exchange.instructions for part in self._request(given)]
+            self._answer(exchange, request)
+
+    def _add(self, field: str, text: str, weight: float = 0) -> None:
+        self.fields[field].append(Finding(f"{text} (turn {self._turn})", weight + self._recency))
+
+    def _request(self, given: Instruction) -> list[Sentence]:
+        """Takes the goal and the rules out of it, and returns the rest."""
+        text = mask(given.text)
+        if given.carried:
+            self.fields["constraints"].append(Finding(text, 1))
+            return []
+        parts = sentences(text)
+        if all(prose.CHORE.match(part.text) for part in parts):
+            return []
+        if given is self.goal_request and self._take_goal(parts):
+            self._proposed = []
+            return []
+        is_quoted = bool(self._proposed)
+        if self._proposed and any(prose.REJECTION.search(part.text) for part in parts):
+            tried, verdict = shortened(self._proposed, _REQUEST), shortened(parts, _REQUEST)
+            self._add("dead_ends", f"{tried} The person then said “{verdict}”", 1)
+        elif self._proposed and self._proposed[-1].is_question and not _asks(parts):
+            asked, reply = self._proposed[-1].text, shortened(parts, _REQUEST)
+            self._add("decisions", f"Asked “{asked}”, the person said “{reply}”")
+        else:
+            is_quoted = False
+        self._proposed = []
+        is_correction = given.correction or prose.CORRECTION.match(parts[0].text)
+        if is_correction and not all(map(is_inquiry, parts)):
+            is_short = len(joined(parts).encode()) <= _QUOTE
+            self._add_rule(shortened(parts, _QUOTE), 1)
+            if is_short:
+                return []
+        rest = list(parts)
+        for quote in _quotes(parts, [part for part in parts if is_rule(part)]):
+            self._add_rule(shortened(quote, _QUOTE), 0)
+            rest = [part for part in rest if part not in quote or is_inquiry(part)]
+        if is_quoted and len(joined(parts).encode()) <= _REQUEST:
+            return []
+        return [part for part in rest if not prose.CHORE.match(part.text)]
+
+    def _take_goal(self, parts: list[Sentence]) -> bool:
+        """Divide a request into the goal and its rules. Return False if it was withdrawn."""
+        rules = _quotes(parts, [part for part in parts if is_rule(part) and not is_task(part)])
+        rules = [[part for part in quote if not is_task(part)] for quote in rules]
+        rest = [part for part in parts if not any(part in quote for quote in rules)]
+        if all(part.is_heading or prose.CHORE.match(part.text) for part in rest):
+            rest = parts
+            rules = []
+        headings = {f"{part.under}:" for part in rest}  # that still have something under them
+        goal = shortened([p for p in rest if not p.is_heading or p.text in headings] or rest, _GOAL)
+        if self.prohibitions.withdraw(goal, self._turn):
+            return False
+        self.goal = goal
+        for quote in rules:
+            self._add_rule(shortened(quote, _QUOTE), 0)
+        return True
+
+    def _add_rule(self, text: str, weight: float) -> None:
+        # The first rules frame the work, and the last ones overrule: the middle goes first.
+        self.fields["constraints"].append(Finding(text, weight + abs(self._recency - 0.5)))
+
+    def _answer(self, exchange: Exchange, request: list[Sentence]) -> None:
+        said = [_statements(text) for text in exchange.answers if "next_action:" not in text]
+        parts = said[-1] if said else []
+        for earlier in said[:-1]:  # remarks between tool calls are where most attempts are given up
+            attempts = [part for part in earlier if _is_dead_end(part)]
+            others = self._take(earlier, "dead_ends", attempts, [], earlier)
+            if exchange.turn.status != "completed":  # so no answer sums them up
+                self._add_fact([], [p for p in others if not prose.INTENTION.search(p.text)])
+        parts = [part for part in parts if not self._is_withdrawn(part)]
+        to_do = [part for part in parts if _is_to_do(part)]
+        if prose.ASKS_WHAT_IS_LEFT.search(joined(request)) and self._is_last:
+            to_do, request = [part for part in parts if not part.is_heading], []
+        open_points = [part for part in parts if part in to_do or self._is_open(part)]
+        if self._is_last:
+            self.next_step = _first_point(parts, to_do)
+            self.last_open_point = _first_point(parts, open_points)
+        marked = {
+            "dead_ends": [part for part in parts if _is_dead_end(part) and part not in to_do],
+            "open_questions": open_points,
+            "decisions": [part for part in parts if prose.DECISION.search(part.text)],
+        }
+        rest = parts
+        for field, chosen in marked.items():
+            rest = self._take(parts, field, [p for p in chosen if p in rest], request, rest)
+        if parts and parts[0] not in rest and _asks(request):
+            request = []  # it went with the answer's start
+        if request and not exchange.answers:
+            self._add("facts", _exchange(request, "no answer"), _LATEST if self._is_last else 0)
+        else:
+            self._add_fact(request, rest)
+        self._proposed = parts
+
+    def _take(
+        self,
+        parts: list[Sentence],
+        field: str,
+        chosen: list[Sentence],
+        request: list[Sentence],
+        rest: list[Sentence],
+    ) -> list[Sentence]:
+        """Quotes the `chosen` in a field, and returns the `rest` without what was quoted."""
+        for quote in _quotes(parts, chosen, with_sequel=field == "dead_ends"):
+            question = request if quote[0] == parts[0] and _asks(request) else []
+            self._add(field, _exchange(question, shortened(quote, _QUOTE)))
+            rest = [part for part in rest if part not in quote]
+        return rest
+
+    def _is_withdrawn(self, part: Sentence) -> bool:
+        is_order = _is_to_do(part) or self._is_open(part) or prose.INTENTION.search(part.text)
+        return bool(is_order) and self.prohibitions.withdraw(part.text, self._turn)
+
+    def _is_open(self, part: Sentence) -> bool:
+        if part.is_question:
+            return self._is_last  # an earlier one has had its reply
+        return not part.is_row and bool(prose.OPEN_POINT.search(part.text))
+
+    def _add_fact(self, request: list[Sentence], answer: list[Sentence]) -> None:
+        headings = {f"{part.under}:" for part in answer}  # that still have something under them
+        answer = [part for part in answer if not part.is_heading or part.text in headings]
+        asked, said = joined(request), shortened(answer, _LAST_ANSWER if self._is_last else _QUOTE)
+        is_pointer = asked.isascii() and len(asked.split()) <= _POINTER_WORDS and not _asks(request)
+        if is_pointer and len(said) > 2 * len(asked):
+            request = []
+        is_remark = said.isascii() and len(said.split()) <= _REMARK_WORDS
+        if asked or (said and (self._is_last or not is_remark)):
+            weight = 0.5 if request else 0
+            weight += 1 if prose.EXPLANATION.search(said) else 0
+            self._add("facts", _exchange(request, said), _LATEST if self._is_last else weight)
+
+
+def _statements(answer: str) -> list[Sentence]:
+    return [part for part in sentences(mask(answer)) if not prose.ACKNOWLEDGEMENT.match(part.text)]
+
+
+def _is_dead_end(part: Sentence) -> bool:
+    return not (part.is_row or part.is_question) and bool(prose.DEAD_END.search(part.text))
+
+
+def _is_to_do(part: Sentence) -> bool:
+    named = prose.TO_DO_HEADING.match(part.under) or prose.NEXT_STEP.search(part.text)
+    return bool(named) and not part.is_heading
+
+
+def _asks(request: Sequence[Sentence]) -> bool:
+    return any(part.is_question for part in request)
+
+
+def _first_point(parts: list[Sentence], chosen: list[Sentence]) -> str:
+    return shortened(_quotes(parts, chosen)[0], _QUOTE) if chosen else ""
+
+
+def _exchange(request: Sequence[Sentence], answer: str) -> str:
+    asked = f"“{shortened(request, _REQUEST)}”" if request else ""
+    return " → ".join(filter(None, [asked, answer]))
+
+
+def _is_listed_under(part: Sentence, heading: Sentence) -> bool:
+    return part.is_item and heading.text == f"{part.under}:"
+
+
+def _quotes(
+    parts: list[Sentence], chosen: Sequence[Sentence], with_sequel: bool = False
+) -> list[list[Sentence]]:
+    """Each chosen sentence with those on its line that it needs. Overlapping ones are joined.
+
+    A heading needs its list. The sequel to an attempt says what came of it.
+    """
+    spans: list[range] = []
+    wanted = set(chosen)
+    for position in (n for n, part in enumerate(parts) if part in wanted):
+        part, start, end = parts[position], position, position + 1
+        before, after = parts[position - 1 : position], parts[end : end + 1]
+        leans_back = part.is_item or prose.REFERS_BACK.search(part.text)
+        if leans_back and before and before[0].line == part.line:
+            start -= 1
+        is_terse = len(part.text) < _TERSE_CHARACTERS and not part.is_question
+        if (with_sequel or is_terse) and after and after[0].line == part.line:
+            end += 1
+        while part.is_heading and end < len(parts) and _is_listed_under(parts[end], part):
+            end += 1
+        if spans and start < spans[-1].stop:
+            earlier = spans.pop()
+            start, end = min(start, earlier.start), max(end, earlier.stop)
+        spans.append(range(start, end))
+    return [parts[span.start : span.stop] for span in spans]

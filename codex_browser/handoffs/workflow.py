@@ -1,0 +1,420 @@
+"""A session's journal, and the handoffs that carry it to a new session."""
+
+import os
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from msgspec import Struct
+
+from codex_browser.base.display import tokens
+from codex_browser.base.errors import BrowserError
+from codex_browser.base.files import full_path
+from codex_browser.catalogue.library import NoSuchSessionError
+from codex_browser.catalogue.repositories import KnownCheckouts, tell_apart
+from codex_browser.changes.git import GitError, open_repository
+from codex_browser.changes.timeline import Timeline
+from codex_browser.handoffs import drafting, project_folders, user_edits
+from codex_browser.handoffs.drafting import Checkout
+from codex_browser.handoffs.handoff_file import (
+    Record,
+    completed,
+    dump,
+    parse,
+    problems_of,
+    source_of,
+)
+from codex_browser.handoffs.journal import Check, Instruction, Journal, Subagent, Touched
+from codex_browser.handoffs.reminders import question_for
+from codex_browser.handoffs.user_edits import Edits, Origin, Saved
+from codex_browser.handoffs.vault import (
+    Vault,
+    open_vault,
+    opening,
+    project_of,
+    read_handoff,
+    read_note,
+    read_saved,
+)
+from codex_browser.manage import keeping
+from codex_browser.masking.secrets import mask
+from codex_browser.model import Agent, Session, Transcript
+from codex_browser.model.public_json import Json, goal, plan_step, summary
+from codex_browser.service import changes
+from codex_browser.service.browser import Browser
+from codex_browser.service.scope import EVERY_AGENT
+from codex_browser.service.worktree_settings import carry_for_successor
+from codex_browser.sources import headless, registry
+from codex_browser.sources.launch import Launch, find_program
+from codex_browser.sources.protocol import Source
+
+_ASK_SECONDS = 600
+_CLOCK_SLACK = 2  # seconds: some agents record only whole ones
+
+
+class Handoff(Struct, frozen=True):
+    """A handoff's text, and what of it was derived."""
+
+    text: str
+    origin: Origin | None
+    is_saved: bool = False
+
+
+def journal(browser: Browser, transcript: Transcript, repository: str | None = None) -> Journal:
+    """`repository` is where that is now, if it was moved."""
+    with changes.timeline(browser, transcript, repository) as timeline:
+        return journal_with(browser, transcript, timeline)
+
+
+def journal_with(browser: Browser, transcript: Transcript, timeline: Timeline | None) -> Journal:
+    """Without a timeline, the changed files are those of the recorded patches."""
+    home = browser.home_of(transcript.session)
+    if timeline is None:
+        return Journal(home, transcript)
+    touched = [
+        Touched(number, step.turn is None, [path for file in step.files for path in file.paths])
+        for number, step in changes.steps_of(timeline, None)
+        if step.files
+    ]
+    return Journal(home, transcript, touched)
+
+
+# Drafting
+
+
+def draft(
+    browser: Browser,
+    transcript: Transcript,
+    repository: str | None = None,
+    folder: str | None = None,
+    written: Record | None = None,
+) -> Record:
+    """Nothing is saved. `folder` is a vault that the person named."""
+    session = transcript.session
+    decisions = vault_of(browser, session, folder).decisions(session)
+    checkout = _checkout(repository or session.cwd)
+    return drafting.draft(journal(browser, transcript, repository), decisions, checkout, written)
+
+
+def _checkout(directory: str | None) -> Checkout | None:
+    try:
+        repository = open_repository(os.path.expanduser(directory or ""))
+        git, head = repository.git, repository.head()
+        branch = git.text("symbolic-ref", "--quiet", "--short", "HEAD", ok=(0, 1))
+        status = git.text(
+            "status", "--porcelain", "-z", "--no-renames", "--ignore-submodules=dirty"
+        )
+        return Checkout(
+            branch or None,
+            head and git.text("log", "-1", "--format=%h %s", head, "--"),
+            [entry[len("XY ") :] for entry in status.split("\0") if entry],
+        )
+    except GitError:
+        return None
+
+
+def cost_of_asking(browser: Browser, session: Session) -> str:
+    """What to tell the person first. It raises if the agent cannot be asked."""
+    source = browser.source_of(session)
+    source.headless()
+    if source.home.sample:
+        raise BrowserError("A sample session has no model to ask.")
+    find_program(source.home)
+    size = f", about {tokens(session.context_tokens)} tokens," if session.context_tokens else ""
+    return (
+        f"This calls a model: {source.home.agent.title} sends the conversation{size} to "
+        f"{session.model or 'its model'} again, read-only, in a fork that is not kept."
+    )
+
+
+def ask(
+    browser: Browser,
+    transcript: Transcript,
+    shown: str,
+    repository: str | None = None,
+    folder: str | None = None,
+) -> Record:
+    """A draft to which the session's own agent has added, having been `shown` one as text."""
+    ability, agent = browser.source_of(transcript.session).headless(), transcript.agent.title
+    directory = os.path.expanduser(repository or transcript.session.cwd or ".")
+    if not os.path.isdir(directory):
+        raise BrowserError(f"{agent} cannot be asked, since the directory {directory} is gone.")
+    keeping.put_back(browser.home_of(transcript.session), transcript.session)
+    with ability.on_fork(transcript, directory) as launch:
+        outcome = headless.run(ability, launch, question_for(mask(shown)), _ASK_SECONDS)
+    if failure := outcome.failure(agent):
+        raise BrowserError(failure)
+    try:
+        written = drafting.written_in(outcome.answer)
+    except BrowserError as error:
+        raise BrowserError(f"{agent} gave no usable handoff. {error}") from error
+    return draft(browser, transcript, repository, folder, written)
+
+
+# The vault
+
+
+def vault_of(browser: Browser, session: Session, folder: str | None = None) -> Vault:
+    """Open the vault for a session's notes. `folder` is one that the person named."""
+    vault = open_vault(browser.home_of(session).home, folder)
+    namesakes = [each for each in browser.sessions.values() if each.repo_id == session.repo_id]
+    for name in {project_folders.plain_name(each) for each in (session, *namesakes)}:
+        _assign(browser, vault.path / name)
+    return vault
+
+
+def _assign(browser: Browser, project: Path) -> None:
+    """Settle whose a folder from the first release is, by the sessions of every home."""
+    if not project_folders.is_unassigned(project):
+        return
+    sessions = {each.id: each for home in browser.every_home() for each in home.sessions.values()}
+    # A repository whose sessions are all gone may have left handoffs.
+    checkouts = KnownCheckouts()
+    for path in project.glob("handoffs/*.yaml"):
+        record, _ = inspect(path)
+        cwd = source_of(record, "cwd")
+        if cwd and source_of(record, "session") not in sessions and checkouts.checkout_of(cwd):
+            sessions[str(path)] = checkouts.locate(Session(str(path), "", 0, 0, cwd=cwd))
+    project_folders.assign(project, tell_apart(sessions).values())
+
+
+def withheld_notes(browser: Browser, session: Session, folder: str | None = None) -> list[str]:
+    """Say which notes a repository that has none is not given, since they may be another's."""
+    vault = vault_of(browser, session, folder)
+    own = vault.project(session)
+    if project_folders.notes_in(own):
+        return []
+    return [
+        f"The brief and decisions in {project} may be another repository's, so they are left out. "
+        f"Move those of {session.repo_label} to {own}."
+        for project in project_folders.doubtful_projects(vault.path, session)
+    ]
+
+
+def saved_handoffs(browser: Browser, folder: str | None = None, session_id: str = "") -> list[Path]:
+    """Of every home in scope, latest first in each."""
+    vaults = dict.fromkeys(open_vault(home, folder) for home in browser.scope.homes)
+    return [path for vault in vaults for path in reversed(vault.handoffs(session_id))]
+
+
+def latest_handoff(
+    browser: Browser, reference: str, folder: str | None = None
+) -> tuple[Path, Session | None]:
+    """That of a session. It outlives the session, and is then found by the whole id."""
+    try:
+        session = browser.resolve(reference)
+    except NoSuchSessionError:
+        if reference and (saved := saved_handoffs(browser, folder, reference)):
+            return saved[0], None
+        raise
+    return vault_of(browser, session, folder).latest(session), session
+
+
+def origin_of(
+    browser: Browser, transcript: Transcript, record: Record, folder: str | None = None
+) -> Origin:
+    """Note what was derived for a draft, so that edits can be told from it later."""
+    session = transcript.session
+    decisions = vault_of(browser, session, folder).decisions(session)
+    return user_edits.origin_of(record, transcript, decisions)
+
+
+def current(
+    browser: Browser,
+    transcript: Transcript,
+    repository: str | None = None,
+    folder: str | None = None,
+    path: Path | None = None,
+) -> Handoff:
+    """Return the handoff at `path`, or else the latest, as of now and with the person's edits."""
+    session = transcript.session
+    vault = vault_of(browser, session, folder)
+    decisions = vault.decisions(session)
+    path = path or next(reversed(vault.handoffs(session.id)), None)
+    saved = read_saved(path) if path else None
+    if saved and path and not inspect(path)[0]:  # it is shown, or refused, with its fault
+        return Handoff(saved.text, saved.origin, is_saved=True)
+    has_gone_on = saved is not None and user_edits.has_gone_on(transcript, saved)
+    if saved and not has_gone_on and not user_edits.lacks_any(saved, decisions):
+        return Handoff(saved.text, saved.origin, is_saved=True)
+
+    state = journal(browser, transcript, repository)
+    record = drafting.draft(state, decisions, _checkout(repository or session.cwd))
+    origin = user_edits.origin_of(record, transcript, decisions)
+    if not saved:
+        return Handoff(dump(record), origin)
+    was_edited_last = saved.origin and saved.modified > session.updated_at + _CLOCK_SLACK
+    are_overruled = has_gone_on and not was_edited_last
+    return Handoff(Edits(saved, state, are_overruled).applied_to(record), origin)
+
+
+def with_edits(browser: Browser, transcript: Transcript, edited: Handoff, record: Record) -> str:
+    """Return the text of another draft, with what the person has changed in this one."""
+    state = journal_with(browser, transcript, None)
+    saved = Saved(edited.text, edited.origin, time.time())
+    return Edits(saved, state, are_overruled=False).applied_to(record)
+
+
+def keep(browser: Browser, session: Session, new: Handoff, folder: str | None = None) -> Path:
+    """Save a handoff, unless it is the latest already."""
+    parse(new.text, "The handoff")
+    vault = vault_of(browser, session, folder)
+    latest = next(reversed(vault.handoffs(session.id)), None)
+    is_in_place = latest and project_of(latest) == vault.project(session)
+    if latest and is_in_place and read_note(latest) == new.text:
+        return latest
+    return vault.save(session, new.text, new.origin)
+
+
+def to_start_from(
+    browser: Browser,
+    session: Session | None,
+    path: Path,
+    repository: str | None = None,
+    folder: str | None = None,
+) -> Path:
+    """Return a handoff that is current: the one at `path`, or a newly saved successor to it."""
+    project = project_of(path)
+    vaults = {open_vault(home, folder).path for home in browser.scope.homes}
+    is_in_vault = False
+    if project and _is_project(project, session):
+        folder = str(project.parent)  # its successor needs the same brief and decisions
+        is_in_vault = True
+    elif project:
+        is_in_vault = project.parent in vaults
+    if project and is_in_vault and project_folders.is_unassigned(project):
+        browser.update()
+        _assign(browser, project)
+    if session is None:
+        return path
+    found = current(browser, browser.transcript(session), repository, folder, path)
+    is_misplaced = is_in_vault and project != vault_of(browser, session, folder).project(session)
+    if found.is_saved and not is_misplaced:
+        return path
+    return keep(browser, session, found, folder)
+
+
+def _is_project(folder: Path, session: Session | None) -> bool:
+    """Tell whether the folder above some handoffs is a project's, in any vault."""
+    if project_folders.owner_of(folder):
+        return True
+    is_named_so = session is not None and folder.name == project_folders.plain_name(session)
+    return is_named_so and bool(project_folders.notes_in(folder))
+
+
+def source_session(browser: Browser, path: Path) -> Session | None:
+    """Return the session that a handoff was drafted from, if it is still there."""
+    session_id = source_of(read_handoff(path), "session")
+    if not session_id:
+        return None
+    # A job's phase writes its own handoff, beside the job's brief.
+    project = project_of(path)
+    if project and (project / "job.json").exists():
+        return None
+    browser.update()
+    with suppress(BrowserError):
+        session = browser.resolve(session_id)
+        return session if session.id == session_id else None
+    return None
+
+
+def inspect(path: Path) -> tuple[Record, list[str]]:
+    """A handoff and what keeps it from being usable, even if it cannot be read."""
+    try:
+        record = read_handoff(path)
+    except BrowserError as error:
+        return {}, [str(error)]
+    return record, problems_of(record)
+
+
+# Going on
+
+
+def successors(browser: Browser, session: Session) -> list[Agent]:
+    """The installed agents that can start from a handoff, with the session's own first."""
+    names = dict.fromkeys([session.agent, *(driver.agent.name for driver in registry.DRIVERS)])
+    found = []
+    for source in (_source_for(browser, session, name) for name in names):
+        with suppress(BrowserError):
+            find_program(source.home)
+            source.launcher().start(os.sep, "", read_only=False)
+            found.append(source.home.agent)
+    return found
+
+
+def fresh_session(
+    browser: Browser,
+    session: Session | None,
+    path: Path,
+    verify: bool,
+    directory: str | None = None,
+    agent: str | None = None,
+) -> Launch:
+    """In the agent that had the work, unless another is named. A verifier can only read."""
+    record = read_handoff(path)
+    if agent in (None, EVERY_AGENT):
+        agent = session.agent if session else source_of(record, "agent")
+    where = full_path(directory or source_of(record, "cwd") or ".")
+    launcher = _source_for(browser, session, agent).launcher()
+    carry_for_successor(launcher.settings_files, where)
+    return launcher.start(where, opening(path, verify), read_only=verify)
+
+
+def _source_for(browser: Browser, session: Session | None, agent: str | None) -> Source:
+    """The session's home if that is the agent's, else its first, else the one it will make."""
+    if session and session.agent == agent:
+        return browser.source_of(session)
+    for home in (*browser.scope.homes, *browser.scope.others):
+        if agent in (None, home.agent.name):
+            return registry.open_source(home)
+    driver = registry.driver_named(agent or "")
+    return registry.open_source(registry.usual_home(driver))
+
+
+# JSON
+
+
+def handoff_json(record: Record, path: Path | None, problems: list[str]) -> Json:
+    return (record and completed(record)) | {"path": path and str(path), "problems": problems}
+
+
+def journal_json(journal: Journal) -> Json:
+    return summary(journal.session) | {
+        "goal": goal(journal.goal),
+        "instructions": [_instruction(each) for each in journal.instructions],
+        "plan": [plan_step(step) | {"turn": journal.plan_turn} for step in journal.plan],
+        "subagents": [_subagent(agent) for agent in journal.agents],
+        "changed_files": [{"path": file.path, "turns": file.turns} for file in journal.files],
+        "checks": [_check(check) for check in journal.checks],
+    }
+
+
+def _instruction(instruction: Instruction) -> Json:
+    return {
+        "turn": instruction.turn,
+        "text": instruction.text,
+        "correction": instruction.correction,
+        "before_compaction": instruction.before_compaction,
+    }
+
+
+def _subagent(agent: Subagent) -> Json:
+    return {
+        "session": agent.session.id,
+        "depth": agent.depth,
+        "turn": agent.turn,
+        "state": agent.state,
+        "tokens": agent.tokens,
+        "files": agent.files,
+        "task": agent.session.title,
+    }
+
+
+def _check(check: Check) -> Json:
+    return {
+        "command": check.command,
+        "turn": check.turn,
+        "result": check.result,
+        "exit_code": check.exit_code,
+        "stale": check.stale,
+    }

@@ -1,0 +1,93 @@
+"""What an agent remembers, and why not the rest."""
+
+import time
+from collections.abc import Mapping
+
+from msgspec.structs import replace
+
+from codex_browser.base.display import iso
+from codex_browser.base.errors import BrowserError
+from codex_browser.catalogue.indexed_home import IndexedHome
+from codex_browser.model import Session
+from codex_browser.model.public_json import Json
+from codex_browser.search.tokenizer import fold
+from codex_browser.service.scope import require_home
+from codex_browser.sources.memories import MemoryFile, Survey, Verdict
+
+
+def survey(home: IndexedHome, now: float | None = None, profile: str | None = None) -> Survey:
+    moment = time.time() if now is None else now
+    return home.source.memories().survey(home.sessions.values(), moment, profile)
+
+
+def about(found: Survey, session: Session) -> Survey:
+    files = [file for file in found.files if session.id in file.sessions]
+    return replace(found, files=files, verdicts={session.id: found.verdicts[session.id]})
+
+
+def find_file(home: IndexedHome, name: str) -> MemoryFile:
+    """By its name, or by a part that only it has."""
+    files = home.source.memories().files()
+    found = [file for file in files if file.name == name] or [f for f in files if name in f.name]
+    if len(found) != 1:
+        names = "".join(f"\n  {file.name}" for file in found or files)
+        raise BrowserError(f"“{name}” does not name one memory file.{names}")
+    return found[0]
+
+
+def lines_with(file: MemoryFile, query: str) -> list[tuple[int, str]]:
+    """Each after its number. There are none unless the file has every word."""
+    words, whole = fold(query).split(), fold(f"{file.name}\n{file.text}")
+    if not all(word in whole for word in words):
+        return []
+    lines = list(enumerate(file.text.split("\n"), 1))
+    having = [(n, line) for n, line in lines if any(word in fold(line) for word in words)]
+    return having or lines[:1]
+
+
+def search(home: IndexedHome, query: str) -> list[tuple[MemoryFile, int, str]]:
+    files = home.source.memories().files()
+    return [(file, number, line) for file in files for number, line in lines_with(file, query)]
+
+
+def add_note(home: IndexedHome, text: str) -> str:
+    require_home(home.home)
+    if not text.strip():
+        raise BrowserError("A note needs some text.")
+    return home.source.memories().add_note(text.strip())
+
+
+def allow(home: IndexedHome, session: Session, allowed: bool) -> None:
+    home.source.memories().allow(session, allowed)
+
+
+def survey_json(found: Survey, sessions: Mapping[str, Session]) -> Json:
+    return {
+        "settings": {s.name: {"value": s.value, "default": s.default} for s in found.settings},
+        "files": [
+            {"name": file.name, "kind": file.kind, "path": file.path, "session": file.session}
+            for file in found.files
+        ],
+        "sessions": [_verdict(sessions[each], verdict) for each, verdict in found.verdicts.items()],
+        "database": found.has_database,
+    }
+
+
+def _verdict(session: Session, verdict: Verdict) -> Json:
+    return {
+        "id": session.id,
+        "title": session.title,
+        "state": verdict.state,
+        "reason": verdict.reason,
+        "eligible_at": iso(verdict.eligible_at),
+        "uses": verdict.uses,
+        "summary_file": verdict.summary_file,
+    }
+
+
+def file_json(file: MemoryFile) -> Json:
+    return {"name": file.name, "kind": file.kind, "path": file.path, "text": file.text}
+
+
+def line_json(file: MemoryFile, number: int, text: str) -> Json:
+    return {"name": file.name, "line": number, "text": text, "session": file.session}

@@ -1,0 +1,150 @@
+"""Where a home's bytes are."""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
+
+from msgspec import Struct
+
+from codex_browser.base.display import iso, local_time, plural, size
+from codex_browser.base.errors import BrowserError
+from codex_browser.catalogue.library import NoSuchSessionError, resolve
+from codex_browser.catalogue.repositories import with_repository_of
+from codex_browser.manage.selection import require_enough
+from codex_browser.manage.trash import Trash, Trashed
+from codex_browser.model import Home, Session, public_json
+from codex_browser.service.browser import Browser
+
+
+class Share(Struct, frozen=True):
+    label: str
+    bytes: int
+    sessions: int
+    query: str  # finds them
+
+
+def _month(session: Session) -> tuple[str, str]:
+    month = local_time(session.updated_at, "%Y-%m")
+    year, number = map(int, month.split("-"))
+    return month, f"after:{month} before:{year + number // 12}-{number % 12 + 1:02}"
+
+
+def _repo(session: Session) -> tuple[str, str]:
+    if not (name := session.repo_label):
+        return "(no repository)", ""
+    return name, f'repo:"{name}"' if " " in name else f"repo:{name}"
+
+
+GROUPINGS: dict[str, Callable[[Session], tuple[str, str]]] = {
+    "repo": _repo,
+    "month": _month,
+    "session": lambda session: (session.title, session.id),
+}
+
+
+def disk_use(sessions: Collection[Session], by: str) -> list[Share]:
+    """Months are newest first, and the others largest first."""
+    sizes = defaultdict(list)
+    for session in sessions:
+        sizes[GROUPINGS[by](session)].append(session.bytes)
+    shares = [Share(label, sum(each), len(each), query) for (label, query), each in sizes.items()]
+    return sorted(shares, key=lambda s: (s.label if by == "month" else "", s.bytes), reverse=True)
+
+
+class Contents(Struct, frozen=True):
+    entries: Sequence[Trashed]  # the latest first
+    unreadable: Sequence[str]
+
+
+def contents(browser: Browser) -> Contents:
+    return _contents(browser.scope.homes)
+
+
+def _contents(homes: Sequence[Home]) -> Contents:
+    trashes = [Trash(home) for home in homes]
+    entries = [entry for trash in trashes for entry in trash.entries()]
+    entries.sort(key=lambda entry: -entry.deleted_at)
+    return Contents(entries, [problem for trash in trashes for problem in trash.unreadable])
+
+
+def named(browser: Browser, references: Sequence[str], forever: bool = False) -> list[Trashed]:
+    """By id or name. An entry in scope is preferred to one of another home."""
+    in_scope, elsewhere = contents(browser).entries, _contents(browser.scope.others).entries
+    found = []
+    for reference in references:
+        try:
+            found += _holding(reference, in_scope, forever)
+        except NoSuchSessionError:
+            found += _holding(reference, elsewhere, forever)
+    by_folder = {entry.folder: entry for entry in found}
+    return sorted(by_folder.values(), key=lambda entry: -entry.deleted_at)
+
+
+def _holding(reference: str, entries: Sequence[Trashed], forever: bool) -> list[Trashed]:
+    """Of a session that was deleted from several homes, the entries of the latest."""
+    sessions = {each.id: each for entry in reversed(entries) for each in entry.sessions}
+    wanted = resolve(reference, sessions.values(), " in the trash")
+    if forever:
+        require_enough(reference, wanted)
+    in_its_home = [entry for entry in entries if entry.session.home == wanted.home]
+    return [entry for entry in in_its_home if any(s.id == wanted.id for s in entry.sessions)]
+
+
+def only_in_trash(browser: Browser, references: Sequence[str]) -> list[Trashed]:
+    """For deleting for ever. None unless all are in the trash, and none is also in a home."""
+    try:
+        entries = named(browser, references, forever=True)
+    except BrowserError:
+        return []
+    for reference in references:
+        with suppress(NoSuchSessionError):
+            browser.library.resolve(reference)
+            return []
+    return entries
+
+
+def purge_question(entries: Sequence[Trashed]) -> str:
+    count, total = sum(len(e.members) for e in entries), sum(e.bytes for e in entries)
+    return f"Delete {plural(count, 'session')} ({size(total)}) in the trash for ever?"
+
+
+def entry_json(entry: Trashed) -> public_json.Json:
+    return public_json.summary(entry.session) | {
+        "deleted_at": iso(entry.deleted_at),
+        "subagents": [session.id for session in entry.sessions[1:]],
+        "bytes": entry.bytes,
+        "path": str(entry.folder),
+    }
+
+
+class DiskUse(Struct, frozen=True):
+    bytes: int
+    trash_bytes: int
+    shares: dict[str, list[Share]]  # by repo, month and session
+
+    def as_json(self) -> public_json.Json:
+        lists = {f"by_{by}": list(map(_share_json, each)) for by, each in self.shares.items()}
+        return {"bytes": self.bytes, "trash_bytes": self.trash_bytes, **lists}
+
+
+def usage(browser: Browser, limit: int | None = None) -> DiskUse:
+    """A session that is in several homes takes room in each."""
+    sessions = []
+    for home in browser.library.homes:
+        for session in home.sessions.values():
+            listed = browser.sessions.get(session.id, session)
+            sessions.append(with_repository_of(listed, session))
+    return DiskUse(
+        sum(session.bytes for session in sessions),
+        sum(entry.bytes for entry in contents(browser).entries),
+        {by: disk_use(sessions, by)[:limit] for by in GROUPINGS},
+    )
+
+
+def _share_json(share: Share) -> public_json.Json:
+    return {
+        "label": share.label,
+        "bytes": share.bytes,
+        "sessions": share.sessions,
+        "query": share.query,
+    }

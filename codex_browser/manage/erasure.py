@@ -1,0 +1,161 @@
+"""Removing every trace of sessions from our files, and naming those that are out of reach."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import orjson
+from msgspec import Struct, to_builtins
+
+from codex_browser.base.errors import BrowserError
+from codex_browser.base.files import replace_file
+from codex_browser.catalogue.indexed_home import IndexedHome
+from codex_browser.catalogue.library import resolve
+from codex_browser.manage import keeping
+from codex_browser.manage.guards import Guards, holdings, other_homes
+from codex_browser.manage.trash import Trash
+from codex_browser.model import Home, Session
+from codex_browser.sources.managing import Family
+from codex_browser.sources.protocol import Source
+from codex_browser.sources.registry import open_source
+
+FORMAT = 1
+
+
+class Erasure(Struct, frozen=True):
+    """These fields are a stored format. None holds a session's text."""
+
+    ids: list[str]  # a session, then its subagents and any copies of them
+    directories: list[str]  # where they ran, which leads to their checkpoints
+
+
+@contextmanager
+def erasing(source: Source, families: Sequence[Family], notes: list[str]) -> Iterator[None]:
+    """Record an erasure, let the caller remove the sessions, then remove their other traces.
+
+    It holds the trash's lock, and adds to the notes where text may still be.
+    """
+    with Trash(source.home).locked():
+        erasures = read_erasures(source.home) + [_erasure(source, family) for family in families]
+        _record(source.home, erasures)
+        yield
+        notes += _finish(source, erasures)
+
+
+def erase_from_indexes(sources: Iterable[Source]) -> list[str]:
+    """Remove the words of every session that has left these homes. Return what went wrong."""
+    from codex_browser.service import syncing  # heavy, and every command comes here
+
+    notes = []
+    for source in sources:
+        try:
+            if os.path.isdir(source.home.cache):
+                syncing.sync_of(source).erase()
+        except BrowserError as error:
+            notes.append(f"The index of {source.home.path} may still have its words. {error}")
+    return notes
+
+
+def finish_erasures(homes: Sequence[Home]) -> list[str]:
+    """Finish what a killed run began. Returns what there is to say about it."""
+    notes = []
+    for home in homes:
+        try:
+            if record_path(home).exists():
+                with Trash(home).locked():
+                    if said := _finish(open_source(home), read_erasures(home)):
+                        notes += ["Finishing a deletion that was cut short.", *said]
+        except (BrowserError, OSError) as error:
+            notes.append(f"Cannot finish a deletion that was cut short. {error}")
+    return notes
+
+
+def _erasure(source: Source, family: Family) -> Erasure:
+    ids = [session.id for session in family]
+    return Erasure(ids + source.copies(ids), [session.cwd for session in family if session.cwd])
+
+
+def _record(home: Home, erasures: Sequence[Erasure]) -> None:
+    with suppress(OSError):  # a full disk must not stop what would free it
+        write_erasures(home, erasures)
+
+
+def _finish(source: Source, erasures: Sequence[Erasure]) -> list[str]:
+    """Every step can be run again."""
+    from codex_browser.manage import traces  # heavy, and every command comes here
+    from codex_browser.service import syncing
+
+    home = IndexedHome(source)
+    with suppress(BrowserError):  # an outdated index will do, and so will none
+        home.refresh()
+    standing = _remaining_sessions(source, remnants=False)
+    # A session that is still there was refused, or not reached. Nothing of it is touched.
+    begun = [erasure for erasure in erasures if erasure.ids[0] not in standing]
+    _record(home.home, begun)
+    if not begun:
+        return []
+    ids = {each for erasure in begun for each in erasure.ids}
+    notes = _remove_from_agent(home, ids, _remaining_sessions(source))
+    ids -= _remaining_sessions(source)
+    directories = {directory for erasure in begun for directory in erasure.directories}
+    notes += traces.remove_handoffs(home.home, ids)
+    notes += traces.remove_checkpoints(home, ids, directories)
+    try:
+        syncing.sync_of(source).erase()
+        write_erasures(home.home, [])
+    except BrowserError as error:
+        notes.append(f"The index may still have its words, until the next run. {error}")
+    return notes
+
+
+def _remaining_sessions(source: Source, remnants: bool = True) -> set[str]:
+    trashed = {session.id for entry in Trash(source.home).entries() for session in entry.sessions}
+    return trashed | {holding.session for holding in holdings(source, remnants)}
+
+
+def _remove_from_agent(home: IndexedHome, ids: set[str], remaining: set[str]) -> list[str]:
+    """Remnants, subagents that outlived their parent, and the agent's rows for those now gone."""
+    agent = home.home.agent
+    with home.source.manager() as manager:
+        notes = [manager.leftovers()]
+        for session_id in sorted(ids & remaining):
+            try:
+                left = resolve(session_id, home.sessions.values())
+                guards = Guards(home, other_homes(home.home, [left]))
+                guards.require_closed([left])
+                keeping.remove(guards, manager, [left])
+            except (BrowserError, OSError) as error:
+                notes.append(f"Session {session_id} is left. {error}")
+        try:
+            for session_id in sorted(ids - remaining):
+                gone = Session(session_id, "", 0, 0, agent.name, home.home.path)
+                keeping.remove(Guards(home), manager, [gone])
+        except (BrowserError, OSError) as error:
+            notes.append(f"{agent.title} may still have a record of {session_id}. {error}")
+    return list(filter(None, notes))
+
+
+def record_path(home: Home) -> Path:
+    return Path(home.data, "erasing.json")
+
+
+def read_erasures(home: Home) -> list[Erasure]:
+    path = record_path(home)
+    try:
+        record = orjson.loads(path.read_bytes())
+        if record["format"] != FORMAT:
+            raise ValueError("it is from a newer release")
+        return [Erasure(**erasure) for erasure in record["erasures"]]
+    except FileNotFoundError:
+        return []
+    except (ValueError, KeyError, TypeError) as error:
+        raise BrowserError(f"Cannot read {path}: {error}. Remove it to go on.") from error
+
+
+def write_erasures(home: Home, erasures: Sequence[Erasure]) -> None:
+    if erasures:
+        record = {"format": FORMAT, "erasures": to_builtins(erasures)}
+        replace_file(str(record_path(home)), orjson.dumps(record))
+    else:
+        record_path(home).unlink(missing_ok=True)

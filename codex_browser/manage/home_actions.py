@@ -1,0 +1,204 @@
+"""Keeping count of an action on many sessions. One that fails is reported, and the rest go on."""
+
+from collections.abc import Callable, Iterator, Sequence, Set
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+
+from codex_browser.base import log
+from codex_browser.base.errors import BrowserError
+from codex_browser.base.ids import valid_id
+from codex_browser.catalogue.connection import open_catalogue
+from codex_browser.catalogue.indexed_home import IndexedHome
+from codex_browser.manage import keeping
+from codex_browser.manage.guards import Guards, holdings
+from codex_browser.manage.planning import Refusal
+from codex_browser.manage.trash import Trash, Trashed, in_order
+from codex_browser.model import Session
+from codex_browser.sources.managing import Family, Manager, require_inside
+from codex_browser.sources.protocol import Source, UnableError
+
+Progress = Callable[[int, int], object]  # how many are done, and of how many
+
+
+def quietly(done: int, total: int) -> None:
+    pass
+
+
+class Tally:
+    def __init__(self, total: int, progress: Progress = quietly) -> None:
+        self.done: list[Session] = []
+        self.failed: list[Refusal] = []
+        self.notes: list[str] = []
+        self._total, self._progress, self._attempts = total, progress, 0
+
+    @contextmanager
+    def attempt(self, family: Family) -> Iterator[None]:
+        self._progress(self._attempts, max(self._total, self._attempts + 1))
+        self._attempts += 1
+        try:
+            yield
+        except (BrowserError, OSError) as error:
+            self.failed.append((family[0], log.describe(error)))
+        else:
+            self.done += family
+
+    @contextmanager
+    def in_one_home(self, sessions: Sequence[Session]) -> Iterator[None]:
+        """A home that cannot be changed at all fails its own sessions, and no others."""
+        before = self._attempts
+        try:
+            yield
+        except (BrowserError, OSError) as error:
+            if self._attempts == before:
+                self.failed += [(session, log.describe(error)) for session in sessions]
+            else:
+                self.notes.append(log.describe(error))
+
+
+def rename(home: IndexedHome, names: Sequence[tuple[Session, str]], tally: Tally) -> None:
+    with home.source.manager() as manager:
+        for session, name in names:
+            with tally.attempt([session]):
+                manager.rename(keeping.put_back(home, session), name)
+
+
+def pin(home: IndexedHome, sessions: Sequence[Session], pinned: bool, tally: Tally) -> None:
+    done = []
+    with _manager_if_any(home) as manager:
+        for session in sessions:
+            with tally.attempt([session]):
+                is_ours = session.id in home.own_labels.read().pinned
+                theirs = session._replace(pinned=session.pinned and not is_ours)
+                in_agent = manager is not None and manager.pin(theirs, pinned)
+                home.own_labels.mark("pinned", [session.id], pinned and not in_agent)
+                done.append(session._replace(pinned=pinned))
+    if pinned:
+        tally.failed += keeping.keep(home, done)
+    else:
+        _note_last_copies(home, done, tally)
+
+
+def archive(guards: Guards, families: Sequence[Family], archived: bool, tally: Tally) -> None:
+    home = guards.home
+    done: list[Session] = []
+    with _manager_if_any(home) as manager:
+        for family in families:
+            with tally.attempt(family):
+                guards.require_closed(family)
+                _archive(home, manager, family, archived)
+                done += family
+    if archived:
+        tally.failed += keeping.keep(home, done)
+    else:
+        _note_last_copies(home, done, tally)
+
+
+def _archive(home: IndexedHome, manager: Manager | None, family: Family, archived: bool) -> None:
+    """Use the agent's archive where it has one, and our mark for the rest."""
+    ours = home.own_labels.read().archived
+    theirs = [each._replace(archived=each.archived and each.id not in ours) for each in family]
+    in_agent = manager.set_archived(theirs, archived) if manager else ()
+    ids = {session.id for session in family}
+    if archived:
+        ids -= {session.id for session in in_agent}
+    home.own_labels.mark("archived", ids, archived)
+
+
+def _manager_if_any(home: IndexedHome) -> AbstractContextManager[Manager | None]:
+    try:
+        return home.source.manager()
+    except UnableError:
+        return nullcontext()
+
+
+def _note_last_copies(home: IndexedHome, sessions: Sequence[Session], tally: Tally) -> None:
+    if count := sum(session.kept and not session.subagent for session in sessions):
+        tally.notes.append(
+            f"{home.home.agent.title} has deleted {count:,} of these. "
+            "Our copy stays until you delete it."
+        )
+
+
+def delete(guards: Guards, families: Sequence[Family], tally: Tally) -> list[Trashed]:
+    home = guards.home
+    trash = Trash(home.home)
+    entries = []
+    with trash.locked(), home.source.manager() as manager:
+        for family in families:
+            with tally.attempt(family):
+                guards.require_closed(family)
+                entry = trash.keep(manager, keeping.put_back_whole(guards, family))
+                try:
+                    keeping.remove(guards, manager, family)
+                except BrowserError:
+                    if _is_untouched(home.source, family):
+                        trash.discard(entry)
+                    raise
+                entries.append(entry)
+    return entries
+
+
+def restore(home: IndexedHome, entries: Sequence[Trashed], tally: Tally) -> None:
+    trash = Trash(home.home)
+    with trash.locked(), home.source.manager() as manager:
+        for entry in in_order(entries, trash.entries()):
+            with tally.attempt(entry.sessions):
+                if not entry.folder.exists():  # another instance held the lock first
+                    raise BrowserError("It is no longer in the trash.")
+                _require_safe_names(entry)
+                manager.restore(entry.members, entry.folder)
+                trash.discard(entry)
+
+
+def erase(guards: Guards, families: Sequence[Family], tally: Tally) -> None:
+    """Delete for ever. Hold the trash's lock."""
+    home = guards.home
+    trash = Trash(home.home)
+    held = holdings(home.source)
+    with home.source.manager() as manager:
+        for family in families:
+            with tally.attempt(family):
+                guards.require_closed(family)
+                ids = {session.id for session in family}
+                entries = trash.entries()
+                offers = {name for each in held if each.session in ids for name in each.offers}
+                _require_unneeded(offers, ids, entries)
+                for other in guards.sharing(family):
+                    _require_unneeded(offers, ids, other.trashed)
+                keeping.remove(guards, manager, family)
+                for entry in entries:  # left by a delete that was cut short
+                    if entry.session.id in ids:
+                        trash.discard(entry)
+
+
+def purge(home: IndexedHome, entries: Sequence[Trashed], tally: Tally) -> None:
+    """Delete entries of the trash for ever. Hold its lock."""
+    trash, going = Trash(home.home), {entry.folder for entry in entries}
+    staying = [entry for entry in trash.entries() if entry.folder not in going]
+    for entry in entries:
+        with tally.attempt(entry.sessions):
+            _require_unneeded(entry.offers, {session.id for session in entry.sessions}, staying)
+            trash.discard(entry)
+
+
+def _require_safe_names(entry: Trashed) -> None:
+    """Raise unless a manifest's ids and paths are fit to hand to an agent, and to put in a home."""
+    for member in entry.members:
+        if not valid_id(member.session.id):
+            raise BrowserError(f"The trash names a session with no valid id in {entry.folder}.")
+        require_inside(member.files)
+
+
+def _require_unneeded(offers: Set[str], ids: Set[str], entries: Sequence[Trashed]) -> None:
+    others = (each for entry in entries for each in entry.members if each.session.id not in ids)
+    if any(not offers.isdisjoint(member.needs) for member in others):
+        raise BrowserError("A fork in the trash needs its history. Delete that for ever first.")
+
+
+def _is_untouched(source: Source, family: Family) -> bool:
+    """Whether a removal that failed has left all of it in the home, as it was indexed."""
+    try:
+        with open_catalogue(source.home) as tables:
+            units = [each.unit for session in family for each in tables.units(session=session.id)]
+        return bool(units) and all(source.current(unit) == unit for unit in units)
+    except BrowserError:
+        return False

@@ -1,0 +1,39 @@
+"""Removing the handoffs and checkpoints of erased sessions. Each returns what it has to report."""
+
+import os
+from contextlib import suppress
+
+from codex_browser.base.display import plural
+from codex_browser.base.errors import BrowserError
+from codex_browser.catalogue.indexed_home import IndexedHome
+from codex_browser.changes.checkpoints import drop_checkpoints, read_checkpoints, repositories
+from codex_browser.handoffs.vault import open_vault, own_vault, remove_handoff
+from codex_browser.model import Home
+
+
+def remove_handoffs(home: Home, ids: set[str]) -> list[str]:
+    own, in_use = own_vault(home), open_vault(home)
+    for path in [path for each in ids for path in own.handoffs(each)]:
+        with suppress(OSError):  # then it is named below
+            remove_handoff(path)
+    left = {path for vault in {own, in_use} for each in ids for path in vault.handoffs(each)}
+    return [f"Left in your vault: {path}" for path in sorted(left)]
+
+
+def remove_checkpoints(home: IndexedHome, ids: set[str], directories: set[str]) -> list[str]:
+    notes, searched = [], set(directories)
+    gone = sorted(directory for directory in directories if not os.path.isdir(directory))
+    if gone:  # a removed worktree leaves its checkpoints in the repository
+        searched |= {session.cwd for session in home.sessions.values() if session.cwd}
+        more = f" and {plural(len(gone) - 1, 'other folder')}" if gone[1:] else ""
+        notes.append(
+            f"Cannot find {gone[0]}{more}. Any checkpoints made there were dropped only from "
+            "repositories that other sessions ran in."
+        )
+    for repository in repositories(searched):
+        try:
+            theirs = [each for each in read_checkpoints(repository) if each.session in ids]
+            drop_checkpoints(repository, theirs)
+        except BrowserError as error:
+            notes.append(f"Checkpoints may be left in {repository.root}: {error}")
+    return notes

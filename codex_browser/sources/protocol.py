@@ -1,0 +1,259 @@
+"""What the rest of the program asks of an agent's home."""
+
+from abc import abstractmethod
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
+from contextlib import AbstractContextManager
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Protocol
+
+from msgspec import Struct, field
+
+from codex_browser.base.errors import BrowserError
+from codex_browser.base.files import same_file
+from codex_browser.model import Agent, Entry, Goal, Home, Passage, Presence, Session, Turn, Unit
+from codex_browser.sources.chat_plugin import ChatPlugin
+from codex_browser.sources.headless import Headless
+from codex_browser.sources.hooks import Hooks
+from codex_browser.sources.launching import Launcher
+from codex_browser.sources.managing import Manager
+from codex_browser.sources.mcp_servers import McpServers
+from codex_browser.sources.memories import Memories
+from codex_browser.sources.retention import Retention
+from codex_browser.sources.snapshots import Snapshots
+
+
+class BusyError(BrowserError):
+    """The home cannot be read just now. What is known of it stays, and it is tried again."""
+
+
+class UnableError(BrowserError):
+    """A source lacks the ability that an action takes."""
+
+
+class Listing(Struct, frozen=True):
+    units: Sequence[Unit]
+    problems: Sequence[str] = ()  # what could not be listed, and why
+
+
+class Outline(Struct, frozen=True):
+    """What the catalogue keeps of a unit."""
+
+    unit: Unit
+    session: str | None  # None for a unit that is no session, or no part of one
+    notes: Any = None  # the source's own JSON: what a header says, and how far it has read
+    passages: Sequence[Passage] = ()
+    complete: bool = False  # scanned, and not only peeked at
+    # A session is arranged again when a unit changes that offers a name which it needs.
+    # Every unit offers its key.
+    needs: Sequence[str] = ()
+    offers: Sequence[str] = ()
+    problem: str | None = None
+
+
+class Arrangement(Struct, frozen=True):
+    """`summarise` works out whatever follows from the turns, so `session` need not have that."""
+
+    session: Session
+    turns: Sequence[Turn]
+
+
+class Labels(Struct, frozen=True):
+    """What is kept beside the conversations, by session id."""
+
+    names: Mapping[str, str] = field(default_factory=dict)
+    pinned: Set[str] = frozenset()
+    archived: Set[str] = frozenset()  # besides those that are arranged as archived
+    imported: Set[str] = frozenset()
+    parents: Mapping[str, str] = field(default_factory=dict)  # of subagents that do not name theirs
+    goals: Mapping[str, Goal] = field(default_factory=dict)
+    problems: Sequence[str] = ()  # stores that could not be read, so that a pin may be missing
+
+
+class Setting(Struct, frozen=True):
+    """One of the agent's, which several levels of its configuration may give."""
+
+    name: str
+    value: str
+    origin: str  # the level that it comes from, and its file
+    overrides: Sequence[str] = ()
+
+
+class Diagnosis(Struct, frozen=True):
+    """What `doctor` reports that only the source can know."""
+
+    files: Mapping[str, int]  # those that hold sessions, with their sizes
+    version: str | None = None  # of the agent's program
+    supports: Mapping[str, bool | None] = field(default_factory=dict)  # None where unknown
+    database: str | None = None
+    without_database: str = ""  # what follows from having none, for an agent that may have one
+    unreadable: Sequence[str] = ()
+    problems: Sequence[str] = ()
+    settings: Sequence[Setting] = ()  # that bear on our hooks, in the current directory
+
+
+Found = Callable[[Passage, Sequence[Entry]], object]
+Finder = Callable[[str], Sequence[Outline]]  # the units that offer a name
+FileContent = Path | Iterable[bytes]  # a file to link or copy, or the bytes for a new one
+SessionFiles = Callable[[Session], Mapping[str, FileContent]]  # by path in the home, with "/"
+
+
+class Reader(Protocol):
+    """The part of a source that knows what is inside its units."""
+
+    def peek(self, unit: Unit) -> Outline:
+        """Enough to list its session before it is scanned."""
+
+    def scan(self, unit: Unit, earlier: Outline | None, found: Found) -> Outline:
+        """Read what is new since `earlier`. `found` gets each passage that is new or changed."""
+
+    def arrange(self, own: Sequence[Outline], find: Finder) -> Arrangement:
+        """One session from its units: forks, reverts and branches put into one row of turns."""
+
+    def read(self, unit: Unit, passages: Sequence[Passage]) -> Iterator[list[Entry]]:
+        """The entries of each passage, the same that `scan` found."""
+
+    def skim(self, unit: Unit, passages: Sequence[Passage], words: Sequence[str]) -> list[Passage]:
+        """Those that may have these lower-case words in a row, if that is quicker than reading."""
+        return list(passages)
+
+
+class Source(Reader, Protocol):
+    """One home. Reading changes nothing in it, and may happen in any thread or process."""
+
+    home: Home
+    # Whether a session holds its whole history, so that what it `needs` may be deleted before it.
+    self_contained: bool = False
+    # Where no delete can be undone: what a plan for one is refused with.
+    why_no_trash: str | None = None
+    # Whether the agent deletes old sessions by itself, so that we keep a copy of marked ones.
+    sweeps: bool = False
+
+    def units(self) -> Listing:
+        """Everything that the home holds now. This is asked often, so it reads no contents."""
+
+    def current(self, unit: Unit) -> Unit | None:
+        """One unit as it is now, or None if it is no longer there."""
+
+    def labels(self) -> Labels:
+        """Return the agent's own. This is asked every second, so it should be quick."""
+        return Labels()
+
+    def live(self, sessions: Mapping[str, Session]) -> Mapping[str, Presence]:
+        """Which of its sessions a running agent has open."""
+        return {}
+
+    def knows_what_is_open(self) -> bool:
+        """False where `live` has to guess, so that the `state` hook knows better."""
+        return True
+
+    def live_folders(self) -> Sequence[str]:
+        """The small folders in which a change may change `live`."""
+        return ()
+
+    def watch_paths(self) -> Sequence[str]:
+        """The folders in which a change may change `units`."""
+        return ()
+
+    def stores(self, path: str) -> bool:
+        """Whether a file, under any name, is one in which the agent keeps sessions."""
+        return any(same_file(path, each) for each in {unit.path for unit in self.units().units})
+
+    def is_remnant(self, unit: Unit) -> bool:
+        """Whether the agent has deleted its session, and left this behind."""
+        return False
+
+    def copies(self, session_ids: Sequence[str]) -> list[str]:
+        """The other sessions that hold only their turns, and so are erased with them."""
+        return []
+
+    def session_files(self) -> SessionFiles:
+        """Return a function that finds the files to keep of a session. It serves one batch.
+
+        The source must be able to read the session from a folder that has only these files.
+        """
+
+        def files_of(session: Session) -> dict[str, Path]:
+            paths = filter(Path.is_file, map(Path, session.files))
+            return {path.relative_to(self.home.path).as_posix(): path for path in paths}
+
+        return files_of
+
+    def diagnose(self) -> Diagnosis:
+        listing, files = self.units(), Counter[str]()
+        for unit in listing.units:
+            files[unit.path] += unit.size
+        return Diagnosis(files, unreadable=listing.problems)
+
+    def explain(self, reference: str, session: Session | None) -> str | None:
+        """Why the agent's own list hides a session, or, without one, why none was found."""
+        return None
+
+    # Abilities. A source leaves out what its agent has no way to do, and the action then says so.
+
+    def launcher(self) -> Launcher:
+        raise self.unable("open sessions")
+
+    def headless(self) -> Headless:
+        raise self.unable("run sessions without a terminal")
+
+    def manager(self) -> AbstractContextManager[Manager]:
+        raise self.unable("change sessions")
+
+    def hooks(self) -> Hooks:
+        raise self.unable("install hooks")
+
+    def mcp_servers(self) -> McpServers:
+        raise self.unable("register an MCP server")
+
+    def chat_plugin(self) -> ChatPlugin:
+        raise self.unable("route jobs through a Telegram bot")
+
+    def memories(self) -> Memories:
+        raise self.unable("read memories")
+
+    def retention(self) -> Retention:
+        raise self.unable("change how long sessions are kept")
+
+    def snapshots(self) -> Snapshots | None:
+        """Without them, what a turn changed is worked out from its edits and from commits."""
+        return None
+
+    def unable(self, what: str) -> UnableError:
+        return UnableError(f"codex-browser cannot {what} for {self.home.agent.title}.")
+
+
+class Driver(Struct, frozen=True):
+    """An agent's line in the registry. It is light, so that an absent agent costs nothing."""
+
+    agent: Agent
+    usual_homes: Callable[[], Sequence[str]]  # by its variables or defaults; they need not exist
+    recognises: Callable[[str], bool]  # whether a folder is one of its homes
+    open: Callable[[Home], Source]
+    in_profile: str | None = None  # where its home is within a person's folder on Windows
+
+
+class LazySource(Source):
+    @abstractmethod
+    def load_reader(self) -> Reader:
+        """Called on first use. It imports the parser itself, so that opening a home does not."""
+
+    @cached_property
+    def _reader(self) -> Reader:
+        return self.load_reader()
+
+    def peek(self, unit: Unit) -> Outline:
+        return self._reader.peek(unit)
+
+    def scan(self, unit: Unit, earlier: Outline | None, found: Found) -> Outline:
+        return self._reader.scan(unit, earlier, found)
+
+    def arrange(self, own: Sequence[Outline], find: Finder) -> Arrangement:
+        return self._reader.arrange(own, find)
+
+    def read(self, unit: Unit, passages: Sequence[Passage]) -> Iterator[list[Entry]]:
+        return self._reader.read(unit, passages)
+
+    def skim(self, unit: Unit, passages: Sequence[Passage], words: Sequence[str]) -> list[Passage]:
+        return self._reader.skim(unit, passages, words)
