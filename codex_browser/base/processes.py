@@ -21,6 +21,7 @@ class Running(Struct, frozen=True):
     started_at: float
     directory: str
     arguments: list[str]
+    parent: int = 0
 
 
 def started_at(pid: int) -> float | None:
@@ -57,12 +58,21 @@ def named(program: str) -> list[Running]:
     for process in psutil.process_iter():
         with suppress(psutil.Error, OSError):
             words = process.cmdline()
-            for count, word in enumerate(words[:2], 1):
+            for count, word in enumerate(_up_to_script(words), 1):
                 if os.path.basename(word).removesuffix(".exe") == program:
-                    facts = process.create_time(), process.cwd(), words[count:]
+                    facts = process.create_time(), process.cwd(), words[count:], process.ppid()
                     found.append(Running(process.pid, *facts))
                     break
     return found
+
+
+def _up_to_script(words: list[str]) -> list[str]:
+    """Return a command up to the word that may be a script. Node's own options come before it."""
+    length = 2
+    if words and os.path.basename(words[0]).removesuffix(".exe") == "node":
+        while length < len(words) and words[length - 1].startswith("--"):
+            length += 1
+    return words[:length]
 
 
 def holders(program: str, paths: Collection[str]) -> dict[str, int]:

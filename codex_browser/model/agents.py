@@ -18,6 +18,7 @@ class Agent(Struct, frozen=True):
     how_to_install: str = ""
     gauge: Callable[[int, int], int] = share_left  # tokens and window to the percentage left
     gauge_note: str = ""  # explains the gauge to people
+    window_from_price_list: bool = False  # where a session does not record it
     records_commit: bool = False  # that a session began at, if it began in a repository
     fork_argument: str = ""  # with which its program opens a copy of the session that it is given
     usual_providers: tuple[str, ...] = ()  # which go without saying

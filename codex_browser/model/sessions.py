@@ -61,6 +61,7 @@ class Session(NamedTuple):
     usage: Sequence[Usage] = ()  # by model, without what it inherited
     cost: Cost = Cost()  # of that usage
     skipped_lines: int = 0
+    unknown_records: Sequence[str] = ()  # the kinds of those that we do not know
     added: int = 0  # lines, in its own turns
     removed: int = 0
     first_prompt: str | None = None  # of its own

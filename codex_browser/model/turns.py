@@ -51,6 +51,7 @@ class Passage(NamedTuple):
     triggered_by: Speaker | None = None
     outcome: str = ""  # how its last answer or error begins
     prompted: bool = False
+    unknown_records: Sequence[str] = ()  # the kinds of those that we do not know
     compactions: int = 0
     calls: int = 0
     failures: int = 0

@@ -6,17 +6,31 @@ from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 
 from codex_browser.model import Unit
+from codex_browser.sources.formats import unknown_format
 
 _NOT_TEXT = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 _MACOS_ATTRIBUTES = "._"  # the prefix of the file in which macOS keeps them on a foreign disk
+# Such a file among the sessions, if we do not read it, shows that the agent has a new format.
+_STORE_SUFFIXES = (
+    ".db", ".sqlite", ".sqlite3", ".ndjson", ".pb", ".cbor", ".msgpack", ".jsonl.gz", ".jsonl.zst",
+    ".jsonl.br", ".jsonl.enc",
+)  # fmt: skip
 
 
-def find_files(folder: str, patterns: Sequence[str], problems: list[str]) -> Iterator[Unit]:
+def find_files(
+    folder: str, patterns: Sequence[str], problems: list[str], other_files: Sequence[str] = ()
+) -> Iterator[Unit]:
     """Yield the files below `folder` that match a glob pattern, keyed by their path within it.
 
-    Unlike `glob`, this adds whatever it cannot read to `problems`.
+    Unlike `glob`, this adds whatever it cannot read to `problems`, and any file beside the matches
+    that looks like a store of sessions, unless its name is in `other_files`.
     """
-    for path in _walk(folder, [pattern.split("/") for pattern in patterns], problems):
+    unknown = []
+    for path, matches in _walk(folder, [pattern.split("/") for pattern in patterns], problems):
+        if not matches:
+            if os.path.basename(path) not in other_files:
+                unknown.append(path)
+            continue
         key = path[len(folder) + 1 :]
         if _NOT_TEXT.search(key):
             problems.append(f"{path!r}: its name is not text")
@@ -27,6 +41,9 @@ def find_files(folder: str, patterns: Sequence[str], problems: list[str]) -> Ite
             continue
         except OSError as error:
             problems.append(f"{path}: {error.strerror}")
+    if unknown:
+        others = f"and so are {len(unknown) - 1:,} more" if len(unknown) > 1 else ""
+        problems.append(unknown_format(_NOT_TEXT.sub("?", min(unknown)), others))
 
 
 def file_unit(key: str, path: str) -> Unit:
@@ -57,8 +74,13 @@ def list_folder(folder: str, problems: list[str]) -> list[os.DirEntry[str]]:
         return []
 
 
-def _walk(folder: str, patterns: list[list[str]], problems: list[str]) -> Iterator[str]:
-    """Yield the matching paths. Each pattern is a list of its parts, and `**` is any depth."""
+def _walk(
+    folder: str, patterns: list[list[str]], problems: list[str]
+) -> Iterator[tuple[str, bool]]:
+    """Yield the matching paths with True, and other stores beside them with False.
+
+    Each pattern is a list of its parts, and `**` is any depth.
+    """
     any_depth = [parts for parts in patterns if parts[0] == "**"]
     here = [parts[1:] if parts[0] == "**" else parts for parts in patterns]
     file_names = [parts[0] for parts in here if len(parts) == 1]
@@ -68,7 +90,9 @@ def _walk(folder: str, patterns: list[list[str]], problems: list[str]) -> Iterat
             continue
         if _is_file(entry):
             if any(fnmatchcase(entry.name, name) for name in file_names):
-                yield entry.path
+                yield entry.path, True
+            elif file_names and entry.name.endswith(_STORE_SUFFIXES):
+                yield entry.path, False
             continue
         below = [parts[1:] for parts in folders if fnmatchcase(entry.name, parts[0])]
         if not entry.is_symlink():  # which could lead in a circle

@@ -39,6 +39,7 @@ class Launch(Struct, frozen=True):
     arguments: Sequence[str]
     # What the agent needs to find this home, or to keep to reading. None removes a variable.
     variables: Mapping[str, str | None] = field(default_factory=dict)
+    warnings: Sequence[str] = ()  # what the person must be told before it starts
 
     @property
     def command(self) -> str:

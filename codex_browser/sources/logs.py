@@ -1,7 +1,7 @@
 """Reading a session that is stored as a log: a row of JSON records, in a file or in a database.
 
-An agent's module has a `Translator`, which says what single records mean. Listing files, noticing
-growth or a rewrite, cutting passages, following branches and summing up are done here.
+An agent's module has a `Translator`, which says what single records mean. Noticing growth or a
+rewrite, cutting passages, following branches and summing up are done here.
 """
 
 import os
@@ -9,7 +9,7 @@ import sys
 import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, suppress
 from itertools import groupby, islice
 from operator import attrgetter
 from typing import Any, BinaryIO, NamedTuple, Protocol
@@ -19,22 +19,19 @@ from msgspec import Struct, convert, field, json, to_builtins
 from codex_browser.base.display import one_line
 from codex_browser.base.errors import BrowserError
 from codex_browser.base.ids import UUID, id_from_name, valid_id
-from codex_browser.model import Entry, Home, Passage, Session, Turn, Unit, count_once
+from codex_browser.model import Entry, Passage, Session, Turn, Unit, count_once
 from codex_browser.sources import titles
-from codex_browser.sources.base import (
+from codex_browser.sources.jsonl import checksum_of_ends, read_lines
+from codex_browser.sources.outlines import last_reading
+from codex_browser.sources.passages import PassageBuilder
+from codex_browser.sources.protocol import (
     Arrangement,
     BusyError,
     Finder,
     Found,
-    Listing,
     Outline,
     Reader,
-    Source,
 )
-from codex_browser.sources.file_listing import current_file, find_files
-from codex_browser.sources.jsonl import checksum_of_ends, open_jsonl, read_lines
-from codex_browser.sources.outlines import last_reading
-from codex_browser.sources.passages import PassageBuilder
 from codex_browser.sources.records import MALFORMED, PASSAGE_BYTES, Json, text
 
 _RECORDS_TO_PEEK_AT = 20
@@ -179,7 +176,7 @@ class LogReader(Reader):
 
     def session_id(self, unit: Unit, info: SessionInfo) -> str | None:
         """Return the id of the session that a unit holds, or None if it holds none."""
-        return valid_id(info.id) or _id_in_name(unit.path)
+        return valid_id(info.id) or id_in_name(unit.path)
 
     def peek(self, unit: Unit) -> Outline:
         info = SessionInfo()
@@ -269,52 +266,6 @@ class LogReader(Reader):
         fullest = max(own, key=lambda outline: outline.unit.size)
         turns = count_once(turns_of(fullest))
         return Arrangement(session_of(fullest, own, turns), turns)
-
-
-class JsonlSource(LogReader, Source):
-    """A home in which each session is one JSONL file."""
-
-    folder: str  # in the home
-    patterns: Sequence[str]  # of the sessions' files, within that folder
-    translator_class: type[Translator]
-    self_contained = True
-
-    def __init__(self, home: Home) -> None:
-        self.home = home
-
-    def units(self) -> Listing:
-        problems: list[str] = []
-        units = list(find_files(self.home / self.folder, self.patterns, problems))
-        return Listing(units, sorted(problems))
-
-    def current(self, unit: Unit) -> Unit | None:
-        return current_file(unit)
-
-    def watch_paths(self) -> Sequence[str]:
-        return [self.home / self.folder]
-
-    @contextmanager
-    def open_log(self, unit: Unit) -> Iterator[Log]:
-        with open_jsonl(unit.path) as stream:
-            yield FileLog(stream)
-
-    def translator(self, unit: Unit, log: Log, info: SessionInfo, passage: Passage) -> Translator:
-        return self.translator_class(info, PassageBuilder(passage.cwd), passage.turn)
-
-    def links(
-        self, unit: Unit, info: SessionInfo, passages: Sequence[Passage]
-    ) -> tuple[list[str], list[str]]:
-        needs = [info.forked_from] if info.forked_from else []
-        return needs, [os.path.basename(unit.path)]
-
-    def arrange(self, own: Sequence[Outline], find: Finder) -> Arrangement:
-        arranged = super().arrange(own, find)
-        source = arranged.session.forked_from
-        if source is None or valid_id(source):
-            return arranged
-        files = find(source)
-        source = files[0].session if files else _id_in_name(source)
-        return Arrangement(arranged.session._replace(forked_from=source), arranged.turns)
 
 
 def notes_of(outline: Outline) -> Notes:
@@ -436,7 +387,7 @@ def _checksum(record_id: object) -> int:
     return zlib.crc32(text(record_id).encode())
 
 
-def _id_in_name(path: str) -> str:
+def id_in_name(path: str) -> str:
     """Return a valid id, whatever the file is called. Sync tools add words to a copy's name."""
     name = os.path.basename(path).partition(".")[0]
     found = UUID.search(name)

@@ -6,8 +6,10 @@ from codex_browser.base import wsl
 from codex_browser.base.display import one_line
 from codex_browser.model import Home, Passage, Session, Turn, by_model
 from codex_browser.sources import titles
-from codex_browser.sources.base import Arrangement, Outline
 from codex_browser.sources.passages import is_path
+from codex_browser.sources.protocol import Arrangement, Outline
+
+_MOST_KINDS = 10  # of unknown records, which are named
 
 
 def summarise(home: Home, own: Sequence[Outline], arranged: Arrangement) -> Session:
@@ -23,6 +25,8 @@ def summarise(home: Home, own: Sequence[Outline], arranged: Arrangement) -> Sess
     first_prompt = titles.title(headlines, home.agent)
     title = one_line(session.name or "") or session.title or first_prompt
     problems = [outline.problem for outline in own if outline.problem]
+    stored = [passage for outline in own for passage in outline.passages]
+    unknown = {kind for passage in stored for kind in passage.unknown_records}
     return _with_last_turn(session, live)._replace(
         agent=home.agent.name,
         home=home.path,
@@ -38,7 +42,8 @@ def summarise(home: Home, own: Sequence[Outline], arranged: Arrangement) -> Sess
         compactions=sum(turn.compactions for turn in live),
         context_left=home.agent.context_left(session.context_tokens, session.context_window),
         usage=by_model(usage for passage in paid for usage in passage.usage),
-        skipped_lines=sum(passage.skipped for outline in own for passage in outline.passages),
+        skipped_lines=sum(passage.skipped for passage in stored),
+        unknown_records=sorted(unknown)[:_MOST_KINDS],
         failing=checks[-1:] == ["failed"],
         problem=problems[0] if problems else session.problem,
     )

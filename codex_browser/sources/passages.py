@@ -21,7 +21,7 @@ from codex_browser.model import (
     trigger_of,
 )
 from codex_browser.model.checks import is_check, result_of, status_of
-from codex_browser.model.places import named_directories
+from codex_browser.model.directories import named_directories
 from codex_browser.sources import titles
 
 _DAMAGED = Notice("damaged")
@@ -149,6 +149,7 @@ def describe(passage: Passage, entries: Sequence[Entry]) -> Passage:
     calls = []
     prompted = False
     compactions = 0
+    unknown = set()
     for entry in entries:
         if isinstance(entry, ToolCall):
             calls.append(entry)
@@ -156,6 +157,8 @@ def describe(passage: Passage, entries: Sequence[Entry]) -> Passage:
             prompted = prompted or entry.speaker == "person"
         elif entry.kind == "compaction":
             compactions += 1
+        elif entry.kind == "unknown":
+            unknown.add(one_line(entry.text.partition("\n")[0], 40) or "(no type)")
     trigger = None if passage.continues else trigger_of(entries)
     passage = passage._replace(
         cwd=passage.cwd if is_path(passage.cwd) else None,
@@ -166,6 +169,7 @@ def describe(passage: Passage, entries: Sequence[Entry]) -> Passage:
         triggered_by=trigger.speaker if trigger else None,
         outcome=titles.outcome(entries),
         prompted=prompted,
+        unknown_records=sorted(unknown),
         compactions=compactions,
     )
     return _describe_calls(passage, calls) if calls else passage

@@ -2,16 +2,25 @@
 
 import os
 import re
+import shutil
+import tempfile
+import uuid
 from collections.abc import Sequence
+from pathlib import Path
 
+from codex_browser.base.errors import BrowserError
+from codex_browser.base.files import current_directory, same_file
 from codex_browser.base.ids import valid_id
 from codex_browser.model import Home, Session, ToolCall, Transcript, Turn, TurnStatus, Usage
 from codex_browser.model.entries import hunks_in
-from codex_browser.sources.base import UnableError
-from codex_browser.sources.launch import Launch
-from codex_browser.sources.launching import Launcher
-from codex_browser.sources.logs import JsonlSource, Translator
-from codex_browser.sources.patches import numbered_hunks
+from codex_browser.sources.file_changes import numbered_hunks
+from codex_browser.sources.formats import newer_version
+from codex_browser.sources.jsonl import read_lines
+from codex_browser.sources.jsonl_source import JsonlSource
+from codex_browser.sources.launch import Launch, output_of
+from codex_browser.sources.launching import Launcher, as_plain_text, own_directory
+from codex_browser.sources.logs import Translator, locator_of
+from codex_browser.sources.protocol import UnableError
 from codex_browser.sources.records import (
     Json,
     image_placeholder,
@@ -22,8 +31,11 @@ from codex_browser.sources.records import (
     text,
 )
 from codex_browser.sources.tools import tool_call
+from codex_browser.sources.worktrees import SettingsFiles
 
 _HOME_VARIABLE = "PI_CODING_AGENT_DIR"
+_SESSIONS_VARIABLE = "PI_CODING_AGENT_SESSION_DIR"
+_NEWEST_VERSION = 3
 _STATUSES: dict[str, TurnStatus] = {
     "stop": "completed",
     "length": "completed",
@@ -73,6 +85,7 @@ class PiTranslator(Translator):
         info.id = valid_id(record.get("id"))
         info.cwd = self.out.cwd = text(record.get("cwd")) or None
         info.created_at = self.out.time
+        info.problem = newer_version(record.get("version"), _NEWEST_VERSION)
         # A fork names its source by an absolute path, and the home may have moved since.
         if source := text(record.get("parentSession") or record.get("branchedFrom")):
             info.forked_from = re.split(r"[\\/]", source)[-1]
@@ -224,20 +237,26 @@ def _with_exit_code(call: ToolCall) -> ToolCall:
 
 
 class PiLauncher(Launcher):
-    def __init__(self, home: Home) -> None:
-        self._home = home
+    settings_files = SettingsFiles((".pi/settings.json", ".pi/extensions"))
+
+    def __init__(self, source: "PiSource") -> None:
+        self._source = source
+        self._home = source.home
 
     def resume(self, session: Session, directory: str | None, arguments: Sequence[str]) -> Launch:
-        if directory and directory != session.cwd:
-            raise UnableError(
-                "Pi resumes a session only in its own directory. Fork it to go on in another."
-            )
-        return self._launch(session.cwd, ["--session", session.files[0], *arguments])
+        path = session.files[0]
+        if session.id not in os.path.basename(path):  # a fork that is not indexed yet, or 0.30
+            path = self._file_of(session.id) or path
+        if path == session.files[0] or not directory:
+            directory = own_directory(self._home, session, directory)
+        return self._launch(directory, ["--session", path, *arguments])
 
     def fork_on_launch(
         self, session: Session, directory: str | None, arguments: Sequence[str]
     ) -> Launch | None:
-        return self._launch(directory or session.cwd, ["--fork", session.files[0], *arguments])
+        self._require("--fork")
+        directory = directory or session.cwd or current_directory()
+        return self._launch(directory, ["--fork", session.files[0], *arguments])
 
     def fork(
         self,
@@ -246,20 +265,81 @@ class PiLauncher(Launcher):
         directory: str | None,
         arguments: Sequence[str],
     ) -> str:
-        raise UnableError("Pi forks only a whole session, as it opens.")
+        """Have Pi fork the file, or a copy of its beginning. This reaches no model."""
+        self._require("--fork", "--session-id")
+        session = transcript.session
+        directory = directory or session.cwd or current_directory()
+        fork_id = str(uuid.uuid4())
+        with tempfile.TemporaryDirectory() as scratch:
+            path = session.files[0]
+            if last:  # under the same name, by which a fork is matched to its source
+                path = os.path.join(scratch, os.path.basename(path))
+                _copy_until(last, path)
+            output_of(self._launch(directory, ["--fork", path, "--session-id", fork_id, "--print"]))
+        if not self._file_of(fork_id):
+            raise BrowserError(f"Pi saved no fork in {self._home.path}.")
+        return fork_id
 
     def start(self, directory: str, prompt: str, read_only: bool) -> Launch:
-        raise UnableError("codex-browser cannot start a new session in Pi.")
+        arguments = []
+        if read_only:
+            # The work that is to be checked may have changed these, and Pi would run them.
+            if found := self.settings_files.read(Path(directory)):
+                raise UnableError(
+                    f"Pi cannot be held to reading where {min(found)} may run code. "
+                    "Use another agent."
+                )
+            self._require("--tools", "--no-mcp")
+            # Not grep or find, which are off by default and would pass a guard on `read`.
+            arguments += ["--tools", "read", "--no-mcp"]
+        if prompt:
+            arguments += ["--", as_plain_text(prompt)]
+        return self._launch(directory, arguments)
 
-    def _launch(self, directory: str | None, arguments: Sequence[str]) -> Launch:
-        variables = {_HOME_VARIABLE: self._home.path}
-        return Launch(self._home, directory or os.getcwd(), arguments, variables)
+    def _require(self, *options: str) -> None:
+        """Raise unless Pi knows these options. An old one takes their values for prompts."""
+        listed = output_of(self._launch(tempfile.gettempdir(), ["--help"])).split()
+        known = {word.rstrip(",") for word in listed}
+        for option in options:
+            if option not in known:
+                raise UnableError(f"This Pi is too old to have {option}. Update it.")
+
+    def _file_of(self, session_id: str) -> str | None:
+        paths = (unit.path for unit in self._source.units().units)
+        return next((path for path in paths if path.endswith(f"_{session_id}.jsonl")), None)
+
+    def _launch(self, directory: str, arguments: Sequence[str]) -> Launch:
+        if self._source.holds_only_sessions:
+            return Launch(self._home, directory, arguments, {_SESSIONS_VARIABLE: self._home.path})
+        return Launch(self._home, directory, arguments, {_HOME_VARIABLE: self._home.path})
+
+
+def _copy_until(turn: Turn, target: str) -> None:
+    """Copy a session's file up to a turn's last message. What follows may be on another branch."""
+    passages = [locator_of(passage) for passage in turn.passages]
+    with open(turn.unit.path, "rb") as original:
+        lines = read_lines(original, passages[0].start, passages[-1].end)
+        end = max(line.end for line in lines if line.record and _role(line.record))
+    shutil.copyfile(turn.unit.path, target)
+    os.truncate(target, end)
 
 
 class PiSource(JsonlSource):
+    """Pi's own folder, or one that `sessionDir` names, in which the files lie side by side."""
+
     folder = "sessions"
-    patterns = ("*/*.jsonl",)
+    patterns: Sequence[str] = ("*/*.jsonl",)
     translator_class = PiTranslator
+    leftovers = "forks that copied it"
+
+    def __init__(self, home: Home) -> None:
+        super().__init__(home)
+        own = os.path.expanduser(os.environ.get(_HOME_VARIABLE) or "~/.pi/agent")
+        is_own = same_file(home.path, own) or os.path.isdir(home / self.folder)
+        self.holds_only_sessions = not is_own and os.path.isdir(home.path)
+        if self.holds_only_sessions:
+            self.folder = ""
+            self.patterns = ("????-??-??T*.jsonl",)
 
     def launcher(self) -> Launcher:
-        return PiLauncher(self.home)
+        return PiLauncher(self)

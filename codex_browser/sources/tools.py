@@ -12,7 +12,7 @@ import orjson
 
 from codex_browser.base.display import one_line
 from codex_browser.model import CallKind, FileChange, PlanStep, ToolCall
-from codex_browser.sources.patches import absolute, parse_patch, replacement_hunk
+from codex_browser.sources.file_changes import absolute, parse_patch, replacement_hunk
 from codex_browser.sources.records import Json, mapping, objects, text
 
 MCP_PREFIX = "mcp__"
@@ -20,15 +20,23 @@ MCP_PREFIX = "mcp__"
 _NAMES: dict[CallKind, Sequence[str]] = {
     "command": (
         "bash", "powershell", "shell", "shell_command", "exec", "exec_command", "container.exec",
-        "local_shell",
+        "local_shell", "run_shell_command",
     ),
-    "patch": ("apply_patch", "patch", "edit", "multiedit", "write"),
-    "plan": ("update_plan", "progress_card", "todowrite", "taskcreate", "taskupdate"),
-    "web": ("websearch", "web_search", "webfetch", "web_fetch", "codesearch", "browser"),
+    "patch": (
+        "apply_patch", "patch", "edit", "multiedit", "write", "create", "replace", "write_file",
+    ),
+    "plan": (
+        "update_plan", "progress_card", "todowrite", "write_todos", "taskcreate", "taskupdate",
+    ),
+    "web": (
+        "websearch", "web_search", "google_web_search", "webfetch", "web_fetch", "codesearch",
+        "browser",
+    ),
     "image": ("image", "view_image"),
     "agent": (
         "task", "agent", "subagent", "spawn_agent", "wait_agent", "close_agent", "send_input",
-        "list_agents", "wait", "sessions_spawn", "sessions_send",
+        "list_agents", "wait", "sessions_spawn", "sessions_send", "invoke_agent",
+        "codebase_investigator",
     ),
 }  # fmt: skip
 _KIND_OF_NAME = {name: kind for kind, names in _NAMES.items() for name in names}
@@ -36,16 +44,17 @@ _KIND_OF_NAME = {name: kind for kind, names in _NAMES.items() for name in names}
 # The spellings of each argument.
 _COMMAND = ("cmd", "command")
 _PATH = ("file_path", "filePath", "path")
-_CONTENT = ("content",)
-_OLD_TEXT = ("old_string", "oldString", "oldText")
-_NEW_TEXT = ("new_string", "newString", "newText")
+_CONTENT = ("content", "file_text")
+_OLD_TEXT = ("old_string", "oldString", "oldText", "old_str")
+_NEW_TEXT = ("new_string", "newString", "newText", "new_str")
 _PATCH = ("input", "patchText")
 _STEPS = ("plan", "todos")
-_STEP_TEXT = ("step", "content")
+_STEP_TEXT = ("step", "content", "description")
 # The first of these that a call has stands for it in its title.
 _MAIN_ARGUMENTS = (
     "subject", "file_path", "filePath", "notebook_path", "pattern", "url", "query", "skill",
-    "description", "path", "label", "task", "action", "name",
+    "description", "path", "label", "task", "action", "name", "absolute_path", "dir_path",
+    "objective", "agent_name",
 )  # fmt: skip
 
 _LONGEST_TITLE = 200

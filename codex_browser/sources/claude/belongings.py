@@ -10,6 +10,7 @@ from codex_browser.base.ids import UUID
 from codex_browser.model import Home, Session
 from codex_browser.sources.claude.long_outputs import LongOutputs
 from codex_browser.sources.claude.paths import is_subagent
+from codex_browser.sources.file_manager import files_under
 from codex_browser.sources.jsonl import open_jsonl, read_lines
 from codex_browser.sources.managing import Family
 from codex_browser.sources.records import text
@@ -87,12 +88,3 @@ def _first_session_id(path: Path) -> str:
             return next(filter(None, ids), "")
     except OSError:
         return ""
-
-
-def files_under(path: Path) -> Iterator[Path]:
-    """A link counts as a file, and is not followed."""
-    if path.is_dir() and not path.is_symlink():
-        for child in sorted(path.iterdir()):
-            yield from files_under(child)
-    else:
-        yield path

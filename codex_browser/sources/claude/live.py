@@ -6,36 +6,14 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from codex_browser.base import processes, wsl
+from codex_browser.base import wsl
 from codex_browser.model import Home, Presence, Session, State
+from codex_browser.sources.process_guesses import running_subagents
 from codex_browser.sources.records import Json, integer, mapping, parse_json, text
 
 _STATES: dict[str, State] = {"busy": "working", "waiting": "approval", "idle": "idle"}
 PROCESS_FOLDER = "sessions"
 _LONGEST_START_SECONDS = 120
-
-
-class Guesses:
-    """Early releases keep no such file. A process probably has its folder's latest session."""
-
-    def __init__(self, home: Home) -> None:
-        self._program = home.agent.program
-        self._running: list[processes.Running] = []
-        self._latest = 0.0  # write, when the processes were last looked for
-
-    def live(self, sessions: Mapping[str, Session]) -> dict[str, Presence]:
-        latest = max((session.updated_at for session in sessions.values()), default=0)
-        if latest > self._latest:
-            self._running, self._latest = processes.named(self._program), latest
-        live: dict[str, Presence] = {}
-        for process in self._running:
-            since = process.started_at
-            here = [s for s in sessions.values() if s.cwd == process.directory and not s.subagent]
-            free = [each for each in here if each.updated_at >= since and each.id not in live]
-            if free and processes.started_at(process.pid):
-                session = max(free, key=lambda each: each.updated_at)
-                live[session.id] = Presence(certain=False, pid=process.pid, opened_at=since)
-        return live
 
 
 def live_sessions(home: Home, sessions: Mapping[str, Session]) -> dict[str, Presence]:
@@ -53,24 +31,13 @@ def live_sessions(home: Home, sessions: Mapping[str, Session]) -> dict[str, Pres
                 live[text(process.get("sessionId"))] = Presence(
                     state, since / 1000 if since else None, pid=pid, opened_at=opened_at
                 )
-    return (live | _running_subagents(live, sessions)) if live else live
+    return live | running_subagents(live, sessions)
 
 
 def _state_of(process: Json) -> State | None:
     if process.get("waitingFor") == "dialog open":  # such as an offer; no turn waits for it
         return "idle"
     return _STATES.get(text(process.get("status")))
-
-
-def _running_subagents(
-    live: Mapping[str, Presence], sessions: Mapping[str, Session]
-) -> dict[str, Presence]:
-    """They run in their parent's process, which names only the parent."""
-    return {
-        session.id: Presence(certain=False, pid=live[session.parent].pid)
-        for session in sessions.values()
-        if session.unfinished and session.parent and session.parent in live
-    }
 
 
 def _is_running(pid: int, noted: Json) -> bool:

@@ -7,8 +7,7 @@ from contextlib import AbstractContextManager, nullcontext
 from msgspec.structs import replace
 
 from codex_browser.model import Home, Presence, Session, Unit
-from codex_browser.sources.base import Diagnosis, Listing, Reader, SessionFiles
-from codex_browser.sources.claude.live import PROCESS_FOLDER, Guesses, live_sessions
+from codex_browser.sources.claude.live import PROCESS_FOLDER, live_sessions
 from codex_browser.sources.claude.paths import TRANSCRIPTS
 from codex_browser.sources.claude.program import version_of
 from codex_browser.sources.claude.retention import ClaudeRetention
@@ -16,10 +15,11 @@ from codex_browser.sources.file_listing import current_file, find_files
 from codex_browser.sources.headless import Headless
 from codex_browser.sources.hooks import Hooks
 from codex_browser.sources.launching import Launcher
-from codex_browser.sources.lazy import LazySource
 from codex_browser.sources.managing import Manager
 from codex_browser.sources.mcp_servers import McpServers
 from codex_browser.sources.memories import Memories
+from codex_browser.sources.process_guesses import ProcessGuesses
+from codex_browser.sources.protocol import Diagnosis, LazySource, Listing, Reader, SessionFiles
 
 
 class ClaudeSource(LazySource):
@@ -28,7 +28,7 @@ class ClaudeSource(LazySource):
 
     def __init__(self, home: Home) -> None:
         self.home = home
-        self._guesses = Guesses(home)
+        self._guesses = ProcessGuesses(home.agent)  # early releases leave no other sign
 
     def units(self) -> Listing:
         problems: list[str] = []

@@ -1,0 +1,84 @@
+"""All that is common to agents that keep each session as a JSONL file, and have no database."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from pathlib import Path
+
+from codex_browser.base.ids import valid_id
+from codex_browser.model import Home, Passage, Presence, Session, Unit
+from codex_browser.sources.file_listing import current_file, find_files
+from codex_browser.sources.file_manager import FileManager
+from codex_browser.sources.jsonl import open_jsonl
+from codex_browser.sources.logs import FileLog, Log, LogReader, SessionInfo, Translator, id_in_name
+from codex_browser.sources.managing import Family, Manager
+from codex_browser.sources.passages import PassageBuilder
+from codex_browser.sources.process_guesses import ProcessGuesses
+from codex_browser.sources.protocol import Arrangement, Finder, Listing, Outline, Source
+
+
+class JsonlSource(LogReader, Source):
+    folder: str  # in the home
+    patterns: Sequence[str]  # of the sessions' files, within that folder
+    other_files: Sequence[str] = ()  # names of databases beside them that hold no conversation
+    translator_class: type[Translator]
+    leftovers: str  # where the agent may keep text of a deleted session
+    self_contained = True
+
+    def __init__(self, home: Home) -> None:
+        self.home = home
+        self._guesses = ProcessGuesses(home.agent)
+
+    def units(self) -> Listing:
+        problems: list[str] = []
+        folder = os.path.normpath(self.home / self.folder)
+        units = list(find_files(folder, self.patterns, problems, self.other_files))
+        return Listing(units, sorted(problems))
+
+    def current(self, unit: Unit) -> Unit | None:
+        return current_file(unit)
+
+    def watch_paths(self) -> Sequence[str]:
+        return [os.path.normpath(self.home / self.folder)]
+
+    @contextmanager
+    def open_log(self, unit: Unit) -> Iterator[Log]:
+        with open_jsonl(unit.path) as stream:
+            yield FileLog(stream)
+
+    def translator(self, unit: Unit, log: Log, info: SessionInfo, passage: Passage) -> Translator:
+        return self.translator_class(info, PassageBuilder(passage.cwd), passage.turn)
+
+    def links(
+        self, unit: Unit, info: SessionInfo, passages: Sequence[Passage]
+    ) -> tuple[list[str], list[str]]:
+        needs = [info.forked_from] if info.forked_from else []
+        return needs, [os.path.basename(unit.path)]
+
+    def arrange(self, own: Sequence[Outline], find: Finder) -> Arrangement:
+        """Turn the name of a fork's source file into that session's id."""
+        arranged = super().arrange(own, find)
+        source = arranged.session.forked_from
+        if source is None or valid_id(source):
+            return arranged
+        files = find(source)
+        source = files[0].session if files else id_in_name(source)
+        return Arrangement(arranged.session._replace(forked_from=source), arranged.turns)
+
+    def live(self, sessions: Mapping[str, Session]) -> Mapping[str, Presence]:
+        return self._guesses.live(sessions)
+
+    def knows_what_is_open(self) -> bool:
+        return False
+
+    def paths_beside(self, session: Session) -> Sequence[Path]:
+        """Return the files and folders that belong to a session, besides its transcripts."""
+        return ()
+
+    def paths_of(self, session: Session, family: Family = ()) -> list[Path]:
+        """Return all that a session has in the home, its transcripts last."""
+        paths = [*self.paths_beside(session), *map(Path, session.files)]
+        return [path for path in dict.fromkeys(paths) if os.path.lexists(path)]
+
+    def manager(self) -> AbstractContextManager[Manager]:
+        return nullcontext(FileManager(self.home, self.paths_of, self.leftovers))
