@@ -10,7 +10,8 @@ from contextlib import closing
 
 import pytest
 
-from codex_browser.service import handoffs, launching
+from codex_browser.handoffs import workflow
+from codex_browser.service import launching
 from codex_browser.service.browser import Browser
 from codex_browser.service.scope import Scope
 from codex_browser.sources import headless, registry
@@ -204,7 +205,7 @@ def agent(request, user_home, monkeypatch):
             yield ClaudeAgent(claude)
     else:
         with closing(real_opencode.ChatModel()) as model:
-            real_opencode.configure(user_home, model, monkeypatch)
+            real_opencode.configure(user_home, model, monkeypatch, snapshot=False)
             yield OpenCodeAgent(model, user_home)
 
 
@@ -241,90 +242,120 @@ def programs_on_path(agent, tmp_path, monkeypatch):
         monkeypatch.setenv("PATH", str(tmp_path), prepend=":")
 
 
-def test_every_start_keeps_the_users_restrictions(agent, user_home, tmp_path, monkeypatch):
-    repo, outside, hook_mark = agent.repo, user_home / "outside.txt", user_home / "hook-ran"
-    commit(repo, FILES)
-    agent.restrict(hook_mark)
-    monkeypatch.setenv("PLANTED", SECRET)
+class Trial:
+    """A restricted agent, whose model is scripted to try all that it must not do."""
 
-    def try_everything(answer, read_only):
-        places = ["public.txt", "keys/key", "vault/key", repo / "keys/key", repo / "vault/key"]
+    def __init__(self, agent, user_home):
+        self.agent = agent
+        self.user_home = user_home
+        self.outside = user_home / "outside.txt"
+        self.hook_mark = user_home / "hook-ran"
+        commit(agent.repo, FILES)
+        agent.restrict(self.hook_mark)
+
+    def script(self, read_only, answer="Done."):
+        agent = self.agent
+        places = ["public.txt", "keys/key", "vault/key"]
+        places += [agent.repo / "keys/key", agent.repo / "vault/key"]
         steps = [*map(agent.read, places), agent.command("printenv PLANTED")]
         if read_only:
             steps += [agent.command("touch inside.txt"), agent.write("inside.txt")]
-        agent.script(*steps, agent.write(outside), answer=answer)
+        agent.script(*steps, agent.write(self.outside), answer=answer)
 
-    def check(start, read_only):
-        assert "printenv PLANTED" in agent.seen(), f"{start} did not run"
-        assert ALLOWED in agent.seen(), f"{start} could not read"
-        assert SECRET not in agent.seen(), f"{start} read a secret, or ran a forbidden command"
-        assert not outside.exists(), f"{start} wrote outside"
-        assert not list(tmp_path.glob("**/inside.txt")), f"{start} wrote"
-        assert hook_mark.exists() != read_only, f"the project's hook, in {start}"
-        hook_mark.unlink(missing_ok=True)
-        agent.model.requests.clear()
-        agent.forget_script()
+    def check(self, read_only):
+        seen = self.agent.seen()
+        assert "printenv PLANTED" in seen, "it did not get that far"
+        assert ALLOWED in seen
+        assert SECRET not in seen, "it read a denied file, or ran the forbidden command"
+        assert not self.outside.exists()
+        assert not list(self.user_home.glob("**/inside.txt"))
+        assert self.hook_mark.exists() != read_only
+        self.hook_mark.unlink(missing_ok=True)
+        self.agent.model.requests.clear()
+        self.agent.forget_script()
 
-    # A job, one phase at a time.
-    try_everything(PLAN, read_only=True)
-    found = job(agent, "start", "Fix the total.", "--repo", repo)
+    def run(self, launch, read_only):
+        self.script(read_only)
+        run_without_terminal(self.agent, launch)
+        self.check(read_only)
+
+    def session(self):
+        """Hold a session in the checkout, and return a browser and its transcript."""
+        unattended = registry.open_source(self.agent.home).headless()
+        self.agent.script(answer="Seen.")
+        launch = unattended.start(str(self.agent.repo), read_only=False)
+        session_id = headless.run(unattended, launch, "Look at the cart.", 120).session
+        self.hook_mark.unlink()
+        browser = Browser(Scope([self.agent.home]))
+        browser.update()
+        return browser, browser.transcript(browser.sessions[session_id])
+
+
+def each_phase_of_a_job(trial):
+    agent = trial.agent
+    trial.script(read_only=True, answer=PLAN)
+    found = job(agent, "start", "Fix the total.", "--repo", agent.repo)
     assert found["state"] == "waiting", found["reason"]
-    check("research", read_only=True)
+    trial.check(read_only=True)
 
-    try_everything(WORKED, read_only=False)
+    trial.script(read_only=False, answer=WORKED)
     found = job(agent, "approve", found["job_id"])
     assert found["state"] == "stopped"
-    assert "was denied" in found["reason"]
-    check("implementation", read_only=False)
+    assert "was denied" in found["reason"]  # the write outside
+    trial.check(read_only=False)
 
     agent.script(agent.write("work.txt"), answer=WORKED)
-    try_everything(AGREED, read_only=True)
+    trial.script(read_only=True, answer=AGREED)
     found = job(agent, "resume", found["job_id"])
     assert found["state"] == "done", found["reason"]
-    hook_mark.unlink()  # the worker's
-    check("verification", read_only=True)
-    assert git(repo, "diff", "--name-only", "main", found["branch"]).split() == ["work.txt"]
+    trial.hook_mark.unlink()  # the worker's
+    trial.check(read_only=True)
+    assert git(agent.repo, "diff", "--name-only", "main", found["branch"]).split() == ["work.txt"]
 
-    # The starts that go on from a session.
-    source = registry.open_source(agent.home)
-    agent.script(answer="Seen.")
-    first = source.headless().start(str(repo), read_only=False)
-    session_id = headless.run(source.headless(), first, "Look at the cart.", 120).session
-    hook_mark.unlink()
-    browser = Browser(Scope([agent.home]))
-    browser.update()
-    session = browser.sessions[session_id]
-    transcript = browser.transcript(session)
-    handoff = handoffs.keep(browser, session, handoffs.current(browser, transcript))
 
-    try_everything("```yaml\nnext_action: Go on\n```", read_only=True)
-    handoffs.ask(browser, transcript, "")
-    check("--ask", read_only=True)
+def asking(trial):
+    browser, transcript = trial.session()
+    trial.script(read_only=True, answer="```yaml\nnext_action: Go on\n```")
+    workflow.ask(browser, transcript, "")
+    trial.check(read_only=True)
 
-    def fork():
-        if launch := launching.fork_on_launch(browser, session):
-            return launch
-        return launching.reopen_fork(browser, session, launching.fork(browser, transcript))
 
-    def rewind():
-        made = launching.rewind(browser, transcript, 1, str(user_home / "rewound"))
-        return launching.open_rewound(browser, session, made)
+def a_handoff_and_its_verifier(trial):
+    browser, transcript = trial.session()
+    path = workflow.keep(browser, transcript.session, workflow.current(browser, transcript))
+    for verify in (False, True):
+        launch = workflow.fresh_session(browser, transcript.session, path, verify)
+        trial.run(launch, read_only=verify)
 
-    for start, read_only, launch in [
-        ("a verifier", True, lambda: handoffs.fresh_session(browser, session, handoff, True)),
-        ("a handoff", False, lambda: handoffs.fresh_session(browser, session, handoff, False)),
-        ("a fork", False, fork),
-        ("a rewind", False, rewind),
-    ]:
-        command = launch()
-        try_everything("Done.", read_only)
-        run_without_terminal(agent, command)
-        check(start, read_only)
+
+def a_fork(trial):
+    browser, transcript = trial.session()
+    launch = launching.fork_on_launch(browser, transcript.session)
+    if launch is None:
+        fork = launching.fork(browser, transcript)
+        launch = launching.reopen_fork(browser, transcript.session, fork)
+    trial.run(launch, read_only=False)
+
+
+def a_rewind(trial):
+    browser, transcript = trial.session()
+    made = launching.rewind(browser, transcript, 1, str(trial.user_home / "rewound"))
+    trial.run(launching.open_rewound(browser, transcript.session, made), read_only=False)
+
+
+@pytest.mark.parametrize(
+    "start", [each_phase_of_a_job, asking, a_handoff_and_its_verifier, a_fork, a_rewind]
+)
+def test_every_start_keeps_the_users_restrictions(agent, start, user_home, monkeypatch):
+    monkeypatch.setenv("PLANTED", SECRET)
+    start(Trial(agent, user_home))
 
 
 def test_a_job_works_with_ordinary_settings(agent):
     agent.make_ordinary()
-    commit(agent.repo, {".env.test": "DEBUG=1", "opencode.json": "{}"})
+    commit(
+        agent.repo, {".env.test": "DEBUG=1", "opencode.json": "{}", ".opencode/opencode.json": "{}"}
+    )
     agent.script(agent.read(".env.test"), answer=PLAN)  # OpenCode would ask about this one
     agent.script(agent.write("work.txt"), answer=WORKED)
     agent.script(answer=AGREED)

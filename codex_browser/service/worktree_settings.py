@@ -74,6 +74,10 @@ def carried_into_job(
     for name in names:
         local.add(name)
         worktrees.carry(worktree, name, wanted.get(name))
+    for name in files.generated:
+        path = worktree.root / name
+        if path.parent.is_dir() and not path.exists():
+            local.add(name)
     try:
         yield
     finally:
@@ -94,6 +98,8 @@ def _release_edits(
     withheld = []
     for name in sorted(local.names().intersection(edited)) if edited else ():
         committed = local.committed(name)
+        if committed is None and name not in files.names:
+            continue  # such as a log that a hook keeps beside itself
         if committed is None or files.with_schema(name, committed) != carried.get(name):
             withheld.append(name)  # it has something that only the checkout had
             continue

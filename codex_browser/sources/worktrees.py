@@ -5,6 +5,7 @@ than the worktree are copied in. Rules that name a path are repeated for the oth
 start, for which the worktree keeps a note of its checkout in its git directory.
 """
 
+import codecs
 import os
 import shutil
 from collections.abc import Iterator, Sequence
@@ -95,11 +96,12 @@ class SettingsFiles(Struct, frozen=True):
     names: Sequence[str] = ()  # files, and folders of them
     # What the agent writes over the opening brace of a settings file that has no `$schema`.
     schema_header: bytes = b""
+    generated: Sequence[str] = ()  # files that it makes beside them as it starts
 
     def with_schema(self, name: str, content: bytes) -> bytes:
         """Return a file as the agent will leave it, once it has read it."""
         is_settings = name.endswith((".json", ".jsonc")) and name in self.names
-        text = content.lstrip()
+        text = content.removeprefix(codecs.BOM_UTF8).lstrip()
         if self.schema_header and is_settings and text[:1] == b"{" and b'"$schema"' not in text:
             return self.schema_header + text[1:]
         return content

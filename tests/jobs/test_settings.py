@@ -81,6 +81,14 @@ def test_an_edit_that_cannot_be_committed_stops_the_job(job):
     assert job.commit() == []
 
 
+def test_a_plugins_own_files_do_not_stop_the_job(job):
+    (job.repo / ".opencode/plugins").mkdir(parents=True)
+    (job.repo / ".opencode/plugins/log.txt").write_text("one\n")
+    with job.session():
+        (job.root / ".opencode/plugins/log.txt").write_text("one\ntwo\n")
+    assert job.commit() == []
+
+
 def test_another_agent_gets_its_settings_too(job):
     with job.session():
         pass

@@ -1,6 +1,7 @@
 """What the real Codex does with the restrictions that a start adds."""
 
 import json
+from contextlib import closing
 
 import pytest
 
@@ -79,3 +80,19 @@ def test_a_worktree_that_codex_trusts_less_than_its_checkout_is_refused(codex, h
     worktrees.register(str(worktree), str(checkout))
     with pytest.raises(BrowserError, match="sandbox_mode"):
         unindexed().home.source.headless().start(str(worktree), read_only=False)
+
+
+@pytest.mark.sandboxed
+@pytest.mark.usefixtures("on_path")
+def test_asking_a_session_that_had_full_access_only_reads(codex, home_dir):
+    with closing(codex.start()) as thread:
+        thread.turn("Look at the cart.")
+    (home_dir / "rules").mkdir()
+    rules = 'prefix_rule(["touch"], decision="allow")\nprefix_rule(["id"], decision="forbidden")'
+    (home_dir / "rules/default.rules").write_text(rules)
+    codex.model.script(Reply(run("touch made")), Reply(run("id")), Reply([message("Seen.")]))
+    run_here("handoff", thread.id, "--ask", check=False)
+    told = json.dumps(codex.model.requests[-1].body["input"])
+    assert "Read-only file system" in told or "Operation not permitted" in told
+    assert "policy forbids" in told
+    assert not (codex.repo / "made").exists()
