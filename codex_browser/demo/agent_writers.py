@@ -1,4 +1,4 @@
-"""A short session in no agent's format. The modules in `agents` write it in theirs."""
+"""A short sample session, and how Claude Code, OpenCode and OpenClaw would each store it."""
 
 import difflib
 import json
@@ -138,7 +138,7 @@ def _claude_reply(chat: Chat, step: Step, part: Json, stop_reason: str) -> Json:
 def _claude_tool(
     chat: Chat, step: Step, name: str, given: Json, said: str, result: object
 ) -> list[Json]:
-    """The result of a failure is only text."""
+    """Return the records of a call and its result. A failure's result is only text."""
     call_id = f"toolu_{step.id}"
     failed = isinstance(result, str)
     call = {"type": "tool_use", "id": call_id, "name": name, "input": given}

@@ -132,7 +132,7 @@ class Usage(Struct, frozen=True):
         return Usage(context, self.billed + context, self.responses + 1)
 
     def token_count(self, now: datetime, *, estimated: bool = False) -> Json:
-        """After a compaction Codex only estimates the total, and leaves the parts at zero."""
+        """Return a `token_count` event. After a compaction only its total is set, by estimate."""
         last = _counts(self.context, 1)
         if estimated:
             last = dict.fromkeys(last, 0) | {"total_tokens": self.context}

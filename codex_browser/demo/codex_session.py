@@ -1,4 +1,4 @@
-"""The verbs in which the stories are told. Each writes the records that Codex would."""
+"""A sample Codex session. Each method writes the records that Codex would for that step."""
 
 import json
 import shlex

@@ -7,7 +7,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from codex_browser.base.errors import BrowserError
-from codex_browser.demo.sample_root import Stage, homes_under
+from codex_browser.demo.sample_root import SampleRoot, homes_under
 from codex_browser.demo.stories import billing, codex_memories, pool_leak, shop, side_projects
 from codex_browser.model import Home
 from codex_browser.sources.registry import driver_named, make_home
@@ -26,25 +26,25 @@ daemon_auto_start = false
 
 def build_demo(root: Path, now: datetime | None = None) -> Path:
     """Write each agent's home and the projects under `root`, and return Codex's home."""
-    stage = Stage(root.resolve(), (now or datetime.now(UTC)).astimezone(UTC))
-    for folder in (*stage.homes.values(), stage.projects):
+    sample = SampleRoot(root.resolve(), (now or datetime.now(UTC)).astimezone(UTC))
+    for folder in (*sample.homes.values(), sample.projects):
         if folder.exists():
             raise BrowserError(f"{folder} already exists. The demo needs an empty folder.")
     try:
-        stage.home.mkdir(parents=True)
-        (stage.home / "config.toml").write_text(_CONFIG)
-        project = shop.create_project(stage)
-        webhooks = shop.retry_webhooks(stage, project)
-        shop.consider_graphql(stage, project)
-        shop.debug_staging(stage, project)
-        pool_leak.fix_the_pool(stage, project)
-        decimals = billing.tell(stage)
-        side_projects.tell(stage)
-        side_projects.tell_other_agents(stage)
-        codex_memories.write(stage.home, webhooks, decimals)
+        sample.home.mkdir(parents=True)
+        (sample.home / "config.toml").write_text(_CONFIG)
+        project = shop.create_project(sample)
+        webhooks = shop.retry_webhooks(sample, project)
+        shop.consider_graphql(sample, project)
+        shop.debug_staging(sample, project)
+        pool_leak.fix_the_pool(sample, project)
+        decimals = billing.write_sessions(sample)
+        side_projects.write_sessions(sample)
+        side_projects.write_other_agents(sample)
+        codex_memories.write(sample.home, webhooks, decimals)
     except (OSError, sqlite3.Error) as error:
         raise BrowserError(f"Could not write the demo in {root}: {error}") from error
-    return stage.home
+    return sample.home
 
 
 def sample_homes(root: Path, codex: str | None = None) -> list[Home]:

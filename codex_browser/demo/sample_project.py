@@ -1,4 +1,4 @@
-"""A sample project: real files and, where git is installed, a real repository."""
+"""A sample project: real files in a real repository, edits to them, and what its tests print."""
 
 import difflib
 import shutil
@@ -123,7 +123,7 @@ def pytest_passing(count: int, seconds: float) -> str:
 
 
 def pytest_failing(test: str, traceback: str, passed: int, seconds: float) -> str:
-    """One failure. `test` is a node id such as `tests/test_x.py::test_y`."""
+    """Return the output of one failure. `test` is a node id such as `tests/test_x.py::test_y`."""
     title = f" {test.partition('::')[2]} "
     rows = [
         f"{GREEN}{'.' * passed}{RED}{'F':<{66 - passed}}[100%]{RESET}",

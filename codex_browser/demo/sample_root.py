@@ -1,4 +1,4 @@
-"""Where and when the stories take place."""
+"""The folder that holds the sample homes and projects, and the moment at which the demo is set."""
 
 from collections.abc import Mapping
 from datetime import datetime, timedelta
@@ -12,7 +12,7 @@ from codex_browser.demo.sample_project import Project
 
 
 def homes_under(root: Path) -> dict[str, Path]:
-    """By agent, where each would be if `root` were a person's home folder."""
+    """Return where each agent's home would be if `root` were a person's home folder."""
     return {
         "codex": root / ".codex",
         "claude-code": root / ".claude",
@@ -21,7 +21,7 @@ def homes_under(root: Path) -> dict[str, Path]:
     }
 
 
-class Stage(Struct, frozen=True):
+class SampleRoot(Struct, frozen=True):
     root: Path
     now: datetime
 

@@ -17,25 +17,27 @@ from codex_browser.base.display import visible
 from codex_browser.base.errors import BrowserError
 from codex_browser.sources.launch import Launch, run_at_terminal
 
-_PATIENCE_SECONDS = 15
-_OF_THE_PANE = ("TMUX", "TMUX_PANE", "TERM", "COLUMNS", "LINES")
+_TIMEOUT_SECONDS = 15
+_PANE_VARIABLES = ("TMUX", "TMUX_PANE", "TERM", "COLUMNS", "LINES")
 
 
 def open_window(launch: Launch) -> None:
     launch.check()
-    environment = {k: v for k, v in launch.environment.items() if k not in _OF_THE_PANE}
-    order = [launch.home.agent.title, launch.argv, launch.directory, environment]
+    environment = dict(launch.environment)
+    for name in _PANE_VARIABLES:
+        environment.pop(name, None)
+    message = [launch.home.agent.title, launch.argv, launch.directory, environment]
     with tempfile.TemporaryDirectory() as folder:
         pipe = os.path.join(folder, "launch")
         os.mkfifo(pipe, 0o600)
         tmux.new_window(launch.home.agent.program, system.python_command(__name__, pipe))
-        with open(_once_read(pipe), "w", encoding="ascii") as stream:
-            json.dump(order, stream)
+        with open(_open_for_writing(pipe), "w", encoding="ascii") as stream:
+            json.dump(message, stream)
 
 
-def _once_read(pipe: str) -> int:
-    """A descriptor for writing. Simply opening it would wait for ever for a window that failed."""
-    deadline = time.monotonic() + _PATIENCE_SECONDS
+def _open_for_writing(pipe: str) -> int:
+    """Open the pipe once it has a reader. A plain open would hang if the window failed."""
+    deadline = time.monotonic() + _TIMEOUT_SECONDS
     while time.monotonic() < deadline:
         try:
             descriptor = os.open(pipe, os.O_WRONLY | os.O_NONBLOCK)
@@ -50,9 +52,10 @@ def _once_read(pipe: str) -> int:
 
 
 def main(pipe: str) -> None:
+    """Read the launch from the pipe, and run it in this window."""
     with open(pipe, encoding="ascii") as stream:
         agent, argv, directory, environment = json.load(stream)
-    environment |= {name: os.environ[name] for name in _OF_THE_PANE if name in os.environ}
+    environment |= {name: os.environ[name] for name in _PANE_VARIABLES if name in os.environ}
     try:
         os.chdir(directory)  # which tmux then takes for the pane's
         status = run_at_terminal(argv, directory, environment)

@@ -81,13 +81,14 @@ class View(Widget, can_focus=True):
         self.repaint()
 
     def say(self, heading: str, *lines: str) -> None:
-        """Instead of a document."""
+        """Show a message in place of a document."""
         blocks = [blank(), *paragraphs(heading, "bold", 1)]
-        blocks += [block for line in lines for block in (blank(), *paragraphs(line, "muted", 1))]
+        for line in lines:
+            blocks += [blank(), *paragraphs(line, "muted", 1)]
         self.fill(1, lambda _: blocks)
 
     def go(self, place: Callable[[], None]) -> None:
-        """A hidden view has no size yet, so it goes there again once it has."""
+        """Move with `place`. A hidden view has no size yet, so it moves again once it has."""
         self._wanted = None if self.size.width else place
         place()
         self.repaint()
@@ -118,8 +119,11 @@ class View(Widget, can_focus=True):
     def _item_text(self) -> str:
         layout = self._port.layout
         cursor = self._port.cursor
-        numbers = layout.blocks_of(cursor.group, self.value) if cursor else []
-        return "\n".join(layout.blocks(cursor.group)[n].text for n in numbers) if cursor else ""
+        if cursor is None:
+            return ""
+        blocks = layout.blocks(cursor.group)
+        numbers = layout.blocks_of(cursor.group, self.value)
+        return "\n".join(blocks[number].text for number in numbers)
 
     # Events
 
@@ -156,7 +160,7 @@ class View(Widget, can_focus=True):
         if self._port.is_current(place):
             self.post_message(self.Chosen())
         elif self._port.layout.value(place) is not None:
-            self.steer(lambda port: setattr(port, "cursor", place))
+            self.steer(lambda port: port.put_cursor(place))
 
     def get_selection(self, selection: Selection) -> tuple[str, str]:
         lines = []
@@ -174,7 +178,8 @@ class View(Widget, can_focus=True):
         if len(self._strips) > 4 * port.height:
             self._strips.clear()
         if len(self._texts) > 4 * port.height and not self.text_selection:
-            shown = range(first := _FIRST_LINE + port.scrolled, first + port.height)
+            first = _FIRST_LINE + port.scrolled
+            shown = range(first, first + port.height)
             self._texts = {n: text for n, text in self._texts.items() if n in shown}
         self._thumb = port.thumb()
         return super().render_lines(crop)
@@ -204,17 +209,21 @@ class View(Widget, can_focus=True):
         layout = self._port.layout
         body = layout.line(place)
         hit = "this_hit" if place == self.hit else "hit"
-        spans = [Span(0, len(body), body.style), *body.spans] if body.style else list(body.spans)
+        spans = list(body.spans)
+        if body.style:
+            spans.insert(0, Span(0, len(body), body.style))
         if matcher := self.matcher_at(place):
             spans += [Span(start, end, hit) for start, end in matcher.spans(body.plain)]
         if selected:
             end = len(body) if selected[1] < 0 else min(len(body), selected[1] - _GUTTER)
             spans.append(Span(max(0, selected[0] - _GUTTER), end, "selected"))
-        marked = current and (self.has_focus or self.SHADES_CURSOR)
-        frame = _Frame(
-            ("accent" if self.has_focus else "muted") if marked else "",
-            current and self.SHADES_CURSOR, thumb, layout.width, layout.console, self._base,
-        )  # fmt: skip
+        shaded = current and self.SHADES_CURSOR
+        cursor_style = ""
+        if current and self.has_focus:
+            cursor_style = "accent"
+        elif shaded:
+            cursor_style = "muted"
+        frame = _Frame(cursor_style, shaded, thumb, layout.width, layout.console, self._base)
         return _strip(body.plain, tuple(span for span in spans if span), frame)
 
 

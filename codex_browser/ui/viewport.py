@@ -1,4 +1,4 @@
-"""A document of any length, laid out only where it is looked at.
+"""Scrolling through a document of any length, which is laid out only where it is looked at.
 
 It is a row of *groups*, each a list of blocks, each some lines. A place in it is counted from its
 group, so nothing before that has to be read or measured.
@@ -26,6 +26,8 @@ class Place(NamedTuple):
 
 
 class Layout:
+    """A document at one width. It draws a block when a line of it is first asked for."""
+
     def __init__(
         self, count: int, blocks: Callable[[int], Sequence[Block]], console: Console, width: int
     ) -> None:
@@ -48,7 +50,7 @@ class Layout:
         return self.lines(place.group, place.block)[place.line]
 
     def walk(self, start: Place, step: int) -> Iterator[Place]:
-        """Every line from `start` on, forwards (1) or backwards (-1). It may be past an end."""
+        """Yield every line from `start` on, forwards (1) or backwards (-1)."""
         for group in _onwards(start.group, self.count, step):
             first = start.block if group == start.group else None
             for block in _onwards(first, len(self.blocks(group)), step):
@@ -67,7 +69,7 @@ class Layout:
         return [number for number, block in enumerate(blocks) if block.value == value]
 
     def fraction(self, place: Place) -> float:
-        """Roughly how far into the document a place is."""
+        """Return roughly how far into the document a place is."""
         within = place.block + place.line / len(self.lines(place.group, place.block))
         return (place.group + within / len(self.blocks(place.group))) / self.count
 
@@ -83,6 +85,8 @@ STEP_LINES = 3
 
 
 class Viewport:
+    """Which lines of a layout are on screen, and which item the cursor is on."""
+
     def __init__(self, layout: Layout, height: int) -> None:
         self.layout = layout
         self.height = max(1, height)
@@ -99,22 +103,30 @@ class Viewport:
         return not self.rows or not self._beyond(1, 1)
 
     def thumb(self) -> range:
-        """The rows of the scrollbar's thumb: none, if everything is on screen."""
+        """Return the rows of the scrollbar's thumb: none, if everything is on screen."""
         first = self.layout.fraction(self.rows[0]) if self.rows else 0
         last = 1 if self.at_end else self.layout.fraction(self.rows[-1])
+        if first == 0 and last == 1:
+            return range(0)
         top = min(int(first * self.height), self.height - 1)
-        return range(top, max(top + 1, round(last * self.height)) if first or last < 1 else top)
+        bottom = max(top + 1, round(last * self.height))
+        return range(top, bottom)
 
     def is_current(self, place: Place) -> bool:
         return self.value is not None and self.layout.value(place) == self.value
 
     def show(self, place: Place, row: int = 0) -> None:
         """Put the cursor on a place, and that on a row if the ends of the document allow."""
-        if found := self.layout.nearest(place):
-            self._fill(found, row)
-            below = (each for each in self.rows if each >= found)
-            stops = (each for each in (*below, *reversed(self.rows)) if self._is_stop(each))
-            self.cursor = next(stops, found)
+        nearest = self.layout.nearest(place)
+        if nearest is None:
+            return
+        self._fill(nearest, row)
+        below = [line for line in self.rows if line >= nearest]
+        stops = filter(self._is_stop, [*below, *reversed(self.rows)])
+        self.cursor = next(stops, nearest)
+
+    def put_cursor(self, place: Place) -> None:
+        self.cursor = place
 
     def _fill(self, place: Place, row: int) -> None:
         top = deque(islice(self.layout.walk(place, -1), min(row + 1, self.height)), maxlen=1)[0]
@@ -123,15 +135,19 @@ class Viewport:
         self.rows = above[::-1] + rows
 
     def _is_stop(self, place: Place) -> bool:
+        """Return whether the cursor can rest on this line."""
         return self.layout.value(place) is not None
 
     def _beyond(self, step: int, count: int) -> list[Place]:
-        return list(islice(self.layout.walk(self.rows[-1 if step > 0 else 0], step), 1, count + 1))
+        """Return up to `count` lines below the screen (1) or above it (-1)."""
+        edge = self.rows[-1] if step > 0 else self.rows[0]
+        return list(islice(self.layout.walk(edge, step), 1, count + 1))
 
     def scroll(self, lines: int) -> bool:
-        """The cursor is dragged along. Returns whether there was anywhere to go."""
+        """Scroll, dragging the cursor along. Return whether there was anywhere to go."""
         step = 1 if lines > 0 else -1
-        if not (self.rows and (new := self._beyond(step, abs(lines)))):
+        new = self._beyond(step, abs(lines)) if self.rows else []
+        if not new:
             return False
         if step > 0:
             self.rows = (self.rows + new)[-self.height :]
@@ -145,7 +161,7 @@ class Viewport:
         return True
 
     def move(self, step: int) -> None:
-        """To the next item if it is in sight or just out of it, and otherwise further into this."""
+        """Move to the next item if it is in sight or nearly so, and otherwise scroll a little."""
         if self.cursor not in self.rows:
             return
         ahead = self.rows[self.rows.index(self.cursor) :: step] + self._beyond(step, STEP_LINES)
@@ -154,9 +170,9 @@ class Viewport:
             self.scroll(step * STEP_LINES)
             return
         self.cursor = target
-        self.unveil(step)
+        self.scroll_into_view(step)
 
-    def unveil(self, step: int = 1) -> None:
+    def scroll_into_view(self, step: int = 1) -> None:
         """Scroll until the cursor's item is on screen, or enough of it to fill half of that."""
         if self.cursor and self.value is not None:
             lines = islice(self.layout.walk(self.cursor, step), self.height // 2 + 1)
@@ -170,7 +186,7 @@ class Viewport:
             self.jump(step)
 
     def jump(self, step: int) -> None:
-        """To the end (1) or the start (-1)."""
+        """Go to the end (1) or the start (-1)."""
         self.show(Place(self.layout.count if step > 0 else 0), self.height)
 
     def carry_over(self, old: "Viewport", group: int | None = None) -> None:

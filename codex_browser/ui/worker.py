@@ -19,7 +19,7 @@ _ending = threading.Event()
 
 
 def stop_workers(seconds: float) -> None:
-    """Before the program ends, which would leave a running job's temporary files behind."""
+    """Stop all jobs and wait for them, so that none leaves temporary files behind."""
     _ending.set()
     deadline = time.monotonic() + seconds
     for thread in threading.enumerate():
@@ -48,7 +48,7 @@ class Worker(Generic[T]):
         self._busy = False
 
     def submit(self, job: Job[T], supersede: bool = True) -> None:
-        """With `supersede`, a running job is told to stop, and nothing more of it is delivered."""
+        """Run a job next. With `supersede`, a running one is told to stop and delivers no more."""
         with self._lock:
             if supersede:
                 self._generation += 1
@@ -71,9 +71,9 @@ class Worker(Generic[T]):
                 if job is None or _ending.is_set():
                     self._busy = False
                     return
-            self._run(job, partial(self._is_past, generation))
+            self._run(job, partial(self._is_superseded, generation))
 
-    def _is_past(self, generation: int) -> bool:
+    def _is_superseded(self, generation: int) -> bool:
         return generation != self._generation or _ending.is_set()
 
     def _run(self, job: Job[T], cancelled: Cancelled) -> None:

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from codex_browser.demo.codex_session import Session
 from codex_browser.demo.sample_project import Edit, NewFile, Project
-from codex_browser.demo.sample_root import Stage
+from codex_browser.demo.sample_root import SampleRoot
 
 
 class Conversion(Struct, frozen=True):
@@ -191,19 +191,19 @@ def test_floats_are_refused():
 NEARLY_FULL = 196_000
 
 
-def tell(stage: Stage) -> Session:
+def write_sessions(sample: SampleRoot) -> Session:
     files = {c.path: f"def {c.signature}:\n    return {c.before}\n" for c in CONVERSIONS}
     files["requirements.txt"] = "psycopg2-binary==2.9.9\npytest==8.3.3\n"
     files["billing/db.py"] = "import psycopg2\n\n\ndef connect(url):\n"
     files["billing/db.py"] += "    return psycopg2.connect(url)\n"
-    billing = stage.project("billing", files, days_old=200)
-    migration = _move_to_decimal(stage, billing)
-    _upgrade_psycopg(stage, billing)
+    billing = sample.project("billing", files, days_old=200)
+    migration = _move_to_decimal(sample, billing)
+    _upgrade_psycopg(sample, billing)
     return migration
 
 
-def _move_to_decimal(stage: Stage, billing: Project) -> Session:
-    session = stage.session(billing, timedelta(days=6, hours=7))
+def _move_to_decimal(sample: SampleRoot, billing: Project) -> Session:
+    session = sample.session(billing, timedelta(days=6, hours=7))
     session.rename("Move money from float to Decimal")
     session.set_goal("No float touches money anywhere in billing")
     session.ask(
@@ -270,8 +270,8 @@ def _convert(session: Session, conversion: Conversion, done: int) -> None:
     session.answer(conversion.reply, tokens=session.usage.context + 11_000)
 
 
-def _upgrade_psycopg(stage: Stage, billing: Project) -> None:
-    session = stage.session(billing, timedelta(days=3, hours=2))
+def _upgrade_psycopg(sample: SampleRoot, billing: Project) -> None:
+    session = sample.session(billing, timedelta(days=3, hours=2))
     session.rename("Upgrade psycopg")
     session.ask("Upgrade to psycopg 3. Check the tracker for why we gave up last time.")
     session.call_mcp(

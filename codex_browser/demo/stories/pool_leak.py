@@ -4,7 +4,7 @@ from datetime import timedelta
 
 from codex_browser.demo.codex_session import Session
 from codex_browser.demo.sample_project import Edit, NewFile, Project
-from codex_browser.demo.sample_root import Stage
+from codex_browser.demo.sample_root import SampleRoot
 
 PLAN = (
     "Reproduce the leak in a test",
@@ -130,9 +130,9 @@ All 6 tests pass and the log format is unchanged. **Still open:** the load test 
 `pool_size = 20`, and an alert on `in_use`."""
 
 
-def fix_the_pool(stage: Stage, shop: Project) -> None:
+def fix_the_pool(sample: SampleRoot, shop: Project) -> None:
     shop.switch("fix/pool-leak")
-    session = stage.session(shop, timedelta(minutes=47))
+    session = sample.session(shop, timedelta(minutes=47))
     session.rename("Fix the connection pool")
     _reproduce(session)
     _try_a_semaphore(session.fork())

@@ -1,10 +1,10 @@
-"""Source files of the shop project."""
+"""The shop project, and its earlier sessions: a reverted turn, an archived idea, a leaked key."""
 
 from datetime import timedelta
 
 from codex_browser.demo.codex_session import Session
 from codex_browser.demo.sample_project import Edit, Project
-from codex_browser.demo.sample_root import Stage
+from codex_browser.demo.sample_root import SampleRoot
 
 POOL = '''\
 """A small asyncio connection pool."""
@@ -179,13 +179,13 @@ async def deliver(client, url, event):
 """
 
 
-def create_project(stage: Stage) -> Project:
-    return stage.project("shop", FILES, days_old=140)
+def create_project(sample: SampleRoot) -> Project:
+    return sample.project("shop", FILES, days_old=140)
 
 
-def retry_webhooks(stage: Stage, shop: Project) -> Session:
+def retry_webhooks(sample: SampleRoot, shop: Project) -> Session:
     path = "payments/webhooks.py"
-    session = stage.session(shop, timedelta(days=23, hours=3))
+    session = sample.session(shop, timedelta(days=23, hours=3))
     session.rename("Retry failed webhooks")
     session.ask("Merchants miss payment webhooks while they deploy. Retry them with backoff.")
     session.read(path)
@@ -225,8 +225,8 @@ def retry_webhooks(stage: Stage, shop: Project) -> Session:
     return session
 
 
-def consider_graphql(stage: Stage, shop: Project) -> None:
-    session = stage.session(shop, timedelta(days=16, hours=6))
+def consider_graphql(sample: SampleRoot, shop: Project) -> None:
+    session = sample.session(shop, timedelta(days=16, hours=6))
     session.rename("Is GraphQL worth it?")
     session.ask("The mobile app wants fewer round trips. Should the orders API move to GraphQL?")
     session.read("api/orders.py")
@@ -239,8 +239,8 @@ def consider_graphql(stage: Stage, shop: Project) -> None:
     session.file.archive()
 
 
-def debug_staging(stage: Stage, shop: Project) -> None:
-    session = stage.session(shop, timedelta(days=2, hours=5), source="vscode")
+def debug_staging(sample: SampleRoot, shop: Project) -> None:
+    session = sample.session(shop, timedelta(days=2, hours=5), source="vscode")
     session.ask("Product search returns 401 on staging but works on my laptop. Why?")
     session.run(
         "kubectl -n staging logs deploy/shop --tail 2",

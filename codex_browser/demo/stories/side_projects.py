@@ -1,10 +1,10 @@
-"""Short sessions in a blog and in some deployment scripts."""
+"""Short sessions: in a blog, in some deployment scripts, and in the other agents."""
 
 from datetime import datetime, timedelta
 
 from codex_browser.demo.agent_writers import Chat, write_claude, write_openclaw, write_opencode
 from codex_browser.demo.sample_project import Edit, NewFile, Project, pytest_passing
-from codex_browser.demo.sample_root import Stage
+from codex_browser.demo.sample_root import SampleRoot
 
 SLUGS = """\
 import re
@@ -54,17 +54,17 @@ find /backups -name '*.sql.gz' -mtime +30 -delete
 """
 
 
-def tell(stage: Stage) -> None:
-    blog = stage.project("blog", {"slugs.py": SLUGS, "static/site.css": STYLE}, days_old=300)
-    _add_dark_theme(stage, blog)
-    _fix_chinese_slugs(stage, blog)
-    infra = stage.project("infra", {"Dockerfile": DOCKERFILE, "backup.sh": BACKUP}, days_old=180)
-    _speed_up_the_image(stage, infra)
-    _review_backups(stage, infra)
+def write_sessions(sample: SampleRoot) -> None:
+    blog = sample.project("blog", {"slugs.py": SLUGS, "static/site.css": STYLE}, days_old=300)
+    _add_dark_theme(sample, blog)
+    _fix_chinese_slugs(sample, blog)
+    infra = sample.project("infra", {"Dockerfile": DOCKERFILE, "backup.sh": BACKUP}, days_old=180)
+    _speed_up_the_image(sample, infra)
+    _review_backups(sample, infra)
 
 
-def _add_dark_theme(stage: Stage, blog: Project) -> None:
-    session = stage.session(blog, timedelta(days=97, hours=4))
+def _add_dark_theme(sample: SampleRoot, blog: Project) -> None:
+    session = sample.session(blog, timedelta(days=97, hours=4))
     session.rename("Dark theme without JavaScript")
     session.ask("Add a dark theme that follows the system setting. No JavaScript.")
     session.read("static/site.css")
@@ -73,8 +73,8 @@ def _add_dark_theme(stage: Stage, blog: Project) -> None:
     session.answer("The colours were already variables, so one media query overrides both.")
 
 
-def _fix_chinese_slugs(stage: Stage, blog: Project) -> None:
-    session = stage.session(blog, timedelta(days=1, hours=3))
+def _fix_chinese_slugs(sample: SampleRoot, blog: Project) -> None:
+    session = sample.session(blog, timedelta(days=1, hours=3))
     session.ask("中文标题生成的链接是空的，比如《连接池笔记》。帮我修一下，旧链接不能变。")
     session.read("slugs.py")
     session.patch(Edit("slugs.py", "[^a-z0-9]", r"[^a-z0-9\u4e00-\u9fff]"))
@@ -89,8 +89,8 @@ def _fix_chinese_slugs(stage: Stage, blog: Project) -> None:
     )
 
 
-def _speed_up_the_image(stage: Stage, infra: Project) -> None:
-    session = stage.session(infra, timedelta(days=58, hours=1))
+def _speed_up_the_image(sample: SampleRoot, infra: Project) -> None:
+    session = sample.session(infra, timedelta(days=58, hours=1))
     session.rename("Speed up the Docker build")
     session.ask("Every build reinstalls all the dependencies, even for a one-line change.")
     session.read("Dockerfile")
@@ -107,8 +107,8 @@ def _speed_up_the_image(stage: Stage, infra: Project) -> None:
     )
 
 
-def _review_backups(stage: Stage, infra: Project) -> None:
-    session = stage.session(infra, timedelta(hours=9), source="exec")
+def _review_backups(sample: SampleRoot, infra: Project) -> None:
+    session = sample.session(infra, timedelta(hours=9), source="exec")
     session.ask("Review backup.sh for ways it could fail silently. Do not edit it.")
     session.read("backup.sh")
     session.run("bash -c 'set -eu; false | gzip > /dev/null; echo survived'", "survived\n")
@@ -124,13 +124,13 @@ OPUS = "claude-opus-4-5"
 SONNET = "anthropic/claude-sonnet-4-5"
 
 
-def tell_other_agents(stage: Stage) -> None:
-    """Each change comes after Codex's last session in its repository."""
+def write_other_agents(sample: SampleRoot) -> None:
+    """Write the other agents' sessions, each after Codex's last one in its repository."""
     shop, billing, blog, infra = (
-        Project(stage.projects / name) for name in ("shop", "billing", "blog", "infra")
+        Project(sample.projects / name) for name in ("shop", "billing", "blog", "infra")
     )
-    homes = stage.homes
-    now = stage.now
+    homes = sample.homes
+    now = sample.now
     write_claude(homes["claude-code"], _explain_webhooks(shop, now - timedelta(days=12, hours=2)))
     write_claude(homes["claude-code"], _fix_backups(infra, now - timedelta(hours=7)))
     write_opencode(homes["opencode"], _time_out(billing, now - timedelta(days=2, hours=1)))

@@ -19,6 +19,8 @@ CHUNK_CHARACTERS = 4000
 
 
 class Block(NamedTuple):
+    """A few lines of a document, which are drawn only when they come into view."""
+
     draw: Draw
     value: object = None  # what the cursor is on here; neighbours with an equal value are one item
     text: str = ""  # for finding a hit without drawing
@@ -42,8 +44,9 @@ def joined(*parts: Text | Part) -> Text:
 
 
 def spread(left: Text, right: Text | str, width: int) -> Text:
-    """One line with `right` at its end. It is `left` that gives way."""
-    right = plain(right, "muted") if isinstance(right, str) else right
+    """Make one line with `right` at its end. `left` is cut if they do not both fit."""
+    if isinstance(right, str):
+        right = plain(right, "muted")
     line = left.copy()
     room = max(1, width - right.cell_len - 1 if right else width)
     if room < len(line) == line.cell_len:  # Rich would first look for clusters of characters
@@ -58,7 +61,7 @@ def wrapped(text: Text, console: Console, width: int, indent: int = 0) -> list[T
 
 
 def folded(line: Text, width: int) -> list[Text]:
-    """Cut at the edge, as a terminal does, and not between words."""
+    """Break a line at the edge, as a terminal does, and not between words."""
     if line.cell_len <= width:
         return [line]
     lengths = map(len, chop_cells(line.plain, max(2, width)))
@@ -74,7 +77,7 @@ def blank() -> Block:
 
 
 def titled(title: str, is_first: bool, style: str = "bold") -> list[Block]:
-    """A heading, set off from whatever is above it."""
+    """Make a heading, set off from whatever is above it."""
     heading = row(plain(title, style))
     return [heading] if is_first else [blank(), heading]
 
@@ -96,14 +99,18 @@ def paragraphs(text: str, style: str = "", indent: int = 0, value: object = None
 
 
 def chunks(text: str) -> Iterator[str]:
-    """Whole lines where it can, and without the newline that ends each chunk."""
+    """Split a text into chunks of whole lines where it can, without their final newlines."""
     start = 0
     end = len(text.rstrip("\n"))
     while start < end:
         stop = min(end, start + CHUNK_CHARACTERS)
         cut = text.rfind("\n", start + 1, stop) if stop < end else -1
-        yield text[start : cut if cut > 0 else stop]
-        start = cut + 1 if cut > 0 else stop
+        if cut > 0:
+            yield text[start:cut]
+            start = cut + 1
+        else:
+            yield text[start:stop]
+            start = stop
 
 
 def counts(added: int, removed: int) -> Text:
@@ -111,7 +118,9 @@ def counts(added: int, removed: int) -> Text:
 
 
 def gauge_style(left: int) -> str:
-    return "bad" if left <= 15 else "warning" if left <= 35 else "good"
+    if left <= 15:
+        return "bad"
+    return "warning" if left <= 35 else "good"
 
 
 def meter(fraction: float, width: int, style: str) -> Text:

@@ -37,18 +37,23 @@ def _lexer(language: str) -> "Lexer | None":
 
 
 def highlighted(code: str, language: str) -> list[Text]:
-    """One for each line."""
+    """Return the lines of some code, with its syntax coloured."""
     code = visible(code.replace("\u2028", " ").replace("\u2029", " ")).expandtabs(4)
     text = Text(code)
     if language and len(code) < 20_000 and (lexer := _lexer(language.lower())):
         for start, token, piece in lexer.get_tokens_unprocessed(code):
-            if style := next((_STYLES[t] for t in reversed(token.split()) if t in _STYLES), None):
-                text.stylize(style, start, start + len(piece))
+            kinds = [kind for kind in token.split() if kind in _STYLES]
+            if kinds:  # the last is the most specific
+                text.stylize(_STYLES[kinds[-1]], start, start + len(piece))
     return list(text.split("\n", allow_blank=True))
 
 
 def _barred(lines: list[Text], width: int) -> list[Text]:
-    return [joined(("  │ ", "line"), part) for line in lines for part in folded(line, width - 4)]
+    """Set lines off with a bar on their left."""
+    barred = []
+    for line in lines:
+        barred += [joined(("  │ ", "line"), part) for part in folded(line, width - 4)]
+    return barred
 
 
 def code_blocks(code: str, language: str, value: object) -> list[Block]:
@@ -59,7 +64,7 @@ def code_blocks(code: str, language: str, value: object) -> list[Block]:
 
 
 def output_blocks(output: str, value: object) -> list[Block]:
-    """With its colours, and nothing else that a terminal would act on."""
+    """Draw a command's output with its colours, and no other terminal control."""
 
     def draw(chunk: str, _: Console, width: int) -> list[Text]:
         decoder = AnsiDecoder()

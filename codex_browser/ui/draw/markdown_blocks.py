@@ -66,16 +66,20 @@ def markdown_blocks(text: str, value: object, indent: int = 2, style: str = "") 
     def draw(source: str, console: Console, width: int) -> list[Text]:
         options = console.options.update(width=max(8, width - indent))
         lines = console.render_lines(_parsed(visible(source)), options, pad=False)
-        # An entity such as &#13; can put a control character back.
-        pieces = ([(visible(s.text), s.style or "") for s in line] for line in lines)
-        drawn = [Text.assemble(" " * indent, *line, style=style) for line in pieces]
+        drawn = []
+        for line in lines:
+            # An entity such as &#13; can put a control character back.
+            pieces = [(visible(segment.text), segment.style or "") for segment in line]
+            drawn.append(Text.assemble(" " * indent, *pieces, style=style))
         return list(dropwhile(lambda line: not line.plain.strip(), drawn)) or [plain("")]
 
     blocks = []
-    fence = ""
+    fence = ""  # the line that opened a code block which goes on into the next chunk
     for chunk in chunks(text):
         blocks.append(Block(partial(draw, fence + chunk), value, chunk))
         for line in re.findall(r"(?m)^ {0,3}(?:```|~~~).*", chunk):
-            closes = fence and line.strip().startswith(re.findall("[`~]+", fence)[0])
-            fence = "" if closes else fence or f"{line}\n"
+            if not fence:
+                fence = f"{line}\n"
+            elif line.strip().startswith(re.findall("[`~]+", fence)[0]):
+                fence = ""
     return blocks

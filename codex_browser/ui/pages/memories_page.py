@@ -1,4 +1,4 @@
-"""What an agent remembers, and for each session whether it does and why not."""
+"""The Memories page: what an agent remembers, and for each session whether it does and why not."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -85,10 +85,14 @@ class MemoriesPage(Page):
         ]
         words = fold(query).split()
         known = map(self._sessions.__getitem__, self._survey.verdicts)
-        sessions = [each for each in known if all(word in fold(each.title) for word in words)]
+        sessions = [
+            session for session in known if all(word in fold(session.title) for word in words)
+        ]
         items: list[Item] = [] if query.strip() else [self._survey]
-        items += ["Files", *files] if files else []
-        items += ["Sessions", *sessions] if sessions else []
+        if files:
+            items += ["Files", *files]
+        if sessions:
+            items += ["Sessions", *sessions]
         self._items = items
         terms = [Term(word, tuple(split(word))) for word in query.split() if split(word)]
         self.rows.matcher = self._detail.matcher = Matcher(terms, {}) if terms else None
@@ -208,8 +212,9 @@ def settings_details(survey: Survey) -> Iterator[Block]:
 
 
 def file_details(file: MemoryFile, sessions: Mapping[str, Session]) -> Iterator[Block]:
-    if linked := [sessions[each] for each in file.sessions if each in sessions]:
-        yield from (row(plain(f"» {each.title}", "accent"), "session", each) for each in linked)
+    if linked := [sessions[key] for key in file.sessions if key in sessions]:
+        for session in linked:
+            yield row(plain(f"» {session.title}", "accent"), "session", session)
         yield blank()
     yield from _markdown(file)
 

@@ -1,4 +1,4 @@
-"""The stats page's calendar, and its table with bars."""
+"""The Stats page: a calendar and a table of what was done and what it cost."""
 
 from bisect import bisect_left
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
@@ -82,7 +82,7 @@ class Calendar(Struct, frozen=True):
         ]
 
     def _cell(self, day: date, ranked: Sequence[float]) -> tuple[str, str]:
-        """Shaded by rank, so that one wild day does not flatten the rest."""
+        """Draw a day. It is shaded by rank, so that one wild day does not flatten the rest."""
         if day not in self.amounts:
             return "· ", "line"
         below = bisect_left(ranked, self.amounts[day]) / max(1, len(ranked) - 1)
@@ -105,7 +105,7 @@ class Table:
         self._longest_title = max(len(figures.label) for figures in rows)
 
     def _layout(self, width: int) -> tuple[int, int, dict[str, int]]:
-        """The widths of the titles, of the bars and of the columns that fit."""
+        """Return the widths of the titles, of the bars and of the columns that fit."""
         columns = dict(self._widths)
         wanted = min(self._longest_title, width // 3)
         for name in _EXPENDABLE:
@@ -124,7 +124,7 @@ class Table:
         return joined(" " * title, *names)
 
     def overflow(self, number: int, width: int) -> Text:
-        """A row's figures that have no column at this width."""
+        """Return a row's figures that have no column at this width."""
         *_, columns = self._layout(width)
         cells = self._cells[number]
         left_out = (name for name in self._widths if name not in columns and cells[name])
@@ -151,7 +151,7 @@ def _span(columns: Mapping[str, int]) -> int:
 
 
 def _bar(length: float) -> str:
-    """Thinner than a line is high, so that neighbours stay apart."""
+    """Draw a bar thinner than its line, so that neighbours stay apart."""
     whole, half = divmod(max(1, round(2 * length)) if length else 0, 2)
     return "━" * whole + "╸" * half
 
@@ -246,12 +246,14 @@ class StatsPage(BaseScreen):
     def _show(self, row: int) -> None:
         days = _SPANS[self._span]
         first = date.today() - timedelta(days=days - 1) if days else date.min
-        whole = Figures(self._span.capitalize(), [w for w in self._work if w.day >= first])
+        whole = Figures(self._span.capitalize(), [work for work in self._work if work.day >= first])
         total, by = (self._chosen.figures, "session") if self._chosen else (whole, self._by)
-        rows = grouped(total.work, by, self._measure)[:: -1 if by in PERIODS else 1]
-        self._figures = [total, *(Figures(_title(each, by), each.work) for each in rows)]
+        rows = grouped(total.work, by, self._measure)
+        if by in PERIODS:
+            rows = rows[::-1]  # the latest first
+        self._figures = [total, *(Figures(_title(figures, by), figures.work) for figures in rows)]
         self._days = grouped(self._work, "day")
-        amounts = [MEASURES[self._measure](each) for each in self._figures[1:]]
+        amounts = [MEASURES[self._measure](figures) for figures in self._figures[1:]]
         columns = [name for name in phrases.COLUMNS if not (self._chosen and name == "sessions")]
         self._table = Table(self._figures, amounts, columns)
         if rows:
@@ -297,8 +299,8 @@ class StatsPage(BaseScreen):
         self._heading.set(table.heading(self._measure, width))
 
     def _show_calendar(self) -> None:
-        lit = {each.day for each in self._current.work} if self._current else set()
-        amounts = {each.work[0].day: MEASURES[self._measure](each) for each in self._days}
+        lit = {work.day for work in self._current.work} if self._current else set()
+        amounts = {figures.work[0].day: MEASURES[self._measure](figures) for figures in self._days}
         self._calendar.show(Calendar(amounts, lit, max([date.today(), *amounts])))
 
     def on_view_moved(self) -> None:
@@ -319,8 +321,8 @@ class StatsPage(BaseScreen):
             self.dismiss(figures.work[0].session.id)
 
     def _open_day(self, day: date) -> None:
-        if work := [each for each in self._work if each.day == day]:
-            self._chosen = _Chosen(Figures(phrases.title(day.isoformat(), "day"), work), 0)
+        if of_day := [work for work in self._work if work.day == day]:
+            self._chosen = _Chosen(Figures(phrases.title(day.isoformat(), "day"), of_day), 0)
             self._show(1)
 
     def back(self) -> None:

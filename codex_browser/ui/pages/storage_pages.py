@@ -1,4 +1,4 @@
-"""Disk use. Choosing a row lists its sessions, largest first."""
+"""The two pages about stored sessions: what they take on disk, and the trash."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -18,6 +18,8 @@ _MOST = {"session": 8, "repo": 12, "month": 24}
 
 
 class DiskPage(Page):
+    """Disk use. Choosing a row lists its sessions, largest first."""
+
     HINTS = ((keys.OPEN, "list these sessions"),)
 
     def on_mount(self) -> None:

@@ -1,4 +1,4 @@
-"""The context that a session had used, as a column for each turn or run of turns."""
+"""The Context pane: how full the context is, how it got there, and what used the most."""
 
 import heapq
 from collections.abc import Iterator
@@ -36,6 +36,8 @@ _EIGHTHS = " ▁▂▃▄▅▆▇█"
 
 
 class Chart:
+    """The context that a session had used, as a column for each turn or run of turns."""
+
     def __init__(self, transcript: Transcript, width: int) -> None:
         turns = transcript.turns
         self._agent = transcript.agent
@@ -45,9 +47,9 @@ class Chart:
         self._columns = [
             turns[n * len(turns) // count : (n + 1) * len(turns) // count] for n in range(count)
         ]
-        self._window = max(
-            (t.reading.window or t.reading.tokens or 1 for t in turns if t.reading), default=1
-        )
+        readings = [turn.reading for turn in turns if turn.reading]
+        sizes = [reading.window or reading.tokens or 1 for reading in readings]
+        self._window = max(sizes, default=1)
 
     def turn_at(self, x: int) -> int:
         column = min(max(0, x - AXIS) // self._width, len(self._columns) - 1)
@@ -64,15 +66,17 @@ class Chart:
             is_current = turns[0].number <= current <= turns[-1].number
             left = self._agent.context_left(used, self._window) or 0
             style = "accent" if is_current else gauge_style(left)
+            if turns[-1].undone:
+                style = "line"
             for number, line in enumerate(rows):
-                glyph = _EIGHTHS[min(8, max(0, eighths - 8 * (HEIGHT - 1 - number)))]
-                line.append(
-                    (glyph * filled).ljust(self._width), "line" if turns[-1].undone else style
-                )
-            mark = "▲" if is_current else "◆" if any(turn.compactions for turn in turns) else ""
-            marks.append(
-                mark.center(filled).ljust(self._width), "accent" if is_current else "violet"
-            )
+                below = 8 * (HEIGHT - 1 - number)
+                glyph = _EIGHTHS[min(8, max(0, eighths - below))]
+                line.append((glyph * filled).ljust(self._width), style)
+            if is_current:
+                marks.append("▲".center(filled).ljust(self._width), "accent")
+            else:
+                mark = "◆" if any(turn.compactions for turn in turns) else ""
+                marks.append(mark.center(filled).ljust(self._width), "violet")
         return [*rows, marks]
 
 
@@ -120,7 +124,7 @@ class Context(Pane):
 
     def open(self, transcript: Transcript, turn: int) -> None:
         self.transcript = transcript
-        if any(each.reading for each in transcript.turns):
+        if last_reading(transcript.turns):
             self._turn = turn
             self.view.fill(1, partial(self._blocks, transcript, turn))
         else:
@@ -154,7 +158,8 @@ class Context(Pane):
         reading = turns[current - 1].reading
         left = reading and transcript.agent.context_left(reading.tokens, reading.window)
         facts = f"{reading.tokens:,} tokens" if reading else "no count"
-        facts += "" if left is None else f" · {left}% left"
+        if left is not None:
+            facts += f" · {left}% left"
         compacted = " ◆ compacted" if turn.compactions else ""
         caption = joined((f"▲ Turn {current} ", "accent"), turn.caption, (compacted, "violet"))
         blocks = [chart, row(caption, facts, _CHART), blank()]
@@ -208,7 +213,7 @@ def _largest(transcript: Transcript) -> Iterator[Block]:
 
 
 def _largest_outputs(transcript: Transcript) -> list[tuple[Spot, ToolCall]]:
-    """The catalogue knows each passage's largest output, so only a few passages are read."""
+    """Find the largest tool outputs. The catalogue knows their sizes, so little is read."""
     sizes = [passage.largest_output for _, passage in transcript.passages]
     largest: list[tuple[Spot, ToolCall]] = []
     for position in heapq.nlargest(_TOP, range(len(sizes)), sizes.__getitem__):
@@ -218,5 +223,5 @@ def _largest_outputs(transcript: Transcript) -> list[tuple[Spot, ToolCall]]:
         for number, entry in enumerate(transcript.entries(position)):
             if isinstance(entry, ToolCall) and entry.output:
                 largest.append((Spot(position, number), entry))
-        largest = heapq.nlargest(_TOP, largest, lambda each: len(each[1].output))
+        largest = heapq.nlargest(_TOP, largest, lambda pair: len(pair[1].output))
     return largest

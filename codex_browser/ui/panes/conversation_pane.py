@@ -1,4 +1,4 @@
-"""The conversation, and its tool calls alone. Each passage is read when it comes into view."""
+"""The Conversation and Tools panes. Each passage is read when it comes into view."""
 
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
@@ -99,7 +99,7 @@ class Conversation(Pane):
             return
         self.view.fill(len(self._groups), partial(self._blocks, transcript, self._groups))
         if turn == len(transcript.turns):
-            self._rest(turn, lambda: self.view.port.jump(1))
+            self._stop_at_turn(turn, lambda: self.view.port.jump(1))
         else:
             self.go_to_turn(turn)
 
@@ -124,9 +124,9 @@ class Conversation(Pane):
         if self.transcript and self._groups:
             group = bisect_left(self._groups, self.transcript.spot(turn).passage)
             # Past the blank line that sets a turn off from the one before.
-            self._rest(turn, lambda: self.view.port.show(Place(group, 1 if group else 0)))
+            self._stop_at_turn(turn, lambda: self.view.port.show(Place(group, 1 if group else 0)))
 
-    def _rest(self, turn: int, place: Callable[[], None]) -> None:
+    def _stop_at_turn(self, turn: int, place: Callable[[], None]) -> None:
         def go() -> None:
             place()
             self._chosen = self.spot, turn
@@ -158,17 +158,19 @@ class Conversation(Pane):
         self.view.go(go)
 
     def next_hit_within(self, step: int) -> bool:
-        """To the next hit that is in this entry but not on screen."""
+        """Go to the next hit that is in this entry but not on screen."""
         port = self.view.port
         matcher = self.view.matcher
         hit = self.view.hit
         if not (matcher and hit and hit in port.rows and port.is_current(hit)):
             return False
         edge = port.rows[-1 if step > 0 else 0]
-        if found := next_line(port.layout, edge, port.value, step, matcher):
-            self.view.hit = found
-            self.view.go(lambda: self.view.port.show(found, port.height // 3))
-        return bool(found)
+        line = next_line(port.layout, edge, port.value, step, matcher)
+        if line is None:
+            return False
+        self.view.hit = line
+        self.view.go(lambda: self.view.port.show(line, port.height // 3))
+        return True
 
     def activate(self) -> bool | str:
         entry = self._entry(self.spot)
@@ -178,7 +180,7 @@ class Conversation(Pane):
         if spot and isinstance(entry, ToolCall | Notice):
             self._toggled ^= {spot}
             self._redraw()
-            self.view.port.unveil()
+            self.view.port.scroll_into_view()
         return False
 
     def toggle(self, option: Option) -> None:
@@ -251,7 +253,14 @@ class Tools(Conversation):
         return isinstance(entry, ToolCall) and (status_of(entry) == "failed" or not only_failures)
 
 
-_SPEAKER_STYLES = {"prompt": "heading", "steer": "heading", "answer": "bold", "proposal": "bold"}
+_SPEAKER_STYLES = {
+    "prompt": "heading",
+    "steer": "heading",
+    "answer": "bold",
+    "proposal": "bold",
+    "mail": "violet",
+    "scheduled": "violet",
+}
 _NOTICE_STYLES = {"compaction": "violet", "error": "bad", "goal": "accent", "review": "accent"}
 _MARK_STYLES = {"failed": "bad", "interrupted": "warning", "unfinished": "warning"}
 
@@ -332,6 +341,7 @@ def _details(call: ToolCall, cwd: str | None, value: object) -> list[Block]:
 
 
 def best_line(layout: Layout, group: int, value: object, matcher: Matcher | None) -> Place | None:
+    """Find the line of an item that best matches, drawing only the block that has it."""
     numbers = layout.blocks_of(group, value)
     if not (matcher and numbers):
         return None
@@ -352,6 +362,7 @@ def best_line(layout: Layout, group: int, value: object, matcher: Matcher | None
 def next_line(
     layout: Layout, after: Place, value: object, step: int, matcher: Matcher
 ) -> Place | None:
+    """Find an item's next matching line after a place, forwards (1) or backwards (-1)."""
     for block in layout.blocks_of(after.group, value)[::step]:
         is_ahead = (block - after.block) * step >= 0
         if is_ahead and matcher.rate(fold(layout.blocks(after.group)[block].text)):

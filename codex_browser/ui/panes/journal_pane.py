@@ -1,4 +1,4 @@
-"""The state of the work, each line linked to its turn."""
+"""The Journal pane: the state of the work, with each line linked to its turn."""
 
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -29,7 +29,7 @@ class JournalPane(Pane):
     HINTS = (
         (keys.OPEN, "go to it"),
         (keys.HANDOFF, "hand off"),
-        (keys.FRESH, "start fresh"),
+        (keys.FRESH, "new session"),
         (keys.VERIFY, "verify"),
     )
 
@@ -65,11 +65,11 @@ class JournalPane(Pane):
 
             repository = self.state.repositories.get(transcript.session.id)
             sections = outline(workflow.journal(self.state.browser, transcript, repository))
-            yield [
-                ("" if n else head, line)
-                for head, lines in sections.items()
-                for n, line in enumerate(lines)
-            ]
+            items = []
+            for heading, lines in sections.items():
+                for number, line in enumerate(lines):
+                    items.append((heading if number == 0 else "", line))
+            yield items
 
         self.transcript = transcript
         self._worker.submit(load, supersede=False)
@@ -82,16 +82,18 @@ class JournalPane(Pane):
     def _take(self, items: list[Item]) -> None:
         known = self._items
         self._items = items
-        if items:
-            (self.view.refill if known else self.view.fill)(len(items), partial(_blocks, items))
-        else:
+        if not items:
             self.view.say("Nothing to note yet")
+        elif known:
+            self.view.refill(len(items), partial(_blocks, items))
+        else:
+            self.view.fill(len(items), partial(_blocks, items))
 
     def go_to_turn(self, turn: int) -> None:
-        found = next((n for n, (_, line) in enumerate(self._items) if line.turn == turn), None)
-        self._moved = found is not None
-        if found is not None:
-            self.view.go(lambda: self.view.port.show(Place(found), 3))
+        turns = [line.turn for _, line in self._items]
+        self._moved = turn in turns
+        if self._moved:
+            self.view.go(lambda: self.view.port.show(Place(turns.index(turn)), 3))
 
     def activate(self) -> bool | str:
         self._moved = True
@@ -104,9 +106,9 @@ def _blocks(items: Sequence[Item], number: int) -> list[Block]:
     if line.is_divider:
         return [*blocks, rule(plain(line.text, line.tone))]
     parts = list(chunks(line.text)) or [""]
-    return blocks + [
-        Block(partial(_draw, line, part, not n), number, part) for n, part in enumerate(parts)
-    ]
+    for position, part in enumerate(parts):
+        blocks.append(Block(partial(_draw, line, part, position == 0), number, part))
+    return blocks
 
 
 def _draw(line: "Line", text: str, first: bool, console: Console, width: int) -> list[Text]:
