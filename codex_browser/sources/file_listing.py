@@ -26,7 +26,8 @@ def find_files(
     that looks like a store of sessions, unless its name is in `other_files`.
     """
     unknown = []
-    for path, matches in _walk(folder, [pattern.split("/") for pattern in patterns], problems):
+    split_patterns = [pattern.split("/") for pattern in patterns]
+    for path, matches in _walk(folder, split_patterns, problems, set()):
         if not matches:
             if os.path.basename(path) not in other_files:
                 unknown.append(path)
@@ -75,13 +76,15 @@ def list_folder(folder: str, problems: list[str]) -> list[os.DirEntry[str]]:
 
 
 def _walk(
-    folder: str, patterns: list[list[str]], problems: list[str]
+    folder: str, patterns: list[list[str]], problems: list[str], visited: set[object]
 ) -> Iterator[tuple[str, bool]]:
     """Yield the matching paths with True, and other stores beside them with False.
 
     Each pattern is a list of its parts, and `**` is any depth.
     """
     any_depth = [parts for parts in patterns if parts[0] == "**"]
+    if any_depth and not _is_first_visit(folder, visited):  # links can lead in a circle
+        return
     here = [parts[1:] if parts[0] == "**" else parts for parts in patterns]
     file_names = [parts[0] for parts in here if len(parts) == 1]
     folders = [parts for parts in here if len(parts) > 1]
@@ -95,10 +98,22 @@ def _walk(
                 yield entry.path, False
             continue
         below = [parts[1:] for parts in folders if fnmatchcase(entry.name, parts[0])]
-        if not entry.is_symlink():  # which could lead in a circle
+        if any_depth and os.path.isdir(entry.path):
             below += any_depth
         if below:
-            yield from _walk(entry.path, below, problems)
+            yield from _walk(entry.path, below, problems, visited)
+
+
+def _is_first_visit(folder: str, visited: set[object]) -> bool:
+    try:
+        stat = os.stat(folder)
+    except OSError:
+        return True  # listing it says what is wrong
+    # Some file systems have no inodes.
+    identity = stat.st_dev, stat.st_ino or os.path.realpath(folder)
+    is_first = identity not in visited
+    visited.add(identity)
+    return is_first
 
 
 def _is_file(entry: os.DirEntry[str]) -> bool:

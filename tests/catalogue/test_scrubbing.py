@@ -8,7 +8,7 @@ import pytest
 from codex_browser.catalogue import scrubbing
 from codex_browser.search.shard_writer import TantivyIndex
 from codex_browser.service import syncing
-from codex_browser.sources.codex.reading import CodexReader
+from codex_browser.sources.codex.reader import CodexReader
 from codex_browser.sources.jsonl import zstd
 from tests.support.cli import run_here
 from tests.support.library import found, indexed

@@ -76,4 +76,4 @@ def test_the_list_is_painted_before_the_heavy_parts_load(home_dir, user_home):
     assert {"tantivy", "git", "codex_browser.ui.session_reader"}.isdisjoint(loaded)
     for agent in ("codex", "claude", "opencode", "openclaw"):
         assert f"codex_browser.sources.{agent}.source" in loaded
-        assert f"codex_browser.sources.{agent}.reading" not in loaded
+        assert f"codex_browser.sources.{agent}.reader" not in loaded

@@ -16,7 +16,8 @@ _FILES_LOOKED_AT = 200
 
 
 def _gauge(tokens: int, window: int) -> int:
-    room, used = window - BASELINE_TOKENS, max(0, tokens - BASELINE_TOKENS)
+    room = window - BASELINE_TOKENS
+    used = max(0, tokens - BASELINE_TOKENS)
     return int(100 * max(0, room - used) / room + 0.5) if room > 0 else 0
 
 
@@ -39,7 +40,7 @@ def _usual_homes() -> list[str]:
 
 
 def _recognises(path: str) -> bool:
-    """Other agents have a `sessions` folder or a `config.toml` too, so its files are looked at."""
+    """Return True for a Codex home. Other agents have `sessions` or `config.toml` too."""
     if any(os.path.exists(os.path.join(path, sign)) for sign in _OWN_SIGNS):
         return True
     if not any(os.path.exists(os.path.join(path, sign)) for sign in _COMMON_SIGNS):
@@ -63,7 +64,7 @@ def _files_under(folder: str) -> Iterator[str]:
 def _is_rollout(path: str) -> bool:
     if "rollout-" in os.path.basename(path):
         return True
-    from codex_browser.sources.codex.rollout.header import is_rollout  # most homes can spare it
+    from codex_browser.sources.codex.rollout.records import is_rollout  # most homes can spare it
 
     with suppress(OSError):
         if path.endswith(".jsonl") and os.path.isfile(path):

@@ -15,8 +15,7 @@ from msgspec import Struct
 from codex_browser.base.errors import BrowserError, UsageError
 from codex_browser.base.files import read_text
 from codex_browser.model import Home
-from codex_browser.sources.records import layered as layered
-from codex_browser.sources.records import mapping
+from codex_browser.sources.records import layered, mapping
 
 Config = dict[str, Any]
 
@@ -65,13 +64,13 @@ _parsed = lru_cache(4)(tomllib.loads)
 
 
 def default_config(home: Home) -> Config:
-    """What applies without -p. Older versions of Codex can name a default profile."""
+    """Return what applies without -p. Older versions of Codex can name a default profile."""
     config = read_config(home)
     return layered(config, table(table(config, "profiles"), str(config.get("profile"))))
 
 
 def read_profile(home: Home, name: str) -> Config:
-    """From NAME.config.toml, or from [profiles.NAME], where older versions of Codex keep it."""
+    """Read NAME.config.toml, or [profiles.NAME], where older versions of Codex keep it."""
     path = Path(home / f"{name}{_PROFILE_SUFFIX}")
     try:
         return tomllib.loads(read_text(path))
@@ -85,7 +84,7 @@ def read_profile(home: Home, name: str) -> Config:
 
 
 def profiles(home: Home) -> dict[str, Config]:
-    """Those that Codex could start with, by name."""
+    """Return the profiles that Codex could start with, by name."""
     files = Path(home.path).glob(f"*{_PROFILE_SUFFIX}")
     names = {path.name.removesuffix(_PROFILE_SUFFIX) for path in files}
     names |= table(read_config(home), "profiles").keys()
@@ -114,7 +113,7 @@ def read_overrides(home: Home, arguments: Sequence[str]) -> Overrides:
 
 
 def _assigned(assignment: str) -> Config:
-    """`a.b=1` as a table. As in Codex, a value that is not TOML is a string."""
+    """Return `a.b=1` as a table. As in Codex, a value that is not TOML is a string."""
     path, _, source = assignment.partition("=")
     try:
         value = tomllib.loads(f"value = {source}")["value"]

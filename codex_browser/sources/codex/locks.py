@@ -13,29 +13,34 @@ _GUARD_ATTEMPTS = 100
 _GUARD_PAUSE_SECONDS = 0.005
 
 
-class Holders:
-    """Finding who holds a lock means going through every process, so each is looked for once."""
+class LockHolders:
+    """Finds the process that holds each lock, once, since that means looking at every process."""
 
     def __init__(self, home: Home) -> None:
         self._home = home
         self._known: Mapping[str, Presence] = {}
 
     def presences(self) -> Mapping[str, Presence]:
-        held, folder = live_sessions(self._home), self._home / LOCKS_FOLDER
-        known = {
-            each: presence
-            for each, presence in self._known.items()
-            if each in held and (presence.pid is None or processes.started_at(presence.pid))
-        }
-        if new := {os.path.join(folder, f"{each}.lock"): each for each in held - known.keys()}:
+        held = live_sessions(self._home)
+        folder = self._home / LOCKS_FOLDER
+        known = {}
+        new = {}  # session ids, by the path of their lock
+        for session_id in held:
+            presence = self._known.get(session_id)
+            if presence and (presence.pid is None or processes.started_at(presence.pid)):
+                known[session_id] = presence
+            else:
+                new[os.path.join(folder, f"{session_id}.lock")] = session_id
+        if new:
             pids = processes.holders(self._home.agent.program, new)
-            known |= {each: _presence(lock, pids.get(lock)) for lock, each in new.items()}
+            for lock, session_id in new.items():
+                known[session_id] = _presence(lock, pids.get(lock))
         self._known = known
         return known
 
 
 def _presence(lock: str, pid: int | None) -> Presence:
-    """The file may be left from a crash, and the process may be a daemon: the later one counts."""
+    # The file may be left from a crash, and the process may be a daemon: the later one counts.
     opened_at = (processes.started_at(pid) if pid else None) or 0
     with suppress(OSError):
         opened_at = max(opened_at, os.stat(lock).st_mtime)
@@ -43,7 +48,7 @@ def _presence(lock: str, pid: int | None) -> Presence:
 
 
 def live_sessions(home: Home) -> set[str]:
-    """A lock file outlives a crash, so each one is tried. One that cannot be counts as held."""
+    """Return the ids of the sessions whose lock is held, or cannot be tried."""
     folder = home / LOCKS_FOLDER
     try:
         names = [name for name in os.listdir(folder) if name.endswith(".lock") and name[0] != "."]
@@ -57,7 +62,7 @@ def live_sessions(home: Home) -> set[str]:
 
 @contextmanager
 def _guarded(folder: str) -> Iterator[None]:
-    """Codex shares this while it takes a session's lock, and fails if it meets our probe there."""
+    """Hold the lock that Codex shares while it opens a session, which our probe would fail."""
     path = os.path.join(folder, ".coordination.lock")
     if not os.path.exists(path):
         yield

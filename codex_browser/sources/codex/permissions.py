@@ -22,8 +22,7 @@ from codex_browser.sources.codex.config import (
     read_profile,
     table,
 )
-from codex_browser.sources.codex.program import FEATURES, codex_version, too_old
-from codex_browser.sources.codex.server import app_server
+from codex_browser.sources.codex.server import FEATURES, app_server, codex_version, too_old
 from codex_browser.sources.launch import guard_hook_error
 from codex_browser.sources.records import layered, mapping, sequence, text
 from codex_browser.sources.worktrees import Worktree, globs_below, worktree_at

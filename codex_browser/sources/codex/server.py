@@ -1,5 +1,9 @@
-"""A private `codex app-server`. Unlike `codex archive`, it never interrupts a live session."""
+"""Asking the `codex` program: for its version, and through a private `codex app-server`.
 
+Unlike `codex archive` and its kin, that server never interrupts a session that is open.
+"""
+
+import os
 import queue
 import re
 import subprocess
@@ -16,9 +20,19 @@ from codex_browser.base import system
 from codex_browser.base.display import one_line, without_codes
 from codex_browser.base.errors import BrowserError
 from codex_browser.model import Home
-from codex_browser.sources.codex.program import environment, too_old
 from codex_browser.sources.launch import find_program
 
+# The oldest version that was seen to do each thing.
+FEATURES = {
+    "resume and fork": (0, 98),
+    "archive": (0, 98),
+    "delete": (0, 140),
+    "rename and pin": (0, 147),
+    "fork from a turn": (0, 147),
+    "in-use locks": (0, 147),
+    "hooks": (0, 147),
+    "keep restrictions while read-only": (0, 147),
+}
 # Generous, since a first start fills Codex's database from every rollout.
 TIMEOUT_SECONDS = 300
 _FEATURE_OF = {"thread/delete": "delete", "thread/fork": "resume and fork"}
@@ -35,10 +49,36 @@ class CodexError(BrowserError):
     """Codex refused a request."""
 
 
+def codex_version(home: Home) -> tuple[int, ...] | None:
+    try:
+        printed = subprocess.run(
+            system.argv(find_program(home), ["--version"]),
+            env=_environment(home),
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=20,
+        ).stdout
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise BrowserError(f"Codex at {home.program} does not run: {error}") from error
+    found = re.search(rb"(\d+)\.(\d+)\.(\d+)", printed)
+    return tuple(map(int, found.groups())) if found else None
+
+
+def too_old(feature: str) -> BrowserError:
+    needed = ".".join(map(str, FEATURES[feature]))
+    return BrowserError(f"This Codex is too old to {feature}. Update it to {needed} or newer.")
+
+
+def _environment(home: Home) -> dict[str, str]:
+    return os.environ | {"CODEX_HOME": home.path}
+
+
 class Server:
     def __init__(self, process: "subprocess.Popen[bytes]", errors: IO[bytes]) -> None:
         assert process.stdin and process.stdout
-        self._requests, self._errors, self._count = process.stdin, errors, 0
+        self._requests = process.stdin
+        self._errors = errors
+        self._count = 0
         self._replies: queue.SimpleQueue[dict[str, Any] | None] = queue.SimpleQueue()
         threading.Thread(target=self._listen, args=(process.stdout,), daemon=True).start()
 
@@ -57,12 +97,16 @@ class Server:
             self._requests.flush()
 
     def call(self, method: str, **params: Any) -> Any:
+        """Call a method and return its result. Raise if Codex refuses."""
         if method in _LOADING:
             params = self._without_mcp_servers(params)
         return self._request(method, params)
 
     def knows(self, method: str, parameter: str) -> bool:
-        """Codex ignores a parameter that it does not know, but objects to a number for a string."""
+        """Return True if a method has this parameter.
+
+        Codex ignores one that it does not know, but objects to a number in place of a string.
+        """
         try:
             self._request(method, {"threadId": _NO_SESSION, parameter: 0})
         except CodexError as error:
@@ -70,7 +114,7 @@ class Server:
         return False
 
     def _without_mcp_servers(self, params: dict[str, Any]) -> dict[str, Any]:
-        """They have no common switch, and only Codex knows every file that can name one."""
+        """Switch off each MCP server by name. Only Codex knows every file that can name one."""
         directory = params.get("cwd")
         if not directory:
             directory = self.call("thread/read", threadId=params["threadId"])["thread"]["cwd"]
@@ -110,7 +154,7 @@ class Server:
 
 @contextmanager
 def app_server(home: Home, hooks: bool = False) -> Iterator[Server]:
-    """It runs no plugin, hook or MCP server. Sessions that it loads stay locked until it ends."""
+    """Start a server that runs no plugin or MCP server. What it loads is locked until it ends."""
     settings = ["features.plugins", "features.apps", "analytics.enabled"]
     if not hooks:
         settings.append("features.hooks")
@@ -119,7 +163,7 @@ def app_server(home: Home, hooks: bool = False) -> Iterator[Server]:
         process = subprocess.Popen(
             system.argv(find_program(home), [*options, "app-server"]),
             cwd=home.path,
-            env=environment(home),
+            env=_environment(home),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=errors,

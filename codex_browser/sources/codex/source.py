@@ -1,4 +1,4 @@
-"""A Codex home as a source."""
+"""A Codex home as a source, and what `doctor` says of it."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -6,12 +6,25 @@ from contextlib import AbstractContextManager
 from fnmatch import fnmatch
 from pathlib import Path
 
+from codex_browser.base.errors import BrowserError
 from codex_browser.base.files import same_file
 from codex_browser.model import Home, Presence, Session, Unit
 from codex_browser.sources.base import Diagnosis, Labels, Listing, Reader
-from codex_browser.sources.codex import diagnosis, state
-from codex_browser.sources.codex.locks import LOCKS_FOLDER, Holders
-from codex_browser.sources.codex.rollout.files import FOLDERS, RolloutFile, all_files, find_rollouts
+from codex_browser.sources.codex.config import read_config
+from codex_browser.sources.codex.locks import LOCKS_FOLDER, LockHolders
+from codex_browser.sources.codex.rollout.files import (
+    FOLDERS,
+    all_files,
+    current_rollout,
+    find_rollouts,
+)
+from codex_browser.sources.codex.state import (
+    database,
+    desktop_database,
+    labels_version,
+    read_labels,
+    thread_row,
+)
 from codex_browser.sources.headless import Headless
 from codex_browser.sources.hooks import Hooks
 from codex_browser.sources.launching import Launcher
@@ -23,30 +36,30 @@ from codex_browser.sources.memories import Memories
 
 class CodexSource(LazySource):
     def __init__(self, home: Home) -> None:
-        self.home, self._holders = home, Holders(home)
-        self._labels: tuple[object, Labels] = None, Labels()  # with the version that they are of
+        self.home = home
+        self._holders = LockHolders(home)
+        self._labels = Labels()
+        self._labels_version: object = None
 
     def units(self) -> Listing:
         unreadable: list[str] = []
         files = find_rollouts(self.home.path, unreadable)
-        return Listing([file.as_unit(key) for key, file in files.items()], sorted(unreadable))
+        return Listing(list(files.values()), sorted(unreadable))
 
     def current(self, unit: Unit) -> Unit | None:
-        try:
-            file = RolloutFile.at(unit.path, os.stat(unit.path))
-        except OSError:
-            return None
-        return file._replace(diverged=RolloutFile.of(unit).diverged).as_unit(unit.key)
+        return current_rollout(unit)
 
     def load_reader(self) -> Reader:
-        from codex_browser.sources.codex.reading import CodexReader
+        from codex_browser.sources.codex.reader import CodexReader
 
         return CodexReader(self.home)
 
     def labels(self) -> Labels:
-        if (version := state.labels_version(self.home)) != self._labels[0]:
-            self._labels = version, state.read_labels(self.home)
-        return self._labels[1]
+        version = labels_version(self.home)
+        if version != self._labels_version:
+            self._labels = read_labels(self.home)
+            self._labels_version = version
+        return self._labels
 
     def live(self, sessions: Mapping[str, Session]) -> Mapping[str, Presence]:
         return self._holders.presences()
@@ -65,12 +78,12 @@ class CodexSource(LazySource):
         return open_manager(self.home)
 
     def diagnose(self) -> Diagnosis:
-        return diagnosis.diagnose(self.home)
+        return _diagnose(self.home)
 
     def explain(self, reference: str, session: Session | None) -> str | None:
         if session is None:
-            return diagnosis.why_absent(self.home, reference)
-        return diagnosis.why_hidden(session)
+            return _why_absent(self.home, reference)
+        return _why_hidden(session)
 
     def stores(self, path: str) -> bool:
         if fnmatch(Path(path).resolve().name, "rollout-*.jsonl*"):  # of any home
@@ -91,7 +104,7 @@ class CodexSource(LazySource):
         return CodexLauncher(self.home)
 
     def headless(self) -> Headless:
-        from codex_browser.sources.codex.headless import CodexHeadless
+        from codex_browser.sources.codex.launch import CodexHeadless
 
         return CodexHeadless(self.home)
 
@@ -104,3 +117,52 @@ class CodexSource(LazySource):
         from codex_browser.sources.codex.memories import CodexMemories
 
         return CodexMemories(self.home)
+
+
+def _diagnose(home: Home) -> Diagnosis:
+    from codex_browser.sources.codex.server import FEATURES, codex_version
+
+    problems = []
+    if not os.path.isdir(home.path):
+        problems.append(f"{home.path} does not exist. Name the home with --home or CODEX_HOME.")
+    version = None
+    supports: dict[str, bool | None] = {}
+    try:
+        version = codex_version(home)
+        for feature, oldest in FEATURES.items():
+            supports[feature] = version >= oldest if version else None
+    except BrowserError as error:
+        problems.append(str(error))
+    try:
+        read_config(home)
+    except BrowserError as error:
+        problems.append(str(error))
+    unreadable: list[str] = []
+    return Diagnosis(
+        files={file.path: file.size for file in all_files(home.path, unreadable)},
+        version=".".join(map(str, version)) if version else None,
+        supports=supports,
+        database=database(home, "state") or desktop_database(home, "state"),
+        without_database="sessions are archived and deleted as files",
+        unreadable=unreadable,
+        problems=problems,
+    )
+
+
+def _why_hidden(session: Session) -> str | None:
+    if not session.resumable:
+        return "Codex itself no longer lists its format."
+    if session.source == "exec":
+        return "Codex's own picker hides it, as it came from `codex exec`."
+    return None
+
+
+def _why_absent(home: Home, reference: str) -> str | None:
+    if path := thread_row(home, reference).get("rollout_path"):
+        return f"Codex's database has it, but its file {path} is gone or outside this home."
+    strays = (file for file in Path(home.path).rglob("*.jsonl*") if reference.strip() in file.name)
+    stray = Path(reference) if os.path.isfile(reference) else next(strays, None)
+    if stray is None:
+        return None
+    folders = "sessions/ or archived_sessions/"
+    return f"{stray} is not a .jsonl or .jsonl.zst file of its own in {home.path}/{folders}."

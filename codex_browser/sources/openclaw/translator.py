@@ -12,6 +12,7 @@ from codex_browser.base.ids import UUID, valid_id
 from codex_browser.model import FileChange, Message, Notice, Passage, ToolCall, TurnStatus, Usage
 from codex_browser.model.entries import hunks_in
 from codex_browser.sources.file_changes import numbered_hunks
+from codex_browser.sources.formats import newer_version
 from codex_browser.sources.logs import SessionInfo, Translator
 from codex_browser.sources.passages import PassageBuilder
 from codex_browser.sources.records import (
@@ -34,6 +35,7 @@ _BOOKKEEPING = (
     "session", "leaf", "custom", "custom_message", "model_change", "thinking_level_change",
     "label", "session_info",
 )  # fmt: skip
+_NEWEST_VERSION = 4
 _HARNESS_ORIGIN = "codex-app-server"
 _HARNESS_SHELL = "bash"
 _EXIT_NOTE = re.compile(r"(?<!\n)\n*+\(Command exited with code \d+\)\Z")
@@ -162,6 +164,7 @@ class OpenClawTranslator(Translator):
         info.id = valid_id(record.get("id"))
         info.cwd = self.out.cwd = text(record.get("cwd")) or None
         info.created_at = self.out.time
+        info.problem = newer_version(record.get("version"), _NEWEST_VERSION)
         source_name = re.split(r"[\\/]", text(record.get("parentSession")))[-1]
         if source := UUID.search(source_name):
             info.forked_from = info.forked_from or source[0]

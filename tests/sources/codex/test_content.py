@@ -8,9 +8,9 @@ import pytest
 
 from codex_browser.base.display import as_printed
 from codex_browser.model import Message, Notice, ToolCall, answer_of, prompt_of
-from codex_browser.sources.codex.rollout.header import read_header
-from codex_browser.sources.codex.rollout.passages import replay
-from codex_browser.sources.codex.rollout.scan import scan
+from codex_browser.sources.codex.rollout.records import read_header
+from codex_browser.sources.codex.rollout.scanner import scan
+from codex_browser.sources.codex.rollout.translator import replay
 from tests.support.library import found, indexed, transcript_of
 from tests.support.rollouts import Rollout, new_id
 

@@ -11,11 +11,11 @@ from codex_browser.changes.diffs import combine, recorded_diff
 from codex_browser.changes.hunks import apply_hunks
 from codex_browser.export.document import Document
 from codex_browser.service import exporting
-from codex_browser.sources.codex.rollout.header import read_header
+from codex_browser.sources.codex.rollout.calls import script_calls
 from codex_browser.sources.codex.rollout.outputs import unwrap
-from codex_browser.sources.codex.rollout.passages import replay
-from codex_browser.sources.codex.rollout.scan import scan
-from codex_browser.sources.codex.rollout.scripts import script_calls
+from codex_browser.sources.codex.rollout.records import read_header
+from codex_browser.sources.codex.rollout.scanner import scan
+from codex_browser.sources.codex.rollout.translator import replay
 from codex_browser.sources.patches import parse_patch
 from tests.support.library import indexed, transcript_of
 from tests.support.recordings import VERSIONS

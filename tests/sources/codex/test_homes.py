@@ -145,3 +145,12 @@ def test_other_folders_keep_their_own_names(user_home, tmp_path):
     assert repo_name("c:\\work\\shop\\", None, None) == "shop"
     assert repo_name(f"{tmp_path}/outer", "github.com/acme/billing", None) == "billing"
     assert repo_name(None, None, None) is None
+
+
+def test_a_linked_folder_of_any_depth_is_listed_once(home_dir, tmp_path):
+    rollout = Rollout(home_dir).turn("On the other disk")
+    month = rollout.path.parent.parent
+    month.rename(tmp_path / "disk")
+    month.symlink_to(tmp_path / "disk")
+    (month / "loop").symlink_to(home_dir / "sessions")
+    assert list(indexed().sessions[rollout.id].files) == [str(rollout.path)]

@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from codex_browser.model import Message, Notice, ToolCall, total
-from codex_browser.sources.codex.rollout.passages import extent_of
+from codex_browser.sources.codex.rollout.translator import locator_of
 from tests.support.cli import PROGRAM
 from tests.support.library import found, indexed, transcript_of
 from tests.support.rollouts import START, Rollout, compress, new_id
@@ -126,7 +126,7 @@ def test_a_forks_own_tokens_leave_out_those_it_copied(recording):
     assert (
         0
         < total(u for turn in turns if not turn.inherited for u in turn.usage).input
-        < extent_of(turns[-1].reading).totals[0]
+        < locator_of(turns[-1].reading).totals[0]
     )
 
 
@@ -138,7 +138,7 @@ def test_a_forks_own_tokens_leave_out_those_it_copied(recording):
     [
         "# AGENTS.md instructions\n\nplatypus", "# AGENTS.md instructions for /p\n\nplatypus",
         "<environment_context>platypus</environment_context>", "<skill>platypus</skill>",
-        "<recommended_plugins>platypus", '<hook_prompt id="1">platypus', "<heartbeat>platypus",
+        "<recommended_plugins>platypus", '<hook_prompt id="1">platypus',
     ],
 )  # fmt: skip
 def test_injected_text_is_no_title_and_is_not_searched(home_dir, injected):

@@ -4,7 +4,7 @@ from contextlib import closing
 
 import pytest
 
-from codex_browser.sources.codex.memory_settings import memory_settings
+from codex_browser.sources.codex.memories import memory_settings
 from tests.support.library import unindexed
 
 OLD_NAME = "memories.no_memories_if_mcp_or_web_search = true\n"

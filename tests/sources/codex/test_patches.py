@@ -1,7 +1,7 @@
 """Nothing of Codex's own patch dialect is left in the hunks that it hands over."""
 
 from codex_browser.model.entries import END_OF_FILE
-from codex_browser.sources.codex.rollout.patches import recorded_changes
+from codex_browser.sources.codex.rollout.calls import recorded_changes
 from codex_browser.sources.patches import parse_patch
 
 

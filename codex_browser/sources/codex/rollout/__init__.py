@@ -1,1 +1,1 @@
-"""Bytes to lines to records to turns: the only package that knows the JSON of a rollout."""
+"""Rollouts, the files in which Codex records sessions. Only this package knows their JSON."""

@@ -1,47 +1,59 @@
-"""One tool call: what was asked, and later what came of it."""
+"""One tool call: what the model asked for, and Codex's own record of what came of it."""
 
 import re
-import shlex
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import orjson
+from msgspec import Struct
 
-from codex_browser.base.display import without_titles
+from codex_browser.base.display import size, without_titles
 from codex_browser.model import CallKind, CallStatus, FileChange, PlanStep, ToolCall
+from codex_browser.model.entries import ChangeStatus
+from codex_browser.sources.codex.rollout.messages import list_fields
 from codex_browser.sources.codex.rollout.outputs import Output, output_parts
-from codex_browser.sources.codex.rollout.patches import recorded_changes
 from codex_browser.sources.codex.rollout.records import Record
 from codex_browser.sources.patches import PATCH_START, absolute, parse_patch
-from codex_browser.sources.records import Json, integer, text
+from codex_browser.sources.records import Json, integer, parse_json, text
+from codex_browser.sources.tools import MCP_PREFIX, command_line, titled_call, tool_call
 
-_SHELL_TOOLS = ("shell", "shell_command", "exec_command", "container.exec", "local_shell")
-_AGENT_TOOLS = ("spawn_agent", "wait_agent", "close_agent", "send_input", "list_agents", "wait")
 _ONLY_A_PATCH = (
     r"(?s)\s*(?:cd (\S+) && )?apply_?patch\s(?:[^\n]*+\n)?[^\n]*"
     r"\*\*\* Begin Patch.*\*\*\* End Patch\W*+\w*+\W*+"
 )
-_CIPHERTEXT = r"gAAAAA[\w=-]{20,}"
+_CIPHERTEXT = re.compile(r"gAAAAA[\w=-]{20,}")
 _PATCH_APPLIED = "Success. Updated the following files"
+_MOVE_NOTE = re.compile(r"(?<!\n)\n*+Moved to: .*\n?\Z")
+_SCRIPT_CALL = re.compile(r"\btools\.(\w+)\(\s*")
+_STRING = r""""[^"\\]*(?:\\.[^"\\]*)*"|'[^'\\]*(?:\\.[^'\\]*)*'|`[^`\\]*(?:\\.[^`\\]*)*`"""
+_TOKEN = re.compile(rf"\s*({_STRING}|[\w.$-]+|\S)", re.DOTALL)
+_ESCAPES = {"n": "\n", "t": "\t", "r": "\r", "0": "\0", "\n": ""}
+_MAX_DEPTH = 20
 
 
-class Call:
-    """A ToolCall under construction."""
+class Call(Struct, eq=False):
+    """A `ToolCall` under construction, which several records add to."""
 
-    input = output = script = ""
+    kind: CallKind
+    title: str
+    status: CallStatus = "unfinished"
+    input: str = ""
+    output: str = ""
     exit_code: int | None = None
     duration: float | None = None
     time: float | None = None
-    status: CallStatus = "unfinished"
     changes: Sequence[FileChange] = ()
     steps: Sequence[PlanStep] = ()
     agent: str | None = None
+    nested: bool = False
+    by_user: bool = False
     directory: str | None = None
-    nested = by_user = False
-    recorded = False  # Codex's own record of the result is in, and outranks the model's copy
+    script: str = ""  # that made it
+    recorded: bool = False  # Codex's own record of the result is in, and outranks the model's copy
 
-    def __init__(self, kind: CallKind, title: str) -> None:
-        self.kind, self.title = kind, title
+    @classmethod
+    def of(cls, call: ToolCall) -> "Call":
+        return cls(call.kind, call.title, input=call.input, changes=call.changes, steps=call.steps)
 
     def add_output(self, output: Output) -> None:
         if self.recorded:
@@ -59,142 +71,268 @@ class Call:
             self.status = "ok"
 
     def take_result(self, result: "Call") -> None:
-        self.kind, self.title, self.status = result.kind, result.title, result.status
-        self.output, self.exit_code = result.output, result.exit_code
-        self.duration, self.recorded = result.duration, True
-        self.changes = result.changes or self.changes
+        self.kind = result.kind
+        self.title = result.title
+        self.status = result.status
         self.input = result.input or self.input
+        self.output = result.output
+        self.exit_code = result.exit_code
+        self.duration = result.duration
+        self.changes = result.changes or self.changes
+        self.recorded = True
 
-    def frozen(self) -> ToolCall:
-        status, changes = self.status, self.changes
+    def finished(self) -> ToolCall:
+        status = self.status
+        changes = self.changes
         if changes and _PATCH_APPLIED not in self.output:
             if self.kind == "command":
                 changes = ()
             elif status == "ok" and not (self.recorded or self.script):
                 status = "failed"
-        given = self.script if self.kind == "script" else self.input
-        output = without_titles(self.output)
         return ToolCall(
-            self.kind, self.title, status, given, output, self.exit_code, self.duration,
-            self.time, changes, self.steps, self.agent, self.nested, self.by_user, self.directory,
-        )  # fmt: skip
+            self.kind,
+            self.title,
+            status,
+            input=self.script if self.kind == "script" else self.input,
+            output=without_titles(self.output),
+            exit_code=self.exit_code,
+            duration=self.duration,
+            time=self.time,
+            changes=changes,
+            steps=self.steps,
+            agent=self.agent,
+            nested=self.nested,
+            by_user=self.by_user,
+            directory=self.directory,
+        )
 
 
-def command_line(command: Any) -> str:
-    """A command as it was written, without the shell that ran it."""
-    if not isinstance(command, list):
-        return text(command)
-    words = [text(word) for word in command]
-    if len(words) >= 3 and words[-2].lower() in ("-lc", "-c", "-command", "/c"):
-        program = re.split(r"[\\/]", words[0])[-1].lower().removesuffix(".exe")
-        if program.endswith("sh") or program in ("powershell", "cmd"):
-            return words[-1]
-    return "\n".join(words) if words[:1] == ["apply_patch"] else shlex.join(words)
+# What the model asked for
 
 
-def requested(name: str, arguments: Any, cwd: str | None) -> Call:
-    """The call that the model asked for. MCP and namespaced tools are named `server__tool`."""
-    fields: Json = arguments if isinstance(arguments, dict) else {}
-    if name in _SHELL_TOOLS and (
-        command := command_line(fields.get("cmd") or fields.get("command"))
-    ):
-        directory = absolute(text(fields["workdir"]), cwd) if "workdir" in fields else cwd
-        call = _command(command, directory)
-        call.directory = None if directory == cwd else directory
+def requested_call(name: str, arguments: Any, cwd: str | None) -> Call:
+    """Return the call that the model asked for. A tool in a namespace is `namespace__tool`."""
+    namespace, _, tool = name.rpartition("__")
+    if namespace and not name.startswith(MCP_PREFIX):
+        if namespace == "collaboration" or tool_call(tool, None, cwd).kind == "agent":
+            return _titled_call("agent", tool, arguments)
+        kind: CallKind = "web" if namespace == "web" else "other"
+        return _titled_call(kind, f"{namespace}.{tool}", arguments)
+    call = Call.of(tool_call(name, arguments, cwd))
+    if call.kind != "command":
+        if _CIPHERTEXT.search(call.input or call.title):
+            return Call.of(tool_call(name, _without_ciphertext(arguments), cwd))
         return call
-    if name == "apply_patch":
-        return _patch(parse_patch(text(arguments) or text(fields.get("input")), cwd))
-    if name == "update_plan" and isinstance(fields.get("plan"), list):
-        call = Call("plan", text(fields.get("explanation")) or "Plan")
-        call.steps = [PlanStep(text(s.get("step")), text(s.get("status"))) for s in fields["plan"]]
-        return call
-    if name == "view_image":
-        return Call("image", text(fields.get("path")))
-    namespace, _, tool = name.removeprefix("mcp__").rpartition("__")
-    kind: CallKind = "mcp" if namespace else "other"
-    if name.startswith("mcp__"):
-        tool = f"{namespace}.{tool}"
-    elif tool in _AGENT_TOOLS or namespace == "collaboration":
-        kind = "agent"
-    elif namespace:
-        kind, tool = "web" if namespace == "web" else "other", f"{namespace}.{tool}"
-    return tool_call(kind, tool, arguments)
-
-
-def tool_call(kind: CallKind, name: str, arguments: Any) -> Call:
-    if not isinstance(arguments, str):
-        arguments = orjson.dumps(arguments).decode() if arguments else ""
-    arguments = re.sub(_CIPHERTEXT, "(encrypted)", arguments)
-    is_long = len(arguments) > 200
-    shown = f"{arguments[:200]}…" if is_long else arguments
-    call = Call(kind, f"{name} {shown}".strip())
-    call.input = arguments if is_long else ""
+    directory = absolute(text(arguments["workdir"]), cwd) if "workdir" in arguments else cwd
+    if PATCH_START in call.title:
+        call = _patching_command(call.title, directory)
+    if directory != cwd:
+        call.directory = directory
     return call
 
 
-def _command(command: str, cwd: str | None) -> Call:
-    call = Call("command", command)
-    if PATCH_START in command and re.search(r"\bapply_?patch\b", command):
-        if whole := re.fullmatch(_ONLY_A_PATCH, command):
-            return _patch(parse_patch(command, absolute((whole[1] or "").strip("'\""), cwd)))
-        call.changes = parse_patch(command, cwd)
+def _titled_call(kind: CallKind, name: str, arguments: object) -> Call:
+    return Call.of(titled_call(kind, name, _without_ciphertext(arguments)))
+
+
+def _without_ciphertext(arguments: object) -> object:
+    if isinstance(arguments, str):
+        return _CIPHERTEXT.sub("(encrypted)", arguments)
+    encoded = orjson.dumps(arguments).decode()
+    cleaned, found = _CIPHERTEXT.subn("(encrypted)", encoded)
+    return parse_json(cleaned) if found else arguments
+
+
+def _patching_command(command: str, cwd: str | None) -> Call:
+    """Return a command that holds a patch. One that does nothing else counts as that patch."""
+    if only_patch := re.fullmatch(_ONLY_A_PATCH, command):
+        directory = absolute((only_patch[1] or "").strip("'\""), cwd)
+        return Call("patch", "apply_patch", changes=parse_patch(command, directory))
+    applies_it = re.search(r"\bapply_?patch\b", command)
+    return Call("command", command, changes=parse_patch(command, cwd) if applies_it else ())
+
+
+def script_calls(source: str) -> list[tuple[str, Any]]:
+    """Return the tools that a script calls, each with its argument, or None if it computes that."""
+    found = []
+    position = 0
+    while call := _SCRIPT_CALL.search(source, position):
+        try:
+            argument, position = _literal(source, call.end(), 0)
+            if _token(source, position)[0] != ")":
+                argument = None
+        except ValueError:
+            argument = None
+            position = call.end()
+        found.append((call[1], argument))
+    return found
+
+
+def _token(source: str, position: int) -> tuple[str, int]:
+    """Return the next token of JavaScript, and the position after it."""
+    if found := _TOKEN.match(source, position):
+        return found[1], found.end()
+    raise ValueError("the script ends here")
+
+
+def _literal(source: str, position: int, depth: int) -> tuple[Any, int]:
+    """Return the value of a JavaScript literal, and the position after it."""
+    token, position = _token(source, position)
+    if token not in "{[" or depth > _MAX_DEPTH:
+        return _scalar(token), position
+    is_object = token == "{"
+    closer = "}" if is_object else "]"
+    keys = []
+    values = []
+    token, after = _token(source, position)
+    while token != closer:
+        if is_object:
+            keys.append(token.strip("\"'"))
+            colon, position = _token(source, after)
+            if colon != ":":
+                raise ValueError(colon)
+        value, position = _literal(source, position, depth + 1)
+        values.append(value)
+        token, after = _token(source, position)
+        if token == ",":
+            position = after
+            token, after = _token(source, position)
+    if is_object:
+        return dict(zip(keys, values, strict=True)), after
+    return values, after
+
+
+def _scalar(token: str) -> Any:
+    if (value := parse_json(token)) is not None or token == "null":
+        return value
+    if len(token) < 2 or token[0] not in "\"'`" or (token[0] == "`" and "${" in token):
+        raise ValueError(token)
+    return re.sub(r"(?s)\\(.)", lambda escape: _ESCAPES.get(escape[1], escape[1]), token[1:-1])
+
+
+# Codex's records of finished calls, as legacy events or as paginated items
+
+
+def recorded_call(record: Record) -> Call:
+    return RESULTS[record.kind](record.body)
+
+
+def _with_outcome(call: Call, body: Json, failed: bool = False) -> Call:
+    if isinstance(span := body.get("duration"), dict):
+        call.duration = (integer(span.get("secs")) or 0) + (integer(span.get("nanos")) or 0) / 1e9
+    failed = failed or body.get("status") in ("failed", "declined") or body.get("success") is False
+    call.status = "failed" if failed else "ok"
+    call.recorded = True
     return call
 
 
-def _patch(changes: list[FileChange]) -> Call:
-    call = Call("patch", "apply_patch")
-    call.changes = changes
+def _with_process_result(call: Call, body: Json) -> Call:
+    streams = text(body.get("aggregated_output"))
+    call.output = streams or text(body.get("stdout")) + text(body.get("stderr"))
+    call.exit_code = integer(body.get("exit_code"))
+    call.by_user = body.get("source") == "user_shell"
+    return _with_outcome(call, body, failed=bool(call.exit_code))
+
+
+def _command(body: Json) -> Call:
+    return _with_process_result(Call("command", command_line(body["command"])), body)
+
+
+def _patch(body: Json) -> Call:
+    changes = recorded_changes(body.get("changes") or {})
+    return _with_process_result(Call("patch", "apply_patch", changes=changes), body)
+
+
+def recorded_changes(changes: Json) -> list[FileChange]:
+    found = []
+    for path, change in sorted(changes.items()):
+        if change["type"] != "update":
+            status: ChangeStatus = "A" if change["type"] == "add" else "D"
+            found.append(FileChange(path, status, text(change.get("content"))))
+        elif target := text(change.get("move_path")):
+            found.append(FileChange(target, "R", _moved_hunks(change), path))
+        else:
+            found.append(FileChange(path, "M", text(change.get("unified_diff"))))
+    return found
+
+
+def _moved_hunks(change: Json) -> str:
+    """Return a move's hunks without the last line, in which Codex says where the file went."""
+    return _MOVE_NOTE.sub("\n", text(change.get("unified_diff"))).lstrip("\n")
+
+
+def _mcp_call(body: Json) -> Call:
+    asked = body.get("invocation") or body
+    call = _titled_call("mcp", f"{asked['server']}.{asked['tool']}", asked.get("arguments"))
+    result = body.get("result") or {}
+    error = text(result.get("Err")) or text((body.get("error") or {}).get("message"))
+    result = result.get("Ok") or result
+    call.output = error or "\n".join(output_parts(result))
+    return _with_outcome(call, body, failed=bool(error or result.get("isError")))
+
+
+def _viewed_image(body: Json) -> Call:
+    call = _with_outcome(Call("image", text(body.get("path")).removeprefix("file://")), body)
+    call.recorded = False  # an image's size is only in the model's copy
+    return call
+
+
+def _dynamic_tool(body: Json) -> Call:
+    name = ".".join(filter(None, [text(body.get("namespace")), text(body["tool"])]))
+    call = _titled_call("other", name, body.get("arguments"))
+    parts = [*output_parts(body.get("content_items")), text(body.get("error"))]
+    call.output = "\n".join(filter(None, parts))
+    return _with_outcome(call, body)
+
+
+def _generated_image(body: Json) -> Call:
+    prompt = text(body.get("revised_prompt") or body.get("revisedPrompt"))
+    path = text(body.get("saved_path") or body.get("savedPath"))
+    image = text(body.get("result"))
+    call = _titled_call("other", "image_generation", prompt)
+    placeholder = f"[image, {size(len(image) * 3 // 4)}]" if image else ""
+    call.output = "\n".join(filter(None, [placeholder, path, list_fields(body.get("failure"))]))
+    # The status can still be "generating" when the image is there.
+    if image or path or body.get("status") == "completed":
+        call.status = "ok"
+    elif body.get("status") == "failed":
+        call.status = "failed"
+    # The model's copy has no path, and must not replace a record that has.
+    call.recorded = body["type"] != "image_generation_call"
     return call
 
 
 def web_search(body: Json) -> Call:
     action = body.get("action") or {}
-    call = Call("web", text(body.get("query") or action.get("query") or action.get("url")))
+    return Call("web", text(body.get("query") or action.get("query") or action.get("url")), "ok")
+
+
+def _search(body: Json) -> Call:
+    call = web_search(body)
+    call.output = list_fields(body.get("results"))
+    return call
+
+
+def _sleep(body: Json) -> Call:
+    call = _titled_call("other", "clock.sleep", {"duration_ms": body.get("durationMs")})
     call.status = "ok"
     return call
 
 
-def recorded(record: Record) -> Call:
-    """Codex's own account of a finished call, from a legacy event or a paginated item."""
-    body, kind = record.body, RESULTS[record.kind]
-    failed = body.get("status") in ("failed", "declined") or body.get("success") is False
-    if kind == "image":
-        call = Call(kind, text(body.get("path")).removeprefix("file://"))
-    elif kind == "mcp":
-        asked, result = body.get("invocation") or body, body.get("result") or {}
-        call = tool_call(kind, f"{asked['server']}.{asked['tool']}", asked.get("arguments"))
-        error = text(result.get("Err")) or text((body.get("error") or {}).get("message"))
-        result = result.get("Ok") or result
-        call.output = error or "\n".join(output_parts(result))
-        failed = failed or bool(error or result.get("isError"))
-    else:
-        if kind == "patch":
-            call = _patch(recorded_changes(body.get("changes") or {}))
-        else:
-            call = Call(kind, command_line(body["command"]))
-        call.output = text(body.get("aggregated_output"))
-        call.output = call.output or text(body.get("stdout")) + text(body.get("stderr"))
-        call.exit_code = integer(body.get("exit_code"))
-        call.by_user = body.get("source") == "user_shell"
-    if isinstance(span := body.get("duration"), dict):
-        call.duration = (integer(span.get("secs")) or 0) + (integer(span.get("nanos")) or 0) / 1e9
-    call.status = "failed" if failed or call.exit_code else "ok"
-    # An image's size is only in the model's copy.
-    call.recorded = kind != "image"
-    return call
-
-
-def call_id(record: Record) -> str:
-    return text(record.body.get("call_id") or record.body.get("id"))
-
-
-RESULTS: dict[str, CallKind] = {
-    "item:CommandExecution": "command",
-    "event:exec_command_end": "command",
-    "item:FileChange": "patch",
-    "event:patch_apply_end": "patch",
-    "item:McpToolCall": "mcp",
-    "event:mcp_tool_call_end": "mcp",
-    "item:ImageView": "image",
-    "event:view_image_tool_call": "image",
+RESULTS: dict[str, Callable[[Json], Call]] = {
+    "item:CommandExecution": _command,
+    "event:exec_command_end": _command,
+    "item:FileChange": _patch,
+    "event:patch_apply_end": _patch,
+    "item:McpToolCall": _mcp_call,
+    "event:mcp_tool_call_end": _mcp_call,
+    "item:ImageView": _viewed_image,
+    "event:view_image_tool_call": _viewed_image,
+    "item:DynamicToolCall": _dynamic_tool,
+    "item:ImageGeneration": _generated_image,
+    "event:image_generation_end": _generated_image,
+    "response:image_generation_call": _generated_image,
+    "extension:image_gen.generation": _generated_image,
+    "extension:web.search": _search,
+    "extension:clock.sleep": _sleep,
 }

@@ -1,12 +1,13 @@
 """What a tool printed, taken out of the wrappers that Codex puts around it for the model."""
 
 import re
-from typing import Any, NamedTuple
+from typing import Any
 
 import orjson
+from msgspec import Struct
+from msgspec.structs import replace
 
-from codex_browser.sources.codex.rollout.prompts import image_placeholder
-from codex_browser.sources.records import Json, integer, parse_json, text
+from codex_browser.sources.records import Json, image_placeholder, integer, parse_json, text
 
 _HEADER_STARTS = ("Chunk ID: ", "Exit code: ", "Wall time", "Command: ", "Script ")
 _JSON_STARTS = ('{"output"', '{"chunk_id"', '{"wall_time', '[{"text"', '[{"type"', '{"content"')
@@ -19,7 +20,7 @@ _FAILURES = re.compile(
 )
 
 
-class Output(NamedTuple):
+class Output(Struct, frozen=True):
     text: str
     exit_code: int | None = None
     duration: float | None = None
@@ -29,12 +30,18 @@ class Output(NamedTuple):
 
 
 def output_parts(output: Any) -> list[str]:
-    """The texts of an output, which is a string or a list of content blocks."""
+    """Return the texts of an output, which is a string or a list of content blocks."""
     if isinstance(output, dict):
         return _mcp_parts(output)
     if not isinstance(output, list):
         return [text(output)]
     return [_block_text(block) for block in output if isinstance(block, dict)]
+
+
+def describe_image(url: object) -> str:
+    """Return what is shown in place of an image that is given as a data URL."""
+    head, is_inline, data = text(url).partition(";base64,")
+    return image_placeholder(head.removeprefix("data:")[:100], data) if is_inline else "image"
 
 
 def _mcp_parts(result: Json) -> list[str]:
@@ -56,34 +63,40 @@ def _block_text(block: Json) -> str:
         return f"[resource {text(resource.get('uri'))}]\n{words}".rstrip()
     if kind and "image" not in kind.lower():
         return f"[{kind}]"
-    return f"[{image_placeholder(block.get('image_url') or block.get('imageUrl'))}]"
+    return f"[{describe_image(block.get('image_url') or block.get('imageUrl'))}]"
 
 
 def unwrap(raw: str) -> Output:
-    """Only a header can give an exit code: the same words after it are the command's own."""
-    if raw.startswith(_JSON_STARTS) and (found := _from_json(parse_json(raw))):
-        return found
-    if raw.startswith(_HEADER_STARTS):
-        head, marker, body = raw.partition("\nOutput:")
-        if (wall_time := _WALL_TIME.search(head)) and (marker or "aborted by user" in head):
-            exit_code, running = _EXIT_CODE.search(head), _RUNNING.search(head)
-            body = body.removeprefix("\n")
-            if head.startswith("Wall time") and not (exit_code or running) and marker:
-                return unwrap_inner(body)._replace(duration=float(wall_time[1]))
-            return Output(
-                body,
-                int(exit_code[1]) if exit_code else None,
-                float(wall_time[1]),
-                running[1] if running else None,
-                failed=head.startswith("Script failed"),
-                aborted=not marker or head.startswith("Script terminated"),
-            )
+    """Return a tool's own output, with what its wrapper says of it."""
+    if raw.startswith(_JSON_STARTS) and (output := _from_json(parse_json(raw))):
+        return output
+    if raw.startswith(_HEADER_STARTS) and (output := _from_header(raw)):
+        return output
     return Output(raw, failed=bool(_FAILURES.match(raw)), aborted=raw.startswith("aborted by user"))
 
 
-def unwrap_inner(body: str) -> Output:
-    """Patches and MCP results get a second wrapper, but no more than that."""
-    return Output(body) if body.startswith("Wall time") else unwrap(body)
+def _from_header(raw: str) -> Output | None:
+    """Only a header can give an exit code: the same words after it are the command's own."""
+    head, marker, body = raw.partition("\nOutput:")
+    wall_time = _WALL_TIME.search(head)
+    if not wall_time or not (marker or "aborted by user" in head):
+        return None
+    body = body.removeprefix("\n")
+    duration = float(wall_time[1])
+    exit_code = _EXIT_CODE.search(head)
+    running = _RUNNING.search(head) if " running with " in head else None
+    if marker and head.startswith("Wall time") and not (exit_code or running):
+        # Patches and MCP results get a second wrapper, but no more than that.
+        inner = Output(body) if body.startswith("Wall time") else unwrap(body)
+        return replace(inner, duration=duration)
+    return Output(
+        body,
+        exit_code=int(exit_code[1]) if exit_code else None,
+        duration=duration,
+        handle=running[1] if running else None,
+        failed=head.startswith("Script failed"),
+        aborted=not marker or head.startswith("Script terminated"),
+    )
 
 
 def _from_json(value: Any) -> Output | None:
