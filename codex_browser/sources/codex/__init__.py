@@ -6,7 +6,7 @@ from contextlib import suppress
 from itertools import islice
 
 from codex_browser.model import Agent, Home
-from codex_browser.sources.base import Driver, Source
+from codex_browser.sources.protocol import Driver, Source
 
 # Codex leaves the system prompt and tool definitions out of its gauge, as this many tokens.
 BASELINE_TOKENS = 12_000

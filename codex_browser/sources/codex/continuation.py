@@ -21,11 +21,11 @@ from codex_browser.sources.codex.config import (
     read_overrides,
     table,
 )
+from codex_browser.sources.codex.databases import read_table
 from codex_browser.sources.codex.reader import has_request
 from codex_browser.sources.codex.rollout.files import find_rollouts
 from codex_browser.sources.codex.rollout.records import HEAD_BYTES
 from codex_browser.sources.codex.server import Server, app_server, too_old
-from codex_browser.sources.codex.state import read_table
 from codex_browser.sources.jsonl import open_jsonl
 from codex_browser.sources.records import MALFORMED, MAX_RECORD_BYTES, layered
 

@@ -8,7 +8,7 @@ from codex_browser.base import system
 from codex_browser.base.display import plural
 from codex_browser.model import Home
 from codex_browser.sources.codex.server import app_server
-from codex_browser.sources.edits import Edit
+from codex_browser.sources.file_edits import Edit
 from codex_browser.sources.hooks import (
     PROMPT,
     REMINDER_TRIGGERS,

@@ -16,10 +16,11 @@ import orjson
 from codex_browser.base.errors import BrowserError
 from codex_browser.base.files import private_folder
 from codex_browser.model import Goal, Home, Session
+from codex_browser.sources.codex.databases import read_table
 from codex_browser.sources.codex.rollout.files import all_files, is_named_by_codex, rollout_key
 from codex_browser.sources.codex.rollout.records import read_header
 from codex_browser.sources.codex.server import CodexError, Server
-from codex_browser.sources.codex.state import PINNED_SECTION, read_labels, read_table, thread_row
+from codex_browser.sources.codex.state import PINNED_SECTION, read_labels, thread_row
 from codex_browser.sources.codex.threads import Threads, on_side
 from codex_browser.sources.jsonl import begins_with, open_jsonl
 from codex_browser.sources.managing import Family, Kept, Manager, duplicate

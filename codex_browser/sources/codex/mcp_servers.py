@@ -16,7 +16,13 @@ from msgspec import Struct
 from codex_browser.base.errors import BrowserError
 from codex_browser.model import Home
 from codex_browser.sources.codex.config import Config, read_config, table
-from codex_browser.sources.edits import WHOLE_FILE, Edit, newline_of, noted_blanks, read_exactly
+from codex_browser.sources.file_edits import (
+    WHOLE_FILE,
+    Edit,
+    newline_of,
+    noted_blanks,
+    read_exactly,
+)
 from codex_browser.sources.mcp_servers import SERVER_NAME, McpServers, Server
 
 _SERVERS = "mcp_servers"

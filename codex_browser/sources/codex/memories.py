@@ -15,8 +15,8 @@ from codex_browser.base.files import create_numbered, slug
 from codex_browser.base.ids import UUID
 from codex_browser.model import Home, Session
 from codex_browser.sources.codex.config import Config, default_config, profiles, read_profile, table
+from codex_browser.sources.codex.databases import Row, read_table
 from codex_browser.sources.codex.server import app_server
-from codex_browser.sources.codex.state import Row, read_table
 from codex_browser.sources.memories import (
     Memories,
     MemoryFile,

@@ -7,7 +7,6 @@ from itertools import groupby
 from typing import BinaryIO, NamedTuple
 
 from codex_browser.model import Entry, Home, Passage, Session, Turn, Unit
-from codex_browser.sources.base import Arrangement, Finder, Found, Outline, Reader
 from codex_browser.sources.codex.rollout.files import (
     copy_problem,
     differing_copy,
@@ -23,6 +22,7 @@ from codex_browser.sources.codex.rollout.scanner import scan
 from codex_browser.sources.codex.rollout.translator import Locator, first_prompt, locator_of, replay
 from codex_browser.sources.codex.state import thread_row
 from codex_browser.sources.jsonl import checksum_of_ends, open_jsonl
+from codex_browser.sources.protocol import Arrangement, Finder, Found, Outline, Reader
 
 _FINGERPRINT_BYTES = 2**16
 # White space, escaped or not; or the JSON between the words of a command that is kept as a list.

@@ -9,8 +9,8 @@ from pathlib import Path
 from codex_browser.base.errors import BrowserError
 from codex_browser.base.files import same_file
 from codex_browser.model import Home, Presence, Session, Unit
-from codex_browser.sources.base import Diagnosis, Labels, Listing, Reader
 from codex_browser.sources.codex.config import read_config
+from codex_browser.sources.codex.databases import database, desktop_database
 from codex_browser.sources.codex.locks import LOCKS_FOLDER, LockHolders
 from codex_browser.sources.codex.rollout.files import (
     FOLDERS,
@@ -18,20 +18,14 @@ from codex_browser.sources.codex.rollout.files import (
     current_rollout,
     find_rollouts,
 )
-from codex_browser.sources.codex.state import (
-    database,
-    desktop_database,
-    labels_version,
-    read_labels,
-    thread_row,
-)
+from codex_browser.sources.codex.state import labels_version, read_labels, thread_row
 from codex_browser.sources.headless import Headless
 from codex_browser.sources.hooks import Hooks
 from codex_browser.sources.launching import Launcher
-from codex_browser.sources.lazy import LazySource
 from codex_browser.sources.managing import Manager
 from codex_browser.sources.mcp_servers import McpServers
 from codex_browser.sources.memories import Memories
+from codex_browser.sources.protocol import Diagnosis, Labels, LazySource, Listing, Reader
 
 
 class CodexSource(LazySource):

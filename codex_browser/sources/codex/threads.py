@@ -15,9 +15,10 @@ import orjson
 from codex_browser.base.display import iso
 from codex_browser.base.files import append_line
 from codex_browser.model import Home, Session
+from codex_browser.sources.codex.databases import database, read_table
 from codex_browser.sources.codex.rollout.files import all_files, is_archived, thread_in_name
 from codex_browser.sources.codex.server import CodexError, Server, app_server
-from codex_browser.sources.codex.state import NAMES_FILE, database, read_table, thread_row
+from codex_browser.sources.codex.state import NAMES_FILE, thread_row
 
 
 class Threads:

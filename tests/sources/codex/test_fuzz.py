@@ -9,14 +9,14 @@ import pytest
 
 from codex_browser.changes.diffs import combine, recorded_diff
 from codex_browser.changes.hunks import apply_hunks
+from codex_browser.export import exporter
 from codex_browser.export.document import Document
-from codex_browser.service import exporting
 from codex_browser.sources.codex.rollout.calls import script_calls
 from codex_browser.sources.codex.rollout.outputs import unwrap
 from codex_browser.sources.codex.rollout.records import read_header
 from codex_browser.sources.codex.rollout.scanner import scan
 from codex_browser.sources.codex.rollout.translator import replay
-from codex_browser.sources.patches import parse_patch
+from codex_browser.sources.file_changes import parse_patch
 from tests.support.library import indexed, transcript_of
 from tests.support.recordings import VERSIONS
 
@@ -71,9 +71,9 @@ def test_mangled_rollouts_are_indexed_and_exported(recording, seed):
     assert {name for s in library.sessions.values() for name in s.files} >= set(map(str, paths))
     for session in library.sessions:
         transcript = transcript_of(library, session)
-        for name in exporting.FORMATS:
+        for name in exporter.FORMATS:
             document = Document(transcript, transcript.turns, "full")
-            assert "".join(exporting.render(library, document, name))
+            assert "".join(exporter.render(library, document, name))
 
 
 @pytest.mark.parametrize("version", VERSIONS)

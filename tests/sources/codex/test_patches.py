@@ -2,7 +2,7 @@
 
 from codex_browser.model.entries import END_OF_FILE
 from codex_browser.sources.codex.rollout.calls import recorded_changes
-from codex_browser.sources.patches import parse_patch
+from codex_browser.sources.file_changes import parse_patch
 
 
 def test_a_move_does_not_say_where_the_file_went():

@@ -6,8 +6,8 @@ import orjson
 import pytest
 
 from codex_browser.export.document import Document
+from codex_browser.export.exporter import as_json
 from codex_browser.model import Message, Notice, ToolCall
-from codex_browser.service.exporting import as_json
 from codex_browser.sources.codex import AGENT
 from tests.support.library import indexed, transcript_of
 from tests.support.recordings import VERSIONS

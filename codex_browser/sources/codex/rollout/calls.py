@@ -13,7 +13,7 @@ from codex_browser.model.entries import ChangeStatus
 from codex_browser.sources.codex.rollout.messages import list_fields
 from codex_browser.sources.codex.rollout.outputs import Output, output_parts
 from codex_browser.sources.codex.rollout.records import Record
-from codex_browser.sources.patches import PATCH_START, absolute, parse_patch
+from codex_browser.sources.file_changes import PATCH_START, absolute, parse_patch
 from codex_browser.sources.records import Json, integer, parse_json, text
 from codex_browser.sources.tools import MCP_PREFIX, command_line, titled_call, tool_call
 
