@@ -205,3 +205,34 @@ def quoted(path: str) -> str:
     """A path as git writes it in a patch, and reads it in a stream."""
     escaped = re.sub(r'[\x00-\x1f"\\\x7f]', lambda found: f"\\{ord(found[0]):03o}", path)
     return path if escaped == path else f'"{escaped}"'
+
+
+class Blob(NamedTuple):
+    mode: str
+    content: bytes | str  # the bytes, or the id of an object that has them
+
+
+def changed_blobs(git: Git, before: str, after: str) -> dict[str, Blob | None]:
+    fields = os.fsdecode(git("diff-tree", "-r", "-z", "--no-renames", before, after)).split("\0")
+    changes = zip(map(str.split, fields[::2]), fields[1::2], strict=False)
+    return {path: None if raw[4] == "D" else Blob(raw[1], raw[3]) for raw, path in changes}
+
+
+def write_tree(git: Git, tree: str, blobs: Mapping[str, Blob | None]) -> str:
+    if not blobs:
+        return tree
+    stream = [
+        b"commit refs/state\ncommitter <> 0 +0000\ndata 0\n",
+        f'M 040000 {tree} ""\n'.encode(),
+    ]
+    for path, blob in sorted(blobs.items(), key=lambda item: item[1] is not None):
+        name = os.fsencode(quoted(path))
+        if blob is None:
+            stream.append(b"D %b\n" % name)
+        elif isinstance(blob.content, str):
+            stream.append(b"M %b %b %b\n" % (blob.mode.encode(), blob.content.encode(), name))
+        else:
+            head = b"M %b inline %b\ndata %d\n" % (blob.mode.encode(), name, len(blob.content))
+            stream += [head, blob.content, b"\n"]
+    listed = git.text("fast-import", "--quiet", "--force", feed=b"".join([*stream, b'ls ""\n\n']))
+    return listed.split()[2] if listed[0].isdigit() else git.text("mktree")

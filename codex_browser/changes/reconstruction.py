@@ -1,19 +1,30 @@
 """Working out the repository after each turn: from snapshots, or from patches and commits."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import islice
 
 from codex_browser.base.paths import is_absolute
 from codex_browser.changes.activity import Activity, Command, Edit
-from codex_browser.changes.agent_snapshots import after_net_change, at_snapshot, tracked_but_ignored
+from codex_browser.changes.checkouts import is_in_tree, recorded_root, relative_change
 from codex_browser.changes.checkpoints import Checkpoint, read_checkpoints
-from codex_browser.changes.commits import Commit, Commits, made_by, named_by
-from codex_browser.changes.diffs import FileDiff, combine, compare, recorded_diff, with_moves
-from codex_browser.changes.git import Git, GitError, Repository, is_object_id
-from codex_browser.changes.heads import Heads
-from codex_browser.changes.matching import match_checkpoints
-from codex_browser.changes.paths import is_in_tree, recorded_root, relative_change
+from codex_browser.changes.commits import Commit, Commits, Heads, made_by, named_by
+from codex_browser.changes.diffs import (
+    FileDiff,
+    apply_changes,
+    combine,
+    compare,
+    recorded_diff,
+    with_moves,
+)
+from codex_browser.changes.git import (
+    Git,
+    GitError,
+    Repository,
+    changed_blobs,
+    is_object_id,
+    write_tree,
+)
 from codex_browser.changes.steps import (
     State,
     Step,
@@ -23,8 +34,12 @@ from codex_browser.changes.steps import (
     unrecorded_note,
     unseen_changes,
 )
-from codex_browser.changes.trees import apply_changes, changed_blobs, write_tree
-from codex_browser.changes.undoing import files_went_back
+from codex_browser.changes.turn_snapshots import (
+    after_net_change,
+    at_snapshot,
+    match_checkpoints,
+    tracked_but_ignored,
+)
 from codex_browser.model import FileChange, Session, ToolCall
 from codex_browser.model.checks import is_check
 from codex_browser.model.shell import may_edit
@@ -358,3 +373,19 @@ class Reconstruction:
         so_far = tuple(dict.fromkeys([*self._state.misfits, *misfits]))
         self._state = State(tree, self._state.head, False, so_far, self._state.skipped)
         return misfits
+
+
+def files_went_back(
+    git: Git, earlier: State, now: State, upcoming: Iterable[Activity], root: str
+) -> bool:
+    """It shows in the next patches to what the undone turns changed: they fit `earlier` better."""
+    if earlier.head != now.head:
+        return False
+    undone = changed_blobs(git, earlier.tree, now.tree)
+    for activity in upcoming:
+        edits = (relative_change(edit.change, root) for edit in activity.edits if edit.applied)
+        if changes := [each for each in edits if each.path in undone and is_in_tree(each)]:
+            _, misfits_earlier = apply_changes(git, earlier.tree, changes)
+            _, misfits_now = apply_changes(git, now.tree, changes)
+            return len(misfits_earlier) < len(misfits_now)
+    return False

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from codex_browser.base.display import plural
 from codex_browser.changes.activity import Command
+from codex_browser.changes.checkpoints import Omission
 from codex_browser.changes.commits import Commit
 from codex_browser.changes.diffs import FileDiff
-from codex_browser.changes.snapshots import Omission
 from codex_browser.model import Turn
 
 _MOST_NAMES = 8

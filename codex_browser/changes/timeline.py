@@ -1,24 +1,24 @@
 """A session's changes, turn by turn, as well as they can be known."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from typing import NamedTuple
 
+from codex_browser.base.display import plural
 from codex_browser.base.errors import BrowserError
 from codex_browser.base.paths import is_absolute
 from codex_browser.catalogue.indexed_home import IndexedHome
 from codex_browser.catalogue.library import Library
 from codex_browser.changes.activity import Activity, read_activity
-from codex_browser.changes.agent_snapshots import with_snapshots
-from codex_browser.changes.commits import Commits, without_quoted_commits
+from codex_browser.changes.checkouts import is_visitor, is_within, nested_checkout
+from codex_browser.changes.commits import Commits, Heads, without_quoted_commits
+from codex_browser.changes.concurrent_sessions import Neighbours
 from codex_browser.changes.diffs import FileDiff, combine, git_patch, recorded_patch, with_moves
 from codex_browser.changes.git import Git, GitError, Repository, open_repository, scratch
-from codex_browser.changes.heads import Heads
-from codex_browser.changes.neighbours import Neighbours
-from codex_browser.changes.paths import is_visitor, is_within, nested_checkout
 from codex_browser.changes.reconstruction import Reconstruction, recorded_step
-from codex_browser.changes.steps import State, Step, comparable
+from codex_browser.changes.steps import State, Step, comparable, total_counts
+from codex_browser.changes.turn_snapshots import with_snapshots
 from codex_browser.model import Session, Transcript
 
 
@@ -159,3 +159,52 @@ def _net(git: Git, start: State, steps: Sequence[Step]) -> list[FileDiff]:
         if diff.path in end.misfits or is_absolute(diff.path) or not comparable([diff], start, end)
     )
     return net + [diff for diff in unplaced if diff.path not in shown]
+
+
+class Section(NamedTuple):
+    file: FileDiff
+    turn: int | None = None  # that made the change, or the last of those that did
+    remark: str = ""
+
+
+class DiffView(NamedTuple):
+    title: str
+    sections: list[Section]
+
+
+def of_step(step: Step) -> DiffView:
+    applied = [Section(file, step.number) for file in step.files]
+    failed = [Section(file, step.number, "failed, so not applied") for file in step.failed]
+    return DiffView(f"{step.name} · {step.certainty}", applied + failed)
+
+
+def names_of(timeline: Timeline, paths: Iterable[str]) -> set[str]:
+    """Every name that a file had in the session."""
+    moves = [each for step in timeline.steps for each in step.files if each.old_path]
+    names = set(paths)
+    for move in (*moves, *reversed(moves)):
+        if names.intersection(move.paths):
+            names.update(move.paths)
+    return names
+
+
+def of_file(timeline: Timeline, file: FileDiff) -> DiffView:
+    names = names_of(timeline, file.paths)
+    sections = [
+        Section(each, step.number, step.name)
+        for step in timeline.steps
+        for each in step.files
+        if each.path in names
+    ]
+    return DiffView(f"{file.path} through the session", sections)
+
+
+def of_session(timeline: Timeline) -> DiffView:
+    last = {file.path: (file.origin, step.number) for step in timeline.turns for file in step.files}
+    sections = []
+    for file in timeline.net:
+        origin, turn = last.get(file.path, (None, None))
+        sections.append(Section(file._replace(origin=origin), turn))
+    added, removed = total_counts(timeline.net)
+    files = plural(len(sections), "file")
+    return DiffView(f"Net change · {files} · +{added:,} −{removed:,}", sections)

@@ -7,7 +7,7 @@ from textwrap import indent
 
 from codex_browser.base import display
 from codex_browser.base.errors import UsageError
-from codex_browser.changes.causes import Cause
+from codex_browser.changes.why import Cause
 from codex_browser.cli import arguments
 from codex_browser.cli.homes import open_browser
 from codex_browser.cli.screen import open_screen

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from codex_browser.base.display import local_time, one_line, plural, visible
 from codex_browser.base.errors import BrowserError, UsageError
 from codex_browser.base.paths import relative
-from codex_browser.changes.causes import Cause
+from codex_browser.changes.why import Cause
 from codex_browser.export.document import parse_turns
 from codex_browser.handoffs import workflow
 from codex_browser.masking.secrets import mask

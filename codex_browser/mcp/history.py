@@ -13,8 +13,8 @@ from codex_browser.base.repos import git_folder
 from codex_browser.base.settings import read_settings
 from codex_browser.base.timeouts import Attempt
 from codex_browser.catalogue.library import NoSuchSessionError
-from codex_browser.changes.scope import in_scope
-from codex_browser.changes.staleness import changed_since
+from codex_browser.changes.changed_files import changed_since
+from codex_browser.changes.checkouts import in_scope
 from codex_browser.integrations.mcp_exclusion import Exclusion, read_entries
 from codex_browser.masking.secrets import mask
 from codex_browser.model import Session, Transcript, Turn

@@ -11,10 +11,10 @@ from codex_browser.base import system
 from codex_browser.base.errors import BrowserError
 from codex_browser.catalogue import scrubbing
 from codex_browser.catalogue.sync import Sync
-from codex_browser.changes.git_files import files_in_git
+from codex_browser.changes.changed_files import files_in_git
 from codex_browser.model import Home
 from codex_browser.search.shard_writer import TantivyIndex
-from codex_browser.sources.base import Listing, Source
+from codex_browser.sources.protocol import Listing, Source
 
 # Someone who deletes one session after another should not keep a core busy.
 _SCRUB_PAUSE_SECONDS = 300

@@ -12,8 +12,8 @@ from codex_browser.base.display import first_few, one_line, short_id
 from codex_browser.base.errors import BrowserError
 from codex_browser.base.files import current_directory, full_path
 from codex_browser.changes import blame
-from codex_browser.changes.causes import MOST_TIMELINES, Cause, Inquiry, Lead
 from codex_browser.changes.git import GitError, Repository, open_repository
+from codex_browser.changes.why import MOST_TIMELINES, Cause, Inquiry, Lead
 from codex_browser.masking.secrets import mask
 from codex_browser.model import Entry, Session, ToolCall, answer_of, prompt_of, public_json
 from codex_browser.model.shell import may_edit, names_file

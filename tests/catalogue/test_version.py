@@ -39,5 +39,5 @@ def test_only_a_change_to_that_code_changes_the_version(tmp_path):
     package = shutil.copytree(PACKAGE, tmp_path / "codex_browser")
     assert version_after_editing("base/clipboard.py") == version.code_version()
     assert version_after_editing("search/ranking.py") == version.code_version()
-    edited = ["changes/git_files.py", "sources/codex/__init__.py", "search/tokenizer.py"]
+    edited = ["changes/changed_files.py", "sources/codex/__init__.py", "search/tokenizer.py"]
     assert len({version.code_version(), *map(version_after_editing, edited)}) == 4

@@ -5,7 +5,7 @@ from datetime import timedelta
 
 import pytest
 
-from codex_browser.changes import git_files
+from codex_browser.changes import changed_files
 from codex_browser.demo.sample_history import build_demo
 from tests.support import claude_recordings, openclaw_recordings, opencode_recordings
 from tests.support.cli import run_here
@@ -191,8 +191,8 @@ def test_shell_edits_are_found_by_their_text_or_else_by_their_commit(shop, tmp_p
 
 
 def test_indexing_runs_no_git_for_a_session_without_commits_or_checkpoints(shop, monkeypatch):
-    opened, real = [], git_files.open_repository
-    monkeypatch.setattr(git_files, "open_repository", lambda at: opened.append(at) or real(at))
+    opened, real = [], changed_files.open_repository
+    monkeypatch.setattr(changed_files, "open_repository", lambda at: opened.append(at) or real(at))
     session = shop.write(shop.session(), "Retry.", "retry.py", RETRY)
     run_here("index")
     assert opened == []

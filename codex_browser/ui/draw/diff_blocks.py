@@ -11,8 +11,7 @@ from rich.console import Console
 from rich.text import Text
 
 from codex_browser.base.display import one_line
-from codex_browser.changes.diffs import FileDiff
-from codex_browser.changes.hunks import HEADER
+from codex_browser.changes.diffs import HEADER, FileDiff
 from codex_browser.changes.steps import Step
 from codex_browser.changes.timeline import Timeline
 from codex_browser.model.entries import lines_of

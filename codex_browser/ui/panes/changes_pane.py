@@ -8,12 +8,11 @@ from msgspec.structs import replace
 from textual.content import Content
 
 from codex_browser.base.display import one_line
-from codex_browser.changes import views
-from codex_browser.changes.claims import DiffLine
+from codex_browser.changes import timeline as views
+from codex_browser.changes.attribution import DiffLine
 from codex_browser.changes.diffs import FileDiff
 from codex_browser.changes.steps import Step, shell_caveat
-from codex_browser.changes.timeline import Timeline
-from codex_browser.changes.views import Section
+from codex_browser.changes.timeline import Section, Timeline
 from codex_browser.model import Session, Spot, Transcript
 from codex_browser.service import changes
 from codex_browser.service.why import Explanation

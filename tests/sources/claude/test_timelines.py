@@ -4,7 +4,7 @@ import pytest
 
 from codex_browser.changes.activity import Activity, Command
 from codex_browser.changes.checkpoints import Checkpoint
-from codex_browser.changes.matching import match_checkpoints
+from codex_browser.changes.turn_snapshots import match_checkpoints
 from codex_browser.model import Passage, Session, Turn
 from codex_browser.service.changes import timeline
 from tests.support.claude_recordings import VERSIONS

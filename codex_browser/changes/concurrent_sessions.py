@@ -18,10 +18,9 @@ from codex_browser.base.paths import pure_path
 from codex_browser.catalogue.connection import open_catalogue
 from codex_browser.catalogue.library import Library
 from codex_browser.changes.activity import Activity, Command, Edit, actions_of
+from codex_browser.changes.checkouts import is_within, nested_checkout, relative_change
 from codex_browser.changes.commits import Commit, named_by
-from codex_browser.changes.diffs import FileDiff
-from codex_browser.changes.hunks import parse_hunks, without_lines
-from codex_browser.changes.paths import is_within, nested_checkout, relative_change
+from codex_browser.changes.diffs import FileDiff, parse_hunks, without_lines
 from codex_browser.changes.steps import Step
 from codex_browser.model import FileChange, Session, Transcript, Turn
 from codex_browser.model.shell import may_commit, may_edit, names_file

@@ -9,8 +9,7 @@ from msgspec import Struct
 
 from codex_browser.base.errors import BrowserError, UnusableIndexError
 from codex_browser.catalogue.library import Library
-from codex_browser.changes.blame import Arrival, File
-from codex_browser.changes.claims import (
+from codex_browser.changes.attribution import (
     Claim,
     DiffLine,
     Role,
@@ -18,9 +17,9 @@ from codex_browser.changes.claims import (
     commit_claims,
     line_claims,
 )
+from codex_browser.changes.blame import Arrival, File
+from codex_browser.changes.candidates import Suspects, is_read_whole, narrowed
 from codex_browser.changes.git import Repository
-from codex_browser.changes.narrowing import is_read_whole, narrowed
-from codex_browser.changes.suspects import Suspects
 from codex_browser.changes.timeline import Timeline, open_timeline
 from codex_browser.model import Session, ToolCall, Transcript, Turn
 from codex_browser.model.shell import may_edit, names_file
