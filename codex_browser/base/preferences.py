@@ -3,14 +3,12 @@
 import os
 from contextlib import suppress
 
-import orjson
 import platformdirs
 from msgspec import Struct
 from msgspec.structs import asdict
 
-from codex_browser.base.files import APP_NAME, private_folder, replace_file
-
-FORMAT = 1
+from codex_browser.base import stored_file
+from codex_browser.base.files import APP_NAME, private_folder
 
 
 class Preferences(Struct, frozen=True):
@@ -29,17 +27,19 @@ def _path() -> str:
 
 
 def read_preferences() -> Preferences:
+    """Return the stored choices. One that is damaged gets its default."""
     try:
-        with open(_path(), "rb") as file:
-            stored = orjson.loads(file.read())
-        defaults = asdict(Preferences())
-        fitting = [name for name in defaults if type(stored.get(name)) is type(defaults[name])]
-    except (OSError, ValueError, AttributeError):
+        stored = stored_file.load(_path(), dict[str, object])
+    except (OSError, ValueError):
         return Preferences()
-    return Preferences(**{name: stored[name] for name in fitting})
+    preferences = Preferences()
+    for name, value in stored.items():
+        with suppress(ValueError):
+            preferences = stored_file.convert(asdict(preferences) | {name: value}, Preferences)
+    return preferences
 
 
 def save_preferences(preferences: Preferences) -> None:
     with suppress(OSError):  # not worth interrupting anyone for
         private_folder(os.path.dirname(_path()))
-        replace_file(_path(), orjson.dumps({"format": FORMAT, **asdict(preferences)}))
+        stored_file.save(_path(), preferences)

@@ -5,25 +5,37 @@ import re
 import tomllib
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Annotated, Any
 
 import platformdirs
-from msgspec import Struct, field
+from msgspec import Meta, Struct, field
 
 from codex_browser.base.errors import BrowserError
 from codex_browser.base.files import APP_NAME, read_text
+from codex_browser.base.stored_file import convert
 
 FORMAT = 1
 _DERIVED = ("path", "misplaced_exclusion")  # fields that are no setting
+_ADVICE = {
+    "vault": 'vault is a path in quotes, as in vault = "~/notes".',
+    "homes": 'homes is a list of paths, as in ["~/work/agent"].',
+    "agents": 'agents is "all", or the name of one in quotes.',
+    "notify": "notify is true or false, without quotes.",
+    "mcp_exclude": 'mcp_exclude is a list, as in ["billing"].',
+}
+
+_Text = Annotated[str, Meta(pattern=r"^[^\x00]*$")]
+_Texts = _Text | list[_Text]
+_Amount = Annotated[float, Meta(ge=0, lt=1e9)]
 
 
 class Price(Struct, frozen=True):
     """US dollars for a million tokens. Tokens of the cache cost as input unless it says more."""
 
-    input: float
-    output: float
-    cached: float | None = None
-    cache_written: float | None = None
+    input: _Amount
+    output: _Amount
+    cached: _Amount | None = None
+    cache_written: _Amount | None = None
 
 
 class Settings(Struct, frozen=True):
@@ -59,25 +71,28 @@ def _settings(path: str, values: dict[str, Any]) -> Settings:
     names = [name for name in Settings.__struct_fields__ if name not in _DERIVED]
     if unknown := [name for name in values if name not in names]:
         raise ValueError(f"“{unknown[0]}” is not a setting. There are {', '.join(names)}.")
-    vault = _text(values.get("vault", ""), 'vault is a path in quotes, as in vault = "~/notes".')
-    homes = _texts(values.get("homes", []), 'homes is a list of paths, as in ["~/work/agent"].')
-    agents = _text(values.get("agents", ""), 'agents is "all", or the name of one in quotes.')
-    if not isinstance(notify := values.get("notify", True), bool):
-        raise ValueError("notify is true or false, without quotes.")
-    excluded = _texts(values.get("mcp_exclude", []), 'mcp_exclude is a list, as in ["billing"].')
+
+    def setting(name: str, wanted: object, default: object) -> Any:
+        return convert(values.get(name, default), wanted, _ADVICE[name])
+
+    vault = setting("vault", _Text, "")
     return Settings(
         path,
-        notify=notify,
+        vault=folder(vault) if vault else None,
+        homes=[folder(home) for home in _listed(setting("homes", _Texts, []))],
+        agents=setting("agents", _Text, "") or None,
+        notify=setting("notify", bool, True),
+        mcp_exclude=_listed(setting("mcp_exclude", _Texts, [])),
+        misplaced_exclusion=next(_misplaced_exclusions(values), None),
         prices=_prices(values.get("prices", {})),
+        keys=_keys(values.get("keys", {})),
         jobs=values.get("jobs", {}),
         telegram=values.get("telegram", {}),
-        keys=_keys(values.get("keys", {})),
-        vault=folder(vault) if vault else None,
-        homes=[folder(home) for home in homes],
-        agents=agents or None,
-        mcp_exclude=excluded,
-        misplaced_exclusion=next(_misplaced_exclusions(values), None),
     )
+
+
+def _listed(value: str | list[str]) -> list[str]:
+    return [value] if isinstance(value, str) else value
 
 
 def _misplaced_exclusions(values: Mapping[str, object], heading: str = "") -> Iterator[str]:
@@ -109,35 +124,20 @@ def table(value: object, name: str, known: Collection[str] | None = None) -> dic
 
 
 def _keys(value: object) -> dict[str, list[str]]:
-    return {
-        action: _texts(given, f'keys.{action} is a key in quotes, as in "x", or a list of them.')
-        for action, given in table(value, "keys").items()
-    }
+    keys = {}
+    for action, given in table(value, "keys").items():
+        advice = f'keys.{action} is a key in quotes, as in "x", or a list of them.'
+        keys[action] = _listed(convert(given, _Texts, advice))
+    return keys
 
 
 def _prices(value: object) -> dict[str, Price]:
     prices = {}
     for model, given in table(value, "prices").items():
         name = f'prices."{model}"'
-        if isinstance(given, dict) and any(isinstance(each, dict) for each in given.values()):
+        if isinstance(given, dict) and any(isinstance(inner, dict) for inner in given.values()):
             raise ValueError('A model\'s name with a dot needs quotes, as in [prices."model-1.5"].')
         figures = table(given, name, Price.__struct_fields__)
-        are_numbers = all(map(_is_amount, figures.values()))
-        if not (are_numbers and {"input", "output"} <= figures.keys()):
-            raise ValueError(f"{name} needs input and output: US dollars for a million tokens.")
-        prices[model] = Price(**figures)
+        advice = f"{name} needs input and output: US dollars for a million tokens."
+        prices[model] = convert(figures, Price, advice)
     return prices
-
-
-def _is_amount(value: Any) -> bool:
-    return type(value) in (int, float) and 0 <= value < 1e9
-
-
-def _text(value: object, otherwise: str) -> str:
-    if not isinstance(value, str) or "\0" in value:
-        raise ValueError(otherwise)
-    return value
-
-
-def _texts(value: object, otherwise: str) -> list[str]:
-    return [_text(each, otherwise) for each in (value if isinstance(value, list) else [value])]

@@ -9,11 +9,9 @@ from msgspec.structs import replace
 
 from codex_browser.base.errors import BrowserError
 from codex_browser.base.files import exclusively, private_folder
-from codex_browser.catalogue.stored_file import StoredFile
+from codex_browser.base.stored_file import StoredFile
 from codex_browser.model import Home
 from codex_browser.sources.protocol import Labels
-
-FORMAT = 1
 
 Mark = Literal["pinned", "archived"]
 
@@ -21,7 +19,6 @@ Mark = Literal["pinned", "archived"]
 class Marks(Struct, frozen=True):
     """The contents of labels.json, which is a stored format."""
 
-    format: int
     pinned: frozenset[str]
     archived: frozenset[str]
 
@@ -31,7 +28,7 @@ class OwnLabels:
 
     def __init__(self, home: Home) -> None:
         path = os.path.join(home.data, "labels.json")
-        self._file = StoredFile(path, Marks(FORMAT, frozenset(), frozenset()))
+        self._file = StoredFile(path, Marks(frozenset(), frozenset()))
 
     def read(self) -> Marks:
         """Return the marks. Raise if the file cannot be read."""

@@ -42,8 +42,9 @@ def default_scope_of(args: Namespace) -> Scope:
 def unindexed_browser(args: Namespace, scope: Scope | None = None) -> Browser:
     """Open the homes without reading their sessions: all of them, unless `scope` is given."""
     scope = scope or scope_of(args)
-    terminal.note(*scope.problems, *finish_erasures([*scope.homes, *scope.others]))
-    return Browser(scope, TerminalObserver())
+    browser = Browser(scope, TerminalObserver())
+    terminal.note(*scope.problems, *finish_erasures(browser))
+    return browser
 
 
 def open_browser(args: Namespace, scope: Scope | None = None) -> Browser:

@@ -14,8 +14,9 @@ from codex_browser.cli.homes import (
 )
 from codex_browser.integrations import hooks
 from codex_browser.integrations.plan import diff_of, edit_json
-from codex_browser.service.scope import EVERY_AGENT, require_home
+from codex_browser.service.scope import EVERY_AGENT
 from codex_browser.sources.file_edits import Edit
+from codex_browser.sources.protocol import require_home
 
 _NAMES = "checkpoint, journal, lease or state"
 

@@ -49,7 +49,7 @@ def pin(args: Namespace) -> int:
 
 def archive(args: Namespace) -> int:
     browser, bulk = _open(args), args.query is not None
-    plan = operations.plan(browser, args.command, _targets(args, browser), bulk=bulk)
+    plan = operations.plan(browser, Action(args.command), _targets(args, browser), bulk=bulk)
     return _carry_out(args, browser, plan, risky=bulk)
 
 
@@ -57,7 +57,7 @@ def delete(args: Namespace) -> int:
     browser = _open(args)
     if args.forever and (entries := disk_usage.only_in_trash(browser, args.ids)):
         return outcomes.purge(args, browser, entries)
-    action: Action = "erase" if args.forever else "delete"
+    action = Action.ERASE if args.forever else Action.TRASH
     sessions, bulk = _targets(args, browser), args.query is not None
     plan = operations.plan(browser, action, sessions, args.with_forks, bulk)
     if plan.forks:
@@ -96,11 +96,11 @@ def _label(
 ) -> int:
     if args.query and sessions and not args.dry_run:
         terminal.confirm(args, f"{args.command.title()} {plural(len(sessions), 'session')}?")
-    return outcomes.run(args, browser, Outcome(f"Would {args.command}", sessions), act)
+    return outcomes.run(args, browser, Outcome(Action(args.command), sessions), act)
 
 
 def _carry_out(args: Namespace, browser: Browser, plan: Plan, risky: bool) -> int:
     if plan.families and not args.dry_run:
         terminal.confirm(args, plan.question, plan.details(), risky)
-    expected = Outcome(f"Would {args.command}", plan.sessions, plan.refused, plan.notes)
+    expected = Outcome(plan.action, plan.sessions, plan.refused, plan.notes)
     return outcomes.run(args, browser, expected, partial(operations.carry_out, browser, plan))

@@ -33,14 +33,15 @@ def open_screen(scope: Scope, query: str, may_welcome: bool = False) -> int:
         raise UsageError(
             "The screen needs a terminal. For scripts there are list, search and show."
         )
-    note(*finish_erasures(scope.homes))
+    browser = Browser(scope)
+    note(*finish_erasures(browser))
     # A key is answered by two paints, the letter and its results, and each waits for a frame.
     os.environ.setdefault("TEXTUAL_FPS", "240")
     # Started first, so that the list is ready by the time Textual has loaded.
     with background_indexer(scope.homes) as indexer:
         from codex_browser.ui.app import run_app
 
-        return run_app(Browser(scope), indexer, query, may_welcome)
+        return run_app(browser, indexer, query, may_welcome)
 
 
 def demo(args: Namespace) -> int:

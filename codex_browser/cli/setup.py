@@ -10,7 +10,8 @@ from codex_browser.cli.homes import request_of, scope_of
 from codex_browser.integrations import plan, servers, setup
 from codex_browser.integrations.plan import Change
 from codex_browser.integrations.setup import EXTRAS, Offer
-from codex_browser.service.scope import homes_to_set_up, require_home
+from codex_browser.service.scope import homes_to_set_up
+from codex_browser.sources.protocol import require_home
 
 _COLUMNS, _INDENT = 79, 12
 _ASKING = "Asking the agents…"  # some take many seconds to start

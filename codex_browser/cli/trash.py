@@ -8,6 +8,7 @@ from codex_browser.cli import homes, outcomes, terminal
 from codex_browser.cli.arguments import Commands, add_confirmation, add_flag, count
 from codex_browser.manage import disk_usage, operations
 from codex_browser.manage.operations import Outcome
+from codex_browser.manage.planning import Action
 from codex_browser.manage.trash import Trashed
 
 
@@ -29,7 +30,7 @@ def add_commands(commands: Commands) -> None:
 def restore(args: Namespace) -> int:
     browser = homes.open_browser(args)
     entries = disk_usage.named(browser, args.ids)
-    expected = Outcome("Would restore", [each for entry in entries for each in entry.sessions])
+    expected = Outcome(Action.RESTORE, [each for entry in entries for each in entry.sessions])
     return outcomes.run(args, browser, expected, partial(operations.restore, browser, entries))
 
 

@@ -16,12 +16,13 @@ from codex_browser.base.errors import BrowserError, UsageError
 from codex_browser.base.files import create_file, full_path, replace_file, same_file, slug
 from codex_browser.changes.diffs import combine
 from codex_browser.changes.steps import certainty_of
+from codex_browser.changes.timeline import open_timeline
 from codex_browser.export.document import ChangedFile, Document, NetChange
 from codex_browser.export.markdown import markdown
 from codex_browser.masking.secrets import Finding, masked, secrets_in
 from codex_browser.model import Session, public_json
+from codex_browser.open_homes import OpenHomes
 from codex_browser.service import changes
-from codex_browser.service.browser import Browser
 from codex_browser.sources.registry import open_source
 
 FORMATS = ("md", "html", "json")
@@ -39,21 +40,21 @@ def file_stem(document: Document) -> str:
     return f"{slug(document.session.title, 'session')}-{short_id(document.session.id)}"
 
 
-def render(browser: Browser, document: Document, format_name: str) -> Iterator[str]:
+def render(homes: OpenHomes, document: Document, format_name: str) -> Iterator[str]:
     if format_name == "json":
         return as_json(document, with_entries=True)
     if format_name == "md":
         return markdown(document)
     from codex_browser.export.html_page import page  # only HTML needs Jinja2
 
-    return page(document, _net_change(browser, document))
+    return page(document, _net_change(homes, document))
 
 
-def _net_change(browser: Browser, document: Document) -> NetChange:
+def _net_change(homes: OpenHomes, document: Document) -> NetChange:
     """Of the exported turns alone. A chat has no diffs."""
     if document.detail == "chat":
         return NetChange()
-    with changes.timeline(browser, document.transcript) as timeline:
+    with open_timeline(homes.library, document.transcript) as timeline:
         steps = [step for _, step in changes.steps_of(timeline, document.turns) if step.turn]
         is_whole = len(steps) == len(timeline.turns)
         net = timeline.net if is_whole else combine(f for step in steps for f in step.files)
@@ -78,19 +79,19 @@ def as_json(document: Document, with_entries: bool = False) -> Iterator[str]:
 
 
 def save(
-    browser: Browser, document: Document, format_name: str, path: str, overwrite: bool = False
+    homes: OpenHomes, document: Document, format_name: str, path: str, overwrite: bool = False
 ) -> str:
     """Returns the file's path. Raises FileInTheWayError unless it is new or `overwrite` is set."""
     path = full_path(path)
     if os.path.isdir(path):
         path = os.path.join(path, f"{file_stem(document)}.{format_name}")
-    if os.path.isfile(path) and _holds_sessions(browser, path):
+    if os.path.isfile(path) and _holds_sessions(homes, path):
         raise BrowserError(f"{path} is a session's own file. Export to another.")
-    return write_export(render(browser, document, format_name), path, overwrite)
+    return write_export(render(homes, document, format_name), path, overwrite)
 
 
-def _holds_sessions(browser: Browser, path: str) -> bool:
-    for home in (*browser.scope.homes, *browser.scope.others):
+def _holds_sessions(homes: OpenHomes, path: str) -> bool:
+    for home in (*homes.scope.homes, *homes.scope.others):
         data = Path(home.data)
         ours = chain(data.glob("trash/**/*"), data.glob("kept/**/*"))
         if open_source(home).stores(path) or any(same_file(path, file) for file in ours):
@@ -108,16 +109,16 @@ class Exposure(Struct, frozen=True):
 
 
 def exposures(
-    browser: Browser, sessions: Sequence[Session], progress: Callable[[int, int], object]
+    homes: OpenHomes, sessions: Sequence[Session], progress: Callable[[int, int], object]
 ) -> Iterator[Exposure]:
     """The sessions that hold likely secrets, last active first."""
     for position, session in enumerate(sorted(sessions, key=lambda each: -each.updated_at)):
         progress(position, len(sessions))
         try:
-            if findings := list(secrets_in(browser.transcript(session))):
+            if findings := list(secrets_in(homes.transcript(session))):
                 yield Exposure(masked(session), findings)
         except BrowserError as error:
-            browser.observer.warn(str(error))
+            homes.observer.warn(str(error))
 
 
 class FileInTheWayError(BrowserError):

@@ -8,19 +8,17 @@ import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
-import msgspec
 from msgspec import Struct
 
+from codex_browser.base import stored_file
 from codex_browser.base.errors import BrowserError
-from codex_browser.base.files import exclusively, private_folder, replace_file, slug
+from codex_browser.base.files import exclusively, private_folder, slug
 from codex_browser.model import Session
 
-FORMAT = 1
 _MARKER = "repository.json"
 
 
 class Owner(Struct, frozen=True):
-    format: int
     repository: str = ""  # its id
     checkout: str | None = None
     shared_by: Sequence[str] = ()  # instead, the repositories that its notes may be of
@@ -50,14 +48,13 @@ def notes_in(project: Path) -> list[Path]:
 def owner_of(project: Path) -> Owner | None:
     path = project / _MARKER
     try:
-        owner = msgspec.json.decode(path.read_bytes(), type=Owner)
+        return stored_file.load(path, Owner)
     except (FileNotFoundError, NotADirectoryError):
         return None
-    except (OSError, msgspec.DecodeError) as error:
+    except stored_file.OtherFormatError as error:
+        raise BrowserError(stored_file.other_format(path)) from error
+    except (OSError, ValueError) as error:
         raise BrowserError(f"Cannot tell whose notes these are: {path}: {error}") from error
-    if owner.format != FORMAT:
-        raise BrowserError(f"{path} has a format other than {FORMAT}. A newer release may read it.")
-    return owner
 
 
 def _owners(vault: Path) -> dict[Path, Owner]:
@@ -98,12 +95,12 @@ def make_project(vault: Path, session: Session) -> Path:
         is_outdated = owner and owner.repository != (session.repo_id or "")
         if not owner or is_outdated:
             private_folder(str(project))
-            _mark(project, Owner(FORMAT, session.repo_id or "", session.repo_root))
+            _mark(project, Owner(session.repo_id or "", session.repo_root))
     return project
 
 
 def _mark(project: Path, owner: Owner) -> None:
-    replace_file(str(project / _MARKER), msgspec.json.format(msgspec.json.encode(owner)) + b"\n")
+    stored_file.save(project / _MARKER, owner)
 
 
 def doubtful_projects(vault: Path, session: Session) -> list[Path]:
@@ -133,9 +130,9 @@ def assign(project: Path, sessions: Iterable[Session]) -> None:
     if not candidates:
         return
     if len(candidates) == 1:
-        owner = Owner(FORMAT, candidates[0].repo_id or "", candidates[0].repo_root)
+        owner = Owner(candidates[0].repo_id or "", candidates[0].repo_root)
     else:
-        owner = Owner(FORMAT, shared_by=sorted(each.repo_id or "" for each in candidates))
+        owner = Owner(shared_by=sorted(each.repo_id or "" for each in candidates))
     try:
         with exclusively(str(project.parent / ".lock")):
             if owner_of(project) is None:

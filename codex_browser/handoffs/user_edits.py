@@ -14,7 +14,6 @@ from codex_browser.handoffs.journal import Journal
 from codex_browser.handoffs.prose import words_of
 from codex_browser.model import Transcript
 
-FORMAT = 1
 _ALWAYS_DERIVED = ("format", "repository", "updated_at", "left_out", "more")
 # These say what to do now, so that what the person has said since overrules them.
 _ORDERS = ("goal", "phase", "next_action")
@@ -29,7 +28,6 @@ _DERIVED_WORDING = re.compile(
 class Origin(Struct, frozen=True):
     """What was derived for a handoff, and from what. Anything else in its file is an edit."""
 
-    format: int
     progress: str  # see `progress_of`
     digests: Mapping[str, Sequence[int]]  # of each field's texts
 
@@ -53,7 +51,7 @@ def origin_of(draft: Record, transcript: Transcript, decisions: Sequence[str]) -
     written = parse(dump(draft), "The handoff")  # as it will be read back
     digests = {field: list(map(_digest, texts_of(written, field))) for field in written}
     digests["decisions"] = [*digests.get("decisions", ()), *map(_digest, decisions)]
-    return Origin(FORMAT, progress_of(transcript), digests)
+    return Origin(progress_of(transcript), digests)
 
 
 def _digest(text: str) -> int:

@@ -16,14 +16,12 @@ from pathlib import Path
 from tempfile import mkstemp
 from typing import NamedTuple
 
-import msgspec
-
-from codex_browser.base import system
+from codex_browser.base import stored_file, system
 from codex_browser.base.errors import BrowserError
-from codex_browser.base.files import create_numbered, full_path, read_text, replace_file, slug
+from codex_browser.base.files import create_numbered, full_path, read_text, slug
 from codex_browser.base.ids import UUID
 from codex_browser.base.settings import read_settings
-from codex_browser.handoffs import project_folders, user_edits
+from codex_browser.handoffs import project_folders
 from codex_browser.handoffs.handoff_file import MAX_FILE_BYTES, Record, opening_prompt, parse
 from codex_browser.handoffs.user_edits import Origin, Saved
 from codex_browser.masking.secrets import mask
@@ -67,7 +65,7 @@ class Vault(NamedTuple):
         path = self._create(session, "handoffs", session.id, ".yaml", text)
         if origin:
             with self._writing():
-                replace_file(str(path.with_suffix(".origin")), msgspec.json.encode(origin))
+                stored_file.save(path.with_suffix(".origin"), origin)
         return path
 
     def add_decision(self, session: Session, text: str) -> Path:
@@ -140,10 +138,8 @@ def read_saved(path: Path) -> Saved:
     """Read a handoff with what is known of how it was drafted."""
     text = read_note(path)
     origin = None
-    with suppress(OSError, msgspec.DecodeError):  # its edits are then told by their wording
-        origin = msgspec.json.decode(path.with_suffix(".origin").read_bytes(), type=Origin)
-    if origin and origin.format != user_edits.FORMAT:
-        origin = None
+    with suppress(OSError, ValueError):  # its edits are then told by their wording
+        origin = stored_file.load(path.with_suffix(".origin"), Origin)
     return Saved(text, origin, path.stat().st_mtime)
 
 

@@ -13,7 +13,7 @@ from codex_browser.base.files import full_path
 from codex_browser.catalogue.library import NoSuchSessionError
 from codex_browser.catalogue.repositories import KnownCheckouts, tell_apart
 from codex_browser.changes.git import GitError, open_repository
-from codex_browser.changes.timeline import Timeline
+from codex_browser.changes.timeline import Timeline, open_timeline
 from codex_browser.handoffs import drafting, project_folders, user_edits
 from codex_browser.handoffs.drafting import Checkout
 from codex_browser.handoffs.handoff_file import (
@@ -40,13 +40,12 @@ from codex_browser.manage import keeping
 from codex_browser.masking.secrets import mask
 from codex_browser.model import Agent, Session, Transcript
 from codex_browser.model.public_json import Json, goal, plan_step, summary
+from codex_browser.open_homes import OpenHomes
 from codex_browser.service import changes
-from codex_browser.service.browser import Browser
-from codex_browser.service.scope import EVERY_AGENT
 from codex_browser.service.worktree_settings import carry_for_successor
 from codex_browser.sources import headless, registry
 from codex_browser.sources.launch import Launch, find_program
-from codex_browser.sources.protocol import Source
+from codex_browser.sources.protocol import Ability, Source
 
 _ASK_SECONDS = 600
 _CLOCK_SLACK = 2  # seconds: some agents record only whole ones
@@ -60,15 +59,15 @@ class Handoff(Struct, frozen=True):
     is_saved: bool = False
 
 
-def journal(browser: Browser, transcript: Transcript, repository: str | None = None) -> Journal:
+def journal(homes: OpenHomes, transcript: Transcript, repository: str | None = None) -> Journal:
     """`repository` is where that is now, if it was moved."""
-    with changes.timeline(browser, transcript, repository) as timeline:
-        return journal_with(browser, transcript, timeline)
+    with open_timeline(homes.library, transcript, repository) as timeline:
+        return journal_with(homes, transcript, timeline)
 
 
-def journal_with(browser: Browser, transcript: Transcript, timeline: Timeline | None) -> Journal:
+def journal_with(homes: OpenHomes, transcript: Transcript, timeline: Timeline | None) -> Journal:
     """Without a timeline, the changed files are those of the recorded patches."""
-    home = browser.home_of(transcript.session)
+    home = homes.home_of(transcript.session)
     if timeline is None:
         return Journal(home, transcript)
     touched = [
@@ -83,7 +82,7 @@ def journal_with(browser: Browser, transcript: Transcript, timeline: Timeline | 
 
 
 def draft(
-    browser: Browser,
+    homes: OpenHomes,
     transcript: Transcript,
     repository: str | None = None,
     folder: str | None = None,
@@ -91,9 +90,9 @@ def draft(
 ) -> Record:
     """Nothing is saved. `folder` is a vault that the person named."""
     session = transcript.session
-    decisions = vault_of(browser, session, folder).decisions(session)
+    decisions = vault_of(homes, session, folder).decisions(session)
     checkout = _checkout(repository or session.cwd)
-    return drafting.draft(journal(browser, transcript, repository), decisions, checkout, written)
+    return drafting.draft(journal(homes, transcript, repository), decisions, checkout, written)
 
 
 def _checkout(directory: str | None) -> Checkout | None:
@@ -113,10 +112,11 @@ def _checkout(directory: str | None) -> Checkout | None:
         return None
 
 
-def cost_of_asking(browser: Browser, session: Session) -> str:
+def cost_of_asking(homes: OpenHomes, session: Session) -> str:
     """What to tell the person first. It raises if the agent cannot be asked."""
-    source = browser.source_of(session)
-    source.headless()
+    source = homes.source_of(session)
+    if reason := source.why_unable(Ability.HEADLESS):
+        raise BrowserError(reason)
     if source.home.sample:
         raise BrowserError("A sample session has no model to ask.")
     find_program(source.home)
@@ -128,18 +128,18 @@ def cost_of_asking(browser: Browser, session: Session) -> str:
 
 
 def ask(
-    browser: Browser,
+    homes: OpenHomes,
     transcript: Transcript,
     shown: str,
     repository: str | None = None,
     folder: str | None = None,
 ) -> Record:
     """A draft to which the session's own agent has added, having been `shown` one as text."""
-    ability, agent = browser.source_of(transcript.session).headless(), transcript.agent.title
+    ability, agent = homes.source_of(transcript.session).headless(), transcript.agent.title
     directory = os.path.expanduser(repository or transcript.session.cwd or ".")
     if not os.path.isdir(directory):
         raise BrowserError(f"{agent} cannot be asked, since the directory {directory} is gone.")
-    keeping.put_back(browser.home_of(transcript.session), transcript.session)
+    keeping.put_back(homes.home_of(transcript.session), transcript.session)
     with ability.on_fork(transcript, directory) as launch:
         outcome = headless.run(ability, launch, question_for(mask(shown)), _ASK_SECONDS)
     if failure := outcome.failure(agent):
@@ -148,26 +148,26 @@ def ask(
         written = drafting.written_in(outcome.answer)
     except BrowserError as error:
         raise BrowserError(f"{agent} gave no usable handoff. {error}") from error
-    return draft(browser, transcript, repository, folder, written)
+    return draft(homes, transcript, repository, folder, written)
 
 
 # The vault
 
 
-def vault_of(browser: Browser, session: Session, folder: str | None = None) -> Vault:
+def vault_of(homes: OpenHomes, session: Session, folder: str | None = None) -> Vault:
     """Open the vault for a session's notes. `folder` is one that the person named."""
-    vault = open_vault(browser.home_of(session).home, folder)
-    namesakes = [each for each in browser.sessions.values() if each.repo_id == session.repo_id]
+    vault = open_vault(homes.home_of(session).home, folder)
+    namesakes = [each for each in homes.sessions.values() if each.repo_id == session.repo_id]
     for name in {project_folders.plain_name(each) for each in (session, *namesakes)}:
-        _assign(browser, vault.path / name)
+        _assign(homes, vault.path / name)
     return vault
 
 
-def _assign(browser: Browser, project: Path) -> None:
+def _assign(homes: OpenHomes, project: Path) -> None:
     """Settle whose a folder from the first release is, by the sessions of every home."""
     if not project_folders.is_unassigned(project):
         return
-    sessions = {each.id: each for home in browser.every_home() for each in home.sessions.values()}
+    sessions = {each.id: each for home in homes.every_home() for each in home.sessions.values()}
     # A repository whose sessions are all gone may have left handoffs.
     checkouts = KnownCheckouts()
     for path in project.glob("handoffs/*.yaml"):
@@ -178,9 +178,9 @@ def _assign(browser: Browser, project: Path) -> None:
     project_folders.assign(project, tell_apart(sessions).values())
 
 
-def withheld_notes(browser: Browser, session: Session, folder: str | None = None) -> list[str]:
+def withheld_notes(homes: OpenHomes, session: Session, folder: str | None = None) -> list[str]:
     """Say which notes a repository that has none is not given, since they may be another's."""
-    vault = vault_of(browser, session, folder)
+    vault = vault_of(homes, session, folder)
     own = vault.project(session)
     if project_folders.notes_in(own):
         return []
@@ -191,36 +191,36 @@ def withheld_notes(browser: Browser, session: Session, folder: str | None = None
     ]
 
 
-def saved_handoffs(browser: Browser, folder: str | None = None, session_id: str = "") -> list[Path]:
+def saved_handoffs(homes: OpenHomes, folder: str | None = None, session_id: str = "") -> list[Path]:
     """Of every home in scope, latest first in each."""
-    vaults = dict.fromkeys(open_vault(home, folder) for home in browser.scope.homes)
+    vaults = dict.fromkeys(open_vault(home, folder) for home in homes.scope.homes)
     return [path for vault in vaults for path in reversed(vault.handoffs(session_id))]
 
 
 def latest_handoff(
-    browser: Browser, reference: str, folder: str | None = None
+    homes: OpenHomes, reference: str, folder: str | None = None
 ) -> tuple[Path, Session | None]:
     """That of a session. It outlives the session, and is then found by the whole id."""
     try:
-        session = browser.resolve(reference)
+        session = homes.resolve(reference)
     except NoSuchSessionError:
-        if reference and (saved := saved_handoffs(browser, folder, reference)):
+        if reference and (saved := saved_handoffs(homes, folder, reference)):
             return saved[0], None
         raise
-    return vault_of(browser, session, folder).latest(session), session
+    return vault_of(homes, session, folder).latest(session), session
 
 
 def origin_of(
-    browser: Browser, transcript: Transcript, record: Record, folder: str | None = None
+    homes: OpenHomes, transcript: Transcript, record: Record, folder: str | None = None
 ) -> Origin:
     """Note what was derived for a draft, so that edits can be told from it later."""
     session = transcript.session
-    decisions = vault_of(browser, session, folder).decisions(session)
+    decisions = vault_of(homes, session, folder).decisions(session)
     return user_edits.origin_of(record, transcript, decisions)
 
 
 def current(
-    browser: Browser,
+    homes: OpenHomes,
     transcript: Transcript,
     repository: str | None = None,
     folder: str | None = None,
@@ -228,7 +228,7 @@ def current(
 ) -> Handoff:
     """Return the handoff at `path`, or else the latest, as of now and with the person's edits."""
     session = transcript.session
-    vault = vault_of(browser, session, folder)
+    vault = vault_of(homes, session, folder)
     decisions = vault.decisions(session)
     path = path or next(reversed(vault.handoffs(session.id)), None)
     saved = read_saved(path) if path else None
@@ -238,7 +238,7 @@ def current(
     if saved and not has_gone_on and not user_edits.lacks_any(saved, decisions):
         return Handoff(saved.text, saved.origin, is_saved=True)
 
-    state = journal(browser, transcript, repository)
+    state = journal(homes, transcript, repository)
     record = drafting.draft(state, decisions, _checkout(repository or session.cwd))
     origin = user_edits.origin_of(record, transcript, decisions)
     if not saved:
@@ -248,17 +248,17 @@ def current(
     return Handoff(Edits(saved, state, are_overruled).applied_to(record), origin)
 
 
-def with_edits(browser: Browser, transcript: Transcript, edited: Handoff, record: Record) -> str:
+def with_edits(homes: OpenHomes, transcript: Transcript, edited: Handoff, record: Record) -> str:
     """Return the text of another draft, with what the person has changed in this one."""
-    state = journal_with(browser, transcript, None)
+    state = journal_with(homes, transcript, None)
     saved = Saved(edited.text, edited.origin, time.time())
     return Edits(saved, state, are_overruled=False).applied_to(record)
 
 
-def keep(browser: Browser, session: Session, new: Handoff, folder: str | None = None) -> Path:
+def keep(homes: OpenHomes, session: Session, new: Handoff, folder: str | None = None) -> Path:
     """Save a handoff, unless it is the latest already."""
     parse(new.text, "The handoff")
-    vault = vault_of(browser, session, folder)
+    vault = vault_of(homes, session, folder)
     latest = next(reversed(vault.handoffs(session.id)), None)
     is_in_place = latest and project_of(latest) == vault.project(session)
     if latest and is_in_place and read_note(latest) == new.text:
@@ -267,7 +267,7 @@ def keep(browser: Browser, session: Session, new: Handoff, folder: str | None = 
 
 
 def to_start_from(
-    browser: Browser,
+    homes: OpenHomes,
     session: Session | None,
     path: Path,
     repository: str | None = None,
@@ -275,7 +275,7 @@ def to_start_from(
 ) -> Path:
     """Return a handoff that is current: the one at `path`, or a newly saved successor to it."""
     project = project_of(path)
-    vaults = {open_vault(home, folder).path for home in browser.scope.homes}
+    vaults = {open_vault(home, folder).path for home in homes.scope.homes}
     is_in_vault = False
     if project and _is_project(project, session):
         folder = str(project.parent)  # its successor needs the same brief and decisions
@@ -283,15 +283,15 @@ def to_start_from(
     elif project:
         is_in_vault = project.parent in vaults
     if project and is_in_vault and project_folders.is_unassigned(project):
-        browser.update()
-        _assign(browser, project)
+        homes.update()
+        _assign(homes, project)
     if session is None:
         return path
-    found = current(browser, browser.transcript(session), repository, folder, path)
-    is_misplaced = is_in_vault and project != vault_of(browser, session, folder).project(session)
+    found = current(homes, homes.transcript(session), repository, folder, path)
+    is_misplaced = is_in_vault and project != vault_of(homes, session, folder).project(session)
     if found.is_saved and not is_misplaced:
         return path
-    return keep(browser, session, found, folder)
+    return keep(homes, session, found, folder)
 
 
 def _is_project(folder: Path, session: Session | None) -> bool:
@@ -302,7 +302,7 @@ def _is_project(folder: Path, session: Session | None) -> bool:
     return is_named_so and bool(project_folders.notes_in(folder))
 
 
-def source_session(browser: Browser, path: Path) -> Session | None:
+def source_session(homes: OpenHomes, path: Path) -> Session | None:
     """Return the session that a handoff was drafted from, if it is still there."""
     session_id = source_of(read_handoff(path), "session")
     if not session_id:
@@ -311,9 +311,9 @@ def source_session(browser: Browser, path: Path) -> Session | None:
     project = project_of(path)
     if project and (project / "job.json").exists():
         return None
-    browser.update()
+    homes.update()
     with suppress(BrowserError):
-        session = browser.resolve(session_id)
+        session = homes.resolve(session_id)
         return session if session.id == session_id else None
     return None
 
@@ -330,11 +330,11 @@ def inspect(path: Path) -> tuple[Record, list[str]]:
 # Going on
 
 
-def successors(browser: Browser, session: Session) -> list[Agent]:
+def successors(homes: OpenHomes, session: Session) -> list[Agent]:
     """The installed agents that can start from a handoff, with the session's own first."""
     names = dict.fromkeys([session.agent, *(driver.agent.name for driver in registry.DRIVERS)])
     found = []
-    for source in (_source_for(browser, session, name) for name in names):
+    for source in (_source_for(homes, session, name) for name in names):
         with suppress(BrowserError):
             find_program(source.home)
             source.launcher().start(os.sep, "", read_only=False)
@@ -343,7 +343,7 @@ def successors(browser: Browser, session: Session) -> list[Agent]:
 
 
 def fresh_session(
-    browser: Browser,
+    homes: OpenHomes,
     session: Session | None,
     path: Path,
     verify: bool,
@@ -352,19 +352,19 @@ def fresh_session(
 ) -> Launch:
     """In the agent that had the work, unless another is named. A verifier can only read."""
     record = read_handoff(path)
-    if agent in (None, EVERY_AGENT):
+    if agent is None:
         agent = session.agent if session else source_of(record, "agent")
     where = full_path(directory or source_of(record, "cwd") or ".")
-    launcher = _source_for(browser, session, agent).launcher()
+    launcher = _source_for(homes, session, agent).launcher()
     carry_for_successor(launcher.settings_files, where)
     return launcher.start(where, opening(path, verify), read_only=verify)
 
 
-def _source_for(browser: Browser, session: Session | None, agent: str | None) -> Source:
+def _source_for(homes: OpenHomes, session: Session | None, agent: str | None) -> Source:
     """The session's home if that is the agent's, else its first, else the one it will make."""
     if session and session.agent == agent:
-        return browser.source_of(session)
-    for home in (*browser.scope.homes, *browser.scope.others):
+        return homes.source_of(session)
+    for home in (*homes.scope.homes, *homes.scope.others):
         if agent in (None, home.agent.name):
             return registry.open_source(home)
     driver = registry.driver_named(agent or "")

@@ -12,7 +12,7 @@ from codex_browser.catalogue.indexed_home import IndexedHome
 from codex_browser.catalogue.library import Library
 from codex_browser.model import Session
 from codex_browser.sources.file_edits import Edit
-from codex_browser.sources.protocol import UnableError
+from codex_browser.sources.protocol import Ability
 from codex_browser.sources.records import Json
 
 SUGGESTED_DAYS = 3650
@@ -40,10 +40,9 @@ class Outlook(Struct, frozen=True):
 
 def outlook(home: IndexedHome) -> Outlook | None:
     """Return what the agent is about to delete, or None if it deletes nothing by itself."""
-    try:
-        retention = home.source.retention()
-    except UnableError:
+    if Ability.RETENTION not in home.source.abilities:
         return None
+    retention = home.source.retention()
     days = retention.days()
     project_file = None
     directories = {session.cwd for session in home.sessions.values() if session.cwd}

@@ -13,7 +13,7 @@ from codex_browser.integrations.plan import Change, plan_change, without_repeats
 from codex_browser.model import Home
 from codex_browser.sources import registry
 from codex_browser.sources.mcp_servers import Server
-from codex_browser.sources.protocol import Source, UnableError
+from codex_browser.sources.protocol import Ability, Source
 from codex_browser.sources.records import Json
 
 MCP = "mcp"
@@ -71,11 +71,11 @@ def offer(home: Home) -> Offer:
     extras = {}
     if mcp := _mcp_extra(source):
         extras[MCP] = mcp
+    if Ability.HOOKS not in source.abilities:
+        return Offer(home, extras)
     try:
         ability = source.hooks()
         status = hooks.status(source).hooks
-    except UnableError:
-        return Offer(home, extras)
     except BrowserError as error:
         return Offer(home, extras, str(error))
     for name in ability.names:
@@ -127,16 +127,8 @@ def plan_removal(homes: Iterable[Home], names: Sequence[str]) -> list[Change]:
 
 def _plan_removal(source: Source, names: Sequence[str]) -> Iterator[Change]:
     hook_names = [name for name in names if name != MCP]
-    if hook_names and _has_hooks(source):
+    if hook_names and Ability.HOOKS in source.abilities:
         change = plan_change(source.home, lambda: [hooks.plan_uninstall(source, hook_names)])
         yield replace(change, extras=hook_names)
     if MCP in names and _mcp_extra(source):
         yield replace(servers.plan_entry(source.home, None), extras=[MCP])
-
-
-def _has_hooks(source: Source) -> bool:
-    try:
-        source.hooks()
-    except UnableError:
-        return False
-    return True

@@ -6,7 +6,6 @@ jobs/<id>/job.json
           checks/  (only while they run)
 """
 
-import json
 import os
 import re
 import shutil
@@ -16,15 +15,14 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 
 import platformdirs
-from msgspec import ValidationError, convert, to_builtins
 from msgspec.structs import replace
 
+from codex_browser.base import stored_file
 from codex_browser.base.display import one_line
 from codex_browser.base.errors import BrowserError
 from codex_browser.base.files import APP_NAME, exclusively, private_folder, read_text, replace_file
 from codex_browser.jobs.job import Job
 
-FORMAT = 1
 _STATE_FILE = "job.json"
 
 
@@ -58,21 +56,19 @@ def load(job_id: str) -> Job:
     if not re.fullmatch(r"[0-9a-f]{8}", job_id) or not path.exists():
         raise BrowserError(f"There is no job “{one_line(job_id, 40)}”. `job list` shows them.")
     try:
-        values = json.loads(read_text(path))
-        if values.pop("format") != FORMAT:
-            raise BrowserError(
-                f"{path} has a format other than {FORMAT}. A newer release may read it."
-            )
-        return convert(values, Job)
+        return stored_file.load(path, Job)
     except OSError as error:
         raise BrowserError(f"Cannot read {path}: {error.strerror}.") from error
-    except (ValidationError, ValueError, KeyError, TypeError, AttributeError) as error:
+    except stored_file.OtherFormatError as error:
+        raise BrowserError(stored_file.other_format(path)) from error
+    except ValueError as error:
         raise BrowserError(f"{path} is damaged: {error}") from error
 
 
 def save(job: Job) -> Job:
     job = replace(job, updated_at=time.time())
-    write(job.id, _STATE_FILE, json.dumps({"format": FORMAT, **to_builtins(job)}, indent=2) + "\n")
+    private_folder(str(folder(job.id)))
+    stored_file.save(folder(job.id) / _STATE_FILE, job)
     return job
 
 

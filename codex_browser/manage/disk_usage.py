@@ -13,7 +13,7 @@ from codex_browser.catalogue.repositories import with_repository_of
 from codex_browser.manage.selection import require_enough
 from codex_browser.manage.trash import Trash, Trashed
 from codex_browser.model import Home, Session, public_json
-from codex_browser.service.browser import Browser
+from codex_browser.open_homes import OpenHomes
 
 
 class Share(Struct, frozen=True):
@@ -56,8 +56,8 @@ class Contents(Struct, frozen=True):
     unreadable: Sequence[str]
 
 
-def contents(browser: Browser) -> Contents:
-    return _contents(browser.scope.homes)
+def contents(homes: OpenHomes) -> Contents:
+    return _contents(homes.scope.homes)
 
 
 def _contents(homes: Sequence[Home]) -> Contents:
@@ -67,9 +67,9 @@ def _contents(homes: Sequence[Home]) -> Contents:
     return Contents(entries, [problem for trash in trashes for problem in trash.unreadable])
 
 
-def named(browser: Browser, references: Sequence[str], forever: bool = False) -> list[Trashed]:
+def named(homes: OpenHomes, references: Sequence[str], forever: bool = False) -> list[Trashed]:
     """By id or name. An entry in scope is preferred to one of another home."""
-    in_scope, elsewhere = contents(browser).entries, _contents(browser.scope.others).entries
+    in_scope, elsewhere = contents(homes).entries, _contents(homes.scope.others).entries
     found = []
     for reference in references:
         try:
@@ -90,15 +90,15 @@ def _holding(reference: str, entries: Sequence[Trashed], forever: bool) -> list[
     return [entry for entry in in_its_home if any(s.id == wanted.id for s in entry.sessions)]
 
 
-def only_in_trash(browser: Browser, references: Sequence[str]) -> list[Trashed]:
+def only_in_trash(homes: OpenHomes, references: Sequence[str]) -> list[Trashed]:
     """For deleting for ever. None unless all are in the trash, and none is also in a home."""
     try:
-        entries = named(browser, references, forever=True)
+        entries = named(homes, references, forever=True)
     except BrowserError:
         return []
     for reference in references:
         with suppress(NoSuchSessionError):
-            browser.library.resolve(reference)
+            homes.library.resolve(reference)
             return []
     return entries
 
@@ -127,16 +127,16 @@ class DiskUse(Struct, frozen=True):
         return {"bytes": self.bytes, "trash_bytes": self.trash_bytes, **lists}
 
 
-def usage(browser: Browser, limit: int | None = None) -> DiskUse:
+def usage(homes: OpenHomes, limit: int | None = None) -> DiskUse:
     """A session that is in several homes takes room in each."""
     sessions = []
-    for home in browser.library.homes:
+    for home in homes.library.homes:
         for session in home.sessions.values():
-            listed = browser.sessions.get(session.id, session)
+            listed = homes.sessions.get(session.id, session)
             sessions.append(with_repository_of(listed, session))
     return DiskUse(
         sum(session.bytes for session in sessions),
-        sum(entry.bytes for entry in contents(browser).entries),
+        sum(entry.bytes for entry in contents(homes).entries),
         {by: disk_use(sessions, by)[:limit] for by in GROUPINGS},
     )
 

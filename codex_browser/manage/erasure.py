@@ -5,22 +5,20 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-import orjson
-from msgspec import Struct, to_builtins
+from msgspec import Struct
 
+from codex_browser.base import stored_file
 from codex_browser.base.errors import BrowserError
-from codex_browser.base.files import replace_file
 from codex_browser.catalogue.indexed_home import IndexedHome
 from codex_browser.catalogue.library import resolve
 from codex_browser.manage import keeping
 from codex_browser.manage.guards import Guards, holdings, other_homes
 from codex_browser.manage.trash import Trash
 from codex_browser.model import Home, Session
+from codex_browser.open_homes import OpenHomes
 from codex_browser.sources.managing import Family
 from codex_browser.sources.protocol import Source
 from codex_browser.sources.registry import open_source
-
-FORMAT = 1
 
 
 class Erasure(Struct, frozen=True):
@@ -30,8 +28,16 @@ class Erasure(Struct, frozen=True):
     directories: list[str]  # where they ran, which leads to their checkpoints
 
 
+class _Record(Struct, frozen=True):
+    """The erasures that have begun, stored so that the next run can finish a killed one."""
+
+    erasures: list[Erasure]
+
+
 @contextmanager
-def erasing(source: Source, families: Sequence[Family], notes: list[str]) -> Iterator[None]:
+def erasing(
+    homes: OpenHomes, source: Source, families: Sequence[Family], notes: list[str]
+) -> Iterator[None]:
     """Record an erasure, let the caller remove the sessions, then remove their other traces.
 
     It holds the trash's lock, and adds to the notes where text may still be.
@@ -40,32 +46,30 @@ def erasing(source: Source, families: Sequence[Family], notes: list[str]) -> Ite
         erasures = read_erasures(source.home) + [_erasure(source, family) for family in families]
         _record(source.home, erasures)
         yield
-        notes += _finish(source, erasures)
+        notes += _finish(homes, source, erasures)
 
 
-def erase_from_indexes(sources: Iterable[Source]) -> list[str]:
+def erase_from_indexes(homes: OpenHomes, sources: Iterable[Source]) -> list[str]:
     """Remove the words of every session that has left these homes. Return what went wrong."""
-    from codex_browser.service import syncing  # heavy, and every command comes here
-
     notes = []
     for source in sources:
         try:
             if os.path.isdir(source.home.cache):
-                syncing.sync_of(source).erase()
+                homes.sync(source).erase()
         except BrowserError as error:
             notes.append(f"The index of {source.home.path} may still have its words. {error}")
     return notes
 
 
-def finish_erasures(homes: Sequence[Home]) -> list[str]:
+def finish_erasures(homes: OpenHomes) -> list[str]:
     """Finish what a killed run began. Returns what there is to say about it."""
     notes = []
-    for home in homes:
+    for home in (*homes.scope.homes, *homes.scope.others):
         try:
             if record_path(home).exists():
                 with Trash(home).locked():
-                    if said := _finish(open_source(home), read_erasures(home)):
-                        notes += ["Finishing a deletion that was cut short.", *said]
+                    if unfinished := _finish(homes, open_source(home), read_erasures(home)):
+                        notes += ["Finishing a deletion that was cut short.", *unfinished]
         except (BrowserError, OSError) as error:
             notes.append(f"Cannot finish a deletion that was cut short. {error}")
     return notes
@@ -81,28 +85,27 @@ def _record(home: Home, erasures: Sequence[Erasure]) -> None:
         write_erasures(home, erasures)
 
 
-def _finish(source: Source, erasures: Sequence[Erasure]) -> list[str]:
+def _finish(homes: OpenHomes, source: Source, erasures: Sequence[Erasure]) -> list[str]:
     """Every step can be run again."""
     from codex_browser.manage import traces  # heavy, and every command comes here
-    from codex_browser.service import syncing
 
     home = IndexedHome(source)
     with suppress(BrowserError):  # an outdated index will do, and so will none
         home.refresh()
-    standing = _remaining_sessions(source, remnants=False)
+    remaining = _remaining_sessions(source, remnants=False)
     # A session that is still there was refused, or not reached. Nothing of it is touched.
-    begun = [erasure for erasure in erasures if erasure.ids[0] not in standing]
+    begun = [erasure for erasure in erasures if erasure.ids[0] not in remaining]
     _record(home.home, begun)
     if not begun:
         return []
-    ids = {each for erasure in begun for each in erasure.ids}
+    ids = {session_id for erasure in begun for session_id in erasure.ids}
     notes = _remove_from_agent(home, ids, _remaining_sessions(source))
     ids -= _remaining_sessions(source)
     directories = {directory for erasure in begun for directory in erasure.directories}
     notes += traces.remove_handoffs(home.home, ids)
     notes += traces.remove_checkpoints(home, ids, directories)
     try:
-        syncing.sync_of(source).erase()
+        homes.sync(source).erase()
         write_erasures(home.home, [])
     except BrowserError as error:
         notes.append(f"The index may still have its words, until the next run. {error}")
@@ -143,19 +146,15 @@ def record_path(home: Home) -> Path:
 def read_erasures(home: Home) -> list[Erasure]:
     path = record_path(home)
     try:
-        record = orjson.loads(path.read_bytes())
-        if record["format"] != FORMAT:
-            raise ValueError("it is from a newer release")
-        return [Erasure(**erasure) for erasure in record["erasures"]]
+        return stored_file.load(path, _Record).erasures
     except FileNotFoundError:
         return []
-    except (ValueError, KeyError, TypeError) as error:
+    except ValueError as error:
         raise BrowserError(f"Cannot read {path}: {error}. Remove it to go on.") from error
 
 
 def write_erasures(home: Home, erasures: Sequence[Erasure]) -> None:
     if erasures:
-        record = {"format": FORMAT, "erasures": to_builtins(erasures)}
-        replace_file(str(record_path(home)), orjson.dumps(record))
+        stored_file.save(record_path(home), _Record(list(erasures)))
     else:
         record_path(home).unlink(missing_ok=True)

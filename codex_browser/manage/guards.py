@@ -10,7 +10,7 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
-from codex_browser.base import processes
+from codex_browser.base import processes, wsl
 from codex_browser.base.errors import BrowserError
 from codex_browser.base.files import same_file
 from codex_browser.base.settings import read_settings
@@ -18,12 +18,12 @@ from codex_browser.catalogue.connection import open_catalogue
 from codex_browser.catalogue.indexed_home import IndexedHome
 from codex_browser.catalogue.kept import list_units
 from codex_browser.manage.trash import Trash, Trashed
-from codex_browser.model import Home, Presence, Session
-from codex_browser.service.browser import Browser
+from codex_browser.model import Agent, Home, Presence, Session
+from codex_browser.open_homes import OpenHomes
 from codex_browser.sources import registry
 from codex_browser.sources.managing import Family
 from codex_browser.sources.presence import presences
-from codex_browser.sources.protocol import Driver, Labels, Source
+from codex_browser.sources.protocol import Labels, Source
 
 
 class Holding(Struct, frozen=True):
@@ -153,6 +153,17 @@ def _why_blind(source: Source) -> str | None:
     return None
 
 
+def why_hidden_by_wsl(source: Source) -> str | None:
+    """Return a refusal for a home on Windows whose agent leaves no file while a session is open."""
+    if source.live_folders() or not wsl.is_on_windows(source.home.path):
+        return None
+    title = source.home.agent.title
+    return (
+        f"Cannot tell whether {title} on Windows has it open, since WSL does not see Windows's "
+        "processes. Delete it from Windows."
+    )
+
+
 def _directory_entry(path: str) -> str:
     """Return what removing this path removes. A link to a file is not followed."""
     folder, name = os.path.split(path)
@@ -264,8 +275,8 @@ class Guards:
         return self.copies_elsewhere(session) or targets
 
 
-def guards_for(browser: Browser, home: IndexedHome, sessions: Iterable[Session]) -> Guards:
-    named = [*browser.scope.homes, *browser.scope.others]
+def guards_for(homes: OpenHomes, home: IndexedHome, sessions: Iterable[Session]) -> Guards:
+    named = [*homes.scope.homes, *homes.scope.others]
     return Guards(home, other_homes(home.home, sessions, named))
 
 
@@ -275,11 +286,11 @@ def other_homes(
     """Open the same agent's other homes: `named`, usual, in the settings, or behind a link."""
     if home.sample:
         return []
-    driver = registry.driver_named(home.agent.name)
-    paths = [*_usual_paths(driver), *read_settings().homes, *_link_targets(home, sessions)]
+    paths = [*_usual_paths(home.agent), *read_settings().homes, *_link_targets(home, sessions)]
     homes = [other for other in named if other.agent.name == home.agent.name]
     for path in dict.fromkeys(paths):
-        if registry.recognise(path) is driver:
+        driver = registry.recognise(path)
+        if driver and driver.agent.name == home.agent.name:
             homes.append(registry.make_home(driver, path))
     by_cache: dict[str, Home] = {home.cache: home}
     for other in homes:
@@ -288,12 +299,16 @@ def other_homes(
     return [registry.open_source(other) for other in by_cache.values()]
 
 
-def _usual_paths(driver: Driver) -> list[str]:
-    paths = list(driver.usual_homes())
-    if driver.in_profile:  # the default, also while a variable names another
-        paths.append(os.path.join("~", driver.in_profile))
-    paths += [path for owner, path in registry.windows_homes() if owner is driver]
-    return paths
+def _usual_paths(agent: Agent) -> Iterator[str]:
+    """Yield the places where an agent has its homes unless it is told otherwise."""
+    for driver in registry.DRIVERS:
+        if driver.agent.name == agent.name:
+            yield from driver.usual_homes()
+            if driver.in_profile:  # the default, also while a variable names another
+                yield os.path.join("~", driver.in_profile)
+    for driver, path in registry.windows_homes():
+        if driver.agent.name == agent.name:
+            yield path
 
 
 def _link_targets(home: Home, sessions: Iterable[Session]) -> Iterator[str]:

@@ -14,7 +14,7 @@ from codex_browser.manage.planning import Refusal
 from codex_browser.manage.trash import Trash, Trashed, in_order
 from codex_browser.model import Session
 from codex_browser.sources.managing import Family, Manager, require_inside
-from codex_browser.sources.protocol import Source, UnableError
+from codex_browser.sources.protocol import Ability, Source
 
 Progress = Callable[[int, int], object]  # how many are done, and of how many
 
@@ -104,10 +104,9 @@ def _archive(home: IndexedHome, manager: Manager | None, family: Family, archive
 
 
 def _manager_if_any(home: IndexedHome) -> AbstractContextManager[Manager | None]:
-    try:
+    if Ability.MANAGER in home.source.abilities:
         return home.source.manager()
-    except UnableError:
-        return nullcontext()
+    return nullcontext()
 
 
 def _note_last_copies(home: IndexedHome, sessions: Sequence[Session], tally: Tally) -> None:

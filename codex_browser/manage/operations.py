@@ -18,18 +18,34 @@ from codex_browser.manage.home_actions import Progress, Tally, quietly
 from codex_browser.manage.planning import Action, Plan, Refusal, joined, make_plan
 from codex_browser.manage.trash import Trashed
 from codex_browser.model import Session, public_json
-from codex_browser.service.browser import Browser
+from codex_browser.open_homes import OpenHomes
 
 T = TypeVar("T")
 Undo = Callable[[Progress], "Outcome"]
 
+_PAST_TENSE = {
+    Action.RENAME: "Renamed",
+    Action.PIN: "Pinned",
+    Action.UNPIN: "Unpinned",
+    Action.ARCHIVE: "Archived",
+    Action.UNARCHIVE: "Unarchived",
+    Action.TRASH: "Trashed",
+    Action.RESTORE: "Restored",
+    Action.ERASE: "Deleted",
+}
+
 
 class Outcome(Struct, frozen=True):
-    verb: str  # as in "Archived 3 sessions"
+    action: Action
     done: Sequence[Session]
     failed: Sequence[Refusal] = ()
     notes: Sequence[str] = ()
     undo: Undo | None = None
+
+    @property
+    def verb(self) -> str:
+        """The action in the past tense, as in "Archived 3 sessions"."""
+        return _PAST_TENSE[self.action]
 
     @property
     def bytes(self) -> int:
@@ -51,41 +67,41 @@ def valid_name(text: str) -> str:
 
 
 def rename(
-    browser: Browser, sessions: Sequence[Session], name: str, progress: Progress = quietly
+    homes: OpenHomes, sessions: Sequence[Session], name: str, progress: Progress = quietly
 ) -> Outcome:
-    return _rename(browser, [(session, valid_name(name)) for session in sessions], progress)
+    return _rename(homes, [(session, valid_name(name)) for session in sessions], progress)
 
 
-def _rename(browser: Browser, names: Sequence[tuple[Session, str]], progress: Progress) -> Outcome:
-    tally = _in_each_home(browser, names, lambda pair: pair[0], home_actions.rename, progress)
+def _rename(homes: OpenHomes, names: Sequence[tuple[Session, str]], progress: Progress) -> Outcome:
+    tally = _in_each_home(homes, names, lambda pair: pair[0], home_actions.rename, progress)
     # Not every agent can take a name away, so the old title stands in for none.
     before = [(session, session.name or session.title) for session in tally.done]
-    return _outcome("Renamed", tally, partial(_rename, browser, before))
+    return _outcome(Action.RENAME, tally, partial(_rename, homes, before))
 
 
 def pin(
-    browser: Browser, sessions: Sequence[Session], pinned: bool, progress: Progress = quietly
+    homes: OpenHomes, sessions: Sequence[Session], pinned: bool, progress: Progress = quietly
 ) -> Outcome:
     def act(home: IndexedHome, own: Sequence[Session], tally: Tally) -> None:
         home_actions.pin(home, own, pinned, tally)
 
     if not pinned:
-        sessions = [copy for session in sessions for copy in _pinned_copies(browser, session)]
-    tally = _in_each_home(browser, sessions, lambda session: session, act, progress)
+        sessions = [copy for session in sessions for copy in _pinned_copies(homes, session)]
+    tally = _in_each_home(homes, sessions, lambda session: session, act, progress)
     changed = [each._replace(pinned=pinned) for each in tally.done if each.pinned != pinned]
-    undo = partial(pin, browser, changed, not pinned)
-    return _outcome("Pinned" if pinned else "Unpinned", tally, undo)
+    undo = partial(pin, homes, changed, not pinned)
+    return _outcome(Action.PIN if pinned else Action.UNPIN, tally, undo)
 
 
-def _pinned_copies(browser: Browser, session: Session) -> list[Session]:
+def _pinned_copies(homes: OpenHomes, session: Session) -> list[Session]:
     """Return the session from each listed home that pins it, or else as it is."""
-    copies = [home.sessions.get(session.id) for home in browser.library.homes]
+    copies = [home.sessions.get(session.id) for home in homes.library.homes]
     pinned = [copy for copy in copies if copy and copy.pinned]
     return pinned if pinned and session.elsewhere else [session]
 
 
 def plan(
-    browser: Browser,
+    homes: OpenHomes,
     action: Action,
     sessions: Sequence[Session],
     with_forks: bool = False,
@@ -93,114 +109,116 @@ def plan(
 ) -> Plan:
     """`bulk` is for the results of a query or marked rows: pinned ones stay, and those that are
     archived or unarchived already are passed over."""
-    if bulk and action in ("archive", "unarchive"):
-        sessions = [each for each in sessions if each.archived != (action == "archive")]
-    homes = _by_home(browser, sessions, lambda session: session)
+    if bulk and action in (Action.ARCHIVE, Action.UNARCHIVE):
+        sessions = [each for each in sessions if each.archived != (action == Action.ARCHIVE)]
     plans = []
-    for home, own in homes.items():
-        plans.append(make_plan(guards_for(browser, home, own), action, own, with_forks, bulk))
+    for home, own in _by_home(homes, sessions, lambda session: session).items():
+        plans.append(make_plan(guards_for(homes, home, own), action, own, with_forks, bulk))
     return joined(action, plans)
 
 
-def carry_out(browser: Browser, plan: Plan, progress: Progress = quietly) -> Outcome:
+def carry_out(homes: OpenHomes, plan: Plan, progress: Progress = quietly) -> Outcome:
     trashed: list[Trashed] = []
 
     def act(home: IndexedHome, families: Sequence[Sequence[Session]], tally: Tally) -> None:
         sessions = [session for family in families for session in family]
-        guards = guards_for(browser, home, sessions)
+        guards = guards_for(homes, home, sessions)
         if plan.skips_pinned and any(map(guards.is_pinned, sessions)):
             raise BrowserError("One of these sessions was pinned meanwhile. Try again.")
-        if plan.action == "delete":
+        if plan.action == Action.TRASH:
             trashed.extend(home_actions.delete(guards, families, tally))
-        elif plan.action == "erase":
+        elif plan.action == Action.ERASE:
             sharing = guards.sharing(sessions)
-            with erasing(home.source, families, tally.notes):
+            with erasing(homes, home.source, families, tally.notes):
                 home_actions.erase(guards, families, tally)
-            tally.notes += erase_from_indexes(other.source for other in sharing)
+            tally.notes += erase_from_indexes(homes, [other.source for other in sharing])
         else:
-            home_actions.archive(guards, families, plan.action == "archive", tally)
+            home_actions.archive(guards, families, plan.action == Action.ARCHIVE, tally)
 
-    tally = _in_each_home(browser, plan.families, lambda family: family[0], act, progress)
-    results: dict[Action, tuple[str, Undo | None]] = {
-        "archive": ("Archived", partial(_act_anew, browser, "unarchive", tally.done)),
-        "unarchive": ("Unarchived", partial(_act_anew, browser, "archive", tally.done)),
-        "delete": ("Trashed", partial(restore, browser, trashed)),
-        "erase": ("Deleted", None),
-    }
-    verb, undo = results[plan.action]
-    failed, notes = [*plan.refused, *tally.failed], [*plan.notes, *tally.notes]
-    return Outcome(verb, tally.done, failed, notes, undo)
+    tally = _in_each_home(homes, plan.families, lambda family: family[0], act, progress)
+    undo: Undo | None = None
+    if plan.action == Action.TRASH:
+        undo = partial(restore, homes, trashed)
+    elif plan.action == Action.ARCHIVE:
+        undo = partial(_plan_and_carry_out, homes, Action.UNARCHIVE, tally.done)
+    elif plan.action == Action.UNARCHIVE:
+        undo = partial(_plan_and_carry_out, homes, Action.ARCHIVE, tally.done)
+    failed = [*plan.refused, *tally.failed]
+    notes = [*plan.notes, *tally.notes]
+    return Outcome(plan.action, tally.done, failed, notes, undo)
 
 
-def restore(browser: Browser, entries: Sequence[Trashed], progress: Progress = quietly) -> Outcome:
+def restore(homes: OpenHomes, entries: Sequence[Trashed], progress: Progress = quietly) -> Outcome:
     """Entries that hold their earlier history come back too."""
     tally = _in_each_home(
-        browser, entries, lambda entry: entry.session, home_actions.restore, progress
+        homes, entries, lambda entry: entry.session, home_actions.restore, progress
     )
-    return _outcome("Restored", tally, partial(_act_anew, browser, "delete", tally.done))
+    return _outcome(
+        Action.RESTORE, tally, partial(_plan_and_carry_out, homes, Action.TRASH, tally.done)
+    )
 
 
-def purge(browser: Browser, entries: Sequence[Trashed], progress: Progress = quietly) -> Outcome:
+def purge(homes: OpenHomes, entries: Sequence[Trashed], progress: Progress = quietly) -> Outcome:
     """Delete entries of the trash for ever. It needs no index, which a full disk may lack."""
 
     def act(home: IndexedHome, own: Sequence[Trashed], tally: Tally) -> None:
         roots = [entry.session for entry in own]
-        guards = guards_for(browser, home, [])
+        guards = guards_for(homes, home, [])
         places = {place for root in roots for place in guards.copies_elsewhere(root)}
         tally.notes += [f"A copy stays in {place}." for place in sorted(places)]
         # Each stands alone, since a subagent that is back in the home was not asked for.
         singles = [[session] for entry in own for session in entry.sessions]
-        with erasing(home.source, singles, tally.notes):
+        with erasing(homes, home.source, singles, tally.notes):
             home_actions.purge(home, own, tally)
 
-    tally = _in_each_home(browser, entries, lambda entry: entry.session, act, progress)
-    return _outcome("Deleted", tally, None)
+    tally = _in_each_home(homes, entries, lambda entry: entry.session, act, progress)
+    return _outcome(Action.ERASE, tally, None)
 
 
-def settled(browser: Browser, outcome: Outcome) -> Outcome:
+def settled(homes: OpenHomes, outcome: Outcome) -> Outcome:
     """With the index brought up to date, and the sessions as they are after the action."""
     now: dict[tuple[str, str], Session] = {}
-    for home in _by_home(browser, outcome.done, lambda session: session):
+    for home in _by_home(homes, outcome.done, lambda session: session):
         try:
-            now |= {(s.home, s.id): s for s in browser.read_anew(home.source).sessions.values()}
+            now |= {(s.home, s.id): s for s in homes.read_anew(home.source).sessions.values()}
         except BrowserError as error:  # the action stands, and may be what frees the disk
-            browser.observer.warn(str(error))
+            homes.observer.warn(str(error))
     return replace(outcome, done=[now.get((s.home, s.id), s) for s in outcome.done])
 
 
-def _act_anew(
-    browser: Browser, action: Action, sessions: Sequence[Session], progress: Progress
+def _plan_and_carry_out(
+    homes: OpenHomes, action: Action, sessions: Sequence[Session], progress: Progress
 ) -> Outcome:
     plans = []
-    for earlier, own in _by_home(browser, sessions, lambda session: session).items():
-        home = browser.read_anew(earlier.source)
+    for earlier, own in _by_home(homes, sessions, lambda session: session).items():
+        home = homes.read_anew(earlier.source)
         present = [home.sessions[each.id] for each in own if each.id in home.sessions]
-        plans.append(make_plan(guards_for(browser, home, present), action, present))
-    return carry_out(browser, joined(action, plans), progress)
+        plans.append(make_plan(guards_for(homes, home, present), action, present))
+    return carry_out(homes, joined(action, plans), progress)
 
 
 def _in_each_home(
-    browser: Browser,
+    homes: OpenHomes,
     items: Sequence[T],
     session_of: Callable[[T], Session],
     act: Callable[[IndexedHome, Sequence[T], Tally], object],
     progress: Progress,
 ) -> Tally:
     tally = Tally(len(items), progress)
-    for home, own in _by_home(browser, items, session_of).items():
+    for home, own in _by_home(homes, items, session_of).items():
         with tally.in_one_home([session_of(item) for item in own]):
             act(home, own, tally)
     return tally
 
 
 def _by_home(
-    browser: Browser, items: Iterable[T], session_of: Callable[[T], Session]
+    homes: OpenHomes, items: Iterable[T], session_of: Callable[[T], Session]
 ) -> dict[IndexedHome, list[T]]:
     groups = defaultdict(list)
     for item in items:
-        groups[browser.home_of(session_of(item))].append(item)
+        groups[homes.home_of(session_of(item))].append(item)
     return groups
 
 
-def _outcome(verb: str, tally: Tally, undo: Undo | None) -> Outcome:
-    return Outcome(verb, tally.done, tally.failed, tally.notes, undo)
+def _outcome(action: Action, tally: Tally, undo: Undo | None) -> Outcome:
+    return Outcome(action, tally.done, tally.failed, tally.notes, undo)

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence, Set
-from typing import Literal
+from enum import StrEnum
 
 from msgspec import Struct
 
@@ -10,21 +10,34 @@ from codex_browser.base import display
 from codex_browser.base.display import first_few
 from codex_browser.base.errors import BrowserError
 from codex_browser.catalogue.indexed_home import IndexedHome
-from codex_browser.manage.guards import Guards
+from codex_browser.manage.guards import Guards, why_hidden_by_wsl
 from codex_browser.model import Session
 from codex_browser.sources.managing import Family
-from codex_browser.sources.protocol import UnableError
+from codex_browser.sources.protocol import Ability, Source
 
-Action = Literal["archive", "unarchive", "delete", "erase"]  # "erase" is to delete for ever
+
+class Action(StrEnum):
+    RENAME = "rename"
+    PIN = "pin"
+    UNPIN = "unpin"
+    ARCHIVE = "archive"
+    UNARCHIVE = "unarchive"
+    TRASH = "delete"
+    RESTORE = "restore"
+    ERASE = "erase"  # to delete for ever
+
+
 Refusal = tuple[Session, str]
 Dependants = Mapping[str, Set[str]]
 
 NO_UNDO = "Checkpoints, and handoffs in the default vault, go too. There is no undo."
 _NEEDED = "A fork still needs its history. Include the forks, or archive it."
 _QUESTIONS = {
-    "archive": "Archive {}?", "unarchive": "Unarchive {}?", "delete": "Move {} to the trash?",
-    "erase": "Delete {} for ever?",
-}  # fmt: skip
+    Action.ARCHIVE: "Archive {}?",
+    Action.UNARCHIVE: "Unarchive {}?",
+    Action.TRASH: "Move {} to the trash?",
+    Action.ERASE: "Delete {} for ever?",
+}
 
 
 class Plan(Struct, frozen=True):
@@ -74,10 +87,10 @@ class Plan(Struct, frozen=True):
                 *first_few([f"{_line(s)}\n    {why}" for s, why in self.refused]),
             ]
         if self.forks:
-            keeps = "; they keep working" if self.action == "archive" else ""
+            keeps = "; they keep working" if self.action == Action.ARCHIVE else ""
             lines.append(f"Forks that depend on this history{keeps}:")
             lines += first_few([_line(fork) for fork in self.forks])
-        if self.action == "erase" and self.families:
+        if self.action == Action.ERASE and self.families:
             lines.append(NO_UNDO)
         return lines
 
@@ -108,16 +121,11 @@ def make_plan(
 ) -> Plan:
     """`bulk` targets come from a query or from marked rows, and pinned ones among them stay."""
     home = guards.home
-    deleting = action in ("delete", "erase")
-    try:
-        if deleting:
-            home.source.manager()
-    except UnableError as error:
-        return Plan(action, refused=[(session, str(error)) for session in targets])
-    if action == "delete" and (reason := home.source.why_no_trash):
+    deleting = action in (Action.TRASH, Action.ERASE)
+    if deleting and (reason := _why_not_deletable(home.source, action)):
         return Plan(action, refused=[(session, reason) for session in targets])
     needs = guards.forks()
-    skips_pinned = bulk and action != "unarchive"
+    skips_pinned = bulk and action != Action.UNARCHIVE
     pinned: dict[str, Session] = {}
     refused: dict[str, Refusal] = {}
     roots = list(targets)
@@ -143,7 +151,7 @@ def make_plan(
         allowed, blocked = _forks_first(allowed, needs)
         refused |= {family[0].id: (family[0], _NEEDED) for family in blocked}
         warnings = _warnings(guards, action, allowed)
-    if action == "unarchive":
+    if action == Action.UNARCHIVE:
         forks = []
     return Plan(
         action,
@@ -154,6 +162,13 @@ def make_plan(
         warnings,
         skips_pinned,
     )
+
+
+def _why_not_deletable(source: Source, action: Action) -> str | None:
+    """Return why no session of a home can be deleted in this way, if that is so."""
+    if reason := source.why_unable(Ability.MANAGER) or why_hidden_by_wsl(source):
+        return reason
+    return source.why_no_trash if action == Action.TRASH else None
 
 
 def _without_pinned(
@@ -182,16 +197,16 @@ def _warnings(guards: Guards, action: Action, families: list[Family]) -> list[tu
             lines = [f"A copy stays in {place}" for place in guards.surviving_copies(root)]
             for other in guards.sharing([root]):
                 lines.append(f"Also gone from {other.path}, which shares the file")
-            if action == "delete" and (lost := manager.not_restored(family)):
+            if action == Action.TRASH and (lost := manager.not_restored(family)):
                 lines.append(f"A restore will not bring back {lost}")
             warnings += [(root, line) for line in lines]
     return warnings
 
 
 def _why_needless(action: Action, session: Session) -> str | None:
-    if action == "archive" and session.archived:
+    if action == Action.ARCHIVE and session.archived:
         return "It is already archived."
-    if action == "unarchive" and not session.archived:
+    if action == Action.UNARCHIVE and not session.archived:
         return "It is not archived."
     return None
 

@@ -8,10 +8,10 @@ from msgspec import Struct
 from codex_browser.base.errors import BrowserError, UsageError
 from codex_browser.catalogue.repositories import repositories_named
 from codex_browser.model import Session
+from codex_browser.open_homes import OpenHomes
 from codex_browser.search.query import Query, parse_query
 from codex_browser.search.searcher import Searcher
 from codex_browser.search.tokenizer import fold, is_unspaced
-from codex_browser.service.browser import Browser
 
 _SHORTEST_ID = 4
 _UNCHANGED = "Nothing was changed."
@@ -22,10 +22,10 @@ class Choice(Struct, frozen=True):
     notes: Sequence[str] = ()  # what the search lists besides, and is left alone
 
 
-def named(browser: Browser, references: Sequence[str]) -> list[Session]:
+def named(homes: OpenHomes, references: Sequence[str]) -> list[Session]:
     sessions = {}
     for reference in references:
-        session = browser.resolve(reference)
+        session = homes.resolve(reference)
         require_enough(reference, session)
         sessions[session.id] = session
     return list(sessions.values())
@@ -43,19 +43,19 @@ def names_homes(text: str) -> bool:
     return any(given.name in ("agent", "home") for given in parse_query(text).filters)
 
 
-def matching(browser: Browser, text: str) -> Choice:
+def matching(homes: OpenHomes, text: str) -> Choice:
     """Choose the sessions that a query matches exactly."""
     if parse_query(text).is_empty:
         raise UsageError("An empty query would take every session. Give a word or a filter.")
     # An old index could offer a session that no longer fits the query.
-    if outdated := [home.path for home in browser.scope.homes if home.path in browser.outdated]:
+    if outdated := [home.path for home in homes.scope.homes if home.path in homes.outdated]:
         raise BrowserError(f"A query needs a current index of {outdated[0]}. {_UNCHANGED}")
-    results = list(browser.searcher.search(text).results())
-    return exact_among(browser, text, results, _UNCHANGED)
+    results = list(homes.searcher.search(text).results())
+    return exact_among(homes, text, results, _UNCHANGED)
 
 
 def exact_among(
-    browser: Browser, text: str, results: Sequence[Session], consequence: str
+    homes: OpenHomes, text: str, results: Sequence[Session], consequence: str
 ) -> Choice:
     """Keep those of a search's results that have its words whole.
 
@@ -65,11 +65,11 @@ def exact_among(
     if query.doubtful:
         piece = query.doubtful[0]
         raise UsageError(f"“{piece}” is not a whole filter, like repo:shop or size:>100mb.")
-    guesses = chain(_shared_names(browser, query), _guesses(browser.searcher, query, results))
+    guesses = chain(_shared_names(homes, query), _guesses(homes.searcher, query, results))
     if guess := next(guesses, None):
         raise BrowserError(f"{guess} {consequence}")
 
-    exact = browser.searcher.run(query.as_whole_words())
+    exact = homes.searcher.run(query.as_whole_words())
     sessions = [session for session in results if exact.is_result(session)]
     looser = len(results) - len(sessions)
     if not looser:
@@ -92,11 +92,11 @@ def _advice(query: Query) -> str:
     return "Only whole words count."
 
 
-def _shared_names(browser: Browser, query: Query) -> Iterator[str]:
+def _shared_names(homes: OpenHomes, query: Query) -> Iterator[str]:
     """Yield a reason for each `repo:` that would take more than one repository."""
     for given in query.filters:
         if given.name == "repo" and not given.negated:
-            found = repositories_named(given.value, browser.sessions.values(), fold)
+            found = repositories_named(given.value, homes.sessions.values(), fold)
             if len(found) > 1:
                 choices = ", ".join(f"repo:{label}" for label in sorted(found.values()))
                 yield f"“{given}” fits {len(found)} repositories. Give one of {choices}."

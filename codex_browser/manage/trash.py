@@ -9,24 +9,45 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
-import orjson
 from msgspec import Struct
 
+from codex_browser.base import stored_file
 from codex_browser.base.errors import BrowserError
-from codex_browser.base.files import exclusively, private_folder, replace_file
+from codex_browser.base.files import exclusively, private_folder
 from codex_browser.base.ids import UUID
 from codex_browser.model import Home, Session
 from codex_browser.sources.managing import Family, Kept, Manager
 
-FORMAT = 1
 _MANIFEST = "manifest.json"
 _UNFINISHED = ".partial"
-# A session in a manifest has these fields, and beside them its source's details.
-_SESSION_FIELDS = (
-    "id", "title", "name", "cwd", "repo", "parent", "created_at", "updated_at", "archived",
-    "resumable", "bytes",
-)  # fmt: skip
-_FIELDS = (*_SESSION_FIELDS, "files", "bases", "offers")
+
+
+class _Manifest(Struct, frozen=True):
+    """The contents of manifest.json, which is a stored format."""
+
+    deleted_at: float
+    sessions: list[dict[str, Any]]  # each a `_StoredSession`, with its source's details beside
+
+
+class _StoredSession(Struct, frozen=True):
+    id: str
+    title: str
+    name: str | None
+    cwd: str | None
+    repo: str | None
+    parent: str | None
+    created_at: float
+    updated_at: float
+    archived: bool
+    resumable: bool
+    bytes: int
+    files: list[str]
+    bases: list[str]
+    offers: list[str] | None = None
+
+
+_FIELDS = _StoredSession.__struct_fields__
+_SESSION_FIELDS = [name for name in _FIELDS if name not in ("files", "bases", "offers")]
 
 
 class Trashed(Struct, frozen=True):
@@ -57,7 +78,8 @@ class Trashed(Struct, frozen=True):
 
 class Trash:
     def __init__(self, home: Home) -> None:
-        self.home, self.folder = home, Path(home.data, "trash")
+        self.home = home
+        self.folder = Path(home.data, "trash")
         self.unreadable: list[str] = []
 
     @contextmanager
@@ -77,23 +99,22 @@ class Trash:
 
     def entries(self) -> list[Trashed]:
         """The latest first. One that cannot be read is named in `unreadable`, and left alone."""
-        entries, self.unreadable = [], []
+        entries = []
+        self.unreadable = []
         for path in self.folder.glob(f"*/{_MANIFEST}"):
             try:
                 if path.parent.suffix != _UNFINISHED:
                     entries.append(self._read(path.parent))
-            except (OSError, ValueError, KeyError, TypeError) as error:
+            except (OSError, ValueError) as error:
                 self.unreadable.append(f"{path}: {error}")
         return sorted(entries, key=lambda entry: -entry.deleted_at)
 
     def _read(self, folder: Path) -> Trashed:
-        manifest = orjson.loads((folder / _MANIFEST).read_bytes())
-        if manifest["format"] != FORMAT:
-            raise ValueError("it is from a newer release")
-        if not manifest["sessions"]:
+        manifest = stored_file.load(folder / _MANIFEST, _Manifest)
+        if not manifest.sessions:
             raise ValueError("it names no session")
-        members = [_member(stored, self.home) for stored in manifest["sessions"]]
-        return Trashed(folder, manifest["deleted_at"], members)
+        members = [_member(stored, self.home) for stored in manifest.sessions]
+        return Trashed(folder, manifest.deleted_at, members)
 
     def keep(self, manager: Manager, family: Family) -> Trashed:
         """Save a copy of sessions. The entry appears whole or not at all."""
@@ -102,8 +123,7 @@ class Trash:
         try:
             private_folder(str(draft))
             sessions = [_stored(member) for member in manager.keep(family, draft)]
-            manifest = {"format": FORMAT, "deleted_at": time.time(), "sessions": sessions}
-            replace_file(str(draft / _MANIFEST), orjson.dumps(manifest, option=orjson.OPT_INDENT_2))
+            stored_file.save(draft / _MANIFEST, _Manifest(time.time(), sessions))
             draft.rename(folder)
         except OSError as error:
             raise BrowserError(f"Cannot put it in the trash: {error.strerror}.") from error
@@ -112,7 +132,9 @@ class Trash:
         return self._read(folder)
 
     def discard(self, entry: Trashed) -> None:
-        shutil.rmtree(entry.folder.rename(entry.folder.with_name(entry.folder.name + _UNFINISHED)))
+        """Remove an entry. It is renamed first, so that a kill leaves no half of one."""
+        unfinished = entry.folder.with_name(entry.folder.name + _UNFINISHED)
+        shutil.rmtree(entry.folder.rename(unfinished))
 
 
 def _stored(member: Kept) -> dict[str, Any]:
@@ -122,20 +144,23 @@ def _stored(member: Kept) -> dict[str, Any]:
     return {**session, "files": list(member.files), **links, **member.details}
 
 
-def _member(stored: dict[str, Any], home: Home) -> Kept:
-    fields, files = {field: stored[field] for field in _SESSION_FIELDS}, stored["files"]
-    session = Session(**fields, files=files, agent=home.agent.name, home=home.path)
-    details = {name: value for name, value in stored.items() if name not in _FIELDS}
-    # A manifest may lack `offers`. The keys are then ids in the names of the files.
-    offers = stored.get("offers", [session.id, *UUID.findall(" ".join(files))])
-    return Kept(session, files, details, stored["bases"], offers)
+def _member(values: dict[str, Any], home: Home) -> Kept:
+    stored: _StoredSession = stored_file.convert(values, _StoredSession)
+    fields = {name: getattr(stored, name) for name in _SESSION_FIELDS}
+    session = Session(**fields, files=stored.files, agent=home.agent.name, home=home.path)
+    details = {name: value for name, value in values.items() if name not in _FIELDS}
+    offers = stored.offers
+    if offers is None:  # the keys are then the ids in the names of the files
+        offers = [session.id, *UUID.findall(" ".join(stored.files))]
+    return Kept(session, stored.files, details, stored.bases, offers)
 
 
 def in_order(wanted: Sequence[Trashed], trash: Sequence[Trashed]) -> list[Trashed]:
     """With the entries that hold their earlier history, each before those that need it."""
     holders = {name: entry for entry in trash for name in entry.offers}
     ordered: dict[Path, Trashed] = {}
-    seen, stack = set(), [(entry, False) for entry in reversed(wanted)]
+    seen = set()
+    stack = [(entry, False) for entry in reversed(wanted)]
     while stack:
         entry, ready = stack.pop()
         if ready:

@@ -39,12 +39,6 @@ class Scope(Struct, frozen=True):
     problems: Sequence[str] = ()  # why some that were named are in neither
 
 
-def require_home(home: Home) -> None:
-    """Before writing into it, since a mistyped one must not be created."""
-    if not os.path.isdir(home.path):
-        raise BrowserError(f"{home.path} does not exist. Name the home with --home.")
-
-
 def find_scope(request: Request) -> Scope:
     """Return every home found, unless `--home`, `--agent` or the `agents` setting narrows that."""
     if request.home:

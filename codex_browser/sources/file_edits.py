@@ -8,13 +8,12 @@ import os
 from collections.abc import Mapping
 from contextlib import suppress
 
-import msgspec
 import platformdirs
 from msgspec import Struct, field
 
-from codex_browser.base import system
+from codex_browser.base import stored_file, system
 from codex_browser.base.errors import BrowserError
-from codex_browser.base.files import APP_NAME, private_folder, replace_file, staged
+from codex_browser.base.files import APP_NAME, private_folder, staged
 
 WHOLE_FILE = ""  # the place of a blank that was all of its file
 
@@ -84,7 +83,6 @@ def noted_blanks(path: str) -> dict[str, str]:
 
 
 class _Notes(Struct, frozen=True):
-    version: int = 1
     blanks: dict[str, dict[str, str]] = field(default_factory=dict)  # by the file's real path
     folders: set[str] = field(default_factory=set)  # those that we created
 
@@ -96,9 +94,8 @@ def _notes_path() -> str:
 def _read_notes() -> _Notes:
     """Without notes an undo still works. It then also drops what was empty beforehand."""
     try:
-        with open(_notes_path(), "rb") as file:
-            return msgspec.json.decode(file.read(), type=_Notes)
-    except (OSError, msgspec.DecodeError):
+        return stored_file.load(_notes_path(), _Notes)
+    except (OSError, ValueError):
         return _Notes()
 
 
@@ -107,7 +104,7 @@ def _write_notes(notes: _Notes) -> None:
     with suppress(OSError, UnicodeError):  # the edit itself is made
         if notes.blanks or notes.folders:
             private_folder(os.path.dirname(path))
-            replace_file(path, msgspec.json.encode(notes))
+            stored_file.save(path, notes)
         else:
             os.unlink(path)
 

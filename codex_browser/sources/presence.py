@@ -1,6 +1,5 @@
 """What each open session is doing: from its agent's signs, our hook's note and its last turn."""
 
-import json
 import os
 import time
 from collections import Counter
@@ -10,10 +9,9 @@ from pathlib import Path
 from typing import Literal
 
 from msgspec import Struct
-from msgspec.structs import asdict
 
-from codex_browser.base import processes
-from codex_browser.base.files import private_folder, replace_file
+from codex_browser.base import processes, stored_file
+from codex_browser.base.files import private_folder
 from codex_browser.model import Home, Presence, Session
 from codex_browser.sources.hooks import Event
 from codex_browser.sources.protocol import Source
@@ -22,7 +20,6 @@ from codex_browser.sources.protocol import Source
 HESITATION_SECONDS = 2
 
 
-FORMAT = 1
 _KEPT_SECONDS = 86_400  # after its process has ended
 
 # No event follows the answer to "asked", whereas one does end "waiting".
@@ -62,8 +59,7 @@ def record(home: Home, event: Event) -> None:
         return
     note = Note(kind, now, pid, started, processes.started_at(os.getpid()) or now)
     folder = Path(private_folder(notes_folder(home)))
-    content = json.dumps({"format": FORMAT, **asdict(note)})
-    replace_file(str(folder / f"{event.subagent or event.session}.json"), content.encode())
+    stored_file.save(folder / f"{event.subagent or event.session}.json", note)
     for session, old in read_notes(home).items():
         if now - old.time > _KEPT_SECONDS and not old.is_open:
             (folder / f"{session}.json").unlink(missing_ok=True)
@@ -75,17 +71,9 @@ def read_notes(home: Home) -> dict[str, Note]:
     with suppress(OSError), os.scandir(notes_folder(home)) as files:
         for file in files:
             if file.name.endswith(".json"):
-                with suppress(OSError, ValueError, TypeError, KeyError):
-                    notes[file.name.removesuffix(".json")] = _parse(Path(file).read_bytes())
+                with suppress(OSError, ValueError):
+                    notes[file.name.removesuffix(".json")] = stored_file.load(file.path, Note)
     return notes
-
-
-def _parse(source: bytes) -> Note:
-    given = json.loads(source)
-    if given["format"] != FORMAT:
-        raise ValueError("another format")
-    starts = float(given["agent_started_at"]), float(given["hook_started_at"])
-    return Note(given["kind"], float(given["time"]), int(given["pid"]), *starts)
 
 
 def presences(source: Source, sessions: Mapping[str, Session]) -> dict[str, Presence]:

@@ -1,10 +1,12 @@
 """What the rest of the program asks of an agent's home."""
 
+import os
 from abc import abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import AbstractContextManager
-from functools import cached_property
+from enum import Enum
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -30,6 +32,19 @@ class BusyError(BrowserError):
 
 class UnableError(BrowserError):
     """A source lacks the ability that an action takes."""
+
+
+class Ability(Enum):
+    """What a source may do besides reading. Each is named after the method that provides it."""
+
+    LAUNCHER = "open sessions"
+    HEADLESS = "run sessions without a terminal"
+    MANAGER = "change sessions"
+    HOOKS = "install hooks"
+    MCP_SERVERS = "register an MCP server"
+    CHAT_PLUGIN = "route jobs through a Telegram bot"
+    MEMORIES = "read memories"
+    RETENTION = "change how long sessions are kept"
 
 
 class Listing(Struct, frozen=True):
@@ -192,36 +207,55 @@ class Source(Reader, Protocol):
 
     # Abilities. A source leaves out what its agent has no way to do, and the action then says so.
 
+    @property
+    def abilities(self) -> frozenset[Ability]:
+        """The abilities whose methods this source defines. Asking loads and starts nothing."""
+        return _abilities_of(type(self))
+
+    def why_unable(self, ability: Ability) -> str | None:
+        """Return what to tell the user if the source lacks this ability."""
+        return None if ability in self.abilities else str(self._unable(ability))
+
     def launcher(self) -> Launcher:
-        raise self.unable("open sessions")
+        raise self._unable(Ability.LAUNCHER)
 
     def headless(self) -> Headless:
-        raise self.unable("run sessions without a terminal")
+        raise self._unable(Ability.HEADLESS)
 
     def manager(self) -> AbstractContextManager[Manager]:
-        raise self.unable("change sessions")
+        raise self._unable(Ability.MANAGER)
 
     def hooks(self) -> Hooks:
-        raise self.unable("install hooks")
+        raise self._unable(Ability.HOOKS)
 
     def mcp_servers(self) -> McpServers:
-        raise self.unable("register an MCP server")
+        raise self._unable(Ability.MCP_SERVERS)
 
     def chat_plugin(self) -> ChatPlugin:
-        raise self.unable("route jobs through a Telegram bot")
+        raise self._unable(Ability.CHAT_PLUGIN)
 
     def memories(self) -> Memories:
-        raise self.unable("read memories")
+        raise self._unable(Ability.MEMORIES)
 
     def retention(self) -> Retention:
-        raise self.unable("change how long sessions are kept")
+        raise self._unable(Ability.RETENTION)
 
     def snapshots(self) -> Snapshots | None:
         """Without them, what a turn changed is worked out from its edits and from commits."""
         return None
 
-    def unable(self, what: str) -> UnableError:
-        return UnableError(f"codex-browser cannot {what} for {self.home.agent.title}.")
+    def _unable(self, ability: Ability) -> UnableError:
+        return UnableError(f"codex-browser cannot {ability.value} for {self.home.agent.title}.")
+
+
+@cache
+def _abilities_of(source_class: type) -> frozenset[Ability]:
+    abilities = set()
+    for ability in Ability:
+        method = ability.name.lower()
+        if getattr(source_class, method) is not getattr(Source, method):
+            abilities.add(ability)
+    return frozenset(abilities)
 
 
 class Driver(Struct, frozen=True):
@@ -257,3 +291,9 @@ class LazySource(Source):
 
     def skim(self, unit: Unit, passages: Sequence[Passage], words: Sequence[str]) -> list[Passage]:
         return self._reader.skim(unit, passages, words)
+
+
+def require_home(home: Home) -> None:
+    """Raise unless the home exists, so that writing never creates a mistyped one."""
+    if not os.path.isdir(home.path):
+        raise BrowserError(f"{home.path} does not exist. Name the home with --home.")

@@ -9,8 +9,8 @@ from codex_browser.base.preferences import Preferences, read_preferences, save_p
 from codex_browser.base.settings import read_settings
 from codex_browser.manage.operations import Undo
 from codex_browser.model import Agent, Home, Session
-from codex_browser.service.abilities import why_unable
 from codex_browser.service.browser import Browser
+from codex_browser.sources.protocol import Ability
 from codex_browser.ui import keys
 from codex_browser.ui.keys import HelpContext, Keymap
 
@@ -61,7 +61,7 @@ class AppState:
         ]
         if len(self.homes.agents) == 1:
             self.actions.remove(keys.AGENT)
-        if all(why_unable(home.source.retention) for home in browser.library.homes):
+        if all(home.source.why_unable(Ability.RETENTION) for home in browser.library.homes):
             self.actions.remove(keys.RETENTION)
 
     def welcome_once(self) -> None:

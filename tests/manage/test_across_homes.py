@@ -188,3 +188,11 @@ def test_a_restore_does_not_write_through_a_link_that_it_made(user_home, tmp_pat
     path.write_text(json.dumps(manifest))
     assert "outside the home" in run_here("restore", ID, check=False).stderr
     assert not os.path.lexists(tmp_path / "outside")
+
+
+def test_a_session_that_is_open_in_another_home_is_not_resumed(home_dir, tmp_path):
+    rollout = Rollout(home_dir).turn("heron")
+    other = second_home(home_dir, tmp_path / "other", "sessions", "copy")
+    with opened_in(home_dir, rollout.id):
+        refused = run_here("--home", other, "resume", rollout.id, check=False)
+    assert "Another Codex has this session open." in refused.stderr

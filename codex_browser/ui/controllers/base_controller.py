@@ -15,16 +15,14 @@ from codex_browser.base import tmux
 from codex_browser.base.errors import BrowserError
 from codex_browser.base.files import current_directory, same_file
 from codex_browser.model import Session, Transcript
-from codex_browser.service.abilities import why_unable
 from codex_browser.service.window import open_window
 from codex_browser.sources.launch import Launch, MissingDirectoryError
-from codex_browser.sources.protocol import Source
+from codex_browser.sources.protocol import Ability
 from codex_browser.ui.base_screen import Handler, Handlers
 from codex_browser.ui.dialogs import ask
 from codex_browser.ui.main_screen import MainScreen
 
 T = TypeVar("T")
-Ability = Callable[[Source], object]  # raises if the agent does not have it
 MakeLaunch = Callable[[str | None], Launch]  # takes another directory, if the recorded one is gone
 
 NO_SESSION = "No session is selected."
@@ -42,10 +40,6 @@ class Target(Struct, frozen=True):
     @property
     def sessions(self) -> list[Session]:
         return self.marked or [self.session]
-
-
-def can_launch(source: Source) -> object:
-    return source.launcher()
 
 
 class Controller:
@@ -79,7 +73,7 @@ class Controller:
             return "This is a job. Open it, or choose one of its sessions."
         if needs is None:
             return None
-        return why_unable(partial(needs, self.browser.source_of(session)))
+        return self.browser.source_of(session).why_unable(needs)
 
     def target(self) -> Target:
         screen = self.screen

@@ -14,9 +14,10 @@ from codex_browser.handoffs import workflow
 from codex_browser.handoffs.handoff_file import Record, parse, problems_of, texts_of
 from codex_browser.handoffs.vault import edited
 from codex_browser.model import Session
+from codex_browser.sources.protocol import Ability
 from codex_browser.ui import keys
 from codex_browser.ui.base_screen import Handler, Handlers
-from codex_browser.ui.controllers.base_controller import Controller, Target, can_launch
+from codex_browser.ui.controllers.base_controller import Controller, Target
 from codex_browser.ui.dialogs import ask, working
 from codex_browser.ui.list_rows import job_key
 
@@ -40,8 +41,12 @@ class HandoffController(Controller):
     def handlers(self) -> Handlers:
         return {
             keys.HANDOFF: self.on_session(self.write),
-            keys.FRESH: self.on_session(partial(self.start_from_latest, _CONTINUE), can_launch),
-            keys.VERIFY: self.on_session(partial(self.start_from_latest, _VERIFY), can_launch),
+            keys.FRESH: self.on_session(
+                partial(self.start_from_latest, _CONTINUE), Ability.LAUNCHER
+            ),
+            keys.VERIFY: self.on_session(
+                partial(self.start_from_latest, _VERIFY), Ability.LAUNCHER
+            ),
             keys.START_JOB: Handler(lambda: self.start_job(self.screen.session)),
         }
 

@@ -7,8 +7,8 @@ from msgspec.structs import replace
 from codex_browser.base.errors import BrowserError
 from codex_browser.catalogue.indexed_home import IndexedHome
 from codex_browser.manage.selection import Choice, exact_among
-from codex_browser.service.abilities import why_unable
 from codex_browser.service.listing import SCOPES, SORTS
+from codex_browser.sources.protocol import Ability
 from codex_browser.ui import keys
 from codex_browser.ui.base_screen import Handler, Handlers
 from codex_browser.ui.controllers.base_controller import Controller
@@ -186,7 +186,7 @@ class ListController(Controller):
             self.screen.go_to(self.screen.sessions)
 
     def _why_no_memories(self) -> str | None:
-        return why_unable(self._home_in_view().source.memories)
+        return self._home_in_view().source.why_unable(Ability.MEMORIES)
 
     def _home_in_view(self) -> IndexedHome:
         """Return the home of the selected session, or else the first."""

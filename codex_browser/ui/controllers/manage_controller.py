@@ -17,7 +17,7 @@ from codex_browser.manage import operations
 from codex_browser.manage.home_actions import Progress
 from codex_browser.manage.operations import Outcome
 from codex_browser.manage.planning import Action
-from codex_browser.sources.protocol import Source
+from codex_browser.sources.protocol import Ability
 from codex_browser.ui import keys
 from codex_browser.ui.base_screen import Handler, Handlers
 from codex_browser.ui.controllers.base_controller import Controller, Target
@@ -26,10 +26,10 @@ from codex_browser.ui.dialogs import ask, run_change, working
 _WITH_FORKS = "Include the forks"
 # For each action: its button, and what is shown while it runs.
 _WORDS = {
-    "archive": ("Archive", "Archiving"),
-    "unarchive": ("Unarchive", "Unarchiving"),
-    "delete": ("Move to the trash", "Deleting"),
-    "erase": ("Delete for ever", "Deleting"),
+    Action.ARCHIVE: ("Archive", "Archiving"),
+    Action.UNARCHIVE: ("Unarchive", "Unarchiving"),
+    Action.TRASH: ("Move to the trash", "Deleting"),
+    Action.ERASE: ("Delete for ever", "Deleting"),
 }
 _EXPORT_HELP = (
     "Detail: chat is prompts and answers, tools adds their output and diffs, "
@@ -38,25 +38,17 @@ _EXPORT_HELP = (
 _MOST_NAMED = 3
 
 
-def _can_manage(source: Source) -> object:
-    return source.manager()
-
-
-def _has_hooks(source: Source) -> object:
-    return source.hooks()
-
-
 class ManageController(Controller):
     def handlers(self) -> Handlers:
         return {
-            keys.RENAME: self.on_session(self.rename, _can_manage, takes_marked=True),
+            keys.RENAME: self.on_session(self.rename, Ability.MANAGER, takes_marked=True),
             keys.PIN: self.on_session(self.pin, takes_marked=True),
             keys.ARCHIVE: self.on_session(self.archive, takes_marked=True),
-            keys.DELETE: self.on_session(self.delete, _can_manage, takes_marked=True),
-            keys.ERASE: self.on_session(self.erase, _can_manage, takes_marked=True),
+            keys.DELETE: self.on_session(self.delete, Ability.MANAGER, takes_marked=True),
+            keys.ERASE: self.on_session(self.erase, Ability.MANAGER, takes_marked=True),
             keys.UNDO: Handler(self.undo, self._why_no_undo),
             keys.EXPORT: self.on_session(self.export),
-            keys.STATE_HOOK: self.on_session(self.install_state_hook, _has_hooks),
+            keys.STATE_HOOK: self.on_session(self.install_state_hook, Ability.HOOKS),
             keys.RETENTION: Handler(self.raise_retention),
         }
 
@@ -77,13 +69,13 @@ class ManageController(Controller):
 
     async def archive(self, target: Target) -> None:
         are_archived = all(session.archived for session in target.sessions)
-        await self._confirm("unarchive" if are_archived else "archive", target)
+        await self._confirm(Action.UNARCHIVE if are_archived else Action.ARCHIVE, target)
 
     async def delete(self, target: Target) -> None:
-        await self._confirm("delete", target)
+        await self._confirm(Action.TRASH, target)
 
     async def erase(self, target: Target) -> None:
-        await self._confirm("erase", target)
+        await self._confirm(Action.ERASE, target)
 
     def _why_no_undo(self) -> str | None:
         return None if self.state.undo else "There is nothing to undo."
@@ -107,7 +99,7 @@ class ManageController(Controller):
             bulk=bool(target.marked),
         )
         button, label = _WORDS[action]
-        deleting = action in ("delete", "erase")
+        deleting = action in (Action.TRASH, Action.ERASE)
         buttons = [button] if plan.families else []
         if deleting and plan.forks:
             buttons.append(_WITH_FORKS)

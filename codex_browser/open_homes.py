@@ -1,0 +1,71 @@
+"""What a feature needs of the homes that are open. `service.browser.Browser` provides it."""
+
+from collections.abc import Mapping, Sequence, Set
+from typing import TYPE_CHECKING, Protocol
+
+from codex_browser.catalogue.indexed_home import IndexedHome
+from codex_browser.catalogue.library import Library
+from codex_browser.model import Home, Session, Transcript
+from codex_browser.sources.protocol import Source
+
+# These load the text index, which most features never need.
+if TYPE_CHECKING:
+    from codex_browser.catalogue.sync import Sync
+    from codex_browser.search.searcher import Searcher
+
+
+class HomesInScope(Protocol):
+    @property
+    def homes(self) -> Sequence[Home]:
+        """The homes that the command or the screen covers."""
+
+    @property
+    def others(self) -> Sequence[Home]:
+        """The homes that were found but left out."""
+
+
+class Warner(Protocol):
+    def warn(self, message: str) -> None:
+        """Tell the user that something is missing from the answer."""
+
+
+class OpenHomes(Protocol):
+    @property
+    def scope(self) -> HomesInScope: ...
+
+    @property
+    def observer(self) -> Warner: ...
+
+    @property
+    def library(self) -> Library: ...
+
+    @property
+    def sessions(self) -> Mapping[str, Session]: ...
+
+    @property
+    def searcher(self) -> "Searcher": ...
+
+    @property
+    def outdated(self) -> Set[str]:
+        """The paths of the homes whose index could not be brought up to date."""
+
+    def update(self) -> None:
+        """Bring the indexes up to date."""
+
+    def sync(self, source: Source) -> "Sync":
+        """Return the writer of one home's index."""
+
+    def read_anew(self, source: Source) -> IndexedHome:
+        """Index a home as an action left it."""
+
+    def resolve(self, reference: str) -> Session:
+        """Find a session by its id, part of its id, or its name."""
+
+    def every_home(self) -> list[IndexedHome]:
+        """Return the homes in scope and those outside it."""
+
+    def home_of(self, session: Session) -> IndexedHome: ...
+
+    def source_of(self, session: Session) -> Source: ...
+
+    def transcript(self, session: Session) -> Transcript: ...
