@@ -25,7 +25,7 @@ def copy(text: str) -> bool:
 
 
 def _copy_to_tmux(text: str) -> bool:
-    """By default tmux drops the escape sequence with which a program asks the terminal to copy."""
+    """Copy into tmux's buffer, since by default tmux drops the escape sequence for copying."""
     if not tmux.is_inside():
         return False
     try:
@@ -39,7 +39,8 @@ def _copy_to_desktop(text: str) -> bool:
     for argv in _PROGRAMS:
         with suppress(OSError, subprocess.SubprocessError):
             if system.which(argv[0]):
-                quiet, data = subprocess.DEVNULL, text.encode(errors="replace")
+                quiet = subprocess.DEVNULL
+                data = text.encode(errors="replace")
                 subprocess.run(argv, input=data, stdout=quiet, stderr=quiet, timeout=5, check=True)
                 return True
     return False

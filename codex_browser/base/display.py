@@ -30,17 +30,17 @@ def one_line(text: str, limit: int = 200) -> str:
 
 
 def without_codes(output: str) -> str:
-    """A command's output without its colours and cursor movements."""
+    """Return a command's output without its colours and cursor movements."""
     return re.sub(_CSI, "", output) if "\x1b" in output else output
 
 
 def without_titles(output: str) -> str:
-    """A command's output without the window titles that a shell's prompt sets."""
+    """Return a command's output without the window titles that a shell's prompt sets."""
     return re.sub(_TITLE, "", output) if "\x1b" in output else output
 
 
 def as_printed(line: str) -> str:
-    """One line of output as a terminal would have left it, with only its colour codes live."""
+    """Return a line as a terminal would have left it, with only its colour codes live."""
     line = line.rstrip("\r").rpartition("\r")[2]
     if "\x1b" not in line:
         return visible(line)
@@ -98,19 +98,20 @@ def iso(moment: float | None) -> str | None:
 
 
 def short_id(session_id: str) -> str:
-    """The end of an id: the start is a timestamp that sessions of the same minute share."""
+    """Return the end of an id. The start is a timestamp that sessions of one minute share."""
     return session_id[-8:]
 
 
 def first_few(lines: list[str], most: int = 8) -> list[str]:
-    """Of an indented list."""
+    """Return the first lines of an indented list, and a count of the rest."""
     if len(lines) <= most:
         return lines
     return [*lines[:most], f"  … and {len(lines) - most:,} more"]
 
 
 def fenced(text: str, language: str = "") -> str:
-    """A block of Markdown that nothing in the text can close."""
+    """Return the text in a Markdown code block that nothing in it can close."""
     longest = max(map(len, re.findall("`+", text)), default=0)
-    fence, body = "`" * max(3, longest + 1), text.removesuffix("\n")
+    fence = "`" * max(3, longest + 1)
+    body = text.removesuffix("\n")
     return f"{fence}{language}\n{body}\n{fence}"

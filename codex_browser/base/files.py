@@ -14,20 +14,20 @@ Content = bytes | Iterable[bytes]
 
 
 def read_text(path: str | os.PathLike[str], errors: str = "strict") -> str:
-    """A file that a person may have saved, with the mark that some editors put first."""
+    """Read a file that a person may have saved, dropping any byte order mark."""
     with open(path, encoding="utf-8-sig", errors=errors) as file:
         return file.read()
 
 
 def same_file(one: str | os.PathLike[str], other: str | os.PathLike[str]) -> bool:
-    """Or the same folder. One that is not there goes by where it would be."""
+    """Return whether two paths name one file or folder, whether or not it exists."""
     if os.path.exists(one) and os.path.exists(other):
         return os.path.samefile(one, other)
     return os.path.realpath(one) == os.path.realpath(other)
 
 
 def full_path(path: str) -> str:
-    """From one as a person types it."""
+    """Return a typed path as an absolute one, with `~` expanded."""
     return os.path.abspath(os.path.expanduser(path))
 
 
@@ -49,7 +49,7 @@ def private_folder(path: str) -> str:
 
 
 def current_directory() -> str:
-    """Once it has been removed, only the shell remembers what it was called."""
+    """Return the current directory, by the shell's name for it if it has been removed."""
     try:
         return os.getcwd()
     except FileNotFoundError:
@@ -73,7 +73,7 @@ def append_line(path: str | os.PathLike[str], line: bytes) -> None:
 
 
 def create_file(path: str, data: Content) -> None:
-    """Raises FileExistsError rather than overwrite."""
+    """Create a file. Raise FileExistsError rather than overwrite one."""
     os.close(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600))
     try:
         replace_file(path, data)
@@ -95,13 +95,13 @@ def create_numbered(stem: str, suffix: str, data: Content) -> str:
 
 
 def slug(text: str, fallback: str, allowed: str = r"\w") -> str:
-    """Part of a file name, from any text."""
+    """Turn any text into part of a file name."""
     return re.sub(f"[^{allowed}]+", "-", text.lower())[:50].strip("-") or fallback
 
 
 @contextmanager
 def staged(path: str, data: Content) -> Iterator[str]:
-    """A finished copy beside `path`, removed afterwards unless it was moved."""
+    """Write a temporary copy beside `path`, and remove it afterwards unless it was moved."""
     draft = f"{path}.{os.urandom(4).hex()}.tmp"
     try:
         with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:

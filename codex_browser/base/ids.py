@@ -11,7 +11,7 @@ _ID = re.compile(r"\w[\w-]{0,99}")
 
 
 def valid_id(value: object) -> str | None:
-    """The value, unless it could pass for an option, a path or several words."""
+    """Return the value, unless it could pass for an option, a path or several words."""
     return value if isinstance(value, str) and _ID.fullmatch(value) else None
 
 

@@ -14,8 +14,9 @@ def pure_path(path: str) -> PurePath:
 
 
 def relative(path: str, root: str | None) -> str:
-    """A path outside the root stays as it is."""
-    pure, root = pure_path(path), root and wsl.local_path(root)
+    """Return a path relative to the root, or unchanged if it is outside it."""
+    pure = pure_path(path)
+    root = root and wsl.local_path(root)
     return pure.relative_to(root).as_posix() if root and pure.is_relative_to(root) else path
 
 
@@ -24,7 +25,7 @@ def is_absolute(path: str) -> bool:
 
 
 def comparable_path(path: str) -> str:
-    """The same for all the spellings of a place on this machine."""
+    """Return one spelling for all the paths that name a place on this machine."""
     real = os.path.realpath(path)
     if system.IGNORES_CASE or wsl.is_on_windows(real):
         return unicodedata.normalize("NFC", real).casefold()

@@ -25,7 +25,7 @@ class Running(Struct, frozen=True):
 
 
 def started_at(pid: int) -> float | None:
-    """None once it has ended."""
+    """Return when a process started, or None once it has ended."""
     import psutil
 
     with suppress(psutil.Error, OverflowError, ValueError):
@@ -43,27 +43,29 @@ def has_terminal(pid: int) -> bool:
 
 
 def caller() -> int:
-    """The program that ran this one, looking past any shell that it used for that."""
+    """Return the program that ran this one, looking past any shell that it used for that."""
     import psutil
 
     parents = psutil.Process().parents()
-    return int(next((each.pid for each in parents if each.name() not in SHELLS), os.getppid()))
+    return int(
+        next((parent.pid for parent in parents if parent.name() not in SHELLS), os.getppid())
+    )
 
 
 def named(program: str) -> list[Running]:
-    """Those of a program, whether it is a binary or a script."""
+    """List the processes of a program, whether it is a binary or a script."""
     import psutil
 
-    found = []
+    running = []
     for process in psutil.process_iter():
         with suppress(psutil.Error, OSError):
             words = process.cmdline()
             for count, word in enumerate(_up_to_script(words), 1):
                 if os.path.basename(word).removesuffix(".exe") == program:
                     facts = process.create_time(), process.cwd(), words[count:], process.ppid()
-                    found.append(Running(process.pid, *facts))
+                    running.append(Running(process.pid, *facts))
                     break
-    return found
+    return running
 
 
 def _up_to_script(words: list[str]) -> list[str]:
@@ -76,17 +78,17 @@ def _up_to_script(words: list[str]) -> list[str]:
 
 
 def holders(program: str, paths: Collection[str]) -> dict[str, int]:
-    """Which process of a program has each of these files open, where one has."""
+    """Map each of these files to the process of a program that has it open, if any does."""
     import psutil
 
     wanted = {os.path.realpath(path): path for path in paths}
-    found: dict[str, int] = {}
+    pids: dict[str, int] = {}
     for process in psutil.process_iter():
         with suppress(psutil.Error, OSError):
             if program in process.name().lower():
                 held = (file.path for file in process.open_files() if file.path in wanted)
-                found |= {wanted[path]: process.pid for path in held}
-    return found
+                pids |= {wanted[path]: process.pid for path in held}
+    return pids
 
 
 def files_being_written(program: str) -> set[str]:
@@ -106,7 +108,7 @@ def files_being_written(program: str) -> set[str]:
 
 
 def has_started_another(pid: int, since: float) -> bool:
-    """Whether a process that it started after that moment, itself or not, is still running."""
+    """Return whether a descendant that started after that moment is still running."""
     table = _process_table()
     for parent, start in table.values():
         seen = set()
@@ -119,11 +121,12 @@ def has_started_another(pid: int, since: float) -> bool:
 
 
 def _process_table() -> Mapping[int, tuple[int, float]]:
-    """This is asked several times a second, so only the processes that are new are read."""
+    """Return each process's parent and start. Only new processes are read, for speed."""
     import psutil
 
     global _table
-    known, table = _table, {}
+    known = _table
+    table = {}
     for pid in psutil.pids():
         if pid in known:
             table[pid] = known[pid]

@@ -111,10 +111,10 @@ def git_folder(cwd: str) -> tuple[Path, Path] | None:
 
 def remotes_on_disk(cwd: str) -> list[str]:
     """Return the remotes of the repository that a directory is in, as `remote_name` spells them."""
-    found = git_folder(cwd)
-    if not found:
+    located = git_folder(cwd)
+    if not located:
         return []
-    return [remote_name(url) for url in _remote_urls(found[1]).values()]
+    return [remote_name(url) for url in _remote_urls(located[1]).values()]
 
 
 def _common_folder(checkout: Path) -> Path | None:
@@ -182,6 +182,6 @@ def _root_outside_git(cwd: str | None, branch: str | None) -> str | None:
     if not cwd:
         return None
     # A rewind's worktree is named after its repository, which still tells once it is removed.
-    if _REWIND_BRANCH.fullmatch(branch or "") and (found := _REWIND_FOLDER.search(cwd)):
-        return cwd[: found.end(1)]
+    if _REWIND_BRANCH.fullmatch(branch or "") and (match := _REWIND_FOLDER.search(cwd)):
+        return cwd[: match.end(1)]
     return cwd.rstrip("\\/") or None

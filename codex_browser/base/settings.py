@@ -107,7 +107,7 @@ def _misplaced_exclusions(values: Mapping[str, object], heading: str = "") -> It
 
 @contextmanager
 def naming_the_file(settings: Settings) -> Iterator[None]:
-    """For checking a part of the settings, where a ValueError says what is wrong."""
+    """Turn a ValueError from checking the settings into an error that names the file."""
     try:
         yield
     except ValueError as error:

@@ -71,7 +71,7 @@ class StoredFile(Generic[Record]):
         self._cached: tuple[object, Record] = (None, empty)  # with the file's version
 
     def read(self) -> Record:
-        """Like `load`, but quick while the file stays the same."""
+        """Return the record, and load it only if the file has changed."""
         version = self._version()
         known, record = self._cached
         if version != known:

@@ -76,7 +76,7 @@ def remove_mapped(folder: str | os.PathLike[str], aside: str) -> None:
 
 
 def flush(path: str | os.PathLike[str]) -> None:
-    """To the disk, which Windows does only for a writer."""
+    """Flush a file to the disk. Windows does that only for a file that is open to write."""
     with open(path, "r+b" if WINDOWS else "rb") as file:
         os.fsync(file.fileno())
 
@@ -178,12 +178,12 @@ sys.exit(subprocess.call(sys.argv[2:], env=env))"""
 
 
 def python_command(module: str, *arguments: str) -> list[str]:
-    """With -P, a package in the current directory cannot stand in for one of ours."""
+    """Return the command that runs a module. -P keeps the current directory off the path."""
     return [sys.executable, "-P", "-m", module, *arguments]
 
 
 def which(program: str) -> str | None:
-    """Never from the current directory, where Windows would look first."""
+    """Find a program on PATH, and never in the current directory, where Windows would look first."""
     if not WINDOWS:
         return shutil.which(program)
     suffixes = (".exe", ".cmd", ".bat")
@@ -211,14 +211,14 @@ def argv(program: str, arguments: Sequence[str]) -> list[str]:
 
 
 def without_variables(names: Sequence[str]) -> list[str]:
-    """The words to put before a command."""
+    """Return the words to put before a command to unset these variables."""
     if WINDOWS:
         return [sys.executable, "-I", "-c", _RUN_WITHOUT, "=".join(names)]
     return ["env", *(f"-u{name}" for name in names)]
 
 
 def tied_to_input(argv: Sequence[str]) -> list[str]:
-    """In a new session, it ends when our end of its input closes: even if we are killed."""
+    """Wrap a command so that it ends when our end of its input closes, even if we are killed."""
     if WINDOWS:
         return python_command(__name__, *argv)
     return ["/bin/sh", "-c", '("$@" </dev/null; kill 0) & read -r line; kill 0', "sh", *argv]
@@ -235,7 +235,7 @@ def _run_until_input_closes(argv: Sequence[str]) -> int:
 
 
 def run_editor(editor: str, path: str) -> int:
-    """The editor is a shell command, as it is for git. The path stays one word."""
+    """Run an editor, which is a shell command as it is for git. The path stays one word."""
     if WINDOWS:
         program, *options = (word.strip('"') for word in shlex.split(editor, posix=False))
         return subprocess.call(argv(which(program) or program, [*options, path]))
@@ -256,7 +256,7 @@ def _for_powershell(text: str) -> str:
 
 
 def command_for_agent(words: Sequence[str]) -> str:
-    """On Windows an agent may give it to PowerShell, cmd or bash, which agree on no quoting."""
+    """Quote a command for an agent. On Windows it may go to PowerShell, cmd or bash."""
     if WINDOWS:
         return " ".join(map(_unquoted, words))
     return f"{shlex.join(words)} || true"  # not even a missing program may fail a turn
@@ -270,7 +270,7 @@ def _unquoted(word: str) -> str:
 
 
 def _short_path(path: str) -> str:
-    """Such as C:\\PROGRA~1. Empty if there is none."""
+    """Return a path's short 8.3 form on Windows, or an empty string if it has none."""
     import ctypes
 
     buffer = ctypes.create_unicode_buffer(1024)

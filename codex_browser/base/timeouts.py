@@ -16,7 +16,7 @@ class Attempt(Generic[T]):
     """Starts at once, in a thread that does not keep the program from ending as a pool's would."""
 
     def __init__(self, work: Callable[[], T], seconds: float | None) -> None:
-        """With `seconds` of None, it is waited for however long it takes."""
+        """Start the work. With `seconds` of None, there is no time limit."""
         self._deadline = None if seconds is None else time.monotonic() + seconds
         self._error: Exception | None = None
         self._thread = threading.Thread(target=self._run, args=(work,), daemon=True)

@@ -29,7 +29,7 @@ def go_to(pane: str) -> None:
 
 
 def new_window(name: str, argv: Sequence[str]) -> None:
-    """With more than one word, tmux starts no shell."""
+    """Run a command in a new window. With more than one word, tmux starts no shell."""
     assert len(argv) > 1
     _run("new-window", "-n", name, "--", *argv)
 
@@ -43,7 +43,7 @@ def load_buffer(text: str) -> None:
 
 
 def passed_through(sequence: str) -> str:
-    """An escape sequence for the terminal outside, which it reaches with allow-passthrough on."""
+    """Wrap an escape sequence for the terminal outside tmux. It needs allow-passthrough."""
     doubled = sequence.replace("\x1b", "\x1b\x1b")
     return f"\x1bPtmux;{doubled}\x1b\\"
 

@@ -13,7 +13,7 @@ _DISTRIBUTION = re.compile(r"(?i)\\\\(?:\?\\UNC\\)?wsl(?:\$|\.localhost)\\([^\\]
 
 @cache
 def drives_folder() -> str | None:
-    """Where the drives are mounted, with a slash at the end."""
+    """Return where the drives are mounted, with a slash at the end."""
     if sys.platform != "linux" or not _is_wsl(os.uname().release):
         return None
     import configparser  # only WSL pays for it
@@ -29,31 +29,31 @@ def _is_wsl(kernel: str) -> bool:
 
 
 def local_path(path: str) -> str:
-    """`C:\\shop` is `/mnt/c/shop` here, and `\\\\wsl$\\Ubuntu\\srv` is `/srv` in Ubuntu."""
+    """Translate a path on a Windows drive, or in this distribution, to its path in WSL."""
     if not (drives := drives_folder()):
         return path
-    if found := _DRIVE.match(path):
-        return drives + found[1].lower() + path[found.end() :].replace("\\", "/")
-    found = _DISTRIBUTION.match(path)
-    if found and found[1].lower() == os.environ.get("WSL_DISTRO_NAME", "").lower():
-        return path[found.end() :].replace("\\", "/") or "/"
+    if match := _DRIVE.match(path):
+        return drives + match[1].lower() + path[match.end() :].replace("\\", "/")
+    match = _DISTRIBUTION.match(path)
+    if match and match[1].lower() == os.environ.get("WSL_DISTRO_NAME", "").lower():
+        return path[match.end() :].replace("\\", "/") or "/"
     return path
 
 
 def is_on_windows(path: str) -> bool:
-    """Windows programs may then be using it, whose locks and processes cannot be seen from here."""
+    """Return whether a path is on a Windows drive, whose users cannot be seen from here."""
     if not (drives := drives_folder()):
         return False
     return bool(re.match(rf"{re.escape(drives)}[a-z](/|$)", os.path.realpath(path)))
 
 
 def windows_profile() -> str | None:
-    """The person's own folder on Windows, and never that of another account."""
+    """Return the person's own folder on Windows, and never that of another account."""
     if not (drives := drives_folder()):
         return None
     # WSL appends Windows's PATH, which has folders in the profile, unless it is told not to.
     for folder in os.get_exec_path():
-        if found := re.match(rf"(?i)({re.escape(drives)}[a-z]/.+?)/AppData/", folder):
-            return found[1]
+        if match := re.match(rf"(?i)({re.escape(drives)}[a-z]/.+?)/AppData/", folder):
+            return match[1]
     user = os.environ.get("USER")
     return f"{drives}c/Users/{user}" if user else None

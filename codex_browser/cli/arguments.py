@@ -1,4 +1,4 @@
-"""What many commands' parsers share."""
+"""What the commands' parsers share: common options, and the groups and examples in `--help`."""
 
 import argparse
 import re
@@ -28,7 +28,7 @@ class Commands:
         return parser
 
     def add_with_verbs(self, name: str, summary: str) -> "Commands":
-        """The first verb that is added is what the command does without one."""
+        """Add a command that has verbs. The first verb that is added is the default."""
         self.verbs[name] = Commands(self._add_parser(name, summary), "VERB", f"{name} ")
         return self.verbs[name]
 
@@ -93,13 +93,13 @@ def add_flag(parser: ArgumentParser, name: str, summary: str) -> None:
 
 
 def add_query(parser: ArgumentParser, metavar: str, summary: str, optional: bool = False) -> None:
-    """Every word that is not one of the command's own options, even `-word` or `--flag`."""
+    """Add a query, which takes every word that is not one of the command's own options."""
     parser.add_argument("query", nargs="*" if optional else "+", metavar=metavar, help=summary)
     parser.set_defaults(takes_query=True)
 
 
 def add_passed_on(parser: ArgumentParser) -> None:
-    """What follows `--` goes to the agent, as `passed_on`."""
+    """Collect what follows `--` as `passed_on`, for the agent."""
     remark = "Arguments after -- go to the agent, as in: -- -p PROFILE"
     parser.epilog = f"{remark}\n\n{parser.epilog}".strip()
     parser.set_defaults(passes_on=True)

@@ -78,12 +78,14 @@ def secrets(args: Namespace) -> None:
     browser = homes.open_browser(args)
     sessions = [browser.resolve(args.id)] if args.id else list(browser.library.sessions.values())
     with terminal.progress("Read") as show:
-        found = list(exporter.exposures(browser, sessions, show))
+        exposures = list(exporter.exposures(browser, sessions, show))
     lines = []
-    for each in found:
-        lines.append(f"{each.session.id}  {display.one_line(each.session.title, 60)}")
-        lines += [f"  turn {f.turn}: {f.kind}  {display.one_line(f.masked)}" for f in each.findings]
-    terminal.report(args, [each.as_json() for each in found], lines)
-    count = f"{len(found):,} of {display.plural(len(sessions), 'session')}"
-    advice = " Rotate them, then `delete --forever`." if found else ""
+    for exposure in exposures:
+        lines.append(f"{exposure.session.id}  {display.one_line(exposure.session.title, 60)}")
+        lines += [
+            f"  turn {f.turn}: {f.kind}  {display.one_line(f.masked)}" for f in exposure.findings
+        ]
+    terminal.report(args, [exposure.as_json() for exposure in exposures], lines)
+    count = f"{len(exposures):,} of {display.plural(len(sessions), 'session')}"
+    advice = " Rotate them, then `delete --forever`." if exposures else ""
     terminal.note(f"Likely secrets in {count}. This is best effort.{advice}")

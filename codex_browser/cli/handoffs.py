@@ -16,6 +16,7 @@ from codex_browser.handoffs.journal import as_text, outline
 from codex_browser.handoffs.vault import edit, read_handoff, read_note
 from codex_browser.model import Session
 from codex_browser.service.browser import Browser
+from codex_browser.service.scope import EVERY_AGENT
 
 
 def add_commands(commands: arguments.Commands) -> None:
@@ -65,9 +66,9 @@ def _named_handoff(args: Namespace, browser: Browser) -> tuple[Path, Session | N
 
 
 def journal(args: Namespace) -> None:
-    found = workflow.journal(*open_session(args))
-    lines = [found.session.title, "", as_text(outline(found)).rstrip()]
-    terminal.report(args, workflow.journal_json(found), lines)
+    state = workflow.journal(*open_session(args))
+    lines = [state.session.title, "", as_text(outline(state)).rstrip()]
+    terminal.report(args, workflow.journal_json(state), lines)
 
 
 def write(args: Namespace) -> int:
@@ -85,13 +86,15 @@ def write(args: Namespace) -> int:
         except BrowserError as error:
             terminal.note(str(error), "This handoff has only what could be derived.")
             status = 1
-    text, path = dump(record, to_edit=args.edit), None
+    text = dump(record, to_edit=args.edit)
+    path = None
     if not args.no_save:
         path = vault.save(transcript.session, text, origin)
         terminal.note(f"Saved as {path}")
         if args.edit:
             edit(path)
-            record, text = read_handoff(path), read_note(path)
+            record = read_handoff(path)
+            text = read_note(path)
     problems = problems_of(record)
     terminal.report(args, workflow.handoff_json(record, path, problems), [text.removesuffix("\n")])
     terminal.note(*(f"To fill in: {problem}" for problem in problems))
@@ -108,7 +111,8 @@ def check(args: Namespace) -> int:
 
 
 def list_handoffs(args: Namespace) -> None:
-    data, lines = [], []
+    data = []
+    lines = []
     for path in workflow.saved_handoffs(unindexed_browser(args), args.vault):
         record, problems = workflow.inspect(path)
         data.append(workflow.handoff_json(record, path, problems))
@@ -134,8 +138,9 @@ def start(args: Namespace, verify: bool = False) -> int:
     browser = unindexed_browser(args)
     named, session = _named_handoff(args, browser)
     path, session = brought_up_to_date(browser, named, session, args.vault)
-    terminal.note(*(f"Incomplete: {each}" for each in problems_of(read_handoff(path))))
-    fresh = partial(workflow.fresh_session, browser, session, path, verify, agent=args.agent)
+    terminal.note(*(f"Incomplete: {problem}" for problem in problems_of(read_handoff(path))))
+    agent = None if args.agent == EVERY_AGENT else args.agent
+    fresh = partial(workflow.fresh_session, browser, session, path, verify, agent=agent)
     return launch(args, fresh, path=str(path))
 
 

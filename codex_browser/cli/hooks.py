@@ -51,11 +51,11 @@ def _one_home(args: Namespace) -> IndexedHome:
 
 
 def status(args: Namespace) -> None:
-    found = hooks.status(_one_home(args).source)
-    lines = found.lines
-    if found.last_error:
-        lines.append(f"Last error: {found.last_error}")
-    terminal.report(args, hooks.status_json(found), lines)
+    installed = hooks.status(_one_home(args).source)
+    lines = installed.lines
+    if installed.last_error:
+        lines.append(f"Last error: {installed.last_error}")
+    terminal.report(args, hooks.status_json(installed), lines)
 
 
 def install(args: Namespace) -> None:

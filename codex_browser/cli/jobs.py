@@ -70,12 +70,12 @@ def _add_decision(parser: ArgumentParser) -> None:
 
 
 def list_jobs(args: Namespace) -> None:
-    found = control.list_jobs(terminal.note)
+    listed = control.list_jobs(terminal.note)
     lines = [
         f"{job.id}  {job.state:9}  {job.phase:14}  {age(job.updated_at):>4}  {job.title}"
-        for job in found
+        for job in listed
     ]
-    terminal.report(args, [control.job_json(job) for job in found], lines or [_NO_JOBS])
+    terminal.report(args, [control.job_json(job) for job in listed], lines or [_NO_JOBS])
 
 
 def start(args: Namespace) -> int:
@@ -156,7 +156,7 @@ def diff(args: Namespace) -> None:
 
 
 def _show(args: Namespace, job: Job) -> int:
-    """After waiting, the status tells a script whether the job went wrong."""
+    """Print a job. After waiting, the exit status tells a script whether the job went wrong."""
     if args.wait:
         terminal.note(f"Waiting for job {job.id}. It goes on if you press Ctrl+C.")
         job = control.wait(job.id, lambda job: terminal.status(job.reason or f"{job.phase}…"))
@@ -187,4 +187,4 @@ def _lines(job: Job) -> list[str]:
     }[job.state]
     if job.waiting_for == "diff":
         following.insert(0, "diff {}")
-    return [*lines, "Next: " + " or ".join(f"`job {each.format(job.id)}`" for each in following)]
+    return [*lines, "Next: " + " or ".join(f"`job {later.format(job.id)}`" for later in following)]

@@ -36,19 +36,22 @@ def _with_targets(parser: ArgumentParser) -> ArgumentParser:
 
 
 def rename(args: Namespace) -> int:
-    name, browser = operations.valid_name(args.name), _open(args)
+    name = operations.valid_name(args.name)
+    browser = _open(args)
     sessions = _targets(args, browser)
     return _label(args, browser, sessions, partial(operations.rename, browser, sessions, name))
 
 
 def pin(args: Namespace) -> int:
-    browser, pinned = _open(args), args.command == "pin"
+    browser = _open(args)
+    pinned = args.command == "pin"
     sessions = _targets(args, browser)
     return _label(args, browser, sessions, partial(operations.pin, browser, sessions, pinned))
 
 
 def archive(args: Namespace) -> int:
-    browser, bulk = _open(args), args.query is not None
+    browser = _open(args)
+    bulk = args.query is not None
     plan = operations.plan(browser, Action(args.command), _targets(args, browser), bulk=bulk)
     return _carry_out(args, browser, plan, risky=bulk)
 
@@ -58,7 +61,8 @@ def delete(args: Namespace) -> int:
     if args.forever and (entries := disk_usage.only_in_trash(browser, args.ids)):
         return outcomes.purge(args, browser, entries)
     action = Action.ERASE if args.forever else Action.TRASH
-    sessions, bulk = _targets(args, browser), args.query is not None
+    sessions = _targets(args, browser)
+    bulk = args.query is not None
     plan = operations.plan(browser, action, sessions, args.with_forks, bulk)
     if plan.forks:
         ids = ", ".join(fork.id for fork in plan.forks)

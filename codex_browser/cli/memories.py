@@ -48,14 +48,14 @@ def overview(args: Namespace) -> None:
     browser = open_browser(args, default_scope_of(args))
     session = browser.resolve(args.id) if args.id else None
     home = browser.home_of(session) if session else browser.home
-    found = agent_memories.survey(home, now, args.profile)
+    survey = agent_memories.survey(home, now, args.profile)
     if session:
-        found = agent_memories.about(found, session)
+        survey = agent_memories.about(survey, session)
     terminal.report(
-        args, agent_memories.survey_json(found, home.sessions), _lines(found, home.sessions)
+        args, agent_memories.survey_json(survey, home.sessions), _lines(survey, home.sessions)
     )
-    if found.caveat:
-        terminal.note(found.caveat)
+    if survey.caveat:
+        terminal.note(survey.caveat)
     if not session:
         others = [*browser.scope.homes[1:], *browser.scope.others]
         note_left_out(others, "--agent NAME or --home DIR chooses another.")
@@ -65,13 +65,13 @@ def _one_home(args: Namespace) -> IndexedHome:
     return unindexed_browser(args, default_scope_of(args)).home
 
 
-def _lines(found: Survey, sessions: Mapping[str, Session]) -> Iterator[str]:
+def _lines(survey: Survey, sessions: Mapping[str, Session]) -> Iterator[str]:
     yield "Settings"
-    for setting in found.settings:
+    for setting in survey.settings:
         default = "" if setting.value == setting.default else f"  (default {setting.default})"
         yield f"  {setting.name} = {setting.value}{default}"
-    yield from ("", "Files", *(f"  {file.name}" for file in found.files), "", "Sessions")
-    for session_id, verdict in found.verdicts.items():
+    yield from ("", "Files", *(f"  {file.name}" for file in survey.files), "", "Sessions")
+    for session_id, verdict in survey.verdicts.items():
         title = one_line(sessions[session_id].title, 32)
         yield f"  {short_id(session_id)}  {verdict.label:15}  {title:32}  {verdict.reason}"
 
@@ -82,10 +82,10 @@ def show(args: Namespace) -> None:
 
 
 def search(args: Namespace) -> None:
-    found = agent_memories.search(_one_home(args), " ".join(args.words))
-    lines = [f"{file.name}:{number}: {one_line(text)}" for file, number, text in found]
-    terminal.report(args, [agent_memories.line_json(*each) for each in found], lines)
-    if not found:
+    matches = agent_memories.search(_one_home(args), " ".join(args.words))
+    lines = [f"{file.name}:{number}: {one_line(text)}" for file, number, text in matches]
+    terminal.report(args, [agent_memories.line_json(*match) for match in matches], lines)
+    if not matches:
         terminal.note("No memory file has all of those words.")
 
 

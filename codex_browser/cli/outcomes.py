@@ -17,7 +17,7 @@ from codex_browser.service.browser import Browser
 def run(
     args: Namespace, browser: Browser, expected: Outcome, act: Callable[[Progress], Outcome]
 ) -> int:
-    """`expected` is what a dry run reports."""
+    """Run an action and report it. A dry run reports `expected` instead."""
     if args.dry_run:
         outcome = expected
         verb = "Would delete" if outcome.action is Action.ERASE else f"Would {outcome.action}"
@@ -40,5 +40,5 @@ def run(
 def purge(args: Namespace, browser: Browser, entries: Sequence[Trashed]) -> int:
     if entries and not args.dry_run:
         terminal.confirm(args, disk_usage.purge_question(entries))
-    expected = Outcome(Action.ERASE, [each for entry in entries for each in entry.sessions])
+    expected = Outcome(Action.ERASE, [session for entry in entries for session in entry.sessions])
     return run(args, browser, expected, partial(operations.purge, browser, entries))

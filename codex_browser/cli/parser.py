@@ -69,9 +69,11 @@ def _top_parser() -> ArgumentParser:
 
 
 def parse(words: Sequence[str]) -> Namespace:
-    """It has no `handler` if no command is named."""
+    """Parse the arguments. The result has no `handler` if no command is named."""
     position = _first_positional(_top_parser(), words)
-    before, name, rest = words[:position], "".join(words[position:][:1]), words[position + 1 :]
+    before = words[:position]
+    name = "".join(words[position:][:1])
+    rest = words[position + 1 :]
     modules = [module for module, names in MODULES.items() if name in names]
     parser, commands = build_parser(modules)
     if name and not modules:
@@ -79,10 +81,12 @@ def parse(words: Sequence[str]) -> Namespace:
         parser.error(_no_such_command(name))
     if not name:
         return parser.parse_args(words)
-    command, path = commands.parsers[name], [name]
+    command = commands.parsers[name]
+    path = [name]
     if name in commands.verbs and rest not in (["-h"], ["--help"]):
         verb, rest = _take_verb(commands.verbs[name], rest)
-        command, path = commands.verbs[name].parsers[verb], [name, verb]
+        command = commands.verbs[name].parsers[verb]
+        path = [name, verb]
     passed_on: Sequence[str] = []
     if command.get_default("takes_query"):
         rest = _options_first(command, rest)
@@ -95,18 +99,18 @@ def parse(words: Sequence[str]) -> Namespace:
 
 
 def _no_such_command(name: str) -> str:
-    known = [each for names in MODULES.values() for each in names]
-    hint = "".join(f" Did you mean {each}?" for each in get_close_matches(name, known, 1))
+    known = [candidate for names in MODULES.values() for candidate in names]
+    hint = "".join(f" Did you mean {candidate}?" for candidate in get_close_matches(name, known, 1))
     return f"there is no command {name!r}.{hint} --help lists them."
 
 
 def _options(parser: ArgumentParser) -> dict[str, bool]:
-    """Each with whether it takes a value. argparse has no public way to ask."""
+    """Map each option to whether it takes a value. argparse has no public way to ask."""
     return {name: action.nargs != 0 for action in parser._actions for name in action.option_strings}
 
 
 def _first_positional(parser: ArgumentParser, words: Sequence[str]) -> int:
-    """Its position, or the number of words if there is none."""
+    """Return the position of the first positional word, or the number of words."""
     valued = [name for name, takes_value in _options(parser).items() if takes_value]
     position = 0
     while position < len(words) and words[position].startswith("-"):
@@ -125,10 +129,12 @@ def _take_verb(verbs: Commands, words: Sequence[str]) -> tuple[str, Sequence[str
 
 
 def _options_first(parser: ArgumentParser, words: Sequence[str]) -> Sequence[str]:
-    """A query may have `-word` or `--flag` in it, so only the command's own options are options."""
+    """Move the command's own options to the front, since a query may hold `-word` too."""
     if "--" in words:
         return words
-    known, options, query = _options(parser), [], []
+    known = _options(parser)
+    options = []
+    query = []
     remaining = iter(words)
     for word in remaining:
         if word.partition("=")[0] not in known:

@@ -27,25 +27,25 @@ def add_commands(commands: arguments.Commands) -> None:
 
 
 def status(args: Namespace) -> None:
-    found = retention.outlooks(open_browser(args).library)
-    data = [retention.outlook_json(each) for each in found]
-    terminal.report(args, data, _lines(found) if found else [_NONE])
+    outlooks = retention.outlooks(open_browser(args).library)
+    data = [retention.outlook_json(outlook) for outlook in outlooks]
+    terminal.report(args, data, _lines(outlooks) if outlooks else [_NONE])
 
 
-def _lines(found: Sequence[Outlook]) -> Iterator[str]:
-    for each in found:
-        yield f"{each.home.home.path}: {each.summary}"
-        yield from (f"  {short_id(s.id)}  {one_line(s.title, 64)}" for s in each.expiring)
-    if any(each.expiring for each in found):
+def _lines(outlooks: Sequence[Outlook]) -> Iterator[str]:
+    for outlook in outlooks:
+        yield f"{outlook.home.home.path}: {outlook.summary}"
+        yield from (f"  {short_id(s.id)}  {one_line(s.title, 64)}" for s in outlook.expiring)
+    if any(outlook.expiring for outlook in outlooks):
         yield "`retention raise` keeps them."
 
 
 def raise_period(args: Namespace) -> None:
-    found = retention.outlooks(open_browser(args).library)
-    if not found:
+    outlooks = retention.outlooks(open_browser(args).library)
+    if not outlooks:
         raise BrowserError(_NONE)
-    if len(found) > 1:
-        paths = ", ".join(each.home.home.path for each in found)
+    if len(outlooks) > 1:
+        paths = ", ".join(outlook.home.home.path for outlook in outlooks)
         raise UsageError(f"Name one of these with --home: {paths}.")
-    days = max(SUGGESTED_DAYS, found[0].days) if args.days is None else args.days
-    apply_edit(args, retention.plan_raise(found[0], days))
+    days = max(SUGGESTED_DAYS, outlooks[0].days) if args.days is None else args.days
+    apply_edit(args, retention.plan_raise(outlooks[0], days))

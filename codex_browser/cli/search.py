@@ -45,7 +45,7 @@ def session_line(browser: Browser, session: Session) -> str:
 
 
 def _whereabouts(browser: Browser, session: Session) -> Iterator[str]:
-    """Only as much as tells the homes in view apart."""
+    """Yield as much of a session's agent and home as tells the homes in view apart."""
     agents = [home.agent.name for home in browser.scope.homes]
     if len(set(agents)) > 1:
         yield session.agent
@@ -88,7 +88,9 @@ def search(args: Namespace) -> None:
     query = " ".join(args.query)
     browser = homes.open_browser(args)
     results = searching.search(browser, query, args.limit or None)
-    report(args, [each.as_json() for each in results.best], _result_lines(browser, results.best))
+    report(
+        args, [result.as_json() for result in results.best], _result_lines(browser, results.best)
+    )
     _note_gaps(browser)
     note(*searching.guesses(browser, query))
     if results.has_more:
@@ -102,7 +104,7 @@ def search(args: Namespace) -> None:
 def recall(args: Namespace) -> None:
     browser = homes.open_browser(args)
     results = searching.recall(browser, " ".join(args.query), args.limit or None)
-    report(args, [each.as_json() for each in results], _result_lines(browser, results))
+    report(args, [result.as_json() for result in results], _result_lines(browser, results))
     _note_gaps(browser)
     if browser.sessions and not results:
         note(f"Nothing is close to that in {browser.library.extent}.")

@@ -13,7 +13,8 @@ from codex_browser.integrations.setup import EXTRAS, Offer
 from codex_browser.service.scope import homes_to_set_up
 from codex_browser.sources.protocol import require_home
 
-_COLUMNS, _INDENT = 79, 12
+_COLUMNS = 79
+_INDENT = 12
 _ASKING = "Asking the agents…"  # some take many seconds to start
 
 
@@ -54,11 +55,11 @@ def run(args: Namespace) -> int:
 
 
 def _show_and_ask(args: Namespace, offers: Sequence[Offer]) -> list[str]:
-    lines = [f"Found {each.home.agent.title} in {each.home.path}" for each in offers]
-    lines += [each.error for each in offers if each.error]
+    lines = [f"Found {offered.home.agent.title} in {offered.home.path}" for offered in offers]
+    lines += [offered.error for offered in offers if offered.error]
     lines += ["Browsing needs none of these. `setup --undo` takes them all out again.", ""]
     lines += [line for name in EXTRAS for line in _describe(name, offers)]
-    terminal.report(args, {"agents": [each.as_json() for each in offers]}, lines)
+    terminal.report(args, {"agents": [offered.as_json() for offered in offers]}, lines)
     if args.json:
         return []
     if args.yes or not terminal.is_interactive():
@@ -69,7 +70,11 @@ def _show_and_ask(args: Namespace, offers: Sequence[Offer]) -> list[str]:
 
 
 def _describe(name: str, offers: Sequence[Offer]) -> Iterator[str]:
-    extras = [(each.home.agent.title, each.extras[name]) for each in offers if name in each.extras]
+    extras = [
+        (offered.home.agent.title, offered.extras[name])
+        for offered in offers
+        if name in offered.extras
+    ]
     if not extras:
         return
     agents: dict[str, list[str]] = {}  # by how it stands with them
@@ -82,7 +87,8 @@ def _describe(name: str, offers: Sequence[Offer]) -> Iterator[str]:
 
 
 def _wrapped(label: str, text: str) -> list[str]:
-    first, others = label.ljust(_INDENT), " " * _INDENT
+    first = label.ljust(_INDENT)
+    others = " " * _INDENT
     return textwrap.wrap(text, _COLUMNS, initial_indent=first, subsequent_indent=others)
 
 
@@ -104,7 +110,7 @@ def _change(args: Namespace, changes: Sequence[Change]) -> int:
 
 
 def _confirm(outline: Sequence[str], preview: Sequence[str]) -> None:
-    """The diffs can fill many screens, so they are shown on request."""
+    """Ask before changing anything. The diffs can be long, so they are shown on request."""
     terminal.note(*outline)
     while (answer := terminal.ask("Go ahead? [y/N, or d for the diff]").lower()) == "d":
         terminal.note(*preview)

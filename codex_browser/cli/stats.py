@@ -34,7 +34,8 @@ def show_stats(args: Namespace) -> None:
         terminal.say(report.rstrip())
         return
     work = with_sound_index(browser, lambda: stats.work_matching(browser, query))
-    total, rows = Figures("Total", work), grouped(work, args.by)
+    total = Figures("Total", work)
+    rows = grouped(work, args.by)
     terminal.report(args, stats.stats_json(total, rows), _table(total, rows, args.by))
     homes.note_troubled(browser)
 

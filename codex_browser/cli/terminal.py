@@ -23,7 +23,7 @@ def say(*lines: str) -> None:
 
 def write_json(pieces: Iterable[str]) -> None:
     # JSON escapes the first block of control characters, but not the second.
-    write(re.sub("[\x7f-\x9f]", lambda found: f"\\u{ord(found[0]):04x}", each) for each in pieces)
+    write(re.sub("[\x7f-\x9f]", lambda match: f"\\u{ord(match[0]):04x}", piece) for piece in pieces)
 
 
 def report(args: Namespace, data: object, lines: Iterable[str]) -> None:
@@ -45,7 +45,7 @@ def is_interactive() -> bool:
 def confirm(
     args: Namespace, question: str, details: Iterable[str] = (), risky: bool = True
 ) -> None:
-    """Without a terminal, what is `risky` needs --yes and the rest goes ahead."""
+    """Ask the user to confirm. Without a terminal, only what is `risky` needs --yes."""
     if args.yes or not (risky or is_interactive()):
         return
     note(*details)

@@ -30,7 +30,7 @@ def add_commands(commands: Commands) -> None:
 def restore(args: Namespace) -> int:
     browser = homes.open_browser(args)
     entries = disk_usage.named(browser, args.ids)
-    expected = Outcome(Action.RESTORE, [each for entry in entries for each in entry.sessions])
+    expected = Outcome(Action.RESTORE, [session for entry in entries for session in entry.sessions])
     return outcomes.run(args, browser, expected, partial(operations.restore, browser, entries))
 
 
@@ -46,7 +46,8 @@ def list_or_empty(args: Namespace) -> int:
 
 
 def _line(entry: Trashed) -> str:
-    session, subagents = entry.session, len(entry.members) - 1
+    session = entry.session
+    subagents = len(entry.members) - 1
     more = f" (+{plural(subagents, 'subagent')})" if subagents else ""
     return (
         f"{short_id(session.id)}  {age(entry.deleted_at):>4}  {size(entry.bytes):>6}  "

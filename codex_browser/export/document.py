@@ -14,14 +14,14 @@ from codex_browser.sources import titles
 
 
 def parse_turns(text: str) -> tuple[int, int | None]:
-    """The first turn of a range, and the last unless it is open."""
-    found = re.fullmatch(r"([0-9]{1,9})?((?:-|–|\.\.|:)([0-9]{1,9})?)?", text)
-    if not (found and text):
+    """Parse a range into its first turn and its last, which is None if the range is open."""
+    match = re.fullmatch(r"([0-9]{1,9})?((?:-|–|\.\.|:)([0-9]{1,9})?)?", text)
+    if not (match and text):
         raise UsageError(f"Turns are one number or a range, as in 3, 2-5 or 4-; not “{text}”.")
-    if found[3] and int(found[1] or 1) > int(found[3]):
+    if match[3] and int(match[1] or 1) > int(match[3]):
         raise UsageError(f"The range {text} runs backwards. Put the earlier turn first.")
-    last = found[3] if found[2] else found[1]
-    return int(found[1] or 1), int(last) if last else None
+    last = match[3] if match[2] else match[1]
+    return int(match[1] or 1), int(last) if last else None
 
 
 class Document(NamedTuple):
@@ -84,13 +84,16 @@ class Opening(Struct, frozen=True):
 
 
 def opening_of(document: Document) -> Opening:
-    """From the messages and not the outlines, which may be cut in the middle of a secret."""
-    lines, last, answer = [], None, ""
+    """Sum a document up from its messages. The outlines may be cut in the middle of a secret."""
+    lines = []
+    last = None
+    answer = ""
     for turn, entries in document.transcript.read(document.turns):
         said = [entry for entry in entries if not isinstance(entry, ToolCall) or entry.by_user]
         shown = masked(said) if document.masking else said
         prompt = turn.caption if shown == said else titles.headline(shown)
         lines.append(TurnLine(turn, prompt, titles.outcome(shown)))
         if not turn.undone and (turn.headline or turn.outcome):
-            last, answer = turn, answer_of(shown) or lines[-1].outcome
+            last = turn
+            answer = answer_of(shown) or lines[-1].outcome
     return Opening(lines, last, answer)

@@ -1,4 +1,4 @@
-"""A session for other readers, and the secrets in it."""
+"""Exporting a session as Markdown, HTML or JSON, and finding the secrets in sessions."""
 
 import os
 import shutil
@@ -29,7 +29,7 @@ FORMATS = ("md", "html", "json")
 
 
 def format_of(path: str) -> str:
-    """The one that a file's name implies."""
+    """Return the format that a file's name implies."""
     name = os.path.splitext(path)[1].removeprefix(".")
     if name not in (*FORMATS, "txt", ""):
         raise UsageError(f"There is no .{name} export. Choose a --format: md, html or json.")
@@ -51,7 +51,7 @@ def render(homes: OpenHomes, document: Document, format_name: str) -> Iterator[s
 
 
 def _net_change(homes: OpenHomes, document: Document) -> NetChange:
-    """Of the exported turns alone. A chat has no diffs."""
+    """Return the net change of the exported turns. A chat has no diffs."""
     if document.detail == "chat":
         return NetChange()
     with open_timeline(homes.library, document.transcript) as timeline:
@@ -63,7 +63,7 @@ def _net_change(homes: OpenHomes, document: Document) -> NetChange:
 
 
 def as_json(document: Document, with_entries: bool = False) -> Iterator[str]:
-    """A turn at a time, so that no session is too large."""
+    """Yield the JSON a turn at a time, so that no session is too large."""
     transcript = document.transcript
     head = public_json.summary(document.session) | {
         "goal": public_json.goal(masked(transcript.goal) if document.masking else transcript.goal),
@@ -81,7 +81,10 @@ def as_json(document: Document, with_entries: bool = False) -> Iterator[str]:
 def save(
     homes: OpenHomes, document: Document, format_name: str, path: str, overwrite: bool = False
 ) -> str:
-    """Returns the file's path. Raises FileInTheWayError unless it is new or `overwrite` is set."""
+    """Write an export and return its path.
+
+    Raise FileInTheWayError rather than overwrite unasked.
+    """
     path = full_path(path)
     if os.path.isdir(path):
         path = os.path.join(path, f"{file_stem(document)}.{format_name}")
@@ -104,15 +107,18 @@ class Exposure(Struct, frozen=True):
     findings: Sequence[Finding]
 
     def as_json(self) -> public_json.Json:
-        found = [{"turn": f.turn, "kind": f.kind, "masked": f.masked} for f in self.findings]
-        return public_json.summary(self.session) | {"secrets": found}
+        secrets = [
+            {"turn": finding.turn, "kind": finding.kind, "masked": finding.masked}
+            for finding in self.findings
+        ]
+        return public_json.summary(self.session) | {"secrets": secrets}
 
 
 def exposures(
     homes: OpenHomes, sessions: Sequence[Session], progress: Callable[[int, int], object]
 ) -> Iterator[Exposure]:
-    """The sessions that hold likely secrets, last active first."""
-    for position, session in enumerate(sorted(sessions, key=lambda each: -each.updated_at)):
+    """Yield the sessions that hold likely secrets, last active first."""
+    for position, session in enumerate(sorted(sessions, key=lambda listed: -listed.updated_at)):
         progress(position, len(sessions))
         try:
             if findings := list(secrets_in(homes.transcript(session))):
@@ -143,8 +149,8 @@ def write_export(pieces: Iterable[str], path: str, overwrite: bool = False) -> s
 
 def _is_only_name(path: str) -> bool:
     """Renaming over anything else would cut a link, or make a plain file of a pipe or device."""
-    found = os.lstat(path)
-    return stat.S_ISREG(found.st_mode) and found.st_nlink == 1
+    status = os.lstat(path)
+    return stat.S_ISREG(status.st_mode) and status.st_nlink == 1
 
 
 def _write_through(path: str, data: Iterable[bytes]) -> None:

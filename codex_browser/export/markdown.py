@@ -41,7 +41,8 @@ def _blocks(entry: Entry, agent: Agent, cwd: str | None) -> Iterator[str]:
 
 
 def _call_blocks(call: ToolCall, cwd: str | None) -> Iterator[str]:
-    is_command, outcome = call.kind == "command", wording.call_outcome(call)
+    is_command = call.kind == "command"
+    outcome = wording.call_outcome(call)
     title = "Command" if is_command else inline(wording.call_title(call, cwd))
     yield f"**{title}**" + (f" · {outcome}" if outcome else "")
     if is_command:
@@ -70,7 +71,7 @@ def _fenced(text: str, language: str = "") -> str:
 
 
 def _contained(text: str) -> str:
-    """A message as it was written, unless it would run on into the next, or load something."""
+    """Return a message as written, unless it would run on into the next or load something."""
     if not any(mark in text for mark in ("<", "![", "```", "~~~")):
         return text
     from markdown_it import MarkdownIt
@@ -80,7 +81,7 @@ def _contained(text: str) -> str:
         tokens = parser.parse(f"{text}\n\n---\n")
         parts = [*tokens, *(child for token in tokens for child in token.children or ())]
         code = [part.content for part in parts if part.type in ("fence", "code_inline")]
-        in_code = sum(len(_MAY_LOAD.findall(each)) for each in code)
+        in_code = sum(len(_MAY_LOAD.findall(block)) for block in code)
         has_html = any(part.type.startswith("html") for part in parts)
         if has_html or len(_MAY_LOAD.findall(text)) > in_code:
             return _fenced(text, "markdown")

@@ -37,8 +37,11 @@ _SHARES = {
     "constraints": 8, "dead_ends": 4, "open_questions": 4, "facts": 4, "decisions": 3,
     "changed_artifacts": 1, "checks_to_run": 1, "stop_conditions": 1,
 }  # fmt: skip
-_ITEM_OVERHEAD, _LEFT_OUT_BYTES, _SENTENCES_BYTES = 5, 120, 500
-_LISTED_CHECKS, _LISTED_FILES = 5, 12
+_ITEM_OVERHEAD = 5
+_LEFT_OUT_BYTES = 120
+_SENTENCES_BYTES = 500
+_LISTED_CHECKS = 5
+_LISTED_FILES = 12
 _ESSENTIAL = 10  # a weight above that of any quote
 _YAML_BLOCK = re.compile(r"(?ms)^```ya?ml[ \t]*\n(.*?)^```")
 _TURN = re.compile(r" \((?:turn \d+|earlier session)\)$")
@@ -61,7 +64,10 @@ def draft(
     checkout: Checkout | None = None,
     written: Record | None = None,
 ) -> Record:
-    """`decisions` link to notes in the vault. What the agent has `written` is added to the rest."""
+    """Draft a handoff.
+
+    `decisions` link to notes in the vault, and `written` is the agent's part.
+    """
     session = journal.session
     findings = _findings(journal)
     failing = failing_check(journal)
@@ -98,14 +104,14 @@ def draft(
 
 
 def _findings(journal: Journal) -> Findings:
-    """A goal that the agent keeps holds until it is complete. Otherwise the latest request does."""
+    """Sort what was said, under the agent's unfinished goal or else the latest request."""
     exchanges = journal.exchanges
     goal = journal.goal
     if not goal:
         return Findings(exchanges, latest_request(exchanges, bool(journal.handoff.get("goal"))))
     if goal.status != "complete":
         return Findings(exchanges, None)
-    later = [each for each in exchanges if each.turn.number > (journal.goal_turn or 1)]
+    later = [exchange for exchange in exchanges if exchange.turn.number > (journal.goal_turn or 1)]
     return Findings(exchanges, latest_request(later, has_goal=True))
 
 
@@ -140,18 +146,20 @@ def _without_repeats(
     seen = {words_of(record["goal"])}
     result = dict(lists)
     for field in _QUOTED:
-        words = {each: words_of(_REMARKS.sub("", each.text)) for each in lists[field]}
+        words = {item: words_of(_REMARKS.sub("", item.text)) for item in lists[field]}
         if field != "constraints":
-            repeated = {each for each in words.values() if each in seen or each in next_action}
-            result[field] = [each for each in lists[field] if words[each] not in repeated]
+            repeated = {item for item in words.values() if item in seen or item in next_action}
+            result[field] = [item for item in lists[field] if words[item] not in repeated]
         seen.update(words.values())
     return result
 
 
 def written_in(answer: str) -> Record:
-    """The fields that an agent gave in a block of YAML, or in an answer that is nothing else."""
+    """Return the fields that an agent gave in a block of YAML, or in an answer that is nothing else."""
     blocks = _YAML_BLOCK.findall(answer[:MAX_FILE_BYTES]) or [answer[:MAX_FILE_BYTES]]
-    block = next((each for each in reversed(blocks) if "next_action" in each), blocks[-1])
+    block = next(
+        (candidate for candidate in reversed(blocks) if "next_action" in candidate), blocks[-1]
+    )
     written = parse(block, "The answer")
     if not texts_of(written, "next_action"):
         raise BrowserError("The answer has no next_action.")
@@ -159,7 +167,7 @@ def written_in(answer: str) -> Record:
 
 
 def _written_at_the_end(journal: Journal) -> Record | None:
-    """When its lease ran out."""
+    """Return the handoff that the agent wrote when its lease ran out, if any."""
     with suppress(BrowserError):
         if journal.exchanges and (answers := journal.exchanges[-1].answers):
             return written_in(answers[-1])
@@ -169,7 +177,8 @@ def _written_at_the_end(journal: Journal) -> Record | None:
 def _lists(
     journal: Journal, findings: Findings, decisions: Sequence[str]
 ) -> dict[str, list[Finding]]:
-    checks, goal = standing_checks(journal)[:_LISTED_CHECKS], journal.goal
+    checks = standing_checks(journal)[:_LISTED_CHECKS]
+    goal = journal.goal
     steps = [step.text for step in open_steps(journal, findings)]
     budget = goal.token_budget if goal else None
     recorded = {
@@ -221,43 +230,52 @@ def _short(text: str, room: int = _SENTENCES_BYTES) -> str:
 
 
 def _fitted(record: Record, lists: Mapping[str, list[Finding]]) -> Record:
-    distinct = {field: _distinct(found) for field, found in lists.items()}
+    distinct = {field: _distinct(items) for field, items in lists.items()}
     room = MAX_BYTES - len(dump(record).encode()) - _LEFT_OUT_BYTES
     while True:
         record |= _share_out(distinct, room)
-        missing = {field: len(found) - len(record[field]) for field, found in distinct.items()}
+        missing = {field: len(items) - len(record[field]) for field, items in distinct.items()}
         record["left_out"] = [f"{n:,} more {field}" for field, n in missing.items() if n]
         if room <= 0 or (excess := len(dump(record).encode()) - MAX_BYTES) <= 0:
             return record
         room -= max(excess, 50)
 
 
-def _distinct(found: Sequence[Finding]) -> list[Finding]:
-    """Of words said twice, the later saying is kept, since later words overrule."""
+def _distinct(findings: Sequence[Finding]) -> list[Finding]:
+    """Drop repeated findings. The later one is kept, since later words overrule."""
     by_words: dict[str, Finding] = {}
-    for each in found:
-        words = _TURN.sub("", each.text)
-        earlier = by_words.pop(words, each)
-        by_words[words] = Finding(each.text, max(each.weight, earlier.weight))
+    for finding in findings:
+        words = _TURN.sub("", finding.text)
+        earlier = by_words.pop(words, finding)
+        by_words[words] = Finding(finding.text, max(finding.weight, earlier.weight))
     return list(by_words.values())
 
 
 def _share_out(lists: Mapping[str, list[Finding]], room: int) -> dict[str, list[str]]:
-    """The list that has had least of its share takes its weightiest item, until none fits."""
+    """Share the room between the lists.
+
+    The list that has had least of its share takes its weightiest item, until none fits.
+    """
     waiting = {
-        field: deque(sorted(found, key=lambda each: -each.weight)) for field, found in lists.items()
+        field: deque(sorted(items, key=lambda candidate: -candidate.weight))
+        for field, items in lists.items()
     }
-    used, kept = dict.fromkeys(lists, 0), set()
+    used = dict.fromkeys(lists, 0)
+    kept = set()
     while fields := [field for field in waiting if waiting[field]]:
-        field = min(fields, key=lambda each: used[each] / _SHARES[each])
+        field = min(fields, key=lambda candidate: used[candidate] / _SHARES[candidate])
         item = waiting[field].popleft()
         if (size := len(item.text.encode()) + _ITEM_OVERHEAD) <= room:
             kept.add((field, item))
-            used[field], room = used[field] + size, room - size
-    return {field: [e.text for e in found if (field, e) in kept] for field, found in lists.items()}
+            used[field] = used[field] + size
+            room = room - size
+    return {field: [e.text for e in items if (field, e) in kept] for field, items in lists.items()}
 
 
-_OUTPUT_LINES, _OUTPUT_BYTES, _LINE_CHARACTERS, _QUOTE_BYTES = 15, 800, 200, 350
+_OUTPUT_LINES = 15
+_OUTPUT_BYTES = 800
+_LINE_CHARACTERS = 200
+_QUOTE_BYTES = 350
 _RESULTS = {"not run": "was not run", "unknown": "had an unknown result"}
 _ENDINGS = {
     "interrupted": "was interrupted",
@@ -271,13 +289,13 @@ def standing_checks(journal: Journal) -> list[Check]:
     standing: list[Check] = []
     for check in reversed(journal.checks):
         passed = (later.command for later in standing if later.result == "passed")
-        if not (check.stale and any(check.command.startswith(f"{each} ") for each in passed)):
+        if not (check.stale and any(check.command.startswith(f"{success} ") for success in passed)):
             standing.append(check)
     return standing
 
 
 def failing_check(journal: Journal) -> Check | None:
-    """One that failed on older code no longer counts once any other has passed."""
+    """Return the check that still fails. A failure on older code is void once another passes."""
     has_passed = False
     for check in standing_checks(journal):
         if check.result == "failed" and not (check.stale and has_passed):
@@ -305,7 +323,8 @@ def end_of_output(check: Check) -> str:
 def phase(journal: Journal) -> str:
     if not journal.exchanges:
         return ""
-    failing, last = failing_check(journal), journal.exchanges[-1].turn
+    failing = failing_check(journal)
+    last = journal.exchanges[-1].turn
     if journal.plan:
         done = sum(step.status == "completed" for step in journal.plan)
         stage = f"{done} of {plural(len(journal.plan), 'plan step')} done"
@@ -329,10 +348,11 @@ def open_steps(journal: Journal, findings: Findings) -> list[PlanStep]:
 
 
 def next_action(journal: Journal, findings: Findings) -> str:
-    """The most definite thing that the session says, or nothing."""
+    """Return the most definite next step that the session states, or an empty string."""
     if not journal.exchanges:
         return ""
-    last, failing = journal.exchanges[-1], failing_check(journal)
+    last = journal.exchanges[-1]
+    failing = failing_check(journal)
     is_cut_short = last.turn.status != "completed"
     steps = open_steps(journal, findings)
     begun = [step for step in steps if step.status == "in_progress"]
@@ -360,7 +380,7 @@ def next_action(journal: Journal, findings: Findings) -> str:
 
 
 def _unfinished(journal: Journal, findings: Findings) -> str:
-    """The latest request that is more than "go on", and how far the agent had got with it."""
+    """Describe the latest request that is more than "go on", and how far the agent got."""
     task = next(iter(texts_of(journal.handoff, "next_action")), "")
     for exchange in reversed(journal.exchanges):
         prompt = next((given for given in exchange.instructions if not given.carried), None)
@@ -381,7 +401,7 @@ def _unfinished(journal: Journal, findings: Findings) -> str:
 
 
 def under_way(journal: Journal) -> list[str]:
-    """What may have been left half done."""
+    """List what may have been left half done."""
     last = journal.exchanges[-1] if journal.exchanges else None
     if not last or last.turn.status == "completed":
         return []

@@ -1,4 +1,4 @@
-"""Which request a session is still about, and which orders the person has since withdrawn."""
+"""Sorting what was said into the open request, rules, dead ends, decisions and open points."""
 
 import re
 from collections import defaultdict
@@ -34,23 +34,23 @@ def is_task(part: Sentence) -> bool:
 
 def latest_request(exchanges: Sequence[Exchange], has_goal: bool) -> Instruction | None:
     """Return the last prompt that asks for new work. Unless it `has_goal`, the first one does."""
-    found = None
+    request = None
     last_answer = ""
     for exchange in exchanges:
         for given in exchange.instructions:
             parts = [] if given.carried else sentences(mask(given.text))
             if all(prose.CHORE.match(part.text) for part in parts):
                 continue
-            is_first = not (found or has_goal)
+            is_first = not (request or has_goal)
             is_reply = last_answer.rstrip().endswith(("?", "？"))
             if is_first or _asks_for_new_work(given, parts, is_reply):
-                found = given
+                request = given
         last_answer = exchange.answers[-1] if exchange.answers else ""
-    return found
+    return request
 
 
 def _asks_for_new_work(given: Instruction, parts: Sequence[Sentence], is_reply: bool) -> bool:
-    """As opposed to steering the work in hand, by a rule, a reply or "Test it."."""
+    """Return whether a prompt starts new work, and does not only steer the work in hand."""
     if any(prose.CHANGE_OF_TASK.search(part.text) for part in parts):
         return any(is_task(part) for part in parts)
     is_correction = given.correction or prose.CORRECTION.match(parts[0].text)
@@ -83,8 +83,8 @@ class Prohibitions:
             for given in exchange.instructions:
                 turn = 0 if given.carried else given.turn
                 for part in sentences(mask(given.text)):
-                    if found := prose.PROHIBITION.search(part.text):
-                        self._said.append((turn, _telling_words(part.text[found.end() :])))
+                    if match := prose.PROHIBITION.search(part.text):
+                        self._said.append((turn, _telling_words(part.text[match.end() :])))
 
     def withdraw(self, order: str, turn: int) -> bool:
         """Tell whether one from after this turn repeats most of an order's words."""
@@ -100,7 +100,10 @@ def _telling_words(text: str) -> set[str]:
 
 
 # In bytes.
-_GOAL, _QUOTE, _REQUEST, _LAST_ANSWER = 900, 400, 240, 900
+_GOAL = 900
+_QUOTE = 400
+_REQUEST = 240
+_LAST_ANSWER = 900
 # Next to an answer that says what was done, a request such as "Tax next." adds nothing.
 _POINTER_WORDS = 5
 _REMARK_WORDS = 6  # an answer to a chore that is no longer than this only confirms it
@@ -124,7 +127,8 @@ class Findings:
         self.last_open_point = ""
         self._proposed: list[Sentence] = []  # the answer before the turn that is being read
         for position, exchange in enumerate(exchanges, 1):
-            self._turn, self._recency = exchange.turn.number, position / len(exchanges)
+            self._turn = exchange.turn.number
+            self._recency = position / len(exchanges)
             self._is_last = position == len(exchanges)
             request = [part for given in exchange.instructions for part in self._request(given)]
             self._answer(exchange, request)
@@ -146,10 +150,12 @@ class Findings:
             return []
         is_quoted = bool(self._proposed)
         if self._proposed and any(prose.REJECTION.search(part.text) for part in parts):
-            tried, verdict = shortened(self._proposed, _REQUEST), shortened(parts, _REQUEST)
+            tried = shortened(self._proposed, _REQUEST)
+            verdict = shortened(parts, _REQUEST)
             self._add("dead_ends", f"{tried} The person then said “{verdict}”", 1)
         elif self._proposed and self._proposed[-1].is_question and not _asks(parts):
-            asked, reply = self._proposed[-1].text, shortened(parts, _REQUEST)
+            asked = self._proposed[-1].text
+            reply = shortened(parts, _REQUEST)
             self._add("decisions", f"Asked “{asked}”, the person said “{reply}”")
         else:
             is_quoted = False
@@ -200,7 +206,8 @@ class Findings:
         parts = [part for part in parts if not self._is_withdrawn(part)]
         to_do = [part for part in parts if _is_to_do(part)]
         if prose.ASKS_WHAT_IS_LEFT.search(joined(request)) and self._is_last:
-            to_do, request = [part for part in parts if not part.is_heading], []
+            to_do = [part for part in parts if not part.is_heading]
+            request = []
         open_points = [part for part in parts if part in to_do or self._is_open(part)]
         if self._is_last:
             self.next_step = _first_point(parts, to_do)
@@ -248,7 +255,8 @@ class Findings:
     def _add_fact(self, request: list[Sentence], answer: list[Sentence]) -> None:
         headings = {f"{part.under}:" for part in answer}  # that still have something under them
         answer = [part for part in answer if not part.is_heading or part.text in headings]
-        asked, said = joined(request), shortened(answer, _LAST_ANSWER if self._is_last else _QUOTE)
+        asked = joined(request)
+        said = shortened(answer, _LAST_ANSWER if self._is_last else _QUOTE)
         is_pointer = asked.isascii() and len(asked.split()) <= _POINTER_WORDS and not _asks(request)
         if is_pointer and len(said) > 2 * len(asked):
             request = []
@@ -299,8 +307,11 @@ def _quotes(
     spans: list[range] = []
     wanted = set(chosen)
     for position in (n for n, part in enumerate(parts) if part in wanted):
-        part, start, end = parts[position], position, position + 1
-        before, after = parts[position - 1 : position], parts[end : end + 1]
+        part = parts[position]
+        start = position
+        end = position + 1
+        before = parts[position - 1 : position]
+        after = parts[end : end + 1]
         leans_back = part.is_item or prose.REFERS_BACK.search(part.text)
         if leans_back and before and before[0].line == part.line:
             start -= 1
@@ -311,6 +322,7 @@ def _quotes(
             end += 1
         if spans and start < spans[-1].stop:
             earlier = spans.pop()
-            start, end = min(start, earlier.start), max(end, earlier.stop)
+            start = min(start, earlier.start)
+            end = max(end, earlier.stop)
         spans.append(range(start, end))
     return [parts[span.start : span.stop] for span in spans]

@@ -1,4 +1,4 @@
-"""A handoff as it is stored: YAML that may have been edited by hand."""
+"""A handoff as YAML that may be edited by hand, and the prompt that starts a session from it."""
 
 import sys
 from collections.abc import Collection, Mapping
@@ -25,7 +25,7 @@ _REQUIRED = {
 
 
 def blank() -> Record:
-    """Every field, in the order in which a successor needs them."""
+    """Return every field, in the order in which a successor needs them."""
     return {
         "format": FORMAT, "task": "", "goal": "", "phase": "", "next_action": "",
         "constraints": [], "decisions": [], "dead_ends": [], "open_questions": [], "facts": [],
@@ -35,7 +35,7 @@ def blank() -> Record:
 
 
 def completed(record: Record) -> Record:
-    """With the fields that its file leaves out."""
+    """Return the record with the fields that its file leaves out."""
     whole = blank() | record
     if isinstance(source := whole["source"], dict):
         whole["source"] = dict.fromkeys(("session", "agent", "cwd", "branch")) | source
@@ -52,7 +52,7 @@ _Dumper.add_representer(str, _Dumper.represent_str)
 
 
 def dump(record: Record, to_edit: bool = False) -> str:
-    """One line an item, and no empty field but those that someone is about `to_edit`."""
+    """Write the record as YAML, one line an item. Empty fields are left out unless `to_edit`."""
     wanted = [fields[0] for fields in _unmet(record)] if to_edit else []
     filled = _filled(record, wanted)
     return yaml.dump(filled, None, _Dumper, sort_keys=False, allow_unicode=True, width=sys.maxsize)
@@ -67,7 +67,7 @@ def _filled(record: Record, wanted: Collection[str] = ()) -> Record:
 
 
 def texts_of(record: Record, field: str) -> list[str]:
-    """A field as a list of texts, however it was written."""
+    """Return a field as a list of texts, however it was written."""
     value = record.get(field)
     items = value if isinstance(value, list) else [value]
     return [_as_text(item) for item in items if _says_something(item)]
@@ -76,7 +76,7 @@ def texts_of(record: Record, field: str) -> list[str]:
 def _as_text(value: object) -> str:
     """YAML takes a sentence with a colon in it for a mapping."""
     if isinstance(value, dict):
-        return "; ".join(f"{name}: {_as_text(each)}" for name, each in value.items())
+        return "; ".join(f"{name}: {_as_text(inner)}" for name, inner in value.items())
     return "; ".join(map(_as_text, value)) if isinstance(value, list) else str(value)
 
 
@@ -95,7 +95,7 @@ class _LoaderWithoutAliases(yaml.BaseLoader):
 
 
 def parse(text: str, name: str) -> Record:
-    """Every value stays text, so that `no` and `1.10` mean what they say."""
+    """Parse a handoff. Every value stays text, so that `no` and `1.10` mean what they say."""
     try:
         record = yaml.load(text, _LoaderWithoutAliases)
     except _AliasError:
@@ -112,12 +112,14 @@ def parse(text: str, name: str) -> Record:
 
 
 def problems_of(record: Record) -> list[str]:
-    """What keeps a handoff from being usable, each beginning with the name of its field."""
+    """List what makes a handoff unusable. Each problem begins with its field's name."""
     return [f"{' or '.join(fields)}: empty; {_REQUIRED[fields]}" for fields in _unmet(record)]
 
 
 def _unmet(record: Record) -> list[tuple[str, ...]]:
-    return [fields for fields in _REQUIRED if not any(texts_of(record, each) for each in fields)]
+    return [
+        fields for fields in _REQUIRED if not any(texts_of(record, required) for required in fields)
+    ]
 
 
 def _says_something(value: object) -> bool:
@@ -147,7 +149,7 @@ _VERIFY = (
 
 
 def opening_prompt(task: str, handoff: str, notes: Mapping[str, str], verify: bool) -> str:
-    """It starts with the task, which becomes the session's title."""
+    """Build a successor's first prompt. It starts with the task, which becomes the title."""
     title = f"{'Verify' if verify else 'Continue'}: {one_line(task, 120)}"
     headed = (f"# {name}\n\n{text.strip()}" for name, text in notes.items())
     prompt = "\n\n".join([title, _VERIFY if verify else _CARRY_ON, *headed])
@@ -158,7 +160,7 @@ def opening_prompt(task: str, handoff: str, notes: Mapping[str, str], verify: bo
 
 
 def handoff_in(prompt: str) -> Record | None:
-    """The one that a prompt of ours asks to carry on from."""
+    """Return the handoff inside one of our opening prompts, if there is one."""
     head, found, rest = prompt.partition(HANDOFF_START)
     if found and _TAKING_OVER in head:
         with suppress(BrowserError):
@@ -167,5 +169,5 @@ def handoff_in(prompt: str) -> Record | None:
 
 
 def task_of(session: Session) -> str:
-    """Its title, less what one of our prompts put before the task."""
+    """Return the session's title without what our opening prompt put before the task."""
     return session.title.removeprefix("Continue: ") if session.handed_from else session.title

@@ -76,8 +76,9 @@ class Journal:
     def __init__(
         self, home: IndexedHome, transcript: Transcript, touched: Sequence[Touched] | None = None
     ) -> None:
-        """Without what git knows was `touched`, the changed files are those of the patches."""
-        self.session, self.goal = transcript.session, transcript.goal
+        """Read the journal. Without `touched` from git, the changed files come from patches."""
+        self.session = transcript.session
+        self.goal = transcript.goal
         self.goal_turn: int | None = None
         self.instructions: list[Instruction] = []
         self.plan: Sequence[PlanStep] = ()
@@ -112,7 +113,8 @@ class Journal:
         elif entry.role in ("prompt", "steer") and entry.text.strip():
             given = [Instruction(turn.number, entry.text, entry.role == "steer")]
             if handoff := handoff_in(entry.text):
-                self.handoff, rules = handoff, texts_of(handoff, "constraints")
+                self.handoff = handoff
+                rules = texts_of(handoff, "constraints")
                 given = [Instruction(turn.number, text, False, carried=True) for text in rules]
             self.instructions += given
             self._exchange.instructions.extend(given)
@@ -120,7 +122,7 @@ class Journal:
             self._exchange.answers.append(entry.text)
 
     def _note_call(self, turn: Turn, call: ToolCall) -> None:
-        """An undone turn's edits count, since they are still on disk."""
+        """Record a tool call. An undone turn's edits count, since they are still on disk."""
         for change in call.changes if call.applied else ():
             for path in filter(None, (change.old_path, change.path)):
                 self._changed(relative(path, self.session.cwd), turn.number)
@@ -135,7 +137,8 @@ class Journal:
         if call.agent:
             self._spawned.setdefault(call.agent, turn.number)
         if call.steps and not turn.undone:
-            self.plan, self.plan_turn = call.steps, turn.number
+            self.plan = call.steps
+            self.plan_turn = turn.number
         if is_check(call):
             self._checks.pop(call.title, None)
             result = result_of(call)
@@ -154,13 +157,13 @@ class Journal:
                 self._checks[command] = check._replace(stale=True)
 
     def _take_files(self, touched: Sequence[Touched]) -> None:
-        """These take in subagents' edits, shell edits and the person's own commits."""
+        """Take the changed files from git, which also sees subagents, the shell and the user."""
         self._files = {}
-        for each in touched:
-            self._outdate_checks(each.turn + 1 if each.after else each.turn)
-            if not each.after:
-                for path in each.paths:
-                    self._changed(path, each.turn)
+        for change in touched:
+            self._outdate_checks(change.turn + 1 if change.after else change.turn)
+            if not change.after:
+                for path in change.paths:
+                    self._changed(path, change.turn)
 
     def _agents(
         self,
@@ -190,7 +193,7 @@ class Journal:
 
 
 def _tries_out(call: ToolCall, changed: Iterable[str]) -> bool:
-    """Whether a command runs a file that was changed."""
+    """Return whether a command runs a file that was changed."""
     ran = _RUNS_FILE.fullmatch(call.title) if call.kind == "command" else None
     return bool(ran and os.path.normpath(ran[1]) in changed)
 
@@ -248,8 +251,11 @@ def _how_often(turns: Sequence[int]) -> str:
 
 
 def _instructions(given: Sequence[Instruction]) -> list[Line]:
-    lines = [Line(each.text, each.turn, "mid-turn" if each.correction else "") for each in given]
-    if retold := sum(each.before_compaction for each in given):
+    lines = [
+        Line(instruction.text, instruction.turn, "mid-turn" if instruction.correction else "")
+        for instruction in given
+    ]
+    if retold := sum(instruction.before_compaction for instruction in given):
         divider = "compacted: the agent has those above only as a retelling"
         lines.insert(retold, Line(divider, None, tone="warning", is_divider=True))
     return lines

@@ -126,13 +126,15 @@ def assign(project: Path, sessions: Iterable[Session]) -> None:
     if notes:
         # No note was written for a repository before its first session.
         last_written = max(note.stat().st_mtime for note in notes)
-        candidates = [each for each in candidates if each.created_at <= last_written] or candidates
+        candidates = [
+            candidate for candidate in candidates if candidate.created_at <= last_written
+        ] or candidates
     if not candidates:
         return
     if len(candidates) == 1:
         owner = Owner(candidates[0].repo_id or "", candidates[0].repo_root)
     else:
-        owner = Owner(shared_by=sorted(each.repo_id or "" for each in candidates))
+        owner = Owner(shared_by=sorted(candidate.repo_id or "" for candidate in candidates))
     try:
         with exclusively(str(project.parent / ".lock")):
             if owner_of(project) is None:

@@ -1,4 +1,4 @@
-"""Taking Markdown apart into sentences, so that it can be quoted and cut without breaking one."""
+"""Splitting Markdown into sentences, and the phrases that show what kind each sentence is."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -38,14 +38,15 @@ class Sentence(Struct, frozen=True):
 
 
 def sentences(markdown: str) -> list[Sentence]:
-    """A block of code stays only if it is one line, as a command is."""
+    """Split Markdown into sentences. A block of code is kept only if it is one line."""
     text = _CODE_BLOCK.sub(_inline, visible(markdown))
     if len(text) > _READ_CHARACTERS:
         half = _READ_CHARACTERS // 2
         text = f"{text[:half]}{GAP}\n{GAP}{text[-half:]}"
     found: list[Sentence] = []
     columns: list[str] = []
-    under, after_item = "", False
+    under = ""
+    after_item = False
     for number, raw in enumerate(_WRAPPED.sub(r"\1 ", text).split("\n")):
         line = raw.strip().removeprefix("> ")
         if _TABLE_RULE.fullmatch(line) or not line:
@@ -57,9 +58,11 @@ def sentences(markdown: str) -> list[Sentence]:
                 found.append(Sentence(one_line(row, _LONGEST_SENTENCE), number, under, is_row=True))
             columns = columns or cells
             continue
-        columns, item = [], _ITEM.match(line)
+        columns = []
+        item = _ITEM.match(line)
         if not item and (heading := _HEADING.fullmatch(line)):
-            under, after_item = _plain(next(filter(None, heading.groups()))).rstrip(":"), False
+            under = _plain(next(filter(None, heading.groups()))).rstrip(":")
+            after_item = False
             found.append(Sentence(f"{under}:", number, is_heading=True))
             continue
         if after_item and not item and not raw[0].isspace():
@@ -76,18 +79,18 @@ def _inline(block: re.Match[str]) -> str:
 
 
 def _plain(line: str) -> str:
-    return _BOLD.sub(lambda found: found[1] or found[2], line)
+    return _BOLD.sub(lambda match: match[1] or match[2], line)
 
 
 def _split(line: str) -> Iterator[str]:
-    ends = [found.end() for found in _CODE_OR_END.finditer(line) if found["end"]]
+    ends = [match.end() for match in _CODE_OR_END.finditer(line) if match["end"]]
     for start, end in zip([0, *ends], [*ends, len(line)], strict=True):
         if part := one_line(line[start:end], _LONGEST_SENTENCE):
             yield part
 
 
 def joined(parts: Sequence[Sentence]) -> str:
-    """On one line, where a semicolon stands for the end of a line that has no mark of its own."""
+    """Join sentences into one line. A semicolon ends a line that has no mark of its own."""
     words = [part.text if _ENDED.search(part.text) else f"{part.text};" for part in parts[:-1]]
     return " ".join([*words, *(part.text for part in parts[-1:])])
 

@@ -25,7 +25,9 @@ _PREFACE = (
 
 def journal_reminder(journal: Journal) -> str:
     kept, cut = fit(journal.instructions, _INSTRUCTION_BYTES)
-    sections = outline(journal, [each._replace(before_compaction=False) for each in kept])
+    sections = outline(
+        journal, [instruction._replace(before_compaction=False) for instruction in kept]
+    )
     text = _PREFACE + as_text({"Instructions": sections.pop("Instructions", [])})
     if cut:
         text += f"({plural(cut, 'prompt')} shortened or left out for lack of room.)\n"
@@ -72,16 +74,18 @@ _LINE_OVERHEAD = 16
 
 
 def fit(instructions: Sequence[Instruction], room: int) -> tuple[list[Instruction], int]:
-    """What fits in so many bytes, word for word and in order, and how many were cut or left out."""
+    """Return the instructions that fit in `room` bytes, in order, and how many were cut or left out."""
     # Of words said twice, the first saying is kept.
-    distinct = list({each.text.strip(): each for each in reversed(instructions)}.values())[::-1]
-    distinct.sort(key=lambda each: each.turn)
+    distinct = list(
+        {candidate.text.strip(): candidate for candidate in reversed(instructions)}.values()
+    )[::-1]
+    distinct.sort(key=lambda candidate: candidate.turn)
     if sum(map(_size, distinct)) <= room:
         return distinct, 0
 
     def urgency(position: int) -> tuple[bool, int]:
-        each = distinct[position]
-        binding = each.correction or position == 0 or _RULE.search(each.text[:20_000])
+        candidate = distinct[position]
+        binding = candidate.correction or position == 0 or _RULE.search(candidate.text[:20_000])
         # The oldest rules are the likeliest to be forgotten; of the rest, the latest matter most.
         return not binding, position if binding else -position
 
@@ -89,8 +93,9 @@ def fit(instructions: Sequence[Instruction], room: int) -> tuple[list[Instructio
     for position in sorted(range(len(distinct)), key=urgency):
         short = _shortened(distinct[position])
         if _size(short) <= room:
-            chosen[position], room = short, room - _size(short)
-    whole = sum(distinct[position] == each for position, each in chosen.items())
+            chosen[position] = short
+            room = room - _size(short)
+    whole = sum(distinct[position] == candidate for position, candidate in chosen.items())
     return [chosen[position] for position in sorted(chosen)], len(distinct) - whole
 
 
@@ -99,14 +104,15 @@ def _size(instruction: Instruction) -> int:
 
 
 def _shortened(instruction: Instruction) -> Instruction:
-    """A long prompt is mostly pasted text: keep its ends, and what sounds like a rule."""
+    """Shorten a long prompt to its ends and whatever sounds like a rule."""
     if _size(instruction) <= _SHORT_PROMPT_BYTES:
         return instruction
     sentences = [
-        each for each in re.split(r"(?<=[.!?。])\s+|\n+", instruction.text) if each.strip()
+        piece for piece in re.split(r"(?<=[.!?。])\s+|\n+", instruction.text) if piece.strip()
     ]
-    rules = [number for number, each in enumerate(sentences) if _RULE.search(each)]
-    kept, room = set(), _SHORT_PROMPT_BYTES
+    rules = [number for number, piece in enumerate(sentences) if _RULE.search(piece)]
+    kept = set()
+    room = _SHORT_PROMPT_BYTES
     for number in dict.fromkeys([*rules[:3], 0, len(sentences) - 1, *rules[3:]]):
         if len(sentences[number].encode()) <= room:
             kept.add(number)
@@ -117,6 +123,7 @@ def _shortened(instruction: Instruction) -> Instruction:
 
 
 def journal(source: Source, event: Event) -> str:
+    """Return the journal to show the model. It uses the index as it is, so no turn waits."""
     home = IndexedHome(source)
     if (transcript := _transcript(home, event)) is None:
         raise BrowserError(f"The session {event.session} is not in {source.home.path}.")
@@ -126,6 +133,7 @@ def journal(source: Source, event: Event) -> str:
 
 
 def lease(source: Source, event: Event, most_turns: int, most_compactions: int) -> str:
+    """Return the request for a handoff once the session has passed its limits."""
     if (transcript := _transcript(IndexedHome(source), event)) is None:
         return ""  # its first turn is not stored yet
     if transcript.session.subagent:

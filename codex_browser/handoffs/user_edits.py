@@ -47,7 +47,7 @@ def progress_of(transcript: Transcript) -> str:
 
 
 def origin_of(draft: Record, transcript: Transcript, decisions: Sequence[str]) -> Origin:
-    """`decisions` are all of the project's, whether or not the draft had room for them."""
+    """Record what was derived for a draft. `decisions` are all of the project's."""
     written = parse(dump(draft), "The handoff")  # as it will be read back
     digests = {field: list(map(_digest, texts_of(written, field))) for field in written}
     digests["decisions"] = [*digests.get("decisions", ()), *map(_digest, decisions)]
@@ -79,7 +79,7 @@ class Edits:
     """What the person added to a saved handoff, changed in it or took out."""
 
     def __init__(self, saved: Saved, journal: Journal, are_overruled: bool) -> None:
-        """They `are_overruled` where they give an order, if the session went on after them."""
+        """Find the user's edits. With `are_overruled`, those that give an order are dropped."""
         self._saved = saved
         self._record = parse(saved.text, "The handoff")
         self._are_overruled = are_overruled
@@ -111,7 +111,7 @@ class Edits:
         return dump(merged) + "".join(f"{line}\n" for line in _comments(self._saved.text))
 
     def _merged_list(self, field: str, derived: Sequence[str]) -> list[str]:
-        """The old items keep their order and the new ones follow, since later words overrule."""
+        """Merge a list: old items in their order, then new ones, since later words overrule."""
         old = texts_of(self._record, field)
         edits = [text for text in old if text not in derived and not self._was_derived(field, text)]
         kept = [text for text in derived if text in old or not self._was_taken_out(field, text)]

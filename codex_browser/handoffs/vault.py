@@ -46,15 +46,15 @@ class Vault(NamedTuple):
     def handoffs(self, session_id: str = "") -> list[Path]:
         """List them oldest first, without any that a kill left empty."""
         named = (path for path in self.path.glob("*/handoffs/*.yaml") if _is_of(path, session_id))
-        found = [path for path in named if path.is_file() and path.stat().st_size]
+        paths = [path for path in named if path.is_file() and path.stat().st_size]
         return sorted(
-            found, key=lambda path: (path.stem[:_STAMP_LENGTH], len(path.stem), path.stem)
+            paths, key=lambda path: (path.stem[:_STAMP_LENGTH], len(path.stem), path.stem)
         )
 
     def latest(self, session: Session) -> Path:
-        if not (found := self.handoffs(session.id)):
+        if not (paths := self.handoffs(session.id)):
             raise BrowserError(f"It has no handoff yet. `handoff {session.id}` writes one.")
-        return found[-1]
+        return paths[-1]
 
     def decisions(self, session: Session) -> list[str]:
         """Links to its project's notes, latest first."""
@@ -100,14 +100,14 @@ def _shown_name(decision: Path) -> str:
 
 
 def _is_of(handoff: Path, session_id: str) -> bool:
-    """A short id may be part of another's, or of the time. A UUID tells even in a renamed file."""
+    """Return whether a handoff file is of this session. A UUID tells even in a renamed file."""
     if not session_id or UUID.fullmatch(session_id):
         return session_id in handoff.name
     return bool(re.search(rf"Z-{re.escape(session_id)}(-\d+)?(?![\w-])", handoff.name))
 
 
 def own_vault(home: Home) -> Vault:
-    """Each home of the default agent has one. That of its usual home serves all other agents."""
+    """Return the default vault. Other agents use that of the default agent's usual home."""
     default = registry.DRIVERS[0]
     if home.agent != default.agent:
         home = registry.usual_home(default)
@@ -192,7 +192,7 @@ def edit(path: Path) -> None:
 
 
 def edited(text: str, suffix: str) -> str:
-    """If the editor fails, or its file cannot be read, the file stays and the error names it."""
+    """Let the user edit a text. If that fails, the file stays and the error names it."""
     descriptor, name = mkstemp(suffix, "codex-browser-")
     with open(descriptor, "w", encoding="utf-8") as file:
         file.write(text)

@@ -1,4 +1,4 @@
-"""A session's journal, and the handoffs that carry it to a new session."""
+"""The use cases of handoffs: drafting, saving, updating, and starting a session from one."""
 
 import os
 import time
@@ -60,13 +60,13 @@ class Handoff(Struct, frozen=True):
 
 
 def journal(homes: OpenHomes, transcript: Transcript, repository: str | None = None) -> Journal:
-    """`repository` is where that is now, if it was moved."""
+    """Read a session's journal. `repository` is where that is now, if it was moved."""
     with open_timeline(homes.library, transcript, repository) as timeline:
         return journal_with(homes, transcript, timeline)
 
 
 def journal_with(homes: OpenHomes, transcript: Transcript, timeline: Timeline | None) -> Journal:
-    """Without a timeline, the changed files are those of the recorded patches."""
+    """Read a journal. Without a timeline, the changed files come from the recorded patches."""
     home = homes.home_of(transcript.session)
     if timeline is None:
         return Journal(home, transcript)
@@ -88,7 +88,7 @@ def draft(
     folder: str | None = None,
     written: Record | None = None,
 ) -> Record:
-    """Nothing is saved. `folder` is a vault that the person named."""
+    """Draft a handoff without saving it. `folder` is a vault that the user named."""
     session = transcript.session
     decisions = vault_of(homes, session, folder).decisions(session)
     checkout = _checkout(repository or session.cwd)
@@ -98,7 +98,8 @@ def draft(
 def _checkout(directory: str | None) -> Checkout | None:
     try:
         repository = open_repository(os.path.expanduser(directory or ""))
-        git, head = repository.git, repository.head()
+        git = repository.git
+        head = repository.head()
         branch = git.text("symbolic-ref", "--quiet", "--short", "HEAD", ok=(0, 1))
         status = git.text(
             "status", "--porcelain", "-z", "--no-renames", "--ignore-submodules=dirty"
@@ -113,7 +114,7 @@ def _checkout(directory: str | None) -> Checkout | None:
 
 
 def cost_of_asking(homes: OpenHomes, session: Session) -> str:
-    """What to tell the person first. It raises if the agent cannot be asked."""
+    """Describe what asking the agent for a handoff costs. Raise if it cannot be asked."""
     source = homes.source_of(session)
     if reason := source.why_unable(Ability.HEADLESS):
         raise BrowserError(reason)
@@ -134,8 +135,9 @@ def ask(
     repository: str | None = None,
     folder: str | None = None,
 ) -> Record:
-    """A draft to which the session's own agent has added, having been `shown` one as text."""
-    ability, agent = homes.source_of(transcript.session).headless(), transcript.agent.title
+    """Show the session's agent a draft, and return the draft with what the agent adds."""
+    ability = homes.source_of(transcript.session).headless()
+    agent = transcript.agent.title
     directory = os.path.expanduser(repository or transcript.session.cwd or ".")
     if not os.path.isdir(directory):
         raise BrowserError(f"{agent} cannot be asked, since the directory {directory} is gone.")
@@ -157,8 +159,8 @@ def ask(
 def vault_of(homes: OpenHomes, session: Session, folder: str | None = None) -> Vault:
     """Open the vault for a session's notes. `folder` is one that the person named."""
     vault = open_vault(homes.home_of(session).home, folder)
-    namesakes = [each for each in homes.sessions.values() if each.repo_id == session.repo_id]
-    for name in {project_folders.plain_name(each) for each in (session, *namesakes)}:
+    namesakes = [other for other in homes.sessions.values() if other.repo_id == session.repo_id]
+    for name in {project_folders.plain_name(other) for other in (session, *namesakes)}:
         _assign(homes, vault.path / name)
     return vault
 
@@ -167,7 +169,9 @@ def _assign(homes: OpenHomes, project: Path) -> None:
     """Settle whose a folder from the first release is, by the sessions of every home."""
     if not project_folders.is_unassigned(project):
         return
-    sessions = {each.id: each for home in homes.every_home() for each in home.sessions.values()}
+    sessions = {
+        session.id: session for home in homes.every_home() for session in home.sessions.values()
+    }
     # A repository whose sessions are all gone may have left handoffs.
     checkouts = KnownCheckouts()
     for path in project.glob("handoffs/*.yaml"):
@@ -192,7 +196,7 @@ def withheld_notes(homes: OpenHomes, session: Session, folder: str | None = None
 
 
 def saved_handoffs(homes: OpenHomes, folder: str | None = None, session_id: str = "") -> list[Path]:
-    """Of every home in scope, latest first in each."""
+    """List the saved handoffs of every home in scope, latest first in each."""
     vaults = dict.fromkeys(open_vault(home, folder) for home in homes.scope.homes)
     return [path for vault in vaults for path in reversed(vault.handoffs(session_id))]
 
@@ -200,7 +204,7 @@ def saved_handoffs(homes: OpenHomes, folder: str | None = None, session_id: str 
 def latest_handoff(
     homes: OpenHomes, reference: str, folder: str | None = None
 ) -> tuple[Path, Session | None]:
-    """That of a session. It outlives the session, and is then found by the whole id."""
+    """Find a session's latest handoff. Once the session is gone, the whole id finds it."""
     try:
         session = homes.resolve(reference)
     except NoSuchSessionError:
@@ -287,11 +291,11 @@ def to_start_from(
         _assign(homes, project)
     if session is None:
         return path
-    found = current(homes, homes.transcript(session), repository, folder, path)
+    updated = current(homes, homes.transcript(session), repository, folder, path)
     is_misplaced = is_in_vault and project != vault_of(homes, session, folder).project(session)
-    if found.is_saved and not is_misplaced:
+    if updated.is_saved and not is_misplaced:
         return path
-    return keep(homes, session, found, folder)
+    return keep(homes, session, updated, folder)
 
 
 def _is_project(folder: Path, session: Session | None) -> bool:
@@ -319,7 +323,7 @@ def source_session(homes: OpenHomes, path: Path) -> Session | None:
 
 
 def inspect(path: Path) -> tuple[Record, list[str]]:
-    """A handoff and what keeps it from being usable, even if it cannot be read."""
+    """Return a handoff and its problems. One that cannot be read is empty."""
     try:
         record = read_handoff(path)
     except BrowserError as error:
@@ -331,15 +335,15 @@ def inspect(path: Path) -> tuple[Record, list[str]]:
 
 
 def successors(homes: OpenHomes, session: Session) -> list[Agent]:
-    """The installed agents that can start from a handoff, with the session's own first."""
+    """Return the installed agents that can start from a handoff, with the session's own first."""
     names = dict.fromkeys([session.agent, *(driver.agent.name for driver in registry.DRIVERS)])
-    found = []
+    agents = []
     for source in (_source_for(homes, session, name) for name in names):
         with suppress(BrowserError):
             find_program(source.home)
             source.launcher().start(os.sep, "", read_only=False)
-            found.append(source.home.agent)
-    return found
+            agents.append(source.home.agent)
+    return agents
 
 
 def fresh_session(
@@ -350,7 +354,10 @@ def fresh_session(
     directory: str | None = None,
     agent: str | None = None,
 ) -> Launch:
-    """In the agent that had the work, unless another is named. A verifier can only read."""
+    """Return the launch of a new session from a handoff.
+
+    It uses the agent that had the work, unless another is named. A verifier can only read.
+    """
     record = read_handoff(path)
     if agent is None:
         agent = session.agent if session else source_of(record, "agent")
@@ -361,7 +368,7 @@ def fresh_session(
 
 
 def _source_for(homes: OpenHomes, session: Session | None, agent: str | None) -> Source:
-    """The session's home if that is the agent's, else its first, else the one it will make."""
+    """Choose an agent's home: the session's own, else its first, else the one it will make."""
     if session and session.agent == agent:
         return homes.source_of(session)
     for home in (*homes.scope.homes, *homes.scope.others):
@@ -381,7 +388,7 @@ def handoff_json(record: Record, path: Path | None, problems: list[str]) -> Json
 def journal_json(journal: Journal) -> Json:
     return summary(journal.session) | {
         "goal": goal(journal.goal),
-        "instructions": [_instruction(each) for each in journal.instructions],
+        "instructions": [_instruction(instruction) for instruction in journal.instructions],
         "plan": [plan_step(step) | {"turn": journal.plan_turn} for step in journal.plan],
         "subagents": [_subagent(agent) for agent in journal.agents],
         "changed_files": [{"path": file.path, "turns": file.turns} for file in journal.files],

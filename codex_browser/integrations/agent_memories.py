@@ -20,24 +20,25 @@ def survey(home: IndexedHome, now: float | None = None, profile: str | None = No
     return home.source.memories().survey(home.sessions.values(), moment, profile)
 
 
-def about(found: Survey, session: Session) -> Survey:
-    files = [file for file in found.files if session.id in file.sessions]
-    return replace(found, files=files, verdicts={session.id: found.verdicts[session.id]})
+def about(whole: Survey, session: Session) -> Survey:
+    files = [file for file in whole.files if session.id in file.sessions]
+    return replace(whole, files=files, verdicts={session.id: whole.verdicts[session.id]})
 
 
 def find_file(home: IndexedHome, name: str) -> MemoryFile:
-    """By its name, or by a part that only it has."""
+    """Find a memory file by its name, or by a part that only it has."""
     files = home.source.memories().files()
-    found = [file for file in files if file.name == name] or [f for f in files if name in f.name]
-    if len(found) != 1:
-        names = "".join(f"\n  {file.name}" for file in found or files)
+    matches = [file for file in files if file.name == name] or [f for f in files if name in f.name]
+    if len(matches) != 1:
+        names = "".join(f"\n  {file.name}" for file in matches or files)
         raise BrowserError(f"“{name}” does not name one memory file.{names}")
-    return found[0]
+    return matches[0]
 
 
 def lines_with(file: MemoryFile, query: str) -> list[tuple[int, str]]:
-    """Each after its number. There are none unless the file has every word."""
-    words, whole = fold(query).split(), fold(f"{file.name}\n{file.text}")
+    """Return the numbered lines that match, or none unless the file has every word."""
+    words = fold(query).split()
+    whole = fold(f"{file.name}\n{file.text}")
     if not all(word in whole for word in words):
         return []
     lines = list(enumerate(file.text.split("\n"), 1))
@@ -61,15 +62,18 @@ def allow(home: IndexedHome, session: Session, allowed: bool) -> None:
     home.source.memories().allow(session, allowed)
 
 
-def survey_json(found: Survey, sessions: Mapping[str, Session]) -> Json:
+def survey_json(result: Survey, sessions: Mapping[str, Session]) -> Json:
     return {
-        "settings": {s.name: {"value": s.value, "default": s.default} for s in found.settings},
+        "settings": {s.name: {"value": s.value, "default": s.default} for s in result.settings},
         "files": [
             {"name": file.name, "kind": file.kind, "path": file.path, "session": file.session}
-            for file in found.files
+            for file in result.files
         ],
-        "sessions": [_verdict(sessions[each], verdict) for each, verdict in found.verdicts.items()],
-        "database": found.has_database,
+        "sessions": [
+            _verdict(sessions[session_id], verdict)
+            for session_id, verdict in result.verdicts.items()
+        ],
+        "database": result.has_database,
     }
 
 

@@ -36,7 +36,7 @@ def run_hook(words: Sequence[str]) -> int:
 
 
 def run(name: str, home: str, limits: Sequence[int], event: Event) -> str:
-    """Returns what to put before the model, if anything."""
+    """Run one hook, and return the text to show the model, if any."""
     if name == "state":
         _note_state(home, event)
         return ""

@@ -39,7 +39,7 @@ def status(source: Source) -> Status:
     return Status(hooks, last_error(source.home))
 
 
-def status_json(found: Status) -> Json:
+def status_json(state: Status) -> Json:
     hooks = {
         name: {
             "installed": hook.command is not None,
@@ -47,9 +47,9 @@ def status_json(found: Status) -> Json:
             "enabled": hook.enabled,
             "trusted": hook.trusted,
         }
-        for name, hook in found.hooks.items()
+        for name, hook in state.hooks.items()
     }
-    return {"hooks": hooks, "last_error": found.last_error}
+    return {"hooks": hooks, "last_error": state.last_error}
 
 
 def plan_install(
@@ -106,11 +106,11 @@ class Pruning(Struct, frozen=True):
 
     @property
     def counts(self) -> dict[str, int]:
-        return {repository.root: len(found) for repository, found in self.old if found}
+        return {repository.root: len(expired) for repository, expired in self.old if expired}
 
     def carry_out(self) -> None:
-        for repository, found in self.old:
-            checkpoints.drop_checkpoints(repository, found)
+        for repository, expired in self.old:
+            checkpoints.drop_checkpoints(repository, expired)
 
 
 def plan_pruning(sessions: Iterable[Session], days: int, directory: str | None = None) -> Pruning:

@@ -125,7 +125,11 @@ class Exclusion:
         if not self.entries:
             return sessions
         hidden = _with_heirs(homes, self._covered(homes))
-        return {each: session for each, session in sessions.items() if each not in hidden}
+        return {
+            session_id: session
+            for session_id, session in sessions.items()
+            if session_id not in hidden
+        }
 
     def covers(self, transcript: Transcript) -> bool:
         """Check the latest turns too, which the index may not have yet."""
@@ -177,11 +181,11 @@ class Exclusion:
 
         The repository may still list the worktree, or have its branch or its commit.
         """
-        found = git_folder(root)
-        if not found:
+        located = git_folder(root)
+        if not located:
             return set()
-        worktrees = _listed_worktrees(found[1])
-        branches = _known_branches(found[1]).difference(_COMMON_BRANCHES)
+        worktrees = _listed_worktrees(located[1])
+        branches = _known_branches(located[1]).difference(_COMMON_BRANCHES)
         self._look_for_commits(root, {session.commit or "" for session in strays})
         beside = re.compile(rf"{re.escape(root)}[-_.]")  # where people tend to put them
         covered = set()
@@ -244,20 +248,20 @@ class Exclusion:
         return any(map(self._is_named, places))
 
     def _test_name(self, place: str) -> bool:
-        """Any part of a path counts: nothing else names a repository that has been deleted."""
+        """Match a name against every part of a path, since the repository may be deleted."""
         return _fits(place, self._patterns)
 
 
 def accounts(entries: Sequence[Entry], homes: Sequence[IndexedHome]) -> list[Account]:
     """Say for each entry which sessions it keeps out by itself."""
-    sessions = {each.id: each for home in homes for each in home.sessions.values()}
-    found = []
+    sessions = {listed.id: listed for home in homes for listed in home.sessions.values()}
+    results = []
     for entry in entries:
         admitted = Exclusion([entry]).admitted(homes, sessions)
         hidden = [session for session in sessions.values() if session.id not in admitted]
         repositories = sorted({session.repo_id for session in hidden if session.repo_id})
-        found.append(Account(entry.written, len(hidden), repositories))
-    return found
+        results.append(Account(entry.written, len(hidden), repositories))
+    return results
 
 
 def _fits(place: str, patterns: Iterable[str]) -> bool:

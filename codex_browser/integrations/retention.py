@@ -31,7 +31,8 @@ class Outlook(Struct, frozen=True):
     def summary(self) -> str:
         count = len(self.expiring)
         going = f"{count:,} will go within a week" if count else "none will go within a week"
-        agent, days = self.home.home.agent.title, plural(self.days, "day")
+        agent = self.home.home.agent.title
+        days = plural(self.days, "day")
         summary = f"{agent} deletes sessions after {days} unused: {going}."
         if self.project_file:
             summary += f" That period is {self.setting} in {self.project_file}."
@@ -72,7 +73,7 @@ def _kept_ids(home: IndexedHome) -> set[str]:
 
 
 def outlooks(library: Library) -> list[Outlook]:
-    return [found for home in library.homes if (found := outlook(home))]
+    return [forecast for home in library.homes if (forecast := outlook(home))]
 
 
 class ExpiryCount:
@@ -89,39 +90,39 @@ class ExpiryCount:
         try:
             key = home.source.retention().days(), len(home.sessions), home.labels, time.time() // 60
             counted_for, count = self._counts.get(home.home.path, (None, 0))
-            if counted_for != key and (found := outlook(home)):
-                count = len(found.expiring)
+            if counted_for != key and (forecast := outlook(home)):
+                count = len(forecast.expiring)
         except BrowserError:  # `doctor` reports settings that cannot be read
             return 0
         self._counts[home.home.path] = key, count
         return count
 
 
-def plan_raise(found: Outlook, days: int = SUGGESTED_DAYS) -> Edit:
-    agent = found.home.home.agent.title
-    retention = found.home.source.retention()
+def plan_raise(forecast: Outlook, days: int = SUGGESTED_DAYS) -> Edit:
+    agent = forecast.home.home.agent.title
+    retention = forecast.home.source.retention()
     own_days = retention.days()
-    if found.project_file and days <= own_days:
+    if forecast.project_file and days <= own_days:
         raise BrowserError(
-            f"{found.project_file} outranks your own setting for every session. "
-            f"Remove {found.setting} from it."
+            f"{forecast.project_file} outranks your own setting for every session. "
+            f"Remove {forecast.setting} from it."
         )
     if days < max(own_days, 1):
         kept = plural(own_days, "day")
         raise UsageError(f"{agent} keeps sessions for {kept}, and this only raises that.")
     period = plural(days, "day")
     remark = f"{agent} now keeps sessions for {period}."
-    if found.project_file:
-        remark = f"Your setting is now {period}, but {found.project_file} still outranks it."
+    if forecast.project_file:
+        remark = f"Your setting is now {period}, but {forecast.project_file} still outranks it."
     return replace(retention.plan(days), remark=remark)
 
 
-def outlook_json(found: Outlook) -> Json:
+def outlook_json(forecast: Outlook) -> Json:
     return {
-        "agent": found.home.home.agent.name,
-        "home": found.home.home.path,
-        "setting": found.setting,
-        "days": found.days,
-        "project_file": found.project_file,
-        "expiring": [session.id for session in found.expiring],
+        "agent": forecast.home.home.agent.name,
+        "home": forecast.home.home.path,
+        "setting": forecast.setting,
+        "days": forecast.days,
+        "project_file": forecast.project_file,
+        "expiring": [session.id for session in forecast.expiring],
     }

@@ -60,10 +60,10 @@ def chosen(words: Iterable[str]) -> list[str]:
 def homes_in_use(homes: Sequence[Home]) -> list[Home]:
     """Keep each home once, if it exists or its agent is installed. Raise if none is left."""
     distinct = {home.cache: home for home in homes}.values()
-    found = [home for home in distinct if os.path.isdir(home.path) or system.which(home.program)]
-    if not found:
+    used = [home for home in distinct if os.path.isdir(home.path) or system.which(home.program)]
+    if not used:
         raise servers.no_agent_found(homes)
-    return found
+    return used
 
 
 def offer(home: Home) -> Offer:

@@ -1,4 +1,4 @@
-"""Where a home's bytes are."""
+"""The contents of the trash, and how much disk each repository, month and session uses."""
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
@@ -43,11 +43,13 @@ GROUPINGS: dict[str, Callable[[Session], tuple[str, str]]] = {
 
 
 def disk_use(sessions: Collection[Session], by: str) -> list[Share]:
-    """Months are newest first, and the others largest first."""
+    """Sum the sessions' sizes by one grouping: months newest first, the rest largest first."""
     sizes = defaultdict(list)
     for session in sessions:
         sizes[GROUPINGS[by](session)].append(session.bytes)
-    shares = [Share(label, sum(each), len(each), query) for (label, query), each in sizes.items()]
+    shares = [
+        Share(label, sum(counts), len(counts), query) for (label, query), counts in sizes.items()
+    ]
     return sorted(shares, key=lambda s: (s.label if by == "month" else "", s.bytes), reverse=True)
 
 
@@ -68,21 +70,22 @@ def _contents(homes: Sequence[Home]) -> Contents:
 
 
 def named(homes: OpenHomes, references: Sequence[str], forever: bool = False) -> list[Trashed]:
-    """By id or name. An entry in scope is preferred to one of another home."""
-    in_scope, elsewhere = contents(homes).entries, _contents(homes.scope.others).entries
-    found = []
+    """Find trash entries by id or name. An entry in scope is preferred to one in another home."""
+    in_scope = contents(homes).entries
+    elsewhere = _contents(homes.scope.others).entries
+    entries = []
     for reference in references:
         try:
-            found += _holding(reference, in_scope, forever)
+            entries += _entries_with(reference, in_scope, forever)
         except NoSuchSessionError:
-            found += _holding(reference, elsewhere, forever)
-    by_folder = {entry.folder: entry for entry in found}
+            entries += _entries_with(reference, elsewhere, forever)
+    by_folder = {entry.folder: entry for entry in entries}
     return sorted(by_folder.values(), key=lambda entry: -entry.deleted_at)
 
 
-def _holding(reference: str, entries: Sequence[Trashed], forever: bool) -> list[Trashed]:
-    """Of a session that was deleted from several homes, the entries of the latest."""
-    sessions = {each.id: each for entry in reversed(entries) for each in entry.sessions}
+def _entries_with(reference: str, entries: Sequence[Trashed], forever: bool) -> list[Trashed]:
+    """Return the entries that hold a session, from the home that deleted it last."""
+    sessions = {session.id: session for entry in reversed(entries) for session in entry.sessions}
     wanted = resolve(reference, sessions.values(), " in the trash")
     if forever:
         require_enough(reference, wanted)
@@ -91,7 +94,7 @@ def _holding(reference: str, entries: Sequence[Trashed], forever: bool) -> list[
 
 
 def only_in_trash(homes: OpenHomes, references: Sequence[str]) -> list[Trashed]:
-    """For deleting for ever. None unless all are in the trash, and none is also in a home."""
+    """Return the named entries if every one is in the trash and in no home, or else nothing."""
     try:
         entries = named(homes, references, forever=True)
     except BrowserError:
@@ -104,7 +107,8 @@ def only_in_trash(homes: OpenHomes, references: Sequence[str]) -> list[Trashed]:
 
 
 def purge_question(entries: Sequence[Trashed]) -> str:
-    count, total = sum(len(e.members) for e in entries), sum(e.bytes for e in entries)
+    count = sum(len(e.members) for e in entries)
+    total = sum(e.bytes for e in entries)
     return f"Delete {plural(count, 'session')} ({size(total)}) in the trash for ever?"
 
 
@@ -123,12 +127,12 @@ class DiskUse(Struct, frozen=True):
     shares: dict[str, list[Share]]  # by repo, month and session
 
     def as_json(self) -> public_json.Json:
-        lists = {f"by_{by}": list(map(_share_json, each)) for by, each in self.shares.items()}
+        lists = {f"by_{by}": list(map(_share_json, shares)) for by, shares in self.shares.items()}
         return {"bytes": self.bytes, "trash_bytes": self.trash_bytes, **lists}
 
 
 def usage(homes: OpenHomes, limit: int | None = None) -> DiskUse:
-    """A session that is in several homes takes room in each."""
+    """Measure the disk use. A session that is in several homes takes room in each."""
     sessions = []
     for home in homes.library.homes:
         for session in home.sessions.values():

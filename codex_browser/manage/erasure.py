@@ -12,7 +12,7 @@ from codex_browser.base.errors import BrowserError
 from codex_browser.catalogue.indexed_home import IndexedHome
 from codex_browser.catalogue.library import resolve
 from codex_browser.manage import keeping
-from codex_browser.manage.guards import Guards, holdings, other_homes
+from codex_browser.manage.guards import Guards, list_parts, other_homes
 from codex_browser.manage.trash import Trash
 from codex_browser.model import Home, Session
 from codex_browser.open_homes import OpenHomes
@@ -62,7 +62,7 @@ def erase_from_indexes(homes: OpenHomes, sources: Iterable[Source]) -> list[str]
 
 
 def finish_erasures(homes: OpenHomes) -> list[str]:
-    """Finish what a killed run began. Returns what there is to say about it."""
+    """Finish the erasures that a killed run began. Return notes for the user."""
     notes = []
     for home in (*homes.scope.homes, *homes.scope.others):
         try:
@@ -86,7 +86,7 @@ def _record(home: Home, erasures: Sequence[Erasure]) -> None:
 
 
 def _finish(homes: OpenHomes, source: Source, erasures: Sequence[Erasure]) -> list[str]:
-    """Every step can be run again."""
+    """Remove what is left of the erased sessions. Every step can be run again."""
     from codex_browser.manage import traces  # heavy, and every command comes here
 
     home = IndexedHome(source)
@@ -114,11 +114,11 @@ def _finish(homes: OpenHomes, source: Source, erasures: Sequence[Erasure]) -> li
 
 def _remaining_sessions(source: Source, remnants: bool = True) -> set[str]:
     trashed = {session.id for entry in Trash(source.home).entries() for session in entry.sessions}
-    return trashed | {holding.session for holding in holdings(source, remnants)}
+    return trashed | {part.session for part in list_parts(source, remnants)}
 
 
 def _remove_from_agent(home: IndexedHome, ids: set[str], remaining: set[str]) -> list[str]:
-    """Remnants, subagents that outlived their parent, and the agent's rows for those now gone."""
+    """Remove leftover files, orphaned subagents, and the agent's rows for deleted sessions."""
     agent = home.home.agent
     with home.source.manager() as manager:
         notes = [manager.leftovers()]

@@ -1,4 +1,8 @@
-"""What a home holds right now, and which of its sessions need the history of others."""
+"""The guards against changing a session: a pin, a running agent or a fork, in any home.
+
+One session can be in several homes of an agent: as a copy, as a hard link, or in a folder that
+they share. Each home has its own pins and locks, so all of them are asked.
+"""
 
 import os
 from collections import defaultdict
@@ -26,7 +30,7 @@ from codex_browser.sources.presence import presences
 from codex_browser.sources.protocol import Labels, Source
 
 
-class Holding(Struct, frozen=True):
+class SessionPart(Struct, frozen=True):
     """One unit of a session."""
 
     session: str
@@ -35,9 +39,9 @@ class Holding(Struct, frozen=True):
     path: str
 
 
-def holdings(source: Source, remnants: bool = True) -> list[Holding]:
-    """The catalogue lags while it is being built and on a full disk, so it only spares reading."""
-    known: dict[str, Holding] = {}
+def list_parts(source: Source, remnants: bool = True) -> list[SessionPart]:
+    """List the units that a home has now. The catalogue may lag, so it only saves reading."""
+    known: dict[str, SessionPart] = {}
     with suppress(BrowserError), open_catalogue(source.home) as tables:
         needs = tables.links(offered=False)
         offers = tables.links(offered=True)
@@ -46,30 +50,30 @@ def holdings(source: Source, remnants: bool = True) -> list[Holding]:
                 unit = stored.unit
                 names = [unit.key, *offers.get(stored.id, ())]
                 needed = needs.get(stored.id, ())
-                known[unit.key] = Holding(stored.session, needed, names, unit.path)
-    found = []
+                known[unit.key] = SessionPart(stored.session, needed, names, unit.path)
+    parts = []
     for unit in list_units(source).units:
         if not remnants and source.is_remnant(unit):
             continue
         if unit.key in known:
-            found.append(replace(known[unit.key], path=unit.path))
+            parts.append(replace(known[unit.key], path=unit.path))
         elif (outline := source.peek(unit)).session:
             names = [unit.key, *outline.offers]
-            found.append(Holding(outline.session, outline.needs, names, unit.path))
-    return [replace(each, needs=()) for each in found] if source.self_contained else found
+            parts.append(SessionPart(outline.session, outline.needs, names, unit.path))
+    return [replace(part, needs=()) for part in parts] if source.self_contained else parts
 
 
-def dependants(held: Sequence[Holding]) -> dict[str, set[str]]:
-    """For each session, the others whose history is partly in its units."""
+def dependants(parts: Sequence[SessionPart]) -> dict[str, set[str]]:
+    """Map each session to the others whose history is partly in its units."""
     needing: defaultdict[str, set[str]] = defaultdict(set)
-    found: defaultdict[str, set[str]] = defaultdict(set)
-    for holding in held:
-        for name in holding.needs:
-            needing[name].add(holding.session)
-    for holding in held:
-        for name in needing.keys() & holding.offers:
-            found[holding.session] |= needing[name] - {holding.session}
-    return dict(found)
+    forks: defaultdict[str, set[str]] = defaultdict(set)
+    for part in parts:
+        for name in part.needs:
+            needing[name].add(part.session)
+    for part in parts:
+        for name in needing.keys() & part.offers:
+            forks[part.session] |= needing[name] - {part.session}
+    return dict(forks)
 
 
 class OtherHome:
@@ -80,14 +84,14 @@ class OtherHome:
         self.path = source.home.path
 
     @cached_property
-    def holdings(self) -> list[Holding]:
-        return holdings(self.source)
+    def parts(self) -> list[SessionPart]:
+        return list_parts(self.source)
 
     @cached_property
     def _files(self) -> Mapping[str, list[str]]:
         files = defaultdict(list)
-        for holding in self.holdings:
-            files[holding.session].append(holding.path)
+        for part in self.parts:
+            files[part.session].append(part.path)
         return dict(files)
 
     @cached_property
@@ -113,7 +117,7 @@ class OtherHome:
         return session.id in self._files
 
     def shares(self, session: Session) -> bool:
-        """Whether removing the session's own files would take it from this home as well."""
+        """Return whether removing the session's own files would take it from this home as well."""
         removed = set(map(_directory_entry, session.files))
         files = self._files.get(session.id, [])
         return bool(files) and all(_is_lost_with(path, removed) for path in files)
@@ -186,7 +190,10 @@ class Guards:
         return self.home.labels_now()
 
     def is_pinned(self, session: Session) -> bool:
-        """Whether any home pins the session. Raise if pins that could tell cannot be read."""
+        """Return whether any home pins the session.
+
+        Raise if pins that could tell cannot be read.
+        """
         if session.pinned or session.id in self._labels.pinned:
             return True
         _require_readable(self._labels, self.home.home.path)
@@ -194,11 +201,11 @@ class Guards:
 
     def presence(self, session: Session) -> Presence | None:
         """Return what has the session open now, in this home or in another."""
-        if found := self.home.live_now().get(session.id):
-            return found
+        if presence := self.home.live_now().get(session.id):
+            return presence
         for other in self.others:
-            if found := other.open_sessions({session.id: session}).get(session.id):
-                return found
+            if presence := other.open_sessions({session.id: session}).get(session.id):
+                return presence
         return None
 
     def why_open(self, families: Sequence[Family]) -> dict[str, str]:
@@ -223,20 +230,20 @@ class Guards:
         where = "" if source is self.home.source else f" in {source.home.path}"
         reasons = {}
         for family in families:
-            if found := [live[session.id] for session in family if session.id in live]:
-                has = "has" if any(presence.certain for presence in found) else "probably has"
+            if holders := [live[session.id] for session in family if session.id in live]:
+                has = "has" if any(presence.certain for presence in holders) else "probably has"
                 reasons[family[0].id] = f"{title} {has} it open{where}. Quit that {title} first."
         return reasons
 
     def _is_being_written(self, session: Session) -> bool:
-        """This finds an agent that takes no lock, or takes it in a home that we do not know."""
+        """Return whether an agent has the file open to write, with or without a lock."""
         # A database is open for the sake of any of its sessions.
         logs = [path for path in session.files if path.endswith(".jsonl")]
         return any(same_file(log, path) for log in logs for path in self._written_logs)
 
     @cached_property
     def _written_logs(self) -> list[str]:
-        """Looked for once, before the action starts an agent of its own."""
+        """The logs that the agent is writing, listed before the action starts one of its own."""
         paths = processes.files_being_written(self.home.home.agent.program)
         return [path for path in paths if path.endswith(".jsonl")]
 
@@ -247,9 +254,9 @@ class Guards:
 
     def forks(self) -> dict[str, set[str]]:
         """Return, for each session, the others that would lose history if it were removed."""
-        needed_by = defaultdict(set, dependants(holdings(self.home.source)))
+        needed_by = defaultdict(set, dependants(list_parts(self.home.source)))
         for other in self.others:
-            for session_id, forks in dependants(other.holdings).items():
+            for session_id, forks in dependants(other.parts).items():
                 session = self.home.sessions.get(session_id)
                 if session and other.shares(session):
                     needed_by[session_id] |= forks

@@ -1,4 +1,4 @@
-"""Keeping count of an action on many sessions. One that fails is reported, and the rest go on."""
+"""Changing the sessions of one home, with the guards that are checked at the last moment."""
 
 from collections.abc import Callable, Iterator, Sequence, Set
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -9,7 +9,7 @@ from codex_browser.base.ids import valid_id
 from codex_browser.catalogue.connection import open_catalogue
 from codex_browser.catalogue.indexed_home import IndexedHome
 from codex_browser.manage import keeping
-from codex_browser.manage.guards import Guards, holdings
+from codex_browser.manage.guards import Guards, list_parts
 from codex_browser.manage.planning import Refusal
 from codex_browser.manage.trash import Trash, Trashed, in_order
 from codex_browser.model import Session
@@ -23,12 +23,16 @@ def quietly(done: int, total: int) -> None:
     pass
 
 
-class Tally:
+class Batch:
+    """The results of an action on many sessions. A failure is recorded, and the rest go on."""
+
     def __init__(self, total: int, progress: Progress = quietly) -> None:
         self.done: list[Session] = []
         self.failed: list[Refusal] = []
         self.notes: list[str] = []
-        self._total, self._progress, self._attempts = total, progress, 0
+        self._total = total
+        self._progress = progress
+        self._attempts = 0
 
     @contextmanager
     def attempt(self, family: Family) -> Iterator[None]:
@@ -43,7 +47,7 @@ class Tally:
 
     @contextmanager
     def in_one_home(self, sessions: Sequence[Session]) -> Iterator[None]:
-        """A home that cannot be changed at all fails its own sessions, and no others."""
+        """Record a failure of a whole home against its own sessions, and go on."""
         before = self._attempts
         try:
             yield
@@ -54,48 +58,50 @@ class Tally:
                 self.notes.append(log.describe(error))
 
 
-def rename(home: IndexedHome, names: Sequence[tuple[Session, str]], tally: Tally) -> None:
+def rename(home: IndexedHome, names: Sequence[tuple[Session, str]], batch: Batch) -> None:
     with home.source.manager() as manager:
         for session, name in names:
-            with tally.attempt([session]):
+            with batch.attempt([session]):
                 manager.rename(keeping.put_back(home, session), name)
 
 
-def pin(home: IndexedHome, sessions: Sequence[Session], pinned: bool, tally: Tally) -> None:
+def pin(home: IndexedHome, sessions: Sequence[Session], pinned: bool, batch: Batch) -> None:
     done = []
     with _manager_if_any(home) as manager:
         for session in sessions:
-            with tally.attempt([session]):
+            with batch.attempt([session]):
                 is_ours = session.id in home.own_labels.read().pinned
                 theirs = session._replace(pinned=session.pinned and not is_ours)
                 in_agent = manager is not None and manager.pin(theirs, pinned)
                 home.own_labels.mark("pinned", [session.id], pinned and not in_agent)
                 done.append(session._replace(pinned=pinned))
     if pinned:
-        tally.failed += keeping.keep(home, done)
+        batch.failed += keeping.keep(home, done)
     else:
-        _note_last_copies(home, done, tally)
+        _note_last_copies(home, done, batch)
 
 
-def archive(guards: Guards, families: Sequence[Family], archived: bool, tally: Tally) -> None:
+def archive(guards: Guards, families: Sequence[Family], archived: bool, batch: Batch) -> None:
     home = guards.home
     done: list[Session] = []
     with _manager_if_any(home) as manager:
         for family in families:
-            with tally.attempt(family):
+            with batch.attempt(family):
                 guards.require_closed(family)
                 _archive(home, manager, family, archived)
                 done += family
     if archived:
-        tally.failed += keeping.keep(home, done)
+        batch.failed += keeping.keep(home, done)
     else:
-        _note_last_copies(home, done, tally)
+        _note_last_copies(home, done, batch)
 
 
 def _archive(home: IndexedHome, manager: Manager | None, family: Family, archived: bool) -> None:
     """Use the agent's archive where it has one, and our mark for the rest."""
     ours = home.own_labels.read().archived
-    theirs = [each._replace(archived=each.archived and each.id not in ours) for each in family]
+    theirs = [
+        member._replace(archived=member.archived and member.id not in ours) for member in family
+    ]
     in_agent = manager.set_archived(theirs, archived) if manager else ()
     ids = {session.id for session in family}
     if archived:
@@ -109,21 +115,21 @@ def _manager_if_any(home: IndexedHome) -> AbstractContextManager[Manager | None]
     return nullcontext()
 
 
-def _note_last_copies(home: IndexedHome, sessions: Sequence[Session], tally: Tally) -> None:
+def _note_last_copies(home: IndexedHome, sessions: Sequence[Session], batch: Batch) -> None:
     if count := sum(session.kept and not session.subagent for session in sessions):
-        tally.notes.append(
+        batch.notes.append(
             f"{home.home.agent.title} has deleted {count:,} of these. "
             "Our copy stays until you delete it."
         )
 
 
-def delete(guards: Guards, families: Sequence[Family], tally: Tally) -> list[Trashed]:
+def delete(guards: Guards, families: Sequence[Family], batch: Batch) -> list[Trashed]:
     home = guards.home
     trash = Trash(home.home)
     entries = []
     with trash.locked(), home.source.manager() as manager:
         for family in families:
-            with tally.attempt(family):
+            with batch.attempt(family):
                 guards.require_closed(family)
                 entry = trash.keep(manager, keeping.put_back_whole(guards, family))
                 try:
@@ -136,11 +142,11 @@ def delete(guards: Guards, families: Sequence[Family], tally: Tally) -> list[Tra
     return entries
 
 
-def restore(home: IndexedHome, entries: Sequence[Trashed], tally: Tally) -> None:
+def restore(home: IndexedHome, entries: Sequence[Trashed], batch: Batch) -> None:
     trash = Trash(home.home)
     with trash.locked(), home.source.manager() as manager:
         for entry in in_order(entries, trash.entries()):
-            with tally.attempt(entry.sessions):
+            with batch.attempt(entry.sessions):
                 if not entry.folder.exists():  # another instance held the lock first
                     raise BrowserError("It is no longer in the trash.")
                 _require_safe_names(entry)
@@ -148,18 +154,18 @@ def restore(home: IndexedHome, entries: Sequence[Trashed], tally: Tally) -> None
                 trash.discard(entry)
 
 
-def erase(guards: Guards, families: Sequence[Family], tally: Tally) -> None:
+def erase(guards: Guards, families: Sequence[Family], batch: Batch) -> None:
     """Delete for ever. Hold the trash's lock."""
     home = guards.home
     trash = Trash(home.home)
-    held = holdings(home.source)
+    parts = list_parts(home.source)
     with home.source.manager() as manager:
         for family in families:
-            with tally.attempt(family):
+            with batch.attempt(family):
                 guards.require_closed(family)
                 ids = {session.id for session in family}
                 entries = trash.entries()
-                offers = {name for each in held if each.session in ids for name in each.offers}
+                offers = {name for part in parts if part.session in ids for name in part.offers}
                 _require_unneeded(offers, ids, entries)
                 for other in guards.sharing(family):
                     _require_unneeded(offers, ids, other.trashed)
@@ -169,12 +175,13 @@ def erase(guards: Guards, families: Sequence[Family], tally: Tally) -> None:
                         trash.discard(entry)
 
 
-def purge(home: IndexedHome, entries: Sequence[Trashed], tally: Tally) -> None:
+def purge(home: IndexedHome, entries: Sequence[Trashed], batch: Batch) -> None:
     """Delete entries of the trash for ever. Hold its lock."""
-    trash, going = Trash(home.home), {entry.folder for entry in entries}
+    trash = Trash(home.home)
+    going = {entry.folder for entry in entries}
     staying = [entry for entry in trash.entries() if entry.folder not in going]
     for entry in entries:
-        with tally.attempt(entry.sessions):
+        with batch.attempt(entry.sessions):
             _require_unneeded(entry.offers, {session.id for session in entry.sessions}, staying)
             trash.discard(entry)
 
@@ -188,16 +195,18 @@ def _require_safe_names(entry: Trashed) -> None:
 
 
 def _require_unneeded(offers: Set[str], ids: Set[str], entries: Sequence[Trashed]) -> None:
-    others = (each for entry in entries for each in entry.members if each.session.id not in ids)
+    others = (saved for entry in entries for saved in entry.members if saved.session.id not in ids)
     if any(not offers.isdisjoint(member.needs) for member in others):
         raise BrowserError("A fork in the trash needs its history. Delete that for ever first.")
 
 
 def _is_untouched(source: Source, family: Family) -> bool:
-    """Whether a removal that failed has left all of it in the home, as it was indexed."""
+    """Return whether a failed removal has left the whole family in the home, as indexed."""
     try:
         with open_catalogue(source.home) as tables:
-            units = [each.unit for session in family for each in tables.units(session=session.id)]
+            units = [
+                stored.unit for session in family for stored in tables.units(session=session.id)
+            ]
         return bool(units) and all(source.current(unit) == unit for unit in units)
     except BrowserError:
         return False

@@ -1,4 +1,4 @@
-"""Renaming, pinning, archiving, deleting and restoring. Each goes to the home a session names."""
+"""Renaming, pinning, archiving, deleting and restoring sessions, each in its own home."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
@@ -14,7 +14,7 @@ from codex_browser.catalogue.indexed_home import IndexedHome
 from codex_browser.manage import home_actions
 from codex_browser.manage.erasure import erase_from_indexes, erasing
 from codex_browser.manage.guards import guards_for
-from codex_browser.manage.home_actions import Progress, Tally, quietly
+from codex_browser.manage.home_actions import Batch, Progress, quietly
 from codex_browser.manage.planning import Action, Plan, Refusal, joined, make_plan
 from codex_browser.manage.trash import Trashed
 from codex_browser.model import Session, public_json
@@ -73,24 +73,24 @@ def rename(
 
 
 def _rename(homes: OpenHomes, names: Sequence[tuple[Session, str]], progress: Progress) -> Outcome:
-    tally = _in_each_home(homes, names, lambda pair: pair[0], home_actions.rename, progress)
+    batch = _in_each_home(homes, names, lambda pair: pair[0], home_actions.rename, progress)
     # Not every agent can take a name away, so the old title stands in for none.
-    before = [(session, session.name or session.title) for session in tally.done]
-    return _outcome(Action.RENAME, tally, partial(_rename, homes, before))
+    before = [(session, session.name or session.title) for session in batch.done]
+    return _outcome(Action.RENAME, batch, partial(_rename, homes, before))
 
 
 def pin(
     homes: OpenHomes, sessions: Sequence[Session], pinned: bool, progress: Progress = quietly
 ) -> Outcome:
-    def act(home: IndexedHome, own: Sequence[Session], tally: Tally) -> None:
-        home_actions.pin(home, own, pinned, tally)
+    def act(home: IndexedHome, own: Sequence[Session], batch: Batch) -> None:
+        home_actions.pin(home, own, pinned, batch)
 
     if not pinned:
         sessions = [copy for session in sessions for copy in _pinned_copies(homes, session)]
-    tally = _in_each_home(homes, sessions, lambda session: session, act, progress)
-    changed = [each._replace(pinned=pinned) for each in tally.done if each.pinned != pinned]
+    batch = _in_each_home(homes, sessions, lambda session: session, act, progress)
+    changed = [done._replace(pinned=pinned) for done in batch.done if done.pinned != pinned]
     undo = partial(pin, homes, changed, not pinned)
-    return _outcome(Action.PIN if pinned else Action.UNPIN, tally, undo)
+    return _outcome(Action.PIN if pinned else Action.UNPIN, batch, undo)
 
 
 def _pinned_copies(homes: OpenHomes, session: Session) -> list[Session]:
@@ -107,10 +107,13 @@ def plan(
     with_forks: bool = False,
     bulk: bool = False,
 ) -> Plan:
-    """`bulk` is for the results of a query or marked rows: pinned ones stay, and those that are
-    archived or unarchived already are passed over."""
+    """Work out what an action would take with it, and what it must refuse.
+
+    `bulk` is for the results of a query or marked rows: pinned ones stay, and those that are
+    already archived or unarchived are passed over.
+    """
     if bulk and action in (Action.ARCHIVE, Action.UNARCHIVE):
-        sessions = [each for each in sessions if each.archived != (action == Action.ARCHIVE)]
+        sessions = [target for target in sessions if target.archived != (action == Action.ARCHIVE)]
     plans = []
     for home, own in _by_home(homes, sessions, lambda session: session).items():
         plans.append(make_plan(guards_for(homes, home, own), action, own, with_forks, bulk))
@@ -120,70 +123,72 @@ def plan(
 def carry_out(homes: OpenHomes, plan: Plan, progress: Progress = quietly) -> Outcome:
     trashed: list[Trashed] = []
 
-    def act(home: IndexedHome, families: Sequence[Sequence[Session]], tally: Tally) -> None:
+    def act(home: IndexedHome, families: Sequence[Sequence[Session]], batch: Batch) -> None:
         sessions = [session for family in families for session in family]
         guards = guards_for(homes, home, sessions)
         if plan.skips_pinned and any(map(guards.is_pinned, sessions)):
             raise BrowserError("One of these sessions was pinned meanwhile. Try again.")
         if plan.action == Action.TRASH:
-            trashed.extend(home_actions.delete(guards, families, tally))
+            trashed.extend(home_actions.delete(guards, families, batch))
         elif plan.action == Action.ERASE:
             sharing = guards.sharing(sessions)
-            with erasing(homes, home.source, families, tally.notes):
-                home_actions.erase(guards, families, tally)
-            tally.notes += erase_from_indexes(homes, [other.source for other in sharing])
+            with erasing(homes, home.source, families, batch.notes):
+                home_actions.erase(guards, families, batch)
+            batch.notes += erase_from_indexes(homes, [other.source for other in sharing])
         else:
-            home_actions.archive(guards, families, plan.action == Action.ARCHIVE, tally)
+            home_actions.archive(guards, families, plan.action == Action.ARCHIVE, batch)
 
-    tally = _in_each_home(homes, plan.families, lambda family: family[0], act, progress)
+    batch = _in_each_home(homes, plan.families, lambda family: family[0], act, progress)
     undo: Undo | None = None
     if plan.action == Action.TRASH:
         undo = partial(restore, homes, trashed)
     elif plan.action == Action.ARCHIVE:
-        undo = partial(_plan_and_carry_out, homes, Action.UNARCHIVE, tally.done)
+        undo = partial(_plan_and_carry_out, homes, Action.UNARCHIVE, batch.done)
     elif plan.action == Action.UNARCHIVE:
-        undo = partial(_plan_and_carry_out, homes, Action.ARCHIVE, tally.done)
-    failed = [*plan.refused, *tally.failed]
-    notes = [*plan.notes, *tally.notes]
-    return Outcome(plan.action, tally.done, failed, notes, undo)
+        undo = partial(_plan_and_carry_out, homes, Action.ARCHIVE, batch.done)
+    failed = [*plan.refused, *batch.failed]
+    notes = [*plan.notes, *batch.notes]
+    return Outcome(plan.action, batch.done, failed, notes, undo)
 
 
 def restore(homes: OpenHomes, entries: Sequence[Trashed], progress: Progress = quietly) -> Outcome:
-    """Entries that hold their earlier history come back too."""
-    tally = _in_each_home(
+    """Bring sessions back from the trash, with the entries that hold their earlier history."""
+    batch = _in_each_home(
         homes, entries, lambda entry: entry.session, home_actions.restore, progress
     )
     return _outcome(
-        Action.RESTORE, tally, partial(_plan_and_carry_out, homes, Action.TRASH, tally.done)
+        Action.RESTORE, batch, partial(_plan_and_carry_out, homes, Action.TRASH, batch.done)
     )
 
 
 def purge(homes: OpenHomes, entries: Sequence[Trashed], progress: Progress = quietly) -> Outcome:
     """Delete entries of the trash for ever. It needs no index, which a full disk may lack."""
 
-    def act(home: IndexedHome, own: Sequence[Trashed], tally: Tally) -> None:
+    def act(home: IndexedHome, own: Sequence[Trashed], batch: Batch) -> None:
         roots = [entry.session for entry in own]
         guards = guards_for(homes, home, [])
         places = {place for root in roots for place in guards.copies_elsewhere(root)}
-        tally.notes += [f"A copy stays in {place}." for place in sorted(places)]
+        batch.notes += [f"A copy stays in {place}." for place in sorted(places)]
         # Each stands alone, since a subagent that is back in the home was not asked for.
         singles = [[session] for entry in own for session in entry.sessions]
-        with erasing(homes, home.source, singles, tally.notes):
-            home_actions.purge(home, own, tally)
+        with erasing(homes, home.source, singles, batch.notes):
+            home_actions.purge(home, own, batch)
 
-    tally = _in_each_home(homes, entries, lambda entry: entry.session, act, progress)
-    return _outcome(Action.ERASE, tally, None)
+    batch = _in_each_home(homes, entries, lambda entry: entry.session, act, progress)
+    return _outcome(Action.ERASE, batch, None)
 
 
 def settled(homes: OpenHomes, outcome: Outcome) -> Outcome:
-    """With the index brought up to date, and the sessions as they are after the action."""
+    """Update the index, and return the outcome with its sessions as they now are."""
     now: dict[tuple[str, str], Session] = {}
     for home in _by_home(homes, outcome.done, lambda session: session):
         try:
-            now |= {(s.home, s.id): s for s in homes.read_anew(home.source).sessions.values()}
+            now |= {
+                (new.home, new.id): new for new in homes.read_anew(home.source).sessions.values()
+            }
         except BrowserError as error:  # the action stands, and may be what frees the disk
             homes.observer.warn(str(error))
-    return replace(outcome, done=[now.get((s.home, s.id), s) for s in outcome.done])
+    return replace(outcome, done=[now.get((old.home, old.id), old) for old in outcome.done])
 
 
 def _plan_and_carry_out(
@@ -192,7 +197,7 @@ def _plan_and_carry_out(
     plans = []
     for earlier, own in _by_home(homes, sessions, lambda session: session).items():
         home = homes.read_anew(earlier.source)
-        present = [home.sessions[each.id] for each in own if each.id in home.sessions]
+        present = [home.sessions[target.id] for target in own if target.id in home.sessions]
         plans.append(make_plan(guards_for(homes, home, present), action, present))
     return carry_out(homes, joined(action, plans), progress)
 
@@ -201,14 +206,14 @@ def _in_each_home(
     homes: OpenHomes,
     items: Sequence[T],
     session_of: Callable[[T], Session],
-    act: Callable[[IndexedHome, Sequence[T], Tally], object],
+    act: Callable[[IndexedHome, Sequence[T], Batch], object],
     progress: Progress,
-) -> Tally:
-    tally = Tally(len(items), progress)
+) -> Batch:
+    batch = Batch(len(items), progress)
     for home, own in _by_home(homes, items, session_of).items():
-        with tally.in_one_home([session_of(item) for item in own]):
-            act(home, own, tally)
-    return tally
+        with batch.in_one_home([session_of(item) for item in own]):
+            act(home, own, batch)
+    return batch
 
 
 def _by_home(
@@ -220,5 +225,5 @@ def _by_home(
     return groups
 
 
-def _outcome(action: Action, tally: Tally, undo: Undo | None) -> Outcome:
-    return Outcome(action, tally.done, tally.failed, tally.notes, undo)
+def _outcome(action: Action, batch: Batch, undo: Undo | None) -> Outcome:
+    return Outcome(action, batch.done, batch.failed, batch.notes, undo)

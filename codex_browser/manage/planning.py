@@ -100,7 +100,7 @@ def _line(session: Session) -> str:
 
 
 def joined(action: Action, plans: Sequence[Plan]) -> Plan:
-    """The plans for several homes as one."""
+    """Join the plans for several homes into one."""
     return Plan(
         action,
         [family for plan in plans for family in plan.families],
@@ -119,7 +119,7 @@ def make_plan(
     with_forks: bool = False,
     bulk: bool = False,
 ) -> Plan:
-    """`bulk` targets come from a query or from marked rows, and pinned ones among them stay."""
+    """Plan an action in one home. With `bulk`, pinned targets are skipped."""
     home = guards.home
     deleting = action in (Action.TRASH, Action.ERASE)
     if deleting and (reason := _why_not_deletable(home.source, action)):
@@ -212,7 +212,7 @@ def _why_needless(action: Action, session: Session) -> str | None:
 
 
 def _families(home: IndexedHome, roots: list[Session]) -> list[Family]:
-    """A session that was asked for along with its parent goes with the parent."""
+    """Group the sessions into families. One that is named with its parent goes with the parent."""
     below = home.descendants(roots)
     families: dict[str, Family] = {}
     taken: set[str] = set()
@@ -225,19 +225,25 @@ def _families(home: IndexedHome, roots: list[Session]) -> list[Family]:
 
 def _outsiders(home: IndexedHome, families: list[Family], needs: Dependants) -> list[Session]:
     inside = {session.id for family in families for session in family}
-    outside = {fork for each in inside for fork in needs.get(each, ())} - inside
-    return [home.sessions[each] for each in sorted(outside) if each in home.sessions]
+    outside = {fork for session_id in inside for fork in needs.get(session_id, ())} - inside
+    return [
+        home.sessions[session_id] for session_id in sorted(outside) if session_id in home.sessions
+    ]
 
 
 def _forks_first(waiting: list[Family], needs: Dependants) -> tuple[list[Family], list[Family]]:
-    """Those that can go, in an order in which they can, and those that stay needed."""
+    """Return the families that can go, forks before their sources, and those still needed."""
     ordered: list[Family] = []
     gone: set[str] = set()
     while True:
         blocked = []
         for family in waiting:
             ids = {session.id for session in family}
-            if all(fork in gone or fork in ids for each in ids for fork in needs.get(each, ())):
+            if all(
+                fork in gone or fork in ids
+                for session_id in ids
+                for fork in needs.get(session_id, ())
+            ):
                 ordered.append(family)
                 gone |= ids
             else:

@@ -1,4 +1,4 @@
-"""Choosing what to change. A search forgives a slip, but this must not."""
+"""Selecting the sessions to change. Unlike a search, this takes only exact matches."""
 
 from collections.abc import Iterator, Sequence
 from itertools import chain
@@ -32,7 +32,7 @@ def named(homes: OpenHomes, references: Sequence[str]) -> list[Session]:
 
 
 def require_enough(reference: str, session: Session) -> None:
-    """A stray digit must not pick a session to change."""
+    """Raise if a reference is too short to choose a session safely."""
     wholes = (session.id.casefold(), (session.name or "").casefold())
     if len(reference.strip()) < _SHORTEST_ID and reference.strip().casefold() not in wholes:
         raise UsageError(f"Give at least {_SHORTEST_ID} characters of an id, not “{reference}”.")
@@ -96,10 +96,10 @@ def _shared_names(homes: OpenHomes, query: Query) -> Iterator[str]:
     """Yield a reason for each `repo:` that would take more than one repository."""
     for given in query.filters:
         if given.name == "repo" and not given.negated:
-            found = repositories_named(given.value, homes.sessions.values(), fold)
-            if len(found) > 1:
-                choices = ", ".join(f"repo:{label}" for label in sorted(found.values()))
-                yield f"“{given}” fits {len(found)} repositories. Give one of {choices}."
+            repositories = repositories_named(given.value, homes.sessions.values(), fold)
+            if len(repositories) > 1:
+                choices = ", ".join(f"repo:{label}" for label in sorted(repositories.values()))
+                yield f"“{given}” fits {len(repositories)} repositories. Give one of {choices}."
 
 
 def _guesses(searcher: Searcher, query: Query, results: Sequence[Session]) -> Iterator[str]:

@@ -12,16 +12,20 @@ from codex_browser.model import Home
 
 
 def remove_handoffs(home: Home, ids: set[str]) -> list[str]:
-    own, in_use = own_vault(home), open_vault(home)
-    for path in [path for each in ids for path in own.handoffs(each)]:
+    own = own_vault(home)
+    in_use = open_vault(home)
+    for path in [path for session_id in ids for path in own.handoffs(session_id)]:
         with suppress(OSError):  # then it is named below
             remove_handoff(path)
-    left = {path for vault in {own, in_use} for each in ids for path in vault.handoffs(each)}
+    left = {
+        path for vault in {own, in_use} for session_id in ids for path in vault.handoffs(session_id)
+    }
     return [f"Left in your vault: {path}" for path in sorted(left)]
 
 
 def remove_checkpoints(home: IndexedHome, ids: set[str], directories: set[str]) -> list[str]:
-    notes, searched = [], set(directories)
+    notes = []
+    searched = set(directories)
     gone = sorted(directory for directory in directories if not os.path.isdir(directory))
     if gone:  # a removed worktree leaves its checkpoints in the repository
         searched |= {session.cwd for session in home.sessions.values() if session.cwd}
@@ -32,7 +36,11 @@ def remove_checkpoints(home: IndexedHome, ids: set[str], directories: set[str]) 
         )
     for repository in repositories(searched):
         try:
-            theirs = [each for each in read_checkpoints(repository) if each.session in ids]
+            theirs = [
+                checkpoint
+                for checkpoint in read_checkpoints(repository)
+                if checkpoint.session in ids
+            ]
             drop_checkpoints(repository, theirs)
         except BrowserError as error:
             notes.append(f"Checkpoints may be left in {repository.root}: {error}")

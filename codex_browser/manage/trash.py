@@ -84,7 +84,7 @@ class Trash:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """Keeps other instances out, and clears away what a killed one left half done."""
+        """Hold the trash's lock, and clear away what a killed instance left half done."""
         with ExitStack() as held:
             try:
                 lock = os.path.join(private_folder(str(self.folder)), ".lock")
@@ -98,7 +98,7 @@ class Trash:
             yield
 
     def entries(self) -> list[Trashed]:
-        """The latest first. One that cannot be read is named in `unreadable`, and left alone."""
+        """Return the entries, latest first. One that cannot be read is named in `unreadable`."""
         entries = []
         self.unreadable = []
         for path in self.folder.glob(f"*/{_MANIFEST}"):
@@ -156,7 +156,7 @@ def _member(values: dict[str, Any], home: Home) -> Kept:
 
 
 def in_order(wanted: Sequence[Trashed], trash: Sequence[Trashed]) -> list[Trashed]:
-    """With the entries that hold their earlier history, each before those that need it."""
+    """Add the entries that hold their earlier history, each before those that need it."""
     holders = {name: entry for entry in trash for name in entry.offers}
     ordered: dict[Path, Trashed] = {}
     seen = set()

@@ -35,6 +35,6 @@ def further_pieces(text: str, end: int, is_block: bool = False) -> Iterator[tupl
     """
     patterns = [_WRAPPED_LINE] if is_block else [_NEXT_LITERAL, _AFTER_BACKSLASH]
     for pattern in patterns:
-        while found := re.compile(pattern).match(text, end):
-            yield found.span("piece")
-            end = found.end("piece")
+        while match := re.compile(pattern).match(text, end):
+            yield match.span("piece")
+            end = match.end("piece")

@@ -29,7 +29,7 @@ _VARIABLE = r"[A-Z]++\d?(?:_[A-Z]++\d?)++"
 
 
 def is_placeholder(value: str) -> bool:
-    """It says where the secret is, or stands in for one."""
+    """Return whether a value only says where a secret is, or stands in for one."""
     names_a_variable = re.fullmatch(_VARIABLE, value) and not is_random(value)
     return bool(names_a_variable or re.match(_REFERENCE, value))
 
@@ -48,7 +48,7 @@ def is_random(value: str) -> bool:
 
 
 def is_code(value: str) -> bool:
-    """A call, a subscript, an attribute, or a name of several words."""
+    """Return whether a value is a call, a subscript, an attribute or a name of several words."""
     if is_random(re.split(r"[(\[<]", value)[0]):
         return False
     call = r"[&*!(\[{]*+[A-Za-z_][\w.:?>-]*+!?(?:[(\[]|<[A-Za-z])"

@@ -130,7 +130,7 @@ def _secrets_after(text: str, named: re.Match[str]) -> tuple[list[Secret], int]:
 def _syntax_after_wrap(
     name: str, named: re.Match[str], wrap: re.Match[str], on_one_line: _Syntax
 ) -> _Syntax:
-    """A line that merely follows a name is weak evidence, since it may start something else."""
+    """Judge a value on the line after its name, where it may start something else."""
     if wrap["continued"]:
         return _Syntax.LITERAL if name.startswith("-") else on_one_line
     if wrap["block"]:
@@ -151,7 +151,7 @@ def _is_in_call(named: re.Match[str]) -> bool:
 
 
 def _is_the_verb(name: str, named: re.Match[str]) -> bool:
-    """As in "pass `x` to it", or a test's "PASS: name"."""
+    """Return whether "pass" is a verb, as in "pass `x` to it" or a test's "PASS: name"."""
     if name == "PASS" and ":" in named[0]:
         return True
     return name.lower() == "pass" and named["gap"] is not None
@@ -177,8 +177,10 @@ def _span(value: re.Match[str]) -> tuple[int, int]:
 
 
 def _syntax(name: str, holds: _Holds, named: re.Match[str], value: re.Match[str]) -> _Syntax:
-    gap, sign = named["gap"], named["sign"]
-    is_flag, is_variable = name.startswith("-"), name.isupper()
+    gap = named["gap"]
+    sign = named["sign"]
+    is_flag = name.startswith("-")
+    is_variable = name.isupper()
     if value["quoted"]:
         in_a_sentence = gap and gap.startswith(" ") and holds is _Holds.PASSWORD
         is_given = not gap or is_flag or is_variable or in_a_sentence

@@ -31,7 +31,7 @@ def _whole(text: str) -> list[Secret]:
 
 
 def _cut_short(text: str) -> Iterator[Secret]:
-    """A title or a long output may stop in mid-secret. Any ending makes that one recognisable."""
+    """Yield a secret that the text stops in the middle of, as a title or long output may."""
     base = 0
     for ellipsis in re.finditer(r"…(?<=[!-~]…)", text):
         end = ellipsis.start()
@@ -45,10 +45,10 @@ def _cut_short(text: str) -> Iterator[Secret]:
 
 
 def find_secrets(text: str) -> list[Secret]:
-    """In order, and none overlapping."""
-    found = [*_whole(text), *_cut_short(text)]
+    """Return the secrets in a text, in order and with none overlapping."""
+    candidates = [*_whole(text), *_cut_short(text)]
     apart: list[Secret] = []
-    for secret in sorted(found, key=lambda secret: (secret.end, -secret.start)):
+    for secret in sorted(candidates, key=lambda secret: (secret.end, -secret.start)):
         while apart and apart[-1].end > secret.start:  # one secret under two descriptions
             other = apart.pop()
             secret = replace(other, start=min(other.start, secret.start), end=secret.end)
@@ -61,7 +61,8 @@ def mask(text: str) -> str:
         return text
     # A colour code inside a key, as `grep` leaves, would hide the key.
     plain = without_codes(text)
-    parts, position = [], 0
+    parts = []
+    position = 0
     for secret in find_secrets(plain):
         parts += [plain[position : secret.start], "[masked]"]
         position = secret.end
@@ -69,26 +70,26 @@ def mask(text: str) -> str:
 
 
 def masked(value: T) -> T:
-    """A copy with every string in it masked. A type that could hide one raises TypeError."""
+    """Return a copy with every string masked. Raise TypeError for a type that could hide one."""
     return cast(T, _map_strings(value, mask))
 
 
 def _map_strings(value: Any, change: Callable[[str], str]) -> Any:
-    def mapped(each: Any) -> Any:
-        return _map_strings(each, change)
+    def mapped(inner: Any) -> Any:
+        return _map_strings(inner, change)
 
     if value is None or isinstance(value, int | float | Enum):
         return value
     if isinstance(value, str):
         return change(value)
     if type(value) is dict:
-        return {mapped(key): mapped(each) for key, each in value.items()}
+        return {mapped(key): mapped(inner) for key, inner in value.items()}
     if type(value) in (list, tuple, set, frozenset):
         return type(value)(map(mapped, value))
     if isinstance(value, tuple) and hasattr(value, "_fields"):
         return type(value)(*map(mapped, value))
     if isinstance(value, Struct):
-        return replace(value, **{name: mapped(each) for name, each in asdict(value).items()})
+        return replace(value, **{name: mapped(inner) for name, inner in asdict(value).items()})
     raise TypeError(f"Cannot look for secrets in a {type(value).__name__}.")
 
 

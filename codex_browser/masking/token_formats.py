@@ -21,7 +21,7 @@ class Secret(Struct, frozen=True):
 
 
 def _prefixed(prefix: str, body: str) -> str:
-    """The prefix starts a word, or follows an escape such as `\\n` or `%20`."""
+    """Return a pattern for a token whose prefix starts a word, or follows an escape like `%20`."""
     boundary = rf"(?:(?<![A-Za-z0-9]{prefix})|(?<=\\[nrt]{prefix})|(?<=%[0-9A-F]{{2}}{prefix}))"
     return f"{prefix}{boundary}(?P<secret>{body})"
 

@@ -1,1 +1,1 @@
-"""The door for agents: a read-only MCP server."""
+"""A read-only MCP server, through which agents search the history."""

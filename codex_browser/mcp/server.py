@@ -84,7 +84,7 @@ class Tools:
                 body = list(lines)
             except Exception as error:
                 raise ToolError(visible(mask(log.report(error)))) from error
-            notes = [f"Note: {one_line(each, 300)}" for each in self._history.warnings[:3]]
+            notes = [f"Note: {one_line(warning, 300)}" for warning in self._history.warnings[:3]]
         # Masked once more, for the names of branches and files.
         return "\n".join([PREAMBLE, *map(mask, [*notes, *body])]).rstrip()
 

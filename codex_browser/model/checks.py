@@ -35,7 +35,7 @@ def is_check(call: ToolCall) -> bool:
 
 
 def result_of(call: ToolCall) -> Result:
-    """Of a command. Only a recorded exit code that is the check's own makes it pass or fail."""
+    """Return a command's result. Only the check's own exit code makes it pass or fail."""
     if call.exit_code is None or call.exit_code < 0:
         return "not run" if _was_refused(call) else "unknown"
     if call.status in ("interrupted", "unfinished") or _hides_exit_code(call):
@@ -44,18 +44,18 @@ def result_of(call: ToolCall) -> Result:
 
 
 def status_of(call: ToolCall) -> CallStatus:
-    """The status to show and to count: a search that finds nothing has not failed."""
+    """Return the status to show and to count. A search that finds nothing has not failed."""
     return "ok" if call.status == "failed" and _found_nothing(call) else call.status
 
 
 def failed_in_script(script: str, exit_code: int | None, output: str) -> bool:
-    """For a result that a script printed, which does not say which of its commands it is from."""
+    """Return whether a result that a script printed, of any of its commands, is a failure."""
     found_nothing = exit_code == 1 and not output.strip() and _SEARCH_IN_SCRIPT.search(script)
     return bool(exit_code) and not found_nothing
 
 
 def _was_refused(call: ToolCall) -> bool:
-    """A refusal stands in place of the output, so a command that still runs has none."""
+    """Return whether a command was refused. The refusal stands in place of its output."""
     return call.status != "unfinished" and bool(_REFUSAL.search(call.output.partition("\n")[0]))
 
 
@@ -70,14 +70,15 @@ def _found_nothing(call: ToolCall) -> bool:
 
 
 def _hides_exit_code(call: ToolCall) -> bool:
-    """As in `pytest | tail` and `pytest || true`, where the code is that of what follows."""
+    """Return whether the exit code is that of what follows, as in `pytest | tail`."""
     command = _syntax(call.title)
     checks = list(_CHECK.finditer(command[:_LONGEST_COMMAND]))
     if not checks:
         return False
     # Success has to hold for every check, while one failure is enough.
     check = checks[0] if call.exit_code == 0 else checks[-1]
-    before, after = command[: check.end()], command[check.end() :]
+    before = command[: check.end()]
+    after = command[check.end() :]
     return bool(
         _ALTERNATIVE_OR_BACKGROUND.search(after)
         or (_PIPE.search(after) and "pipefail" not in before)
@@ -86,10 +87,10 @@ def _hides_exit_code(call: ToolCall) -> bool:
 
 
 def _syntax(command: str) -> str:
-    """The command without the text in it that could be taken for operators or programs."""
+    """Return the command without text that could be taken for operators or programs."""
 
-    def without_text(found: re.Match[str]) -> str:
-        shell, quoted = found.groups()
+    def without_text(match: re.Match[str]) -> str:
+        shell, quoted = match.groups()
         if shell:
             return f"({_syntax(quoted[1:-1])})"
         return re.sub(r"[\s;&|()]", "_", quoted) if quoted else " "

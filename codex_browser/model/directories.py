@@ -16,19 +16,19 @@ _DIRECTORY_OR_FILE = re.compile(r"(.+)/[^/]+\.\w{1,5}")
 
 def named_directories(calls: Iterable[ToolCall], cwd: str | None) -> set[str]:
     """Return the directories that calls ran in, entered, or named by a path from outside `cwd`."""
-    found = set()
+    named = set()
     for call in calls:
         if call.directory:
-            found.add(call.directory)
+            named.add(call.directory)
         base = call.directory or cwd or ""
         text = call.title[:_READ_CHARACTERS]
         if call.kind == "command":
             for spellings in _ENTERS.findall(text):
-                found.add(_resolved("".join(spellings), base))
+                named.add(_resolved("".join(spellings), base))
         if "/" in text:
             for path in _OUTSIDE_PATH.findall(text):
-                found.add(_without_file(_resolved(path, base)))
-    return found - {cwd}
+                named.add(_without_file(_resolved(path, base)))
+    return named - {cwd}
 
 
 def _resolved(path: str, base: str) -> str:
@@ -39,22 +39,22 @@ def _resolved(path: str, base: str) -> str:
 
 
 def _without_file(path: str) -> str:
-    """A name with an extension is taken for a file, unless there is such a folder."""
-    found = _DIRECTORY_OR_FILE.fullmatch(path)
-    return found[1] if found and not os.path.isdir(path) else path
+    """Drop a last name that has an extension, unless there is such a folder."""
+    match = _DIRECTORY_OR_FILE.fullmatch(path)
+    return match[1] if match and not os.path.isdir(path) else path
 
 
 def visited_directories(turns: Iterable[Turn], cwd: str | None) -> set[str]:
     """Return every directory besides `cwd` that some turns ran in, named or changed files in."""
-    found: set[str] = set()
+    visited: set[str] = set()
     for turn in turns:
         for passage in turn.passages:
             base = passage.cwd or cwd or ""
-            found.add(base)
-            found.update(passage.visited)
+            visited.add(base)
+            visited.update(passage.visited)
             for path in passage.changed:
-                found.add(_folder_of(path, base))
-    return found - {"", cwd}
+                visited.add(_folder_of(path, base))
+    return visited - {"", cwd}
 
 
 def _folder_of(path: str, base: str) -> str:

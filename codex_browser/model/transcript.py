@@ -32,7 +32,10 @@ class Transcript:
         reader: Reader,
         goal: Goal | None = None,
     ) -> None:
-        self.agent, self.session, self.turns, self.goal = agent, session, turns, goal
+        self.agent = agent
+        self.session = session
+        self.turns = turns
+        self.goal = goal
         self._reader = reader
         # Every passage in reading order, with its turn.
         self.passages = passages = [(turn, part) for turn in turns for part in turn.passages]
@@ -50,8 +53,8 @@ class Transcript:
         self.entries = entries
 
     def spot(self, turn: int, passage: int | None = None, entry: int = -1) -> Spot:
-        """The start of a turn, or an entry of its passage that has this number."""
-        first = bisect_left(self.passages, turn, key=lambda each: each[0].number)
+        """Locate the start of a turn, or an entry in one of its passages."""
+        first = bisect_left(self.passages, turn, key=lambda candidate: candidate[0].number)
         parts = self.turns[turn - 1].passages if 0 < turn <= len(self.turns) else ()
         for position, part in enumerate(parts, first):
             if part.number == passage:
@@ -68,7 +71,7 @@ class Transcript:
         return self.turns[self.turn(first).number - 1 : last and self.turn(last).number]
 
     def read_passages(self, turns: Iterable[Turn]) -> Iterator[tuple[Turn, Passage, list[Entry]]]:
-        """A unit is opened once for all its turns, as seeking back in one can be slow."""
+        """Yield the turns' passages. Each unit is opened once, as seeking back can be slow."""
         for unit, group in groupby(turns, attrgetter("unit")):
             wanted = [(turn, passage) for turn in group for passage in turn.passages]
             try:

@@ -40,7 +40,7 @@ def turn_labels(turn: Turn) -> list[str]:
 
 
 def price(cost: Cost) -> str:
-    """`~` marks an estimate, and `+` a sum that leaves out tokens without a price."""
+    """Format a cost. `~` marks an estimate, and `+` a sum that leaves out unpriced tokens."""
     if cost.dollars is None:
         return "no price" if cost.unpriced_tokens else ""
     amount = "<$0.01" if 0 < cost.dollars < 0.005 else f"${cost.dollars:,.2f}"
@@ -74,6 +74,6 @@ def call_outcome(call: ToolCall) -> str:
 
 
 def plain_output(output: str) -> str:
-    """As a terminal would have left it, without its colours."""
+    """Return output as a terminal would have left it, without its colours."""
     lines = display.without_codes(output).removesuffix("\n").split("\n")
     return "\n".join(map(display.as_printed, lines))

@@ -49,9 +49,9 @@ def find_scope(request: Request) -> Scope:
     agent = request.agent or settings.agents or EVERY_AGENT
     usual = _usual_home(_driver(request, agent), request)
     named, problems = _named_homes([*settings.homes, *request.added], request)
-    found = _distinct([*_usual_homes(request), *named])
-    homes = [home for home in found if agent in (EVERY_AGENT, home.agent.name)]
-    return _scope(homes or [usual], found, problems)  # the usual home may yet be created
+    known = _distinct([*_usual_homes(request), *named])
+    homes = [home for home in known if agent in (EVERY_AGENT, home.agent.name)]
+    return _scope(homes or [usual], known, problems)  # the usual home may yet be created
 
 
 def find_default_scope(request: Request) -> Scope:
@@ -67,9 +67,9 @@ def find_default_scope(request: Request) -> Scope:
     return _scope(_distinct([usual, *added]), scope.homes, scope.problems)
 
 
-def _scope(homes: Sequence[Home], found: Sequence[Home], problems: Sequence[str]) -> Scope:
+def _scope(homes: Sequence[Home], known: Sequence[Home], problems: Sequence[str]) -> Scope:
     inside = {home.cache for home in homes}
-    others = [home for home in found if home.cache not in inside]
+    others = [home for home in known if home.cache not in inside]
     return Scope(homes, others, problems)
 
 
@@ -87,7 +87,7 @@ def homes_to_set_up(scope: Scope, request: Request) -> list[Home]:
 
 
 def advice_when_empty(scope: Scope) -> str:
-    """A home that has no sessions may be the folder above the one that was meant."""
+    """Suggest what to do about an empty home, which may be the folder above the one meant."""
     first = scope.homes[0]
     if os.path.isdir(nested := first / f".{first.agent.program}"):
         return f"Did you mean {nested}?"
@@ -95,7 +95,7 @@ def advice_when_empty(scope: Scope) -> str:
 
 
 def _driver(request: Request, agent: str | None = None) -> Driver:
-    """For a folder that does not show whose it is."""
+    """Return the driver for a folder that does not show whose it is."""
     name = agent or request.agent
     return registry.driver_named(name) if name and name != EVERY_AGENT else registry.DRIVERS[0]
 
@@ -138,9 +138,9 @@ def _require_unused(path: str, request: Request) -> None:
         return
     if os.path.isdir(home / f".{default.agent.program}"):  # `advice_when_empty` points there
         return
-    if found := _stored_data(home.path):
+    if stored := _stored_data(home.path):
         raise BrowserError(
-            f"{home.path} is not the home of any agent that is known: it holds {found}. "
+            f"{home.path} is not the home of any agent that is known: it holds {stored}. "
             f"If it is {default.agent.title}'s after all, add --agent {default.agent.name}."
         )
 
@@ -162,7 +162,8 @@ def _is_common_folder(name: str) -> bool:
 
 def _named_homes(paths: Sequence[str], request: Request) -> tuple[list[Home], list[str]]:
     attempts = {p: Attempt(partial(_existing_home, p, request), PATIENCE_SECONDS) for p in paths}
-    homes, problems = [], []
+    homes = []
+    problems = []
     for path, attempt in attempts.items():
         try:
             if attempt.finished():

@@ -92,7 +92,7 @@ def _notes_path() -> str:
 
 
 def _read_notes() -> _Notes:
-    """Without notes an undo still works. It then also drops what was empty beforehand."""
+    """Read the notes. Without them an undo still works, but also drops what was empty before."""
     try:
         return stored_file.load(_notes_path(), _Notes)
     except (OSError, ValueError):

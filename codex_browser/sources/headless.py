@@ -29,7 +29,7 @@ class Outcome(Struct, frozen=True):
         return bool(self.error and _RATE_LIMIT.search(self.error))
 
     def failure(self, agent: str) -> str | None:
-        """A sentence for the person, unless the run went well."""
+        """Return a sentence for the user, unless the run went well."""
         if self.error is None:
             return None
         return f"{agent} {'hit a rate limit' if self.rate_limited else 'failed'}: {self.error}"
@@ -39,13 +39,13 @@ class Headless(Protocol):
     """Each command takes its prompt on standard input, and refuses what it would have asked."""
 
     def start(self, directory: str, read_only: bool) -> Launch:
-        """A new session, which may do what the user's settings allow, or less if `read_only`."""
+        """Launch a new session with what the user's settings allow, or less if `read_only`."""
 
     def on_fork(self, transcript: Transcript, directory: str) -> AbstractContextManager[Launch]:
-        """Read-only, with the session's history and model. Nothing of it is kept afterwards."""
+        """Launch a read-only fork with the session's history and model, and discard it after."""
 
     def read(self, output: str) -> Outcome:
-        """From what a run has printed, whether or not it has ended."""
+        """Read the outcome from what a run has printed, whether or not it has ended."""
 
     def why_cannot_write(self, directory: str) -> str | None:
         """Name the setting to change, if it is certain that a run cannot edit files there."""
@@ -55,12 +55,12 @@ class Headless(Protocol):
 
 
 def events(output: str) -> Iterator[Json]:
-    """The objects among lines of JSON. The last line may be cut short."""
+    """Yield the objects among lines of JSON. The last line may be cut short."""
     return filter(None, (mapping(parse_json(line)) for line in output.split("\n")))
 
 
 def conclude(headless: Headless, output: str, errors: str, exit_code: int) -> Outcome:
-    """Of a run that has ended. One that gave no answer has failed, whatever its exit code."""
+    """Judge a run that has ended. One that gave no answer has failed, whatever its exit code."""
     outcome = headless.read(output)
     if outcome.error is None and (exit_code or not outcome.answer):
         said = one_line(without_codes(errors).strip()[-400:], 400) if exit_code else ""
@@ -70,7 +70,7 @@ def conclude(headless: Headless, output: str, errors: str, exit_code: int) -> Ou
 
 
 def run(headless: Headless, launch: Launch, prompt: str, seconds: float) -> Outcome:
-    """Waits for the end. Neither the agent nor what it started is left running."""
+    """Run the agent to its end. Neither it nor what it started is left running."""
     launch.check()
     try:
         process = subprocess.Popen(

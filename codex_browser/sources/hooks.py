@@ -29,7 +29,7 @@ def hook_command(name: str, arguments: Sequence[str]) -> str:
 
 
 def hook_name(command: str) -> str | None:
-    """None for a command that is not ours."""
+    """Return the name of the hook that a command runs, or None if it is not ours."""
     return command.partition(_MARK)[2].partition(" ")[0] or None
 
 
@@ -45,10 +45,10 @@ class Hooks(Protocol):
     caveats: Mapping[str, str] = {}  # by name: what one costs here, to say where it is offered
 
     def status(self) -> Mapping[str, HookStatus]:
-        """Of those that are installed, by name."""
+        """Return the status of each installed hook, by name."""
 
     def plan_install(self, commands: Mapping[str, str]) -> Edit:
-        """`commands` has the shell command of each hook, by name."""
+        """Plan the edit that installs hooks. `commands` has each one's shell command, by name."""
 
     def plan_uninstall(self, names: Collection[str]) -> Edit: ...
 
@@ -66,7 +66,8 @@ class Event(Struct, frozen=True):
     @classmethod
     def parse(cls, source: bytes) -> "Event":
         given = json.loads(source)
-        turn, subagent = given.get("turn_id"), given.get("agent_id")
+        turn = given.get("turn_id")
+        subagent = given.get("agent_id")
         notice = given.get("notification_type") or given.get("message") or ""
         return cls(
             name=given["hook_event_name"],
@@ -89,7 +90,7 @@ class Event(Struct, frozen=True):
         return self.name == "PostModelRequest" and self.status != "failed"
 
     def reply(self, context: str) -> str:
-        """What a hook prints to put some text before the model."""
+        """Return what a hook prints to put some text before the model."""
         output = {"hookEventName": self.name, "additionalContext": context}
         return json.dumps({"hookSpecificOutput": output})
 

@@ -47,7 +47,7 @@ class JsonFile:
     value: Json
 
     def __init__(self, path: str, agent: str, comments: bool = False) -> None:
-        """With `comments`, the agent accepts those and trailing commas."""
+        """Read the file. With `comments`, the agent accepts those and trailing commas."""
         self._path = path
         self._agent = agent
         self._allows_comments = comments
@@ -146,12 +146,12 @@ class JsonFile:
         return items
 
     def _skip(self, position: int) -> int:
-        found = _SEPARATORS.match(self._plain, position)
-        return found.end() if found else position
+        match = _SEPARATORS.match(self._plain, position)
+        return match.end() if match else position
 
     def _comma_after(self, item: _Span) -> int | None:
-        found = _COMMA.match(self._uncommented, item.end)
-        return found.end() - 1 if found else None
+        match = _COMMA.match(self._uncommented, item.end)
+        return match.end() - 1 if match else None
 
     def _line_before(self, position: int) -> str:
         return self._text[self._text.rfind("\n", 0, position) + 1 : position]
@@ -166,12 +166,12 @@ class JsonFile:
         return before.removesuffix(before.lstrip(" \t"))
 
     def _indent_step(self) -> str:
-        found = re.search(r'\n([ \t]+)"', self._text)
-        return found[1] if found else "  "
+        match = re.search(r'\n([ \t]+)"', self._text)
+        return match[1] if match else "  "
 
     def _ends_in_line_comment(self, position: int) -> bool:
-        comments = (found for found in _COMMENT.finditer(self._text) if found[0].startswith("//"))
-        return any(found.start() < position <= found.end() for found in comments)
+        comments = (match for match in _COMMENT.finditer(self._text) if match[0].startswith("//"))
+        return any(match.start() < position <= match.end() for match in comments)
 
     # Changing
 
@@ -259,5 +259,5 @@ def _place(keys: Keys) -> str:
     return "/".join(map(str, keys))
 
 
-def _spaces_unless_string(found: re.Match[str]) -> str:
-    return found[0] if found[0].startswith('"') else " " * len(found[0])
+def _spaces_unless_string(match: re.Match[str]) -> str:
+    return match[0] if match[0].startswith('"') else " " * len(match[0])

@@ -27,8 +27,8 @@ def guard_hook_error(agent: str, guard: str, project_file: str) -> BrowserError:
 
 
 def find_program(home: Home) -> str:
-    if found := system.which(home.program):
-        return found
+    if path := system.which(home.program):
+        return path
     where = "on PATH" if home.program == home.agent.program else f"at {home.program}"
     raise BrowserError(f"{home.agent.title} was not found {where}. {home.agent.how_to_install}")
 
@@ -81,7 +81,7 @@ def run_at_terminal(argv: Sequence[str], directory: str, environment: Mapping[st
 def run_captured(
     launch: Launch, given: str = "", seconds: int = 120
 ) -> subprocess.CompletedProcess[str]:
-    """Without a terminal. It is for the caller to judge the exit status."""
+    """Run the command without a terminal. The caller judges the exit status."""
     launch.check()
     title = launch.home.agent.title
     try:
@@ -96,7 +96,7 @@ def run_captured(
 
 
 def output_of(launch: Launch, given: str = "", seconds: int = 120) -> str:
-    """Of a run that has to succeed."""
+    """Run the command and return its output. Raise if it fails."""
     done = run_captured(launch, given, seconds)
     if done.returncode:
         said = without_codes(done.stderr or done.stdout).strip()[-400:]

@@ -1,4 +1,4 @@
-"""What each open session is doing: from its agent's signs, our hook's note and its last turn."""
+"""What each open session is doing: from its agent's signs, our `state` hook and its last turn."""
 
 import os
 import time
@@ -36,6 +36,8 @@ _KINDS: dict[str, Kind] = {
 
 
 class Note(Struct, frozen=True):
+    """What the `state` hook stores for a session. It has none of the session's text."""
+
     kind: Kind
     time: float
     pid: int  # the agent's
@@ -54,7 +56,8 @@ def notes_folder(home: Home) -> str:
 
 def record(home: Home, event: Event) -> None:
     kind = "asked" if event.asks_permission else _KINDS.get(event.name)
-    pid, now = processes.caller(), time.time()
+    pid = processes.caller()
+    now = time.time()
     if kind is None or (started := processes.started_at(pid)) is None:
         return
     note = Note(kind, now, pid, started, processes.started_at(os.getpid()) or now)
@@ -66,7 +69,7 @@ def record(home: Home, event: Event) -> None:
 
 
 def read_notes(home: Home) -> dict[str, Note]:
-    """By session. One that is damaged, or of another format, is as good as none."""
+    """Return the hook's notes by session, skipping any that is damaged or of another format."""
     notes = {}
     with suppress(OSError), os.scandir(notes_folder(home)) as files:
         for file in files:
@@ -77,50 +80,66 @@ def read_notes(home: Home) -> dict[str, Note]:
 
 
 def presences(source: Source, sessions: Mapping[str, Session]) -> dict[str, Presence]:
-    """Each has a state, but for a session that is not indexed yet."""
-    notes = {each: note for each, note in read_notes(source.home).items() if each in sessions}
-    current = {each: note for each, note in notes.items() if note.is_open}
-    found = dict(source.live(sessions))
+    """Return the open sessions. Each has a state, unless it is not indexed yet."""
+    notes = {
+        session_id: note
+        for session_id, note in read_notes(source.home).items()
+        if session_id in sessions
+    }
+    current = {session_id: note for session_id, note in notes.items() if note.is_open}
+    live = dict(source.live(sessions))
     if not source.knows_what_is_open():
         # The hook's word replaces a guess about the same session, or the same process.
         heard = {note.pid for note in current.values()}
-        found = {each: guess for each, guess in found.items() if guess.pid not in heard}
-        found |= _noted(current, sessions)
-    hosted = Counter(presence.pid for presence in found.values())
-    for each in found.keys() & sessions.keys():
-        is_alone = hosted[found[each].pid] == 1
-        found[each] = _settled(found[each], sessions[each], current.get(each), is_alone)
-    return found
+        live = {session_id: guess for session_id, guess in live.items() if guess.pid not in heard}
+        live |= _noted(current, sessions)
+    hosted = Counter(presence.pid for presence in live.values())
+    for session_id in live.keys() & sessions.keys():
+        is_alone = hosted[live[session_id].pid] == 1
+        live[session_id] = _settled(
+            live[session_id], sessions[session_id], current.get(session_id), is_alone
+        )
+    return live
 
 
 def signs(source: Source, live: Mapping[str, Presence]) -> object:
-    """Differs when `presences` may, though no session was written to. It is cheap to ask."""
+    """Return a cheap fingerprint of lock files and agent processes."""
     stamps = set()
     for folder in (notes_folder(source.home), *source.live_folders()):
         with suppress(OSError), os.scandir(folder) as files:
             stamps |= {(file.path, file.stat().st_mtime_ns) for file in files}
-    running = {each.pid for each in live.values() if each.pid and processes.started_at(each.pid)}
+    running = {
+        presence.pid
+        for presence in live.values()
+        if presence.pid and processes.started_at(presence.pid)
+    }
     answered = {
-        each.pid
-        for each in live.values()
-        if each.pid and each.asked_at and processes.has_started_another(each.pid, each.asked_at)
+        presence.pid
+        for presence in live.values()
+        if presence.pid
+        and presence.asked_at
+        and processes.has_started_another(presence.pid, presence.asked_at)
     }
     return stamps, running, answered
 
 
 def _noted(notes: Mapping[str, Note], sessions: Mapping[str, Session]) -> dict[str, Presence]:
-    """A process has open those that it is working on, and the one that it last heard from."""
-    in_order = sorted(notes, key=lambda each: notes[each].time)
-    latest = {notes[each].pid: each for each in in_order if not sessions[each].subagent}
+    """Return the sessions that each process is working on, and the one that it last heard from."""
+    in_order = sorted(notes, key=lambda session_id: notes[session_id].time)
+    latest = {
+        notes[session_id].pid: session_id
+        for session_id in in_order
+        if not sessions[session_id].subagent
+    }
     return {
-        each: Presence(pid=note.pid, opened_at=note.agent_started_at)
-        for each, note in notes.items()
-        if sessions[each].unfinished or latest.get(note.pid) == each
+        session_id: Presence(pid=note.pid, opened_at=note.agent_started_at)
+        for session_id, note in notes.items()
+        if sessions[session_id].unfinished or latest.get(note.pid) == session_id
     }
 
 
 def _settled(presence: Presence, session: Session, note: Note | None, is_alone: bool) -> Presence:
-    """`is_alone` is whether its process has no other session, whose commands would mislead."""
+    """Work out a session's state. `is_alone` is whether its process has no other session."""
     turn_since = session.turn_since or session.updated_at
     if presence.state:
         return presence._replace(since=presence.since or turn_since)

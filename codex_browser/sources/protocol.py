@@ -118,19 +118,19 @@ class Reader(Protocol):
     """The part of a source that knows what is inside its units."""
 
     def peek(self, unit: Unit) -> Outline:
-        """Enough to list its session before it is scanned."""
+        """Read just enough of a unit to list its session before it is scanned."""
 
     def scan(self, unit: Unit, earlier: Outline | None, found: Found) -> Outline:
         """Read what is new since `earlier`. `found` gets each passage that is new or changed."""
 
     def arrange(self, own: Sequence[Outline], find: Finder) -> Arrangement:
-        """One session from its units: forks, reverts and branches put into one row of turns."""
+        """Make one session of its units, with forks, reverts and branches in one row of turns."""
 
     def read(self, unit: Unit, passages: Sequence[Passage]) -> Iterator[list[Entry]]:
-        """The entries of each passage, the same that `scan` found."""
+        """Yield the entries of each passage, the same that `scan` found."""
 
     def skim(self, unit: Unit, passages: Sequence[Passage], words: Sequence[str]) -> list[Passage]:
-        """Those that may have these lower-case words in a row, if that is quicker than reading."""
+        """Return the passages that may have these lower-case words in a row, without parsing."""
         return list(passages)
 
 
@@ -146,41 +146,41 @@ class Source(Reader, Protocol):
     sweeps: bool = False
 
     def units(self) -> Listing:
-        """Everything that the home holds now. This is asked often, so it reads no contents."""
+        """List all that the home holds now. This is asked often, so it reads no contents."""
 
     def current(self, unit: Unit) -> Unit | None:
-        """One unit as it is now, or None if it is no longer there."""
+        """Return one unit as it is now, or None if it is no longer there."""
 
     def labels(self) -> Labels:
         """Return the agent's own. This is asked every second, so it should be quick."""
         return Labels()
 
     def live(self, sessions: Mapping[str, Session]) -> Mapping[str, Presence]:
-        """Which of its sessions a running agent has open."""
+        """Return the sessions that a running agent has open."""
         return {}
 
     def knows_what_is_open(self) -> bool:
-        """False where `live` has to guess, so that the `state` hook knows better."""
+        """Return False if `live` has to guess, so that the `state` hook is trusted instead."""
         return True
 
     def live_folders(self) -> Sequence[str]:
-        """The small folders in which a change may change `live`."""
+        """Return the small folders in which a change may change `live`."""
         return ()
 
     def watch_paths(self) -> Sequence[str]:
-        """The folders in which a change may change `units`."""
+        """Return the folders in which a change may change `units`."""
         return ()
 
     def stores(self, path: str) -> bool:
-        """Whether a file, under any name, is one in which the agent keeps sessions."""
-        return any(same_file(path, each) for each in {unit.path for unit in self.units().units})
+        """Return whether a file, under any name, is one in which the agent keeps sessions."""
+        return any(same_file(path, stored) for stored in {unit.path for unit in self.units().units})
 
     def is_remnant(self, unit: Unit) -> bool:
-        """Whether the agent has deleted its session, and left this behind."""
+        """Return whether the agent has deleted its session, and left this behind."""
         return False
 
     def copies(self, session_ids: Sequence[str]) -> list[str]:
-        """The other sessions that hold only their turns, and so are erased with them."""
+        """Return the other sessions that hold only their turns, and so are erased with them."""
         return []
 
     def session_files(self) -> SessionFiles:
@@ -196,13 +196,14 @@ class Source(Reader, Protocol):
         return files_of
 
     def diagnose(self) -> Diagnosis:
-        listing, files = self.units(), Counter[str]()
+        listing = self.units()
+        files = Counter[str]()
         for unit in listing.units:
             files[unit.path] += unit.size
         return Diagnosis(files, unreadable=listing.problems)
 
     def explain(self, reference: str, session: Session | None) -> str | None:
-        """Why the agent's own list hides a session, or, without one, why none was found."""
+        """Say why the agent's own list hides a session or, without one, why none was found."""
         return None
 
     # Abilities. A source leaves out what its agent has no way to do, and the action then says so.
@@ -241,7 +242,7 @@ class Source(Reader, Protocol):
         raise self._unable(Ability.RETENTION)
 
     def snapshots(self) -> Snapshots | None:
-        """Without them, what a turn changed is worked out from its edits and from commits."""
+        """Return the agent's snapshots. Without them, changes come from edits and commits."""
         return None
 
     def _unable(self, ability: Ability) -> UnableError:

@@ -32,7 +32,7 @@ def mapping(value: object) -> Json:
 
 def objects(value: object) -> list[Json]:
     """Return the objects in a list."""
-    return [each for each in value if isinstance(each, dict)] if isinstance(value, list) else []
+    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
 
 
 def image_placeholder(media_type: object, base64: object) -> str:
@@ -62,7 +62,7 @@ def parse_time(stamp: Any) -> float | None:
 
 
 def parse_json(source: object) -> Any:
-    """The value of JSON kept in a string, or None."""
+    """Return the value of JSON kept in a string, or None."""
     try:
         return orjson.loads(text(source))
     except orjson.JSONDecodeError:

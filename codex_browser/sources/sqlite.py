@@ -18,10 +18,11 @@ _SETTLED_SECONDS = 2
 
 @contextmanager
 def reading(path: str) -> Iterator[sqlite3.Connection]:
-    """One transaction. Raises BusyError if it is worth trying again, and otherwise BrowserError."""
+    """Open one read transaction. Raise BusyError if it is worth retrying, or else BrowserError."""
     at_rest = is_at_rest(path)
     uri = read_only_uri(path, at_rest)
-    before, failure = _mark(path), None
+    before = _mark(path)
+    failure = None
     try:
         with closing(sqlite3.connect(uri, timeout=BUSY_SECONDS, uri=True)) as connection:
             connection.row_factory = sqlite3.Row
@@ -63,8 +64,8 @@ def settled_version(path: str) -> object:
 
 def _mark(path: str) -> tuple[float, int]:
     with suppress(OSError):
-        found = os.stat(path)
-        return found.st_mtime, found.st_size
+        status = os.stat(path)
+        return status.st_mtime, status.st_size
     return 0, 0
 
 

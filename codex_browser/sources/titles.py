@@ -18,19 +18,20 @@ _MARKUP = re.compile(r"(?m)^[ \t]*(?:[-*>]|\d+\.) |\*\*|`")
 _LINK = re.compile(r"\[([^\[\]\n]*)\]\([^()\s]*\)")
 _OUTCOME_CHARACTERS = 160
 # How a prompt that starts a session from a handoff ends. Its first line is the task.
-HANDOFF_START, HANDOFF_END = "\n\n# Handoff\n\n````yaml\n", "\n````"
+HANDOFF_START = "\n\n# Handoff\n\n````yaml\n"
+HANDOFF_END = "\n````"
 # What follows the task in the prompt of a job's session.
 PHASE_START = "\n\nThis is one phase of a job."
 _HANDOFF_SOURCE = re.compile(r"^source:\n +session: '?([\w.-]+)", re.MULTILINE)
 
 
 def handoff_source(prompt: str) -> str | None:
-    found = _HANDOFF_SOURCE.search(prompt.partition(HANDOFF_START)[2])
-    return found[1] if found else None
+    match = _HANDOFF_SOURCE.search(prompt.partition(HANDOFF_START)[2])
+    return match[1] if match else None
 
 
 def headline(entries: Sequence[Entry], request: Callable[[str], str] = one_line) -> str:
-    """The `request` in the prompt, or else whatever set the turn going."""
+    """Return the `request` in the prompt, or else whatever started the turn."""
     fallback = spoken = ""
     for entry in entries:
         if isinstance(entry, Message):
@@ -48,7 +49,7 @@ def headline(entries: Sequence[Entry], request: Callable[[str], str] = one_line)
 
 
 def outcome(entries: Sequence[Entry], mask: Callable[[str], str] = str) -> str:
-    """How the last answer or error begins, as plain text. `mask` sees the whole of it."""
+    """Return how the last answer or error begins, as plain text. `mask` sees the whole of it."""
     for entry in reversed(entries):
         is_answer = isinstance(entry, Message) and entry.role in ("answer", "proposal")
         is_error = isinstance(entry, Notice) and entry.kind == "error"
@@ -60,7 +61,7 @@ def outcome(entries: Sequence[Entry], mask: Callable[[str], str] = str) -> str:
 
 
 def title(headlines: Sequence[str], agent: Agent) -> str:
-    """The first headline that is more than a greeting, if there is one."""
+    """Return the first headline that is more than a greeting, if there is one."""
     requests = (
         line
         for line in headlines

@@ -10,7 +10,7 @@ COLUMNS = ("sessions", "turns", "commits", "lines", "tokens", "cached", "cost")
 
 
 def cells(figures: Figures) -> dict[str, str]:
-    """By column. What is not there is left empty, so that the rest stands out."""
+    """Return a row's cells by column. A missing figure is empty, so that the rest stand out."""
     share = figures.cache_share
     return {
         "sessions": f"{figures.sessions:,}",
@@ -39,7 +39,7 @@ def done(figures: Figures) -> list[str]:
 
 
 def caveats(figures: Figures) -> list[str]:
-    """What the marks beside its cost mean."""
+    """Explain the marks beside a cost."""
     said = ["~ estimated at API prices"] if figures.cost.estimated else []
     if unpriced := figures.cost.unpriced_tokens:
         mark = "" if figures.cost.dollars is None else "+ "

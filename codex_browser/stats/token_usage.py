@@ -15,8 +15,9 @@ def inherited_usage(turns: Sequence[Turn]) -> Usage:
 
 
 def growth(turns: Sequence[Turn]) -> dict[int, int]:
-    """By how many tokens each turn filled the context, before any compaction emptied it."""
-    grown, before = {}, 0
+    """Return how many tokens each turn added to the context, before any compaction."""
+    grown = {}
+    before = 0
     for turn in turns:
         if reading := turn.reading:
             grown[turn.number] = max(0, max(p.peak_tokens for p in turn.passages) - before)
@@ -29,7 +30,7 @@ def latest_limits(turns: Sequence[Turn]) -> Passage | None:
 
 
 def advice(session: Session) -> str | None:
-    """When a fresh session is likely better than another compaction."""
+    """Return advice to hand off, if a fresh session is likely better than another compaction."""
     low = session.context_left is not None and session.context_left <= 25
     if session.compactions >= 2 or (session.compactions and low):
         return (

@@ -11,7 +11,7 @@ from codex_browser.base.errors import BrowserError
 from codex_browser.integrations import retention
 from codex_browser.manage import home_actions
 from codex_browser.manage.guards import Guards
-from codex_browser.manage.home_actions import Tally
+from codex_browser.manage.home_actions import Batch
 from codex_browser.service import launching
 from codex_browser.sources.claude.manager import ClaudeManager
 from tests.support.claude_recordings import MIDDLE, OLDEST, VERSIONS
@@ -74,23 +74,23 @@ def test_a_delete_that_is_cut_short_loses_nothing(recorded, monkeypatch, steps):
 def test_a_name_that_only_half_fits_on_the_disk_fails_and_leaves_no_trace(recorded):
     resource, recording = pytest.importorskip("resource"), recorded()
     session, file = recording.session("plain"), recording.file("plain")
-    before, limits, tally = file.read_bytes(), resource.getrlimit(resource.RLIMIT_FSIZE), Tally(1)
+    before, limits, batch = file.read_bytes(), resource.getrlimit(resource.RLIMIT_FSIZE), Batch(1)
     resource.setrlimit(resource.RLIMIT_FSIZE, (len(before) + 20, limits[1]))
     try:
-        home_actions.rename(recording.browser.library.homes[0], [(session, "Name")], tally)
+        home_actions.rename(recording.browser.library.homes[0], [(session, "Name")], batch)
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
-    assert tally.failed == [(session, f"{file}: No space left on device.")]
+    assert batch.failed == [(session, f"{file}: No space left on device.")]
     assert file.read_bytes() == before
 
 
 def test_the_later_of_two_restores_at_once_says_what_happened(recorded):
-    recording, tally = recorded(), Tally(2)
+    recording, batch = recorded(), Batch(2)
     home, before = recording.browser.library.homes[0], contents(recording.home)
-    entries = home_actions.delete(Guards(home), [[recording.session("plain")]], Tally(1))
+    entries = home_actions.delete(Guards(home), [[recording.session("plain")]], Batch(1))
     for _ in range(2):
-        home_actions.restore(home, entries, tally)
-    assert [reason for _, reason in tally.failed] == ["It is no longer in the trash."]
+        home_actions.restore(home, entries, batch)
+    assert [reason for _, reason in batch.failed] == ["It is no longer in the trash."]
     assert contents(recording.home) == before
 
 
