@@ -132,7 +132,7 @@ def _keys(value: object) -> dict[str, list[str]]:
 
 
 def _prices(value: object) -> dict[str, Price]:
-    prices = {}
+    prices: dict[str, Price] = {}
     for model, given in table(value, "prices").items():
         name = f'prices."{model}"'
         if isinstance(given, dict) and any(isinstance(inner, dict) for inner in given.values()):

@@ -183,7 +183,7 @@ def python_command(module: str, *arguments: str) -> list[str]:
 
 
 def which(program: str) -> str | None:
-    """Find a program on PATH, and never in the current directory, where Windows would look first."""
+    """Find a program on PATH, never in the current directory, where Windows looks first."""
     if not WINDOWS:
         return shutil.which(program)
     suffixes = (".exe", ".cmd", ".bat")

@@ -155,7 +155,7 @@ def _without_repeats(
 
 
 def written_in(answer: str) -> Record:
-    """Return the fields that an agent gave in a block of YAML, or in an answer that is nothing else."""
+    """Return the fields that an agent gave in a block of YAML, or as its whole answer."""
     blocks = _YAML_BLOCK.findall(answer[:MAX_FILE_BYTES]) or [answer[:MAX_FILE_BYTES]]
     block = next(
         (candidate for candidate in reversed(blocks) if "next_action" in candidate), blocks[-1]

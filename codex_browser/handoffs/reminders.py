@@ -74,7 +74,7 @@ _LINE_OVERHEAD = 16
 
 
 def fit(instructions: Sequence[Instruction], room: int) -> tuple[list[Instruction], int]:
-    """Return the instructions that fit in `room` bytes, in order, and how many were cut or left out."""
+    """Return what fits in `room` bytes, in order, and how many were cut or left out."""
     # Of words said twice, the first saying is kept.
     distinct = list(
         {candidate.text.strip(): candidate for candidate in reversed(instructions)}.values()

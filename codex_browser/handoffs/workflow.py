@@ -14,6 +14,7 @@ from codex_browser.catalogue.library import NoSuchSessionError
 from codex_browser.catalogue.repositories import KnownCheckouts, tell_apart
 from codex_browser.changes.git import GitError, open_repository
 from codex_browser.changes.timeline import Timeline, open_timeline
+from codex_browser.changes.worktree_settings import carry_for_successor
 from codex_browser.handoffs import drafting, project_folders, user_edits
 from codex_browser.handoffs.drafting import Checkout
 from codex_browser.handoffs.handoff_file import (
@@ -42,7 +43,6 @@ from codex_browser.model import Agent, Session, Transcript
 from codex_browser.model.public_json import Json, goal, plan_step, summary
 from codex_browser.open_homes import OpenHomes
 from codex_browser.service import changes
-from codex_browser.service.worktree_settings import carry_for_successor
 from codex_browser.sources import headless, registry
 from codex_browser.sources.launch import Launch, find_program
 from codex_browser.sources.protocol import Ability, Source

@@ -3,12 +3,12 @@
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 
+from codex_browser.changes.worktree_settings import carried_into_job
 from codex_browser.jobs import store
 from codex_browser.jobs.job import Job, Phase, Role
 from codex_browser.model import Home
 from codex_browser.service.browser import Browser
 from codex_browser.service.scope import Scope
-from codex_browser.service.worktree_settings import carried_into_job
 from codex_browser.sources import registry
 from codex_browser.sources.headless import Headless
 from codex_browser.sources.launch import Launch, find_program

@@ -14,20 +14,20 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from pathlib import Path
 
-import platformdirs
 from msgspec.structs import replace
 
 from codex_browser.base import stored_file
 from codex_browser.base.display import one_line
 from codex_browser.base.errors import BrowserError
-from codex_browser.base.files import APP_NAME, exclusively, private_folder, read_text, replace_file
+from codex_browser.base.files import exclusively, private_folder, read_text, replace_file
 from codex_browser.jobs.job import Job
+from codex_browser.sources.worktrees import jobs_folder
 
 _STATE_FILE = "job.json"
 
 
 def root() -> Path:
-    return Path(platformdirs.user_data_dir(APP_NAME), "jobs")
+    return jobs_folder()
 
 
 def folder(job_id: str) -> Path:

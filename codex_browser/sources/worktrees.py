@@ -13,10 +13,11 @@ from fnmatch import fnmatchcase
 from pathlib import Path, PurePath
 
 import msgspec
+import platformdirs
 from msgspec import Struct
 
 from codex_browser.base.errors import BrowserError
-from codex_browser.base.files import replace_file
+from codex_browser.base.files import APP_NAME, replace_file
 from codex_browser.base.repos import git_folder
 
 _NOTE_FILE = "codex-browser.json"
@@ -143,3 +144,8 @@ def carry(worktree: Worktree, name: str, content: bytes | None) -> None:
             shutil.copymode(worktree.checkout / name, path)
     except OSError as error:
         raise BrowserError(f"Cannot copy {name} to {worktree.root}: {error.strerror}.") from error
+
+
+def jobs_folder() -> Path:
+    """Return the folder that holds every job, each with its worktree."""
+    return Path(platformdirs.user_data_dir(APP_NAME), "jobs")

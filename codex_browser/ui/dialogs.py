@@ -19,6 +19,7 @@ from textual.widgets import Button, Input, Static
 from codex_browser.base.display import one_line, plural, size, visible
 from codex_browser.manage.home_actions import Progress
 from codex_browser.manage.operations import Outcome
+from codex_browser.manage.planning import Action
 from codex_browser.ui import keys
 from codex_browser.ui.base_screen import BaseScreen, ResizeSafeScreen
 from codex_browser.ui.widgets import cycled
@@ -204,7 +205,7 @@ async def run_change(screen: BaseScreen, label: str, job: Callable[[Progress], O
     outcome = await working(screen, label, job)
     done = outcome.done
     what = f"“{one_line(done[0].title, 40)}”" if len(done) == 1 else plural(len(done), "session")
-    freed = f" ({size(outcome.bytes)})" if outcome.verb in ("Trashed", "Deleted") else ""
+    freed = f" ({size(outcome.bytes)})" if outcome.action in (Action.TRASH, Action.ERASE) else ""
     said = f"{outcome.verb} {what}{freed}."
     if done:
         screen.state.undo = outcome.undo

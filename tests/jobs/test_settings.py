@@ -5,8 +5,7 @@ from pathlib import Path
 import pytest
 
 from codex_browser.base.errors import BrowserError
-from codex_browser.changes import work_branch
-from codex_browser.service import worktree_settings
+from codex_browser.changes import work_branch, worktree_settings
 from codex_browser.sources.opencode.launcher import OpenCodeLauncher
 from codex_browser.sources.worktrees import globs_below
 from tests.support.git import git, make_repo

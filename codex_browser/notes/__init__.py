@@ -1,1 +1,0 @@
-"""Carrying work across contexts: the journal and handoffs."""
