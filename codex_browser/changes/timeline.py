@@ -19,7 +19,7 @@ from codex_browser.changes.git import Git, GitError, Repository, open_repository
 from codex_browser.changes.reconstruction import Reconstruction, recorded_step
 from codex_browser.changes.steps import State, Step, comparable, total_counts
 from codex_browser.changes.turn_snapshots import with_snapshots
-from codex_browser.model import Session, Transcript
+from codex_browser.model import Session, Transcript, Turn
 
 
 class Timeline(NamedTuple):
@@ -208,3 +208,15 @@ def of_session(timeline: Timeline) -> DiffView:
     added, removed = total_counts(timeline.net)
     files = plural(len(sections), "file")
     return DiffView(f"Net change · {files} · +{added:,} −{removed:,}", sections)
+
+
+def steps_of(timeline: Timeline, turns: Sequence[Turn] | None) -> list[tuple[int, Step]]:
+    """Return the steps of some turns or of all, each with its turn's number or the one before."""
+    numbers = {turn.number for turn in turns or ()}
+    steps = []
+    number = 0
+    for step in timeline.steps:
+        number = step.turn.number if step.turn else number
+        if turns is None or number in numbers:
+            steps.append((number, step))
+    return steps

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from codex_browser.base.errors import BrowserError
 from codex_browser.base.repos import git_folder
 from codex_browser.changes.git import open_repository
-from codex_browser.changes.local_files import LocalFiles
+from codex_browser.changes.work_branch import LocalFiles
 from codex_browser.sources import worktrees
 from codex_browser.sources.worktrees import SettingsFiles, Worktree
 

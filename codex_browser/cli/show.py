@@ -7,13 +7,14 @@ from textwrap import indent
 
 from codex_browser.base import display
 from codex_browser.changes.steps import Step, shell_caveat
+from codex_browser.changes.timeline import steps_of
 from codex_browser.cli import arguments
 from codex_browser.cli.homes import open_session
 from codex_browser.cli.terminal import note, report, say, write_json
 from codex_browser.export.document import Document, parse_turns
 from codex_browser.export.exporter import as_json
 from codex_browser.model import Agent, Entry, Message, Notice, Transcript, Turn, wording
-from codex_browser.service.changes import changes_json, steps_of, timeline
+from codex_browser.service.changes import changes_json, timeline
 
 IF_MOVED = "If the repository has moved, name it with --repo."
 

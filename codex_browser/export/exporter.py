@@ -16,13 +16,12 @@ from codex_browser.base.errors import BrowserError, UsageError
 from codex_browser.base.files import create_file, full_path, replace_file, same_file, slug
 from codex_browser.changes.diffs import combine
 from codex_browser.changes.steps import certainty_of
-from codex_browser.changes.timeline import open_timeline
+from codex_browser.changes.timeline import open_timeline, steps_of
 from codex_browser.export.document import ChangedFile, Document, NetChange
 from codex_browser.export.markdown import markdown
 from codex_browser.masking.secrets import Finding, masked, secrets_in
 from codex_browser.model import Session, public_json
 from codex_browser.open_homes import OpenHomes
-from codex_browser.service import changes
 from codex_browser.sources.registry import open_source
 
 FORMATS = ("md", "html", "json")
@@ -55,7 +54,7 @@ def _net_change(homes: OpenHomes, document: Document) -> NetChange:
     if document.detail == "chat":
         return NetChange()
     with open_timeline(homes.library, document.transcript) as timeline:
-        steps = [step for _, step in changes.steps_of(timeline, document.turns) if step.turn]
+        steps = [step for _, step in steps_of(timeline, document.turns) if step.turn]
         is_whole = len(steps) == len(timeline.turns)
         net = timeline.net if is_whole else combine(f for step in steps for f in step.files)
     files = [ChangedFile(file.title, file.hunks, file.counts) for file in net]

@@ -13,7 +13,7 @@ from codex_browser.base.files import full_path
 from codex_browser.catalogue.library import NoSuchSessionError
 from codex_browser.catalogue.repositories import KnownCheckouts, tell_apart
 from codex_browser.changes.git import GitError, open_repository
-from codex_browser.changes.timeline import Timeline, open_timeline
+from codex_browser.changes.timeline import Timeline, open_timeline, steps_of
 from codex_browser.changes.worktree_settings import carry_for_successor
 from codex_browser.handoffs import drafting, project_folders, user_edits
 from codex_browser.handoffs.drafting import Checkout
@@ -42,7 +42,6 @@ from codex_browser.masking.secrets import mask
 from codex_browser.model import Agent, Session, Transcript
 from codex_browser.model.public_json import Json, goal, plan_step, summary
 from codex_browser.open_homes import OpenHomes
-from codex_browser.service import changes
 from codex_browser.sources import headless, registry
 from codex_browser.sources.launch import Launch, find_program
 from codex_browser.sources.protocol import Ability, Source
@@ -72,7 +71,7 @@ def journal_with(homes: OpenHomes, transcript: Transcript, timeline: Timeline | 
         return Journal(home, transcript)
     touched = [
         Touched(number, step.turn is None, [path for file in step.files for path in file.paths])
-        for number, step in changes.steps_of(timeline, None)
+        for number, step in steps_of(timeline, None)
         if step.files
     ]
     return Journal(home, transcript, touched)

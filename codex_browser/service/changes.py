@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from codex_browser.changes.diffs import FileDiff
 from codex_browser.changes.steps import Step
 from codex_browser.changes.timeline import Timeline, open_timeline
-from codex_browser.model import Transcript, Turn
+from codex_browser.model import Transcript
 from codex_browser.model.public_json import Json
 from codex_browser.service.browser import Browser
 
@@ -18,17 +18,6 @@ def timeline(
     """`directory` is where the repository is now, if it was moved."""
     with open_timeline(browser.library, transcript, directory) as opened:
         yield opened
-
-
-def steps_of(timeline: Timeline, turns: Sequence[Turn] | None) -> list[tuple[int, Step]]:
-    """Those of some turns or of all, each after its turn's number or that of the turn before it."""
-    numbers = {turn.number for turn in turns or ()}
-    steps, number = [], 0
-    for step in timeline.steps:
-        number = step.turn.number if step.turn else number
-        if turns is None or number in numbers:
-            steps.append((number, step))
-    return steps
 
 
 def changes_json(timeline: Timeline, steps: Sequence[tuple[int, Step]]) -> Json:
