@@ -49,6 +49,7 @@ def summary(session: Session) -> Json:
         "state": session.state,
         "state_since": iso(session.state_since),
         "state_guessed": session.state_is_guess,
+        "asks": session.asks,
         "pinned": session.pinned,
         "kept": session.kept,
         "imported": session.imported,

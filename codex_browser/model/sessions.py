@@ -71,6 +71,7 @@ class Session(NamedTuple):
     unfinished: bool = False  # its last turn
     turn_since: float | None = None  # when that began if it is unfinished, or else when it ended
     pending: str = ""  # the call in it that has no result yet
+    pending_is_question: bool = False  # to the person, whose words `pending` then has
     pending_since: float | None = None
     pending_may_ask: bool = False
     failing: bool = False  # its last check
@@ -103,10 +104,21 @@ class Session(NamedTuple):
     def state(self) -> State:
         if self.presence is None:
             return "closed"
+        if self.asks:
+            return "approval"
         return self.presence.state or ("working" if self.unfinished else "idle")
 
     @property
+    def asks(self) -> str | None:
+        """The question that it waits for the person to answer."""
+        if self.presence is None or self.presence.state == "idle" or self.source == "exec":
+            return None
+        return self.pending if self.pending_is_question else None
+
+    @property
     def state_since(self) -> float | None:
+        if self.asks and self.pending_since:
+            return self.pending_since
         return self.presence and self.presence.since
 
     @property

@@ -66,6 +66,7 @@ class Passage(NamedTuple):
     largest_call: str = ""
     largest_output: int = 0
     pending: str = ""  # its last call, of those that have no result
+    pending_is_question: bool = False  # to the person, whose words `pending` then has
     pending_since: float | None = None
     pending_may_ask: bool = False  # a command or an edit, for which an agent may want approval
     handed_from: str | None = None  # the session whose handoff its prompt is

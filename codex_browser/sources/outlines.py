@@ -80,6 +80,7 @@ def _with_last_turn(session: Session, turns: Sequence[Turn]) -> Session:
         unfinished=True,
         turn_since=turn.started_at,
         pending=last.pending,
+        pending_is_question=last.pending_is_question,
         pending_since=last.pending_since,
         pending_may_ask=last.pending_may_ask,
     )

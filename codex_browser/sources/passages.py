@@ -23,6 +23,7 @@ from codex_browser.model import (
 from codex_browser.model.checks import is_check, result_of, status_of
 from codex_browser.model.directories import named_directories
 from codex_browser.sources import titles
+from codex_browser.sources.tools import question_of
 
 _DAMAGED = Notice("damaged")
 _UNKNOWN_CALL = ToolCall("other", "(unknown tool)", "unfinished")
@@ -181,6 +182,7 @@ def _describe_calls(passage: Passage, calls: Sequence[ToolCall]) -> Passage:
     added = removed = failures = 0
     open_steps = None
     pending = None
+    question = None
     for call in calls:
         for change in call.changes if call.applied else ():
             changed.update(filter(is_path, (change.path, change.old_path)))
@@ -192,8 +194,10 @@ def _describe_calls(passage: Passage, calls: Sequence[ToolCall]) -> Passage:
             failures += 1
         if call.steps:
             open_steps = [one_line(step.text, 120) for step in call.steps if step.is_open]
-        if call.status == "unfinished" and not call.output:
+        # A question stays the pending call, since those after it wait for its answer too.
+        if call.status == "unfinished" and not call.output and not question:
             pending = call
+            question = question_of(call)
     largest = max(calls, key=lambda call: len(call.output))
     last_check = next(filter(is_check, reversed(calls)), None)
     return passage._replace(
@@ -208,7 +212,8 @@ def _describe_calls(passage: Passage, calls: Sequence[ToolCall]) -> Passage:
         open_steps=open_steps,
         largest_call=one_line(largest.title, 80),
         largest_output=len(largest.output),
-        pending=one_line(pending.title) if pending else "",
+        pending=one_line(question or pending.title) if pending else "",
+        pending_is_question=bool(question),
         pending_since=pending.time if pending else None,
         pending_may_ask=pending is not None and pending.kind in ("command", "patch", "script"),
     )

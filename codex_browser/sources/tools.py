@@ -40,6 +40,8 @@ _NAMES: dict[CallKind, Sequence[str]] = {
     ),
 }  # fmt: skip
 _KIND_OF_NAME = {name: kind for kind, names in _NAMES.items() for name in names}
+# These wait until the person has answered.
+_QUESTION_TOOLS = ("request_user_input", "askuserquestion", "question")
 
 # The spellings of each argument.
 _COMMAND = ("cmd", "command")
@@ -81,7 +83,19 @@ def tool_call(name: str, arguments: object, cwd: str | None) -> ToolCall:
             return ToolCall(kind, title, "unfinished", steps=_plan_steps(steps))
     elif kind == "image" and (path := text(_first(fields, _PATH))):
         return ToolCall(kind, path, "unfinished")
+    elif name.lower() in _QUESTION_TOOLS:
+        questions = [text(each.get("question")) for each in objects(fields.get("questions"))]
+        if asked := one_line(" ".join(questions), _LONGEST_TITLE):
+            given = orjson.dumps(arguments).decode()
+            return ToolCall(kind, f"{name} {asked}", "unfinished", input=given)
     return titled_call(kind, name, arguments)
+
+
+def question_of(call: ToolCall) -> str | None:
+    """Return what a call asks the person, if it is a question."""
+    name, _, asked = call.title.partition(" ")
+    is_question = call.kind == "other" and name.lower() in _QUESTION_TOOLS
+    return (asked or name) if is_question else None
 
 
 def titled_call(kind: CallKind, name: str, arguments: object) -> ToolCall:
