@@ -43,10 +43,12 @@ lint: $(VENV)/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# The real Claude Code and OpenCode, for the tests that are skipped without them.
+# The real Claude Code and OpenCode 1 and 2, for the tests that are skipped without them.
 agents:
 	npm install --silent --no-audit --no-fund --no-package-lock --no-save --prefix .agents \
 		@anthropic-ai/claude-code@2.1.358 opencode-ai@1.19.5
+	npm install --silent --no-audit --no-fund --no-package-lock --no-save --prefix .agents/opencode2 \
+		@opencode/cli@2.2.5
 
 screenshots: $(VENV)/.dev
 	$(BIN)/python -m tests.screenshots

@@ -83,10 +83,13 @@ def status(source: Source) -> Json:
         if servers.listed_by:
             return _unknown(f"`{servers.listed_by}` tells.")
         server = servers.registered()
+        reason = servers.why_unused() if server else None
     except BrowserError as error:
         return _unknown(str(error))
     if server is None:
         return {"installed": False, "command": None, "summary": "not installed"}
+    if reason:
+        return {"installed": False, "command": None, "summary": f"not in effect: {reason}"}
     program = "".join(server.command[:1])
     summary = "installed"
     if not system.which(program):

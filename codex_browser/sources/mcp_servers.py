@@ -44,6 +44,10 @@ class McpServers(Protocol):
     def registered(self) -> Server | None:
         """Ours, as the agent's settings have it."""
 
+    def why_unused(self) -> str | None:
+        """Name the setting that keeps the agent from starting the server that is registered."""
+        return None
+
     def plan_add(self, server: Server) -> Sequence[Step]:
         """It takes the place of one that is registered."""
 

@@ -15,6 +15,8 @@ from codex_browser.sources.registry import make_home, open_source
 from tests.support.git import git
 
 JSON_FILES, EARLY_DATABASE, LATEST = VERSIONS = ("1.1.65", "1.2.1", "1.19.5")
+VERSION_2 = "2.2.5"
+UPGRADED = "1.19.5-to-2.2.5"
 ARCHIVE = Path(__file__).parents[1] / "data" / "opencode.tar.xz"
 
 

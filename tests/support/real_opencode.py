@@ -10,17 +10,23 @@ from pathlib import Path
 
 import pytest
 
-INSTALLED = Path(__file__).parents[2] / ".agents/node_modules/.bin/opencode"
+AGENTS = Path(__file__).parents[2] / ".agents"
+# By major version: the variable that can name the program, and where `make agents` installs it.
+PROGRAMS = {
+    1: ("TEST_OPENCODE", AGENTS / "node_modules/.bin/opencode"),
+    2: ("TEST_OPENCODE_2", AGENTS / "opencode2/node_modules/.bin/opencode"),
+}
 SWITCHED_OFF = (
     "AUTOUPDATE", "MODELS_FETCH", "DEFAULT_PLUGINS", "LSP_DOWNLOAD", "SHARE", "CLAUDE_CODE",
     "EXTERNAL_SKILLS",
 )  # fmt: skip
 
 
-def find_opencode():
-    program = Path(os.environ.get("TEST_OPENCODE") or INSTALLED)
+def find_opencode(major=1):
+    variable, installed = PROGRAMS[major]
+    program = Path(os.environ.get(variable) or installed)
     if not program.exists():
-        pytest.skip(f"OpenCode is not installed at {program}; TEST_OPENCODE can name it")
+        pytest.skip(f"OpenCode is not installed at {program}; {variable} can name it")
     return str(program.absolute())
 
 

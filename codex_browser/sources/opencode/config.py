@@ -18,7 +18,7 @@ from codex_browser.sources.opencode.layout import (
     xdg_folder,
 )
 from codex_browser.sources.protocol import Setting
-from codex_browser.sources.records import Json, mapping
+from codex_browser.sources.records import Json, mapping, objects, sequence
 
 _NAMES = ("opencode.json", "opencode.jsonc")
 _MANAGED = Path("/etc/opencode")
@@ -33,30 +33,47 @@ class Level(Struct, frozen=True):
     values: Json
     folder: Path | None = None  # for a level that is a folder of plugins and agents
 
+    @property
+    def plugins(self) -> list[str]:
+        names = []
+        for entry in (*sequence(self.values.get("plugin")), *sequence(self.values.get("plugins"))):
+            if isinstance(entry, list) and entry:  # its options follow
+                names.append(str(entry[0]))
+            else:
+                names.append(str(mapping(entry).get("package", entry)))
+        return names
 
-def deciding_settings(directory: str, problems: list[str]) -> list[Setting]:
-    """As they apply in a directory. For compaction the last level wins, while plugins add up."""
+    def policies(self, action: str) -> list[Json]:
+        """Return version 2's rules for an action, such as `tool.use`. They bind every agent."""
+        experimental = mapping(self.values.get("experimental"))
+        rules = [*objects(experimental.get("policies")), *objects(self.values.get("policies"))]
+        return [rule for rule in rules if rule.get("action") == action]
+
+
+def deciding_settings(directory: str, problems: list[str], major: int) -> list[Setting]:
+    """Return a directory's settings for compaction, where the last wins, and its plugins."""
     compaction: dict[str, Setting] = {}
     plugins: list[Setting] = []
-    for level in levels(directory, problems):
+    for level in levels(directory, problems, major):
         for key, value in mapping(level.values.get("compaction")).items():
             lost = compaction.get(key)
             overrides = [*lost.overrides, f"{lost.value} from {lost.origin}"] if lost else []
             name = f"compaction.{key}"
             compaction[key] = Setting(name, json.dumps(value), level.origin, overrides)
-        named = level.values.get("plugin")
-        for entry in named if isinstance(named, list) else ():
-            name = entry[0] if isinstance(entry, list) and entry else entry  # options may follow
-            plugins.append(Setting("plugin", str(name), level.origin))
-    if plugins and _is_set("OPENCODE_PURE"):
+        plugins += [Setting("plugin", name, level.origin) for name in level.plugins]
+    if plugins and loads_no_plugins(major):
         problems.append("OPENCODE_PURE is set, so OpenCode loads no plugin.")
     return [*(compaction.values() or [Setting("compaction", "as usual", "no level")]), *plugins]
 
 
-def configured_windows(directory: str) -> Windows:
+def loads_no_plugins(major: int) -> bool:
+    return major == 1 and _is_set("OPENCODE_PURE")
+
+
+def configured_windows(directory: str, major: int) -> Windows:
     """Return the context windows that the configuration gives models in a directory."""
     windows: Windows = {}
-    for level in levels(directory, problems=[]):
+    for level in levels(directory, [], major):
         for name in ("provider", "providers"):  # the second is version 2's
             windows |= context_windows(mapping(level.values.get(name)))
     return windows
@@ -76,10 +93,12 @@ def _windows_in_file(path: str, modified: float) -> Windows:
     return context_windows(parse_object(Path(path).read_bytes()))
 
 
-def levels(directory: str, problems: list[str]) -> Iterator[Level]:
-    """The one that wins comes last."""
-    usual, project = Path(config_folder()), _project_folders(Path(directory))
-    named_file, named_folder = os.getenv("OPENCODE_CONFIG"), os.getenv("OPENCODE_CONFIG_DIR")
+def levels(directory: str, problems: list[str], major: int = 1) -> Iterator[Level]:
+    """Yield the levels that apply in a directory. The one that wins comes last."""
+    usual = Path(global_folder(major))
+    project = _project_folders(Path(directory), major)
+    named_file = os.getenv("OPENCODE_CONFIG")
+    named_folder = os.getenv("OPENCODE_CONFIG_DIR") if major == 1 else None
     folders = [("project", folder / ".opencode") for folder in reversed(project)]
     if Path.home() not in project:
         folders.append(("global", Path.home() / ".opencode"))
@@ -105,20 +124,26 @@ def levels(directory: str, problems: list[str]) -> Iterator[Level]:
             yield Level(variable, {"compaction": {key: False}})
 
 
-def _project_folders(directory: Path) -> list[Path]:
-    """From the top of the repository down."""
+def global_folder(major: int) -> str:
+    """Return the folder of the user's own settings. In version 2 a variable replaces it."""
+    named = os.getenv("OPENCODE_CONFIG_DIR") if major > 1 else None
+    return named or config_folder()
+
+
+def _project_folders(directory: Path, major: int) -> list[Path]:
+    """Return the folders down to a directory: from its repository's top, or in version 2 all."""
     if _is_set("OPENCODE_DISABLE_PROJECT_CONFIG") or not directory.is_absolute():
         return []
     folders = []
     for folder in (directory, *directory.parents):
         folders.append(folder)
-        if os.path.exists(folder / ".git"):
+        if major == 1 and os.path.exists(folder / ".git"):
             break
     return folders[::-1]
 
 
 def _plugin_files(folder: Path) -> list[str]:
-    """Unlike `Path.glob`, this raises nothing for a folder that the system cannot look up."""
+    """Return the names of a folder's plugins. Unlike `Path.glob`, this never raises."""
     folders = filter(os.path.isdir, [folder / "plugin", folder / "plugins"])
     return [name for each in folders for name in sorted(glob("*.[jt]s", root_dir=each))]
 
@@ -145,13 +170,13 @@ def _is_set(variable: str) -> bool:
     return os.getenv(variable, "").lower() in ("1", "true")
 
 
-def global_files() -> list[str]:
-    """Those to which `opencode mcp add` may write. The one that wins comes first."""
-    return [os.path.join(config_folder(), name) for name in reversed(_NAMES)]
+def settings_files(folder: str) -> list[str]:
+    """Return the paths that a folder's settings may have. The one that wins comes first."""
+    return [os.path.join(folder, name) for name in reversed(_NAMES)]
 
 
 def parse_settings(content: bytes) -> Json:
-    """JSON that may have comments and trailing commas. Empty if it is anything else."""
+    """Parse JSON that may have comments and trailing commas. Anything else is empty."""
     return parse_object(_plain_json(content))
 
 

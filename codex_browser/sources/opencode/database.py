@@ -146,9 +146,23 @@ class Database:
                     return
             raise BrowserError(f"This session is no longer in {self.path}.")
 
-    def has_todos(self, session_id: str) -> bool:
+    def has_rows(self, table: str, session_id: str) -> bool:
         with reading(self.path) as connection:
-            return _has_rows(connection, "todo", session_id)
+            return _has_rows(connection, table, session_id)
+
+    def major_version(self) -> int:
+        """Return 2 if that version of OpenCode has taken the database over, and otherwise 1."""
+        if not os.path.exists(self.path) or self.awaits_migration():
+            return 1
+        with reading(self.path) as connection:
+            return 2 if columns(connection, _NEW) else 1
+
+    def awaits_migration(self) -> bool:
+        """Return True if any server of version 2 would begin, or go on with, copying sessions."""
+        if not os.path.exists(self.path):
+            return False
+        with reading(self.path) as connection:
+            return bool(columns(connection, _OLD)) and _migration(connection).cursor != ""
 
 
 def _session_tables(connection: sqlite3.Connection) -> list[str]:
@@ -248,7 +262,7 @@ def _revert(connection: sqlite3.Connection, table: str, row: sqlite3.Row) -> Jso
 
 
 def _has_rows(connection: sqlite3.Connection, table: str, session_id: str) -> bool:
-    if not columns(connection, table):
+    if "session_id" not in columns(connection, table):
         return False
     query = f"SELECT 1 FROM {table} WHERE session_id = ? LIMIT 1"
     return connection.execute(query, [session_id]).fetchone() is not None

@@ -3,17 +3,26 @@
 import json
 import os
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from fnmatch import fnmatchcase
+from functools import cached_property
 
 from codex_browser.base.errors import BrowserError
+from codex_browser.base.files import current_directory
 from codex_browser.model import Home
 from codex_browser.sources.file_edits import Edit, read_exactly
 from codex_browser.sources.hooks import Hooks, HookStatus
 from codex_browser.sources.json_file import JsonFile
 from codex_browser.sources.mcp_servers import SERVER_NAME, McpServers, Server
-from codex_browser.sources.opencode.config import global_files
-from codex_browser.sources.opencode.layout import config_folder
-from codex_browser.sources.records import mapping, text
+from codex_browser.sources.opencode.config import (
+    global_folder,
+    levels,
+    loads_no_plugins,
+    settings_files,
+)
+from codex_browser.sources.opencode.program import Version, version_in_use
+from codex_browser.sources.opencode.stores import Stores
+from codex_browser.sources.records import Json, mapping, sequence, text
 
 _FIRST_LINE = "// Written by `codex-browser hooks install`, which replaces any change to it.\n"
 _SHARED = """\
@@ -102,86 +111,207 @@ export const Lease = async () => {
 }
 """,
 }
+# Version 2 loads only this, and 1.19 prefers it. Older versions would call it, and fail.
+_DEFAULT_EXPORT = """\
+const server = async () => {
+  const all = await Promise.all(plugins.map((make) => make()))
+  const callEach = (name) => async (...given) => {
+    for (const hooks of all) await hooks[name]?.(...given)
+  }
+  return Object.fromEntries(all.flatMap(Object.keys).map((name) => [name, callEach(name)]))
+}
+
+// What version 1 calls the events of version 2.
+const OLD_NAMES = {
+  "session.execution.succeeded": "session.idle",
+  "session.execution.failed": "session.idle",
+  "session.execution.interrupted": "session.idle",
+}
+
+// Drives the same hooks from version 2's interface. 1.19 calls this too, without that interface.
+const setup = async (ctx) => {
+  if (!ctx.session?.hook) return
+  const hooks = await server()
+  const tell = (type, properties) => hooks.event({ event: { type, properties } })
+  const addTexts = (name, field) => async ({ sessionID, system }) => {
+    const output = { [field]: [] }
+    await hooks[name]?.({ sessionID }, output)
+    for (const text of output[field]) system.push({ type: "text", text })
+  }
+  await ctx.session.hook("prompt", ({ sessionID }) => hooks["chat.message"]?.({ sessionID }))
+  const compacting = new Set() // of sessions. Their next request comes before the event does.
+  await ctx.session.hook("compaction", (request) => {
+    compacting.add(request.sessionID)
+    return addTexts("experimental.session.compacting", "context")(request)
+  })
+  await ctx.session.hook("context", async (request) => {
+    if (compacting.delete(request.sessionID)) await tell("session.compacted", request)
+    await addTexts("experimental.chat.system.transform", "system")(request)
+  })
+  const listen = async () => {
+    for await (const { type, data } of ctx.event.subscribe()) {
+      await tell(OLD_NAMES[type] ?? type, data)
+    }
+  }
+  listen().catch(() => {})
+}
+
+export default { id: "codex-browser", server, setup }
+"""
+_ENTRY_KEYS = (("mcp", "servers", SERVER_NAME), ("mcp", SERVER_NAME))
 _COMMANDS = re.compile(r"^const commands = (\{.*\})\r?$", re.MULTILINE)
 
 
 class OpenCodeHooks(Hooks):
     names = tuple(_PLUGINS)
 
-    def __init__(self) -> None:
-        self._path = os.path.join(config_folder(), "plugins", "codex-browser.js")
+    def __init__(self, home: Home, stores: Stores) -> None:
+        self._home = home
+        self._stores = stores
+
+    @cached_property
+    def _version(self) -> Version:
+        return version_in_use(self._home, self._stores)
+
+    @cached_property
+    def _path(self) -> str:
+        return os.path.join(_own_folder(self._home, self._stores), "plugins", "codex-browser.js")
 
     def status(self) -> dict[str, HookStatus]:
-        installed = self._commands(read_exactly(self._path))
-        return {name: HookStatus(each, True, True, "installed") for name, each in installed.items()}
+        source = read_exactly(self._path)
+        commands = self._commands(source)
+        reason = self._why_not_loaded(source or "") if commands else None
+        summary = f"not loaded: {reason}" if reason else "installed"
+        return {
+            name: HookStatus(each, not reason, True, summary) for name, each in commands.items()
+        }
+
+    def _why_not_loaded(self, source: str) -> str | None:
+        major = self._version.major
+        if loads_no_plugins(major):
+            return "OPENCODE_PURE is set"
+        if major == 1:
+            return None
+        if "export default" not in source:
+            return "it was written for OpenCode 1. Run `hooks install` with its name again"
+        for level in levels(current_directory(), [], major):
+            removed = [name[1:] for name in level.plugins if name.startswith("-")]
+            if any(fnmatchcase("codex-browser", name) for name in removed):
+                return f"`plugins` in {level.origin} removes it"
+        return _denying_policy("plugin.use", self._path)
 
     def plan_install(self, commands: Mapping[str, str]) -> Edit:
         if missing := [name for name in commands if name not in _PLUGINS]:
             there = ", ".join(_PLUGINS)
             raise BrowserError(f"OpenCode has no {missing[0]} hook. It has: {there}.")
         before = read_exactly(self._path)
-        after = _source({**self._commands(before), **commands})
+        has_default = (self._version.major, self._version.minor) >= (1, 19)
+        after = _plugin_source({**self._commands(before), **commands}, has_default)
         return Edit(self._path, before, after, "OpenCode runs it from its next start.")
 
     def plan_uninstall(self, names: Collection[str]) -> Edit:
         before = read_exactly(self._path)
         kept = {name: each for name, each in self._commands(before).items() if name not in names}
-        return Edit(self._path, before, _source(kept) if kept else None)
+        after = _plugin_source(kept, "export default" in (before or "")) if kept else None
+        return Edit(self._path, before, after)
 
-    def _commands(self, text: str | None) -> dict[str, str]:
-        if not text:
+    def _commands(self, source: str | None) -> dict[str, str]:
+        """Return the shell command of each hook that the plugin has."""
+        if not source:
             return {}
         try:
-            (line,) = _COMMANDS.findall(text)
+            (line,) = _COMMANDS.findall(source)
             return {name: str(each) for name, each in json.loads(line).items() if name in _PLUGINS}
         except ValueError:
             raise BrowserError(f"{self._path} is not as codex-browser wrote it.") from None
 
 
-def _source(commands: Mapping[str, str]) -> str:
-    table = f"const commands = {json.dumps(commands)}\n"
-    return "\n".join([_FIRST_LINE + _SHARED, table, *(_PLUGINS[name] for name in commands)])
+def _plugin_source(commands: Mapping[str, str], has_default: bool) -> str:
+    parts = [_FIRST_LINE + _SHARED, f"const commands = {json.dumps(commands)}\n"]
+    parts += [_PLUGINS[name] for name in commands]
+    if has_default:
+        exports = ", ".join(name.capitalize() for name in commands)
+        parts.append(f"const plugins = [{exports}]\n{_DEFAULT_EXPORT}")
+    return "\n".join(parts)
+
+
+def _own_folder(home: Home, stores: Stores) -> str:
+    """Return the folder of the user's settings. The program is asked only if that matters."""
+    if global_folder(1) == global_folder(2):
+        return global_folder(1)
+    return global_folder(version_in_use(home, stores).major)
+
+
+def _denying_policy(action: str, resource: str) -> str | None:
+    """Name the policy of version 2 that forbids something. The first level that matches decides."""
+    for level in levels(current_directory(), [], major=2):
+        for rule in reversed(level.policies(action)):
+            if fnmatchcase(resource, text(rule.get("resource"))):
+                is_denied = rule.get("effect") == "deny"
+                return f"a policy in {level.origin} denies it" if is_denied else None
+    return None
 
 
 class OpenCodeMcpServers(McpServers):
+    """Every version reads `mcp.NAME`. Version 2 itself writes `mcp.servers.NAME`, which wins."""
+
     home_variables = ("OPENCODE_DB",)
 
-    def __init__(self, home: Home) -> None:
+    def __init__(self, home: Home, stores: Stores) -> None:
         self._home = home
+        self._stores = stores
 
     def registered(self) -> Server | None:
-        files = self._files_with_entry()
-        if not files:
+        entry = self._entry()
+        if entry is None:
             return None
-        entry = mapping(files[0].value["mcp"][SERVER_NAME])
-        words = entry.get("command")
-        command = [text(word) for word in words] if isinstance(words, list) else []
+        command = [text(word) for word in sequence(entry.get("command"))]
         return Server(command, mapping(entry.get("environment")))
 
+    def why_unused(self) -> str | None:
+        entry = self._entry() or {}
+        if entry.get("enabled") is False or entry.get("disabled"):
+            return "its entry is switched off"
+        policy = _denying_policy("mcp.use", SERVER_NAME)
+        return policy if policy and version_in_use(self._home, self._stores).major > 1 else None
+
     def plan_add(self, server: Server) -> list[Edit]:
-        file = self._file_to_add_to()
+        """Change our entry where it is, or else add it to the file that wins."""
+        paths = self._paths()
+        path = next(filter(os.path.exists, paths), paths[-1])
+        file, keys = next(self._entries(), (self._file(path), _ENTRY_KEYS[-1]))
         entry = {"type": "local", "command": list(server.command), "environment": server.variables}
         for name, value in entry.items():
-            file.set(["mcp", SERVER_NAME, name], value)
+            file.set([*keys, name], value)
         return [file.edit()]
 
     def plan_remove(self) -> list[Edit]:
-        edits = []
-        for file in self._files_with_entry():
-            file.remove(["mcp", SERVER_NAME])
-            edits.append(file.edit())
-        return edits
+        changed = []
+        for file, keys in self._entries():
+            file.remove(keys)
+            changed.append(file)
+        return [file.edit() for file in dict.fromkeys(changed)]
 
-    def _file_to_add_to(self) -> JsonFile:
-        """Return the one that has our entry, else the one that wins, else a new opencode.json."""
-        if files := self._files_with_entry():
-            return files[0]
-        paths = global_files()
-        return self._file(next(filter(os.path.exists, paths), paths[-1]))
+    def _entry(self) -> Json | None:
+        for file, keys in self._entries():
+            return mapping(_value_at(file.value, keys))
+        return None
 
-    def _files_with_entry(self) -> list[JsonFile]:
-        files = map(self._file, global_files())
-        return [file for file in files if SERVER_NAME in mapping(file.value.get("mcp"))]
+    def _entries(self) -> Iterator[tuple[JsonFile, Sequence[str]]]:
+        """Yield each file that has our entry, with the keys to it. The one that wins is first."""
+        for file in map(self._file, self._paths()):
+            for keys in _ENTRY_KEYS:
+                if _value_at(file.value, keys) is not None:
+                    yield file, keys
+
+    def _paths(self) -> list[str]:
+        return settings_files(_own_folder(self._home, self._stores))
 
     def _file(self, path: str) -> JsonFile:
         return JsonFile(path, self._home.agent.title, comments=True)
+
+
+def _value_at(value: object, keys: Sequence[str]) -> object:
+    for key in keys:
+        value = mapping(value).get(key)
+    return value

@@ -2,26 +2,25 @@
 
 import os
 import re
-import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-import orjson
 from msgspec.structs import replace
 
 from codex_browser.base.display import one_line
 from codex_browser.base.errors import BrowserError
 from codex_browser.base.files import same_file
-from codex_browser.base.ids import valid_id
 from codex_browser.model import Home, Session, Transcript, Turn
 from codex_browser.sources.headless import Headless, Outcome, events
 from codex_browser.sources.launch import Launch, MissingDirectoryError
 from codex_browser.sources.launching import Launcher
-from codex_browser.sources.opencode.layout import Header, parse_object
+from codex_browser.sources.opencode.layout import Header
 from codex_browser.sources.opencode.permissions import never_edits, restrictions
-from codex_browser.sources.opencode.program import import_session, launch, private_server
+from codex_browser.sources.opencode.program import Program
 from codex_browser.sources.opencode.reader import message_ids
+from codex_browser.sources.opencode.server import private_server
 from codex_browser.sources.opencode.stores import Stores, unit_of
+from codex_browser.sources.opencode.tool_calls import error_text
 from codex_browser.sources.records import Json, mapping, text
 from codex_browser.sources.worktrees import SettingsFiles
 
@@ -39,7 +38,10 @@ _SETTINGS_FILES = (
 )
 _SCHEMA_HEADER = b'{\n  "$schema": "https://opencode.ai/config.json",'
 _EDITING_TOOLS = ("edit", "write", "apply_patch", "patch", "multiedit")
-_DENIED = re.compile("rejected permission|specified a rule which prevents")
+_DENIED = re.compile(
+    "rejected permission|specified a rule which prevents"  # version 1
+    "|Permission denied: (edit|external_directory)|cannot ask the user for permission|Blocked by "
+)
 _REMEDY = (
     'Set permission.edit to "allow" in opencode.json, and see default_agent and that agent\'s own '
     "rules. A file outside the project also needs permission.external_directory."
@@ -52,7 +54,8 @@ class OpenCodeLauncher(Launcher):
     settings_files = SettingsFiles(_SETTINGS_FILES, _SCHEMA_HEADER)
 
     def __init__(self, home: Home, stores: Stores) -> None:
-        self._home, self._stores = home, stores
+        self._home = home
+        self._stores = stores
 
     def resume(self, session: Session, directory: str | None, arguments: Sequence[str]) -> Launch:
         own = self._header(session).directory
@@ -61,8 +64,9 @@ class OpenCodeLauncher(Launcher):
                 f"OpenCode resumes a session only in its own directory, {own}. "
                 f"Fork it to go on in {directory}."
             )
-        words = ["--session", session.id, *arguments]
-        return launch(self._home, session.files[0], own, words, restrictions(own).variables)
+        program = self.program_for(session)
+        added = restrictions(own, major=program.major)
+        return program.screen(own, ["--session", session.id, *arguments], added.variables)
 
     def fork_on_launch(
         self, session: Session, directory: str | None, arguments: Sequence[str]
@@ -70,6 +74,8 @@ class OpenCodeLauncher(Launcher):
         header = self._header(session)
         # `--fork` would bring undone turns back, and stay in the session's directory.
         if header.revert or (directory and not same_file(directory, header.directory)):
+            return None
+        if self.program_for(session).major == 2:  # its screen has no such option
             return None
         return self.resume(session, None, ["--fork", *arguments])
 
@@ -81,43 +87,40 @@ class OpenCodeLauncher(Launcher):
         arguments: Sequence[str],
     ) -> str:
         session = transcript.session
-        with self._stores.open(unit_of(session)) as stored:
-            stored_format = stored.format
-        if stored_format == "second engine":
-            raise BrowserError("OpenCode cannot fork a session that was made through its new API.")
+        before = self._first_left_out(session, last)
         directory = directory or session.cwd or ""
         if not os.path.isdir(directory):
             raise MissingDirectoryError(f"The directory {directory} is gone.")
-        body = self._cut(transcript, last)
-        with private_server(self._home, session.files[0]) as server:
-            path = f"/session/{session.id}/fork"
-            fork = parse_object(server.request("POST", path, directory, body))
-        if not valid_id(fork.get("id")):
-            raise BrowserError("OpenCode did not say which session it made.")
-        # Newer versions leave a fork beside its source, wherever they were asked to make it.
-        if not same_file(text(fork.get("directory")), directory):
-            with tempfile.TemporaryDirectory(prefix="codex-browser-") as folder:
-                with open(export := os.path.join(folder, "fork.json"), "wb") as file:
-                    file.write(orjson.dumps({"info": fork, "messages": []}))
-                import_session(self._home, session.files[0], export, directory)
-        return text(fork["id"])
+        with private_server(self.program_for(session)) as server:
+            return server.fork(session.id, before, directory)
 
-    def _cut(self, transcript: Transcript, last: Turn | None) -> Json:
-        """The first message to leave out. Given one that it does not know, OpenCode copies all."""
-        with self._stores.open(unit_of(transcript.session)) as stored:
-            messages, undone_from = list(stored.stamps()), stored.header.revert.get("messageID")
-        if last is None:
-            return {"messageID": undone_from} if undone_from else {}
+    def _first_left_out(self, session: Session, last: Turn | None) -> str | None:
+        """Return the message before which a fork ends. Given an unknown one, it would copy all."""
+        with self._stores.open(unit_of(session)) as stored:
+            if stored.format == "second engine":
+                raise BrowserError(
+                    "OpenCode cannot fork a session that was made through its new API."
+                )
+            if last is None:
+                return stored.header.revert.get("messageID")
+            messages = list(stored.stamps())
         final = message_ids(last.passages[-1])[-1]
         if final not in messages:
             raise BrowserError(f"Turn {last.number} is no longer in this session.")
         later = messages[messages.index(final) + 1 :]
-        return {"messageID": later[0]} if later else {}
+        return later[0] if later else None
 
     def start(self, directory: str, prompt: str, read_only: bool) -> Launch:
-        added = restrictions(directory, read_only)
+        program = Program(self._home, self._stores)
+        added = restrictions(directory, read_only, major=program.major)
         arguments = [*added.options, f"--prompt={prompt}"] if prompt else added.options
-        return launch(self._home, None, directory, arguments, added.variables)
+        return program.screen(directory, arguments, added.variables)
+
+    def program_for(self, session: Session) -> Program:
+        """Return the program. Raise if its version does not have the session."""
+        program = Program(self._home, self._stores, session.files[0])
+        program.require_session(session.id)
+        return program
 
     def _header(self, session: Session) -> Header:
         with self._stores.open(unit_of(session)) as stored:
@@ -126,36 +129,38 @@ class OpenCodeLauncher(Launcher):
 
 class OpenCodeHeadless(Headless):
     def __init__(self, home: Home, stores: Stores) -> None:
-        self._home, self._stores = home, stores
+        self._home = home
+        self._stores = stores
 
     def start(self, directory: str, read_only: bool) -> Launch:
-        return self._run(None, directory, [], read_only)
+        return _run(Program(self._home, self._stores), directory, read_only)
 
     @contextmanager
     def on_fork(self, transcript: Transcript, directory: str) -> Iterator[Launch]:
-        """OpenCode saves every session, so this one is deleted afterwards."""
-        store = transcript.session.files[0]
-        fork = OpenCodeLauncher(self._home, self._stores).fork(transcript, None, directory, ())
+        """OpenCode saves every session, so the fork is deleted afterwards."""
+        launcher = OpenCodeLauncher(self._home, self._stores)
+        program = launcher.program_for(transcript.session)
+        fork = launcher.fork(transcript, None, directory, ())
         try:
-            command = self._run(store, directory, ["--session", fork], read_only=True)
+            command = _run(program, directory, read_only=True, fork=fork)
             yield command.with_variables({"OPENCODE_DISABLE_SHARE": "true"})
         finally:
-            with private_server(self._home, store) as server:
-                server.request("DELETE", f"/session/{fork}", directory)
+            with private_server(program) as server:
+                server.delete(fork, directory)
 
     def read(self, output: str) -> Outcome:
         outcome = Outcome()
         for event in events(output):
             outcome = replace(outcome, session=outcome.session or event.get("sessionID"))
             if event.get("type") == "text":
-                said = text(mapping(event.get("part")).get("text"))
-                outcome = replace(outcome, answer=said, error=None)
+                answer = text(mapping(event.get("part")).get("text"))
+                outcome = replace(outcome, answer=answer, error=None)
             elif event.get("type") == "error":
                 outcome = replace(outcome, error=_reason(mapping(event.get("error"))))
         return outcome
 
     def why_cannot_write(self, directory: str) -> str | None:
-        if not never_edits(directory):
+        if not never_edits(directory, Program(self._home, self._stores).major):
             return None
         return f"OpenCode's settings do not let it edit files without asking. {_REMEDY}"
 
@@ -164,31 +169,37 @@ class OpenCodeHeadless(Headless):
             part = mapping(event.get("part"))
             state = mapping(part.get("state"))
             given = mapping(state.get("input"))
+            error = text(state.get("error"))
             if part.get("tool") == "invalid":  # a tool that is denied outright is not offered
                 offered = text(given.get("error")).partition("Available tools:")[2]
                 if given.get("tool") in _EDITING_TOOLS and _lacks_editing_tools(offered):
                     return f"OpenCode was denied the permission `edit`. {_REMEDY}"
-            elif part.get("tool") in _EDITING_TOOLS and _DENIED.search(text(state.get("error"))):
-                path = one_line(text(given.get("filePath")), 200) or "a file"
+            elif part.get("tool") in _EDITING_TOOLS and _DENIED.search(error):
+                path = one_line(text(given.get("filePath") or given.get("path")), 200) or "a file"
                 return f"OpenCode was denied the permission to edit {path}. {_REMEDY}"
         return None
 
-    def _run(
-        self, store: str | None, directory: str, arguments: Sequence[str], read_only: bool
-    ) -> Launch:
-        added = restrictions(directory, read_only, headless=True, is_fork=store is not None)
-        words = ["run", "--format", "json", *arguments, *added.options]
-        variables = added.variables | {"PWD": directory}  # it believes this over its real directory
-        return launch(self._home, store, directory, words, variables)
+
+def _run(program: Program, directory: str, read_only: bool, fork: str | None = None) -> Launch:
+    added = restrictions(
+        directory, read_only, headless=True, is_fork=fork is not None, major=program.major
+    )
+    words = ["run", "--format", "json", *added.options]
+    if fork:
+        words += ["--session", fork]
+    if program.major == 2:  # the background service would ignore what we add
+        words.append("--standalone")
+    variables = added.variables | {"PWD": directory}  # it believes this over its real directory
+    return program.launch(directory, words, variables)
 
 
 def _lacks_editing_tools(offered: str) -> bool:
-    """A model may also just have asked for the wrong one."""
+    """Return True if no editing tool is on offer. A model may just have asked for the wrong one."""
     names = re.findall(r"\w+", offered)
     return bool(names) and not set(names) & set(_EDITING_TOOLS)
 
 
 def _reason(error: Json) -> str:
-    data = mapping(error.get("data"))
-    reason = one_line(text(data.get("message")) or text(error.get("name")) or "an error", 400)
-    return f"{reason} ({data['statusCode']})" if data.get("statusCode") else reason
+    reason = one_line(error_text(error) or text(error.get("type")) or "an error", 400)
+    status = mapping(error.get("data")).get("statusCode") or error.get("status")
+    return f"{reason} ({status})" if status else reason

@@ -1,5 +1,6 @@
 """What OpenCode's messages mean: those of parts in version 1, and the typed ones of version 2."""
 
+import re
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -34,6 +35,7 @@ _EXCERPT_BYTES = 2000
 _USER_SHELL = "The following tool was executed by the user"
 _SUBAGENT_PREFACE = "You are a subagent spawned by another session.\n"
 _TASK_RESULT = '<task id="'  # how version 1 begins the report of a subagent in the background
+_LOST_ATTACHMENT = re.compile(r"^\[Attachment unavailable after migration: .*\]$", re.MULTILINE)
 _PARTS_WITHOUT_TEXT = ("file", "patch", "snapshot", "retry", "agent")
 _OUTCOMES: dict[str, TurnStatus] = {"failed": "failed", "interrupted": "interrupted"}
 
@@ -320,6 +322,8 @@ class Version2Translator(MessageTranslator):
         words = self._prompt
         if self._around.header.parent:
             words = words.removeprefix(_SUBAGENT_PREFACE)
+        lost_files = _LOST_ATTACHMENT.findall(words)
+        words = _LOST_ATTACHMENT.sub("", words)
         images = [
             image_placeholder(file.get("mime"), file.get("data"))
             for file in objects(message.get("files"))
@@ -327,6 +331,7 @@ class Version2Translator(MessageTranslator):
         ]
         is_scheduled = "schedule" in mapping(message.get("metadata"))
         self.out.say("scheduled" if is_scheduled else "prompt", words.strip(), images)
+        self.out.say("context", "\n".join(lost_files))
         for skill in objects(message.get("skills")):
             self.out.say("context", text(skill.get("text")))
         self._awaits_reply = True

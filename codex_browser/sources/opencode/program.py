@@ -1,139 +1,140 @@
-"""The `opencode` program, pointed at one home and one database, and a private server of it."""
+"""The `opencode` program: which version it is, and pointing it at one home and one database."""
 
-import base64
-import http.client
 import os
-import secrets
-import socket
-import subprocess
+import re
 import tempfile
 import time
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
-from urllib.parse import quote
-
-import orjson
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import NamedTuple
 
 from codex_browser.base import system
-from codex_browser.base.display import one_line, without_codes
+from codex_browser.base.display import without_codes
 from codex_browser.base.errors import BrowserError
-from codex_browser.base.files import private_folder
+from codex_browser.base.files import private_folder, same_file
 from codex_browser.model import Home
 from codex_browser.sources.launch import Launch, output_of
 from codex_browser.sources.opencode.layout import default_database, is_json, is_usual
-from codex_browser.sources.records import Json
+from codex_browser.sources.opencode.stores import Stores, unit_in
 
-TIMEOUT_SECONDS = 300
-# Work that we ask for loads no plugin, downloads nothing and writes nothing into the project.
-QUIET = {
-    "OPENCODE_PURE": "true",
-    "OPENCODE_DISABLE_AUTOUPDATE": "true",
-    "OPENCODE_DISABLE_DEFAULT_PLUGINS": "true",
-    "OPENCODE_DISABLE_LSP_DOWNLOAD": "true",
-    "OPENCODE_DISABLE_MODELS_FETCH": "true",
-    "OPENCODE_DISABLE_PROJECT_CONFIG": "true",
-    "OPENCODE_DISABLE_SHARE": "true",
-}
-_HOST = "127.0.0.1"
-_START_SECONDS = 120  # a first start may migrate the database
+# Long enough for the steps of one action, and short enough to notice an upgrade.
+_REMEMBERED_SECONDS = 20
+_VERSION = re.compile(r"^(opencode v)?((\d+)\.(\d+)\S*)", re.MULTILINE)
 
 
-def launch(
-    home: Home,
-    store: str | None,
-    directory: str,
-    arguments: Sequence[str],
-    variables: Mapping[str, str] | None = None,
-) -> Launch:
-    """`store` is the database or file that holds the session, if there is one yet."""
-    needed = dict(variables or {})
-    if not is_usual(home.path):
-        needed["XDG_DATA_HOME"] = _data_folder(home)
-    database = store if store and not is_json(store) else default_database(home.path)
-    if database != default_database(home.path) or os.environ.get("OPENCODE_DB"):
-        needed["OPENCODE_DB"] = database
-    return Launch(home, directory, arguments, needed)
+class Version(NamedTuple):
+    major: int
+    minor: int
+    name: str | None
 
 
-def _data_folder(home: Home) -> str:
-    """OpenCode takes only a home that is named `opencode`, so another gets a link of that name."""
-    if os.path.basename(home.path) == "opencode":
-        return os.path.dirname(home.path)
-    link = os.path.join(private_folder(os.path.join(home.data, "link")), "opencode")
-    if not os.path.lexists(link):
-        os.symlink(os.path.realpath(home.path), link)
-    return os.path.dirname(link)
+_versions: dict[tuple[str, float], tuple[float, Version]] = {}  # by program: when it was asked
 
 
-def quiet(command: Launch) -> Launch:
-    return command.with_variables(QUIET | {"PWD": command.directory})
+def program_version(home: Home) -> Version | None:
+    """Ask the program for its version. Return None if it is not installed."""
+    path = system.which(home.program)
+    if not path:
+        return None
+    key = path, os.stat(path).st_mtime
+    if key not in _versions or time.monotonic() - _versions[key][0] > _REMEMBERED_SECONDS:
+        printed = output_of(Launch(home, tempfile.gettempdir(), ["--version"]))
+        _versions[key] = time.monotonic(), _parse_version(without_codes(printed))
+    return _versions[key][1]
 
 
-def import_session(home: Home, store: str, file: str, directory: str) -> None:
-    """Adds whatever of an export is missing, and moves the session into `directory`."""
-    command = launch(home, store, directory, ["import", file])
-    output_of(quiet(command), seconds=TIMEOUT_SECONDS)
+def version_in_use(home: Home, stores: Stores) -> Version:
+    """Return the program's version, or without the program the one that last had the home."""
+    if version := program_version(home):
+        return version
+    return Version(stores.database(default_database(home.path)).major_version(), 0, None)
 
 
-def said(output: bytes) -> str:
-    return one_line(without_codes(output.decode(errors="replace")), 400)
+def _parse_version(printed: str) -> Version:
+    """Version 2 prints its name first, also in a build that has no number of its own."""
+    least = 2 if "opencode v" in printed else 1
+    if found := _VERSION.search(printed):
+        return Version(max(int(found[3]), least), int(found[4]), found[2])
+    return Version(least, 0, None)
 
 
-class Server:
-    def __init__(self, port: int, password: str, folder: str) -> None:
-        self._port, self._folder = port, folder
-        self._authorisation = f"Basic {base64.b64encode(f'opencode:{password}'.encode()).decode()}"
+class Program:
+    """OpenCode, for one of a home's stores. Making one raises if it must not open that store."""
 
-    def request(self, method: str, path: str, cwd: str | None, body: Json | None = None) -> bytes:
-        directory = cwd if cwd and os.path.isdir(cwd) else self._folder
-        target = f"{path}?directory={quote(os.fsencode(directory))}"
-        headers = {"Authorization": self._authorisation, "Content-Type": "application/json"}
-        try:
-            with closing(http.client.HTTPConnection(_HOST, self._port, TIMEOUT_SECONDS)) as link:
-                link.request(method, target, None if body is None else orjson.dumps(body), headers)
-                response = link.getresponse()
-                answer = response.read()
-        except (OSError, http.client.HTTPException) as error:
-            raise BrowserError(f"OpenCode's server did not answer: {error}") from error
-        if response.status != http.client.OK:
-            raise BrowserError(f"OpenCode says: {said(answer) or response.reason}")
-        return answer
-
-
-@contextmanager
-def private_server(home: Home, store: str) -> Iterator[Server]:
-    with socket.socket() as probe:  # left to itself, it would take the port that people expect
-        probe.bind((_HOST, 0))
-        port = probe.getsockname()[1]
-    password = secrets.token_urlsafe()
-    login = {"OPENCODE_SERVER_USERNAME": "opencode", "OPENCODE_SERVER_PASSWORD": password}
-    with tempfile.TemporaryDirectory(prefix="codex-browser-") as folder:
-        arguments = ["serve", "--hostname", _HOST, "--port", str(port)]
-        command, log = launch(home, store, folder, arguments, login), os.path.join(folder, "log")
-        with open(log, "wb") as output:
-            process = subprocess.Popen(
-                system.tied_to_input(command.argv),
-                cwd=folder,
-                env=quiet(command).environment,
-                stdin=subprocess.PIPE,
-                stdout=output,
-                stderr=output,
-                start_new_session=True,
-                creationflags=system.NEW_SESSION,
+    def __init__(self, home: Home, stores: Stores, store: str | None = None) -> None:
+        self.home = home
+        self._stores = stores
+        self.database = store if store and not is_json(store) else default_database(home.path)
+        self._store = store or self.database
+        database = stores.database(self.database)
+        version = program_version(home)
+        # Without the program a command is only shown, so it is for the version that was used.
+        self.major = version.major if version else database.major_version()
+        if version and self.major > 2:
+            raise BrowserError(
+                f"OpenCode {version.name} is newer than codex-browser knows. Update codex-browser."
             )
-        with process:
-            _wait_until_listening(process, log)
-            yield Server(port, password, folder)
+        if self.major == 2 and database.awaits_migration():
+            raise BrowserError(
+                f"OpenCode 2 has not yet taken over the sessions in {self.database}, and this "
+                "would set that off. Start `opencode` yourself and let it finish, or use version 1."
+            )
+
+    def require_session(self, session_id: str) -> None:
+        """Raise unless this version has the session. Version 2 would open an empty one."""
+        with self._stores.open(unit_in(self._store, session_id)) as stored:
+            needed = 2 if stored.format == "2" else 1
+        if needed != self.major:
+            raise BrowserError(
+                f"Only OpenCode {needed} has this session in {self._store}, but "
+                f"{self.home.program} is version {self.major}."
+            )
+
+    def launch(
+        self, directory: str, arguments: Sequence[str], variables: Mapping[str, str] | None = None
+    ) -> Launch:
+        needed = dict(variables or {})
+        if not is_usual(self.home.path):
+            needed["XDG_DATA_HOME"] = self._data_folder()
+        if self.database != default_database(self.home.path) or os.environ.get("OPENCODE_DB"):
+            needed["OPENCODE_DB"] = self.database
+        return Launch(self.home, directory, arguments, needed)
+
+    def screen(
+        self, directory: str, arguments: Sequence[str], variables: Mapping[str, str]
+    ) -> Launch:
+        """Return the command that opens OpenCode's screen.
+
+        In version 2 that is a client of the background service, which ignores our variables, and
+        which resumes old turns with model requests if we are the ones who start it.
+        """
+        command = self.launch(directory, arguments, variables)
+        names_server = any(word.startswith(("--server", "--standalone")) for word in arguments)
+        if self.major == 1 or (not variables and names_server):
+            return command
+        if not command.variables and _service_has_open(self.database):
+            return command
+        words = [word for word in arguments if word != "--standalone"]
+        return self.launch(directory, [*words, "--standalone"], variables)
+
+    def _data_folder(self) -> str:
+        """OpenCode takes only a home named `opencode`, so another gets a link of that name."""
+        home = self.home
+        if os.path.basename(home.path) == "opencode":
+            return os.path.dirname(home.path)
+        link = os.path.join(private_folder(os.path.join(home.data, "link")), "opencode")
+        if not os.path.lexists(link):
+            os.symlink(os.path.realpath(home.path), link)
+        return os.path.dirname(link)
 
 
-def _wait_until_listening(process: "subprocess.Popen[bytes]", log: str) -> None:
-    deadline = time.monotonic() + _START_SECONDS
-    while True:
-        given_up = process.poll() is not None or time.monotonic() > deadline
-        with open(log, "rb") as file:
-            printed = file.read()
-        if b"listening" in printed:
-            return
-        if given_up:
-            raise BrowserError(f"OpenCode's server did not start. {said(printed[-400:])}".strip())
-        time.sleep(0.05)
+def _service_has_open(database: str) -> bool:
+    """Go by processes, since the file that names the service also has its password."""
+    import psutil  # slow to load
+
+    for process in psutil.process_iter():
+        with suppress(psutil.Error, OSError):
+            is_service = "opencode" in process.name().lower() and "--service" in process.cmdline()
+            if is_service and any(same_file(file.path, database) for file in process.open_files()):
+                return True
+    return False

@@ -70,7 +70,9 @@ class MessageLog(Log):
 
     @cached_property
     def _windows(self) -> Windows:
-        return configured_windows(self.stored.header.directory)
+        return configured_windows(
+            self.stored.header.directory, 2 if self.stored.format == "2" else 1
+        )
 
     def records(self, start: int = 0, end: int = sys.maxsize) -> Iterator[Record]:
         for position, message_id in islice(enumerate(self._stamps), start, end):

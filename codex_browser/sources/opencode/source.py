@@ -7,29 +7,37 @@ from contextlib import ExitStack, contextmanager, suppress
 
 from msgspec.structs import replace
 
+from codex_browser.base.errors import BrowserError
 from codex_browser.base.files import current_directory
 from codex_browser.base.processes import Running
 from codex_browser.model import Home, Presence, Session, Unit
 from codex_browser.sources.headless import Headless
+from codex_browser.sources.hooks import Hooks
 from codex_browser.sources.launching import Launcher
 from codex_browser.sources.managing import Manager
+from codex_browser.sources.mcp_servers import McpServers
 from codex_browser.sources.opencode.config import deciding_settings
-from codex_browser.sources.opencode.integrations import OpenCodeHooks, OpenCodeMcpServers
-from codex_browser.sources.opencode.layout import database_paths
+from codex_browser.sources.opencode.layout import database_paths, is_json
+from codex_browser.sources.opencode.program import Program, version_in_use
 from codex_browser.sources.opencode.stores import Stores
 from codex_browser.sources.protocol import Diagnosis, LazySource, Listing, Reader
 from codex_browser.sources.snapshots import Snapshots
 
 _RECHECK_SECONDS = 2
 # These commands serve other programs or do one job, so their directory says nothing.
-_WITHOUT_SCREEN = {"serve", "web", "export", "import", "session", "mcp", "debug", "db", "stats"}
+_WITHOUT_SCREEN = {
+    "serve", "web", "export", "import", "session", "mcp", "debug", "db", "stats", "api", "service",
+    "auth", "models", "plugin",
+}  # fmt: skip
 
 
 class OpenCodeSource(LazySource):
     self_contained = True
 
     def __init__(self, home: Home) -> None:
-        self.home, self._stores, self._processes = home, Stores(home.path), Processes(home.path)
+        self.home = home
+        self._stores = Stores(home.path)
+        self._processes = Processes(home.path)
 
     def units(self) -> Listing:
         return self._stores.units()
@@ -50,16 +58,29 @@ class OpenCodeSource(LazySource):
     def knows_what_is_open(self) -> bool:
         return False
 
-    def hooks(self) -> OpenCodeHooks:
-        return OpenCodeHooks()
-
-    def mcp_servers(self) -> OpenCodeMcpServers:
-        return OpenCodeMcpServers(self.home)
-
     def diagnose(self) -> Diagnosis:
         problems: list[str] = []
-        settings = deciding_settings(current_directory(), problems)
-        return replace(super().diagnose(), settings=settings, problems=problems)
+        version = None
+        try:
+            version = version_in_use(self.home, self._stores)
+            Program(self.home, self._stores)  # raises if no action would be allowed
+        except BrowserError as error:
+            problems.append(str(error))
+        settings = deciding_settings(current_directory(), problems, version.major if version else 1)
+        found = super().diagnose()
+        sizes = {path: _size_on_disk(path) or size for path, size in found.files.items()}
+        name = version.name if version else None
+        return replace(found, files=sizes, version=name, settings=settings, problems=problems)
+
+    def hooks(self) -> Hooks:
+        from codex_browser.sources.opencode.integrations import OpenCodeHooks
+
+        return OpenCodeHooks(self.home, self._stores)
+
+    def mcp_servers(self) -> McpServers:
+        from codex_browser.sources.opencode.integrations import OpenCodeMcpServers
+
+        return OpenCodeMcpServers(self.home, self._stores)
 
     def launcher(self) -> Launcher:
         from codex_browser.sources.opencode.launcher import OpenCodeLauncher  # HTTP is slow to load
@@ -84,9 +105,16 @@ class OpenCodeSource(LazySource):
         return OpenCodeSnapshots(self.home.path, self._stores)
 
     def watch_paths(self) -> Sequence[str]:
-        """Not the home itself, which has whole repositories in it."""
+        """Return the databases' logs, and not the home, which has whole repositories in it."""
         logs = [f"{path}-wal" for path in database_paths(self.home.path)]
         return logs or [os.path.join(self._stores.files.root, k) for k in ("session", "message")]
+
+
+def _size_on_disk(path: str) -> int:
+    """Return the size of a database with its log. A JSON file is only the start of its session."""
+    if is_json(path):
+        return 0
+    return sum(os.path.getsize(each) for each in (path, f"{path}-wal") if os.path.exists(each))
 
 
 class Processes:
@@ -110,7 +138,8 @@ class Processes:
                     ):
                         facts = process.create_time(), process.cwd(), process.cmdline()[1:]
                         found.append(Running(process.pid, *facts))
-            self._found, self._checked_at = found, time.monotonic()
+            self._found = found
+            self._checked_at = time.monotonic()
         return self._found
 
 
@@ -123,7 +152,7 @@ def probably_live(running: list[Running], sessions: Mapping[str, Session]) -> di
 
 
 def _open_in(process: Running, sessions: Mapping[str, Session]) -> Iterator[Session]:
-    """Those that it may be working on, and the one that its screen is likely to show."""
+    """Yield the sessions that a process may be working on, and the one its screen may show."""
     since = [each for each in sessions.values() if each.updated_at >= process.started_at]
     yield from (each for each in since if each.unfinished)
     words = {word.removeprefix("--session=") for word in process.arguments}

@@ -61,11 +61,15 @@ class Stores:
 
 
 def unit_of(session: Session) -> Unit:
-    """Return enough of a session's unit to find it in its store."""
-    path = session.files[0]
-    if is_json(path):  # a fork that was just made has its source's `files`
-        path = os.path.join(os.path.dirname(path), f"{session.id}.json")
-    return Unit(unit_key(session.id, path), "", path, session.bytes, session.updated_at)
+    """Return enough of a unit to find the copy of a session that is shown."""
+    return unit_in(session.files[0], session.id)
+
+
+def unit_in(store: str, session_id: str) -> Unit:
+    """Return enough of a unit to find a session in a database, or beside a session's JSON file."""
+    if is_json(store):  # a fork that was just made has its source's `files`
+        store = os.path.join(os.path.dirname(store), f"{session_id}.json")
+    return Unit(unit_key(session_id, store), "", store, 0, 0)
 
 
 class JsonFiles:
