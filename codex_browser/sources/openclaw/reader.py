@@ -190,7 +190,8 @@ class _ConversationLog(Log):
             body = record.body or {}
             if last_id and body.get("parentId", last_id) != last_id:
                 originals = self._ids_before(record.start)
-            last_id = body.get("id")
+            if body.get("type") != "session":  # the header is outside the tree
+                last_id = body.get("id")
             if originals and (content := _content_key(body)):
                 if content in originals:
                     record = _emptied(record, parentId=originals[content])
