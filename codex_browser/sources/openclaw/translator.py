@@ -108,7 +108,7 @@ class OpenClawTranslator(Translator):
 
     def starts_turn(self, record: Json) -> bool:
         message = message_of(record)
-        if not self.starts_reply(record):
+        if not _is_reply(message):
             return message.get("role") == "user"
         # A reply that nobody asked for, such as one that relays a subagent's result.
         run = _run_of(message)
@@ -117,8 +117,7 @@ class OpenClawTranslator(Translator):
         return self.out.status == "completed" or not self.turn
 
     def starts_reply(self, record: Json) -> bool:
-        message = message_of(record)
-        return message.get("role") == "assistant" and not is_from_gateway(message)
+        return _is_reply(message_of(record))
 
     def translate(self, record: Json) -> None:
         out = self.out
@@ -303,6 +302,10 @@ def words_of(message: Json) -> str:
 def is_from_gateway(message: Json) -> bool:
     """Return True if it repeats an answer as it was delivered, or acknowledges a slash command."""
     return message.get("role") == "assistant" and message.get("provider") == "openclaw"
+
+
+def _is_reply(message: Json) -> bool:
+    return message.get("role") == "assistant" and not is_from_gateway(message)
 
 
 def _split_envelope(message: Json) -> tuple[str, str]:
