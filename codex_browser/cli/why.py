@@ -46,7 +46,8 @@ def why(args: Namespace) -> int:
 
 def _lines(cause: Cause, is_first: bool) -> Iterator[str]:
     """Only the most direct cause is quoted whole."""
-    session, turn = cause.session, cause.turn
+    session = cause.session
+    turn = cause.turn
     when = display.local_time(turn.started_at or session.created_at)
     if not is_first:
         yield ""

@@ -95,7 +95,7 @@ def draft(
     for own in filter(None, [_written_at_the_end(journal), written]):
         record |= {field: _text(own, field) or record[field] for field in ("phase", "next_action")}
         for field in lists.keys() & {*TO_FILL, "checks_to_run"}:
-            lists[field] += (Finding(_short(each), _ESSENTIAL) for each in texts_of(own, field))
+            lists[field] += (Finding(_short(item), _ESSENTIAL) for item in texts_of(own, field))
     lists = _without_repeats(record, lists)
     is_bounded = lists["constraints"] or lists["decisions"] or lists["stop_conditions"]
     if record["goal"] and not is_bounded:

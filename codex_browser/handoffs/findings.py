@@ -118,7 +118,7 @@ class Finding(Struct, frozen=True):
 
 class Findings:
     def __init__(self, exchanges: Sequence[Exchange], goal_request: Instruction | None) -> None:
-        """The `goal_request` is quoted as the goal, unless the person has withdrawn it."""
+        """Sort the exchanges. `goal_request` is the goal, unless the user has withdrawn it."""
         self.prohibitions = Prohibitions(exchanges)
         self.goal_request = goal_request
         self.fields: dict[str, list[Finding]] = defaultdict(list)

@@ -43,7 +43,7 @@ def sentences(markdown: str) -> list[Sentence]:
     if len(text) > _READ_CHARACTERS:
         half = _READ_CHARACTERS // 2
         text = f"{text[:half]}{GAP}\n{GAP}{text[-half:]}"
-    found: list[Sentence] = []
+    result: list[Sentence] = []
     columns: list[str] = []
     under = ""
     after_item = False
@@ -55,7 +55,7 @@ def sentences(markdown: str) -> list[Sentence]:
             cells = [cell.strip() for cell in _plain(line).strip("|").split("|")]
             if columns:
                 row = "; ".join(f"{n}: {cell}" for n, cell in zip(columns, cells, strict=False))
-                found.append(Sentence(one_line(row, _LONGEST_SENTENCE), number, under, is_row=True))
+                result.append(Sentence(one_line(row, _LONGEST_SENTENCE), number, under, is_row=True))
             columns = columns or cells
             continue
         columns = []
@@ -63,14 +63,14 @@ def sentences(markdown: str) -> list[Sentence]:
         if not item and (heading := _HEADING.fullmatch(line)):
             under = _plain(next(filter(None, heading.groups()))).rstrip(":")
             after_item = False
-            found.append(Sentence(f"{under}:", number, is_heading=True))
+            result.append(Sentence(f"{under}:", number, is_heading=True))
             continue
         if after_item and not item and not raw[0].isspace():
             under = ""  # the list that it led into is over
         after_item = bool(item)
         parts = _split(_plain(line[item.end() :] if item else line))
-        found += (Sentence(part, number, under, is_item=bool(item)) for part in parts)
-    return found
+        result += (Sentence(part, number, under, is_item=bool(item)) for part in parts)
+    return result
 
 
 def _inline(block: re.Match[str]) -> str:

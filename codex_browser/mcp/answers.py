@@ -1,4 +1,4 @@
-"""What all answers share. Old text is masked, then cut, and stands on lines of its own."""
+"""The text of each tool's answer. Old text is masked, then cut, and stands on lines of its own."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -91,7 +91,7 @@ def staleness(transcript: Transcript, turns: Sequence[Turn]) -> list[str]:
 
 
 def fill_page(lines: Iterable[str]) -> tuple[list[str], bool]:
-    """As many as fit, and whether any are left."""
+    """Return as many lines as fit on a page, and whether any are left."""
     page: list[str] = []
     room = PAGE_BYTES
     for line in lines:
@@ -103,23 +103,25 @@ def fill_page(lines: Iterable[str]) -> tuple[list[str], bool]:
 
 
 _PER_PAGE = 4
-_PROMPT, _ANSWER, _FIRST_ANSWER = 160, 320, 800  # characters
+_PROMPT = 160
+_ANSWER = 320
+_FIRST_ANSWER = 800  # characters
 _READ_ON = 'read_session(id, turns="N") gives a turn whole.'
 
 
 def matches(history: History, text: str, every_word: bool, page: int) -> Iterator[str]:
-    found = history.find(text, every_word, (page - 1) * _PER_PAGE, _PER_PAGE)
-    if not found.page:
-        yield _nothing(every_word, page, found.failed_at)
+    result = history.find(text, every_word, (page - 1) * _PER_PAGE, _PER_PAGE)
+    if not result.page:
+        yield _nothing(every_word, page, result.failed_at)
         return
     kind = "Sessions with every word" if every_word else "The closest sessions, which may not fit"
     yield f"{kind}; this repository's first. Page {page}."
-    for word in found.misspelt:
+    for word in result.misspelt:
         yield f"No session has “{one_line(word, 60)}”, so close spellings were searched for."
-    for position, match in enumerate(found.page):
+    for position, match in enumerate(result.page):
         yield ""
         yield from _match(history, match, is_first=not position)
-    yield from _footer(page, found.has_more)
+    yield from _footer(page, result.has_more)
 
 
 def _nothing(every_word: bool, page: int, failed_at: str | None) -> str:
@@ -136,7 +138,7 @@ def _footer(page: int, has_more: bool) -> list[str]:
 
 
 def _match(history: History, match: Match, is_first: bool) -> Iterator[str]:
-    """Only the first result has each of its turns quoted."""
+    """Describe one result. Only the first has each of its turns quoted."""
     transcript = match.transcript
     yield from session_heading(history, transcript)
     if match.lacks:
@@ -157,7 +159,7 @@ def _match(history: History, match: Match, is_first: bool) -> Iterator[str]:
 
 
 def _exchange(transcript: Transcript, turn: Turn, is_first: bool) -> Iterator[str]:
-    """Only the two ends of a turn are read, since it may be very long."""
+    """Quote a turn's prompt and answer. Only its two ends are read, since it may be very long."""
     first = transcript.spot(turn.number).passage
     if prompt := prompt_of(transcript.entries(first)):
         yield from quote(prompt, speaker("prompt", transcript), _PROMPT)
@@ -168,15 +170,16 @@ def _exchange(transcript: Transcript, turn: Turn, is_first: bool) -> Iterator[st
 
 
 def causes(history: History, target: str, directory: str | None, page: int) -> Iterator[str]:
-    found, start = history.explain(target, directory), (page - 1) * _PER_PAGE
-    subject = one_line(found.subject)
-    if found.is_nobodys:
+    explanation = history.explain(target, directory)
+    start = (page - 1) * _PER_PAGE
+    subject = one_line(explanation.subject)
+    if explanation.is_nobodys:
         yield f"No session that you can read wrote {subject}."
-    elif not found.causes:
-        yield one_line(found.verdict)
-        leads = [lead for lead in found.leads if _is_readable(history, lead.session)]
-        yield from quote("\n".join(replace(found, leads=leads).doubts))
-    elif not (shown := found.causes[start : start + _PER_PAGE]):
+    elif not explanation.causes:
+        yield one_line(explanation.verdict)
+        leads = [lead for lead in explanation.leads if _is_readable(history, lead.session)]
+        yield from quote("\n".join(replace(explanation, leads=leads).doubts))
+    elif not (shown := explanation.causes[start : start + _PER_PAGE]):
         yield f"There is no page {page}."
     else:
         yield f"The turns behind {subject}, most direct first. Page {page}."
@@ -186,8 +189,8 @@ def causes(history: History, target: str, directory: str | None, page: int) -> I
             yield turn_heading(cause.transcript, cause.turn, *_account(cause))
             yield from _exchange(cause.transcript, cause.turn, is_first=not position)
             yield from staleness(cause.transcript, [cause.turn])
-        yield from _footer(page, len(found.causes) > start + _PER_PAGE)
-    if found.is_cut_short:
+        yield from _footer(page, len(explanation.causes) > start + _PER_PAGE)
+    if explanation.is_cut_short:
         yield CUT_SHORT
 
 

@@ -51,7 +51,8 @@ class History(Observer):
     """It lives as long as the agent does. One thread at a time may use it."""
 
     def __init__(self, find_scope: Callable[[], Scope], directory: str) -> None:
-        self._find_scope, self.directory = find_scope, directory
+        self._find_scope = find_scope
+        self.directory = directory
         self._extent = "repository" if git_folder(directory) else "directory"
         self._exclusion = Exclusion(())
         self._browser: Browser | None = None
@@ -87,11 +88,11 @@ class History(Observer):
         return in_scope(self._extent, self.directory)(session)
 
     def may_be_asking(self, session: Session) -> bool:
-        """The session that asks has the words of its own question."""
+        """Return whether this may be the asking session, which has its own question's words."""
         return session.live and session.unfinished and self.is_here(session)
 
     def open(self, reference: str) -> Transcript:
-        """An excluded session is reported just as one that does not exist."""
+        """Open a session. An excluded one is reported just as one that does not exist."""
         try:
             session = self.browser.library.resolve(reference)
         except NoSuchSessionError:
@@ -104,7 +105,10 @@ class History(Observer):
         return transcript
 
     def find(self, text: str, every_word: bool, start: int, count: int) -> Matches:
-        """The sessions with `every_word`, or else the closest. This repository's come first."""
+        """Find the sessions with `every_word`, or else the closest.
+
+        This repository's come first.
+        """
 
         def find() -> Matches:
             search = self.browser.searcher.search(text)
@@ -112,11 +116,11 @@ class History(Observer):
                 raise UsageError("Give some words to look for.")
             is_exact = every_word or not search.query.terms
             sessions = self._having_all(search) if is_exact else self._closest(search)
-            found = list(islice(self._opened(sessions), start, start + count + 1))
-            page = [_match(search, transcript, is_exact) for transcript in found[:count]]
-            failed_at = search.failed_at if is_exact and not found else None
+            transcripts = list(islice(self._opened(sessions), start, start + count + 1))
+            page = [_match(search, transcript, is_exact) for transcript in transcripts[:count]]
+            failed_at = search.failed_at if is_exact and not transcripts else None
             misspelt = list(search.corrections) if is_exact else []
-            return Matches(page, len(found) > count, failed_at, misspelt)
+            return Matches(page, len(transcripts) > count, failed_at, misspelt)
 
         return with_sound_index(self.browser, find)
 
@@ -127,7 +131,10 @@ class History(Observer):
         return filter(search.is_result, ordered)
 
     def _closest(self, search: Search) -> list[Session]:
-        """One of this repository moves up unless it lacks more words than the best of all."""
+        """Rank by closeness.
+
+        This repository's move up, unless they lack more words than the best.
+        """
         closest = sorted(islice(search.by_closeness(), _CLOSEST), key=self.may_be_asking)
         allowed = len(search.lacks(closest[0])) if closest else 0
 
@@ -150,14 +157,14 @@ class History(Observer):
 
     def explain(self, target: str, directory: str | None) -> why.Explanation:
         where = os.path.join(self.directory, os.path.expanduser(directory or ""))
-        found = why.explain(self.browser, target, where)
+        explanation = why.explain(self.browser, target, where)
         shared = [
             cause
-            for cause in found.causes
+            for cause in explanation.causes
             if cause.session.id in self.browser.sessions
             and not self._exclusion.covers(cause.transcript)
         ]
-        return replace(found, causes=shared)
+        return replace(explanation, causes=shared)
 
 
 def _match(search: Search, transcript: Transcript, is_exact: bool) -> Match:
@@ -185,7 +192,7 @@ def _snippet(search: Search, transcript: Transcript, hit: Hit, is_exact: bool) -
 
 
 def stale_files(transcript: Transcript, turns: Sequence[Turn]) -> dict[str, str]:
-    """Of the files that these turns changed, or else the session, those that have changed since."""
+    """Return the files changed by these turns, or else the session, that have changed since."""
     session = transcript.session
     if not (session.cwd and turns):
         return {}

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 
 def share_left(tokens: int, window: int) -> int:
-    """What remains once the share in use is rounded, which is how most agents show it."""
+    """Return the percentage of the window that is left, rounded as most agents show it."""
     return max(0, 100 - int(100 * tokens / window + 0.5))
 
 

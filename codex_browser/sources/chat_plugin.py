@@ -7,8 +7,9 @@ from codex_browser.sources.mcp_servers import Server, Step
 
 
 class ChatPlugin(Protocol):
+    """Has an agent's Telegram bot pass the job commands on to us."""
     def plan_add(self, relay: Server) -> Sequence[Step]:
-        """`relay` is what the plugin starts. It takes the place of a plugin that is installed."""
+        """Plan to install a plugin that starts `relay`, in place of any that is installed."""
 
     def plan_remove(self) -> Sequence[Step]:
-        """No steps if it is not installed."""
+        """Plan to remove the plugin. There are no steps if it is not installed."""

@@ -1,4 +1,7 @@
-"""The ability to open sessions in their agent."""
+"""What a source may do besides reading: launch, manage, read memories and so on.
+
+Each is a protocol. Hooks and headless runs, which share more code, have modules of their own.
+"""
 
 from collections.abc import Sequence
 from typing import Protocol
@@ -17,12 +20,12 @@ class Launcher(Protocol):
     resume_risks_session: bool = False  # the agent may delete it, so we keep a copy first
 
     def resume(self, session: Session, directory: str | None, arguments: Sequence[str]) -> Launch:
-        """The session goes on with the provider and the model that it had."""
+        """Return the command that resumes a session with the provider and model that it had."""
 
     def fork_on_launch(
         self, session: Session, directory: str | None, arguments: Sequence[str]
     ) -> Launch | None:
-        """None where the agent cannot fork it faithfully as it opens, so `fork` has to before."""
+        """Return a command that forks as it opens, or None if `fork` has to come first."""
         return None
 
     def fork(
@@ -32,10 +35,10 @@ class Launcher(Protocol):
         directory: str | None,
         arguments: Sequence[str],
     ) -> str:
-        """Returns the fork's id. Its history ends with `last`, or where the session's does."""
+        """Make a fork that ends with `last`, or where the session does, and return its id."""
 
     def start(self, directory: str, prompt: str, read_only: bool) -> Launch:
-        """A new session. The prompt may be empty, and is only text: it attaches no file."""
+        """Return the command for a new session. The prompt is only text, and may be empty."""
 
 
 def own_directory(home: Home, session: Session, directory: str | None) -> str:

@@ -27,7 +27,7 @@ class Kept(Struct, frozen=True):
 
 
 class Manager(Protocol):
-    """It lives for one action on many sessions. Each step can be run again after a kill."""
+    """Changes sessions, for one action on many. Each step can be run again after a kill."""
 
     def rename(self, session: Session, name: str) -> None: ...
 
@@ -53,10 +53,10 @@ class Manager(Protocol):
         """
 
     def restore(self, kept: Sequence[Kept], folder: Path) -> None:
-        """Returns only once all of it is safely in the home, since the copy is then dropped."""
+        """Put sessions back. Return only once all is safely in the home, as the copy then goes."""
 
     def leftovers(self) -> str:
-        """Where the agent itself may still keep text of a session that was deleted for ever."""
+        """Say where the agent itself may still keep text of a session deleted for ever."""
 
 
 def require_inside(names: Collection[str]) -> None:
@@ -75,7 +75,7 @@ def require_inside(names: Collection[str]) -> None:
 
 
 def duplicate(source: Path, target: Path) -> None:
-    """A hard link takes no room and catches a last append. Across file systems, it is a copy."""
+    """Hard-link a file, which takes no room and catches a last append, or else copy it."""
     private_folder(str(target.parent))
     try:
         os.link(source.resolve(), target)

@@ -52,15 +52,16 @@ class Survey(Struct, frozen=True):
 
 
 class Memories(Protocol):
+    """Reads what an agent remembers from one session to the next."""
     note_remark: str = ""  # what the agent does with a note, to say before one is written
 
     def files(self) -> Sequence[MemoryFile]: ...
 
     def survey(self, sessions: Iterable[Session], now: float, profile: str | None) -> Survey:
-        """`profile` names a set of the agent's settings to judge by."""
+        """Say what is remembered of each session. `profile` names the settings to judge by."""
 
     def add_note(self, text: str) -> str:
-        """Returns the path of a new file. What the agent wrote is never edited."""
+        """Write a note to a new file, and return its path. The agent's own are never edited."""
 
     def allow(self, session: Session, allowed: bool) -> None:
         """Let the agent remember a session, or not."""

@@ -8,6 +8,7 @@ from codex_browser.sources.file_edits import Edit
 
 
 class Retention(Protocol):
+    """Reads and changes how long an agent keeps sessions before it deletes them by itself."""
     setting: str  # what the agent calls it
 
     def days(self) -> int:
@@ -17,6 +18,6 @@ class Retention(Protocol):
         """Return the days that these projects' settings put in its place, by settings file."""
 
     def counts_from(self, session: Session) -> float | None:
-        """When a session's days began. None for one that goes with another, or is gone."""
+        """Return when a session's days began, or None if it goes with another or is gone."""
 
     def plan(self, days: int) -> Edit: ...

@@ -17,6 +17,7 @@ class TurnTrees(Struct, frozen=True):
 
 
 class Snapshots(Protocol):
+    """Says exactly what a turn changed, for an agent that snapshots the files."""
     def object_folders(self, session: Session) -> Sequence[str]:
         """Folders of git objects that hold its trees, together with the repository's own."""
 

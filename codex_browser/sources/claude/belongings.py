@@ -18,13 +18,13 @@ from codex_browser.sources.records import text
 _BESIDE_PROJECTS = ("file-history/{}", "tasks/{}", "session-env/{}", "debug/{}.txt")
 
 
-class Belongings:
+class SessionFileFinder:
     def __init__(self, home: Home) -> None:
         self._home = Path(home.path)
         self._loose: dict[Path, dict[str, list[Path]]] = {}  # by project, then by session
 
     def of(self, session: Session, family: Family) -> list[Path]:
-        """The files and folders that are there, with the transcripts last."""
+        """List a session's files and folders, with the transcripts last."""
         transcripts = [Path(path) for path in session.files]
         if session.subagent:
             # Another session's folder may have a copy of this subagent.
@@ -32,7 +32,7 @@ class Belongings:
             transcripts = [path for path in transcripts if self._owner(path) in (None, *ids)]
             beside = [path.with_suffix(".meta.json") for path in transcripts]
         else:
-            beside = [found for path in transcripts for found in self._beside(path)]
+            beside = [neighbour for path in transcripts for neighbour in self._beside(path)]
         return [path for path in dict.fromkeys([*beside, *transcripts]) if os.path.lexists(path)]
 
     def files_to_keep(self, session: Session) -> dict[str, Path]:
@@ -67,8 +67,8 @@ class Belongings:
         """The to-do lists by session. All are in one folder, so that is listed only once."""
         lists = defaultdict(list)
         for path in self._home.glob("todos/*-*"):
-            if found := UUID.match(path.name):
-                lists[found[0]].append(path)
+            if match := UUID.match(path.name):
+                lists[match[0]].append(path)
         return lists
 
     def _loose_subagents(self, project: Path) -> dict[str, list[Path]]:

@@ -1,4 +1,4 @@
-"""Our entries among the hooks in Claude Code's settings.json."""
+"""Our entries in Claude Code's files: the hooks in settings.json, and the MCP server."""
 
 from collections.abc import Collection, Mapping
 
@@ -30,14 +30,15 @@ _FIRST_WITH_STOP_FAILURE = (2, 1, 78)
 class ClaudeHooks(Hooks):
     def __init__(self, home: Home) -> None:
         self._home = home
-        self._path, self._agent = home / SETTINGS_FILE, home.agent.title
+        self._path = home / SETTINGS_FILE
+        self._agent = home.agent.title
 
     def status(self) -> dict[str, HookStatus]:
-        """It runs those in the person's own settings without asking for trust."""
+        """Return each installed hook's status. Claude Code runs them without asking for trust."""
         enabled = not JsonFile(self._path, self._agent).value.get("disableAllHooks")
         summary = "installed" if enabled else f"installed, but {SETTINGS_FILE} has disableAllHooks"
         commands = self._file().commands()
-        return {name: HookStatus(each, enabled, True, summary) for name, each in commands.items()}
+        return {name: HookStatus(installed, enabled, True, summary) for name, installed in commands.items()}
 
     def plan_install(self, commands: Mapping[str, str]) -> Edit:
         triggers = dict(_TRIGGERS)

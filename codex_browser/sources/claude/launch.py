@@ -1,4 +1,4 @@
-"""Opening Claude Code. It restores a session's model itself, and no option here widens anything."""
+"""Starting Claude Code, at a terminal or with `claude -p`. No option here widens anything."""
 
 import re
 import uuid
@@ -11,7 +11,7 @@ from codex_browser.base.files import current_directory
 from codex_browser.base.ids import require_id
 from codex_browser.model import Home, Session, Transcript, Turn
 from codex_browser.sources.claude.permissions import mode_option
-from codex_browser.sources.claude.program import run_errand, start_session
+from codex_browser.sources.claude.program import run_without_model, start_session
 from codex_browser.sources.claude.scanner import extent_of
 from codex_browser.sources.launch import Launch
 from codex_browser.sources.launching import Launcher
@@ -61,7 +61,7 @@ class ClaudeLauncher(Launcher):
         # A fork is saved only once something is said in it, and this reaches no model.
         suffix = f"from turn {last.number}" if last else "fork"
         words += ["--", f"/rename {one_line(session.title, 80)} ({suffix})"]
-        said = run_errand(self._home, directory, words)
+        said = run_without_model(self._home, directory, words)
         if not self._transcript(fork):
             raise BrowserError(f"Claude Code saved no fork: {one_line(said, 300)}")
         return fork

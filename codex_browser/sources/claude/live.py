@@ -22,7 +22,8 @@ def live_sessions(home: Home, sessions: Mapping[str, Session]) -> dict[str, Pres
     for path in sorted(folder.glob("[0-9]*.json")):
         with suppress(OSError, ValueError):
             process = mapping(parse_json(path.read_text("utf-8")))
-            pid, since = integer(process.get("pid")), integer(process.get("statusUpdatedAt"))
+            pid = integer(process.get("pid"))
+            since = integer(process.get("statusUpdatedAt"))
             if wsl.local_path(cwd := text(process.get("cwd"))) != cwd:  # its pid is Windows's
                 live[text(process.get("sessionId"))] = Presence(_state_of(process), certain=False)
             elif pid and _is_running(pid, process):
@@ -41,7 +42,7 @@ def _state_of(process: Json) -> State | None:
 
 
 def _is_running(pid: int, noted: Json) -> bool:
-    """The same process, and not a later one that was given its number."""
+    """Return whether the noted process still runs, and not a later one with its number."""
     import psutil  # slow to load, and most homes have no such file
 
     try:

@@ -75,10 +75,10 @@ class LongOutputs:
 def _find_paths(transcript: Path) -> Iterator[tuple[str, str]]:
     with suppress(FileNotFoundError), transcript.open("rb") as file:
         for line in file:
-            for found in _PATH.finditer(line):
-                before = line[max(0, found.start() - _OWNER_BYTES) : found.start()]
+            for match in _PATH.finditer(line):
+                before = line[max(0, match.start() - _OWNER_BYTES) : match.start()]
                 if owner := UUID.search(before.decode(errors="replace")):
-                    yield found[1].decode(), owner[0]
+                    yield match[1].decode(), owner[0]
 
 
 def _transcripts(session: Session) -> list[Path]:

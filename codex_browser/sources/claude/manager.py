@@ -10,9 +10,9 @@ import orjson
 from codex_browser.base.errors import BrowserError
 from codex_browser.base.files import append_line, replace_file
 from codex_browser.model import Home, Session
-from codex_browser.sources.claude.belongings import Belongings
+from codex_browser.sources.claude.belongings import SessionFileFinder
 from codex_browser.sources.claude.long_outputs import LongOutputs
-from codex_browser.sources.claude.program import run_errand, version_of
+from codex_browser.sources.claude.program import run_without_model, version_of
 from codex_browser.sources.file_manager import FileManager, require_transcript
 from codex_browser.sources.managing import Family, duplicate
 
@@ -25,7 +25,7 @@ _LEFTOVERS = (
 
 class ClaudeManager(FileManager):
     def __init__(self, home: Home) -> None:
-        super().__init__(home, Belongings(home).of, _LEFTOVERS)
+        super().__init__(home, SessionFileFinder(home).of, _LEFTOVERS)
         self._long_outputs = LongOutputs()
 
     @cached_property
@@ -41,12 +41,13 @@ class ClaudeManager(FileManager):
             _write_name(session, name)
 
     def _ask_to_rename(self, session: Session, name: str) -> bool:
-        """Whether it did. Early releases of 2.1 do not know the request."""
+        """Ask Claude Code to rename a session, and return whether it did. Early 2.1 cannot."""
         request = {"subtype": "rename_session", "title": name}
         line = orjson.dumps({"type": "control_request", "request_id": "name", "request": request})
-        path, words = session.files[0], [*_STREAMS, "--resume", session.id]
+        path = session.files[0]
+        words = [*_STREAMS, "--resume", session.id]
         size = os.path.getsize(path)
-        run_errand(self._home, session.cwd or "", words, f"{line.decode()}\n")
+        run_without_model(self._home, session.cwd or "", words, f"{line.decode()}\n")
         with open(path, "rb") as file:
             file.seek(size)
             return b'"customTitle":' + orjson.dumps(name) in file.read()
@@ -66,7 +67,7 @@ class ClaudeManager(FileManager):
 
 
 def _write_name(session: Session, name: str) -> None:
-    """As Claude Code does: a line at the end of the transcript, and a copy that may lie beside."""
+    """Write a name as Claude Code does: at the end of the transcript, and in a copy beside it."""
     record = {"type": "custom-title", "customTitle": name, "sessionId": session.id}
     transcript = Path(session.files[0])
     append_line(transcript, orjson.dumps(record))

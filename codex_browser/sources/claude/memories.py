@@ -27,7 +27,8 @@ _NOTHING = Verdict("nothing_kept", "No memory file says that it was written in t
 
 class ClaudeMemories(Memories):
     def __init__(self, home: Home) -> None:
-        self._home, self._root = home, Path(home.path)
+        self._home = home
+        self._root = Path(home.path)
 
     def files(self) -> list[MemoryFile]:
         instructions = [*self._root.glob("CLAUDE.md"), *sorted(self._root.glob("rules/**/*.md"))]
@@ -55,7 +56,8 @@ class ClaudeMemories(Memories):
         if profile:
             raise BrowserError("Claude Code has no profiles.")
         settings = JsonFile(self._home / SETTINGS_FILE, self._home.agent.title).value
-        enabled, files = settings.get(_SWITCH) is not False, self.files()
+        enabled = settings.get(_SWITCH) is not False
+        files = self.files()
         by_origin = defaultdict(list)
         for file in files:
             by_origin[file.session].append(file)

@@ -25,8 +25,8 @@ def is_subagent(path: str) -> bool:
 def id_in_name(path: str) -> str:
     """Return a valid id, whatever the file is called. Sync tools add words to a copy's name."""
     stem = os.path.basename(path).removesuffix(".jsonl")
-    if found := UUID.search(stem):
-        return found[0]
+    if match := UUID.search(stem):
+        return match[0]
     return valid_id(stem.removeprefix(_SUBAGENT_PREFIX)) or id_from_name(stem)
 
 
@@ -43,7 +43,7 @@ def owner_in_path(unit: Unit) -> str | None:
 def is_project_of(folder: str, cwd: str) -> bool:
     """Return True if Claude Code keeps the sessions that start in `cwd` in this folder."""
     # It replaces UTF-16 units, of which an emoji has two.
-    slug = re.sub("[^A-Za-z0-9]", lambda found: "--" if found[0] > "\uffff" else "-", cwd)
+    slug = re.sub("[^A-Za-z0-9]", lambda match: "--" if match[0] > "\uffff" else "-", cwd)
     return os.path.basename(folder)[:_LONGEST_SLUG] == slug[:_LONGEST_SLUG]
 
 

@@ -39,8 +39,8 @@ def _layers(home: Home, directory: str) -> dict[str, Json]:
 def _rules(settings: Json, kind: str) -> Iterator[tuple[str, str | None]]:
     """Yield the tool and the pattern of each `allow`, `ask` or `deny` rule."""
     for rule in sequence(mapping(settings.get("permissions")).get(kind)):
-        if found := _RULE.fullmatch(text(rule)):
-            yield found[1], found[2]
+        if match := _RULE.fullmatch(text(rule)):
+            yield match[1], match[2]
 
 
 def _default_modes(layers: dict[str, Json]) -> list[str]:
@@ -158,7 +158,7 @@ def _last_mode(transcript: str) -> str:
 
 
 def never_edits(home: Home, directory: str) -> bool:
-    """Whether no setting could let a run edit a file in this directory without asking."""
+    """Return whether no setting could let a run edit a file in this directory without asking."""
     layers = _layers(home, directory)
     if any(mode in _WRITING_MODES for mode in _default_modes(layers)):
         return False

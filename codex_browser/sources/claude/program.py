@@ -21,7 +21,7 @@ from codex_browser.sources.launch import Launch, output_of
 from codex_browser.sources.records import Json, mapping, parse_json, sequence
 
 # An errand runs none of a project's code.
-_ERRAND = ("-p", "--strict-mcp-config", "--setting-sources", "user")
+_WITHOUT_MODEL = ("-p", "--strict-mcp-config", "--setting-sources", "user")
 # Claude Code otherwise replaces each `@path` in a prompt with that file, and asks nobody.
 NO_ATTACHMENTS = {"CLAUDE_CODE_DISABLE_ATTACHMENTS": "1"}
 
@@ -91,16 +91,16 @@ def _added_to(given: Json, ours: Json) -> Json:
     return merged
 
 
-def run_errand(home: Home, directory: str, arguments: Sequence[str], given: str = "") -> str:
-    """Without a terminal, for what calls no model. Returns what it printed."""
-    errand = start_session(home, directory, [*_ERRAND, *arguments], NO_HOOKS | NO_SWEEP)
+def run_without_model(home: Home, directory: str, arguments: Sequence[str], given: str = "") -> str:
+    """Run a command that calls no model, without a terminal, and return what it printed."""
+    errand = start_session(home, directory, [*_WITHOUT_MODEL, *arguments], NO_HOOKS | NO_SWEEP)
     return output_of(errand.with_variables(NO_ATTACHMENTS), given)
 
 
 def version_of(home: Home) -> tuple[int, ...] | None:
-    """None if it is not installed, or does not run."""
+    """Return the installed version, or None if the program is missing or does not run."""
     try:
-        found = re.search(r"\d+(\.\d+)+", output_of(launch(home, home.path, ["--version"])))
+        match = re.search(r"\d+(\.\d+)+", output_of(launch(home, home.path, ["--version"])))
     except BrowserError:
         return None
-    return tuple(map(int, found[0].split("."))) if found else None
+    return tuple(map(int, match[0].split("."))) if match else None

@@ -42,7 +42,7 @@ class ClaudeRetention(Retention):
         return periods
 
     def sweeps_early(self, directory: str) -> bool:
-        """Whether a start in this directory may delete what the user's own setting keeps."""
+        """Return whether a start here may delete what the user's own setting keeps."""
         periods = self.project_periods([directory])
         try:
             return any(days < self.days() for days in periods.values())

@@ -1,4 +1,4 @@
-"""Claude Code's settings files."""
+"""Claude Code's settings files, and the period after which it deletes old transcripts."""
 
 import os
 from pathlib import Path
@@ -23,8 +23,8 @@ def read_settings(path: str) -> Json:
 def project_files(directory: str) -> list[str]:
     """Return the project's settings files that may apply in a directory, the strongest first."""
     folders = [Path(directory)]
-    if found := git_folder(directory):
-        root, git_dir = found
+    if located := git_folder(directory):
+        root, git_dir = located
         folders += [root, git_dir.parent]  # a worktree shares the main checkout's local settings
     paths = []
     for folder in dict.fromkeys(folders):
