@@ -7,7 +7,7 @@ from typing import NamedTuple
 from codex_browser.changes.diffs import Origin
 from codex_browser.model import Entry, FileChange, ToolCall, Transcript, Turn
 from codex_browser.model.shell import only_reads
-from codex_browser.sources.snapshots import TurnTrees
+from codex_browser.sources.abilities import TurnTrees
 
 _NOWHERE = Origin(0, 0, 0)
 

@@ -21,7 +21,7 @@ from codex_browser.changes.git import (
 )
 from codex_browser.changes.steps import State
 from codex_browser.model import FileChange, Session, Turn
-from codex_browser.sources.snapshots import Snapshots
+from codex_browser.sources.abilities import Snapshots
 
 # A hook runs within moments of the prompt or the answer that sets it off.
 _MOST_DELAY_SECONDS = 30

@@ -15,7 +15,7 @@ from codex_browser.cli.homes import (
 )
 from codex_browser.integrations import agent_memories
 from codex_browser.model import Session
-from codex_browser.sources.memories import Survey
+from codex_browser.sources.abilities import Survey
 from codex_browser.sources.records import parse_time
 
 

@@ -55,7 +55,9 @@ def sentences(markdown: str) -> list[Sentence]:
             cells = [cell.strip() for cell in _plain(line).strip("|").split("|")]
             if columns:
                 row = "; ".join(f"{n}: {cell}" for n, cell in zip(columns, cells, strict=False))
-                result.append(Sentence(one_line(row, _LONGEST_SENTENCE), number, under, is_row=True))
+                result.append(
+                    Sentence(one_line(row, _LONGEST_SENTENCE), number, under, is_row=True)
+                )
             columns = columns or cells
             continue
         columns = []

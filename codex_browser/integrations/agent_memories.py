@@ -11,7 +11,7 @@ from codex_browser.catalogue.indexed_home import IndexedHome
 from codex_browser.model import Session
 from codex_browser.model.public_json import Json
 from codex_browser.search.tokenizer import fold
-from codex_browser.sources.memories import MemoryFile, Survey, Verdict
+from codex_browser.sources.abilities import MemoryFile, Survey, Verdict
 from codex_browser.sources.protocol import require_home
 
 

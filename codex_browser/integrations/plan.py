@@ -11,9 +11,9 @@ from codex_browser.base.errors import BrowserError
 from codex_browser.base.files import private_folder
 from codex_browser.masking.secrets import mask
 from codex_browser.model import Home
+from codex_browser.sources.abilities import Step
 from codex_browser.sources.file_edits import Edit
 from codex_browser.sources.launch import output_of
-from codex_browser.sources.mcp_servers import Step
 from codex_browser.sources.records import Json
 
 

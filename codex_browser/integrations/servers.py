@@ -3,7 +3,6 @@
 import os
 import shlex
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import partial
 
 from msgspec.structs import replace
@@ -14,9 +13,9 @@ from codex_browser.base.files import full_path
 from codex_browser.integrations.plan import Change, plan_change, without_repeats
 from codex_browser.model import Home
 from codex_browser.sources import registry
+from codex_browser.sources.abilities import Server, Step
 from codex_browser.sources.launch import find_program
-from codex_browser.sources.mcp_servers import Server, Step
-from codex_browser.sources.protocol import Source, UnableError
+from codex_browser.sources.protocol import Ability, Source
 from codex_browser.sources.records import Json
 
 CONSEQUENCE = (
@@ -106,10 +105,10 @@ def plan_chat_plugin(homes: Sequence[Home], install: bool) -> Change:
     for home in homes:
         if not os.path.isdir(home.path):
             continue
-        try:
-            plugin = registry.open_source(home).chat_plugin()
-        except UnableError:
+        source = registry.open_source(home)
+        if Ability.CHAT_PLUGIN not in source.abilities:
             continue
+        plugin = source.chat_plugin()
         if not install:
             return Change(home, plugin.plan_remove())
         find_program(home)
@@ -134,6 +133,7 @@ def _variables() -> dict[str, str]:
 def _variable_names() -> list[str]:
     names = list(_FOLDER_VARIABLES)
     for driver in registry.DRIVERS:
-        with suppress(UnableError):
-            names += driver.open(registry.usual_home(driver)).mcp_servers().home_variables
+        source = driver.open(registry.usual_home(driver))
+        if Ability.MCP_SERVERS in source.abilities:
+            names += source.mcp_servers().home_variables
     return names

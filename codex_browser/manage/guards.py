@@ -25,7 +25,7 @@ from codex_browser.manage.trash import Trash, Trashed
 from codex_browser.model import Agent, Home, Presence, Session
 from codex_browser.open_homes import OpenHomes
 from codex_browser.sources import registry
-from codex_browser.sources.managing import Family
+from codex_browser.sources.abilities import Family
 from codex_browser.sources.presence import presences
 from codex_browser.sources.protocol import Labels, Source
 

@@ -13,7 +13,7 @@ from codex_browser.manage.guards import Guards, list_parts
 from codex_browser.manage.planning import Refusal
 from codex_browser.manage.trash import Trash, Trashed, in_order
 from codex_browser.model import Session
-from codex_browser.sources.managing import Family, Manager, require_inside
+from codex_browser.sources.abilities import Family, Manager, require_inside
 from codex_browser.sources.protocol import Ability, Source
 
 Progress = Callable[[int, int], object]  # how many are done, and of how many

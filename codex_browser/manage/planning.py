@@ -12,7 +12,7 @@ from codex_browser.base.errors import BrowserError
 from codex_browser.catalogue.indexed_home import IndexedHome
 from codex_browser.manage.guards import Guards, why_hidden_by_wsl
 from codex_browser.model import Session
-from codex_browser.sources.managing import Family
+from codex_browser.sources.abilities import Family
 from codex_browser.sources.protocol import Ability, Source
 
 

@@ -16,7 +16,7 @@ from codex_browser.base.errors import BrowserError
 from codex_browser.base.files import exclusively, private_folder
 from codex_browser.base.ids import UUID
 from codex_browser.model import Home, Session
-from codex_browser.sources.managing import Family, Kept, Manager
+from codex_browser.sources.abilities import Family, Kept, Manager
 
 _MANIFEST = "manifest.json"
 _UNFINISHED = ".partial"

@@ -7,11 +7,11 @@ from pathlib import Path
 
 from codex_browser.base.ids import valid_id
 from codex_browser.model import Home, Passage, Presence, Session, Unit
+from codex_browser.sources.abilities import Family, Manager
 from codex_browser.sources.file_listing import current_file, find_files
 from codex_browser.sources.file_manager import FileManager
 from codex_browser.sources.jsonl import open_jsonl
 from codex_browser.sources.logs import FileLog, Log, LogReader, SessionInfo, Translator, id_in_name
-from codex_browser.sources.managing import Family, Manager
 from codex_browser.sources.passages import PassageBuilder
 from codex_browser.sources.process_guesses import ProcessGuesses
 from codex_browser.sources.protocol import Arrangement, Finder, Listing, Outline, Source

@@ -6,7 +6,7 @@ from contextlib import nullcontext
 from msgspec.structs import replace
 
 from codex_browser.model import Agent, Home, Message, Passage, Session, Turn, Unit
-from codex_browser.sources.managing import Kept, Manager
+from codex_browser.sources.abilities import Kept, Manager
 from codex_browser.sources.passages import describe
 from codex_browser.sources.protocol import Arrangement, Labels, Listing, Outline, Source
 

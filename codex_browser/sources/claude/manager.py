@@ -10,11 +10,10 @@ import orjson
 from codex_browser.base.errors import BrowserError
 from codex_browser.base.files import append_line, replace_file
 from codex_browser.model import Home, Session
-from codex_browser.sources.claude.belongings import SessionFileFinder
-from codex_browser.sources.claude.long_outputs import LongOutputs
+from codex_browser.sources.abilities import Family, duplicate
 from codex_browser.sources.claude.program import run_without_model, version_of
+from codex_browser.sources.claude.session_files import Belongings, LongOutputs
 from codex_browser.sources.file_manager import FileManager, require_transcript
-from codex_browser.sources.managing import Family, duplicate
 
 _STREAMS = ("--input-format", "stream-json", "--output-format", "stream-json", "--verbose")
 _LEFTOVERS = (
@@ -25,7 +24,7 @@ _LEFTOVERS = (
 
 class ClaudeManager(FileManager):
     def __init__(self, home: Home) -> None:
-        super().__init__(home, SessionFileFinder(home).of, _LEFTOVERS)
+        super().__init__(home, Belongings(home).of, _LEFTOVERS)
         self._long_outputs = LongOutputs()
 
     @cached_property

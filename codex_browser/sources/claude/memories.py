@@ -8,9 +8,7 @@ from pathlib import Path
 from codex_browser.base.display import plural
 from codex_browser.base.errors import BrowserError
 from codex_browser.model import Home, Session
-from codex_browser.sources.claude import SETTINGS_FILE
-from codex_browser.sources.json_file import JsonFile
-from codex_browser.sources.memories import (
+from codex_browser.sources.abilities import (
     Memories,
     MemoryFile,
     Setting,
@@ -18,6 +16,8 @@ from codex_browser.sources.memories import (
     Verdict,
     memory_text,
 )
+from codex_browser.sources.claude import SETTINGS_FILE
+from codex_browser.sources.json_file import JsonFile
 
 _INDEX = "MEMORY.md"
 _SWITCH = "autoMemoryEnabled"

@@ -16,7 +16,7 @@ from codex_browser.sources.claude.permissions import (
     hook_settings,
     worktree_settings,
 )
-from codex_browser.sources.claude.retention import NO_SWEEP, ClaudeRetention
+from codex_browser.sources.claude.settings import NO_SWEEP, ClaudeRetention
 from codex_browser.sources.launch import Launch, output_of
 from codex_browser.sources.records import Json, mapping, parse_json, sequence
 

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from codex_browser.base.display import one_line, without_codes
 from codex_browser.base.files import current_directory, full_path, same_file
 from codex_browser.model import Home, Session, Transcript, Turn
+from codex_browser.sources.abilities import Launcher
 from codex_browser.sources.codex.config import Config
 from codex_browser.sources.codex.continuation import continuation, make_fork, resume_options
 from codex_browser.sources.codex.permissions import (
@@ -20,7 +21,6 @@ from codex_browser.sources.codex.permissions import (
 )
 from codex_browser.sources.headless import Headless, Outcome, events
 from codex_browser.sources.launch import Launch
-from codex_browser.sources.launching import Launcher
 from codex_browser.sources.records import mapping, parse_json, text
 from codex_browser.sources.worktrees import SettingsFiles
 

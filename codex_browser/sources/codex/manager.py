@@ -16,6 +16,7 @@ import orjson
 from codex_browser.base.errors import BrowserError
 from codex_browser.base.files import private_folder
 from codex_browser.model import Goal, Home, Session
+from codex_browser.sources.abilities import Family, Kept, Manager, duplicate
 from codex_browser.sources.codex.databases import read_table
 from codex_browser.sources.codex.rollout.files import all_files, is_named_by_codex, rollout_key
 from codex_browser.sources.codex.rollout.records import read_header
@@ -23,7 +24,6 @@ from codex_browser.sources.codex.server import CodexError, Server
 from codex_browser.sources.codex.state import PINNED_SECTION, read_labels, thread_row
 from codex_browser.sources.codex.threads import Threads, on_side
 from codex_browser.sources.jsonl import begins_with, open_jsonl
-from codex_browser.sources.managing import Family, Kept, Manager, duplicate
 
 # Less than this is too little for Codex to start and write its databases.
 _FULL_DISK_BYTES = 16 * 2**20

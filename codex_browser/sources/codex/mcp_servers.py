@@ -15,6 +15,7 @@ from msgspec import Struct
 
 from codex_browser.base.errors import BrowserError
 from codex_browser.model import Home
+from codex_browser.sources.abilities import SERVER_NAME, McpServers, Server
 from codex_browser.sources.codex.config import Config, read_config, table
 from codex_browser.sources.file_edits import (
     WHOLE_FILE,
@@ -23,7 +24,6 @@ from codex_browser.sources.file_edits import (
     noted_blanks,
     read_exactly,
 )
-from codex_browser.sources.mcp_servers import SERVER_NAME, McpServers, Server
 
 _SERVERS = "mcp_servers"
 _MARK = "\ufeff"  # which some editors put first

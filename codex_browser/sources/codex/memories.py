@@ -14,10 +14,7 @@ from codex_browser.base.errors import BrowserError
 from codex_browser.base.files import create_numbered, slug
 from codex_browser.base.ids import UUID
 from codex_browser.model import Home, Session
-from codex_browser.sources.codex.config import Config, default_config, profiles, read_profile, table
-from codex_browser.sources.codex.databases import Row, read_table
-from codex_browser.sources.codex.server import app_server
-from codex_browser.sources.memories import (
+from codex_browser.sources.abilities import (
     Memories,
     MemoryFile,
     Setting,
@@ -25,6 +22,9 @@ from codex_browser.sources.memories import (
     Verdict,
     memory_text,
 )
+from codex_browser.sources.codex.config import Config, default_config, profiles, read_profile, table
+from codex_browser.sources.codex.databases import Row, read_table
+from codex_browser.sources.codex.server import app_server
 from codex_browser.sources.records import layered
 
 _NOTES = "extensions/ad_hoc/notes"

@@ -15,13 +15,20 @@ from codex_browser.base.display import one_line
 from codex_browser.base.errors import BrowserError
 from codex_browser.base.files import full_path, read_text, same_file
 from codex_browser.model import Home, Session, Transcript, Turn
-from codex_browser.sources.chat_plugin import ChatPlugin
+from codex_browser.sources.abilities import (
+    SERVER_NAME,
+    ChatPlugin,
+    Family,
+    Kept,
+    Launcher,
+    Manager,
+    McpServers,
+    Server,
+    Step,
+)
 from codex_browser.sources.file_edits import Edit, read_exactly
 from codex_browser.sources.jsonl import parse_object
 from codex_browser.sources.launch import Launch, output_of, run_captured
-from codex_browser.sources.launching import Launcher
-from codex_browser.sources.managing import Family, Kept, Manager
-from codex_browser.sources.mcp_servers import SERVER_NAME, McpServers, Server, Step
 from codex_browser.sources.openclaw import chosen_home
 from codex_browser.sources.openclaw.storage import Metadata, Storage, in_database
 from codex_browser.sources.protocol import UnableError

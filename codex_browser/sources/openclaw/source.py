@@ -10,10 +10,7 @@ from functools import cached_property
 import orjson
 
 from codex_browser.model import Home, Presence, Session, Unit
-from codex_browser.sources.chat_plugin import ChatPlugin
-from codex_browser.sources.launching import Launcher
-from codex_browser.sources.managing import Manager
-from codex_browser.sources.memories import Memories
+from codex_browser.sources.abilities import ChatPlugin, Launcher, Manager, Memories
 from codex_browser.sources.openclaw.gateway import (
     NO_UNDO,
     Gateway,

@@ -11,9 +11,9 @@ from codex_browser.base.display import one_line
 from codex_browser.base.errors import BrowserError
 from codex_browser.base.files import same_file
 from codex_browser.model import Home, Session, Transcript, Turn
+from codex_browser.sources.abilities import Launcher
 from codex_browser.sources.headless import Headless, Outcome, events
 from codex_browser.sources.launch import Launch, MissingDirectoryError
-from codex_browser.sources.launching import Launcher
 from codex_browser.sources.opencode.layout import Header
 from codex_browser.sources.opencode.permissions import never_edits, restrictions
 from codex_browser.sources.opencode.program import Program

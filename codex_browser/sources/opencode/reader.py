@@ -15,6 +15,7 @@ from msgspec import to_builtins
 from codex_browser.base.display import plural
 from codex_browser.base.ids import valid_id
 from codex_browser.model import Entry, FileChange, Home, Passage, Session, Turn, Unit
+from codex_browser.sources.abilities import Snapshots, TurnTrees
 from codex_browser.sources.logs import (
     Log,
     LogReader,
@@ -49,7 +50,6 @@ from codex_browser.sources.opencode.tool_calls import summarised_change
 from codex_browser.sources.passages import PassageBuilder
 from codex_browser.sources.protocol import Arrangement, Finder, Outline
 from codex_browser.sources.records import mapping, objects
-from codex_browser.sources.snapshots import Snapshots, TurnTrees
 
 _PLACEHOLDER_TITLE = re.compile(r"(New|Child) session - \d{4}-\d\d-\d\dT[\d:.]+Z( \(fork #\d+\))?")
 

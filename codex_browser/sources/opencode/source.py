@@ -11,17 +11,14 @@ from codex_browser.base.errors import BrowserError
 from codex_browser.base.files import current_directory
 from codex_browser.base.processes import Running
 from codex_browser.model import Home, Presence, Session, Unit
+from codex_browser.sources.abilities import Launcher, Manager, McpServers, Snapshots
 from codex_browser.sources.headless import Headless
 from codex_browser.sources.hooks import Hooks
-from codex_browser.sources.launching import Launcher
-from codex_browser.sources.managing import Manager
-from codex_browser.sources.mcp_servers import McpServers
 from codex_browser.sources.opencode.config import deciding_settings
 from codex_browser.sources.opencode.layout import database_paths, is_json
 from codex_browser.sources.opencode.program import Program, version_in_use
 from codex_browser.sources.opencode.stores import Stores
 from codex_browser.sources.protocol import Diagnosis, LazySource, Listing, Reader
-from codex_browser.sources.snapshots import Snapshots
 
 _RECHECK_SECONDS = 2
 # These commands serve other programs or do one job, so their directory says nothing.

@@ -16,7 +16,7 @@ from codex_browser.model import Session
 from codex_browser.search.matching import Matcher
 from codex_browser.search.query import Term
 from codex_browser.search.tokenizer import fold, split
-from codex_browser.sources.memories import MemoryFile, Survey, Verdict
+from codex_browser.sources.abilities import MemoryFile, Survey, Verdict
 from codex_browser.ui import keys
 from codex_browser.ui.app_state import AppState
 from codex_browser.ui.base_screen import Handler, Handlers, Page
