@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -24,7 +23,7 @@ def parse_turns(text: str) -> tuple[int, int | None]:
     return int(match[1] or 1), int(last) if last else None
 
 
-class Document(NamedTuple):
+class Document(Struct, frozen=True):
     transcript: Transcript
     turns: Sequence[Turn]
     detail: str = "tools"  # "chat" is without tool calls; "full" adds reasoning and context

@@ -4,9 +4,9 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from typing import NamedTuple
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from codex_browser.base import display
 from codex_browser.base.errors import BrowserError
@@ -24,7 +24,7 @@ _RUNS_FILE = re.compile(
 )
 
 
-class Instruction(NamedTuple):
+class Instruction(Struct, frozen=True):
     turn: int
     text: str
     correction: bool  # given while a turn was under way
@@ -41,7 +41,7 @@ class Exchange(Struct, frozen=True):
     unfinished: list[str] = field(default_factory=list)  # the calls that have no result
 
 
-class Subagent(NamedTuple):
+class Subagent(Struct, frozen=True):
     session: Session
     depth: int
     turn: int | None
@@ -50,12 +50,12 @@ class Subagent(NamedTuple):
     files: list[str]
 
 
-class ChangedFile(NamedTuple):
+class ChangedFile(Struct, frozen=True):
     path: str
     turns: list[int]
 
 
-class Check(NamedTuple):
+class Check(Struct, frozen=True):
     command: str
     turn: int
     result: Result
@@ -108,7 +108,9 @@ class Journal:
             return
         elif isinstance(entry, Notice):
             if entry.kind == "compaction":
-                self.instructions = [i._replace(before_compaction=True) for i in self.instructions]
+                self.instructions = [
+                    replace(given, before_compaction=True) for given in self.instructions
+                ]
             self.goal_turn = turn.number if entry.kind == "goal" else self.goal_turn
         elif entry.role in ("prompt", "steer") and entry.text.strip():
             given = [Instruction(turn.number, entry.text, entry.role == "steer")]
@@ -154,7 +156,7 @@ class Journal:
     def _outdate_checks(self, before_turn: int) -> None:
         for command, check in self._checks.items():
             if check.turn < before_turn and not check.stale:
-                self._checks[command] = check._replace(stale=True)
+                self._checks[command] = replace(check, stale=True)
 
     def _take_files(self, touched: Sequence[Touched]) -> None:
         """Take the changed files from git, which also sees subagents, the shell and the user."""
@@ -210,7 +212,7 @@ _STEPS = {
 }
 
 
-class Line(NamedTuple):
+class Line(Struct, frozen=True):
     text: str
     turn: int | None
     remark: str = ""

@@ -5,6 +5,8 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 
+from msgspec.structs import replace
+
 from codex_browser.base.display import plural
 from codex_browser.base.errors import BrowserError
 from codex_browser.catalogue.indexed_home import IndexedHome
@@ -26,7 +28,7 @@ _PREFACE = (
 def journal_reminder(journal: Journal) -> str:
     kept, cut = fit(journal.instructions, _INSTRUCTION_BYTES)
     sections = outline(
-        journal, [instruction._replace(before_compaction=False) for instruction in kept]
+        journal, [replace(instruction, before_compaction=False) for instruction in kept]
     )
     text = _PREFACE + as_text({"Instructions": sections.pop("Instructions", [])})
     if cut:
@@ -119,7 +121,7 @@ def _shortened(instruction: Instruction) -> Instruction:
             room -= len(sentences[number].encode())
     parts = [sentences[number] for number in sorted(kept)] or [instruction.text[:150]]
     ending = "" if len(sentences) - 1 in kept else " […]"
-    return instruction._replace(text=" […] ".join(parts) + ending)
+    return replace(instruction, text=" […] ".join(parts) + ending)
 
 
 def journal(source: Source, event: Event) -> str:

@@ -14,7 +14,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import mkstemp
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from codex_browser.base import stored_file, system
 from codex_browser.base.errors import BrowserError
@@ -31,7 +32,7 @@ from codex_browser.sources import registry
 _STAMP_LENGTH = len("2026-03-02T09-00-00Z")
 
 
-class Vault(NamedTuple):
+class Vault(Struct, frozen=True):
     path: Path
 
     def project(self, session: Session) -> Path:
