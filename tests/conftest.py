@@ -26,8 +26,11 @@ email = dev@example.com
 [init]
 defaultBranch = main
 """
-AGENT_PROGRAMS = ("codex", "claude", "opencode", "openclaw")
-AGENT_PREFIXES = ("CODEX_", "OPENAI_", "CLAUDE", "ANTHROPIC", "OPENCODE", "OPENCLAW")
+AGENT_PROGRAMS = ("codex", "claude", "opencode", "openclaw", "copilot", "gemini", "pi")
+AGENT_PREFIXES = (
+    "CODEX_", "OPENAI_", "CLAUDE", "ANTHROPIC", "OPENCODE", "OPENCLAW", "COPILOT_", "GEMINI_",
+    "GOOGLE_", "PI_",
+)  # fmt: skip
 LEAKY_PREFIXES = (*AGENT_PREFIXES, "GIT_", "XDG_", "TEXTUAL", "TMUX", "WSL")
 LEAKY_NAMES = ("NO_COLOR", "FORCE_COLOR", "COLUMNS", "LINES", "EDITOR", "VISUAL", "PAGER")
 DESKTOP_NAMES = ("DISPLAY", "WAYLAND_DISPLAY")

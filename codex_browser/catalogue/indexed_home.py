@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from operator import attrgetter
 
 from msgspec import Struct
 
@@ -11,10 +12,12 @@ from codex_browser.base.errors import BrowserError, UnusableIndexError
 from codex_browser.catalogue.connection import open_catalogue
 from codex_browser.catalogue.kept import KeptCopies, list_units
 from codex_browser.catalogue.own_labels import OwnLabels
+from codex_browser.catalogue.prices import with_estimated_window
 from codex_browser.catalogue.repositories import with_repository_of
 from codex_browser.catalogue.tables import Position, Revision
 from codex_browser.catalogue.turn_stats import LedgerLine
-from codex_browser.model import Entry, Passage, Presence, Session, Transcript, Unit
+from codex_browser.model import Entry, Passage, Presence, Session, Transcript, Turn, Unit
+from codex_browser.sources.formats import is_unknown_format
 from codex_browser.sources.outlines import summarise
 from codex_browser.sources.presence import presences
 from codex_browser.sources.protocol import Labels, Outline, Source
@@ -39,6 +42,8 @@ class IndexedHome:
         self.labels = Labels()
         self.revision = Revision(0, -1)
         self._unreadable: Sequence[str] = ()
+        self._newer_sessions: Sequence[str] = ()  # their problems
+        self.writes_unknown_records = False  # in its latest session
         self._stored: dict[str, Session] = {}
         self.live: Mapping[str, Presence] = {}
 
@@ -64,6 +69,11 @@ class IndexedHome:
         """The folders, files and databases that are left out, each with the reason."""
         return list(dict.fromkeys([*self._unreadable, *self.labels.problems]))
 
+    @property
+    def unknown_formats(self) -> list[str]:
+        """The problems that say that a store is newer than we know, or is one that we skip."""
+        return [*filter(is_unknown_format, self._unreadable), *self._newer_sessions[:1]]
+
     def _load_sessions(self) -> None:
         with open_catalogue(self.home) as tables:
             revision = tables.revision()
@@ -76,6 +86,18 @@ class IndexedHome:
                 raise UnusableIndexError("The index is damaged: a session is missing.")
             self._stored = {each: session for each, session in known.items() if each in ids}
             self._unreadable, self.revision = tables.problems() + tables.unreadable(), revision
+        self._note_format_changes()
+
+    def _note_format_changes(self) -> None:
+        sessions = self._stored.values()
+        troubled = [session for session in sessions if session.problem]
+        self._newer_sessions = [
+            f"{session.id}: {session.problem}"
+            for session in troubled
+            if is_unknown_format(session.problem)
+        ]
+        latest = max(sessions, key=attrgetter("updated_at"), default=None)
+        self.writes_unknown_records = bool(latest and latest.unknown_records)
 
     def _labelled(self) -> dict[str, Session]:
         labels = self.labels
@@ -162,6 +184,10 @@ class IndexedHome:
             elsewhere=session.elsewhere, cost=session.cost, subagents_cost=session.subagents_cost
         )
         fresh = with_repository_of(session, fresh)
+        if self.home.agent.window_from_price_list and fresh.model == session.model:
+            fresh = with_estimated_window(self.home, fresh, session.context_window)
+            if fresh.window_estimated:
+                turns = [_with_window(turn, fresh) for turn in turns]
 
         def read(unit: Unit, passages: Sequence[Passage]) -> Iterator[list[Entry]]:
             return self.source.read(self.kept.fullest(unit, session.id), passages)
@@ -209,3 +235,13 @@ class IndexedHome:
 
     def _scan(self, unit: Unit, earlier: Outline | None) -> Outline:
         return self.source.scan(unit, earlier, lambda passage, entries: None)
+
+
+def _with_window(turn: Turn, session: Session) -> Turn:
+    """Give the session's estimated window to a turn's readings that are of the same model."""
+    passages = []
+    for passage in turn.passages:
+        if passage.tokens and passage.model == session.model:
+            passage = passage._replace(window=passage.window or session.context_window)
+        passages.append(passage)
+    return turn._replace(passages=passages)

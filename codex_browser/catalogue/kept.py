@@ -21,10 +21,10 @@ from msgspec.structs import replace
 from codex_browser.base import log, system
 from codex_browser.base.errors import BrowserError
 from codex_browser.base.files import exclusively, private_folder, replace_file
-from codex_browser.catalogue.stored_file import NewerFormatError, StoredFile
+from codex_browser.base.stored_file import NewerFormatError, StoredFile
 from codex_browser.model import Session, Unit
+from codex_browser.sources.abilities import duplicate, require_inside
 from codex_browser.sources.jsonl import begins_with
-from codex_browser.sources.managing import duplicate, require_inside
 from codex_browser.sources.protocol import FileContent, Listing, Source
 from codex_browser.sources.registry import open_source
 
@@ -39,6 +39,7 @@ class Copy(Struct, frozen=True):
     # Some agents keep these outside a session's files.
     name: str | None = None
     parent: str | None = None
+    held: bool = False  # kept even without a mark, since a resume put it at risk
 
 
 class Manifest(Struct, frozen=True):
@@ -199,7 +200,16 @@ class KeptCopies:
             units=versions_of(needed),
             name=session.name or copy.name,
             parent=session.parent or copy.parent,
+            held=copy.held,
         )
+
+    def hold(self, session: Session) -> None:
+        """Keep a session from now on, though it has no mark. `update` then makes the copy."""
+        copies = self._manifest.load().sessions
+        copy = copies.get(session.id, Copy())
+        names = copy.files.union(filter(_is_text, self._source.session_files()(session)))
+        copies[session.id] = replace(copy, files=names, held=True)
+        self._write(copies)
 
     def _retire(self, unit: Unit, contents: Mapping[str, FileContent]) -> bool:
         """Stop listing a unit of ours that the agent has only moved. Return whether it was one."""

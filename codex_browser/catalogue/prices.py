@@ -10,7 +10,7 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING, NamedTuple
 
 from codex_browser.base.settings import Price
-from codex_browser.model import Cost, Usage
+from codex_browser.model import Cost, Home, Session, Usage
 from codex_browser.model.usage import TIERS
 
 if TYPE_CHECKING:
@@ -93,6 +93,33 @@ def list_rates(model: str, fast: bool = False) -> list[Rate]:
             if not rates or rate._replace(tier=0) != rates[-1]._replace(tier=0):
                 rates.append(rate)
     return rates if any(rate.input or rate.output for rate in rates) else []
+
+
+def list_window(model: str) -> int:
+    """Return the size of a model's context window, or 0 if the list does not have it."""
+    from genai_prices.data_snapshot import get_snapshot
+
+    known = _find(model)
+    if known is None:
+        return 0
+    if known.context_window:
+        return known.context_window
+    # Where its maker's entry has none, a gateway's entry for the same model may.
+    windows = []
+    for provider in get_snapshot().providers:
+        for listed in provider.models:
+            if listed.context_window and listed.id.rpartition("/")[2] == known.id:
+                windows.append(listed.context_window)
+    return max(windows, default=0)
+
+
+def with_estimated_window(home: Home, session: Session, window: int | None) -> Session:
+    """Give a session a gauge from a window that it does not record, unless its tokens refute it."""
+    tokens = session.context_tokens
+    if session.context_window or not (window and tokens and tokens <= window):
+        return session
+    left = home.agent.context_left(tokens, window)
+    return session._replace(context_window=window, context_left=left, window_estimated=True)
 
 
 def _find(model: str) -> "ModelInfo | None":

@@ -2,11 +2,19 @@
 
 from collections.abc import Iterable
 
-from codex_browser.catalogue.prices import Rate, cost_of, is_local, list_rates, rate_of
+from codex_browser.catalogue.prices import (
+    Rate,
+    cost_of,
+    is_local,
+    list_rates,
+    list_window,
+    rate_of,
+    with_estimated_window,
+)
 from codex_browser.catalogue.repositories import KnownCheckouts
 from codex_browser.catalogue.tables import Position, Stored, Tables
 from codex_browser.catalogue.turn_stats import ledger_of
-from codex_browser.model import Cost, Usage, total_cost
+from codex_browser.model import Cost, Session, Usage, total_cost
 from codex_browser.model.directories import visited_directories
 from codex_browser.sources.outlines import summarise
 from codex_browser.sources.protocol import Outline, Source
@@ -28,6 +36,16 @@ class _PriceList:
         if usage.cost is not None:
             return Cost(usage.cost)
         return cost_of(usage, moment, self._rates(usage.model, usage.fast) if usage.model else ())
+
+    def window(self, session: Session) -> int:
+        """Return the listed window of a session's model, or 0. A local one may have any size."""
+        if not session.model or is_local(Usage(session.model, provider=session.provider)):
+            return 0
+        window = self._tables.window(session.model)
+        if window is None:
+            window = list_window(session.model)
+            self._tables.put_window(session.model, window)
+        return window
 
     def _rates(self, model: str, fast: bool) -> list[Rate]:
         if (model, fast) not in self._listed:
@@ -74,6 +92,8 @@ def write_summaries(source: Source, tables: Tables, session_ids: Iterable[str]) 
             tables.put_positions(unit_id, [positions.get(key) for key in keys])
         own_turns = [turn for turn in arranged.turns if not turn.inherited]
         session = checkouts.locate(summarise(source.home, outlines, arranged))
+        if source.home.agent.window_from_price_list and not session.context_window:
+            session = with_estimated_window(source.home, session, price_list.window(session))
         ledger = list(ledger_of(session, arranged.turns, price_list.cost))
         visited = visited_directories(arranged.turns, session.cwd)
         tables.put_visits(session_id, visited)

@@ -89,6 +89,7 @@ CREATE TABLE visits (session TEXT PRIMARY KEY, directories BLOB);
 CREATE TABLE ledgers (session TEXT PRIMARY KEY, ledger BLOB);
 -- The prices of the models seen so far, since the whole list is slow to load.
 CREATE TABLE rates (model TEXT, fast INT, rates BLOB, PRIMARY KEY (model, fast));
+CREATE TABLE windows (model TEXT PRIMARY KEY, tokens INT);
 -- The prices in the settings, as they were when the costs were worked out.
 CREATE TABLE own_prices (model TEXT PRIMARY KEY, price BLOB);
 -- Shards that may still have words of a unit, or of its passages, that are gone.
@@ -404,6 +405,13 @@ class Tables:
         query = "SELECT rates FROM rates WHERE model = ? AND fast = ?"
         row = self._sql(query, [model, fast]).fetchone()
         return list(map(Rate._make, decode(row[0]))) if row else None
+
+    def window(self, model: str) -> int | None:
+        row = self._sql("SELECT tokens FROM windows WHERE model = ?", [model]).fetchone()
+        return row[0] if row else None
+
+    def put_window(self, model: str, tokens: int) -> None:
+        self._sql("REPLACE INTO windows VALUES (?, ?)", [model, tokens])
 
     def put_rates(self, model: str, fast: bool, rates: Sequence[Rate]) -> None:
         self._sql("REPLACE INTO rates VALUES (?, ?, ?)", [model, fast, encode(rates)])

@@ -68,6 +68,8 @@ def _home_rows(home: HomeReport) -> Iterator[Row]:
         yield "Setting", f"{setting['name']}: {setting['value']}, from {setting['origin']}"
         yield from (("", f"overrides {lost}") for lost in setting["overrides"])
     yield from (("Unreadable", line) for line in found["unreadable"])
+    for kind, count in found["unknown_records"].items():
+        yield "Unknown", f"records of the kind “{kind}” in {plural(count, 'session')}"
     for file in found["damaged"]:
         yield "Damaged", f"{plural(file['skipped_lines'], 'line')} skipped in {file['files'][-1]}"
     yield from (("Problem", line) for line in found["problems"])

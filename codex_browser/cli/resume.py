@@ -57,6 +57,7 @@ def add_launch_options(parser: ArgumentParser, no_launch: str = _ONLY_PRINT) -> 
 def launch(args: Namespace, make: Callable[[str | None], Launch], **facts: object) -> int:
     """`make` takes the directory that the person chose, if any."""
     chosen = make(args.cd)
+    terminal.note(*chosen.warnings)
     if args.no_launch:
         if not os.path.isdir(chosen.directory):
             terminal.note(f"The directory {chosen.directory} is gone. Name another with -C DIR.")
@@ -69,6 +70,9 @@ def launch(args: Namespace, make: Callable[[str | None], Launch], **facts: objec
         if not (other := terminal.ask(question)):
             raise BrowserError(f"{error} Name another with -C DIR.") from None
         chosen = make(other)
+    # The agent's screen would cover a warning before it is read.
+    if chosen.warnings and terminal.is_interactive() and not terminal.agrees("Go on?"):
+        raise BrowserError(f"{chosen.home.agent.title} was not opened.")
     status = chosen.run()
     terminal.report(args, facts | launching.launch_json(chosen, status), [])
     return 1 if status else 0

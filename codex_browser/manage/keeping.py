@@ -1,7 +1,8 @@
 """Which sessions we keep a copy of, and putting one back when its agent needs it.
 
 A pinned or archived session is kept, with its subagents. Its copy goes when the mark does, unless
-the agent has swept the original by then: only a delete removes the last copy of a session.
+the agent has swept the original by then: only a delete removes the last copy of a session. One
+that a resume puts at risk is held, which is like a mark that stays.
 """
 
 import os
@@ -17,7 +18,7 @@ from codex_browser.catalogue.kept import Copy, KeptCopies, versions_of
 from codex_browser.manage.guards import Guards
 from codex_browser.manage.planning import Refusal
 from codex_browser.model import Session, Unit
-from codex_browser.sources.managing import Family, Manager
+from codex_browser.sources.abilities import Family, Manager
 from codex_browser.sources.protocol import Source
 
 _RETRY_SECONDS = 60
@@ -56,6 +57,7 @@ def keep_marked(home: IndexedHome) -> list[str]:
     marked = [session for session in home.sessions.values() if session.pinned or session.archived]
     try:
         copies = home.kept.read()
+        marked += _held(home, copies)
         if not (marked or copies):
             return []
         wanted = {session.id for session in _with_subagents(home, marked)}
@@ -82,6 +84,22 @@ def keep(home: IndexedHome, sessions: Sequence[Session]) -> list[Refusal]:
     problem = f"Cannot keep a copy, so {home.home.agent.title} may still delete it."
     failed = [session for session in sessions if session.id in failures]
     return [(session, f"{problem} {failures[session.id]}") for session in failed]
+
+
+def hold(home: IndexedHome, session: Session) -> None:
+    """Keep a session that is in the home until it is deleted here. Raise if it cannot be copied."""
+    try:
+        with home.kept.locked():
+            home.kept.hold(session)
+    except OSError as error:
+        raise BrowserError(f"Cannot keep a copy of the session. {log.describe(error)}") from error
+    if failures := keep(home, [session]):
+        raise BrowserError(failures[0][1])
+
+
+def _held(home: IndexedHome, copies: Mapping[str, Copy]) -> list[Session]:
+    ids = [session_id for session_id, copy in copies.items() if copy.held]
+    return [home.sessions[each] for each in ids if each in home.sessions]
 
 
 def put_back(home: IndexedHome, session: Session) -> Session:
@@ -172,6 +190,7 @@ def _release(home: IndexedHome, sessions: Sequence[Session]) -> list[Session]:
             labels = home.labels_now()
             in_home = {unit.key for unit in home.source.units().units}
             marked = [home.sessions.get(each) for each in {*labels.pinned, *labels.archived}]
+            marked += _held(home, home.kept.read())
             wanted = {each.id for each in _with_subagents(home, list(filter(None, marked)))}
             for session_id, units in _units(home, [session.id for session in spare]).items():
                 is_whole = bool(units) and all(unit.key in in_home for unit in units)

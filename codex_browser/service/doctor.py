@@ -1,5 +1,7 @@
 """What is where and what works, and why a session is not in the list."""
 
+from collections import Counter
+
 from msgspec import Struct
 from msgspec.structs import asdict
 
@@ -130,6 +132,9 @@ class Doctor(Observer):
                 *kept.unreadable,
                 *(f"{session.id}: {session.problem}" for session in sessions if session.problem),
             ],
+            "unknown_records": dict(
+                Counter(kind for session in sessions for kind in session.unknown_records)
+            ),
             "damaged": [
                 {"files": session.files, "skipped_lines": session.skipped_lines}
                 for session in sessions

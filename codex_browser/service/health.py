@@ -22,6 +22,8 @@ class Health(Struct, frozen=True):
     left_out: Sequence[str] = ()  # why homes that were named are not shown at all
     unread: int = 0  # sessions that are not indexed yet
     unreadable: int = 0  # folders and databases
+    unknown_formats: Sequence[str] = ()  # the stores that are newer than we know, or are skipped
+    changed_agents: Sequence[str] = ()  # the titles of those that write what we do not read
     expiring: int = 0  # sessions that their agent will delete within a week
     extent: str = ""  # how much a search covers
 
@@ -82,12 +84,19 @@ class Monitor:
         if len(self._paths) > 1 and time.monotonic() - self._started_at > SILENCE_SECONDS:
             silent = [path for path in waiting if not self._repair.was_rebuilt(path)]
             problems += [f"{path} is slow to answer, so it may be out of date." for path in silent]
+        changed = [
+            each.home.agent.title
+            for each in library.homes
+            if each.unknown_formats or each.writes_unknown_records
+        ]
         return Health(
             waiting=waiting,
             problems=list(dict.fromkeys([*problems, *found])),
             left_out=self._browser.scope.problems,
             unread=library.unread,
             unreadable=len(library.unreadable),
+            unknown_formats=[line for each in library.homes for line in each.unknown_formats],
+            changed_agents=list(dict.fromkeys(changed)),
             expiring=self._expiry.total(),
             extent=library.extent,
         )

@@ -8,17 +8,17 @@ from codex_browser.base import system
 from codex_browser.base.errors import BrowserError
 from codex_browser.base.files import current_directory, full_path
 from codex_browser.changes import rewind as rewinding
+from codex_browser.changes.checkouts import in_scope
 from codex_browser.changes.rewind import Rewound
-from codex_browser.changes.scope import in_scope
+from codex_browser.changes.worktree_settings import carry_into_rewind
 from codex_browser.manage import keeping, operations
 from codex_browser.model import Session, Transcript
 from codex_browser.model.public_json import Json
 from codex_browser.service.browser import Browser
 from codex_browser.service.changes import timeline
 from codex_browser.service.listing import latest_first
-from codex_browser.service.worktree_settings import carry_into_rewind
+from codex_browser.sources.abilities import Launcher
 from codex_browser.sources.launch import Launch, find_program
-from codex_browser.sources.launching import Launcher
 
 
 class UnresumableError(BrowserError):
@@ -117,7 +117,11 @@ def reopen(
     A kept session is put back, even if the command is only shown, since it would fail otherwise.
     """
     launcher = _launcher(browser, session)
-    return launcher.resume(put_back(browser, session), _absolute(directory), arguments)
+    session = put_back(browser, session)
+    launch = launcher.resume(session, _absolute(directory), arguments)
+    if launcher.resume_risks_session:
+        keeping.hold(browser.home_of(session), session)
+    return launch
 
 
 # Forking

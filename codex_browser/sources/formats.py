@@ -1,12 +1,12 @@
 """Saying that an agent's format has moved on. The screen and `doctor` pick these problems out."""
 
-_UNKNOWN_FORMAT = "is in a format that codex-browser does not know"
+_UNKNOWN_FORMAT = "is in a newer format than codex-browser knows"
 
 
 def unknown_format(store: str, sign: str = "") -> str:
     """Return the problem to report for a store that is newer than we know, or that we skip."""
     reason = f" ({sign})" if sign else ""
-    return f"{store} {_UNKNOWN_FORMAT}{reason}, so history may be missing. Look for an update."
+    return f"{store} {_UNKNOWN_FORMAT}{reason}, so sessions may be missing or out of date."
 
 
 def is_unknown_format(problem: str | None) -> bool:

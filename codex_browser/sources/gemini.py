@@ -37,12 +37,12 @@ from codex_browser.model import (
     Usage,
 )
 from codex_browser.model.entries import hunks_in
+from codex_browser.sources.abilities import Launcher, as_plain_text, own_directory
 from codex_browser.sources.file_manager import files_under
 from codex_browser.sources.formats import unknown_format
 from codex_browser.sources.jsonl import open_jsonl, parse_object
 from codex_browser.sources.jsonl_source import JsonlSource
 from codex_browser.sources.launch import Launch
-from codex_browser.sources.launching import Launcher, as_plain_text, own_directory
 from codex_browser.sources.logs import FileLog, Log, Record, SessionInfo, Translator, locator_of
 from codex_browser.sources.passages import PassageBuilder
 from codex_browser.sources.protocol import (

@@ -187,8 +187,9 @@ class MainScreen(BaseScreen):
     def _show(self, results: Results) -> None:
         before = self.sessions.results.health
         now = results.health
-        known = [*before.left_out, *before.problems]
-        if news := [problem for problem in (*now.left_out, *now.problems) if problem not in known]:
+        known = [*before.left_out, *before.problems, *before.unknown_formats]
+        problems = [*now.left_out, *now.problems, *now.unknown_formats]
+        if news := [problem for problem in problems if problem not in known]:
             self.tell("\n".join(news), "error")
         self.sessions.show(results)
         self._alerts.update(self.sessions.live, results.jobs)

@@ -247,6 +247,8 @@ def status_text(results: Results, state: AppState, width: int) -> Text:
     if health.left_out:
         left_out = f" · {plural(len(health.left_out), 'home')} left out"
         return joined((count, "muted"), (left_out, "bad"))
+    if health.unknown_formats:
+        return _format_change(health.changed_agents, "bad")
     if health.unreadable:
         return joined((count, "muted"), (f" · {health.unreadable:,} unreadable: see doctor", "bad"))
     if health.unread:
@@ -258,7 +260,13 @@ def status_text(results: Results, state: AppState, width: int) -> Text:
         advice = f": {state.keymap.hint(keys.RETENTION)} to keep"
         lead = f"{count} · " if len(f"{count} · {notice}{advice}") <= width else ""
         return joined((lead, "muted"), (notice, "warning"), (advice, "muted"))
+    if health.changed_agents and not (listing.search or listing.explanation):
+        return _format_change(health.changed_agents, "warning")
     return plain(one_line(count + _remark_on_closest(listing), width), "muted")
+
+
+def _format_change(agents: Sequence[str], style: str) -> Text:
+    return joined((f"new {agents[0]} format", style), (": see doctor", "muted"))
 
 
 def _count(listing: Listing) -> str:
@@ -329,7 +337,7 @@ def nothing_listed(results: Results, state: AppState) -> list[str]:
     if count := listing.hidden.get("archived"):
         said.append(f"{count:,} archived: {hint(keys.SHOW_ARCHIVED)} shows them.")
     heading = "No match" if listing.search else "Nothing to show"
-    return [heading, *said, *health.problems, *health.left_out]
+    return [heading, *said, *health.problems, *health.left_out, *health.unknown_formats]
 
 
 def _no_sessions(state: AppState) -> list[str]:

@@ -345,6 +345,8 @@ def _facts_text(session: Session, agent: Agent, origin: Sequence[str]) -> Text:
         line.append(f"{plural(session.skipped_lines, 'damaged line')} · ", "bad")
     if session.problem:
         line.append("history incomplete · ", "bad")
+    if session.unknown_records:
+        line.append("unknown records · ", "warning")
     return line.append(one_line(" · ".join(filter(None, known))), "muted")
 
 

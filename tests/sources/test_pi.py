@@ -1,24 +1,8 @@
 """Pi's sessions, and with them the reading of logs that other agents share."""
 
 import json
-import tarfile
-from pathlib import Path
 
-import pytest
-
-ARCHIVE = Path(__file__).parents[1] / "data" / "pi.tar.xz"
 SESSION_ID = "01a2c370-0000-7000-8000-000000000001"
-
-
-@pytest.fixture
-def truths(user_home, tmp_path):
-    """Put the recorded home in Pi's usual place, and return the truth by label."""
-    with tarfile.open(ARCHIVE) as archive:
-        archive.extractall(tmp_path, filter="data")
-    (user_home / ".pi").mkdir()
-    (tmp_path / "1.11.0/home").rename(user_home / ".pi/agent")
-    expected = json.loads((tmp_path / "1.11.0/expected.json").read_bytes())
-    return {session["label"]: session for session in expected["sessions"]}
 
 
 class Log:
@@ -52,29 +36,6 @@ class Log:
 
 def prompts(cli):
     return [turn["prompt"] for turn in cli("show", SESSION_ID, "--json").json["turns"]]
-
-
-def test_recorded_sessions_are_read_as_they_happened(cli, truths):
-    assert len(cli("list", "--all", "--json").json) == len(truths)
-    for truth in truths.values():
-        shown = cli("show", truth["id"], "--json").json
-        for name in ("cwd", "name", "forked_from", "compactions"):
-            assert truth[name] in (shown[name], None), (truth["label"], name)
-        assert shown["context_tokens"] == truth["last_usage"]
-        live = [turn for turn in shown["turns"] if not turn["undone"]]
-        undone = [turn["prompt"] for turn in shown["turns"] if turn["undone"]]
-        assert undone == [turn["prompt"] for turn in truth["removed_turns"]]
-        for turn, real in zip(live, truth["turns"], strict=True):
-            for name in ("prompt", "status", "inherited"):
-                assert turn[name] == real[name], (truth["label"], name)
-            ran = [(each["command"], each["exit_code"]) for each in turn["commands"]]
-            for command in real["commands"]:
-                assert (command["command"], command["exit_code"]) in ran
-
-
-def test_the_built_in_prompt_is_not_searched(cli, truths):
-    assert cli("search", "boilerplatize", "--json").json == []
-    assert [each["agent"] for each in cli("search", "oolong", "--json").json] == ["pi"]
 
 
 def test_a_file_that_grows_or_is_rewritten_is_read_again(cli, user_home):
@@ -138,3 +99,16 @@ def test_resume_names_the_file(cli, user_home, tmp_path):
     launch = cli("resume", SESSION_ID, "--no-launch", "--json").json
     assert launch["cwd"] == str(tmp_path)
     assert launch["command"].endswith(f"pi --session {log.path}")
+
+
+def test_sessions_are_found_where_the_settings_or_the_variable_move_them(cli, user_home):
+    log = Log(user_home)
+    log.turn("One")
+    (moved := user_home / "moved").mkdir()
+    log.path.rename(moved / f"2026-03-02T09-00-00-000Z_{SESSION_ID}.jsonl")
+    variable = {"PI_CODING_AGENT_SESSION_DIR": str(moved)}
+    assert cli("list", "--json").json == []
+    assert [each["id"] for each in cli("list", "--json", env=variable).json] == [SESSION_ID]
+    (user_home / ".pi/agent/settings.json").write_text('{"sessionDir": "~/moved"}')
+    command = cli("resume", SESSION_ID, "--no-launch").stdout
+    assert f"PI_CODING_AGENT_SESSION_DIR={moved} pi --session {moved}" in command

@@ -22,12 +22,14 @@ from codex_browser.base.errors import BrowserError
 from codex_browser.base.ids import UUID, id_from_name, valid_id
 from codex_browser.model import Home, Unit
 from codex_browser.sources.file_listing import find_files, list_folder
+from codex_browser.sources.formats import unknown_format
 from codex_browser.sources.jsonl import decompressing, open_jsonl, parse_object, read_lines, zstd
 from codex_browser.sources.logs import FileLog, Log, Record
 from codex_browser.sources.protocol import BusyError
 from codex_browser.sources.records import MAX_RECORD_BYTES, Json, integer, mapping, seconds, text
 from codex_browser.sources.sqlite import columns, reading, settled_version
 
+_NEWEST_SCHEMA = 23
 _DATABASE_NAME = "openclaw-agent.sqlite"
 # Measuring a transcript would read all of it, so the listing guesses from its number of rows.
 _BYTES_PER_ROW = 2000
@@ -263,6 +265,7 @@ class _Database:
         self._agent = os.path.basename(agent_folder)
         self._transcripts: list[StoredTranscript] = []
         self._version: object = None
+        self._schema = 0
 
     def transcripts(self, problems: list[str]) -> list[StoredTranscript]:
         version = settled_version(self._path)
@@ -272,9 +275,12 @@ class _Database:
             except BusyError:
                 raise
             except BrowserError as error:
-                problems.append(str(error))
+                is_newer = self._schema > _NEWEST_SCHEMA
+                problems.append(unknown_format(self._path, str(error)) if is_newer else str(error))
                 return []
             self._version = version
+        if self._schema > _NEWEST_SCHEMA:
+            problems.append(unknown_format(self._path, f"schema {self._schema}"))
         found = self._transcripts
         valid = [transcript for transcript in found if valid_id(transcript.metadata.id)]
         if odd := len(found) - len(valid):
@@ -294,6 +300,7 @@ class _Database:
         found = []
         copied = set()
         with reading(self._path) as connection:
+            (self._schema,) = connection.execute("PRAGMA user_version").fetchone()
             if _predates_transcripts(connection):
                 return []
             for row in connection.execute(_listing_query(connection)).fetchall():

@@ -83,8 +83,10 @@ class LaunchController(Controller):
         return answer.button if answer else None
 
     def copy_command(self, target: Target) -> None:
-        command = launching.reopen(self.browser, target.session).command
-        self.screen.copy(command, command)
+        launch = launching.reopen(self.browser, target.session)
+        self.screen.copy(launch.command, launch.command)
+        if launch.warnings:
+            self.screen.tell("\n".join(launch.warnings), "warning")
 
     # Forking
 
