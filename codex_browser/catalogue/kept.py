@@ -28,8 +28,6 @@ from codex_browser.sources.jsonl import begins_with
 from codex_browser.sources.protocol import FileContent, Listing, Source
 from codex_browser.sources.registry import open_source
 
-FORMAT = 1
-
 
 class Copy(Struct, frozen=True):
     """One session's line in the manifest, which is a stored format."""
@@ -43,7 +41,6 @@ class Copy(Struct, frozen=True):
 
 
 class Manifest(Struct, frozen=True):
-    format: int
     sessions: dict[str, Copy]
 
 
@@ -67,7 +64,7 @@ class KeptCopies:
         self._replaced = self._folder / "replaced"
         self._drafts = self._folder / "drafts"
         self._prefix = os.path.join(self._files, "")
-        self._manifest = StoredFile(str(self._folder / "manifest.json"), Manifest(FORMAT, {}))
+        self._manifest = StoredFile(str(self._folder / "manifest.json"), Manifest({}))
 
     @cached_property
     def _mirror(self) -> Source:
@@ -306,7 +303,7 @@ class KeptCopies:
 
     def _write(self, copies: Mapping[str, Copy]) -> None:
         sessions = {session_id: copy for session_id, copy in copies.items() if copy.files}
-        self._manifest.write(Manifest(FORMAT, sessions))
+        self._manifest.write(Manifest(sessions))
 
 
 def _spare_files(copies: Collection[Copy], units: Collection[str]) -> set[str]:

@@ -11,7 +11,7 @@ from codex_browser.base import stored_file
 from codex_browser.base.errors import BrowserError
 from codex_browser.catalogue.indexed_home import IndexedHome
 from codex_browser.catalogue.library import resolve
-from codex_browser.manage import keeping
+from codex_browser.manage import home_actions
 from codex_browser.manage.guards import Guards, list_parts, other_homes
 from codex_browser.manage.trash import Trash
 from codex_browser.model import Home, Session
@@ -127,13 +127,13 @@ def _remove_from_agent(home: IndexedHome, ids: set[str], remaining: set[str]) ->
                 left = resolve(session_id, home.sessions.values())
                 guards = Guards(home, other_homes(home.home, [left]))
                 guards.require_closed([left])
-                keeping.remove(guards, manager, [left])
+                home_actions.remove(guards, manager, [left])
             except (BrowserError, OSError) as error:
                 notes.append(f"Session {session_id} is left. {error}")
         try:
             for session_id in sorted(ids - remaining):
                 gone = Session(session_id, "", 0, 0, agent.name, home.home.path)
-                keeping.remove(Guards(home), manager, [gone])
+                home_actions.remove(Guards(home), manager, [gone])
         except (BrowserError, OSError) as error:
             notes.append(f"{agent.title} may still have a record of {session_id}. {error}")
     return list(filter(None, notes))

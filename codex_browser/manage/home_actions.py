@@ -1,14 +1,15 @@
 """Changing the sessions of one home, with the guards that are checked at the last moment."""
 
 from collections.abc import Callable, Iterator, Sequence, Set
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 
 from codex_browser.base import log
 from codex_browser.base.errors import BrowserError
 from codex_browser.base.ids import valid_id
+from codex_browser.catalogue import keeper
 from codex_browser.catalogue.connection import open_catalogue
 from codex_browser.catalogue.indexed_home import IndexedHome
-from codex_browser.manage import keeping
+from codex_browser.catalogue.kept import KeptCopies
 from codex_browser.manage.guards import Guards, list_parts
 from codex_browser.manage.planning import Refusal
 from codex_browser.manage.trash import Trash, Trashed, in_order
@@ -62,7 +63,7 @@ def rename(home: IndexedHome, names: Sequence[tuple[Session, str]], batch: Batch
     with home.source.manager() as manager:
         for session, name in names:
             with batch.attempt([session]):
-                manager.rename(keeping.put_back(home, session), name)
+                manager.rename(keeper.put_back(home, session), name)
 
 
 def pin(home: IndexedHome, sessions: Sequence[Session], pinned: bool, batch: Batch) -> None:
@@ -76,7 +77,7 @@ def pin(home: IndexedHome, sessions: Sequence[Session], pinned: bool, batch: Bat
                 home.own_labels.mark("pinned", [session.id], pinned and not in_agent)
                 done.append(session._replace(pinned=pinned))
     if pinned:
-        batch.failed += keeping.keep(home, done)
+        batch.failed += keeper.keep(home, done)
     else:
         _note_last_copies(home, done, batch)
 
@@ -91,7 +92,7 @@ def archive(guards: Guards, families: Sequence[Family], archived: bool, batch: B
                 _archive(home, manager, family, archived)
                 done += family
     if archived:
-        batch.failed += keeping.keep(home, done)
+        batch.failed += keeper.keep(home, done)
     else:
         _note_last_copies(home, done, batch)
 
@@ -131,9 +132,9 @@ def delete(guards: Guards, families: Sequence[Family], batch: Batch) -> list[Tra
         for family in families:
             with batch.attempt(family):
                 guards.require_closed(family)
-                entry = trash.keep(manager, keeping.put_back_whole(guards, family))
+                entry = trash.keep(manager, _put_back_whole(guards, family))
                 try:
-                    keeping.remove(guards, manager, family)
+                    remove(guards, manager, family)
                 except BrowserError:
                     if _is_untouched(home.source, family):
                         trash.discard(entry)
@@ -169,7 +170,7 @@ def erase(guards: Guards, families: Sequence[Family], batch: Batch) -> None:
                 _require_unneeded(offers, ids, entries)
                 for other in guards.sharing(family):
                     _require_unneeded(offers, ids, other.trashed)
-                keeping.remove(guards, manager, family)
+                remove(guards, manager, family)
                 for entry in entries:  # left by a delete that was cut short
                     if entry.session.id in ids:
                         trash.discard(entry)
@@ -210,3 +211,29 @@ def _is_untouched(source: Source, family: Family) -> bool:
         return bool(units) and all(source.current(unit) == unit for unit in units)
     except BrowserError:
         return False
+
+
+def _put_back_whole(guards: Guards, family: Family) -> Family:
+    """Put back every file that only our copies have, so that the trash can take it."""
+    for copies in _copies_of(guards, family):
+        keeper.put_back_from(copies, family)
+    return [guards.home.kept.at_home(session) for session in family]
+
+
+def remove(guards: Guards, manager: Manager, family: Family) -> None:
+    """Remove sessions from the home, and then from our copies."""
+    affected = _copies_of(guards, family)
+    with ExitStack() as locks:  # so that no other instance copies them again meanwhile
+        for copies in affected:
+            locks.enter_context(copies.locked())
+            copies.read()  # a delete that could not remove the copies must not begin
+        manager.remove([guards.home.kept.at_home(session) for session in family])
+        for copies in affected:
+            copies.remove(family)
+
+
+def _copies_of(guards: Guards, family: Family) -> list[KeptCopies]:
+    """Return our copies for the home, and for those that share these sessions' files with it."""
+    sources = [guards.home.source, *(other.source for other in guards.sharing(family))]
+    sources.sort(key=lambda source: source.home.data)  # every instance locks them in one order
+    return [copies for copies in map(KeptCopies, sources) if copies.exist()]

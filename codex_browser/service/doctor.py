@@ -23,7 +23,7 @@ from codex_browser.model.public_json import Json
 from codex_browser.service.browser import Browser, Observer
 from codex_browser.service.scope import PATIENCE_SECONDS, Scope
 from codex_browser.sources import registry
-from codex_browser.sources.protocol import Diagnosis, Source, UnableError
+from codex_browser.sources.protocol import Ability, Diagnosis, Source
 
 _NO_PROGRAM: Json = {"path": None, "version": None, "supports": {}}
 
@@ -97,8 +97,8 @@ class Doctor(Observer):
 
     def _examine(self, indexed: IndexedHome) -> HomeReport:
         home, sessions = indexed.home, indexed.sessions.values()
-        found, kept = self._diagnose(indexed), Trash(indexed.home)
-        entries, problems = kept.entries(), list(found.problems)
+        diagnosis, kept = self._diagnose(indexed), Trash(indexed.home)
+        entries, problems = kept.entries(), list(diagnosis.problems)
         hook_status = _hooks(indexed.source, problems)
         outlook = _outlook(indexed, problems)
         facts = {
@@ -106,17 +106,17 @@ class Doctor(Observer):
             "home": home.path,
             "program": {
                 "path": system.which(home.program),
-                "version": found.version,
-                "supports": dict(found.supports),
+                "version": diagnosis.version,
+                "supports": dict(diagnosis.supports),
             },
             "hooks": hooks.status_json(hook_status)["hooks"],
             "mcp": servers.status(indexed.source),
-            "settings": [masked(asdict(setting)) for setting in found.settings],
+            "settings": [masked(asdict(setting)) for setting in diagnosis.settings],
             "retention": outlook and retention.outlook_json(outlook),
-            "database": found.database,
+            "database": diagnosis.database,
             "sessions": len(sessions),
-            "files": len(found.files),
-            "bytes": sum(found.files.values()),
+            "files": len(diagnosis.files),
+            "bytes": sum(diagnosis.files.values()),
             "index": {
                 "path": home.cache,
                 "bytes": folder_bytes(home.cache),
@@ -128,7 +128,7 @@ class Doctor(Observer):
                 "bytes": sum(entry.bytes for entry in entries),
             },
             "unreadable": [
-                *sorted({*found.unreadable, *indexed.unreadable}),
+                *sorted({*diagnosis.unreadable, *indexed.unreadable}),
                 *kept.unreadable,
                 *(f"{session.id}: {session.problem}" for session in sessions if session.problem),
             ],
@@ -143,7 +143,7 @@ class Doctor(Observer):
             "problems": problems,
         }
         return HomeReport(
-            home.agent.title, found.without_database, hook_status.lines, outlook, facts
+            home.agent.title, diagnosis.without_database, hook_status.lines, outlook, facts
         )
 
     def _diagnose(self, home: IndexedHome) -> Diagnosis:
@@ -210,8 +210,8 @@ def _hooks(source: Source, problems: list[str]) -> hooks.Status:
     if error_text := hooks.last_error(source.home):
         problems.append(f"A hook failed: {error_text}")
     try:
-        return hooks.status(source)
+        if Ability.HOOKS in source.abilities:
+            return hooks.status(source)
     except BrowserError as error:
-        if not isinstance(error, UnableError):
-            problems.append(str(error))
-        return hooks.Status({}, error_text)
+        problems.append(str(error))
+    return hooks.Status({}, error_text)

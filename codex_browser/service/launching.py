@@ -1,4 +1,4 @@
-"""Resuming, forking and rewinding. A door asks whatever an error here leaves open, and runs."""
+"""Resuming, forking and rewinding. An error here may be a question for the caller to ask."""
 
 from collections.abc import Sequence
 
@@ -7,11 +7,14 @@ from msgspec.structs import replace
 from codex_browser.base import system
 from codex_browser.base.errors import BrowserError
 from codex_browser.base.files import current_directory, full_path
+from codex_browser.catalogue import keeper
 from codex_browser.changes import rewind as rewinding
 from codex_browser.changes.checkouts import in_scope
 from codex_browser.changes.rewind import Rewound
 from codex_browser.changes.worktree_settings import carry_into_rewind
-from codex_browser.manage import keeping, operations
+from codex_browser.manage import operations
+from codex_browser.manage.guards import guards_for
+from codex_browser.manage.planning import Action
 from codex_browser.model import Session, Transcript
 from codex_browser.model.public_json import Json
 from codex_browser.service.browser import Browser
@@ -26,7 +29,12 @@ class UnresumableError(BrowserError):
 
 
 class LiveError(BrowserError):
-    """It can be forked, or resumed anyway."""
+    """An agent has the session open. It can be forked, or resumed anyway."""
+
+    def __init__(self, agent: str, certain: bool) -> None:
+        has = "has" if certain else "probably has"
+        super().__init__(f"Another {agent} {has} this session open.")
+        self.certain = certain
 
 
 class ArchivedError(BrowserError):
@@ -46,7 +54,7 @@ def has_program(browser: Browser, session: Session) -> bool:
 
 
 def check_openable(browser: Browser, session: Session) -> None:
-    """What no answer of the person's would help, so that a door can say it before it asks."""
+    """Raise if the agent cannot open the session at all, so that nothing is asked in vain."""
     _launcher(browser, session)
     find_program(browser.home_of(session).home)
 
@@ -63,7 +71,7 @@ def _launcher(browser: Browser, session: Session) -> Launcher:
 
 def put_back(browser: Browser, session: Session) -> Session:
     """Return a session to its agent's home if only our copy is left."""
-    return keeping.put_back(browser.home_of(session), session)
+    return keeper.put_back(browser.home_of(session), session)
 
 
 def _absolute(directory: str | None) -> str | None:
@@ -74,12 +82,31 @@ def _absolute(directory: str | None) -> str | None:
 
 
 def last_session(browser: Browser) -> Session:
-    """The latest that someone could carry on with, in this repository or directory."""
+    """Return the latest session that can be resumed in this repository or directory."""
     is_here = in_scope("repository", current_directory())
     for session in latest_first(browser.sessions.values()):
         if session.source != "exec" and session.resumable and is_here(session):
             return session
     raise BrowserError("No session was held here. `list` shows those of other directories.")
+
+
+def check_resume(
+    browser: Browser,
+    session: Session,
+    arguments: Sequence[str] = (),
+    *,
+    anyway: bool = False,
+    unarchiving: bool = False,
+) -> None:
+    """Raise if the session cannot be resumed, is open in any home, or is archived."""
+    launch = _launcher(browser, session).resume(session, None, arguments)
+    if not anyway:
+        guards = guards_for(browser, browser.home_of(session), [session])
+        if presence := session.presence or guards.presence(session):
+            raise LiveError(launch.home.agent.title, presence.certain)
+    if session.archived and not unarchiving:
+        raise ArchivedError("This session is archived.")
+    find_program(launch.home)
 
 
 def prepare_resume(
@@ -90,21 +117,18 @@ def prepare_resume(
     anyway: bool = False,
     unarchiving: bool = False,
 ) -> None:
-    """Nothing is unarchived unless all else allows a resume. `reopen` is what follows."""
-    launch = _launcher(browser, session).resume(session, None, arguments)
-    if session.live and not anyway:
-        raise LiveError(f"Another {launch.home.agent.title} has this session open.")
-    if session.archived and not unarchiving:
-        raise ArchivedError("This session is archived.")
-    find_program(launch.home)
+    """Check a resume, and only then unarchive the session. Call `reopen` next."""
+    check_resume(browser, session, arguments, anyway=anyway, unarchiving=unarchiving)
     unarchive(browser, session, arguments)
 
 
 def unarchive(browser: Browser, session: Session, arguments: Sequence[str] = ()) -> None:
-    """For a resume, so one that `reopen` would refuse stays archived."""
+    """Unarchive a session for a resume. One that `reopen` would refuse stays archived."""
     if session.archived:
         _launcher(browser, session).resume(session, None, arguments)
-        outcome = operations.carry_out(browser, operations.plan(browser, "unarchive", [session]))
+        outcome = operations.carry_out(
+            browser, operations.plan(browser, Action.UNARCHIVE, [session])
+        )
         if outcome.failed:
             raise BrowserError(outcome.failed[0][1])
 
@@ -120,7 +144,7 @@ def reopen(
     session = put_back(browser, session)
     launch = launcher.resume(session, _absolute(directory), arguments)
     if launcher.resume_risks_session:
-        keeping.hold(browser.home_of(session), session)
+        keeper.hold(browser.home_of(session), session)
     return launch
 
 
@@ -137,7 +161,7 @@ def check_fork(browser: Browser, transcript: Transcript, turn: int | None) -> No
 def fork_on_launch(
     browser: Browser, session: Session, directory: str | None = None, arguments: Sequence[str] = ()
 ) -> Launch | None:
-    """Of the whole session. None if the agent cannot make it as it opens, so `fork` has to."""
+    """Return a command that forks the whole session as it opens, or None if `fork` has to."""
     launcher = _launcher(browser, session)
     return launcher.fork_on_launch(put_back(browser, session), _absolute(directory), arguments)
 
@@ -149,7 +173,7 @@ def fork(
     directory: str | None = None,
     arguments: Sequence[str] = (),
 ) -> str:
-    """Returns the fork's id. Its history ends with `turn`, or with the last."""
+    """Make a fork that ends with `turn`, or with the last, and return its id."""
     check_fork(browser, transcript, turn)
     last = None if turn is None else transcript.turn(turn)
     launcher = _launcher(browser, transcript.session)
@@ -164,7 +188,7 @@ def reopen_fork(
     directory: str | None = None,
     arguments: Sequence[str] = (),
 ) -> Launch:
-    """For one that was just made, without waiting for the index."""
+    """Return the command that opens a fork that was just made, without waiting for the index."""
     fork = original._replace(id=fork_id, forked_from=original.id)
     return reopen(browser, fork, directory, arguments)
 
@@ -189,36 +213,36 @@ def rewind(
     repository: str | None = None,
     arguments: Sequence[str] = (),
 ) -> Rewound:
-    """Turn 0 is before the session. `repository` is where that is now, if it was moved."""
+    """Rewind into a new worktree. Turn 0 is before the session, and `repository` a moved one."""
     session = transcript.session
     if turn:
         transcript.turn(turn)
-    with timeline(browser, transcript, repository) as found:
-        if found.limitation or not found.repository:
-            raise NoHistoryError(found.limitation)
+    with timeline(browser, transcript, repository) as history:
+        if history.limitation or not history.repository:
+            raise NoHistoryError(history.limitation)
         if not with_chat:
-            return rewinding.rewind(session, found, turn, worktree)
+            return rewinding.rewind(session, history, turn, worktree)
         # These are refused before there is a worktree.
         files = browser.source_of(session).launcher().settings_files
         if turn:
             check_fork(browser, transcript, turn)
             if not has_program(browser, session):
                 raise NoProgramError(f"{transcript.agent.title} was not found.")
-        checkout = found.repository.root
+        checkout = history.repository.root
         replaced: list[str] = []
 
         def bring_agent(directory: str) -> str | None:
             replaced.extend(carry_into_rewind(files, directory, checkout))
             return fork(browser, transcript, turn, directory, arguments) if turn else None
 
-        made = rewinding.rewind(session, found, turn, worktree, bring_agent)
+        made = rewinding.rewind(session, history, turn, worktree, bring_agent)
     return replace(made, missing=sorted({*made.missing, *replaced}))
 
 
 def open_rewound(
     browser: Browser, session: Session, made: Rewound, arguments: Sequence[str] = ()
 ) -> Launch:
-    """The agent in the worktree: on the fork, or afresh."""
+    """Return the command that opens the agent in the worktree: on the fork, or afresh."""
     if made.fork:
         return reopen_fork(browser, session, made.fork, made.directory, arguments)
     fresh = browser.source_of(session).launcher().start(made.directory, "", read_only=False)

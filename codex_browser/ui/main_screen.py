@@ -13,9 +13,9 @@ from textual.widget import AwaitMount
 from textual.widgets import Input, Static
 
 from codex_browser.model import Session
-from codex_browser.service.abilities import why_unable
 from codex_browser.service.health import Monitor
 from codex_browser.service.listing import SCOPES, SORTS, Listing, Request
+from codex_browser.sources.protocol import Ability
 from codex_browser.ui import keys, session_list
 from codex_browser.ui.alerts import Alerts
 from codex_browser.ui.app_state import AppState
@@ -376,4 +376,4 @@ class MainScreen(BaseScreen):
         return _session_hints(self.session, self.actions, has_hits, wants_hook)
 
     def _takes_hooks(self, session: Session) -> bool:
-        return not why_unable(self.state.browser.source_of(session).hooks)
+        return not self.state.browser.source_of(session).why_unable(Ability.HOOKS)

@@ -13,11 +13,11 @@ from codex_browser.changes.steps import Step
 from codex_browser.changes.timeline import Timeline
 from codex_browser.model import Session, Transcript
 from codex_browser.service import attention, changes, launching
-from codex_browser.service.abilities import why_unable
 from codex_browser.sources.launch import Launch
+from codex_browser.sources.protocol import Ability
 from codex_browser.ui import keys
 from codex_browser.ui.base_screen import Handlers
-from codex_browser.ui.controllers.base_controller import Controller, Target, can_launch
+from codex_browser.ui.controllers.base_controller import Controller, Target
 from codex_browser.ui.controllers.handoff_controller import HandoffController
 from codex_browser.ui.dialogs import ask, working
 
@@ -30,9 +30,9 @@ _LISTED_STEPS = 6
 class LaunchController(Controller):
     def handlers(self) -> Handlers:
         return {
-            keys.RESUME: self.on_session(self.resume, can_launch),
-            keys.COPY_COMMAND: self.on_session(self.copy_command, can_launch),
-            keys.FORK: self.on_session(self.fork, can_launch),
+            keys.RESUME: self.on_session(self.resume, Ability.LAUNCHER),
+            keys.COPY_COMMAND: self.on_session(self.copy_command, Ability.LAUNCHER),
+            keys.FORK: self.on_session(self.fork, Ability.LAUNCHER),
             keys.REWIND: self.on_session(self.rewind),
         }
 
@@ -59,20 +59,34 @@ class LaunchController(Controller):
             return
         if not await self._can_open(target):
             return
-        if session.presence:
-            button = await self._ask_about_open_session(session, session.presence.certain)
-            if button is None:
-                return
-            if button == _FORK_IT:
-                await self.fork(replace(target, reading=False))
-                return
+        if not await self._may_resume(target, session):
+            return
         if session.archived:
-            if not await ask(self.screen, "This session is archived", (), ["Unarchive and resume"]):
-                return
             await working(
                 self.screen, "Unarchiving", lambda _: launching.unarchive(browser, session)
             )
         await self.open_agent(partial(launching.reopen, browser, session))
+
+    async def _may_resume(self, target: Target, session: Session) -> bool:
+        """Run the guards, and ask about each that objects. Return whether to go on."""
+        check = partial(launching.check_resume, self.browser, session)
+        while True:
+            try:
+                await asyncio.to_thread(check)
+            except launching.LiveError as error:
+                button = await self._ask_about_open_session(session, error.certain)
+                if button == _FORK_IT:
+                    await self.fork(replace(target, reading=False))
+                if button in (None, _FORK_IT):
+                    return False
+                check = partial(check, anyway=True)
+            except launching.ArchivedError:
+                title = "This session is archived"
+                if not await ask(self.screen, title, (), ["Unarchive and resume"]):
+                    return False
+                check = partial(check, unarchiving=True)
+            else:
+                return True
 
     async def _ask_about_open_session(self, session: Session, is_certain: bool) -> str | None:
         agent = self.browser.agent_of(session).title
@@ -173,7 +187,7 @@ class LaunchController(Controller):
             self.screen.tell(f"The code is in {rewound.worktree}, on branch {rewound.branch}.")
 
     def _has_agent(self, session: Session) -> bool:
-        if why_unable(self.browser.source_of(session).launcher):
+        if self.browser.source_of(session).why_unable(Ability.LAUNCHER):
             return False
         return launching.has_program(self.browser, session)
 

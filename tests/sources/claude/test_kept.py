@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from codex_browser.catalogue import kept
-from codex_browser.manage.keeping import Keeper
+from codex_browser.catalogue.keeper import Keeper
 from codex_browser.service import launching
 from codex_browser.sources import claude
 from codex_browser.sources.registry import make_home

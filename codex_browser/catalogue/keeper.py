@@ -1,0 +1,176 @@
+"""Which sessions we keep a copy of, and putting one back when its agent needs it.
+
+A pinned or archived session is kept, with its subagents. Its copy goes when the mark does, unless
+the agent has swept the original by then: only a delete removes the last copy of a session. One
+that a resume puts at risk is held, which is like a mark that stays.
+"""
+
+import os
+import time
+from collections.abc import Mapping, Sequence
+
+from codex_browser.base import log
+from codex_browser.base.errors import BrowserError
+from codex_browser.catalogue.connection import open_catalogue
+from codex_browser.catalogue.indexed_home import IndexedHome
+from codex_browser.catalogue.kept import Copy, KeptCopies, versions_of
+from codex_browser.model import Session, Unit
+from codex_browser.sources.abilities import Family
+from codex_browser.sources.protocol import Source
+
+_RETRY_SECONDS = 60
+
+
+class Keeper:
+    """Keeps a home's copies current for the watcher, at little cost while nothing changes."""
+
+    def __init__(self, source: Source) -> None:
+        self._home = IndexedHome(source)
+        self._seen: object = None
+        self.problem = ""  # why a copy could not be made
+
+    def poll(self) -> bool:
+        """Update the copies if the index or the marks changed. Return whether `problem` did."""
+        home = self._home
+        if not home.source.sweeps:
+            return False
+        with open_catalogue(home.home) as tables:
+            revision = tables.revision()
+        retry = time.monotonic() // _RETRY_SECONDS if self.problem else None
+        state = (revision, home.labels_now(), retry)
+        if state == self._seen:
+            return False
+        home.refresh()
+        self._seen = state
+        before = self.problem
+        self.problem = next(iter(keep_marked(home)), "")
+        return self.problem != before
+
+
+def keep_marked(home: IndexedHome) -> list[str]:
+    """Bring the copies in line with the marks and the home. Return what went wrong, if anything."""
+    if not home.source.sweeps:
+        return []
+    marked = [session for session in home.sessions.values() if session.pinned or session.archived]
+    try:
+        copies = home.kept.read()
+        marked += _held(home, copies)
+        if not (marked or copies):
+            return []
+        wanted = {session.id for session in _with_subagents(home, marked)}
+        unwanted = [
+            home.sessions[session_id]
+            for session_id in copies.keys() - wanted
+            if session_id in home.sessions
+        ]
+        staying = _release(home, unwanted)
+    except (BrowserError, OSError) as error:
+        return [f"Pinned and archived sessions are not being copied. {log.describe(error)}"]
+    failures = keep(home, marked + staying)
+    return [f"Session {session.id}: {reason}" for session, reason in failures[:3]]
+
+
+def keep(home: IndexedHome, sessions: Sequence[Session]) -> list[tuple[Session, str]]:
+    """Update the copies of these sessions and their subagents. Return those that failed."""
+    if not (home.source.sweeps and sessions):
+        return []
+    sessions = _with_subagents(home, sessions)
+    try:
+        failures = {}
+        if outdated := _outdated(home, sessions, home.kept.read()):
+            with home.kept.locked():
+                failures = home.kept.update(outdated)
+    except (BrowserError, OSError) as error:
+        failures = {session.id: log.describe(error) for session in sessions}
+    problem = f"Cannot keep a copy, so {home.home.agent.title} may still delete it."
+    failed = [session for session in sessions if session.id in failures]
+    return [(session, f"{problem} {failures[session.id]}") for session in failed]
+
+
+def hold(home: IndexedHome, session: Session) -> None:
+    """Keep a session that is in the home until it is deleted here. Raise if it cannot be copied."""
+    try:
+        with home.kept.locked():
+            home.kept.hold(session)
+    except OSError as error:
+        raise BrowserError(f"Cannot keep a copy of the session. {log.describe(error)}") from error
+    if failures := keep(home, [session]):
+        raise BrowserError(failures[0][1])
+
+
+def _held(home: IndexedHome, copies: Mapping[str, Copy]) -> list[Session]:
+    ids = [session_id for session_id, copy in copies.items() if copy.held]
+    return [home.sessions[each] for each in ids if each in home.sessions]
+
+
+def put_back(home: IndexedHome, session: Session) -> Session:
+    """Return a swept session to its agent's home, and give it with the paths that it has there."""
+    is_missing = not all(map(os.path.exists, session.files))  # swept since it was listed
+    if home.kept.exist() and (home.kept.is_swept(session) or is_missing):
+        put_back_from(home.kept, _with_subagents(home, [session]))
+    return home.kept.at_home(session)
+
+
+def put_back_from(copies: KeptCopies, family: Family) -> None:
+    """Put the files that only these copies still have back into the home."""
+    try:
+        with copies.locked():
+            for session in reversed(family):
+                copies.put_back(session)
+    except OSError as error:
+        raise BrowserError(f"Cannot put the session back. {log.describe(error)}") from error
+
+
+def _with_subagents(home: IndexedHome, sessions: Sequence[Session]) -> list[Session]:
+    by_id = {session.id: session for session in sessions}
+    for subagents in home.descendants(sessions).values():
+        for subagent in subagents:
+            by_id.setdefault(subagent.id, subagent)
+    return list(by_id.values())
+
+
+def _units(home: IndexedHome, session_ids: Sequence[str]) -> dict[str, list[Unit]]:
+    units = {}
+    with open_catalogue(home.home) as tables:
+        for session_id in session_ids:
+            units[session_id] = [stored.unit for stored in tables.units(session=session_id)]
+    return units
+
+
+def _outdated(
+    home: IndexedHome, sessions: Sequence[Session], copies: Mapping[str, Copy]
+) -> list[tuple[Session, Sequence[Unit]]]:
+    """Return the sessions that have changed since they were copied, each with its units."""
+    units = _units(home, [session.id for session in sessions])
+    files_of = home.source.session_files()
+    outdated: list[tuple[Session, Sequence[Unit]]] = []
+    for session in sessions:
+        if copy := copies.get(session.id):
+            is_outdated = copy.units != versions_of(units[session.id])
+        else:
+            is_outdated = bool(files_of(home.kept.at_home(session)))
+        if is_outdated and units[session.id]:
+            outdated.append((session, units[session.id]))
+    return outdated
+
+
+def _release(home: IndexedHome, sessions: Sequence[Session]) -> list[Session]:
+    """Drop the copies of those unmarked sessions that are whole in the home. Return the others."""
+    if home.labels.problems:  # any of them may be marked
+        return list(sessions)
+    spare = [session for session in sessions if not home.kept.is_swept(session)]
+    released: set[str] = set()
+    if spare:
+        with home.kept.locked():
+            # Both are read again, since another instance or the agent may have been quicker.
+            labels = home.labels_now()
+            in_home = {unit.key for unit in home.source.units().units}
+            marked = [home.sessions.get(each) for each in {*labels.pinned, *labels.archived}]
+            marked += _held(home, home.kept.read())
+            wanted = {each.id for each in _with_subagents(home, list(filter(None, marked)))}
+            for session_id, units in _units(home, [session.id for session in spare]).items():
+                is_whole = bool(units) and all(unit.key in in_home for unit in units)
+                if is_whole and session_id not in wanted and not labels.problems:
+                    released.add(session_id)
+            home.kept.release(released)
+    return [session for session in sessions if session.id not in released]
