@@ -12,8 +12,8 @@ from contextlib import suppress
 from functools import partial
 
 from codex_browser.base import log
+from codex_browser.catalogue.keeper import Keeper
 from codex_browser.catalogue.watch import keep_current
-from codex_browser.manage.keeping import Keeper
 from codex_browser.model import Home
 from codex_browser.service.syncing import sync_of
 from codex_browser.sources.registry import driver_named, open_source

@@ -15,15 +15,17 @@ from msgspec import Struct, field
 from codex_browser.base.errors import BrowserError
 from codex_browser.base.files import same_file
 from codex_browser.model import Agent, Entry, Goal, Home, Passage, Presence, Session, Turn, Unit
-from codex_browser.sources.chat_plugin import ChatPlugin
+from codex_browser.sources.abilities import (
+    ChatPlugin,
+    Launcher,
+    Manager,
+    McpServers,
+    Memories,
+    Retention,
+    Snapshots,
+)
 from codex_browser.sources.headless import Headless
 from codex_browser.sources.hooks import Hooks
-from codex_browser.sources.launching import Launcher
-from codex_browser.sources.managing import Manager
-from codex_browser.sources.mcp_servers import McpServers
-from codex_browser.sources.memories import Memories
-from codex_browser.sources.retention import Retention
-from codex_browser.sources.snapshots import Snapshots
 
 
 class BusyError(BrowserError):

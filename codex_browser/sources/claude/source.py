@@ -7,17 +7,14 @@ from contextlib import AbstractContextManager, nullcontext
 from msgspec.structs import replace
 
 from codex_browser.model import Home, Presence, Session, Unit
+from codex_browser.sources.abilities import Launcher, Manager, McpServers, Memories
 from codex_browser.sources.claude.live import PROCESS_FOLDER, live_sessions
 from codex_browser.sources.claude.paths import TRANSCRIPTS
 from codex_browser.sources.claude.program import version_of
-from codex_browser.sources.claude.retention import ClaudeRetention
+from codex_browser.sources.claude.settings import ClaudeRetention
 from codex_browser.sources.file_listing import current_file, find_files
 from codex_browser.sources.headless import Headless
 from codex_browser.sources.hooks import Hooks
-from codex_browser.sources.launching import Launcher
-from codex_browser.sources.managing import Manager
-from codex_browser.sources.mcp_servers import McpServers
-from codex_browser.sources.memories import Memories
 from codex_browser.sources.process_guesses import ProcessGuesses
 from codex_browser.sources.protocol import Diagnosis, LazySource, Listing, Reader, SessionFiles
 
@@ -74,22 +71,22 @@ class ClaudeSource(LazySource):
     # These load when they are asked for, since listing and searching need none of them.
 
     def session_files(self) -> SessionFiles:
-        from codex_browser.sources.claude.belongings import Belongings
+        from codex_browser.sources.claude.session_files import Belongings
 
         return Belongings(self.home).files_to_keep
 
     def mcp_servers(self) -> McpServers:
-        from codex_browser.sources.claude.mcp_servers import ClaudeMcpServers
+        from codex_browser.sources.claude.integrations import ClaudeMcpServers
 
         return ClaudeMcpServers(self.home)
 
     def launcher(self) -> Launcher:
-        from codex_browser.sources.claude.launch import ClaudeLauncher
+        from codex_browser.sources.claude.launcher import ClaudeLauncher
 
         return ClaudeLauncher(self.home)
 
     def headless(self) -> Headless:
-        from codex_browser.sources.claude.headless import ClaudeHeadless
+        from codex_browser.sources.claude.launcher import ClaudeHeadless
 
         return ClaudeHeadless(self.home)
 
@@ -99,7 +96,7 @@ class ClaudeSource(LazySource):
         return nullcontext(ClaudeManager(self.home))
 
     def hooks(self) -> Hooks:
-        from codex_browser.sources.claude.hooks import ClaudeHooks
+        from codex_browser.sources.claude.integrations import ClaudeHooks
 
         return ClaudeHooks(self.home)
 

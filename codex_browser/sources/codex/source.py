@@ -9,6 +9,7 @@ from pathlib import Path
 from codex_browser.base.errors import BrowserError
 from codex_browser.base.files import same_file
 from codex_browser.model import Home, Presence, Session, Unit
+from codex_browser.sources.abilities import Launcher, Manager, McpServers, Memories
 from codex_browser.sources.codex.config import read_config
 from codex_browser.sources.codex.databases import database, desktop_database
 from codex_browser.sources.codex.locks import LOCKS_FOLDER, LockHolders
@@ -21,10 +22,6 @@ from codex_browser.sources.codex.rollout.files import (
 from codex_browser.sources.codex.state import labels_version, read_labels, thread_row
 from codex_browser.sources.headless import Headless
 from codex_browser.sources.hooks import Hooks
-from codex_browser.sources.launching import Launcher
-from codex_browser.sources.managing import Manager
-from codex_browser.sources.mcp_servers import McpServers
-from codex_browser.sources.memories import Memories
 from codex_browser.sources.protocol import Diagnosis, Labels, LazySource, Listing, Reader
 
 
