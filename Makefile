@@ -7,7 +7,7 @@ PYTEST = pytest -q -rfEs -n auto --dist worksteal $(ARGS)
 # The tests start many processes, and each would compile what has changed.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run demo test test-lowest test-newest test-windows lint screenshots bench agents
+.PHONY: run demo test test-lowest test-newest test-windows test-agents lint screenshots bench agents
 
 run: $(VENV)/.runtime
 	@$(BIN)/codex-browser $(ARGS)
@@ -36,6 +36,18 @@ endef
 test-windows: | $(BIN)/python
 	PYTHON=$(BIN)/python tests/windows/python -m pytest -q -rfE --basetemp=C:/t \
 		$(or $(ARGS),@tests/windows/tests.txt)
+
+# The newest release of each agent against a scripted model. It needs tmux and Node 24.
+NEWEST_AGENTS = codex=@openai/codex claude-code=@anthropic-ai/claude-code opencode=@opencode/cli \
+	openclaw=openclaw copilot=@github/copilot gemini=@google/gemini-cli \
+	pi=@earendil-works/pi-coding-agent
+test-agents: $(VENV)/.dev
+	@for each in $(NEWEST_AGENTS); do \
+		folder=.agents/newest/$${each%%=*}; \
+		npm install --silent --no-audit --no-fund --prefix $$folder $${each#*=}@latest || exit; \
+		npm list --prefix $$folder | grep @; \
+	done
+	$(BIN)/pytest -v tests/agents/newest.py $(ARGS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

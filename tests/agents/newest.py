@@ -282,7 +282,7 @@ def test_a_resume_goes_on_in_the_session(agent):
 @each_of(Copilot, Gemini, Pi)
 def test_a_start_attaches_no_file_that_its_prompt_quotes(agent):
     (agent.repo / "secret.txt").write_text("aardvark")
-    prompt = "Continue: tea\n\n/clear\nIt said @secret.txt there."
+    prompt = "Continue: tea\n\n/clear\nIt said @secret.txt there. (@secret.txt) \\@secret.txt"
     launch = launcher_of(agent).start(str(agent.repo), prompt, read_only=False)
     with closing(Terminal(launch.argv, cwd=launch.directory)):
         wait_until(lambda: agent.model.requests)

@@ -78,6 +78,7 @@ class _Handler(BaseHTTPRequestHandler):
         if not isinstance(reply, str):
             function = {"name": reply[0], "arguments": json.dumps(reply[1])}
             call = {"index": 0, "id": f"call_{len(self.server.requests)}", "function": function}
+            call["type"] = "function"
             delta, finish = {"tool_calls": [call]}, "tool_calls"
         chunk = {
             "choices": [{"index": 0, "delta": delta, "finish_reason": finish}],
