@@ -20,6 +20,7 @@ def report_of(cli, agent):
 @pytest.mark.parametrize(
     ("agent", "name"),
     [
+        ("codex", ".codex/sessions/2027/01/01/rollout-1.pb"),
         ("claude-code", ".claude/projects/-shop/sessions.db"),
         ("openclaw", ".openclaw/agents/main/sessions/sessions.sqlite"),
         ("copilot", ".copilot/session-state/one/events.db"),

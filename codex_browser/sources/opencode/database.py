@@ -17,6 +17,7 @@ from codex_browser.base.display import plural
 from codex_browser.base.errors import BrowserError
 from codex_browser.base.ids import valid_id
 from codex_browser.model import Unit
+from codex_browser.sources.formats import unknown_format
 from codex_browser.sources.opencode.layout import (
     MESSAGE_BYTES,
     Format,
@@ -116,10 +117,7 @@ class Database:
                 f"OpenCode 2 had copied, such as {continued[0]}. Only version 2's copy is shown."
             )
         if sign := _sign_of_newer_format(connection, [row for _, row in rows]):
-            problems.append(
-                f"{self.path} is in a newer format ({sign}), so sessions may be missing or out of "
-                "date. Update codex-browser."
-            )
+            problems.append(unknown_format(self.path, sign))
         return Contents(units, deleted, problems)
 
     def current(self, unit: Unit) -> Unit | None:
