@@ -26,7 +26,7 @@ from codex_browser.model import (
     by_rate,
 )
 from codex_browser.model.entries import hunks_in
-from codex_browser.sources.abilities import Launcher, as_plain_text, own_directory
+from codex_browser.sources.abilities import Launcher, as_plain_text, own_directory, without_mentions
 from codex_browser.sources.file_listing import list_folder
 from codex_browser.sources.formats import newer_version
 from codex_browser.sources.jsonl import parse_object
@@ -333,8 +333,8 @@ class CopilotLauncher(Launcher):
     def start(self, directory: str, prompt: str, read_only: bool) -> Launch:
         if read_only:
             raise UnableError("Copilot CLI cannot be held to reading. Use another agent.")
-        arguments = [f"--interactive={as_plain_text(prompt)}"] if prompt else []
-        return self._launch(directory, arguments)
+        prompt = without_mentions(as_plain_text(prompt))
+        return self._launch(directory, [f"--interactive={prompt}"] if prompt else [])
 
     def _launch(self, directory: str, arguments: Sequence[str]) -> Launch:
         return Launch(self._home, directory, arguments, {"COPILOT_HOME": self._home.path})

@@ -37,7 +37,7 @@ from codex_browser.model import (
     Usage,
 )
 from codex_browser.model.entries import hunks_in
-from codex_browser.sources.abilities import Launcher, as_plain_text, own_directory
+from codex_browser.sources.abilities import Launcher, as_plain_text, own_directory, without_mentions
 from codex_browser.sources.file_manager import files_under
 from codex_browser.sources.formats import unknown_format
 from codex_browser.sources.jsonl import open_jsonl, parse_object
@@ -67,7 +67,7 @@ from codex_browser.sources.tools import MCP_PREFIX, tool_call
 from codex_browser.sources.worktrees import SettingsFiles
 
 _PROJECT_ROOT = ".project_root"
-_INJECTED = ("<session_context>", "<hook_context>", "<loaded_context>", "System: ")
+_INJECTED = ("<session_context>", "<hook_context>", "<loaded_context>", "System: Please continue.")
 _SUMMARY_ACCEPTED = "Got it. Thanks for"
 _FILLER = "[The previous response was interrupted"
 _IMPORTED = "Imported session from "
@@ -458,8 +458,7 @@ class GeminiLauncher(Launcher):
     def start(self, directory: str, prompt: str, read_only: bool) -> Launch:
         if read_only:  # the person's own policies override its plan mode
             raise UnableError("Gemini CLI cannot be held to reading. Use another agent.")
-        # It attaches the file that any `@` names, unless a backslash comes before.
-        prompt = re.sub(r"(?<!\\)@", r"\\@", as_plain_text(prompt))
+        prompt = without_mentions(as_plain_text(prompt))
         return self._launch(directory, [f"--prompt-interactive={prompt}"] if prompt else [])
 
     def _launch(self, directory: str, arguments: Sequence[str]) -> Launch:

@@ -6,6 +6,7 @@ import sys
 import pytest
 
 from tests.support.file_recordings import append, install
+from tests.support.screen import open_screen
 
 
 @pytest.fixture
@@ -93,3 +94,24 @@ def test_a_resume_says_that_all_is_allowed(cli, user_home, truths):
     change = event("session.permissions_changed", allowAllPermissions=False)
     append(folder_of(user_home, truths["plain"]) / "events.jsonl", change)
     assert "--allow-all" not in said("plain")
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="its stand-in is a shell script")
+async def test_the_screen_asks_before_it_resumes_with_all_allowed(user_home, monkeypatch):
+    program = user_home / "bin/copilot"
+    program.parent.mkdir()
+    program.write_text("#!/bin/sh\ntouch started\n")
+    program.chmod(0o755)
+    monkeypatch.setenv("PATH", str(program.parent), prepend=os.pathsep)
+    append(
+        user_home / ".copilot/session-state/one/events.jsonl",
+        event("session.start", context={"cwd": str(user_home)}),
+        event("session.permissions_changed", allowAllPermissions=True),
+        event("user.message", content="Fix it"),
+    )
+    async with open_screen() as screen:
+        await screen.sees("Fix it")
+        await screen.press("r")
+        await screen.sees("--allow-all")
+        await screen.press("escape")
+    assert not (user_home / "started").exists()

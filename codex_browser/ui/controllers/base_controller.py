@@ -118,6 +118,10 @@ class Controller:
         launch = await self._checked_launch(make)
         if launch is None:
             return None
+        if launch.warnings:
+            title = f"Open {launch.home.agent.title}?"
+            if not await ask(self.screen, title, launch.warnings, ["Open"], danger=True):
+                return None
         if tmux.is_inside():
             await asyncio.to_thread(open_window, launch)
         else:
