@@ -362,3 +362,4 @@ def test_a_job_works_with_ordinary_settings(agent):
     found = job(agent, "start", "Fix the total.", "--repo", agent.repo, "--yes")
     assert found["state"] == "done", found["reason"]
     assert git(agent.repo, "diff", "--name-only", "main", found["branch"]).split() == ["work.txt"]
+    assert found["left_out"] == []

@@ -36,6 +36,12 @@ _SETTINGS_FILES = (
     ".opencode/plugin",
     ".opencode/plugins",
 )
+_GENERATED_FILES = (
+    ".opencode/.gitignore",
+    ".opencode/bun.lock",
+    ".opencode/package-lock.json",
+    ".opencode/package.json",
+)
 _SCHEMA_HEADER = b'{\n  "$schema": "https://opencode.ai/config.json",'
 _EDITING_TOOLS = ("edit", "write", "apply_patch", "patch", "multiedit")
 _DENIED = re.compile(
@@ -51,7 +57,7 @@ _REMEDY = (
 class OpenCodeLauncher(Launcher):
     """OpenCode itself takes up a session's last model, so none is named."""
 
-    settings_files = SettingsFiles(_SETTINGS_FILES, _SCHEMA_HEADER)
+    settings_files = SettingsFiles(_SETTINGS_FILES, _SCHEMA_HEADER, _GENERATED_FILES)
 
     def __init__(self, home: Home, stores: Stores) -> None:
         self._home = home
