@@ -1,10 +1,9 @@
 """A small log of what went wrong, for the owner alone, and what to tell them of a failure."""
 
-import logging
 import os
-from contextlib import closing, suppress
+import time
+from contextlib import suppress
 from io import TextIOWrapper
-from logging.handlers import RotatingFileHandler
 
 import platformdirs
 
@@ -13,7 +12,6 @@ from codex_browser.base.errors import BrowserError
 from codex_browser.base.files import APP_NAME, private_folder
 
 MAX_BYTES = 2**18
-_FORMAT = logging.Formatter(f"%(asctime)s {__version__} [%(process)d] %(levelname)s %(message)s")
 
 
 def log_path() -> str:
@@ -26,22 +24,18 @@ def open_log() -> TextIOWrapper:
     return open(descriptor, "a", encoding="utf-8", errors="backslashreplace")
 
 
-class _PrivateFileHandler(RotatingFileHandler):
-    def _open(self) -> TextIOWrapper:
-        return open_log()
-
-    def handleError(self, record: logging.LogRecord) -> None:
-        """On a full disk, the default would print a traceback over the screen."""
-
-
 def record(error: BaseException) -> None:
-    """Several processes share the file, so it is open only while an entry is written."""
-    level = logging.ERROR if isinstance(error, BrowserError | OSError) else logging.CRITICAL
-    details = (type(error), error, error.__traceback__)
-    entry = logging.LogRecord(APP_NAME, level, "", 0, "%.500s", (error,), details)
-    with suppress(OSError), closing(_PrivateFileHandler(log_path(), "a", MAX_BYTES, 1)) as handler:
-        handler.setFormatter(_FORMAT)
-        handler.handle(entry)
+    """Append an error and its traceback to the log. Several processes share the file."""
+    import traceback  # every command loads this module, and few fail
+
+    level = "ERROR" if isinstance(error, BrowserError | OSError) else "CRITICAL"
+    heading = f"{time.strftime('%Y-%m-%d %H:%M:%S')} {__version__} [{os.getpid()}] {level}"
+    entry = f"{heading} {error!s:.500}\n{''.join(traceback.format_exception(error))}"
+    with suppress(OSError):
+        if os.path.getsize(log_path()) + len(entry.encode(errors="replace")) >= MAX_BYTES:
+            os.replace(log_path(), f"{log_path()}.1")
+    with suppress(OSError), open_log() as file:
+        file.write(entry)
 
 
 def describe(error: BaseException) -> str:

@@ -1,5 +1,6 @@
 """All that is done one way on Windows and another way elsewhere."""
 
+import gc
 import io
 import os
 import re
@@ -156,6 +157,11 @@ def die_in(seconds: int) -> None:
     """For after one of the STOP_SIGNALS."""
     if sys.platform != "win32":
         signal.alarm(seconds)
+
+
+def collect_garbage_less_often() -> None:
+    """Python looks after every 700 new objects. Ours are many, and hardly ever form cycles."""
+    gc.set_threshold(20_000)
 
 
 def prepare_process() -> None:

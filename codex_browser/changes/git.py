@@ -17,6 +17,8 @@ from codex_browser.base.errors import BrowserError
 if TYPE_CHECKING:
     import git as gitpython
 
+    Process = subprocess.Popen[bytes] | gitpython.Git.AutoInterrupt
+
 # The first to take settings from the environment, and to know `--path-format`.
 OLDEST_VERSION = (2, 31)
 _SETTINGS = {
@@ -68,10 +70,49 @@ def checked_git() -> "gitpython.Git":
         version = runner.version_info
     except gitpython.GitError as error:
         raise GitError("Git is not installed, or does not start.") from error
-    if version < OLDEST_VERSION:
-        found, needed = (".".join(map(str, each)) for each in (version, OLDEST_VERSION))
-        raise GitError(f"Git {found} is too old: install {needed} or newer.")
+    _require_new_enough(version)
     return runner
+
+
+def _require_new_enough(version: tuple[int, ...]) -> None:
+    if version < OLDEST_VERSION:
+        found = ".".join(map(str, version))
+        needed = ".".join(map(str, OLDEST_VERSION))
+        raise GitError(f"Git {found} is too old: install {needed} or newer.")
+
+
+def _start_with_gitpython(command: list[str], env: Mapping[str, str]) -> "Process":
+    runner = checked_git()
+    from git import GitCommandNotFound
+
+    try:
+        return runner.execute(command, istream=subprocess.PIPE, as_process=True, env=env)
+    except GitCommandNotFound as error:
+        raise OSError(str(error)) from error
+
+
+def _start_directly(command: list[str], env: Mapping[str, str]) -> "Process":
+    whole_env = {**os.environ, "LANGUAGE": "C", "LC_ALL": "C", **env}  # as GitPython sets them
+    pipe = subprocess.PIPE
+    return subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe, env=whole_env)
+
+
+_start = _start_with_gitpython
+
+
+@contextmanager
+def without_gitpython() -> Iterator[None]:
+    """Start git directly, for a hook: loading GitPython takes longer than a whole checkpoint."""
+    global _start
+    if not system.which("git"):
+        raise GitError("Git is not installed, or does not start.")
+    output, _ = _start_directly(["git", "version"], {}).communicate()
+    _require_new_enough(tuple(map(int, re.findall(rb"\d+", output)[:3])))
+    _start = _start_directly
+    try:
+        yield
+    finally:
+        _start = _start_with_gitpython
 
 
 def _environment(settings: Mapping[str, str]) -> dict[str, str]:
@@ -88,16 +129,11 @@ class Git(NamedTuple):
     env: Mapping[str, str]  # on top of this process's
 
     def __call__(self, *args: str, feed: bytes = b"", ok: tuple[int, ...] = (0,)) -> bytes:
-        runner = checked_git()
-        from git import GitCommandNotFound
-
         command = [*self._without_stray_variables(), "git", "-C", self.directory, *args]
         try:
-            process = runner.execute(
-                command, istream=subprocess.PIPE, as_process=True, env=self.env
-            )
+            process = _start(command, self.env)
             output, errors = process.communicate(feed)
-        except (OSError, GitCommandNotFound) as error:
+        except OSError as error:
             raise GitError(f"Git did not start: {one_line(str(error), 400)}") from error
         if process.returncode not in ok:
             said = one_line(errors.decode(errors="replace").replace("fatal: ", ""), 400)

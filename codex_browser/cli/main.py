@@ -4,19 +4,21 @@ import os
 import sys
 from collections.abc import Sequence
 
-from codex_browser.base import log, system
+from codex_browser.base import system
 from codex_browser.base.display import visible
 from codex_browser.base.errors import UsageError
-from codex_browser.cli.parser import parse
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     system.prepare_process()
+    system.collect_garbage_less_often()
     words = list(sys.argv[1:] if argv is None else argv)
     if words[:1] == ["hook"]:  # kept from argparse, whose exit status 2 would block an agent's turn
         from codex_browser.integrations.hook_runner import run_hook
 
         return run_hook(words[1:])
+    from codex_browser.base import log  # a hook runs on every turn, and needs none of this
+
     try:
         status = _run(words)
         sys.stdout.flush()
@@ -32,6 +34,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _run(words: list[str]) -> int:
+    from codex_browser.cli.parser import parse
+
     args = parse(words)
     if "handler" in args:
         return int(args.handler(args) or 0)

@@ -11,7 +11,7 @@ from contextlib import suppress
 from codex_browser.base import system
 from codex_browser.base.errors import BrowserError
 from codex_browser.changes.checkpoints import name_by_time, take_checkpoint
-from codex_browser.changes.git import NoRepositoryError, open_repository
+from codex_browser.changes.git import NoRepositoryError, open_repository, without_gitpython
 from codex_browser.sources.hooks import READ_ONLY_VARIABLE, Event
 
 # Under the time-out that the hooks are installed with, after which the agent reports a failure.
@@ -70,5 +70,5 @@ def _checkpoint(event: Event) -> None:
         raise BrowserError("The agent named no directory.")
     turn = event.turn or name_by_time()
     edge = "start" if event.starts_turn else "end"
-    with suppress(NoRepositoryError):
+    with without_gitpython(), suppress(NoRepositoryError):
         take_checkpoint(open_repository(event.cwd), event.session, turn, edge)
