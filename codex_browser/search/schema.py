@@ -18,7 +18,6 @@ COMMITS = "commits"  # those that it made, abbreviated as git announced them
 PROSE = "prose"
 WORK = "work"
 STEMMED_KINDS = {PROSE: ("prompt", "answer"), WORK: ("message", "reasoning", "command", "patch")}
-STEMMER = "stems"
 
 # From its high bits down, a key is a home, a unit, whether the passage is a copy, and its number.
 # So sorted keys keep a unit's passages together. A shard stores keys without the home.
@@ -53,8 +52,8 @@ def _schema() -> tantivy.Schema:
     builder.add_integer_field(ENDED, fast=True)
     for field in (*KINDS, COMMITS):
         builder.add_text_field(field, tokenizer_name="whitespace", index_option="basic")
-    builder.add_text_field(PROSE, tokenizer_name=STEMMER, index_option="freq")
-    builder.add_text_field(WORK, tokenizer_name=STEMMER, index_option="basic")
+    builder.add_text_field(PROSE, tokenizer_name="whitespace", index_option="freq")
+    builder.add_text_field(WORK, tokenizer_name="whitespace", index_option="basic")
     return builder.build()
 
 

@@ -1,13 +1,13 @@
-"""One folder of the text index, checked for damage and open for reading."""
+"""One folder of the text index: checking it for damage, reading it, and its lists of words."""
 
 import io
 import mmap
 import os
 import tempfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from functools import cached_property, lru_cache
+from functools import cached_property
 from pathlib import Path
 
 import orjson
@@ -15,6 +15,7 @@ import tantivy
 
 from codex_browser.base.errors import BrowserError, UnusableIndexError
 from codex_browser.base.files import replace_file
+from codex_browser.catalogue import checked_files
 from codex_browser.search.schema import KEY
 from codex_browser.search.tokenizer import KINDS
 from codex_browser.sources.jsonl import zstd
@@ -27,12 +28,17 @@ _SHARED_MEMORY = "/dev/shm"
 
 
 class Shard:
-    """It stays as it was when it was opened."""
+    """A shard that is open for reading. It stays as it was when it was opened."""
 
-    def __init__(self, folder: Path, meta: bytes) -> None:
-        self.folder, self._meta = folder, meta
+    def __init__(self, folder: Path, meta: bytes, sound: Iterable[str] = ()) -> None:
+        """`sound` has the signatures of files that need no check."""
+        self.folder = folder
+        self._meta = meta
         with _finding_damage(folder):
-            self._files = check_segments(folder)
+            self._files = _segment_files(folder)
+            self._sound = _check_files(
+                self._files, checked_files.read_signatures(folder).union(sound)
+            )
             # With removed passages, as in tantivy's statistics.
             self.size: int = sum(each["max_doc"] for each in orjson.loads(meta)["segments"])
             self.searcher = _open(folder)
@@ -40,68 +46,78 @@ class Shard:
 
     @classmethod
     def current(cls, folder: Path, earlier: "Shard | None") -> "Shard":
-        """`earlier` itself, if nothing was committed since."""
+        """Open a shard, or return `earlier` if nothing was committed since."""
         while True:
             meta = _read_meta(folder)
             if earlier and earlier._meta == meta:
                 return earlier
             try:
-                return cls(folder, meta)
+                return cls(folder, meta, earlier._sound if earlier else ())
             except UnusableIndexError:
                 if _read_meta(folder) == meta:  # or else a writer has just merged files away
                     raise
 
     def check(self) -> None:
-        """Its files are mapped, so damage that is done to them while it is open would show."""
+        """Raise if a file was damaged since it was opened. The files are mapped, so that shows."""
         with _finding_damage(self.folder):
             for path in self._files:
                 with suppress(FileNotFoundError):  # merged away, but still there for this process
-                    _check_file(path)
+                    self._sound |= _check_files([path], self._sound)
 
     def keys(self, query: tantivy.Query) -> list[int]:
-        """Of all the passages that match, in order."""
+        """Return the sorted keys of all the passages that match."""
         with _finding_damage(self.folder):
-            found = self.searcher.search(
+            result = self.searcher.search(
                 query, self.size + 1, count=False, order_by_field=KEY, order=tantivy.Order.Asc
             )
-            return [key for key, _ in found.hits]
+            return [key for key, _ in result.hits]
 
     def best(self, query: tantivy.Query, limit: int) -> tuple[dict[int, float], int]:
-        """The highest scores by key, and how many passages match in all."""
+        """Return the highest scores by key, and how many passages match in all."""
         with _finding_damage(self.folder):
-            found = self.searcher.search(query, limit)
-            hits = found.hits[::-1]  # so that a long passage, which is in pieces, keeps its best
+            result = self.searcher.search(query, limit)
+            hits = result.hits[::-1]  # so that a long passage, which is in pieces, keeps its best
             keys = self.searcher.fast_field_values(KEY, [address for _, address in hits])
             scores = {int(key or 0): score for key, (score, _) in zip(keys, hits, strict=True)}
-            return scores, found.count  # type: ignore[attr-defined]  # missing from the stubs
+            return scores, result.count  # type: ignore[attr-defined]  # missing from the stubs
 
     def frequency(self, field: str, word: str) -> int:
         with _finding_damage(self.folder):
             return self.searcher.doc_freq(field, word)
 
 
-def check_segments(folder: Path) -> list[str]:
-    """Tantivy ends each file with a checksum, but never compares it. Returns the files."""
+def check_segments(folder: Path, thorough: bool = False) -> None:
+    """Check a shard's files, or only those that changed, and note them. Hold the write lock."""
     with _finding_damage(folder):
-        files = []
-        for segment in orjson.loads(_read_meta(folder))["segments"]:
-            stem = os.path.join(folder, segment["segment_id"].replace("-", ""))
-            files += [f"{stem}.{suffix}" for suffix in _SEGMENT_SUFFIXES]
-            if deletes := segment["deletes"]:
-                files.append(f"{stem}.{deletes['opstamp']}.del")
-        for path in files:
-            _check_file(path)
-        return files
+        known = set() if thorough else checked_files.read_signatures(folder)
+        sound = _check_files(_segment_files(folder), known)
+    if sound != known:
+        checked_files.write_signatures(folder, sound)
 
 
-def _check_file(path: str) -> None:
-    stat = os.stat(path)  # on Windows, ctime is when it was created
-    _compare_checksum(path, max(stat.st_ctime_ns, stat.st_mtime_ns))
+def _segment_files(folder: Path) -> list[str]:
+    files = []
+    for segment in orjson.loads(_read_meta(folder))["segments"]:
+        stem = os.path.join(folder, segment["segment_id"].replace("-", ""))
+        files += [f"{stem}.{suffix}" for suffix in _SEGMENT_SUFFIXES]
+        if deletes := segment["deletes"]:
+            files.append(f"{stem}.{deletes['opstamp']}.del")
+    return files
 
 
-@lru_cache(4096)
-def _compare_checksum(path: str, changed_at: int) -> None:
-    """Once, unless the file is written to. No program can set `changed_at` back."""
+def _check_files(paths: Iterable[str], known: set[str]) -> set[str]:
+    """Check the files whose signatures are not known to be sound. Return all their signatures."""
+    signatures = set()
+    for path in paths:
+        signature = checked_files.signature(path)
+        if signature not in known:
+            _compare_checksum(path)
+        signatures.add(signature)
+    return signatures
+
+
+def _compare_checksum(path: str) -> None:
+    """Raise if a file is damaged. Tantivy ends each with a checksum, but never compares it."""
     with open(path, "rb") as file:
         data = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
     # The file ends with a footer in JSON, the footer's length and a magic number.
@@ -116,7 +132,7 @@ def _read_meta(folder: Path) -> bytes:
 
 
 def _open(folder: Path) -> tantivy.Searcher:
-    """Tantivy takes a lock even to read. Where it cannot, it gets a folder of links instead."""
+    """Open a searcher. Tantivy locks a folder even to read, so a read-only one gets links to it."""
     if _can_write(folder / _LOCK_FILE):
         return tantivy.Index.open(str(folder)).searcher()
     try:
@@ -155,6 +171,12 @@ _CHECKSUM: dict[int, int] = {zstd.CompressionParameter.checksum_flag: 1}
 
 
 class Vocabulary:
+    """A shard's distinct words of one kind, as plain text. Those of removed passages stay.
+
+    Tantivy finds a word by its start. For the middle of a word it has to walk its whole dictionary,
+    which takes thirty times as long as a scan of this text.
+    """
+
     def __init__(self, folder: Path, kind: str) -> None:
         self._path = _path(folder, kind)
         try:
@@ -180,16 +202,18 @@ class Vocabulary:
             raise UnusableIndexError(f"The index is damaged: {self._path}: {error}.") from error
 
     def containing(self, piece: str) -> Iterator[str]:
-        """The words that hold `piece`. A newline in it stands for the start or the end of one."""
-        text, wanted = self._text, piece.encode()
-        found = text.find(wanted)
-        while found >= 0:
-            start = text.rfind(b"\n", 0, found + 1) + 1
+        """Yield the words that hold `piece`. A newline in it stands for a word's start or end."""
+        text = self._text
+        wanted = piece.encode()
+        position = text.find(wanted)
+        while position >= 0:
+            start = text.rfind(b"\n", 0, position + 1) + 1
             end = text.find(b"\n", start)
             yield text[start:end].decode()
-            found = text.find(wanted, end)
+            position = text.find(wanted, end)
 
     def lacking(self, words: set[bytes]) -> set[bytes]:
+        """Return those of the words that are not in it."""
         new = set(words)
         with self._finding_damage(), zstd.ZstdFile(io.BytesIO(self._compressed)) as stored:
             while batch := stored.read(2**20) + stored.readline():

@@ -4,7 +4,7 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import tantivy
@@ -42,6 +42,9 @@ class TantivyIndex:
         finally:
             writer.close()
 
+    def check(self, folder: str) -> None:
+        check_segments(Path(folder), thorough=True)
+
     def swap(self, draft: str, folder: str) -> None:
         old = set(os.listdir(private_folder(folder)))
         new = set(os.listdir(draft))
@@ -58,7 +61,6 @@ class Writer:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         index = _open(folder)
-        index.register_tokenizer(schema.STEMMER, tokenizer.stemmer())
         with self._explaining():
             self._writer = index.writer(_HEAP_BYTES, num_threads=1)
             self._searcher = index.searcher()
@@ -80,16 +82,16 @@ class Writer:
         document.add_text(kind, b" ".join(words).decode())
         for field, kinds in schema.STEMMED_KINDS.items():
             if kind in kinds:
-                parts = tokenizer.parts(text)
-                if field != PROSE:  # where frequencies count
-                    parts = " ".join(set(parts.split()))
-                document.add_text(field, tokenizer.stemmable(parts))
+                parts = tokenizer.parts(text).split()
+                counts_repeats = field == PROSE
+                document.add_text(field, tokenizer.stemmed(parts if counts_repeats else set(parts)))
         self._unsaved[kind] |= words
         if len(self._unsaved[kind]) > _UNSAVED_WORDS:
             self._save_words(kind)
 
     def _save_words(self, kind: str) -> None:
-        vocabulary, words = Vocabulary(self._folder, kind), self._unsaved.pop(kind)
+        vocabulary = Vocabulary(self._folder, kind)
+        words = self._unsaved.pop(kind)
         if len(words) > _FEW_WORDS:
             vocabulary.add(vocabulary.lacking(words))
         else:
@@ -109,12 +111,14 @@ class Writer:
             self._writer.commit()
 
     def close(self) -> None:
-        """Drops what was not committed, and lets go of tantivy's lock."""
+        """Drop what was not committed, and release tantivy's lock."""
         with self._explaining():
             self._writer.wait_merging_threads()
         for path in self._folder.iterdir():
             if path.stat().st_mode & 0o077:
                 path.chmod(0o600)
+        with suppress(UnusableIndexError):  # whoever opens it next runs into the same
+            check_segments(self._folder)  # now, so that no search has to
 
     @contextmanager
     def _explaining(self) -> Iterator[None]:
@@ -150,7 +154,7 @@ def _document(unit_id: int, passage: Passage) -> tantivy.Document:
 
 
 def _pieces(entries: Sequence[Entry]) -> Iterator[dict[str, str]]:
-    """A passage's text by kind. A huge one comes in pieces, which overlap by a whole query."""
+    """Yield a passage's text by kind. A huge one comes in pieces that overlap by a whole query."""
     by_kind = defaultdict(list)
     for entry in entries:
         for kind, text in searchable(entry):
@@ -163,6 +167,6 @@ def _pieces(entries: Sequence[Entry]) -> Iterator[dict[str, str]]:
 
 
 def _cut(text: str, position: int) -> int:
-    """The first break between words from `position` on, if there is one nearby."""
-    found = _BREAK.search(text, position, position + MAX_QUERY_CHARACTERS) if position else None
-    return found.start() if found else position
+    """Return the first break between words from `position` on, if there is one nearby."""
+    match = _BREAK.search(text, position, position + MAX_QUERY_CHARACTERS) if position else None
+    return match.start() if match else position

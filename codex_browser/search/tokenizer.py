@@ -3,8 +3,8 @@
 import re
 import string
 import unicodedata
-from collections.abc import Callable, Iterator
-from functools import cache, lru_cache
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache
 from typing import TYPE_CHECKING
 
 from codex_browser.base.display import without_codes
@@ -24,13 +24,13 @@ _KIND_OF_ROLE = {
 _KIND_OF_NOTICE = {"goal": "prompt", "review": "prompt", "error": "output", "unknown": "output"}
 _UNDECOMPOSED = str.maketrans("øłđıħ’‘“”–—", "oldih''\"\"--")
 _KANA_VOICING = "\u3099\u309a"
-_NOT_ASCII = re.compile(r"[^\x00-\x7f]+")
 
 # Tables for `bytes.translate`, which is twenty times as fast as a regular expression.
 _EVERY_BYTE = bytes(range(256))
 _WORD_BYTES = re.sub(rb"[^\w\x80-\xff]", b" ", _EVERY_BYTE).lower()
 _BASE64_BYTES = re.sub(rb"\S", b"x", re.sub(rb"[^\w+/-]", b" ", _EVERY_BYTE))
 _BASE64_RUN = b"x" * 60
+_IS_NOT_ASCII = bytes(128) + b"\1" * 128
 
 
 class _CharacterMap(dict[int, str]):
@@ -65,7 +65,7 @@ _SPACED = _CharacterMap(_spaced)
 def fold(text: str) -> str:
     """Remove case and accents, character by character, as `FOLDED` says."""
     if not text.isascii():
-        text = _NOT_ASCII.sub(lambda run: run[0].translate(FOLDED), text)
+        text = _convert_non_ascii(text, _folded_run).decode(errors="surrogatepass")
     return text.lower()
 
 
@@ -76,13 +76,34 @@ def split(text: str) -> list[str]:
 
 def spaced_words(text: str) -> bytes:
     """Return the same words as `split`, in UTF-8 with only spaces between them."""
-    if not text.isascii():
-        text = _NOT_ASCII.sub(_spaced_run, text)
-    return text.encode().translate(_WORD_BYTES)
+    data = text.encode() if text.isascii() else _convert_non_ascii(text, _spaced_run)
+    return data.translate(_WORD_BYTES)
 
 
-def _spaced_run(run: re.Match[str]) -> str:
-    spaced = run[0].translate(FOLDED).translate(_SPACED)
+def _convert_non_ascii(text: str, convert: Callable[[str], str]) -> bytes:
+    """Encode a text, converting each run of characters that are not ASCII.
+
+    A regular expression would take twenty times as long over the ASCII between the runs.
+    """
+    data = text.encode(errors="surrogatepass")
+    marks = data.translate(_IS_NOT_ASCII) + b"\0"
+    pieces = []
+    end = 0
+    while (start := marks.find(1, end)) >= 0:
+        pieces.append(data[end:start])
+        end = marks.find(0, start)
+        run = data[start:end].decode(errors="surrogatepass")
+        pieces.append(convert(run).encode(errors="surrogatepass"))
+    pieces.append(data[end:])
+    return b"".join(pieces)
+
+
+def _folded_run(run: str) -> str:
+    return run.translate(FOLDED)
+
+
+def _spaced_run(run: str) -> str:
+    spaced = run.translate(FOLDED).translate(_SPACED)
     if spaced.isascii():
         return spaced
     # Tantivy drops a word of more than 64 kB.
@@ -96,7 +117,8 @@ def is_unspaced(word: str) -> bool:
 def without_base64(text: str) -> str:
     marks = text.encode("ascii", "replace").translate(_BASE64_BYTES) + b" "
     kept = []
-    position = end = 0
+    position = 0
+    end = 0
     while (start := marks.find(_BASE64_RUN, end)) >= 0:
         end = marks.find(b" ", start)
         if _is_encoded(text[start : min(end, start + 400)]):
@@ -159,11 +181,12 @@ _SHORT_I = re.compile("(?<=[аеиоуыэюя])и")
 _UNSPACED_RUN = f"[{UNSPACED}]{{3,}}"
 _SHORTEST_START = 5
 _LONGEST_ENDING = 2
+_MOST_STEMS = 100_000  # that are remembered
 
 
 @cache
-def stemmer() -> "TextAnalyzer":
-    """Return the analyzer for text from `stemmable`. Each stemmer keeps to its own alphabet."""
+def _stemmer() -> "TextAnalyzer":
+    """Return the analyzer for folded words. Each stemmer keeps to its own alphabet."""
     import tantivy  # most users of this module only fold text
 
     return (
@@ -177,22 +200,41 @@ def stemmer() -> "TextAnalyzer":
 
 def parts(text: str) -> str:
     """Return folded words between spaces, with identifiers in parts and unspaced text in pairs."""
-    spaced = spaced_words(_HUMP.sub(r" \g<0>", text)).decode().replace("_", " ")
+    spaced = spaced_words(_HUMP.sub(_space_before, text)).decode().replace("_", " ")
     return spaced if spaced.isascii() else re.sub(_UNSPACED_RUN, _pairs, spaced)
+
+
+def _space_before(hump: re.Match[str]) -> str:
+    """A function is twice as fast as a template, which Python 3.11 expands in Python."""
+    return " " + hump[0]
 
 
 def _pairs(run: re.Match[str]) -> str:
     return " ".join(run[0][start : start + 2] for start in range(len(run[0]) - 1))
 
 
-def stemmable(words: str) -> str:
-    return words if words.isascii() else _SHORT_I.sub("й", words)
+class _Stems(dict[str, str]):
+    """The stem of each word, worked out once. Filler has an empty one."""
+
+    def __missing__(self, word: str) -> str:
+        if len(self) >= _MOST_STEMS:
+            self.clear()
+        stems = _stemmer().analyze(word if word.isascii() else _SHORT_I.sub("й", word))
+        self[word] = result = "".join(stems)
+        return result
 
 
-@lru_cache(4096)
+_STEMS = _Stems()
+
+
+def stemmed(words: Iterable[str]) -> str:
+    """Return the stems of folded words between spaces, without filler."""
+    return " ".join(map(_STEMS.__getitem__, words))
+
+
 def stem(word: str) -> str:
     """Return a word's stem. Filler is its own stem."""
-    return next(iter(stemmer().analyze(stemmable(word))), word)
+    return _STEMS[word] or word
 
 
 def root(word: str) -> str:
