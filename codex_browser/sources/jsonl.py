@@ -4,7 +4,7 @@ import io
 import re
 import sys
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, BinaryIO, NamedTuple
 
 import orjson
@@ -18,10 +18,11 @@ else:
 
 __all__ = [
     "Line", "begins_with", "checksum_of_ends", "decompressing", "open_jsonl", "parse_object",
-    "read_lines", "zstd",
+    "read_lines", "stretches", "zstd",
 ]  # fmt: skip
 
 _BUFFER_BYTES = 2**16
+_STRETCH_BYTES = 2**19
 # JavaScript cuts text in the middle of an emoji, and writes the half that is left as an escape.
 _HALF_A_PAIR = re.compile(rb"(?i)\\\\|\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)")
 
@@ -95,6 +96,26 @@ def read_lines(stream: BinaryIO, start: int = 0, end: int = sys.maxsize) -> Iter
                 return
             yield Line(start, stop, record)
         start = stop
+
+
+def stretches(path: str, first: int, is_wanted: Callable[[bytes], object]) -> Iterator[BinaryIO]:
+    """Yield the wanted lines that begin in each half megabyte of a file, from number `first` on."""
+    with open_jsonl(path) as stream:
+        position = first * _STRETCH_BYTES
+        end = position + _STRETCH_BYTES
+        if first:  # a line that begins earlier belongs to the stretch before
+            stream.seek(position - 1)
+            position += len(stream.readline(MAX_RECORD_BYTES)) - 1
+        wanted: list[bytes] = []
+        while line := stream.readline(MAX_RECORD_BYTES):
+            while position >= end:
+                yield io.BytesIO(b"".join(wanted))
+                wanted = []
+                end += _STRETCH_BYTES
+            if is_wanted(line) and line.endswith(b"\n"):
+                wanted.append(line)
+            position += len(line)
+        yield io.BytesIO(b"".join(wanted))
 
 
 def parse_object(data: bytes | str) -> Json | None:

@@ -135,6 +135,13 @@ class Reader(Protocol):
         """Return the passages that may have these lower-case words in a row, without parsing."""
         return list(passages)
 
+    def prose(self, unit: Unit, first: int = 0) -> Iterator[list[Entry]]:
+        """Yield the prompts and answers of each stretch of a unit, from stretch `first` on.
+
+        A first run makes these searchable before it scans. See `Source.reads_prose_first`.
+        """
+        return iter(())
+
 
 class Source(Reader, Protocol):
     """One home. Reading changes nothing in it, and may happen in any thread or process."""
@@ -146,6 +153,8 @@ class Source(Reader, Protocol):
     why_no_trash: str | None = None
     # Whether the agent deletes old sessions by itself, so that we keep a copy of marked ones.
     sweeps: bool = False
+    # Whether it has a `prose` that is much quicker than `scan`.
+    reads_prose_first: bool = False
 
     def units(self) -> Listing:
         """List all that the home holds now. This is asked often, so it reads no contents."""
@@ -294,6 +303,9 @@ class LazySource(Source):
 
     def skim(self, unit: Unit, passages: Sequence[Passage], words: Sequence[str]) -> list[Passage]:
         return self._reader.skim(unit, passages, words)
+
+    def prose(self, unit: Unit, first: int = 0) -> Iterator[list[Entry]]:
+        return self._reader.prose(unit, first)
 
 
 def require_home(home: Home) -> None:

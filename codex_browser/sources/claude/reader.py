@@ -22,6 +22,7 @@ from codex_browser.sources.claude.branches import (
 )
 from codex_browser.sources.claude.costs import share_out
 from codex_browser.sources.claude.paths import id_in_name, is_subagent, owner_in_path
+from codex_browser.sources.claude.records import read_records, speech_in
 from codex_browser.sources.claude.scanner import (
     Draft,
     LateParentError,
@@ -31,7 +32,8 @@ from codex_browser.sources.claude.scanner import (
     has_content,
     notes_of,
 )
-from codex_browser.sources.jsonl import checksum_of_ends, open_jsonl
+from codex_browser.sources.claude.translator import ClaudeTranslator
+from codex_browser.sources.jsonl import checksum_of_ends, open_jsonl, stretches
 from codex_browser.sources.outlines import last_reading
 from codex_browser.sources.protocol import Arrangement, Finder, Found, Outline, Reader
 
@@ -68,6 +70,16 @@ class ClaudeReader(Reader):
         with open_jsonl(unit.path) as stream:
             for passage in passages:
                 yield Draft(stream, unit, passage, {}).out.entries
+
+    def prose(self, unit: Unit, first: int = 0) -> Iterator[list[Entry]]:
+        for lines in stretches(unit.path, first, _may_hold_prose):
+            translators = [ClaudeTranslator(unit, {}, None)]
+            for record in read_records(lines):
+                speech = speech_in(record.blocks, record.body) if record.kind == "user" else None
+                if speech and speech.kind in ("prompt", "command"):
+                    translators.append(ClaudeTranslator(unit, {}, speech.kind))
+                translators[-1].add(record, speech)
+            yield [entry for translator in translators for entry in translator.out.entries]
 
     def arrange(self, own: Sequence[Outline], find: Finder) -> Arrangement:
         files, problem = _without_copies(own)
@@ -113,6 +125,12 @@ class ClaudeReader(Reader):
 
 
 # One file
+
+
+def _may_hold_prose(line: bytes) -> bool:
+    if b'"tool_use_id"' in line:  # a tool's result
+        return False
+    return b'"text"' in line or b'"user"' in line or b'"queue' in line
 
 
 def _only_grew(stream: BinaryIO, unit: Unit, earlier: Outline) -> bool:

@@ -22,6 +22,7 @@ from codex_browser.sources.protocol import Diagnosis, LazySource, Listing, Reade
 class ClaudeSource(LazySource):
     self_contained = True  # a fork is a copy
     sweeps = True
+    reads_prose_first = True
 
     def __init__(self, home: Home) -> None:
         self.home = home

@@ -17,17 +17,33 @@ from codex_browser.sources.codex.rollout.files import (
     rollout_key,
     thread_in_name,
 )
-from codex_browser.sources.codex.rollout.records import Header, is_rollout, read_header
+from codex_browser.sources.codex.rollout.records import (
+    Header,
+    is_rollout,
+    read_header,
+    read_records,
+)
 from codex_browser.sources.codex.rollout.scanner import scan
-from codex_browser.sources.codex.rollout.translator import Locator, first_prompt, locator_of, replay
+from codex_browser.sources.codex.rollout.translator import (
+    Locator,
+    RolloutTranslator,
+    first_prompt,
+    locator_of,
+    replay,
+)
 from codex_browser.sources.codex.state import thread_row
-from codex_browser.sources.jsonl import checksum_of_ends, open_jsonl
+from codex_browser.sources.jsonl import checksum_of_ends, open_jsonl, stretches
 from codex_browser.sources.protocol import Arrangement, Finder, Found, Outline, Reader
 
 _FINGERPRINT_BYTES = 2**16
 # White space, escaped or not; or the JSON between the words of a command that is kept as a list.
 _GAP = rb'(?:\s|\\+[nrtf]|\\*",\s*\\*")++'
 _QUOTING = rb"""[\\"'`]"""
+_PROSE_TYPE = re.compile(
+    rb'"type": ?"(?:user_message|agent_message|(?:entered|exited)_review_mode'
+    rb'|UserMessage|AgentMessage|(?:Entered|Exited)ReviewMode|Plan)"'
+)
+_TYPE_WITHIN_BYTES = 400  # of a line's start, after the ids of an item's thread and turn
 
 
 class Notes(NamedTuple):
@@ -108,6 +124,21 @@ class CodexReader(Reader):
     def skim(self, unit: Unit, passages: Sequence[Passage], words: Sequence[str]) -> list[Passage]:
         with open_jsonl(unit.path) as stream:
             return [passage for passage in passages if _may_hold(stream, passage, words)]
+
+    def prose(self, unit: Unit, first: int = 0) -> Iterator[list[Entry]]:
+        for lines in stretches(unit.path, first, _may_hold_prose):
+            translators: list[RolloutTranslator] = []
+            for record in read_records(lines):
+                # Turns cannot be told apart here, so each message stands alone, except in a review.
+                if not (translators and translators[-1].reviewing):
+                    translators.append(RolloutTranslator(Passage(0, None, 0), continues=False))
+                translators[-1].add(record)
+            yield [entry for translator in translators for entry in translator.entries()]
+
+
+def _may_hold_prose(line: bytes) -> bool:
+    is_bare_message = line.startswith(b'{"type":"message"')  # from the oldest versions
+    return is_bare_message or bool(_PROSE_TYPE.search(line, 0, _TYPE_WITHIN_BYTES))
 
 
 def _unknown_format(unit: Unit) -> Outline:

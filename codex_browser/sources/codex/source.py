@@ -26,6 +26,8 @@ from codex_browser.sources.protocol import Diagnosis, Labels, LazySource, Listin
 
 
 class CodexSource(LazySource):
+    reads_prose_first = True
+
     def __init__(self, home: Home) -> None:
         self.home = home
         self._holders = LockHolders(home)
