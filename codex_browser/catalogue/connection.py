@@ -3,7 +3,7 @@
 import os
 import sqlite3
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from msgspec import Struct
@@ -11,6 +11,7 @@ from msgspec import Struct
 from codex_browser.base import system
 from codex_browser.base.errors import BrowserError, UnusableIndexError, UnwritableIndexError
 from codex_browser.base.files import exclusively, private_folder
+from codex_browser.catalogue import checked_files
 from codex_browser.catalogue.tables import DETACH_FROM_TEXTS, SCHEMA, Tables
 from codex_browser.catalogue.version import code_version
 from codex_browser.model import Home
@@ -37,6 +38,7 @@ def shard_folder(home: Home, shard: int) -> str:
 @contextmanager
 def open_catalogue(home: Home, writing: bool = False) -> Iterator[Tables]:
     """Open one transaction. Keep it short, since a writer waits for readers."""
+    stays_checked = writing and is_checked(home)  # our own write does no damage
     with _explaining(home), closing(_connect(home)) as connection:
         connection.execute("PRAGMA secure_delete = ON")
         connection.execute("BEGIN IMMEDIATE" if writing else "BEGIN")
@@ -46,6 +48,24 @@ def open_catalogue(home: Home, writing: bool = False) -> Iterator[Tables]:
             connection.execute("UPDATE state SET revision = revision + 1")
         yield Tables(connection)
         connection.execute("COMMIT")
+    if stays_checked:
+        note_checked(home)
+
+
+def is_checked(home: Home) -> bool:
+    """Return whether the catalogue was found sound today, and only we have written it since."""
+    if home.cache in _in_memory:
+        return False
+    with suppress(OSError):
+        signature = checked_files.signature(os.path.join(home.cache, _FILE))
+        return signature in checked_files.read_signatures(home.cache)
+    return False
+
+
+def note_checked(home: Home) -> None:
+    with suppress(OSError):
+        signature = checked_files.signature(os.path.join(home.cache, _FILE))
+        checked_files.write_signatures(home.cache, [signature])
 
 
 @contextmanager
@@ -134,3 +154,4 @@ def start_afresh(home: Home) -> None:
     except sqlite3.OperationalError as error:
         raise _unwritable(home, error) from error
     draft.rename(folder / _FILE)
+    note_checked(home)

@@ -1,7 +1,7 @@
 """One home as its catalogue and its source show it together. Nothing here writes."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import suppress
 from operator import attrgetter
 
@@ -15,7 +15,6 @@ from codex_browser.catalogue.own_labels import OwnLabels
 from codex_browser.catalogue.prices import with_estimated_window
 from codex_browser.catalogue.repositories import with_repository_of
 from codex_browser.catalogue.tables import Position, Revision
-from codex_browser.catalogue.turn_stats import LedgerLine
 from codex_browser.model import Entry, Passage, Presence, Session, Transcript, Turn, Unit
 from codex_browser.sources.formats import is_unknown_format
 from codex_browser.sources.outlines import summarise
@@ -32,6 +31,8 @@ class Excerpt(Struct, frozen=True):
 
 
 class IndexedHome:
+    """A home's sessions with their labels, and the way to their turns."""
+
     def __init__(self, source: Source) -> None:
         self.source = source
         self.home = source.home
@@ -41,6 +42,8 @@ class IndexedHome:
         self.sessions: Mapping[str, Session] = {}  # replaced, never changed
         self.labels = Labels()
         self.revision = Revision(0, -1)
+        self.without_text: Set[str] = frozenset()  # sessions whose prose cannot be searched yet
+        self._prose_only: Set[int] = frozenset()  # units
         self._unreadable: Sequence[str] = ()
         self._newer_sessions: Sequence[str] = ()  # their problems
         self.writes_unknown_records = False  # in its latest session
@@ -48,7 +51,7 @@ class IndexedHome:
         self.live: Mapping[str, Presence] = {}
 
     def refresh(self) -> None:
-        """Raises UnusableIndexError when there is no index to read."""
+        """Load what has changed. Raise UnusableIndexError if there is no index to read."""
         before = self.revision, self.labels, self.live
         self._load_sessions()
         self.labels = self.labels_now()
@@ -61,12 +64,12 @@ class IndexedHome:
         return self.own_labels.added_to(self.source.labels())
 
     def live_now(self) -> dict[str, Presence]:
-        """For a guard, since `live` is only as new as the last refresh."""
+        """Ask which sessions are open, since `live` is only as new as the last refresh."""
         return presences(self.source, self._stored)
 
     @property
     def unreadable(self) -> list[str]:
-        """The folders, files and databases that are left out, each with the reason."""
+        """Return the folders, files and databases that are left out, each with the reason."""
         return list(dict.fromkeys([*self._unreadable, *self.labels.problems]))
 
     @property
@@ -84,8 +87,13 @@ class IndexedHome:
             ids = tables.session_ids()
             if not ids <= known.keys():
                 raise UnusableIndexError("The index is damaged: a session is missing.")
-            self._stored = {each: session for each, session in known.items() if each in ids}
-            self._unreadable, self.revision = tables.problems() + tables.unreadable(), revision
+            self._stored = {
+                session_id: session for session_id, session in known.items() if session_id in ids
+            }
+            self._unreadable = tables.problems() + tables.unreadable()
+            self.without_text = tables.sessions_without_text()
+            self._prose_only = tables.prose_only()
+            self.revision = revision
         self._note_format_changes()
 
     def _note_format_changes(self) -> None:
@@ -105,9 +113,9 @@ class IndexedHome:
         untitled = [session.id for session in sessions.values() if not session.title]
         marked = {*labels.names, *labels.pinned, *labels.archived, *labels.imported, *self.live}
         if self.kept.exist():
-            marked.update(each.id for each in sessions.values() if self.kept.is_swept(each))
-        for each in marked.union(untitled) & sessions.keys():
-            sessions[each] = self._with_labels(sessions[each])
+            marked.update(s.id for s in sessions.values() if self.kept.is_swept(s))
+        for session_id in marked.union(untitled) & sessions.keys():
+            sessions[session_id] = self._with_labels(sessions[session_id])
         return sessions
 
     def _with_labels(self, session: Session) -> Session:
@@ -123,7 +131,7 @@ class IndexedHome:
         )
 
     def children(self) -> dict[str, list[Session]]:
-        """The subagents of each session, oldest first."""
+        """Return the subagents of each session, oldest first."""
         children = defaultdict(list)
         for session in sorted(self.sessions.values(), key=lambda session: session.created_at):
             if parent := session.parent or self.labels.parents.get(session.id):
@@ -131,26 +139,28 @@ class IndexedHome:
         return dict(children)
 
     def descendants(self, roots: Iterable[Session]) -> dict[str, list[Session]]:
-        """The subagents of each root, and theirs, with parents before children."""
-        children, found = self.children(), {}
+        """Return the subagents of each root at any depth, with parents before children."""
+        children = self.children()
+        by_root = {}
         for root in roots:
-            family, seen = [root], {root.id}
+            family = [root]
+            seen = {root.id}
             for member in family:  # which grows on the way
                 new = [child for child in children.get(member.id, ()) if child.id not in seen]
                 family += new
                 seen.update(child.id for child in new)
-            found[root.id] = family[1:]
-        return found
-
-    def ledgers(self) -> dict[str, list[LedgerLine]]:
-        """By session."""
-        with open_catalogue(self.home) as tables:
-            return tables.ledgers()
+            by_root[root.id] = family[1:]
+        return by_root
 
     def read(self, unit_id: int, number: int) -> Excerpt | None:
-        """A passage as the text index names it. None if it has gone, or moved, since."""
+        """Read a passage that the text index names. Return None if it has gone or moved."""
         with open_catalogue(self.home) as tables:
-            units, place = tables.units(id=unit_id), tables.place(unit_id, number)
+            units = tables.units(id=unit_id)
+            place = tables.place(unit_id, number)
+        if units and unit_id in self._prose_only:
+            with suppress(OSError, BrowserError):
+                entries = next(self.source.prose(units[0].unit, number), [])
+                return Excerpt(Passage(number, None, 0), None, entries)
         if units and place:
             passage, position = place
             with suppress(OSError, BrowserError):
@@ -159,18 +169,22 @@ class IndexedHome:
         return None
 
     def skim(self, unit_id: int, numbers: Iterable[int], words: Sequence[str]) -> list[int]:
-        """Those of a unit's passages that may have these lower-case words in a row."""
+        """Return those of a unit's passages that may have these lower-case words in a row."""
+        if unit_id in self._prose_only:
+            return list(numbers)
         with open_catalogue(self.home) as tables:
             units = tables.units(id=unit_id)
-            passages = [each for number in numbers if (each := tables.passage(unit_id, number))]
+            passages = [
+                passage for number in numbers if (passage := tables.passage(unit_id, number))
+            ]
         if units:
             with suppress(OSError, BrowserError):
                 unit = self.kept.fullest(units[0].unit, units[0].session)
-                return [each.number for each in self.source.skim(unit, passages, words)]
+                return [passage.number for passage in self.source.skim(unit, passages, words)]
         return []
 
     def transcript(self, session: Session) -> Transcript:
-        """As it is now. The catalogue spares reading what it knows, but it is not needed."""
+        """Return a session's turns as they are now, even if the catalogue is behind or absent."""
         try:
             own = self._outlines(session)
             arranged = self.source.arrange(own, self._offering)

@@ -1,8 +1,11 @@
-"""What the catalogue asks of a full-text index, which it feeds as it reads."""
+"""The steps of indexing: listing what is new or gone, reading units, and storing what was read.
+
+Any process can do the reading: units go in, their text goes into a shard, and outlines come back.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Protocol
 
 from msgspec import Struct
@@ -19,34 +22,43 @@ from codex_browser.sources.protocol import BusyError, Listing, Outline, Source
 
 
 class TextWriter(Protocol):
+    """Writes one shard. Nothing shows until it commits."""
+
     def put(self, unit_id: int, passage: Passage, entries: Sequence[Entry]) -> None:
-        """Replaces any earlier text of the unit's passage with that number."""
+        """Add a passage's text, in place of any earlier text with that number."""
 
     def remove(self, unit_id: int, first: int = 0) -> None:
-        """Removes the unit's passages from this number on."""
+        """Remove the unit's passages from this number on."""
 
     def commit(self) -> None: ...
 
 
 class TextIndex(Protocol):
-    """A home's text lies in a few shards, so that several processes can write at once, and so
-    that erasing a session rebuilds only a part. It is pickled for those processes."""
+    """The full-text index that the catalogue feeds. It is pickled for worker processes.
+
+    A home's text lies in a few shards, so that several processes can write at once, and so that
+    erasing a session rebuilds only a part.
+    """
 
     def writing(self, folder: str) -> AbstractContextManager[TextWriter]:
-        """Leaving waits for any merge. Raises UnusableIndexError if the shard is damaged."""
+        """Open a shard, or raise UnusableIndexError. Leaving the block waits for any merge."""
+
+    def check(self, folder: str) -> None:
+        """Read all of a shard's files. Raise UnusableIndexError if one is damaged."""
 
 
 class SwappableIndex(TextIndex, Protocol):
     def swap(self, draft: str, folder: str) -> None:
-        """Put a draft's text in a shard's place, also under a reader. The old text is left in
-        the draft's folder."""
+        """Exchange a shard's text with a draft's, even while it is being read."""
 
 
 # A small home has one shard. A larger one has another for each so many bytes, up to the most.
 # Each repeats most words of the others, so more of them would make the index larger.
-BYTES_PER_SHARD, MOST_SHARDS = 200 * 2**20, 4
+BYTES_PER_SHARD = 200 * 2**20
+MOST_SHARDS = 4
 # The first batch of new units fills a screen, and later ones grow to this many.
-_FIRST_BATCH, _LARGEST_BATCH = 60, 1000
+_FIRST_BATCH = 60
+_LARGEST_BATCH = 1000
 
 
 class Differences(Struct, frozen=True):
@@ -59,8 +71,10 @@ class Differences(Struct, frozen=True):
 
 
 def compare(listing: Listing, known: Sequence[Stored]) -> Differences:
+    """Find the units that are new, changed or gone. The new ones come newest first."""
     listed = {unit.key: unit for unit in listing.units}
-    unread, gone = [], []
+    unread = []
+    gone = []
     for stored in known:
         unit = listed.pop(stored.unit.key, None)
         if unit is None:
@@ -73,29 +87,40 @@ def compare(listing: Listing, known: Sequence[Stored]) -> Differences:
 def take_inventory(
     source: Source, texts: TextIndex, changed: Callable[[], object], busy: Collection[int] = ()
 ) -> list[tuple[Stored, Unit]]:
-    """List what is new and drop what is gone. Returns what is left to read.
+    """List what is new and drop what is gone. Return what is left to read.
 
     What has gone from a shard that is `busy` being written waits for the next time.
     """
     listing = list_units(source)
     with open_catalogue(source.home) as tables:
-        known, problems = tables.units(), tables.problems()
+        known = tables.units()
+        problems = tables.problems()
     differences = compare(listing, known)
     gone = [stored for stored in differences.gone if stored.shard not in busy]
     if gone or problems != list(listing.problems):
         _remove(source, texts, gone, listing.problems)
         changed()
-    unread, new, size = differences.unread, differences.new, _FIRST_BATCH
-    shards = _shards_for(new, known)
-    while new:
-        batch, new, size = new[:size], new[size:], min(size * 4, _LARGEST_BATCH)
+    unread = differences.unread
+    shards = _shards_for(differences.new, known)
+    for batch in _growing_batches(differences.new):
         outlines = [_peek(source, unit) for unit in batch]
         with open_catalogue(source.home, writing=True) as tables:
-            added = [tables.put_outline(each, 0, shards[each.unit.key]) for each in outlines]
+            added = [
+                tables.put_outline(outline, 0, shards[outline.unit.key]) for outline in outlines
+            ]
             write_summaries(source, tables, affected_sessions(tables, added))
         unread += [(stored, stored.unit) for stored in added]
         changed()
     return unread
+
+
+def _growing_batches(units: Sequence[Unit]) -> Iterator[Sequence[Unit]]:
+    start = 0
+    size = _FIRST_BATCH
+    while start < len(units):
+        yield units[start : start + size]
+        start += size
+        size = min(size * 4, _LARGEST_BATCH)
 
 
 def _remove(source: Source, texts: TextIndex, gone: list[Stored], problems: Sequence[str]) -> None:
@@ -115,14 +140,16 @@ def _remove(source: Source, texts: TextIndex, gone: list[Stored], problems: Sequ
 
 
 def _shards_for(new: Sequence[Unit], known: Sequence[Stored]) -> dict[str, int]:
-    """Each goes to the lightest shard, the largest first, so that all come out even."""
+    """Choose a shard for each new unit: the lightest, taking the largest units first."""
     weights: Counter[int] = Counter()
     for stored in known:
         weights[stored.shard] += stored.unit.size
     total = weights.total() + sum(unit.size for unit in new)
-    shards, chosen = range(min(MOST_SHARDS, 1 + total // BYTES_PER_SHARD)), {}
+    shards = range(min(MOST_SHARDS, 1 + total // BYTES_PER_SHARD))
+    chosen = {}
     for unit in sorted(new, key=lambda unit: -unit.size):
-        chosen[unit.key] = shard = min(shards, key=weights.__getitem__)
+        shard = min(shards, key=weights.__getitem__)
+        chosen[unit.key] = shard
         weights[shard] += unit.size
     return chosen
 
@@ -143,6 +170,8 @@ SMALL_BACKLOG_BYTES = 12 * 2**20
 
 
 class Reading(Struct, frozen=True):
+    """What scanning one unit found."""
+
     stored: Stored
     outline: Outline  # without its passages, of which most are stored already
     count: int  # of its passages
@@ -150,13 +179,12 @@ class Reading(Struct, frozen=True):
 
 
 def unread_bytes(job: Job) -> int:
-    """A guess: most units that change have only grown."""
-    return sum(
-        unit.size - stored.unit.size
-        if stored.complete and unit.size >= stored.unit.size
-        else unit.size
-        for stored, unit in job
-    )
+    """Estimate how much there is to read. Most units that change have only grown."""
+    total = 0
+    for stored, unit in job:
+        has_grown = stored.complete and unit.size >= stored.unit.size
+        total += unit.size - stored.unit.size if has_grown else unit.size
+    return total
 
 
 def is_small(unread: Job) -> bool:
@@ -164,7 +192,7 @@ def is_small(unread: Job) -> bool:
 
 
 def by_shard(unread: Job) -> list[Job]:
-    """Newest first within each."""
+    """Split a job into one for each shard, newest unit first."""
     jobs = defaultdict(list)
     for stored, unit in sorted(unread, key=lambda pair: -pair[1].modified):
         jobs[stored.shard].append((stored, unit))
@@ -173,7 +201,7 @@ def by_shard(unread: Job) -> list[Job]:
 
 @contextmanager
 def reading_units(source: Source, texts: TextIndex, job: Job) -> Iterator[list[Reading]]:
-    """Their text is committed on entering. Leaving can take a second, if the shard is merged."""
+    """Scan a job's units and commit their text. Leaving the block waits for any merge."""
     kept = KeptCopies(source)
     with texts.writing(shard_folder(source.home, job[0][0].shard)) as writer:
         readings = [_read(source, kept, writer, stored, unit) for stored, unit in job]
@@ -208,14 +236,28 @@ def _read(
 def _problem(unit: Unit, error: Exception) -> str:
     if isinstance(error, OSError):
         return f"Cannot read {unit.path}: {error.strerror}."
-    return (
-        log.report(error)
-        if isinstance(error, BrowserError)
-        else f"{unit.path}: {log.report(error)}"
-    )
+    if isinstance(error, BrowserError):
+        return log.report(error)
+    return f"{unit.path}: {log.report(error)}"
+
+
+def read_prose(source: Source, texts: TextIndex, job: Job) -> list[int]:
+    """Make the units' prompts and answers searchable until their scan. Return the units' ids."""
+    with texts.writing(shard_folder(source.home, job[0][0].shard)) as writer:
+        for stored, unit in job:
+            for number, entries in enumerate(_prose_of(source, unit)):
+                writer.put(stored.id, Passage(number, None, 0), entries)
+        writer.commit()
+    return [stored.id for stored, _ in job]
+
+
+def _prose_of(source: Source, unit: Unit) -> Iterator[list[Entry]]:
+    with suppress(Exception):  # its scan fails too, and records why
+        yield from source.prose(unit)
 
 
 def store_readings(source: Source, readings: Sequence[Reading]) -> None:
+    """Write the readings to the catalogue, and sum up the sessions that they affect."""
     with open_catalogue(source.home, writing=True) as tables:
         sessions = affected_sessions(tables, (reading.stored for reading in readings))
         written = []

@@ -21,7 +21,7 @@ SLOW_HOME_SECONDS = 3
 
 
 class NoSuchSessionError(BrowserError):
-    """As opposed to a reference that fits several."""
+    """A reference fits no session, as opposed to several."""
 
 
 # From all the sessions of some homes to those that a library is to know of.
@@ -34,6 +34,7 @@ class Library:
         self.homes = [IndexedHome(source) for source in sources]
         self.sessions: Mapping[str, Session] = {}  # replaced, never changed
         self.unread = 0  # sessions that a search cannot see the whole of yet
+        self.unsearched = 0  # those of them whose prompts and answers it cannot see either
         self.failures: Mapping[str, BrowserError] = {}  # by home: why it is not shown as it is now
         self._bytes_read = 0
         self._folded: Sequence[Session] = ()  # not listed, since others stand for them
@@ -42,51 +43,55 @@ class Library:
         self._lock = threading.Lock()
 
     def refresh(self, patience: float = PATIENCE_SECONDS) -> bool:
-        """Whether the sessions changed."""
+        """Load what has changed in each home. Return whether the sessions changed."""
         with self._lock:
             self.failures = self._refresh_homes(patience)
-            parts = [home.sessions for home in self.homes]
+            parts = [index.sessions for index in self.homes]
             if len(parts) == len(self._merged) and all(map(operator.is_, parts, self._merged)):
                 return False
-            self._merged, sessions = parts, _merge(parts)
+            self._merged = parts
+            sessions = _merge(parts)
             if self._admit:
                 sessions = self._admit(self.homes, sessions)
             if len(parts) > 1:
                 sessions, self._folded = _fold(sessions)
-            read = [each.bytes for each in sessions.values() if each.turn_count is not None]
-            self.unread, self._bytes_read = len(sessions) - len(read), sum(read)
+            sizes = [s.bytes for s in sessions.values() if s.turn_count is not None]
+            self.unread = len(sessions) - len(sizes)
+            self._bytes_read = sum(sizes)
+            without_text = {session_id for index in self.homes for session_id in index.without_text}
+            self.unsearched = len(without_text & sessions.keys())
             self.sessions = _with_subagents_cost(tell_apart(sessions))
             return True
 
     def _refresh_homes(self, patience: float) -> dict[str, BrowserError]:
-        for home in self.homes:
-            if home not in self._attempts:
+        for index in self.homes:
+            if index not in self._attempts:
                 seconds = patience if len(self.homes) > 1 else None
-                self._attempts[home] = Attempt(home.refresh, seconds)
+                self._attempts[index] = Attempt(index.refresh, seconds)
         failures: dict[str, BrowserError] = {}
-        for home, attempt in list(self._attempts.items()):
+        for index, attempt in list(self._attempts.items()):
             if not attempt.finished():
-                failures[home.path] = SlowHomeError(home.path)
+                failures[index.path] = SlowHomeError(index.path)
                 continue
-            del self._attempts[home]
+            del self._attempts[index]
             try:
                 attempt.result()
             except BrowserError as error:
-                failures[home.path] = error
+                failures[index.path] = error
         return failures
 
     @property
     def extent(self) -> str:
-        """How much a search covers."""
+        """Say how much a search covers."""
         part = f"{len(self.sessions) - self.unread:,} of " if self.unread else ""
         return f"{part}{plural(len(self.sessions), 'session')} ({size(self._bytes_read)})"
 
     @property
     def unreadable(self) -> list[str]:
-        return [problem for home in self.homes for problem in home.unreadable]
+        return [problem for index in self.homes for problem in index.unreadable]
 
     def home_of(self, session: Session) -> IndexedHome:
-        return next(each for each in self.homes if each.path == session.home)
+        return next(index for index in self.homes if index.path == session.home)
 
     def resolve(self, reference: str) -> Session:
         return resolve(reference, [*self.sessions.values(), *self._folded])
@@ -98,13 +103,15 @@ class SlowHomeError(BrowserError):
 
 
 def _merge(homes: Sequence[Mapping[str, Session]]) -> Mapping[str, Session]:
-    """A session that is in several homes shows once: the fullest copy, or else the first."""
+    """Join the homes' sessions. Of one that is in several, keep the fullest copy or the first."""
     if len(homes) == 1:
         return homes[0]
     merged: dict[str, Session] = {}
     for sessions in homes:
         shared = merged.keys() & sessions.keys()
-        chosen = {each: _fuller(merged[each], sessions[each]) for each in shared}
+        chosen = {
+            session_id: _fuller(merged[session_id], sessions[session_id]) for session_id in shared
+        }
         merged |= {**sessions, **chosen}
     return merged
 
@@ -137,36 +144,41 @@ def _with_subagents_cost(sessions: Mapping[str, Session]) -> Mapping[str, Sessio
 
 
 def _fold(sessions: Mapping[str, Session]) -> tuple[Mapping[str, Session], list[Session]]:
-    """Those to list, and those that they stand for. One with turns of its own besides is listed."""
-    listed, folded = dict(sessions), []
+    """Split sessions into those to list, and those that a listed one stands for."""
+    listed = dict(sessions)
+    folded = []
     for session in sessions.values():
-        for each in session.stands_for:
-            other = listed.get(each)
+        for session_id in session.stands_for:
+            other = listed.get(session_id)
             if other and (other.turn_count or 0) <= (session.turn_count or 0):
-                folded.append(listed.pop(each))
+                folded.append(listed.pop(session_id))
     return listed, folded
 
 
 def resolve(reference: str, sessions: Iterable[Session], where: str = "") -> Session:
-    """The one session with this id, file or name, or whose id starts or ends so."""
-    sessions, text = list(sessions), reference.strip()
-    found = _matching(text, sessions) if text else []
-    if not found:
+    """Return the one session with this id, file or name, or whose id starts or ends so."""
+    sessions = list(sessions)
+    text = reference.strip()
+    matches = _matching(text, sessions) if text else []
+    if not matches:
         raise NoSuchSessionError(f"No session{where} has the id or name “{text}”.")
-    if len(found) > 1:
-        found.sort(key=lambda session: -session.updated_at)
-        lines = [f"\n  {s.id}  {one_line(s.title, 60)}" for s in found[:20]]
-        raise BrowserError(f"“{text}” could be any of {len(found):,} sessions:{''.join(lines)}")
-    return found[0]
+    if len(matches) > 1:
+        matches.sort(key=lambda session: -session.updated_at)
+        lines = [f"\n  {s.id}  {one_line(s.title, 60)}" for s in matches[:20]]
+        raise BrowserError(f"“{text}” could be any of {len(matches):,} sessions:{''.join(lines)}")
+    return matches[0]
 
 
 def _matching(text: str, sessions: Sequence[Session]) -> list[Session]:
-    folded, path = text.casefold(), os.path.abspath(text)
+    folded = text.casefold()
+    path = os.path.abspath(text)
     if whole := [s for s in sessions if s.id.casefold() == folded or path in s.files]:
         return whole
     named = [s for s in sessions if (s.name or "").casefold() == folded]
     ids = ((s, s.id.casefold()) for s in sessions)
-    partly = [s for s, each in ids if each.startswith(folded) or each.endswith(folded)]
+    partly = [
+        s for s, folded_id in ids if folded_id.startswith(folded) or folded_id.endswith(folded)
+    ]
     if partly:
         return partly + [s for s in named if s not in partly]
     return [s for s in named if s.name == text] or named  # case settles it between names

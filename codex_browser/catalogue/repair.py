@@ -1,7 +1,7 @@
 """What is done about an index that cannot be used. Everything else only raises.
 
     Damage shows                 What is done                           By
-    in the check at the start    empty the index                        clear_if_damaged
+    in a check of all its files  empty the index                        clear_if_damaged
     while it is written          empty it, and write again              write_or_start_over
     as a command loads it        rebuild that home                      rebuild_unloadable
     as a command searches        rebuild, and search again              retry_after_rebuild
@@ -17,16 +17,19 @@ from contextlib import contextmanager, suppress
 from typing import TypeVar
 
 from codex_browser.base.display import plural
-from codex_browser.base.errors import BrowserError, UnusableIndexError
+from codex_browser.base.errors import BrowserError, UnusableIndexError, UnwritableIndexError
 from codex_browser.catalogue.connection import (
     keep_in_memory,
     leave_memory,
+    note_checked,
     open_catalogue,
+    shard_folder,
     start_afresh,
     write_lock,
 )
 from codex_browser.catalogue.indexed_home import IndexedHome
 from codex_browser.catalogue.indexing import (
+    TextIndex,
     by_shard,
     reading_units,
     store_readings,
@@ -48,19 +51,26 @@ _WITHOUT_TEXT = "A search sees only titles, repositories and branches, not what 
 T = TypeVar("T")
 
 
-def clear_if_damaged(home: Home, waiting: Callable[[], object]) -> None:
-    """Check the catalogue, and empty the index if it is damaged, outdated or absent."""
-    leave_memory(home)
-    if _is_whole(home):
-        return
-    with write_lock(home, waiting):
-        if not _is_whole(home):  # another instance may have repaired it meanwhile
-            start_afresh(home)
+def clear_if_damaged(home: Home, texts: TextIndex, waiting: Callable[[], object]) -> None:
+    """Check the whole index, and empty it if it is damaged, outdated or absent."""
+    try:
+        with write_lock(home, waiting):
+            if _is_whole(home, texts):
+                note_checked(home)
+            else:
+                start_afresh(home)
+    except UnwritableIndexError:
+        if not _is_whole(home, _NoTexts()):  # a search checks the shards that it opens
+            raise
 
 
-def _is_whole(home: Home) -> bool:
-    with suppress(UnusableIndexError), open_catalogue(home) as tables:
-        tables.check()
+def _is_whole(home: Home, texts: TextIndex) -> bool:
+    with suppress(UnusableIndexError):
+        with open_catalogue(home) as tables:
+            tables.check()
+            shards = tables.passages_by_shard()
+        for shard in shards:
+            texts.check(shard_folder(home, shard))
         return True
     return False
 
@@ -166,6 +176,9 @@ class _NoTexts:
     @contextmanager
     def writing(self, folder: str) -> Iterator["_NoTexts"]:
         yield self
+
+    def check(self, folder: str) -> None:
+        pass
 
     def put(self, unit_id: int, passage: Passage, entries: Sequence[Entry]) -> None:
         pass

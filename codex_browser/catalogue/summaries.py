@@ -1,6 +1,11 @@
-"""Writing the sessions' rows again when their units change."""
+"""Summing sessions up again when their units change. An append writes only the rows of the tail."""
 
-from collections.abc import Iterable
+import copy
+from collections import OrderedDict, defaultdict
+from collections.abc import Iterable, Sequence
+
+from msgspec import Struct, field
+from msgspec.structs import astuple
 
 from codex_browser.catalogue.prices import (
     Rate,
@@ -12,9 +17,9 @@ from codex_browser.catalogue.prices import (
     with_estimated_window,
 )
 from codex_browser.catalogue.repositories import KnownCheckouts
-from codex_browser.catalogue.tables import Position, Stored, Tables
-from codex_browser.catalogue.turn_stats import ledger_of
-from codex_browser.model import Cost, Session, Usage, total_cost
+from codex_browser.catalogue.tables import CACHED_UNITS, LONG_UNIT, Revision, Stored, Tables
+from codex_browser.catalogue.turn_stats import Pricing, TurnStats, stats_of
+from codex_browser.model import Cost, Session, Turn, Usage, total_cost
 from codex_browser.model.directories import visited_directories
 from codex_browser.sources.outlines import summarise
 from codex_browser.sources.protocol import Outline, Source
@@ -25,12 +30,12 @@ class _PriceList:
 
     def __init__(self, tables: Tables) -> None:
         self._tables = tables
-        self._own = tables.own_prices()
+        self.own = tables.own_prices()
         self._listed: dict[tuple[str, bool], list[Rate]] = {}
 
     def cost(self, usage: Usage, moment: float) -> Cost:
-        if usage.model in self._own:
-            return cost_of(usage, moment, [rate_of(self._own[usage.model])])
+        if usage.model in self.own:
+            return cost_of(usage, moment, [rate_of(self.own[usage.model])])
         if is_local(usage):
             return cost_of(usage, moment, ())
         if usage.cost is not None:
@@ -58,7 +63,7 @@ class _PriceList:
 
 
 def affected_sessions(tables: Tables, units: Iterable[Stored]) -> set[str]:
-    """Those that the units belong to, and those that need them, such as their forks."""
+    """Return the sessions that own these units or need them, such as their forks."""
     reached = {stored.id: stored for stored in units}
     queue = list(reached.values())
     while queue:
@@ -69,37 +74,135 @@ def affected_sessions(tables: Tables, units: Iterable[Stored]) -> set[str]:
     return {stored.session for stored in reached.values() if stored.session}
 
 
-def write_summaries(source: Source, tables: Tables, session_ids: Iterable[str]) -> None:
-    def find(name: str) -> list[Outline]:
-        return [tables.outline(stored) for stored in tables.offering(name)]
+class _Totals(Struct):
+    """What a session's first turns add up to."""
 
-    price_list = _PriceList(tables)
-    checkouts = KnownCheckouts()
+    basis: object  # whatever else the totals depend on
+    moment: float  # when the last of them began
+    turns: list[Turn] = field(default_factory=list)
+    rows: int = 0  # of turn statistics
+    visited: set[str] = field(default_factory=set)
+    # The rest leave out inherited turns.
+    cost: Cost = Cost()
+    changed: set[str] = field(default_factory=set)
+    commits: list[str] = field(default_factory=list)
+    ended_turns: int = 0
+
+    def add(self, turns: Sequence[Turn], session: Session, pricing: Pricing) -> list[TurnStats]:
+        """Add the next turns, and return their statistics."""
+        rows: list[TurnStats] = []
+        for turn in turns:
+            self.moment = turn.started_at or self.moment
+            rows += stats_of(turn, self.moment, session.model, pricing)
+            if not turn.inherited:
+                self.changed.update(turn.changed)
+                self.commits += turn.commits
+                self.ended_turns += turn.status != "unfinished"
+        self.turns += turns
+        self.rows += len(rows)
+        self.visited |= visited_directories(turns, session.cwd)
+        self.cost = total_cost([self.cost, *(row.cost for row in rows if not row.inherited)])
+        return rows
+
+    def lead_to(self, turns: Sequence[Turn]) -> bool:
+        """Return whether its turns are still the first of these."""
+        return len(self.turns) <= len(turns) and all(map(_is_same_turn, self.turns, turns))
+
+
+def _is_same_turn(old: Turn, new: Turn) -> bool:
+    """Compare all but the unit's version, which changes with every append."""
+    return (
+        old.passages == new.passages
+        and old.unit.key == new.unit.key
+        and (old.number, old.inherited, old.undone) == (new.number, new.inherited, new.undone)
+    )
+
+
+# The totals of the last few long sessions, by the revision that stored them and the session's id.
+_settled_totals: OrderedDict[tuple[Revision | None, str], _Totals] = OrderedDict()
+# A result can arrive after the next turn has begun, so the last turns may still change.
+_OPEN_TURNS = 3
+
+
+def write_summaries(source: Source, tables: Tables, session_ids: Iterable[str]) -> None:
+    writer = _SummaryWriter(source, tables)
     for session_id in session_ids:
-        own = {stored.id: tables.outline(stored) for stored in tables.units(session=session_id)}
-        if not own:
+        writer.write(session_id)
+
+
+class _SummaryWriter:
+    def __init__(self, source: Source, tables: Tables) -> None:
+        self._source = source
+        self._tables = tables
+        self._prices = _PriceList(tables)
+        self._checkouts = KnownCheckouts()
+
+    def write(self, session_id: str) -> None:
+        tables = self._tables
+        units = tables.units(session=session_id)
+        if not units:
             tables.remove_session(session_id)
-            continue
-        outlines = list(own.values())
-        arranged = source.arrange(outlines, find)
-        positions = {
-            (turn.unit.key, passage.number): Position(turn.number, turn.inherited, turn.undone)
-            for turn in arranged.turns
-            for passage in turn.passages
-        }
-        for unit_id, outline in own.items():
-            keys = ((outline.unit.key, passage.number) for passage in outline.passages)
-            tables.put_positions(unit_id, [positions.get(key) for key in keys])
-        own_turns = [turn for turn in arranged.turns if not turn.inherited]
-        session = checkouts.locate(summarise(source.home, outlines, arranged))
-        if source.home.agent.window_from_price_list and not session.context_window:
-            session = with_estimated_window(source.home, session, price_list.window(session))
-        ledger = list(ledger_of(session, arranged.turns, price_list.cost))
-        visited = visited_directories(arranged.turns, session.cwd)
-        tables.put_visits(session_id, visited)
-        for directory in visited:
+            return
+        outlines = [tables.outline(stored) for stored in units]
+        arranged = self._source.arrange(outlines, self._offering)
+        session = self._checkouts.locate(summarise(self._source.home, outlines, arranged))
+        if self._source.home.agent.window_from_price_list and not session.context_window:
+            window = self._prices.window(session)
+            session = with_estimated_window(self._source.home, session, window)
+        turns = arranged.turns
+
+        settled = self._earlier_totals(session, units, turns)
+        first_turn = len(settled.turns)
+        first_row = settled.rows
+        self._write_positions(units, turns[:first_turn], turns[first_turn:])
+        first_open = max(first_turn, len(turns) - _OPEN_TURNS)
+        rows = settled.add(turns[first_turn:first_open], session, self._prices.cost)
+        totals = _copy(settled)
+        rows += totals.add(turns[first_open:], session, self._prices.cost)
+
+        session = session._replace(cost=totals.cost)
+        number = tables.put_session(
+            session, sorted(totals.changed), totals.commits, totals.ended_turns
+        )
+        tables.turn_stats.put(number, first_row, rows)
+        self._write_visits(session, totals.visited)
+        if len(turns) >= LONG_UNIT:
+            _settled_totals[tables.revision(), session_id] = settled
+            if len(_settled_totals) > CACHED_UNITS:
+                _settled_totals.popitem(last=False)
+
+    def _offering(self, name: str) -> list[Outline]:
+        return [self._tables.outline(stored) for stored in self._tables.offering(name)]
+
+    def _earlier_totals(
+        self, session: Session, units: Sequence[Stored], turns: Sequence[Turn]
+    ) -> _Totals:
+        """Return the totals of the turns whose rows are stored and still right, if any."""
+        unit_ids = [stored.id for stored in units]
+        basis = (unit_ids, session.created_at, session.cwd, session.model, self._prices.own)
+        totals = _settled_totals.pop((self._tables.session_revision(session.id), session.id), None)
+        if totals and totals.basis == basis and totals.lead_to(turns):
+            return totals
+        return _Totals(basis, session.created_at)
+
+    def _write_positions(
+        self, units: Sequence[Stored], stored_turns: Sequence[Turn], new_turns: Sequence[Turn]
+    ) -> None:
+        by_unit = defaultdict(list)
+        for turn in new_turns:
+            by_unit[turn.unit.key].append(turn)
+        for stored in units:
+            key = stored.unit.key
+            earlier = (turn for turn in stored_turns if turn.unit.key == key)
+            last = max((turn.passages[-1].number for turn in earlier), default=-1)
+            self._tables.put_positions(stored.id, by_unit[key], last + 1)
+
+    def _write_visits(self, session: Session, directories: set[str]) -> None:
+        self._tables.put_visits(session.id, directories)
+        for directory in directories:
             if not (session.cwd and directory.startswith(f"{session.cwd}/")):
-                checkouts.checkout_of(directory)  # which remembers it
-        tables.put_ledger(session_id, ledger)
-        cost = total_cost(line.cost for line in ledger if not line.inherited)
-        tables.put_session(session._replace(cost=cost), own_turns)
+                self._checkouts.checkout_of(directory)  # which remembers it
+
+
+def _copy(totals: _Totals) -> _Totals:
+    return _Totals(*map(copy.copy, astuple(totals)))

@@ -5,26 +5,25 @@ killed at any moment and run again.
 """
 
 import os
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import AbstractContextManager, suppress
 
 from codex_browser.base import system
-from codex_browser.base.errors import BrowserError, UnusableIndexError, UnwritableIndexError
-from codex_browser.base.files import exclusively, private_folder
+from codex_browser.base.errors import BrowserError, UnusableIndexError
 from codex_browser.base.settings import Price, read_settings
 from codex_browser.catalogue import repair
 from codex_browser.catalogue.connection import (
-    LOCK_FILE,
+    is_checked,
     leave_memory,
     open_catalogue,
     shard_folder,
     start_afresh,
+    write_lock,
 )
 from codex_browser.catalogue.indexing import (
     Job,
     TextIndex,
     by_shard,
-    compare,
     is_small,
     reading_units,
     store_readings,
@@ -33,7 +32,7 @@ from codex_browser.catalogue.indexing import (
 from codex_browser.catalogue.kept import list_units
 from codex_browser.catalogue.summaries import write_summaries
 from codex_browser.catalogue.tables import Tables
-from codex_browser.model import Session
+from codex_browser.model import Home, Session
 from codex_browser.sources.protocol import Listing, Source
 
 # From sessions, each with the commits that it announced, to the files that git says they changed.
@@ -44,7 +43,39 @@ def _nothing() -> None:
     pass
 
 
+def is_current(home: Home, listing: Listing, with_git: bool = True) -> bool:
+    """Return whether the index holds exactly these units, at the prices in the settings."""
+    with suppress(UnusableIndexError), open_catalogue(home) as tables:
+        return (
+            tables.holds_exactly(listing.units)
+            and tables.problems() == list(listing.problems)
+            and _new_prices(tables) is None
+            and not (with_git and tables.unasked_of_git())
+        )
+    return False
+
+
+def needs_nothing(home: Home, listing: Listing) -> bool:
+    """Return whether a command can use the index with no check, update or scrub."""
+    leave_memory(home)
+    if not is_checked(home) or not is_current(home, listing):
+        return False
+    with open_catalogue(home) as tables:
+        return not tables.stale_shards()
+
+
+def _new_prices(tables: Tables) -> Mapping[str, Price] | None:
+    """Return the prices in the settings, if they have changed and can be read."""
+    with suppress(BrowserError):
+        prices = read_settings().prices
+        if prices != tables.own_prices():
+            return prices
+    return None
+
+
 class Sync:
+    """Writes one home's index."""
+
     def __init__(
         self,
         source: Source,
@@ -54,16 +85,22 @@ class Sync:
         ask_git: AskGit | None = None,
     ) -> None:
         """`changed` is called after each step, and `waiting` when another instance is writing."""
-        self._source, self._home, self._texts = source, source.home, texts
-        self._changed, self._waiting, self._ask_git = changed, waiting, ask_git
+        self._source = source
+        self._home = source.home
+        self._texts = texts
+        self._changed = changed
+        self._waiting = waiting
+        self._ask_git = ask_git
+        self.prose_first = False  # for someone who searches while a backlog is read
 
     def check(self) -> None:
-        """Empty a damaged index, so that the next update builds it anew."""
-        repair.clear_if_damaged(self._home, self._waiting)
+        """Read the whole index, and empty it if it is damaged. The next update builds it anew."""
+        repair.clear_if_damaged(self._home, self._texts, self._waiting)
 
     def update(self, listing: Listing | None = None) -> None:
+        """Bring the index up to date. Pass a `listing` that was just made, to spare another."""
         leave_memory(self._home)
-        if not self.is_current(listing or list_units(self._source)):
+        if not is_current(self._home, listing or list_units(self._source), bool(self._ask_git)):
             self._catch_up()
 
     def _catch_up(self) -> None:
@@ -71,11 +108,12 @@ class Sync:
             repair.write_or_start_over(self._home, self._read_backlog)
 
     def update_paths(self, paths: Collection[str]) -> None:
+        """Bring the index up to date after these files have changed."""
         if not self._read_on(paths):
             self._catch_up()
 
     def _read_on(self, paths: Collection[str]) -> bool:
-        """A short cut for changes to known files, which lists nothing. Whether it could take it."""
+        """Read changes to known files, without listing the home. Return False if that fails."""
         with suppress(UnusableIndexError), self._locked():
             with open_catalogue(self._home) as tables:
                 known = [tables.units(path=path) for path in paths]
@@ -94,7 +132,7 @@ class Sync:
             self._read_backlog()
 
     def erase(self) -> None:
-        """Leave no word of any unit that is gone. A text index keeps those until it is rebuilt."""
+        """Remove every word of the units that are gone, by dropping the shards that had them."""
         with self._locked():
             try:
                 take_inventory(self._source, self._texts, self._changed)
@@ -102,37 +140,12 @@ class Sync:
             except (BrowserError, OSError):  # a full disk too: removing files still works there
                 start_afresh(self._home)
 
-    def is_current(self, listing: Listing) -> bool:
-        with suppress(UnusableIndexError), open_catalogue(self._home) as tables:
-            if self._new_prices(tables) is not None:
-                return False
-            same_problems = tables.problems() == list(listing.problems)
-            unasked = self._ask_git and tables.unasked_of_git()
-            return same_problems and not (unasked or compare(listing, tables.units()))
-        return False
-
-    @contextmanager
-    def _locked(self) -> Iterator[None]:
-        leave_memory(self._home)
-        folder = self._home.cache
-        try:
-            with exclusively(os.path.join(private_folder(folder), LOCK_FILE), self._waiting):
-                yield
-        except OSError as error:
-            message = f"Cannot write the index in {folder}: {error.strerror}."
-            raise UnwritableIndexError(message) from error
-
-    def _new_prices(self, tables: Tables) -> Mapping[str, Price] | None:
-        """Return the prices in the settings, if they have changed and can be read."""
-        with suppress(BrowserError):
-            prices = read_settings().prices
-            if prices != tables.own_prices():
-                return prices
-        return None
+    def _locked(self) -> AbstractContextManager[None]:
+        return write_lock(self._home, self._waiting)
 
     def _apply_prices(self) -> None:
         with open_catalogue(self._home) as tables:
-            prices = self._new_prices(tables)
+            prices = _new_prices(tables)
         if prices is not None:
             with open_catalogue(self._home, writing=True) as tables:
                 tables.put_own_prices(prices)
@@ -144,11 +157,9 @@ class Sync:
         # Listed anew, since another instance may have indexed later changes while this one waited.
         unread = take_inventory(self._source, self._texts, self._changed)
         if not is_small(unread):
-            from codex_browser.catalogue.worker_pool import (
-                read_in_workers,  # multiprocessing is slow to load
-            )
+            from codex_browser.catalogue import worker_pool  # multiprocessing is slow to load
 
-            read_in_workers(self._source, self._texts, self._changed)
+            worker_pool.read_in_workers(self._source, self._texts, self._changed, self.prose_first)
             unread = take_inventory(self._source, self._texts, self._changed)
         self._read_here(unread)
 
@@ -161,14 +172,14 @@ class Sync:
             self._note_git_files(self._ask_git)
 
     def _note_git_files(self, ask_git: AskGit) -> None:
-        """Last, so that neither the list nor a search waits for git."""
+        """Store the files that git says each session changed. Nothing else waits for this."""
         with open_catalogue(self._home) as tables:
             unasked = tables.unasked_of_git()
         if unasked:
-            found = ask_git(unasked)
+            files = ask_git(unasked)
             with open_catalogue(self._home, writing=True) as tables:
                 for session, _ in unasked:
-                    tables.put_git_files(session.id, found.get(session.id, ()))
+                    tables.put_git_files(session.id, files.get(session.id, ()))
             self._changed()
 
     def _drop_stale_shards(self) -> None:

@@ -1,4 +1,7 @@
-"""Values as the catalogue stores them: JSON behind a checksum, since SQLite keeps none."""
+"""The catalogue's tables. A method of `Tables` is one question or one change.
+
+Most values are stored as JSON behind a checksum, since SQLite keeps none.
+"""
 
 import sqlite3
 import zlib
@@ -13,13 +16,14 @@ from msgspec.structs import astuple
 from codex_browser.base.errors import UnusableIndexError
 from codex_browser.base.settings import Price
 from codex_browser.catalogue.prices import Rate
-from codex_browser.catalogue.turn_stats import LedgerLine
+from codex_browser.catalogue.turn_stats import TURN_STATS_SCHEMA, TurnStatsTable
 from codex_browser.model import Cost, Goal, Passage, Session, Turn, Unit, Usage
 from codex_browser.sources.protocol import Outline
 
 _CHECKSUM_BYTES = 4
 _ZLIB_MARK = b"x"  # with which no JSON starts
-_SESSION_USAGE, _SESSION_COST = Session._fields.index("usage"), Session._fields.index("cost")
+_SESSION_USAGE = Session._fields.index("usage")
+_SESSION_COST = Session._fields.index("cost")
 _PASSAGE_USAGE = Passage._fields.index("usage")
 _PASSAGE_REQUESTS = Passage._fields.index("requests")
 _PASSAGE_GOAL = Passage._fields.index("goal")
@@ -31,7 +35,7 @@ def encode(value: object) -> bytes:
 
 
 def encode_compressed(value: object) -> bytes:
-    """For the bulk of the catalogue, which is not read at each start."""
+    """Encode a value of the catalogue's bulk, which is not read at each start."""
     data = zlib.compress(orjson.dumps(value, default=tuple), 1)
     return _checksum(data) + data
 
@@ -45,6 +49,11 @@ def decode(row: object) -> Any:
 
 def _checksum(data: bytes) -> bytes:
     return zlib.crc32(data, 1).to_bytes(_CHECKSUM_BYTES)
+
+
+def _unit_checksum(unit: Unit) -> int:
+    text = f"{unit.key} {unit.version} {unit.path} {unit.size} {unit.modified:f}"
+    return zlib.crc32(text.encode(errors="replace"))
 
 
 def decode_session(row: object) -> Session:
@@ -62,15 +71,20 @@ def decode_passage(row: object) -> Passage:
     return Passage._make(fields)
 
 
-SCHEMA = """
+SCHEMA = f"""
 CREATE TABLE units (
     id INTEGER PRIMARY KEY AUTOINCREMENT, session TEXT, shard INT, complete INT, passages INT,
-    key TEXT UNIQUE, version TEXT, path TEXT, size INT, modified REAL
+    key TEXT UNIQUE, version TEXT, path TEXT, size INT, modified REAL, checksum INT
 );
 -- How many passages each shard must have, if it is whole.
-CREATE VIEW shard_sizes AS SELECT shard, sum(passages) FROM units WHERE complete GROUP BY shard;
+CREATE VIEW shard_sizes AS SELECT shard, sum(passages * complete) FROM units
+    WHERE complete OR id IN prose_only GROUP BY shard;
+-- Units that are not scanned yet, but whose shard has their prose, a stretch for each passage.
+CREATE TABLE prose_only (unit INTEGER PRIMARY KEY);
 CREATE INDEX units_of_session ON units (session);
-CREATE TABLE outlines (unit INTEGER PRIMARY KEY, outline BLOB, positions BLOB);
+CREATE TABLE outlines (unit INTEGER PRIMARY KEY, outline BLOB);
+CREATE TABLE positions (unit INT, number INT, position BLOB, PRIMARY KEY (unit, number))
+    WITHOUT ROWID;
 -- Why a unit could not be read, where it has no session to say so.
 CREATE TABLE unreadable (unit INTEGER PRIMARY KEY, problem TEXT);
 CREATE TABLE links (unit INT, name TEXT, offered INT, PRIMARY KEY (unit, name, offered))
@@ -79,14 +93,15 @@ CREATE INDEX links_by_name ON links (name);
 CREATE TABLE passages (unit INT, number INT, revision INT, passage BLOB, UNIQUE (unit, number));
 CREATE INDEX passages_by_revision ON passages (unit, revision);
 CREATE TABLE sessions (
-    id TEXT PRIMARY KEY, revision INT, summary BLOB, changed BLOB, commits BLOB, progress TEXT
+    number INTEGER PRIMARY KEY, id TEXT UNIQUE, revision INT, progress TEXT, summary BLOB,
+    commits BLOB, changed BLOB
 );
 -- What git says that a session changed, as of when it had got so far.
 CREATE TABLE git_files (session TEXT PRIMARY KEY, progress TEXT, paths BLOB);
 CREATE INDEX sessions_by_revision ON sessions (revision);
 -- The directories that a session went to besides its own, one to a line.
 CREATE TABLE visits (session TEXT PRIMARY KEY, directories BLOB);
-CREATE TABLE ledgers (session TEXT PRIMARY KEY, ledger BLOB);
+{TURN_STATS_SCHEMA}
 -- The prices of the models seen so far, since the whole list is slow to load.
 CREATE TABLE rates (model TEXT, fast INT, rates BLOB, PRIMARY KEY (model, fast));
 CREATE TABLE windows (model TEXT PRIMARY KEY, tokens INT);
@@ -107,7 +122,8 @@ UPDATE sqlite_sequence SET seq = seq + 1000000;
 UPDATE state SET identity = random();
 """
 # The passages of the last few long units stay in memory, so that an append decodes only its own.
-_LONG_UNIT, _CACHED_UNITS = 200, 4
+LONG_UNIT = 200
+CACHED_UNITS = 4
 _passage_cache: OrderedDict[tuple[int, int], tuple[int, list[Passage]]] = OrderedDict()
 
 
@@ -136,17 +152,26 @@ class Position(NamedTuple):
 
 class Tables:
     def __init__(self, connection: sqlite3.Connection) -> None:
-        self._sql, self._sql_many = connection.execute, connection.executemany
+        self._sql = connection.execute
+        self._sql_many = connection.executemany
+        self.turn_stats = TurnStatsTable(connection)
 
     def revision(self) -> Revision:
         return Revision(*self._one("SELECT identity, revision FROM state"))
 
     def check(self) -> None:
-        """SQLite can read past a damaged page and find no row. Passages, the bulk, are counted."""
+        """Raise if a table is damaged. SQLite can read past a damaged page and find no row.
+
+        Passages, the bulk, are left out: they are counted whenever they are read.
+        """
         query = "SELECT name FROM sqlite_master WHERE type = 'table' AND name != 'passages'"
         for (table,) in self._sql(query).fetchall():
             if self._one(f"PRAGMA integrity_check({table})")[0] != "ok":
                 raise UnusableIndexError(f"The index is damaged: its {table} are not whole.")
+        checksums = sum(_unit_checksum(stored.unit) for stored in self.units())
+        if checksums != self._one("SELECT coalesce(sum(checksum), 0) FROM units")[0]:
+            raise UnusableIndexError("The index is damaged: a unit is not as it was written.")
+        self.turn_stats.check()
 
     def _one(self, query: str, *values: object) -> sqlite3.Row:
         row: sqlite3.Row | None = self._sql(query, values).fetchone()
@@ -155,7 +180,7 @@ class Tables:
         return row
 
     def problems(self) -> list[str]:
-        """What the home's last listing could not reach."""
+        """Return what the home's last listing could not reach."""
         return str(self._one("SELECT problems FROM state")[0]).splitlines()
 
     def unreadable(self) -> list[str]:
@@ -169,7 +194,12 @@ class Tables:
     def units(self, **equal: str | int) -> list[Stored]:
         where = " AND ".join(["1", *(f"{column} = ?" for column in equal)])
         rows = self._sql(f"SELECT * FROM units WHERE {where}", [*equal.values()])
-        return [Stored._make((*row[:4], Unit._make(row[5:]))) for row in rows]
+        return [Stored._make((*row[:4], Unit._make(row[5:-1]))) for row in rows]
+
+    def holds_exactly(self, units: Sequence[Unit]) -> bool:
+        """Return whether these are all of its units, each read whole in this very version."""
+        row = self._one("SELECT count(*), total(complete), coalesce(sum(checksum), 0) FROM units")
+        return tuple(row) == (len(units), len(units), sum(map(_unit_checksum, units)))
 
     def unit_sessions(self) -> dict[int, str]:
         return dict(self._sql("SELECT id, session FROM units WHERE session NOT NULL"))
@@ -183,20 +213,21 @@ class Tables:
         return dict(self._sql(query, [shard]))
 
     def offering(self, name: str) -> list[Stored]:
+        """Return the units that offer a name."""
         rows = self._sql("SELECT unit FROM links WHERE name = ? AND offered", [name]).fetchall()
-        return self.units(key=name) + [each for (unit,) in rows for each in self.units(id=unit)]
+        return self.units(key=name) + [stored for (unit,) in rows for stored in self.units(id=unit)]
 
     def needing(self, stored: Stored) -> list[Stored]:
-        """The units that need a name which this one offers."""
+        """Return the units that need a name which this one offers."""
         rows = self._sql(
             "SELECT DISTINCT unit FROM links WHERE NOT offered AND name IN "
             "(SELECT ? UNION SELECT name FROM links WHERE unit = ? AND offered)",
             [stored.unit.key, stored.id],
         ).fetchall()
-        return [each for (unit,) in rows for each in self.units(id=unit)]
+        return [needy for (unit,) in rows for needy in self.units(id=unit)]
 
     def links(self, offered: bool) -> dict[int, list[str]]:
-        """By unit, the names that it offers besides its key, or else those that it needs."""
+        """Return the names that each unit offers besides its key, or else those that it needs."""
         names: dict[int, list[str]] = {}
         for unit, name in self._sql("SELECT unit, name FROM links WHERE offered = ?", [offered]):
             names.setdefault(unit, []).append(name)
@@ -212,59 +243,82 @@ class Tables:
         )
 
     def put_outline(self, outline: Outline, count: int, shard: int) -> Stored:
-        """Stores all of it but its passages, of which it has `count`."""
+        """Store an outline without its passages, of which it has `count`."""
+        unit = outline.unit
+        checksum = _unit_checksum(unit)
         self._sql(
             "INSERT OR REPLACE INTO units VALUES "
-            "((SELECT id FROM units WHERE key = ?), ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            [outline.unit.key, outline.session, shard, outline.complete, count, *outline.unit],
+            "((SELECT id FROM units WHERE key = ?), ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            [unit.key, outline.session, shard, outline.complete, count, *unit, checksum],
         )
         (stored,) = self.units(key=outline.unit.key)
         rest = outline.notes, count, outline.needs, outline.offers, outline.problem
-        self._sql("REPLACE INTO outlines VALUES (?, ?, ?)", [stored.id, encode(rest), encode([])])
+        self._sql("REPLACE INTO outlines VALUES (?, ?)", [stored.id, encode(rest)])
+        self._sql("DELETE FROM positions WHERE unit = ? AND number >= ?", [stored.id, count])
         cut = self._sql("DELETE FROM passages WHERE unit = ? AND number >= ?", [stored.id, count])
         if cut.rowcount:
             self._sql("REPLACE INTO stale_shards VALUES (?)", [shard])
+        self._sql("DELETE FROM prose_only WHERE unit = ?", [stored.id])
         self._sql("DELETE FROM unreadable WHERE unit = ?", [stored.id])
         if outline.problem and not outline.session:
             self._sql("INSERT INTO unreadable VALUES (?, ?)", [stored.id, outline.problem])
         self._sql("DELETE FROM links WHERE unit = ?", [stored.id])
-        links = [(name, False) for name in outline.needs] + [
-            (name, True) for name in outline.offers
-        ]
-        self._sql_many("REPLACE INTO links VALUES (?, ?, ?)", [(stored.id, *at) for at in links])
+        links = [(stored.id, name, False) for name in outline.needs]
+        links += [(stored.id, name, True) for name in outline.offers]
+        self._sql_many("REPLACE INTO links VALUES (?, ?, ?)", links)
         return stored
 
     def remove_unit(self, stored: Stored) -> None:
         self._sql("DELETE FROM units WHERE id = ?", [stored.id])
-        for table in ("outlines", "unreadable", "links", "passages"):
+        for table in ("outlines", "unreadable", "links", "passages", "positions", "prose_only"):
             self._sql(f"DELETE FROM {table} WHERE unit = ?", [stored.id])
         self._sql("REPLACE INTO stale_shards VALUES (?)", [stored.shard])
+
+    def prose_only(self) -> set[int]:
+        """Return the units of which only the prompts and answers can be searched so far."""
+        return {unit for (unit,) in self._sql("SELECT unit FROM prose_only")}
+
+    def put_prose_only(self, unit_ids: Iterable[int]) -> None:
+        query = "REPLACE INTO prose_only SELECT id FROM units WHERE id = ? AND NOT complete"
+        self._sql_many(query, [(unit_id,) for unit_id in unit_ids])
+
+    def sessions_without_text(self) -> set[str]:
+        """Return the sessions with a unit that the text index has nothing of."""
+        query = "SELECT session FROM units WHERE NOT complete AND id NOT IN prose_only"
+        return {session for (session,) in self._sql(query) if session}
 
     def stale_shards(self) -> list[int]:
         return [shard for (shard,) in self._sql("SELECT shard FROM stale_shards")]
 
     def mark_unread(self, shard: int) -> None:
         self._sql("UPDATE units SET complete = 0 WHERE shard = ?", [shard])
+        self._forget_prose(shard)
 
     def mark_clean(self, shard: int) -> None:
         self._sql("DELETE FROM stale_shards WHERE shard = ?", [shard])
+        self._forget_prose(shard)
+
+    def _forget_prose(self, shard: int) -> None:
+        query = "DELETE FROM prose_only WHERE unit IN (SELECT id FROM units WHERE shard = ?)"
+        self._sql(query, [shard])
 
     # Passages
 
     def _passages(self, unit_id: int, count: int) -> list[Passage]:
         identity, revision = self.revision()
         since, known = _passage_cache.pop((identity, unit_id), (-1, []))
-        by_number = dict(enumerate(known[:count]))
         query = "SELECT passage FROM passages WHERE unit = ? AND revision >= ?"
-        for (row,) in self._sql(query, [unit_id, since]):
-            passage = decode_passage(row)
-            by_number[passage.number] = passage
-        if sorted(by_number) != list(range(count)):
+        written = [decode_passage(row) for (row,) in self._sql(query, [unit_id, since])]
+        passages = known[:count]
+        for passage in sorted(written, key=lambda passage: passage.number):
+            if passage.number > len(passages):
+                break
+            passages[passage.number : passage.number + 1] = [passage]
+        if len(passages) != count:
             raise UnusableIndexError("The index is damaged: a passage is missing.")
-        passages = [by_number[number] for number in range(count)]
-        if count >= _LONG_UNIT:
+        if count >= LONG_UNIT:
             _passage_cache[identity, unit_id] = revision, passages
-            if len(_passage_cache) > _CACHED_UNITS:
+            if len(_passage_cache) > CACHED_UNITS:
                 _passage_cache.popitem(last=False)
         return passages
 
@@ -283,26 +337,33 @@ class Tables:
             [(unit_id, number, passage) for number, passage in encoded.items()],
         )
 
-    def positions(self, unit_id: int) -> list[Position | None]:
-        """By the number of the passage. One that is in no turn has None."""
-        row = self._sql("SELECT positions FROM outlines WHERE unit = ?", [unit_id]).fetchone()
-        return [each and Position(*each) for each in decode(row[0])] if row else []
+    def positions(self, unit_id: int) -> dict[int, Position]:
+        """Return the position of each passage that is in a turn, by its number."""
+        rows = self._sql("SELECT number, position FROM positions WHERE unit = ?", [unit_id])
+        return {number: Position(*decode(row)) for number, row in rows}
 
     def place(self, unit_id: int, number: int) -> tuple[Passage, Position | None] | None:
-        """One passage, with its position. None if its session is not arranged that far."""
-        row = self._sql("SELECT positions FROM outlines WHERE unit = ?", [unit_id]).fetchone()
-        positions, passage = decode(row[0]) if row else [], self.passage(unit_id, number)
-        if not passage or number >= len(positions):
+        """Return one passage, with its position if it is in a turn."""
+        passage = self.passage(unit_id, number)
+        if passage is None:
             return None
-        return passage, positions[number] and Position(*positions[number])
+        query = "SELECT position FROM positions WHERE unit = ? AND number = ?"
+        row = self._sql(query, [unit_id, number]).fetchone()
+        return passage, Position(*decode(row[0])) if row else None
 
-    def put_positions(self, unit_id: int, positions: Sequence[Position | None]) -> None:
-        self._sql("UPDATE outlines SET positions = ? WHERE unit = ?", [encode(positions), unit_id])
+    def put_positions(self, unit_id: int, turns: Iterable[Turn], first: int) -> None:
+        """Replace the positions of a unit's passages from number `first` on, by its turns."""
+        self._sql("DELETE FROM positions WHERE unit = ? AND number >= ?", [unit_id, first])
+        for turn in turns:
+            position = encode([turn.number, turn.inherited, turn.undone])
+            rows = [(unit_id, passage.number, position) for passage in turn.passages]
+            self._sql_many("REPLACE INTO positions VALUES (?, ?, ?)", rows)
 
     def turns(self, **equal: str | int) -> Iterator[tuple[str, Turn]]:
-        """The turns that are stored in some units, or in all, each after its session's id."""
+        """Yield the turns of some units, or of all, each after its session's id."""
         for stored in self.units(**equal):
-            placed = zip(self.positions(stored.id), self.outline(stored).passages, strict=False)
+            positions = self.positions(stored.id)
+            placed = [(positions.get(p.number), p) for p in self.outline(stored).passages]
             for position, group in groupby(placed, key=lambda pair: pair[0]):
                 if position and stored.session:
                     passages = [passage for _, passage in group]
@@ -311,7 +372,7 @@ class Tables:
     # Sessions
 
     def sessions(self, since: int = -1) -> list[Session]:
-        """Those written after a revision."""
+        """Return the sessions that were written after a revision."""
         rows = self._sql("SELECT summary FROM sessions WHERE revision > ?", [since])
         return [decode_session(summary) for (summary,) in rows]
 
@@ -320,7 +381,7 @@ class Tables:
         return {session for (session,) in self._sql(query)}
 
     def changed_files(self) -> dict[str, str]:
-        """For each session, the paths that it changed, one to a line."""
+        """Return the paths that each session changed, one to a line."""
         changed = self.patched_files()
         for session, paths in self.git_files().items():
             changed[session] = f"{changed.get(session, '')}\n{paths}".lstrip("\n")
@@ -340,7 +401,7 @@ class Tables:
         self._sql("REPLACE INTO visits VALUES (?, ?)", [session_id, row])
 
     def _texts(self, query: str) -> dict[str, str]:
-        """By session, where it has one."""
+        """Run a query for sessions and their texts, and leave out the empty ones."""
         return {session: text for session, row in self._sql(query) if (text := decode(row))}
 
     def announced_commits(self) -> dict[str, list[str]]:
@@ -348,7 +409,7 @@ class Tables:
         return {session: commits.split() for session, commits in rows.items()}
 
     def unasked_of_git(self) -> list[tuple[Session, Sequence[str]]]:
-        """The sessions that have got further since git was asked, each with its commits."""
+        """Return the sessions that have gone on since git was asked, each with its commits."""
         rows = self._sql(
             "SELECT summary, commits FROM sessions LEFT JOIN git_files ON session = id "
             "WHERE sessions.progress != coalesce(git_files.progress, '')"
@@ -361,36 +422,36 @@ class Tables:
             [encode("\n".join(sorted(paths))), session_id],
         )
 
-    def put_session(self, session: Session, own_turns: Sequence[Turn]) -> None:
-        changed = sorted({path for turn in own_turns for path in turn.changed})
-        commits = [commit for turn in own_turns for commit in turn.commits]
-        ended = sum(turn.status != "unfinished" for turn in own_turns)
-        progress = f"{ended} {len(commits)}" if ended or commits else ""
-        self._sql(
-            "REPLACE INTO sessions SELECT ?, revision, ?, ?, ?, ? FROM state",
-            [
-                session.id,
-                encode(session),
-                encode_compressed("\n".join(changed)),
-                encode(" ".join(commits)),
-                progress,
-            ],
-        )
+    def session_revision(self, session_id: str) -> Revision | None:
+        """Return the revision in which a session was last written."""
+        query = "SELECT identity, sessions.revision FROM state, sessions WHERE id = ?"
+        row = self._sql(query, [session_id]).fetchone()
+        return Revision(*row) if row else None
+
+    def put_session(
+        self, session: Session, changed: Iterable[str], commits: Sequence[str], ended_turns: int
+    ) -> int:
+        """Store a session with the paths and commits of its own turns. Return its number."""
+        progress = f"{ended_turns} {len(commits)}" if ended_turns or commits else ""
+        paths = encode_compressed("\n".join(changed))
+        number = self._sql(
+            "REPLACE INTO sessions "
+            "SELECT (SELECT number FROM sessions WHERE id = ?), ?, revision, ?, ?, ?, ? FROM state",
+            [session.id, session.id, progress, encode(session), encode(" ".join(commits)), paths],
+        ).lastrowid
+        assert number is not None
+        return number
 
     def remove_session(self, session_id: str) -> None:
+        self._sql(
+            "DELETE FROM turn_stats WHERE session = (SELECT number FROM sessions WHERE id = ?)",
+            [session_id],
+        )
         self._sql("DELETE FROM sessions WHERE id = ?", [session_id])
         self._sql("DELETE FROM git_files WHERE session = ?", [session_id])
-        self._sql("DELETE FROM ledgers WHERE session = ?", [session_id])
         self._sql("DELETE FROM visits WHERE session = ?", [session_id])
 
-    # Costs
-
-    def ledgers(self) -> dict[str, list[LedgerLine]]:
-        rows = self._sql("SELECT session, ledger FROM ledgers")
-        return {session: list(map(LedgerLine._make, decode(row))) for session, row in rows}
-
-    def put_ledger(self, session_id: str, ledger: Sequence[LedgerLine]) -> None:
-        self._sql("REPLACE INTO ledgers VALUES (?, ?)", [session_id, encode_compressed(ledger)])
+    # Prices
 
     def own_prices(self) -> dict[str, Price]:
         rows = self._sql("SELECT model, price FROM own_prices")

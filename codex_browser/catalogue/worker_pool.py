@@ -4,18 +4,21 @@ import multiprocessing
 import os
 import signal
 import threading
-from collections.abc import Callable
-from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
+from collections.abc import Callable, Iterator
+from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, as_completed, wait
 from concurrent.futures.process import BrokenProcessPool
+from contextlib import contextmanager
 
 from codex_browser.base import system
 from codex_browser.base.errors import BrowserError
+from codex_browser.catalogue.connection import open_catalogue
 from codex_browser.catalogue.indexing import (
     Job,
     Reading,
     TextIndex,
     by_shard,
     is_small,
+    read_prose,
     reading_units,
     store_readings,
     take_inventory,
@@ -26,17 +29,25 @@ from codex_browser.sources.protocol import Source
 MOST_WORKERS = 4
 # The first jobs are small, so that recent sessions are soon searchable. Later ones soon grow
 # large, as each leaves a part of the text index that repeats most words of the others.
-_FIRST_JOB_BYTES, _LARGEST_JOB_BYTES = 8 * 2**20, 384 * 2**20
+_FIRST_JOB_BYTES = 8 * 2**20
+_LARGEST_JOB_BYTES = 384 * 2**20
 
 
-def read_in_workers(source: Source, texts: TextIndex, changed: Callable[[], object]) -> None:
-    """Returns once little is left. The home is listed again after each job, so that a session
-    which is being written does not wait behind the whole backlog."""
+def read_in_workers(
+    source: Source, texts: TextIndex, changed: Callable[[], object], prose_first: bool = False
+) -> None:
+    """Read the backlog until little is left.
+
+    The home is listed again after each job, so that a session which is being written does not wait
+    behind the whole backlog. `prose_first` costs a little more in all, and suits someone who
+    searches meanwhile.
+    """
     count = min(MOST_WORKERS, os.cpu_count() or 1)
     running: dict[Future[list[Reading]], int] = {}  # with the shard that each writes
     budget = _FIRST_JOB_BYTES
-    context = multiprocessing.get_context("spawn")
-    with ProcessPoolExecutor(count, context, initializer=_prepare_worker) as pool:
+    with _worker_pool(count) as pool:
+        if prose_first and source.reads_prose_first:
+            _read_all_prose(pool, source, texts, changed)
         while True:
             unread = take_inventory(source, texts, changed, running.values())
             queues = [] if is_small(unread) else by_shard(unread)
@@ -50,11 +61,33 @@ def read_in_workers(source: Source, texts: TextIndex, changed: Callable[[], obje
                 return
             for future in wait(running, return_when=FIRST_COMPLETED).done:
                 del running[future]
-                try:
-                    store_readings(source, future.result())
-                except BrokenProcessPool as error:
-                    raise BrowserError("An indexing process was killed. Run this again.") from error
+                store_readings(source, future.result())
                 changed()
+
+
+@contextmanager
+def _worker_pool(count: int) -> Iterator[ProcessPoolExecutor]:
+    context = multiprocessing.get_context("spawn")
+    try:
+        with ProcessPoolExecutor(count, context, initializer=_prepare_worker) as pool:
+            yield pool
+    except BrokenProcessPool as error:
+        raise BrowserError("An indexing process was killed. Run this again.") from error
+
+
+def _read_all_prose(
+    pool: ProcessPoolExecutor, source: Source, texts: TextIndex, changed: Callable[[], object]
+) -> None:
+    with open_catalogue(source.home) as tables:
+        done = tables.prose_only()
+        unscanned = tables.units(complete=False)
+    unread = [(stored, stored.unit) for stored in unscanned if stored.id not in done]
+    futures = [pool.submit(read_prose, source, texts, job) for job in by_shard(unread)]
+    for future in as_completed(futures):
+        unit_ids = future.result()
+        with open_catalogue(source.home, writing=True) as tables:
+            tables.put_prose_only(unit_ids)
+        changed()
 
 
 def _read_job(source: Source, texts: TextIndex, job: Job) -> list[Reading]:
@@ -63,21 +96,23 @@ def _read_job(source: Source, texts: TextIndex, job: Job) -> list[Reading]:
 
 
 def _urgency(queue: Job) -> tuple[bool, int]:
-    """A session that is being written, then the heaviest, so that the workers finish together."""
+    """Put a session that is being written first, then the heaviest, so that all end together."""
     return not any(stored.complete for stored, _ in queue), -unread_bytes(queue)
 
 
 def _start_of(queue: Job, budget: int) -> Job:
+    """Return the first units of a queue, up to the one that uses up the budget of bytes."""
     job = []
-    for each in queue:
-        job.append(each)
-        if (budget := budget - unread_bytes([each])) <= 0:
+    for pending in queue:
+        job.append(pending)
+        budget -= unread_bytes([pending])
+        if budget <= 0:
             break
     return job
 
 
 def _prepare_worker() -> None:
-    """A worker yields to the screen, and does not outlive a parent that was killed."""
+    """Make a worker yield to the screen, and end with a parent that was killed."""
 
     def follow_parent() -> None:
         if parent := multiprocessing.parent_process():
@@ -86,4 +121,5 @@ def _prepare_worker() -> None:
 
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     system.lower_priority()
+    system.collect_garbage_less_often()
     threading.Thread(target=follow_parent, daemon=True).start()

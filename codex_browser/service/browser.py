@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from codex_browser.base.errors import BrowserError, UnwritableIndexError
 from codex_browser.base.timeouts import Attempt
 from codex_browser.catalogue import repair
+from codex_browser.catalogue.connection import is_checked
 from codex_browser.catalogue.indexed_home import IndexedHome
 from codex_browser.catalogue.kept import list_units
 from codex_browser.catalogue.library import (
@@ -17,6 +18,7 @@ from codex_browser.catalogue.library import (
     SlowHomeError,
     resolve,
 )
+from codex_browser.catalogue.sync import Sync, needs_nothing
 from codex_browser.manage.trash import Trash
 from codex_browser.model import Agent, Home, Session, Transcript
 from codex_browser.service.scope import PATIENCE_SECONDS, Scope
@@ -25,7 +27,6 @@ from codex_browser.sources.registry import open_source
 
 # A list needs no text index, so the screen paints it before that is loaded.
 if TYPE_CHECKING:
-    from codex_browser.catalogue.sync import Sync
     from codex_browser.search.searcher import Searcher
 
 
@@ -140,18 +141,20 @@ class Browser:
             try:
                 if not listing.finished():
                     raise SlowHomeError(index.path)
+                if not rebuild and needs_nothing(index.home, listing.result()):
+                    continue
                 sync = self.sync(index.source, lambda: self.observer.indexed(library))
                 if rebuild:
                     sync.rebuild()
                     continue
-                if not index.sessions:
+                if not is_checked(index.home):
                     sync.check()
                 sync.update(listing.result())
             except BrowserError as error:
                 errors[index.path] = error
         return errors
 
-    def sync(self, source: Source, changed: Callable[[], object] = lambda: None) -> "Sync":
+    def sync(self, source: Source, changed: Callable[[], object] = lambda: None) -> Sync:
         from codex_browser.service.syncing import sync_of
 
         return sync_of(source, changed, self.observer.waiting)

@@ -21,6 +21,7 @@ class Health(Struct, frozen=True):
     problems: Sequence[str] = ()  # why a home is not shown as it is now
     left_out: Sequence[str] = ()  # why homes that were named are not shown at all
     unread: int = 0  # sessions that are not indexed yet
+    unsearched: int = 0  # those of them whose prompts and answers cannot be searched either
     unreadable: int = 0  # folders and databases
     unknown_formats: Sequence[str] = ()  # the stores that are newer than we know, or are skipped
     changed_agents: Sequence[str] = ()  # the titles of those that write what we do not read
@@ -94,6 +95,7 @@ class Monitor:
             problems=list(dict.fromkeys([*problems, *found])),
             left_out=self._browser.scope.problems,
             unread=library.unread,
+            unsearched=library.unsearched,
             unreadable=len(library.unreadable),
             unknown_formats=[line for each in library.homes for line in each.unknown_formats],
             changed_agents=list(dict.fromkeys(changed)),

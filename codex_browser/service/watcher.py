@@ -1,4 +1,4 @@
-"""What `indexer` starts. Each home has a thread, so that a slow one holds up no other.
+"""The process that keeps the indexes current while the screen is open, a thread for each home.
 
 Its arguments are five for each home. It prints a line of JSON for each report, and reads one for
 each home to rebuild. It ends when its input closes.
@@ -8,14 +8,17 @@ import json
 import os
 import sys
 import threading
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
-from codex_browser.base import log
+from codex_browser.base import log, system
 from codex_browser.catalogue.keeper import Keeper
+from codex_browser.catalogue.sync import Sync
 from codex_browser.catalogue.watch import keep_current
 from codex_browser.model import Home
 from codex_browser.service.syncing import sync_of
+from codex_browser.sources.protocol import Source
 from codex_browser.sources.registry import driver_named, open_source
 
 
@@ -23,6 +26,12 @@ def _report(home: Home, problem: str) -> None:
     line = json.dumps([home.path, problem.encode(errors="replace").decode()])
     with suppress(OSError):
         os.write(sys.stdout.fileno(), f"{line}\n".encode())
+
+
+def _sync_of(source: Source, changed: Callable[[], object]) -> Sync:
+    sync = sync_of(source, changed)
+    sync.prose_first = True
+    return sync
 
 
 def _follow(home: Home) -> None:
@@ -36,17 +45,18 @@ def _follow(home: Home) -> None:
         if keeper.poll():
             report()
 
-    keep_current(source, sync_of(source, report), report, keep_copies)
+    keep_current(source, _sync_of(source, report), report, keep_copies)
 
 
 def _rebuild(home: Home) -> None:
     try:
-        sync_of(open_source(home), partial(_report, home, "")).rebuild()
+        _sync_of(open_source(home), partial(_report, home, "")).rebuild()
     except Exception as error:
         _report(home, log.report(error))
 
 
 def main(words: list[str]) -> None:
+    system.collect_garbage_less_often()
     # On Windows, a library or a worker that starts while standard input is being read hangs.
     descriptor = os.dup(sys.stdin.fileno())
     os.dup2(os.open(os.devnull, os.O_RDONLY), sys.stdin.fileno())

@@ -1,14 +1,14 @@
-"""Ledgers added up: in all, and by period, repository, model, agent or session."""
+"""Turns added up: in all, and by period, repository, model, agent or session."""
 
 from collections import defaultdict
-from collections.abc import Callable, Container, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import date, timedelta
 from functools import cached_property
 from typing import NamedTuple
 
 from msgspec import Struct
 
-from codex_browser.catalogue.turn_stats import LedgerLine
+from codex_browser.catalogue.turn_stats import TurnStats
 from codex_browser.model import Cost, Session, Usage, total_cost
 
 PERIODS = ("day", "week", "month")
@@ -17,8 +17,10 @@ _SHORT_SHA = 7  # git abbreviates further in a small clone than in a large one
 
 
 class Work(NamedTuple):
+    """What one session did with one model in one day, or in a part of that day."""
+
     session: Session
-    line: LedgerLine
+    stats: TurnStats
     day: date  # in local time
 
 
@@ -28,36 +30,38 @@ class Figures(Struct, frozen=True, dict=True):
 
     @cached_property
     def sessions(self) -> int:
-        return len({each.session.id for each in self.work})
+        return len({work.session.id for work in self.work})
 
     @cached_property
     def turns(self) -> int:
-        return len({(each.session.id, each.line.turn) for each in self.work})
+        # A turn with several models has a row for each.
+        counts = {(work.session.id, work.stats.turn): work.stats.turns for work in self.work}
+        return sum(counts.values())
 
     @cached_property
     def commits(self) -> list[str]:
-        shas = (sha[:_SHORT_SHA] for each in self.work for sha in each.line.commits)
+        shas = (sha[:_SHORT_SHA] for work in self.work for sha in work.stats.commits.split())
         return list(dict.fromkeys(shas))
 
     @cached_property
     def added(self) -> int:
-        return sum(each.line.added for each in self.work)
+        return sum(work.stats.added for work in self.work)
 
     @cached_property
     def removed(self) -> int:
-        return sum(each.line.removed for each in self.work)
+        return sum(work.stats.removed for work in self.work)
 
     @cached_property
     def usage(self) -> Usage:
         return Usage(
-            input=sum(each.line.input for each in self.work),
-            cached=sum(each.line.cached for each in self.work),
-            output=sum(each.line.output for each in self.work),
+            input=sum(work.stats.input for work in self.work),
+            cached=sum(work.stats.cached for work in self.work),
+            output=sum(work.stats.output for work in self.work),
         )
 
     @cached_property
     def cost(self) -> Cost:
-        return total_cost(each.line.cost for each in self.work)
+        return total_cost(work.stats.cost for work in self.work)
 
     @property
     def tokens(self) -> int:
@@ -78,7 +82,7 @@ _LABELS: dict[str, Callable[[Work], str]] = {
     "week": lambda work: monday_of(work.day).isoformat(),
     "month": lambda work: work.day.isoformat()[:7],
     "repo": lambda work: work.session.repo_label or "(no repository)",
-    "model": lambda work: work.line.model or "(unknown model)",
+    "model": lambda work: work.stats.model or "(unknown model)",
     "agent": lambda work: work.session.agent,
     "session": lambda work: work.session.id,
 }
@@ -93,62 +97,51 @@ MEASURES: dict[str, Callable[[Figures], float]] = {
 
 def grouped(work: Iterable[Work], by: str, measure: str = "cost") -> list[Figures]:
     """Periods come oldest first, and anything else largest first."""
-    groups, label_of = defaultdict(list), _LABELS[by]
-    for each in work:
-        groups[label_of(each)].append(each)
+    groups = defaultdict(list)
+    label_of = _LABELS[by]
+    for part in work:
+        groups[label_of(part)].append(part)
     rows = [Figures(label, groups[label]) for label in sorted(groups)]
     if by not in PERIODS:
         rows.sort(key=lambda row: (-MEASURES[measure](row), -row.turns))
     return rows
 
 
-Ledger = tuple[Session, Sequence[LedgerLine]]
+Fork = tuple[Session, Sequence[TurnStats]]  # with the rows of the turns that it inherited
 Key = tuple[object, ...]
 
 
-def counted_lines(ledgers: Sequence[Ledger]) -> dict[str, list[LedgerLine]]:
-    """Return the lines that count for each session, by its id.
+def adopted_turns(
+    forks: Iterable[Fork], counted: Iterable[TurnStats]
+) -> dict[str, list[TurnStats]]:
+    """Return the inherited turns that count for each of these forks, whose sources are gone.
 
-    An inherited turn counts in the session that ran it. If that is gone, it counts in one fork.
+    Such a turn counts in one fork, unless it is among those `counted` already.
     """
-    counted = {}
-    for session, lines in ledgers:
-        counted[session.id] = [line for line in lines if not line.inherited]
-    orphans = [ledger for ledger in ledgers if _has_lost_source(ledger, counted)]
-    if not orphans:
-        return counted
-    seen = _all_keys(line for lines in counted.values() for line in lines)
-    for session, lines in sorted(orphans, key=_fullest_first):
-        inherited = [line for line in lines if line.inherited]
-        known_turns = {line.turn for line in inherited if not seen.isdisjoint(_keys(line))}
-        adopted = [line for line in inherited if line.turn not in known_turns]
-        counted[session.id] = [*adopted, *counted[session.id]]
-        seen |= _all_keys(adopted)
-    return counted
+    adopted = {}
+    seen = _all_keys(counted)
+    for session, rows in sorted(forks, key=_fullest_first):
+        known_turns = {row.turn for row in rows if not seen.isdisjoint(_keys(row))}
+        adopted[session.id] = [row for row in rows if row.turn not in known_turns]
+        seen |= _all_keys(adopted[session.id])
+    return adopted
 
 
-def _has_lost_source(ledger: Ledger, present: Container[str | None]) -> bool:
-    session, lines = ledger
-    if session.forked_from in present:
-        return False
-    return any(line.inherited for line in lines)
-
-
-def _fullest_first(ledger: Ledger) -> tuple[int, float, str]:
+def _fullest_first(fork: Fork) -> tuple[int, float, str]:
     """Order forks so that one which was made in the middle of a turn does not stand for it."""
-    session, lines = ledger
-    tokens = sum(line.input + line.output for line in lines if line.inherited)
+    session, rows = fork
+    tokens = sum(row.input + row.output for row in rows)
     return -tokens, session.created_at, session.id
 
 
-def _keys(line: LedgerLine) -> Iterator[Key]:
+def _keys(row: TurnStats) -> Iterator[Key]:
     """Yield what a copy of the turn may share with it. Agents give a copy a new id or time."""
-    yield "time", line.prompt_checksum, line.time
-    if line.id_checksum:
-        yield "id", line.prompt_checksum, line.id_checksum
+    yield "time", row.prompt_checksum, row.time
+    if row.id_checksum:
+        yield "id", row.prompt_checksum, row.id_checksum
     else:
-        yield "place", line.prompt_checksum, line.turn, line.input, line.output
+        yield "place", row.prompt_checksum, row.turn, row.input, row.output
 
 
-def _all_keys(lines: Iterable[LedgerLine]) -> set[Key]:
-    return {key for line in lines for key in _keys(line)}
+def _all_keys(rows: Iterable[TurnStats]) -> set[Key]:
+    return {key for row in rows for key in _keys(row)}

@@ -1,80 +1,125 @@
 """What was done and what it cost, counted by the time of each turn."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from datetime import date
+from itertools import chain
 
 from codex_browser.base.errors import BrowserError
-from codex_browser.catalogue.turn_stats import LedgerLine
+from codex_browser.catalogue.connection import open_catalogue
+from codex_browser.catalogue.turn_stats import TurnStats, TurnStatsTable
 from codex_browser.export.markdown import inline
 from codex_browser.masking.secrets import mask
-from codex_browser.model import public_json
+from codex_browser.model import Session, public_json
 from codex_browser.model.wording import price
+from codex_browser.open_homes import OpenHomes
 from codex_browser.search import periods
 from codex_browser.search.filters import Filter, period_in
 from codex_browser.search.query import Query, parse_query
 from codex_browser.search.tokenizer import fold
-from codex_browser.service.browser import Browser
 from codex_browser.sources import titles
 from codex_browser.stats import phrases
-from codex_browser.stats.figures import PERIODS, Figures, Ledger, Work, counted_lines, grouped
+from codex_browser.stats.figures import PERIODS, Figures, Work, adopted_turns, grouped
 
-Test = Callable[[LedgerLine], bool]
+Test = Callable[[TurnStats], bool]
 
 _TIME_FILTERS = ("after", "before", "on")
 
 
-def work_matching(browser: Browser, text: str) -> list[Work]:
-    """Filters of time and model choose turns. The rest of the query chooses sessions."""
+def work_matching(homes: OpenHomes, text: str) -> list[Work]:
+    """Return the work that a query names. Its filters of time and model choose turns."""
     query = parse_query(text)
     of_turns = _turn_filters(query)
     rest = query._replace(groups=[group for group in query.groups if group not in of_turns])
-    sessions = browser.sessions.values() if rest.is_empty else browser.searcher.run(rest).results()
-    counted = counted_lines(_ledgers(browser))
+    sessions = homes.sessions.values() if rest.is_empty else homes.searcher.run(rest).results()
+    periods_named = {given: _period(given) for group in of_turns for given in group}
+    cuts = [moment for period in periods_named.values() if period for moment in period]
+    counted = _counted_turns(homes, cuts)
     work = [
-        Work(session, line, date.fromtimestamp(line.time))
+        Work(session, stats, date.fromtimestamp(stats.time))
         for session in sessions
-        for line in counted.get(session.id, ())
+        for stats in counted.get(session.id, ())
     ]
-    models = {each.line.model or "" for each in work}
+    models = {part.stats.model or "" for part in work}
     for group in of_turns:
-        tests = [(_test(given, models), given.negated) for given in group]
-        work = [each for each in work if any(test(each.line) != no for test, no in tests)]
+        tests = [_test(given, periods_named[given], models) for given in group]
+        work = [part for part in work if any(test(part.stats) for test in tests)]
     return work
 
 
-def _ledgers(browser: Browser) -> list[Ledger]:
-    """Return the ledger of every session. Of its copies in several homes, the listed one counts."""
-    ledgers: dict[str, Ledger] = {}
-    for home in browser.library.homes:
-        stored = home.ledgers() if home.sessions else {}
-        for session in home.sessions.values():
-            listed = browser.sessions.get(session.id, session)
-            if listed.home == session.home:
-                ledgers[session.id] = (session, stored.get(session.id, ()))
-    return list(ledgers.values())
+def _counted_turns(homes: OpenHomes, cuts: Sequence[float]) -> dict[str, list[TurnStats]]:
+    """Return what counts for each session. An inherited turn counts in the session that ran it."""
+    counted = _ask_homes(homes, lambda table: table.daily_sums(cuts))
+    sessions = _counted_sessions(homes)
+    sourceless = [
+        session.id for session in sessions.values() if session.forked_from not in sessions
+    ]
+    inherited = _ask_homes(homes, lambda table: table.inherited(sourceless))
+    if not inherited:
+        return counted
+    prompts = {row.prompt_checksum for rows in inherited.values() for row in rows}
+    alike = _ask_homes(homes, lambda table: table.with_prompts(prompts))
+    forks = [(sessions[session_id], rows) for session_id, rows in inherited.items()]
+    for session_id, rows in adopted_turns(forks, chain(*alike.values())).items():
+        counted[session_id] = rows + counted.get(session_id, [])
+    return counted
+
+
+def _counted_sessions(homes: OpenHomes) -> dict[str, Session]:
+    """Return every session by its id. Of its copies in several homes, the listed one counts."""
+    sessions: dict[str, Session] = {}
+    for index in homes.library.homes:
+        sessions |= index.sessions
+    sessions.update(homes.sessions)
+    return sessions
+
+
+def _ask_homes(
+    homes: OpenHomes, ask: Callable[[TurnStatsTable], dict[str, list[TurnStats]]]
+) -> dict[str, list[TurnStats]]:
+    """Ask each home for rows by session, and keep those of the copy that counts."""
+    sessions = _counted_sessions(homes)
+    answer = {}
+    for index in homes.library.homes:
+        if not index.sessions:
+            continue
+        with open_catalogue(index.home) as tables:
+            by_session = ask(tables.turn_stats)
+        for session_id, rows in by_session.items():
+            if session_id in sessions and sessions[session_id].home == index.path:
+                answer[session_id] = rows
+    return answer
 
 
 def _turn_filters(query: Query) -> list[list[Filter]]:
-    names, found = (*_TIME_FILTERS, "model"), []
+    """Return the query's groups that have only filters of time and model."""
+    names = (*_TIME_FILTERS, "model")
+    groups = []
     for group in query.groups:
-        filters = [each for each in group if isinstance(each, Filter) and each.name in names]
+        filters = [given for given in group if isinstance(given, Filter) and given.name in names]
         if len(filters) == len(group):
-            found.append(filters)
-    return found
+            groups.append(filters)
+    return groups
 
 
-def _test(given: Filter, models: set[str]) -> Test:
-    if given.name == "model":
-        wanted = fold(given.value)
-        exact = {model for model in models if wanted == fold(model)}
-        fitting = exact or {model for model in models if wanted in fold(model)}
-        return lambda line: line.model in fitting
+def _period(given: Filter) -> periods.Period | None:
     if given.name == "on":
-        period = period_in(given.value)
-        return lambda line: period.start <= line.time < period.end
-    moment = periods.moment(given.value)
-    return lambda line: (line.time >= moment) == (given.name == "after")
+        return period_in(given.value)
+    if given.name == "after":
+        return periods.Period(periods.moment(given.value), math.inf)
+    if given.name == "before":
+        return periods.Period(-math.inf, periods.moment(given.value))
+    return None
+
+
+def _test(given: Filter, period: periods.Period | None, models: set[str]) -> Test:
+    if period:
+        return lambda stats: (period.start <= stats.time < period.end) != given.negated
+    wanted = fold(given.value)
+    exact = {model for model in models if wanted == fold(model)}
+    fitting = exact or {model for model in models if wanted in fold(model)}
+    return lambda stats: (stats.model in fitting) != given.negated
 
 
 def stats_json(total: Figures, rows: Sequence[Figures]) -> public_json.Json:
@@ -95,25 +140,25 @@ def _row(figures: Figures) -> public_json.Json:
     }
 
 
-def report_on(browser: Browser, query: str, by: str) -> str:
+def report_on(homes: OpenHomes, query: str, by: str) -> str:
     """On the time that the query names, or else on the latest day, week or month with any work."""
-    if not (work := work_matching(browser, query)):
+    if not (work := work_matching(homes, query)):
         return "No work to report.\n"
     if any(given.name in _TIME_FILTERS for given in parse_query(query).filters):
         days = [each.day for each in work]
         span = " to ".join(dict.fromkeys([str(min(days)), str(max(days))]))
-        return report(browser, Figures(span, work))
+        return report(homes, Figures(span, work))
     period = by if by in PERIODS else "day"
     latest = grouped(work, period)[-1]
-    return report(browser, Figures(phrases.title(latest.label, period), latest.work))
+    return report(homes, Figures(phrases.title(latest.label, period), latest.work))
 
 
-def report(browser: Browser, figures: Figures) -> str:
+def report(homes: OpenHomes, figures: Figures) -> str:
     """Markdown for a stand-up: each repository's sessions, and where each of them got to."""
     parts = [f"# {_text(figures.label)}", _summary(figures)]
     for repo in grouped(figures.work, "repo", "turns"):
-        sessions = sorted(grouped(repo.work, "session"), key=lambda row: row.work[0].line.time)
-        items = "\n".join(line for each in sessions for line in _item(browser, each))
+        sessions = sorted(grouped(repo.work, "session"), key=lambda row: row.work[0].stats.time)
+        items = "\n".join(line for each in sessions for line in _item(homes, each))
         parts += [f"## {_text(repo.label)}", _summary(repo), items]
     if caveats := phrases.caveats(figures):
         parts.append(f"*Cost: {'; '.join(caveats)}.*")
@@ -125,15 +170,16 @@ def _summary(figures: Figures) -> str:
     return " · ".join(filter(None, [*phrases.done(figures), cost]))
 
 
-def _item(browser: Browser, figures: Figures) -> Iterator[str]:
+def _item(homes: OpenHomes, figures: Figures) -> Iterator[str]:
     """A subagent's work is in the sums, but it is its parent that tells of it."""
-    session, last = figures.work[-1].session, figures.work[-1].line.turn
+    session = figures.work[-1].session
+    last = figures.work[-1].stats.turn
     if session.subagent and not figures.commits:
         return
     facts = ", ".join(filter(None, [phrases.lines(figures), *figures.commits]))
     yield f"- **{_text(session.title)}**" + (f" ({facts})" if facts else "")
     with suppress(BrowserError):
-        transcript = browser.transcript(session)
+        transcript = homes.transcript(session)
         for turn, entries in transcript.read([transcript.turn(last)]):
             state = "" if turn.status == "completed" else f"({turn.status}) "
             # Masked before it is cut, since half a secret is not recognised.

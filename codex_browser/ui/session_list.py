@@ -253,7 +253,8 @@ def status_text(results: Results, state: AppState, width: int) -> Text:
         return joined((count, "muted"), (f" · {health.unreadable:,} unreadable: see doctor", "bad"))
     if health.unread:
         found = f"{len(listing.matching):,} found · " if listing.search else ""
-        indexed = f"indexed {total - health.unread:,} of {total:,}"
+        stage = "indexed" if health.unsearched else "tool output"
+        indexed = f"{stage} {total - health.unread:,} of {total:,}"
         return joined((found, "muted"), (indexed, "warning"))
     if health.expiring and not listing.search:
         notice = f"{health.expiring:,} expiring"
@@ -326,8 +327,10 @@ def nothing_listed(results: Results, state: AppState) -> list[str]:
     said = [found.verdict, *found.doubts] if found else []
     if listing.search:
         said.append(f"Searched {health.extent}, with archived ones and subagents.")
-        if health.unread:
+        if health.unsearched:
             said.append("The rest are still being indexed.")
+        elif health.unread:
+            said.append("Of the rest, prompts and answers were searched. Tool output follows.")
     hint = state.keymap.hint
     if count := listing.hidden.get("elsewhere"):
         scope = listing.request.scope

@@ -11,7 +11,7 @@ from codex_browser.catalogue import version
 
 PACKAGE = Path(version.__file__).parents[1]
 # What turns sessions into rows and words. The rest of the catalogue only decides when.
-FILLERS = ["catalogue.indexing", "search.shard_writer", "changes.git_files"]
+FILLERS = ["catalogue.indexing", "search.shard_writer", "changes.changed_files"]
 
 
 def imported_files():

@@ -132,7 +132,7 @@ def test_disk_is_freed_when_nothing_can_be_written(family, home_dir, user_home, 
     main(["delete", trashed.id, "--yes"])
     grown = Rollout(home_dir).turn("Not indexed yet.")
     with monkeypatch.context() as patch:
-        patch.setattr("codex_browser.catalogue.sync.exclusively", full)
+        patch.setattr("codex_browser.catalogue.connection.exclusively", full)
         patch.setattr("codex_browser.manage.trash.exclusively", full)
         patch.setattr(os, "fsync", full)
         assert main(["usage"]) == 0

@@ -1,5 +1,6 @@
 """The index of a scratch home, in this process."""
 
+from codex_browser.catalogue import sync
 from codex_browser.service.browser import Browser
 from codex_browser.service.scope import Request, Scope, find_scope
 
@@ -23,7 +24,7 @@ def indexed_homes(*homes):
 
 def is_current(browser):
     source = browser.home.source
-    return browser.sync(source).is_current(source.units())
+    return sync.is_current(source.home, source.units())
 
 
 def found(browser, query):

@@ -1,0 +1,183 @@
+"""The work of a command and of an append does not grow with the home or the session.
+
+These tests count work, at two sizes, and time nothing.
+"""
+
+import json
+import os
+import sqlite3
+import subprocess
+import sys
+import time
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+from codex_browser.catalogue import summaries, tables
+from codex_browser.catalogue.connection import open_catalogue
+from codex_browser.search import shard
+from codex_browser.sources.codex import reader
+from codex_browser.stats.report import work_matching
+from tests.support.cli import run_here
+from tests.support.git import git, make_repo
+from tests.support.library import found, indexed
+from tests.support.rollouts import Rollout
+
+
+@pytest.fixture
+def work(monkeypatch):
+    """Counts calls of the functions that cost, and the rows that are written."""
+    counts = Counter()
+
+    def count(owner, name):
+        original = getattr(owner, name)
+
+        def counted(*args, **options):
+            counts[name] += 1
+            return original(*args, **options)
+
+        monkeypatch.setattr(owner, name, counted)
+
+    class Connection(sqlite3.Connection):
+        def close(self):
+            counts.update(["rows written"] * self.total_changes)
+            super().close()
+
+    connect = sqlite3.connect
+    monkeypatch.setattr(sqlite3, "connect", lambda *a, **k: connect(*a, **k, factory=Connection))
+    count(tables, "decode_passage")
+    count(tables.Tables, "check")
+    count(summaries, "stats_of")
+    count(shard, "_compare_checksum")
+    count(reader, "open_jsonl")
+    return counts
+
+
+def add_turns(rollout, count):
+    for number in range(count):
+        rollout.turn(f"Step {number}", patches={f"file{number % 7}.py": "x\n"}, tokens=1000)
+    return rollout
+
+
+# Commands
+
+
+@pytest.mark.parametrize("sessions", [3, 30])
+def test_a_command_checks_nothing_again_and_reads_only_what_it_prints(home_dir, work, sessions):
+    for _ in range(sessions):
+        add_turns(Rollout(home_dir), 2)
+    Rollout(home_dir).turn("Feed the birds", "a heron")
+    indexed()
+    work.clear()
+    run_here("list")
+    run_here("stats")
+    assert work == {}
+    assert "a heron" in run_here("search", "heron").stdout
+    assert work == {"decode_passage": 1, "open_jsonl": 1}
+
+
+def test_our_own_writes_call_for_no_new_check(home_dir, work):
+    rollout = Rollout(home_dir).turn("Feed the birds", "a heron")
+    indexed()
+    rollout.turn("And the stork")
+    work.clear()
+    indexed()
+    assert work["check"] == 0
+    work.clear()
+    assert found(indexed(), "stork")
+    assert work == {}
+
+
+def test_every_file_is_checked_again_once_a_day(home_dir, work, monkeypatch):
+    Rollout(home_dir).turn("Feed the birds", "a heron")
+    segment_files = len(list(Path(indexed().home.home.cache).glob("text-0/" + "?" * 32 + ".*")))
+    tomorrow = time.time() + 86_400
+    monkeypatch.setattr(time, "time", lambda: tomorrow)
+    work.clear()
+    assert found(indexed(), "heron") and found(indexed(), "heron")
+    assert work == {"check": 1, "_compare_checksum": segment_files}
+
+
+@pytest.mark.parametrize(
+    "damage", ["UPDATE turn_stats SET output = output + 1", "UPDATE units SET path = path || 'x'"]
+)
+def test_a_changed_value_in_a_plain_column_is_found(home_dir, damage):
+    add_turns(Rollout(home_dir), 2)
+    expected = run_here("--json", "stats").json, run_here("--json", "search", "step").json
+    connection = sqlite3.connect(Path(indexed().home.home.cache, "catalogue.sqlite"))
+    connection.executescript(damage)
+    connection.close()
+    assert (run_here("--json", "stats").json, run_here("--json", "search", "step").json) == expected
+
+
+@pytest.mark.parametrize("turns", [3, 30])
+def test_stats_gets_one_row_for_a_day_of_a_session(home_dir, turns):
+    add_turns(Rollout(home_dir), turns)
+    (day,) = work_matching(indexed(), "")
+    assert (day.stats.turns, day.stats.added) == (turns, turns)
+
+
+def modules_loaded(*words, event=None):
+    script = "import sys; from codex_browser.cli.main import main; main(); print(*sys.modules)"
+    argv = [sys.executable, "-c", script, *map(str, words)]
+    output = subprocess.check_output(argv, input=json.dumps(event), text=True, env=os.environ)
+    return set(output.splitlines()[-1].split())
+
+
+def test_a_command_loads_no_library_that_it_does_not_use(home_dir):
+    Rollout(home_dir).turn("Feed the birds", "a heron")
+    indexed()
+    unused = {"logging", "git", "rapidfuzz", "multiprocessing", "genai_prices", "textual"}
+    unused |= {"codex_browser.search.shard_writer", "codex_browser.changes.checkpoints"}
+    assert modules_loaded("search", "heron") & unused == set()
+
+
+def test_the_checkpoint_hook_loads_next_to_nothing(home_dir, tmp_path):
+    repo = make_repo(tmp_path / "shop", {"cart.py": "x\n"})
+    event = {"hook_event_name": "Stop", "cwd": str(repo), "session_id": "s", "turn_id": "1"}
+    loaded = modules_loaded("hook", "checkpoint", home_dir, event=event)
+    assert "s/1/end" in git(repo, "for-each-ref", "refs/codex-browser")
+    assert loaded & {"git", "logging", "argparse", "sqlite3", "codex_browser.model"} == set()
+
+
+# Appends
+
+
+def stored(browser):
+    with open_catalogue(browser.home.home) as catalogue:
+        (session,) = catalogue.sessions()
+        sums = catalogue.turn_stats.daily_sums()[session.id]
+        return (
+            session._replace(cost=round(session.cost.dollars, 9)),
+            [row._replace(dollars=round(row.dollars, 9)) for row in sums],
+            [(turn.number, turn.undone) for _, turn in catalogue.turns()],
+            catalogue.changed_files(),
+        )
+
+
+def test_an_append_costs_the_same_in_a_longer_session(home_dir, work):
+    costs = []
+    for turns in (tables.LONG_UNIT, 2 * tables.LONG_UNIT):
+        rollout = add_turns(Rollout(home_dir / str(turns)), turns)
+        browser = indexed(rollout.home, rebuild=True)
+        sync = browser.sync(browser.home.source)
+        for _ in range(2):  # the first follows the revision that wrote all passages
+            add_turns(rollout, 1)
+            work.clear()
+            sync.update_paths([str(rollout.path)])
+        costs.append(dict(work))
+    assert costs[0] == costs[1]
+    assert costs[0]["stats_of"] < 10 and costs[0]["rows written"] < 50
+
+
+def test_appends_and_rollbacks_in_a_long_session_equal_a_rebuild(home_dir):
+    rollout = add_turns(Rollout(home_dir), tables.LONG_UNIT)
+    indexed()
+    for rolled_back in (0, 1, 8, 0):
+        rollout.turn("More", patches={f"new{rolled_back}.py": "y\n"}, tokens=5000)
+        if rolled_back:
+            rollout.event("thread_rolled_back", num_turns=rolled_back)
+        grown = stored(indexed())
+    assert sum(undone for _, undone in grown[2]) == 9
+    assert grown == stored(indexed(rebuild=True))
