@@ -8,18 +8,22 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import traceback
+from functools import cached_property
 from pathlib import Path
+from statistics import median
 
 from tests.bench import commands, mixed, screen
-from tests.bench.processes import PROGRAM, timed
+from tests.bench.processes import PROGRAM, measured, timed
 from tests.bench.table import show
 
 PARTS = {
     part.__name__.replace("_", "-"): part
     for part in (
-        screen.first_run, screen.while_indexing, commands.index, screen.start, commands.search,
-        screen.keys, screen.giant, screen.idle, commands.stats, commands.why, commands.mcp,
-        commands.checkpoint, mixed.mixed,
+        screen.first_run, screen.prose_first, screen.while_indexing, commands.index,
+        screen.start, commands.search, screen.keys, screen.giant, screen.idle, commands.stats,
+        commands.why, commands.review, commands.status, commands.mcp, commands.checkpoint,
+        mixed.mixed,
     )
 }  # fmt: skip
 
@@ -28,9 +32,9 @@ class Bench:
     def __init__(self, folder, scale, scratch):
         self.folder, self.scale, self.scratch = folder, scale, scratch
         size = ["--sessions", max(10, int(2000 * scale)), "--giant-mb", max(8, int(200 * scale))]
-        self.home = self.generate("x", ".codex/needles.json", "make_home", ".codex", *size)
+        self.home = self.generate("codex", ".codex/needles.json", "make_home", ".codex", *size)
         self.needles = json.loads((self.home / "needles.json").read_bytes())
-        self.files = sorted(self.home.rglob("*.jsonl"))
+        self.files = sorted(self.home.rglob("rollout-*"))
         self.giant = next(path for path in self.files if self.needles["giant"] in path.name)
         self.env = {"HOME": str(scratch), "CODEX_HOME": str(self.home), "LANG": "C.UTF-8"}
         self.env |= {"PATH": os.environ["PATH"]}
@@ -45,6 +49,23 @@ class Bench:
             subprocess.run(list(map(str, argv)), check=True)
         return root / inner
 
+    def budget(self, standard, ten_times):
+        return standard if self.scale <= 1 else ten_times
+
+    @cached_property
+    def fast_resume(self):
+        """Its cold index in seconds. It scans HOME and may go online, so it gets neither."""
+        program, unshare = shutil.which("fr"), shutil.which("unshare")
+        if not (program and unshare):
+            return None
+        times = []
+        for _ in range(3):
+            with tempfile.TemporaryDirectory(dir=self.scratch) as user:
+                shutil.copytree(self.home, f"{user}/.codex", copy_function=os.link)
+                argv = [unshare, "-rn", program, "--json", "--limit", "1"]
+                times.append(timed(argv, {"HOME": user}))
+        return median(times)
+
     def standard(self):
         return Bench(self.folder, 1, Path(tempfile.mkdtemp(dir=self.scratch)))
 
@@ -58,7 +79,7 @@ class Bench:
         return self.env
 
     def index_anew(self):
-        seconds, self.peaks["index"] = timed([*PROGRAM, "index", "--rebuild"], self.env)
+        seconds, self.peaks["index"] = measured([*PROGRAM, "index", "--rebuild"], self.env)
         self._is_indexed = True
         return seconds
 
@@ -83,6 +104,7 @@ def main():
     parser.add_argument("--only", nargs="+", choices=PARTS, metavar="NAME", help=", ".join(PARTS))
     args = parser.parse_args()
     names = args.only or [name for name in PARTS if name != "mixed" or args.scale <= 1]
+    failed = []
     args.folder.mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory(dir=args.folder.resolve()) as scratch:
         bench = Bench(args.folder.resolve(), args.scale, Path(scratch))
@@ -90,10 +112,16 @@ def main():
         print(f"{len(bench.files):,} sessions, {bench.warm() / 1e9:.2f} GB; {machine}\n")
         for name, part in PARTS.items():
             if name in names:
-                part(bench)
-    limit = 300 if args.scale <= 1 else 500
+                try:
+                    part(bench)
+                except Exception:  # the other parts are still worth their minutes
+                    traceback.print_exc()
+                    failed.append(name)
+    limit = bench.budget(250, 350)
     for name, peak in bench.peaks.items():
         show(f"Peak memory, {name}", f"{peak / 1e6:.0f} MB", f"≤ {limit} MB", peak <= limit * 1e6)
+    if failed:
+        sys.exit(f"These parts did not finish: {', '.join(failed)}")
 
 
 if __name__ == "__main__":

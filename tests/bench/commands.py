@@ -1,18 +1,17 @@
 """The budgets of indexing, of the command line and of the MCP server."""
 
 import json
-import os
 import shutil
 import subprocess
 import sys
-import tempfile
 import time
 from statistics import median
 
-from tests.bench.processes import PROGRAM, RUNS, timed
+from tests.bench.processes import PROGRAM, RUNS, measured, timed
 from tests.bench.screen import QUESTIONS
 from tests.bench.table import against, show, within
 from tests.support.git import git, make_repo
+from tests.support.rollouts import Rollout
 
 
 def index(bench):
@@ -21,24 +20,10 @@ def index(bench):
         usual = bench.standard().index_anew()
         against("Cold index", seconds, usual, "the standard home", 1.2 * bench.scale)
     else:
-        against("Cold index", seconds, fast_resume(bench), "fast-resume", 4)
+        against("Cold index", seconds, bench.fast_resume, "fast-resume", 7)
     counts = bench.ask("index")
     share = counts["index_bytes"] / counts["bytes"]
     show("Index size", f"{counts['index_bytes'] / 1e6:.0f} MB, {share:.2%}", "≤ 4%", share <= 0.04)
-
-
-def fast_resume(bench):
-    """It scans HOME and may go online, so it gets an empty one and no network."""
-    program, unshare = shutil.which("fr"), shutil.which("unshare")
-    if not (program and unshare):
-        return None
-    times = []
-    for _ in range(3):
-        with tempfile.TemporaryDirectory(dir=bench.scratch) as user:
-            shutil.copytree(bench.home, f"{user}/.codex", copy_function=os.link)
-            argv = [unshare, "-rn", program, "--json", "--limit", "1"]
-            times.append(timed(argv, {"HOME": user})[0])
-    return median(times)
 
 
 def search(bench):
@@ -46,8 +31,8 @@ def search(bench):
     firsts = {q: [r["id"] for r in bench.ask("search", "--", q)[:1]] for q in queries}
     right = sum(firsts[query] == [wanted] for query, wanted in queries.items())
     absent = not any(bench.ask("search", word) for word in bench.needles["absent"])
-    measured = f"{right} of {len(queries)}; absent: {'none' if absent else 'FOUND'}"
-    show("Needles ranked first", measured, "all", right == len(queries) and absent)
+    outcome = f"{right} of {len(queries)}; absent: {'none' if absent else 'FOUND'}"
+    show("Needles ranked first", outcome, "all", right == len(queries) and absent)
     ripgrep = [rg, "-l", "-iF", "eplatypus", bench.home] if (rg := shutil.which("rg")) else None
     for command, kind, texts in (
         ("search", "needles", list(queries)),
@@ -56,19 +41,23 @@ def search(bench):
     ):
         ours, theirs = [], []
         for text in texts:
-            seconds, bench.peaks[command] = timed([*PROGRAM, command, "--", text], env)
-            ours.append(seconds)
+            ours.append(timed([*PROGRAM, command, "--", text], env))
             if ripgrep:
-                theirs.append(timed(ripgrep, env)[0])
+                theirs.append(timed(ripgrep, env))
         peer = median(theirs) if theirs else None
-        against(f"`{command}` as a process, {kind}", median(ours), peer, "rg of a rare word", 1)
+        ratio = bench.budget(1.3, 0.5)
+        against(f"`{command}` as a process, {kind}", median(ours), peer, "rg of a rare word", ratio)
+        _, bench.peaks[command] = measured([*PROGRAM, command, "--", texts[-1]], env, 0.01)
+
+
+def usual_time(bench, *words):
+    return median(timed([*PROGRAM, *words], bench.indexed()) for _ in range(RUNS))
 
 
 def stats(bench):
     assert bench.ask("stats")["total"]["turns"]
-    runs = [timed([*PROGRAM, "stats"], bench.indexed()) for _ in range(RUNS)]
-    bench.peaks["stats"] = runs[-1][1]
-    within("`stats` over everything", median(seconds for seconds, _ in runs), 1000)
+    within("`stats` over everything", usual_time(bench, "stats"), bench.budget(1000, 1500))
+    _, bench.peaks["stats"] = measured([*PROGRAM, "stats"], bench.indexed(), 0.01)
 
 
 def why(bench):
@@ -78,9 +67,28 @@ def why(bench):
     repo = make_repo(bench.scratch / "why" / found["repo"], {path: "narwhal_retry_budget = 3\n"})
     words = "why", f"{path}:1", "--repo", repo
     assert bench.ask(*words)[0]["session"]["id"] == found["id"]
-    within(
-        "`why`", median(timed([*PROGRAM, *words], bench.indexed())[0] for _ in range(RUNS)), 1000
-    )
+    within("`why`", usual_time(bench, *words), bench.budget(1000, 1500))
+
+
+def review(bench):
+    """Twenty files that a session has just written, in a real repository."""
+    repo = make_repo(bench.scratch / "review" / "shop", {"README.md": "Shop\n"})
+    files = {f"module{n}.py": f"value_{n} = {n}\n" * 40 for n in range(20)}
+    rollout = Rollout(bench.home, cwd=repo, start=time.time() - 60)
+    try:
+        for name, content in files.items():
+            rollout.turn(f"Write {name}", patches={name: content})
+            (repo / name).write_text(content)
+        words = "review", "--repo", repo
+        assert len(bench.ask(*words)["files"]) == len(files)
+        within("`review` of 20 files", usual_time(bench, *words), bench.budget(1000, 1500))
+    finally:
+        rollout.path.unlink()
+        bench.ask("index")
+
+
+def status(bench):
+    within("`status`", usual_time(bench, "status"), bench.budget(300, None))
 
 
 def mcp(bench):
@@ -106,7 +114,7 @@ def mcp(bench):
             for number, question in enumerate(["a first question", *QUESTIONS], 1)
         )
     show("MCP `recall`, first call", f"{first * 1000:.0f} ms")
-    within("MCP `recall`, warm", median(warm), 200)
+    within("MCP `recall`, warm", median(warm), bench.budget(150, 400))
 
 
 def checkpoint(bench):

@@ -5,7 +5,8 @@
 File sizes and the share of bytes by content follow 686 sessions from public repositories. Half the
 sessions are legacy with direct tool calls, half paginated with code-mode calls. Text is cut from
 this Python's standard library, with renamed identifiers and fresh hashes, so the vocabulary keeps
-growing. `needles.json` in the home lists queries and the one session that each must rank first.
+growing. One session in 25 is a fork, and one in 25 is compressed.
+`needles.json` in the home lists queries and the one session that each must rank first.
 """
 
 import argparse
@@ -20,7 +21,10 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any, TextIO
 
+from codex_browser.sources.jsonl import zstd
+
 WINDOW = 258_400
+ONE_IN = 25  # sessions is a fork, and as many are compressed
 FIRST_DAY = datetime(2026, 1, 5, tzinfo=UTC)
 REPOS = ["shop", "billing", "gateway", "mobile", "infra", "docs", "ml-pipeline", "dashboard"]
 FOREIGN = [
@@ -64,7 +68,8 @@ class Text:
 
     def output(self) -> str:
         code = self.cut(self.source, min(46_000, 2100 * self.rng.lognormvariate(0, 1.4)))
-        return f"{self.rng.randbytes(6).hex()} {code.replace('self', self.name())}"
+        text = f"{self.rng.randbytes(6).hex()} {code.replace('self', self.name())}"
+        return text + ("\n✓ done → 完成" if len(text) % 8 == 0 else "")  # as test runners print
 
     def cipher(self, size: int) -> str:
         return base64.b64encode(self.rng.randbytes(size)).decode()
@@ -96,15 +101,30 @@ class Rollout:
         part = {"type": "output_text" if role == "assistant" else "input_text", "text": text}
         self.write("response_item", type="message", role=role, content=[part])
 
-    def header(self) -> None:
+    def header(self, **origin: Any) -> None:
         self.write(
             "session_meta", id=self.thread, timestamp=stamp(self.now), cwd=self.cwd,
             originator="codex-tui", cli_version="0.177.3" if self.paged else "0.147.0",
             source="cli", model_provider="openai",
             base_instructions={"text": self.text.comments[:18_000]},
             history_mode="paginated" if self.paged else "legacy",
-            git={"commit_hash": self.rng.randbytes(20).hex(), "branch": "main"},
+            git={"commit_hash": self.rng.randbytes(20).hex(), "branch": "main"}, **origin,
         )  # fmt: skip
+
+    def fork(self, source: "Rollout") -> None:
+        """A paginated fork points into its source's file, and a legacy one copies it."""
+        self.cwd, self.billed = source.cwd, source.billed
+        path = Path(source.out.name)
+        if self.paged:
+            self.ordinal = source.ordinal
+            base = {"thread_id": source.thread, "end_ordinal_exclusive": source.ordinal}
+            base |= {"end_byte_offset": path.stat().st_size}
+            self.header(forked_from_id=source.thread, history_base=base)
+        else:
+            self.header(forked_from_id=source.thread)
+            self.size += self.out.write(path.read_text(encoding="utf-8"))
+
+    def instructions(self) -> None:
         self.message("developer", self.text.comments[18_000:42_000])
         rules = "<INSTRUCTIONS>\nAlways axolotlify.\n</INSTRUCTIONS>"
         self.message("user", f"# AGENTS.md instructions for {self.cwd}\n\n{rules}")
@@ -218,6 +238,13 @@ def new_id(rng: random.Random, time: datetime) -> str:
     return str(uuid.UUID(int=millis << 80 | 7 << 76 | 2 << 62 | rng.getrandbits(62)))
 
 
+def compress(path: Path) -> Path:
+    compressed = path.with_name(f"{path.name}.zst")
+    compressed.write_bytes(zstd.compress(path.read_bytes()))
+    path.unlink()
+    return compressed
+
+
 def make_home(home: Path, sessions: int = 2000, giant_mb: int = 0, seed: int = 1) -> None:
     home.mkdir(parents=True)
     rng = random.Random(seed)
@@ -225,6 +252,7 @@ def make_home(home: Path, sessions: int = 2000, giant_mb: int = 0, seed: int = 1
     giant, *hosts = rng.sample(range(sessions), len(NEEDLES) + 1)
     needles = dict(zip(hosts, NEEDLES, strict=True))
     report: dict[str, Any] = {"giant": None, "absent": ["axolotlify"], "queries": {}}
+    forkable: dict[bool, Rollout] = {}  # the latest of each format
     for number in range(sessions):
         start = FIRST_DAY + timedelta(days=300 * number / sessions)
         thread = new_id(rng, start)
@@ -233,9 +261,14 @@ def make_home(home: Path, sessions: int = 2000, giant_mb: int = 0, seed: int = 1
             size, report["giant"] = giant_mb * 1e6, thread
         path = home / f"sessions/{start:%Y/%m/%d/rollout-%Y-%m-%dT%H-%M-%S}-{thread}.jsonl"
         path.parent.mkdir(parents=True, exist_ok=True)
+        is_plain = number != giant and number not in needles
         with path.open("w", encoding="utf-8") as out:
             rollout = Rollout(out, text, thread, start, paged=number % 2 == 1)
-            rollout.header()
+            if is_plain and number % ONE_IN == ONE_IN - 1 and rollout.paged in forkable:
+                rollout.fork(forkable.pop(rollout.paged))
+            else:
+                rollout.header()
+                rollout.instructions()
             rollout.turn({})
             while rollout.size < size:
                 rollout.turn({})
@@ -243,6 +276,10 @@ def make_home(home: Path, sessions: int = 2000, giant_mb: int = 0, seed: int = 1
                 where, planted, queries = needles[number]
                 rollout.turn({where: planted})
                 report["queries"] |= dict.fromkeys(queries, thread)
+        if is_plain and number % ONE_IN == 0:
+            path = compress(path)
+        elif is_plain:
+            forkable[rollout.paged] = rollout
         os.utime(path, (rollout.now.timestamp(),) * 2)
     listing = json.dumps(report, ensure_ascii=False, indent=1)
     (home / "needles.json").write_text(listing, encoding="utf-8")

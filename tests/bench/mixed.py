@@ -9,7 +9,7 @@ from functools import partial
 from statistics import median
 
 from codex_browser.demo.sample_root import homes_under
-from tests.bench.processes import PROBED, PROGRAM, Session, timed
+from tests.bench.processes import PROBED, PROGRAM, Session, measured
 from tests.bench.screen import appends, compare_starts, restoring, time_to_print
 from tests.bench.table import show, within
 
@@ -19,7 +19,7 @@ def mixed(bench):
     made, homes = json.loads((root / "made.json").read_bytes()), homes_under(root)
     env = bench.env | {"HOME": str(root), "CODEX_HOME": str(homes["codex"])}
     env |= {f"XDG_{kind}_HOME": str(bench.scratch / "mixed" / kind) for kind in ("CACHE", "STATE")}
-    seconds, bench.peaks["mixed index"] = timed([*PROGRAM, "index", "--agent", "all"], env)
+    seconds, bench.peaks["mixed index"] = measured([*PROGRAM, "index", "--agent", "all"], env)
     show(f"Mixed: cold index of {made['sessions']:,} sessions", f"{seconds:.3g} s")
     # Without the probe, which loads before the first paint what the program loads after it.
     start = partial(time_to_print, PROGRAM, env, f"{made['sessions']:,} sessions")

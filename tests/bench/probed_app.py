@@ -22,7 +22,7 @@ def probe(owner, name, describe):
 
 def listing(_, shown):
     facts = {"rows": len(shown.rows), "known": len(shown.listing.known)}
-    facts |= {"unread": shown.health.unread}
+    facts |= {"unread": shown.health.unread, "unsearched": shown.health.unsearched}
     return {"query": shown.listing.request.query, "complete": shown.listing.complete} | facts
 
 

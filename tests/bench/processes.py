@@ -9,7 +9,9 @@ import struct
 import subprocess
 import sys
 import termios
+import threading
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -21,21 +23,49 @@ PROGRAM = [str(Path(sys.executable).with_name("codex-browser"))]
 PROBED = [sys.executable, "-m", "tests.bench.probed_app"]
 
 
-def reap(process):
-    """The peak bytes of the largest of the process and those that it waited for."""
-    _, status, usage = os.wait4(process.pid, 0)
-    process.returncode = os.waitstatus_to_exitcode(status)
-    return usage.ru_maxrss * (1 if os.uname().sysname == "Darwin" else 1024)
+class PeakMemory(threading.Thread):
+    """Samples the largest of a process and its children, without the pages of mapped files."""
+
+    def __init__(self, pid, interval):
+        super().__init__(daemon=True)
+        self._process, self._interval = psutil.Process(pid), interval
+        self._stopped, self._peak = threading.Event(), 0
+        self.start()
+
+    def run(self):
+        while not self._stopped.wait(self._interval):
+            with suppress(psutil.Error):
+                for process in [self._process, *self._process.children(recursive=True)]:
+                    memory = process.memory_info()
+                    self._peak = max(self._peak, memory.rss - getattr(memory, "shared", 0))
+
+    def stop(self):
+        """Returns the peak in bytes."""
+        self._stopped.set()
+        self.join()
+        return self._peak
+
+
+def start_quietly(argv, env):
+    quiet = subprocess.DEVNULL
+    return subprocess.Popen(argv, env=env, stdin=quiet, stdout=quiet, stderr=quiet)
 
 
 def timed(argv, env):
-    """Seconds and peak bytes."""
+    """Returns the seconds that a program takes."""
     began = time.perf_counter()
-    quiet = subprocess.DEVNULL
-    process = subprocess.Popen(argv, env=env, stdin=quiet, stdout=quiet, stderr=quiet)
-    peak = reap(process)
-    assert process.returncode == 0, f"{argv} ended with {process.returncode}"
-    return time.perf_counter() - began, peak
+    status = start_quietly(argv, env).wait()
+    assert status == 0, f"{argv} ended with {status}"
+    return time.perf_counter() - began
+
+
+def measured(argv, env, interval=0.25):
+    """Returns seconds and peak bytes. A short `interval` between samples slows the program."""
+    began = time.perf_counter()
+    process = start_quietly(argv, env)
+    memory = PeakMemory(process.pid, interval)
+    assert process.wait() == 0, f"{argv} ended with {process.returncode}"
+    return time.perf_counter() - began, memory.stop()
 
 
 class Session:
@@ -50,6 +80,7 @@ class Session:
         streams = dict.fromkeys(("stdin", "stdout", "stderr"), inner)
         self.since = time.perf_counter()
         self._process = subprocess.Popen(argv, env=env, pass_fds=[writer], **streams)
+        self._memory = PeakMemory(self._process.pid, 1)
         os.close(inner)
         os.close(writer)
         self.latest = {}  # of each fact that the probe has reported
@@ -59,7 +90,8 @@ class Session:
 
     def __exit__(self, *_):
         self.rest(0.3)
-        self.peak = self._close()
+        self.peak = self._memory.stop()
+        self._close()
 
     def cpu_seconds(self):
         """With those of its children, whether they run or have ended."""
@@ -105,7 +137,6 @@ class Session:
         return self._until(reported)
 
     def _close(self):
-        """Returns its peak bytes."""
         os.write(self._terminal, b"\x11")  # Ctrl+Q
         try:
             while os.read(self._terminal, 2**16):
@@ -114,4 +145,4 @@ class Session:
             pass
         os.close(self._terminal)
         os.close(self._probe)
-        return reap(self._process)
+        self._process.wait()

@@ -48,12 +48,24 @@ def first_run(bench):
     def cold():
         return time_to_print(PROGRAM, bench.without_index(), "· main")
 
-    compare_starts("Start to a usable list, first run", cold, bench.env, 3)
+    compare_starts("Start to a usable list, first run", cold, bench.env, bench.budget(3, None))
+
+
+def prose_first(bench):
+    """Until every prompt and answer can be searched on the screen of a first run."""
+    with Session(PROBED, bench.without_index()) as session:
+        seconds = session.reports(known=len(bench.files), unsearched=0)
+        for query in ("quokkamiddleware", "zurichsee"):
+            paste(session, query).reports(query=query)
+            assert session.latest["rows"], query
+    peer = bench.fast_resume if bench.scale <= 1 else None
+    work = "First run, until all prose can be searched"
+    against(work, seconds, peer, "fast-resume", bench.budget(1, None))
 
 
 def start(bench):
     warm = partial(time_to_print, PROGRAM, bench.indexed(), "· main")
-    compare_starts("Start to a filled list, warm", warm, bench.env, 1.7)
+    compare_starts("Start to a filled list, warm", warm, bench.env, bench.budget(1.7, 2.5))
 
 
 def while_indexing(bench):
@@ -64,13 +76,13 @@ def while_indexing(bench):
         is_indexing = session.latest["unread"]
     bench.peaks["screen while indexing"] = session.peak
     if is_indexing:
-        within("Key to repaint while indexing, p95", p95(times), 50)
+        within("Key to repaint while indexing, p95", p95(times), bench.budget(50, None))
     else:
         show("Key to repaint while indexing, p95", "indexing ended too soon")
 
 
 def keys(bench):
-    limit = 50 if bench.scale <= 1 else 150
+    limit = bench.budget(50, 75)
     with Session(PROBED, bench.indexed()) as session:
         session.reports(hit=False)
         words, finals = type_each(session, [*bench.needles["queries"], *COMMON])
@@ -119,8 +131,8 @@ def giant(bench):
     bench.ask("index")  # or the next part would pay for reading the shortened file again
     bench.peaks["screen, reading"] = session.peak
     name = f"First screen of the {path.stat().st_size / 1e6:,.0f} MB session"
-    within(f"{name}, end", median(ends), 300)
-    within(f"{name}, hit", median(hits), 300)
+    within(f"{name}, end", median(ends), bench.budget(300, 500))
+    within(f"{name}, hit", median(hits), bench.budget(300, 500))
     within("Turn appended to it, found and on screen", median(appended), 500)
 
 

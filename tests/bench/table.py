@@ -13,11 +13,17 @@ def show(work, measured, budget="", holds=None):
 
 
 def within(work, seconds, milliseconds):
-    show(work, f"{seconds * 1000:.0f} ms", f"≤ {milliseconds} ms", seconds * 1000 <= milliseconds)
+    measured = f"{seconds * 1000:.0f} ms"
+    if milliseconds is None:
+        show(work, measured)
+    else:
+        show(work, measured, f"≤ {milliseconds} ms", seconds * 1000 <= milliseconds)
 
 
 def against(work, ours, theirs, peer, ratio):
-    if theirs is None:
+    if ratio is None:
+        show(work, f"{ours:.3g} s")
+    elif theirs is None:
         show(work, f"{ours:.3g} s", f"≤ {ratio} × {peer} (not run)")
     else:
         measured = f"{ours:.3g} s, {ours / theirs:.2f} ×"
