@@ -1,6 +1,7 @@
 """Other programs' processes. psutil is slow to load, so it waits until there is one to look at."""
 
 import os
+import subprocess
 import sys
 from collections.abc import Collection, Mapping
 from contextlib import suppress
@@ -39,6 +40,18 @@ def has_terminal(pid: int) -> bool:
 
     with suppress(psutil.Error):
         return sys.platform == "win32" or psutil.Process(pid).terminal() is not None
+    return False
+
+
+def is_in_foreground(pid: int) -> bool:
+    """Return whether a process is among those that get what is typed at its terminal."""
+    with suppress(OSError):
+        if sys.platform == "linux":
+            with open(f"/proc/{pid}/stat", "rb") as file:
+                state, _, group, _, _, foreground, *_ = file.read().rpartition(b")")[2].split()
+            return group == foreground and state != b"T"
+        state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True).stdout
+        return b"+" in state and b"T" not in state
     return False
 
 

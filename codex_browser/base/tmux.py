@@ -5,10 +5,27 @@ import shutil
 import subprocess
 from collections.abc import Sequence
 
+from msgspec import Struct
+
+from codex_browser.base.display import visible
 from codex_browser.base.errors import BrowserError
 from codex_browser.base.system import WINDOWS
 
 _TIMEOUT_SECONDS = 5
+
+
+class PaneView(Struct, frozen=True):
+    """What a pane shows."""
+
+    lines: Sequence[str]
+    row: int  # of the cursor, from 0
+    column: int
+    shows_cursor: bool
+    takes_input: bool  # not while it is scrolled back, dead or switched off
+
+    @property
+    def before_cursor(self) -> str:
+        return self.lines[self.row].ljust(self.column)[: self.column]
 
 
 def is_inside() -> bool:
@@ -26,6 +43,21 @@ def go_to(pane: str) -> None:
     _run("select-window", "-t", pane, ";", "select-pane", "-t", pane)
     if _run("display-message", "-p", "#{client_name}").strip():  # it may be in another session
         _run("switch-client", "-t", pane)
+
+
+def view(pane: str) -> PaneView:
+    facts = "#{cursor_y} #{cursor_x} #{cursor_flag} #{pane_in_mode} #{pane_dead} #{pane_input_off}"
+    listed = _run("display-message", "-p", "-t", pane, facts, ";", "capture-pane", "-p", "-t", pane)
+    first, *lines = listed.split("\n")
+    row, column, shows_cursor, *obstacles = map(int, first.split())
+    return PaneView(lines, row, column, bool(shows_cursor), not any(obstacles))
+
+
+def paste(pane: str, text: str) -> None:
+    """Paste text as one bracketed paste, which nothing in it can end. No Enter is sent."""
+    buffer = f"codex-browser-{os.getpid()}"
+    _run("load-buffer", "-b", buffer, "-", feed=visible(text))
+    _run("paste-buffer", "-d", "-p", "-r", "-b", buffer, "-t", pane)
 
 
 def new_window(name: str, argv: Sequence[str]) -> None:

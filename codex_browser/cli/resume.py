@@ -3,11 +3,11 @@
 import os
 import sys
 from argparse import ArgumentParser, Namespace
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
-from codex_browser.base import tmux
-from codex_browser.base.display import plural
+from codex_browser.base import clipboard, tmux
+from codex_browser.base.display import plural, visible
 from codex_browser.base.errors import BrowserError, UsageError
 from codex_browser.changes.rewind import certainty, unseen_lines
 from codex_browser.cli import arguments, terminal
@@ -15,7 +15,7 @@ from codex_browser.cli.homes import open_browser, open_session
 from codex_browser.cli.show import IF_MOVED
 from codex_browser.model import Session
 from codex_browser.model.public_json import summary
-from codex_browser.service import attention, launching
+from codex_browser.service import answering, attention, launching
 from codex_browser.service.browser import Browser
 from codex_browser.sources.launch import Launch, MissingDirectoryError
 
@@ -27,6 +27,9 @@ def add_commands(commands: arguments.Commands) -> None:
     arguments.add_id(parser, optional=True)
     arguments.add_flag(parser, "--last", "the latest in this repository or directory, of any agent")
     add_launch_options(parser)
+    parser.add_argument(
+        "--say", metavar="TEXT", help="send this message; an open session gets it pasted, unsent"
+    )
     arguments.add_flag(parser, "--unarchive", "unarchive it first")
     arguments.add_flag(parser, "--anyway", "even if it is open elsewhere")
     arguments.add_passed_on(parser)
@@ -81,18 +84,50 @@ def launch(args: Namespace, make: Callable[[str | None], Launch], **facts: objec
 def resume(args: Namespace) -> int:
     if args.last == (args.id is not None):
         raise UsageError("resume takes a session's ID, or --last.")
+    if args.say is not None and not args.say.strip():
+        raise UsageError("--say needs a message.")
     browser = open_browser(args)
     session = launching.last_session(browser) if args.last else browser.resolve(args.id)
-    is_plain = not (args.anyway or args.no_launch or args.json or args.passed_on or args.cd)
+    opens_it = args.anyway or args.no_launch or args.passed_on or args.cd
+    if args.say and not opens_it and attention.with_present_state(browser, session).live:
+        return _say_to_open_session(args, browser, session)
+    is_plain = not (opens_it or args.json or args.say)
     if is_plain and terminal.is_interactive() and (pane := attention.pane_of(browser, session)):
         tmux.go_to(pane.id)
         return 0
+    words = [*args.passed_on, *_prompt_arguments(args, browser, session)]
     if not args.no_launch:
         _prepare_resume(args, browser, session)
     elif args.unarchive:
         launching.unarchive(browser, session, args.passed_on)
-    reopen = partial(launching.reopen, browser, session, arguments=args.passed_on)
+    reopen = partial(launching.reopen, browser, session, arguments=words)
     return launch(args, reopen, id=session.id)
+
+
+def _say_to_open_session(args: Namespace, browser: Browser, session: Session) -> int:
+    try:
+        pane = answering.paste(browser, session, args.say)
+    except answering.NotAtPromptError as error:
+        raise _not_sent(error, args.say) from None
+    terminal.note("Pasted at its prompt. Enter there sends it.")
+    facts = {"id": session.id, "command": None, "cwd": session.cwd, "exit_code": None}
+    terminal.report(args, facts, [])
+    if terminal.is_interactive():
+        tmux.go_to(pane)
+    return 0
+
+
+def _prompt_arguments(args: Namespace, browser: Browser, session: Session) -> Sequence[str]:
+    try:
+        return launching.prompt_arguments(browser, session, args.say) if args.say else ()
+    except launching.PromptRefusedError as error:
+        raise _not_sent(error, args.say) from None
+
+
+def _not_sent(reason: BrowserError, message: str) -> BrowserError:
+    """Copy a message that cannot be delivered, and return the error that says so."""
+    fate = "was copied instead" if clipboard.copy(visible(message)) else "was not sent"
+    return BrowserError(f"{reason} The message {fate}.")
 
 
 def _prepare_resume(args: Namespace, browser: Browser, session: Session) -> None:

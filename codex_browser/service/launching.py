@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from codex_browser.base import system
+from codex_browser.base.display import size, visible
 from codex_browser.base.errors import BrowserError
 from codex_browser.base.files import current_directory, full_path
 from codex_browser.catalogue import keeper
@@ -23,6 +24,8 @@ from codex_browser.service.listing import latest_first
 from codex_browser.sources.abilities import Launcher
 from codex_browser.sources.launch import Launch, find_program
 
+_LONGEST_PROMPT_BYTES = 30_000 if system.WINDOWS else 100_000
+
 
 class UnresumableError(BrowserError):
     """A handoff is the way on."""
@@ -39,6 +42,10 @@ class LiveError(BrowserError):
 
 class ArchivedError(BrowserError):
     """It can be unarchived first."""
+
+
+class PromptRefusedError(BrowserError):
+    """The agent can still be opened, and the prompt pasted there."""
 
 
 class NoProgramError(BrowserError):
@@ -131,6 +138,24 @@ def unarchive(browser: Browser, session: Session, arguments: Sequence[str] = ())
         )
         if outcome.failed:
             raise BrowserError(outcome.failed[0][1])
+
+
+def prompt_arguments(browser: Browser, session: Session, prompt: str) -> Sequence[str]:
+    """Return the last arguments of a resume that sends a prompt. Raise if none can."""
+    arguments = _launcher(browser, session).resume_prompt(session, as_argument(prompt))
+    if not arguments:
+        agent = browser.agent_of(session).title
+        raise PromptRefusedError(f"{agent} takes no message as it resumes.")
+    return arguments
+
+
+def as_argument(prompt: str) -> str:
+    """Return a prompt without control codes. Raise if no command line can hold it."""
+    prompt = visible(prompt)
+    if len(prompt.encode()) > _LONGEST_PROMPT_BYTES:
+        limit = size(_LONGEST_PROMPT_BYTES)
+        raise PromptRefusedError(f"An agent cannot be opened with a message of over {limit}.")
+    return prompt
 
 
 def reopen(

@@ -21,6 +21,7 @@ from codex_browser.base.files import (
     read_text,
     same_file,
 )
+from codex_browser.base.tmux import PaneView
 from codex_browser.model import FileChange, Home, Session, Transcript, Turn
 from codex_browser.sources.file_edits import Edit
 from codex_browser.sources.launch import Launch
@@ -58,6 +59,18 @@ class Launcher(Protocol):
     def start(self, directory: str, prompt: str, read_only: bool) -> Launch:
         """Return the command for a new session. The prompt is only text, and may be empty."""
 
+    def as_text(self, prompt: str) -> str:
+        """Escape whatever the agent would take for a command, or for a file to attach."""
+        return as_plain_text(prompt)
+
+    def resume_prompt(self, session: Session, prompt: str) -> Sequence[str]:
+        """Return the last arguments of a resume that sends a prompt, or none if it cannot."""
+        return ()
+
+    def is_at_prompt(self, view: PaneView) -> bool:
+        """Return whether the cursor is certainly at the start of the agent's message box."""
+        return False
+
 
 def own_directory(home: Home, session: Session, directory: str | None) -> str:
     """Return where to resume, for an agent that goes on only where the session began."""
@@ -69,9 +82,9 @@ def own_directory(home: Home, session: Session, directory: str | None) -> str:
     return session.cwd or directory or current_directory()
 
 
-def as_plain_text(prompt: str) -> str:
+def as_plain_text(prompt: str, special: str = "/!@&$-") -> str:
     """Escape a first character that would make a prompt a command, a file or an option."""
-    return f"\\{prompt.lstrip()}" if prompt.lstrip().startswith(tuple("/!@&$-")) else prompt
+    return f"\\{prompt.lstrip()}" if prompt.lstrip().startswith(tuple(special)) else prompt
 
 
 def without_mentions(prompt: str) -> str:

@@ -26,6 +26,7 @@ def skip_first_run(claude):
     (claude.home / "settings.json").write_text('{"permissions": {"defaultMode": "default"}}')
     answers = {
         "hasCompletedOnboarding": True,
+        "hasSeenAutoDefaultNudge": True,
         "customApiKeyResponses": {"approved": ["made-up"]},
         "projects": {str(claude.repo): {"hasTrustDialogAccepted": True}},
     }

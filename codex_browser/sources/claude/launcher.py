@@ -12,8 +12,9 @@ from codex_browser.base.display import one_line
 from codex_browser.base.errors import BrowserError
 from codex_browser.base.files import current_directory
 from codex_browser.base.ids import require_id
+from codex_browser.base.tmux import PaneView
 from codex_browser.model import Home, Session, Transcript, Turn
-from codex_browser.sources.abilities import Launcher
+from codex_browser.sources.abilities import Launcher, as_plain_text
 from codex_browser.sources.claude import SETTINGS_FILE
 from codex_browser.sources.claude.permissions import EDITING_TOOLS, mode_option, never_edits
 from codex_browser.sources.claude.program import NO_ATTACHMENTS, run_without_model, start_session
@@ -74,8 +75,23 @@ class ClaudeLauncher(Launcher):
         return fork
 
     def start(self, directory: str, prompt: str, read_only: bool) -> Launch:
-        arguments = ["--", _MENTION.sub(r"\\@", prompt)] if prompt else []
+        arguments = self._prompt_arguments(prompt) if prompt else []
         return start_session(self._home, directory, arguments, read_only=read_only)
+
+    def as_text(self, prompt: str) -> str:
+        return _MENTION.sub(r"\\@", as_plain_text(prompt, special="/!&"))
+
+    def resume_prompt(self, session: Session, prompt: str) -> Sequence[str]:
+        return self._prompt_arguments(prompt)
+
+    def is_at_prompt(self, view: PaneView) -> bool:
+        # The prompt is under a rule. A menu indents its mark, and puts a plain space after it.
+        return view.before_cursor == "❯\xa0" and view.lines[view.row - 1].startswith("──")
+
+    def _prompt_arguments(self, prompt: str) -> list[str]:
+        # Even after `--`, a single word such as `update` would be run as a subcommand.
+        ending = " " if re.fullmatch(r"[\w-]+", prompt) else ""
+        return ["--", self.as_text(prompt) + ending]
 
     def _transcript(self, session_id: str) -> str | None:
         paths = Path(self._home.path).glob(f"projects/*/{session_id}.jsonl")

@@ -8,8 +8,9 @@ from msgspec.structs import replace
 
 from codex_browser.base.display import one_line, without_codes
 from codex_browser.base.files import current_directory, full_path, same_file
+from codex_browser.base.tmux import PaneView
 from codex_browser.model import Home, Session, Transcript, Turn
-from codex_browser.sources.abilities import Launcher
+from codex_browser.sources.abilities import Launcher, as_plain_text
 from codex_browser.sources.codex.config import Config
 from codex_browser.sources.codex.continuation import continuation, make_fork, resume_options
 from codex_browser.sources.codex.permissions import (
@@ -66,8 +67,18 @@ class CodexLauncher(Launcher):
         else:
             arguments = worktree_options(self._home, directory)
         if prompt:
-            arguments += ["--", prompt]
+            arguments += ["--", self.as_text(prompt)]
         return _launch(self._home, directory, arguments)
+
+    def as_text(self, prompt: str) -> str:
+        return as_plain_text(prompt, special="/!")
+
+    def resume_prompt(self, session: Session, prompt: str) -> Sequence[str]:
+        return ["--", self.as_text(prompt)]
+
+    def is_at_prompt(self, view: PaneView) -> bool:
+        # A menu marks its choice in the same way, but hides the cursor.
+        return view.shows_cursor and view.before_cursor == "› "
 
     def _reopen(
         self, words: list[str], session: Session, directory: str | None, arguments: Sequence[str]

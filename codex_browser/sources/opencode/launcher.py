@@ -11,7 +11,7 @@ from codex_browser.base.display import one_line
 from codex_browser.base.errors import BrowserError
 from codex_browser.base.files import same_file
 from codex_browser.model import Home, Session, Transcript, Turn
-from codex_browser.sources.abilities import Launcher
+from codex_browser.sources.abilities import Launcher, as_plain_text
 from codex_browser.sources.headless import Headless, Outcome, events
 from codex_browser.sources.launch import Launch, MissingDirectoryError
 from codex_browser.sources.opencode.layout import Header
@@ -119,8 +119,18 @@ class OpenCodeLauncher(Launcher):
     def start(self, directory: str, prompt: str, read_only: bool) -> Launch:
         program = Program(self._home, self._stores)
         added = restrictions(directory, read_only, major=program.major)
-        arguments = [*added.options, f"--prompt={prompt}"] if prompt else added.options
+        arguments = list(added.options)
+        if prompt:
+            arguments.append(f"--prompt={self.as_text(prompt)}")
         return program.screen(directory, arguments, added.variables)
+
+    def as_text(self, prompt: str) -> str:
+        return as_plain_text(prompt, special="/!")
+
+    def resume_prompt(self, session: Session, prompt: str) -> Sequence[str]:
+        if self.program_for(session).major == 1:  # it ignores --prompt beside --session
+            return ()
+        return [f"--prompt={self.as_text(prompt)}"]
 
     def program_for(self, session: Session) -> Program:
         """Return the program. Raise if its version does not have the session."""

@@ -1,18 +1,21 @@
-"""Carrying on in the agent: resuming, forking and rewinding a session."""
+"""Carrying on in the agent: resuming, answering, forking and rewinding a session."""
 
 import asyncio
+from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 
 from msgspec.structs import replace
 
-from codex_browser.base import tmux
-from codex_browser.base.display import first_few, one_line, plural
+from codex_browser.base import clipboard, tmux
+from codex_browser.base.display import first_few, one_line, plural, visible
 from codex_browser.base.errors import BrowserError
 from codex_browser.changes import rewind as rewinding
 from codex_browser.changes.steps import Step
 from codex_browser.changes.timeline import Timeline
 from codex_browser.model import Session, Transcript
-from codex_browser.service import attention, changes, launching
+from codex_browser.service import answering, attention, changes, launching
+from codex_browser.service.answering import Delivery
 from codex_browser.sources.launch import Launch
 from codex_browser.sources.protocol import Ability
 from codex_browser.ui import keys
@@ -37,7 +40,7 @@ class LaunchController(Controller):
         }
 
     async def _can_open(self, target: Target) -> bool:
-        """Check that the agent can open the session. If it cannot, item a handoff."""
+        """Check that the agent can open the session. If it cannot, offer a handoff."""
         try:
             launching.check_openable(self.browser, target.session)
         except launching.UnresumableError as error:
@@ -57,15 +60,22 @@ class LaunchController(Controller):
             if not pane.certain:
                 self.screen.tell("That was probably its pane.")
             return
-        if not await self._can_open(target):
-            return
+        if await self._can_open(target):
+            await self._reopen(target, session)
+
+    async def _reopen(
+        self, target: Target, session: Session, arguments: Sequence[str] = ()
+    ) -> bool:
+        """Resume a session, if the guards and the person agree. Return whether it was opened."""
+        browser = self.browser
         if not await self._may_resume(target, session):
-            return
+            return False
         if session.archived:
             await working(
                 self.screen, "Unarchiving", lambda _: launching.unarchive(browser, session)
             )
-        await self.open_agent(partial(launching.reopen, browser, session))
+        reopen = partial(launching.reopen, browser, session, arguments=arguments)
+        return await self.open_agent(reopen) is not None
 
     async def _may_resume(self, target: Target, session: Session) -> bool:
         """Run the guards, and ask about each that objects. Return whether to go on."""
@@ -101,6 +111,37 @@ class LaunchController(Controller):
         self.screen.copy(launch.command, launch.command)
         if launch.warnings:
             self.screen.tell("\n".join(launch.warnings), "warning")
+
+    # Answering
+
+    async def say(self, session: Session, message: str) -> Delivery | None:
+        """Get a message to a session's agent, and tell the person how. None if they cancel."""
+        try:
+            return await self._deliver(session, message)
+        except BrowserError as error:  # whatever stands in the way, the message is not lost
+            await self._copy_instead(message, str(error))
+            return Delivery.COPIED
+
+    async def _deliver(self, session: Session, message: str) -> Delivery | None:
+        browser = self.browser
+        session = await asyncio.to_thread(attention.with_present_state, browser, session)
+        if session.live:
+            pane = await asyncio.to_thread(answering.paste, browser, session, message)
+            self.screen.tell("Pasted at its prompt. Enter there sends it.")
+            with suppress(BrowserError):
+                await asyncio.to_thread(tmux.go_to, pane)
+            return Delivery.PASTED
+        arguments = await asyncio.to_thread(launching.prompt_arguments, browser, session, message)
+        target = Target(session, marked=[], turn=None, reading=False, repository=None)
+        return Delivery.RESUMED if await self._reopen(target, session, arguments) else None
+
+    async def _copy_instead(self, message: str, reason: str) -> None:
+        message = visible(message)
+        self.screen.app.copy_to_clipboard(message)
+        fate = "was copied instead."
+        if not await asyncio.to_thread(clipboard.copy, message):
+            fate = "went to the terminal's clipboard instead, if it allows that."
+        self.screen.tell(f"{reason} The message {fate}", "warning")
 
     # Forking
 
