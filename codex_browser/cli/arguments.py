@@ -106,7 +106,7 @@ def add_passed_on(parser: ArgumentParser) -> None:
 
 
 _GROUPS = {
-    "find": ("list", "search", "recall", "why"),
+    "find": ("list", "search", "recall", "why", "status"),
     "read and report": ("show", "changes", "journal", "stats", "export", "secrets", "memories"),
     "carry on": ("resume", "fork", "rewind", "handoff", "job", "telegram"),
     "tidy": (
@@ -124,6 +124,7 @@ EXAMPLES = {
         ("search file:pool.py after:7d", "who changed this file lately"),
         ("search is:waiting", "who needs you, of any agent"),
     ],
+    "status": [("status", "in tmux: set -g status-right '#(codex-browser status)'")],
     "recall": [("recall why did connections run out", "from a vague memory")],
     "why": [
         ("why db/pool.py:32", "who wrote this line"),

@@ -12,6 +12,7 @@ from codex_browser.cli.arguments import Commands, add_shared_options, commands_b
 # Which module has which commands. Only the one that is run is loaded, with the libraries it needs.
 MODULES = {
     "search": ("list", "search", "recall", "index"),
+    "status": ("status",),
     "show": ("show", "changes"),
     "why": ("why",),
     "resume": ("resume", "fork", "rewind"),

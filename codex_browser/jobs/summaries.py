@@ -1,14 +1,25 @@
 """What a list shows of jobs. For someone who has none, nothing more of jobs is loaded."""
 
 import os
+import time
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from functools import lru_cache
+from typing import TYPE_CHECKING
 
 import platformdirs
 from msgspec import Struct
 
 from codex_browser.base.display import one_line
+from codex_browser.base.errors import BrowserError
 from codex_browser.base.files import APP_NAME
-from codex_browser.masking.secrets import mask
+from codex_browser.base.seen_marks import seen_marks
+from codex_browser.service.sections import FINISHED, NEEDS_YOU, WORKING
+
+if TYPE_CHECKING:
+    from codex_browser.jobs.job import Job
+
+_MERGE_CHECK_SECONDS = 5
 
 
 class JobSummary(Struct, frozen=True):
@@ -19,10 +30,25 @@ class JobSummary(Struct, frozen=True):
     phase: str
     sessions: Sequence[str]
     updated_at: float
+    pauses: int = 0
+    seen: bool = False  # looked at, dismissed or merged, since it last paused
+    has_work_to_merge: bool = False
+    request: Sequence[str] = ()  # while it waits: what it asks, and the paragraphs to judge that by
 
     @property
     def needs_you(self) -> bool:
-        return self.state in ("waiting", "stopped", "failed")
+        return self.section == NEEDS_YOU
+
+    @property
+    def section(self) -> str | None:
+        """The live section of the list that it is in, if any."""
+        if self.state == "running":
+            return WORKING
+        if self.state == "waiting":
+            return NEEDS_YOU
+        if self.seen or self.state == "cancelled":
+            return None
+        return FINISHED if self.state == "done" else NEEDS_YOU
 
     @property
     def has_ended(self) -> bool:
@@ -38,7 +64,7 @@ class JobArrivals:
 
     @property
     def waiting(self) -> int:
-        return sum(job.needs_you for job in self._seen.values())
+        return sum(job.section in (NEEDS_YOU, FINISHED) for job in self._seen.values())
 
     def among(self, jobs: Iterable[JobSummary]) -> list[JobSummary]:
         earlier = self._seen
@@ -55,17 +81,22 @@ class JobArrivals:
 
 
 def job_announcement(job: JobSummary) -> str:
+    from codex_browser.masking.secrets import mask  # `status` can spare its patterns
+
     what = {"waiting": "needs approval", "done": "is done"}.get(job.state, f"has {job.state}")
     return f"A job {what}: {one_line(mask(job.title), 80)}"
 
 
 def job_summaries() -> Sequence[JobSummary]:
-    if not os.path.isdir(os.path.join(platformdirs.user_data_dir(APP_NAME), "jobs")):
+    """Return a summary of each job that can be read, the latest first."""
+    if not os.path.isdir(_jobs_folder()):
         return ()
-    from codex_browser.jobs.control import list_jobs
-
+    seen = seen_marks(_jobs_folder()).read()
     summaries = []
-    for job in list_jobs():
+    for job in _load_jobs():
+        is_seen = seen.get(job.id) == job.pauses
+        if not is_seen and job.has_work_to_merge:
+            is_seen = _is_merged(job)
         summary = JobSummary(
             id=job.id,
             title=job.title,
@@ -74,6 +105,69 @@ def job_summaries() -> Sequence[JobSummary]:
             phase=job.phase,
             sessions=job.sessions,
             updated_at=job.updated_at,
+            pauses=job.pauses,
+            seen=is_seen,
+            has_work_to_merge=job.has_work_to_merge,
+            request=_request(job),
         )
         summaries.append(summary)
     return tuple(summaries)
+
+
+def mark_job_seen(job: "JobSummary | Job") -> None:
+    """Take a job out of the live sections until it next pauses."""
+    seen_marks(_jobs_folder()).add({job.id: job.pauses})
+
+
+def _jobs_folder() -> str:
+    return os.path.join(platformdirs.user_data_dir(APP_NAME), "jobs")
+
+
+def _load_jobs() -> list["Job"]:
+    from codex_browser.jobs import store
+
+    jobs = []
+    for job_id in store.ids():
+        with suppress(BrowserError):
+            job = store.load(job_id)
+            if job.state == "running":  # its runner may have been killed
+                from codex_browser.jobs.control import status
+
+                job = status(job_id)
+            jobs.append(job)
+    return sorted(jobs, key=lambda job: job.created_at, reverse=True)
+
+
+def _request(job: "Job") -> list[str]:
+    if job.waiting_for == "plan":
+        return ["Approve this plan?", job.task, job.plan_text]
+    if job.waiting_for == "diff":
+        return ["Approve its diff?", job.reason, "\n".join(job.changed_tests)]
+    return []
+
+
+def _is_merged(job: "Job") -> bool:
+    """Return whether a done job's work was taken, and if so mark it, to spare asking again."""
+    period = int(time.monotonic() / _MERGE_CHECK_SECONDS)
+    if not _ask_git_if_merged(job.repo, job.branch, period):
+        return False
+    with suppress(BrowserError):
+        mark_job_seen(job)
+    return True
+
+
+@lru_cache(100)
+def _ask_git_if_merged(repo: str, branch: str, period: int) -> bool:
+    """Return whether it was deleted, or another branch has its tip. Cached for one `period`."""
+    from codex_browser.changes.git import open_repository
+
+    ref = f"refs/heads/{branch}"
+    try:
+        git = open_repository(repo).git
+        tip = git.text("rev-parse", "--quiet", "--verify", ref, ok=(0, 1))
+        if not tip:
+            return True
+        having = git.text("for-each-ref", "--format=%(refname)", "--contains", tip, "refs/heads")
+    except BrowserError:
+        return False
+    return any(name != ref for name in having.split())

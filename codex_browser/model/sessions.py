@@ -6,6 +6,8 @@ from typing import Literal, NamedTuple
 from codex_browser.model.usage import Cost, Usage, total_cost
 
 State = Literal["working", "approval", "idle", "closed"]
+# Why a live session calls for the person, the most urgent first.
+Attention = Literal["approval", "question", "failure", "finished"]
 
 
 class Presence(NamedTuple):
@@ -18,6 +20,7 @@ class Presence(NamedTuple):
     opened_at: float | None = None
     guessed: bool = False  # its state, where only a hook could tell
     asked_at: float | None = None  # a process that it starts after this shows that it was answered
+    seen: bool = False  # the person has looked at the end of its last turn, or dismissed it
 
 
 class Goal(NamedTuple):
@@ -60,6 +63,8 @@ class Session(NamedTuple):
     window_estimated: bool = False
     usage: Sequence[Usage] = ()  # by model, without what it inherited
     cost: Cost = Cost()  # of that usage
+    limits: Sequence[Sequence[float]] = ()  # the last rate limits in it, as a passage has them
+    limits_at: float = 0
     skipped_lines: int = 0
     unknown_records: Sequence[str] = ()  # the kinds of those that we do not know
     added: int = 0  # lines, in its own turns
@@ -131,6 +136,20 @@ class Session(NamedTuple):
         if self.state == "idle":
             return not self.subagent and self.source != "exec"
         return self.state == "approval"
+
+    @property
+    def attention(self) -> Attention | None:
+        """Why it calls for the person. A turn that has ended does so only until it is seen."""
+        if self.state == "approval":
+            return "question" if self.asks else "approval"
+        if not (self.presence and self.waiting) or self.presence.seen or self.turn_count == 0:
+            return None
+        return "failure" if self.failed else "finished"
+
+    @property
+    def last_turn_at(self) -> float:
+        """When its last turn ended, or began if it has not."""
+        return self.turn_since or self.updated_at
 
     @property
     def origin(self) -> str:

@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from codex_browser.base import processes, system, tmux
 from codex_browser.base.display import one_line
+from codex_browser.base.seen_marks import seen_marks
 from codex_browser.manage.guards import guards_for
 from codex_browser.masking.secrets import mask
 from codex_browser.model import Session, State
@@ -20,11 +21,11 @@ from codex_browser.sources.presence import signs
 
 _LOOK_SECONDS = 0.25
 
-Spell = tuple[State, float | None]  # and since when
+StateSince = tuple[State, float | None]
 
 
 def watch(browser: Browser, changed: Callable[[], object], stop: threading.Event) -> None:
-    """For the changes of state that write to no session, of which the indexer hears nothing."""
+    """Call `changed` on a change of state that writes to no session, which the indexer misses."""
     before = None
     while not stop.wait(_LOOK_SECONDS):
         now = [signs(home.source, home.live) for home in browser.library.homes]
@@ -34,33 +35,34 @@ def watch(browser: Browser, changed: Callable[[], object], stop: threading.Event
 
 
 class Arrivals:
-    """Tells each wait once. It is silent on those that it finds, and on a session just opened."""
+    """Finds the sessions that have begun to wait, each once. Waits from before it are left out."""
 
     def __init__(self, started_at: float) -> None:
         self._started_at = started_at
-        self._seen: dict[str, Spell] = {}  # by session
-        self._told: dict[str, Spell] = {}
+        self._seen: dict[str, StateSince] = {}  # by session
+        self._told: dict[str, StateSince] = {}
 
     def among(self, live: Iterable[Session]) -> list[Session]:
-        arrived, seen = [], {}
+        arrived = []
+        seen = {}
         for session in live:
             now = seen[session.id] = session.state, session.state_since
             before = self._seen.get(session.id)
-            is_news = before != now if before else self._is_fresh(session)
+            is_news = before != now if before else self._ended_unnoticed(session)
             if session.waiting and is_news and self._told.get(session.id) != now:
                 arrived.append(session)
                 self._told[session.id] = now
         self._seen = seen
         return arrived
 
-    def _is_fresh(self, session: Session) -> bool:
-        """Its first turn can be over before it was ever seen to run."""
+    def _ended_unnoticed(self, session: Session) -> bool:
+        """Return whether a newly listed session's turn was over before it was seen to run."""
         opened_at = (session.presence and session.presence.opened_at) or 0
         return (session.turn_since or 0) > max(self._started_at, opened_at)
 
 
 def announcement(browser: Browser, session: Session) -> str:
-    """It leaves the terminal, for a desktop or a phone, so it is masked."""
+    """Return the text of a notification. It leaves the terminal, so secrets are masked."""
     what = "has failed" if session.failed else "has finished"
     if session.state == "approval":
         what = "probably needs approval" if session.state_is_guess else "needs approval"
@@ -69,8 +71,9 @@ def announcement(browser: Browser, session: Session) -> str:
 
 @contextmanager
 def announcements(scope: Scope) -> Iterator[Callable[[], list[str]]]:
-    """Without a screen. Each call of what it yields gives those since the last."""
-    browser, arrivals = Browser(scope), Arrivals(time.time())
+    """Watch without a screen. Yield a function that returns the notifications that are new."""
+    browser = Browser(scope)
+    arrivals = Arrivals(time.time())
     with background_indexer(scope.homes) as indexer:
         monitor = Monitor(browser, indexer)
         threading.Thread(target=monitor.listen, args=(lambda: None,), daemon=True).start()
@@ -83,8 +86,16 @@ def announcements(scope: Scope) -> Iterator[Callable[[], list[str]]]:
         yield latest
 
 
+def mark_seen(browser: Browser, sessions: Iterable[Session]) -> None:
+    """Stop finished or failed sessions from calling for attention, until their next turn ends."""
+    for session in sessions:
+        if session.attention in ("finished", "failure"):
+            home = browser.home_of(session).home
+            seen_marks(home.data).add({session.id: session.last_turn_at})
+
+
 def with_present_state(browser: Browser, session: Session) -> Session:
-    """A list is a moment behind an agent that has just opened or closed it."""
+    """Look again whether an agent has the session open, as the list may be a moment behind."""
     guards = guards_for(browser, browser.home_of(session), [session])
     return session._replace(presence=guards.presence(session))
 
@@ -95,24 +106,33 @@ class Pane(Struct, frozen=True):
 
 
 def pane_of(browser: Browser, session: Session) -> Pane | None:
-    """The tmux pane in which its agent shows it."""
+    """Find the tmux pane in which its agent shows it."""
     if not (session.presence and tmux.is_inside()):
         return None
-    panes, pid = tmux.panes(), session.presence.pid
+    panes = tmux.panes()
+    pid = session.presence.pid
     if own := _pane_with(pid, panes):
         return Pane(own, session.presence.certain)
     if not pid or processes.has_terminal(pid) or session.source == "exec":
         return None
     # A daemon has it open. That leaves the terminals that are not known to have another.
-    others = (each.presence for each in browser.sessions.values() if each.id != session.id)
-    taken = {_pane_with(each.pid, panes) for each in others if each}
+    taken = set()
+    for other in browser.sessions.values():
+        if other.presence and other.id != session.id:
+            taken.add(_pane_with(other.presence.pid, panes))
     agent = browser.agent_of(session)
-    running = processes.named(agent.program)
-    free = [(p, pane) for p in running if (pane := _pane_with(p.pid, panes)) and pane not in taken]
-    resuming = [(p, pane) for p, pane in free if agent.fork_argument not in p.arguments]
-    named = {pane for p, pane in resuming if session.id in p.arguments}
-    likely = named or {pane for p, pane in free if p.directory == session.cwd}
-    return Pane(min(likely), certain=bool(named)) if len(likely) == 1 else None
+    with_its_id = set()
+    in_its_directory = set()
+    for process in processes.named(agent.program):
+        pane = _pane_with(process.pid, panes)
+        if pane is None or pane in taken:
+            continue
+        if session.id in process.arguments and agent.fork_argument not in process.arguments:
+            with_its_id.add(pane)
+        if process.directory == session.cwd:
+            in_its_directory.add(pane)
+    likely = with_its_id or in_its_directory
+    return Pane(min(likely), certain=bool(with_its_id)) if len(likely) == 1 else None
 
 
 def _pane_with(pid: int | None, panes: Mapping[int, str]) -> str | None:

@@ -1,41 +1,60 @@
-"""The list's sections while something is live: who needs the person, who works, and the rest."""
+"""The list's sections while something is live: what needs the person, has finished or works."""
 
 from collections.abc import Mapping, Sequence
 
 from codex_browser.model import Session
 
-NEEDS_YOU, WORKING, EARLIER = "Needs you", "Working", "Earlier"
+NEEDS_YOU = "Needs you"
+FINISHED = "Finished"
+WORKING = "Working"
+EARLIER = "Earlier"
+LIVE_SECTIONS = (NEEDS_YOU, FINISHED, WORKING)
+
+_BY_URGENCY = ("approval", "question", "failure", "finished", None)
+
+
+def own_section(session: Session) -> str | None:
+    """Return the live section that a session is in for its own sake, if any.
+
+    A subagent's work counts as its parent's, until it asks for something.
+    """
+    if session.attention:
+        return FINISHED if session.attention == "finished" else NEEDS_YOU
+    if session.state == "working" and not session.subagent:
+        return WORKING
+    return None
 
 
 def sections(ordered: Sequence[Session]) -> dict[str, list[Session]]:
-    """All three, in order. Approvals lead, and then whichever has been so the longest."""
+    """Divide a list into all four. The most urgent lead, and then whichever has waited longest."""
     by_id = {session.id: session for session in ordered}
-    live = sorted(filter(_stands_alone, ordered), key=lambda each: each.state_since or 0)
-    live.sort(key=lambda session: (not session.waiting, session.state != "approval"))
-    placed = {session.id: NEEDS_YOU if session.waiting else WORKING for session in live}
+    live = [session for session in ordered if session.live and own_section(session)]
+    live.sort(key=_urgency)
+    divided: dict[str, list[Session]] = {name: [] for name in (*LIVE_SECTIONS, EARLIER)}
+    placed = {}
+    for session in live:
+        placed[session.id] = own_section(session) or EARLIER
+        divided[placed[session.id]].append(session)
+    live_ids = set(placed)
     for session in live:  # it brings its source along, to sit under
         if session.origin in by_id:
             placed.setdefault(session.origin, placed[session.id])
-    found: dict[str, list[Session]] = {NEEDS_YOU: [], WORKING: [], EARLIER: []}
-    for session in live:
-        found[placed[session.id]].append(session)
     for session in ordered:
-        if not _stands_alone(session):
-            found[_section_of(session, by_id, placed)].append(session)
-    return found
+        if session.id not in live_ids:
+            divided[_section_of(session, by_id, placed)].append(session)
+    return divided
 
 
-def _stands_alone(session: Session) -> bool:
-    """A subagent's work is its parent's, until it asks for something."""
-    return session.waiting or (session.state == "working" and not session.subagent)
+def _urgency(session: Session) -> tuple[int, float]:
+    return _BY_URGENCY.index(session.attention), session.state_since or 0
 
 
 def _section_of(session: Session, by_id: Mapping[str, Session], placed: Mapping[str, str]) -> str:
-    """Forks and subagents stay with their origin."""
-    seen = set()
+    """Return the section of the nearest origin that has one: forks and subagents stay with it."""
+    visited = set()
     while session.id not in placed:
-        seen.add(session.id)
-        if session.origin in seen or session.origin not in by_id:
+        visited.add(session.id)
+        if session.origin in visited or session.origin not in by_id:
             return EARLIER
         session = by_id[session.origin]
     return placed[session.id]

@@ -27,6 +27,7 @@ def summarise(home: Home, own: Sequence[Outline], arranged: Arrangement) -> Sess
     problems = [outline.problem for outline in own if outline.problem]
     stored = [passage for outline in own for passage in outline.passages]
     unknown = {kind for passage in stored for kind in passage.unknown_records}
+    session = _with_limits(session, paid)
     return _with_last_turn(session, live)._replace(
         agent=home.agent.name,
         home=home.path,
@@ -67,6 +68,16 @@ def _title_without_prompt(home: Home, turns: Sequence[Turn]) -> str:
     if headlines := [turn.headline for turn in turns if turn.headline]:
         return titles.title(headlines, home.agent)
     return next((turn.trigger_label for turn in turns if turn.trigger_label), "")
+
+
+def _with_limits(session: Session, passages: Sequence[Passage]) -> Session:
+    for passage in reversed(passages):
+        if passage.limits:
+            reported_at = passage.ended_at or passage.started_at or 0
+            if passage is passages[-1] and passage.status == "unfinished":
+                reported_at = session.updated_at
+            return session._replace(limits=passage.limits, limits_at=reported_at)
+    return session
 
 
 def _with_last_turn(session: Session, turns: Sequence[Turn]) -> Session:

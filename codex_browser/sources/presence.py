@@ -12,6 +12,7 @@ from msgspec import Struct
 
 from codex_browser.base import processes, stored_file
 from codex_browser.base.files import private_folder
+from codex_browser.base.seen_marks import seen_marks
 from codex_browser.model import Home, Presence, Session
 from codex_browser.sources.hooks import Event
 from codex_browser.sources.protocol import Source
@@ -61,11 +62,16 @@ def record(home: Home, event: Event) -> None:
     if kind is None or (started := processes.started_at(pid)) is None:
         return
     note = Note(kind, now, pid, started, processes.started_at(os.getpid()) or now)
-    folder = Path(private_folder(notes_folder(home)))
-    stored_file.save(folder / f"{event.subagent or event.session}.json", note)
+    write_note(home, event.subagent or event.session, note)
+    folder = Path(notes_folder(home))
     for session, old in read_notes(home).items():
         if now - old.time > _KEPT_SECONDS and not old.is_open:
             (folder / f"{session}.json").unlink(missing_ok=True)
+
+
+def write_note(home: Home, session_id: str, note: Note) -> None:
+    folder = Path(private_folder(notes_folder(home)))
+    stored_file.save(folder / f"{session_id}.json", note)
 
 
 def read_notes(home: Home) -> dict[str, Note]:
@@ -94,11 +100,12 @@ def presences(source: Source, sessions: Mapping[str, Session]) -> dict[str, Pres
         live = {session_id: guess for session_id, guess in live.items() if guess.pid not in heard}
         live |= _noted(current, sessions)
     hosted = Counter(presence.pid for presence in live.values())
+    seen = seen_marks(source.home.data).read()
     for session_id in live.keys() & sessions.keys():
+        session = sessions[session_id]
         is_alone = hosted[live[session_id].pid] == 1
-        live[session_id] = _settled(
-            live[session_id], sessions[session_id], current.get(session_id), is_alone
-        )
+        presence = _settled(live[session_id], session, current.get(session_id), is_alone)
+        live[session_id] = presence._replace(seen=seen.get(session_id) == session.last_turn_at)
     return live
 
 

@@ -33,7 +33,7 @@ class Alerts:
         said += map(job_announcement, self._jobs.among(jobs))
         if said:
             self._write(_BELL + "".join(map(notification, said)))
-        count = sum(session.waiting for session in live) + self._jobs.waiting
+        count = sum(session.attention is not None for session in live) + self._jobs.waiting
         if count != (self._count or 0):
             title = f"({count}) {self._app.title}" if count else self._app.title
             self._write(f"{_SAVE_TITLE if self._count is None else ''}\x1b]2;{title}\x1b\\")
@@ -51,7 +51,7 @@ class Alerts:
 
 
 def notification(text: str) -> str:
-    """`text` has no controls. Some terminals know both sequences, so only one is sent."""
+    """Return the one sequence by which this terminal shows a text, which must have no controls."""
     if "VTE_VERSION" in os.environ or os.environ.get("TERM", "").startswith(("foot", "rxvt")):
         sequence = f"\x1b]777;notify;codex-browser;{text.replace(';', ',')}\x1b\\"
     else:

@@ -11,7 +11,7 @@ from codex_browser.base.display import plural
 from codex_browser.jobs.summaries import JobSummary
 from codex_browser.model import Session
 from codex_browser.service.listing import Listing
-from codex_browser.service.sections import EARLIER, NEEDS_YOU, WORKING, sections
+from codex_browser.service.sections import EARLIER, LIVE_SECTIONS, NEEDS_YOU, sections
 
 # More forks than this are folded away, as subagents always are.
 _OPEN_FORKS = 3
@@ -54,7 +54,7 @@ def job_key(job_id: str) -> str:
 
 
 def root_of(session: Session, sessions: Mapping[str, Session]) -> Session:
-    """In a circle of forks, each is its own root."""
+    """Return the session at the top of this one's tree. In a circle, each is its own root."""
     chain = {session.id}
     current = session
     while origin := sessions.get(current.origin):
@@ -66,27 +66,41 @@ def root_of(session: Session, sessions: Mapping[str, Session]) -> Session:
 
 
 def _browsed_rows(listing: Listing, folding: Folding, jobs: Sequence[JobSummary]) -> list[Row]:
-    """Any other order than the usual one was asked for, so it is not broken up."""
+    """Return the rows of a list without a query. Only the usual order is cut into sections."""
     if listing.request.sort != "activity":
         return tree_rows(listing.matching, folding)
     ungrouped = replace(folding, grouped=False)
     ordered, of_jobs = _take_jobs(listing, jobs, ungrouped)
-    found = sections(ordered) if any(each.live for each in ordered) else {EARLIER: ordered}
-    earlier = tree_rows(found[EARLIER], folding)
-    groups = {label: tree_rows(found.get(label, ()), ungrouped) for label in (NEEDS_YOU, WORKING)}
+    has_live = any(session.live for session in ordered)
+    divided = sections(ordered) if has_live else {EARLIER: ordered}
+    earlier = tree_rows(divided[EARLIER], folding)
+    groups = {label: tree_rows(divided.get(label, ()), ungrouped) for label in LIVE_SECTIONS}
+    plans: list[Row] = []
     for job in jobs:
-        if job.has_ended:
-            earlier = _inserted(of_jobs[job.id], job, earlier, folding)
+        if job.state == "waiting":
+            plans += of_jobs[job.id]
+        elif job.section:
+            groups[job.section] += of_jobs[job.id]
         else:
-            groups[NEEDS_YOU if job.needs_you else WORKING] += of_jobs[job.id]
+            earlier = _inserted(of_jobs[job.id], job, earlier, folding)
+    groups[NEEDS_YOU] = _after_approvals(plans, groups[NEEDS_YOU])
     rows = _headed(groups)
-    return rows + (_headed({EARLIER: earlier}) if rows and not folding.grouped else earlier)
+    if rows and not folding.grouped:
+        return rows + _headed({EARLIER: earlier})
+    return rows + earlier
+
+
+def _after_approvals(new: list[Row], rows: list[Row]) -> list[Row]:
+    """Insert rows after the trees that wait for an approval, which lead the section."""
+    roots = {row.root for row in rows if row.session and row.session.attention == "approval"}
+    position = sum(row.root in roots for row in rows)
+    return rows[:position] + new + rows[position:]
 
 
 def _take_jobs(
     listing: Listing, jobs: Sequence[JobSummary], folding: Folding
 ) -> tuple[Sequence[Session], dict[str, list[Row]]]:
-    """The sessions that belong to no job, and the rows of each job."""
+    """Return the sessions that belong to no job, and the rows of each job."""
     if not jobs:
         return listing.matching, {}
     owners = {session: job.id for job in jobs for session in job.sessions}
@@ -97,8 +111,8 @@ def _take_jobs(
 
 
 def _job_rows(job: JobSummary, members: Sequence[Session], folding: Folding) -> list[Row]:
-    """One that has ended is listed only as long as some session of it is."""
-    if job.has_ended and not members:
+    """Return a job's rows. One that is over and seen is listed only while a session of it is."""
+    if job.has_ended and not job.section and not members:
         return []
     trees = tree_rows(members[::-1], folding)
     last = trees[-1].root if trees else ""
@@ -112,7 +126,7 @@ def _job_rows(job: JobSummary, members: Sequence[Session], folding: Folding) -> 
 
 
 def _inserted(new: list[Row], job: JobSummary, rows: list[Row], folding: Folding) -> list[Row]:
-    """Before the first tree that is older, within its repository's group if there are groups."""
+    """Insert a job before the first older tree, within its repository's group if it has one."""
     if not new:
         return rows
     start = 0
@@ -135,13 +149,16 @@ def _is_older(row: Row, job: JobSummary) -> bool:
 
 
 def _headed(groups: Mapping[str, Sequence[Row]]) -> list[Row]:
-    filled = {label: rows for label, rows in groups.items() if rows}
-    headed = ([Row("", kind="heading", label=label), *rows] for label, rows in filled.items())
-    return [row for rows in headed for row in rows]
+    """Join the groups that have rows, each under its heading."""
+    headed = []
+    for label, rows in groups.items():
+        if rows:
+            headed += [Row("", kind="heading", label=label), *rows]
+    return headed
 
 
 def tree_rows(ordered: Sequence[Session], folding: Folding) -> list[Row]:
-    """A tree is placed by its first session, so that a busy fork lifts its source."""
+    """Put forks under their sources. A tree is placed by its first session in the order."""
     by_id = {session.id: session for session in ordered}
     trees: defaultdict[str, list[Session]] = defaultdict(list)
     for session in ordered:
@@ -151,23 +168,23 @@ def tree_rows(ordered: Sequence[Session], folding: Folding) -> list[Row]:
         rows = groups[(by_id[root].repo_label or "(no repository)") if folding.grouped else ""]
         rows.append(Row(root, by_id[root], root=root))
         if len(members) > 1:
-            others = [each for each in members if each.id != root]
+            others = [member for member in members if member.id != root]
             rows += _branches(root, others, root in folding.unfolded)
     return _headed(groups) if folding.grouped else groups[""]
 
 
 def _branches(root: str, members: list[Session], unfolded: bool) -> Iterator[Row]:
-    forks = [each for each in members if not each.subagent]
-    agents = [each for each in members if each.subagent]
+    forks = [member for member in members if not member.subagent]
+    agents = [member for member in members if member.subagent]
     shown = forks + agents
     if not unfolded:
-        shown = [each for n, each in enumerate(forks) if n < _OPEN_FORKS or each.live]
-        shown += [each for each in agents if each.waiting]
+        shown = [member for n, member in enumerate(forks) if n < _OPEN_FORKS or member.live]
+        shown += [member for member in agents if member.waiting]
     shown = _with_origins(shown, members)
-    shown_agents = sum(each.subagent for each in shown)
+    shown_agents = sum(member.subagent for member in shown)
     more_forks = len(forks) - (len(shown) - shown_agents)
-    hidden = [(more_forks, "more fork"), (len(agents) - shown_agents, "subagent")]
-    label = ", ".join(plural(*each) for each in hidden if each[0] > 0)
+    hidden = {"more fork": more_forks, "subagent": len(agents) - shown_agents}
+    label = ", ".join(plural(count, noun) for noun, count in hidden.items() if count > 0)
     under: defaultdict[str, list[Session]] = defaultdict(list)
     for session in shown:
         under[session.origin].append(session)
@@ -177,18 +194,18 @@ def _branches(root: str, members: list[Session], unfolded: bool) -> Iterator[Row
         is_last = session is under[session.origin][-1] and not (label and session.origin == root)
         yield Row(session.id, session, branch=indent + ("└" if is_last else "├"), root=root)
         deeper = (indent + ("  " if is_last else "│ "))[: 2 * _DEEPEST_INDENT]
-        stack += [(each, deeper) for each in reversed(under[session.id])]
+        stack += [(member, deeper) for member in reversed(under[session.id])]
     if label:
         yield Row(f"fold {root}", kind="fold", label=label, branch="└", root=root)
 
 
 def _with_origins(shown: Sequence[Session], members: Sequence[Session]) -> list[Session]:
-    """A fork of a fork sits under that one, which then has to show."""
-    by_id = {each.id: each for each in members}
-    found: dict[str, Session] = {}
+    """Add the origins of the shown sessions, which they need to sit under."""
+    by_id = {member.id: member for member in members}
+    kept: dict[str, Session] = {}
     for session in shown:
         current: Session | None = session
-        while current and current.id not in found:
-            found[current.id] = current
+        while current and current.id not in kept:
+            kept[current.id] = current
             current = by_id.get(current.origin)
-    return list(found.values())
+    return list(kept.values())

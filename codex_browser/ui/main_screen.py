@@ -47,10 +47,8 @@ MARKED_HINTS = [
 ON_JOB_HINTS = [(keys.OPEN, "open the job"), *_named(keys.SEARCH, keys.QUIT)]
 EMPTY_HINTS = [*_named(keys.SEARCH), (keys.BACK, "clear"), *_named(keys.TRASH, keys.QUIT)]
 _NEXT_HIT = [(keys.NEXT_HIT, "next hit")]
-_ON_SESSION = (
-    keys.RESUME, keys.AGENT, keys.FORK, keys.REWIND, keys.HANDOFF, keys.ARCHIVE, keys.DELETE,
-    keys.EXPORT, keys.OVERVIEW, keys.CHANGES, keys.STATS, keys.DISK, keys.SORT, keys.QUIT,
-)  # fmt: skip
+# The key bar has room for the first few. Help begins with all of them.
+_ON_SESSION = (keys.RESUME, keys.CHANGES, keys.HANDOFF, keys.FORK, keys.DELETE, keys.QUIT)
 
 
 def _reading_hints(of_pane: Sequence[Hint], has_hits: bool) -> list[Hint]:
@@ -70,6 +68,8 @@ def _session_hints(
     offered = _named(*(action for action in _ON_SESSION if action in available))
     if session.live:
         offered[0] = keys.RESUME, "go to it"
+    if session.attention in ("finished", "failure"):
+        offered.insert(1, (keys.DISMISS, "dismiss"))
     if wants_hook:
         offered.insert(1, (keys.STATE_HOOK, "install hook"))
     return [*_named(keys.SEARCH), (keys.OPEN, "read"), *(_NEXT_HIT if has_hits else ()), *offered]

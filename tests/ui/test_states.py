@@ -62,7 +62,7 @@ async def test_from_working_to_a_crash(opened, home_dir, written, monkeypatch):
 
         now(codex.rollout)
         codex.ask("make deploy")
-        await ui.sees("Needs you", "approve?", "probably asks make deploy", "I install hook")
+        await ui.sees("Needs you", "approve?", "probably waiting: make deploy", "I install hook")
         alert, title = written
         assert alert.startswith("\a\x1b]9;Codex probably needs approval: Use PASSWORD=")
         assert "hunter2222" not in alert
@@ -75,7 +75,7 @@ async def test_from_working_to_a_crash(opened, home_dir, written, monkeypatch):
         assert "PermissionRequest" in (home_dir / "hooks.json").read_text()
 
         codex.fire("PermissionRequest")
-        await ui.sees("◆ needs approval", "  asks make deploy")
+        await ui.sees("◆ needs approval", "  make deploy")
         assert sum("\a" in each for each in written) == 1  # it is the same wait
         (found,) = run_here("search", "is:waiting", "--json").json
         assert (found["state"], found["state_guessed"]) == ("approval", False)
@@ -106,7 +106,7 @@ async def test_resume_sees_that_an_agent_left_before_the_list_does(
     codex = StandIn(Rollout(home_dir, cwd="/no/such/project").turn("Count the herons."))
     async with open_screen(codex=fake_codex) as ui:
         with closing(codex):
-            await ui.sees("Needs you")
+            await ui.sees("Finished")
             monkeypatch.setattr(IndexedHome, "refresh", lambda _: None)
         await ui.press("r")
         await ui.sees("/no/such/project is gone")
@@ -117,7 +117,7 @@ async def test_a_setting_keeps_it_quiet(opened, user_home, written):
     (user_home / ".config/codex-browser/config.toml").write_text("notify = false\n")
     async with open_screen() as ui:
         opened().rollout.turn("Count the herons.")
-        await ui.sees("Needs you", "your turn")
+        await ui.sees("Finished", "◇ finished")
     assert written == []
 
 
@@ -141,7 +141,8 @@ def test_an_approval_is_first_and_a_fork_stays_under_its_source():
         session("source", pinned=True),
     ]
     assert outline(*sessions) == [
-        "Needs you", "asking", "source", "└done", "just done",
+        "Needs you", "asking",
+        "Finished", "source", "└done", "just done",
         "Working", "busy", "└1 subagent",
         "Earlier", "old", "└child", "  └grandchild",
     ]  # fmt: skip

@@ -17,10 +17,10 @@ def test_a_new_codex_session_appears_and_resuming_continues_it(codex, terminal, 
     screen.wait_for("No sessions yet")
     thread = codex.start()
     thread.turn("Count the herons.", answer="Seven herons.")
-    screen.wait_for("Seven herons.")  # first, since it is also our turn before there is a prompt
-    screen.wait_for("◇ your turn")
+    screen.wait_for("Seven herons.")
+    screen.wait_for("◇ finished")
     thread.close()
-    screen.wait_for("◇ your turn", gone=True)
+    screen.wait_for("◇ finished", gone=True)
     screen.press("r")
     screen.wait_for("Sessions", gone=True)
     screen.wait_for("Seven herons.")

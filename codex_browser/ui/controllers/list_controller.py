@@ -6,12 +6,16 @@ from msgspec.structs import replace
 
 from codex_browser.base.errors import BrowserError
 from codex_browser.catalogue.indexed_home import IndexedHome
+from codex_browser.jobs.summaries import mark_job_seen
 from codex_browser.manage.selection import Choice, exact_among
+from codex_browser.service import attention
 from codex_browser.service.listing import SCOPES, SORTS
+from codex_browser.service.sections import FINISHED, NEEDS_YOU
 from codex_browser.sources.protocol import Ability
 from codex_browser.ui import keys
 from codex_browser.ui.base_screen import Handler, Handlers
 from codex_browser.ui.controllers.base_controller import Controller
+from codex_browser.ui.list_rows import Row
 from codex_browser.ui.pages.memories_page import MemoriesPage
 from codex_browser.ui.pages.stats_page import StatsPage
 from codex_browser.ui.pages.storage_pages import DiskPage, TrashPage
@@ -31,6 +35,7 @@ class ListController(Controller):
             keys.ORIGIN: Handler(self.go_to_origin),
             keys.MARK: Handler(self.mark),
             keys.MARK_ALL: Handler(self.mark_all),
+            keys.DISMISS: Handler(self.dismiss),
             keys.SORT: Handler(self.next_sort),
             keys.SCOPE: Handler(self.next_scope),
             keys.AGENT: Handler(self.next_agent),
@@ -54,6 +59,8 @@ class ListController(Controller):
         from codex_browser.ui.pages.job_page import JobPage  # it loads all of jobs
 
         screen.app.push_screen(JobPage(self.state, row.job.id))
+        if row.job.state != "running" and not row.job.has_work_to_merge:
+            mark_job_seen(row.job)
 
     def back(self) -> None:
         """Go back. An order that came with a query, as from the disk page, is cleared with it."""
@@ -90,6 +97,32 @@ class ListController(Controller):
         if origin not in self.screen.sessions.listing.known:
             raise BrowserError("Its source is gone.")
         self.screen.select(origin)
+
+    def dismiss(self) -> None:
+        """Take the marked sessions, or the row, out of "Finished" or "Needs you"."""
+        sessions = self.screen.sessions
+        row = sessions.row
+        if sessions.marked:
+            marked = [session for session in sessions.live if session.id in sessions.marked]
+            attention.mark_seen(self.browser, marked)
+            sessions.mark(set())
+        elif row:
+            self._dismiss_row(row)
+            if not self.screen.reading:
+                sessions.steer(lambda port: port.move(1))  # or the cursor would go down with it
+        self.screen.feed.poll()
+
+    def _dismiss_row(self, row: Row) -> None:
+        job = row.job
+        session = row.session
+        if (job and job.state == "waiting") or (session and session.state == "approval"):
+            raise BrowserError("It stays here until you answer it.")
+        if job and job.section in (NEEDS_YOU, FINISHED):
+            mark_job_seen(job)
+        elif session and session.attention:
+            attention.mark_seen(self.browser, [session])
+        else:
+            raise BrowserError("Only what has just finished or failed can be dismissed.")
 
     # Marking
 

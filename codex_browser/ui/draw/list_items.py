@@ -1,4 +1,4 @@
-"""A session's lines in the list."""
+"""The lines of a session or a job in the list, and the signs and words for what it is doing."""
 
 import time
 from collections.abc import Sequence
@@ -32,7 +32,7 @@ class Item(Struct, frozen=True):
 
 
 def branch_lines(item: Item, branch: str, width: int) -> list[Text]:
-    """A fork or a subagent, under its origin."""
+    """Draw a fork or a subagent, under its origin."""
     session = item.session
     badges = [badge for badge in _badges(session) if badge[0] != "subagent "]
     title = display.one_line(item.title, width), "muted" if session.subagent else ""
@@ -69,44 +69,50 @@ def _when(session: Session) -> tuple[Part, ...]:
     if not session.live:
         return ((display.age(session.updated_at), "muted"),)
     clock = elapsed(session), "muted"
-    if not session.waiting:
+    if session.attention in (None, "finished"):  # its section says the rest
         return (clock,)
     doubt = "?" if session.state_is_guess else ""
     return (f"{state_word(session)}{doubt} ", state_style(session)), clock
 
 
 def _doing(item: Item, indent: str, width: int) -> list[Text]:
-    """What it is running or asking, and whether that is a guess."""
+    """Return a line on what it is running or asking, which says if that is a guess."""
     session = item.session
     verb = state_word(session)
     what = ""
-    if session.pending and session.state in ("working", "approval"):
-        verb = "asks" if session.state == "approval" else "runs"
+    if session.state == "approval":
+        verb = "waiting:" if session.state_is_guess else ""
+        what = session.pending
+    elif session.state == "working" and session.pending:
+        verb = "runs"
         what = session.pending
     elif session.state == "working" and session.last_prompt not in (None, item.title):
         verb = "working on"
         what = session.last_prompt or ""
-    if not what and not session.state_is_guess:
+    if session.state_is_guess:
+        verb = f"probably {verb}"
+    elif not what:
         return []
-    lead = f"probably {verb} " if session.state_is_guess else f"{verb} "
-    return [_line(((indent, "line"), (lead, "thought"), (what, "muted")), (), width)]
+    lead = (f"{verb} ".lstrip(), "thought")
+    request = (display.one_line(what, width), "" if session.state == "approval" else "muted")
+    return [_line(((indent, "line"), lead, request), (), width)]
 
 
 def _badges(session: Session) -> list[tuple[str, str]]:
     badges = session.badges
     if session.live:  # its sign says these
         del badges["live"], badges["state"]
-    if session.waiting:
+    if session.attention == "failure":
         badges.pop("failed", None)
     if session.handed_from and not session.forked_from:
-        badges["fresh"] = "fresh"
+        badges["continued"] = "continued"
     if session.source == "exec":
-        badges["exec"] = "exec"
+        badges["scripted"] = "scripted"
     return [(f"{words} ", _BADGE_STYLES.get(state, "violet")) for state, words in badges.items()]
 
 
 def _figures(item: Item) -> tuple[Part, ...]:
-    """What the list is sorted by, if that is a figure, or else the lines that it changed."""
+    """Return what the list is sorted by, if that is a figure, or else the lines that it changed."""
     session = item.session
     left = item.session.context_left
     damage = (("! ", "bad"),) if session.problem or session.skipped_lines else ()
@@ -126,61 +132,75 @@ def _figures(item: Item) -> tuple[Part, ...]:
 
 @lru_cache(500)
 def _line(left: tuple[Part, ...], right: tuple[Part, ...], width: int) -> Text:
-    """Most results are still there after the next keystroke."""
+    """Draw a line. It is cached, as most results are still there after the next keystroke."""
     return spread(joined(*left), joined(*right), width)
 
 
-def state_style(session: Session) -> str:
-    if session.state == "working":
-        return "good"
-    if not session.waiting:
-        return "muted"
-    return "warning" if session.state == "approval" else "bad" if session.failed else "accent"
+# A live session's sign, its word and their style, by why it calls for the person or else by state.
+_SESSION_LOOKS = {
+    "approval": ("◆", "approve", "warning"),
+    "question": ("?", "asks", "warning"),
+    "failure": ("✗", "failed", "bad"),
+    "finished": ("◇", "finished", "accent"),
+    "working": ("●", "working", "good"),
+    "idle": ("◇", "open", "muted"),
+    "closed": (" ", "closed", "muted"),
+}
 
 
 def state_sign(session: Session) -> str:
-    if session.state == "working":
-        return "●"
-    return "◆" if session.state == "approval" else "◇"
+    return _SESSION_LOOKS[session.attention or session.state][0]
 
 
 def state_word(session: Session) -> str:
-    if session.state == "approval":
-        return "approve"
-    if session.waiting:
-        return "failed" if session.failed else "your turn"
-    return session.state
+    return _SESSION_LOOKS[session.attention or session.state][1]
+
+
+def state_style(session: Session) -> str:
+    return _SESSION_LOOKS[session.attention or session.state][2]
 
 
 def state_phrase(session: Session) -> str:
-    words = "needs approval" if session.state == "approval" else state_word(session)
+    longer = {"approve": "needs approval", "asks": "has a question"}
+    words = longer.get(state_word(session), state_word(session))
     return f"probably {words}" if session.state_is_guess else words
 
 
 def elapsed(session: Session) -> str:
-    """Seconds are counted only while it works, so that a screen of waiting sessions is still."""
+    """Return how long it has been so. Only work counts seconds, so that waiting is still."""
     since = session.state_since or session.updated_at
     seconds = time.time() - since
     if session.state == "working" and seconds < 60:
         return f"{max(0, int(seconds))}s"
-    return display.age(since)
+    return _waited(since)
+
+
+def _waited(since: float) -> str:
+    """Return a duration. After a word such as "approve", "now" would read as an order."""
+    return display.age(since).replace("now", "<1m")
 
 
 # A sign, a word and their style, by state.
-_LOOKS = {
+_JOB_LOOKS = {
     "running": ("●", "", "good"),
     "waiting": ("◆", "approve", "warning"),
-    "stopped": ("◇", "stopped", "bad"),
-    "failed": ("◇", "failed", "bad"),
+    "stopped": ("✗", "stopped", "bad"),
+    "failed": ("✗", "failed", "bad"),
     "cancelled": (" ", "cancelled", "muted"),
-    "done": (" ", "done", "good"),
+    "done": ("◇", "done", "accent"),
 }
 
 
 def job_lines(job: JobSummary, _: Console, width: int) -> list[Text]:
-    sign, word, style = _LOOKS[job.state]
-    when = joined((f"{word} ", style), (display.age(job.updated_at), "muted"))
-    facts = job.repo if job.has_ended else f"{job.repo} · {job.phase}"
+    sign, word, style = _JOB_LOOKS[job.state]
+    if job.section is None:
+        sign = " "
+    when = joined((f"{word} ", style), (_waited(job.updated_at), "muted"))
+    facts = job.repo
+    if not job.has_ended:
+        facts += f" · {job.phase}"
+    elif job.has_work_to_merge and not job.seen:
+        facts += " · ready to merge"
     return [
         spread(joined((f"{sign} ", style), job.title), when, width),
         spread(joined(("  job ", "violet"), (display.one_line(facts), "muted")), "", width),

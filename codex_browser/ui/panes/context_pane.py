@@ -1,6 +1,7 @@
 """The Context pane: how full the context is, how it got there, and what used the most."""
 
 import heapq
+import time
 from collections.abc import Iterator
 from functools import partial
 from typing import NamedTuple
@@ -190,8 +191,10 @@ def _figures(transcript: Transcript) -> Iterator[Block]:
             )
     limits = token_usage.latest_limits(turns)
     for used, minutes, resets in limits.limits if limits else ():
+        if resets <= time.time():
+            continue
         span = f"{minutes / 1440:g}-day" if minutes >= 1440 else f"{minutes / 60:g}-hour"
-        when = f" · resets {display.local_time(resets, '%-d %b %H:%M')}" if resets else ""
+        when = f" · resets {display.local_time(resets, '%-d %b %H:%M')}"
         yield figure(f"{span} limit", meter(used / 100, 10, "accent"), f" {used:g}% used{when}")
     if note := transcript.agent.gauge_note:
         yield from (blank(), *paragraphs(note, "thought"))
