@@ -53,11 +53,11 @@ def demo(args: Namespace) -> int:
         homes = {home.agent.name: home.path for home in sample_history.sample_homes(root)}
         report(args, {"home": path, "homes": homes}, [path])
         return 0
-    with TemporaryDirectory(prefix="codex-demo-", ignore_cleanup_errors=True) as folder:
-        sample_history.build_demo(Path(folder))
-        return open_screen(
-            Scope(sample_history.sample_homes(Path(folder), args.codex)), args.opening or ""
-        )
+    with (
+        TemporaryDirectory(prefix="codex-demo-", ignore_cleanup_errors=True) as folder,
+        sample_history.running_demo(Path(folder)) as sample_homes,
+    ):
+        return open_screen(Scope(sample_homes), args.opening or "")
 
 
 def completion(args: Namespace) -> None:

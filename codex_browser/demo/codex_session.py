@@ -138,6 +138,10 @@ class Session:
             self._call("exec_command", {"cmd": command}), command, output, exit_code, seconds
         )
 
+    def start_command(self, command: str) -> None:
+        """Call a command, and leave it without a result."""
+        self._call("exec_command", {"cmd": command})
+
     def read(self, path: str) -> None:
         self.run(f"cat {path}", self.project.read(path))
 

@@ -1,6 +1,8 @@
 """Put the sample history together."""
 
 import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -8,7 +10,14 @@ from msgspec.structs import replace
 
 from codex_browser.base.errors import BrowserError
 from codex_browser.demo.sample_root import SampleRoot, homes_under
-from codex_browser.demo.stories import billing, codex_memories, pool_leak, shop, side_projects
+from codex_browser.demo.stories import (
+    billing,
+    codex_memories,
+    live_sessions,
+    pool_leak,
+    shop,
+    side_projects,
+)
 from codex_browser.model import Home
 from codex_browser.sources.registry import driver_named, make_home
 
@@ -47,15 +56,25 @@ def build_demo(root: Path, now: datetime | None = None) -> Path:
     return sample.home
 
 
-def sample_homes(root: Path, codex: str | None = None) -> list[Home]:
-    """The homes under `root`, with all that we keep of them there too.
+@contextmanager
+def running_demo(root: Path) -> Iterator[list[Home]]:
+    """Write the sample, and yield its homes. Three more sessions are open until the block ends."""
+    sample = SampleRoot(root.resolve(), datetime.now(UTC))
+    build_demo(sample.root, sample.now)
+    homes = sample_homes(root)
+    with live_sessions.open_sessions(sample, homes[0]):
+        yield homes
 
-    Only Codex can carry on from the sample. Another agent would want a login, or would reach the
-    person's own daemon, so it is given a program that does not exist.
+
+def sample_homes(root: Path) -> list[Home]:
+    """Return the homes under `root`, with all that we keep of them there too.
+
+    A real agent would want a login, or would reach the person's own daemon, so each is given a
+    program that does not exist.
     """
     homes = []
     for name, path in homes_under(root.resolve()).items():
-        program = codex if name == "codex" else str(root / "not-in-the-demo" / name)
+        program = str(root / "not-in-the-demo" / name)
         cache, data = (str(root / kind / name) for kind in ("cache", "data"))
         home = make_home(driver_named(name), str(path), program)
         homes.append(replace(home, cache=cache, data=data, sample=True))

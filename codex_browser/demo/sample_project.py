@@ -29,6 +29,11 @@ class Project:
         self._git("remote", "add", "origin", self.url)
         self.commit(f"Start {self.path.name}", moment)
 
+    def find_head(self) -> None:
+        """Take the branch and the commit from a repository that is already there."""
+        self.branch = self._git("branch", "--show-current").strip() or self.branch
+        self.head = self._git("rev-parse", "HEAD").strip()
+
     def read(self, name: str) -> str:
         return (self.path / name).read_text(encoding="utf-8")
 

@@ -27,6 +27,9 @@ def guard_hook_error(agent: str, guard: str, project_file: str) -> BrowserError:
 
 
 def find_program(home: Home) -> str:
+    if home.sample:
+        title = home.agent.title
+        raise BrowserError(f"The demo opens no agent. On your own sessions this runs {title}.")
     if path := system.which(home.program):
         return path
     where = "on PATH" if home.program == home.agent.program else f"at {home.program}"
