@@ -66,6 +66,9 @@ def _palette_label(item: MenuItem) -> Content:
     return Content.assemble(item.action.summary, (f"  {item.label}{obstacle}", "$text-muted"))
 
 
+_MOST_HINTS = 6  # besides help
+
+
 class Handler(Struct, frozen=True):
     run: Callable[[], object]  # if it returns a coroutine, other actions wait for that
     obstacle: Callable[[], str | None] = lambda: None  # why it cannot run now
@@ -196,6 +199,7 @@ class BaseScreen(ResizeSafeScreen):
     # Telling
 
     def show_hints(self, hints: Sequence[Hint], with_help: bool = True) -> None:
+        """Show the first few hints in the key bar. Help begins with all of them."""
         self._shown_hints = hints
         keymap = self.state.keymap
 
@@ -204,7 +208,7 @@ class BaseScreen(ResizeSafeScreen):
 
         helping = button(keys.HELP, "help")[0] if with_help and keymap.keys(keys.HELP) else None
         bound = [button(action, f"{word}  ") for action, word in hints if keymap.keys(action)]
-        self.key_bar.set(bound, helping)
+        self.key_bar.set(bound[:_MOST_HINTS], helping)
 
     def tell(self, message: str, severity: SeverityLevel = "information") -> None:
         self.app.clear_notifications()

@@ -48,11 +48,13 @@ class Choice(Widget, can_focus=True):
         self.value = options[0]
 
     def render(self) -> Content:
-        marked = (
-            (f"{'●' if o == self.value else '○'} {o}  ", "" if o == self.value else "$text-muted")
-            for o in self._options
-        )
-        return Content.assemble(*marked)
+        parts = []
+        for option in self._options:
+            if option == self.value:
+                parts.append((f"● {option}  ", ""))
+            else:
+                parts.append((f"○ {option}  ", "$text-muted"))
+        return Content.assemble(*parts)
 
     def action_step(self, step: int) -> None:
         self.value = cycled(self._options, self.value, step)
@@ -60,9 +62,10 @@ class Choice(Widget, can_focus=True):
 
     def on_click(self, event: events.Click) -> None:
         ends = accumulate(len(option) + 4 for option in self._options)
-        self.value = next(
-            (o for o, end in zip(self._options, ends, strict=True) if event.x < end), self.value
-        )
+        for option, end in zip(self._options, ends, strict=True):
+            if event.x < end:
+                self.value = option
+                break
         self.refresh()
 
 
@@ -74,6 +77,8 @@ class Dialog(ModalScreen[Answer | None], ResizeSafeScreen):
         ("right,down", "app.focus_next"),
         ("left,up", "app.focus_previous"),
         ("enter", "submit"),
+        ("j", "scroll(3)"),
+        ("k", "scroll(-3)"),
         ("pagedown", "page(1)"),
         ("pageup", "page(-1)"),
     ]
@@ -81,7 +86,7 @@ class Dialog(ModalScreen[Answer | None], ResizeSafeScreen):
     def __init__(
         self,
         title: str,
-        lines: Sequence[str],
+        lines: Sequence[str | Content],
         buttons: Sequence[str],
         fields: Mapping[str, Sequence[str]],
         danger: bool,
@@ -98,7 +103,8 @@ class Dialog(ModalScreen[Answer | None], ResizeSafeScreen):
             for label, given in fields.items()
         }
         self._keys: dict[str, str] = {}
-        if buttons and not fields:  # of two buttons with one initial, the earlier gets the key
+        takes_text = any(isinstance(field, Input) for field in self._fields.values())
+        if buttons and not takes_text:  # of two buttons with one initial, the earlier gets the key
             initials = {label[0].lower(): label for label in reversed(buttons[1:])}
             self._keys = {"y": buttons[0], "n": CANCEL} | initials
 
@@ -107,7 +113,7 @@ class Dialog(ModalScreen[Answer | None], ResizeSafeScreen):
             yield Static(Content(visible(self._title)), id="question")
             if self._lines:
                 with VerticalScroll(can_focus=False):
-                    yield Static(Content(visible("\n".join(self._lines))))
+                    yield Static(Content("\n").join(map(_as_content, self._lines)))
             for label, field in self._fields.items():
                 yield Horizontal(Static(Content(label)), field, classes="field")
             with Horizontal(id="buttons"):
@@ -124,7 +130,7 @@ class Dialog(ModalScreen[Answer | None], ResizeSafeScreen):
 
     def on_resize(self) -> None:
         """Buttons that do not fit on one line go into a grid."""
-        widths = [len(self._caption(each)) + _BUTTON_MARGINS for each in (*self._buttons, CANCEL)]
+        widths = [len(self._caption(name)) + _BUTTON_MARGINS for name in (*self._buttons, CANCEL)]
         room = min(self.size.width, _WIDEST) - _FRAME_COLUMNS
         columns = len(widths) if sum(widths) <= room else max(1, room // max(widths))
         lines = math.ceil(len(widths) / columns)
@@ -155,20 +161,29 @@ class Dialog(ModalScreen[Answer | None], ResizeSafeScreen):
     def action_submit(self) -> None:
         self._answer(self._buttons[0] if self._fields else None)
 
+    def action_scroll(self, lines: int) -> None:
+        for body in self.query(VerticalScroll):
+            body.scroll_relative(y=lines, animate=False)
+
     def action_page(self, step: int) -> None:
         for body in self.query(VerticalScroll):
             body.scroll_relative(y=step * body.size.height, animate=False)
 
 
+def _as_content(line: str | Content) -> Content:
+    """Make a line safe to show. Whoever styles one has already done that."""
+    return Content(visible(line)) if isinstance(line, str) else line
+
+
 async def ask(
     screen: Widget,
     title: str,
-    lines: Sequence[str] = (),
+    lines: Sequence[str | Content] = (),
     buttons: Sequence[str] = (),
     fields: Mapping[str, Sequence[str]] | None = None,
     danger: bool = False,
 ) -> Answer | None:
-    """None if it is cancelled."""
+    """Show a dialog and return its answer, or None if it is cancelled."""
     screen.app.clear_notifications()
     return await screen.app.push_screen_wait(Dialog(title, lines, buttons, fields or {}, danger))
 

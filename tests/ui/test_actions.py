@@ -147,19 +147,19 @@ async def test_a_handoff_is_read_and_edited_before_anything_is_saved(demo, monke
         monkeypatch.setattr(ui.app, "suspend", nullcontext)
         vault = Path(ui.browser.home.home.data, "vault")
         await ui.press("h")
-        await ui.sees("Hand off this work?", "Next action: Still open", "Ask its agent")
+        await ui.sees("Hand off this work?", "Next action", "Ask its agent")
         await ui.press("e")
-        await ui.sees("Phase: nearly there")
+        await ui.sees("nearly there")
         await ui.press("escape")
         await ui.sees("Discard the changes?")
         await ui.press("n")
-        await ui.sees("Phase: nearly there")
+        await ui.sees("nearly there")
         assert not vault.exists()
-        await ui.press("s")
+        await ui.press("left", "left", "enter")
         await ui.sees("Saved as")
         await ui.press("h")
-        await ui.sees("Phase: nearly there")
-        await ui.press("s")
+        await ui.sees("nearly there")
+        await ui.press("left", "left", "enter")
         await ui.loses("Hand off this work?")
         assert len(list(vault.rglob("*.yaml"))) == 1
 
@@ -207,20 +207,20 @@ async def test_a_session_that_codex_has_open_has_a_badge_and_is_not_deleted(code
     async with open_screen(codex=codex.binary) as ui:
         thread = codex.start()
         thread.turn("Work in progress")
-        await ui.sees("◇ Work in progress", "◇ your turn")
+        await ui.sees("◇ Work in progress", "◇ finished")
         await ui.press("r")
         await ui.sees("Codex has this session open")
         await ui.press("escape", "d")
         await ui.sees("Codex has it open.")
         await ui.press("escape")
         thread.close()
-        await ui.loses("◇ your turn")
+        await ui.loses("◇ finished")
         await ui.press("p")
         await ui.sees("pinned")
 
 
 async def test_help_and_the_palette_have_every_action_and_say_what_is_unavailable(three):
-    async with open_screen(size=(140, 100)) as ui:
+    async with open_screen(size=(160, 45)) as ui:
         await ui.press("?")
         await ui.sees(*(action.summary for action in ui.main.actions), "nothing to undo")
         await ui.press("escape", ":")
@@ -262,17 +262,15 @@ async def test_the_search_box_keeps_its_editing_keys(three):
 async def test_every_button_of_a_dialog_fits(three, width):
     async with open_screen(size=(width, 24)) as ui:
         await ui.press("h")
-        await ui.sees("y Continue", "v Verify", "j Job", "e Edit", "a Ask its agent", "s Save")
-        await ui.sees("n Cancel")
+        await ui.sees("y Go", "e Edit", "n Cancel")
 
 
 async def test_keys_can_be_remapped(three, config):
-    config.write_bytes(
-        '\ufeffformat = 1\r\n[keys]\r\ndown = ["ж", ","]\r\ndelete = "f8"\r\n'.encode()
-    )
+    lines = ["\ufeffformat = 1", "[keys]", 'down = ["ж", ","]', 'delete = "f8"', 'handoff = "f9"']
+    config.write_bytes("\r\n".join([*lines, ""]).encode())
     async with open_screen() as ui:
         await ui.press("j", "d", "ж", ",")
-        await ui.sees("f8 delete")
+        await ui.sees("f9 handoff")
         assert ui.selected == "ibis"
 
 

@@ -40,7 +40,7 @@ async def test_help_begins_with_the_task_at_hand(home_dir):
     async with open_screen(size=(80, 24)) as ui:
         await ui.loaded()
         for there, back, expected, unexpected in [
-            ([], [], "Disk use", "A page down"),
+            ([], [], "Write a handoff", "A page down"),
             (["/"], ["escape"], "The turn that wrote this line", "Disk use"),
             (["3"], ["escape"], "unified or side by side", "Disk use"),
             (["t"], ["escape"], "Empty the trash", "Resume"),
@@ -49,8 +49,6 @@ async def test_help_begins_with_the_task_at_hand(home_dir):
             await ui.sees("Help", expected)
             assert unexpected not in ui.text
             await ui.press("escape", *back)
-        await ui.press("?", "j", "enter")  # the second line is what Enter does in the list
-        await ui.until(lambda: ui.main.reading)
 
 
 def test_setup_is_mentioned_on_the_first_run_only(home_dir, terminal):

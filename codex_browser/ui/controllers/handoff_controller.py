@@ -2,16 +2,17 @@
 
 import asyncio
 import textwrap
-from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
 from msgspec.structs import replace
+from textual.content import Content
 
+from codex_browser.base.display import visible
 from codex_browser.base.errors import BrowserError
 from codex_browser.base.files import current_directory
 from codex_browser.handoffs import workflow
-from codex_browser.handoffs.handoff_file import Record, parse, problems_of, texts_of
+from codex_browser.handoffs.handoff_file import parse, problems_of, texts_of
 from codex_browser.handoffs.vault import edited
 from codex_browser.model import Session
 from codex_browser.sources.protocol import Ability
@@ -24,9 +25,10 @@ from codex_browser.ui.list_rows import job_key
 _CONTINUE = "Continue"
 _VERIFY = "Verify"
 _JOB = "Job"
-_EDIT = "Edit"
-_ASK = "Ask its agent"
 _SAVE = "Save"
+_ASK = "Ask its agent"
+_NEXT_STEPS = [_CONTINUE, _VERIFY, _JOB, _SAVE, _ASK]
+_EDIT = "Edit"
 _BOOKKEEPING = ("format", "task", "updated_at", "source", "more")
 _WIDEST_TEXT = 70
 _DIALOG_MARGINS = 8
@@ -64,30 +66,37 @@ class HandoffController(Controller):
         def save() -> Path:
             return workflow.keep(self.browser, target.session, workflow.Handoff(text, draft.origin))
 
-        buttons = [_CONTINUE, _VERIFY, _JOB, _EDIT, _ASK, _SAVE]
         while True:
-            width = min(_WIDEST_TEXT, screen.size.width - _DIALOG_MARGINS)
-            title = "Hand off this work? (PgDn scrolls)"
-            answer = await ask(screen, title, _lines(text, width), buttons)
+            step = await self._show(text)
             try:
-                if answer is None:
+                if step is None:
                     if text == draft.text or await self._may_discard():
                         return
-                elif answer.button == _EDIT:
+                elif step == _EDIT:
                     text = self._edit(text)
-                elif answer.button == _ASK:
+                elif step == _ASK:
                     text = await self._ask_agent(target, workflow.Handoff(text, draft.origin))
-                elif answer.button == _SAVE:
+                elif step == _SAVE:
                     screen.tell(f"Saved as {save()}")
                     return
-                elif answer.button == _JOB:
+                elif step == _JOB:
                     if await self.start_job(target.session, save()):
                         return
-                elif agent := await self._choose_agent(target, answer.button):
-                    await self._start(target, save(), answer.button, agent)
+                elif agent := await self._choose_agent(target, step):
+                    await self._start(target, save(), step, agent)
                     return
             except BrowserError as error:  # the text is not lost over it
                 await ask(screen, "That did not work", [str(error)], danger=True)
+
+    async def _show(self, text: str) -> str | None:
+        """Show the handoff. Return what is to be done with it, or None if that is cancelled."""
+        width = min(_WIDEST_TEXT, self.screen.size.width - _DIALOG_MARGINS)
+        lines = _lines(text, width)
+        fields = {"Then": _NEXT_STEPS}
+        answer = await ask(self.screen, "Hand off this work?", lines, ["Go", _EDIT], fields)
+        if answer is None:
+            return None
+        return _EDIT if answer.button == _EDIT else answer.values["Then"]
 
     async def _may_discard(self) -> bool:
         return bool(await ask(self.screen, "Discard the changes?", (), ["Discard"]))
@@ -199,25 +208,31 @@ class HandoffController(Controller):
         screen.tell(f"Job {job_id} has started. It goes on if you quit.")
 
 
-def _lines(text: str, width: int) -> list[str]:
+def _lines(text: str, width: int) -> list[Content]:
+    """Lay a handoff out for reading: what it still lacks, and then each field under its name."""
     try:
         record = parse(text, "The handoff")
     except BrowserError as error:
-        return [str(error), "", text]
-    gaps = [f"To fill in, {problem}" for problem in problems_of(record)]
-    return [*gaps, *([""] if gaps else []), *_fields(record, width)]
-
-
-def _fields(record: Record, width: int) -> Iterator[str]:
+        return [_styled(str(error), "$error"), _styled(""), _styled(text)]
+    lines = [_styled(f"To fill in, {problem}", "$warning") for problem in problems_of(record)]
     for field, value in record.items():
-        if field in _BOOKKEEPING or not (texts := texts_of(record, field)):
+        texts = texts_of(record, field)
+        if field in _BOOKKEEPING or not texts:
             continue
-        label = f"{field.replace('_', ' ').capitalize()}:"
+        if lines:
+            lines.append(_styled(""))
+        lines.append(_styled(field.replace("_", " ").capitalize(), "bold $primary"))
         if isinstance(value, list):
-            yield label
-            for text in texts:
-                yield textwrap.fill(text, width, initial_indent="  • ", subsequent_indent="    ")
-        elif "\n" in texts[0]:
-            yield from (label, textwrap.indent(texts[0], "  "))
+            lines += [_bullet(item, width) for item in texts]
         else:
-            yield textwrap.fill(f"{label} {texts[0]}", width, subsequent_indent="  ")
+            lines.append(_styled(texts[0].rstrip()))
+    return lines
+
+
+def _bullet(text: str, width: int) -> Content:
+    indented = textwrap.fill(text, width, initial_indent="  ", subsequent_indent="  ")
+    return _styled("• ", "$text-muted") + _styled(indented[2:])
+
+
+def _styled(text: str, style: str = "") -> Content:
+    return Content.assemble((visible(text), style))

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable
 from functools import partial
 
+from codex_browser.base.display import one_line
 from codex_browser.base.errors import BrowserError
 from codex_browser.search.searcher import Search
 from codex_browser.ui import keys
@@ -16,6 +17,8 @@ from codex_browser.ui.panes.conversation_pane import Conversation, Option, Tools
 
 
 class ReaderController(Controller):
+    _last_copied: tuple[list[str], int] = ([], 0)  # some pieces of code, and which of them
+
     def handlers(self) -> Handlers:
         reader = self.screen.reader
         handlers = {
@@ -31,6 +34,7 @@ class ReaderController(Controller):
             keys.SIDE_BY_SIDE: self._in_reader(self.toggle_side_by_side),
             keys.ZOOM: self._in_reader(self.screen.toggle_zoom, takes_focus=True),
             keys.CAUSE: self._in_reader(reader.go_to_cause),
+            keys.COPY_CODE: Handler(self.copy_code, self._why_nothing_to_read),
             keys.FIND: self.on_session(self.find),
             keys.GO_TO_TURN: self.on_session(self.go_to_turn),
             keys.REPOSITORY: self.on_session(self.locate_repository),
@@ -67,6 +71,25 @@ class ReaderController(Controller):
 
     def toggle_side_by_side(self) -> None:
         self.screen.reader.choose(Changes).toggle_sides()
+
+    def copy_code(self) -> None:
+        """Copy the command or the code block at the cursor. Pressed again, it takes the next."""
+        pieces = self._code_at_cursor()
+        if not pieces:
+            raise BrowserError("There is no command or code here. Move to one in the conversation.")
+        earlier, position = self._last_copied
+        position = (position + 1) % len(pieces) if pieces == earlier else 0
+        self._last_copied = (pieces, position)
+        what = f"“{one_line(pieces[position], 50)}”"
+        if len(pieces) > 1:
+            key = self.state.keymap.hint(keys.COPY_CODE)
+            what += f", {position + 1} of {len(pieces)}. {key} takes the next."
+        self.screen.copy(pieces[position], what)
+
+    def _code_at_cursor(self) -> list[str]:
+        self.screen.preview()
+        pane = self.screen.reader.pane
+        return pane.code_at_cursor() if isinstance(pane, Conversation) else []
 
     async def find(self, target: Target) -> None:
         answer = await ask(self.screen, "Find in this session", (), ["Find"], {"Text": ""})

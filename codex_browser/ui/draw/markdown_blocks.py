@@ -62,6 +62,19 @@ def _parsed(source: str) -> Markdown:
     return markdown
 
 
+def code_in(text: str) -> list[str]:
+    """Return a text's code blocks, or its inline code if it has none."""
+    blocks = []
+    inline = []
+    for token in _PARSER.parse(text):
+        if token.type in ("fence", "code_block"):
+            blocks.append(token.content.rstrip("\n"))
+        for child in token.children or ():
+            if child.type == "code_inline":
+                inline.append(child.content)
+    return [code for code in blocks or inline if code]
+
+
 def markdown_blocks(text: str, value: object, indent: int = 2, style: str = "") -> list[Block]:
     def draw(source: str, console: Console, width: int) -> list[Text]:
         options = console.options.update(width=max(8, width - indent))

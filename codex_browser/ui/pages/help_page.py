@@ -1,105 +1,164 @@
-"""The keys and the query language, beginning with what is of use where it was asked for."""
+"""The Help page: the keys and the query language, in as many columns as there is room for."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
+from functools import partial
+from itertools import zip_longest
+
+from msgspec import Struct
+from rich.console import Console
+from rich.text import Text
 
 from codex_browser.ui import keys
 from codex_browser.ui.app_state import AppState
 from codex_browser.ui.base_screen import Page
-from codex_browser.ui.draw.blocks import Block, blank, joined, paragraphs, plain, row
-from codex_browser.ui.keys import HelpContext, Hint
+from codex_browser.ui.draw.blocks import Block, joined, plain, spread, wrapped
+from codex_browser.ui.keys import HelpContext
+
+_COLUMN_WIDTH = 50
+_COLUMN_GAP = 2
+_WIDEST_LABEL = 20
+_COMMON = keys.HELP.group
+
+
+class Entry(Struct, frozen=True):
+    label: str  # the keys to press, or the text to type
+    meaning: str
+    is_available: bool = True
+
+
+class Section(Struct, frozen=True):
+    title: str
+    entries: Sequence[Entry]
+
 
 _SEARCH = [
-    ("pool leak", "Sessions with both words, then the closest ones"),
-    ("why did it leak", "A question works too, and typos are corrected"),
-    ('"pool leak"', "This exact phrase"),
-    ("pool OR queue", "Either"),
-    ("-pytest -is:exec", "Not this word, or not this filter"),
-    ("db/pool.py:32", "The turn that wrote this line"),
-    ("b484e07", "Sessions that name this commit"),
-    ("repo: branch: model:", "Where and with what it ran"),
-    ("file:pool.py", "Sessions that changed this file"),
-    ("in:output", "Or prompt, answer, reasoning, command, patch"),
-    ("after:7d before:", "Or yesterday, monday, 2026-03-02"),
-    ("on:yesterday", "With a turn then; or on:2026-03-02..2026-03-06"),
-    ("size:>10mb", "On disk"),
-    ("is:archived", "Or live, fork, subagent, exec, pinned, imported"),
-    ("is:failed is:failing", "Its last turn failed, or its last check"),
+    Entry("pool leak", "Both words, then the closest"),
+    Entry("why did it leak", "A question, typos and all"),
+    Entry('"pool leak"', "This exact phrase"),
+    Entry("pool OR queue", "Either"),
+    Entry("-pytest -is:fork", "Not this word or filter"),
+    Entry("db/pool.py:32", "The turn that wrote this line"),
+    Entry("b484e07", "Those that name this commit"),
+    Entry("repo: branch:", "Where it ran; also model:"),
+    Entry("file:pool.py", "Those that changed this file"),
+    Entry("in:output", "Or prompt, answer, reasoning, command, patch"),
+    Entry("after:7d before:", "Or monday, 2026-03-02"),
+    Entry("on:yesterday", "With a turn on that day"),
+    Entry("size:>10mb", "On disk"),
+    Entry("is:archived", "Or waiting, live, pinned, fork, subagent, failed, failing"),
 ]
-_WITH_SEVERAL_HOMES = [("agent: home:", "Whose it is, and where it is kept")]
-_ELSEWHERE = [
-    ("codex-browser setup", "Optional hooks, and the history for your agents"),
-    ("codex-browser --help", "Every command"),
-]
-_COMMON = keys.HELP.group
-_KEYS_WIDTH = 17
-_TEXT_WIDTH = 22
-
-Section = tuple[str, Sequence[Block]]
+_SEVERAL_HOMES = Entry("agent: home:", "Whose it is, and where it is")
+_COMMAND_LINE = Section(
+    "On the command line",
+    [
+        Entry("codex-browser setup", "Optional hooks and MCP"),
+        Entry("codex-browser --help", "Every command"),
+    ],
+)
 
 
 class HelpPage(Page):
-    HINTS = ((keys.OPEN, "do it"),)
     OFFERS_HELP = False
+    HINTS = ((keys.DOWN, "scroll"),)
 
-    def __init__(self, state: AppState, context: HelpContext) -> None:
+    def __init__(self, state: AppState, asked_from: HelpContext) -> None:
         super().__init__(state)
-        self._asked_from = context
-        self._items = {item.action: item for item in context.items}
+        self._asked_from = asked_from
+        self._items = {item.action: item for item in asked_from.items}
 
     def on_mount(self) -> None:
-        blocks: list[Block] = []
-        for title, rows in self._sections():
-            if rows:
-                blocks += [row(plain(title, "bold")), *rows, blank()]
         self.rows.border_title = "Help"
-        self.rows.fill(len(blocks), lambda number: [blocks[number]])
+        self.rows.fill(1, lambda _: [Block(self._draw)])
 
-    def _sections(self) -> list[Section]:
-        # What a common key does depends on the place, so its hint says it best.
-        first = [
-            (action, word.capitalize() if action.group == _COMMON else action.summary)
-            for action, word in self._asked_from.hints
-            if action in self._items
-        ]
-        here = "Here", [block for line in first for block in self._describe(line)]
-        groups = self._groups(first)
+    def _draw(self, console: Console, width: int) -> list[Text]:
+        count = max(1, (width + _COLUMN_GAP) // (_COLUMN_WIDTH + _COLUMN_GAP))
+        column_width = (width + _COLUMN_GAP) // count - _COLUMN_GAP
+        lines: list[Text] = []
+        # In three columns everything is in view, so nothing need be repeated at the top.
+        for section in self._sections(with_hints=count < 3):
+            if section.entries:
+                lines += [*_section_lines(section, console, column_width), Text()]
+        return _side_by_side(_columns(lines[:-1], count), column_width)
+
+    def _sections(self, with_hints: bool) -> list[Section]:
+        """Return the sections, beginning with what is of use where help was asked for."""
+        sections = [*self._groups(), self._unavailable()]
+        if with_hints:
+            sections.insert(0, self._here())
         if not self._asked_from.has_search:
-            return [here, *groups]
-        has_several = len(self.state.browser.scope.homes) > 1
-        search = "Search", _texts(_SEARCH + _WITH_SEVERAL_HOMES if has_several else _SEARCH)
-        elsewhere = "On the command line", _texts(_ELSEWHERE)
+            return sections
+        has_several_homes = len(self.state.browser.scope.homes) > 1
+        search = Section("Search", [*_SEARCH, _SEVERAL_HOMES] if has_several_homes else _SEARCH)
         if self._asked_from.is_searching:
-            return [search, here, *groups, elsewhere]
-        return [here, *groups, search, elsewhere]
+            return [search, *sections, _COMMAND_LINE]
+        return [*sections, search, _COMMAND_LINE]
 
-    def _groups(self, first: Sequence[Hint]) -> list[Section]:
-        """The rest. The groups with most of the first lines lead, and the common keys end it."""
-        groups: dict[str, list[Block]] = {}
-        for action in self._items:
-            if (line := (action, action.summary)) not in first:
-                groups.setdefault(action.group, []).extend(self._describe(line))
-        counts = Counter(action.group for action, _ in first)
-        order = sorted(groups, key=lambda group: (group == _COMMON, -counts[group]))
-        return [(group, groups[group]) for group in order]
-
-    def _describe(self, line: Hint) -> list[Block]:
-        action, summary = line
+    def _entry(self, action: keys.Action, meaning: str) -> Entry:
         item = self._items[action]
-        label = f"  {item.label:{_KEYS_WIDTH}}", "accent"
-        reason = paragraphs(item.obstacle or "", "thought", _KEYS_WIDTH + 4)
-        meaning = summary, "muted" if item.obstacle else ""
-        return [row(joined(label, meaning), value=line), *reason]
+        return Entry(item.label, meaning, item.obstacle is None)
 
-    def open(self) -> None:
-        if isinstance(line := self.rows.value, tuple):
-            action, _ = line
-            self.dismiss()
-            self.app.call_after_refresh(self._items[action].run)
+    def _here(self) -> Section:
+        entries = []
+        for action, word in self._asked_from.hints:
+            if action in self._items:
+                # What a common key does depends on the place, so its hint says it best.
+                meaning = word.capitalize() if action.group == _COMMON else action.summary
+                entries.append(self._entry(action, meaning))
+        return Section("Here", entries)
+
+    def _groups(self) -> list[Section]:
+        """Return the groups of actions: those with the most hints first, the common keys last."""
+        groups: dict[str, list[Entry]] = {}
+        for action in self._items:
+            groups.setdefault(action.group, []).append(self._entry(action, action.summary))
+        hinted = Counter(action.group for action, _ in self._asked_from.hints)
+        order = sorted(groups, key=lambda group: (group == _COMMON, -hinted[group]))
+        return [Section(group, groups[group]) for group in order]
+
+    def _unavailable(self) -> Section:
+        """Give each reason once, beside the keys that it holds back."""
+        held_back: dict[str, list[str]] = {}
+        for item in self._items.values():
+            if item.obstacle:
+                key = item.label.partition(" ")[0] or item.action.name
+                held_back.setdefault(item.obstacle, []).append(key)
+        entries = [Entry(" ".join(labels), reason, False) for reason, labels in held_back.items()]
+        return Section("Not available now", entries)
 
 
-def _texts(pairs: Sequence[tuple[str, str]]) -> list[Block]:
-    return [
-        row(joined((f"  {text:{_TEXT_WIDTH}}", "accent"), meaning), value=text)
-        for text, meaning in pairs
-    ]
+def _section_lines(section: Section, console: Console, width: int) -> list[Text]:
+    label_width = min(_WIDEST_LABEL, max(len(entry.label) for entry in section.entries))
+    wrap = partial(wrapped, console=console)
+    lines = [plain(section.title, "bold")]
+    for entry in section.entries:
+        label = plain(entry.label, "accent" if entry.is_available else "muted")
+        meaning = plain(entry.meaning, "" if entry.is_available else "muted")
+        labels = wrap(label, width=label_width)
+        meanings = wrap(meaning, width=width - label_width - 2)
+        for left, right in zip_longest(labels, meanings, fillvalue=Text()):
+            lines.append(joined(spread(left, "", label_width), "  ", right))
+    return lines
+
+
+def _columns(lines: list[Text], count: int) -> list[list[Text]]:
+    """Cut lines into columns of about one height, leaving no title alone at the foot of one."""
+    columns = []
+    for remaining in range(count, 0, -1):
+        height = math.ceil(len(lines) / remaining)
+        if remaining > 1 and height > 1 and not lines[height - 2]:
+            height -= 1
+        columns.append(lines[:height])
+        lines = lines[height:]
+        if lines and not lines[0]:
+            lines = lines[1:]
+    return columns
+
+
+def _side_by_side(columns: Sequence[Sequence[Text]], width: int) -> list[Text]:
+    gap = Text(" " * _COLUMN_GAP)
+    lines = []
+    for cells in zip_longest(*columns, fillvalue=Text()):
+        lines.append(gap.join(spread(cell, "", width) for cell in cells))
+    return lines

@@ -87,6 +87,16 @@ class Conversation(Pane):
             return "\n".join(filter(None, parts))
         return entry.text if entry else ""
 
+    def code_at_cursor(self) -> list[str]:
+        """Return the command that the cursor is on, or the pieces of code in its message."""
+        from codex_browser.ui.draw.markdown_blocks import code_in  # it loads the Markdown parser
+
+        entry = self._entry(self.spot)
+        if isinstance(entry, ToolCall):
+            code = entry.title if entry.kind == "command" else entry.input
+            return [code] if code else []
+        return code_in(entry.text) if entry else []
+
     # Showing
 
     def open(self, transcript: Transcript, turn: int) -> None:
@@ -237,7 +247,7 @@ class Tools(Conversation):
         (keys.OPEN, "output"),
         (keys.FAILURES, "failures"),
         (keys.OPEN_ALL, "open all"),
-        (keys.COPY, "copy"),
+        (keys.COPY_CODE, "copy command"),
     )
 
     def _listed(self, transcript: Transcript) -> Sequence[int]:
