@@ -50,7 +50,7 @@ def changed_texts(hunks: str) -> set[str]:
 
 
 def line_claims(timeline: Timeline, file: File, root: str) -> Iterator[Claim]:
-    """Yield a claim for each line in question that a turn added. `root` is the repository's."""
+    """Yield a claim for each line in question that a turn changed. `root` is the repository's."""
     names = names_of(timeline, file.names)
     for number, step in enumerate(timeline.steps):
         if not step.turn or step.turn.inherited:
@@ -133,20 +133,20 @@ def _in_worktrees(step: Step, file: File, root: str) -> Iterator[tuple[int, Role
 
 
 def _written(diff: FileDiff, file: File) -> Iterator[tuple[int, int]]:
-    """The lines in question that a diff adds: their positions in the file, and in the diff.
+    """The lines in question that a diff changes: their positions in the file, and in the diff.
 
     Each hunk is laid over the file where it fits best, so that a line that is there many times is
     told from its twins by its neighbours.
     """
     rows = enumerate(diff.hunks.split("\n"))
     for is_header, group in groupby(rows, lambda row: row[1].startswith("@@")):
-        after = [(n, row) for n, row in group if row[:1] in (" ", "+")]
-        texts = [row[1:].strip() for _, row in after]
+        side = [(n, row) for n, row in group if row[:1] in (" ", file.sign)]
+        texts = [row[1:].strip() for _, row in side]
         if is_header or file.wanted_texts.isdisjoint(texts):
             continue
         for start, place, length in _matching_runs(texts, file.index):
-            for position, (in_diff, row) in enumerate(after[start : start + length], place):
-                if row[0] == "+" and position in file.wanted:
+            for position, (in_diff, row) in enumerate(side[start : start + length], place):
+                if row[0] == file.sign and position in file.wanted:
                     yield position, in_diff
 
 
@@ -164,7 +164,7 @@ def _matching_runs(texts: list[str], file: LineIndex) -> Iterator[tuple[int, int
         candidates = positions[first : first + _MOST_TWINS] + positions[: min(first, _MOST_TWINS)]
         lengths = [_run_length(texts, start, file.lines, place) for place in candidates]
         length = max(lengths, default=0)
-        if length and _is_telling(texts[start : start + length]):
+        if length and is_telling(texts[start : start + length]):
             place = candidates[lengths.index(length)]
             yield start, place, length
             earliest = place + length
@@ -186,11 +186,12 @@ def _in_commands(step: Step, file: File) -> Iterator[tuple[int, Role, None]]:
             spelled = file.wanted_texts.intersection(map(str.strip, command.text.split("\n")))
             if len(command.text) * len(file.wanted_texts) <= _MOST_SEARCHED:
                 spelled |= {text for text in file.wanted_texts if text in command.text}
-            telling = {text for text in spelled if _is_telling([text])}
+            telling = {text for text in spelled if is_telling([text])}
             for position in file.wanted if telling else ():
                 if file.lines[position] in telling:
                     yield position, "wrote", None
 
 
-def _is_telling(lines: Sequence[str]) -> bool:
+def is_telling(lines: Sequence[str]) -> bool:
+    """Return whether the lines say enough to be told from anybody else's."""
     return len(re.sub(r"\W", "", "".join(lines))) >= _TELLING_LETTERS

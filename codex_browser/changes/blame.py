@@ -33,6 +33,7 @@ class File(Struct, frozen=True, eq=False, dict=True):
     lines: Sequence[str]  # all of them, without the white space around each
     wanted: dict[int, Arrival]  # the lines in question, by position
     former_names: Sequence[str] = ()
+    sign: str = "+"  # or "-", for the file as it was and the question of who removed the lines
 
     @property
     def names(self) -> set[str]:

@@ -1,7 +1,7 @@
 """The few sessions whose timelines are worth opening to explain some lines."""
 
 import os
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Container, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cache
 
@@ -73,9 +73,11 @@ class Suspects:
             if sha.startswith(tuple(announced)) and (session := self._library.sessions.get(each))
         ]
         moments = {arrival.time, arrival.authored}
-        return named or [s for s in self._sessions if any(self._was_busy(s, m) for m in moments)]
+        return named or [s for s in self._sessions if any(self.was_busy(s, m) for m in moments)]
 
-    def _was_busy(self, session: Session, moment: float) -> bool:
+    def was_busy(self, session: Session, moment: float) -> bool:
+        """Return whether the session was in a turn at that moment."""
+
         def spans(start: float | None, end: float | None) -> bool:
             return (start or 0) - CLOCK_SLACK <= moment <= (end or moment) + CLOCK_SLACK
 
@@ -88,9 +90,31 @@ class Suspects:
     ) -> Iterator[Session]:
         """Those with a patch that adds one of the lines."""
         for session in self._changing(self._patched, files, latest):
-            with suppress(OSError, BrowserError):  # the list says what is wrong with it
-                if may_have(session) and self._adds_a_line(session, files, latest):
-                    yield session
+            if may_have(session) and self.has_a_line(session, files, latest):
+                yield session
+
+    def has_a_line(self, session: Session, files: Sequence[File], latest: Arrival) -> bool:
+        """Return whether one of its patches changes one of the lines."""
+        with suppress(OSError, BrowserError):  # the list says what is wrong with it
+            return self._adds_a_line(session, files, latest)
+        return False
+
+    def active_since(self, moment: float) -> list[Session]:
+        return [session for session in self._sessions if session.updated_at >= moment]
+
+    def idle_since(self, moment: float) -> list[Session]:
+        return [session for session in self._sessions if session.updated_at < moment]
+
+    def changed_by(self, session: Session, paths: Container[str]) -> set[str]:
+        """Return those of the relative paths that its patches, commits or checkpoints changed."""
+        changed = f"{self._patched.get(session.id, '')}\n{self._in_git.get(session.id, '')}"
+        found = set()
+        for path in changed.replace("\\", "/").split("\n"):
+            while path:  # the repository may have been somewhere else
+                if path in paths:
+                    found.add(path)
+                path = path.partition("/")[2]
+        return found
 
     def others(self, files: Sequence[File], latest: Arrival) -> Iterator[Session]:
         """Those that may have written the lines by shell commands."""
@@ -132,7 +156,10 @@ class Suspects:
 
     def _adds_a_line(self, session: Session, files: Sequence[File], latest: Arrival) -> bool:
         """From the last turn back, so that a file is followed to the name that it had before."""
-        texts = {f"/{name}\n": file.wanted_texts for file in files for name in file.names}
+        texts: dict[str, set[str]] = {}
+        for file in files:
+            for name in file.names:
+                texts.setdefault(f"/{name}\n", set()).update(file.wanted_texts)
         for turn in reversed(self._turns(session)):
             paths = _as_lines("\n".join(turn.changed))
             if not any(ending in paths for ending in texts):
@@ -157,6 +184,20 @@ class Suspects:
         read = source.read(turn.unit, [passage for passage in turn.passages if passage.changed])
         calls = (entry for entries in read for entry in entries if isinstance(entry, ToolCall))
         return [change for call in calls if call.applied for change in call.changes]
+
+
+def starter_of(library: Library, session: Session) -> Session:
+    """Return the session that the person spoke to, whose timeline has its subagents' edits."""
+    seen = {session.id}
+    with suppress(KeyError):
+        while True:
+            parents = library.home_of(session).labels.parents
+            parent = library.sessions[session.parent or parents[session.id]]
+            if parent.id in seen:
+                break
+            session = parent
+            seen.add(parent.id)
+    return session
 
 
 def _as_lines(paths: str) -> str:

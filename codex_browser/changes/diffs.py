@@ -8,10 +8,13 @@ from heapq import merge
 from itertools import groupby
 from typing import NamedTuple
 
+from msgspec import Struct
+
 from codex_browser.base.errors import BrowserError
 from codex_browser.changes.git import Blob, Git, changed_blobs, quoted, write_tree
 from codex_browser.model import ChangeStatus, FileChange, count_lines
 from codex_browser.model.entries import END_OF_FILE, NO_NEWLINE, hunks_in, lines_of
+from codex_browser.model.public_json import Json
 
 _FILE_MODE = "100644"
 _LINK_MODE = "120000"
@@ -65,6 +68,19 @@ class FileDiff(NamedTuple):
         elif self.hunks:
             lines += [f"--- {old}", f"+++ {new}", self.hunks.removesuffix("\n")]
         return "\n".join(lines) + "\n"
+
+    def as_json(self) -> Json:
+        added, removed = self.counts
+        return {
+            "path": self.path,
+            "old_path": self.old_path,
+            "status": self.status,
+            "added": added,
+            "removed": removed,
+            "binary": self.binary,
+            "subagent": self.origin and self.origin.agent,
+            "diff": self.patch,
+        }
 
 
 def compare(git: Git, before: str, after: str) -> list[FileDiff]:
@@ -174,6 +190,44 @@ def parse_hunks(text: str) -> Iterator[Hunk]:
         r"(?m)^(@@.*)\n((?:(?!@@).*\n)*)", text.removesuffix("\n") + "\n"
     ):
         yield Hunk(header, body.split("\n")[:-1])
+
+
+class DiffRow(Struct, frozen=True):
+    """A line of a diff, with its numbers in the old and the new file."""
+
+    sign: str  # "+", "-", " ", or "@" for anything that is not a line of the file
+    old: int | None
+    new: int | None
+    text: str
+
+    @property
+    def is_change(self) -> bool:
+        return self.sign in ("+", "-")
+
+    @property
+    def number(self) -> int:
+        """Its number in the new file, or in the old one if it was removed. Otherwise 0."""
+        return self.new or self.old or 0
+
+
+def numbered_rows(hunks: str) -> Iterator[DiffRow]:
+    old = new = 0  # which stands for a hunk without numbers
+    for line in lines_of(hunks):
+        sign = line[:1]
+        if sign not in ("+", "-", " "):
+            if sign == "@":
+                found = HEADER.match(line)
+                old, new = (int(found[1]), int(found[3])) if found else (0, 0)
+            yield DiffRow("@", None, None, line)
+            continue
+        in_old = old and sign != "+"
+        in_new = new and sign != "-"
+        text = line[1:].removesuffix("\r")
+        yield DiffRow(sign, old if in_old else None, new if in_new else None, text)
+        if in_old:
+            old += 1
+        if in_new:
+            new += 1
 
 
 def apply_hunks(content: str, hunks: str) -> str | None:

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from contextlib import suppress
 from functools import cached_property
 
 from msgspec import Struct
@@ -18,7 +17,7 @@ from codex_browser.changes.attribution import (
     line_claims,
 )
 from codex_browser.changes.blame import Arrival, File
-from codex_browser.changes.candidates import Suspects, is_read_whole, narrowed
+from codex_browser.changes.candidates import Suspects, is_read_whole, narrowed, starter_of
 from codex_browser.changes.git import Repository
 from codex_browser.changes.timeline import Timeline, open_timeline
 from codex_browser.model import Session, ToolCall, Transcript, Turn
@@ -161,7 +160,7 @@ class Inquiry:
 
     def _examine(self, suspect: Session, latest: Arrival, turns: Collection[int] = ()) -> None:
         """Collect a session's claims and leads. With `turns`, it is read again with those."""
-        session = self._starter(suspect)
+        session = starter_of(self._library, suspect)
         if not turns:
             if session.id in self._transcripts:
                 return
@@ -188,19 +187,6 @@ class Inquiry:
         self._leads += _leads_in(timeline, session, names, latest)
         if is_read_whole(relevant) and not session.skipped_lines:
             self._read_whole[session.id] = relevant
-
-    def _starter(self, session: Session) -> Session:
-        """A subagent's edits are in the timeline of the session that the person spoke to."""
-        seen = {session.id}
-        with suppress(KeyError):
-            while True:
-                parents = self._library.home_of(session).labels.parents
-                parent = self._library.sessions[session.parent or parents[session.id]]
-                if parent.id in seen:
-                    break
-                session = parent
-                seen.add(parent.id)
-        return session
 
     def _ordered(self) -> list[Cause]:
         """A line's writer is the last turn to add it. Asked about a commit, its maker is first."""

@@ -20,6 +20,12 @@ _PRINTERS = re.compile(
 _MENTIONS_LOG = re.compile(r"(?<![a-z])logs?(?![a-z])")
 # They change the history or the index, and leave the files as they are.
 _BOOKKEEPING = re.compile(r"""\bgit (add|commit|push|fetch|tag|branch)\b("[^"]*"|[^;&|\n])*""")
+# They take the files that they name as input, unless they are told to fix them.
+_RUNS_OR_CHECKS = re.compile(
+    r"\s*((uv|poetry) run |npx )?(\./\S+\s*$|(python[\d.]*|node|ruby|bash|sh) (?!-[ce]? )"
+    r"|(pytest|jest|vitest|mypy|eslint|tsc|ruff check|go (test|vet|run)|diff|stat|file)\b)"
+)
+_FIXES = re.compile(r"--(fix|write|in-place)\b|-m (black|isort|ruff format)\b")
 
 
 def only_reads(command: str) -> bool:
@@ -40,6 +46,20 @@ def names_file(command: str, path: str) -> bool:
     if name not in command:
         return False
     return bool(re.search(rf"(?<![\w.-]){re.escape(name)}(?![\w-]|\.\w)", command))
+
+
+def may_write_to(command: str, path: str) -> bool:
+    """Return whether the command names the file in a part that does more than read or run it."""
+    if not names_file(command, path):
+        return False
+    for part in _parts(_BOOKKEEPING.sub("", command)):
+        _, redirects, target = part.rpartition(">")
+        if redirects and names_file(target, path):
+            return True
+        only_uses = _READERS.match(part) or _RUNS_OR_CHECKS.match(part)
+        if names_file(part, path) and (not only_uses or _FIXES.search(part)):
+            return True
+    return False
 
 
 def count_git_commits(command: str) -> int:

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from codex_browser.changes.diffs import FileDiff
 from codex_browser.changes.steps import Step
 from codex_browser.changes.timeline import Timeline, open_timeline
 from codex_browser.model import Transcript
@@ -30,7 +29,7 @@ def changes_json(timeline: Timeline, steps: Sequence[tuple[int, Step]]) -> Json:
         "between_turns": [
             {"after_turn": number} | _step(step) for number, step in steps if not step.turn
         ],
-        "net": [_file(file) for file in timeline.net],
+        "net": [file.as_json() for file in timeline.net],
         "repository": timeline.repository and timeline.repository.root,
         "limitation": timeline.limitation,
     }
@@ -40,21 +39,7 @@ def _step(step: Step) -> Json:
     return {
         "exact": step.exact,
         "commits": [commit.sha for commit in step.commits],
-        "files": [_file(file) for file in step.files],
-        "failed": [_file(file) for file in step.failed],
+        "files": [file.as_json() for file in step.files],
+        "failed": [file.as_json() for file in step.failed],
         "notes": step.notes,
-    }
-
-
-def _file(file: FileDiff) -> Json:
-    added, removed = file.counts
-    return {
-        "path": file.path,
-        "old_path": file.old_path,
-        "status": file.status,
-        "added": added,
-        "removed": removed,
-        "binary": file.binary,
-        "subagent": file.origin and file.origin.agent,
-        "diff": file.patch,
     }

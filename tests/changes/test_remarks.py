@@ -1,0 +1,93 @@
+"""Remarks: where they are kept, how they follow their line, and the message that they make."""
+
+import shutil
+
+import pytest
+
+from codex_browser.base.errors import BrowserError
+from codex_browser.catalogue.library import Library
+from codex_browser.changes.remarks import (
+    Position,
+    Remarks,
+    checkout_of,
+    location,
+    message,
+    new_remark,
+    place_remarks,
+)
+from codex_browser.changes.review import review
+from tests.support.git import git, make_repo
+
+CODE = "def retry(call):\n    for _ in range(5):\n        call()\n    return None\n"
+
+
+@pytest.fixture
+def repo(tmp_path):
+    path = make_repo(tmp_path / "shop", {"README.md": "# Shop\n"})
+    (path / "retry.py").write_text(CODE)
+    return path
+
+
+def opened(path):
+    found = review(Library([]), str(path))
+    return found, Remarks(checkout_of(found.repository))
+
+
+def remark(path, position, text="Take it from the settings."):
+    found, remarks = opened(path)
+    remarks.save(new_remark(found, position, text))
+
+
+def locations(path):
+    found, remarks = opened(path)
+    return [location(found, placed) for placed in place_remarks(found, remarks.read())]
+
+
+def test_a_remark_follows_its_line(repo):
+    remark(repo, Position(0, 0, 2))
+    assert locations(repo) == ["retry.py:2"]
+    (repo / "retry.py").write_text(f"def other():\n    for _ in range(5):\n        pass\n{CODE}")
+    assert locations(repo) == ["retry.py:5"]
+    (repo / "retry.py").rename(repo / "again.py")
+    assert locations(repo) == ["again.py:5"]
+    (repo / "again.py").unlink()
+    (repo / "retry.py").write_text(f"\n{CODE}".replace("5", "TIMES"))
+    assert locations(repo) == ["retry.py:3 (changed since the remark)"]
+    (repo / "retry.py").write_text("something = 'else'\n")
+    assert locations(repo) == ["retry.py:2 (no longer in the diff)"]
+
+
+def test_remarks_move_with_the_repository_and_the_home(repo, tmp_path, user_home, monkeypatch):
+    remark(repo, Position(0, 0, 2))
+    shutil.move(user_home / ".local/share", tmp_path / "data")
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "data"))
+    moved = repo.rename(tmp_path / "store")
+    assert locations(moved) == ["retry.py:2"]
+    git(moved, "worktree", "add", str(tmp_path / "attempt"))
+    other = make_repo(tmp_path / "other", {"other.md": "# Other\n"})
+    assert locations(tmp_path / "attempt") == locations(other) == []
+
+
+def test_a_file_that_is_not_understood_is_not_written_over(repo, user_home):
+    remark(repo, Position(0, 0, 2))
+    stored = user_home / ".local/share/codex-browser/remarks.json"
+    newer = stored.read_text().replace('"format": 1', '"format": 2')
+    stored.write_text(newer)
+    with pytest.raises(BrowserError, match="newer codex-browser"):
+        remark(repo, Position(0, 0, 1))
+    assert stored.read_text() == newer
+
+
+def test_the_message_has_paths_lines_and_quoted_code_without_secrets(repo):
+    token = "ghp_" + "a1B2c3D4e5F6" * 3
+    (repo / "README.md").write_text(f"```\ntoken = {token}\n")
+    remark(repo, Position(1, 0, 2))
+    remark(repo, Position(0, 0, 0), "Keep the title.")
+    found, remarks = opened(repo)
+    text = message(found, place_remarks(found, remarks.read()))
+    assert "1. README.md:1-2\n````diff\n-# Shop\n+```\n+token = " in text
+    assert token not in text
+    assert text.endswith(
+        "````\nKeep the title.\n\n"
+        "2. retry.py:2\n```diff\n+    for _ in range(5):\n```\nTake it from the settings."
+    )
