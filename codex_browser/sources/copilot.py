@@ -14,26 +14,16 @@ from msgspec.structs import replace
 
 from codex_browser.base import processes, wsl
 from codex_browser.base.ids import UUID, valid_id
-from codex_browser.model import (
-    Home,
-    Presence,
-    Session,
-    ToolCall,
-    Transcript,
-    Turn,
-    Unit,
-    Usage,
-    by_rate,
-)
+from codex_browser.model import Presence, Session, ToolCall, Turn, Unit, Usage, by_rate
 from codex_browser.model.entries import hunks_in
-from codex_browser.sources.abilities import Launcher, as_plain_text, own_directory, without_mentions
+from codex_browser.sources.abilities import Launcher, own_directory
 from codex_browser.sources.file_listing import list_folder
 from codex_browser.sources.formats import newer_version
 from codex_browser.sources.jsonl import parse_object
-from codex_browser.sources.jsonl_source import JsonlSource
+from codex_browser.sources.jsonl_source import JsonlSource, SimpleLauncher
 from codex_browser.sources.launch import Launch
 from codex_browser.sources.logs import Log, SessionInfo, Translator
-from codex_browser.sources.protocol import Arrangement, Finder, Listing, Outline, UnableError
+from codex_browser.sources.protocol import Arrangement, Finder, Outline, UnableError
 from codex_browser.sources.records import Json, integer, mapping, objects, parse_time, text
 from codex_browser.sources.tools import MCP_PREFIX, tool_call
 from codex_browser.sources.worktrees import SettingsFiles
@@ -101,15 +91,14 @@ class CopilotTranslator(Translator):
         elif kind == "assistant.reasoning":
             out.say("reasoning", text(data.get("content")))
         elif kind == "tool.user_requested":
-            self._add_user_command(data)
+            command = text(mapping(data.get("arguments")).get("command"))
+            call = ToolCall("command", command, "unfinished")
+            out.user_command(text(data.get("toolCallId")), call)
         elif kind == "abort":
             if out.status != "interrupted":  # 1.0.20 writes it twice
                 self._interrupt()
         elif kind == "session.error":
-            out.notice("error", text(data.get("message")))
-            if out.status == "unfinished":
-                out.work_at(out.time)
-                out.status = "failed"
+            out.fail(text(data.get("message")))
         elif kind == "session.task_complete":
             out.say("answer", text(data.get("summary")))
             out.status = "completed"
@@ -205,23 +194,12 @@ class CopilotTranslator(Translator):
             call = call._replace(duration=max(0, out.time - call.time))
         out.result(call_id, _with_result(call, data))
 
-    def _add_user_command(self, data: Json) -> None:
-        out = self.out
-        command = text(mapping(data.get("arguments")).get("command"))
-        call = ToolCall("command", command, "unfinished", by_user=True)
-        out.call(text(data.get("toolCallId")), call)
-        if not out.started_at:  # it came before any prompt, and nothing else will end it
-            out.work_at(out.time)
-            out.status = "completed"
-
     def _interrupt(self) -> None:
         out = self.out
         for call_id in list(out.open_calls):
             out.result(call_id, out.called(call_id)._replace(status="interrupted"))
         if out.status == "unfinished":
-            out.work_at(out.time)
-            out.notice("interrupted")
-            out.status = "interrupted"
+            out.interrupt()
 
     def _add_usage_record(self, figures: Json, nested: bool) -> None:
         self._has_usage_records = True
@@ -308,33 +286,17 @@ def _without_phantom_line(hunks: str) -> str:
     return hunks[: last.start()] + header + hunks[last.end() : -len(" \n")]
 
 
-class CopilotLauncher(Launcher):
+class CopilotLauncher(SimpleLauncher):
     settings_files = SettingsFiles(
         (".github/copilot/settings.json", ".github/copilot/settings.local.json", ".github/hooks")
     )
-
-    def __init__(self, home: Home) -> None:
-        self._home = home
+    prompt_option = "--interactive"
+    why_no_fork = "Copilot CLI forks only from its own screen: resume, and type /fork."
 
     def resume(self, session: Session, directory: str | None, arguments: Sequence[str]) -> Launch:
         directory = own_directory(self._home, session, directory)
         launch = self._launch(directory, [f"--resume={session.id}", *arguments])
         return replace(launch, warnings=_resume_warnings(session.files[0]))
-
-    def fork(
-        self,
-        transcript: Transcript,
-        last: Turn | None,
-        directory: str | None,
-        arguments: Sequence[str],
-    ) -> str:
-        raise UnableError("Copilot CLI forks only from its own screen: resume, and type /fork.")
-
-    def start(self, directory: str, prompt: str, read_only: bool) -> Launch:
-        if read_only:
-            raise UnableError("Copilot CLI cannot be held to reading. Use another agent.")
-        prompt = without_mentions(as_plain_text(prompt))
-        return self._launch(directory, [f"--interactive={prompt}"] if prompt else [])
 
     def _launch(self, directory: str, arguments: Sequence[str]) -> Launch:
         return Launch(self._home, directory, arguments, {"COPILOT_HOME": self._home.path})
@@ -373,16 +335,9 @@ class CopilotSource(JsonlSource):
     folder = _SESSIONS
     patterns = (f"*/{_EVENTS}", "*.jsonl")  # the second is from early releases
     other_files = ("session.db",)
+    header_file = _WORKSPACE
     translator_class = CopilotTranslator
     leftovers = "session-store.db, command-history-state.json, logs, and forks that copied it"
-
-    def units(self) -> Listing:
-        listing = super().units()
-        return replace(listing, units=[_with_workspace(unit) for unit in listing.units])
-
-    def current(self, unit: Unit) -> Unit | None:
-        current = super().current(unit)
-        return _with_workspace(current) if current else None
 
     def session_id(self, unit: Unit, info: SessionInfo) -> str | None:
         folder = _session_folder(unit.path)
@@ -436,14 +391,6 @@ def _session_folder(path: str) -> Path | None:
     folder, name = os.path.split(path)
     is_own = name == _EVENTS and os.path.basename(folder) != _SESSIONS
     return Path(folder) if is_own else None
-
-
-def _with_workspace(unit: Unit) -> Unit:
-    """Make a unit's version differ after a rename, which changes only the file beside it."""
-    with suppress(OSError):
-        changed = os.stat(os.path.join(os.path.dirname(unit.path), _WORKSPACE)).st_mtime_ns
-        return unit._replace(version=f"{unit.version} {changed}")
-    return unit
 
 
 def _with_models(turns: Sequence[Turn]) -> list[Turn]:

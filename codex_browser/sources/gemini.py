@@ -19,40 +19,36 @@ from typing import Any
 import orjson
 from msgspec.structs import replace
 
-from codex_browser.base.errors import BrowserError
 from codex_browser.base.files import current_directory, same_file
 from codex_browser.base.ids import valid_id
 from codex_browser.model import (
     CallStatus,
     FileChange,
-    Home,
-    Message,
     Passage,
     Role,
     Session,
     ToolCall,
-    Transcript,
     Turn,
     Unit,
     Usage,
 )
 from codex_browser.model.entries import hunks_in
-from codex_browser.sources.abilities import Launcher, as_plain_text, own_directory, without_mentions
-from codex_browser.sources.file_manager import files_under
+from codex_browser.sources.abilities import Launcher, own_directory
 from codex_browser.sources.formats import unknown_format
 from codex_browser.sources.jsonl import open_jsonl, parse_object
-from codex_browser.sources.jsonl_source import JsonlSource
+from codex_browser.sources.jsonl_source import JsonlSource, SimpleLauncher
 from codex_browser.sources.launch import Launch
-from codex_browser.sources.logs import FileLog, Log, Record, SessionInfo, Translator, locator_of
-from codex_browser.sources.passages import PassageBuilder
-from codex_browser.sources.protocol import (
-    Arrangement,
-    Finder,
-    Listing,
-    Outline,
-    SessionFiles,
-    UnableError,
+from codex_browser.sources.logs import (
+    FileLog,
+    JsonLog,
+    Log,
+    Record,
+    SessionInfo,
+    Translator,
+    locator_of,
 )
+from codex_browser.sources.passages import PassageBuilder
+from codex_browser.sources.protocol import Arrangement, Finder, Listing, Outline, UnableError
 from codex_browser.sources.records import (
     MAX_RECORD_BYTES,
     Json,
@@ -81,30 +77,6 @@ _SAVED_OUTPUT = re.compile(
 )
 _SHELL_TRAILER = ("Process Group PGID", "Background PIDs", "Signal", "Exit Code")  # from the end
 _STATUSES: dict[str, CallStatus] = {"success": "ok", "error": "failed", "cancelled": "interrupted"}
-
-
-class _JsonLog(Log):
-    """A session that is one JSON object, as its header and then its messages."""
-
-    def __init__(self, path: str) -> None:
-        content = Path(path).read_bytes()
-        header = parse_object(content)
-        if header is None:
-            raise BrowserError(f"{path} is damaged: it is not a JSON object.")
-        if not isinstance(messages := header.pop("messages", None), list):
-            raise BrowserError(unknown_format(path, "it has no messages"))
-        self._rows = [header, *messages]
-        self._checksum = zlib.crc32(content)
-
-    def records(self, start: int = 0, end: int = sys.maxsize) -> Iterator[Record]:
-        for number, row in enumerate(self._rows[start:end], start):
-            yield Record(number, number + 1, len(orjson.dumps(row)), mapping(row) or None)
-
-    def fingerprint(self, end: int) -> Any:
-        return [end, self._checksum]
-
-    def unchanged_until(self, fingerprint: Any) -> int:
-        return int(fingerprint[0]) if fingerprint[1] == self._checksum else 0
 
 
 class _JsonlLog(FileLog):
@@ -151,7 +123,6 @@ class GeminiTranslator(Translator):
         self._is_subagent = _parent_of(unit) is not None
         self._project = _project_of(unit.path, self._is_subagent)
         self._seen: dict[str, None] = {}  # the ids of the messages, in order
-        self._said: dict[tuple[str, Role], int] = {}  # where each message's text is in the entries
         self._rewinds: list[str] = []
         self._summary = ""  # of a compaction whose mark is still to come
         self._awaits_mark = False
@@ -230,7 +201,7 @@ class GeminiTranslator(Translator):
         out = self.out
         if command := _USER_COMMAND.fullmatch(_text_of(message)):
             if is_new:
-                self._add_user_command(*map(_unescaped, command.groups()))
+                out.user_command("", _user_command(*map(_unescaped, command.groups())))
         elif self._is_prompt(message):
             words = _prompt_in(message)
             if self._is_subagent:  # what comes before its task is injected
@@ -241,19 +212,6 @@ class GeminiTranslator(Translator):
             out.work_at(out.time)
         elif self.turn:  # before the first turn there is only the folder's tree and GEMINI.md
             self._say(message, "context", _text_of(message))
-
-    def _add_user_command(self, command: str, output: str) -> None:
-        out = self.out
-        call = ToolCall("command", command, "ok", output=output, by_user=True)
-        if failure := _USER_COMMAND_FAILED.match(output):
-            rest = output[failure.end() :]
-            call = call._replace(status="failed", exit_code=int(failure[1]), output=rest)
-        elif output.startswith(("Command was cancelled.", "Command terminated by signal")):
-            call = call._replace(status="interrupted")
-        out.call("", call)
-        if not out.started_at:  # it came before any prompt, and nothing else will end it
-            out.work_at(out.time)
-            out.status = "completed"
 
     def _add_reply(self, message: Json) -> None:
         out = self.out
@@ -321,14 +279,9 @@ class GeminiTranslator(Translator):
     def _add_notice(self, kind: str, words: str) -> None:
         out = self.out
         if kind == "error":
-            out.notice("error", words)
-            if out.status == "unfinished":
-                out.work_at(out.time)
-                out.status = "failed"
+            out.fail(words)
         elif words == "Request cancelled.":
-            out.notice("interrupted")
-            out.work_at(out.time)
-            out.status = "interrupted"
+            out.interrupt()
         elif words.startswith(_IMPORTED):
             self.info.forked_from = re.split(r"[\\/]", words)[-1]
             self.info.forked_at = out.time
@@ -338,16 +291,7 @@ class GeminiTranslator(Translator):
             self._awaits_mark = False
 
     def _say(self, message: Json, role: Role, words: str, images: Sequence[str] = ()) -> None:
-        """Add a message's text, in place of what an earlier version of that message said."""
-        entries = self.out.entries
-        key = (text(message.get("id")), role)
-        if not (words.strip() or images):
-            return
-        if key[0] and key in self._said:
-            entries[self._said[key]] = Message(role, words, self.out.time, images)
-        else:
-            self._said[key] = len(entries)
-            self.out.say(role, words, images)
+        self.out.restate(text(message.get("id")), role, words, images)
 
 
 def _short(message_id: str) -> int:
@@ -388,6 +332,16 @@ def _answer_in(arguments: object) -> str:
     return text(arguments) or orjson.dumps(arguments, option=orjson.OPT_INDENT_2).decode()
 
 
+def _user_command(command: str, output: str) -> ToolCall:
+    call = ToolCall("command", command, "ok", output=output)
+    if failure := _USER_COMMAND_FAILED.match(output):
+        rest = output[failure.end() :]
+        return call._replace(status="failed", exit_code=int(failure[1]), output=rest)
+    if output.startswith(("Command was cancelled.", "Command terminated by signal")):
+        return call._replace(status="interrupted")
+    return call
+
+
 def _unescaped(words: str) -> str:
     return re.sub(r"\\([\\`])", r"\1", words)
 
@@ -426,13 +380,14 @@ def _with_exit_code(call: ToolCall) -> ToolCall:
     return call._replace(exit_code=int(exit_code), status="failed" if int(exit_code) else "ok")
 
 
-class GeminiLauncher(Launcher):
+class GeminiLauncher(SimpleLauncher):
+    """Its plan mode is no read-only start, since the person's own policies override it."""
+
     settings_files = SettingsFiles((".gemini/settings.json", ".gemini/policies"))
     # 0.58 leaves an empty file with the session's id, and its next start deletes both.
     resume_risks_session = True
-
-    def __init__(self, home: Home) -> None:
-        self._home = home
+    prompt_option = "--prompt-interactive"
+    why_no_fork = "Gemini CLI forks only a whole session, as it opens."
 
     def resume(self, session: Session, directory: str | None, arguments: Sequence[str]) -> Launch:
         if session.subagent:
@@ -445,21 +400,6 @@ class GeminiLauncher(Launcher):
     ) -> Launch | None:
         directory = directory or session.cwd or current_directory()
         return self._launch(directory, ["--session-file", session.files[0], *arguments])
-
-    def fork(
-        self,
-        transcript: Transcript,
-        last: Turn | None,
-        directory: str | None,
-        arguments: Sequence[str],
-    ) -> str:
-        raise UnableError("Gemini CLI forks only a whole session, as it opens.")
-
-    def start(self, directory: str, prompt: str, read_only: bool) -> Launch:
-        if read_only:  # the person's own policies override its plan mode
-            raise UnableError("Gemini CLI cannot be held to reading. Use another agent.")
-        prompt = without_mentions(as_plain_text(prompt))
-        return self._launch(directory, [f"--prompt-interactive={prompt}"] if prompt else [])
 
     def _launch(self, directory: str, arguments: Sequence[str]) -> Launch:
         parent, name = os.path.split(self._home.path)
@@ -486,7 +426,7 @@ class GeminiSource(JsonlSource):
     @contextmanager
     def open_log(self, unit: Unit) -> Iterator[Log]:
         if unit.path.endswith(".json"):
-            yield _JsonLog(unit.path)
+            yield JsonLog(unit.path, "messages")
         else:
             with open_jsonl(unit.path) as stream:
                 yield _JsonlLog(stream)
@@ -538,15 +478,8 @@ class GeminiSource(JsonlSource):
             paths.append(project / "chats" / session.id)  # its subagents
         return paths
 
-    def session_files(self) -> SessionFiles:
-        def files_of(session: Session) -> dict[str, Path]:
-            paths = [file for path in self.paths_of(session) for file in files_under(path)]
-            if paths:
-                paths.append(_project_of(session.files[0], session.subagent) / _PROJECT_ROOT)
-            files = filter(Path.is_file, paths)
-            return {file.relative_to(self.home.path).as_posix(): file for file in files}
-
-        return files_of
+    def shared_files(self, session: Session) -> Sequence[Path]:
+        return [_project_of(session.files[0], session.subagent) / _PROJECT_ROOT]
 
     def launcher(self) -> Launcher:
         return GeminiLauncher(self.home)

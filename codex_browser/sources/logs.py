@@ -21,7 +21,8 @@ from codex_browser.base.errors import BrowserError
 from codex_browser.base.ids import UUID, id_from_name, valid_id
 from codex_browser.model import Entry, Passage, Session, Turn, Unit, count_once
 from codex_browser.sources import titles
-from codex_browser.sources.jsonl import checksum_of_ends, read_lines
+from codex_browser.sources.formats import unknown_format
+from codex_browser.sources.jsonl import checksum_of_ends, parse_object, read_lines
 from codex_browser.sources.outlines import last_reading
 from codex_browser.sources.passages import PassageBuilder
 from codex_browser.sources.protocol import (
@@ -32,7 +33,7 @@ from codex_browser.sources.protocol import (
     Outline,
     Reader,
 )
-from codex_browser.sources.records import MALFORMED, PASSAGE_BYTES, Json, text
+from codex_browser.sources.records import MALFORMED, PASSAGE_BYTES, Json, mapping, text
 
 _RECORDS_TO_PEEK_AT = 20
 _CHECKSUM_BYTES = 4096
@@ -76,6 +77,31 @@ class FileLog(Log):
     def unchanged_until(self, fingerprint: Any) -> int:
         end: int = fingerprint[0]
         return end if self.fingerprint(end) == fingerprint else 0
+
+
+class JsonLog(Log):
+    """A file that is one JSON object. Its records are a header, and then the list under `key`."""
+
+    def __init__(self, path: str, key: str) -> None:
+        with open(path, "rb") as file:
+            content = file.read()
+        header = parse_object(content)
+        if header is None:
+            raise BrowserError(f"{path} is damaged: it is not a JSON object.")
+        if not isinstance(rows := header.pop(key, None), list):
+            raise BrowserError(unknown_format(path, f"it has no {key}"))
+        self._rows = [header, *rows]
+        self._checksum = zlib.crc32(content)
+
+    def records(self, start: int = 0, end: int = sys.maxsize) -> Iterator[Record]:
+        for number, row in enumerate(self._rows[start:end], start):
+            yield Record(number, number + 1, len(json.encode(row)), mapping(row) or None)
+
+    def fingerprint(self, end: int) -> Any:
+        return [end, self._checksum]
+
+    def unchanged_until(self, fingerprint: Any) -> int:
+        return int(fingerprint[0]) if fingerprint[1] == self._checksum else 0
 
 
 class SessionInfo(Struct):

@@ -51,6 +51,7 @@ class PassageBuilder:
         self.calls: dict[str, int] = {}  # by id, where each call is among the entries
         self.open_calls: set[str] = set()  # the ids of those that have no result yet
         self.requests: dict[str | int, Usage] = {}  # by id, or else by position
+        self._said: dict[tuple[str, Role], int] = {}  # where each `restate`d text is in the entries
 
     def work_at(self, time: float | None) -> None:
         """Set the time of a record that is part of the turn's work, and so of its duration."""
@@ -67,8 +68,31 @@ class PassageBuilder:
         if images or text.strip():
             self.entries.append(Message(role, text, self.time, images))
 
+    def restate(self, message_id: str, role: Role, text: str, images: Sequence[str] = ()) -> None:
+        """Add a message, in place of what an earlier version of it said."""
+        if not (images or text.strip()):
+            return
+        if message_id and (message_id, role) in self._said:
+            self.entries[self._said[message_id, role]] = Message(role, text, self.time, images)
+        else:
+            self._said[message_id, role] = len(self.entries)
+            self.say(role, text, images)
+
     def notice(self, kind: NoticeKind, text: str = "") -> None:
         self.entries.append(Notice(kind, text, self.time))
+
+    def fail(self, error: str) -> None:
+        """Add an error. It ends the turn, unless that has ended already."""
+        self.notice("error", error)
+        if self.status == "unfinished":
+            self.work_at(self.time)
+            self.status = "failed"
+
+    def interrupt(self) -> None:
+        """End the turn as one that the person stopped."""
+        self.notice("interrupted")
+        self.work_at(self.time)
+        self.status = "interrupted"
 
     def damaged(self) -> None:
         """Count a record that cannot be read. A run of them gets one notice."""
@@ -83,6 +107,13 @@ class PassageBuilder:
         self.output_size += len(call.output)
         if call.status == "unfinished":
             self.open_calls.add(call_id)
+
+    def user_command(self, call_id: str, call: ToolCall) -> None:
+        """Add a command that the person ran. Before any prompt, it is a whole turn."""
+        self.call(call_id, call._replace(by_user=True))
+        if not self.started_at:
+            self.work_at(self.time)
+            self.status = "completed"
 
     def called(self, call_id: str) -> ToolCall:
         """Return the call with this id. If its record was lost, add one that stands in for it."""

@@ -152,14 +152,10 @@ class PiTranslator(Translator):
             "failed" if exit_code else "ok",
             output=text(message.get("output")),
             exit_code=exit_code,
-            by_user=True,
         )
         if message.get("cancelled"):
             call = call._replace(status="interrupted")
-        self.out.call("", call)
-        if not self.out.started_at:  # it came before any prompt, and nothing else will end it
-            self.out.work_at(self.out.time)
-            self.out.status = "completed"
+        self.out.user_command("", call)
 
     def _count(self, record: Json, holder: Json) -> None:
         """Count the request whose `usage` is in `holder`: a message, or the record itself."""
