@@ -5,6 +5,7 @@ from contextlib import closing
 
 import pytest
 
+from codex_browser.sources import registry
 from tests.support.file_recordings import append
 from tests.support.screen import open_screen
 
@@ -50,13 +51,40 @@ async def test_a_newer_version_of_a_session_is_named_on_screen(user_home):
         await screen.sees("new Pi format: see doctor", "version 4")
 
 
-async def test_unknown_records_are_named(cli, user_home):
-    append(
-        user_home / ".copilot/session-state/one/events.jsonl",
-        {"type": "user.message", "data": {"content": "Fix it"}, "timestamp": STAMP},
-        {"type": "assistant.utterance", "data": {}, "timestamp": STAMP},
-    )
-    assert report_of(cli, "copilot")["unknown_records"] == {"assistant.utterance": 1}
-    assert "“assistant.utterance” in 1 session" in cli("doctor").stdout
+SAID = {"role": "user", "content": [{"type": "text", "text": "Fix it"}]}
+TREE = [{"type": "session", "version": 3, "id": SESSION_ID}, {"type": "message", "message": SAID}]
+# By agent: where a session lies, and its first records.
+SESSIONS = {
+    "codex": (
+        f".codex/sessions/2026/03/02/rollout-2026-03-02T09-00-00-{SESSION_ID}.jsonl",
+        {"type": "session_meta", "payload": {"id": SESSION_ID, "timestamp": STAMP}},
+        {"type": "event_msg", "payload": {"type": "user_message", "message": "Fix it"}},
+    ),
+    "claude-code": (
+        f".claude/projects/-shop/{SESSION_ID}.jsonl",
+        {"type": "user", "uuid": "one", "sessionId": SESSION_ID, "message": SAID},
+    ),
+    "openclaw": (f".openclaw/agents/main/sessions/{SESSION_ID}.jsonl", *TREE),
+    "copilot": (
+        ".copilot/session-state/one/events.jsonl",
+        {"type": "user.message", "data": {"content": "Fix it"}},
+    ),
+    "gemini": (
+        ".gemini/tmp/shop/chats/session-1.jsonl",
+        {"sessionId": "one"},
+        {"type": "user", "id": "one", "content": "Fix it"},
+    ),
+    "pi": (f".pi/agent/sessions/--shop--/{SESSION_ID}.jsonl", *TREE),
+}
+
+
+@pytest.mark.parametrize("agent", SESSIONS)
+async def test_unknown_records_are_named(cli, user_home, agent):
+    name, *records = SESSIONS[agent]
+    records.append({"type": "utterance", "uuid": "two", "payload": {}})
+    append(user_home / name, *(record | {"timestamp": STAMP} for record in records))
+    assert report_of(cli, agent)["unknown_records"] == {"utterance": 1}
+    assert "“utterance” in 1 session" in cli("doctor").stdout
+    title = registry.driver_named(agent).agent.title
     async with open_screen() as screen:
-        await screen.sees("new Copilot CLI format: see doctor", "unknown records")
+        await screen.sees(f"new {title} format: see doctor", "unknown records")

@@ -10,6 +10,7 @@ from codex_browser.model import Message, Notice, ToolCall, answer_of, prompt_of,
 from tests.support.cli import run_here
 from tests.support.git import contents
 from tests.support.opencode_recordings import LATEST, UPGRADED, VERSION_2
+from tests.support.screen import open_screen
 
 LATER = 1_798_600_000_000
 
@@ -203,6 +204,18 @@ def test_a_newer_format_is_named(recorded, change, named):
     listed = run_here("list", "--all", "--json", "--agent", "opencode")
     assert named in listed.stderr and len(listed.json) == len(home.truths)
     assert named in run_here("doctor", "--agent", "opencode", check=False).stdout
+
+
+@pytest.mark.parametrize("kind", ["store", "record"])
+async def test_a_newer_format_is_named_on_screen(recorded, kind):
+    home = recorded(VERSION_2)
+    if kind == "store":
+        home.sql("CREATE TABLE session_v3 AS SELECT * FROM session_v2")
+    else:
+        home.sql("DELETE FROM session_v2 WHERE id != ?", home.id("renamed"))
+        add(home, "renamed", "utterance")
+    async with open_screen() as screen:
+        await screen.sees("new OpenCode format: see doctor")
 
 
 def test_the_fullest_copy_among_release_channels_is_shown(recorded):
