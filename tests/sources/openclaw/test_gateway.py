@@ -6,6 +6,7 @@ import shutil
 
 import pytest
 
+from codex_browser.base import wsl
 from codex_browser.base.errors import BrowserError
 from codex_browser.manage import operations
 from codex_browser.service import launching
@@ -76,6 +77,15 @@ def test_a_refused_delete_removes_nothing(recorded, program):
     assert act(recording, "erase", "delegating") == "OpenClaw refused: No."
     assert len(program.calls) == 1
     assert recording.file("delegating").exists() and recording.file("subagent").exists()
+
+
+def test_a_home_on_a_windows_drive_is_not_deleted_from(recorded, program, monkeypatch):
+    recording = recorded(FILES)
+    monkeypatch.setattr(wsl, "is_on_windows", lambda path: True)
+    for label in ("delegating", "deleted"):  # through the Gateway, and by ourselves
+        assert "Cannot tell whether OpenClaw on Windows" in act(recording, "erase", label)
+        assert recording.file(label).exists()
+    assert program.calls == []
 
 
 def test_a_delete_is_refused_unless_it_is_for_ever(recorded, program):
