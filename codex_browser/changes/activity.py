@@ -1,8 +1,10 @@
-"""What each turn did that can change a repository, its subagents' doings included."""
+"""Collects each turn's edits and shell commands, including those of its subagents."""
 
 from bisect import bisect_right, insort
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from codex_browser.changes.diffs import Origin
 from codex_browser.model import Entry, FileChange, ToolCall, Transcript, Turn
@@ -12,7 +14,9 @@ from codex_browser.sources.abilities import TurnTrees
 _NOWHERE = Origin(0, 0, 0)
 
 
-class Edit(NamedTuple):
+class Edit(Struct, frozen=True):
+    """A change to one file that a tool call recorded."""
+
     change: FileChange
     origin: Origin
     applied: bool
@@ -20,14 +24,18 @@ class Edit(NamedTuple):
     ended: float | None = None
 
 
-class Command(NamedTuple):
+class Command(Struct, frozen=True):
+    """A shell command or script that may have written something."""
+
     text: str
     announced: list[str]  # the commits that its output names
     time: float | None
     ended: float | None
 
 
-class Activity(NamedTuple):
+class Activity(Struct, frozen=True):
+    """Everything in one turn that can change a repository, in order."""
+
     turn: Turn
     actions: list[Edit | Command]
     trees: TurnTrees = TurnTrees()  # from the agent's snapshots
@@ -39,7 +47,6 @@ class Activity(NamedTuple):
 
     @property
     def commands(self) -> list[Command]:
-        """Those that may have written something."""
         return [action for action in self.actions if isinstance(action, Command)]
 
     @property
@@ -48,27 +55,41 @@ class Activity(NamedTuple):
 
 
 def read_activity(transcript: Transcript, subagents: Sequence[Transcript]) -> list[Activity]:
-    activities = {turn.number: Activity(turn, []) for turn in transcript.turns}
-    spawns: dict[str, Origin] = {}
+    """Return one activity for each turn of the transcript."""
+    by_turn = {turn.number: Activity(turn, []) for turn in transcript.turns}
+    spawning_calls: dict[str, Origin] = {}  # by the subagent's session id
     for turn, passage, entries in transcript.read_passages(transcript.turns):
         start = Origin(turn.number, passage.number, 0)
-        activities[turn.number].actions.extend(actions_of(entries, passage.ended_at, start))
+        by_turn[turn.number].actions.extend(actions_of(entries, passage.ended_at, start))
         for number, entry in enumerate(entries):
             if isinstance(entry, ToolCall) and entry.agent:
-                spawns[entry.agent] = start._replace(entry=number)
-    ordered = list(activities.values())
-    starts = [activity.turn.started_at or 0 for activity in ordered]
-    for subagent in subagents if ordered else ():
-        own = [turn for turn in subagent.turns if not turn.inherited]
-        for _, passage, entries in subagent.read_passages(own):
-            for action in actions_of(entries, passage.ended_at):
-                turn, actions, *_ = ordered[max(0, bisect_right(starts, action.time or 0) - 1)]
-                if isinstance(action, Edit):
-                    origin = spawns.get(subagent.session.id)
-                    origin = origin or Origin(turn.number, turn.passages[0].number, 0)
-                    action = action._replace(origin=origin._replace(agent=subagent.session.title))
-                insort(actions, action, key=lambda each: each.time or 0)
-    return ordered
+                spawning_calls[entry.agent] = start._replace(entry=number)
+    activities = list(by_turn.values())
+    if activities:
+        for subagent in subagents:
+            _add_subagent(activities, subagent, spawning_calls.get(subagent.session.id))
+    return activities
+
+
+def _add_subagent(
+    activities: Sequence[Activity], subagent: Transcript, spawning_call: Origin | None
+) -> None:
+    """Add each of a subagent's actions to the turn during which it happened."""
+    starts = [activity.turn.started_at or 0 for activity in activities]
+    own_turns = [turn for turn in subagent.turns if not turn.inherited]
+    for _, passage, entries in subagent.read_passages(own_turns):
+        for action in actions_of(entries, passage.ended_at):
+            position = bisect_right(starts, _start_time(action)) - 1
+            activity = activities[max(0, position)]
+            if isinstance(action, Edit):
+                turn = activity.turn
+                origin = spawning_call or Origin(turn.number, turn.passages[0].number, 0)
+                action = replace(action, origin=origin._replace(agent=subagent.session.title))
+            insort(activity.actions, action, key=_start_time)
+
+
+def _start_time(action: Edit | Command) -> float:
+    return action.time or 0
 
 
 def actions_of(
@@ -80,12 +101,14 @@ def actions_of(
         if not isinstance(call, ToolCall):
             continue
         for change in call.changes:
-            yield Edit(change, start._replace(entry=number), call.applied, call.time, ends[number])
+            origin = start._replace(entry=number)
+            yield Edit(change, origin, call.applied, time=call.time, ended=ends[number])
         text = call.input if call.kind == "script" else call.title
         if call.kind in ("command", "script") and not only_reads(text):
-            # A nested command is recorded when it ends, and others when they are asked for.
-            began = call.time - (call.duration or 0) if call.time and call.nested else call.time
-            yield Command(text, call.commits, began, ends[number])
+            began = call.time
+            if began and call.nested:  # a nested command is recorded when it ends
+                began -= call.duration or 0
+            yield Command(text, call.commits, time=began, ended=ends[number])
 
 
 def _next_times(entries: Sequence[Entry], end: float | None) -> list[float | None]:

@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -13,17 +13,21 @@ from codex_browser.changes.checkpoints import REFS, read_checkpoints
 from codex_browser.changes.git import GitError, Repository, open_repository
 from codex_browser.model import Session
 
+_SLACK_SECONDS = 2
+
 
 def files_in_git(sessions: Sequence[tuple[Session, Sequence[str]]]) -> dict[str, set[str]]:
-    """Each session comes with the commits that it announced.
+    """Return the absolute paths that each session changed, by its id.
 
-    Git runs a few times for each checkout, and only where there is a commit or a checkpoint.
+    Each session comes with the commits that it announced. Git runs a few times for each checkout,
+    and only where there is a commit or a checkpoint.
     """
-    folder_of, checkpointed = cache(git_folder), cache(_checkpointed)
+    folders_of = cache(git_folder)
+    checkpointed = cache(_checkpointed)
     checkouts: dict[Path, dict[str, Sequence[str]]] = defaultdict(dict)
     for session, commits in sessions:
-        if found := folder_of(session.cwd or ""):
-            checkout, git_dir = found
+        if folders := folders_of(session.cwd or ""):
+            checkout, git_dir = folders
             if commits or session.id in checkpointed(git_dir):
                 checkouts[checkout][session.id] = commits
     files: dict[str, set[str]] = defaultdict(set)
@@ -35,7 +39,7 @@ def files_in_git(sessions: Sequence[tuple[Session, Sequence[str]]]) -> dict[str,
 
 
 def _checkpointed(git_dir: Path) -> set[str]:
-    """The sessions that have checkpoints, loose or packed."""
+    """Return the ids of the sessions that have checkpoints, as loose or packed refs."""
     sessions: set[str] = set()
     with suppress(OSError):
         sessions.update(os.listdir(git_dir / REFS))
@@ -47,81 +51,100 @@ def _checkpointed(git_dir: Path) -> set[str]:
 def _changed(
     repository: Repository, announced: Mapping[str, Sequence[str]]
 ) -> Iterator[tuple[str, str]]:
-    named = [(session, sha) for session, shas in announced.items() for sha in shas]
-    feed = "".join(f"{sha}\n" for _, sha in named).encode()
-    found = repository.git.text("cat-file", "--batch-check", feed=feed).splitlines()
+    """Yield a session's id and a path, for each file changed by its commits or in its turns."""
     owners: dict[str, list[str]] = defaultdict(list)  # by a commit, or a pair of trees
-    for (session, _), line in zip(named, found, strict=True):
-        if line.split()[1] == "commit":
-            owners[line.split()[0]].append(session)
+    for session, commit in _existing_commits(repository, announced):
+        owners[commit].append(session)
     for session, trees in _turn_trees(repository):
         if session in announced:
             owners[trees].append(session)
+    for comparison, path in _differences(repository, owners):
+        for session in owners[comparison]:
+            yield session, path
+
+
+def _existing_commits(
+    repository: Repository, announced: Mapping[str, Sequence[str]]
+) -> Iterator[tuple[str, str]]:
+    """Yield a session's id and a full commit id, for each announced commit that is still there."""
+    named = [(session, sha) for session, shas in announced.items() for sha in shas]
+    feed = "".join(f"{sha}\n" for _, sha in named).encode()
+    described = repository.git.text("cat-file", "--batch-check", feed=feed).splitlines()
+    for (session, _), line in zip(named, described, strict=True):
+        sha, kind, *_ = line.split()
+        if kind == "commit":
+            yield session, sha
+
+
+def _turn_trees(repository: Repository) -> Iterator[tuple[str, str]]:
+    """Yield a session's id and the trees "BEFORE AFTER", for each turn that changed something."""
+    checkpoints = read_checkpoints(repository)
+    checkpoints.sort(key=lambda taken: (taken.time, taken.turn, taken.edge != "start"))
+    start_trees: dict[str, str] = {}
+    for checkpoint in checkpoints:
+        if checkpoint.edge == "start":
+            start_trees[checkpoint.session] = checkpoint.tree
+            continue
+        before = start_trees.pop(checkpoint.session, checkpoint.tree)
+        if before != checkpoint.tree:
+            yield checkpoint.session, f"{before} {checkpoint.tree}"
+
+
+def _differences(repository: Repository, comparisons: Iterable[str]) -> Iterator[tuple[str, str]]:
+    """Yield each commit, or pair of trees, with each path that it changes."""
     options = "--stdin", "-r", "--root", "--raw", "-z", "--no-renames"
-    listing = repository.git.text(
-        "diff-tree", *options, feed="".join(f"{each}\n" for each in owners).encode()
-    )
+    feed = "".join(f"{comparison}\n" for comparison in comparisons).encode()
+    fields = iter(repository.git.text("diff-tree", *options, feed=feed).split("\0"))
     # A commit's heading ends in a NUL, and that of two trees in a newline. A path follows its mode.
-    fields, heading = iter(listing.split("\0")), ""
+    heading = ""
     for field in fields:
         *headings, last = field.split("\n")
-        heading = headings[-1] if headings else heading
+        if headings:
+            heading = headings[-1]
         if last.startswith(":"):
-            path = next(fields).encode(errors="replace").decode()
-            yield from ((session, path) for session in owners[heading])
+            yield heading, next(fields).encode(errors="replace").decode()
         else:
             heading = last
 
 
-def _turn_trees(repository: Repository) -> Iterator[tuple[str, str]]:
-    """The trees before and after each turn that changed something, after its session."""
-    started: dict[str, str] = {}
-    for each in sorted(
-        read_checkpoints(repository), key=lambda c: (c.time, c.turn, c.edge != "start")
-    ):
-        if each.edge == "start":
-            started[each.session] = each.tree
-        elif (before := started.pop(each.session, each.tree)) != each.tree:
-            yield each.session, f"{before} {each.tree}"
-
-
-_SLACK_SECONDS = 2
-
-
 def changed_since(directory: str, paths: Sequence[str], moment: float) -> dict[str, str]:
-    """Each such path, with what became of it in a few words."""
-    found, touched = {}, {}
+    """Return the paths that changed after a moment, each with a few words on how."""
+    gone = {}
+    touched = {}
     for path in paths:
         try:
             modified = os.stat(path).st_mtime
         except (OSError, ValueError):
-            found[path] = "gone"
+            gone[path] = "gone"
             continue
         if modified > moment + _SLACK_SECONDS:
             touched[path] = f"modified {local_time(modified, '%Y-%m-%d')}"
     if touched:
         with suppress(GitError):
             touched = _confirmed(directory, touched, moment)
-    return found | touched
+    return gone | touched
 
 
 def _confirmed(directory: str, touched: dict[str, str], moment: float) -> dict[str, str]:
-    """A checkout renews a file's time though its text is the same, so git has the last word."""
+    """Keep the touched files that git says have changed, and those outside the repository.
+
+    A checkout renews a file's time though its text is the same.
+    """
     repository = open_repository(directory)
     by_name = {os.path.relpath(os.path.realpath(path), repository.root): path for path in touched}
     inside = {name: path for name, path in by_name.items() if not name.startswith("../")}
-    found = {path: said for path, said in touched.items() if path not in inside.values()}
+    changed = {path: how for path, how in touched.items() if path not in inside.values()}
     if not inside:
-        return found
+        return changed
     names = ["--", *inside]
     since = f"--since=@{int(moment) + _SLACK_SECONDS}"
     log = ("log", since, "--format=%x01%h, %cs", "--name-only", "--no-renames", "-z")
     for commit in reversed(repository.git.text(*log, *names).split("\x01")[1:]):
         label, *files = (part.removeprefix("\n") for part in commit.split("\0"))
-        found |= {inside[name]: f"commit {label}" for name in files if name in inside}
+        changed |= {inside[name]: f"commit {label}" for name in files if name in inside}
     status = ("status", "--porcelain", "-z", "--no-renames", "--ignore-submodules")
     untracked = ("--ignored", "--untracked-files=all")
     for line in repository.git.text(*status, *untracked, *names).split("\0"):
         if path := inside.get(line[3:]):
-            found[path] = f"{touched[path]}, uncommitted"
-    return found
+            changed[path] = f"{touched[path]}, uncommitted"
+    return changed

@@ -1,4 +1,4 @@
-"""From the absolute paths in a session to paths in a repository that may have moved since."""
+"""Maps the absolute paths in a session to a repository, which may have moved since."""
 
 import os
 import re
@@ -11,7 +11,7 @@ from codex_browser.base.repos import remote_name, repository_at
 from codex_browser.changes.git import Git, GitError, open_repository
 from codex_browser.model import FileChange, Session
 
-# Where agents and people keep worktrees within a repository. It tells even once they are removed.
+# Where agents and people keep worktrees within a repository. This still matches a removed one.
 _WORKTREE_FOLDER = re.compile(r"(?:(?:.*/)?\.[\w-]+/worktrees|\.worktrees)/[^/]+(?=/|$)")
 
 
@@ -21,7 +21,7 @@ def relative_change(change: FileChange, root: str | None) -> FileChange:
 
 
 def is_in_tree(change: FileChange) -> bool:
-    """Whether git can hold it. Nothing else is ever written to a worktree."""
+    """Return whether a git tree can hold the change's paths. Nothing else goes into a worktree."""
     paths = [pure_path(path) for path in (change.path, change.old_path) if path is not None]
     parts = {part.lower() for path in paths for part in path.parts}
     inside = all(path.parts and not path.anchor and "\0" not in str(path) for path in paths)
@@ -36,8 +36,8 @@ def nested_checkout(path: str, root: str) -> str | None:
     """Return the worktree below `root` that a path is in, or was in until that was removed."""
     if not is_within(path, root):
         return None
-    if found := _WORKTREE_FOLDER.match(relative(path, root)):
-        return str(pure_path(root) / found[0])
+    if match := _WORKTREE_FOLDER.match(relative(path, root)):
+        return str(pure_path(root) / match[0])
     for folder in (pure_path(path), *pure_path(path).parents):
         if folder == pure_path(root):
             break
@@ -47,7 +47,7 @@ def nested_checkout(path: str, root: str) -> str | None:
 
 
 def _is_linked_worktree(folder: str) -> bool:
-    """A submodule has a `.git` file too, but that points into `modules`."""
+    # A submodule has a `.git` file too, but that points into `modules`.
     try:
         with open(os.path.join(folder, ".git"), "rb") as pointer:
             return b"/worktrees/" in pointer.readline()
@@ -72,35 +72,33 @@ def is_visitor(cwd: str | None, root: str, changes: Iterable[FileChange]) -> boo
 
 
 def recorded_root(cwd: str, root: str, git: Git, tree: str, changes: Iterable[FileChange]) -> str:
-    """Where the repository that is now at `root` was when the session ran in `cwd`."""
-    candidates = [str(each) for each in (pure_path(cwd), *pure_path(cwd).parents)]
-    for candidate in candidates:
-        if comparable_path(candidate) == comparable_path(root):
-            return nested_checkout(cwd, candidate) or candidate
+    """Return where the repository that is now at `root` was when the session ran in `cwd`."""
+    folders = [str(folder) for folder in (pure_path(cwd), *pure_path(cwd).parents)]
+    for folder in folders:
+        if comparable_path(folder) == comparable_path(root):
+            return nested_checkout(cwd, folder) or folder
     # It was moved: the right root is the one from which the edited files are found.
     edited = {change.old_path or change.path for change in changes if change.status != "A"}
-    known = set(git.text("ls-tree", "-r", "-t", "-z", "--name-only", tree).split("\0"))
-    possible = [
-        each for each in candidates if relative(cwd, each) in known or each == candidates[0]
-    ]
-    return max(possible, key=lambda each: sum(relative(path, each) in known for path in edited))
+    in_tree = set(git.text("ls-tree", "-r", "-t", "-z", "--name-only", tree).split("\0"))
+
+    def count_edited_files(folder: str) -> int:
+        return sum(relative(path, folder) in in_tree for path in edited)
+
+    parents = [folder for folder in folders[1:] if relative(cwd, folder) in in_tree]
+    return max([folders[0], *parents], key=count_edited_files)
 
 
 @cache
 def in_scope(scope: str, directory: str) -> Callable[[Session], bool]:
-    """A "repository" takes in its worktrees, and its clones by their remote."""
-    here, real = os.path.realpath(directory), cache(comparable_path)
+    """Return a test of whether a session ran in this "directory", or in its "repository".
+
+    A repository includes its worktrees, and its clones, which are known by their remote.
+    """
+    here = os.path.realpath(directory)
+    real = cache(comparable_path)
     if scope == "directory":
         return lambda session: real(session.cwd or os.sep) == real(here)
-    roots, remotes = [here], set()
-    with suppress(GitError):
-        git = open_repository(here).git
-        listed = git.text("worktree", "list", "--porcelain").split("\n")
-        roots += [line.removeprefix("worktree ") for line in listed if line.startswith("worktree ")]
-        urls = git.text("config", "--get-regexp", r"^remote\..*\.url$", ok=(0, 1)).split("\n")
-        places = [line.partition(" ")[2] for line in urls if line]
-        roots += filter(os.path.isabs, places)
-        remotes = set(map(remote_name, [*places, *roots]))
+    roots, remotes = _roots_and_remotes(here)
     prefixes = tuple(os.path.join(real(root), "") for root in roots)
     repository = repository_at(here)
 
@@ -110,3 +108,19 @@ def in_scope(scope: str, directory: str) -> Callable[[Session], bool]:
         return f"{real(session.cwd or os.sep)}{os.sep}".startswith(prefixes)
 
     return belongs
+
+
+def _roots_and_remotes(directory: str) -> tuple[list[str], set[str]]:
+    """Return the local checkouts of a directory's repository, and the names its clones use."""
+    roots = [directory]
+    remotes: set[str] = set()
+    with suppress(GitError):
+        git = open_repository(directory).git
+        for line in git.text("worktree", "list", "--porcelain").split("\n"):
+            if line.startswith("worktree "):
+                roots.append(line.removeprefix("worktree "))
+        settings = git.text("config", "--get-regexp", r"^remote\..*\.url$", ok=(0, 1))
+        urls = [line.partition(" ")[2] for line in settings.split("\n") if line]
+        roots += filter(os.path.isabs, urls)
+        remotes = set(map(remote_name, [*urls, *roots]))
+    return roots, remotes

@@ -11,6 +11,7 @@ from functools import cached_property
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from codex_browser.base.display import first_few, short_id
 from codex_browser.base.errors import BrowserError
@@ -110,9 +111,9 @@ class Neighbours:
         for session in sessions:
             if activity.turn.inherited and session.id in self._sources:
                 continue
-            if found := self._actions(session, activity.turn, start, end):
+            if during_turn := self._actions(session, activity.turn, start, end):
                 names.append(short_id(session.id))
-                actions += found
+                actions += during_turn
         if not actions:
             return step
         ours = _Work.of(activity.actions, self._root)
@@ -120,15 +121,15 @@ class Neighbours:
         return _own_part(step, ours, theirs, f"session {_listed(names)}")
 
     def _sessions_between(self, start: float, end: float) -> list[Session]:
-        found = []
+        nearby = []
         for session in self._library.sessions.values():
             if session.created_at > end or session.updated_at < start:
                 continue
             if session.id in self._family or not self._family.isdisjoint(session.stands_for):
                 continue
             if self._is_near(session):
-                found.append(session)
-        return found
+                nearby.append(session)
+        return nearby
 
     def _is_near(self, session: Session) -> bool:
         cwd = session.cwd
@@ -149,9 +150,9 @@ class Neighbours:
         self, session: Session, ours: Turn, start: float, end: float
     ) -> list[Edit | Command]:
         """Return what a session did to the checkout between two moments."""
-        found: list[Edit | Command] = []
+        actions: list[Edit | Command] = []
         if session.created_at > end or session.updated_at < start:
-            return found
+            return actions
         with suppress(BrowserError):  # the list says what is wrong with it
             transcript = self._transcript(session)
             turns = [
@@ -164,8 +165,8 @@ class Neighbours:
                 for action in actions_of(entries, passage.ended_at):
                     in_time = _overlaps(action.time, action.ended, start, end)
                     if in_time and self._reaches_checkout(action, passage.cwd or session.cwd):
-                        found.append(action)
-        return found
+                        actions.append(action)
+        return actions
 
     def _transcript(self, session: Session) -> Transcript:
         if session.id not in self._transcripts:
@@ -215,7 +216,8 @@ def _own_part(step: Step, ours: _Work, theirs: _Work, who: str) -> Step:
         notes.append(f"Changes that {who} made meanwhile are left out: {_listed(shared)}.")
     if uncertain:
         notes.append(f"May be the work of {who}, which ran meanwhile: {_listed(uncertain)}.")
-    return step._replace(
+    return replace(
+        step,
         files=files,
         commits=commits,
         exact=step.exact and not shared and not uncertain,
@@ -280,7 +282,7 @@ def _signed_lines(hunks: str) -> set[str]:
 
 
 def _normalised(line: str) -> str:
-    """A recorded patch may differ from the file in its white space."""
+    """Collapse a signed line's white space, in which a recorded patch may differ from the file."""
     return line[0] + " ".join(line[1:].split())
 
 

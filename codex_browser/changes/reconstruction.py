@@ -4,13 +4,16 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import islice
 
+from msgspec.structs import replace
+
 from codex_browser.base.paths import is_absolute
 from codex_browser.changes.activity import Activity, Command, Edit
 from codex_browser.changes.checkouts import is_in_tree, recorded_root, relative_change
 from codex_browser.changes.checkpoints import Checkpoint, read_checkpoints
-from codex_browser.changes.commits import Commit, Commits, Heads, made_by, named_by
+from codex_browser.changes.commits import Commit, Commits, Heads, is_named_in, made_by, named_by
 from codex_browser.changes.diffs import (
     FileDiff,
+    Origin,
     apply_changes,
     combine,
     compare,
@@ -29,6 +32,7 @@ from codex_browser.changes.steps import (
     State,
     Step,
     comparable,
+    is_comparable,
     omission_notes,
     unenclosed_note,
     unrecorded_note,
@@ -48,32 +52,50 @@ _RECENT_TURNS = 20
 
 
 def recorded_step(activity: Activity, root: str | None) -> Step:
-    def diffs(applied: bool) -> list[FileDiff]:
-        edits = (edit for edit in activity.edits if edit.applied == applied)
-        return [recorded_diff(relative_change(edit.change, root), edit.origin) for edit in edits]
-
-    commands, recorded = activity.commands, diffs(applied=True)
+    """Return a turn's step from what the agent recorded alone, without asking git."""
+    applied = []
+    failed = []
+    for edit in activity.edits:
+        diff = recorded_diff(relative_change(edit.change, root), edit.origin)
+        if edit.applied:
+            applied.append(diff)
+        else:
+            failed.append(diff)
     if activity.net is not None:
-        step = _net_step(activity, activity.net, recorded)
-        return step._replace(failed=diffs(False), announced=activity.announced, root=root)
-    notes = [unrecorded_note(commands)] if commands else []
-    return Step(
-        activity.turn, combine(recorded), notes=notes, failed=diffs(False), recorded=recorded,
-        unseen_commands=commands, announced=activity.announced, root=root,
-    )  # fmt: skip
+        step = _net_step(activity, activity.net, applied)
+    else:
+        commands = activity.commands
+        step = Step(
+            turn=activity.turn,
+            files=combine(applied),
+            notes=[unrecorded_note(commands)] if commands else [],
+            recorded=applied,
+            unseen_commands=commands,
+        )
+    return replace(step, failed=failed, announced=activity.announced, root=root)
 
 
 def _net_step(activity: Activity, net: Sequence[FileChange], edits: Sequence[FileDiff]) -> Step:
-    """From the diff that the agent made of its snapshots, which lacks what is outside them."""
-    origins = {path: diff.origin for diff in reversed(edits) for path in diff.paths}
+    """Return a step from the agent's diff of its snapshots, and its edits outside the checkout."""
+    origins = _first_origins(edits)
     diffs = [recorded_diff(change, origins.get(change.path)) for change in net]
     diffs += [diff for diff in edits if is_absolute(diff.path)]
     notes = _folder_notes(activity)
     if unknown := [change.path for change in net if not change.text]:
         notes.append(f"Binary or empty, with no contents kept: {', '.join(unknown)}.")
     return Step(
-        activity.turn, combine(diffs), exact=True, notes=notes, recorded=diffs, from_snapshots=True
+        turn=activity.turn,
+        files=combine(diffs),
+        exact=True,
+        notes=notes,
+        recorded=diffs,
+        from_snapshots=True,
     )
+
+
+def _first_origins(diffs: Sequence[FileDiff]) -> dict[str, Origin | None]:
+    """Return the tool call that first changed each path."""
+    return {path: diff.origin for diff in reversed(diffs) for path in diff.paths}
 
 
 def _folder_notes(activity: Activity) -> list[str]:
@@ -89,8 +111,7 @@ def _possible_author(turns: Sequence[Step], files: Sequence[FileDiff]) -> int | 
     """
     if not files:
         return None
-    recent = turns[-_RECENT_TURNS:]
-    for step in recent[::-1]:
+    for step in reversed(turns[-_RECENT_TURNS:]):
         for command in step.unseen_commands:
             if may_edit(command.text) and not is_check(ToolCall("command", command.text, "ok")):
                 return step.number
@@ -98,8 +119,9 @@ def _possible_author(turns: Sequence[Step], files: Sequence[FileDiff]) -> int | 
 
 
 class Reconstruction:
-    """`origin` is where the first turn ran: in a fork's source, or in the session itself.
+    """Walks through a session's turns, keeping the state of the repository as it goes.
 
+    `origin` is the session where the first turn ran: a fork's source, or the session itself.
     `heads` stands in for the commits that some agents do not record. A visitor worked on the
     repository from a folder outside it.
     """
@@ -115,41 +137,54 @@ class Reconstruction:
         heads: Heads | None,
         is_visitor: bool,
     ) -> None:
+        self._repository = repository
+        self._git = git
+        self._commits = commits
+        self._session = session
+        self._activities = activities
+        self._heads = heads
         self._is_visitor = is_visitor
-        self._repository, self._git, self._commits = repository, git, commits
-        self._session, self._activities, self._heads = session, activities, heads
-        taken = read_checkpoints(repository)
-        self._checkpoints = match_checkpoints(taken, session, origin, activities)
-        self.start = self._state = self._first_state(origin)
-        changes = [edit.change for activity in activities for edit in activity.edits]
-        cwd = (activities[0].turn.passages[0].cwd if activities else None) or repository.root
-        self._roots = {cwd: recorded_root(cwd, repository.root, git, self.start.tree, changes)}
-        self._later = commits.made(origin.created_at, session.updated_at, session.branch)
-        if heads and not session.branch:
-            self._later = [c._replace(on_branch=heads.was_checked_out(c)) for c in self._later]
+        checkpoints = read_checkpoints(repository)
+        self._checkpoints = match_checkpoints(checkpoints, session, origin, activities)
+        self.start = self._first_state(origin)
+        self._state = self.start
+        self._roots: dict[str, str] = {}  # the checkout that each working directory was in
+        if activities:
+            self._find_root(self._cwd(activities[0]), activities)
+        self._commits_ahead = self._commits_during_session(origin)
 
-    def _checkpoint(self, activity: Activity, edge: str) -> Checkpoint | None:
-        return self._checkpoints.get((activity.turn.id or "", edge))
+    def steps(self) -> Iterator[Step]:
+        """Yield a step for each turn, and one before a turn if something changed meanwhile."""
+        follows_inherited = False
+        before_undone: State | None = None  # the state before the turns just undone
+        since_snapshot: list[Step] = []  # the turns whose commands no snapshot has followed
+        for activity in self._activities:
+            previous = self._state
+            commits = self._move_to_start(activity, follows_inherited, before_undone)
+            start = self._state
+            if between := self._step_between(previous, start, commits, since_snapshot):
+                yield between
+            step = self._turn_step(activity)
+            follows_inherited = activity.turn.inherited
+            if not activity.turn.undone:
+                before_undone = None
+            elif before_undone is None:
+                before_undone = start
+            if start.exact:
+                since_snapshot = []
+            if step.unseen_commands and not self._state.exact:
+                since_snapshot.append(step)
+            yield step
 
-    def _state_at(self, checkpoint: Checkpoint) -> State:
-        head = (
-            checkpoint.head if checkpoint.head and self._repository.has(checkpoint.head) else None
-        )
-        return State(
-            checkpoint.tree,
-            head,
-            True,
-            (),
-            checkpoint.skipped,
-            checkpoint.verbatim,
-            checkpoint.time,
-        )
+    # Before the first turn
 
     def _first_state(self, origin: Session) -> State:
-        if self._activities and (first := self._checkpoint(self._activities[0], "start")):
-            return self._state_at(first)
-        if self._heads and self._activities and not origin.commit:
-            return self._inferred_start(self._heads, self._activities[0], origin)
+        if self._activities:
+            first = self._activities[0]
+            if checkpoint := self._checkpoint(first, "start"):
+                return self._state_at(checkpoint)
+            if self._heads and not origin.commit:
+                return self._inferred_start(self._heads, first, origin)
         if not origin.commit or not is_object_id(origin.commit):
             raise GitError("No commit is recorded for the start of this session.")
         if not self._repository.has(origin.commit):
@@ -162,80 +197,71 @@ class Reconstruction:
         return State(self._commits.get(origin.commit).tree, origin.commit)
 
     def _inferred_start(self, heads: Heads, first: Activity, origin: Session) -> State:
-        commit = heads.logged(first) or heads.likeliest(first, origin.branch)
-        if not (commit or first.trees.before):
+        if commit := heads.logged(first) or heads.likeliest(first, origin.branch):
+            state = State(commit.tree, commit.sha)
+        elif first.trees.before:
+            state = State(self._git.text("mktree"), head=None)
+        else:
             raise GitError(f"No commit in {self._repository.root} is as old as this session.")
-        state = State(commit.tree, commit.sha) if commit else State(self._git.text("mktree"), None)
-        return self._at(state, first, first.trees.before)
+        return self._at_snapshot(state, first, first.trees.before)
 
-    def _at(self, state: State, activity: Activity, tree: str | None) -> State:
-        if not tree:
-            return state
-        return at_snapshot(self._git, state, tree, activity.trees.folder, self._ignored)
+    def _commits_during_session(self, origin: Session) -> list[Commit]:
+        session = self._session
+        commits = self._commits.made(origin.created_at, session.updated_at, session.branch)
+        if session.branch or not self._heads:
+            return commits
+        was_checked_out = self._heads.was_checked_out
+        return [replace(commit, on_branch=was_checked_out(commit)) for commit in commits]
 
-    @cached_property
-    def _ignored(self) -> set[str]:
-        return tracked_but_ignored(self._repository)
+    # Between turns
 
-    def steps(self) -> Iterator[Step]:
-        inherited = False
-        before_undone: State | None = None
-        unrecorded: list[Step] = []  # the turns since the last snapshot
-        for activity in self._activities:
-            before = self._state
-            if checkpoint := self._checkpoint(activity, "start"):
-                commits = self._jump(checkpoint)
-            else:
-                if before_undone and not activity.turn.undone:
-                    self._follow_undo(before_undone, activity)
-                commits = self._enter_fork() if inherited and not activity.turn.inherited else []
-                commits += self._follow_head(activity)
-                self._state = self._at(self._state, activity, activity.trees.before)
-            after = self._state
-            files = comparable(compare(self._git, before.tree, after.tree), before, after)
-            if commits or files:
-                unseen = unseen_changes(before, after)
-                exact = before.exact and after.exact and not unseen
-                notes = omission_notes(before, after) if unseen else []
-                maybe_by = _possible_author(unrecorded, files)
-                yield Step(
-                    None,
-                    files,
-                    commits,
-                    exact,
-                    notes,
-                    before=before,
-                    after=after,
-                    maybe_by=maybe_by,
-                )
-            inherited = activity.turn.inherited
-            before_undone = (before_undone or after) if activity.turn.undone else None
-            step = self._turn(activity)
-            if after.exact:
-                unrecorded = []
-            if step.unseen_commands and not self._state.exact:
-                unrecorded.append(step)
-            yield step
+    def _move_to_start(
+        self, activity: Activity, follows_inherited: bool, before_undone: State | None
+    ) -> list[Commit]:
+        """Move to the start of a turn, and return the commits on the way."""
+        if checkpoint := self._checkpoint(activity, "start"):
+            return self._move_to_checkpoint(checkpoint)
+        if before_undone and not activity.turn.undone:
+            self._follow_undo(before_undone, activity)
+        commits = []
+        if follows_inherited and not activity.turn.inherited:
+            commits += self._enter_fork()
+        commits += self._follow_head(activity)
+        self._state = self._at_snapshot(self._state, activity, activity.trees.before)
+        return commits
 
-    def _jump(self, checkpoint: Checkpoint) -> list[Commit]:
-        before, self._state = self._state.head, self._state_at(checkpoint)
-        head = self._state.head
-        return self._commits.between(before, head) if head and head != before else []
+    def _step_between(
+        self, before: State, after: State, commits: list[Commit], since_snapshot: Sequence[Step]
+    ) -> Step | None:
+        """Return what changed between two turns, if anything did."""
+        files = comparable(compare(self._git, before.tree, after.tree), before, after)
+        if not (commits or files):
+            return None
+        unseen = unseen_changes(before, after)
+        return Step(
+            turn=None,
+            files=files,
+            commits=commits,
+            exact=before.exact and after.exact and not unseen,
+            notes=omission_notes(before, after) if unseen else [],
+            before=before,
+            after=after,
+            maybe_by=_possible_author(since_snapshot, files),
+        )
 
     def _follow_undo(self, earlier: State, activity: Activity) -> None:
+        """Go back to the state before some undone turns, if their edits were undone with them."""
         upcoming = self._activities[activity.turn.number - 1 :]
-        if files_went_back(self._git, earlier, self._state, upcoming, self._root(activity)):
-            self._state = earlier._replace(exact=False)
+        if _files_went_back(self._git, earlier, self._state, upcoming, self._root(activity)):
+            self._state = replace(earlier, exact=False)
 
     def _enter_fork(self) -> list[Commit]:
-        """A fork carries on from wherever the repository was when it was made."""
-        commit = self._session.commit or ""
-        if commit == self._state.head or not (
-            is_object_id(commit) and self._repository.has(commit)
-        ):
+        """Move to the commit that the repository was at when the fork was made."""
+        sha = self._session.commit or ""
+        if sha == self._state.head or not is_object_id(sha) or not self._repository.has(sha):
             return []
-        commits = self._commits.between(self._state.head, commit)
-        self._take(self._commits.get(commit))
+        commits = self._commits.between(self._state.head, sha)
+        self._move_to_commit(self._commits.get(sha))
         return commits
 
     def _follow_head(self, activity: Activity) -> list[Commit]:
@@ -244,148 +270,244 @@ class Reconstruction:
         if self._heads and (logged := self._heads.logged(activity)):
             if logged.sha != self._state.head:
                 commits = self._commits.between(self._state.head, logged.sha)
-                self._take(logged)
+                self._move_to_commit(logged)
             return commits
-        while commit := self._next_before(activity):
-            commits.append(self._take(commit))
+        while commit := self._next_commit_before(activity):
+            self._move_to_commit(commit)
+            commits.append(commit)
         return commits
 
-    def _successors(self) -> list[Commit]:
-        """Commits on top of the present one, and after those any that could have amended it."""
-        head = self._state.head
-        parent = self._commits.get(head).parent if head and self._later else None
-        on_top = [commit for commit in self._later if commit.parent == head]
-        return on_top + [c for c in self._later if c.parent == parent and c.sha != head and parent]
-
-    def _next_before(self, activity: Activity) -> Commit | None:
-        """The person's next commit, if they made it before this turn."""
-        for commit in self._later:
-            if commit.parent == self._state.head and (
-                commit.on_branch or commit.tree == activity.trees.before
-            ):
-                began = activity.turn.started_at
-                if began is None:  # without times, it came before if this turn's own builds on it
-                    children = (c for c in self._later if c.parent == commit.sha)
-                    earlier = any(named_by(child, activity.commands) for child in children)
-                else:
-                    earlier = commit.time <= began and not made_by(commit, activity, ())
-                upcoming = islice(self._activities, activity.turn.number - 1, None)
-                if earlier and not any(named_by(commit, each.commands) for each in upcoming):
-                    return commit
+    def _next_commit_before(self, activity: Activity) -> Commit | None:
+        """Return the person's next commit, if they made it before this turn."""
+        for commit in self._commits_ahead:
+            if commit.parent != self._state.head:
+                continue
+            if not commit.on_branch and commit.tree != activity.trees.before:
+                continue
+            upcoming = islice(self._activities, activity.turn.number - 1, None)
+            if self._precedes(commit, activity) and not is_named_in(commit, upcoming):
+                return commit
         return None
 
-    def _take(self, commit: Commit) -> Commit:
+    def _precedes(self, commit: Commit, activity: Activity) -> bool:
+        began = activity.turn.started_at
+        if began is not None:
+            return commit.time <= began and not made_by(commit, activity, ())
+        # Without times, it came before if a commit of this turn builds on it.
+        children = (child for child in self._commits_ahead if child.parent == commit.sha)
+        return any(named_by(child, activity.commands) for child in children)
+
+    # During a turn
+
+    def _turn_step(self, activity: Activity) -> Step:
+        """Move to the end of a turn, and return what it changed."""
+        root = self._root(activity)
+        before = self._state
+        commits, rejected = self._move_to_end(activity, root)
+        recorded = recorded_step(activity, root)
+        step = replace(recorded, commits=commits, before=before, after=self._state)
+        if activity.net is not None:  # the agent's own diff is the whole answer
+            return step
+        step = self._with_files_from_git(step, before, self._state, rejected)
+        return self._with_certainty(step, activity, before, self._state, rejected)
+
+    def _move_to_end(self, activity: Activity, root: str) -> tuple[list[Commit], list[str]]:
+        """Move to the end of a turn. Return its commits, and the files that rejected a patch."""
+        before = self._state
+        rejected: list[str] = []
+        if checkpoint := self._checkpoint(activity, "end"):
+            commits = self._move_to_checkpoint(checkpoint)
+        else:
+            commits, rejected = self._replay(activity, root)
+        if activity.trees.after:
+            self._state = self._at_snapshot(self._state, activity, activity.trees.after)
+            return commits, []
+        if activity.net is not None:
+            self._state = after_net_change(self._git, before, self._state, activity.net)
+        return commits, rejected
+
+    def _with_files_from_git(
+        self, step: Step, before: State, after: State, rejected: Sequence[str]
+    ) -> Step:
+        """Replace a step's recorded patches with git's diff, wherever the trees can show them."""
+        origins = _first_origins(step.recorded)
+        diffs = with_moves(self._git, before.tree, after.tree, step.files)
+        diffs = comparable(diffs, before, after)
+        files = [diff._replace(origin=origins.get(diff.path)) for diff in diffs]
+        shown = {path for diff in files for path in diff.paths}
+        missing = [diff for diff in step.files if diff.path not in shown]
+        inside = [diff.path for diff in missing if not is_absolute(diff.path)]
+        ignored = self._repository.ignored(inside)
+        for diff in missing:
+            is_outside_trees = diff.path in ignored or is_absolute(diff.path)
+            if is_outside_trees or diff.path in rejected or not is_comparable(diff, before, after):
+                files.append(diff)
+        return replace(step, files=files, ignored=sorted(ignored))
+
+    def _with_certainty(
+        self, step: Step, activity: Activity, before: State, after: State, rejected: Sequence[str]
+    ) -> Step:
+        """Mark a step as exact if snapshots enclose it, and add notes on what it may lack."""
+        end_checkpoint = self._checkpoint(activity, "end")
+        has_start = bool(self._checkpoint(activity, "start") or activity.trees.before)
+        has_end = bool(end_checkpoint or activity.trees.after)
+        enclosed = has_start and has_end
+        notes = omission_notes(before, after) + _folder_notes(activity)
+        if rejected:
+            names = ", ".join(dict.fromkeys(rejected))
+            notes.append(f"A patch did not fit {names}, which something unrecorded had changed.")
+        if activity.commands and not enclosed:
+            notes.append(unenclosed_note(has_start))
+        if not end_checkpoint and len(activity.announced) > len(step.commits):
+            notes.append("It made a commit that is no longer found: rebased, or made elsewhere.")
+        return replace(
+            step,
+            exact=enclosed and not unseen_changes(before, after),
+            notes=notes,
+            unseen_commands=() if enclosed else activity.commands,
+            from_snapshots=has_end,
+        )
+
+    def _replay(self, activity: Activity, root: str) -> tuple[list[Commit], list[str]]:
+        """Apply the turn's patches and commits in the order in which they happened.
+
+        Return the commits, and the files that rejected a patch and that no commit then put right.
+        """
+        commits: list[Commit] = []
+        rejected: list[str] = []
+        credited: list[Command] = []
+        done = 0  # how many of the actions have been applied
+        while made := self._next_commit_of(activity, credited):
+            commit, command = made
+            position = activity.actions.index(command)
+            rejected += self._apply(activity.actions[done:position], root)
+            done = max(done, position)
+            self._move_to_commit(commit)
+            commits.append(commit)
+            credited.append(command)
+        rejected += self._apply(activity.actions[done:], root)
+        if activity.commands:
+            self._state = replace(self._state, exact=False)
+        return commits, [path for path in rejected if path in self._state.misfits]
+
+    def _next_commit_of(
+        self, activity: Activity, credited: Sequence[Command]
+    ) -> tuple[Commit, Command] | None:
+        """Return the next commit that this turn made, with the command that made it."""
+        for commit in self._successors():
+            if command := made_by(commit, activity, credited):
+                return commit, command
+        return None
+
+    def _successors(self) -> list[Commit]:
+        """Return the commits on top of the present one, then any that could have amended it."""
+        head = self._state.head
+        ahead = self._commits_ahead
+        successors = [commit for commit in ahead if commit.parent == head]
+        if head and ahead and (parent := self._commits.get(head).parent):
+            siblings = [commit for commit in ahead if commit.parent == parent]
+            successors += [commit for commit in siblings if commit.sha != head]
+        return successors
+
+    def _apply(self, actions: Sequence[Edit | Command], root: str) -> list[str]:
+        """Apply the edits among the actions, and return the files that rejected a patch."""
+        changes = _applied_changes(actions, root)
+        if not changes:
+            return []
+        state = self._state
+        tree, positions = apply_changes(self._git, state.tree, changes)
+        rejected = [changes[position].path for position in positions]
+        misfits = tuple(dict.fromkeys([*state.misfits, *rejected]))
+        self._state = State(tree, state.head, misfits=misfits, skipped=state.skipped)
+        return rejected
+
+    # Checkpoints, snapshots, commits and roots
+
+    def _checkpoint(self, activity: Activity, edge: str) -> Checkpoint | None:
+        return self._checkpoints.get((activity.turn.id or "", edge))
+
+    def _state_at(self, checkpoint: Checkpoint) -> State:
+        has_head = checkpoint.head and self._repository.has(checkpoint.head)
+        return State(
+            tree=checkpoint.tree,
+            head=checkpoint.head if has_head else None,
+            exact=True,
+            skipped=checkpoint.skipped,
+            verbatim=checkpoint.verbatim,
+            time=checkpoint.time,
+        )
+
+    def _move_to_checkpoint(self, checkpoint: Checkpoint) -> list[Commit]:
+        """Move to a checkpoint, and return the commits on the way."""
+        old_head = self._state.head
+        self._state = self._state_at(checkpoint)
+        new_head = self._state.head
+        if not new_head or new_head == old_head:
+            return []
+        return self._commits.between(old_head, new_head)
+
+    def _at_snapshot(self, state: State, activity: Activity, tree: str | None) -> State:
+        if not tree:
+            return state
+        return at_snapshot(self._git, state, tree, activity.trees.folder, self._ignored)
+
+    @cached_property
+    def _ignored(self) -> set[str]:
+        return tracked_but_ignored(self._repository)
+
+    def _move_to_commit(self, commit: Commit) -> None:
         """Move on to a commit. Files that it does not touch keep their uncommitted changes."""
         state = self._state
         base = self._commits.get(state.head).tree if state.head else self._git.text("mktree")
         blobs = changed_blobs(self._git, base, commit.tree)
-        misfits = tuple(path for path in state.misfits if path not in blobs)
-        skipped = {path: each for path, each in state.skipped.items() if path not in blobs}
-        tree = write_tree(self._git, state.tree, blobs)
-        self._state = State(tree, commit.sha, False, misfits, skipped)
-        self._later = [each for each in self._later if each.sha != commit.sha]
-        return commit
+        self._state = State(
+            tree=write_tree(self._git, state.tree, blobs),
+            head=commit.sha,
+            misfits=tuple(path for path in state.misfits if path not in blobs),
+            skipped={path: why for path, why in state.skipped.items() if path not in blobs},
+        )
+        self._commits_ahead = [other for other in self._commits_ahead if other.sha != commit.sha]
 
     def _root(self, activity: Activity) -> str:
-        """A session that moved to another worktree has other absolute paths from there on."""
+        """Return where the checkout was during a turn. A session can move to another worktree."""
         if self._is_visitor:
             return self._repository.root
-        cwd = activity.turn.passages[0].cwd or self._repository.root
+        cwd = self._cwd(activity)
         if cwd not in self._roots:
-            changes = [edit.change for edit in activity.edits]
-            tree = self._state.tree
-            self._roots[cwd] = recorded_root(cwd, self._repository.root, self._git, tree, changes)
+            self._find_root(cwd, [activity])
         return self._roots[cwd]
 
-    def _turn(self, activity: Activity) -> Step:
-        root, before = self._root(activity), self._state
-        step = recorded_step(activity, root)
-        end = self._checkpoint(activity, "end")
-        commits, misfits = (self._jump(end), []) if end else self._replay(activity, root)
-        trees = activity.trees
-        if trees.after:
-            self._state, misfits = self._at(self._state, activity, trees.after), []
-        elif activity.net is not None:
-            self._state = after_net_change(self._git, before, self._state, activity.net)
-        after = self._state
-        if activity.net is not None:
-            return step._replace(commits=commits, before=before, after=after)
-        started = self._checkpoint(activity, "start") or trees.before
-        enclosed = bool(started and (end or trees.after))
-        exact = enclosed and not unseen_changes(before, after)
-        origins = {path: diff.origin for diff in reversed(step.recorded) for path in diff.paths}
-        found = comparable(
-            with_moves(self._git, before.tree, after.tree, step.files), before, after
-        )
-        files = [diff._replace(origin=origins.get(diff.path)) for diff in found]
-        shown = {path for diff in files for path in diff.paths}
-        missing = [diff for diff in step.files if diff.path not in shown]
-        ignored = self._repository.ignored([d.path for d in missing if not is_absolute(d.path)])
-        unplaced = [
-            diff
-            for diff in missing
-            if diff.path in misfits
-            or diff.path in ignored
-            or is_absolute(diff.path)
-            or not comparable([diff], before, after)
-        ]
-        notes = omission_notes(before, after) + _folder_notes(activity)
-        if misfits:
-            names = ", ".join(dict.fromkeys(misfits))
-            notes.append(f"A patch did not fit {names}, which something unrecorded had changed.")
-        if activity.commands and not enclosed:
-            notes.append(unenclosed_note(has_start=bool(started)))
-        if not end and len(activity.announced) > len(commits):
-            notes.append("It made a commit that is no longer found: rebased, or made elsewhere.")
-        return step._replace(
-            files=files + unplaced, commits=commits, exact=exact, notes=notes,
-            before=before, after=after, unseen_commands=() if enclosed else activity.commands,
-            from_snapshots=bool(end or trees.after), ignored=sorted(ignored),
-        )  # fmt: skip
+    def _find_root(self, cwd: str, activities: Sequence[Activity]) -> None:
+        """Work out from these turns' edits which checkout `cwd` was in, and remember it."""
+        changes = [edit.change for activity in activities for edit in activity.edits]
+        tree = self._state.tree
+        self._roots[cwd] = recorded_root(cwd, self._repository.root, self._git, tree, changes)
 
-    def _replay(self, activity: Activity, root: str) -> tuple[list[Commit], list[str]]:
-        """Apply the turn's patches and commits in the order in which they happened."""
-        commits: list[Commit] = []
-        misfits: list[str] = []
-        credited: list[Command] = []
-        done = 0
-        while True:
-            makers = ((c, made_by(c, activity, credited)) for c in self._successors())
-            commit, maker = next((pair for pair in makers if pair[1]), (None, None))
-            position = activity.actions.index(maker) if maker else len(activity.actions)
-            misfits += self._apply(activity.actions[done:position], root)
-            done = max(done, position)
-            if not (commit and maker):
-                break
-            credited.append(maker)
-            commits.append(self._take(commit))
-        if activity.commands:
-            self._state = self._state._replace(exact=False)
-        return commits, [path for path in misfits if path in self._state.misfits]
-
-    def _apply(self, actions: Sequence[Edit | Command], root: str) -> list[str]:
-        edits = (action for action in actions if isinstance(action, Edit) and action.applied)
-        changes = list(filter(is_in_tree, (relative_change(edit.change, root) for edit in edits)))
-        if not changes:
-            return []
-        tree, positions = apply_changes(self._git, self._state.tree, changes)
-        misfits = [changes[position].path for position in positions]
-        so_far = tuple(dict.fromkeys([*self._state.misfits, *misfits]))
-        self._state = State(tree, self._state.head, False, so_far, self._state.skipped)
-        return misfits
+    def _cwd(self, activity: Activity) -> str:
+        return activity.turn.passages[0].cwd or self._repository.root
 
 
-def files_went_back(
+def _applied_changes(actions: Iterable[Edit | Command], root: str) -> list[FileChange]:
+    """Return the edits that reached the disk and that a tree can hold, relative to `root`."""
+    edits = (action for action in actions if isinstance(action, Edit) and action.applied)
+    changes = (relative_change(edit.change, root) for edit in edits)
+    return list(filter(is_in_tree, changes))
+
+
+def _files_went_back(
     git: Git, earlier: State, now: State, upcoming: Iterable[Activity], root: str
 ) -> bool:
-    """It shows in the next patches to what the undone turns changed: they fit `earlier` better."""
+    """Return whether undoing some turns also restored the files that they changed.
+
+    It did if the next patches to those files fit the `earlier` state better.
+    """
     if earlier.head != now.head:
         return False
     undone = changed_blobs(git, earlier.tree, now.tree)
     for activity in upcoming:
-        edits = (relative_change(edit.change, root) for edit in activity.edits if edit.applied)
-        if changes := [each for each in edits if each.path in undone and is_in_tree(each)]:
-            _, misfits_earlier = apply_changes(git, earlier.tree, changes)
-            _, misfits_now = apply_changes(git, now.tree, changes)
-            return len(misfits_earlier) < len(misfits_now)
+        applied = _applied_changes(activity.actions, root)
+        if changes := [change for change in applied if change.path in undone]:
+            _, rejected_earlier = apply_changes(git, earlier.tree, changes)
+            _, rejected_now = apply_changes(git, now.tree, changes)
+            return len(rejected_earlier) < len(rejected_now)
     return False

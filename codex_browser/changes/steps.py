@@ -1,7 +1,8 @@
-"""What a timeline is made of."""
+"""The steps of a timeline, the states of the repository between them, and notes on their gaps."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from codex_browser.base.display import plural
 from codex_browser.changes.activity import Command
@@ -16,14 +17,16 @@ _NO_CLOSING = "Edits by its shell commands show only after it, as it has no clos
 
 
 def unenclosed_note(has_start: bool) -> str:
+    """Return the note for a turn that ran commands and lacks a snapshot at one end."""
     return _NO_CLOSING if has_start else _UNTIL_COMMITTED
 
 
 def unrecorded_note(commands: Sequence[Command]) -> str:
+    """Return the note for a turn that ran commands where there is no repository to look at."""
     return f"Edits by its {plural(len(commands), 'shell command')} are not recorded."
 
 
-class State(NamedTuple):
+class State(Struct, frozen=True):
     """The repository at one moment."""
 
     tree: str  # the working tree
@@ -40,42 +43,54 @@ class State(NamedTuple):
         return tuple(dict.fromkeys([*self.skipped, *self.misfits]))
 
     def skips(self, path: str) -> bool:
+        """Return whether its checkpoint left out this file, or a folder that the file is in."""
         folders = (path[: end + 1] for end, letter in enumerate(path) if letter == "/")
         return path in self.skipped or any(folder in self.skipped for folder in folders)
 
 
+def is_comparable(file: FileDiff, before: State, after: State) -> bool:
+    """Return whether both states have stored the file.
+
+    One that only one side has stored would seem to be added, changed or deleted.
+    """
+    return not any(before.skips(path) or after.skips(path) for path in file.paths)
+
+
 def comparable(files: Iterable[FileDiff], before: State, after: State) -> list[FileDiff]:
-    """A file that only one side has stored would seem to be added, changed or deleted."""
-    return [
-        file
-        for file in files
-        if not any(before.skips(path) or after.skips(path) for path in file.paths)
-    ]
+    """Return the files that both states have stored."""
+    return [file for file in files if is_comparable(file, before, after)]
 
 
 def unseen_changes(before: State, after: State) -> dict[str, Omission]:
-    """What was skipped on either side, and is not known to have stayed the same."""
+    """Return the files that either state skipped, and that may have changed between them."""
+    skipped = {**before.skipped, **after.skipped}
     return {
         path: omission
-        for path, omission in {**before.skipped, **after.skipped}.items()
+        for path, omission in skipped.items()
         if before.skipped.get(path) != after.skipped.get(path)
     }
 
 
 def omission_notes(before: State, after: State) -> list[str]:
+    """Return notes that name the skipped files, with those that changed first."""
     changed = unseen_changes(before, after)
-    others = {path: omission for path, omission in after.skipped.items() if path not in changed}
+    unchanged = {path: omission for path, omission in after.skipped.items() if path not in changed}
     notes = []
-    for heading, omissions in (("Changed, but not stored", changed), ("Not stored", others)):
-        names = [f"{path} ({omission.reason})" for path, omission in omissions.items()]
-        if len(names) > _MOST_NAMES:
-            names[_MOST_NAMES:] = [f"and {len(names) - _MOST_NAMES:,} more"]
-        if names:
-            notes.append(f"{heading}: {', '.join(names)}.")
+    if changed:
+        notes.append(f"Changed, but not stored: {_listed(changed)}.")
+    if unchanged:
+        notes.append(f"Not stored: {_listed(unchanged)}.")
     return notes
 
 
-class Step(NamedTuple):
+def _listed(omissions: Mapping[str, Omission]) -> str:
+    names = [f"{path} ({omission.reason})" for path, omission in omissions.items()]
+    if len(names) > _MOST_NAMES:
+        names[_MOST_NAMES:] = [f"and {len(names) - _MOST_NAMES:,} more"]
+    return ", ".join(names)
+
+
+class Step(Struct, frozen=True):
     """A turn, or what happened between two."""
 
     turn: Turn | None
@@ -98,7 +113,7 @@ class Step(NamedTuple):
 
     @property
     def own_notes(self) -> list[str]:
-        """Without what holds for any turn that runs commands, which is said once for them all."""
+        """The notes without the usual one on shell commands, which `shell_caveat` gives once."""
         usual = _UNTIL_COMMITTED, unrecorded_note(self.unseen_commands)
         return [note for note in self.notes if note not in usual]
 
@@ -119,7 +134,9 @@ class Step(NamedTuple):
 
     @property
     def certainty(self) -> str:
-        return "exact" if self.exact else "reconstructed" if self.after else "recorded patches"
+        if self.exact:
+            return "exact"
+        return "reconstructed" if self.after else "recorded patches"
 
     @property
     def counts(self) -> tuple[int, int]:
@@ -127,17 +144,23 @@ class Step(NamedTuple):
 
 
 def certainty_of(steps: Iterable[Step]) -> str:
-    """Of several turns together."""
-    return next((step.certainty for step in steps if not step.exact), "exact")
+    """Return the certainty of several steps together: that of the first that is not exact."""
+    for step in steps:
+        if not step.exact:
+            return step.certainty
+    return "exact"
 
 
 def total_counts(parts: Iterable[FileDiff | Turn]) -> tuple[int, int]:
+    """Return the lines added and removed in all the parts."""
     counts = [part.counts for part in parts]
-    return sum(added for added, _ in counts), sum(removed for _, removed in counts)
+    added = sum(added for added, _ in counts)
+    removed = sum(removed for _, removed in counts)
+    return added, removed
 
 
 def shell_caveat(steps: Iterable[Step]) -> str | None:
-    """Stands for the notes that are not a step's own."""
+    """Return one sentence in place of the notes that `Step.own_notes` leaves out."""
     affected = [step for step in steps if len(step.own_notes) < len(step.notes)]
     if not affected:
         return None
