@@ -110,6 +110,10 @@ def test_a_process_on_windows_is_taken_to_be_running(profile):
     (listed,) = run_here("list", "--agent", "all", "--json").json
     assert (listed["id"], listed["live"]) == (session, True)
 
+    shutil.rmtree(profile / ".claude/sessions")  # as in a release that writes no such files
+    refused = run_here("delete", session, "--yes", check=False)
+    assert "Cannot tell whether Claude Code on Windows has it open" in refused.stderr
+
 
 def test_a_database_that_windows_is_writing_is_read_and_left_as_it_is(profile, tmp_path):
     (folder := tmp_path / "open").mkdir()

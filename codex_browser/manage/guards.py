@@ -159,7 +159,9 @@ def _why_blind(source: Source) -> str | None:
 
 def why_hidden_by_wsl(source: Source) -> str | None:
     """Return a refusal for a home on Windows whose agent leaves no file while a session is open."""
-    if source.live_folders() or not wsl.is_on_windows(source.home.path):
+    if not wsl.is_on_windows(source.home.path):
+        return None
+    if source.live_folders() and source.knows_what_is_open():
         return None
     title = source.home.agent.title
     return (
