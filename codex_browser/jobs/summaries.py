@@ -33,7 +33,7 @@ class JobSummary(Struct, frozen=True):
     pauses: int = 0
     seen: bool = False  # looked at, dismissed or merged, since it last paused
     has_work_to_merge: bool = False
-    request: Sequence[str] = ()  # while it waits: what it asks, and the paragraphs to judge that by
+    preview: Sequence[str] = ()  # a heading, and some paragraphs
 
     @property
     def needs_you(self) -> bool:
@@ -108,7 +108,7 @@ def job_summaries() -> Sequence[JobSummary]:
             pauses=job.pauses,
             seen=is_seen,
             has_work_to_merge=job.has_work_to_merge,
-            request=_request(job),
+            preview=_preview(job),
         )
         summaries.append(summary)
     return tuple(summaries)
@@ -138,12 +138,12 @@ def _load_jobs() -> list["Job"]:
     return sorted(jobs, key=lambda job: job.created_at, reverse=True)
 
 
-def _request(job: "Job") -> list[str]:
+def _preview(job: "Job") -> list[str]:
     if job.waiting_for == "plan":
         return ["Approve this plan?", job.task, job.plan_text]
     if job.waiting_for == "diff":
         return ["Approve its diff?", job.reason, "\n".join(job.changed_tests)]
-    return []
+    return [job.state.capitalize(), job.reason, job.task]
 
 
 def _is_merged(job: "Job") -> bool:

@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from codex_browser.base import log
 from codex_browser.base.errors import UnusableIndexError
+from codex_browser.catalogue.library import SlowHomeError
 from codex_browser.catalogue.repair import BackgroundRepair
 from codex_browser.integrations.retention import ExpiryCount
 from codex_browser.service.browser import Browser
@@ -19,6 +20,7 @@ SILENCE_SECONDS = 10
 class Health(Struct, frozen=True):
     waiting: Sequence[str] = ()  # homes whose sessions may not be listed yet
     problems: Sequence[str] = ()  # why a home is not shown as it is now
+    slow: Sequence[str] = ()  # homes that are late to answer, and shown as they last were
     left_out: Sequence[str] = ()  # why homes that were named are not shown at all
     unread: int = 0  # sessions that are not indexed yet
     unsearched: int = 0  # those of them whose prompts and answers cannot be searched either
@@ -56,7 +58,7 @@ class Monitor:
         for path, failure in self._browser.library.failures.items():
             if isinstance(failure, UnusableIndexError):
                 problems += self._rebuild([path], reports, failure)
-            else:
+            elif not isinstance(failure, SlowHomeError):
                 problems.append(self._naming(path, str(failure)))
         return self._health(reports, problems)
 
@@ -82,9 +84,9 @@ class Monitor:
         library = self._browser.library
         waiting = [path for path in self._paths if path not in reports]
         problems = [self._naming(path, problem) for path, problem in reports.items() if problem]
+        slow = [path for path, why in library.failures.items() if isinstance(why, SlowHomeError)]
         if len(self._paths) > 1 and time.monotonic() - self._started_at > SILENCE_SECONDS:
-            silent = [path for path in waiting if not self._repair.was_rebuilt(path)]
-            problems += [f"{path} is slow to answer, so it may be out of date." for path in silent]
+            slow += [path for path in waiting if not self._repair.was_rebuilt(path)]
         changed = [
             each.home.agent.title
             for each in library.homes
@@ -93,6 +95,7 @@ class Monitor:
         return Health(
             waiting=waiting,
             problems=list(dict.fromkeys([*problems, *found])),
+            slow=list(dict.fromkeys(slow)),
             left_out=self._browser.scope.problems,
             unread=library.unread,
             unsearched=library.unsearched,

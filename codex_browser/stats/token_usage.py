@@ -30,12 +30,12 @@ def latest_limits(turns: Sequence[Turn]) -> Passage | None:
 
 
 def advice(session: Session) -> str | None:
-    """Return advice to hand off, if a fresh session is likely better than another compaction."""
+    """Return advice to hand off, if a new session is likely better than another compaction."""
     low = session.context_left is not None and session.context_left <= 25
     if session.compactions >= 2 or (session.compactions and low):
         return (
             f"After {plural(session.compactions, 'compaction')} the agent works from a retelling. "
-            "A fresh session with a handoff is likely better than another compaction."
+            "A new session with a handoff is likely better than another compaction."
         )
     return (
         "A compaction is near. If the task is changing, a fresh session is better." if low else None

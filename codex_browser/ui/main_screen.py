@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -12,7 +13,9 @@ from textual.timer import Timer
 from textual.widget import AwaitMount
 from textual.widgets import Input, Static
 
+from codex_browser.base.errors import BrowserError
 from codex_browser.model import Session
+from codex_browser.service import attention
 from codex_browser.service.health import Monitor
 from codex_browser.service.listing import SCOPES, SORTS, Listing, Request
 from codex_browser.sources.protocol import Ability
@@ -164,6 +167,7 @@ class MainScreen(BaseScreen):
         self.set_interval(1, self.feed.poll)
         self.set_interval(1, self.sessions.tick)
         self.set_interval(60, self.sessions.relayout)
+        self.set_interval(60, self._show_status)  # a rate limit may have expired
 
     def on_resize(self) -> None:
         self.set_class(self.app.size.width < WIDE_COLUMNS, "narrow")
@@ -201,9 +205,9 @@ class MainScreen(BaseScreen):
 
     def _show_status(self) -> None:
         room = max(_STATUS_COLUMNS, self._status.size.width - 2)
-        self._status.set(
-            plain(""), session_list.status_text(self.sessions.results, self.state, room)
-        )
+        sessions = self.sessions
+        status = session_list.status_text(sessions.results, sessions.limits, self.state, room)
+        self._status.set(plain(""), status)
 
     def expect(self, session_id: str) -> None:
         """Go to a session as soon as it is listed."""
@@ -284,10 +288,23 @@ class MainScreen(BaseScreen):
         return self.has_class("reading")
 
     def go_to(self, widget: View | Input) -> None:
-        self.set_class(widget not in (self.sessions, self.search_box), "reading")
+        self._set_reading(widget not in (self.sessions, self.search_box))
         self.set_class(self.reading and self.has_class("zoomed"), "zoomed")
         self.set_focus(widget)
         self.show_keys()
+
+    def _set_reading(self, is_reading: bool) -> None:
+        """Entering a session or leaving it shows that it was seen. A preview may have no viewer."""
+        if is_reading != self.reading and self.session:
+            self.mark_seen(self.session)
+        self.set_class(is_reading, "reading")
+
+    def mark_seen(self, session: Session) -> None:
+        """Take a session out of "Finished". If that cannot be stored, dismissing it says why."""
+        if session.attention:
+            with suppress(BrowserError):
+                attention.mark_seen(self.state.browser, [session])
+            self.feed.poll()
 
     def read(self) -> None:
         if self.session:
@@ -299,7 +316,7 @@ class MainScreen(BaseScreen):
         self.set_focus(self.reader.pane.views[-1])
 
     def on_descendant_focus(self) -> None:
-        self.set_class(self.focused not in (self.sessions, self.search_box, None), "reading")
+        self._set_reading(self.focused not in (self.sessions, self.search_box, None))
         self.show_keys()
 
     def open(self) -> None:

@@ -11,6 +11,7 @@ from textual.content import Content
 from codex_browser.base.display import one_line, plural
 from codex_browser.model import Session
 from codex_browser.service.listing import Listing, Request
+from codex_browser.service.rate_limits import RateLimit, limits_line, newest_limits, unexpired
 from codex_browser.ui import keys
 from codex_browser.ui.app_state import AppState
 from codex_browser.ui.draw import list_items
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
 
 Snippets = dict[str, str | None]  # by session
 _TALLEST_ROW = 3
+_NEARLY_USED_PERCENT = 90  # of a rate limit
 
 
 class SessionList(Rows):
@@ -36,6 +38,7 @@ class SessionList(Rows):
         self.marked: set[str] = set()
         self.awaited: Callable[[Session], bool] | None = None  # one whose id is not known yet
         self.live: Sequence[Session] = ()  # listed or not
+        self.limits: Sequence[RateLimit] = ()
         self._state = state
         self._clocks: list[str] = []
         self._wanted_id: str | None = None
@@ -84,6 +87,7 @@ class SessionList(Rows):
             self._snippets = {}
         if old.listing.known is not self.listing.known:
             self.live = [session for session in self.listing.known.values() if session.live]
+            self.limits = newest_limits(self.listing.known.values())
         self._label()
         if not self.rows:
             self.say(*nothing_listed(results, self._state))
@@ -207,6 +211,7 @@ class SessionList(Rows):
             snippet=self._snippets.get(session.id, self._earlier_snippets.get(session.id)),
             lacks=self.listing.lacks.get(session.id),
             sort=self.listing.request.sort,
+            lines_changed=self._state.lines_changed(session),
         )
         if row.branch:
             return list_items.branch_lines(item, row.branch, width)
@@ -237,7 +242,22 @@ def quoted(words: list[str]) -> str:
     return ", ".join(f"“{word}”" for word in words)
 
 
-def status_text(results: Results, state: AppState, width: int) -> Text:
+def status_text(results: Results, limits: Sequence[RateLimit], state: AppState, width: int) -> Text:
+    """Return the header's right side: the rate limits, as far as they fit, and the list's state."""
+    status = _list_status(results, state, width)
+    limits = unexpired(limits)
+    if not limits or results.listing.search:
+        return status
+    fullest = max(limits, key=lambda limit: limit.used_percent)
+    style = "warning" if fullest.used_percent >= _NEARLY_USED_PERCENT else "muted"
+    for shown in (limits, [fullest]):
+        line = joined((limits_line(shown), style), (" · ", "muted"), status)
+        if line.cell_len <= width:
+            return line
+    return status
+
+
+def _list_status(results: Results, state: AppState, width: int) -> Text:
     listing = results.listing
     health = results.health
     count = _count(listing)
@@ -256,6 +276,8 @@ def status_text(results: Results, state: AppState, width: int) -> Text:
         stage = "indexed" if health.unsearched else "tool output"
         indexed = f"{stage} {total - health.unread:,} of {total:,}"
         return joined((found, "muted"), (indexed, "warning"))
+    if health.slow:
+        return plain(f"{count} · {plural(len(health.slow), 'slow home')}", "muted")
     if health.expiring and not listing.search:
         notice = f"{health.expiring:,} expiring"
         advice = f": {state.keymap.hint(keys.RETENTION)} to keep"
@@ -331,6 +353,7 @@ def nothing_listed(results: Results, state: AppState) -> list[str]:
             said.append("The rest are still being indexed.")
         elif health.unread:
             said.append("Of the rest, prompts and answers were searched. Tool output follows.")
+    said += [f"{path} is slow to answer, so it may be out of date." for path in health.slow]
     hint = state.keymap.hint
     if count := listing.hidden.get("elsewhere"):
         scope = listing.request.scope

@@ -190,6 +190,15 @@ class Rollout:
         info = {"total_token_usage": usage, "last_token_usage": usage}
         self.event("token_count", info=info | {"model_context_window": window}, rate_limits=None)
 
+    def limits(self, *windows):
+        """Each window has its percent used, its minutes and the time at which it resets."""
+        fields = ("used_percent", "window_minutes", "resets_at")
+        limits = {
+            name: dict(zip(fields, window, strict=True))
+            for name, window in zip(("primary", "secondary"), windows, strict=False)
+        }
+        self.event("token_count", info=None, rate_limits=limits)
+
 
 def rollout_bytes(home):
     """The content of each rollout by its path, a compressed one as if it were unpacked."""

@@ -53,14 +53,14 @@ async def test_a_missing_home_is_named_and_holds_up_no_other(home_dir):
         await ui.sees("heron", "/no/such/home does not exist", "1 home left out")
 
 
-async def test_a_slow_home_is_named_and_holds_up_no_other(home_dir, tmp_path):
+async def test_a_slow_home_is_a_quiet_mark_and_holds_up_no_other(home_dir, tmp_path):
     source, answer = parrot(tmp_path), threading.Event()
     async with open_screen(sources=[source]) as ui:
         await ui.sees("Polly")
         source.live = lambda _: answer.wait() and {}
         Rollout(home_dir).turn("heron")
-        await ui.sees("heron", "Polly", "index out of date")
-        assert "slow to answer" in ui.main.sessions.results.health.problems[0]
+        await ui.sees("heron", "Polly", "1 slow home")
+        assert not ui.app._notifications
         answer.set()
 
 

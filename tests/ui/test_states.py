@@ -112,6 +112,32 @@ async def test_resume_sees_that_an_agent_left_before_the_list_does(
         await ui.sees("/no/such/project is gone")
 
 
+async def test_finished_is_emptied_by_reading_or_dismissing_until_the_next_turn(opened):
+    herons = opened().rollout.turn("Count the herons.")
+    opened().rollout.turn("Count the ibises.")
+    async with open_screen() as ui:
+        await ui.sees("Finished", "X dismiss")
+        await ui.loaded()
+        assert run_here("status").stdout == "2 finished\n"  # a preview does not count
+        await ui.press("X", "enter", "escape")
+        await ui.loses("Finished")
+        assert run_here("status", "--json").json["finished"] == 0
+        assert len(run_here("search", "is:waiting", "--json").json) == 2
+        now(herons).turn("And the storks.")
+        await ui.sees("Finished")
+
+
+async def test_a_question_is_in_its_row_and_cannot_be_dismissed(opened):
+    rollout = opened().rollout.turn("Add VAT.", answer=None)
+    rollout.limits((62, 300, int(time.time()) + 600), (99, 10_080, int(time.time()) - 1))
+    question = '{"questions": [{"question": "Round per line?"}]}'
+    rollout.response("function_call", name="request_user_input", arguments=question, call_id="c")
+    async with open_screen(size=(80, 24)) as ui:
+        await ui.sees("Needs you", "? Add VAT.", "asks", "Round per line?", "codex 5h 62% · 1 sess")
+        await ui.press("X")
+        await ui.sees("It stays here until you answer it.", "Needs you")
+
+
 async def test_a_setting_keeps_it_quiet(opened, user_home, written):
     (user_home / ".config/codex-browser").mkdir(parents=True)
     (user_home / ".config/codex-browser/config.toml").write_text("notify = false\n")

@@ -29,6 +29,7 @@ class Item(Struct, frozen=True):
     snippet: str | None
     lacks: Sequence[str] | None  # None unless it is only close to the query
     sort: str
+    lines_changed: tuple[int, int]  # added and removed
 
 
 def branch_lines(item: Item, branch: str, width: int) -> list[Text]:
@@ -125,8 +126,9 @@ def _figures(item: Item) -> tuple[Part, ...]:
         about = "~" if session.window_estimated else ""
         style = gauge_style(left) if is_low else "muted"
         return *damage, (f"{about}{left}% left", style)
-    if session.added or session.removed:
-        return *damage, (f"+{session.added:,} −{session.removed:,}", "muted")
+    added, removed = item.lines_changed
+    if added or removed:
+        return *damage, (f"+{added:,} −{removed:,}", "muted")
     return damage
 
 

@@ -141,7 +141,7 @@ class JobPage(BaseScreen):
     async def _deny(self) -> None:
         approval = self._job.approval
         question = f"Send the {self._job.waiting_for} back?"
-        lines = ["A fresh session tries again, and is told why."]
+        lines = ["A new session tries again, and is told why."]
         if answer := await ask(self, question, lines, ["Deny"], {"Reason": ""}):
             await self._steer(control.deny, reason=answer.values["Reason"], approval=approval)
 
