@@ -29,6 +29,7 @@ class Corpus:
         self.shards: dict[Shard, int] = {}  # each with its home's part of a key
         # A run is a unit's own passages, or its copied ones: a key without the passage's number.
         self._owners: dict[int, str] = {}
+        self._by_label: dict[str, Mapping[str | None, set[str]]] = {}
         opened = {shard.folder: shard for shard in earlier.shards} if earlier else {}
         for number, index in enumerate(self.homes):
             if index.sessions:
@@ -68,6 +69,28 @@ class Corpus:
         return [session.id for session in ordered]
 
     @cached_property
+    def recency(self) -> dict[str, int]:
+        """Map each session to its position in `newest_first`."""
+        return {session_id: position for position, session_id in enumerate(self.newest_first)}
+
+    @cached_property
+    def one_of_each_checkout(self) -> list[Session]:
+        """Return enough sessions to show every name and place that a repository goes by."""
+        samples = {
+            (s.repo_id, s.repo_root, s.repo, s.qualified_repo): s for s in self.sessions.values()
+        }
+        return list(samples.values())
+
+    def by_label(self, field: str) -> Mapping[str | None, set[str]]:
+        """Group the sessions by a field with few values, such as the model. The latest is first."""
+        if field not in self._by_label:
+            groups = defaultdict(set)
+            for session_id in self.newest_first:
+                groups[getattr(self.sessions[session_id], field)].add(session_id)
+            self._by_label[field] = dict(groups)
+        return self._by_label[field]
+
+    @cached_property
     def changed_files(self) -> dict[str, str]:
         """Return the paths that each session changed, one to a line."""
         changed: dict[str, str] = {}
@@ -76,6 +99,11 @@ class Corpus:
                 with open_catalogue(index.home) as tables:
                     changed |= tables.changed_files()
         return changed
+
+    def is_said(self, word: str) -> bool:
+        """Return whether some prompt or answer has this very word."""
+        kinds = schema.STEMMED_KINDS[schema.PROSE]
+        return any(shard.frequency(kind, word) for shard in self.shards for kind in kinds)
 
     def home_number(self, session: Session) -> int:
         return [index.home.path for index in self.homes].index(session.home)
@@ -123,6 +151,29 @@ class Corpus:
             keys = shard.keys(query_for(shard))
             matching += [base + key for key in keys] if base else keys
         return array("q", sorted(matching))
+
+    def having(self, query: Query, ids: Iterable[str]) -> set[str]:
+        """Return those of a few sessions that have a matching passage."""
+        by_home = defaultdict(list)
+        for session_id in ids:
+            for run in self._runs.get(session_id, ()):
+                first = Address.of(run << NUMBER_BITS)
+                by_home[Address(first.home, 0).key].append(first._replace(home=0).key)
+        firsts = []
+        for home, starts in by_home.items():
+            among = schema.all_of([schema.any_of(map(schema.run_query, starts)), query])
+            for shard, base in self.shards.items():
+                if base == home:
+                    firsts += [base + first for first in shard.runs(among)]
+        return self.owners(firsts)
+
+    def has(self, query: Query) -> bool:
+        return any(shard.count(query) for shard in self.shards)
+
+    def estimate(self, query: Query) -> int:
+        """Return about how many passages match, going by the largest shard."""
+        largest = max(self.shards, key=lambda shard: shard.size, default=None)
+        return largest.count(query) * self.size // max(1, largest.size) if largest else 0
 
     def best(self, query_for: Callable[[Shard], Query], limit: int) -> tuple[dict[int, float], int]:
         """Return about `limit` of the highest scores by key, and how many passages match."""

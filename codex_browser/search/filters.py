@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Callable, Collection
-from functools import cache
 from typing import Literal, NamedTuple
 
 from codex_browser.base.errors import UsageError
@@ -93,27 +92,30 @@ def _named(given: Filter, corpus: Corpus, exact: bool) -> set[str]:
         changed = corpus.changed_files.items()
         return {session_id for session_id, paths in changed if pattern.search(fold(paths))}
     if given.name == "repo":
-        repositories = _repositories(given.value, corpus, exact)
-        return {s.id for s in corpus.sessions.values() if s.repo_id in repositories}
+        return _in_repositories(given.value, corpus, exact)
     wanted = fold(given.value)
 
-    @cache
     def fits(label: str) -> bool:
         if given.name == "home" and exact:
             path = os.path.normpath(os.path.expanduser(given.value))
             return path in (label, os.path.basename(label))
         return wanted == fold(label) if exact else wanted in fold(label)
 
-    return {s.id for s in corpus.sessions.values() if fits(getattr(s, given.name) or "")}
+    groups = corpus.by_label(given.name).items()
+    return set().union(*(ids for label, ids in groups if fits(label or "")))
 
 
-def _repositories(name: str, corpus: Corpus, exact: bool) -> Collection[str | None]:
-    """Return the ids of the repositories with this name or, unless `exact`, with it in theirs."""
-    sessions = corpus.sessions.values()
+def _in_repositories(name: str, corpus: Corpus, exact: bool) -> set[str]:
+    """Return the sessions of repositories with this name or, unless `exact`, with it in theirs."""
+    samples = corpus.one_of_each_checkout
     if exact:
-        return repositories_named(name, sessions, fold).keys()
-    names = {(session.repo_id, session.repo) for session in sessions}
-    return {repo_id for repo_id, repo in names if repo and fold(name) in fold(repo)}
+        repositories = set(repositories_named(name, samples, fold))
+    else:
+        repositories = {
+            s.repo_id for s in samples if s.repo_id and fold(name) in fold(s.repo or "")
+        }
+    by_id = corpus.by_label("repo_id")
+    return set().union(*(by_id[repo_id] for repo_id in repositories))
 
 
 def path_pattern(value: str, exact: bool = False) -> re.Pattern[str]:
@@ -194,8 +196,7 @@ def completions(text: str, corpus: Corpus) -> list[str]:
         values = sorted({re.split(r"[\\/]", path)[-1] for path in paths})
     elif name in LABELS:
         field = "repo_label" if name == "repo" else name
-        labels = (getattr(corpus.sessions[choice], field) for choice in corpus.newest_first)
-        values = dict.fromkeys(filter(None, labels))
+        values = [label for label in corpus.by_label(field) if label]
     fitting = [value for value in values if value.lower().startswith(begun.lower().strip('"'))]
     quoted = [f'"{value}"' if " " in value else value for value in fitting[:_MOST_COMPLETIONS]]
     return [f"{sign}{name}:{value}" for value in quoted]

@@ -12,18 +12,19 @@ from msgspec import Struct
 from tantivy import Query
 
 from codex_browser.model import Session
-from codex_browser.search import schema
+from codex_browser.search import schema, tokenizer
 from codex_browser.search.corpus import Corpus
 from codex_browser.search.matching import (
     Needle,
     abbreviations,
     literal,
     matches_inside,
+    with_endings,
     word_needle,
 )
 from codex_browser.search.query import Term
 from codex_browser.search.shard import Shard
-from codex_browser.search.tokenizer import KINDS, fold, is_unspaced, split
+from codex_browser.search.tokenizer import FILLER, KINDS, fold, is_unspaced, split
 
 # An id is mostly hexadecimal, so a shorter piece of one would match ordinary words.
 _SHORTEST_ID_PIECE = 4
@@ -43,9 +44,10 @@ class Column:
         self.text = "".join(lines)
         self._ends = list(accumulate(map(len, lines)))
 
-    def find(self, needle: Needle) -> set[str]:
-        """Return the sessions whose label has the needle."""
-        lines = {bisect_right(self._ends, start) for start, _ in needle.spans(self.text)}
+    def find(self, needle: Needle, limit: int | None = None) -> set[str]:
+        """Return the sessions whose label has the needle, or one of its first `limit` matches."""
+        spans = islice(needle.spans(self.text), limit)
+        lines = {bisect_right(self._ends, start) for start, _ in spans}
         return {session_id for line in lines for session_id in self._ids[line]}
 
 
@@ -69,6 +71,23 @@ class Labels:
     @cached_property
     def _ids(self) -> dict[str, str]:
         return {session.id.lower(): session.id for session in self._sessions}
+
+    @cached_property
+    def named(self) -> dict[str, set[str]]:
+        """Map the names of repositories and agents, as folded words, to their sessions."""
+        by_repository = defaultdict(set)
+        by_agent = defaultdict(set)
+        for session in self._sessions:
+            by_repository[session.repo or ""].add(session.id)
+            by_agent[session.agent].add(session.id)
+        named: defaultdict[str, set[str]] = defaultdict(set)
+        for repository, ids in by_repository.items():
+            named[" ".join(split(repository))] |= ids
+        for agent, ids in by_agent.items():
+            words = split(agent)
+            named[" ".join(words)] |= ids
+            named[words[0]] |= ids  # people shorten a name of two words
+        return {name: ids for name, ids in named.items() if name and name not in FILLER}
 
     def columns_for(self, word: str) -> dict[str, Column]:
         """Return the columns that are worth a scan. Any one letter starts a word in most titles."""
@@ -111,8 +130,12 @@ Spellings = Mapping[str, Sequence[str]]
 
 # Output has so many words that any three letters are inside thousands of them.
 _SHORTEST_IN_OUTPUT = 4
-# Likewise for the starts of words, in a quick search. Other kinds take two letters.
-_SHORTEST_QUICK_START = {"prompt": 1, "patch": 3, "output": 3}
+# Likewise for the starts of words. Other kinds take three letters.
+_SHORTEST_START = {"prompt": 1, "answer": 2}
+SAID = schema.STEMMED_KINDS[schema.PROSE]
+# Only so many passages count for a word's rank, which bounds the cost. One with more tells little.
+COMMON_PASSAGES = 2000
+_SAMPLE_PASSAGES = 20
 _MOST_CORRECTIONS = 8
 
 
@@ -132,11 +155,13 @@ def find_term(corpus: Corpus, labels: Labels, term: Term, kinds: tuple[str, ...]
     """Find a term anywhere in a word. If nothing has it, find it with its typos corrected."""
 
     def is_known(word: str, spellings: Spellings) -> bool:
-        return bool(_look_up(corpus, labels, Term(word, (word,)), kinds, spellings).sessions)
+        return bool(_look_up(corpus, labels, Term.of(word), kinds, spellings).sessions)
 
     def starts(word: str) -> bool:
         """Settle most words without a scan of the vocabularies."""
-        return bool(find_starts(corpus, labels, Term(word, (word,)), kinds).sessions)
+        query = starts_query(corpus, Term.of(word), kinds)
+        sample, _ = corpus.best(lambda shard: query, _SAMPLE_PASSAGES)
+        return bool(corpus.owners(sample))
 
     def corrections_of(word: str) -> list[str]:
         for near in near_words(word, kinds, corpus, labels):
@@ -163,16 +188,70 @@ def find_term(corpus: Corpus, labels: Labels, term: Term, kinds: tuple[str, ...]
     return corrected if corrected.sessions else matches
 
 
-def find_starts(corpus: Corpus, labels: Labels, term: Term, kinds: tuple[str, ...]) -> Matches:
-    """Find a term only at the start of a word, which is quicker than `find_term`."""
+def starting_kinds(corpus: Corpus, word: str, kinds: Sequence[str]) -> list[str]:
+    """Return the kinds of text in which it is worth looking for the words that start so.
+
+    Tool output has most of the words and weighs least. It adds nothing to a start that prompts
+    and answers are full of.
+    """
+    said = [kind for kind in kinds if kind in SAID]
+    if not matches_inside(word):
+        return [kind for kind in said if len(word) >= _SHORTEST_START[kind]]
+    in_said = schema.any_of(schema.prefix_query(kind, word) for kind in said)
+    if corpus.size > COMMON_PASSAGES and corpus.estimate(in_said) > COMMON_PASSAGES:
+        return said
+    return list(kinds)
+
+
+def starts_query(corpus: Corpus, term: Term, kinds: tuple[str, ...]) -> Query:
+    """Match a term by the starts of words alone, which needs no scan of the vocabularies."""
+    starting: dict[str, Sequence[str]] = {}
+    if term.reach != "word" and not term.phrase:
+        starting = {word: starting_kinds(corpus, word, kinds) for word in term.words}
 
     def word_query(word: str, kind: str) -> Query:
-        if len(word) < _SHORTEST_QUICK_START.get(kind, 2):
-            return schema.word_query(kind, word)
-        return schema.prefix_query(kind, word)
+        if term.reach == "word":
+            return schema.words_query(kind, with_endings(word))
+        if kind in starting.get(word, ()):
+            return schema.prefix_query(kind, word)
+        return schema.word_query(kind, word)
 
-    query = schema.any_of(schema.all_of(word_query(w, kind) for w in term.words) for kind in kinds)
-    labelled = _labelled(labels, labels.columns_for(term.text), term, kinds, {})
+    places = [schema.all_of(word_query(word, kind) for word in term.words) for kind in kinds]
+    return schema.any_of([*places, *_other_forms(term, kinds)])
+
+
+class Starts:
+    """Which sessions have a term at the start of a word. It is asked about a few at a time."""
+
+    def __init__(self, corpus: Corpus, labels: Labels, term: Term, kinds: tuple[str, ...]) -> None:
+        self._corpus = corpus
+        self._labels = labels
+        self._term = term
+        self._kinds = kinds
+        self._query = starts_query(corpus, term, kinds)
+        self._answers: dict[str, bool] = {}
+
+    def among(self, ids: Collection[str]) -> set[str]:
+        if new := [session_id for session_id in ids if session_id not in self._answers]:
+            having = self._corpus.having(self._query, new)
+            if others := [self._corpus.sessions[i] for i in new if i not in having]:
+                labels = Labels(others, None)
+                having |= _labelled(labels, labels.columns, self._term, self._kinds, {})
+            self._answers.update({session_id: session_id in having for session_id in new})
+        return {session_id for session_id in ids if self._answers[session_id]}
+
+    @cached_property
+    def exists(self) -> bool:
+        """Return whether any session has it."""
+        if any(self._answers.values()) or self._corpus.has(self._query):
+            return True
+        return bool(_labelled(self._labels, self._labels.columns, self._term, self._kinds, {}))
+
+
+def find_words(corpus: Corpus, labels: Labels, term: Term, kinds: tuple[str, ...]) -> Matches:
+    """Find a phrase's words where they stand alone. Unlike `find_term`, skip `joined_ones`."""
+    query = starts_query(corpus, term, kinds)
+    labelled = _labelled(labels, labels.columns, term, kinds, {})
     return _matches(corpus, corpus.keys(lambda shard: query), labelled, {})
 
 
@@ -182,13 +261,15 @@ def _look_up(
     def word_query(shard: Shard, word: str, kind: str) -> Query:
         if term.whole:
             return schema.word_query(kind, word)
+        if term.reach == "word" and word not in spellings:
+            return schema.words_query(kind, with_endings(word))
         vocabulary = shard.vocabularies[kind]
         if term.phrase and not is_unspaced(word):
             # Alone, or between underscores. Listing all that hold a short word would be slow.
             joined = [*vocabulary.containing(f"_{word}"), *vocabulary.containing(f"{word}_")]
             whole = (longer for longer in joined if f"_{word}_" in f"_{longer}_")
             return schema.words_query(kind, [word, *whole])
-        if word not in spellings and _is_found_inside(word, kind):
+        if word not in spellings and term.reach == "inside" and _is_found_inside(word, kind):
             return schema.words_query(kind, vocabulary.containing(word))
         starts = spellings.get(word, [word])
         after_underscore = (
@@ -202,10 +283,18 @@ def _look_up(
         places = [schema.all_of(word_query(shard, w, kind) for w in words) for kind in kinds]
         if "output" in kinds and len(words) == 1 and not term.phrase:
             places.append(schema.words_query(schema.COMMITS, abbreviations(*words)))
-        return schema.any_of(places)
+        return schema.any_of([*places, *_other_forms(term, kinds)])
 
     labelled = _labelled(labels, labels.columns, term, kinds, spellings)
     return _matches(corpus, corpus.keys(query_for), labelled, spellings)
+
+
+def _other_forms(term: Term, kinds: tuple[str, ...]) -> list[Query]:
+    """Match a sentence's word by its stem, which also finds it as a part of an identifier."""
+    if term.reach == "inside" or len(term.words) > 1:
+        return []
+    stem = tokenizer.stem(term.words[0])
+    return [schema.word_query(field, stem) for field in schema.stemmed_fields(kinds)]
 
 
 def _is_found_inside(word: str, kind: str) -> bool:
@@ -227,7 +316,7 @@ def _labelled(
     if term.whole:
         return labels.with_whole_words(term)
     needles = [literal(term)]
-    if len(term.words) == 1 and not term.phrase:
+    if len(term.words) == 1 and not term.phrase and (spellings or term.reach == "inside"):
         words = spellings.get(term.words[0], term.words)
         needles = [word_needle(word) for word in words]
     in_columns = (column.find(needle) for column in columns.values() for needle in needles)

@@ -3,11 +3,11 @@
 import re
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import accumulate, islice
+from itertools import accumulate, chain, islice
 
 from codex_browser.base.display import visible
 from codex_browser.search import tokenizer
-from codex_browser.search.query import Term
+from codex_browser.search.query import Reach, Term
 from codex_browser.search.tokenizer import FOLDED, fold, is_unspaced, split
 
 Span = tuple[int, int]
@@ -17,10 +17,20 @@ SHORTEST_INFIX = 3
 _SHORTEST_HASH = 7
 _BEFORE_HIT, _SNIPPET = 24, 160
 _LETTERS = re.compile(r"[^\W_]+")
+# A capital that starts a part: the C of getConnection, and the E of HTTPError.
+_HUMP = re.compile(r"(?<=[a-z0-9])[A-Z]|(?<=[A-Z])[A-Z](?=[a-z]{2})")
+_ENDINGS = ("", "s", "es", "ed", "ing")
 
 
 def matches_inside(word: str) -> bool:
     return len(word) >= SHORTEST_INFIX or is_unspaced(word)
+
+
+def with_endings(word: str) -> list[str]:
+    """Return a word and its regular English forms, for text of which the index has no stems."""
+    if word in tokenizer.FILLER:
+        return [word]
+    return [word + ending for ending in _ENDINGS]
 
 
 def abbreviations(word: str) -> list[str]:
@@ -42,7 +52,8 @@ class Needle:
             pattern = f"{pattern[0]}(?<![a-z0-9].){pattern[1:]}"
         self._pattern = re.compile(pattern)
 
-    def spans(self, folded: str) -> Iterator[Span]:
+    def spans(self, folded: str, original: str = "") -> Iterator[Span]:
+        """Yield where it is. The `original` text shows where an identifier's parts start."""
         start = -1
         while match := self._pattern.search(folded, start + 1):
             start, end = match.span()
@@ -51,29 +62,44 @@ class Needle:
             if not (runs_in or runs_on):
                 yield start, end
 
-    def is_in(self, folded: str) -> bool:
-        return any(self.spans(folded))
+    def is_in(self, folded: str, original: str = "") -> bool:
+        return any(self.spans(folded, original))
 
 
 class WordForms(Needle):
-    """Finds the words that have the same stem as this one, or differ from it only at the end."""
+    """Finds a word's other forms, alone or as parts of an identifier, and as far as it reaches."""
 
-    def __init__(self, word: str, starts_word: bool) -> None:
+    def __init__(self, word: str, reach: Reach) -> None:
+        self._reach = reach
         self._stem = tokenizer.stem(word)
+        self._forms = with_endings(word)
         self._start = tokenizer.without_ending(word)
-        super().__init__(min(tokenizer.root(word), self._start, key=len), starts_word)
+        self._anywhere = reach == "inside" and len(word) > SHORTEST_INFIX
+        super().__init__(min(tokenizer.root(word), self._start, key=len))
 
-    def spans(self, folded: str) -> Iterator[Span]:
+    def spans(self, folded: str, original: str = "") -> Iterator[Span]:
+        cased = original if len(original) == len(folded) else folded
         for start, _ in super().spans(folded):
-            word = _LETTERS.match(folded, start)
-            if word and (word[0].startswith(self._start) or tokenizer.stem(word[0]) == self._stem):
-                yield word.span()
+            is_inside = _is_letter(folded[start - 1 : start]) and not _HUMP.match(cased, start)
+            letters = _LETTERS.match(folded, start)
+            if not letters or (is_inside and not self._anywhere):
+                continue
+            hump = _HUMP.search(cased, start + 1, letters.end())
+            if self._is_form(letters[0]):
+                yield letters.span()
+            elif hump and self._is_form(folded[start : hump.start()]):
+                yield start, hump.start()
+
+    def _is_form(self, word: str) -> bool:
+        if self._reach != "word" and word.startswith(self._start):
+            return True
+        return word in self._forms or tokenizer.stem(word) == self._stem
 
 
 class WholeWords(Needle):
     """Finds folded text only where the index would end a word on both sides of it."""
 
-    def spans(self, folded: str) -> Iterator[Span]:
+    def spans(self, folded: str, original: str = "") -> Iterator[Span]:
         for start, end in super().spans(folded):
             if not (_is_inside_word(folded, start) or _is_inside_word(folded, end)):
                 yield start, end
@@ -95,6 +121,10 @@ def literal(term: Term) -> Needle:
         return WholeWords(text)
     if term.phrase:
         return Needle(text, starts_word=True, ends_word=True)
+    if term.reach != "inside" and len(term.words) == 1:
+        return WordForms(term.words[0], term.reach)
+    if term.reach != "inside":
+        return Needle(text, starts_word=True)
     return word_needle(text.strip("\"'") or text)
 
 
@@ -108,29 +138,36 @@ class Matcher:
     def __init__(
         self, terms: Sequence[Term], corrections: Mapping[str, Sequence[str]], loose: bool = False
     ) -> None:
-        def needles(word: str) -> list[Needle]:
-            spellings = [word, *corrections.get(word, ()), *abbreviations(word)[-1:]]
+        def needles(word: str, reach: Reach) -> list[Needle]:
+            spellings = [*corrections.get(word, ()), *abbreviations(word)[-1:]]
             forms = [word_needle(spelling) for spelling in spellings]
-            if loose and not is_unspaced(word):
-                forms.append(WordForms(word, starts_word=len(word) <= SHORTEST_INFIX))
+            if reach == "inside":
+                forms.append(word_needle(word))
+            if reach != "inside" or (loose and not is_unspaced(word)):
+                forms.append(WordForms(word, reach))
             return forms
 
         # For each term: the needle that finds it whole, and for each word those that find that.
-        self._terms = [
-            (literal(term), [] if term.phrase else [needles(word) for word in term.words])
-            for term in terms
-        ]
+        self._terms = []
+        for term in terms:
+            words = () if term.phrase else term.words
+            self._terms.append((literal(term), [needles(word, term.reach) for word in words]))
         typed = " ".join(term.text for term in terms)
         several = len(terms) > 1 or any(len(term.words) > 1 for term in terms)
         self.whole = literal(Term(typed, ())) if several else None
 
-    def rate(self, folded: str) -> int:
+    def rate(self, text: str) -> int:
         """Rate how much of the query a text holds: 0 for nothing."""
+        folded = fold(text)
+
+        def has_any(needles: Sequence[Needle]) -> bool:
+            return any(needle.is_in(folded, text) for needle in needles)
+
         rating = 0
         for whole, words in self._terms:
-            if whole.is_in(folded):
+            if has_any([whole]):
                 rating += 2
-            elif words and all(any(n.is_in(folded) for n in needles) for needles in words):
+            elif words and all(map(has_any, words)):
                 rating += 1
         if rating and self.whole and self.whole.is_in(folded):
             rating += 1
@@ -141,7 +178,8 @@ class Matcher:
         folded = fold(text)
 
         def spans_of(needles: Iterable[Needle]) -> list[Span]:
-            return [span for needle in needles for span in islice(needle.spans(folded), limit)]
+            found = (islice(needle.spans(folded, text), limit) for needle in needles)
+            return list(chain.from_iterable(found))
 
         spans = spans_of([self.whole]) if self.whole else []
         for whole, words in self._terms:

@@ -83,25 +83,32 @@ def period_range(value: str) -> Period:
     return period
 
 
-def time_hints(question: str) -> tuple[list[Period], str]:
-    """Return the periods that a question may mean, and the question without their words."""
+def time_hints(question: str, by_calendar: bool = False) -> tuple[list[Period], str]:
+    """Return the periods that a question may mean, and the question without their words.
+
+    `by_calendar` takes "last month" for the month before this one, and for nothing else.
+    """
     periods: list[Period] = []
     rest = question
     for match in re.finditer(_TIME_IN_QUESTION, question):
         with suppress(ValueError):  # there is no such day
-            if meant := list(_periods(match)):
+            if meant := list(_periods(match, by_calendar)):
                 periods += meant
                 rest = rest.replace(match[0], " ", 1)
     return periods, rest
 
 
-def _periods(match: re.Match[str]) -> Iterator[Period]:
+def _periods(match: re.Match[str], by_calendar: bool) -> Iterator[Period]:
     now = time.time()
     if named := match["day"] or match["whole_year"]:
         period = named_period(named)
         yield period
         if named.lower() in WEEKDAYS and period.end > now:  # said on that very weekday
             yield period.widened(7 * DAY, -7 * DAY)
+    elif match["unit"] and by_calendar and match["which"].lower() != "past":
+        unit = match["unit"].lower()
+        period = _around(unit, now)
+        yield _around(unit, period.start - 1) if match["which"].lower() == "last" else period
     elif match["unit"]:
         # "Last week" is the seven days up to now for some, and the week before this for others.
         span = _DAYS_IN[match["unit"].lower()] * DAY
@@ -116,6 +123,17 @@ def _periods(match: re.Match[str]) -> Iterator[Period]:
         recent = range(_today().year - _YEARS_BACK, _today().year + 1)
         for year in [int(match["year"])] if match["year"] else recent:
             yield _day(datetime(year, month, int(day))) if day else _month(year, month)
+
+
+def _around(unit: str, when: float) -> Period:
+    """Return the day, week, month or year that a moment is in. A week starts on Monday."""
+    day = datetime.fromtimestamp(when).replace(hour=0, minute=0, second=0, microsecond=0)
+    if unit == "week":
+        monday = day - timedelta(days=day.weekday())
+        return Period(monday.timestamp(), (monday + timedelta(days=7)).timestamp())
+    if unit == "month":
+        return _month(day.year, day.month)
+    return named_period(str(day.year)) if unit == "year" else _day(day)
 
 
 def _today() -> datetime:

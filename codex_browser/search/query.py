@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from codex_browser.base.errors import UsageError
 from codex_browser.search import filters
@@ -19,12 +19,21 @@ _PIECE = re.compile(
 )
 
 
+# Where a term's words count: as words in any form, also at the start of others, or anywhere.
+Reach = Literal["word", "start", "inside"]
+
+
 class Term(NamedTuple):
     text: str
     words: tuple[str, ...]  # several in `pool.js`, which then have to be in one place
     phrase: bool = False
     negated: bool = False
     whole: bool = False  # it must not be part of a longer word, identifier or id
+    reach: Reach = "inside"
+
+    @classmethod
+    def of(cls, word: str, reach: Reach = "inside") -> "Term":
+        return cls(word, (word,), reach=reach)
 
     def as_whole_words(self) -> "Term":
         """Return the term that matches only this very text, from a word's start to a word's end.

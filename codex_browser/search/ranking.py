@@ -1,10 +1,8 @@
 """Ranking sessions by closeness to a question: BM25 of the best turn plus BM25 of the whole."""
 
-import heapq
 import math
 import operator
-import re
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import TypeVar
 
 import tantivy
@@ -13,58 +11,14 @@ from msgspec.structs import replace
 
 from codex_browser.search import schema, tokenizer
 from codex_browser.search.corpus import Corpus
-from codex_browser.search.lookup import Labels, Matches
-from codex_browser.search.matching import WordForms, word_needle
-from codex_browser.search.periods import DAY, Period, time_hints
+from codex_browser.search.lookup import COMMON_PASSAGES, SAID, Labels, Matches, starting_kinds
+from codex_browser.search.matching import Needle, WordForms, with_endings, word_needle
+from codex_browser.search.periods import DAY
 from codex_browser.search.query import Query, Term
+from codex_browser.search.question import read_question, words_of
 from codex_browser.search.schema import PROSE, WORK
 from codex_browser.search.shard import Shard
-from codex_browser.search.tokenizer import KINDS, is_unspaced, split
-
-_MOST_WORDS = 32
-# How people ask after a session, in words that could otherwise be its subject.
-_ASKING = re.compile(
-    r"(?i)\b(?:session|conversation|chat|time)s?\s+(?=(?:where|when|in which|about|from)\b)"
-    r"|\bwork(?:ed|ing)?\s+on\b"
-)
-_SIGN_OF_CODE = re.compile(r"[./](?=\w)|[a-z][A-Z]|[\\:_=\[({<]")
-_FEWEST_SIGNS, _SIGNS_PER_WORD = 3, 0.25
-
-
-class Question(Struct, frozen=True):
-    """The parts of a query that ranking uses."""
-
-    words: list[str]  # without filler, and with identifiers in parts
-    identifiers: list[str]  # the same, whole
-    periods: list[Period]
-    pasted: bool  # an error or some code, rather than a person's own words
-
-
-def read_question(terms: Sequence[Term]) -> Question:
-    periods, text = time_hints(" ".join(term.text for term in terms))
-    subject = _ASKING.sub(" ", text)
-    sequence = [word for word in tokenizer.parts(subject).split() if word not in tokenizer.FILLER]
-    if not (sequence or periods):  # then filler is all there is to go by
-        return Question(_rarest(split(text)), [], [], pasted=False)
-    words = _rarest(sequence)
-    whole = (
-        word for word in split(subject) if word not in tokenizer.FILLER and not is_unspaced(word)
-    )
-    identifiers = _rarest([word for word in whole if word not in sequence])
-    return Question(words, identifiers, periods, _is_pasted(text))
-
-
-def _is_pasted(text: str) -> bool:
-    signs = len(_SIGN_OF_CODE.findall(text))
-    return signs >= max(_FEWEST_SIGNS, _SIGNS_PER_WORD * len(text.split()))
-
-
-def _rarest(words: Sequence[str]) -> list[str]:
-    """Return each word once, in order. Of too many, keep the longest as likely the rarest."""
-    distinct = dict.fromkeys(words)
-    kept = set(heapq.nlargest(_MOST_WORDS, distinct, key=len))
-    return [word for word in distinct if word in kept]
-
+from codex_browser.search.tokenizer import KINDS, is_unspaced
 
 # A stem in prose is worth its BM25 without the IDF, which is about 1. The best of these is added.
 KIND_WEIGHTS = {
@@ -79,9 +33,6 @@ LABEL_WEIGHTS = {"name": 4.0, "title": 0.2, "place": 1.0}
 K1, B = 2.0, 0.5  # BM25's own, for a whole session
 # A passage that has the word only outside its prose makes it this much more common.
 _SHARE_OF_OTHER_KINDS = 0.25
-# Only so many passages count for a word, which bounds the cost. One that has more tells little.
-_MOST_PASSAGES = 2000
-_SHORTEST_START = {"prompt": 1, "answer": 2}  # and three letters in other kinds
 
 
 class Evidence(Struct, frozen=True):
@@ -92,6 +43,7 @@ class Evidence(Struct, frozen=True):
     sessions: Mapping[str, float]  # over all of a session's passages
     labels: Mapping[str, float]  # by session
     corrections: Sequence[str] = ()
+    is_cut: bool = False  # more passages have it than these
 
     def is_in(self, session_id: str) -> bool:
         return session_id in self.sessions or session_id in self.labels
@@ -102,11 +54,11 @@ def idf(matching: float, total: int) -> float:
     return math.log(1 + (max(0, total - matching) + 0.5) / (matching + 0.5))
 
 
-def word_evidence(corpus: Corpus, labels: Labels, word: str, kinds: tuple[str, ...]) -> Evidence:
+def word_evidence(corpus: Corpus, labels: Labels, term: Term, kinds: tuple[str, ...]) -> Evidence:
     """Score the passages, sessions and labels that have a word in any of its forms."""
-    stem = tokenizer.stem(word)
+    stem = tokenizer.stem(term.text)
     fields = schema.stemmed_fields(kinds)
-    forms = tantivy.Query.disjunction_max_query(_form_queries(word, kinds, fields))
+    forms = tantivy.Query.disjunction_max_query(_form_queries(corpus, term, kinds))
 
     def query_for(shard: Shard) -> tantivy.Query:
         if PROSE not in fields:
@@ -117,42 +69,51 @@ def word_evidence(corpus: Corpus, labels: Labels, word: str, kinds: tuple[str, .
             [tantivy.Query.boost_query(schema.word_query(PROSE, stem), 1 / own_idf), forms]
         )
 
-    passages, matching = corpus.best(query_for, _MOST_PASSAGES)
+    passages, matching = corpus.best(query_for, COMMON_PASSAGES)
     in_prose = min(matching, sum(shard.frequency(PROSE, stem) for shard in corpus.shards))
     frequency = in_prose + _SHARE_OF_OTHER_KINDS * (matching - in_prose)
-    labelled = _label_weights(labels, word) if kinds == KINDS else {}
-    return _evidence(corpus, frequency, passages, labelled)
+    labelled = _label_weights(labels, term) if kinds == KINDS else {}
+    evidence = _evidence(corpus, frequency, passages, labelled)
+    return replace(evidence, is_cut=matching > len(passages))
 
 
 def with_matches(corpus: Corpus, evidence: Evidence, matches: Matches) -> Evidence:
     """Add the passages that have the word inside a longer one."""
-    passages = dict.fromkeys(matches.keys[:_MOST_PASSAGES], INSIDE_WEIGHT) | dict(evidence.passages)
+    passages = dict.fromkeys(matches.keys[:COMMON_PASSAGES], INSIDE_WEIGHT) | dict(
+        evidence.passages
+    )
     labels = dict.fromkeys(matches.labelled, INSIDE_WEIGHT) | dict(evidence.labels)
     added = _evidence(corpus, _SHARE_OF_OTHER_KINDS * len(matches.keys), passages, labels)
-    return replace(added, idf=min(added.idf, evidence.idf))
+    return replace(added, idf=min(added.idf, evidence.idf), is_cut=evidence.is_cut)
 
 
-def _form_queries(
-    word: str, kinds: Sequence[str], stemmed_fields: Sequence[str]
-) -> list[tantivy.Query]:
+def _form_queries(corpus: Corpus, term: Term, kinds: Sequence[str]) -> list[tantivy.Query]:
+    word = term.text
+    starting = [] if term.reach == "word" else starting_kinds(corpus, word, kinds)
     weighted = []
     for kind in kinds:
         weighted.append((schema.word_query(kind, word), KIND_WEIGHTS[kind]))
-        if len(word) >= _SHORTEST_START.get(kind, 3):
-            weighted.append((schema.prefix_query(kind, word), START_WEIGHT * KIND_WEIGHTS[kind]))
-    if WORK in stemmed_fields:
+        start_weight = START_WEIGHT * KIND_WEIGHTS[kind]
+        if term.reach == "word":
+            weighted.append((schema.words_query(kind, with_endings(word)), start_weight))
+        elif kind in starting:
+            weighted.append((schema.prefix_query(kind, word), start_weight))
+    if WORK in schema.stemmed_fields(kinds):
         weighted.append((schema.word_query(WORK, tokenizer.stem(word)), WORK_STEM_WEIGHT))
-    if (start := tokenizer.without_ending(word)) != word:
-        said = [kind for kind in schema.STEMMED_KINDS[PROSE] if kind in kinds]
+    if term.reach != "word" and (start := tokenizer.without_ending(word)) != word:
+        said = [kind for kind in SAID if kind in kinds]
         weighted += [(schema.prefix_query(kind, start), OTHER_ENDING_WEIGHT) for kind in said]
     return [tantivy.Query.const_score_query(query, weight) for query, weight in weighted]
 
 
-def _label_weights(labels: Labels, word: str) -> dict[str, float]:
-    needle = word_needle(word) if is_unspaced(word) else WordForms(word, starts_word=True)
+def _label_weights(labels: Labels, term: Term) -> dict[str, float]:
+    word = term.text
+    needle: Needle = WordForms(word, "word" if term.reach == "word" else "start")
+    if is_unspaced(word):
+        needle = word_needle(word)
     weights: dict[str, float] = {}
     for label, column in labels.columns_for(word).items():
-        for session_id in column.find(needle):
+        for session_id in column.find(needle, COMMON_PASSAGES):
             weights[session_id] = weights.get(session_id, 0) + LABEL_WEIGHTS[label]
     return weights
 
@@ -176,6 +137,12 @@ PASTED_POWER = 0.2
 # that time, and again for being in it.
 TIME_BONUS = 0.5
 _TIME_MARGIN = 7 * DAY
+# Likewise for being of a repository or an agent that it names. The name counts less as a word.
+NAME_BONUS = 1.0
+NAME_WEIGHT = 0.4
+# A word is common if more sessions than this share of them have it, and more than a few.
+_COMMON_SHARE = 0.05
+_FEW_SESSIONS = 3
 _ID_SCORE = 1000.0
 _SHORTEST_ID_AMONG_WORDS = 8
 
@@ -184,14 +151,24 @@ class Ranking:
     """The score of each passage and session for one query."""
 
     def __init__(
-        self, query: Query, corpus: Corpus, labels: Labels, evidence_of: Callable[[str], Evidence]
+        self, query: Query, corpus: Corpus, labels: Labels, evidence_of: Callable[[Term], Evidence]
     ) -> None:
         self._corpus = corpus
-        self._question = question = read_question(query.terms)
-        words = [*question.words, *question.identifiers]
-        self.evidence = {word: evidence_of(word) for word in words}
+        self.question = question = read_question(
+            query.terms, labels.named if query.terms[1:] else ()
+        )
+        self._named = {name: labels.named[name] for name in question.names}
+        self._name_words = words_of(question.names)
+        terms = [*question.words, *question.identifiers]
+        self.evidence = {term.text: evidence_of(term) for term in terms}
+        self._subject = [term.text for term in question.words if term.text not in self._name_words]
         self.turns = self._turn_scores()  # by key
-        self.sessions = self._with_time(self._session_scores())
+        if question.wants_latest:
+            self.sessions = dict.fromkeys(self._of_time_and_names(), 1.0)
+        else:
+            self.sessions = self._session_scores()
+            self._favour_time()
+            self._favour_names()
         self.identified: set[str] = set()  # the sessions whose id the query gives
         for term in query.terms:
             if len(query.terms) == 1 or len(term.text) >= _SHORTEST_ID_AMONG_WORDS:
@@ -200,45 +177,88 @@ class Ranking:
 
     def order(self, ids: Collection[str]) -> list[str]:
         """Sort sessions, closest first. Recency settles ties."""
-        newest_first = [session_id for session_id in self._corpus.newest_first if session_id in ids]
+        newest_first = sorted(ids, key=self._corpus.recency.__getitem__)
         return sorted(newest_first, key=lambda session_id: -self.sessions.get(session_id, 0))
 
-    def unseen_words(self, session_id: str) -> list[str]:
-        """Return the question's words for which a session has no score."""
-        words = [] if session_id in self.identified else self._question.words
-        return [word for word in words if not self.evidence[word].is_in(session_id)]
+    def every_session(self) -> Iterator[str]:
+        """Yield all sessions in that order. Those without a score cost nothing until reached."""
+        yield from self.order(self.sessions)
+        for session_id in self._corpus.newest_first:
+            if session_id not in self.sessions:
+                yield session_id
+
+    def unseen_words(self, session_id: str) -> list[Term]:
+        """Return the question's words for which a session has no score, and that do not name it."""
+        if session_id in self.identified:
+            return []
+        own = words_of([name for name, ids in self._named.items() if session_id in ids])
+        terms = [term for term in self.question.words if term.text not in own]
+        return [term for term in terms if not self.evidence[term.text].is_in(session_id)]
+
+    def rests_on_weak_word(self, session_id: str) -> bool:
+        """Return whether a session has only one of several words, and not a telling one."""
+        seen = [word for word in self._subject if self.evidence[word].is_in(session_id)]
+        if len(seen) > 1 or session_id in self.identified or not self._subject:
+            return False
+        if not seen:  # it has only a name
+            return True
+        if len(self._subject) == 1:
+            return False
+        counts = [len(self.evidence[word].sessions) for word in self._subject]
+        count = len(self.evidence[seen[0]].sessions)
+        is_common = count > max(_FEW_SESSIONS, _COMMON_SHARE * len(self._corpus.sessions))
+        return is_common or any(0 < other < count for other in counts)
+
+    def _weight(self, word: str) -> float:
+        share = NAME_WEIGHT if word in self._name_words else 1
+        return share * self.evidence[word].idf
 
     def _turn_scores(self) -> dict[int, float]:
         scores: dict[int, float] = {}
-        for evidence in self.evidence.values():
-            self._add(scores, evidence.idf, evidence.passages)
+        for word, evidence in self.evidence.items():
+            self._add(scores, self._weight(word), evidence.passages)
         return scores
 
     def _session_scores(self) -> dict[str, float]:
         scores = self._corpus.by_session(self.turns, max)
-        for evidence in self.evidence.values():
-            self._add(scores, evidence.idf, evidence.labels)
+        for word, evidence in self.evidence.items():
+            self._add(scores, self._weight(word), evidence.labels)
             # A long session has most of a pasted text's words somewhere, which says nothing.
-            if not self._question.pasted:
-                self._add(scores, evidence.idf, evidence.sessions)
+            if not self.question.pasted:
+                self._add(scores, self._weight(word), evidence.sessions)
         return scores
 
-    def _add(self, scores: dict[Key, float], idf: float, strengths: Mapping[Key, float]) -> None:
-        if self._question.pasted:
+    def _add(self, scores: dict[Key, float], weight: float, strengths: Mapping[Key, float]) -> None:
+        if self.question.pasted:
             strengths = {key: strength**PASTED_POWER for key, strength in strengths.items()}
         for key, strength in strengths.items():
-            scores[key] = scores.get(key, 0) + idf * strength
+            scores[key] = scores.get(key, 0) + weight * strength
 
-    def _with_time(self, scores: dict[str, float]) -> dict[str, float]:
+    def _of_time_and_names(self) -> set[str]:
+        """Return the sessions that a question without a subject asks for."""
+        ids = set(self._corpus.sessions)
+        if self.question.periods:
+            ids = self._corpus.owners(self._corpus.active(self.question.periods))
+        if self._named:  # an agent in a repository, or else several of either
+            named = list(self._named.values())
+            ids &= set.intersection(*named) or set.union(*named)
+        return ids
+
+    def _favour_time(self) -> None:
         """Raise the scores of sessions from the time that the question names."""
-        periods = self._question.periods
+        periods = self.question.periods
         if not periods:
-            return scores
-        in_period = self._corpus.owners(self._corpus.active(periods))
-        if not self.evidence:  # "what did we do yesterday"
-            return dict.fromkeys(in_period, 1)
+            return
         wider = [period.widened(_TIME_MARGIN, _TIME_MARGIN) for period in periods]
-        for favoured in (in_period, self._corpus.owners(self._corpus.active(wider))):
-            for session_id in favoured & scores.keys():
-                scores[session_id] *= 1 + TIME_BONUS
-        return scores
+        for favoured in (periods, wider):
+            active = self._corpus.owners(self._corpus.active(favoured))
+            for session_id in active & self.sessions.keys():
+                self.sessions[session_id] *= 1 + TIME_BONUS
+
+    def _favour_names(self) -> None:
+        """Raise the scores of the named sessions that have something of the subject."""
+        if not self._named:
+            return
+        on_subject = set().union(*(self.evidence[word].sessions for word in self._subject))
+        for session_id in on_subject & set().union(*self._named.values()):
+            self.sessions[session_id] *= 1 + NAME_BONUS

@@ -82,6 +82,12 @@ def range_query(field: str, least: int | None, most: int | None) -> Query:
     return Query.range_query(SCHEMA, field, FieldType.Integer, least, most)
 
 
+def run_query(first: int) -> Query:
+    """Match the passages of the run that starts at this key, without visiting the others."""
+    last = first + 2**NUMBER_BITS - 1
+    return Query.range_query(SCHEMA, KEY, FieldType.Integer, first, last, use_inverted_index=True)
+
+
 def any_of(queries: Iterable[Query]) -> Query:
     return Query.boolean_query([(Occur.Should, query) for query in queries])
 

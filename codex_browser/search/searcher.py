@@ -5,6 +5,7 @@ results need their text. Damage raises UnusableIndexError, and a bad query Usage
 """
 
 import threading
+import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property, lru_cache, partial
@@ -20,13 +21,14 @@ from codex_browser.search import filters, lookup, ranking
 from codex_browser.search.corpus import Corpus
 from codex_browser.search.filters import Filter
 from codex_browser.search.lookup import Labels, Matches
-from codex_browser.search.matching import Matcher, Needle, literal, matches_inside
+from codex_browser.search.matching import Matcher, Needle, literal
 from codex_browser.search.query import Condition, Query, Term, parse_query
+from codex_browser.search.question import Question, with_reach
 from codex_browser.search.ranking import Evidence, Ranking
 from codex_browser.search.snippets import Excerpts, Hit
 from codex_browser.search.tokenizer import fold, is_unspaced, searchable
 
-_REMEMBERED_WORDS = 32
+_REMEMBERED_WORDS = 40
 # A word that is in more passages than this is not also looked for inside others, for ranking.
 _RARE_PASSAGES = 200
 _SHORTEST_INSIDE = 4
@@ -41,34 +43,33 @@ class Snapshot:
         self.excerpts = Excerpts(corpus)
         # Not on methods: that cycle would keep every outdated snapshot in memory.
         remembered = lru_cache(_REMEMBERED_WORDS)
-        self._term = remembered(partial(lookup.find_term, corpus, labels))
-        self.starts = remembered(partial(lookup.find_starts, corpus, labels))
+        self.matches = remembered(partial(lookup.find_term, corpus, labels))
+        self.words = remembered(partial(lookup.find_words, corpus, labels))
+        self.starts = remembered(partial(lookup.Starts, corpus, labels))
         self._word = remembered(partial(ranking.word_evidence, corpus, labels))
+        self._passing = remembered(lambda given, _: filters.passing(given, corpus))
 
-    def matches(self, term: Term, kinds: tuple[str, ...], quick: bool = False) -> Matches:
-        """Find a term. A `quick` answer leaves out the middles of words, unless none is left."""
-        if quick and not term.phrase:
-            starts = self.starts(term, kinds)
-            # Two letters start so many words that the full answer is never quick.
-            if starts.sessions or not all(map(matches_inside, term.words)):
-                return starts
-        return self._term(term, kinds)
+    def passing(self, given: Filter) -> set[str]:
+        minute = time.time() // 60  # the meaning of `after:2h` moves
+        return self._passing(given, minute)
 
-    def evidence(self, word: str, kinds: tuple[str, ...], quick: bool = False) -> Evidence:
+    def evidence(self, term: Term, kinds: tuple[str, ...], quick: bool = False) -> Evidence:
         """Score a word. A rare one also counts inside others, and an unknown one is corrected."""
-        exact = self._word(word, kinds)
+        word = term.text
+        exact = self._word(term, kinds)
         is_known = bool(exact.sessions or exact.labels)
         is_long = len(word) >= _SHORTEST_INSIDE or is_unspaced(word)
-        if is_known and (quick or not is_long or len(exact.passages) > _RARE_PASSAGES):
+        may_be_inside = is_long and term.reach == "inside"
+        if is_known and (quick or not may_be_inside or len(exact.passages) > _RARE_PASSAGES):
             return exact
-        matches = self._term(Term(word, (word,)), kinds)
+        matches = self.matches(term, _said(kinds) if quick else kinds)
         if not matches.corrections:
             return ranking.with_matches(self.corpus, exact, matches)
         if is_known:  # in another form
             return exact
         spellings = matches.corrections[word]
         likeliest = min(
-            (self._word(spelling, kinds) for spelling in spellings), key=lambda e: e.idf
+            (self._word(Term.of(spelling), kinds) for spelling in spellings), key=lambda e: e.idf
         )
         return replace(ranking.with_matches(self.corpus, likeliest, matches), corrections=spellings)
 
@@ -77,6 +78,8 @@ Cancelled = Callable[[], bool]
 
 # This many of the best results are read, to put those with the query word for word first.
 READ_AHEAD = 20
+# A screen's worth of the best sessions, and some for those that turn out to lack a word.
+SHORTLIST = 60
 # A session is close if it has this share of the best one's score.
 CLOSE_SHARE = 0.1
 
@@ -88,15 +91,16 @@ def _never() -> bool:
 class Search:
     """One query's answer, worked out as it is asked for."""
 
-    def __init__(self, query: Query, snapshot: Snapshot, quick: bool = False) -> None:
-        """A `quick` search is for a keystroke. It may miss matches in the middle of a word."""
-        self.query = query
-        self.quick = quick
+    quick = False
+    _read_ahead = READ_AHEAD
+
+    def __init__(self, query: Query, snapshot: Snapshot) -> None:
+        self.query = with_reach(query, snapshot.corpus.is_said)
         self._snapshot = snapshot
         self._corpus = snapshot.corpus
         self._matches: dict[Term, Matches] = {}
         self._confirmed: dict[tuple[str, Term], bool] = {}  # whether a session has a phrase
-        self._passing = {given: filters.passing(given, self._corpus) for given in query.filters}
+        self._passing = {given: snapshot.passing(given) for given in query.filters}
 
     # The sessions that have every word
 
@@ -104,11 +108,9 @@ class Search:
     def candidates(self) -> list[Session]:
         """Return the sessions that may be results, best first. Reading may rule some out."""
         ids, _ = self._narrowed
-        return (
-            [self._corpus.sessions[session_id] for session_id in self._ranking.order(ids)]
-            if ids
-            else []
-        )
+        if not ids:  # so nothing needs ranking
+            return []
+        return [self._corpus.sessions[session_id] for session_id in self._ranking.order(ids)]
 
     @cached_property
     def needs_reading(self) -> bool:
@@ -120,8 +122,8 @@ class Search:
         confirmed = iter(self.candidates)
         if self.needs_reading:
             confirmed = (s for s in self.candidates if self.is_result(s, cancelled))
-        elif self.candidates[1:] and not self.quick and (whole := self.matcher.whole):
-            best = list(islice(confirmed, READ_AHEAD))
+        elif len(self.candidates) > 1 and (whole := self.matcher.whole):
+            best = list(islice(confirmed, self._read_ahead))
             read = takewhile(lambda _: not cancelled(), best)
             verbatim = {session.id for session in read if self._has_verbatim(session, whole)}
             yield from sorted(best, key=lambda session: session.id not in verbatim)
@@ -163,25 +165,35 @@ class Search:
     @cached_property
     def _narrowed(self) -> tuple[set[str], list[Condition] | None]:
         """Return the sessions that may be results and, if none, the group that left none."""
-        ids = set() if self.query.wordless else set(self._corpus.sessions)
-        for group in self.query.groups if ids else ():
-            ids &= set().union(*map(self._may_meet, group))
+        ids = set() if self.query.wordless else set(self._considered())
+        return self._narrow(ids, self.query.groups)
+
+    def _narrow(
+        self, ids: set[str], groups: list[list[Condition]]
+    ) -> tuple[set[str], list[Condition] | None]:
+        for group in groups if ids else ():
+            ids = set().union(*(self._may_meet(condition, ids) for condition in group))
             if not ids:
                 return ids, group
         return ids, None
 
+    def _considered(self) -> Iterable[str]:
+        return self._corpus.sessions
+
     def _find(self, term: Term) -> Matches:
         if term not in self._matches:
-            self._matches[term] = self._snapshot.matches(term, self.query.kinds, self.quick)
+            self._matches[term] = self._look_up(term)
         return self._matches[term]
 
-    def _may_meet(self, condition: Condition) -> set[str]:
+    def _look_up(self, term: Term) -> Matches:
+        return self._snapshot.matches(term, self.query.kinds)
+
+    def _may_meet(self, condition: Condition, ids: set[str]) -> set[str]:
         if isinstance(condition, Filter):
-            return self._passing[condition]
+            return ids & self._passing[condition]
         if not condition.negated:
-            return self._find(condition).sessions
-        having = set() if _needs_reading(condition) else self._find(condition).sessions
-        return self._corpus.sessions.keys() - having
+            return ids & self._find(condition).sessions
+        return ids if _needs_reading(condition) else ids - self._find(condition).sessions
 
     def _meets(
         self, session_id: str, groups: list[list[Condition]], cancelled: Cancelled = _never
@@ -207,7 +219,7 @@ class Search:
         return self._confirmed[session_id, term]
 
     def _has_verbatim(self, session: Session, needle: Needle) -> bool:
-        best = self._passages_of_result(session)[:1]
+        best = self._best_passages(session)[:1]
         in_label = session.id in self._ranking.identified or needle.is_in(fold(session.title))
         return in_label or any(self._snapshot.excerpts.holding(best, needle, self.query.kinds))
 
@@ -218,18 +230,29 @@ class Search:
         evidence_of = partial(self._snapshot.evidence, kinds=self.query.kinds, quick=self.quick)
         return Ranking(self.query, self._corpus, self._snapshot.labels, evidence_of)
 
+    @cached_property
+    def _binding(self) -> list[list[Condition]]:
+        """Return the filters and exclusions, which hold for close sessions too."""
+        return [group for group in self.query.groups if not any(map(_is_wanted, group))]
+
+    @property
+    def question(self) -> Question:
+        return self._ranking.question
+
     def by_closeness(self) -> Iterator[Session]:
         """Yield sessions by score, with or without every word. Filters and exclusions hold."""
-        binding = [group for group in self.query.groups if not any(map(_is_wanted, group))]
         scores = self._ranking.sessions
         least = None
-        for session_id in self._ranking.order(scores):
-            if least is not None and scores[session_id] < least:
+        for session_id in self._ranked():
+            if session_id not in scores or (least is not None and scores[session_id] < least):
                 return
-            if self._meets(session_id, binding):
+            if self._meets(session_id, self._binding):
                 if least is None:
                     least = CLOSE_SHARE * scores[session_id]
                 yield self._corpus.sessions[session_id]
+
+    def _ranked(self) -> Iterable[str]:
+        return self._ranking.every_session()
 
     def closest(self, limit: int = 20, cancelled: Cancelled = _never) -> list[Session]:
         """Return the closest sessions that are not results. Never use them to choose a change."""
@@ -240,17 +263,33 @@ class Search:
 
     def lacks(self, session: Session) -> list[str]:
         """Return the words that a close session has in no form, besides filler and times."""
-        unseen = self._ranking.unseen_words(session.id)
-        # Ranking sees only the best passages of a common word.
-        starts = {w: self._snapshot.starts(Term(w, (w,)), self.query.kinds) for w in unseen}
-        return [word for word in unseen if session.id not in starts[word].sessions]
+        lacked = []
+        for term in self._ranking.unseen_words(session.id):
+            if not self._has_unranked(session, term):
+                lacked.append(term.text)
+        return lacked
+
+    def _has_unranked(self, session: Session, term: Term) -> bool:
+        """Ranking sees only the best passages of a common word, so ask about the others."""
+        if not self._ranking.evidence[term.text].is_cut:
+            return False
+        asked = [session.id, *self._likely_asked]
+        return session.id in self._snapshot.starts(term, self.query.kinds).among(asked)
+
+    @cached_property
+    def _likely_asked(self) -> list[str]:
+        """Return the closest sessions. One question about them all costs no more than about one."""
+        return list(islice(self._ranked(), SHORTLIST))
+
+    def rests_on_weak_word(self, session: Session) -> bool:
+        return self._ranking.rests_on_weak_word(session.id)
 
     @cached_property
     def loose_matcher(self) -> Matcher:
         """Return the matcher for close sessions, which takes any form of any word but filler."""
         evidence = self._ranking.evidence
         corrections = {word: of_word.corrections for word, of_word in evidence.items()}
-        return Matcher([Term(word, (word,)) for word in evidence], corrections, loose=True)
+        return Matcher([*self.question.words, *self.question.identifiers], corrections, loose=True)
 
     def matcher_for(self, session: Session) -> Matcher:
         return self.matcher if self.is_result(session) else self.loose_matcher
@@ -266,24 +305,21 @@ class Search:
             return self._snapshot.excerpts.changes(session, filters.path_pattern(files[0]), limit)
         if not self.is_result(session):
             return self.loose_hits(session, limit)
-        keys: Iterable[int] = self._passages_of_result(session)
+        keys: Iterable[int] = self._best_passages(session)
         if all(map(_needs_reading, self.query.terms)):  # most that have its words lack a phrase
             keys = self._with_phrases(session)
         hits = self._hits(session, keys, self.matcher, limit)
         return sorted(hits, key=lambda hit: -hit.rating)
 
     def loose_hits(self, session: Session, limit: int = 3) -> list[Hit]:
-        keys = self._by_score(self._corpus.within(session.id, self._scored_keys))
-        return self._hits(session, keys, self.loose_matcher, limit)
+        return self._hits(session, self._scored_passages(session), self.loose_matcher, limit)
 
     def ruled_out(self, session: Session) -> set[tuple[str, int]]:
         """Return the passages that have no hit, each as its unit's key and its number."""
         if not self.is_result(session):
             having = self._corpus.within(session.id, self._scored_keys)
-        elif self.quick:
-            return Search(self.query, self._snapshot).ruled_out(session)
         else:
-            having = self._passages_of_result(session)
+            having = self._best_passages(session)
         settled = self._corpus.settled_passages(session)
         return {settled[key] for key in settled.keys() - having}
 
@@ -291,11 +327,11 @@ class Search:
         self, session: Session, keys: Iterable[int], matcher: Matcher, limit: int
     ) -> list[Hit]:
         hits = self._snapshot.excerpts.hits(keys, matcher, self.query.kinds, limit)
-        if not hits and session.name and matcher.rate(fold(session.name)):
+        if not hits and session.name and matcher.rate(session.name):
             return [Hit(None, "name", matcher.snippet(session.name))]
         return hits
 
-    def _passages_of_result(self, session: Session) -> list[int]:
+    def _best_passages(self, session: Session) -> list[int]:
         """Return the keys of a session's matching passages, those with the most terms first."""
         terms: Counter[int] = Counter()
         for term in self.query.terms:
@@ -303,11 +339,14 @@ class Search:
         return sorted(self._by_score(sorted(terms)), key=lambda key: -terms[key])
 
     def _with_phrases(self, session: Session) -> Iterator[int]:
-        keys = self._passages_of_result(session)
+        keys = self._best_passages(session)
         for term in self.query.terms:
             for key in self._snapshot.excerpts.holding(keys[:], literal(term), self.query.kinds):
                 keys.remove(key)
                 yield key
+
+    def _scored_passages(self, session: Session) -> list[int]:
+        return self._by_score(self._corpus.within(session.id, self._scored_keys))
 
     @cached_property
     def _scored_keys(self) -> list[int]:
@@ -316,6 +355,66 @@ class Search:
     def _by_score(self, keys: list[int]) -> list[int]:
         scores = self._ranking.turns
         return sorted(keys, key=lambda key: -scores.get(key, 0))
+
+
+class QuickSearch(Search):
+    """The first answer to a keystroke: only the best sessions, and mostly by the starts of words.
+
+    Its work is bounded by the screen, so it may miss results. It never chooses what changes.
+    """
+
+    quick = True
+    _read_ahead = 5
+
+    def __init__(
+        self, query: Query, snapshot: Snapshot, in_view: Callable[[Session], bool]
+    ) -> None:
+        super().__init__(query, snapshot)
+        self._in_view = in_view
+
+    @cached_property
+    def complete(self) -> Search:
+        return Search(self.query, self._snapshot)
+
+    def hits(self, session: Session, limit: int = 3) -> list[Hit]:
+        return self.complete.hits(session, limit)
+
+    def ruled_out(self, session: Session) -> set[tuple[str, int]]:
+        return self.complete.ruled_out(session)
+
+    @cached_property
+    def _shortlist(self) -> list[str]:
+        """Return the best sessions in view that the filters and exclusions may keep."""
+        ranked = self._ranking.every_session()
+        if self._binding:
+            kept, _ = self._narrow(set(self._corpus.sessions), self._binding)
+            ranked = filter(kept.__contains__, ranked)
+        shown = (i for i in ranked if self._in_view(self._corpus.sessions[i]))
+        return list(islice(shown, SHORTLIST))
+
+    def _considered(self) -> Iterable[str]:
+        return self._shortlist
+
+    def _ranked(self) -> Iterable[str]:
+        return self._shortlist
+
+    def _look_up(self, term: Term) -> Matches:
+        kinds = self.query.kinds
+        if term.phrase:
+            return self._snapshot.words(term, kinds)
+        starts = self._snapshot.starts(term, kinds)
+        having = starts.among(self._shortlist)
+        if having or starts.exists:
+            return Matches((), having, set(), {})
+        return self._snapshot.matches(term, _said(kinds))
+
+    def _best_passages(self, session: Session) -> list[int]:
+        return self._scored_passages(session)
+
+
+def _said(kinds: tuple[str, ...]) -> tuple[str, ...]:
+    """Return the kinds whose vocabularies are small enough to scan for a keystroke."""
+    return tuple(kind for kind in kinds if kind in lookup.SAID)
 
 
 def _is_wanted(condition: Condition) -> bool:
@@ -346,7 +445,7 @@ def next_hit(
         for position, entry in list(enumerate(transcript.entries(number)))[::step]:
             if distance or (position - start.entry) * step > 0:
                 texts = (text for kind, text in searchable(entry) if kind in search.query.kinds)
-                if any(matcher.rate(fold(text)) for text in texts):
+                if any(matcher.rate(text) for text in texts):
                     return Spot(number, position)
     return None
 
@@ -365,15 +464,17 @@ class Searcher:
         self._snapshot: Snapshot | None = None
         self._lock = threading.Lock()
 
-    def search(self, text: str, quick: bool = False) -> Search:
-        return self.run(parse_query(text), quick)
+    def search(self, text: str) -> Search:
+        return self.run(parse_query(text))
 
-    def run(self, query: Query, quick: bool = False) -> Search:
+    def run(self, query: Query) -> Search:
         snapshot = self._current()
-        if not quick:
-            for shard in snapshot.corpus.shards:
-                shard.check()
-        return Search(query, snapshot, quick)
+        for shard in snapshot.corpus.shards:
+            shard.check()
+        return Search(query, snapshot)
+
+    def glance(self, query: Query, in_view: Callable[[Session], bool] = bool) -> QuickSearch:
+        return QuickSearch(query, self._current(), in_view)
 
     def recall(self, question: str, limit: int = 10) -> list[Recalled]:
         """Return the sessions closest to a question in plain words, closest first."""

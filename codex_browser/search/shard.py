@@ -16,7 +16,7 @@ import tantivy
 from codex_browser.base.errors import BrowserError, UnusableIndexError
 from codex_browser.base.files import replace_file
 from codex_browser.catalogue import checked_files
-from codex_browser.search.schema import KEY
+from codex_browser.search.schema import KEY, NUMBER_BITS
 from codex_browser.search.tokenizer import KINDS
 from codex_browser.sources.jsonl import zstd
 
@@ -80,6 +80,18 @@ class Shard:
             keys = self.searcher.fast_field_values(KEY, [address for _, address in hits])
             scores = {int(key or 0): score for key, (score, _) in zip(keys, hits, strict=True)}
             return scores, result.count  # type: ignore[attr-defined]  # missing from the stubs
+
+    def runs(self, query: tantivy.Query) -> list[int]:
+        """Return the first key of each run that has a match, however many passages match."""
+        by_run = {"histogram": {"field": KEY, "interval": 2**NUMBER_BITS, "min_doc_count": 1}}
+        with _finding_damage(self.folder):
+            buckets = self.searcher.aggregate(query, {"runs": by_run})["runs"]["buckets"]
+            return [int(bucket["key"]) for bucket in buckets]
+
+    def count(self, query: tantivy.Query) -> int:
+        with _finding_damage(self.folder):
+            count: int = self.searcher.search(query, 1).count  # type: ignore[attr-defined]
+            return count
 
     def frequency(self, field: str, word: str) -> int:
         with _finding_damage(self.folder):

@@ -61,6 +61,14 @@ def browsed(known: Mapping[str, Session], request: Request) -> Listing:
     return Listing(request, known, shown, hidden=hidden | {"archived": len(inside) - len(shown)})
 
 
+def in_view(request: Request) -> Callable[[Session], bool]:
+    """Return the test for being of the chosen agent and in the chosen scope."""
+    if request.scope == "all":
+        return lambda session: request.agent in (None, session.agent)
+    is_inside = in_scope(request.scope, current_directory())
+    return lambda session: request.agent in (None, session.agent) and is_inside(session)
+
+
 def narrowed(found: Sequence[Session], request: Request) -> tuple[list[Session], dict[str, int]]:
     """Those of the chosen agent and scope, and how many that hides."""
     own = [session for session in found if request.agent in (None, session.agent)]

@@ -2,19 +2,24 @@
 
 import time
 from collections.abc import Generator, Iterator, Sequence
+from itertools import islice, takewhile
 
 from msgspec.structs import replace
 
 from codex_browser.model import Session
 from codex_browser.search.query import parse_query
-from codex_browser.search.searcher import Cancelled, Search
+from codex_browser.search.searcher import Cancelled, QuickSearch, Search
 from codex_browser.service.browser import Browser
-from codex_browser.service.listing import SORTS, Listing, Request, browsed, narrowed
+from codex_browser.service.listing import SORTS, Listing, Request, browsed, in_view, narrowed
 from codex_browser.service.why import Explanation, explain_query
 
 MOST_CLOSEST = 20
 # Confirming a phrase reads sessions. What is confirmed is given this soon, then at this interval.
-_FIRST_BATCH_SECONDS, _BATCH_SECONDS = 0.01, 0.3
+_FIRST_BATCH_SECONDS = 0.02
+_BATCH_SECONDS = 0.3
+# The first answer reads each session for so long, and gives up if it has nothing after so long.
+_GLIMPSE_SECONDS = 0.01
+_LONGEST_FIRST_SECONDS = 0.5
 
 
 def listings(
@@ -30,38 +35,84 @@ def listings(
     if query.is_empty:
         yield browsed(empty.known, request)
         return
-    if quick_first and query.terms:
-        # Common words are the slow ones to find everywhere, and their starts rank highest.
-        quick = browser.searcher.search(request.query, quick=True)
-        if not quick.needs_reading:
-            first = _with_closest(_with_results(empty, quick, quick.candidates), quick, cancelled)
-            if first.matching or first.closest:
-                yield first
+    first = replace(empty, complete=False)
+    if quick_first:
+        first = _first_answer(empty, browser.searcher.glance(query, in_view(request)), cancelled)
+        if first.matching or first.closest:
+            yield first
     if cancelled():
         return
-    search = browser.searcher.search(request.query)
-    if search.needs_reading:
-        found = yield from _confirming(empty, search, cancelled)
+    search = browser.searcher.run(query)
+    if _wants_latest(search):
+        found = []
+    elif search.needs_reading:
+        found = yield from _confirming(empty, search, first.matching, cancelled)
     else:
         found = list(search.results(cancelled))
     last = _with_closest(_with_results(empty, search, found), search, cancelled)
-    yield replace(last, complete=True)
+    matching = _with_same_top(last.matching, first.matching) if last.is_ranked else last.matching
+    yield replace(last, matching=matching, complete=True)
+
+
+def _first_answer(empty: Listing, search: QuickSearch, cancelled: Cancelled) -> Listing:
+    if _wants_latest(search):
+        found = []
+    elif search.needs_reading:
+        found = _soon_confirmed(search, cancelled)
+    else:
+        found = list(search.results(cancelled))
+    listing = replace(empty, matching=found, search=search, complete=False)
+    if search.needs_reading:  # a session is only close once it is known to lack the phrase
+        return _sorted(listing)
+    return _with_closest(_sorted(listing), search, cancelled)
+
+
+def _wants_latest(search: Search) -> bool:
+    """Return whether the words only name a time or a place. One word alone may also be text."""
+    return len(search.query.terms) > 1 and search.question.wants_latest
+
+
+def _with_same_top(final: Sequence[Session], first: Sequence[Session]) -> Sequence[Session]:
+    """Keep the first answer's best session on top, since the cursor is on it."""
+    if not first:
+        return final
+    return sorted(final, key=lambda session: session.id != first[0].id)
+
+
+def _soon_confirmed(search: Search, cancelled: Cancelled) -> list[Session]:
+    """Return the results that a short look confirms, so that no long session holds up the rest."""
+    found: list[Session] = []
+    start = time.monotonic()
+    for session in search.candidates:
+        spent = time.monotonic() - start
+        if cancelled() or spent > (_FIRST_BATCH_SECONDS if found else _LONGEST_FIRST_SECONDS):
+            break
+        if search.is_result(session, _after(_GLIMPSE_SECONDS)):
+            found.append(session)
+    return found
+
+
+def _after(seconds: float) -> Cancelled:
+    end = time.monotonic() + seconds
+    return lambda: time.monotonic() > end
 
 
 def _confirming(
-    empty: Listing, search: Search, cancelled: Cancelled
+    empty: Listing, search: Search, first: Sequence[Session], cancelled: Cancelled
 ) -> Generator[Listing, None, list[Session]]:
-    """Yields what is confirmed so far, and returns it all."""
-    found: list[Session] = []
-    shown, due = 0, time.monotonic() + _FIRST_BATCH_SECONDS
+    """Yield what is confirmed so far, after the `first` results. Return it all, best first."""
+    shown = {session.id: session for session in first}
+    found = []
+    is_due = _after(_FIRST_BATCH_SECONDS)
     for session in search.candidates:
         if cancelled():
             break
         if search.is_result(session, cancelled):
             found.append(session)
-        if len(found) > shown and time.monotonic() > due:
-            yield _with_results(empty, search, found)
-            shown, due = len(found), time.monotonic() + _BATCH_SECONDS
+        if found and found[-1].id not in shown and is_due():
+            shown |= {result.id: result for result in found}
+            yield _with_results(empty, search, list(shown.values()))
+            is_due = _after(_BATCH_SECONDS)
     return found
 
 
@@ -77,17 +128,26 @@ def _explained(empty: Listing, explanation: Explanation) -> Listing:
 def _with_results(empty: Listing, search: Search, found: Sequence[Session]) -> Listing:
     shown, hidden = narrowed(found, empty.request)
     listing = replace(empty, matching=shown, hidden=hidden, search=search, complete=False)
+    return _sorted(listing)
+
+
+def _sorted(listing: Listing) -> Listing:
     if listing.is_ranked:
         return listing
-    return replace(listing, matching=sorted(shown, key=SORTS[empty.request.sort]))
+    return replace(listing, matching=sorted(listing.matching, key=SORTS[listing.request.sort]))
 
 
 def _with_closest(listing: Listing, search: Search, cancelled: Cancelled) -> Listing:
-    """They are left out where nobody would scroll down to them."""
-    if not search.query.terms or len(listing.matching) > MOST_CLOSEST:
+    """Add the closest sessions, unless nobody would scroll down to them."""
+    if not search.query.terms:
         return listing
-    is_narrowed = listing.request.scope != "all" or listing.request.agent
-    close = search.closest(len(listing.known) if is_narrowed else MOST_CLOSEST, cancelled)
-    closest = narrowed(close, listing.request)[0][:MOST_CLOSEST]
+    most = len(listing.known) if search.question.wants_latest else MOST_CLOSEST
+    if len(listing.matching) > most:
+        return listing
+    listed = {session.id for session in listing.matching}
+    close: Iterator[Session] = takewhile(lambda _: not cancelled(), search.by_closeness())
+    if not search.quick:  # which has only those in view
+        close = filter(in_view(listing.request), close)
+    closest = list(islice((session for session in close if session.id not in listed), most))
     lacks = {session.id: search.lacks(session) for session in closest}
     return replace(listing, closest=closest, lacks=lacks)

@@ -93,12 +93,15 @@ class Feed:
     def _results(
         self, request: Request, folding: Folding, cancelled: Cancelled
     ) -> Iterator[Results]:
-        health = self._monitor.refresh()
         shown = self._shown
-        known = self._browser.library.sessions
         earlier = shown.listing.request.query
         is_new = request.query != earlier
-        jobs = shown.jobs if is_new and request.query else job_summaries()
+        health = shown.health
+        jobs = shown.jobs
+        if not (is_new and request.query):  # a keystroke leaves this to the next poll
+            health = self._monitor.refresh()
+            jobs = job_summaries()
+        known = self._browser.library.sessions
         if _answers(shown, request, folding, known) and (request.query or jobs == shown.jobs):
             if (health, jobs) != (shown.health, shown.jobs):
                 yield replace(shown, health=health, jobs=jobs)

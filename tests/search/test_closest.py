@@ -63,7 +63,7 @@ def test_an_error_from_another_checkout_is_recalled(source):
 
 
 def test_a_word_too_common_to_rank_everywhere_is_not_said_to_be_lacking(source, monkeypatch):
-    monkeypatch.setattr(ranking, "_MOST_PASSAGES", 1)
+    monkeypatch.setattr(ranking, "COMMON_PASSAGES", 1)
     source.put("wanted", chat("a heron", "ok", ran("make", "error")))
     source.put("other", chat("error"))
     lacks = {each.session.id: each.lacks for each in searcher_of(source).recall("heron error")}
