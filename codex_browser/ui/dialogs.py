@@ -69,6 +69,25 @@ class Choice(Widget, can_focus=True):
         self.refresh()
 
 
+class Field(Widget):
+    """A field that a dialog's caller makes itself. See `fields.py`."""
+
+    @property
+    def value(self) -> str:
+        raise NotImplementedError
+
+
+Fields = Mapping[str, Sequence[str] | Field]
+
+
+def _as_widget(given: Sequence[str] | Field) -> Input | Choice | Field:
+    if isinstance(given, Field):
+        return given
+    if isinstance(given, str):
+        return Input(one_line(given, 4000), compact=True)
+    return Choice(given)
+
+
 class Dialog(ModalScreen[Answer | None], ResizeSafeScreen):
     """A field is a text to edit, or a list to choose from. With none, Cancel has the focus."""
 
@@ -88,7 +107,7 @@ class Dialog(ModalScreen[Answer | None], ResizeSafeScreen):
         title: str,
         lines: Sequence[str | Content],
         buttons: Sequence[str],
-        fields: Mapping[str, Sequence[str]],
+        fields: Fields,
         danger: bool,
     ) -> None:
         super().__init__()
@@ -96,14 +115,9 @@ class Dialog(ModalScreen[Answer | None], ResizeSafeScreen):
         self._title = title
         self._lines = lines
         self._buttons = buttons
-        self._fields: dict[str, Input | Choice] = {
-            label: Input(one_line(given, 4000), compact=True)
-            if isinstance(given, str)
-            else Choice(given)
-            for label, given in fields.items()
-        }
+        self._fields = {label: _as_widget(given) for label, given in fields.items()}
         self._keys: dict[str, str] = {}
-        takes_text = any(isinstance(field, Input) for field in self._fields.values())
+        takes_text = any(isinstance(field, Input | Field) for field in self._fields.values())
         if buttons and not takes_text:  # of two buttons with one initial, the earlier gets the key
             initials = {label[0].lower(): label for label in reversed(buttons[1:])}
             self._keys = {"y": buttons[0], "n": CANCEL} | initials
@@ -126,7 +140,10 @@ class Dialog(ModalScreen[Answer | None], ResizeSafeScreen):
         return Content.assemble((hint, "bold $primary"), label if self._buttons else "Close")
 
     def on_mount(self) -> None:
-        (next(iter(self._fields.values()), None) or self.query(Button).last()).focus()
+        if self._fields:
+            self.focus_chain[0].focus()
+        else:
+            self.query(Button).last().focus()
 
     def on_resize(self) -> None:
         """Buttons that do not fit on one line go into a grid."""
@@ -180,7 +197,7 @@ async def ask(
     title: str,
     lines: Sequence[str | Content] = (),
     buttons: Sequence[str] = (),
-    fields: Mapping[str, Sequence[str]] | None = None,
+    fields: Fields | None = None,
     danger: bool = False,
 ) -> Answer | None:
     """Show a dialog and return its answer, or None if it is cancelled."""
