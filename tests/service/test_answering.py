@@ -125,3 +125,20 @@ def test_a_closed_session_is_resumed_with_the_message(agent):
     assert "sum(items)" not in agent.heard()
     assert agent.codex.git("status", "--short") == ""
     assert len(agent.listed()) == 1
+
+
+@pytest.mark.slow
+@pytest.mark.sandboxed
+def test_a_pane_that_went_on_to_another_conversation_gets_nothing(agent):
+    screen = agent.screen
+    screen.submit("/btw how many")
+    screen.wait_for("Side from" if agent.name == "codex" else "to close")
+    agent.refuses("empty prompt")
+    screen.press("C-c" if agent.name == "codex" else "Escape")
+    screen.wait_for("how many", gone=True)
+    screen.submit("/clear")
+    screen.wait_for("far bank", gone=True)
+    if agent.name == "codex":  # which keeps the first session locked
+        agent.refuses("another session")
+    else:
+        wait_until(lambda: agent.listed()[-1]["state"] == "closed", screen)

@@ -28,6 +28,8 @@ from codex_browser.sources.worktrees import SettingsFiles
 _EXEC = ("exec", "--json", "--skip-git-repo-check")
 # Codex has no event for a patch that it refuses, only this line on standard error.
 _DENIED = re.compile(r"error=(patch rejected: .*)")
+# A side conversation has no file and no lock. Only its placeholder and footer tell it apart.
+_SIDE_CHAT = re.compile("Ask a follow-up|Side from|from main thread")
 
 
 class CodexLauncher(Launcher):
@@ -62,6 +64,7 @@ class CodexLauncher(Launcher):
         )
 
     def start(self, directory: str, prompt: str, read_only: bool) -> Launch:
+        check_worktree(self._home, directory)
         if read_only:
             arguments = read_only_at_terminal(self._home, directory)
         else:
@@ -77,6 +80,8 @@ class CodexLauncher(Launcher):
         return ["--", self.as_text(prompt)]
 
     def is_at_prompt(self, view: PaneView) -> bool:
+        if _SIDE_CHAT.search("\n".join(view.lines[view.row :])):
+            return False
         # A menu marks its choice in the same way, but hides the cursor.
         return view.shows_cursor and view.before_cursor == "› "
 
