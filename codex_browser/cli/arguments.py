@@ -107,7 +107,10 @@ def add_passed_on(parser: ArgumentParser) -> None:
 
 _GROUPS = {
     "find": ("list", "search", "recall", "why", "status"),
-    "read and report": ("show", "changes", "journal", "stats", "export", "secrets", "memories"),
+    "read and report": (
+        *("show", "changes", "review", "journal"),
+        *("stats", "export", "secrets", "memories"),
+    ),
     "carry on": ("resume", "fork", "rewind", "handoff", "job", "telegram"),
     "tidy": (
         *("usage", "rename", "pin", "unpin", "archive", "unarchive"),
@@ -132,6 +135,10 @@ EXAMPLES = {
     ],
     "show": [("show ID --turns 2-5 --output", "with what commands printed")],
     "changes": [("changes ID --turns 4-5 --patch", "two turns as a patch")],
+    "review": [
+        ("review", "who wrote what you are about to commit"),
+        ("review --base main", "the whole branch"),
+    ],
     "resume": [("resume --last", "the latest in this repository")],
     "fork": [("fork ID --turn 3", "a copy, up to turn 3")],
     "rewind": [("rewind ID --turn 3 --to ../retry", "code and chat go back")],

@@ -15,6 +15,7 @@ MODULES = {
     "status": ("status",),
     "show": ("show", "changes"),
     "why": ("why",),
+    "review": ("review",),
     "resume": ("resume", "fork", "rewind"),
     "managing": ("rename", "pin", "unpin", "archive", "unarchive", "delete"),
     "trash": ("restore", "trash", "usage"),

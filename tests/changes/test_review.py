@@ -1,0 +1,190 @@
+"""The working tree with the turn behind each hunk, in real repositories."""
+
+import os
+
+import pytest
+
+from codex_browser.model.shell import may_write_to
+from tests.changes.test_why import BACKOFF, RETRY, Project
+from tests.support.cli import run_here
+from tests.support.git import contents, git
+from tests.support.rollouts import Rollout
+
+LIMITS = "".join(f"LIMIT_OF_KIND_{number} = {number}\n" for number in range(1, 40))
+
+
+@pytest.fixture
+def shop(tmp_path, home_dir, monkeypatch):
+    return Project(tmp_path / "shop", home_dir, monkeypatch)
+
+
+def files(*words):
+    return {file["path"]: file for file in run_here("review", *words, "--json").json["files"]}
+
+
+def turns(authors):
+    return [(author["session"], author["turn"], author["exact"]) for author in authors]
+
+
+def hunks(*words):
+    """For each file, who wrote each of its hunks."""
+    found = files(*words).items()
+    return {path: [turns(hunk["by"]) for hunk in file["hunks"]] for path, file in found}
+
+
+def commit_limits(shop):
+    (shop.path / "limits.py").write_text(LIMITS)
+    shop.commit("Add limits")
+
+
+def run_command(shop, session, command, name, text):
+    shop.wait()
+    session.now = shop.now
+    (shop.path / name).write_text(text)
+    return session.turn("Do it.", commands=[(command,)])
+
+
+def test_each_hunk_is_surely_probably_or_not_known(shop):
+    commit_limits(shop)
+    first = LIMITS.replace("= 2\n", "= 200\n")
+    one = shop.write(shop.session(), "Raise it.", "limits.py", first)
+    second = first.replace("LIMIT_OF_KIND_20 = 20\n", "")
+    two = shop.write(shop.session().turn("Hello."), "Drop one.", "limits.py", second)
+    shop.git("add", "limits.py")
+    (shop.path / "limits.py").write_text(second + "MINE_AND_BY_HAND = True\n")
+    shop.write(one, "Retry.", "retry.py", RETRY)
+    run_command(shop, two, "sed -i s/Shop/Store/ README.md", "README.md", "# Store\n")
+    assert hunks() == {
+        "README.md": [[(two.id, 3, False)]],
+        "limits.py": [[(one.id, 1, True)], [(two.id, 2, True)], []],
+        "retry.py": [[(one.id, 2, True)]],
+    }
+    text = run_here("review").stdout
+    assert text.startswith("Uncommitted · 3 files\n\nM README.md  +1 −1\n")
+    assert f"── probably {two.id[-8:]} “Drop one.”, turn 3, by shell\n@@ -1 +1 @@\n-# Shop\n" in text
+    assert "── not known\n" in text
+
+
+def test_a_command_that_ran_when_the_file_was_written_probably_wrote_it(shop):
+    session = run_command(shop, shop.session(), "make generate", "schema.py", RETRY)
+    for _ in range(5):
+        shop.session().turn("Something else.")
+    assert hunks() == {"schema.py": [[]]}
+    os.utime(shop.path / "schema.py", (session.now.timestamp() - 4,) * 2)
+    assert hunks() == {"schema.py": [[(session.id, 1, False)]]}
+
+
+@pytest.mark.parametrize(
+    ("command", "writes"),
+    [
+        ("sed -i s/a/b/ app.py", True),
+        ("cat > app.py <<E\nx\nE", True),
+        ("ruff check --fix app.py", True),
+        ("python - <<E\nopen('app.py', 'w')\nE", True),
+        ("cat app.py > copy.py", False),
+        ("cat app.py && make", False),
+        ("python app.py", False),
+        ("uv run pytest app.py 2>&1", False),
+        ("git add app.py", False),
+    ],
+)
+def test_reading_or_running_a_file_is_no_edit(command, writes):
+    assert may_write_to(command, "src/app.py") is writes
+
+
+def test_what_was_committed_since_explains_nothing(shop):
+    run_command(shop, shop.session(), "sed -i s/Shop/Store/ README.md", "README.md", "# Store\n")
+    shop.commit("Rename the shop")
+    (shop.path / "README.md").write_text("# Market\n")
+    assert hunks() == {"README.md": [[]]}
+
+
+def test_lines_stay_sure_while_other_files_are_committed(shop):
+    session = shop.write(shop.session(), "Retry.", "retry.py", RETRY)
+    shop.git("commit", "--allow-empty", "-m", "Something else")
+    assert hunks() == {"retry.py": [[(session.id, 1, True)]]}
+
+
+def test_the_same_lines_in_another_worktree_are_not_taken_for_these(shop, tmp_path):
+    ours = shop.write(shop.session(), "Retry.", "retry.py", RETRY)
+    shop.git("worktree", "add", str(tmp_path / "attempt"))
+    theirs = Rollout(shop.home, cwd=tmp_path / "attempt", commit=shop.head, start=shop.now)
+    theirs.turn("Retry.", patches={"retry.py": RETRY})
+    (tmp_path / "attempt/retry.py").write_text(RETRY)
+    assert hunks() == {"retry.py": [[(ours.id, 1, True)]]}
+    assert hunks("--repo", tmp_path / "attempt") == {"retry.py": [[(theirs.id, 1, True)]]}
+
+
+def test_a_base_adds_the_commits_of_the_branch_and_none_of_its_own(shop):
+    shop.git("switch", "-c", "retry")
+    session = shop.write(shop.session(), "Retry.", "retry.py", RETRY)
+    shop.commit_in(session, "Retry calls")
+    shop.git("switch", "main")
+    commit_limits(shop)
+    shop.git("switch", "retry")
+    shop.write(session, "Back off.", "backoff.py", BACKOFF)
+    assert list(hunks()) == ["backoff.py"]
+    assert hunks("--base", "main") == {
+        "backoff.py": [[(session.id, 3, True)]],
+        "retry.py": [[(session.id, 1, True)]],
+    }
+    refused = run_here("review", "--base=--all", check=False)
+    assert "There is no branch or commit “--all”" in refused.stderr
+
+
+def test_files_without_lines_and_with_odd_names(shop):
+    commit_limits(shop)
+    session = shop.session()
+    session.turn("Tidy.", commands=[("git mv limits.py bounds.py",), ("rm README.md",)])
+    shop.git("mv", "limits.py", "bounds.py")
+    (shop.path / "README.md").unlink()
+    (shop.path / "logo.png").write_bytes(b"\x89PNG\0\0")
+    (shop.path / "dump.sql").write_bytes(b"x" * (10**7 + 1))
+    (shop.path / "secret.env").write_text("A=1\n")
+    (shop.path / "secret.env").chmod(0o600)
+    odd = '-ü "a"\x1b[2J *.py' if os.name == "posix" else "-ü a.py"
+    shop.write(session, "Odd.", odd, RETRY)
+    found = files()
+    assert {path: file["status"] for path, file in found.items()} == {
+        odd: "A", "README.md": "D", "bounds.py": "R", "dump.sql": "A", "logo.png": "A",
+        "secret.env": "A",
+    }  # fmt: skip
+    assert turns(found[odd]["by"]) == [(session.id, 2, True)]
+    for path in ("README.md", "bounds.py"):
+        assert turns(found[path]["by"]) == [(session.id, 1, False)]
+    assert (found["logo.png"]["binary"], found["logo.png"]["by"]) == (True, [])
+    assert found["dump.sql"]["not_compared"] == "over 10 MB"
+    assert found["secret.env"]["added"] == 1
+    assert "\x1b" not in run_here("review").stdout
+
+
+def test_a_repository_without_a_commit(tmp_path, home_dir):
+    git(tmp_path, "init", "new")
+    path = tmp_path / "new"
+    assert run_here("review", "--repo", path).stdout == "Nothing is uncommitted.\n"
+    (path / "retry.py").write_text(RETRY)
+    session = Rollout(home_dir, cwd=path).turn("Begin.", patches={"retry.py": RETRY})
+    assert hunks("--repo", path) == {"retry.py": [[(session.id, 1, True)]]}
+
+
+def test_nothing_is_written_and_no_filter_is_run(shop, tmp_path):
+    (shop.path / ".gitattributes").write_text("*.md filter=spy diff=spy\n")
+    shop.commit("Filter")
+    for key in ("filter.spy.clean", "diff.spy.textconv", "diff.external", "core.fsmonitor"):
+        shop.git("config", key, f"touch {tmp_path}/ran; cat")
+    (shop.path / "README.md").write_text("# Store\n")
+    (shop.path / "retry.py").write_text(RETRY)
+    before = contents(shop.path, without="")
+    found = files()
+    assert found["README.md"]["not_compared"] == "has a git filter"
+    assert found["retry.py"]["added"] == 4
+    assert contents(shop.path, without="") == before
+    assert not (tmp_path / "ran").exists()
+
+
+def test_a_clean_submodule_is_no_change(shop, tmp_path):
+    git(tmp_path, "clone", "shop", "library")
+    shop.git("-c", "protocol.file.allow=always", "submodule", "add", str(tmp_path / "library"))
+    assert list(files()) == [".gitmodules", "library"]
+    shop.commit("Add a library")
+    assert files() == {}
