@@ -41,6 +41,7 @@ class Author(Struct, frozen=True):
 
     session: Session
     turn: int
+    prompt: str  # in one line
     exact: bool  # False where it only probably made the change
     origin: Origin | None = None  # the call, if that was a patch
     command: str | None = None  # or else the shell command
@@ -283,7 +284,7 @@ class Authors:
         is_current = self._is_current(step, question.diff.paths)
         exact = is_linked and is_current and path not in step.uncertain
         origins = (diff.origin for diff in (*step.files, *step.recorded) if diff.path == path)
-        author = Author(session, step.turn.number, exact, next(origins, None))
+        author = Author(session, step.turn.number, step.turn.caption, exact, next(origins, None))
         is_whole = any((diff.path, diff.status) == (path, "A") for diff in step.recorded)
         return _Finding(
             author, is_here, is_whole and not step.from_snapshots, step.turn.started_at or 0
@@ -334,7 +335,7 @@ def _shell_edit(
         return None
     if not is_named and is_check(ToolCall("command", command.text, "ok")):
         return None
-    author = Author(session, step.turn.number, exact=False, command=command.text)
+    author = Author(session, step.turn.number, step.turn.caption, exact=False, command=command.text)
     return _ShellEdit(author, was_running, began)
 
 

@@ -1,6 +1,7 @@
 """Remarks on the lines of a review: storing them, finding their lines again, and their message."""
 
 import os
+from bisect import bisect_left
 from collections.abc import Callable, Collection, Sequence
 from typing import Literal
 
@@ -151,6 +152,16 @@ def author_at(review: Review, position: Position) -> Author | None:
     return next(iter(hunk.by), None)
 
 
+def line_on_disk(file: ReviewFile, position: Position) -> int:
+    """Return the line of the file that a place stands for. For a removed line, it is the next."""
+    if not file.hunks:
+        return 1
+    rows = file.hunks[max(0, position.hunk)].rows
+    start = position.row or next(number for number, row in enumerate(rows) if row.is_change)
+    nearest_first = (*rows[start:], *reversed(rows[:start]))
+    return next((row.new for row in nearest_first if row.new), 1)
+
+
 def _anchor(rows: Sequence[DiffRow], position: int) -> Anchor:
     row = rows[position]
     above = _neighbours(rows, position, -1)
@@ -186,6 +197,19 @@ def place_remarks(review: Review, remarks: Sequence[Remark]) -> list[PlacedRemar
             placed.append(_place_in_new_file(remark, review))
     last = Position(len(review.files))
     return sorted(placed, key=lambda each: each.position or last)
+
+
+def follow(position: Position, earlier: Review, review: Review) -> Position | None:
+    """Return where a place in an earlier review is now, or failing that, something near it."""
+    if not review.files:
+        return None
+    path = earlier.files[position.file].diff.path
+    files = [file.diff.path for file in review.files]
+    number = min(bisect_left(files, path), len(files) - 1)
+    if review.files[number].diff == earlier.files[position.file].diff:
+        return replace(position, file=number)
+    (placed,) = place_remarks(review, [new_remark(earlier, position, "")])
+    return placed.position or Position(number)
 
 
 def _place(remark: Remark, number: int, file: ReviewFile) -> PlacedRemark:
@@ -268,7 +292,7 @@ def message(review: Review, remarks: Sequence[PlacedRemark]) -> str:
     parts = [f"I reviewed the changes in {root} and have {count}. Please address each."]
     for number, placed in enumerate(remarks, 1):
         lines = [f"{number}. {location(review, placed)}"]
-        if code := _quoted(review, placed):
+        if code := quoted_code(review, placed):
             lines.append(fenced(code, "diff"))
         parts.append("\n".join([*lines, placed.remark.text]))
     return "\n\n".join(parts)
@@ -296,7 +320,8 @@ def location(review: Review, placed: PlacedRemark) -> str:
     return f"{path}:{lines} (changed since the remark)" if placed.has_changed else f"{path}:{lines}"
 
 
-def _quoted(review: Review, placed: PlacedRemark) -> str:
+def quoted_code(review: Review, placed: PlacedRemark, most_lines: int = _MOST_QUOTED_LINES) -> str:
+    """Return the line or the hunk that a remark is about, with its signs."""
     position = placed.position
     if position is None or position.hunk < 0:
         lines = [placed.remark.anchor.text] if placed.remark.anchor else []
@@ -306,7 +331,7 @@ def _quoted(review: Review, placed: PlacedRemark) -> str:
         lines = [row.sign + row.text for row in rows if row.sign != "@"]
     # Masked before it is cut, as half a secret would not be known for one.
     lines = mask("\n".join(lines)).split("\n")
-    shown = [line[:_LONGEST_QUOTED_LINE] for line in lines[:_MOST_QUOTED_LINES]]
+    shown = [line[:_LONGEST_QUOTED_LINE] for line in lines[:most_lines]]
     if len(lines) > len(shown):
         shown.append(f"… and {plural(len(lines) - len(shown), 'more line')}")
     return "\n".join(shown)

@@ -7,13 +7,14 @@ from collections.abc import Iterable, Sequence
 from msgspec import Struct
 
 from codex_browser.base.display import plural
+from codex_browser.base.errors import BrowserError
 from codex_browser.base.files import current_directory, full_path
 from codex_browser.catalogue.library import Library
 from codex_browser.changes.authors import MOST_TIMELINES, Author, Authors
 from codex_browser.changes.diffs import DiffRow, FileDiff, numbered_rows, parse_hunks
 from codex_browser.changes.git import Repository, open_repository
 from codex_browser.changes.working_tree import read_working_tree
-from codex_browser.model import Message, Spot, ToolCall, Transcript
+from codex_browser.model import Message, Session, Spot, ToolCall, Transcript
 from codex_browser.model.public_json import Json
 
 CUT_SHORT = f"Only the {MOST_TIMELINES} likeliest sessions were looked into."
@@ -47,6 +48,9 @@ class ReviewFile(Struct, frozen=True):
     @property
     def has_unknown(self) -> bool:
         return not self.by or any(hunk.has_unknown for hunk in self.hunks)
+
+    def is_surely_by(self, session_id: str) -> bool:
+        return any(author.exact and author.session.id == session_id for author in self.by)
 
     @property
     def instead_of_lines(self) -> str:
@@ -106,6 +110,16 @@ def review(library: Library, directory: str | None = None, base: str | None = No
             by = ranked([authors.of_file(diff.path)])
         files.append(ReviewFile(diff, hunks, by, tree.not_compared.get(diff.path)))
     return Review(repository, base, files, authors.is_cut_short)
+
+
+def review_for(
+    library: Library, session: Session, directory: str | None = None, base: str | None = None
+) -> Review:
+    """Review the checkout that a session works in. `directory` is where that is, if it moved."""
+    directory = directory or session.cwd
+    if not directory:
+        raise BrowserError("No directory is recorded for this session.")
+    return review(library, directory, base)
 
 
 def ranked(authors: Iterable[Author | None]) -> list[Author]:

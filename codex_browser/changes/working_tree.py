@@ -29,7 +29,7 @@ class WorkingTree(Struct, frozen=True):
 def read_working_tree(repository: Repository, base: str | None = None) -> WorkingTree:
     """Compare what is on disk, staged or not, with HEAD or with where it branched from `base`."""
     head = find_commit(repository, "HEAD")
-    start = head if base is None else _branch_point(repository, base, head)
+    start = head if base is None else branch_point(repository, base)
     with scratch(repository) as git:
         before = start.commit if start and start.commit else git.text("mktree")
         snapshot = _snapshot_into(git, repository, head.commit if head else None)
@@ -57,14 +57,14 @@ def usual_base(repository: Repository) -> str:
     return next(iter([*preferred, *found]), "")
 
 
-def _branch_point(repository: Repository, base: str, head: Arrival | None) -> Arrival:
+def branch_point(repository: Repository, base: str) -> Arrival:
     """Return the last commit that HEAD shares with `base`, so that its later work is left out."""
     tip = None if "\0" in base else find_commit(repository, base)
     if tip is None:
         raise BrowserError(f"There is no branch or commit “{base}” in {repository.root}.")
-    if head is None:
+    if repository.head() is None:
         return tip
-    shared = repository.git.text("merge-base", str(tip.commit), str(head.commit), ok=(0, 1))
+    shared = repository.git.text("merge-base", str(tip.commit), "HEAD", ok=(0, 1))
     point = find_commit(repository, shared) if shared else None
     if point is None:
         raise BrowserError(f"“{base}” has no commit in common with what is checked out.")

@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from codex_browser.base.display import one_line
+from codex_browser.base.editor import edit
 from codex_browser.base.errors import BrowserError
 from codex_browser.cli import arguments, terminal
 from codex_browser.cli.homes import open_browser, open_session, unindexed_browser, update
@@ -13,7 +14,7 @@ from codex_browser.cli.resume import add_launch_options, launch
 from codex_browser.handoffs import workflow
 from codex_browser.handoffs.handoff_file import dump, problems_of
 from codex_browser.handoffs.journal import as_text, outline
-from codex_browser.handoffs.vault import edit, read_handoff, read_note
+from codex_browser.handoffs.vault import read_handoff, read_note
 from codex_browser.model import Session
 from codex_browser.service.browser import Browser
 from codex_browser.service.scope import EVERY_AGENT

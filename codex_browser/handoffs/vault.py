@@ -17,7 +17,8 @@ from tempfile import mkstemp
 
 from msgspec import Struct
 
-from codex_browser.base import stored_file, system
+from codex_browser.base import stored_file
+from codex_browser.base.editor import edit
 from codex_browser.base.errors import BrowserError
 from codex_browser.base.files import create_numbered, full_path, read_text, slug
 from codex_browser.base.ids import UUID
@@ -184,12 +185,6 @@ def opening(path: Path, verify: bool) -> str:
     """Return a prompt of the brief, the handoff and the decisions that it links to."""
     task = mask(str(read_handoff(path).get("task", "")))
     return opening_prompt(task, masked_handoff(path), linked_notes(path), verify)
-
-
-def edit(path: Path) -> None:
-    editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or system.DEFAULT_EDITOR
-    if status := system.run_editor(editor, str(path)):
-        raise BrowserError(f"The editor ({editor}) ended with status {status}. The file is {path}")
 
 
 def edited(text: str, suffix: str) -> str:

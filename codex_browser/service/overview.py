@@ -7,6 +7,7 @@ from typing import Literal
 from msgspec import Struct, field
 
 from codex_browser.changes.diffs import FileDiff
+from codex_browser.changes.review import ReviewFile
 from codex_browser.changes.steps import certainty_of
 from codex_browser.changes.timeline import Timeline
 from codex_browser.model import Transcript, Turn
@@ -32,6 +33,7 @@ class Refinement(Struct, frozen=True):
     edits: Mapping[int, Edits] = field(default_factory=dict)  # by turn
     net: Sequence[FileDiff] | None = None
     certainty: str = "recorded patches"
+    uncommitted: Sequence[ReviewFile] | None = None  # what of the working tree is its work
 
 
 class LooseEnd(Struct, frozen=True):
@@ -106,7 +108,9 @@ class Overview:
                     return
 
     def _uncommitted(self) -> Iterator[LooseEnd]:
-        """Only where the session commits at all: otherwise that is the person's job."""
+        """Go by the session alone where its working tree is not at hand, if it commits at all."""
+        if self.refinement.uncommitted is not None:
+            return
         committing = [turn for turn in self.transcript.turns if self.edits(turn).commits]
         last_edit = self.editing_turns[-1].number if self.editing_turns else 0
         if committing and last_edit > committing[-1].number:

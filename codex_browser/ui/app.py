@@ -32,10 +32,12 @@ def _main_handlers(screen: MainScreen) -> Handlers:
     from codex_browser.ui.controllers.list_controller import ListController
     from codex_browser.ui.controllers.manage_controller import ManageController
     from codex_browser.ui.controllers.reader_controller import ReaderController
+    from codex_browser.ui.controllers.review_controller import ReviewController
 
     controllers = [
         ListController(screen),
         ReaderController(screen),
+        ReviewController(screen),
         LaunchController(screen),
         HandoffController(screen),
         ManageController(screen),

@@ -23,7 +23,7 @@ class Action(Struct, frozen=True):
 
 ACTIONS: dict[str, Action] = {}
 # Any other group belongs to one page, where it works together with "Anywhere".
-MAIN_GROUPS = ("Anywhere", "List", "Reading", "Carrying on", "Tidying")
+MAIN_GROUPS = ("Anywhere", "List", "Reading", "Reviewing", "Carrying on", "Tidying")
 
 
 def _define(group: str, name: str, keys: str, summary: str) -> Action:
@@ -79,11 +79,18 @@ OPEN_ALL = _reading("open_all", "o", "Open or close all tool calls")
 REASONING = _reading("reasoning", "z", "Show reasoning")
 INJECTED = _reading("injected", "i", "Show injected and unknown records")
 FAILURES = _reading("failures", "x", "Tools: failures only")
-DIFF_VIEW = _reading("diff_view", "v", "Changes: turn, file or net change")
+DIFF_VIEW = _reading("diff_view", "v", "Changes: turn, file, net, uncommitted")
 SIDE_BY_SIDE = _reading("side_by_side", "|", "Changes: unified or side by side")
 COPY_CODE = _reading("copy_code", "C", "Copy just the command or code block")
 CAUSE = _reading("cause", "J", "Go to this in the conversation")
 REPOSITORY = _reading("repository", "L", "Changes: locate a moved repository")
+
+_reviewing = partial(_define, "Reviewing")
+REVIEW = _reviewing("review", "W", "Review the uncommitted work")
+REMARK = _reviewing("remark", "M", "Remark on this line or hunk")
+SEND_REMARKS = _reviewing("send_remarks", ">", "Send the remarks to who wrote it")
+EDIT = _reviewing("edit", "E", "Open this line in your editor")
+BASE = _reviewing("base", "O", "Compare with a base branch")
 
 _carrying_on = partial(_define, "Carrying on")
 RESUME = _carrying_on("resume", "r", "Resume, or go to its tmux pane")

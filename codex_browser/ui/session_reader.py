@@ -13,6 +13,8 @@ from textual.content import Content
 from codex_browser.base import display
 from codex_browser.base.display import one_line, plural
 from codex_browser.base.errors import BrowserError
+from codex_browser.changes.authors import Author
+from codex_browser.changes.review import reasoning_spot
 from codex_browser.model import Agent, Session, Spot, Transcript
 from codex_browser.model.wording import price
 from codex_browser.search.matching import Matcher
@@ -29,13 +31,22 @@ from codex_browser.ui.panes.context_pane import Context
 from codex_browser.ui.panes.conversation_pane import Conversation, Tools
 from codex_browser.ui.panes.journal_pane import JournalPane
 from codex_browser.ui.panes.overview_pane import OverviewPane
+from codex_browser.ui.panes.review_pane import ReviewPane
 from codex_browser.ui.widgets import Bar, BarItem
 from codex_browser.ui.worker import Cancelled, Worker
 
 P = TypeVar("P", bound=Pane)
 
 # In the order of their tabs. The first is what the list previews.
-PANES: tuple[type[Pane], ...] = (OverviewPane, Conversation, Tools, Changes, Context, JournalPane)
+PANES: tuple[type[Pane], ...] = (
+    OverviewPane,
+    Conversation,
+    Tools,
+    Changes,
+    ReviewPane,
+    Context,
+    JournalPane,
+)
 # The order in which tabs go by their short titles, until they all fit.
 _SHORTENED_FIRST = (Conversation, JournalPane, Context, Changes, OverviewPane)
 _TAB_PADDING = 3
@@ -74,6 +85,7 @@ class Reader(Vertical):
         self._search: Search | None = None
         self._asked: Subject | None = None
         self._shown: Subject | None = None
+        self._awaited: Author | None = None  # whose reasoning to show, once its session is loaded
         self._notice: tuple[str, ...] = ("",)  # what any pane says while it has no transcript
         self._loading = Worker(self, self._take, self._fail)
         self._seeking = Worker(self, self._go_to_hit, self._warn)
@@ -151,6 +163,10 @@ class Reader(Vertical):
             self._land(transcript, landing)
         else:
             self._open_at(transcript, loaded.hit)
+        if self._awaited and not is_same_subject:
+            if self._awaited.session.id == transcript.session.id:
+                self._go_to_author(self._awaited)
+            self._awaited = None
         self._show_header()
 
     def _land(self, transcript: Transcript, landing: Landing) -> None:
@@ -206,8 +222,9 @@ class Reader(Vertical):
         count = len(self.transcript.turns) if self.transcript else 0
         position = plain(f"turn {self.turn}/{count}" if count and self.turn else "", "muted")
         room = self.size.width - _TAB_PADDING - position.cell_len
+        panes = [pane for pane in self.panes if pane.TAB is None]
         for shortened in range(len(_SHORTENED_FIRST) + 1):
-            tabs = [self._tab(p, type(p) not in _SHORTENED_FIRST[:shortened]) for p in self.panes]
+            tabs = [self._tab(p, type(p) not in _SHORTENED_FIRST[:shortened]) for p in panes]
             if sum(text.cell_len for text, _ in tabs) < room:
                 break
         self._tabs.set(tabs, position)
@@ -215,7 +232,8 @@ class Reader(Vertical):
     def _tab(self, pane: Pane, has_room: bool) -> BarItem:
         title = pane.ACTION.summary if has_room else pane.SHORT_TITLE
         key = self._state.keymap.label(pane.ACTION).partition(" ")[0]
-        return _tab_text(key, title, is_open=pane is self.pane), pane.ACTION
+        is_open = pane is self.pane or pane.ACTION is self.pane.TAB
+        return _tab_text(key, title, is_open), pane.ACTION
 
     def on_resize(self) -> None:
         self._show_header()
@@ -284,12 +302,29 @@ class Reader(Vertical):
         """Act on the item under the cursor. Returns a session to go to instead, if it names one."""
         outcome = self.pane.activate()
         if outcome is True:
-            self.go_to_cause()
+            return self.go_to_cause()
+        if isinstance(outcome, type):
+            self.switch(outcome)
         return outcome if isinstance(outcome, str) else None
 
-    def go_to_cause(self) -> None:
-        spot = self.pane.spot
-        conversation = self.switch(Conversation)
+    def go_to_cause(self) -> str | None:
+        """Show the cursor's item in the conversation. Return its session, if that is another."""
+        if isinstance(self.pane, ReviewPane):
+            return self._go_to_author(self.pane.author)
+        self._reveal(self.pane.spot)
+        return None
+
+    def _go_to_author(self, author: Author | None) -> str | None:
+        if author is None:
+            raise BrowserError("No session is known to have written this.")
+        if self.transcript and self.transcript.session.id == author.session.id:
+            self._reveal(reasoning_spot(self.transcript, author))
+            return None
+        self._awaited = author
+        return author.session.id
+
+    def _reveal(self, spot: Spot | None) -> None:
+        conversation = self._switch_with_focus(Conversation)
         if spot and self.transcript:
             conversation.reveal(spot)
             self._follow_pane()

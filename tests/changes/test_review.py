@@ -61,7 +61,8 @@ def test_each_hunk_is_surely_probably_or_not_known(shop):
     }
     text = run_here("review").stdout
     assert text.startswith("Uncommitted · 3 files\n\nM README.md  +1 −1\n")
-    assert f"── probably {two.id[-8:]} “Drop one.”, turn 3, by shell\n@@ -1 +1 @@\n-# Shop\n" in text
+    credit = f"── probably {two.id[-8:]} “Drop one.”, turn 3, by shell"
+    assert f"{credit}\n@@ -1 +1 @@\n-# Shop\n" in text
     assert "── not known\n" in text
 
 

@@ -14,6 +14,7 @@ from codex_browser.ui.controllers.base_controller import NO_SESSION, Controller,
 from codex_browser.ui.dialogs import ask
 from codex_browser.ui.panes.changes_pane import Changes
 from codex_browser.ui.panes.conversation_pane import Conversation, Option, Tools
+from codex_browser.ui.panes.review_pane import ReviewPane
 
 
 class ReaderController(Controller):
@@ -33,7 +34,7 @@ class ReaderController(Controller):
             keys.DIFF_VIEW: self._in_reader(self.next_diff_view),
             keys.SIDE_BY_SIDE: self._in_reader(self.toggle_side_by_side),
             keys.ZOOM: self._in_reader(self.screen.toggle_zoom, takes_focus=True),
-            keys.CAUSE: self._in_reader(reader.go_to_cause),
+            keys.CAUSE: self._in_reader(self.go_to_cause),
             keys.COPY_CODE: Handler(self.copy_code, self._why_nothing_to_read),
             keys.FIND: self.on_session(self.find),
             keys.GO_TO_TURN: self.on_session(self.go_to_turn),
@@ -67,7 +68,16 @@ class ReaderController(Controller):
         self.screen.reader.switch_to_calls().toggle("open_all")
 
     def next_diff_view(self) -> None:
-        self.screen.reader.choose(Changes).next_view()
+        """After the session's own views comes the working tree."""
+        reader = self.screen.reader
+        if isinstance(reader.pane, ReviewPane):
+            reader.choose(Changes)
+        elif not reader.choose(Changes).next_view():
+            reader.choose(ReviewPane)
+
+    def go_to_cause(self) -> None:
+        if session_id := self.screen.reader.go_to_cause():
+            self.screen.select(session_id)
 
     def toggle_side_by_side(self) -> None:
         self.screen.reader.choose(Changes).toggle_sides()
@@ -125,5 +135,6 @@ class ReaderController(Controller):
         answer = await ask(self.screen, "Where is the repository now?", (), ["Use it"], fields)
         if answer:
             self.state.repositories[target.session.id] = answer.values["Directory"]
-            self.screen.reader.switch(Changes).reload()
+            pane = self.screen.reader.pane
+            (pane if isinstance(pane, ReviewPane) else self.screen.reader.switch(Changes)).reload()
             self.screen.read()

@@ -1,9 +1,9 @@
 """A diff with line numbers, highlighted code and changed words, unified or side by side."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from difflib import SequenceMatcher
-from functools import partial
+from functools import cache, partial
 from itertools import accumulate, groupby, zip_longest
 from typing import NamedTuple
 
@@ -11,7 +11,7 @@ from rich.console import Console
 from rich.text import Text
 
 from codex_browser.base.display import one_line
-from codex_browser.changes.diffs import HEADER, FileDiff
+from codex_browser.changes.diffs import DiffRow, FileDiff, numbered_rows
 from codex_browser.changes.steps import Step
 from codex_browser.changes.timeline import Timeline
 from codex_browser.model.entries import lines_of
@@ -36,37 +36,18 @@ class Line(NamedTuple):
 Drawn = tuple[Line, Text]
 
 
-def _lines(hunks: str) -> Iterator[Line]:
-    old = new = 0  # which stands for a hunk without numbers
-    for line in lines_of(hunks):
-        sign = line[:1]
-        text = line[1:_LONGEST_LINE]
-        if len(line) > _LONGEST_LINE:
-            text += "…"
-        if sign not in ("+", "-", " "):
-            if sign == "@":
-                found = HEADER.match(line)
-                old, new = (int(found[1]), int(found[3])) if found else (0, 0)
-            yield Line("@", None, None, line[:_LONGEST_LINE])
-            continue
-        in_old = old and sign != "+"
-        in_new = new and sign != "-"
-        yield Line(sign, old if in_old else None, new if in_new else None, text.removesuffix("\r"))
-        if in_old:
-            old += 1
-        if in_new:
-            new += 1
+def _line(row: DiffRow, marked: bool = False) -> Line:
+    text = row.text if len(row.text) < _LONGEST_LINE else f"{row.text[: _LONGEST_LINE - 1]}…"
+    return Line(row.sign, row.old, row.new, text, marked)
 
 
 def diff_blocks(
     hunks: str, path: str, value: object, side_by_side: bool = False, marked: int | None = None
 ) -> list[Block]:
     """`marked` is the position of a line to point out."""
-    lines = [
-        line._replace(marked=True) if n == marked else line for n, line in enumerate(_lines(hunks))
-    ]
+    lines = [_line(row, number == marked) for number, row in enumerate(numbered_rows(hunks))]
     digits = len(str(max((max(line.old or 0, line.new or 0) for line in lines), default=0)))
-    draw = partial(_draw, re.split(r"[./\\]", path)[-1], digits, side_by_side)
+    draw = partial(_draw, _language(path), digits, side_by_side)
     # A block's text is what gets copied, so it has the signs, and long lines whole.
     texts = lines_of(hunks)
     blocks = []
@@ -74,6 +55,25 @@ def diff_blocks(
         chunk = slice(start, start + _CHUNK_LINES)
         blocks.append(Block(partial(draw, lines[chunk]), value, "\n".join(texts[chunk])))
     return blocks
+
+
+def line_blocks(rows: Sequence[DiffRow], path: str, digits: int) -> list[Block]:
+    """Make a block of each line, for a cursor to rest on. They are highlighted together."""
+    lines = [_line(row) for row in rows]
+    coloured = cache(partial(_coloured, _language(path), lines))
+
+    def draw(number: int, _: Console, width: int) -> list[Text]:
+        line = lines[number]
+        if line.sign == "@":
+            return [_note(line, digits)]
+        # The numbers keep no shade of their own, so that the cursor's shows there.
+        return _cell(coloured()[number], [line.old, line.new], digits, width, shades_numbers=False)
+
+    return [Block(partial(draw, number), None, row.text) for number, row in enumerate(rows)]
+
+
+def _language(path: str) -> str:
+    return re.split(r"[./\\]", path)[-1]
 
 
 def find_marked(
@@ -88,26 +88,44 @@ def find_marked(
 def _draw(
     language: str, digits: int, side_by_side: bool, lines: Sequence[Line], _: Console, width: int
 ) -> list[Text]:
-    code = highlighted("\n".join("" if line.sign == "@" else line.text for line in lines), language)
     rows: list[Text] = []
-    kinds = groupby(zip(lines, code, strict=True), lambda each: each[0].sign.replace("-", "+"))
-    for kind, group in kinds:
-        run = list(group)
+    for kind, run in _runs(_coloured(language, lines)):
         if kind == "@":
-            rows += [
-                plain(f"{'':{digits}} {line.text}".replace("\n", " "), "muted") for line, _ in run
-            ]
-            continue
-        old, new = ([each for each in run if each[0].sign != sign] for sign in "+-")
-        for before, after in zip(old, new, strict=False) if kind == "+" else ():
-            _mark_words(before[1], after[1])
-        if side_by_side:
-            for before, after in zip_longest(old, new):
+            rows += [_note(line, digits) for line, _ in run]
+        elif side_by_side:
+            for before, after in zip_longest(*_sides(run)):
                 rows += _pair(before, after, digits, width)
         else:
             for line, text in run:
                 rows += _cell((line, text), [line.old, line.new], digits, width)
     return rows
+
+
+def _coloured(language: str, lines: Sequence[Line]) -> list[Drawn]:
+    """Highlight the code, and the words that differ between a removed and an added line."""
+    code = highlighted("\n".join("" if line.sign == "@" else line.text for line in lines), language)
+    drawn = list(zip(lines, code, strict=True))
+    for kind, run in _runs(drawn):
+        if kind == "+":
+            for before, after in zip(*_sides(run), strict=False):
+                _mark_words(before[1], after[1])
+    return drawn
+
+
+def _runs(drawn: Sequence[Drawn]) -> list[tuple[str, list[Drawn]]]:
+    """Group neighbouring lines by their sign. Removed lines count as added ones."""
+    kinds = groupby(drawn, lambda each: each[0].sign.replace("-", "+"))
+    return [(kind, list(run)) for kind, run in kinds]
+
+
+def _sides(run: Sequence[Drawn]) -> tuple[list[Drawn], list[Drawn]]:
+    old = [each for each in run if each[0].sign != "+"]
+    new = [each for each in run if each[0].sign != "-"]
+    return old, new
+
+
+def _note(line: Line, digits: int) -> Text:
+    return plain(f"{'':{digits}} {line.text}".replace("\n", " "), "muted")
 
 
 def _mark_words(before: Text, after: Text) -> None:
@@ -125,7 +143,11 @@ def _mark_words(before: Text, after: Text) -> None:
 
 
 def _cell(
-    drawn: Drawn | None, numbers: Sequence[int | None], digits: int, width: int
+    drawn: Drawn | None,
+    numbers: Sequence[int | None],
+    digits: int,
+    width: int,
+    shades_numbers: bool = True,
 ) -> list[Text]:
     if drawn is None:
         return []
@@ -137,7 +159,7 @@ def _cell(
         style = "this_hit" if line.marked else "muted"
         rows.append(joined((lead[0], style), (lead[1], _SIGNS.get(line.sign, "")), part))
         rows[-1].truncate(width, pad=True)
-        rows[-1].stylize_before(_SHADES.get(line.sign, ""))
+        rows[-1].stylize_before(_SHADES.get(line.sign, ""), 0 if shades_numbers else len(gutter))
     return rows
 
 

@@ -15,6 +15,7 @@ from codex_browser.ui.line_view import View
 class Pane(Vertical):
     ACTION: ClassVar[Action]  # it opens the pane, and its summary is the pane's title
     SHORT_TITLE: ClassVar[str]
+    TAB: ClassVar[Action | None] = None  # the pane whose tab it is under, if it has none itself
     HINTS: ClassVar[Sequence[Hint]] = ()
 
     def __init__(self, state: AppState) -> None:
@@ -51,8 +52,8 @@ class Pane(Vertical):
     def go_to_turn(self, turn: int) -> None:
         raise NotImplementedError
 
-    def activate(self) -> bool | str:
-        """Enter was pressed. True goes to the conversation, and an id to that session."""
+    def activate(self) -> "bool | str | type[Pane]":
+        """Enter was pressed. True goes to the conversation, an id or a pane to that."""
         return True
 
     def clear(self, *message: str) -> None:

@@ -61,8 +61,9 @@ class Changes(Pane):
     HINTS = (
         (keys.OPEN, "diff"),
         (keys.DIFF_VIEW, "view"),
-        (keys.SIDE_BY_SIDE, "split"),
+        (keys.REVIEW, "review"),
         (keys.CAUSE, "why"),
+        (keys.SIDE_BY_SIDE, "split"),
         (keys.REWIND, "rewind"),
     )
 
@@ -186,9 +187,11 @@ class Changes(Pane):
         self.screen.set_focus(self._diff)
         return False
 
-    def next_view(self) -> None:
+    def next_view(self) -> bool:
+        """Show the next view. Return False where that is the first again."""
         self._mode = cycled(VIEWS, self._mode)
         self._show_diff()
+        return self._mode != VIEWS[0]
 
     def toggle_sides(self) -> None:
         chosen = self.state.preferences

@@ -5,9 +5,11 @@ from collections.abc import Iterator
 from functools import partial
 from typing import NamedTuple, TypeVar
 
+from msgspec.structs import replace
 from rich.text import Text
 
 from codex_browser.base.display import one_line, plural
+from codex_browser.changes.review import review_for
 from codex_browser.changes.steps import total_counts
 from codex_browser.model import Transcript, Turn
 from codex_browser.service import changes
@@ -17,6 +19,7 @@ from codex_browser.ui.app_state import AppState
 from codex_browser.ui.draw.blocks import Block, blank, counts, joined, plain, row, rule
 from codex_browser.ui.draw.diff_blocks import file_counts, file_label
 from codex_browser.ui.panes.base_pane import Pane
+from codex_browser.ui.panes.review_pane import ReviewPane
 from codex_browser.ui.viewport import Place
 from codex_browser.ui.worker import Cancelled, Worker
 
@@ -64,6 +67,10 @@ class OverviewPane(Pane):
         self._refinement = Refinement()
         self._refined_for = None
 
+    def activate(self) -> bool | type[Pane]:
+        link = self.view.value
+        return ReviewPane if isinstance(link, Link) and link.label == _UNCOMMITTED else True
+
     def on_view_moved(self) -> None:
         self._placed_at = None
 
@@ -73,7 +80,8 @@ class OverviewPane(Pane):
     def _draw(self) -> None:
         if not (transcript := self.transcript):
             return
-        blocks = partial(overview_blocks, Overview(transcript, self._refinement))
+        review_key = self.state.keymap.hint(keys.REVIEW)
+        blocks = partial(overview_blocks, Overview(transcript, self._refinement), review_key)
         if not transcript.turns:
             self.view.say("No turns yet", *filter(None, [transcript.session.problem]))
         elif self._placed_at is None:
@@ -107,9 +115,15 @@ class OverviewPane(Pane):
 
         def load(cancelled: Cancelled) -> Iterator[Refinement]:
             time.sleep(_REST_SECONDS)
-            if not cancelled():
-                with changes.timeline(self.state.browser, transcript, directory) as timeline:
-                    yield refinement_from(timeline)
+            if cancelled():
+                return
+            browser = self.state.browser
+            with changes.timeline(browser, transcript, directory) as timeline:
+                refinement = refinement_from(timeline)
+            yield refinement
+            session = transcript.session
+            files = review_for(browser.library, session, directory).files_by(session.id)
+            yield replace(refinement, uncommitted=files)
 
         self._refined_for = progress
         self._worker.submit(load)
@@ -123,6 +137,7 @@ T = TypeVar("T")
 
 _MOST_FILES = 4
 _MOST_LOOSE_ENDS = 6
+_UNCOMMITTED = "Uncommitted"
 _INDENT = "    "
 _CHECKS = {"passed": ("✓", "good"), "failed": ("✗ check", "bad")}
 _MARKS = {"failure": ("✗ ", "bad"), "doubt": ("? ", "warning"), "task": ("○ ", "muted")}
@@ -135,11 +150,11 @@ class Link(NamedTuple):
     label: str = ""  # tells apart the lines of the summary
 
 
-def overview_blocks(overview: Overview, group: int) -> list[Block]:
+def overview_blocks(overview: Overview, review_key: str, group: int) -> list[Block]:
     """There is a group for each turn, and one more for the summary."""
     turns = overview.transcript.turns
     if group == len(turns):
-        return [*_net_change(overview), *_still_open(overview)]
+        return [*_net_change(overview), *_uncommitted(overview, review_key), *_still_open(overview)]
     turn = turns[group]
     blocks = list(_turn(overview, turn))
     if turn.compactions:
@@ -214,6 +229,20 @@ def _net_change(overview: Overview) -> Iterator[Block]:
     if (session.added, session.removed) not in ((0, 0), (added, removed)):
         label = plain(f"{_INDENT}The list counts its own patches only", "muted")
         yield row(label, f"+{session.added:,} −{session.removed:,}")
+
+
+def _uncommitted(overview: Overview, review_key: str) -> Iterator[Block]:
+    """Count the files of the working tree that have its work, by shell commands too."""
+    if not (files := overview.refinement.uncommitted):
+        return
+    facts = f"  {plural(len(files), 'file')}"
+    guessed = sum(not file.is_surely_by(overview.transcript.session.id) for file in files)
+    if guessed:
+        facts += f", {guessed} probably"
+    heading = joined((f"{_INDENT}{_UNCOMMITTED}", "bold"), (facts, "muted"))
+    link = Link(len(overview.transcript.turns), _UNCOMMITTED)
+    yield blank()
+    yield row(heading, joined((review_key, "accent"), (" review", "muted")), link)
 
 
 def _still_open(overview: Overview) -> Iterator[Block]:

@@ -1,0 +1,82 @@
+"""Reviewing the working tree on the screen."""
+
+import pytest
+
+from tests.changes.test_why import BACKOFF, RETRY, Project
+from tests.support.screen import open_screen
+
+
+@pytest.fixture
+def shop(tmp_path, home_dir, monkeypatch):
+    """Two sessions' work, a shell edit and a file of the person's own."""
+    shop = Project(tmp_path / "shop", home_dir, monkeypatch)
+    (shop.path / "backoff.py").write_text(BACKOFF)
+    patches = {"backoff.py": BACKOFF}
+    shop.session().turn("Back off.", patches=patches, reasoning="Doubling is gentle.").turn("Ok.")
+    session = shop.write(shop.session(), "Retry failed calls.", "retry.py", RETRY)
+    session.turn("Yes.", commands=[("sed -i s/Shop/Store/ README.md",)])
+    (shop.path / "README.md").write_text("# Store\n")
+    (shop.path / "notes.txt").write_text("Ask about [bold]the limit[/bold].\n")
+    return shop
+
+
+async def leave_remark(screen, text):
+    await screen.press("M")
+    await screen.sees("Remark on")
+    await screen.type(text)
+    await screen.press("enter")
+    await screen.sees(f"✎ {text}")
+
+
+async def test_the_overview_leads_to_the_review_and_that_to_another_sessions_reasoning(shop):
+    async with open_screen() as screen:
+        await screen.sees("Uncommitted  2 files, 1 probably")
+        await screen.press("W")
+        await screen.sees(
+            "Uncommitted · 4 files", "probably turn 2, by shell", "“Back off.”, turn 1",
+            "not known", "this session, turn 1", "Ask about [bold]the limit[/bold].",
+            "Probably turn 2, by shell: sed -i",
+        )  # fmt: skip
+        await screen.press("j", "j", "j", "j", "enter")
+        await screen.sees("Doubling is gentle.")
+        assert (screen.selected, screen.turn) == ("Back off.", 1)
+        await screen.press("W")
+        await screen.sees("This session, turn 1: Back off.")
+
+
+async def test_remarks_outlive_the_screen_and_follow_their_line(shop):
+    async with open_screen(size=(80, 24)) as screen:
+        await screen.loaded()
+        await screen.press("W")
+        await screen.sees("Uncommitted · 4 files")
+        await screen.press("G")
+        await leave_remark(screen, "Raise.")
+        await screen.press("k", "k", "k", "k")
+        await leave_remark(screen, "Test it.")
+    (shop.path / "retry.py").write_text(f"import time\n{RETRY}")
+    async with open_screen(size=(80, 24)) as screen:
+        await screen.loaded()
+        await screen.press("W")
+        await screen.sees("2 remarks")
+        await screen.press("G", "M")
+        await screen.sees("Remark on retry.py:5")
+        await screen.press("ctrl+u", "enter")
+        await screen.sees("1 remark", "✎ Test it.")
+        # Codex is not installed, so the message is copied and the remark is kept.
+        await screen.press(">")
+        await screen.until(lambda: screen.app.clipboard)
+        assert "1. retry.py:1-5\n```diff\n+import time\n" in screen.app.clipboard
+        assert len(screen.main.reader.pane.document.remarks) == 1
+
+
+async def test_a_base_branch_adds_what_is_committed(shop):
+    shop.git("switch", "-c", "retry")
+    shop.commit("All of it")
+    async with open_screen() as screen:
+        await screen.loaded()
+        await screen.press("W")
+        await screen.sees("Nothing is uncommitted")
+        await screen.press("O")
+        await screen.sees("Compare with a base branch")
+        await screen.press("enter")
+        await screen.sees("Since main · 4 files", "this session, turn 1")
