@@ -59,7 +59,7 @@ def _is_directory_gone() -> bool:
 
 
 def report(error: BaseException) -> str:
-    """The message for a failure. One that no code foresaw is also logged."""
+    """Return the message for a failure, and log it if no code foresaw it."""
     if not isinstance(error, BrowserError):
         record(error)
     return describe(error)

@@ -25,13 +25,13 @@ DEFAULT_EDITOR = "notepad" if WINDOWS else "vi"
 if sys.platform == "win32":
 
     def lock(descriptor: int, wait: bool = False, shared: bool = False) -> bool:
-        """Whether it was taken. It is never shared here."""
+        """Lock a file, and return whether that worked. On Windows no lock is shared."""
         import filelock  # takes a tenth of a second to load
 
         return filelock.lock_descriptor(descriptor, blocking=wait)
 
     def unlock(descriptor: int) -> None:
-        """Closing the file would do it too, but only some time later."""
+        """Unlock a file at once. Closing it would do that only some time later."""
         import filelock
 
         filelock.unlock_descriptor(descriptor)
@@ -40,7 +40,7 @@ else:
     import fcntl
 
     def lock(descriptor: int, wait: bool = False, shared: bool = False) -> bool:
-        """Whether it was taken."""
+        """Lock a file, and return whether that worked."""
         kind = fcntl.LOCK_SH if shared else fcntl.LOCK_EX
         try:
             fcntl.flock(descriptor, kind if wait else kind | fcntl.LOCK_NB)
@@ -53,7 +53,7 @@ else:
 
 
 def replace(draft: str, path: str) -> None:
-    """Windows refuses for as long as anyone reads the file, which is never long."""
+    """Move a draft over a file. Windows refuses while anyone reads it, so that is retried."""
     for _ in range(100 if WINDOWS else 0):
         with suppress(PermissionError):
             return os.replace(draft, path)
@@ -62,7 +62,7 @@ def replace(draft: str, path: str) -> None:
 
 
 def remove_mapped(folder: str | os.PathLike[str], aside: str) -> None:
-    """A folder of files that a process may have mapped.
+    """Remove a folder of files that a process may have mapped.
 
     On Windows such a file keeps its name until that ends, so it gets one in the folder `aside`.
     """
@@ -96,7 +96,7 @@ if sys.platform == "win32":
         psutil.Process().nice(psutil.BELOW_NORMAL_PRIORITY_CLASS)
 
     def kill_group(pid: int) -> None:
-        """Windows has no such group: this finds what a process started only while that runs."""
+        """Kill a process and its descendants, which Windows can find only while it runs."""
         import psutil
 
         with suppress(psutil.Error):
@@ -110,7 +110,7 @@ if sys.platform == "win32":
 
     @contextmanager
     def time_limit(seconds: int) -> Iterator[None]:
-        """Nothing interrupts a call that blocks here, so the process ends, without failing."""
+        """End the process quietly if the block takes too long. Nothing can interrupt it here."""
         timer = threading.Timer(seconds, os._exit, [0])
         timer.start()
         try:
@@ -128,18 +128,20 @@ else:
         os.nice(10)
 
     def kill_group(pid: int) -> None:
-        """A process that was started in a new session, and all that it started."""
+        """Kill a process that was started in a new session, and all that it started."""
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(pid, signal.SIGKILL)
 
     def session_leader(pid: int) -> int | None:
-        """For a program at a terminal, the first process that the terminal started."""
+        """Return the first process of the terminal that a program runs in."""
         with suppress(OSError, OverflowError):
             return os.getsid(pid)
         return None
 
     @contextmanager
     def time_limit(seconds: int) -> Iterator[None]:
+        """Raise RuntimeError in the block if it takes too long."""
+
         def give_up(*_: object) -> None:
             raise RuntimeError(f"it took over {seconds} seconds")
 
@@ -154,18 +156,18 @@ else:
 
 
 def die_in(seconds: int) -> None:
-    """For after one of the STOP_SIGNALS."""
+    """End this process after a delay, should stopping on one of the STOP_SIGNALS hang."""
     if sys.platform != "win32":
         signal.alarm(seconds)
 
 
 def collect_garbage_less_often() -> None:
-    """Python looks after every 700 new objects. Ours are many, and hardly ever form cycles."""
+    """Collect garbage far less often than Python would. Our objects hardly ever form cycles."""
     gc.set_threshold(20_000)
 
 
 def prepare_process() -> None:
-    """Windows would write pipes in its code page, and run a project's own git.exe."""
+    """On Windows, write UTF-8 to pipes, and never run a project's own git.exe."""
     if WINDOWS:
         os.environ["NODEFAULTCURRENTDIRECTORYINEXEPATH"] = "1"
         for stream in (sys.stdout, sys.stderr):
@@ -200,7 +202,11 @@ def which(program: str) -> str | None:
 
 
 def argv(program: str, arguments: Sequence[str]) -> list[str]:
-    """cmd would take a batch file's arguments for commands, so npm's are gone around."""
+    """Return the words that run a program with these arguments.
+
+    On Windows, cmd would take a batch file's arguments for commands. So the program behind one of
+    npm's batch files is run directly, and any other is refused unsafe arguments.
+    """
     if not (WINDOWS and program.lower().endswith((".cmd", ".bat"))):
         return [program, *arguments]
     with open(program, encoding="utf-8", errors="replace") as file:
@@ -249,6 +255,7 @@ def run_editor(editor: str, path: str) -> int:
 
 
 def command_to_paste(directory: str, variables: Mapping[str, str], words: Sequence[str]) -> str:
+    """Return a command line for the person's shell, which on Windows is PowerShell."""
     if not WINDOWS:
         given = [f"{name}={shlex.quote(value)}" for name, value in variables.items()]
         return f"cd {shlex.quote(directory)} && {' '.join([*given, shlex.join(words)])}"

@@ -212,7 +212,7 @@ def reading_units(source: Source, texts: TextIndex, job: Job) -> Iterator[list[R
 def _read(
     source: Source, kept: KeptCopies, writer: TextWriter, stored: Stored, unit: Unit
 ) -> Reading:
-    def found(passage: Passage, entries: Sequence[Entry]) -> None:
+    def store_passage(passage: Passage, entries: Sequence[Entry]) -> None:
         passages[passage.number] = encode_compressed(passage)
         writer.put(stored.id, passage, entries)
 
@@ -221,7 +221,7 @@ def _read(
     passages: dict[int, bytes] = {}
     earlier = known if known.complete and not known.problem else None
     try:
-        outline = source.scan(kept.fullest(unit, stored.session), earlier, found)
+        outline = source.scan(kept.fullest(unit, stored.session), earlier, store_passage)
     except (BusyError, UnusableIndexError):
         raise
     except Exception as error:  # one unit must not keep all the others out of the list
@@ -229,8 +229,9 @@ def _read(
         passages.clear()
     count = len(outline.passages)
     writer.remove(stored.id, count)
-    standing = {number: passage for number, passage in passages.items() if number < count}
-    return Reading(stored, replace(outline, unit=unit, passages=(), complete=True), count, standing)
+    remaining = {number: passage for number, passage in passages.items() if number < count}
+    outline = replace(outline, unit=unit, passages=(), complete=True)
+    return Reading(stored, outline, count, remaining)
 
 
 def _problem(unit: Unit, error: Exception) -> str:

@@ -35,7 +35,7 @@ class Rate(NamedTuple):
 
 
 def cost_of(usage: Usage, moment: float, rates: Sequence[Rate]) -> Cost:
-    """An estimate. `rates` are those of its model, in order."""
+    """Estimate what some usage cost at a moment, from its model's rates in order."""
     for rate in reversed(rates):
         if rate.since <= max(0, moment) and rate.tier <= usage.tier:
             millionths = (
@@ -62,11 +62,19 @@ def rate_of(price: Price) -> Rate:
     """Return the rate for a price from the settings."""
     cached = price.input if price.cached is None else price.cached
     written = price.input if price.cache_written is None else price.cache_written
-    return Rate(0, 0, price.input, cached, written, written, price.output)
+    return Rate(
+        since=0,
+        tier=0,
+        input=price.input,
+        cached=cached,
+        cache_written=written,
+        cache_written_1h=written,
+        output=price.output,
+    )
 
 
 def prices_version() -> str:
-    """Differs when the installed prices do. It does not load them."""
+    """Return a fingerprint of the installed prices, without loading them."""
     package = find_spec("genai_prices")
     assert package and package.origin
     data = os.stat(os.path.join(os.path.dirname(package.origin), "data.py"))
@@ -84,7 +92,7 @@ def list_rates(model: str, fast: bool = False) -> list[Rate]:
     if known is None:
         return []
     conditions = [p.constraint for p in known.prices] if isinstance(known.prices, list) else []
-    changes = {each.start_date for each in conditions if isinstance(each, StartDateConstraint)}
+    changes = {rule.start_date for rule in conditions if isinstance(rule, StartDateConstraint)}
     rates: list[Rate] = []
     for day in sorted({date(1970, 1, 1), *changes}):
         prices = known.get_prices(datetime.combine(day, time(12), UTC))
@@ -143,7 +151,7 @@ def _spellings(model: str) -> list[tuple[str, str | None]]:
 
 
 def _fast_mode_of(model: "ModelInfo") -> "ModelInfo | None":
-    """Only gateways list fast mode, as a model of its own: NAME-fast."""
+    """Return the entry for a model's fast mode. Only gateways list one, as NAME-fast."""
     from genai_prices.data_snapshot import get_snapshot
 
     wanted = f"{model.id}-fast".replace(".", "-")
@@ -162,7 +170,13 @@ def _rate(prices: "ModelPrice", since: float, tier: int) -> Rate:
         return otherwise if listed is None else float(calc_unit_price(listed, 1, tier + 1, 1))
 
     fresh = price("input")
-    cached, written = price("cache_read", fresh), price("cache_write", fresh)
+    written = price("cache_write", fresh)
     return Rate(
-        since, tier, fresh, cached, written, price("cache_write_1h", written), price("output")
+        since=since,
+        tier=tier,
+        input=fresh,
+        cached=price("cache_read", fresh),
+        cache_written=written,
+        cache_written_1h=price("cache_write_1h", written),
+        output=price("output"),
     )

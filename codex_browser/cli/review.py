@@ -22,12 +22,14 @@ def add_commands(commands: arguments.Commands) -> None:
 
 def run(args: Namespace) -> None:
     browser = open_browser(args)
-    found = with_sound_index(browser, lambda: review(browser.library, args.repo, args.base or None))
-    lines = [found.title if found.files else f"{found.nothing}."]
-    for file in found.files:
+    reviewed = with_sound_index(
+        browser, lambda: review(browser.library, args.repo, args.base or None)
+    )
+    lines = [reviewed.title if reviewed.files else f"{reviewed.nothing}."]
+    for file in reviewed.files:
         lines += _file_lines(file)
-    report(args, found.as_json(), lines)
-    if found.is_cut_short:
+    report(args, reviewed.as_json(), lines)
+    if reviewed.is_cut_short:
         note(CUT_SHORT)
 
 

@@ -30,22 +30,22 @@ def why(args: Namespace) -> int:
     if args.open and args.json:
         raise UsageError("--open shows the screen, so it cannot go with --json.")
     browser = open_browser(args)
-    found = explain(browser, args.target, args.repo)
-    if args.open and found.causes:
-        os.chdir(found.repository)  # where the screen looks first
-        return open_screen(browser.scope, found.query)
-    lines = (line for n, cause in enumerate(found.causes) for line in _lines(cause, not n))
-    report(args, list(causes_json(found)), lines)
-    if not found.causes:
-        for line in (found.verdict, *found.doubts):
+    explanation = explain(browser, args.target, args.repo)
+    if args.open and explanation.causes:
+        os.chdir(explanation.repository)  # where the screen looks first
+        return open_screen(browser.scope, explanation.query)
+    lines = (line for n, cause in enumerate(explanation.causes) for line in _lines(cause, not n))
+    report(args, list(causes_json(explanation)), lines)
+    if not explanation.causes:
+        for line in (explanation.verdict, *explanation.doubts):
             note(line)
-    if found.is_cut_short:
+    if explanation.is_cut_short:
         note(CUT_SHORT)
     return 0
 
 
 def _lines(cause: Cause, is_first: bool) -> Iterator[str]:
-    """Only the most direct cause is quoted whole."""
+    """Yield the lines of the answer. Only the most direct cause is quoted whole."""
     session = cause.session
     turn = cause.turn
     when = display.local_time(turn.started_at or session.created_at)

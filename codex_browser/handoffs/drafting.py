@@ -286,12 +286,12 @@ _ENDINGS = {
 
 def standing_checks(journal: Journal) -> list[Check]:
     """Latest first, less any that a wider run has since passed on newer code."""
-    standing: list[Check] = []
+    current: list[Check] = []
     for check in reversed(journal.checks):
-        passed = (later.command for later in standing if later.result == "passed")
+        passed = (later.command for later in current if later.result == "passed")
         if not (check.stale and any(check.command.startswith(f"{success} ") for success in passed)):
-            standing.append(check)
-    return standing
+            current.append(check)
+    return current
 
 
 def failing_check(journal: Journal) -> Check | None:

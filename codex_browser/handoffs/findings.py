@@ -300,7 +300,7 @@ def _is_listed_under(part: Sentence, heading: Sentence) -> bool:
 def _quotes(
     parts: list[Sentence], chosen: Sequence[Sentence], with_sequel: bool = False
 ) -> list[list[Sentence]]:
-    """Each chosen sentence with those on its line that it needs. Overlapping ones are joined.
+    """Return each chosen sentence with those on its line that it needs, joining any that overlap.
 
     A heading needs its list. The sequel to an attempt says what came of it.
     """

@@ -161,8 +161,8 @@ def opening_prompt(task: str, handoff: str, notes: Mapping[str, str], verify: bo
 
 def handoff_in(prompt: str) -> Record | None:
     """Return the handoff inside one of our opening prompts, if there is one."""
-    head, found, rest = prompt.partition(HANDOFF_START)
-    if found and _TAKING_OVER in head:
+    head, marker, rest = prompt.partition(HANDOFF_START)
+    if marker and _TAKING_OVER in head:
         with suppress(BrowserError):
             return parse(rest.rpartition(HANDOFF_END)[0][:MAX_FILE_BYTES], "The handoff")
     return None

@@ -88,11 +88,11 @@ def problems(record: Record, answer: Answer, required: Sequence[str]) -> list[st
     """Return what `handoff check` would find, and each required field that is empty."""
     if answer.problem:
         return [answer.problem]
-    found = problems_of(record)
-    found += [f"{name}: empty" for name in required if not record.get(name)]
+    faults = problems_of(record)
+    faults += [f"{name}: empty" for name in required if not record.get(name)]
     if len(dump(record).encode()) > MAX_FILE_BYTES:
-        found.append(f"The handoff is over the limit of {MAX_FILE_BYTES:,} bytes.")
-    return found
+        faults.append(f"The handoff is over the limit of {MAX_FILE_BYTES:,} bytes.")
+    return faults
 
 
 def latest(job: Job) -> Answer:

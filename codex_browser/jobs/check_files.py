@@ -194,7 +194,7 @@ class _Search:
 def _simple_commands(script: str) -> Iterator[list[str]]:
     for line in script.replace("\\\n", " ").splitlines():
         line = line.strip().lstrip("@-")  # make's prefixes
-        line = re.sub(r"\$\((\w+)\)", lambda found: found[1].lower(), line)  # as in $(PYTHON)
+        line = re.sub(r"\$\((\w+)\)", lambda match: match[1].lower(), line)  # as in $(PYTHON)
         lexer = shlex.shlex(line, posix=True, punctuation_chars=True)
         lexer.whitespace_split = True
         try:

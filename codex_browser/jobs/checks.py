@@ -63,9 +63,9 @@ class Checks:
         """Return why these checks should not run until the person has agreed."""
         if not self._job.checks:
             return []
-        found = []
+        reasons = []
         if isinstance(self._sandbox, NoSandbox):
-            found.append(
+            reasons.append(
                 f"There is no sandbox ({self._sandbox.reason}), so the checks would run the "
                 "worker's code with all your rights."
             )
@@ -74,8 +74,8 @@ class Checks:
             for command in self._job.checks:
                 text = "\n".join(check_files.scripts_of(command, read))
                 if self._job.repo in text or _SKIPS_STARTUP.search(text):
-                    found.append(f"`{command}` may test your checkout, and not the branch.")
-        return found
+                    reasons.append(f"`{command}` may test your checkout, and not the branch.")
+        return reasons
 
     def run(self, commit: str) -> list[CheckResult]:
         """Run each command on the commit. If `prepare` fails, no check runs."""

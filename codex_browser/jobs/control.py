@@ -75,13 +75,13 @@ def status(job_id: str) -> Job:
 
 def list_jobs(on_problem: Callable[[str], object] = lambda problem: None) -> list[Job]:
     """Return the jobs, latest first. Call `on_problem` for each that cannot be read."""
-    found = []
+    jobs = []
     for job_id in store.ids():
         try:
-            found.append(status(job_id))
+            jobs.append(status(job_id))
         except BrowserError as error:
             on_problem(str(error))
-    return sorted(found, key=lambda job: job.created_at, reverse=True)
+    return sorted(jobs, key=lambda job: job.created_at, reverse=True)
 
 
 def wait(job_id: str, on_poll: Callable[[Job], object] = lambda job: None) -> Job:
@@ -127,8 +127,8 @@ def left_out(job: Job) -> list[str]:
         return []
     with _suggesting_deletion(worktree):
         work_branch.ensure_worktree(job.repo, job.base, job.branch, worktree)
-        found = work_branch.left_out(job.repo, worktree, job.base, job.branch)
-    return [work.summary for work in found]
+        left_out = work_branch.left_out(job.repo, worktree, job.base, job.branch)
+    return [work.summary for work in left_out]
 
 
 def remove(job_id: str, discard: Sequence[str] = ()) -> Job:

@@ -108,8 +108,8 @@ def run(
 def kill_all(job_id: str) -> None:
     """Kill the job's processes until none is left, except this one and its parents."""
     deadline = time.monotonic() + _KILL_SECONDS
-    while time.monotonic() < deadline and (found := _processes_of(job_id)):
-        for process in found:
+    while time.monotonic() < deadline and (remaining := _processes_of(job_id)):
+        for process in remaining:
             with suppress(psutil.Error):
                 process.kill()
         time.sleep(0.01)
@@ -119,12 +119,12 @@ def _processes_of(job_id: str) -> set[psutil.Process]:
     this = psutil.Process()
     mark = str(store.folder(job_id))
     spared = {this, *this.parents()}
-    found = set()
+    processes = set()
     for process in psutil.process_iter():
         with suppress(psutil.Error, OSError):
             if process not in spared and process.environ().get(_MARK) == mark:
-                found |= {process, *process.children(recursive=True)}
-    return found
+                processes |= {process, *process.children(recursive=True)}
+    return processes
 
 
 def _marked(job_id: str, environment: Mapping[str, str]) -> dict[str, str]:

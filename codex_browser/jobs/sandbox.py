@@ -115,14 +115,14 @@ def _bubblewrap(program: str, policy: Policy) -> list[str]:
 
 def _hidden_paths(needed: Sequence[str]) -> list[str]:
     """Return what must be mounted again for these paths to be seen under /tmp and /run."""
-    found = set()
+    hidden = set()
     for path in map(Path, needed):
         if Path(_RUNTIME_FOLDER) in path.parents:
-            found.add(str(path))
+            hidden.add(str(path))
         for folder in map(Path, _SCRATCH_FOLDERS):
             if folder in path.parents:
-                found.add(str(folder / path.relative_to(folder).parts[0]))
-    return sorted(found)
+                hidden.add(str(folder / path.relative_to(folder).parts[0]))
+    return sorted(hidden)
 
 
 def _sandbox_exec(program: str, policy: Policy) -> list[str]:
@@ -136,7 +136,10 @@ def _sandbox_exec(program: str, policy: Policy) -> list[str]:
 
 
 def _codex_sandbox(program: str, policy: Policy) -> list[str]:
-    """An empty home keeps the user's Codex settings from widening the profile."""
+    """Return the words that run a command in Codex's sandbox.
+
+    An empty home keeps the user's Codex settings from widening the profile.
+    """
     rules = ['":root"="read"']
     for path in policy.writable:
         rules.append(f'{json.dumps(path, ensure_ascii=False)}="write"')

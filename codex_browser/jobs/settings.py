@@ -105,7 +105,7 @@ def _path(given: str, folder: str) -> str:
 
 
 def _paths(value: object, name: str, folder: str) -> tuple[str, ...]:
-    return tuple(_path(each, folder) for each in _texts(value, name))
+    return tuple(_path(text, folder) for text in _texts(value, name))
 
 
 def _text(value: object, name: str) -> str:
@@ -115,7 +115,7 @@ def _text(value: object, name: str) -> str:
 
 
 def _texts(value: object, name: str) -> tuple[str, ...]:
-    return tuple(_text(each, name) for each in (value if isinstance(value, list) else [value]))
+    return tuple(_text(item, name) for item in (value if isinstance(value, list) else [value]))
 
 
 class TelegramSettings(Struct, frozen=True):

@@ -69,18 +69,18 @@ class FileChange(NamedTuple):
 
 
 def lines_of(content: str) -> list[str]:
-    """Unlike `splitlines`, this ends a line only where git does."""
+    """Split text into lines. Unlike `splitlines`, this ends a line only where git does."""
     return content.removesuffix("\n").split("\n") if content else []
 
 
 def hunks_in(patch: str) -> str:
-    """One file's patch without the lines that name the file."""
-    _, found, rest = patch.partition("\n@@")
-    return f"@@{rest}" if found else ""
+    """Return one file's patch without the lines that name the file."""
+    _, marker, rest = patch.partition("\n@@")
+    return f"@@{rest}" if marker else ""
 
 
 def count_lines(hunks: str) -> tuple[int, int]:
-    """Lines added and removed."""
+    """Return how many lines the hunks add and remove."""
     return hunks.count("\n+") + hunks.startswith("+"), hunks.count("\n-") + hunks.startswith("-")
 
 

@@ -48,7 +48,9 @@ def price(cost: Cost) -> str:
 
 
 def call_mark(call: ToolCall) -> str:
-    return "✗" if status_of(call) == "failed" else "!" if call.by_user else _MARKS[call.kind]
+    if status_of(call) == "failed":
+        return "✗"
+    return "!" if call.by_user else _MARKS[call.kind]
 
 
 def change_title(change: FileChange, cwd: str | None) -> str:

@@ -278,7 +278,7 @@ def _without_phantom_line(hunks: str) -> str:
     It cannot be told from a real empty line, but a hunk holds with less context too.
     """
     headers = list(_HUNK_HEADER.finditer(hunks))
-    headers = [each for each in headers if each.start() == 0 or hunks[each.start() - 1] == "\n"]
+    headers = [match for match in headers if match.start() == 0 or hunks[match.start() - 1] == "\n"]
     if not (headers and hunks.endswith("\n \n")):
         return hunks
     last = headers[-1]
@@ -402,8 +402,10 @@ def _with_models(turns: Sequence[Turn]) -> list[Turn]:
         for passage in reversed(turn.passages):
             model = passage.model or model
             if model and any(usage.model is None for usage in passage.usage):
-                unnamed = [each._replace(model=model) for each in passage.usage if not each.model]
-                named = [each for each in passage.usage if each.model]
+                unnamed = [
+                    usage._replace(model=model) for usage in passage.usage if not usage.model
+                ]
+                named = [usage for usage in passage.usage if usage.model]
                 passage = passage._replace(model=model, usage=[*named, *by_rate(unnamed)])
             passages.append(passage)
         result.append(turn._replace(passages=passages[::-1]))

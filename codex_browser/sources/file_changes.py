@@ -1,15 +1,17 @@
-"""File changes from the text of a patch, in the `apply_patch` dialect that agents share."""
+"""Makes file changes and hunks from what agents record: patches, edits and whole files."""
 
 import ntpath
 import posixpath
 import re
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from codex_browser.model import FileChange
 from codex_browser.model.entries import END_OF_FILE, NO_NEWLINE, lines_of
 
 PATCH_START = "*** Begin Patch"
+_MOVE = "*** Move to: "
 _PLAIN_LINES = {"": " ", "*** End of File": END_OF_FILE}
 _NUMBERED_LINE = re.compile(r"([ +-]) *(\d+) (.*)")
 _SECTION = re.compile(r"^\*\*\* (Add|Delete|Update) File: (.*?)\r?$\n?", re.MULTILINE)
@@ -22,22 +24,27 @@ def absolute(path: str, cwd: str | None) -> str:
 
 
 def parse_patch(source: str, cwd: str | None) -> list[FileChange]:
-    """The changes in every `*** Begin Patch` block of a patch or a shell command."""
-    found = []
+    """Return the changes in every `*** Begin Patch` block of a patch or a shell command."""
+    changes = []
     for block in source.split(PATCH_START)[1:]:
-        _, *sections = _SECTION.split(block.partition("\n*** End Patch")[0] + "\n")
+        patch = block.partition("\n*** End Patch")[0] + "\n"
+        _, *sections = _SECTION.split(patch)
         for action, name, body in zip(sections[::3], sections[1::3], sections[2::3], strict=True):
-            path, lines = absolute(name.strip(), cwd), body.split("\n")[:-1]
-            if action == "Add":
-                found.append(FileChange(path, "A", "".join(f"{line[1:]}\n" for line in lines)))
-            elif action == "Delete":
-                found.append(FileChange(path, "D", ""))
-            elif lines and lines[0].startswith("*** Move to: "):
-                target = absolute(lines[0].removeprefix("*** Move to: ").strip(), cwd)
-                found.append(FileChange(target, "R", _hunks(lines[1:]), path))
-            else:
-                found.append(FileChange(path, "M", _hunks(lines)))
-    return found
+            changes.append(_section_change(action, name, body, cwd))
+    return changes
+
+
+def _section_change(action: str, name: str, body: str, cwd: str | None) -> FileChange:
+    path = absolute(name.strip(), cwd)
+    lines = body.split("\n")[:-1]
+    if action == "Add":
+        return FileChange(path, "A", "".join(f"{line[1:]}\n" for line in lines))
+    if action == "Delete":
+        return FileChange(path, "D", "")
+    if lines and lines[0].startswith(_MOVE):
+        target = absolute(lines[0].removeprefix(_MOVE).strip(), cwd)
+        return FileChange(target, "R", _hunks(lines[1:]), old_path=path)
+    return FileChange(path, "M", _hunks(lines))
 
 
 def _hunks(lines: list[str]) -> str:
@@ -47,7 +54,7 @@ def _hunks(lines: list[str]) -> str:
 
 
 def replacement_hunk(old: str, new: str) -> str:
-    """An edit as it was asked for, so without line numbers."""
+    """Return a hunk, without line numbers, that replaces one text with another."""
     removed = "".join(f"-{line}\n" for line in lines_of(old))
     added = "".join(f"+{line}\n" for line in lines_of(new))
     return f"@@\n{removed}{added}"
@@ -79,7 +86,7 @@ _CONTEXT_LINES = 3
 _WINDOW = 8000
 
 
-class _Change(NamedTuple):
+class _Change(Struct, frozen=True):
     """The lines `old[old_start:old_end]` became `new[new_start:new_end]`."""
 
     old_start: int

@@ -57,7 +57,7 @@ class FileManager(Manager):
         return kept[::-1]
 
     def remove(self, family: Family) -> None:
-        """A transcript goes last, so that a session which is half removed can still be found."""
+        """Remove sessions' files. A transcript goes last, so a half-removed session still shows."""
         try:
             self.before_removal(family)
             for session in reversed(family):

@@ -241,7 +241,9 @@ class LogReader(Reader):
         if earlier and earlier.passages:
             notes = notes_of(earlier)
             end = log.unchanged_until(notes.fingerprint)
-            if passages := [each for each in earlier.passages if 0 < locator_of(each).end <= end]:
+            if passages := [
+                passage for passage in earlier.passages if 0 < locator_of(passage).end <= end
+            ]:
                 return notes.info, passages
         return SessionInfo(), []
 
@@ -416,5 +418,5 @@ def _checksum(record_id: object) -> int:
 def id_in_name(path: str) -> str:
     """Return a valid id, whatever the file is called. Sync tools add words to a copy's name."""
     name = os.path.basename(path).partition(".")[0]
-    found = UUID.search(name)
-    return found[0] if found else id_from_name(name)
+    match = UUID.search(name)
+    return match[0] if match else id_from_name(name)

@@ -116,9 +116,9 @@ class PiTranslator(Translator):
     def _add_prompt(self, message: Json) -> None:
         words = _text_of(message)
         attachments = []
-        while found := _ATTACHMENT.match(words):
-            attachments.append(found[0].strip())
-            words = words[found.end() :]
+        while match := _ATTACHMENT.match(words):
+            attachments.append(match[0].strip())
+            words = words[match.end() :]
         attached = "\n".join(attachments)
         if words:
             self.out.say("context", attached)
@@ -280,9 +280,9 @@ class PiLauncher(Launcher):
         arguments = []
         if read_only:
             # The work that is to be checked may have changed these, and Pi would run them.
-            if found := self.settings_files.read(Path(directory)):
+            if settings := self.settings_files.read(Path(directory)):
                 raise UnableError(
-                    f"Pi cannot be held to reading where {min(found)} may run code. "
+                    f"Pi cannot be held to reading where {min(settings)} may run code. "
                     "Use another agent."
                 )
             self._require("--tools", "--no-mcp")

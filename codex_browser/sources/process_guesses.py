@@ -24,8 +24,12 @@ class ProcessGuesses:
             self._written = written
         live: dict[str, Presence] = {}
         # The youngest process chooses first, since it has the fewest sessions to choose from.
-        for process in sorted(self._running, key=lambda each: -each.started_at):
-            free = [each for each in sessions.values() if each.id not in live and not each.subagent]
+        for process in sorted(self._running, key=lambda process: -process.started_at):
+            free = [
+                session
+                for session in sessions.values()
+                if session.id not in live and not session.subagent
+            ]
             session = self._session_of(process, free)
             if session and processes.started_at(process.pid):
                 opened_at = process.started_at

@@ -84,7 +84,7 @@ def tool_call(name: str, arguments: object, cwd: str | None) -> ToolCall:
     elif kind == "image" and (path := text(_first(fields, _PATH))):
         return ToolCall(kind, path, "unfinished")
     elif name.lower() in _QUESTION_TOOLS:
-        questions = [text(each.get("question")) for each in objects(fields.get("questions"))]
+        questions = [text(asked.get("question")) for asked in objects(fields.get("questions"))]
         if asked := one_line(" ".join(questions), _LONGEST_TITLE):
             given = orjson.dumps(arguments).decode()
             return ToolCall(kind, f"{name} {asked}", "unfinished", input=given)

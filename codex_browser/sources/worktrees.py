@@ -67,10 +67,10 @@ def register(root: str, checkout: str) -> Worktree:
 
 def worktree_at(directory: str) -> Worktree | None:
     """Return the worktree of ours that holds a directory, if one does."""
-    found = git_folder(directory)
-    if not found or not (found[0] / ".git").is_file():
+    folders = git_folder(directory)
+    if not folders or not (folders[0] / ".git").is_file():
         return None
-    root = found[0]
+    root = folders[0]
     path = _note_path(root)
     try:
         note = msgspec.json.decode(path.read_bytes(), type=_Note)

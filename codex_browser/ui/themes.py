@@ -64,14 +64,14 @@ def theme(name: str) -> Theme:
 
 
 def output_colours(name: str) -> TerminalTheme:
-    """The sixteen colours that commands print in."""
+    """Return the sixteen colours that commands print in."""
     inks = ("muted", "bad", "good", "warning", "accent", "violet", "cyan", "text")
-    ground, *normal = (parse_rgb_hex(_COLOURS[name][each][1:]) for each in ("ground", *inks))
-    return TerminalTheme(ground, normal[-1], list(normal))
+    rgb = {role: parse_rgb_hex(colour[1:]) for role, colour in _COLOURS[name].items()}
+    return TerminalTheme(rgb["ground"], rgb["text"], [rgb[ink] for ink in inks])
 
 
 @cache
 def console(name: str) -> Console:
-    """It prints nothing. It resolves style names and lays text out."""
+    """Return a console that resolves a theme's styles and lays text out. It prints nothing."""
     styles = StyleSet({key: style.format(**_COLOURS[name]) for key, style in _STYLES.items()})
     return Console(theme=styles, width=200, markup=False, emoji=False, highlight=False, quiet=True)

@@ -93,14 +93,14 @@ class Routing:
     def news(self) -> list[News]:
         problems: list[str] = []
         try:
-            found = list(self._news(problems.append))
+            news = list(self._news(problems.append))
         except Exception as error:
-            found = []
+            news = []
             problems.append(log.report(error))
         for problem in set(problems) - self._problems:
             self._warn(problem)
         self._problems = set(problems)
-        return found
+        return news
 
     def delivered(self, job_id: str, notice: str) -> None:
         if job_id:
@@ -117,13 +117,13 @@ class Routing:
             return messages.plain(log.report(error))
 
     def _obey(self, sender: Sender, text: str, delivery: Delivery) -> Message:
-        found = _COMMAND.fullmatch(text)
-        if not found:
+        match = _COMMAND.fullmatch(text)
+        if not match:
             return messages.usage(read_job_settings().projects)
-        command = found[1].lower()
+        command = match[1].lower()
         if command in messages.COMMANDS and command != "jobs":
             _check_delivery(text, delivery)
-        match command, found[2], found[3]:
+        match command, match[2], match[3]:
             case "job", project, task if project and task and delivery.needs_confirmation:
                 return self._offer(sender, project, task)
             case "job", project, task if project:
@@ -145,10 +145,10 @@ class Routing:
         return messages.usage(read_job_settings().projects)
 
     def _obey_button(self, sender: Sender, data: str) -> Message:
-        found = _PRESS.fullmatch(data)
-        if not found:
+        match = _PRESS.fullmatch(data)
+        if not match:
             raise UsageError("That button is not known.")
-        verb, subject, page = found.groups(default="1")
+        verb, subject, page = match.groups(default="1")
         if verb == "start":
             return messages.about(self._accept_offer(sender, subject))
         job_id, approval = _parts(subject)

@@ -5,7 +5,8 @@ import os
 from codex_browser.model import Agent, Home
 from codex_browser.sources.protocol import Driver, Source
 
-HOME_VARIABLE, DEFAULT_HOME = "CLAUDE_CONFIG_DIR", "~/.claude"
+HOME_VARIABLE = "CLAUDE_CONFIG_DIR"
+DEFAULT_HOME = "~/.claude"
 SETTINGS_FILE = "settings.json"
 
 AGENT = Agent(

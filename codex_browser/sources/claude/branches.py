@@ -148,16 +148,16 @@ def _rewound(
         ends[node] = max([(node[0], offset), *(ends[child] for child in children[node])])
     undone = set()
     for branches in forks:
-        standing: list[Node] = []
+        surviving: list[Node] = []
         for branch in branches:
             position, number = branch
             offset = extent_of(groups[branch][0]).ranges[0][0] if number else 0
-            ended = [older for older in standing if ends[older] < (position, offset)]
+            ended = [older for older in surviving if ends[older] < (position, offset)]
             if ended:
                 replaced = max(ended, key=ends.__getitem__)
-                standing.remove(replaced)
+                surviving.remove(replaced)
                 undone.add(replaced)
-            standing.append(branch)
+            surviving.append(branch)
     for node in sorted(parents):
         if parents[node] in undone:
             undone.add(node)

@@ -108,7 +108,10 @@ def worktree_settings(home: Home, directory: str) -> Json:
 
 
 def _rule_twins(worktree: Worktree, pattern: str) -> list[str]:
-    """In a rule, an absolute path starts with `//`, and a relative one may match at any depth."""
+    """Return the patterns that do in a worktree what a rule's pattern does in the checkout.
+
+    In a rule, an absolute path starts with `//`, and a relative one may match at any depth.
+    """
     if pattern.startswith(("//", "~/")):
         root = _escaped(worktree.root.as_posix())
         below = globs_below(pattern.removeprefix("/"), worktree.checkout)

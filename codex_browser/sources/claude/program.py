@@ -20,7 +20,7 @@ from codex_browser.sources.claude.settings import NO_SWEEP, ClaudeRetention
 from codex_browser.sources.launch import Launch, output_of
 from codex_browser.sources.records import Json, mapping, parse_json, sequence
 
-# An errand runs none of a project's code.
+# A run for our own purposes executes none of a project's code.
 _WITHOUT_MODEL = ("-p", "--strict-mcp-config", "--setting-sources", "user")
 # Claude Code otherwise replaces each `@path` in a prompt with that file, and asks nobody.
 NO_ATTACHMENTS = {"CLAUDE_CODE_DISABLE_ATTACHMENTS": "1"}
@@ -93,8 +93,8 @@ def _added_to(given: Json, ours: Json) -> Json:
 
 def run_without_model(home: Home, directory: str, arguments: Sequence[str], given: str = "") -> str:
     """Run a command that calls no model, without a terminal, and return what it printed."""
-    errand = start_session(home, directory, [*_WITHOUT_MODEL, *arguments], NO_HOOKS | NO_SWEEP)
-    return output_of(errand.with_variables(NO_ATTACHMENTS), given)
+    launch = start_session(home, directory, [*_WITHOUT_MODEL, *arguments], NO_HOOKS | NO_SWEEP)
+    return output_of(launch.with_variables(NO_ATTACHMENTS), given)
 
 
 def version_of(home: Home) -> tuple[int, ...] | None:

@@ -291,9 +291,9 @@ def words_in(blocks: Sequence[Json]) -> tuple[str, str]:
 def unwrap(words: str) -> tuple[str, list[str]]:
     """Return a text without the reminders before and after it, and those reminders."""
     before = []
-    while found := _LEADING_WRAPPER.match(words):
-        before.append(found[0].strip())
-        words = words[found.end() :]
+    while wrapper := _LEADING_WRAPPER.match(words):
+        before.append(wrapper[0].strip())
+        words = words[wrapper.end() :]
     after = []
     while words.rstrip().endswith(_REMINDER_END) and _REMINDER_START in words:
         words, start, rest = words.rpartition(_REMINDER_START)

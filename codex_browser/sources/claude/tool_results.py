@@ -62,9 +62,9 @@ def _with_error(call: ToolCall, output: str, unit: Unit) -> ToolCall:
         reason = output.partition(_REASON)[2]
         return call._replace(status="interrupted", output=f"Stopped by the user.\n{reason}".strip())
     exit_code = None
-    if call.kind == "command" and (found := _EXIT_CODE.match(output)):
-        exit_code = int(found[1])
-        output = output[found.end() :]
+    if call.kind == "command" and (match := _EXIT_CODE.match(output)):
+        exit_code = int(match[1])
+        output = output[match.end() :]
     if INTERRUPTED in output[:1000]:
         return call._replace(status="interrupted", output=output)
     output = output.removeprefix("<tool_use_error>").removesuffix("</tool_use_error>")
@@ -85,8 +85,8 @@ def _output_in(content: object) -> str:
 
 def _whole_output(output: str, path: str, unit: Unit) -> str:
     """Return all of an output, of which the transcript may have only the start."""
-    if not path and (found := _SAVED_OUTPUT.match(output)):
-        path = found[1]
+    if not path and (match := _SAVED_OUTPUT.match(output)):
+        path = match[1]
     if path:
         output = read_long_output(unit, path) or output
     return without_titles(output)

@@ -88,11 +88,11 @@ def profiles(home: Home) -> dict[str, Config]:
     files = Path(home.path).glob(f"*{_PROFILE_SUFFIX}")
     names = {path.name.removesuffix(_PROFILE_SUFFIX) for path in files}
     names |= table(read_config(home), "profiles").keys()
-    found = {}
+    readable = {}
     for name in sorted(filter(_PROFILE_NAME.fullmatch, names)):
         with suppress(BrowserError):
-            found[name] = read_profile(home, name)
-    return found
+            readable[name] = read_profile(home, name)
+    return readable
 
 
 def read_overrides(home: Home, arguments: Sequence[str]) -> Overrides:

@@ -126,7 +126,9 @@ def _definition(config: Config, provider: str | None) -> Config:
 
 def _defining(home: Home, provider: str | None) -> dict[str, Config]:
     """Return the profiles that define a provider, by name."""
-    return {name: each for name, each in profiles(home).items() if _definition(each, provider)}
+    return {
+        name: profile for name, profile in profiles(home).items() if _definition(profile, provider)
+    }
 
 
 def _choose(candidates: dict[str, Config], recorded: Config, provider: str | None) -> str | None:
@@ -184,7 +186,8 @@ def _in_rollout(path: str) -> Config:
 
 
 def _in_record(payload: Config) -> Config:
-    applied, sandbox = table(payload, "thread_settings"), table(payload, "sandbox_policy")
+    applied = table(payload, "thread_settings")
+    sandbox = table(payload, "sandbox_policy")
     # No mode stands for a named set of permissions, and Codex brings that back by itself.
     named = table(payload, "active_permission_profile").get("id")
     return _known({

@@ -48,8 +48,8 @@ def read_rows(path: str, table: str, columns: Sequence[str], **equal: str) -> li
             fields = ", ".join(column if column in present else "NULL" for column in columns)
             where = " AND ".join(["1", *(f"{column} = ?" for column in equal)])
             query = f"SELECT {fields} FROM {table} WHERE {where}"
-            found = connection.execute(query, list(equal.values()))
-            rows = [dict(zip(columns, row, strict=True)) for row in found]
+            cursor = connection.execute(query, list(equal.values()))
+            rows = [dict(zip(columns, row, strict=True)) for row in cursor]
     except (sqlite3.Error, OSError) as error:
         raise BrowserError(f"{path}: {error}") from error
     for column in columns:
@@ -81,10 +81,10 @@ def unlistable_folders(home: Home) -> list[str]:
 
 def _newest(folder: str, name: str) -> str | None:
     try:
-        found = [re.fullmatch(rf"{name}_(\d+)\.sqlite", entry) for entry in os.listdir(folder)]
+        matches = [re.fullmatch(rf"{name}_(\d+)\.sqlite", entry) for entry in os.listdir(folder)]
     except OSError:
         return None
-    newest = max(filter(None, found), key=lambda match: int(match[1]), default=None)
+    newest = max(filter(None, matches), key=lambda match: int(match[1]), default=None)
     return os.path.join(folder, newest[0]) if newest else None
 
 

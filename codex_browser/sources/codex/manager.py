@@ -173,8 +173,8 @@ def _rows_of(home: Home, session: Session) -> dict[str, Any]:
         return read_table(home, database, table, columns, **{key: session.id}) or []
 
     goals = rows("goals", "thread_goals", "objective", "status", "token_budget", "tokens_used")
-    found = rows("state", "threads", "thread_section_id", "memory_mode", "project_id", key="id")
-    thread = found[0] if found else {}
+    threads = rows("state", "threads", "thread_section_id", "memory_mode", "project_id", key="id")
+    thread = threads[0] if threads else {}
     return {
         "goal": next((goal for goal in goals if goal["objective"]), None),
         "section": thread.get("thread_section_id"),
@@ -257,7 +257,7 @@ def _tell_codex(codex: Server, member: Kept) -> None:
     if member.session.name:
         codex.call("thread/name/set", **thread, name=member.session.name)
     if goal := details.get("goal"):
-        status = re.sub(r"_(\w)", lambda found: found[1].upper(), goal["status"])
+        status = re.sub(r"_(\w)", lambda match: match[1].upper(), goal["status"])
         limits = {"objective": goal["objective"], "tokenBudget": goal["token_budget"]}
         codex.call("thread/goal/set", **thread, **limits, status=status)
     if section := details.get("section"):

@@ -106,8 +106,10 @@ def _with_entry(text: str, entry: Config) -> str:
     statements = list(_statements(text))
     if inline := next(filter(_is_inline_servers, statements), None):
         return "".join(
-            _with_inline_entry(each.text, fields.as_string()) if each is inline else each.text
-            for each in statements
+            _with_inline_entry(statement.text, fields.as_string())
+            if statement is inline
+            else statement.text
+            for statement in statements
         )
 
     newline = newline_of(text)

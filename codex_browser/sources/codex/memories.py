@@ -151,7 +151,7 @@ def _read(path: Path, name: str, kind: str) -> MemoryFile:
     thread = re.search(r"(?m)^thread_id: *(\S+)", text[:2000])
     session = thread[1] if thread and kind == "rollout summary" else None
     named = list(dict.fromkeys(UUID.findall(text)))
-    short_name = _FOLDER_AND_TIME.sub(lambda found: found[1] or "", name)
+    short_name = _FOLDER_AND_TIME.sub(lambda match: match[1] or "", name)
     header = text.partition("\n\n")[0] if session else ""
     return MemoryFile(name, kind, str(path), text, session, named, short_name, header)
 
@@ -178,7 +178,7 @@ class _Verdicts:
         verdicts = {}
         ahead = 0
         newest_first = sorted(
-            sessions, key=lambda each: (self._updated(each), each.id), reverse=True
+            sessions, key=lambda session: (self._updated(session), session.id), reverse=True
         )
         for session in newest_first:
             verdict = self._outcome(session) or self._obstacle(session)

@@ -179,7 +179,7 @@ def _without_writing(filesystem: Config) -> Config:
 
 
 def _without_mcp_servers(config: Config) -> list[str]:
-    """They run outside the sandbox, and have no common switch."""
+    """Return options that turn each MCP server off. They would run outside the sandbox."""
     servers = dict.fromkeys(table(config, "mcp_servers"), _OFF)
     return [config_option("mcp_servers", servers)] if servers else []
 
@@ -247,7 +247,7 @@ def check_worktree(home: Home, directory: str) -> None:
 
 
 def never_edits(home: Home, directory: str) -> bool:
-    """Whether `codex exec` is certain to be kept to reading in a directory."""
+    """Return whether `codex exec` is certain to be kept to reading in a directory."""
     config = _ask_codex(home, directory).config
     mode = config.get("default_permissions") or config.get("sandbox_mode")
     if _chosen_profile(config):
@@ -257,9 +257,9 @@ def never_edits(home: Home, directory: str) -> bool:
     if mode:
         return mode in ("read-only", ":read-only")
     # With no mode, it writes in a project for which the user has answered its question of trust.
-    found = git_folder(directory)
     folders = [Path(directory)]
-    if found:
-        folders += [found[0], found[1].parent]
+    if repository := git_folder(directory):
+        checkout, git_dir = repository
+        folders += [checkout, git_dir.parent]
     projects = table(config, "projects")
     return not any(same_file(project, folder) for project in projects for folder in folders)

@@ -6,6 +6,8 @@ from contextlib import suppress
 from itertools import groupby
 from typing import BinaryIO, NamedTuple
 
+from msgspec import Struct
+
 from codex_browser.model import Entry, Home, Passage, Session, Turn, Unit
 from codex_browser.sources.codex.rollout.files import (
     copy_problem,
@@ -57,13 +59,13 @@ def notes_of(outline: Outline) -> Notes:
     return Notes(Header._make(header), preview, fingerprint)
 
 
-class Rollout(NamedTuple):
+class Rollout(Struct, frozen=True):
     unit: Unit
     header: Header
     passages: Sequence[Passage]
 
 
-class History(NamedTuple):
+class History(Struct, frozen=True):
     turns: list[Turn]
     problem: str | None
 

@@ -60,8 +60,8 @@ def codex_version(home: Home) -> tuple[int, ...] | None:
         ).stdout
     except (OSError, subprocess.TimeoutExpired) as error:
         raise BrowserError(f"Codex at {home.program} does not run: {error}") from error
-    found = re.search(rb"(\d+)\.(\d+)\.(\d+)", printed)
-    return tuple(map(int, found.groups())) if found else None
+    match = re.search(rb"(\d+)\.(\d+)\.(\d+)", printed)
+    return tuple(map(int, match.groups())) if match else None
 
 
 def too_old(feature: str) -> BrowserError:

@@ -84,7 +84,7 @@ class CodexSource(LazySource):
         home = Path(self.home.path)
         beside = [*home.glob("*.jsonl"), *home.glob("*.sqlite*"), *home.glob("sqlite/*")]
         rollouts = [Path(file.path) for file in all_files(self.home.path)]
-        return any(same_file(path, each) for each in (*beside, *rollouts))
+        return any(same_file(path, other) for other in (*beside, *rollouts))
 
     def mcp_servers(self) -> McpServers:
         from codex_browser.sources.codex.mcp_servers import CodexMcpServers

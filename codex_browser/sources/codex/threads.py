@@ -119,7 +119,7 @@ def _rename_clashing(home: Home, paths: Sequence[str], archived: bool) -> list[s
         folder, name = os.path.split(twin)
         if name in arriving:
             numbered = (name.replace(".jsonl", f" ({n}).jsonl", 1) for n in count(1))
-            free = next(each for each in numbered if each not in taken)
+            free = next(candidate for candidate in numbered if candidate not in taken)
             taken.add(free)
             renamed.append(os.path.join(folder, free))
             os.rename(twin, renamed[-1])

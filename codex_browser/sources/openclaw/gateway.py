@@ -94,8 +94,8 @@ class Gateway:
 
 def printed_object(output: str) -> Json | None:
     """Return the JSON object in the program's output. Plugins may print lines before it."""
-    found = re.search(r"(?ms)^\{.*\}", output)
-    return parse_object(found[0]) if found else None
+    match = re.search(r"(?ms)^\{.*\}", output)
+    return parse_object(match[0]) if match else None
 
 
 class OpenClawLauncher(Launcher):

@@ -34,7 +34,7 @@ class OpenClawMemories(Memories):
 
     def survey(self, sessions: Iterable[Session], now: float, profile: str | None) -> Survey:
         files = self.files()
-        notes = {each: file.name for file in reversed(files) for each in file.sessions}
+        notes = {session: file.name for file in reversed(files) for session in file.sessions}
         verdicts = {
             session.id: _verdict(notes.get(session.id))
             for session in sorted(sessions, key=lambda session: -session.updated_at)
@@ -51,12 +51,12 @@ class OpenClawMemories(Memories):
         """Find the workspaces through transcripts, since the settings also hold credentials."""
         transcripts = sorted(self._storage.transcripts([]), key=attrgetter("modified"))
         latest = {transcript.agent: transcript for transcript in transcripts}
-        found = sorted(self._home.glob("workspace*"))
+        workspaces = sorted(self._home.glob("workspace*"))
         for transcript in latest.values():
             cwd = _cwd_of(transcript)
             if os.path.isdir(cwd):
-                found.append(Path(cwd))
-        return list({path.resolve(): path for path in found}.values())
+                workspaces.append(Path(cwd))
+        return list({path.resolve(): path for path in workspaces}.values())
 
     def _file(self, path: Path, kind: str) -> MemoryFile:
         text = memory_text(path)

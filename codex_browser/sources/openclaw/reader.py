@@ -85,7 +85,7 @@ class OpenClawReader(LogReader):
         return info, passages
 
     def arrange(self, own: Sequence[Outline], find: Finder) -> Arrangement:
-        """A migration leaves a session in a file and in the database, whose turns then count."""
+        """Choose a session's turns. A migration leaves two copies, and the database's counts."""
         *older, shown = sorted(own, key=_preference)
         turns = _turns_of(shown)
         for outline in reversed(older):
@@ -290,7 +290,7 @@ class _Harness:
         self._lock = threading.Lock()
 
     def __reduce__(self) -> tuple[type["_Harness"], tuple[Driver, Home]]:
-        """A source is pickled for the indexing processes, and a lock cannot be."""
+        """Leave the lock out when a source is pickled for the indexing processes."""
         return _Harness, (self._driver, self._home)
 
     def exit_codes(

@@ -16,6 +16,8 @@ from operator import attrgetter
 from typing import Any, BinaryIO, Literal, NamedTuple
 
 import orjson
+from msgspec import Struct
+from msgspec.structs import replace
 
 from codex_browser.base.display import plural
 from codex_browser.base.errors import BrowserError
@@ -102,7 +104,7 @@ def _backend_sessions(entry: Json) -> list[str]:
     return sorted(set(filter(None, map(valid_id, ids))))
 
 
-class StoredTranscript(NamedTuple):
+class StoredTranscript(Struct, frozen=True):
     key: str  # AGENT/NAME
     metadata: Metadata
     path: str
@@ -118,7 +120,7 @@ class StoredTranscript(NamedTuple):
         return Unit(self.key, version, self.path, self.size, self.modified)
 
     def with_metadata(self, **changes: Any) -> "StoredTranscript":
-        return self._replace(metadata=self.metadata._replace(**changes))
+        return replace(self, metadata=self.metadata._replace(**changes))
 
 
 def in_database(path: str) -> bool:
@@ -140,11 +142,11 @@ class Storage:
         return sorted(entry.path for entry in entries if entry.name.isprintable())
 
     def transcripts(self, problems: list[str]) -> list[StoredTranscript]:
-        found = []
+        transcripts = []
         for database, folder in self._agents(problems):
-            found += database.transcripts(problems)
-            found += folder.transcripts(problems)
-        return _with_parents(found)
+            transcripts += database.transcripts(problems)
+            transcripts += folder.transcripts(problems)
+        return _with_parents(transcripts)
 
     def current_sessions(self) -> dict[str, Metadata]:
         """Return the session that each key points to. This is quicker than a listing."""
@@ -156,7 +158,7 @@ class Storage:
 
     def database_sessions(self) -> dict[str, Metadata]:
         """Return the transcripts that databases hold, by id."""
-        rows = [each.metadata for each in self.transcripts([]) if in_database(each.path)]
+        rows = [stored.metadata for stored in self.transcripts([]) if in_database(stored.path)]
         return {metadata.id: metadata for metadata in rows}
 
     def unreadable_entries(self) -> list[str]:
@@ -209,7 +211,7 @@ class _SessionsFolder:
 
     def transcripts(self, problems: list[str]) -> list[StoredTranscript]:
         entries = self.entries(problems)
-        found = []
+        transcripts = []
         for file in sorted(find_files(self._path, ["[!.]*.jsonl*"], problems)):
             name = _FILE_NAME.fullmatch(file.key)
             if not name:
@@ -222,8 +224,8 @@ class _SessionsFolder:
                 metadata = metadata._replace(status="deleted")
             metadata = metadata._replace(progress=file.version)
             key = f"{self._agent}/{file.key}"
-            found.append(StoredTranscript(key, metadata, file.path, file.size, file.modified))
-        return found
+            transcripts.append(StoredTranscript(key, metadata, file.path, file.size, file.modified))
+        return transcripts
 
     def entries(self, problems: list[str]) -> dict[str, Metadata]:
         """Return the entries, both by id and by the name of their transcript."""
@@ -281,9 +283,9 @@ class _Database:
             self._version = version
         if self._schema > _NEWEST_SCHEMA:
             problems.append(unknown_format(self._path, f"schema {self._schema}"))
-        found = self._transcripts
-        valid = [transcript for transcript in found if valid_id(transcript.metadata.id)]
-        if odd := len(found) - len(valid):
+        listed = self._transcripts
+        valid = [transcript for transcript in listed if valid_id(transcript.metadata.id)]
+        if odd := len(listed) - len(valid):
             problems.append(f"Left out of {self._path}: {plural(odd, 'session')} with no valid id.")
         return valid
 
@@ -293,11 +295,11 @@ class _Database:
             transcripts = self.transcripts([])
         except BusyError:
             transcripts = self._transcripts
-        keys = [each.metadata.key for each in transcripts if each.metadata.damaged_entry]
+        keys = [stored.metadata.key for stored in transcripts if stored.metadata.damaged_entry]
         return [f"{self._path}: the entry of {key!r:.120} is damaged." for key in keys]
 
     def _list(self) -> list[StoredTranscript]:
-        found = []
+        transcripts = []
         copied = set()
         with reading(self._path) as connection:
             (self._schema,) = connection.execute("PRAGMA user_version").fetchone()
@@ -307,13 +309,13 @@ class _Database:
                 if row["last_row"] is None and not row["cold"]:
                     continue
                 transcript = self._transcript(row)
-                found.append(transcript)
+                transcripts.append(transcript)
                 if _copies_previous(connection, transcript.metadata):
                     copied.add(transcript.metadata.previous)
-        for position, transcript in enumerate(found):
+        for position, transcript in enumerate(transcripts):
             if transcript.metadata.id in copied and transcript.metadata.status != "current":
-                found[position] = transcript.with_metadata(status="superseded")
-        return found
+                transcripts[position] = transcript.with_metadata(status="superseded")
+        return transcripts
 
     def _transcript(self, row: sqlite3.Row) -> StoredTranscript:
         key = text(row["session_key"])

@@ -145,7 +145,7 @@ def _project_folders(directory: Path, major: int) -> list[Path]:
 def _plugin_files(folder: Path) -> list[str]:
     """Return the names of a folder's plugins. Unlike `Path.glob`, this never raises."""
     folders = filter(os.path.isdir, [folder / "plugin", folder / "plugins"])
-    return [name for each in folders for name in sorted(glob("*.[jt]s", root_dir=each))]
+    return [name for folder in folders for name in sorted(glob("*.[jt]s", root_dir=folder))]
 
 
 def _file(level: str, path: Path, problems: list[str]) -> list[Level]:

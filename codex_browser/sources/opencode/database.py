@@ -185,10 +185,10 @@ def _current_rows(
     for table in tables:
         query = _listing_query(connection, table)
         if session_id:
-            found = connection.execute(f"{query} WHERE id = ?", [session_id]).fetchall()
+            session_rows = connection.execute(f"{query} WHERE id = ?", [session_id]).fetchall()
         else:
-            found = connection.execute(query).fetchall()
-        for row in found:
+            session_rows = connection.execute(query).fetchall()
+        for row in session_rows:
             if table == _NEW:
                 copied.add(row["id"])
                 rows.append((table, row))
@@ -225,8 +225,8 @@ def _sign_of_newer_format(connection: sqlite3.Connection, rows: Sequence[sqlite3
         if has_text and connection.execute(f'SELECT 1 FROM "{table}" LIMIT 1').fetchone():
             return f"it has the table {table}"
     for row in rows:
-        if found := _LATER_VERSION.match(text(row["version"])):
-            return f"OpenCode {found[1]} wrote to it"
+        if match := _LATER_VERSION.match(text(row["version"])):
+            return f"OpenCode {match[1]} wrote to it"
     return ""
 
 
@@ -318,7 +318,7 @@ class _Rows(StoredSession):
             rows = self._select(
                 "SELECT rowid FROM part WHERE message_id = ? ORDER BY id", message_id
             )
-            parts = (self._data("part", each) for (each,) in rows)
+            parts = (self._data("part", row) for (row,) in rows)
             return with_parts(message_id, *self._data("message", rowid), parts)
         return None
 

@@ -183,7 +183,8 @@ class OpenCodeHooks(Hooks):
         reason = self._why_not_loaded(source or "") if commands else None
         summary = f"not loaded: {reason}" if reason else "installed"
         return {
-            name: HookStatus(each, not reason, True, summary) for name, each in commands.items()
+            name: HookStatus(command, not reason, True, summary)
+            for name, command in commands.items()
         }
 
     def _why_not_loaded(self, source: str) -> str | None:
@@ -211,7 +212,9 @@ class OpenCodeHooks(Hooks):
 
     def plan_uninstall(self, names: Collection[str]) -> Edit:
         before = read_exactly(self._path)
-        kept = {name: each for name, each in self._commands(before).items() if name not in names}
+        kept = {
+            name: command for name, command in self._commands(before).items() if name not in names
+        }
         after = _plugin_source(kept, "export default" in (before or "")) if kept else None
         return Edit(self._path, before, after)
 
@@ -221,7 +224,9 @@ class OpenCodeHooks(Hooks):
             return {}
         try:
             (line,) = _COMMANDS.findall(source)
-            return {name: str(each) for name, each in json.loads(line).items() if name in _PLUGINS}
+            return {
+                name: str(command) for name, command in json.loads(line).items() if name in _PLUGINS
+            }
         except ValueError:
             raise BrowserError(f"{self._path} is not as codex-browser wrote it.") from None
 

@@ -154,16 +154,18 @@ class OpenCodeManager(Manager):
                 raise BrowserError(f"OpenCode did not delete {session.id} from {database}.")
 
     def restore(self, kept: Sequence[Kept], folder: Path) -> None:
-        for each in kept:
-            for copy in _copies(each):
+        for trashed in kept:
+            for copy in _copies(trashed):
                 require_inside([copy["export"]])
                 if copy["database"] != default_database(self._home.path):  # which may be anywhere
                     require_inside([copy["database"]])
-        for each in kept:
-            for copy in _copies(each):
-                self._import(each.session, self._home / copy["database"], folder / copy["export"])
-            exports = [copy["export"] for copy in _copies(each)]
-            for name in each.files:
+        for trashed in kept:
+            for copy in _copies(trashed):
+                self._import(
+                    trashed.session, self._home / copy["database"], folder / copy["export"]
+                )
+            exports = [copy["export"] for copy in _copies(trashed)]
+            for name in trashed.files:
                 if name not in exports and not os.path.exists(self._home / name):
                     duplicate(folder / name, Path(self._home / name))
 

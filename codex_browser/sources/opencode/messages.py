@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import orjson
+from msgspec import Struct
 
 from codex_browser.base.display import size
 from codex_browser.model import Role, TurnStatus, Usage
@@ -50,7 +51,7 @@ class Facts(NamedTuple):
     folder: str  # the one that the snapshots keep up to date, within the repository
 
 
-class Surroundings(NamedTuple):
+class Surroundings(Struct, frozen=True):
     """What a translator needs to know besides its messages."""
 
     home: str
@@ -119,8 +120,8 @@ class MessageTranslator(Translator):
         call = call_with_result(text(name), state, self._around.home, self.out.cwd)
         if self._user_shell:
             call = call._replace(by_user=True)
-        for each in (call, *nested_calls(state)):
-            self.out.call("", each)
+        for made in (call, *nested_calls(state)):
+            self.out.call("", made)
         self.out.open_calls.clear()  # no later record has its result
         self._last_tree = None
 

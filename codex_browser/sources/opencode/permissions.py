@@ -113,9 +113,9 @@ def _front_matter(path: Path) -> Json:
     import yaml  # slow to import, and most people have no such file
 
     try:
-        found = _FRONT_MATTER.match(path.read_text("utf-8"))
+        match = _FRONT_MATTER.match(path.read_text("utf-8"))
         # OpenCode lets a description hold a colon, which YAML does not.
-        source = re.sub(r"(?m)^description: .*: .*$", "", found[1]) if found else ""
+        source = re.sub(r"(?m)^description: .*: .*$", "", match[1]) if match else ""
         return mapping(yaml.safe_load(source))
     except (OSError, ValueError, yaml.YAMLError) as error:
         raise BrowserError(f"Cannot read the agent in {path}: {error}") from error
@@ -213,7 +213,7 @@ def _may_guard(level: Level) -> bool:
 
 
 def never_edits(directory: str, major: int = 1) -> bool:
-    """Whether the rules are certain to deny every edit, or to ask about it."""
+    """Return whether the rules are certain to deny every edit, or to ask about it."""
     may_edit = True
     for pattern, action in _Config(directory, major).rules("edit"):
         if pattern == "*" or action == "allow":

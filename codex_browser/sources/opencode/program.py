@@ -6,7 +6,8 @@ import tempfile
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from codex_browser.base import system
 from codex_browser.base.display import without_codes
@@ -22,7 +23,7 @@ _REMEMBERED_SECONDS = 20
 _VERSION = re.compile(r"^(opencode v)?((\d+)\.(\d+)\S*)", re.MULTILINE)
 
 
-class Version(NamedTuple):
+class Version(Struct, frozen=True):
     major: int
     minor: int
     name: str | None
@@ -53,8 +54,8 @@ def version_in_use(home: Home, stores: Stores) -> Version:
 def _parse_version(printed: str) -> Version:
     """Version 2 prints its name first, also in a build that has no number of its own."""
     least = 2 if "opencode v" in printed else 1
-    if found := _VERSION.search(printed):
-        return Version(max(int(found[3]), least), int(found[4]), found[2])
+    if match := _VERSION.search(printed):
+        return Version(max(int(match[3]), least), int(match[4]), match[2])
     return Version(least, 0, None)
 
 

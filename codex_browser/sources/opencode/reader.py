@@ -66,7 +66,7 @@ class MessageLog(Log):
 
     @cached_property
     def _checksums(self) -> list[str]:
-        return [checksum(each) for each in self._stamps.items()]
+        return [checksum(stamp) for stamp in self._stamps.items()]
 
     @cached_property
     def _windows(self) -> Windows:
@@ -166,7 +166,7 @@ class OpenCodeReader(LogReader):
         info = notes_of(shown).info
         turns = _with_undo(turns_of(shown), info.extra["revert"])
         session = session_of(shown, own, turns)
-        sources = [each.session for name in shown.needs for each in find(name)]
+        sources = [outline.session for name in shown.needs for outline in find(name)]
         if sources and not session.forked_from:
             session = session._replace(forked_from=sources[0], fork_inferred=True)
         if not turns and info.extra["updated_at"]:

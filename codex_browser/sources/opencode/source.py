@@ -64,10 +64,10 @@ class OpenCodeSource(LazySource):
         except BrowserError as error:
             problems.append(str(error))
         settings = deciding_settings(current_directory(), problems, version.major if version else 1)
-        found = super().diagnose()
-        sizes = {path: _size_on_disk(path) or size for path, size in found.files.items()}
+        diagnosis = super().diagnose()
+        sizes = {path: _size_on_disk(path) or size for path, size in diagnosis.files.items()}
         name = version.name if version else None
-        return replace(found, files=sizes, version=name, settings=settings, problems=problems)
+        return replace(diagnosis, files=sizes, version=name, settings=settings, problems=problems)
 
     def hooks(self) -> Hooks:
         from codex_browser.sources.opencode.integrations import OpenCodeHooks
@@ -111,7 +111,7 @@ def _size_on_disk(path: str) -> int:
     """Return the size of a database with its log. A JSON file is only the start of its session."""
     if is_json(path):
         return 0
-    return sum(os.path.getsize(each) for each in (path, f"{path}-wal") if os.path.exists(each))
+    return sum(os.path.getsize(file) for file in (path, f"{path}-wal") if os.path.exists(file))
 
 
 class Processes:
@@ -119,25 +119,25 @@ class Processes:
 
     def __init__(self, home: str) -> None:
         self._prefix = os.path.join(os.path.realpath(home), "")
-        self._found: list[Running] = []
+        self._processes: list[Running] = []
         self._checked_at = float("-inf")
 
     def running(self) -> list[Running]:
         import psutil  # slow to load
 
         stale = time.monotonic() - self._checked_at > _RECHECK_SECONDS
-        if stale or not all(psutil.pid_exists(each.pid) for each in self._found):
-            found = []
+        if stale or not all(psutil.pid_exists(known.pid) for known in self._processes):
+            running = []
             for process in psutil.process_iter():
                 with suppress(psutil.Error, OSError):
                     if "opencode" in process.name().lower() and any(
                         file.path.startswith(self._prefix) for file in process.open_files()
                     ):
                         facts = process.create_time(), process.cwd(), process.cmdline()[1:]
-                        found.append(Running(process.pid, *facts))
-            self._found = found
+                        running.append(Running(process.pid, *facts))
+            self._processes = running
             self._checked_at = time.monotonic()
-        return self._found
+        return self._processes
 
 
 def probably_live(running: list[Running], sessions: Mapping[str, Session]) -> dict[str, Presence]:
@@ -150,14 +150,16 @@ def probably_live(running: list[Running], sessions: Mapping[str, Session]) -> di
 
 def _open_in(process: Running, sessions: Mapping[str, Session]) -> Iterator[Session]:
     """Yield the sessions that a process may be working on, and the one its screen may show."""
-    since = [each for each in sessions.values() if each.updated_at >= process.started_at]
-    yield from (each for each in since if each.unfinished)
+    since = [session for session in sessions.values() if session.updated_at >= process.started_at]
+    yield from (session for session in since if session.unfinished)
     words = {word.removeprefix("--session=") for word in process.arguments}
     if _WITHOUT_SCREEN.intersection(process.arguments[:1]):
         return
     if "--fork" not in words:
-        yield from (sessions[each] for each in words & sessions.keys())
+        yield from (sessions[word] for word in words & sessions.keys())
     candidates = sessions.values() if words & {"-c", "--continue"} else since
-    here = [each for each in candidates if each.cwd == process.directory and not each.parent]
+    here = [
+        session for session in candidates if session.cwd == process.directory and not session.parent
+    ]
     if here:
         yield max(here, key=lambda session: session.updated_at)

@@ -107,7 +107,7 @@ class JsonFiles:
         messages = []
         with suppress(OSError):  # scanning it says why
             messages = self.message_files(_id(path))
-        latest = [self.stamp(each) for each in messages[-_CHANGING_MESSAGES:]]
+        latest = [self.stamp(message) for message in messages[-_CHANGING_MESSAGES:]]
         version = checksum([mark, len(messages), latest])
         return Unit(_id(path), version, path, len(messages) * MESSAGE_BYTES, mark[0])
 
@@ -202,8 +202,8 @@ def _records(folder: str) -> list[str]:
 
 def _time_and_size(path: str) -> tuple[float, int] | None:
     with suppress(OSError):
-        found = os.stat(path)
-        return found.st_mtime, found.st_size
+        status = os.stat(path)
+        return status.st_mtime, status.st_size
     return None
 
 

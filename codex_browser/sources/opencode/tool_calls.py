@@ -36,7 +36,7 @@ def state_of_content(content: Json) -> Json:
     metadata = mapping(state.get("metadata") or state.get("structured"))
     if paths := sequence(state.get("outputPaths")):
         metadata = metadata | {"outputPath": paths[0]}
-    texts = [text(each.get("text")) for each in objects(state.get("content"))]
+    texts = [text(block.get("text")) for block in objects(state.get("content"))]
     if texts[1:] and texts[-1] == f"Exited with code {metadata.get('exit')}":
         texts.pop()
     return state | {

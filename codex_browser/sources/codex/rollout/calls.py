@@ -139,8 +139,8 @@ def _without_ciphertext(arguments: object) -> object:
     if isinstance(arguments, str):
         return _CIPHERTEXT.sub("(encrypted)", arguments)
     encoded = orjson.dumps(arguments).decode()
-    cleaned, found = _CIPHERTEXT.subn("(encrypted)", encoded)
-    return parse_json(cleaned) if found else arguments
+    cleaned, count = _CIPHERTEXT.subn("(encrypted)", encoded)
+    return parse_json(cleaned) if count else arguments
 
 
 def _patching_command(command: str, cwd: str | None) -> Call:
@@ -154,7 +154,7 @@ def _patching_command(command: str, cwd: str | None) -> Call:
 
 def script_calls(source: str) -> list[tuple[str, Any]]:
     """Return the tools that a script calls, each with its argument, or None if it computes that."""
-    found = []
+    calls = []
     position = 0
     while call := _SCRIPT_CALL.search(source, position):
         try:
@@ -164,14 +164,14 @@ def script_calls(source: str) -> list[tuple[str, Any]]:
         except ValueError:
             argument = None
             position = call.end()
-        found.append((call[1], argument))
-    return found
+        calls.append((call[1], argument))
+    return calls
 
 
 def _token(source: str, position: int) -> tuple[str, int]:
     """Return the next token of JavaScript, and the position after it."""
-    if found := _TOKEN.match(source, position):
-        return found[1], found.end()
+    if match := _TOKEN.match(source, position):
+        return match[1], match.end()
     raise ValueError("the script ends here")
 
 
@@ -244,16 +244,16 @@ def _patch(body: Json) -> Call:
 
 
 def recorded_changes(changes: Json) -> list[FileChange]:
-    found = []
+    file_changes = []
     for path, change in sorted(changes.items()):
         if change["type"] != "update":
             status: ChangeStatus = "A" if change["type"] == "add" else "D"
-            found.append(FileChange(path, status, text(change.get("content"))))
+            file_changes.append(FileChange(path, status, text(change.get("content"))))
         elif target := text(change.get("move_path")):
-            found.append(FileChange(target, "R", _moved_hunks(change), path))
+            file_changes.append(FileChange(target, "R", _moved_hunks(change), path))
         else:
-            found.append(FileChange(path, "M", text(change.get("unified_diff"))))
-    return found
+            file_changes.append(FileChange(path, "M", text(change.get("unified_diff"))))
+    return file_changes
 
 
 def _moved_hunks(change: Json) -> str:

@@ -25,15 +25,15 @@ _DIFFERING_COPY = "\n"
 def rollout_key(path: str) -> str:
     """Return what other files call this one. It survives archiving, compression and copying."""
     name = path.rpartition(os.sep)[2]
-    if found := _IDS.search(name):
-        return found[2] or found[1]
+    if match := _IDS.search(name):
+        return match[2] or match[1]
     return name.removesuffix(".zst").removesuffix(".jsonl")
 
 
 def thread_in_name(path: str) -> str:
     """Return the session's id in a file's name, or a valid one made from that name."""
-    if found := _IDS.search(path.rpartition(os.sep)[2]):
-        return found[1]
+    if match := _IDS.search(path.rpartition(os.sep)[2]):
+        return match[1]
     return id_from_name(rollout_key(path))
 
 

@@ -79,10 +79,10 @@ def user_parts(message: Json) -> UserParts:
 
 def automated_message(words: str, time: float | None) -> Message | None:
     """Return the message of an automation or of another session, if these words are one."""
-    found = _AUTOMATED.match(words)
-    if not found:
+    match = _AUTOMATED.match(words)
+    if not match:
         return None
-    if found["tag"] == "codex_delegation":
+    if match["tag"] == "codex_delegation":
         return Message("mail", _element(words, "input") or words, time)
     return Message("scheduled", _element(words, "instructions") or words, time)
 
@@ -97,7 +97,8 @@ def split_request(prompt: str) -> Request:
         if request.strip():
             return Request(request.strip(), state + end)
     if start.startswith("<realtime_delegation>"):
-        request, transcript = _element(prompt, "input"), _element(prompt, "transcript_delta")
+        request = _element(prompt, "input")
+        transcript = _element(prompt, "transcript_delta")
         if request or transcript:
             return Request(request or transcript, prompt, transcript if request else "")
     if prompt.startswith(f"<{_REPLY_TAG}>"):
@@ -150,11 +151,11 @@ def thoughts(body: Json) -> list[str]:
     """Return the summaries of reasoning, and the plain reasoning that other providers give."""
     if "summary_text" in body:
         return [text(part) for part in (*body["summary_text"], *(body.get("raw_content") or ()))]
-    found = []
+    thoughts = []
     for field in ("summary", "content", "text"):
         if parts := body.get(field):
-            found += output_parts(parts)
-    return found
+            thoughts += output_parts(parts)
+    return thoughts
 
 
 def agent_mail(body: Json, time: float | None) -> Message:
@@ -227,16 +228,16 @@ def without_citation_markup(answer: str) -> str:
     return answer
 
 
-def _plain(found: re.Match[str]) -> str:
-    if found["path"]:
-        return _file(found["path"], found["first"], found["last"])
-    if found["widget"] is not None:
-        kind, *values = found["widget"].split("\ue202")
+def _plain(match: re.Match[str]) -> str:
+    if match["path"]:
+        return _file(match["path"], match["first"], match["last"])
+    if match["widget"] is not None:
+        kind, *values = match["widget"].split("\ue202")
         # A citation's values, such as turn1view0, mean something only to the search service.
         return "[source]" if kind.endswith("cite") else f"[{' '.join([kind, *values])}]"
-    attributes = dict(_ATTRIBUTE.findall(found["attributes"] or ""))
+    attributes = dict(_ATTRIBUTE.findall(match["attributes"] or ""))
     if "path" not in attributes:
-        return found[0]
+        return match[0]
     attributes.pop("purpose", None)
     first = attributes.pop("line_range_start", None)
     last = attributes.pop("line_range_end", None)

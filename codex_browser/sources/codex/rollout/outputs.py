@@ -45,7 +45,8 @@ def describe_image(url: object) -> str:
 
 
 def _mcp_parts(result: Json) -> list[str]:
-    content, structured = result.get("content"), result.get("structuredContent")
+    content = result.get("content")
+    structured = result.get("structuredContent")
     parts = output_parts(content) if isinstance(content, list | str) else []
     # Servers are asked to repeat structured content as text, and not all do.
     if structured and all(parse_json(part) != structured for part in parts):
@@ -76,7 +77,7 @@ def unwrap(raw: str) -> Output:
 
 
 def _from_header(raw: str) -> Output | None:
-    """Only a header can give an exit code: the same words after it are the command's own."""
+    """Parse an output that starts with a header. The same words after it are the command's own."""
     head, marker, body = raw.partition("\nOutput:")
     wall_time = _WALL_TIME.search(head)
     if not wall_time or not (marker or "aborted by user" in head):

@@ -122,10 +122,10 @@ class Pairing:
 
     def add_user_command(self, message: str, record: Record) -> bool:
         """Add the `!command` that a message tells the model of. Return False if none."""
-        found = re.match(_USER_SHELL, message)
-        if not found:
+        match = re.match(_USER_SHELL, message)
+        if not match:
             return False
-        command, exit_code, duration, output = found.groups()
+        command, exit_code, duration, output = match.groups()
         last = self._calls[-1] if self._calls else None
         if not (last and last.by_user and last.title == command):
             call = self._add(Call("command", command, by_user=True), record)

@@ -325,8 +325,8 @@ class _OpenPassage:
 
 def _time_in_id(identifier: str | None) -> float | None:
     """Return when a UUIDv7 was made."""
-    found = re.match(r"([0-9a-f]{8})-([0-9a-f]{4})-7", identifier or "")
-    return int(found[1] + found[2], 16) / 1000 if found else None
+    match = re.match(r"([0-9a-f]{8})-([0-9a-f]{4})-7", identifier or "")
+    return int(match[1] + match[2], 16) / 1000 if match else None
 
 
 class _LateRecords:
