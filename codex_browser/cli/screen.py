@@ -1,5 +1,6 @@
 """Opening the screen, on every home or on the demo; and shell completion."""
 
+import gc
 import os
 import sys
 from argparse import Namespace
@@ -33,6 +34,7 @@ def open_screen(scope: Scope, query: str, may_welcome: bool = False) -> int:
         raise UsageError(
             "The screen needs a terminal. For scripts there are list, search and show."
         )
+    gc.disable()  # until the list is painted: nearly all that the start makes is there to stay
     browser = Browser(scope)
     note(*finish_erasures(browser))
     # A key is answered by two paints, the letter and its results, and each waits for a frame.

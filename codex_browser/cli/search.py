@@ -57,7 +57,7 @@ def _whereabouts(browser: Browser, session: Session) -> Iterator[str]:
 def _result_lines(browser: Browser, results: Sequence[searching.Result]) -> Iterator[str]:
     for result in results:
         yield session_line(browser, result.session)
-        if result.lacks:
+        if result.lacks and result is results[0]:  # after every one, it would drown the hits
             yield f"    without “{'”, “'.join(result.lacks)}”"
         for hit in result.hits:
             where = f"turn {hit.turn} {hit.kind}" if hit.turn else hit.kind

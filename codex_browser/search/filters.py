@@ -183,7 +183,7 @@ def _size_test(value: str) -> Test:
     return tests[match[1] + match[2] or ">="]
 
 
-def completions(text: str, corpus: Corpus) -> list[str]:
+def completions(text: str, open_corpus: Callable[[], Corpus]) -> list[str]:
     """Return what the last word of a query could become: a filter's name, or a whole filter."""
     word = text.rpartition(" ")[2]
     sign = "-" if word.startswith("-") else ""
@@ -192,11 +192,13 @@ def completions(text: str, corpus: Corpus) -> list[str]:
         return [f"{sign}{choice}:" for choice in NAMES if len(name) > 1 and choice.startswith(name)]
     values: Collection[str] = _SUGGESTIONS.get(name, ())
     if name == "file":
-        paths = (path for paths in corpus.changed_files.values() for path in paths.split("\n"))
+        paths = (
+            path for paths in open_corpus().changed_files.values() for path in paths.split("\n")
+        )
         values = sorted({re.split(r"[\\/]", path)[-1] for path in paths})
     elif name in LABELS:
         field = "repo_label" if name == "repo" else name
-        values = [label for label in corpus.by_label(field) if label]
+        values = [label for label in open_corpus().by_label(field) if label]
     fitting = [value for value in values if value.lower().startswith(begun.lower().strip('"'))]
     quoted = [f'"{value}"' if " " in value else value for value in fitting[:_MOST_COMPLETIONS]]
     return [f"{sign}{name}:{value}" for value in quoted]

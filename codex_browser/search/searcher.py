@@ -489,7 +489,7 @@ class Searcher:
         ]
 
     def completions(self, text: str) -> list[str]:
-        return filters.completions(text, self._current().corpus)
+        return filters.completions(text, lambda: self._current().corpus)
 
     def best_match(self, given: filters.Filter) -> Literal["exact", "partial", "none"]:
         return filters.best_match(given, self._current().corpus)

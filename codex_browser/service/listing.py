@@ -45,6 +45,11 @@ class Listing(Struct, frozen=True):
     def is_ranked(self) -> bool:
         return bool(self.search and self.search.query.terms) and self.request.sort == "activity"
 
+    @property
+    def wants_latest(self) -> bool:
+        """Return whether the query has no subject, so that `closest` is all of a time or place."""
+        return bool(self.search and self.search.query.terms and self.search.question.wants_latest)
+
 
 def latest_first(sessions: Iterable[Session], everything: bool = False) -> list[Session]:
     """For the `list` command. Only `everything` has archived sessions and subagents."""

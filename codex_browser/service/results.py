@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Generator, Iterator, Sequence
-from itertools import islice, takewhile
+from itertools import chain, islice, takewhile
 
 from msgspec.structs import replace
 
@@ -50,8 +50,7 @@ def listings(
     else:
         found = list(search.results(cancelled))
     last = _with_closest(_with_results(empty, search, found), search, cancelled)
-    matching = _with_same_top(last.matching, first.matching) if last.is_ranked else last.matching
-    yield replace(last, matching=matching, complete=True)
+    yield replace(_with_same_top(last, first), complete=True)
 
 
 def _first_answer(empty: Listing, search: QuickSearch, cancelled: Cancelled) -> Listing:
@@ -72,11 +71,16 @@ def _wants_latest(search: Search) -> bool:
     return len(search.query.terms) > 1 and search.question.wants_latest
 
 
-def _with_same_top(final: Sequence[Session], first: Sequence[Session]) -> Sequence[Session]:
-    """Keep the first answer's best session on top, since the cursor is on it."""
-    if not first:
-        return final
-    return sorted(final, key=lambda session: session.id != first[0].id)
+def _with_same_top(last: Listing, first: Listing) -> Listing:
+    """Keep the first answer's best session at the top of its part, since the cursor is on it."""
+    top = next(chain(first.matching, first.closest), None)
+    if top is None or not last.is_ranked:
+        return last
+
+    def lifted(sessions: Sequence[Session]) -> list[Session]:
+        return sorted(sessions, key=lambda session: session.id != top.id)
+
+    return replace(last, matching=lifted(last.matching), closest=lifted(last.closest))
 
 
 def _soon_confirmed(search: Search, cancelled: Cancelled) -> list[Session]:

@@ -41,7 +41,11 @@ def rows_of(listing: Listing, folding: Folding, jobs: Sequence[JobSummary] = ())
     rows = [Row(session.id, session) for session in listing.matching]
     if listing.closest:
         label = "closest" if rows else "none has every word; closest"
-        if listing.explanation and not listing.search:
+        if listing.wants_latest:
+            label = (
+                "from that time" if listing.search and listing.search.question.periods else "latest"
+            )
+        elif listing.explanation and not listing.search:
             has_causes = listing.explanation.causes
             label = "matched by content" if has_causes else "perhaps by a shell command in"
         rows.append(Row("", kind="rule", label=label))

@@ -1,5 +1,6 @@
 """The main screen, which keeps the search box, the list and the open session in step."""
 
+import gc
 import time
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
@@ -160,6 +161,9 @@ class MainScreen(BaseScreen):
         """Do what can wait until the list is painted."""
         await self._reader_mounted
         self._is_painted = True
+        if not gc.isenabled():  # it was paused for the start
+            gc.freeze()
+            gc.enable()
         self._preview_soon()
         self.feed.poll()
         self.set_timer(RUN_DELAY, lambda: self._handlers)  # so that the first key need not wait

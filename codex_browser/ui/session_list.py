@@ -95,7 +95,7 @@ class SessionList(Rows):
             self._wanted_id = None
             self._fill_at(wanted)
         elif was and _is_continued(old, results, was):
-            self._refill_at(self._follow(was))
+            self._refill_at(self._follow(was), keep_top=not _is_first_answer(old.listing))
         elif was and old.listing.request.query and not self.listing.request.query:
             self._fill_at(self._follow(was) or 0)
         else:
@@ -110,11 +110,12 @@ class SessionList(Rows):
             self._clocks = clocks
             self.relayout()
 
-    def _refill_at(self, group: int | None) -> None:
-        """A list that showed its top goes on doing so, since that is where sessions arrive."""
-        top = self.port.rows[:1]
+    def _refill_at(self, group: int | None, keep_top: bool) -> None:
+        """Keep the cursor on its line, or else `keep_top` in view, where new sessions arrive."""
+        was_at_top = self.port.rows[:1] == [Place(0)]
         self.refill(len(self.rows), partial(self._blocks, self.rows), group)
-        if top == [Place(0)] != self.port.rows[:1] and self.port.cursor:
+        is_at_top = self.port.rows[:1] == [Place(0)]
+        if keep_top and was_at_top and not is_at_top and self.port.cursor:
             self.port.show(self.port.cursor, max(0, self.port.height - _TALLEST_ROW))
 
     def _fill_at(self, group: int) -> None:
@@ -209,13 +210,19 @@ class SessionList(Rows):
             origin=self._state.homes.origin(session),
             copies=self._state.homes.copies(session),
             snippet=self._snippets.get(session.id, self._earlier_snippets.get(session.id)),
-            lacks=self.listing.lacks.get(session.id),
+            lacks=_lacks_to_show(self.listing, session),
             sort=self.listing.request.sort,
             lines_changed=self._state.lines_changed(session),
         )
         if row.branch:
             return list_items.branch_lines(item, row.branch, width)
         return list_items.session_lines(item, width)
+
+
+def _lacks_to_show(listing: Listing, session: Session) -> Sequence[str] | None:
+    """Only the closest session says which words it lacks. The rule says enough of the others."""
+    is_closest = listing.closest and listing.closest[0].id == session.id
+    return listing.lacks.get(session.id) if is_closest else None
 
 
 def _is_continued(old: Results, new: Results, cursor: Row) -> bool:
@@ -227,6 +234,10 @@ def _is_continued(old: Results, new: Results, cursor: Row) -> bool:
     # While results come in, a cursor that was not moved stays on the best.
     is_overtaken = cursor == old.rows[0] != new.rows[0] and _is_filling(old.listing, new.listing)
     return old.folding.grouped == new.folding.grouped and not is_overtaken
+
+
+def _is_first_answer(listing: Listing) -> bool:
+    return bool(listing.search) and not listing.complete
 
 
 def _is_filling(old: Listing, new: Listing) -> bool:
@@ -296,13 +307,16 @@ def _count(listing: Listing) -> str:
     total = len(listing.known)
     if not (listing.search or listing.explanation):
         return plural(total, "session")
+    more = "" if listing.complete else "+"
+    if listing.wants_latest:
+        return f"{len(listing.matching) + len(listing.closest):,}{more} of {total:,}"
     if listing.closest and not listing.matching:
         return f"closest {len(listing.closest):,} of {total:,}"
-    return f"{len(listing.matching):,}{'' if listing.complete else '+'} of {total:,}"
+    return f"{len(listing.matching):,}{more} of {total:,}"
 
 
 def _remark_on_closest(listing: Listing) -> str:
-    if not (listing.closest and listing.search):
+    if not (listing.closest and listing.search) or listing.wants_latest:
         return ""
     if listing.matching:
         return f" · {len(listing.closest):,} close"
@@ -328,6 +342,8 @@ def list_facts(listing: Listing, marked: int) -> str:
     facts = [f"{count:,} {what}" for what, count in counts.items() if count]
     if listing.explanation and not listing.search:
         return " · ".join([*facts, "most direct first"])
+    if listing.wants_latest and not listing.matching:
+        return " · ".join([*facts, "latest first"])
     return " · ".join([*facts, "best first" if listing.is_ranked else f"by {listing.request.sort}"])
 
 

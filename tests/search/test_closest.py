@@ -1,12 +1,14 @@
 """Ranking by closeness."""
 
 import time
-from datetime import datetime
+from datetime import datetime, timedelta
 
 import pytest
+from msgspec.structs import replace
 
 from codex_browser.search import ranking
 from codex_browser.search.periods import DAY, time_hints
+from codex_browser.sources.claude import AGENT as CLAUDE
 from tests.support.memory_source import MemorySource, chat
 from tests.support.searching import found, patched, ran, recalled, searcher_of
 
@@ -98,6 +100,66 @@ def test_a_time_in_the_question_is_a_hint(source):
     assert recalled(searcher, "pool leak a week ago") == ["week", "now", "march"]
     assert searcher.recall("pool leak a week ago")[0].lacks == []
     assert recalled(searcher, "what did we do 3 weeks ago") == ["other"]
+
+
+def test_a_time_alone_is_that_part_of_the_calendar(source):
+    this_month = datetime.now().replace(day=1, hour=0, minute=0, second=0, microsecond=0)
+    last_month = (this_month - timedelta(days=1)).replace(day=1)
+    for name, day in {
+        "before": last_month - timedelta(hours=1),
+        "early": last_month + timedelta(hours=1),
+        "late": this_month - timedelta(hours=1),
+        "after": this_month + timedelta(seconds=1),
+    }.items():
+        moment = day.timestamp()
+        source.put(name, chat("last month's bill"), created_at=moment, updated_at=moment)
+    searcher = searcher_of(source)
+    assert recalled(searcher, "last month") == ["late", "early"]
+    assert recalled(searcher, "what happened this month?") == ["after"]
+
+
+def marked(search, text, matcher):
+    return {text[start:end] for start, end in getattr(search, matcher).spans(text)}
+
+
+def test_a_sentence_matches_no_pieces_of_words(source):
+    pieces = "Anything about the random account that we support?"
+    words = "That thing: we ran out of ports, so poolCount failed"
+    source.put("pieces", chat(pieces))
+    source.put("words", chat(words))
+    searcher = searcher_of(source)
+    question = "that thing we ran out port count"
+    assert found(searcher, question) == recalled(searcher, question) == ["words"]
+    search = searcher.search(question)
+    assert marked(search, pieces, "matcher") == {"that", "we"}
+    assert marked(search, pieces, "loose_matcher") == set()
+    assert marked(search, words, "loose_matcher") == {"ran", "out", "ports", "Count"}
+    assert set(found(searcher, "ran port count")) == {"pieces", "words"}  # keywords, no sentence
+
+
+def test_a_sentence_may_have_an_abbreviation_or_a_half_typed_end(source):
+    source.put("a", chat("Why is the authentication random?"))
+    searcher = searcher_of(source)
+    assert found(searcher, "why is auth random") == found(searcher, "why is the ra") == ["a"]
+    assert recalled(searcher, "what ran in there") == []
+
+
+def test_a_repository_in_a_question_favours_its_sessions(source):
+    source.put("billing", chat("the pool leaks"), repo="ml-billing", updated_at=3)
+    source.put("idle", chat("dark theme"), repo="ml-billing", updated_at=2)
+    source.put("shop", chat("the pool leaks, unlike in ml-billing"), repo="shop", updated_at=4)
+    searcher = searcher_of(source)
+    assert recalled(searcher, "pool leak in ml-billing")[:2] == ["billing", "shop"]
+    assert recalled(searcher, "what did we do in ml-billing") == ["billing", "idle"]
+
+
+def test_an_agent_in_a_question_favours_its_sessions(source, tmp_path):
+    other = MemorySource(replace(MemorySource.at(tmp_path / "second").home, agent=CLAUDE))
+    other.put("its own", chat("the pool leaks"))
+    source.put("another's", chat("the pool leaks, and the pool is full"))
+    source.put("mention", chat("ask claude"))
+    best, *_ = searcher_of(source, other).recall("when did claude mend the pool")
+    assert (best.session.id, best.lacks) == ("its own", ["mend"])
 
 
 @pytest.mark.parametrize("text", ["it may fail", "logs/2026-03-02.txt", "today.py", "on 31 June"])

@@ -1,8 +1,12 @@
 """Ever better answers to a keystroke."""
 
+import time
+
 import pytest
 
 from codex_browser.catalogue.indexed_home import IndexedHome
+from codex_browser.search import searcher
+from codex_browser.search.searcher import QuickSearch
 from codex_browser.service import results
 from codex_browser.service.listing import Request
 from codex_browser.service.results import listings
@@ -20,6 +24,39 @@ def test_the_closest_sessions_come_with_the_first_answer(home_dir):
     assert titles(first.closest) == titles(last.closest) == ["Speed up the Docker build"]
     assert list(first.lacks.values()) == [["slow"]]
     assert (first.complete, last.complete) == (False, True)
+
+
+def test_the_complete_answer_keeps_the_first_row(home_dir, monkeypatch):
+    monkeypatch.setattr(QuickSearch, "_read_ahead", 0)  # so that it misses the verbatim one
+    Rollout(home_dir).turn("Stalks of a heron", "Herons, herons and stalks.")
+    Rollout(home_dir).turn("Hello", "Both the heron stalks.")
+    browser = indexed()
+    first, last = listings(browser, Request("heron stalks"), lambda: False, quick_first=True)
+    (alone,) = listings(browser, Request("heron stalks"), lambda: False)
+    assert first.matching[0] == last.matching[0] == alone.matching[1]
+
+
+@pytest.mark.parametrize(
+    "query",
+    ["heron repo:blog", "heron -grey", "egret OR xylophone", '"lone egret"'],
+)
+def test_the_first_answer_reaches_past_the_best_sessions(home_dir, monkeypatch, query):
+    monkeypatch.setattr(searcher, "SHORTLIST", 2)
+    Rollout(home_dir, cwd="/blog").turn("Wanted", "A lone egret, which is no heron.")
+    for _ in range(4):
+        Rollout(home_dir).turn("A grey heron", "Heron, heron.")
+    first, _ = listings(indexed(), Request(query), lambda: False, quick_first=True)
+    assert titles(first.matching) == ["Wanted"]
+
+
+def test_a_time_alone_lists_all_its_sessions(home_dir, monkeypatch):
+    monkeypatch.setattr(results, "MOST_CLOSEST", 1)
+    for _ in range(3):
+        Rollout(home_dir).turn("Hello")
+    browser = indexed()
+    month = time.localtime(next(iter(browser.sessions.values())).updated_at)
+    (listing,) = listings(browser, Request(time.strftime("in %B %Y", month)), lambda: False)
+    assert (len(listing.matching), len(listing.closest)) == (0, 3)
 
 
 @pytest.fixture

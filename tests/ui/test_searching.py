@@ -35,6 +35,12 @@ async def test_without_an_exact_result_the_status_names_what_all_lack(birds):
         assert not ui.main.sessions.marked
 
 
+async def test_only_the_closest_session_says_what_it_lacks(birds):
+    async with open_screen() as ui:
+        await ui.search("heron colony invoices")
+        assert len(ui.titles) == 3 and ui.text.count("without") == 1
+
+
 async def test_exec_runs_are_marked(home_dir):
     Rollout(home_dir, source="exec").turn("Nightly run")
     async with open_screen() as ui:
