@@ -140,10 +140,11 @@ class Dialog(ModalScreen[Answer | None], ResizeSafeScreen):
         return Content.assemble((hint, "bold $primary"), label if self._buttons else "Close")
 
     def on_mount(self) -> None:
-        if self._fields:
-            self.focus_chain[0].focus()
+        first = next(iter(self._fields.values()), None) or self.query(Button).last()
+        if isinstance(first, Field):
+            first.children[0].focus()
         else:
-            self.query(Button).last().focus()
+            first.focus()
 
     def on_resize(self) -> None:
         """Buttons that do not fit on one line go into a grid."""
