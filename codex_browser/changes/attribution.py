@@ -1,4 +1,4 @@
-"""Which of the lines in question a session's turns wrote, or committed, going by its timeline."""
+"""Finds in a session's timeline the turns that wrote, or committed, the lines in question."""
 
 import os
 import re
@@ -35,7 +35,9 @@ class DiffLine(Struct, frozen=True):
     position: int  # among the lines of the file's hunks
 
 
-class Claim(Struct, frozen=True):
+class Attribution(Struct, frozen=True):
+    """Says that a turn wrote or committed a line, or made a commit."""
+
     turn: Turn
     role: Role
     arrival: Arrival
@@ -45,79 +47,89 @@ class Claim(Struct, frozen=True):
 
 
 def changed_texts(hunks: str) -> set[str]:
-    """Removed lines too: where lines swap places, git and a patch can differ on which one moved."""
+    """Return the added and removed lines, stripped.
+
+    Removed ones count because git and a patch can differ on which of two swapped lines moved.
+    """
     return {line[1:].strip() for line in hunks.split("\n") if line.startswith(("+", "-"))}
 
 
-def line_claims(timeline: Timeline, file: File, root: str) -> Iterator[Claim]:
-    """Yield a claim for each line in question that a turn changed. `root` is the repository's."""
+def line_attributions(timeline: Timeline, file: File, root: str) -> Iterator[Attribution]:
+    """Attribute each line in question that a turn changed. `root` is the repository's."""
     names = names_of(timeline, file.names)
     for number, step in enumerate(timeline.steps):
         if not step.turn or step.turn.inherited:
             continue
-        found = [
+        matches = [
             *_in_commands(step, file),
             *_in_diffs(step, file, names),
             *_in_worktrees(step, file, root),
         ]
-        if not found:
+        if not matches:
             continue
         later = timeline.steps[number:]
-        arrivals = {file.wanted[position] for position, _, _ in found}
+        arrivals = {file.wanted[position] for position, _, _ in matches}
         possible = {
-            each for each in arrivals if began_before(step.turn, each) or _made(later, each)
+            arrival
+            for arrival in arrivals
+            if began_before(step.turn, arrival) or _made(later, arrival)
         }
-        linked = {each for each in possible if _is_linked(later, each)}
-        for position, role, shown_at in found:
+        linked = {arrival for arrival in possible if _is_linked(later, arrival)}
+        for position, role, shown_at in matches:
             arrival = file.wanted[position]
             if arrival in possible:
                 is_seen = shown_at is not None and shown_at.path not in step.uncertain
                 exact = is_seen and arrival in linked
-                yield Claim(step.turn, role, arrival, exact, (file, position), shown_at)
+                yield Attribution(step.turn, role, arrival, exact, (file, position), shown_at)
 
 
-def commit_claims(timeline: Timeline, commit: Arrival) -> Iterator[Claim]:
-    """The turn that made a commit, or made the one that it is a rewritten copy of."""
+def commit_attributions(timeline: Timeline, commit: Arrival) -> Iterator[Attribution]:
+    """Attribute a commit to the turn that made it, or made the one it is a rewritten copy of."""
     for step in timeline.turns:
         if not step.turn or step.turn.inherited:
             continue
+        originals = {(made.subject, made.time) for made in step.commits}
         if _made([step], commit):
-            yield Claim(step.turn, "committed", commit, exact=True)
-        elif any((c.subject, c.time) == (commit.subject, commit.authored) for c in step.commits):
-            yield Claim(step.turn, "committed", commit, exact=False)
+            yield Attribution(step.turn, "committed", commit, exact=True)
+        elif (commit.subject, commit.authored) in originals:
+            yield Attribution(step.turn, "committed", commit, exact=False)
 
 
 def began_before(turn: Turn, arrival: Arrival) -> bool:
+    """Return whether a turn began before the lines were committed, if they were."""
     return not arrival.commit or (turn.started_at or 0) <= arrival.time + CLOCK_SLACK
 
 
 def _made(steps: Sequence[Step], arrival: Arrival) -> bool:
-    found = [commit.sha for step in steps for commit in step.commits]
+    """Return whether one of these steps made the commit that brought the lines in."""
+    shas = [commit.sha for step in steps for commit in step.commits]
     announced = [sha for step in steps for sha in step.announced]
-    return (arrival.commit or "").startswith((*found, *announced))
+    return (arrival.commit or "").startswith((*shas, *announced))
 
 
 def _is_linked(later: Sequence[Step], arrival: Arrival) -> bool:
-    """Whether the lines arrived in the session's own history, or right on top of it."""
+    """Return whether the lines arrived in the session's own history, or right on top of it."""
     if _made(later, arrival):
         return True
-    found = [commit.sha for each in later for commit in each.commits]
-    announced = (sha for each in later for sha in each.announced)
-    if not all(any(whole.startswith(sha) for whole in found) for sha in announced):
+    shas = [commit.sha for step in later for commit in step.commits]
+    announced = (sha for step in later for sha in step.announced)
+    if not all(any(whole.startswith(sha) for whole in shas) for sha in announced):
         return False  # it committed, and that commit is no more
     end = later[-1].after
     return end is not None and end.head == arrival.parent
 
 
 def _in_diffs(step: Step, file: File, names: set[str]) -> Iterator[tuple[int, Role, DiffLine]]:
-    """Short of a snapshot, a line that is in no patch is only known to be in the turn's commit."""
+    """Find the lines in a turn's diffs of the file.
+
+    Short of a snapshot, a line that is in no patch is only known to be in the turn's commit.
+    """
     patches = [diff for diff in step.recorded if diff.path in names]
     patched = set().union(*(changed_texts(diff.hunks) for diff in patches))
     shown = [diff for diff in step.files if diff.path in names]
-    misfits = [diff for diff in patches if step.after and diff.path in step.after.misfits]
-    is_seen = step.from_snapshots and not step.unseen_commands
-    is_seen = is_seen or not step.commits
-    for diff in (*shown, *misfits):
+    rejected = [diff for diff in patches if step.after and diff.path in step.after.misfits]
+    is_seen = not step.commits or (step.from_snapshots and not step.unseen_commands)
+    for diff in (*shown, *rejected):
         for position, in_diff in _written(diff, file):
             role: Role = "wrote" if is_seen or file.lines[position] in patched else "committed"
             yield position, role, DiffLine(diff.path, in_diff if diff in shown else 0)
@@ -133,7 +145,7 @@ def _in_worktrees(step: Step, file: File, root: str) -> Iterator[tuple[int, Role
 
 
 def _written(diff: FileDiff, file: File) -> Iterator[tuple[int, int]]:
-    """The lines in question that a diff changes: their positions in the file, and in the diff.
+    """Yield the position in the file, and in the diff, of each line in question that it changes.
 
     Each hunk is laid over the file where it fits best, so that a line that is there many times is
     told from its twins by its neighbours.
@@ -180,7 +192,7 @@ def _run_length(texts: Sequence[str], start: int, lines: Sequence[str], place: i
 
 
 def _in_commands(step: Step, file: File) -> Iterator[tuple[int, Role, None]]:
-    """A shell command that names the file and spells out a line, as a here-document does."""
+    """Find the lines that a shell command on the file spells out, as a here-document does."""
     for command in step.unseen_commands:
         if any(os.path.basename(name) in command.text for name in file.names):
             spelled = file.wanted_texts.intersection(map(str.strip, command.text.split("\n")))

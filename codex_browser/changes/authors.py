@@ -15,9 +15,9 @@ from codex_browser.base.files import same_file
 from codex_browser.base.repos import last_part
 from codex_browser.catalogue.library import Library
 from codex_browser.changes.activity import Command
-from codex_browser.changes.attribution import CLOCK_SLACK, is_telling, line_claims
+from codex_browser.changes.attribution import CLOCK_SLACK, is_telling, line_attributions
 from codex_browser.changes.blame import Arrival, File
-from codex_browser.changes.candidates import Suspects, narrowed, starter_of
+from codex_browser.changes.candidates import Candidates, narrowed, starter_of
 from codex_browser.changes.checkouts import is_within
 from codex_browser.changes.diffs import DiffRow, FileDiff, Origin, numbered_rows
 from codex_browser.changes.git import changed_blobs
@@ -112,11 +112,11 @@ class _Question:
             return None
         words = {word for row in rows for word in _WORD.findall(row.text)}
 
-        def promise(edit: _ShellEdit) -> tuple[int, bool, float]:
+        def likelihood(edit: _ShellEdit) -> tuple[int, bool, float]:
             shared = words.intersection(_WORD.findall(edit.author.command or ""))
             return len(shared), edit.was_running, edit.time
 
-        return max(self.shell_edits, key=promise).author
+        return max(self.shell_edits, key=likelihood).author
 
 
 class Authors:
@@ -127,7 +127,9 @@ class Authors:
         self._tree = tree
         self._since = tree.start.time if tree.start else 0
         self._questions = [_Question(tree, diff) for diff in tree.diffs]
-        self._by_path = {path: each for each in self._questions for path in each.diff.paths}
+        self._by_path = {
+            path: question for question in self._questions for path in question.diff.paths
+        }
         self._changed_since = cache(self._files_changed_since)
         self.is_cut_short = False  # more sessions may have had a part
         if tree.diffs:
@@ -160,8 +162,8 @@ class Authors:
 
     def _inquire(self) -> None:
         examined: set[str] = set()
-        for suspect in self._suspects():
-            session = starter_of(self._library, suspect)
+        for candidate in self._candidates():
+            session = starter_of(self._library, candidate)
             if session.id in examined:
                 continue
             if len(examined) == MOST_TIMELINES:
@@ -173,36 +175,41 @@ class Authors:
     def _open(self) -> list[_Question]:
         return [question for question in self._questions if question.is_open]
 
-    def _suspects(self) -> Iterator[Session]:
+    def _candidates(self) -> Iterator[Session]:
         """Yield the sessions that may explain what is still open, the likeliest first."""
-        suspects = Suspects(self._library, self._tree.repository)
-        recent = suspects.active_since(self._since)
+        candidates = Candidates(self._library, self._tree.repository)
+        recent = candidates.active_since(self._since)
         for session in recent:
-            if any(each.may_have_earlier_author for each in self._changed_by(suspects, session)):
+            if any(
+                question.may_have_earlier_author
+                for question in self._changed_by(candidates, session)
+            ):
                 yield session
         for moment in {question.modified for question in self._open() if question.modified}:
-            yield from (session for session in recent if suspects.was_busy(session, moment))
+            yield from (session for session in recent if candidates.was_busy(session, moment))
         for session in islice(filter(self._ran_here, recent), _LATEST_SESSIONS):
             if self._open():
                 yield session
-        yield from self._older_suspects(suspects)
+        yield from self._older_candidates(candidates)
 
-    def _older_suspects(self, suspects: Suspects) -> Iterator[Session]:
+    def _older_candidates(self, candidates: Candidates) -> Iterator[Session]:
         """Lines can stay uncommitted while later work is committed."""
         tried = 0
-        for session in suspects.idle_since(self._since) if self._open() else ():
-            questions = [each for each in self._changed_by(suspects, session) if each.is_open]
+        for session in candidates.idle_since(self._since) if self._open() else ():
+            questions = [
+                question for question in self._changed_by(candidates, session) if question.is_open
+            ]
             if not questions:
                 continue
             sides = [side for question in questions for side in question.sides]
-            if suspects.has_a_line(session, sides, _uncommitted(self._tree)):
+            if candidates.has_a_line(session, sides, _uncommitted(self._tree)):
                 yield session
             tried += 1
             if tried == _MOST_OLDER_SESSIONS:
                 return
 
-    def _changed_by(self, suspects: Suspects, session: Session) -> list[_Question]:
-        return [self._by_path[path] for path in suspects.changed_by(session, self._by_path)]
+    def _changed_by(self, candidates: Candidates, session: Session) -> list[_Question]:
+        return [self._by_path[path] for path in candidates.changed_by(session, self._by_path)]
 
     def _ran_here(self, session: Session) -> bool:
         """Return whether it ran in this checkout, or in a folder that is gone and may be it."""
@@ -246,13 +253,13 @@ class Authors:
             return self._finding(question, session, steps[turn], path)
 
         for side in question.sides:
-            for claim in line_claims(timeline, side, self._tree.repository.root):
+            for attribution in line_attributions(timeline, side, self._tree.repository.root):
                 # A line that only a command spells out is left to `_find_shell_edits`.
-                if claim.role != "wrote" or not (claim.line and claim.shown_at):
+                if attribution.role != "wrote" or not (attribution.line and attribution.shown_at):
                     continue
-                found = finding(claim.turn.number, claim.shown_at.path)
-                line = side.sign, claim.line[1] + 1
-                question.lines[line] = _stronger(found, question.lines.get(line))
+                new = finding(attribution.turn.number, attribution.shown_at.path)
+                line = side.sign, attribution.line[1] + 1
+                question.lines[line] = _stronger(new, question.lines.get(line))
 
     def _find_whole(self, question: _Question, session: Session, steps: Sequence[Step]) -> None:
         wanted = question.diff
@@ -262,8 +269,8 @@ class Authors:
                     continue
                 # With no lines to compare, only the time and the place link the turn to the file.
                 if self._is_here(session, step) and self._is_current(step, wanted.paths):
-                    found = self._finding(question, session, step, diff.path)
-                    question.whole = _stronger(found, question.whole)
+                    new = self._finding(question, session, step, diff.path)
+                    question.whole = _stronger(new, question.whole)
 
     def _find_shell_edits(
         self, question: _Question, session: Session, steps: Sequence[Step]
@@ -343,8 +350,8 @@ def _uncommitted(tree: WorkingTree) -> Arrival:
     return Arrival(None, tree.head, time=0, authored=0)
 
 
-def _stronger(found: _Finding, known: _Finding | None) -> _Finding:
-    return found if known is None or found.strength >= known.strength else known
+def _stronger(new: _Finding, known: _Finding | None) -> _Finding:
+    return new if known is None or new.strength >= known.strength else known
 
 
 def _is_during(moment: float | None, start: float | None, end: float | None) -> bool:

@@ -1,4 +1,4 @@
-"""From a file, a line or a commit to the lines in question, each as its commit brought it in."""
+"""Turns a file, a line or a commit into the lines in question, each with the commit behind it."""
 
 import os
 import re
@@ -29,6 +29,8 @@ class Arrival(Struct, frozen=True):
 
 
 class File(Struct, frozen=True, eq=False, dict=True):
+    """A file with the lines that are asked about."""
+
     path: str
     lines: Sequence[str]  # all of them, without the white space around each
     wanted: dict[int, Arrival]  # the lines in question, by position
@@ -68,7 +70,10 @@ def find_commit(repository: Repository, name: str) -> Arrival | None:
 
 
 def files_of_commit(repository: Repository, commit: Arrival) -> list[File]:
-    """A merge brings in no line of its own. Each file has only the lines of its hunks."""
+    """Return the files that a commit changed, each with only the lines of its hunks.
+
+    A merge has none, as it brings in no line of its own.
+    """
     git = repository.git
     sha, *parents = git.text("rev-list", "--parents", "-1", str(commit.commit), "--").split()
     if len(parents) > 1:
@@ -84,15 +89,16 @@ def files_of_commit(repository: Repository, commit: Arrival) -> list[File]:
 
 
 def files_ending_in(repository: Repository, name: str) -> list[str]:
-    """The full paths of those that git does not ignore, for a name without some of its folders."""
+    """Return the full paths of the files, not ignored by git, whose paths end in this name."""
     listed = repository.git.text("ls-files", "-z", "--cached", "--others", "--exclude-standard")
     fitting = {path for path in listed.split("\0") if f"/{path}".endswith(f"/{name}")}
     return sorted(filter(os.path.isfile, (os.path.join(repository.root, path) for path in fitting)))
 
 
 def blamed_file(repository: Repository, path: str, line: int | None) -> File:
-    """`path` is relative to the repository. Without a `line`, every line is in question."""
-    git, head = repository.git, repository.head()
+    """Blame one line of a file, or without a `line` all. `path` is relative to the repository."""
+    git = repository.git
+    head = repository.head()
     lines, modified = _read(os.path.join(repository.root, path))
     if line is not None and not 1 <= line <= len(lines):
         raise BrowserError(f"There is no line {line}: {path} has {plural(len(lines), 'line')}.")
@@ -117,25 +123,22 @@ def blamed_file(repository: Repository, path: str, line: int | None) -> File:
 
 
 def _moved_from(repository: Repository, lines: Sequence[str]) -> str | None:
-    """Git cannot tell a new file from one that was moved behind its back."""
-    git, now = repository.git, set(lines)
-
-    def shared(name: str) -> float:
-        then = {
-            line.strip()
-            for line in git.text("cat-file", "-p", f"HEAD:{name}", ok=(0, 128)).splitlines()
-        }
-        return len(now & then) / max(len(now), len(then))
-
+    """Return the deleted file that an untracked one most resembles, as git knows of no move."""
+    git = repository.git
+    new_lines = set(lines)
     deleted = git.text("diff-index", "-z", "--name-only", "--diff-filter=D", "HEAD", "--")
-    shares = {name: shared(name) for name in deleted.split("\0")[:-1][:_MOST_DELETED]}
-    return max(
-        (name for name in shares if shares[name] >= 0.5), key=shares.__getitem__, default=None
-    )
+    similar = {}
+    for name in deleted.split("\0")[:-1][:_MOST_DELETED]:
+        old_text = git.text("cat-file", "-p", f"HEAD:{name}", ok=(0, 128))
+        old_lines = {line.strip() for line in old_text.splitlines()}
+        similarity = len(new_lines & old_lines) / max(len(new_lines), len(old_lines))
+        if similarity >= 0.5:
+            similar[name] = similarity
+    return max(similar, key=similar.__getitem__, default=None)
 
 
 def _read(path: str) -> tuple[list[str], float]:
-    """Its lines, and when it was last changed."""
+    """Return a file's stripped lines, and when it was last changed."""
     try:
         facts = os.stat(path)
         if facts.st_size > MAX_FILE_BYTES:

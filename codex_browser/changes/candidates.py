@@ -1,4 +1,4 @@
-"""The few sessions whose timelines are worth opening to explain some lines."""
+"""Chooses the few sessions, and the parts of them, worth reading to explain some lines."""
 
 import os
 from collections.abc import Callable, Collection, Container, Iterable, Iterator, Sequence
@@ -29,11 +29,12 @@ from codex_browser.model.transcript import Reader
 _LATEST_SESSIONS = 2
 
 
-class Suspects:
-    """Each question is answered from the catalogue, the latest session first."""
+class Candidates:
+    """The sessions that may have changed a repository, latest first, from the catalogue alone."""
 
     def __init__(self, library: Library, repository: Repository) -> None:
-        self._library, self._repository = library, repository
+        self._library = library
+        self._repository = repository
         self._patched: dict[str, str] = {}
         self._in_git: dict[str, str] = {}
         self._commits: dict[str, list[str]] = {}
@@ -48,12 +49,17 @@ class Suspects:
         self._everywhere = sessions
 
     def _belonging(self, sessions: Sequence[Session]) -> Callable[[Session], bool]:
-        """Where a session's directory is gone, the repository may be that one, moved."""
+        """Return a test of whether a session worked on this repository.
+
+        Where a session's directory is gone, the repository may be that one, moved.
+        """
         root = self._repository.root
-        inside, exists = in_scope("repository", root), cache(os.path.isdir)
-        starts = "\n".join({s.commit for s in sessions if s.commit and is_object_id(s.commit)})
-        known = self._repository.git.text("cat-file", "--batch-check", feed=starts.encode())
-        here = {line.split()[0] for line in known.splitlines() if " commit " in line}
+        inside = in_scope("repository", root)
+        exists = cache(os.path.isdir)
+        first_commits = {session.commit or "" for session in sessions}
+        feed = "\n".join(filter(is_object_id, first_commits)).encode()
+        described = self._repository.git.text("cat-file", "--batch-check", feed=feed)
+        here = {line.split()[0] for line in described.splitlines() if " commit " in line}
 
         def belongs(session: Session) -> bool:
             if session.commit in here or f"{root}/" in self._patched.get(session.id, ""):
@@ -64,16 +70,21 @@ class Suspects:
         return belongs
 
     def committers(self, arrival: Arrival) -> list[Session]:
-        """Those that name the commit or, if none does, were in a turn when it was made."""
-        if not (sha := arrival.commit):
+        """Return the sessions that name the commit, or else were in a turn when it was made."""
+        if not arrival.commit:
             return []
-        named = [
-            session
-            for each, announced in self._commits.items()
-            if sha.startswith(tuple(announced)) and (session := self._library.sessions.get(each))
-        ]
+        naming = []
+        for session_id, announced in self._commits.items():
+            if arrival.commit.startswith(tuple(announced)) and session_id in self._library.sessions:
+                naming.append(self._library.sessions[session_id])
+        if naming:
+            return naming
         moments = {arrival.time, arrival.authored}
-        return named or [s for s in self._sessions if any(self.was_busy(s, m) for m in moments)]
+        return [
+            session
+            for session in self._sessions
+            if any(self.was_busy(session, moment) for moment in moments)
+        ]
 
     def was_busy(self, session: Session, moment: float) -> bool:
         """Return whether the session was in a turn at that moment."""
@@ -88,7 +99,7 @@ class Suspects:
     def patchers(
         self, files: Sequence[File], latest: Arrival, may_have: Callable[[Session], bool]
     ) -> Iterator[Session]:
-        """Those with a patch that adds one of the lines."""
+        """Yield the sessions with a patch that changes one of the lines."""
         for session in self._changing(self._patched, files, latest):
             if may_have(session) and self.has_a_line(session, files, latest):
                 yield session
@@ -108,21 +119,22 @@ class Suspects:
     def changed_by(self, session: Session, paths: Container[str]) -> set[str]:
         """Return those of the relative paths that its patches, commits or checkpoints changed."""
         changed = f"{self._patched.get(session.id, '')}\n{self._in_git.get(session.id, '')}"
-        found = set()
+        matching = set()
         for path in changed.replace("\\", "/").split("\n"):
             while path:  # the repository may have been somewhere else
                 if path in paths:
-                    found.add(path)
+                    matching.add(path)
                 path = path.partition("/")[2]
-        return found
+        return matching
 
     def others(self, files: Sequence[File], latest: Arrival) -> Iterator[Session]:
-        """Those that may have written the lines by shell commands."""
-        unpatched = {
-            each: "\n".join(set(paths.split("\n")) - set(self._patched.get(each, "").split("\n")))
-            for each, paths in self._in_git.items()
-        }
-        before = [s for s in self._sessions if s.created_at <= latest.time + CLOCK_SLACK]
+        """Yield the sessions that may have written the lines by shell commands."""
+        unpatched = {}
+        for session_id, paths in self._in_git.items():
+            patched = self._patched.get(session_id, "").split("\n")
+            unpatched[session_id] = "\n".join(set(paths.split("\n")).difference(patched))
+        deadline = latest.time + CLOCK_SLACK
+        before = [session for session in self._sessions if session.created_at <= deadline]
         yield from before[:_LATEST_SESSIONS]
         yield from self._changing(unpatched, files, latest)
 
@@ -155,7 +167,7 @@ class Suspects:
                     yield session
 
     def _adds_a_line(self, session: Session, files: Sequence[File], latest: Arrival) -> bool:
-        """From the last turn back, so that a file is followed to the name that it had before."""
+        """Look for a patch to the lines from the last turn back, following files to older names."""
         texts: dict[str, set[str]] = {}
         for file in files:
             for name in file.names:
@@ -166,10 +178,11 @@ class Suspects:
                 continue
             for change in reversed(self._changes(session, turn)):
                 path = _as_lines(change.path)
-                wanted = set().union(*(t for ending, t in texts.items() if path.endswith(ending)))
-                if began_before(turn, latest) and not wanted.isdisjoint(
-                    changed_texts(change.hunks)
-                ):
+                wanted: set[str] = set()
+                for ending, lines in texts.items():
+                    if path.endswith(ending):
+                        wanted |= lines
+                if began_before(turn, latest) and wanted & changed_texts(change.hunks):
                     return True
                 if wanted and change.old_path:
                     texts[_as_lines(change.old_path)] = wanted
@@ -201,7 +214,7 @@ def starter_of(library: Library, session: Session) -> Session:
 
 
 def _as_lines(paths: str) -> str:
-    """Each between a slash and a newline, so that one search finds any that ends with a name."""
+    """Put each path between a slash and a newline, so one search finds any ending in a name."""
     return f"/{paths}\n".replace("\n", "\n/").removesuffix("/").replace("\\", "/")
 
 
@@ -212,11 +225,12 @@ _LATEST_PASSAGES = 40
 def narrowed(
     whole: Transcript, read: Reader, paths: Iterable[str], until: Arrival, kept: Collection[int]
 ) -> Transcript:
-    """It ends when the lines arrived. Patches to other files are left out.
+    """Return a transcript that ends when the lines arrived, and has no patches to other files.
 
     The turns whose numbers are in `kept` are read whatever they changed.
     """
-    turns = whole.turns[: max((t.number for t in whole.turns if _matters(t, until)), default=0)]
+    last = max((turn.number for turn in whole.turns if _matters(turn, until)), default=0)
+    turns = whole.turns[:last]
     passages = [(turn.unit, passage) for turn in turns for passage in turn.passages]
     latest = {(unit.key, passage.number) for unit, passage in passages[-_LATEST_PASSAGES:]}
     for turn in turns:
@@ -247,7 +261,7 @@ def _matters(turn: Turn, arrival: Arrival) -> bool:
 
 
 def _name(path: str) -> str:
-    """The folder is left aside, as the repository may have been somewhere else."""
+    """Return a file's name alone, as the repository may have been somewhere else."""
     return pure_path(path).name
 
 
@@ -260,7 +274,7 @@ def _with_former_names(
 ) -> set[str]:
     for unit, passage in reversed(passages):
         if len(passage.changed) > 1 and _touches(passage, names):
-            calls = [each for each in next(read(unit, [passage])) if isinstance(each, ToolCall)]
+            calls = [entry for entry in next(read(unit, [passage])) if isinstance(entry, ToolCall)]
             for change in reversed([change for call in calls for change in call.changes]):
                 if change.old_path and _name(change.path) in names:
                     names = names | {_name(change.old_path)}
@@ -270,4 +284,6 @@ def _with_former_names(
 def _with_changes_to(names: set[str], entry: Entry) -> Entry:
     if not isinstance(entry, ToolCall):
         return entry
-    return entry._replace(changes=[each for each in entry.changes if _name(each.path) in names])
+    return entry._replace(
+        changes=[change for change in entry.changes if _name(change.path) in names]
+    )

@@ -1,4 +1,4 @@
-"""From code to the conversation that wrote it."""
+"""Explains a line, a file or a commit by the conversation that wrote it."""
 
 import os
 import re
@@ -85,7 +85,7 @@ def _lead_line(lead: Lead) -> str:
 
 
 def explain(browser: Browser, target: str, directory: str | None = None) -> Explanation:
-    """`target` is FILE, FILE:LINE or a commit. `directory` is where it is, if not here."""
+    """Explain a FILE, a FILE:LINE or a commit. `directory` is where it is, if not here."""
     directory = full_path(directory or current_directory())
     if not os.path.isdir(directory):
         raise BrowserError(f"There is no directory {directory}.")
@@ -102,29 +102,37 @@ def explain(browser: Browser, target: str, directory: str | None = None) -> Expl
         if "\0" in target or not (commit := blame.find_commit(repository, target)):
             return explain(browser, _with_folders(repository, target, directory))
         files = blame.files_of_commit(repository, commit)
-        subject, query = f"commit {commit.commit!s:.8}", f"{_QUERY_PREFIX}{commit.commit}"
+        subject = f"commit {commit.commit!s:.8}"
+        query = f"{_QUERY_PREFIX}{commit.commit}"
 
     def inquire() -> Explanation:
         inquiry = Inquiry(browser.library, repository, files, commit)
         causes = inquiry.causes(_word_test(browser, files), _editing_turns(browser, files))
-        leads = [] if causes else inquiry.leads()
-        is_nobodys = not causes and inquiry.rules_out_everyone()
         return Explanation(
-            subject, repository.root, query, causes, inquiry.is_cut_short, leads, is_nobodys
+            subject=subject,
+            repository=repository.root,
+            query=query,
+            causes=causes,
+            is_cut_short=inquiry.is_cut_short,
+            leads=[] if causes else inquiry.leads(),
+            is_nobodys=not causes and inquiry.rules_out_everyone(),
         )
 
     return with_sound_index(browser, inquire)
 
 
 def explain_query(browser: Browser, query: str) -> Explanation | None:
-    """For a query that is nothing but `path:line` of a file that exists, or `why:TARGET`."""
+    """Explain a query that is only `why:TARGET`, or the `path:line` of a file that exists."""
     text = query.strip()
     target = text.removeprefix(_QUERY_PREFIX)
-    if not (target and (target != text or _LOCATION.fullmatch(text))):
+    has_prefix = target != text
+    if not target or not (has_prefix or _LOCATION.fullmatch(text)):
         return None
     location = _locate(target, _likely_directories(browser))
-    if location is None and target == text and not (location := _locate_changed(browser, target)):
-        return None
+    if location is None and not has_prefix:
+        location = _locate_changed(browser, target)
+        if location is None:
+            return None
     try:
         return explain(browser, _spelled(location) if location else target)
     except BrowserError:  # it may only look like one, so it is searched for
@@ -133,12 +141,16 @@ def explain_query(browser: Browser, query: str) -> Explanation | None:
 
 def _likely_directories(browser: Browser) -> list[str]:
     latest_first = sorted(browser.sessions.values(), key=lambda session: -session.updated_at)
-    return list(dict.fromkeys([current_directory(), *(s.cwd for s in latest_first if s.cwd)]))
+    directories = [session.cwd for session in latest_first if session.cwd]
+    return list(dict.fromkeys([current_directory(), *directories]))
 
 
 def _readings(target: str) -> list[Location]:
-    found = _LOCATION.fullmatch(target)
-    return [(target, None), (found[1], int(found[2]))] if found else [(target, None)]
+    """Return the ways to read a target: as a name alone, and as a name and a line."""
+    readings: list[Location] = [(target, None)]
+    if match := _LOCATION.fullmatch(target):
+        readings.append((match[1], int(match[2])))
+    return readings
 
 
 def _spelled(location: Location) -> str:
@@ -147,7 +159,7 @@ def _spelled(location: Location) -> str:
 
 
 def _locate(target: str, directories: Sequence[str]) -> Location | None:
-    """A file's real path, and the line."""
+    """Return the real path and the line, from the first directory that has such a file."""
     for directory in directories:
         for name, line in _readings(target):
             if os.path.isfile(path := os.path.join(directory, os.path.expanduser(name))):
@@ -156,24 +168,24 @@ def _locate(target: str, directories: Sequence[str]) -> Location | None:
 
 
 def _with_folders(repository: Repository, target: str, directory: str) -> str:
-    """`target` with its file's full path, if only one file can be meant."""
+    """Return `target` with its file's full path. Raise unless exactly one file can be meant."""
     name, line = _readings(target)[-1]
     if not (paths := blame.files_ending_in(repository, name)):
         raise BrowserError(f"“{target}” is neither a file in {directory} nor a commit there.")
     if len(paths) > 1:
-        names = first_few([f"  {os.path.relpath(each, directory)}" for each in paths])
+        names = first_few([f"  {os.path.relpath(path, directory)}" for path in paths])
         raise BrowserError("\n".join([f"“{name}” fits several files. Name one:", *names]))
     return _spelled((paths[0], line))
 
 
 def _locate_changed(browser: Browser, target: str) -> Location | None:
-    """For a name without its folders. Git is asked only where a session changed such a file."""
+    """Locate a name that lacks its folders, in a directory where a session changed such a file."""
     name, line = _readings(target)[-1]
     if not re.fullmatch(r"[\w./-]+", name):
         return None
     changers = browser.searcher.search(f"file:{name}").candidates
     latest_first = sorted(changers, key=lambda session: -session.updated_at)
-    directories = list(dict.fromkeys(each.cwd for each in latest_first if each.cwd))
+    directories = list(dict.fromkeys(session.cwd for session in latest_first if session.cwd))
     directories.sort(key=lambda directory: directory != current_directory())
     for directory in directories[:_PROBED_DIRECTORIES]:
         with suppress(GitError):
@@ -183,9 +195,10 @@ def _locate_changed(browser: Browser, target: str) -> Location | None:
 
 
 def _word_test(browser: Browser, files: Sequence[blame.File]) -> Callable[[Session], bool]:
-    """For one line, the text index knows which sessions' patches have its words at all.
+    """Return a test of whether a session's patches have the words of the one line in question.
 
-    A line without any, such as a brace, goes by its nearest neighbours that have some.
+    A line without any, such as a brace, goes by its nearest neighbours that have some. With several
+    lines in question, every session passes.
     """
     wanted = [(file, position) for file in files for position in file.wanted]
     if len(wanted) != 1:
@@ -193,7 +206,9 @@ def _word_test(browser: Browser, files: Sequence[blame.File]) -> Callable[[Sessi
     ((file, position),) = wanted
     sides = file.lines[position::-1], file.lines[position:]
     queries = {next(filter(None, map(_words_query, side)), "") for side in sides} - {""}
-    having = {each.id for query in queries for each in browser.searcher.search(query).candidates}
+    having = {
+        session.id for query in queries for session in browser.searcher.search(query).candidates
+    }
     return lambda session: session.id in having or not queries
 
 
@@ -242,7 +257,7 @@ def _words_query(line: str) -> str:
 
 
 def conversation(cause: Cause) -> tuple[str | None, str | None]:
-    """What was asked, and how the agent explained itself."""
+    """Return what was asked, and how the agent explained itself."""
     ((_, entries),) = cause.transcript.read([cause.turn])
     return prompt_of(entries), answer_of(entries)
 

@@ -135,10 +135,10 @@ class CodexHeadless(Headless):
         return f"Codex's settings keep `codex exec` to reading. {self._remedy()}"
 
     def denied_edit(self, output: str, errors: str) -> str | None:
-        found = _DENIED.search(without_codes(errors))
-        if not found:
+        match = _DENIED.search(without_codes(errors))
+        if not match:
             return None
-        return f"Codex was denied permission to edit ({one_line(found[1], 200)}). {self._remedy()}"
+        return f"Codex was denied permission to edit ({one_line(match[1], 200)}). {self._remedy()}"
 
     def _remedy(self) -> str:
         return (
