@@ -112,6 +112,7 @@ class IndexedHome:
         sessions = dict(self._stored)
         untitled = [session.id for session in sessions.values() if not session.title]
         marked = {*labels.names, *labels.pinned, *labels.archived, *labels.imported, *self.live}
+        marked.update(labels.tags)
         if self.kept.exist():
             marked.update(s.id for s in sessions.values() if self.kept.is_swept(s))
         for session_id in marked.union(untitled) & sessions.keys():
@@ -126,6 +127,7 @@ class IndexedHome:
             name=name,
             pinned=session.pinned or session.id in self.labels.pinned,
             archived=session.archived or session.id in self.labels.archived,
+            tags=sorted({*session.tags, *self.labels.tags.get(session.id, ())}),
             imported=session.id in self.labels.imported,
             presence=self.live.get(session.id),
         )

@@ -1,8 +1,9 @@
 """Which sessions we keep a copy of, and putting one back when its agent needs it.
 
-A pinned or archived session is kept, with its subagents. Its copy goes when the mark does, unless
-the agent has swept the original by then: only a delete removes the last copy of a session. One
-that a resume puts at risk is held, which is like a mark that stays.
+A pinned, archived or tagged session is kept, with its subagents, and so is any other if the person
+keeps everything. Its copy goes when the mark does, unless the agent has swept the original by then:
+only a delete removes the last copy of a session. One that a resume puts at risk is held, which is
+like a mark that stays.
 """
 
 import os
@@ -16,9 +17,10 @@ from codex_browser.catalogue.indexed_home import IndexedHome
 from codex_browser.catalogue.kept import Copy, KeptCopies, versions_of
 from codex_browser.model import Session, Unit
 from codex_browser.sources.abilities import Family
-from codex_browser.sources.protocol import Source
+from codex_browser.sources.protocol import Labels, Source
 
 _RETRY_SECONDS = 60
+_FEW_SESSIONS = 100  # which are looked up one by one
 
 
 class Keeper:
@@ -37,7 +39,7 @@ class Keeper:
         with open_catalogue(home.home) as tables:
             revision = tables.revision()
         retry = time.monotonic() // _RETRY_SECONDS if self.problem else None
-        state = (revision, home.labels_now(), retry)
+        state = (revision, home.labels_now(), home.kept.keeps_everything(), retry)
         if state == self._seen:
             return False
         home.refresh()
@@ -51,10 +53,9 @@ def keep_marked(home: IndexedHome) -> list[str]:
     """Bring the copies in line with the marks and the home. Return what went wrong, if anything."""
     if not home.source.sweeps:
         return []
-    marked = [session for session in home.sessions.values() if session.pinned or session.archived]
     try:
         copies = home.kept.read()
-        marked += _held(home, copies)
+        marked = _wanted(home, home.labels)
         if not (marked or copies):
             return []
         wanted = {session.id for session in _with_subagents(home, marked)}
@@ -65,7 +66,7 @@ def keep_marked(home: IndexedHome) -> list[str]:
         ]
         staying = _release(home, unwanted)
     except (BrowserError, OSError) as error:
-        return [f"Pinned and archived sessions are not being copied. {log.describe(error)}"]
+        return [f"Marked sessions are not being copied. {log.describe(error)}"]
     failures = keep(home, marked + staying)
     return [f"Session {session.id}: {reason}" for session, reason in failures[:3]]
 
@@ -98,9 +99,15 @@ def hold(home: IndexedHome, session: Session) -> None:
         raise BrowserError(failures[0][1])
 
 
-def _held(home: IndexedHome, copies: Mapping[str, Copy]) -> list[Session]:
-    ids = [session_id for session_id, copy in copies.items() if copy.held]
-    return [home.sessions[each] for each in ids if each in home.sessions]
+def _wanted(home: IndexedHome, labels: Labels) -> list[Session]:
+    """Return the sessions to keep, without their subagents."""
+    sessions = home.sessions.values()
+    if home.kept.keeps_everything():
+        # A source may pass over one that is only kept for being in its agent's archive.
+        return [s._replace(archived=False) if s.archived else s for s in sessions]
+    held = [session_id for session_id, copy in home.kept.read().items() if copy.held]
+    ids = {*labels.pinned, *labels.archived, *labels.tags, *held}
+    return [session for session in sessions if session.marked or session.id in ids]
 
 
 def put_back(home: IndexedHome, session: Session) -> Session:
@@ -130,10 +137,15 @@ def _with_subagents(home: IndexedHome, sessions: Sequence[Session]) -> list[Sess
 
 
 def _units(home: IndexedHome, session_ids: Sequence[str]) -> dict[str, list[Unit]]:
-    units = {}
+    units: dict[str, list[Unit]] = {session_id: [] for session_id in session_ids}
     with open_catalogue(home.home) as tables:
-        for session_id in session_ids:
-            units[session_id] = [stored.unit for stored in tables.units(session=session_id)]
+        if len(units) > _FEW_SESSIONS:
+            rows = tables.units()
+        else:
+            rows = [row for session_id in units for row in tables.units(session=session_id)]
+    for stored in rows:
+        if stored.session in units:
+            units[stored.session].append(stored.unit)
     return units
 
 
@@ -147,6 +159,7 @@ def _outdated(
     for session in sessions:
         if copy := copies.get(session.id):
             is_outdated = copy.units != versions_of(units[session.id])
+            is_outdated = is_outdated or session.kept != copy.packed
         else:
             is_outdated = bool(files_of(home.kept.at_home(session)))
         if is_outdated and units[session.id]:
@@ -165,9 +178,7 @@ def _release(home: IndexedHome, sessions: Sequence[Session]) -> list[Session]:
             # Both are read again, since another instance or the agent may have been quicker.
             labels = home.labels_now()
             in_home = {unit.key for unit in home.source.units().units}
-            marked = [home.sessions.get(each) for each in {*labels.pinned, *labels.archived}]
-            marked += _held(home, home.kept.read())
-            wanted = {each.id for each in _with_subagents(home, list(filter(None, marked)))}
+            wanted = {session.id for session in _with_subagents(home, _wanted(home, labels))}
             for session_id, units in _units(home, [session.id for session in spare]).items():
                 is_whole = bool(units) and all(unit.key in in_home for unit in units)
                 if is_whole and session_id not in wanted and not labels.problems:

@@ -1,18 +1,20 @@
 """Our copies of the sessions that must outlive their agent's own clean-up.
 
-    kept/manifest.json   which files are each session's, and how current they are
-    kept/files/          the copies, laid out like the home
-    kept/replaced/       what a file held before it was rewritten
+    kept/manifest.json     which files are each session's, and how current they are
+    kept/everything.json   there if every session is to be kept
+    kept/files/            the copies, laid out like the home
+    kept/replaced/         what a file held before it was rewritten
 
 Since `files` is laid out like the home, the agent's own source lists and reads it. Whatever has
-gone from the home is listed from there, and is then indexed like any other unit.
+gone from the home is listed from there, and is then indexed like any other unit. Its files are
+then packed under the same names, which `open_jsonl` reads through.
 """
 
 import os
 import shutil
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 from msgspec import Struct
@@ -24,9 +26,11 @@ from codex_browser.base.files import exclusively, private_folder, replace_file
 from codex_browser.base.stored_file import NewerFormatError, StoredFile
 from codex_browser.model import Session, Unit
 from codex_browser.sources.abilities import duplicate, require_inside
-from codex_browser.sources.jsonl import begins_with
+from codex_browser.sources.jsonl import begins_with, is_packed, open_jsonl, pack, zstd
 from codex_browser.sources.protocol import FileContent, Listing, Source
 from codex_browser.sources.registry import open_source
+
+_SMALLEST_PACKED = 4096  # a file takes this much disk anyway
 
 
 class Copy(Struct, frozen=True):
@@ -38,6 +42,7 @@ class Copy(Struct, frozen=True):
     name: str | None = None
     parent: str | None = None
     held: bool = False  # kept even without a mark, since a resume put it at risk
+    packed: bool = False  # as it is once the home has lost the session
 
 
 class Manifest(Struct, frozen=True):
@@ -63,6 +68,7 @@ class KeptCopies:
         self._files = self._folder / "files"
         self._replaced = self._folder / "replaced"
         self._drafts = self._folder / "drafts"
+        self.everything_file = str(self._folder / "everything.json")
         self._prefix = os.path.join(self._files, "")
         self._manifest = StoredFile(str(self._folder / "manifest.json"), Manifest({}))
 
@@ -79,6 +85,19 @@ class KeptCopies:
     def read(self) -> Mapping[str, Copy]:
         """Return the copies by session id. Raise if the manifest cannot be read."""
         return self._manifest.read().sessions if self._source.sweeps else {}
+
+    def keeps_everything(self) -> bool:
+        return self._source.sweeps and os.path.exists(self.everything_file)
+
+    def disk_bytes(self) -> int:
+        """Return the room that the copies take. A hard link to a file in the home takes none."""
+        total = 0
+        for path in self._folder.glob("*/**/*"):
+            with suppress(OSError):
+                stat = path.stat()
+                if path.is_file() and stat.st_nlink == 1:
+                    total += stat.st_size
+        return total
 
     def holds(self, path: str) -> bool:
         return path.startswith(self._prefix)
@@ -118,7 +137,8 @@ class KeptCopies:
                 is_needed = self._name(unit.path) not in spare
             else:
                 # The agent may note a title or a mode in a new file where the session's was.
-                is_needed = original.size < unit.size and not self._source.peek(original).session
+                is_fuller = _may_hold_more(unit, original)
+                is_needed = is_fuller and not self._source.peek(original).session
             if is_needed:
                 units[unit.key] = unit
         return Listing(list(units.values()), [*problems, *ours.problems])
@@ -188,17 +208,64 @@ class KeptCopies:
         units: Sequence[Unit],
         contents: Mapping[str, FileContent],
     ) -> Copy:
+        ours = {self._name(unit.path) for unit in units if self.holds(unit.path)}
         for name, content in contents.items():
+            if name in ours and isinstance(content, Path):  # a new file, with no conversation
+                continue
             with suppress(FileNotFoundError):  # swept meanwhile
                 self._store(name, content)
         needed = [unit for unit in units if not self._retire(unit, contents)]
+        if session.kept:
+            for name in copy.files.difference(contents):
+                self._pack(name)
+            needed = [self._mirror.current(unit) or unit for unit in needed]
         return Copy(
             files=frozenset(name for name in copy.files if (self._files / name).exists()),
             units=versions_of(needed),
             name=session.name or copy.name,
             parent=session.parent or copy.parent,
             held=copy.held,
+            packed=session.kept,
         )
+
+    def _pack(self, name: str) -> None:
+        """Compress a file that the home has lost."""
+        path = _inside(self._files, name)
+        if not path.exists() or os.path.lexists(self._home / name):
+            return
+        stat = path.stat()
+        if stat.st_size < _SMALLEST_PACKED or is_packed(path):
+            return
+        draft = self._draft()
+        replace_file(str(draft), pack(path))
+        os.utime(draft, ns=(stat.st_atime_ns, stat.st_mtime_ns))
+        system.replace(str(draft), str(path))
+
+    def _draft(self) -> Path:
+        return Path(private_folder(str(self._drafts)), os.urandom(8).hex())
+
+    def take_in(self, other: "KeptCopies") -> None:
+        """Add the copies from another data folder. Of two versions, the other is set aside."""
+        copies = self._manifest.load().sessions
+        for session_id, theirs in other._manifest.load().sessions.items():
+            ours = copies.get(session_id, theirs)
+            files = ours.files | theirs.files
+            copies[session_id] = replace(ours, files=files, held=ours.held or theirs.held)
+        self._write(copies)
+        for folder in (other._files, other._replaced):
+            for path in filter(Path.is_file, list(folder.rglob("*"))):
+                self._take_file(path, path.relative_to(folder).as_posix())
+        if other.keeps_everything():
+            system.replace(other.everything_file, self.everything_file)
+
+    def _take_file(self, path: Path, name: str) -> None:
+        place = self._files / name
+        if place.exists() and not _starts_with(path, place):
+            if _starts_with(place, path):
+                return
+            place = self._replaced / name
+        private_folder(str(place.parent))
+        system.replace(str(path), str(place))
 
     def hold(self, session: Session) -> None:
         """Keep a session from now on, though it has no mark. `update` then makes the copy."""
@@ -225,7 +292,7 @@ class KeptCopies:
         target = _inside(self._files, name)
         if isinstance(content, Path) and target.exists() and _catch_up(content, target):
             return
-        draft = Path(private_folder(str(self._drafts)), os.urandom(8).hex())
+        draft = self._draft()
         if isinstance(content, Path):
             duplicate(content, draft)
         else:
@@ -259,8 +326,19 @@ class KeptCopies:
             copy = _inside(self._files, name)
             place = _inside(self._home, name)
             if copy.exists() and not os.path.lexists(place):
+                self._unpack(copy)
                 os.utime(copy)  # or the agent would take it for old, and sweep it again
                 duplicate(copy, place)
+
+    def _unpack(self, path: Path) -> None:
+        if is_packed(path):
+            draft = self._draft()
+            try:
+                with zstd.ZstdFile(path) as packed:
+                    replace_file(str(draft), iter(partial(packed.read, 2**20), b""))
+            except (zstd.ZstdError, EOFError) as error:
+                raise BrowserError(f"Our copy in {path} is damaged: {error}") from error
+            system.replace(str(draft), str(path))
 
     def remove(self, sessions: Sequence[Session]) -> None:
         """Remove every file of these sessions, even one that is also among another's."""
@@ -304,6 +382,12 @@ class KeptCopies:
     def _write(self, copies: Mapping[str, Copy]) -> None:
         sessions = {session_id: copy for session_id, copy in copies.items() if copy.files}
         self._manifest.write(Manifest(sessions))
+
+
+def _may_hold_more(ours: Unit, original: Unit) -> bool:
+    with suppress(OSError):
+        return ours.size > original.size or (ours.size < original.size and is_packed(ours.path))
+    return False
 
 
 def _spare_files(copies: Collection[Copy], units: Collection[str]) -> set[str]:
@@ -357,7 +441,9 @@ def _catch_up(original: Path, copy: Path) -> bool:
         return True
     stat = original.stat()
     is_shared = copy.stat().st_nlink > 1
-    if is_shared or _can_link(original, copy) or not _starts_with(original, copy):
+    if is_shared or _can_link(original, copy) or is_packed(copy):
+        return False
+    if not _starts_with(original, copy):
         return False
     with original.open("rb") as reading, copy.open("ab") as writing:
         reading.seek(writing.tell())
@@ -371,5 +457,5 @@ def _can_link(original: Path, copy: Path) -> bool:
 
 
 def _starts_with(longer: Path, start: Path) -> bool:
-    with longer.open("rb") as one, start.open("rb") as other:
+    with open_jsonl(str(longer)) as one, open_jsonl(str(start)) as other:
         return begins_with(one, other)

@@ -1,7 +1,7 @@
-"""Our own pins and archive marks, for every session whose agent has no place for them."""
+"""Our own tags, and our pins and archive marks for sessions whose agent has no place for them."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Literal
 
 from msgspec import Struct
@@ -21,6 +21,7 @@ class Marks(Struct, frozen=True):
 
     pinned: frozenset[str]
     archived: frozenset[str]
+    tags: dict[str, frozenset[str]] = {}  # by session
 
 
 class OwnLabels:
@@ -42,7 +43,7 @@ class OwnLabels:
             return replace(labels, problems=[*labels.problems, str(error)])
         pinned = marks.pinned.union(labels.pinned)
         archived = marks.archived.union(labels.archived)
-        return replace(labels, pinned=pinned, archived=archived)
+        return replace(labels, pinned=pinned, archived=archived, tags=marks.tags)
 
     def mark(self, mark: Mark, session_ids: Iterable[str], present: bool) -> None:
         """Add or remove a mark. Nothing is written if that changes nothing."""
@@ -52,6 +53,28 @@ class OwnLabels:
             marked = getattr(marks, mark)
             return replace(marks, **{mark: marked | ids if present else marked - ids})
 
+        self._change(changed)
+
+    def tag(self, added: Mapping[str, Iterable[str]], removed: Mapping[str, Iterable[str]]) -> None:
+        """Add and remove tags, which are given by session."""
+
+        def changed(marks: Marks) -> Marks:
+            tags = {}
+            for session_id in {*marks.tags, *added}:
+                names = marks.tags.get(session_id, frozenset()).union(added.get(session_id, ()))
+                if remaining := names.difference(removed.get(session_id, ())):
+                    tags[session_id] = remaining
+            return replace(marks, tags=tags)
+
+        self._change(changed)
+
+    def add(self, others: Marks) -> None:
+        """Add the marks that were made in another folder."""
+        self.mark("pinned", others.pinned, True)
+        self.mark("archived", others.archived, True)
+        self.tag(others.tags, {})
+
+    def _change(self, changed: Callable[[Marks], Marks]) -> None:
         if changed(self.read()) == self.read():
             return
         path = self._file.path

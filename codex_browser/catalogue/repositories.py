@@ -10,10 +10,12 @@ import orjson
 import platformdirs
 
 from codex_browser.base.files import APP_NAME, append_line, private_folder
+from codex_browser.base.moves import Moves
 from codex_browser.base.repos import Checkout, find_checkout, identify, is_path
 from codex_browser.model import Session
 
 FORMAT = 1
+_NO_MOVES = Moves()
 
 
 class KnownCheckouts:
@@ -23,19 +25,37 @@ class KnownCheckouts:
     which repository that was.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, moves: Moves = _NO_MOVES) -> None:
+        self._moves = moves
         self._path = os.path.join(platformdirs.user_data_dir(APP_NAME), "checkouts.jsonl")
         self._by_directory: dict[str, Checkout | None] = {}
 
     def locate(self, session: Session) -> Session:
-        """Return the session with its repository filled in."""
-        checkout = self.checkout_of(session.cwd) if session.cwd else None
+        """Return the session with its repository, and with its directory where that is now."""
+        recorded = session.recorded_cwd
+        checkout = None
+        if recorded:
+            cwd = self._moves.follow(recorded, session.created_at)
+            session = session._replace(cwd=cwd, moved_from=recorded if cwd != recorded else None)
+            checkout = self.checkout_of(cwd) or self.checkout_of(recorded)
+        if checkout and self._moves.moves:
+            checkout = self._followed(checkout, session.created_at)
         repository = identify(session.cwd, session.remote, session.branch, checkout)
         if not repository:  # with no directory, a name from its source is all that is known
             return session._replace(repo_id=session.repo)
         return session._replace(
             repo=repository.name, repo_id=repository.id, repo_root=repository.root
         )
+
+    def _followed(self, checkout: Checkout, since: float) -> Checkout:
+        """Correct a removed worktree or a clone, which still names its repository's old place."""
+        root = checkout.root
+        origin = checkout.origin
+        if not os.path.isdir(root):
+            root = self._moves.follow(root, since)
+        if origin and not os.path.isdir(origin):
+            origin = self._moves.follow(origin, since)
+        return checkout._replace(root=root, origin=origin)
 
     def checkout_of(self, directory: str) -> Checkout | None:
         """Return the checkout that a directory is in or was in, and remember it."""
@@ -73,6 +93,8 @@ def with_repository_of(listed: Session, session: Session) -> Session:
     """Give another copy of a session the repository that it has in the list."""
     if listed is session:
         return session
+    if listed.moved_from and listed.moved_from == session.cwd:
+        session = session._replace(cwd=listed.cwd, moved_from=listed.moved_from)
     return session._replace(
         repo=listed.repo,
         repo_id=listed.repo_id,

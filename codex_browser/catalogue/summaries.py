@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from msgspec import Struct, field
 from msgspec.structs import astuple
 
+from codex_browser.base.moves import Moves
 from codex_browser.catalogue.prices import (
     Rate,
     cost_of,
@@ -130,12 +131,22 @@ def write_summaries(source: Source, tables: Tables, session_ids: Iterable[str]) 
         writer.write(session_id)
 
 
+def follow_moves(source: Source, tables: Tables, moves: Moves) -> None:
+    """Store the moves, and sum up again those sessions whose place they change."""
+    tables.put_moves(moves)
+    checkouts = KnownCheckouts(moves)
+    moved = [session.id for session in tables.sessions() if checkouts.locate(session) != session]
+    for session_id in moved:
+        tables.forget_git_files(session_id)
+    write_summaries(source, tables, moved)
+
+
 class _SummaryWriter:
     def __init__(self, source: Source, tables: Tables) -> None:
         self._source = source
         self._tables = tables
         self._prices = _PriceList(tables)
-        self._checkouts = KnownCheckouts()
+        self._checkouts = KnownCheckouts(tables.moves())
 
     def write(self, session_id: str) -> None:
         tables = self._tables
@@ -200,7 +211,7 @@ class _SummaryWriter:
     def _write_visits(self, session: Session, directories: set[str]) -> None:
         self._tables.put_visits(session.id, directories)
         for directory in directories:
-            if not (session.cwd and directory.startswith(f"{session.cwd}/")):
+            if not (session.cwd and directory.startswith(f"{session.recorded_cwd}/")):
                 self._checkouts.checkout_of(directory)  # which remembers it
 
 

@@ -10,6 +10,7 @@ from contextlib import AbstractContextManager, suppress
 
 from codex_browser.base import system
 from codex_browser.base.errors import BrowserError, UnusableIndexError
+from codex_browser.base.moves import Moves, read_moves
 from codex_browser.base.settings import Price, read_settings
 from codex_browser.catalogue import repair
 from codex_browser.catalogue.connection import (
@@ -20,6 +21,7 @@ from codex_browser.catalogue.connection import (
     start_afresh,
     write_lock,
 )
+from codex_browser.catalogue.data_folders import note_home
 from codex_browser.catalogue.indexing import (
     Job,
     TextIndex,
@@ -30,7 +32,7 @@ from codex_browser.catalogue.indexing import (
     take_inventory,
 )
 from codex_browser.catalogue.kept import list_units
-from codex_browser.catalogue.summaries import write_summaries
+from codex_browser.catalogue.summaries import follow_moves, write_summaries
 from codex_browser.catalogue.tables import Tables
 from codex_browser.model import Home, Session
 from codex_browser.sources.protocol import Listing, Source
@@ -44,12 +46,13 @@ def _nothing() -> None:
 
 
 def is_current(home: Home, listing: Listing, with_git: bool = True) -> bool:
-    """Return whether the index holds exactly these units, at the prices in the settings."""
+    """Return whether the index holds exactly these units, with today's prices and moves."""
     with suppress(UnusableIndexError), open_catalogue(home) as tables:
         return (
             tables.holds_exactly(listing.units)
             and tables.problems() == list(listing.problems)
             and _new_prices(tables) is None
+            and _new_moves(tables) is None
             and not (with_git and tables.unasked_of_git())
         )
     return False
@@ -70,6 +73,15 @@ def _new_prices(tables: Tables) -> Mapping[str, Price] | None:
         prices = read_settings().prices
         if prices != tables.own_prices():
             return prices
+    return None
+
+
+def _new_moves(tables: Tables) -> Moves | None:
+    """Return the remembered moves, if they have changed and can be read."""
+    with suppress(BrowserError):
+        moves = read_moves()
+        if moves != tables.moves():
+            return moves
     return None
 
 
@@ -152,8 +164,17 @@ class Sync:
                 write_summaries(self._source, tables, tables.session_ids())
             self._changed()
 
+    def _apply_moves(self) -> None:
+        with open_catalogue(self._home) as tables:
+            moves = _new_moves(tables)
+        if moves is not None:
+            with open_catalogue(self._home, writing=True) as tables:
+                follow_moves(self._source, tables, moves)
+            self._changed()
+
     def _read_backlog(self) -> None:
         self._apply_prices()
+        self._apply_moves()
         # Listed anew, since another instance may have indexed later changes while this one waited.
         unread = take_inventory(self._source, self._texts, self._changed)
         if not is_small(unread):
@@ -162,6 +183,7 @@ class Sync:
             worker_pool.read_in_workers(self._source, self._texts, self._changed, self.prose_first)
             unread = take_inventory(self._source, self._texts, self._changed)
         self._read_here(unread)
+        note_home(self._source)
 
     def _read_here(self, unread: Job) -> None:
         for job in by_shard(unread):

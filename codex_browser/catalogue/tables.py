@@ -14,6 +14,7 @@ import orjson
 from msgspec.structs import astuple
 
 from codex_browser.base.errors import UnusableIndexError
+from codex_browser.base.moves import Move, Moves
 from codex_browser.base.settings import Price
 from codex_browser.catalogue.prices import Rate
 from codex_browser.catalogue.turn_stats import TURN_STATS_SCHEMA, TurnStatsTable
@@ -106,6 +107,7 @@ CREATE TABLE visits (session TEXT PRIMARY KEY, directories BLOB);
 CREATE TABLE rates (model TEXT, fast INT, rates BLOB, PRIMARY KEY (model, fast));
 CREATE TABLE windows (model TEXT PRIMARY KEY, tokens INT);
 -- The prices in the settings, as they were when the costs were worked out.
+CREATE TABLE moves (old TEXT, new TEXT, time REAL);
 CREATE TABLE own_prices (model TEXT PRIMARY KEY, price BLOB);
 -- Shards that may still have words of a unit, or of its passages, that are gone.
 CREATE TABLE stale_shards (shard INTEGER PRIMARY KEY);
@@ -422,6 +424,9 @@ class Tables:
             [encode("\n".join(sorted(paths))), session_id],
         )
 
+    def forget_git_files(self, session_id: str) -> None:
+        self._sql("DELETE FROM git_files WHERE session = ?", [session_id])
+
     def session_revision(self, session_id: str) -> Revision | None:
         """Return the revision in which a session was last written."""
         query = "SELECT identity, sessions.revision FROM state, sessions WHERE id = ?"
@@ -461,6 +466,16 @@ class Tables:
         self._sql("DELETE FROM own_prices")
         for model, price in prices.items():
             self._sql("INSERT INTO own_prices VALUES (?, ?)", [model, encode(astuple(price))])
+
+    def moves(self) -> Moves:
+        """Return the moves that the sessions' directories follow."""
+        rows = self._sql("SELECT old, new, time FROM moves ORDER BY rowid")
+        return Moves(tuple(Move(*row) for row in rows))
+
+    def put_moves(self, moves: Moves) -> None:
+        self._sql("DELETE FROM moves")
+        for move in moves.moves:
+            self._sql("INSERT INTO moves VALUES (?, ?, ?)", astuple(move))
 
     def rates(self, model: str, fast: bool) -> list[Rate] | None:
         query = "SELECT rates FROM rates WHERE model = ? AND fast = ?"

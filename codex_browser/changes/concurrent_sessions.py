@@ -132,7 +132,7 @@ class Neighbours:
         return nearby
 
     def _is_near(self, session: Session) -> bool:
-        cwd = session.cwd
+        cwd = session.recorded_cwd
         if cwd and (is_within(cwd, self._root) or is_within(self._root, cwd)):
             return True
         return os.path.join(self._root, "") in self._patched_files.get(session.id, "")

@@ -79,7 +79,7 @@ def open_timeline(
         return [own.get(step.number, step) for step in steps]
 
     with ExitStack() as stack:
-        root = session.cwd
+        root = session.recorded_cwd
         try:
             if not (directory := directory or session.cwd):
                 raise GitError("No directory is recorded for this session.")

@@ -1,6 +1,7 @@
 """resume, fork and rewind."""
 
 import os
+import shlex
 import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Sequence
@@ -15,7 +16,7 @@ from codex_browser.cli.homes import open_browser, open_session
 from codex_browser.cli.show import IF_MOVED
 from codex_browser.model import Session
 from codex_browser.model.public_json import summary
-from codex_browser.service import answering, attention, launching
+from codex_browser.service import answering, attention, launching, moving
 from codex_browser.service.browser import Browser
 from codex_browser.sources.launch import Launch, MissingDirectoryError
 
@@ -96,6 +97,8 @@ def resume(args: Namespace) -> int:
         tmux.go_to(pane.id)
         return 0
     words = [*args.passed_on, *_prompt_arguments(args, browser, session)]
+    if not args.cd:
+        session = _after_any_move(args, browser, session)
     if not args.no_launch:
         _prepare_resume(args, browser, session)
     elif args.unarchive:
@@ -128,6 +131,22 @@ def _not_sent(reason: BrowserError, message: str) -> BrowserError:
     """Copy a message that cannot be delivered, and return the error that says so."""
     fate = "was copied instead" if clipboard.copy(visible(message)) else "was not sent"
     return BrowserError(f"{reason} The message {fate}.")
+
+
+def _after_any_move(args: Namespace, browser: Browser, session: Session) -> Session:
+    """Offer the current repository for a session whose own is gone, if it has its commits."""
+    if not moving.is_lost(session):
+        return session
+    move = moving.likely_move(browser.transcript(session))
+    if move is None:
+        return session
+    if not args.json and terminal.agrees(f"Has {move.old} moved to {move.new}?"):
+        moving.remember(browser, move.old, move.new)
+        return browser.resolve(session.id)
+    if args.json or not terminal.is_interactive():
+        command = shlex.join(["moved", move.old, move.new])
+        terminal.note(f"This repository has the session's commits. If it has moved, run: {command}")
+    return session
 
 
 def _prepare_resume(args: Namespace, browser: Browser, session: Session) -> None:

@@ -37,7 +37,7 @@ def _lines(outlooks: Sequence[Outlook]) -> Iterator[str]:
         yield f"{outlook.home.home.path}: {outlook.summary}"
         yield from (f"  {short_id(s.id)}  {one_line(s.title, 64)}" for s in outlook.expiring)
     if any(outlook.expiring for outlook in outlooks):
-        yield "`retention raise` keeps them."
+        yield "`retention raise` has the agent keep them, and `setup keep` keeps a copy of each."
 
 
 def raise_period(args: Namespace) -> None:

@@ -11,6 +11,7 @@ from codex_browser.base.files import folder_bytes
 from codex_browser.cli import arguments, homes
 from codex_browser.cli.terminal import note, report
 from codex_browser.model import Session, public_json
+from codex_browser.model.tags import tag_words
 from codex_browser.service import searching
 from codex_browser.service.browser import Browser
 from codex_browser.service.listing import latest_first
@@ -37,7 +38,7 @@ def add_commands(commands: arguments.Commands) -> None:
 def session_line(browser: Browser, session: Session) -> str:
     place = display.one_line(" · ".join(filter(None, (session.repo, session.branch))), 24)
     left = "" if session.context_left is None else f"{session.context_left}% left"
-    marks = [*session.badges.values(), *_whereabouts(browser, session)]
+    marks = [*session.badges.values(), *tag_words(session), *_whereabouts(browser, session)]
     return (
         f"{display.short_id(session.id)}  {display.age(session.updated_at):>4}  {left:>9}  "
         f"{display.size(session.bytes):>6}  {place:24}  {display.one_line(session.title, 70)}"

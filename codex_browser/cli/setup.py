@@ -3,23 +3,31 @@
 import textwrap
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
+from functools import partial
 
+from codex_browser.base.display import plural, size
 from codex_browser.base.errors import BrowserError
-from codex_browser.cli import arguments, terminal
-from codex_browser.cli.homes import request_of, scope_of
-from codex_browser.integrations import plan, servers, setup
+from codex_browser.cli import arguments, outcomes, terminal
+from codex_browser.cli.homes import open_browser, request_of, scope_of
+from codex_browser.integrations import plan, retention, servers, setup
 from codex_browser.integrations.plan import Change
 from codex_browser.integrations.setup import EXTRAS, Offer
-from codex_browser.service.scope import homes_to_set_up
+from codex_browser.manage import operations
+from codex_browser.manage.moved_homes import follow_homes
+from codex_browser.manage.operations import Outcome
+from codex_browser.manage.planning import Action
+from codex_browser.service.browser import Browser
+from codex_browser.service.scope import Scope, homes_to_set_up
 from codex_browser.sources.protocol import require_home
 
+_NOUNS = {setup.MCP: "MCP entry", setup.KEEP: "keep everything"}
 _COLUMNS = 79
 _INDENT = 12
 _ASKING = "Asking the agents…"  # some take many seconds to start
 
 
 def add_commands(commands: arguments.Commands) -> None:
-    parser = commands.add("setup", run, "choose optional hooks and MCP entries, or undo them")
+    parser = commands.add("setup", run, "choose optional hooks, MCP entries and copies, or undo")
     summary = f"{', '.join(EXTRAS)} or all; without any, it shows them and asks"
     parser.add_argument("names", nargs="*", metavar="EXTRA", help=summary)
     arguments.add_flag(parser, "--undo", "take them out; all unless some are named")
@@ -30,7 +38,7 @@ def run(args: Namespace) -> int:
     names = setup.chosen(args.names)
     request = request_of(args)
     scope = scope_of(args)
-    terminal.note(*scope.problems)
+    terminal.note(*scope.problems, *follow_homes([*scope.homes, *scope.others]))
     if request.home:
         require_home(scope.homes[0])
     homes = homes_to_set_up(scope, request)
@@ -101,12 +109,33 @@ def _change(args: Namespace, changes: Sequence[Change]) -> int:
             _confirm([line for change in changes for line in change.outline], preview)
         with terminal.waiting("Changing…"):
             changes = [plan.apply(change) for change in changes]
-    outcomes = [line for change in changes for line in _outcome(args, change)]
-    lines = [*preview, *outcomes] if args.dry_run else outcomes
+    results = [line for change in changes for line in _outcome(args, change)]
+    lines = [*preview, *results] if args.dry_run else results
     listed = [{**change.as_json(), "extras": change.extras} for change in changes]
     data = {"dry_run": args.dry_run, "changes": listed}
     terminal.report(args, data, lines or ["There is nothing to undo."])
+    keeping = [c.home for c in changes if setup.KEEP in c.extras and c.steps and not c.error]
+    if keeping and not args.dry_run:
+        browser = open_browser(args, Scope(keeping))  # which makes the copies, or lets them go
+        if args.undo:
+            _offer_to_drop(args, browser)
     return 1 if any(change.error for change in changes) else 0
+
+
+def _offer_to_drop(args: Namespace, browser: Browser) -> None:
+    """Ask about the sessions of which only our copy is left. Not even --yes deletes them."""
+    sessions = retention.only_ours(browser.library)
+    if not sessions:
+        return
+    amount = f"{plural(len(sessions), 'session')} ({size(sum(s.bytes for s in sessions))})"
+    terminal.note(f"Only our copy is left of {amount}, unmarked.")
+    if args.yes or args.json or not terminal.agrees("Delete these for ever?"):
+        terminal.note("They stay. `search is:kept` shows them, and `delete` removes them.")
+        return
+    erasure = operations.plan(browser, Action.ERASE, sessions, bulk=True)
+    outcomes.run(
+        args, browser, Outcome(Action.ERASE, ()), partial(operations.carry_out, browser, erasure)
+    )
 
 
 def _confirm(outline: Sequence[str], preview: Sequence[str]) -> None:
@@ -121,7 +150,7 @@ def _confirm(outline: Sequence[str], preview: Sequence[str]) -> None:
 def _outcome(args: Namespace, change: Change) -> list[str]:
     if args.undo and not (change.steps or change.error):
         return []
-    what = "MCP entry" if setup.MCP in change.extras else "hooks"
+    what = next((_NOUNS[name] for name in change.extras if name in _NOUNS), "hooks")
     is_done = change.steps and not (change.error or args.dry_run)
     said = f"{change.home.agent.title}, {what}: {change.outcome(not args.undo, args.dry_run)}"
     return [said, *(f"  {remark}" for remark in change.remarks if is_done)]

@@ -59,6 +59,8 @@ def usage(args: Namespace) -> None:
     browser = homes.open_browser(args)
     use = disk_usage.usage(browser, args.limit or None)
     lines = [f"{browser.library.extent}, and {size(use.trash_bytes)} in the trash"]
+    if use.kept_bytes:
+        lines.append(f"Our copies of kept sessions take {size(use.kept_bytes)}")
     for by, shares in use.shares.items():
         lines += ["", f"By {by}"]
         for share in shares:

@@ -127,7 +127,7 @@ class Journal:
         """Record a tool call. An undone turn's edits count, since they are still on disk."""
         for change in call.changes if call.applied else ():
             for path in filter(None, (change.old_path, change.path)):
-                self._changed(relative(path, self.session.cwd), turn.number)
+                self._changed(relative(path, self.session.recorded_cwd), turn.number)
         edits = (call.changes and call.applied) or _REWRITES.search(call.title)
         if edits:
             self._outdate_checks(turn.number + 1)
@@ -189,7 +189,7 @@ class Journal:
                     self._spawned.get(child.id),
                     "running" if child.live and state == "unfinished" else state,
                     spent.input + spent.output or None,
-                    sorted(relative(path, child.cwd) for path in changed),
+                    sorted(relative(path, child.recorded_cwd) for path in changed),
                 )
                 yield from self._agents(home, children, child, (*above, parent.id))
 

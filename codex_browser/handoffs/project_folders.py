@@ -13,6 +13,7 @@ from msgspec import Struct
 from codex_browser.base import stored_file
 from codex_browser.base.errors import BrowserError
 from codex_browser.base.files import exclusively, private_folder, slug
+from codex_browser.base.moves import Moves, known_moves
 from codex_browser.model import Session
 
 _MARKER = "repository.json"
@@ -22,6 +23,12 @@ class Owner(Struct, frozen=True):
     repository: str = ""  # its id
     checkout: str | None = None
     shared_by: Sequence[str] = ()  # instead, the repositories that its notes may be of
+
+    def after(self, moves: Moves, since: float) -> "Owner":
+        """Return the owner as it is known now. A repository without a remote goes by its path."""
+        checkout = self.checkout and moves.follow(self.checkout, since)
+        shared_by = [moves.follow(repository, since) for repository in self.shared_by]
+        return Owner(moves.follow(self.repository, since), checkout, shared_by)
 
     def is_of(self, session: Session) -> bool:
         if self.shared_by:
@@ -59,9 +66,10 @@ def owner_of(project: Path) -> Owner | None:
 
 def _owners(vault: Path) -> dict[Path, Owner]:
     owners = {}
+    moves = known_moves()
     for marker in sorted(vault.glob(f"*/{_MARKER}")):
         if owner := owner_of(marker.parent):
-            owners[marker.parent] = owner
+            owners[marker.parent] = owner.after(moves, marker.stat().st_mtime)
     return owners
 
 

@@ -13,6 +13,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from codex_browser.base.errors import BrowserError
+from codex_browser.base.moves import known_moves, read_moves
 from codex_browser.base.paths import pure_path
 from codex_browser.base.repos import git_folder, identify, is_path, remote_name, remotes_on_disk
 from codex_browser.base.settings import Settings
@@ -53,6 +54,8 @@ def read_entries(settings: Settings) -> list[Entry]:
             f"{settings.path}: {settings.misplaced_exclusion} keeps nothing out, since it is below "
             "a [heading]. Move mcp_exclude to the top of the file."
         )
+    if settings.mcp_exclude:
+        read_moves()  # an entry may name a repository's old place
     entries = []
     for written in settings.mcp_exclude:
         try:
@@ -112,6 +115,7 @@ class Exclusion:
         self.entries = entries
         self._patterns = [pattern for entry in entries for pattern in entry.patterns]
         self._checkouts = KnownCheckouts()
+        self._moves = known_moves()
         self._is_named = cache(self._test_name)
         self._covers_directory = cache(self._test_directory)
         self._is_in_covered_repository = cache(self._test_repository)
@@ -157,7 +161,7 @@ class Exclusion:
         places = [session.repo, session.repo_id, session.repo_root, session.remote]
         if any(self._is_named(place) for place in places if place):
             return True
-        return bool(session.cwd and self._covers_directory(session.cwd))
+        return any(map(self._covers_directory, filter(None, [session.cwd, session.moved_from])))
 
     def _covered_roots(self, sessions: Iterable[Session]) -> set[str]:
         """Return the main checkouts that are excluded as a whole."""
@@ -219,7 +223,8 @@ class Exclusion:
                 yield session_id
 
     def _visited_one(self, session: Session, directories: Iterable[str]) -> bool:
-        for directory in directories:
+        for recorded in directories:
+            directory = self._moves.follow(recorded, session.created_at)
             if self._is_in_covered_repository(directory):
                 return True
             if self._covers_directory(directory) and not self._only_shares_name(session, directory):
@@ -248,8 +253,12 @@ class Exclusion:
         return any(map(self._is_named, places))
 
     def _test_name(self, place: str) -> bool:
-        """Match a name against every part of a path, since the repository may be deleted."""
-        return _fits(place, self._patterns)
+        """Match a name against every part of a path, since the repository may be deleted.
+
+        A place that has moved is covered under its old and its new paths.
+        """
+        places = [place, self._moves.follow(place), *self._moves.former(place)]
+        return any(_fits(spelling, self._patterns) for spelling in places)
 
 
 def accounts(entries: Sequence[Entry], homes: Sequence[IndexedHome]) -> list[Account]:

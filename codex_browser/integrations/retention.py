@@ -9,10 +9,11 @@ from msgspec.structs import replace
 from codex_browser.base.display import plural
 from codex_browser.base.errors import BrowserError, UsageError
 from codex_browser.catalogue.indexed_home import IndexedHome
+from codex_browser.catalogue.kept import KeptCopies
 from codex_browser.catalogue.library import Library
 from codex_browser.model import Session
-from codex_browser.sources.file_edits import Edit
-from codex_browser.sources.protocol import Ability
+from codex_browser.sources.file_edits import Edit, read_exactly
+from codex_browser.sources.protocol import Ability, Source
 from codex_browser.sources.records import Json
 
 SUGGESTED_DAYS = 3650
@@ -34,6 +35,8 @@ class Outlook(Struct, frozen=True):
         agent = self.home.home.agent.title
         days = plural(self.days, "day")
         summary = f"{agent} deletes sessions after {days} unused: {going}."
+        if self.home.kept.keeps_everything():
+            summary += " We keep a copy of every one."
         if self.project_file:
             summary += f" That period is {self.setting} in {self.project_file}."
         return summary
@@ -88,7 +91,8 @@ class ExpiryCount:
 
     def _count(self, home: IndexedHome) -> int:
         try:
-            key = home.source.retention().days(), len(home.sessions), home.labels, time.time() // 60
+            marks = home.labels, home.kept.keeps_everything()
+            key = home.source.retention().days(), len(home.sessions), marks, time.time() // 60
             counted_for, count = self._counts.get(home.home.path, (None, 0))
             if counted_for != key and (forecast := outlook(home)):
                 count = len(forecast.expiring)
@@ -117,6 +121,21 @@ def plan_raise(forecast: Outlook, days: int = SUGGESTED_DAYS) -> Edit:
     return replace(retention.plan(days), remark=remark)
 
 
+def plan_keeping(source: Source, everything: bool) -> Edit:
+    """Plan to keep a copy of every session of a home, or only of the marked ones."""
+    path = KeptCopies(source).everything_file
+    if not everything:
+        return Edit(path, read_exactly(path), None)
+    remark = f"Every session is now copied before {source.home.agent.title} deletes it."
+    return Edit(path, read_exactly(path), '{"format": 1}\n', remark)
+
+
+def only_ours(library: Library) -> list[Session]:
+    """Return the unmarked sessions that their agents have deleted, and that we still keep."""
+    sessions = [session for home in library.homes for session in home.sessions.values()]
+    return [s for s in sessions if s.kept and not (s.marked or s.parent in library.sessions)]
+
+
 def outlook_json(forecast: Outlook) -> Json:
     return {
         "agent": forecast.home.home.agent.name,
@@ -124,5 +143,6 @@ def outlook_json(forecast: Outlook) -> Json:
         "setting": forecast.setting,
         "days": forecast.days,
         "project_file": forecast.project_file,
+        "keeps_everything": forecast.home.kept.keeps_everything(),
         "expiring": [session.id for session in forecast.expiring],
     }

@@ -1,4 +1,4 @@
-"""The optional hooks and the MCP entry, for every agent at once: what there is, and changing it."""
+"""The optional hooks, MCP entry and copies, for every agent at once: seeing and changing them."""
 
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -8,7 +8,8 @@ from msgspec.structs import asdict, replace
 
 from codex_browser.base import system
 from codex_browser.base.errors import BrowserError, UsageError
-from codex_browser.integrations import hooks, servers
+from codex_browser.catalogue.kept import KeptCopies
+from codex_browser.integrations import hooks, retention, servers
 from codex_browser.integrations.plan import Change, plan_change, without_repeats
 from codex_browser.model import Home
 from codex_browser.sources import registry
@@ -17,6 +18,7 @@ from codex_browser.sources.protocol import Ability, Source
 from codex_browser.sources.records import Json
 
 MCP = "mcp"
+KEEP = "keep"
 EVERY_EXTRA = "all"
 EXTRAS = {
     "state": "Know for certain when a session waits for your approval.",
@@ -26,6 +28,8 @@ EXTRAS = {
     "lease": f"After {hooks.LEASE_TURNS} turns or {hooks.LEASE_COMPACTIONS} compactions, tell the "
     "agent to write a handoff and stop.",
     MCP: f"Let agents search the history. {servers.CONSEQUENCE}",
+    KEEP: "Keep every session that an agent deletes by itself, compressed, so that search, why "
+    "and stats stay whole.",
 }
 
 
@@ -71,6 +75,9 @@ def offer(home: Home) -> Offer:
     extras = {}
     if mcp := _mcp_extra(source):
         extras[MCP] = mcp
+    if source.sweeps:
+        is_on = KeptCopies(source).keeps_everything()
+        extras[KEEP] = Extra(is_on, "on" if is_on else "off, so only marked sessions are kept")
     if Ability.HOOKS not in source.abilities:
         return Offer(home, extras)
     try:
@@ -93,13 +100,24 @@ def _mcp_extra(source: Source) -> Extra | None:
 
 
 def plan_install(offers: Iterable[Offer], names: Sequence[str], server: Server) -> list[Change]:
-    """Plan a change for each home's hooks, and another for its MCP entry."""
+    """Plan a change for each home's hooks, another for its MCP entry, and one for its copies."""
     changes: list[Change] = []
     for offered in offers:
-        changes += _plan_hooks(offered, [name for name in names if name != MCP])
+        changes += _plan_hooks(offered, _hooks_among(names))
         if MCP in names and MCP in offered.extras:
             changes.append(replace(servers.plan_entry(offered.home, server), extras=[MCP]))
+        if KEEP in names and KEEP in offered.extras:
+            changes.append(_plan_keeping(registry.open_source(offered.home), everything=True))
     return without_repeats(changes)
+
+
+def _hooks_among(names: Sequence[str]) -> list[str]:
+    return [name for name in names if name not in (MCP, KEEP)]
+
+
+def _plan_keeping(source: Source, everything: bool) -> Change:
+    change = plan_change(source.home, lambda: [retention.plan_keeping(source, everything)])
+    return replace(change, extras=[KEEP])
 
 
 def _plan_hooks(offered: Offer, names: Sequence[str]) -> Iterator[Change]:
@@ -126,9 +144,11 @@ def plan_removal(homes: Iterable[Home], names: Sequence[str]) -> list[Change]:
 
 
 def _plan_removal(source: Source, names: Sequence[str]) -> Iterator[Change]:
-    hook_names = [name for name in names if name != MCP]
+    hook_names = _hooks_among(names)
     if hook_names and Ability.HOOKS in source.abilities:
         change = plan_change(source.home, lambda: [hooks.plan_uninstall(source, hook_names)])
         yield replace(change, extras=hook_names)
     if MCP in names and _mcp_extra(source):
         yield replace(servers.plan_entry(source.home, None), extras=[MCP])
+    if KEEP in names and source.sweeps:
+        yield _plan_keeping(source, everything=False)

@@ -124,11 +124,13 @@ def entry_json(entry: Trashed) -> public_json.Json:
 class DiskUse(Struct, frozen=True):
     bytes: int
     trash_bytes: int
+    kept_bytes: int  # what our copies take, beyond the files that they share with a home
     shares: dict[str, list[Share]]  # by repo, month and session
 
     def as_json(self) -> public_json.Json:
         lists = {f"by_{by}": list(map(_share_json, shares)) for by, shares in self.shares.items()}
-        return {"bytes": self.bytes, "trash_bytes": self.trash_bytes, **lists}
+        sizes = {"trash_bytes": self.trash_bytes, "kept_bytes": self.kept_bytes}
+        return {"bytes": self.bytes, **sizes, **lists}
 
 
 def usage(homes: OpenHomes, limit: int | None = None) -> DiskUse:
@@ -141,6 +143,7 @@ def usage(homes: OpenHomes, limit: int | None = None) -> DiskUse:
     return DiskUse(
         sum(session.bytes for session in sessions),
         sum(entry.bytes for entry in contents(homes).entries),
+        sum(home.kept.disk_bytes() for home in homes.library.homes),
         {by: disk_use(sessions, by)[:limit] for by in GROUPINGS},
     )
 

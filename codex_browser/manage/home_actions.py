@@ -46,6 +46,12 @@ class Batch:
         else:
             self.done += family
 
+    def fail_after_all(self, sessions: Sequence[Session], reason: str) -> None:
+        """Record that a last step, which was to change all of these at once, has failed."""
+        ids = {session.id for session in sessions}
+        self.done = [session for session in self.done if session.id not in ids]
+        self.failed += [(session, reason) for session in sessions]
+
     @contextmanager
     def in_one_home(self, sessions: Sequence[Session]) -> Iterator[None]:
         """Record a failure of a whole home against its own sessions, and go on."""
@@ -80,6 +86,30 @@ def pin(home: IndexedHome, sessions: Sequence[Session], pinned: bool, batch: Bat
         batch.failed += keeper.keep(home, done)
     else:
         _note_last_copies(home, done, batch)
+
+
+def tag(home: IndexedHome, wanted: Sequence[tuple[Session, Set[str]]], batch: Batch) -> None:
+    """Give each session exactly these tags. One that its agent gave it can only go there."""
+    ours = home.own_labels.read().tags
+    added = {}
+    removed = {}
+    done = []
+    for session, names in wanted:
+        with batch.attempt([session]):
+            going = set(session.tags) - names
+            if theirs := sorted(going - ours.get(session.id, frozenset())):
+                agent = home.home.agent.title
+                raise BrowserError(f"“{theirs[0]}” is {agent}'s own tag. Remove it there.")
+            added[session.id] = names - set(session.tags)
+            removed[session.id] = going
+            done.append(session._replace(tags=sorted(names)))
+    try:
+        home.own_labels.tag(added, removed)
+    except BrowserError as error:
+        batch.fail_after_all(done, str(error))
+        return
+    batch.failed += keeper.keep(home, [session for session in done if session.tags])
+    _note_last_copies(home, [session for session in done if not session.marked], batch)
 
 
 def archive(guards: Guards, families: Sequence[Family], archived: bool, batch: Batch) -> None:

@@ -1,14 +1,14 @@
-"""Renaming, pinning, archiving, deleting and restoring sessions, each in its own home."""
+"""Renaming, pinning, tagging, archiving, deleting and restoring sessions, each in its own home."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence, Set
 from functools import partial
 from typing import TypeVar
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from codex_browser.base.display import visible
+from codex_browser.base.display import one_line, visible
 from codex_browser.base.errors import BrowserError, UsageError
 from codex_browser.catalogue.indexed_home import IndexedHome
 from codex_browser.manage import home_actions
@@ -18,6 +18,7 @@ from codex_browser.manage.home_actions import Batch, Progress, quietly
 from codex_browser.manage.planning import Action, Plan, Refusal, joined, make_plan
 from codex_browser.manage.trash import Trashed
 from codex_browser.model import Session, public_json
+from codex_browser.model.tags import TAG, tag_name
 from codex_browser.open_homes import OpenHomes
 
 T = TypeVar("T")
@@ -27,6 +28,8 @@ _PAST_TENSE = {
     Action.RENAME: "Renamed",
     Action.PIN: "Pinned",
     Action.UNPIN: "Unpinned",
+    Action.TAG: "Tagged",
+    Action.UNTAG: "Untagged",
     Action.ARCHIVE: "Archived",
     Action.UNARCHIVE: "Unarchived",
     Action.TRASH: "Trashed",
@@ -98,6 +101,45 @@ def _pinned_copies(homes: OpenHomes, session: Session) -> list[Session]:
     copies = [home.sessions.get(session.id) for home in homes.library.homes]
     pinned = [copy for copy in copies if copy and copy.pinned]
     return pinned if pinned and session.elsewhere else [session]
+
+
+def tags_in(words: Iterable[str]) -> set[str]:
+    """Return the tags in what was typed. Spaces and commas part them, and a `#` is left out."""
+    names = {tag_name(word) for word in " ".join(words).replace(",", " ").split()}
+    for name in names:
+        if not TAG.fullmatch(name):
+            raise UsageError(
+                f"“{one_line(name, 50)}” cannot be a tag. One has up to 40 letters, digits and "
+                "any of - _ . / + @, and starts with a letter or a digit."
+            )
+    return names
+
+
+def tag(
+    homes: OpenHomes,
+    sessions: Sequence[Session],
+    added: Set[str],
+    removed: Set[str],
+    progress: Progress = quietly,
+) -> Outcome:
+    wanted = [(session, {*session.tags, *added} - removed) for session in sessions]
+    return _set_tags(homes, wanted, progress)
+
+
+def _set_tags(
+    homes: OpenHomes, wanted: Sequence[tuple[Session, Set[str]]], progress: Progress
+) -> Outcome:
+    batch = _in_each_home(homes, wanted, lambda pair: pair[0], home_actions.tag, progress)
+    done = {session.id for session in batch.done}
+    before = [
+        (session._replace(tags=sorted(names)), set(session.tags))
+        for session, names in wanted
+        if session.id in done
+    ]
+    only_removes = all(names <= set(session.tags) for session, names in wanted)
+    is_change = any(names != set(session.tags) for session, names in wanted)
+    action = Action.UNTAG if only_removes and is_change else Action.TAG
+    return _outcome(action, batch, partial(_set_tags, homes, before))
 
 
 def plan(

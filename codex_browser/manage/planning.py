@@ -20,6 +20,8 @@ class Action(StrEnum):
     RENAME = "rename"
     PIN = "pin"
     UNPIN = "unpin"
+    TAG = "tag"
+    UNTAG = "untag"
     ARCHIVE = "archive"
     UNARCHIVE = "unarchive"
     TRASH = "delete"

@@ -9,6 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from codex_browser.base.errors import BrowserError, UnusableIndexError, UsageError
+from codex_browser.base.moves import known_moves
 from codex_browser.base.repos import git_folder
 from codex_browser.base.settings import read_settings
 from codex_browser.base.timeouts import Attempt
@@ -203,6 +204,9 @@ def stale_files(transcript: Transcript, turns: Sequence[Turn]) -> dict[str, str]
         return {session.cwd: "the whole directory is gone"}
     later = [turn for turn in transcript.turns[turns[-1].number :] if not turn.undone]
     again = {path: f"in turn {t.number}" for t in later for path in t.changed if path in own}
-    absolute = {os.path.join(session.cwd, path): path for path in latest}
+    moves = known_moves()
+    absolute = {
+        os.path.join(session.cwd, moves.follow(path, session.created_at)): path for path in latest
+    }
     since = changed_since(session.cwd, list(absolute), session.updated_at)
     return again | {absolute[path]: fate for path, fate in since.items()}

@@ -41,6 +41,7 @@ class Session(NamedTuple):
     bytes: int = 0
     name: str | None = None
     cwd: str | None = None
+    moved_from: str | None = None  # the directory that it recorded, if `cwd` is where that is now
     repo: str | None = None  # its name. The catalogue fills in this and the next three.
     repo_id: str | None = None  # the same for a repository's worktrees and clones, and for no other
     repo_root: str | None = None  # the main checkout, if the session ran there or in a worktree
@@ -84,12 +85,24 @@ class Session(NamedTuple):
     problem: str | None = None
     archived: bool = False
     pinned: bool = False
+    tags: Sequence[str] = ()  # ours and its agent's, in order
+    pull_request: str | None = None  # the address of the last that its agent linked it to
     kept: bool = False  # its agent has deleted it, and only our copy is left
     imported: bool = False
     presence: Presence | None = None
     stands_for: Sequence[str] = ()  # sessions in which another agent ran its turns for it
     subagents_cost: Cost | None = None  # of those at any depth
     elsewhere: Sequence[str] = ()  # other homes that have a copy
+
+    @property
+    def recorded_cwd(self) -> str | None:
+        """The directory that the paths in its turns start from."""
+        return self.moved_from or self.cwd
+
+    @property
+    def marked(self) -> bool:
+        """Whether the person has marked it, so that it must outlive its agent's clean-up."""
+        return self.pinned or self.archived or bool(self.tags)
 
     @property
     def repo_label(self) -> str | None:

@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 from codex_browser.base.errors import UsageError
 from codex_browser.catalogue.repositories import repositories_named
 from codex_browser.model import Session
+from codex_browser.model.tags import family_tags, tag_name
 from codex_browser.search import periods
 from codex_browser.search.corpus import Corpus
 from codex_browser.search.tokenizer import KINDS, fold
@@ -16,7 +17,8 @@ Test = Callable[[Session], bool]
 
 # A session has one of each, so naming several means any of them.
 LABELS = ("repo", "branch", "model", "agent", "home")
-NAMES = (*LABELS, "file", "in", "after", "before", "on", "size", "is")
+_BY_NAME = (*LABELS, "file", "tag")
+NAMES = (*_BY_NAME, "in", "after", "before", "on", "size", "is")
 STATES = (
     "archived", "live", "fork", "subagent", "exec", "failed", "failing", "pinned", "imported",
     "kept", "waiting", "working",
@@ -48,7 +50,7 @@ def check(given: Filter) -> None:
         kinds_in(given.value)
     elif given.name == "on":
         period_in(given.value)
-    elif given.name not in (*LABELS, "file"):
+    elif given.name not in _BY_NAME:
         _summary_test(given)
 
 
@@ -70,7 +72,7 @@ def passing(given: Filter, corpus: Corpus) -> set[str]:
     """Return the ids of the sessions that a filter keeps."""
     if given.name == "on":
         kept = corpus.owners(corpus.active([period_in(given.value)]))
-    elif given.name in (*LABELS, "file"):
+    elif given.name in _BY_NAME:
         # "shop" means that repository if there is one, and otherwise any with "shop" in its name.
         kept = _named(given, corpus, exact=True) or _named(given, corpus, exact=False)
     else:
@@ -80,7 +82,7 @@ def passing(given: Filter, corpus: Corpus) -> set[str]:
 
 def best_match(given: Filter, corpus: Corpus) -> Literal["exact", "partial", "none"]:
     """Return how well any session fits the name in a filter. Other values are always exact."""
-    if given.name not in (*LABELS, "file") or _named(given, corpus, exact=True):
+    if given.name not in _BY_NAME or _named(given, corpus, exact=True):
         return "exact"
     return "partial" if _named(given, corpus, exact=False) else "none"
 
@@ -91,6 +93,8 @@ def _named(given: Filter, corpus: Corpus, exact: bool) -> set[str]:
         pattern = path_pattern(given.value, exact)
         changed = corpus.changed_files.items()
         return {session_id for session_id, paths in changed if pattern.search(fold(paths))}
+    if given.name == "tag":
+        return _tagged(tag_name(given.value), corpus, exact)
     if given.name == "repo":
         return _in_repositories(given.value, corpus, exact)
     wanted = fold(given.value)
@@ -103,6 +107,17 @@ def _named(given: Filter, corpus: Corpus, exact: bool) -> set[str]:
 
     groups = corpus.by_label(given.name).items()
     return set().union(*(ids for label, ids in groups if fits(label or "")))
+
+
+def _tagged(name: str, corpus: Corpus, exact: bool) -> set[str]:
+    """Return the sessions with a tag, and their subagents."""
+    sessions = corpus.sessions
+    tagged = set()
+    for session in sessions.values():
+        tags = family_tags(session, sessions) if session.parent else session.tags
+        if tags and any(name == tag if exact else name in tag for tag in tags):
+            tagged.add(session.id)
+    return tagged
 
 
 def _in_repositories(name: str, corpus: Corpus, exact: bool) -> set[str]:
@@ -196,6 +211,10 @@ def completions(text: str, open_corpus: Callable[[], Corpus]) -> list[str]:
             path for paths in open_corpus().changed_files.values() for path in paths.split("\n")
         )
         values = sorted({re.split(r"[\\/]", path)[-1] for path in paths})
+    elif name == "tag":
+        values = sorted(
+            {tag for session in open_corpus().sessions.values() for tag in session.tags}
+        )
     elif name in LABELS:
         field = "repo_label" if name == "repo" else name
         values = [label for label in open_corpus().by_label(field) if label]

@@ -19,6 +19,7 @@ from codex_browser.catalogue.library import (
     resolve,
 )
 from codex_browser.catalogue.sync import Sync, needs_nothing
+from codex_browser.manage.moved_homes import follow_homes
 from codex_browser.manage.trash import Trash
 from codex_browser.model import Agent, Home, Session, Transcript
 from codex_browser.service.scope import PATIENCE_SECONDS, Scope
@@ -49,6 +50,8 @@ class Browser:
     ) -> None:
         self.scope = scope
         self.observer = observer or Observer()
+        for problem in follow_homes([*scope.homes, *scope.others]):
+            self.observer.warn(problem)
         self.library = Library([open_source(home) for home in scope.homes], admit)
         self.outdated: set[str] = set()  # homes whose index could not be brought up to date
 

@@ -8,8 +8,10 @@ from msgspec.structs import asdict
 from codex_browser.base import log, system
 from codex_browser.base.errors import BrowserError
 from codex_browser.base.files import folder_bytes
+from codex_browser.base.moves import read_moves
 from codex_browser.base.settings import read_settings
 from codex_browser.base.timeouts import Attempt
+from codex_browser.catalogue.data_folders import left_behind
 from codex_browser.catalogue.indexed_home import IndexedHome
 from codex_browser.catalogue.library import NoSuchSessionError
 from codex_browser.changes.git import checked_git
@@ -87,6 +89,7 @@ class Doctor(Observer):
         for account in exclusions:
             if not account.sessions:
                 problems.append(f"“{account.entry}” in mcp_exclude keeps nothing out. Is it right?")
+        problems += self._move_problems()
         try:
             if git:
                 checked_git()
@@ -94,6 +97,21 @@ class Doctor(Observer):
             problems.append(str(error))
         homes = [self._examine(home) for home in self._browser.library.homes]
         return Report(homes, config, git, problems, exclusions)
+
+    def _move_problems(self) -> list[str]:
+        scope = self._browser.scope
+        problems = []
+        for folder, path in left_behind([*scope.homes, *scope.others]).items():
+            whose = f"{path}, which is gone" if path else "a home that was not found"
+            problems.append(
+                f"{folder} has marks, trash or handoffs of {whose}. "
+                f"`moved {path or 'OLD'} NEW` brings them along. Otherwise remove the folder."
+            )
+        try:
+            read_moves()
+        except BrowserError as error:
+            problems.append(str(error))
+        return problems
 
     def _examine(self, indexed: IndexedHome) -> HomeReport:
         home, sessions = indexed.home, indexed.sessions.values()

@@ -81,8 +81,11 @@ def put_back(browser: Browser, session: Session) -> Session:
     return keeper.put_back(browser.home_of(session), session)
 
 
-def _absolute(directory: str | None) -> str | None:
-    return None if directory is None else full_path(directory)
+def _chosen(directory: str | None, session: Session) -> str | None:
+    """Return where to open a session, unless that is the directory which its agent recorded."""
+    if directory is not None:
+        return full_path(directory)
+    return session.cwd if session.moved_from else None
 
 
 # Resuming
@@ -106,7 +109,7 @@ def check_resume(
     unarchiving: bool = False,
 ) -> None:
     """Raise if the session cannot be resumed, is open in any home, or is archived."""
-    launch = _launcher(browser, session).resume(session, None, arguments)
+    launch = _launcher(browser, session).resume(session, _chosen(None, session), arguments)
     if not anyway:
         guards = guards_for(browser, browser.home_of(session), [session])
         if presence := session.presence or guards.presence(session):
@@ -132,7 +135,7 @@ def prepare_resume(
 def unarchive(browser: Browser, session: Session, arguments: Sequence[str] = ()) -> None:
     """Unarchive a session for a resume. One that `reopen` would refuse stays archived."""
     if session.archived:
-        _launcher(browser, session).resume(session, None, arguments)
+        _launcher(browser, session).resume(session, _chosen(None, session), arguments)
         outcome = operations.carry_out(
             browser, operations.plan(browser, Action.UNARCHIVE, [session])
         )
@@ -167,7 +170,7 @@ def reopen(
     """
     launcher = _launcher(browser, session)
     session = put_back(browser, session)
-    launch = launcher.resume(session, _absolute(directory), arguments)
+    launch = launcher.resume(session, _chosen(directory, session), arguments)
     if launcher.resume_risks_session:
         keeper.hold(browser.home_of(session), session)
     return launch
@@ -188,7 +191,8 @@ def fork_on_launch(
 ) -> Launch | None:
     """Return a command that forks the whole session as it opens, or None if `fork` has to."""
     launcher = _launcher(browser, session)
-    return launcher.fork_on_launch(put_back(browser, session), _absolute(directory), arguments)
+    session = put_back(browser, session)
+    return launcher.fork_on_launch(session, _chosen(directory, session), arguments)
 
 
 def fork(
@@ -203,7 +207,7 @@ def fork(
     last = None if turn is None else transcript.turn(turn)
     launcher = _launcher(browser, transcript.session)
     put_back(browser, transcript.session)
-    return launcher.fork(transcript, last, _absolute(directory), arguments)
+    return launcher.fork(transcript, last, _chosen(directory, transcript.session), arguments)
 
 
 def reopen_fork(

@@ -74,12 +74,13 @@ class Launcher(Protocol):
 
 def own_directory(home: Home, session: Session, directory: str | None) -> str:
     """Return where to resume, for an agent that goes on only where the session began."""
-    if directory and session.cwd and not same_file(directory, session.cwd):
+    own = session.recorded_cwd
+    if directory and own and not same_file(directory, own):
         raise BrowserError(
-            f"{home.agent.title} resumes a session only in its own directory, {session.cwd}. "
+            f"{home.agent.title} resumes a session only in its own directory, {own}. "
             "Fork it or hand it off to go on in another."
         )
-    return session.cwd or directory or current_directory()
+    return own or directory or current_directory()
 
 
 def as_plain_text(prompt: str, special: str = "/!@&$-") -> str:

@@ -272,7 +272,8 @@ class GeminiTranslator(Translator):
             path = self._project / "tool-outputs" / saved[1] / saved[2]
             with suppress(OSError):
                 if path.is_file() and path.stat().st_size < MAX_RECORD_BYTES:
-                    output = path.read_bytes().decode(errors="replace")
+                    with open_jsonl(str(path)) as file:  # our copy of it may be packed
+                        output = file.read().decode(errors="replace")
         output = output.removesuffix("\n</untrusted_context>")
         return output.replace("<untrusted_context>\n", "", 1)
 

@@ -1,6 +1,7 @@
 """Files with one JSON object on each line, plain or compressed, that may be growing."""
 
 import io
+import os
 import re
 import sys
 import zlib
@@ -17,12 +18,14 @@ else:
     from backports import zstd
 
 __all__ = [
-    "Line", "begins_with", "checksum_of_ends", "decompressing", "open_jsonl", "parse_object",
-    "read_lines", "stretches", "zstd",
+    "Line", "begins_with", "checksum_of_ends", "decompressing", "is_packed", "open_jsonl", "pack",
+    "parse_object", "read_lines", "stretches", "zstd",
 ]  # fmt: skip
 
 _BUFFER_BYTES = 2**16
 _STRETCH_BYTES = 2**19
+# A frame that zstd skips. It tells a file that we packed from one that was zstd to begin with.
+_PACKED = b"\x50\x2a\x4d\x18\x0d\0\0\0codex-browser"
 # JavaScript cuts text in the middle of an emoji, and writes the half that is left as an escape.
 _HALF_A_PAIR = re.compile(rb"(?i)\\\\|\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)")
 
@@ -76,9 +79,25 @@ def decompressing(source: str | BinaryIO) -> BinaryIO:
 
 
 def open_jsonl(path: str) -> BinaryIO:
-    if path.endswith(".zst"):
+    """Open a file that may be compressed: by its agent, or by `pack`."""
+    if path.endswith(".zst") or is_packed(path):
         return decompressing(path)
     return open(path, "rb", buffering=_BUFFER_BYTES)
+
+
+def pack(path: str | os.PathLike[str]) -> Iterator[bytes]:
+    """Yield a file compressed, in a form that is recognised whatever it is called."""
+    compressor = zstd.ZstdCompressor(options={zstd.CompressionParameter.checksum_flag: 1})
+    yield _PACKED
+    with open(path, "rb") as file:
+        while chunk := file.read(2**20):
+            yield compressor.compress(chunk)
+    yield compressor.flush()
+
+
+def is_packed(path: str | os.PathLike[str]) -> bool:
+    with open(path, "rb", buffering=0) as file:
+        return file.read(len(_PACKED)) == _PACKED
 
 
 def read_lines(stream: BinaryIO, start: int = 0, end: int = sys.maxsize) -> Iterator[Line]:

@@ -22,7 +22,7 @@ from codex_browser.base.ids import UUID, id_from_name, valid_id
 from codex_browser.model import Entry, Passage, Session, Turn, Unit, count_once
 from codex_browser.sources import titles
 from codex_browser.sources.formats import unknown_format
-from codex_browser.sources.jsonl import checksum_of_ends, parse_object, read_lines
+from codex_browser.sources.jsonl import checksum_of_ends, open_jsonl, parse_object, read_lines
 from codex_browser.sources.outlines import last_reading
 from codex_browser.sources.passages import PassageBuilder
 from codex_browser.sources.protocol import (
@@ -83,7 +83,7 @@ class JsonLog(Log):
     """A file that is one JSON object. Its records are a header, and then the list under `key`."""
 
     def __init__(self, path: str, key: str) -> None:
-        with open(path, "rb") as file:
+        with open_jsonl(path) as file:
             content = file.read()
         header = parse_object(content)
         if header is None:

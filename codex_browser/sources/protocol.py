@@ -83,6 +83,7 @@ class Labels(Struct, frozen=True):
     pinned: Set[str] = frozenset()
     archived: Set[str] = frozenset()  # besides those that are arranged as archived
     imported: Set[str] = frozenset()
+    tags: Mapping[str, Set[str]] = field(default_factory=dict)
     parents: Mapping[str, str] = field(default_factory=dict)  # of subagents that do not name theirs
     goals: Mapping[str, Goal] = field(default_factory=dict)
     problems: Sequence[str] = ()  # stores that could not be read, so that a pin may be missing

@@ -149,11 +149,15 @@ def is_only_for_windows(home: Home) -> bool:
     return not any(same_file(home.path, path) for path in usual)
 
 
+def folder_name(real_path: str) -> str:
+    """Name a home's index and data folders. Its data is found by this, so it must never change."""
+    stem = os.path.basename(real_path).lstrip(".")[:40]
+    return f"{stem}-{zlib.crc32(os.fsencode(real_path)):08x}"
+
+
 def make_home(driver: Driver, path: str, program: str | None = None) -> Home:
     path = full_path(path)
-    real = os.path.realpath(path)
-    # The trash and the vault are found by this name, so it must never change.
-    name = f"{os.path.basename(real).lstrip('.')[:40]}-{zlib.crc32(os.fsencode(real)):08x}"
+    name = folder_name(os.path.realpath(path))
     if program and os.sep in program:
         program = os.path.abspath(program)
     return Home(

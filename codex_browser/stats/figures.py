@@ -1,4 +1,4 @@
-"""Turns added up: in all, and by period, repository, model, agent or session."""
+"""Turns added up: in all, and by period, repository, model, agent, tag or session."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -12,7 +12,8 @@ from codex_browser.catalogue.turn_stats import TurnStats
 from codex_browser.model import Cost, Session, Usage, total_cost
 
 PERIODS = ("day", "week", "month")
-GROUPINGS = (*PERIODS, "repo", "model", "agent")
+GROUPINGS = (*PERIODS, "repo", "model", "agent", "tag")
+NO_TAG = "(no tag)"
 _SHORT_SHA = 7  # git abbreviates further in a small clone than in a large one
 
 
@@ -96,11 +97,12 @@ MEASURES: dict[str, Callable[[Figures], float]] = {
 
 
 def grouped(work: Iterable[Work], by: str, measure: str = "cost") -> list[Figures]:
-    """Periods come oldest first, and anything else largest first."""
+    """Periods come oldest first, and anything else largest first. Work counts for each tag."""
     groups = defaultdict(list)
-    label_of = _LABELS[by]
     for part in work:
-        groups[label_of(part)].append(part)
+        labels = (part.session.tags or [NO_TAG]) if by == "tag" else [_LABELS[by](part)]
+        for label in labels:
+            groups[label].append(part)
     rows = [Figures(label, groups[label]) for label in sorted(groups)]
     if by not in PERIODS:
         rows.sort(key=lambda row: (-MEASURES[measure](row), -row.turns))

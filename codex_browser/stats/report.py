@@ -1,7 +1,7 @@
 """What was done and what it cost, counted by the time of each turn."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import date
 from itertools import chain
@@ -12,6 +12,7 @@ from codex_browser.catalogue.turn_stats import TurnStats, TurnStatsTable
 from codex_browser.export.markdown import inline
 from codex_browser.masking.secrets import mask
 from codex_browser.model import Session, public_json
+from codex_browser.model.tags import family_tags
 from codex_browser.model.wording import price
 from codex_browser.open_homes import OpenHomes
 from codex_browser.search import periods
@@ -38,7 +39,7 @@ def work_matching(homes: OpenHomes, text: str) -> list[Work]:
     counted = _counted_turns(homes, cuts)
     work = [
         Work(session, stats, date.fromtimestamp(stats.time))
-        for session in sessions
+        for session in _with_family_tags(sessions, homes.sessions)
         for stats in counted.get(session.id, ())
     ]
     models = {part.stats.model or "" for part in work}
@@ -46,6 +47,13 @@ def work_matching(homes: OpenHomes, text: str) -> list[Work]:
         tests = [_test(given, periods_named[given], models) for given in group]
         work = [part for part in work if any(test(part.stats) for test in tests)]
     return work
+
+
+def _with_family_tags(chosen: Iterable[Session], known: Mapping[str, Session]) -> Iterator[Session]:
+    """Give subagents their parents' tags, since their work is part of what was tagged."""
+    for session in chosen:
+        tags = family_tags(session, known) if session.parent else None
+        yield session._replace(tags=sorted(tags)) if tags else session
 
 
 def _counted_turns(homes: OpenHomes, cuts: Sequence[float]) -> dict[str, list[TurnStats]]:

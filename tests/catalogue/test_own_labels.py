@@ -27,7 +27,8 @@ def test_another_instance_sees_each_change(home):
     writer.mark("archived", ["c", "b"], True)
     assert reader.added_to(Labels()) == Labels(pinned={"a"}, archived={"b", "c"})
     path = Path(home.data, "labels.json")
-    assert json.loads(path.read_text()) == {"format": 1, "pinned": ["a"], "archived": ["b", "c"]}
+    stored = {"format": 1, "pinned": ["a"], "archived": ["b", "c"], "tags": {}}
+    assert json.loads(path.read_text()) == stored
     assert path.stat().st_mode & 0o777 == 0o600
     writer.mark("archived", ["b"], False)
     assert reader.added_to(Labels(archived={"d"})).archived == {"c", "d"}

@@ -5,10 +5,12 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from glob import escape, glob
+from io import TextIOWrapper
 from pathlib import PureWindowsPath
 
 from codex_browser.base.ids import UUID, id_from_name, valid_id
 from codex_browser.model import Unit
+from codex_browser.sources.jsonl import open_jsonl
 from codex_browser.sources.records import MAX_RECORD_BYTES
 
 # Within the home's `projects` folder.
@@ -54,7 +56,7 @@ def read_long_output(unit: Unit, recorded_path: str) -> str | None:
     """
     for file in _output_files(unit, PureWindowsPath(recorded_path)):  # takes either kind of slash
         if os.path.isfile(file) and not os.path.islink(file):
-            with suppress(OSError), open(file, encoding="utf-8", errors="replace") as stream:
+            with suppress(OSError), TextIOWrapper(open_jsonl(file), "utf-8", "replace") as stream:
                 whole = stream.read(MAX_RECORD_BYTES)
                 return f"{whole}\n(The rest is in {file})" if stream.read(1) else whole
     return None

@@ -11,6 +11,7 @@ from msgspec.structs import asdict
 
 from codex_browser.base.display import one_line
 from codex_browser.model import Entry, Passage, Session, Turn, Unit, Usage, count_once
+from codex_browser.model.tags import agents_tag
 from codex_browser.sources import titles
 from codex_browser.sources.claude.branches import (
     Origin,
@@ -105,6 +106,8 @@ class ClaudeReader(Reader):
             id=first.session or notes.id,
             title=one_line(_generated_title(latest, turns, find)) or notes.preview,
             name=latest.name or notes.name,
+            tags=agents_tag(latest.tag),
+            pull_request=latest.pull_request or notes.pull_request,
             created_at=created,
             updated_at=updated,
             files=[outline.unit.path for outline in (*files, *copies)],

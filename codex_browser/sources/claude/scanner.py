@@ -74,6 +74,8 @@ class Notes(Struct):
     entrypoint: str = ""  # of the last prompt
     name: str | None = None
     generated_title: str = ""
+    tag: str = ""
+    pull_request: str | None = None
     summaries: dict[str, str] = field(default_factory=dict)  # titles by leaf, mostly other files'
     root: str = ""  # the uuid of the first record
     version: str = ""  # of the Claude Code that wrote that
@@ -107,6 +109,10 @@ class Notes(Struct):
         is_own = body.get("sessionId", self.id) == self.id
         if record.kind == "custom-title" and is_own:
             self.name = text(body.get("customTitle")) or None
+        elif record.kind == "tag" and is_own:
+            self.tag = text(body.get("tag"))
+        elif record.kind == "pr-link" and is_own:
+            self.pull_request = text(body.get("prUrl")) or self.pull_request
         elif record.kind == "ai-title":
             self.generated_title = text(body.get("aiTitle"))
         elif record.kind == "summary" and (leaf := text(body.get("leafUuid"))):

@@ -152,7 +152,7 @@ class LongOutputs:
 
 
 def _find_paths(transcript: Path) -> Iterator[tuple[str, str]]:
-    with suppress(FileNotFoundError), transcript.open("rb") as file:
+    with suppress(FileNotFoundError), open_jsonl(str(transcript)) as file:
         for line in file:
             for match in _PATH.finditer(line):
                 before = line[max(0, match.start() - _OWNER_BYTES) : match.start()]

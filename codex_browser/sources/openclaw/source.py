@@ -156,8 +156,10 @@ class _TranscriptCopies:
             for transcript in self._by_path.get(path, ()):
                 if transcript.metadata.id == session.id or not in_database(path):
                     own.append(transcript)
-        if not session.pinned:  # these show as archived, though nobody archived them
-            own = [each for each in own if each.metadata.status not in ("superseded", "deleted")]
+        if not (session.pinned or session.tags):
+            # Both show as archived, though nobody archived them.
+            unwanted = ("superseded", "deleted") if session.archived else ("deleted",)
+            own = [each for each in own if each.metadata.status not in unwanted]
         if not own:
             return {}
         best = max(own, key=lambda transcript: (in_database(transcript.path), transcript.size))

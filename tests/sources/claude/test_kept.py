@@ -15,6 +15,7 @@ from codex_browser.catalogue.keeper import Keeper
 from codex_browser.service import launching
 from codex_browser.sources import claude
 from codex_browser.sources.registry import make_home
+from tests.support.claude_chats import Chat
 from tests.support.claude_recordings import VERSIONS, browse, entries_of
 from tests.support.cli import run_here
 from tests.support.screen import open_screen
@@ -24,54 +25,6 @@ DAY = 86_400
 
 class Killed(BaseException):
     pass
-
-
-class Chat:
-    """A small transcript in Claude Code's usual home."""
-
-    def __init__(self, home, prompt, parent=None):
-        self.home = home
-        self.parent = parent
-        self.last = None
-        self.id = uuid.uuid4().hex[:8] if parent else str(uuid.uuid4())
-        self.path = home / "projects" / "-shop" / f"{self.id}.jsonl"
-        if parent:
-            self.path = parent.folder / "subagents" / f"agent-{self.id}.jsonl"
-        self.folder = parent.folder if parent else self.path.with_suffix("")
-        self.turn(prompt)
-
-    def add(self, role, content):
-        record = {
-            "type": role,
-            "uuid": str(uuid.uuid4()),
-            "parentUuid": self.last,
-            "sessionId": (self.parent or self).id,
-            "cwd": "/shop",
-            "timestamp": "2026-03-01T10:00:00.000Z",
-            "message": {"role": role, "content": content},
-        }
-        self.last = record["uuid"]
-        self.path.parent.mkdir(parents=True, exist_ok=True)
-        with self.path.open("a") as file:
-            print(json.dumps(record), file=file)
-
-    def turn(self, prompt, long_output=None):
-        self.add("user", prompt)
-        if long_output:
-            call = f"toolu_{uuid.uuid4().hex}"
-            output = self.folder / "tool-results" / f"{call}.txt"
-            output.parent.mkdir(parents=True, exist_ok=True)
-            output.write_text(long_output)
-            said = f"<persisted-output>\nOutput too large (1KB). Full output saved to: {output}\n"
-            use = {"type": "tool_use", "id": call, "name": "Bash", "input": {"command": "make"}}
-            self.add("assistant", [use])
-            self.add("user", [{"type": "tool_result", "tool_use_id": call, "content": said}])
-        self.add("assistant", [{"type": "text", "text": "Done."}])
-
-    def sweep(self):
-        self.path.unlink()
-        if not self.parent:
-            shutil.rmtree(self.folder, ignore_errors=True)
 
 
 @pytest.fixture
@@ -137,13 +90,15 @@ def test_a_whole_recorded_home_reads_the_same_after_a_sweep(recorded, version):
     figures = run_here("stats", "--json").json
     for project in (recording.home / "projects").iterdir():
         shutil.rmtree(project)
+    run_here("list")  # which packs the copies
 
     recording.browser = browse(recording.home)
     after = recording.browser.sessions
     assert all(session.kept for session in after.values())
-    assert {each: s._replace(files=(), kept=False) for each, s in after.items()} == {
-        each: s._replace(files=()) for each, s in before.items()
+    assert {each: s._replace(files=(), bytes=0, kept=False) for each, s in after.items()} == {
+        each: s._replace(files=(), bytes=0) for each, s in before.items()
     }
+    assert sum(s.bytes for s in after.values()) < sum(s.bytes for s in before.values()) / 2
     assert {
         each: entries_of(recording.browser.transcript(s)) for each, s in after.items()
     } == entries

@@ -1,0 +1,79 @@
+"""Saying where a folder has moved, once for all the sessions that ran in it."""
+
+import os
+
+from codex_browser.base.display import iso
+from codex_browser.base.errors import BrowserError, UsageError
+from codex_browser.base.files import current_directory, full_path
+from codex_browser.base.moves import Move, Moves, is_below, remember_move
+from codex_browser.base.paths import is_absolute, pure_path
+from codex_browser.changes.moved_repositories import has_its_commits, move_to
+from codex_browser.manage.moved_homes import follow_homes
+from codex_browser.model import Session, Transcript
+from codex_browser.model.public_json import Json
+from codex_browser.service.browser import Browser
+
+
+def is_lost(session: Session) -> bool:
+    """Return whether a session's directory is gone, so that it may have moved."""
+    return session.cwd is not None and not os.path.isdir(session.cwd)
+
+
+def likely_move(transcript: Transcript) -> Move | None:
+    """Return the move to the current repository, if that has the commits of a lost session."""
+    directory = current_directory()
+    if is_lost(transcript.session) and has_its_commits(transcript, directory):
+        return move_to(transcript, directory)
+    return None
+
+
+def remember_for(browser: Browser, transcript: Transcript, directory: str) -> Move:
+    """Remember that a lost session's repository is now in this directory."""
+    move = move_to(transcript, _existing_folder(directory))
+    remember(browser, move.old, move.new)
+    return move
+
+
+def remember(browser: Browser, old: str, new: str) -> Moves:
+    """Remember a move, and apply it to the sessions and the homes. One to itself is forgotten."""
+    is_forgetting = old == new
+    old = _recorded_path(old)
+    new = old if is_forgetting else _existing_folder(new)
+    if not pure_path(old).name:
+        raise UsageError(f"{old} cannot have moved. Name a folder below it.")
+    moves = remember_move(old, new)
+    for problem in follow_homes([*browser.scope.homes, *browser.scope.others]):
+        browser.observer.warn(problem)
+    browser.update()
+    return moves
+
+
+def _recorded_path(text: str) -> str:
+    """Spell a folder as sessions recorded it, which may have been on another operating system."""
+    if not text.strip():
+        raise UsageError("Name the folder's old path.")
+    path = os.path.expanduser(text)
+    is_foreign = is_absolute(path) and not os.path.isabs(path)
+    return str(pure_path(path if is_foreign else os.path.abspath(path)))
+
+
+def _existing_folder(text: str) -> str:
+    path = full_path(text)
+    if not (text.strip() and os.path.isdir(path)):
+        raise BrowserError(f"“{text}” is not a folder.")
+    return os.path.realpath(path)
+
+
+def sessions_moved(browser: Browser, move: Move) -> int:
+    """Count the sessions that a move has taken along."""
+    moved = [session for session in browser.sessions.values() if session.moved_from]
+    return sum(is_below(session.moved_from or "", move.old) for session in moved)
+
+
+def move_json(browser: Browser, move: Move) -> Json:
+    return {
+        "old": move.old,
+        "new": move.new,
+        "remembered_at": iso(move.time),
+        "sessions": sessions_moved(browser, move),
+    }

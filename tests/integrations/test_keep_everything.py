@@ -1,0 +1,74 @@
+"""With `setup keep`, no session goes when its agent sweeps it."""
+
+import pytest
+
+from codex_browser.cli import terminal
+from tests.support.claude_chats import Chat
+from tests.support.moving import DATA
+
+LOG = "a walrus in the log\n" * 2000
+
+
+@pytest.fixture
+def chat(user_home, cli):
+    chat = Chat(user_home / ".claude", "Design the cart")
+    chat.turn("Build it. " * 2000, long_output=LOG)
+    cli("setup", "keep", "--yes")
+    return chat
+
+
+def kept(cli):
+    return {session["id"] for session in cli("search", "is:kept", "--json").json}
+
+
+def files(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def test_what_only_we_hold_is_compressed_and_comes_back_the_same(cli, chat):
+    later = Chat(chat.home, "Find the heron")
+    stats = cli("stats", "--json").json
+    originals = files(chat.home / "projects")
+    assert cli("usage", "--json").json["kept_bytes"] == 0
+    chat.sweep()
+    later.sweep()
+
+    assert kept(cli) == {chat.id, later.id}
+    assert 0 < cli("usage", "--json").json["kept_bytes"] < sum(map(len, originals.values())) / 10
+    assert cli("stats", "--json").json == stats
+    assert chat.id in cli("search", "walrus", "--json").stdout
+    assert cli("export", chat.id, "--format", "json", "-o", "-").stdout.count("walrus") >= 2000
+    cli("resume", chat.id, "--no-launch")
+    cli("resume", later.id, "--no-launch")
+    assert files(chat.home / "projects") == originals
+    assert kept(cli) == set()
+
+
+def test_a_title_in_a_new_file_does_not_hide_a_compressed_copy(cli, chat):
+    chat.sweep()
+    kept(cli)
+    chat.note(type="ai-title", aiTitle="A long title. " * 200)
+    assert cli("show", chat.id, "--json").json["turn_count"] == 2
+
+
+def test_delete_removes_the_copy(cli, chat, user_home):
+    chat.sweep()
+    kept(cli)
+    cli("delete", chat.id, "--forever", "--yes")
+    assert not list((user_home / DATA).glob("*/kept/files/**/*.*"))
+    assert cli("list", "--json").json == []
+
+
+@pytest.mark.parametrize("answer", [None, "n", "y"])
+def test_turning_it_off_drops_a_last_copy_only_if_asked_to(cli, chat, monkeypatch, answer):
+    pinned = Chat(chat.home, "Keep this")
+    present = Chat(chat.home, "Still there")
+    cli("pin", pinned.id)
+    chat.sweep()
+    pinned.sweep()
+    if answer:
+        monkeypatch.setattr(terminal, "ask", lambda question: answer)
+    result = cli("setup", "--undo", "keep", *([] if answer else ["--yes"]))
+    assert "Only our copy is left of 1 session" in result.stderr
+    assert kept(cli) == ({pinned.id} if answer == "y" else {pinned.id, chat.id})
+    assert present.path.stat().st_nlink == 1
