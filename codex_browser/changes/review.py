@@ -71,9 +71,12 @@ class Review(Struct, frozen=True):
     is_cut_short: bool
 
     @property
+    def subject(self) -> str:
+        return f"Since {self.base}" if self.base else "Uncommitted"
+
+    @property
     def title(self) -> str:
-        subject = f"Since {self.base}" if self.base else "Uncommitted"
-        return f"{subject} · {plural(len(self.files), 'file')}"
+        return f"{self.subject} · {plural(len(self.files), 'file')}"
 
     @property
     def nothing(self) -> str:

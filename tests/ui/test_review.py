@@ -3,6 +3,7 @@
 import pytest
 
 from tests.changes.test_why import BACKOFF, RETRY, Project
+from tests.support.cli import PROGRAM
 from tests.support.screen import open_screen
 
 
@@ -80,3 +81,34 @@ async def test_a_base_branch_adds_what_is_committed(shop):
         await screen.sees("Compare with a base branch")
         await screen.press("enter")
         await screen.sees("Since main · 4 files", "this session, turn 1")
+
+
+async def test_remarks_on_two_sessions_lines_make_a_message_for_each(shop):
+    async with open_screen() as screen:
+        await screen.loaded()
+        await screen.press("W")
+        await screen.sees("Uncommitted · 4 files")
+        await screen.press("j", "j", "j", "j")
+        await leave_remark(screen, "Cap it.")
+        await screen.press("G")
+        await leave_remark(screen, "Raise.")
+        await screen.press(">")
+        await screen.sees("1  Back off. · 1 remark", "2  Retry failed calls. · 1 remark")
+        await screen.press("2")
+        await screen.until(lambda: screen.app.clipboard)
+        assert "Raise." in screen.app.clipboard
+        assert "Cap it." not in screen.app.clipboard
+
+
+@pytest.mark.slow
+def test_the_editor_opens_at_the_line_and_its_edit_shows(shop, terminal, tmp_path):
+    editor = tmp_path / "editor"
+    editor.write_text('#!/bin/sh\necho "# opened at $1" >> "$2"\n')
+    editor.chmod(0o700)
+    screen = terminal(PROGRAM, env={"EDITOR": str(editor)})
+    screen.wait_for("turn 2/2")
+    screen.press("W")
+    screen.wait_for("Uncommitted · 4 files")
+    screen.press("G", "k", "E")
+    screen.wait_for("+5 −0")
+    assert (shop.path / "retry.py").read_text() == f"{RETRY}# opened at +3\n"

@@ -51,7 +51,7 @@ class ReviewController(Controller):
         self.screen.preview()
         if self.screen.reader.pane is not self._pane:
             return f"Open the uncommitted work first, with {self.state.keymap.hint(keys.REVIEW)}."
-        return None if self._pane.document else "The working tree is not shown."
+        return None if self._pane.document else "The working tree has not been read."
 
     # Remarks
 

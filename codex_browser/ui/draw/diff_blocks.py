@@ -67,7 +67,7 @@ def line_blocks(rows: Sequence[DiffRow], path: str, digits: int) -> list[Block]:
         if line.sign == "@":
             return [_note(line, digits)]
         # The numbers keep no shade of their own, so that the cursor's shows there.
-        return _cell(coloured()[number], [line.old, line.new], digits, width, shades_numbers=False)
+        return _cell(coloured()[number], [rows[number].number], digits, width, shades_numbers=False)
 
     return [Block(partial(draw, number), None, row.text) for number, row in enumerate(rows)]
 

@@ -16,7 +16,7 @@ from codex_browser.ui.draw.diff_blocks import file_counts, file_label, line_bloc
 
 # A hunk is laid out this many lines at a time, however long it is.
 _GROUP_ROWS = 50
-_LONGEST_TITLE = 28
+_TITLE_COLUMNS = 28
 _NAME_SHARE = 0.5  # of the width, in the list of files
 _REMARK_MARK = "✎ "
 
@@ -39,6 +39,7 @@ class ReviewDocument:
         self.starts: list[Position] = list(_group_starts(review))
         names = (file_label(file.diff).cell_len for file in review.files)
         counts = (_counts(file).cell_len for file in review.files)
+        self._digits = len(str(max(_last_numbers(review), default=0)))
         self._columns = _Columns(max(names, default=0), max(counts, default=0))
 
     @property
@@ -55,7 +56,9 @@ class ReviewDocument:
 
     def credit(self, author: Author) -> str:
         if author.session.id != self._session_id:
-            return credit(author, f"“{one_line(author.session.title, _LONGEST_TITLE)}”")
+            title = Text(one_line(author.session.title))
+            title.truncate(_TITLE_COLUMNS, overflow="ellipsis")
+            return credit(author, f"“{title.plain.rstrip()}”")
         return credit(author, "this session" if author.exact else "")
 
     def _credits(self, authors: Sequence[Author], has_unknown: bool) -> Text:
@@ -113,9 +116,8 @@ class ReviewDocument:
     def _hunk_blocks(self, start: Position) -> Iterator[Block]:
         file = self.review.files[start.file]
         hunk = file.hunks[start.hunk]
-        last_rows = file.hunks[-1].rows[-2:]
-        digits = len(str(max(max(each.old or 0, each.new or 0) for each in last_rows)))
-        indent = 2 * digits + 4
+        digits = self._digits
+        indent = digits + 3
         first = start.row
         if first == 0:
             heading = plain(one_line(hunk.rows[0].text), "muted")
@@ -151,6 +153,12 @@ def _group_starts(review: Review) -> Iterator[Position]:
         for hunk_number, hunk in enumerate(file.hunks):
             for first in range(0, len(hunk.rows), _GROUP_ROWS):
                 yield Position(file_number, hunk_number, first)
+
+
+def _last_numbers(review: Review) -> Iterator[int]:
+    for file in review.files:
+        if file.hunks:
+            yield max(line.number for line in file.hunks[-1].rows)
 
 
 def _counts(file: ReviewFile) -> Text:

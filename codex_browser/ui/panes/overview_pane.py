@@ -71,6 +71,15 @@ class OverviewPane(Pane):
         link = self.view.value
         return ReviewPane if isinstance(link, Link) and link.label == _UNCOMMITTED else True
 
+    def on_mount(self) -> None:
+        self.watch(self.app, "app_focus", self._refine_on_return, init=False)
+
+    def _refine_on_return(self, has_focus: bool) -> None:
+        """The person may have committed in another window."""
+        if has_focus and self.display and self._refinement.uncommitted:
+            self._refined_for = None
+            self._refine()
+
     def on_view_moved(self) -> None:
         self._placed_at = None
 
@@ -112,6 +121,7 @@ class OverviewPane(Pane):
         is_cheap = transcript.session.bytes <= _PREVIEWED_BYTES
         if progress == self._refined_for or not (is_cheap or self.has_focus_within):
             return
+        known = self._refinement.uncommitted  # stays in view until it is counted again
 
         def load(cancelled: Cancelled) -> Iterator[Refinement]:
             time.sleep(_REST_SECONDS)
@@ -120,7 +130,7 @@ class OverviewPane(Pane):
             browser = self.state.browser
             with changes.timeline(browser, transcript, directory) as timeline:
                 refinement = refinement_from(timeline)
-            yield refinement
+            yield replace(refinement, uncommitted=known)
             session = transcript.session
             files = review_for(browser.library, session, directory).files_by(session.id)
             yield replace(refinement, uncommitted=files)

@@ -36,12 +36,6 @@ class _Loaded(Struct, frozen=True):
 class ReviewPane(Pane):
     """A view of Changes, and shown under its tab."""
 
-    DEFAULT_CSS = """
-    #review-heading { padding: 0 2 0 1; }
-    #review-files { max-height: 30%; }
-    #review-diff { border-top: solid $border-blurred; border-title-color: $text-muted; }
-    .empty #review-diff { border-top: none; }
-    """
     ACTION = keys.REVIEW
     TAB = keys.CHANGES
     HINTS = (
@@ -57,7 +51,7 @@ class ReviewPane(Pane):
         self._heading = Bar(id="review-heading")
         self._files = Rows(id="review-files")
         self.view = Rows(id="review-diff")
-        self.views = [self._files, self.view]
+        self._show_files(False)
         self.document: ReviewDocument | None = None
         self.base: str | None = None
         self._loaded: _Loaded | None = None
@@ -66,7 +60,8 @@ class ReviewPane(Pane):
 
     def compose(self) -> ComposeResult:
         yield self._heading
-        yield from self.views
+        yield self._files
+        yield self.view
 
     def on_mount(self) -> None:
         self.watch(self.app, "app_focus", self._reload_on_return, init=False)
@@ -149,11 +144,14 @@ class ReviewPane(Pane):
     def _show_nothing(self) -> None:
         self.document = None
         self._loaded = None
-        self._heading.set(plain(""))
-        self._files.say("")
-        self._files.styles.height = 0
-        self.view.border_title = None
-        self.add_class("empty")
+        if self._files.has_focus:
+            self.screen.set_focus(self.view)
+        self._show_files(False)
+
+    def _show_files(self, is_shown: bool) -> None:
+        """Show the heading and the list of files, or leave the whole pane to a message."""
+        self.views = [self._files, self.view] if is_shown else [self.view]
+        self.set_class(not is_shown, "no-review")
 
     # Remarks
 
@@ -175,16 +173,17 @@ class ReviewPane(Pane):
         review = loaded.review
         position = self._position_in(review)
         row = self._cursor_row if self._is_placed else self.view.port.height // 3
-        if not (review.files or loaded.remarks):
+        is_empty = not (review.files or loaded.remarks)
+        if is_empty:
             key = self.state.keymap.hint(keys.BASE)
             self.view.say(review.nothing, f"{key} compares with a base branch.")
             self._show_nothing()
         self._loaded = loaded
         self.document = ReviewDocument(review, loaded.remarks, self.transcript.session.id)
-        if not (review.files or loaded.remarks):
+        if is_empty:
             return
         self._is_placed = True
-        self.remove_class("empty")
+        self._show_files(True)
         self._show_heading(loaded)
         self._files.styles.height = len(review.files)
         self._files.fill(len(review.files), self.document.file_blocks)
@@ -209,9 +208,9 @@ class ReviewPane(Pane):
 
     def _show_heading(self, loaded: _Loaded) -> None:
         review = loaded.review
-        subject, _, count = review.title.rpartition(" · ")
+        count = plural(len(review.files), "file")
         note = f" · {CUT_SHORT}" if review.is_cut_short else ""
-        left = joined((subject, "bold"), (f" · {count}{note}", "muted"))
+        left = joined((one_line(review.subject), "bold"), (f" · {count}{note}", "muted"))
         if loaded.problem:
             self._heading.set(joined(left, (f" · {one_line(loaded.problem)}", "bad")))
         else:
