@@ -52,6 +52,16 @@ def open_catalogue(home: Home, writing: bool = False) -> Iterator[Tables]:
         note_checked(home)
 
 
+def compact(home: Home) -> None:
+    """Close the gaps that rewriting most rows has left in the catalogue. Hold the write lock."""
+    stays_checked = is_checked(home)
+    # It needs room for a copy, and a full disk can do without it.
+    with suppress(UnwritableIndexError), _explaining(home), closing(_connect(home)) as connection:
+        connection.execute("VACUUM")
+    if stays_checked:
+        note_checked(home)
+
+
 def is_checked(home: Home) -> bool:
     """Return whether the catalogue was found sound today, and only we have written it since."""
     if home.cache in _in_memory:

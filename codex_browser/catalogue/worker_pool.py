@@ -8,10 +8,11 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, as_completed, wait
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager
+from itertools import chain, repeat
 
 from codex_browser.base import system
 from codex_browser.base.errors import BrowserError
-from codex_browser.catalogue.connection import open_catalogue
+from codex_browser.catalogue.connection import compact, open_catalogue
 from codex_browser.catalogue.indexing import (
     Job,
     Reading,
@@ -27,10 +28,12 @@ from codex_browser.catalogue.indexing import (
 from codex_browser.sources.protocol import Source
 
 MOST_WORKERS = 4
-# The first jobs are small, so that recent sessions are soon searchable. Later ones soon grow
+# Each worker's first job is small, so that recent sessions are soon searchable. The others are
 # large, as each leaves a part of the text index that repeats most words of the others.
 _FIRST_JOB_BYTES = 8 * 2**20
-_LARGEST_JOB_BYTES = 384 * 2**20
+_JOB_BYTES = 400 * 2**20
+# Reading so many units leaves gaps in the catalogue that are worth closing.
+_MANY_UNITS = 500
 
 
 def read_in_workers(
@@ -44,7 +47,8 @@ def read_in_workers(
     """
     count = min(MOST_WORKERS, os.cpu_count() or 1)
     running: dict[Future[list[Reading]], int] = {}  # with the shard that each writes
-    budget = _FIRST_JOB_BYTES
+    budgets = chain([_FIRST_JOB_BYTES] * count, repeat(_JOB_BYTES))
+    units_read = 0
     with _worker_pool(count) as pool:
         if prose_first and source.reads_prose_first:
             _read_all_prose(pool, source, texts, changed)
@@ -54,15 +58,18 @@ def read_in_workers(
             free = [queue for queue in queues if queue[0][0].shard not in running.values()]
             free.sort(key=_urgency)
             for queue in free[: count - len(running)]:
-                job = _start_of(queue, budget)
+                job = _start_of(queue, next(budgets))
                 running[pool.submit(_read_job, source, texts, job)] = job[0][0].shard
-                budget = min(4 * budget, _LARGEST_JOB_BYTES)
             if not running:
-                return
+                break
             for future in wait(running, return_when=FIRST_COMPLETED).done:
                 del running[future]
-                store_readings(source, future.result())
+                readings = future.result()
+                store_readings(source, readings)
+                units_read += len(readings)
                 changed()
+    if units_read >= _MANY_UNITS:
+        compact(source.home)
 
 
 @contextmanager

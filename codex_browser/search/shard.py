@@ -17,9 +17,11 @@ from codex_browser.base.errors import BrowserError, UnusableIndexError
 from codex_browser.base.files import replace_file
 from codex_browser.catalogue import checked_files
 from codex_browser.search.schema import KEY, NUMBER_BITS
-from codex_browser.search.tokenizer import KINDS
+from codex_browser.search.tokenizer import KINDS, non_ascii_letters
 from codex_browser.sources.jsonl import zstd
 
+# It exists while the vocabularies may lack words that are committed.
+UNLISTED_FILE = "unlisted"
 META_FILE = "meta.json"
 _LOCK_FILE = ".tantivy-meta.lock"
 _SEGMENT_SUFFIXES = ("term", "idx", "pos", "fast", "fieldnorm", "store")
@@ -34,6 +36,7 @@ class Shard:
         """`sound` has the signatures of files that need no check."""
         self.folder = folder
         self._meta = meta
+        self._lacks_words = (folder / UNLISTED_FILE).exists()
         with _finding_damage(folder):
             self._files = _segment_files(folder)
             self._sound = _check_files(
@@ -49,7 +52,7 @@ class Shard:
         """Open a shard, or return `earlier` if nothing was committed since."""
         while True:
             meta = _read_meta(folder)
-            if earlier and earlier._meta == meta:
+            if earlier and earlier._meta == meta and not earlier._lacks_words:
                 return earlier
             try:
                 return cls(folder, meta, earlier._sound if earlier else ())
@@ -183,7 +186,7 @@ _CHECKSUM: dict[int, int] = {zstd.CompressionParameter.checksum_flag: 1}
 
 
 class Vocabulary:
-    """A shard's distinct words of one kind, as plain text. Those of removed passages stay.
+    """A shard's distinct words of one kind, as plain text. Those of removed passages may stay.
 
     Tantivy finds a word by its start. For the middle of a word it has to walk its whole dictionary,
     which takes thirty times as long as a scan of this text.
@@ -197,8 +200,13 @@ class Vocabulary:
             raise UnusableIndexError(f"The index is damaged: {self._path} is gone.") from error
 
     @staticmethod
-    def create(folder: Path, kind: str) -> None:
-        replace_file(str(_path(folder, kind)), zstd.compress(b"\n", options=_CHECKSUM))
+    def create(folder: Path, kind: str, batches: Iterable[list[str]] = ()) -> None:
+        """Write a vocabulary of these words, in place of any earlier one."""
+        compressor = zstd.ZstdCompressor(options=_CHECKSUM)
+        pieces = [compressor.compress(b"\n")]
+        for words in filter(None, batches):
+            pieces.append(compressor.compress("\n".join(words).encode() + b"\n"))
+        replace_file(str(_path(folder, kind)), [*pieces, compressor.flush()])
 
     @cached_property
     def _text(self) -> bytes:
@@ -223,6 +231,9 @@ class Vocabulary:
             end = text.find(b"\n", start)
             yield text[start:end].decode()
             position = text.find(wanted, end)
+
+    def non_ascii_letters(self) -> set[str]:
+        return non_ascii_letters(self._text)
 
     def lacking(self, words: set[bytes]) -> set[bytes]:
         """Return those of the words that are not in it."""

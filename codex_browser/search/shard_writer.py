@@ -2,6 +2,7 @@
 
 import os
 import re
+import string
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -11,11 +12,11 @@ import tantivy
 
 from codex_browser.base import system
 from codex_browser.base.errors import UnusableIndexError, UnwritableIndexError
-from codex_browser.base.files import private_folder
+from codex_browser.base.files import private_folder, replace_file
 from codex_browser.model import Entry, Passage
 from codex_browser.search import schema, tokenizer
 from codex_browser.search.schema import KEY, NUMBER_BITS, PROSE, SCHEMA, Address
-from codex_browser.search.shard import META_FILE, Vocabulary, check_segments
+from codex_browser.search.shard import META_FILE, UNLISTED_FILE, Vocabulary, check_segments
 from codex_browser.search.tokenizer import (
     KINDS,
     MAX_QUERY_CHARACTERS,
@@ -24,12 +25,14 @@ from codex_browser.search.tokenizer import (
     without_base64,
 )
 
-# These three bound the memory that writing takes, whatever the text.
+# These two bound the memory that writing takes, whatever the text.
 _HEAP_BYTES = 48_000_000
 _DOCUMENT_CHARACTERS = 1_000_000
-_UNSAVED_WORDS = 300_000
+# The words of more text than this are sooner listed from tantivy's dictionary than collected here.
+_COLLECTED_BYTES = 8 * 2**20
 # So few words are sooner looked up in tantivy's dictionary than compared with a whole vocabulary.
 _FEW_WORDS = 10_000
+_ASCII_INITIALS = string.digits + "_" + string.ascii_lowercase
 _BREAK = re.compile(r"\W")
 
 
@@ -58,13 +61,17 @@ class TantivyIndex:
 
 
 class Writer:
+    """Writes one shard, and keeps its vocabularies up with it."""
+
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        index = _open(folder)
+        self._index = _open(folder)
         with self._explaining():
-            self._writer = index.writer(_HEAP_BYTES, num_threads=1)
-            self._searcher = index.searcher()
-        self._unsaved: defaultdict[str, set[bytes]] = defaultdict(set)
+            self._writer = self._index.writer(_HEAP_BYTES, num_threads=1)
+            self._searcher = self._index.searcher()
+        self._text_bytes = 0
+        self._collected: defaultdict[str, set[bytes]] = defaultdict(set)
+        self._letters: set[str] = set()  # those in the text that are not ASCII
 
     def put(self, unit_id: int, passage: Passage, entries: Sequence[Entry]) -> None:
         with self._explaining():
@@ -78,24 +85,17 @@ class Writer:
                 self._writer.add_document(document)
 
     def _add_text(self, document: tantivy.Document, kind: str, text: str) -> None:
-        words = set(spaced_words(text).split())
-        document.add_text(kind, b" ".join(words).decode())
+        words = spaced_words(text)
+        document.add_text(kind, words.decode())
         for field, kinds in schema.STEMMED_KINDS.items():
             if kind in kinds:
                 parts = tokenizer.parts(text).split()
                 counts_repeats = field == PROSE
                 document.add_text(field, tokenizer.stemmed(parts if counts_repeats else set(parts)))
-        self._unsaved[kind] |= words
-        if len(self._unsaved[kind]) > _UNSAVED_WORDS:
-            self._save_words(kind)
-
-    def _save_words(self, kind: str) -> None:
-        vocabulary = Vocabulary(self._folder, kind)
-        words = self._unsaved.pop(kind)
-        if len(words) > _FEW_WORDS:
-            vocabulary.add(vocabulary.lacking(words))
-        else:
-            vocabulary.add({w for w in words if not self._searcher.doc_freq(kind, w.decode())})
+        self._letters |= tokenizer.non_ascii_letters(words)
+        self._text_bytes += len(words)
+        if self._text_bytes <= _COLLECTED_BYTES:
+            self._collected[kind].update(words.split())
 
     def remove(self, unit_id: int, first: int = 0) -> None:
         for copied in (False, True):
@@ -104,11 +104,38 @@ class Writer:
             self._writer.delete_documents_by_query(schema.range_query(KEY, least, most))
 
     def commit(self) -> None:
-        # The words go first: one too many does no harm, but one too few is a miss.
-        for kind in list(self._unsaved):
-            self._save_words(kind)
+        unlisted = self._folder / UNLISTED_FILE
+        if self._text_bytes <= _COLLECTED_BYTES and not unlisted.exists():
+            # The words go first: one too many does no harm, but one too few is a miss.
+            for kind, words in self._collected.items():
+                self._add_words(kind, words)
+            with self._explaining():
+                self._writer.commit()
+            return
+        # After a kill, this file tells the next writer to list the words, and their letters.
+        with suppress(FileNotFoundError):
+            self._letters.update(unlisted.read_text("utf-8", "ignore"))
+        replace_file(str(unlisted), "".join(self._letters).encode())
         with self._explaining():
             self._writer.commit()
+            self._index.reload()
+            for kind in KINDS:
+                Vocabulary.create(self._folder, kind, self._dictionary(kind))
+        unlisted.unlink()
+
+    def _add_words(self, kind: str, words: set[bytes]) -> None:
+        vocabulary = Vocabulary(self._folder, kind)
+        if len(words) > _FEW_WORDS:
+            vocabulary.add(vocabulary.lacking(words))
+        else:
+            vocabulary.add({w for w in words if not self._searcher.doc_freq(kind, w.decode())})
+
+    def _dictionary(self, kind: str) -> Iterator[list[str]]:
+        """Yield tantivy's words for each first letter. All at once would take too much memory."""
+        searcher = self._index.searcher()
+        letters = self._letters | Vocabulary(self._folder, kind).non_ascii_letters()
+        for initial in [*_ASCII_INITIALS, *sorted(letters)]:
+            yield sorted(word for word, _ in searcher.terms_with_prefix(kind, initial))
 
     def close(self) -> None:
         """Drop what was not committed, and release tantivy's lock."""

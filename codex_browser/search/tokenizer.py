@@ -110,6 +110,11 @@ def _spaced_run(run: str) -> str:
     return re.sub(f"[{UNSPACED}]{{1,5000}}", r" \g<0> ", spaced)
 
 
+def non_ascii_letters(data: bytes) -> set[str]:
+    """Return the characters of some UTF-8 that are not ASCII."""
+    return set() if data.isascii() else set(data.translate(None, _EVERY_BYTE[:128]).decode())
+
+
 def is_unspaced(word: str) -> bool:
     return not word.isascii() and bool(re.match(f"[{UNSPACED}]", word))
 

@@ -18,9 +18,11 @@ def shard_of(source):
     return Path(source.home.cache, "text-0")
 
 
-@pytest.mark.parametrize("few_words", [0, 100])
-def test_a_searcher_follows_changes(source, monkeypatch, few_words):
-    monkeypatch.setattr(shard_writer, "_FEW_WORDS", few_words)
+@pytest.mark.parametrize(
+    ("limit", "value"), [("_FEW_WORDS", 0), ("_FEW_WORDS", 100), ("_COLLECTED_BYTES", 0)]
+)
+def test_a_searcher_follows_changes(source, monkeypatch, limit, value):
+    monkeypatch.setattr(shard_writer, limit, value)
     source.put("a", chat("heron"), chat("stork"))
     searcher = searcher_of(source)
     before = searcher.search("stork")
@@ -31,6 +33,51 @@ def test_a_searcher_follows_changes(source, monkeypatch, few_words):
         assert found(searcher, f"gret{number}") == ["a"]
     assert found(searcher, "heron OR stork OR egret0") == []
     assert [session.id for session in before.results()] == ["a"]
+
+
+def test_words_of_any_script_are_listed_even_after_a_kill(source, monkeypatch):
+    def kill(*_):
+        raise KeyboardInterrupt
+
+    source.put("a", chat("цапля"))
+    searcher = searcher_of(source)
+    source.put("b", chat("ερωδιός 東京タワー _private 4ever"))
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(shard_writer, "_COLLECTED_BYTES", 0)
+        patch.setattr(shard_writer.Vocabulary, "create", kill)
+        Sync(source, TantivyIndex()).update()
+    Sync(source, TantivyIndex()).update()
+    searcher.library.refresh()
+    assert found(searcher, "апля") == ["a"]
+    assert found(searcher, "ρωδιο 京タワ rivate ever") == ["b"]
+
+
+def test_a_removed_word_that_comes_back_is_listed(source, monkeypatch):
+    source.put("a", chat("heron"), chat("stork"))
+    searcher = searcher_of(source)
+    for collected_bytes, word in ((0, "egret"), (1000, "stork")):
+        monkeypatch.setattr(shard_writer, "_COLLECTED_BYTES", collected_bytes)
+        source.put("a", chat("heron"), chat(word))
+        Sync(source, TantivyIndex()).update()
+        searcher.library.refresh()
+        assert found(searcher, word[1:]) == ["a"]
+
+
+def test_a_shard_that_was_opened_before_its_words_were_listed_is_opened_again(source, monkeypatch):
+    source.put("a", chat("heron"))
+    searcher, create = searcher_of(source), shard_writer.Vocabulary.create
+
+    def search_and_create(*args):
+        searcher.library.refresh()
+        found(searcher, "tork")
+        create(*args)
+
+    monkeypatch.setattr(shard_writer, "_COLLECTED_BYTES", 0)
+    monkeypatch.setattr(shard_writer.Vocabulary, "create", search_and_create)
+    source.put("b", chat("stork"))
+    Sync(source, TantivyIndex()).update()
+    searcher.library.refresh()
+    assert found(searcher, "tork") == ["b"]
 
 
 def test_a_change_is_searchable_and_told_before_the_wait_for_a_merge(source, monkeypatch):
@@ -51,7 +98,7 @@ def test_a_change_is_searchable_and_told_before_the_wait_for_a_merge(source, mon
 
 def test_a_huge_output_is_whole_across_its_pieces(source, monkeypatch):
     monkeypatch.setattr(shard_writer, "_DOCUMENT_CHARACTERS", 5000)
-    monkeypatch.setattr(shard_writer, "_UNSAVED_WORDS", 500)
+    monkeypatch.setattr(shard_writer, "_COLLECTED_BYTES", 500)
     source.put("a", chat("hello", "ok", ran("cat", " ".join(f"w{n}x" for n in range(3000)))))
     searcher = searcher_of(source)
     for n in [*range(845, 855), 2998]:
