@@ -1,13 +1,17 @@
 """The docs keep up with the tables in the code."""
 
+import json
 import re
 from itertools import groupby
 from pathlib import Path
 
 from codex_browser.base.settings import Settings
 from codex_browser.cli.parser import MODULES
+from codex_browser.model import Agent, Home
+from codex_browser.sources.protocol import Driver
 from codex_browser.sources.registry import DRIVERS
 from codex_browser.ui.keys import ACTIONS, Keymap
+from tests.support.library import found, indexed_homes, transcript_of
 from tests.support.rollouts import Rollout
 from tests.support.stored import assert_stored
 
@@ -37,6 +41,30 @@ def test_every_command_and_field_is_in_the_reference(cli, home_dir):
     (step,) = cli("changes", session, "--json").json["turns"]
     names = set().union(*MODULES.values(), summary, turn, step, step["files"][0])
     assert names - documented == set()
+
+
+def test_the_example_of_an_agent_is_read_and_searched(tmp_path, monkeypatch):
+    example = {}
+    exec(re.search(r"(?s)```python\n(.*?)```", read("docs/architecture.md"))[1], example)
+    agent = Agent("parrot", "Parrot", "parrot")
+    driver = Driver(agent, list, bool, example["ParrotSource"], ".parrot")
+    monkeypatch.setattr("codex_browser.sources.registry.DRIVERS", [*DRIVERS, driver])
+    records = [
+        {"type": "user", "cwd": "/shop", "text": "List the files."},
+        {"type": "call", "id": "1", "name": "bash", "input": {"command": "ls"}},
+        {"type": "result", "id": "1", "text": "basket.py"},
+        {"type": "answer", "text": "There is one."},
+    ]
+    (tmp_path / "home/sessions").mkdir(parents=True)
+    lines = [json.dumps({"time": "2026-03-01T10:00:00Z", **record}) + "\n" for record in records]
+    (tmp_path / "home/sessions/first.jsonl").write_text("".join(lines))
+    path, cache, data = (str(tmp_path / name) for name in ("home", "cache", "data"))
+
+    browser = indexed_homes(Home(agent, path, "parrot", cache, data))
+
+    assert found(browser, "basket") == ["List the files."]
+    (turn,) = transcript_of(browser, "first").turns
+    assert turn.status == "completed"
 
 
 def anchors(page):
