@@ -27,6 +27,10 @@ def likely_move(transcript: Transcript) -> Move | None:
     return None
 
 
+def evidence(move: Move) -> str:
+    return f"{move.old} is gone, and {move.new} has this session's commits."
+
+
 def remember_for(browser: Browser, transcript: Transcript, directory: str) -> Move:
     """Remember that a lost session's repository is now in this directory."""
     move = move_to(transcript, _existing_folder(directory))

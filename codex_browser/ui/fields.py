@@ -1,4 +1,4 @@
-"""The fields of a dialog that take more than one line."""
+"""The fields of a dialog that need more than a line to type in."""
 
 import os
 from collections.abc import Sequence
@@ -8,6 +8,7 @@ from textual import events
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.content import Content
+from textual.suggester import Suggester
 from textual.widgets import Input, Static, TextArea
 
 from codex_browser.base.display import one_line, visible
@@ -104,6 +105,33 @@ class PathField(Field):
     def _pick(self, path: str) -> None:
         self._input.value = path
         self._input.cursor_position = len(path)
+
+
+class TagsField(Field):
+    """Tags with spaces between them. The right arrow completes one that is in use."""
+
+    def __init__(self, tags: Sequence[str], known: Sequence[str]) -> None:
+        super().__init__()
+        text = "".join(f"{tag} " for tag in tags)
+        self._input = Input(text, compact=True, select_on_focus=False, suggester=_LastWord(known))
+
+    def compose(self) -> ComposeResult:
+        yield self._input
+
+    @property
+    def value(self) -> str:
+        return self._input.value
+
+
+class _LastWord(Suggester):
+    def __init__(self, words: Sequence[str]) -> None:
+        super().__init__(case_sensitive=True)
+        self._words = words
+
+    async def get_suggestion(self, value: str) -> str | None:
+        begun = value.rpartition(" ")[2]
+        fitting = [word for word in self._words if begun and word.startswith(begun)]
+        return value + fitting[0].removeprefix(begun) if fitting else None
 
 
 def _shown(path: str) -> str:

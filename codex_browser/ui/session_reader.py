@@ -16,6 +16,7 @@ from codex_browser.base.errors import BrowserError
 from codex_browser.changes.authors import Author
 from codex_browser.changes.review import reasoning_spot
 from codex_browser.model import Agent, Session, Spot, Transcript
+from codex_browser.model.tags import tag_words
 from codex_browser.model.wording import price
 from codex_browser.search.matching import Matcher
 from codex_browser.search.query import Query
@@ -382,7 +383,8 @@ def _facts_text(session: Session, agent: Agent, origin: Sequence[str]) -> Text:
         line.append("history incomplete · ", "bad")
     if session.unknown_records:
         line.append("unknown records · ", "warning")
-    return line.append(one_line(" · ".join(filter(None, known))), "muted")
+    line.append(one_line(" · ".join(filter(None, known))), "muted")
+    return line.append("".join(f"  {word}" for word in tag_words(session)), "accent")
 
 
 def _cost_text(session: Session) -> Text:

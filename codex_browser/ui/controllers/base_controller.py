@@ -12,14 +12,16 @@ from msgspec import Struct
 from textual.app import SuspendNotSupported
 
 from codex_browser.base import tmux
+from codex_browser.base.display import plural
 from codex_browser.base.errors import BrowserError
 from codex_browser.base.files import current_directory, same_file
 from codex_browser.model import Session, Transcript
+from codex_browser.service import moving
 from codex_browser.service.window import open_window
 from codex_browser.sources.launch import Launch, MissingDirectoryError
 from codex_browser.sources.protocol import Ability
 from codex_browser.ui.base_screen import Handler, Handlers
-from codex_browser.ui.dialogs import ask
+from codex_browser.ui.dialogs import ask, working
 from codex_browser.ui.main_screen import MainScreen
 
 T = TypeVar("T")
@@ -93,6 +95,19 @@ class Controller:
 
     async def transcript_of(self, session: Session) -> Transcript:
         return await asyncio.to_thread(self.browser.transcript, session)
+
+    async def remember_move(self, transcript: Transcript, directory: str) -> Session:
+        """Remember where a session's repository is now. Return the session, which has followed."""
+        browser = self.browser
+        move = await working(
+            self.screen,
+            "Remembering",
+            lambda _: moving.remember_for(browser, transcript, directory),
+        )
+        count = plural(moving.sessions_moved(browser, move), "session")
+        self.screen.tell(f"{move.old} is now {move.new}, for {count}.")
+        self.screen.feed.poll()
+        return browser.resolve(transcript.session.id)
 
     # Other programs
 

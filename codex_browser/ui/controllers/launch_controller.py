@@ -10,11 +10,12 @@ from msgspec.structs import replace
 from codex_browser.base import clipboard, tmux
 from codex_browser.base.display import first_few, one_line, plural, visible
 from codex_browser.base.errors import BrowserError
+from codex_browser.base.files import current_directory
 from codex_browser.changes import rewind as rewinding
 from codex_browser.changes.steps import Step
 from codex_browser.changes.timeline import Timeline
 from codex_browser.model import Session, Transcript
-from codex_browser.service import answering, attention, changes, launching
+from codex_browser.service import answering, attention, changes, launching, moving
 from codex_browser.service.answering import Delivery
 from codex_browser.sources.launch import Launch
 from codex_browser.sources.protocol import Ability
@@ -25,6 +26,8 @@ from codex_browser.ui.controllers.handoff_controller import HandoffController
 from codex_browser.ui.dialogs import ask, working
 
 _FORK_IT = "Fork it"
+_MOVED = "It moved there"
+_ONCE = "Open there once"
 _CODE_AND_CHAT = "code and chat"
 _CODE_ONLY = "code only"
 _LISTED_STEPS = 6
@@ -70,12 +73,40 @@ class LaunchController(Controller):
         browser = self.browser
         if not await self._may_resume(target, session):
             return False
+        whereabouts = await self._whereabouts(session)
+        if whereabouts is None:
+            return False
+        session, directory = whereabouts
         if session.archived:
             await working(
                 self.screen, "Unarchiving", lambda _: launching.unarchive(browser, session)
             )
         reopen = partial(launching.reopen, browser, session, arguments=arguments)
-        return await self.open_agent(reopen) is not None
+        return await self.open_agent(lambda other: reopen(other or directory)) is not None
+
+    async def _whereabouts(self, session: Session) -> tuple[Session, str | None] | None:
+        """Ask where to open a session whose directory is gone. Return None if that is cancelled.
+
+        The answer is the session, moved if need be, and any directory that is for this once.
+        """
+        if not moving.is_lost(session):
+            return session, None
+        transcript = await self.transcript_of(session)
+        if likely := await asyncio.to_thread(moving.likely_move, transcript):
+            title = "Has the repository moved?"
+            lines = [moving.evidence(likely)]
+            buttons = [_MOVED, _ONCE]
+        else:
+            title = f"Open {transcript.agent.title} somewhere else?"
+            lines = [f"The directory {session.cwd} is gone."]
+            buttons = [_ONCE, _MOVED]
+        fields = {"Directory": likely.new if likely else current_directory()}
+        answer = await ask(self.screen, title, lines, buttons, fields)
+        if answer is None:
+            return None
+        if answer.button == _ONCE:
+            return session, answer.values["Directory"]
+        return await self.remember_move(transcript, answer.values["Directory"]), None
 
     async def _may_resume(self, target: Target, session: Session) -> bool:
         """Run the guards, and ask about each that objects. Return whether to go on."""
@@ -147,30 +178,34 @@ class LaunchController(Controller):
 
     async def fork(self, target: Target) -> None:
         browser = self.browser
-        session = target.session
         if not await self._can_open(target):
             return
+        whereabouts = await self._whereabouts(target.session)
+        if whereabouts is None:
+            return
+        session, directory = whereabouts
         transcript = await self.transcript_of(session)
         turn = _earlier_turn(target, transcript)
-        if not turn and await self._let_the_agent_fork(session):
+        if not turn and await self._let_the_agent_fork(session, directory):
             return
         launching.check_fork(browser, transcript, turn)
         if turn and not await self._confirm_fork(transcript, turn):
             return
         fork_id = await working(
-            self.screen, "Forking", lambda _: launching.fork(browser, transcript, turn)
+            self.screen, "Forking", lambda _: launching.fork(browser, transcript, turn, directory)
         )
         self.screen.select(fork_id)
-        await self.open_agent(partial(launching.reopen_fork, browser, session, fork_id))
+        reopen = partial(launching.reopen_fork, browser, session, fork_id)
+        await self.open_agent(lambda other: reopen(other or directory))
 
-    async def _let_the_agent_fork(self, session: Session) -> bool:
+    async def _let_the_agent_fork(self, session: Session, directory: str | None) -> bool:
         """Open an agent that forks as it starts. Return False if this one does not."""
-        first = await asyncio.to_thread(launching.fork_on_launch, self.browser, session)
+        first = await asyncio.to_thread(launching.fork_on_launch, self.browser, session, directory)
         if first is None:
             return False
 
-        def launch(directory: str | None) -> Launch:
-            return launching.fork_on_launch(self.browser, session, directory) or first
+        def launch(other: str | None) -> Launch:
+            return launching.fork_on_launch(self.browser, session, other or directory) or first
 
         await self.open_new_session(launch)
         return True

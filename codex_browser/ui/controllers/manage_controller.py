@@ -1,18 +1,22 @@
-"""Tidying up: renaming, pinning, archiving, deleting and exporting, and an agent's settings."""
+"""Tidying up: naming, marking, deleting and exporting sessions, and an agent's settings."""
 
 import asyncio
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from msgspec.structs import replace
 
 from codex_browser.base.display import one_line, plural, size
 from codex_browser.base.errors import BrowserError
+from codex_browser.catalogue.indexed_home import IndexedHome
+from codex_browser.catalogue.keeper import keep_marked
 from codex_browser.export import exporter
 from codex_browser.export.document import Document, parse_turns
 from codex_browser.export.exporter import FileInTheWayError
 from codex_browser.integrations import hooks, retention
 from codex_browser.integrations.plan import diff_of
+from codex_browser.integrations.retention import Outlook
 from codex_browser.manage import operations
 from codex_browser.manage.home_actions import Progress
 from codex_browser.manage.operations import Outcome
@@ -22,6 +26,7 @@ from codex_browser.ui import keys
 from codex_browser.ui.base_screen import Handler, Handlers
 from codex_browser.ui.controllers.base_controller import Controller, Target
 from codex_browser.ui.dialogs import ask, run_change, working
+from codex_browser.ui.fields import TagsField
 
 _WITH_FORKS = "Include the forks"
 # For each action: its button, and what is shown while it runs.
@@ -36,6 +41,9 @@ _EXPORT_HELP = (
     "and full adds reasoning and injected context. Masking is best effort."
 )
 _MOST_NAMED = 3
+_KEEP_ALL = "Or keep everything"
+_KEEP_HELP = "To keep everything, we make our own copy of each, and compress it."
+_RAISE = "Change the setting"
 
 
 class ManageController(Controller):
@@ -49,7 +57,7 @@ class ManageController(Controller):
             keys.UNDO: Handler(self.undo, self._why_no_undo),
             keys.EXPORT: self.on_session(self.export),
             keys.STATE_HOOK: self.on_session(self.install_state_hook, Ability.HOOKS),
-            keys.RETENTION: Handler(self.raise_retention),
+            keys.RETENTION: Handler(self.keep_expiring),
         }
 
     # Changing sessions
@@ -66,6 +74,24 @@ class ManageController(Controller):
         pinning = not all(session.pinned for session in target.sessions)
         job = partial(operations.pin, self.browser, target.sessions, pinning)
         await self._change("Pinning" if pinning else "Unpinning", job)
+
+    async def tag(self, target: Target) -> None:
+        """Edit the tags that the sessions share. Any others that one of them has stay."""
+        sessions = target.sessions
+        shared = set(sessions[0].tags).intersection(*(session.tags for session in sessions))
+        counts = Counter(tag for session in self.browser.sessions.values() for tag in session.tags)
+        lines = ["Put spaces between tags, and delete one to remove it."]
+        if others := [tag for tag, _ in counts.most_common() if tag not in shared]:
+            lines.append(one_line(f"In use: {' '.join(others)}", 140))
+        what = "this session" if len(sessions) == 1 else plural(len(sessions), "session")
+        fields = {"Tags": TagsField(sorted(shared), others)}
+        answer = await ask(self.screen, f"Tag {what}", lines, ["Save"], fields)
+        if answer is None:
+            return
+        typed = operations.tags_in([answer.values["Tags"]])
+        if typed != shared:
+            job = partial(operations.tag, self.browser, sessions, typed - shared, shared - typed)
+            await self._change("Tagging", job)
 
     async def archive(self, target: Target) -> None:
         are_archived = all(session.archived for session in target.sessions)
@@ -179,22 +205,58 @@ class ManageController(Controller):
             edit.write()
             self.screen.tell(f"Installed. {edit.remark}")
 
-    async def raise_retention(self) -> None:
-        """Have each agent keep the sessions that it would delete by itself."""
-        outlooks = await asyncio.to_thread(retention.outlooks, self.browser.library)
+    async def keep_expiring(self) -> None:
+        """Offer the two ways to keep sessions: a longer period in the agent, or our own copies."""
+        library = self.browser.library
+        exposed = [home for home in library.homes if home.source.sweeps]
+        exposed = [home for home in exposed if not home.kept.keeps_everything()]
+        outlooks = await asyncio.to_thread(retention.outlooks, library)
         too_short = [outlook for outlook in outlooks if outlook.days < retention.SUGGESTED_DAYS]
-        if not too_short:
-            raise BrowserError("Sessions are already kept for ten years or more.")
-        question = f"Keep sessions for {plural(retention.SUGGESTED_DAYS, 'day')}?"
+        if not (too_short or exposed):
+            raise BrowserError("Every session is kept already.")
+        button = None
         for outlook in too_short:
-            edit = retention.plan_raise(outlook)
-            lines = [outlook.summary]
-            for session in outlook.expiring[:_MOST_NAMED]:
-                lines.append(f"  {one_line(session.title, 60)}")
-            if len(outlook.expiring) > _MOST_NAMED:
-                lines.append(f"  and {len(outlook.expiring) - _MOST_NAMED:,} more")
-            lines += ["", *diff_of(edit)[1:]]
-            if await ask(self.screen, question, lines, ["Change the setting"]):
-                edit.write()
-                self.screen.tell(edit.remark)
+            button = await self._offer_longer_period(outlook, may_copy=bool(exposed))
+            if button == _KEEP_ALL:
+                break
+        if not too_short:
+            answer = await ask(self.screen, "Keep everything?", [_KEEP_HELP], ["Keep everything"])
+            button = _KEEP_ALL if answer else None
+        if button == _KEEP_ALL:
+            await self._keep_everything(exposed)
         self.screen.feed.poll()
+
+    async def _offer_longer_period(self, outlook: Outlook, may_copy: bool) -> str | None:
+        """Ask, and change the agent's setting if that is the answer. Return the button."""
+        lines = [outlook.summary]
+        for session in outlook.expiring[:_MOST_NAMED]:
+            lines.append(f"  {one_line(session.title, 60)}")
+        if len(outlook.expiring) > _MOST_NAMED:
+            lines.append(f"  and {len(outlook.expiring) - _MOST_NAMED:,} more")
+        buttons = []
+        try:
+            edit = retention.plan_raise(outlook)
+        except BrowserError as error:  # a project's own setting outranks it
+            lines += ["", str(error)]
+        else:
+            lines += ["", *(line for line in diff_of(edit)[1:] if line.startswith(("+", "-")))]
+            buttons.append(_RAISE)
+        if may_copy:
+            lines += ["", _KEEP_HELP]
+            buttons.append(_KEEP_ALL)
+        question = f"Keep sessions for {plural(retention.SUGGESTED_DAYS, 'day')}?"
+        answer = await ask(self.screen, question, lines, buttons)
+        if answer and answer.button == _RAISE:
+            edit.write()
+            self.screen.tell(edit.remark)
+        return answer.button if answer else None
+
+    async def _keep_everything(self, homes: Sequence[IndexedHome]) -> None:
+        for home in homes:
+            retention.plan_keeping(home.source, everything=True).write()
+        problems = await working(
+            self.screen, "Copying", lambda _: [line for h in homes for line in keep_marked(h)]
+        )
+        if problems:
+            raise BrowserError(problems[0])
+        self.screen.tell("Every session is now kept. `setup --undo keep` turns that off.")

@@ -8,6 +8,7 @@ from functools import partial
 from codex_browser.base.display import one_line
 from codex_browser.base.errors import BrowserError
 from codex_browser.search.searcher import Search
+from codex_browser.service import moving
 from codex_browser.ui import keys
 from codex_browser.ui.base_screen import Handler, Handlers
 from codex_browser.ui.controllers.base_controller import NO_SESSION, Controller, Target
@@ -131,10 +132,22 @@ class ReaderController(Controller):
             self.screen.go_to(self.screen.reader.pane.focused_view)
 
     async def locate_repository(self, target: Target) -> None:
-        fields = {"Directory": target.repository or target.session.cwd or ""}
-        answer = await ask(self.screen, "Where is the repository now?", (), ["Use it"], fields)
-        if answer:
-            self.state.repositories[target.session.id] = answer.values["Directory"]
-            pane = self.screen.reader.pane
-            (pane if isinstance(pane, ReviewPane) else self.screen.reader.switch(Changes)).reload()
-            self.screen.read()
+        """Ask where the repository is. That is remembered if the session's own folder is gone."""
+        session = target.session
+        transcript = await self.transcript_of(session)
+        likely = await asyncio.to_thread(moving.likely_move, transcript)
+        has_moved = moving.is_lost(session) or bool(session.moved_from)
+        lines = [moving.evidence(likely)] if likely else []
+        if has_moved:
+            lines.append("It is remembered for every session that ran there.")
+        suggested = likely.new if likely else target.repository or session.cwd or ""
+        title = "Where is the repository now?"
+        answer = await ask(self.screen, title, lines, ["Use it"], {"Directory": suggested})
+        if answer is None:
+            return
+        if has_moved:
+            await self.remember_move(transcript, answer.values["Directory"])
+        self.state.repositories[session.id] = answer.values["Directory"]
+        pane = self.screen.reader.pane
+        (pane if isinstance(pane, ReviewPane) else self.screen.reader.switch(Changes)).reload()
+        self.screen.read()

@@ -11,6 +11,7 @@ from rich.text import Text
 from codex_browser.base import display
 from codex_browser.jobs.summaries import JobSummary
 from codex_browser.model import Session
+from codex_browser.model.tags import tag_words
 from codex_browser.ui.draw.blocks import Part, gauge_style, joined, spread
 
 # By state. Any other is violet.
@@ -37,7 +38,11 @@ def branch_lines(item: Item, branch: str, width: int) -> list[Text]:
     session = item.session
     badges = [badge for badge in _badges(session) if badge[0] != "subagent "]
     title = display.one_line(item.title, width), "muted" if session.subagent else ""
-    first = _line((_sign(item), (f"{branch} ", "line"), *badges, title), _when(session), width)
+    first = _line(
+        (_sign(item), (f"{branch} ", "line"), *badges, *_tags(session, width), title),
+        _when(session),
+        width,
+    )
     indent = f"  {branch.replace('├', '│').replace('└', ' ')} "
     return [first, *_doing(item, indent, width)]
 
@@ -47,7 +52,12 @@ def session_lines(item: Item, width: int) -> list[Text]:
     title = display.one_line(item.title, width), "muted" if session.archived else ""
     detail = item.snippet or item.copies or session.branch
     facts = " · ".join(filter(None, (session.repo_label, *item.origin, detail)))
-    second = "  ", *_badges(session), (display.one_line(facts, width), "muted")
+    second = (
+        "  ",
+        *_badges(session),
+        *_tags(session, width),
+        (display.one_line(facts, width), "muted"),
+    )
     lines = [
         _line((_sign(item), title), _when(session), width),
         _line(second, () if item.snippet or item.copies else _figures(item), width),
@@ -110,6 +120,18 @@ def _badges(session: Session) -> list[tuple[str, str]]:
     if session.source == "exec":
         badges["scripted"] = "scripted"
     return [(f"{words} ", _BADGE_STYLES.get(state, "violet")) for state, words in badges.items()]
+
+
+def _tags(session: Session, width: int) -> list[Part]:
+    """Return its tags and pull request, as many as leave room for the repository."""
+    words = tag_words(session)
+    shown = words[:1]
+    for word in words[1:]:
+        if len(" ".join([*shown, word])) > width // 2:
+            shown.append(f"+{len(words) - len(shown)}")
+            break
+        shown.append(word)
+    return [(f"{display.one_line(word, width // 2)} ", "accent") for word in shown]
 
 
 def _figures(item: Item) -> tuple[Part, ...]:

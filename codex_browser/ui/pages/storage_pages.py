@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from codex_browser.base import display
+from codex_browser.catalogue.library import Library
 from codex_browser.manage import disk_usage, operations
 from codex_browser.manage.disk_usage import Share
 from codex_browser.manage.planning import NO_UNDO
@@ -23,12 +24,15 @@ class DiskPage(Page):
     HINTS = ((keys.OPEN, "list these sessions"),)
 
     def on_mount(self) -> None:
-        sessions = self.state.browser.library.sessions
+        library = self.state.browser.library
+        sessions = library.sessions
         use = disk_usage.usage(self.state.browser)
         self.rows.border_title = (
             f"Disk use · {display.plural(len(sessions), 'session')} · {display.size(use.bytes)}"
         )
         blocks: list[Block] = []
+        if use.kept_bytes or any(home.kept.keeps_everything() for home in library.homes):
+            blocks += [_kept_row(library, use.kept_bytes), blank()]
         for by, most in _MOST.items():
             shares = use.shares[by]
             more = f"  {len(shares) - most:,} more" if len(shares) > most else ""
@@ -43,6 +47,16 @@ class DiskPage(Page):
     def open(self) -> None:
         if isinstance(share := self.rows.value, Share):
             self.dismiss(share.query or "size:>0")
+
+
+def _kept_row(library: Library, taken: int) -> Block:
+    """Say what our own copies take. Choosing it lists the sessions that only they hold."""
+    keeps_everything = any(home.kept.keeps_everything() for home in library.homes)
+    which = "every session" if keeps_everything else "marked sessions"
+    count = sum(session.kept for session in library.sessions.values())
+    label = joined(("Our copies", "bold"), (f"  of {which}", "muted"))
+    figures = joined((f"{count:,} only here", "muted"), f" {display.size(taken):>7} ", " " * 16)
+    return row(label, figures, Share("Our copies", taken, count, "is:kept"))
 
 
 def _share_row(share: Share, largest: int, by: str) -> Block:

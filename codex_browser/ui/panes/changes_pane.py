@@ -152,6 +152,8 @@ class Changes(Pane):
         if not timeline.steps:
             self.view.say("No turns yet")
         elif known and known.steps:
+            if timeline.limitation != known.limitation:  # which is said above the diff
+                self._sections = ()
             self.view.refill(*source)
             self._show_diff()
         else:

@@ -1,0 +1,48 @@
+"""Tags, keeping everything and moved repositories, on the screen."""
+
+import os
+import time
+
+from tests.support.claude_chats import Chat
+from tests.support.git import git, make_repo
+from tests.support.rollouts import Rollout
+from tests.support.screen import open_screen
+
+
+async def test_a_moved_repository_is_offered_and_named_once(home_dir, tmp_path, monkeypatch, cli):
+    old = make_repo(tmp_path / "shop", {"api/app.py": ""})
+    head = git(old, "rev-parse", "HEAD")
+    other = Rollout(home_dir, cwd=old / "api", commit=head)
+    other.turn("Look around")
+    latest = Rollout(home_dir, cwd=old, commit=head, start=other.now)
+    latest.turn("Raise the rate", patches={"rate.py": "RATE = 21\n"})
+    new = old.rename(tmp_path / "store")
+    monkeypatch.chdir(new)
+    async with open_screen(size=(160, 45)) as screen:
+        await screen.loaded()
+        await screen.press("3")
+        await screen.sees("Only recorded patches")
+        await screen.press("L")
+        await screen.sees("Where is the repository now?", "commits.")
+        await screen.press("enter")
+        await screen.sees("reconstructed", "2 sessions")
+        await screen.loses("Only recorded patches")
+    assert cli("resume", other.id, "--no-launch", "--json").json["cwd"] == str(new / "api")
+
+
+async def test_the_expiry_notice_offers_to_keep_everything(user_home, cli):
+    chat = Chat(user_home / ".claude", "Design the cart")
+    long_ago = time.time() - 28 * 86_400
+    os.utime(chat.path, (long_ago, long_ago))
+    async with open_screen(size=(80, 24)) as screen:
+        await screen.sees("1 expiring")
+        await screen.press("K")
+        await screen.sees("Or keep everything")
+        await screen.press("o")
+        await screen.sees("Every session is now kept")
+        await screen.loses("1 expiring")
+        chat.sweep()
+        await screen.sees("kept shop")
+        await screen.press("U")
+        await screen.sees("Our copies  of every session", "1 only here")
+    assert not (chat.home / "settings.json").exists()
