@@ -35,6 +35,8 @@ _MOST_OLDER_SESSIONS = 12
 _LATEST_SESSIONS = 3
 _WORD = re.compile(r"\w{3,}")
 
+TurnKey = tuple[str, int]  # a session's id, and the turn's number
+
 
 class Author(Struct, frozen=True):
     """The turn behind a change."""
@@ -47,7 +49,7 @@ class Author(Struct, frozen=True):
     command: str | None = None  # or else the shell command
 
     @property
-    def key(self) -> tuple[str, int]:
+    def key(self) -> TurnKey:
         return self.session.id, self.turn
 
 
@@ -91,6 +93,7 @@ class _Question:
                 wanted = dict.fromkeys(changed, arrival)
                 self.sides.append(File(diff.path, lines, wanted, diff.paths[:-1], sign))
         self.lines: dict[tuple[str, int], _Finding] = {}  # by sign and line number
+        self.removers: dict[tuple[int, TurnKey], Author] = {}  # every turn that removed a line
         self.whole: _Finding | None = None  # the turn that last changed the file in this way
         self.shell_edits: list[_ShellEdit] = []
 
@@ -105,6 +108,25 @@ class _Question:
     @property
     def may_have_earlier_author(self) -> bool:
         return self.is_open or any(finding.wrote_whole_file for finding in self.lines.values())
+
+    def note(self, sign: str, number: int, finding: _Finding) -> None:
+        self.lines[sign, number] = _stronger(finding, self.lines.get((sign, number)))
+        if sign == "-":
+            self.removers[number, finding.author.key] = finding.author
+
+    def recorded_authors(self, rows: Sequence[DiffRow]) -> list[Author | None]:
+        """Return who is on record for each row of a hunk.
+
+        Several attempts may have removed the same line. The one whose new lines are here counts.
+        """
+        findings = [self.lines.get((row.sign, row.number)) for row in rows]
+        authors = [finding.author if finding else None for finding in findings]
+        pairs = zip(rows, authors, strict=True)
+        adders = dict.fromkeys(author.key for row, author in pairs if author and row.sign == "+")
+        for position, row in enumerate(rows):
+            for key in adders if row.sign == "-" else ():
+                authors[position] = self.removers.get((row.number, key), authors[position])
+        return authors
 
     def likeliest_command(self, rows: Sequence[DiffRow]) -> Author | None:
         """Prefer the one that has most words of the lines, and then the one that ran last."""
@@ -138,8 +160,7 @@ class Authors:
     def of_rows(self, path: str, rows: Sequence[DiffRow]) -> list[Author | None]:
         """Return who added or removed each row of a hunk. Its context has None."""
         question = self._by_path[path]
-        findings = [question.lines.get((row.sign, row.number)) for row in rows]
-        authors = [finding.author if finding else None for finding in findings]
+        authors = question.recorded_authors(rows)
         unknown = [n for n, row in enumerate(rows) if row.is_change and not authors[n]]
         unknown_rows = [rows[position] for position in unknown]
         guess = question.likeliest_command(unknown_rows)
@@ -180,13 +201,11 @@ class Authors:
         candidates = Candidates(self._library, self._tree.repository)
         recent = candidates.active_since(self._since)
         for session in recent:
-            if any(
-                question.may_have_earlier_author
-                for question in self._changed_by(candidates, session)
-            ):
+            changed = self._changed_by(candidates, session)
+            if any(question.may_have_earlier_author for question in changed):
                 yield session
-        for moment in {question.modified for question in self._open() if question.modified}:
-            yield from (session for session in recent if candidates.was_busy(session, moment))
+        moments = _last_writes(self._open())
+        yield from (session for session in recent if candidates.was_busy(session, moments))
         for session in islice(filter(self._ran_here, recent), _LATEST_SESSIONS):
             if self._open():
                 yield session
@@ -196,9 +215,8 @@ class Authors:
         """Lines can stay uncommitted while later work is committed."""
         tried = 0
         for session in candidates.idle_since(self._since) if self._open() else ():
-            questions = [
-                question for question in self._changed_by(candidates, session) if question.is_open
-            ]
+            changed = self._changed_by(candidates, session)
+            questions = [question for question in changed if question.is_open]
             if not questions:
                 continue
             sides = [side for question in questions for side in question.sides]
@@ -238,7 +256,7 @@ class Authors:
             return
 
     def _turns_at_last_writes(self, transcript: Transcript) -> set[int]:
-        moments = [question.modified for question in self._questions]
+        moments = _last_writes(self._questions)
         return {
             turn.number
             for turn in transcript.turns
@@ -258,8 +276,7 @@ class Authors:
                 if attribution.role != "wrote" or not (attribution.line and attribution.shown_at):
                     continue
                 new = finding(attribution.turn.number, attribution.shown_at.path)
-                line = side.sign, attribution.line[1] + 1
-                question.lines[line] = _stronger(new, question.lines.get(line))
+                question.note(side.sign, attribution.line[1] + 1, new)
 
     def _find_whole(self, question: _Question, session: Session, steps: Sequence[Step]) -> None:
         wanted = question.diff
@@ -358,6 +375,11 @@ def _is_during(moment: float | None, start: float | None, end: float | None) -> 
     if moment is None or start is None:
         return False
     return start - CLOCK_SLACK <= moment <= (end or start) + CLOCK_SLACK
+
+
+def _last_writes(questions: Sequence[_Question]) -> set[int]:
+    """Return the seconds in which the files were last written, of which many files share one."""
+    return {round(question.modified) for question in questions if question.modified}
 
 
 def _last_written(path: str) -> float | None:

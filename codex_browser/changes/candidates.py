@@ -80,17 +80,14 @@ class Candidates:
         if naming:
             return naming
         moments = {arrival.time, arrival.authored}
-        return [
-            session
-            for session in self._sessions
-            if any(self.was_busy(session, moment) for moment in moments)
-        ]
+        return [session for session in self._sessions if self.was_busy(session, moments)]
 
-    def was_busy(self, session: Session, moment: float) -> bool:
-        """Return whether the session was in a turn at that moment."""
+    def was_busy(self, session: Session, moments: Collection[float]) -> bool:
+        """Return whether the session was in a turn at one of these moments."""
 
         def spans(start: float | None, end: float | None) -> bool:
-            return (start or 0) - CLOCK_SLACK <= moment <= (end or moment) + CLOCK_SLACK
+            first = (start or 0) - CLOCK_SLACK
+            return any(first <= moment <= (end or moment) + CLOCK_SLACK for moment in moments)
 
         return spans(session.created_at, session.updated_at) and any(
             spans(turn.started_at, turn.ended_at) for turn in self._turns(session)

@@ -6,6 +6,7 @@ import pytest
 
 from codex_browser.model.shell import may_write_to
 from tests.changes.test_why import BACKOFF, RETRY, Project
+from tests.support import claude_recordings, opencode_recordings
 from tests.support.cli import run_here
 from tests.support.git import contents, git
 from tests.support.rollouts import Rollout
@@ -189,3 +190,19 @@ def test_a_clean_submodule_is_no_change(shop, tmp_path):
     assert list(files()) == [".gitmodules", "library"]
     shop.commit("Add a library")
     assert files() == {}
+
+
+@pytest.mark.parametrize(
+    ("agent", "version"), [(claude_recordings, "2.1.358"), (opencode_recordings, "1.19.5")]
+)
+def test_other_agents_hunks_lead_to_their_turns(agent, version, tmp_path):
+    folder = agent.extract(tmp_path / "recorded") / version
+    git(tmp_path, "clone", folder / "repo.bundle", "shop")
+    repo = tmp_path / "shop"
+    git(repo, "checkout", git(repo, "log", "--all", "--format=%H", "--grep=Fix the total", "-1"))
+    where = "--home", folder / "home", "--repo", repo
+    (cart,) = (str(path.relative_to(repo)) for path in repo.rglob("cart.py"))
+    writer = run_here("why", f"{cart}:2", *where, "--json").json[0]["session"]["id"]
+    assert hunks(*where, "--base", "HEAD~1")[cart] == [[(writer, 1, True)]]
+    git(repo, "reset", "HEAD~1")
+    assert hunks(*where)[cart] == [[(writer, 1, True)]]
