@@ -104,14 +104,20 @@ def rewind(
     worktree = full_path(directory)
     branch = free_branch(repository, f"rewind-{short_id(session.id)}-turn-{number}")
     with new_worktree(repository, git, state, worktree, branch):
-        below = os.path.relpath(os.path.realpath(session.cwd or os.sep), repository.root)
-        inside = os.path.normpath(os.path.join(worktree, below))
-        if below.startswith("..") or not os.path.isdir(inside):
-            inside = worktree
+        inside = same_place_in(worktree, session.cwd or os.sep, repository)
         forked = fork(inside) if fork else None
     later = sorted({file.path for step in left_behind(timeline, number) for file in step.files})
     unseen = unseen_commands(timeline, number)
     return Rewound(worktree, branch, forked, state.exact, inside, state.missing, later, unseen)
+
+
+def same_place_in(worktree: str, directory: str, repository: Repository) -> str:
+    """Return a worktree's counterpart of a directory in the checkout, or else its top."""
+    below = os.path.relpath(os.path.realpath(directory), repository.root)
+    inside = os.path.normpath(os.path.join(worktree, below))
+    if below.startswith("..") or not os.path.isdir(inside):
+        return worktree
+    return inside
 
 
 def free_branch(repository: Repository, name: str) -> str:

@@ -111,7 +111,7 @@ _GROUPS = {
         *("show", "changes", "review", "journal"),
         *("stats", "export", "secrets", "memories"),
     ),
-    "carry on": ("resume", "fork", "rewind", "handoff", "job", "telegram"),
+    "carry on": ("new", "resume", "fork", "rewind", "handoff", "job", "telegram"),
     "tidy": (
         *("usage", "rename", "pin", "unpin", "archive", "unarchive"),
         *("delete", "restore", "trash", "retention"),
@@ -134,12 +134,19 @@ EXAMPLES = {
         ("why HEAD --open", "the conversation behind a commit"),
     ],
     "show": [("show ID --turns 2-5 --output", "with what commands printed")],
-    "changes": [("changes ID --turns 4-5 --patch", "two turns as a patch")],
+    "changes": [
+        ("changes ID --turns 4-5 --patch", "two turns as a patch"),
+        ("changes ID --against OTHER", "compare two attempts"),
+    ],
     "review": [
         ("review", "who wrote what you are about to commit"),
         ("review --base main", "the whole branch"),
     ],
-    "resume": [("resume --last", "the latest in this repository")],
+    "new": [('new "Add VAT" --worktree vat', "on a new branch, beside this checkout")],
+    "resume": [
+        ("resume --last", "the latest in this repository"),
+        ('resume ID --say "Add a test"', "with your next message"),
+    ],
     "fork": [("fork ID --turn 3", "a copy, up to turn 3")],
     "rewind": [("rewind ID --turn 3 --to ../retry", "code and chat go back")],
     "handoff": [

@@ -16,6 +16,7 @@ MODULES = {
     "show": ("show", "changes"),
     "why": ("why",),
     "review": ("review",),
+    "new": ("new",),
     "resume": ("resume", "fork", "rewind"),
     "managing": ("rename", "pin", "unpin", "archive", "unarchive", "delete"),
     "trash": ("restore", "trash", "usage"),

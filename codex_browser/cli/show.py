@@ -6,17 +6,21 @@ from collections.abc import Iterator, Sequence
 from textwrap import indent
 
 from codex_browser.base import display
+from codex_browser.base.errors import UsageError
+from codex_browser.changes.diffs import FileDiff
 from codex_browser.changes.steps import Step, shell_caveat
 from codex_browser.changes.timeline import steps_of
 from codex_browser.cli import arguments
-from codex_browser.cli.homes import open_session
+from codex_browser.cli.homes import open_browser, open_session
 from codex_browser.cli.terminal import note, report, say, write_json
 from codex_browser.export.document import Document, parse_turns
 from codex_browser.export.exporter import as_json
 from codex_browser.model import Agent, Entry, Message, Notice, Transcript, Turn, wording
 from codex_browser.service.changes import changes_json, timeline
+from codex_browser.service.comparing import Comparison, comparison, comparison_json
 
 IF_MOVED = "If the repository has moved, name it with --repo."
+_COLUMN_WIDTH = 34
 
 
 def add_commands(commands: arguments.Commands) -> None:
@@ -31,6 +35,9 @@ def add_commands(commands: arguments.Commands) -> None:
     arguments.add_turns(parser)
     arguments.add_flag(parser, "--patch", "print the turns as a patch for git apply")
     arguments.add_flag(parser, "--reverse", "print a patch that undoes them")
+    parser.add_argument(
+        "--against", metavar="OTHER", help="compare its result, checks and cost with another's"
+    )
 
 
 def chosen_turns(args: Namespace, transcript: Transcript) -> Sequence[Turn]:
@@ -69,6 +76,9 @@ def _entry_lines(entry: Entry, agent: Agent, cwd: str | None, with_output: bool)
 
 
 def changes(args: Namespace) -> None:
+    if args.against is not None:
+        _compare(args)
+        return
     browser, transcript = open_session(args)
     turns = chosen_turns(args, transcript)
     with timeline(browser, transcript, args.repo) as found:
@@ -89,6 +99,40 @@ def changes(args: Namespace) -> None:
     report(args, changes_json(found, steps), lines)
 
 
+def _compare(args: Namespace) -> None:
+    if args.turns:
+        raise UsageError("--against compares whole sessions, so it takes no --turns.")
+    browser = open_browser(args)
+    first = browser.resolve(args.id)
+    second = browser.resolve(args.against)
+    if args.reverse:
+        first, second = second, first
+    with comparison(browser, first, second, args.repo) as compared:
+        if args.patch or args.reverse:
+            note(*compared.notes)
+            _print_patch(args, compared.patch())
+        else:
+            report(args, comparison_json(compared), _comparison_lines(compared))
+
+
+def _comparison_lines(compared: Comparison) -> Iterator[str]:
+    left = compared.first.facts()
+    right = compared.second.facts()
+    for name in left:
+        cells = [display.one_line(column[name], _COLUMN_WIDTH) for column in (left, right)]
+        yield f"{name:8} {cells[0]:{_COLUMN_WIDTH}}  {cells[1]}"
+    yield ""
+    yield compared.heading
+    yield from map(_file_line, compared.net)
+    yield from (f"({remark})" for remark in compared.notes)
+
+
+def _file_line(file: FileDiff) -> str:
+    counts = "binary" if file.binary else "+{} −{}".format(*file.counts)
+    agent = f"  by {file.origin.agent}" if file.origin and file.origin.agent else ""
+    return f"  {file.status} {display.one_line(file.title)}  {counts}{agent}"
+
+
 def _print_patch(args: Namespace, patch: bytes) -> None:
     if args.json or sys.stdout.isatty():
         text = patch.decode(errors="replace")
@@ -103,10 +147,7 @@ def _step_lines(step: Step) -> Iterator[str]:
         yield f"Turn {turn.number}  {display.one_line(turn.caption, 60)}  ({labels})"
     else:
         yield f"Between turns, {step.author}"
-    for file in step.files:
-        counts = "binary" if file.binary else "+{} −{}".format(*file.counts)
-        agent = f"  by {file.origin.agent}" if file.origin and file.origin.agent else ""
-        yield f"  {file.status} {display.one_line(file.title)}  {counts}{agent}"
+    yield from map(_file_line, step.files)
     yield from (f"  ✗ {display.one_line(file.path)}  the patch failed" for file in step.failed)
     yield from (f"  ● {commit.sha[:8]} {commit.subject}" for commit in step.commits)
     yield from (f"  ({remark})" for remark in step.own_notes)

@@ -333,11 +333,12 @@ def inspect(path: Path) -> tuple[Record, list[str]]:
 # Going on
 
 
-def successors(homes: OpenHomes, session: Session) -> list[Agent]:
-    """Return the installed agents that can start from a handoff, with the session's own first."""
-    names = dict.fromkeys([session.agent, *(driver.agent.name for driver in registry.DRIVERS)])
+def successors(homes: OpenHomes, session: Session | None) -> list[Agent]:
+    """Return the installed agents that can start a session, with the given one's own first."""
+    preferred = session.agent if session else homes.scope.homes[0].agent.name
+    names = dict.fromkeys([preferred, *(driver.agent.name for driver in registry.DRIVERS)])
     agents = []
-    for source in (_source_for(homes, session, name) for name in names):
+    for source in (source_for(homes, session, name) for name in names):
         with suppress(BrowserError):
             find_program(source.home)
             source.launcher().start(os.sep, "", read_only=False)
@@ -361,12 +362,12 @@ def fresh_session(
     if agent is None:
         agent = session.agent if session else source_of(record, "agent")
     where = full_path(directory or source_of(record, "cwd") or ".")
-    launcher = _source_for(homes, session, agent).launcher()
+    launcher = source_for(homes, session, agent).launcher()
     carry_for_successor(launcher.settings_files, where)
     return launcher.start(where, opening(path, verify), read_only=verify)
 
 
-def _source_for(homes: OpenHomes, session: Session | None, agent: str | None) -> Source:
+def source_for(homes: OpenHomes, session: Session | None, agent: str | None) -> Source:
     """Choose an agent's home: the session's own, else its first, else the one it will make."""
     if session and session.agent == agent:
         return homes.source_of(session)

@@ -33,12 +33,14 @@ def _main_handlers(screen: MainScreen) -> Handlers:
     from codex_browser.ui.controllers.manage_controller import ManageController
     from codex_browser.ui.controllers.reader_controller import ReaderController
     from codex_browser.ui.controllers.review_controller import ReviewController
+    from codex_browser.ui.controllers.start_controller import StartController
 
     controllers = [
         ListController(screen),
         ReaderController(screen),
         ReviewController(screen),
         LaunchController(screen),
+        StartController(screen),
         HandoffController(screen),
         ManageController(screen),
     ]

@@ -49,10 +49,10 @@ MARKED_HINTS = [
     (keys.BACK, "unmark"),
 ]
 ON_JOB_HINTS = [(keys.OPEN, "open the job"), *_named(keys.SEARCH, keys.QUIT)]
-EMPTY_HINTS = [*_named(keys.SEARCH), (keys.BACK, "clear"), *_named(keys.TRASH, keys.QUIT)]
+EMPTY_HINTS = [*_named(keys.NEW, keys.SEARCH), (keys.BACK, "clear"), *_named(keys.TRASH, keys.QUIT)]
 _NEXT_HIT = [(keys.NEXT_HIT, "next hit")]
 # The key bar has room for the first few. Help begins with all of them.
-_ON_SESSION = (keys.RESUME, keys.CHANGES, keys.HANDOFF, keys.FORK, keys.DELETE, keys.QUIT)
+_ON_SESSION = (keys.RESUME, keys.NEW, keys.CHANGES, keys.HANDOFF, keys.FORK, keys.DELETE, keys.QUIT)
 
 
 def _reading_hints(of_pane: Sequence[Hint], has_hits: bool) -> list[Hint]:
@@ -74,6 +74,7 @@ def _session_hints(
         offered[0] = keys.RESUME, "go to it"
     if session.attention in ("finished", "failure"):
         offered.insert(1, (keys.DISMISS, "dismiss"))
+        offered.insert(1, (keys.REPLY, "reply"))
     if wants_hook:
         offered.insert(1, (keys.STATE_HOOK, "install hook"))
     return [*_named(keys.SEARCH), (keys.OPEN, "read"), *(_NEXT_HIT if has_hits else ()), *offered]
@@ -387,6 +388,8 @@ class MainScreen(BaseScreen):
             return SEARCHING_HINTS
         if self.reading:
             return _reading_hints(self.reader.pane.HINTS, has_hits)
+        if len(self.sessions.marked) == 2:
+            return [*_named(keys.COMPARE), *MARKED_HINTS[1:]]
         if self.sessions.marked:
             return MARKED_HINTS
         if self.sessions.is_on_job:

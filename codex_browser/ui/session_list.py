@@ -390,6 +390,7 @@ def _no_sessions(state: AppState) -> list[str]:
         "No sessions yet",
         f"There are none in {where}. The first that {writers} writes will appear here.",
         *scope.problems,
+        f"To start one, press {state.keymap.hint(keys.NEW)}.",
         "For another home, use --home.",
         "To look round a sample history, run codex-browser demo.",
     ]

@@ -37,6 +37,7 @@ class LaunchController(Controller):
     def handlers(self) -> Handlers:
         return {
             keys.RESUME: self.on_session(self.resume, Ability.LAUNCHER),
+            keys.REPLY: self.on_session(self.reply, Ability.LAUNCHER),
             keys.COPY_COMMAND: self.on_session(self.copy_command, Ability.LAUNCHER),
             keys.FORK: self.on_session(self.fork, Ability.LAUNCHER),
             keys.REWIND: self.on_session(self.rewind),
@@ -144,6 +145,20 @@ class LaunchController(Controller):
             self.screen.tell("\n".join(launch.warnings), "warning")
 
     # Answering
+
+    async def reply(self, target: Target) -> None:
+        from codex_browser.ui.fields import MessageField  # its editor is slow to load
+
+        session = target.session
+        agent = self.browser.agent_of(session).title
+        fate = f"{agent} resumes the session with your message."
+        if session.live:
+            fate = f"It is pasted, unsent, if {agent} waits at its prompt in tmux, or else copied."
+        title = f"Reply to “{one_line(session.title, 56)}”"
+        fields = {"Message": MessageField(placeholder="Ctrl+J starts a new line.")}
+        answer = await ask(self.screen, title, [fate], ["Reply"], fields)
+        if answer and answer.values["Message"].strip():
+            await self.say(session, answer.values["Message"])
 
     async def say(self, session: Session, message: str) -> Delivery | None:
         """Get a message to a session's agent, and tell the person how. None if they cancel."""
