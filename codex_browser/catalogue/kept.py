@@ -103,7 +103,7 @@ class KeptCopies:
         return path.startswith(self._prefix)
 
     def is_swept(self, session: Session) -> bool:
-        """Whether any of a session is read from our copy, because the home has lost it."""
+        """Return whether any of a session is read from our copy, because the home has lost it."""
         return any(map(self.holds, session.files))
 
     def at_home(self, session: Session) -> Session:
@@ -187,8 +187,8 @@ class KeptCopies:
         failures: dict[str, str] = {}
         for session, _ in sessions:
             with _noting_failure(failures, session):
-                found = files_of(self.at_home(session))
-                contents[session.id] = {name: found[name] for name in found if _is_text(name)}
+                files = files_of(self.at_home(session))
+                contents[session.id] = {name: files[name] for name in files if _is_text(name)}
                 copy = copies.get(session.id, Copy())
                 names = self._names_of(session, copies).union(contents[session.id])
                 copies[session.id] = replace(copy, files=names)
@@ -411,7 +411,7 @@ def _noting_failure(failures: dict[str, str], session: Session) -> Iterator[None
 
 
 def _is_text(name: str) -> bool:
-    """Whether JSON can hold a file's name. No agent gives a file any other."""
+    """Return whether JSON can hold a file's name. No agent gives a file any other."""
     return name == name.encode(errors="replace").decode()
 
 
@@ -429,7 +429,7 @@ def _remove_file(root: Path, name: str) -> None:
 
 
 def _is_same(original: Path, copy: Path) -> bool:
-    """Whether a link or a copy is current. Both have their original's time."""
+    """Return whether a link or a copy is current. Both have their original's time."""
     theirs = original.stat()
     ours = copy.stat()
     return theirs.st_size == ours.st_size and theirs.st_mtime_ns == ours.st_mtime_ns

@@ -40,6 +40,7 @@ FILLING_CODE = (
     "changes/changed_files.py",
     "changes/checkpoints.py",
     "changes/git.py",
+    "changes/snapshots.py",
     "model/",
     "search/schema.py",
     "search/shard.py",

@@ -18,7 +18,8 @@ from codex_browser.sources.protocol import Source
 # Events get lost: in new folders, past the system's limit on watches, and on macOS for a file
 # that stays open. So the home is also listed regularly, using at most this share of a core.
 POLL_SHARE = 0.003
-SHORTEST_POLL_SECONDS, LONGEST_POLL_SECONDS = 0.25, 30
+SHORTEST_POLL_SECONDS = 0.25
+LONGEST_POLL_SECONDS = 30
 RETRY_SECONDS = 2
 
 Events = queue.SimpleQueue[set[str]]
@@ -30,9 +31,10 @@ def keep_current(
     report: Callable[[str], object],
     polled: Callable[[], object] = lambda: None,
 ) -> NoReturn:
-    """`report` gets why it cannot go on for now, and an empty text when all is well.
+    """Update the index on every change to the home, and try again after any failure.
 
-    `polled` is called after each listing, when the index is current.
+    `report` gets why it cannot go on for now, and an empty text when all is well. `polled` is
+    called after each listing, when the index is current.
     """
     events = Events()
     threading.Thread(target=_watch, args=(source, events), daemon=True).start()
@@ -83,9 +85,14 @@ def _watch(source: Source, events: Events) -> None:
 
 def _forward(source: Source, folders: dict[str, int], events: Events) -> None:
     for changes in watch(
-        *folders, watch_filter=None, debounce=80, step=25, rust_timeout=1000, yield_on_timeout=True,
+        *folders,
+        watch_filter=None,
+        debounce=80,
+        step=25,
+        rust_timeout=1000,
+        yield_on_timeout=True,
         force_polling=False,  # which it would on WSL, at many times the cost of our own
-    ):  # fmt: skip
+    ):
         if changes:
             events.put({path for _, path in changes})
         if _folders(source) != folders:  # a watch goes silent on a folder that is replaced
@@ -93,9 +100,9 @@ def _forward(source: Source, folders: dict[str, int], events: Events) -> None:
 
 
 def _folders(source: Source) -> dict[str, int]:
-    """Those that exist, with their inodes."""
-    found = {}
+    """Return the inode of each folder to watch that exists."""
+    inodes = {}
     for path in source.watch_paths():
         with suppress(OSError):
-            found[path] = os.stat(path).st_ino
-    return found
+            inodes[path] = os.stat(path).st_ino
+    return inodes

@@ -11,7 +11,8 @@ from msgspec import Struct
 
 from codex_browser.changes.blame import Arrival, File
 from codex_browser.changes.checkouts import path_in_worktree
-from codex_browser.changes.diffs import FileDiff, LineIndex
+from codex_browser.changes.diffs import FileDiff
+from codex_browser.changes.hunks import LineIndex
 from codex_browser.changes.steps import Step
 from codex_browser.changes.timeline import Timeline, names_of
 from codex_browser.model import Turn
@@ -127,7 +128,7 @@ def _in_diffs(step: Step, file: File, names: set[str]) -> Iterator[tuple[int, Ro
     patches = [diff for diff in step.recorded if diff.path in names]
     patched = set().union(*(changed_texts(diff.hunks) for diff in patches))
     shown = [diff for diff in step.files if diff.path in names]
-    rejected = [diff for diff in patches if step.after and diff.path in step.after.misfits]
+    rejected = [diff for diff in patches if step.after and diff.path in step.after.rejected]
     is_seen = not step.commits or (step.from_snapshots and not step.unseen_commands)
     for diff in (*shown, *rejected):
         for position, in_diff in _written(diff, file):

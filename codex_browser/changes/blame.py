@@ -10,9 +10,10 @@ from msgspec import Struct
 
 from codex_browser.base.display import plural, size
 from codex_browser.base.errors import BrowserError
-from codex_browser.changes.checkpoints import MAX_FILE_BYTES
-from codex_browser.changes.diffs import HEADER, LineIndex, compare, parse_hunks
+from codex_browser.changes.diffs import compare
 from codex_browser.changes.git import Repository
+from codex_browser.changes.hunks import HEADER, LineIndex, parse_hunks
+from codex_browser.changes.snapshots import MAX_FILE_BYTES
 
 _BLAMED_LINE = re.compile(r"(?m)^([0-9a-f]{40,64}) \d+ (\d+)(?: \d+)?$")
 _MOST_DELETED = 20

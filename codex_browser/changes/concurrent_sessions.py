@@ -21,7 +21,8 @@ from codex_browser.catalogue.library import Library
 from codex_browser.changes.activity import Activity, Command, Edit, actions_of
 from codex_browser.changes.checkouts import is_within, nested_checkout, relative_change
 from codex_browser.changes.commits import Commit, named_by
-from codex_browser.changes.diffs import FileDiff, parse_hunks, without_lines
+from codex_browser.changes.diffs import FileDiff
+from codex_browser.changes.hunks import parse_hunks, without_lines
 from codex_browser.changes.steps import Step
 from codex_browser.model import FileChange, Session, Transcript, Turn
 from codex_browser.model.shell import may_commit, may_edit, names_file
@@ -250,7 +251,7 @@ def _own_lines(file: FileDiff, ours: _Work, theirs: _Work) -> tuple[FileDiff | N
         return None, True
     # What the other session added first, the turn went on to modify.
     status = "M" if file.status == "A" else file.status
-    return file._replace(status=status, hunks=hunks), is_certain
+    return replace(file, status=status, hunks=hunks), is_certain
 
 
 def _owner_of_unpatched_lines(file: FileDiff, ours: _Work, theirs: _Work) -> Owner:

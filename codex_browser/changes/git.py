@@ -5,10 +5,12 @@ import re
 import stat
 import subprocess
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
 
 from codex_browser.base import system
 from codex_browser.base.display import one_line
@@ -39,6 +41,7 @@ _HARMLESS_VARIABLES = re.compile(
     r"GIT_(CONFIG_(GLOBAL|SYSTEM|NOSYSTEM)|EXEC_PATH|ASKPASS|EDITOR|PAGER|SSH.*|PYTHON_.*)"
 )
 _FILTER_OFF = {"clean": "", "smudge": "", "process": "", "required": "false"}
+_SHA256_CONFIG = "[core]\nrepositoryformatversion = 1\n[extensions]\nobjectformat = sha256\n"
 _AS_THEY_ARE = "* -text -filter -ident -working-tree-encoding\n"
 
 
@@ -51,13 +54,13 @@ class NoRepositoryError(GitError):
 
 
 def is_object_id(text: str | None) -> bool:
-    """Only these are taken from a session to git, where other text could be an option."""
+    """Return whether text is a full object id. Other text from a session could be an option."""
     return bool(re.fullmatch(r"[0-9a-f]{40}|[0-9a-f]{64}", text or ""))
 
 
 @cache
 def checked_git() -> "gitpython.Git":
-    """GitPython's runner, if there is a git that is new enough."""
+    """Return GitPython's runner. Raise if there is no git that is new enough."""
     # Asked first: a thread that waits for another's failing import is given half a module.
     if not system.which("git"):
         raise GitError("Git is not installed, or does not start.")
@@ -122,8 +125,8 @@ def _environment(settings: Mapping[str, str]) -> dict[str, str]:
     return env | {"GIT_CONFIG_COUNT": str(len(settings))}
 
 
-class Git(NamedTuple):
-    """Runs commands only: GitPython's own reading of objects knows nothing but SHA-1."""
+class Git(Struct, frozen=True):
+    """Runs git commands in a directory. GitPython's own reading of objects lacks SHA-256."""
 
     directory: str
     env: Mapping[str, str]  # on top of this process's
@@ -141,7 +144,7 @@ class Git(NamedTuple):
         return bytes(output)
 
     def _without_stray_variables(self) -> list[str]:
-        """GitPython can add to the environment, but not take from it."""
+        """Return the words that unset stray GIT_ variables, which GitPython cannot do."""
         stray = [
             name
             for name in os.environ
@@ -155,7 +158,7 @@ class Git(NamedTuple):
         return os.fsdecode(self(*args, feed=feed, ok=ok)).removesuffix("\n")
 
 
-class Repository(NamedTuple):
+class Repository(Struct, frozen=True):
     git: Git
     root: str
     objects: str
@@ -203,22 +206,21 @@ def open_repository(directory: str) -> Repository:
 
 @contextmanager
 def scratch(repository: Repository, borrowed: Sequence[str] = ()) -> Iterator[Git]:
-    """A throw-away git directory that reads a repository's objects, and converts no file.
+    """Make a throw-away git directory that reads a repository's objects, and converts no file.
 
     It also reads the `borrowed` folders of objects. What it writes vanishes with it.
     """
-    newer = "[core]\nrepositoryformatversion = 1\n[extensions]\nobjectformat = sha256\n"
+    files = {
+        "HEAD": "ref: refs/heads/main\n",
+        "config": _SHA256_CONFIG if repository.object_format == "sha256" else "",
+        "info/attributes": _AS_THEY_ARE,
+        "objects/info/alternates": "".join(f"{path}\n" for path in (repository.objects, *borrowed)),
+    }
     with tempfile.TemporaryDirectory(prefix="codex-browser-") as folder:
         os.mkdir(os.path.join(folder, "refs"))
-        for name, content in {
-            "HEAD": "ref: refs/heads/main\n",
-            "config": newer if repository.object_format == "sha256" else "",
-            "info/attributes": _AS_THEY_ARE,
-            "objects/info/alternates": "".join(
-                f"{each}\n" for each in (repository.objects, *borrowed)
-            ),
-        }.items():
-            os.makedirs(os.path.dirname(path := os.path.join(folder, name)), exist_ok=True)
+        for name, content in files.items():
+            path = os.path.join(folder, name)
+            os.makedirs(os.path.dirname(path), exist_ok=True)
             with open(path, "wb") as file:
                 file.write(os.fsencode(content))
         settings = {"core.quotePath": "false", "core.bigFileThreshold": "16m"}
@@ -226,7 +228,7 @@ def scratch(repository: Repository, borrowed: Sequence[str] = ()) -> Iterator[Gi
 
 
 def isolated(directory: str, settings: Mapping[str, str], **variables: str) -> Git:
-    """Without the user's settings, attributes and ignore rules."""
+    """Return a runner that ignores the user's settings, attributes and ignore rules."""
     own_files = {"core.attributesFile": os.devnull, "core.excludesFile": os.devnull}
     env = _environment(_SETTINGS | own_files | dict(settings))
     env |= {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
@@ -238,23 +240,48 @@ def in_work_tree(git: Git, directory: str) -> Git:
 
 
 def quoted(path: str) -> str:
-    """A path as git writes it in a patch, and reads it in a stream."""
-    escaped = re.sub(r'[\x00-\x1f"\\\x7f]', lambda found: f"\\{ord(found[0]):03o}", path)
+    """Quote a path as git does in a patch, and expects in a stream."""
+    escaped = re.sub(r'[\x00-\x1f"\\\x7f]', lambda match: f"\\{ord(match[0]):03o}", path)
     return path if escaped == path else f'"{escaped}"'
 
 
-class Blob(NamedTuple):
+def split_fields(output: bytes) -> list[str]:
+    """Split the output of a command that was given `-z`."""
+    return os.fsdecode(output).split("\0")[:-1]
+
+
+def join_fields(fields: Iterable[str]) -> bytes:
+    """Make the input of a command that is given `-z`."""
+    return os.fsencode("".join(f"{field}\0" for field in fields))
+
+
+def filtered_paths(git: Git, paths: Sequence[str], *options: str) -> set[str]:
+    """Return those of the paths that have a filter, such as git-crypt or LFS."""
+    if not paths:
+        return set()
+    output = git("check-attr", *options, "-z", "--stdin", "filter", feed=join_fields(paths))
+    fields = split_fields(output)
+    drivers = zip(fields[::3], fields[2::3], strict=True)
+    return {path for path, driver in drivers if driver not in ("unspecified", "unset")}
+
+
+class Blob(Struct, frozen=True):
     mode: str
     content: bytes | str  # the bytes, or the id of an object that has them
 
 
 def changed_blobs(git: Git, before: str, after: str) -> dict[str, Blob | None]:
-    fields = os.fsdecode(git("diff-tree", "-r", "-z", "--no-renames", before, after)).split("\0")
-    changes = zip(map(str.split, fields[::2]), fields[1::2], strict=False)
-    return {path: None if raw[4] == "D" else Blob(raw[1], raw[3]) for raw, path in changes}
+    """Return what the tree `after` has at each path that differs, or None if it was deleted."""
+    fields = split_fields(git("diff-tree", "-r", "-z", "--no-renames", before, after))
+    blobs: dict[str, Blob | None] = {}
+    for details, path in zip(fields[::2], fields[1::2], strict=True):
+        _, mode, _, sha, status = details.split()
+        blobs[path] = None if status == "D" else Blob(mode, sha)
+    return blobs
 
 
 def write_tree(git: Git, tree: str, blobs: Mapping[str, Blob | None]) -> str:
+    """Write a tree with these files put in, or taken out where None, and return its id."""
     if not blobs:
         return tree
     stream = [

@@ -14,7 +14,6 @@ from codex_browser.changes.commits import Commit, Commits, Heads, is_named_in, m
 from codex_browser.changes.diffs import (
     FileDiff,
     Origin,
-    apply_changes,
     combine,
     compare,
     recorded_diff,
@@ -28,6 +27,7 @@ from codex_browser.changes.git import (
     is_object_id,
     write_tree,
 )
+from codex_browser.changes.hunks import apply_changes
 from codex_browser.changes.steps import (
     State,
     Step,
@@ -333,7 +333,7 @@ class Reconstruction:
         origins = _first_origins(step.recorded)
         diffs = with_moves(self._git, before.tree, after.tree, step.files)
         diffs = comparable(diffs, before, after)
-        files = [diff._replace(origin=origins.get(diff.path)) for diff in diffs]
+        files = [replace(diff, origin=origins.get(diff.path)) for diff in diffs]
         shown = {path for diff in files for path in diff.paths}
         missing = [diff for diff in step.files if diff.path not in shown]
         inside = [diff.path for diff in missing if not is_absolute(diff.path)]
@@ -388,7 +388,7 @@ class Reconstruction:
         rejected += self._apply(activity.actions[done:], root)
         if activity.commands:
             self._state = replace(self._state, exact=False)
-        return commits, [path for path in rejected if path in self._state.misfits]
+        return commits, [path for path in rejected if path in self._state.rejected]
 
     def _next_commit_of(
         self, activity: Activity, credited: Sequence[Command]
@@ -417,8 +417,8 @@ class Reconstruction:
         state = self._state
         tree, positions = apply_changes(self._git, state.tree, changes)
         rejected = [changes[position].path for position in positions]
-        misfits = tuple(dict.fromkeys([*state.misfits, *rejected]))
-        self._state = State(tree, state.head, misfits=misfits, skipped=state.skipped)
+        so_far = tuple(dict.fromkeys([*state.rejected, *rejected]))
+        self._state = State(tree, state.head, rejected=so_far, skipped=state.skipped)
         return rejected
 
     # Checkpoints, snapshots, commits and roots
@@ -463,7 +463,7 @@ class Reconstruction:
         self._state = State(
             tree=write_tree(self._git, state.tree, blobs),
             head=commit.sha,
-            misfits=tuple(path for path in state.misfits if path not in blobs),
+            rejected=tuple(path for path in state.rejected if path not in blobs),
             skipped={path: why for path, why in state.skipped.items() if path not in blobs},
         )
         self._commits_ahead = [other for other in self._commits_ahead if other.sha != commit.sha]

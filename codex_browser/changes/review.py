@@ -11,8 +11,9 @@ from codex_browser.base.errors import BrowserError
 from codex_browser.base.files import current_directory, full_path
 from codex_browser.catalogue.library import Library
 from codex_browser.changes.authors import MOST_TIMELINES, Author, Authors
-from codex_browser.changes.diffs import DiffRow, FileDiff, numbered_rows, parse_hunks
+from codex_browser.changes.diffs import DiffRow, FileDiff, numbered_rows
 from codex_browser.changes.git import Repository, open_repository
+from codex_browser.changes.hunks import parse_hunks
 from codex_browser.changes.working_tree import read_working_tree
 from codex_browser.model import Message, Session, Spot, ToolCall, Transcript
 from codex_browser.model.public_json import Json
@@ -103,8 +104,8 @@ def review(library: Library, directory: str | None = None, base: str | None = No
     files = []
     for diff in tree.diffs:
         hunks = []
-        for header, lines in parse_hunks(diff.hunks):
-            text = "\n".join([header, *lines, ""])
+        for hunk in parse_hunks(diff.hunks):
+            text = "\n".join([hunk.header, *hunk.lines, ""])
             rows = list(numbered_rows(text))
             hunks.append(ReviewHunk(text, rows, authors.of_rows(diff.path, rows)))
         if hunks:

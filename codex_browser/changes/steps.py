@@ -6,9 +6,9 @@ from msgspec import Struct
 
 from codex_browser.base.display import plural
 from codex_browser.changes.activity import Command
-from codex_browser.changes.checkpoints import Omission
 from codex_browser.changes.commits import Commit
 from codex_browser.changes.diffs import FileDiff
+from codex_browser.changes.snapshots import Omission
 from codex_browser.model import Turn
 
 _MOST_NAMES = 8
@@ -32,7 +32,7 @@ class State(Struct, frozen=True):
     tree: str  # the working tree
     head: str | None
     exact: bool = False
-    misfits: tuple[str, ...] = ()  # files that a recorded patch did not fit
+    rejected: tuple[str, ...] = ()  # files that a recorded patch did not fit
     skipped: Mapping[str, Omission] = {}  # what a checkpoint left out
     verbatim: str | None = None  # a tree of the files whose bytes on disk git converted
     time: float | None = None  # of its checkpoint
@@ -40,7 +40,7 @@ class State(Struct, frozen=True):
     @property
     def missing(self) -> tuple[str, ...]:
         """Files and folders that are known not to be right in `tree`."""
-        return tuple(dict.fromkeys([*self.skipped, *self.misfits]))
+        return tuple(dict.fromkeys([*self.skipped, *self.rejected]))
 
     def skips(self, path: str) -> bool:
         """Return whether its checkpoint left out this file, or a folder that the file is in."""

@@ -5,6 +5,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from codex_browser.base.display import plural
 from codex_browser.base.errors import BrowserError
 from codex_browser.base.paths import is_absolute
@@ -156,7 +158,7 @@ def _net(git: Git, start: State, steps: Sequence[Step]) -> list[FileDiff]:
     unplaced = (
         diff
         for diff in recorded
-        if diff.path in end.misfits or is_absolute(diff.path) or not comparable([diff], start, end)
+        if diff.path in end.rejected or is_absolute(diff.path) or not comparable([diff], start, end)
     )
     return net + [diff for diff in unplaced if diff.path not in shown]
 
@@ -204,7 +206,7 @@ def of_session(timeline: Timeline) -> DiffView:
     sections = []
     for file in timeline.net:
         origin, turn = last.get(file.path, (None, None))
-        sections.append(Section(file._replace(origin=origin), turn))
+        sections.append(Section(replace(file, origin=origin), turn))
     added, removed = total_counts(timeline.net)
     files = plural(len(sections), "file")
     return DiffView(f"Net change · {files} · +{added:,} −{removed:,}", sections)

@@ -10,7 +10,6 @@ from msgspec.structs import replace
 from codex_browser.changes.activity import Activity
 from codex_browser.changes.checkouts import is_in_tree
 from codex_browser.changes.checkpoints import Checkpoint
-from codex_browser.changes.diffs import apply_changes
 from codex_browser.changes.git import (
     Git,
     GitError,
@@ -19,6 +18,7 @@ from codex_browser.changes.git import (
     is_object_id,
     write_tree,
 )
+from codex_browser.changes.hunks import apply_changes
 from codex_browser.changes.steps import State
 from codex_browser.model import FileChange, Session, Turn
 from codex_browser.sources.abilities import Snapshots, TurnTrees
@@ -166,9 +166,9 @@ def at_snapshot(git: Git, state: State, tree: str, folder: str, ignored: Set[str
         for path, blob in changed_blobs(git, state.tree, tree).items()
         if path.startswith(prefix) and (blob or path not in ignored)
     }
-    misfits = tuple(path for path in state.misfits if not path.startswith(prefix))
+    rejected = tuple(path for path in state.rejected if not path.startswith(prefix))
     tree = write_tree(git, state.tree, covered)
-    return State(tree, state.head, exact=not folder, misfits=misfits)
+    return State(tree, state.head, exact=not folder, rejected=rejected)
 
 
 def after_net_change(git: Git, before: State, replayed: State, net: Sequence[FileChange]) -> State:
@@ -185,11 +185,11 @@ def after_net_change(git: Git, before: State, replayed: State, net: Sequence[Fil
             usable.append(change)
         else:
             without_contents.append(change)
-    tree, rejected = apply_changes(git, before.tree, usable)
+    tree, positions = apply_changes(git, before.tree, usable)
     from_net = changed_blobs(git, before.tree, tree)
     from_replay = changed_blobs(git, before.tree, replayed.tree)
-    unusable = [usable[position] for position in rejected] + without_contents
-    misfits = [path for path in replayed.misfits if path not in from_net]
-    misfits += [change.path for change in unusable if change.path not in from_replay]
+    unusable = [usable[position] for position in positions] + without_contents
+    rejected = [path for path in replayed.rejected if path not in from_net]
+    rejected += [change.path for change in unusable if change.path not in from_replay]
     tree = write_tree(git, replayed.tree, from_net)
-    return State(tree, replayed.head, misfits=tuple(dict.fromkeys(misfits)))
+    return State(tree, replayed.head, rejected=tuple(dict.fromkeys(rejected)))

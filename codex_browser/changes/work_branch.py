@@ -16,7 +16,14 @@ from msgspec import Struct
 from codex_browser.base.display import one_line
 from codex_browser.base.files import replace_file, same_file
 from codex_browser.changes.diffs import FileDiff, compare
-from codex_browser.changes.git import Git, GitError, open_repository
+from codex_browser.changes.git import (
+    Git,
+    GitError,
+    filtered_paths,
+    join_fields,
+    open_repository,
+    split_fields,
+)
 
 _FALLBACK_IDENTITY = {"NAME": "codex-browser", "EMAIL": "codex-browser@localhost"}
 _GITLINK = "160000"
@@ -40,7 +47,7 @@ class LeftOut(Struct, frozen=True):
 
 
 def ensure_worktree(repo: str, base: str, branch: str, directory: str) -> None:
-    """Makes it, or finishes what a kill cut short. Nothing else may be at work in it."""
+    """Make the worktree, or finish what a kill cut short. Nothing else may be at work in it."""
     git = open_repository(repo).git
     if not _exists(git, branch):
         git("branch", "--no-track", "--", branch, base)
@@ -61,10 +68,10 @@ def commit_all(directory: str, base: str, branch: str, message: str) -> None:
     withheld = [work.path.removesuffix("/") for work in _withheld(git, base)]
     from_input = ("--pathspec-from-file=-", "--pathspec-file-nul")
     if withheld:  # the agent may have staged them
-        git("reset", "--quiet", *from_input, feed=_joined(withheld))
+        git("reset", "--quiet", *from_input, feed=join_fields(withheld))
     pathspecs = [".", *(f":(exclude,literal){path}" for path in withheld)]
     with_pathspecs = Git(git.directory, {**git.env, "GIT_LITERAL_PATHSPECS": "0"})
-    with_pathspecs("add", "--all", *from_input, feed=_joined(pathspecs))
+    with_pathspecs("add", "--all", *from_input, feed=join_fields(pathspecs))
     LocalFiles(git).unstage()
     if git("diff-index", "--cached", "--name-only", "HEAD"):
         _with_identity(git)("commit", "--quiet", "--no-gpg-sign", "--file=-", feed=message.encode())
@@ -73,18 +80,18 @@ def commit_all(directory: str, base: str, branch: str, message: str) -> None:
 def left_out(repo: str, directory: str, base: str, branch: str) -> list[LeftOut]:
     """Return the work that only the worktree holds, without caches or copies from `repo`."""
     git = _git_in(directory, branch)
-    found = _withheld(git, base)
+    work = _withheld(git, base)
     ours = LocalFiles(git).untracked()
     for code, path in _status(git, "--ignored=matching"):
         if code == "!!" and _holds_work(directory, path, repo, ours):
-            found.append(LeftOut(path, "ignored"))
-    return found
+            work.append(LeftOut(path, "ignored"))
+    return work
 
 
 def _status(git: Git, *options: str) -> list[tuple[str, str]]:
     """Return the status code and path of each file that is not as in HEAD."""
     status = ("status", "--porcelain", "-z", "--no-renames", "--untracked-files=all")
-    entries = _split(git(*status, "--ignore-submodules=all", *options))
+    entries = split_fields(git(*status, "--ignore-submodules=all", *options))
     return [(entry[:2], entry[3:]) for entry in entries]
 
 
@@ -95,25 +102,19 @@ def _withheld(git: Git, base: str) -> list[LeftOut]:
     """
     changed = [path for _, path in _status(git)]
     nested = {path for path in changed if path.endswith("/")}
-    for entry in _split(git("ls-files", "--stage", "-z")):
+    for entry in split_fields(git("ls-files", "--stage", "-z")):
         path = entry.partition("\t")[2]
         if entry.startswith(_GITLINK) and any(Path(git.directory, path).glob("*")):
             nested.add(path)
     files = [path for path in changed if os.path.isfile(Path(git.directory, path))]
-    filtered = _filtered(git, files)
+    filtered = filtered_paths(git, files)
     # The agent may have taken the filter out of .gitattributes.
     with tempfile.TemporaryDirectory(prefix="codex-browser-") as folder:
         at_base = Git(git.directory, {**git.env, "GIT_INDEX_FILE": os.path.join(folder, "index")})
         at_base("read-tree", base)
-        filtered |= _filtered(at_base, files, "--cached")
-    found = [LeftOut(path, "a nested repository") for path in sorted(nested)]
-    return found + [LeftOut(path, "under a git filter") for path in sorted(filtered)]
-
-
-def _filtered(git: Git, paths: Iterable[str], *options: str) -> set[str]:
-    fields = _split(git("check-attr", *options, "-z", "--stdin", "filter", feed=_joined(paths)))
-    pairs = zip(fields[::3], fields[2::3], strict=True)
-    return {path for path, value in pairs if value not in ("unspecified", "unset")}
+        filtered |= filtered_paths(at_base, files, "--cached")
+    repositories = [LeftOut(path, "a nested repository") for path in sorted(nested)]
+    return repositories + [LeftOut(path, "under a git filter") for path in sorted(filtered)]
 
 
 def _holds_work(directory: str, path: str, repo: str, ours: set[str]) -> bool:
@@ -143,7 +144,7 @@ def file_reader(repo: str, commit: str) -> Callable[[str], str]:
     """Return a function that gives a file's text in the commit, or "" if it has no such file."""
     git = open_repository(repo).git
     blobs = {}
-    for entry in _split(git("ls-tree", "-r", "-z", commit)):
+    for entry in split_fields(git("ls-tree", "-r", "-z", commit)):
         details, _, path = entry.partition("\t")
         _, kind, object_id = details.split()
         if kind == "blob":
@@ -185,15 +186,15 @@ def dependency_folders(repo: str, in_use: Iterable[str]) -> list[str]:
     One that lies deep in an untracked folder is found only if it holds a path that is `in_use`.
     """
     listed = open_repository(repo).git("ls-files", "--others", "--directory", "-z")
-    candidates = {Path(repo, path) for path in _split(listed)}
+    candidates = {Path(repo, path) for path in split_fields(listed)}
     for path in in_use:
         candidates.update(folder for folder in Path(path).parents if Path(repo) in folder.parents)
-    found = []
+    folders = []
     for folder in sorted(candidates):
         is_environment = (folder / "pyvenv.cfg").is_file() or (folder / "conda-meta").is_dir()
         if is_environment or (folder.name == "node_modules" and folder.is_dir()):
-            found.append(str(folder.relative_to(repo)))
-    return found
+            folders.append(str(folder.relative_to(repo)))
+    return folders
 
 
 def changed_files(repo: str, base: str, branch: str) -> list[FileDiff]:
@@ -209,20 +210,12 @@ def diff(repo: str, base: str, branch: str) -> str:
     return patch.decode(errors="replace")
 
 
-def _split(output: bytes) -> list[str]:
-    return os.fsdecode(output).split("\0")[:-1]
-
-
-def _joined(paths: Iterable[str]) -> bytes:
-    return b"".join(os.fsencode(path) + b"\0" for path in paths)
-
-
 def _exists(git: Git, branch: str) -> bool:
     return bool(git("rev-parse", "--quiet", "--verify", f"refs/heads/{branch}", ok=(0, 1)))
 
 
 def _git_in(directory: str, branch: str) -> Git:
-    """An agent may have switched the branch, or removed what ties the folder to its repository."""
+    """Return a runner for the worktree. Raise if an agent has switched or detached it."""
     repository = open_repository(directory)
     head = repository.git.text("symbolic-ref", "--quiet", "HEAD", ok=(0, 1))
     if not same_file(repository.root, directory) or head != f"refs/heads/{branch}":
@@ -250,6 +243,8 @@ class _Listing(Struct, frozen=True):
 
 
 class LocalFiles:
+    """The files in a worktree that we put there, and that must stay out of its commits."""
+
     def __init__(self, git: Git) -> None:
         self._git = git
         git_dir = git.text("rev-parse", "--absolute-git-dir")

@@ -4,12 +4,13 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from codex_browser.base.errors import BrowserError
 from codex_browser.changes.blame import Arrival, find_commit
-from codex_browser.changes.checkpoints import Snapshot, take_snapshot
 from codex_browser.changes.diffs import FileDiff, compare
 from codex_browser.changes.git import Git, Repository, changed_blobs, scratch
+from codex_browser.changes.snapshots import Snapshot, take_snapshot
 from codex_browser.model import ChangeStatus
 
 _USUAL_BASES = ("main", "master", "trunk", "develop")
@@ -41,7 +42,7 @@ def read_working_tree(repository: Repository, base: str | None = None) -> Workin
     for path, status in _changed_but_skipped(repository, snapshot).items():
         # A diff that it has is of what was staged, and the file has changed since.
         staged = diffs.get(path) or FileDiff(path, status, "")
-        diffs[path] = staged._replace(hunks="")
+        diffs[path] = replace(staged, hunks="")
         not_compared[path] = snapshot.skipped[path].reason
     ordered = [diffs[path] for path in sorted(diffs)]
     head_id = head.commit if head else None
@@ -74,7 +75,7 @@ def branch_point(repository: Repository, base: str) -> Arrival:
 def _snapshot_into(git: Git, repository: Repository, head: str | None) -> Snapshot:
     """Take a snapshot whose objects go to a scratch folder, which only its owner can read."""
     env = {**repository.git.env, "GIT_OBJECT_DIRECTORY": os.path.join(git.directory, "objects")}
-    return take_snapshot(repository._replace(git=Git(repository.root, env), readers=0), head)
+    return take_snapshot(replace(repository, git=Git(repository.root, env), readers=0), head)
 
 
 def _texts(git: Git, tree: str, other: str, paths: set[str]) -> dict[str, str]:

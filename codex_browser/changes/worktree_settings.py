@@ -14,10 +14,10 @@ from codex_browser.sources.worktrees import SettingsFiles, Worktree
 
 def carry_into_rewind(files: SettingsFiles, directory: str, checkout: str) -> list[str]:
     """Copy the settings for a directory in a new worktree. Return the files that that replaces."""
-    found = git_folder(directory)
-    assert found
-    worktree = worktrees.register(str(found[0]), checkout)
-    folder = os.path.relpath(directory, found[0])
+    folders = git_folder(directory)
+    assert folders
+    worktree = worktrees.register(str(folders[0]), checkout)
+    folder = os.path.relpath(directory, folders[0])
     wanted = files.in_checkout(worktree, folder)
     present = files.read(worktree.root, folder)
     names = _differing(wanted, present)

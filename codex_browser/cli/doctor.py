@@ -44,13 +44,15 @@ def _rows(report: Report) -> Iterator[Row]:
 
 
 def _home_rows(home: HomeReport) -> Iterator[Row]:
-    found = home.facts
-    program, index, trash = found["program"], found["index"], found["trash"]
-    counts = f"{plural(found['sessions'], 'session')} in {plural(found['files'], 'file')}"
-    yield "Home", found["home"]
-    yield "", f"{counts}, {size(found['bytes'])}"
-    if found["database"] or home.without_database:
-        yield "Database", found["database"] or f"none, so {home.without_database}"
+    facts = home.facts
+    program = facts["program"]
+    index = facts["index"]
+    trash = facts["trash"]
+    counts = f"{plural(facts['sessions'], 'session')} in {plural(facts['files'], 'file')}"
+    yield "Home", facts["home"]
+    yield "", f"{counts}, {size(facts['bytes'])}"
+    if facts["database"] or home.without_database:
+        yield "Database", facts["database"] or f"none, so {home.without_database}"
     version = program["version"] or "unknown version"
     yield home.title, f"{version} at {program['path']}" if program["path"] else "not found"
     for label, wanted in (("can", True), ("cannot", False)):
@@ -63,13 +65,13 @@ def _home_rows(home: HomeReport) -> Iterator[Row]:
         advice = " `retention raise` keeps them." if outlook.expiring else ""
         yield "Retention", outlook.summary + advice
     yield from (("Hook", line) for line in home.hook_lines)
-    yield "MCP", found["mcp"]["summary"]
-    for setting in found["settings"]:
+    yield "MCP", facts["mcp"]["summary"]
+    for setting in facts["settings"]:
         yield "Setting", f"{setting['name']}: {setting['value']}, from {setting['origin']}"
         yield from (("", f"overrides {lost}") for lost in setting["overrides"])
-    yield from (("Unreadable", line) for line in found["unreadable"])
-    for kind, count in found["unknown_records"].items():
+    yield from (("Unreadable", line) for line in facts["unreadable"])
+    for kind, count in facts["unknown_records"].items():
         yield "Unknown", f"records of the kind “{kind}” in {plural(count, 'session')}"
-    for file in found["damaged"]:
+    for file in facts["damaged"]:
         yield "Damaged", f"{plural(file['skipped_lines'], 'line')} skipped in {file['files'][-1]}"
-    yield from (("Problem", line) for line in found["problems"])
+    yield from (("Problem", line) for line in facts["problems"])

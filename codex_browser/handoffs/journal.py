@@ -272,8 +272,12 @@ def _agent(agent: Subagent) -> Line:
 
 
 def _check(check: Check) -> Line:
-    holds = check.result == "passed" and not check.stale
-    tone = "good" if holds else "bad" if check.result == "failed" else "warning"
+    if check.result == "passed" and not check.stale:
+        tone = "good"
+    elif check.result == "failed":
+        tone = "bad"
+    else:
+        tone = "warning"
     remark = f"{check.result}, files changed since" if check.stale else check.result
     return Line(display.one_line(check.command), check.turn, remark, tone)
 

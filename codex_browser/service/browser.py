@@ -173,7 +173,7 @@ class Browser:
     # Sessions
 
     def resolve(self, reference: str) -> Session:
-        """By id, part of one, or name. One in scope is preferred to one in another home."""
+        """Find a session by its id, part of it, or its name. One in scope is preferred."""
         try:
             return self.library.resolve(reference)
         except NoSuchSessionError as absence:

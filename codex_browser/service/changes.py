@@ -1,4 +1,4 @@
-"""What a session did to its repository."""
+"""A session's changes to its repository, and their JSON."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -14,7 +14,7 @@ from codex_browser.service.browser import Browser
 def timeline(
     browser: Browser, transcript: Transcript, directory: str | None = None
 ) -> Iterator[Timeline]:
-    """`directory` is where the repository is now, if it was moved."""
+    """Open a session's timeline. `directory` is where the repository is now, if it was moved."""
     with open_timeline(browser.library, transcript, directory) as opened:
         yield opened
 

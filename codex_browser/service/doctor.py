@@ -46,9 +46,10 @@ class Report(Struct, frozen=True):
     exclusions: list[Account]
 
     def as_json(self) -> Json:
-        """The first home's fields also stand at the top, where scripts for one home look."""
+        """Return the report as JSON. The first home's fields are also at the top, for scripts."""
         first = dict(self.homes[0].facts)
-        program, agent = first.pop("program"), first.pop("agent")
+        program = first.pop("program")
+        agent = first.pop("agent")
         default = registry.DRIVERS[0].agent.name
         return first | {
             default: program if agent == default else _NO_PROGRAM,
@@ -114,9 +115,12 @@ class Doctor(Observer):
         return problems
 
     def _examine(self, indexed: IndexedHome) -> HomeReport:
-        home, sessions = indexed.home, indexed.sessions.values()
-        diagnosis, kept = self._diagnose(indexed), Trash(indexed.home)
-        entries, problems = kept.entries(), list(diagnosis.problems)
+        home = indexed.home
+        sessions = indexed.sessions.values()
+        diagnosis = self._diagnose(indexed)
+        trash = Trash(indexed.home)
+        entries = trash.entries()
+        problems = list(diagnosis.problems)
         hook_status = _hooks(indexed.source, problems)
         outlook = _outlook(indexed, problems)
         facts = {
@@ -141,13 +145,13 @@ class Doctor(Observer):
                 "unread": sum(session.turn_count is None for session in sessions),
             },
             "trash": {
-                "path": str(kept.folder),
+                "path": str(trash.folder),
                 "sessions": len(entries),
                 "bytes": sum(entry.bytes for entry in entries),
             },
             "unreadable": [
                 *sorted({*diagnosis.unreadable, *indexed.unreadable}),
-                *kept.unreadable,
+                *trash.unreadable,
                 *(f"{session.id}: {session.problem}" for session in sessions if session.problem),
             ],
             "unknown_records": dict(
@@ -165,7 +169,7 @@ class Doctor(Observer):
         )
 
     def _diagnose(self, home: IndexedHome) -> Diagnosis:
-        """A home that has failed to answer already is not waited for long."""
+        """Ask a home's source what works. One that already failed to answer gets little time."""
         is_doubtful = home.home.path in self._browser.outdated
         attempt = Attempt(home.source.diagnose, PATIENCE_SECONDS if is_doubtful else None)
         try:
@@ -174,7 +178,7 @@ class Doctor(Observer):
             return Diagnosis({}, problems=[str(error)])
 
     def explain(self, reference: str) -> str:
-        """Why a session is or is not listed."""
+        """Return why a session is or is not listed."""
         try:
             return self._explain_presence(self._browser.library.resolve(reference), reference)
         except NoSuchSessionError as error:
@@ -183,28 +187,31 @@ class Doctor(Observer):
             return str(error)
 
     def _explain_presence(self, session: Session, reference: str) -> str:
-        browser, said = self._browser, []
+        browser = self._browser
+        sentences = []
         if session.archived:
-            said.append(
+            sentences.append(
                 "It is archived: `list --all` has it, and so has the screen with archived shown."
             )
         if session.subagent:
-            said.append(f"It is a subagent of {session.parent or 'a review'}: `list --all` has it.")
+            sentences.append(
+                f"It is a subagent of {session.parent or 'a review'}: `list --all` has it."
+            )
         elif session.forked_from in browser.sessions:
-            said.append(
+            sentences.append(
                 f"It is listed. On screen it is a fork, folded under {session.forked_from}."
             )
-        if not said:
-            said.append(
+        if not sentences:
+            sentences.append(
                 "It is listed, unless the screen's scope is another directory or repository."
             )
         if session.kept:
             agent = browser.agent_of(session).title
-            said.append(f"{agent} has deleted it, and only our copy is left.")
+            sentences.append(f"{agent} has deleted it, and only our copy is left.")
         if session.home != browser.home.home.path:
-            said.append(f"It is in {session.home}.")
+            sentences.append(f"It is in {session.home}.")
         own = browser.source_of(session).explain(reference, session)
-        return " ".join(filter(None, [*said, own, session.problem]))
+        return " ".join(filter(None, [*sentences, own, session.problem]))
 
     def _explain_absence(self, reference: str) -> str | None:
         try:

@@ -80,7 +80,7 @@ class Monitor:
         self._reports.pop(path, None)
         self._indexer.rebuild(path)
 
-    def _health(self, reports: dict[str, str], found: Sequence[str]) -> Health:
+    def _health(self, reports: dict[str, str], more_problems: Sequence[str]) -> Health:
         library = self._browser.library
         waiting = [path for path in self._paths if path not in reports]
         problems = [self._naming(path, problem) for path, problem in reports.items() if problem]
@@ -88,19 +88,19 @@ class Monitor:
         if len(self._paths) > 1 and time.monotonic() - self._started_at > SILENCE_SECONDS:
             slow += [path for path in waiting if not self._repair.was_rebuilt(path)]
         changed = [
-            each.home.agent.title
-            for each in library.homes
-            if each.unknown_formats or each.writes_unknown_records
+            index.home.agent.title
+            for index in library.homes
+            if index.unknown_formats or index.writes_unknown_records
         ]
         return Health(
             waiting=waiting,
-            problems=list(dict.fromkeys([*problems, *found])),
+            problems=list(dict.fromkeys([*problems, *more_problems])),
             slow=list(dict.fromkeys(slow)),
             left_out=self._browser.scope.problems,
             unread=library.unread,
             unsearched=library.unsearched,
             unreadable=len(library.unreadable),
-            unknown_formats=[line for each in library.homes for line in each.unknown_formats],
+            unknown_formats=[line for index in library.homes for line in index.unknown_formats],
             changed_agents=list(dict.fromkeys(changed)),
             expiring=self._expiry.total(),
             extent=library.extent,

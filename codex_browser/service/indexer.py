@@ -1,10 +1,9 @@
-"""The process that keeps the indexes current while the screen is open: starting and hearing it."""
+"""Starts the watcher process for the screen, and reads its reports."""
 
 import os
 import subprocess
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from itertools import chain
 from typing import IO
 
 import orjson
@@ -23,30 +22,36 @@ class Report(Struct, frozen=True):
 
 
 class Indexer:
+    """Our end of the pipes to the watcher."""
+
     def __init__(self, requests: IO[bytes], lines: Iterable[bytes]) -> None:
-        self._requests, self._lines = requests, lines
+        self._requests = requests
+        self._lines = lines
 
     def reports(self) -> Iterator[Report]:
-        """They end when the process does."""
+        """Yield the watcher's reports until it ends."""
         with suppress(ValueError):  # the pipe was closed on the way out
             for line in self._lines:
                 yield Report(*orjson.loads(line))
 
     def rebuild(self, home: str) -> None:
-        """For damage that only reading the index shows."""
+        """Have a home's index rebuilt, after damage that only reading it shows."""
         with suppress(OSError, ValueError):  # the end of the reports tells of that
             os.write(self._requests.fileno(), orjson.dumps(home) + b"\n")
 
 
 @contextmanager
 def background_indexer(homes: Sequence[Home]) -> Iterator[Indexer]:
-    described = [[h.agent.name, h.path, h.program, h.cache, h.data] for h in homes]
+    """Keep these homes' indexes current while the block runs."""
+    arguments = []
+    for home in homes:
+        arguments += [home.agent.name, home.path, home.program, home.cache, home.data]
     with ExitStack() as stack:
         errors = subprocess.DEVNULL
         with suppress(OSError):  # it can work without a log
             errors = stack.enter_context(open_log()).fileno()
         process = subprocess.Popen(
-            system.python_command("codex_browser.service.watcher", *chain(*described)),
+            system.python_command("codex_browser.service.watcher", *arguments),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=errors,

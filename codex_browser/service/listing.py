@@ -52,13 +52,15 @@ class Listing(Struct, frozen=True):
 
 
 def latest_first(sessions: Iterable[Session], everything: bool = False) -> list[Session]:
-    """For the `list` command. Only `everything` has archived sessions and subagents."""
-    shown = [each for each in sessions if everything or not (each.archived or each.subagent)]
+    """Sort sessions for `list`, leaving out archived ones and subagents unless `everything`."""
+    shown = [
+        session for session in sessions if everything or not (session.archived or session.subagent)
+    ]
     return sorted(shown, key=lambda session: (-session.updated_at, session.id))
 
 
 def browsed(known: Mapping[str, Session], request: Request) -> Listing:
-    """The list without a query."""
+    """Return the list for an empty query."""
     inside, hidden = narrowed(list(known.values()), request)
     shown = [session for session in inside if request.archived or not session.archived]
     shown.sort(key=SORTS[request.sort])
@@ -74,10 +76,13 @@ def in_view(request: Request) -> Callable[[Session], bool]:
     return lambda session: request.agent in (None, session.agent) and is_inside(session)
 
 
-def narrowed(found: Sequence[Session], request: Request) -> tuple[list[Session], dict[str, int]]:
-    """Those of the chosen agent and scope, and how many that hides."""
-    own = [session for session in found if request.agent in (None, session.agent)]
+def narrowed(sessions: Sequence[Session], request: Request) -> tuple[list[Session], dict[str, int]]:
+    """Return the sessions of the chosen agent and scope, and how many each of those hides."""
+    own = [session for session in sessions if request.agent in (None, session.agent)]
     inside = own
     if request.scope != "all":
         inside = list(filter(in_scope(request.scope, current_directory()), own))
-    return inside, {"of other agents": len(found) - len(own), "elsewhere": len(own) - len(inside)}
+    return inside, {
+        "of other agents": len(sessions) - len(own),
+        "elsewhere": len(own) - len(inside),
+    }

@@ -25,7 +25,7 @@ _LONGEST_FIRST_SECONDS = 0.5
 def listings(
     browser: Browser, request: Request, cancelled: Cancelled, quick_first: bool = False
 ) -> Iterator[Listing]:
-    """Raises as the searcher does."""
+    """Yield ever better lists for a request. Raise whatever the searcher raises."""
     explanation = explain_query(browser, request.query)
     empty = Listing(request, browser.library.sessions, explanation=explanation)
     if explanation and (explanation.causes or explanation.likely_sessions):
@@ -44,23 +44,23 @@ def listings(
         return
     search = browser.searcher.run(query)
     if _wants_latest(search):
-        found = []
+        matches = []
     elif search.needs_reading:
-        found = yield from _confirming(empty, search, first.matching, cancelled)
+        matches = yield from _confirming(empty, search, first.matching, cancelled)
     else:
-        found = list(search.results(cancelled))
-    last = _with_closest(_with_results(empty, search, found), search, cancelled)
+        matches = list(search.results(cancelled))
+    last = _with_closest(_with_results(empty, search, matches), search, cancelled)
     yield replace(_with_same_top(last, first), complete=True)
 
 
 def _first_answer(empty: Listing, search: QuickSearch, cancelled: Cancelled) -> Listing:
     if _wants_latest(search):
-        found = []
+        matches = []
     elif search.needs_reading:
-        found = _soon_confirmed(search, cancelled)
+        matches = _soon_confirmed(search, cancelled)
     else:
-        found = list(search.results(cancelled))
-    listing = replace(empty, matching=found, search=search, complete=False)
+        matches = list(search.results(cancelled))
+    listing = replace(empty, matching=matches, search=search, complete=False)
     if search.needs_reading:  # a session is only close once it is known to lack the phrase
         return _sorted(listing)
     return _with_closest(_sorted(listing), search, cancelled)
@@ -85,15 +85,15 @@ def _with_same_top(last: Listing, first: Listing) -> Listing:
 
 def _soon_confirmed(search: Search, cancelled: Cancelled) -> list[Session]:
     """Return the results that a short look confirms, so that no long session holds up the rest."""
-    found: list[Session] = []
+    matches: list[Session] = []
     start = time.monotonic()
     for session in search.candidates:
         spent = time.monotonic() - start
-        if cancelled() or spent > (_FIRST_BATCH_SECONDS if found else _LONGEST_FIRST_SECONDS):
+        if cancelled() or spent > (_FIRST_BATCH_SECONDS if matches else _LONGEST_FIRST_SECONDS):
             break
         if search.is_result(session, _after(_GLIMPSE_SECONDS)):
-            found.append(session)
-    return found
+            matches.append(session)
+    return matches
 
 
 def _after(seconds: float) -> Cancelled:
@@ -106,31 +106,35 @@ def _confirming(
 ) -> Generator[Listing, None, list[Session]]:
     """Yield what is confirmed so far, after the `first` results. Return it all, best first."""
     shown = {session.id: session for session in first}
-    found = []
+    matches = []
     is_due = _after(_FIRST_BATCH_SECONDS)
     for session in search.candidates:
         if cancelled():
             break
         if search.is_result(session, cancelled):
-            found.append(session)
-        if found and found[-1].id not in shown and is_due():
-            shown |= {result.id: result for result in found}
+            matches.append(session)
+        if matches and matches[-1].id not in shown and is_due():
+            shown |= {result.id: result for result in matches}
             yield _with_results(empty, search, list(shown.values()))
             is_due = _after(_BATCH_SECONDS)
-    return found
+    return matches
 
 
 def _explained(empty: Listing, explanation: Explanation) -> Listing:
-    """A session that is matched only by content, or only by a command, counts as close."""
+    """List the sessions behind some code. One linked only by content or a command is close."""
     causes = [cause for cause in explanation.by_session.values() if cause.session.id in empty.known]
     matching = [empty.known[cause.session.id] for cause in causes if cause.exact]
     closest = [empty.known[cause.session.id] for cause in causes if not cause.exact]
-    closest += [empty.known[each] for each in explanation.likely_sessions if each in empty.known]
+    closest += [
+        empty.known[session_id]
+        for session_id in explanation.likely_sessions
+        if session_id in empty.known
+    ]
     return replace(empty, matching=matching, closest=closest)
 
 
-def _with_results(empty: Listing, search: Search, found: Sequence[Session]) -> Listing:
-    shown, hidden = narrowed(found, empty.request)
+def _with_results(empty: Listing, search: Search, matches: Sequence[Session]) -> Listing:
+    shown, hidden = narrowed(matches, empty.request)
     listing = replace(empty, matching=shown, hidden=hidden, search=search, complete=False)
     return _sorted(listing)
 

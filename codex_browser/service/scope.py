@@ -184,7 +184,7 @@ def _existing_home(path: str, request: Request) -> Home:
 
 
 def _distinct(homes: Sequence[Home]) -> list[Home]:
-    """Two paths to one folder have one cache."""
+    """Drop repeated homes. Two paths to one folder have the same cache."""
     by_cache: dict[str, Home] = {}
     for home in homes:
         by_cache.setdefault(home.cache, home)

@@ -1,13 +1,18 @@
-"""The catalogue, joined to the text index and to git. A list needs neither, so load this late."""
+"""Updates the catalogue with the text index and git, and clears removed words from the index.
+
+A list needs none of this, so load it late. Run as a program, it is the scrubber: a detached process
+that clears a large index so that no command waits.
+"""
 
 import os
 import subprocess
+import sys
 import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
 
-from codex_browser.base import system
+from codex_browser.base import log, system
 from codex_browser.base.errors import BrowserError
 from codex_browser.catalogue import scrubbing
 from codex_browser.catalogue.sync import Sync
@@ -15,6 +20,7 @@ from codex_browser.changes.changed_files import files_in_git
 from codex_browser.model import Home
 from codex_browser.search.shard_writer import TantivyIndex
 from codex_browser.sources.protocol import Listing, Source
+from codex_browser.sources.registry import driver_named, open_source
 
 # Someone who deletes one session after another should not keep a core busy.
 _SCRUB_PAUSE_SECONDS = 300
@@ -56,7 +62,7 @@ class ScrubbingSync(Sync):
 def start_scrubber(home: Home) -> None:
     described = [home.agent.name, home.path, home.program, home.cache, home.data]
     process = subprocess.Popen(
-        system.python_command("codex_browser.service.scrubber", *described),
+        system.python_command("codex_browser.service.syncing", *described),
         stdin=subprocess.DEVNULL,
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,
@@ -72,5 +78,21 @@ def sync_of(
     changed: Callable[[], object] = lambda: None,
     waiting: Callable[[], object] = lambda: None,
 ) -> ScrubbingSync:
-    """`changed` is called after each step, and `waiting` when another instance is writing."""
+    """Return the writer of a home's index.
+
+    `changed` is called after each step, and `waiting` when another instance is writing.
+    """
     return ScrubbingSync(source, TantivyIndex(), changed, waiting, files_in_git)
+
+
+def _run_scrubber(agent: str, path: str, program: str, cache: str, data: str) -> None:
+    system.lower_priority()
+    home = Home(driver_named(agent).agent, path, program, cache, data)
+    try:
+        scrubbing.scrub(open_source(home), TantivyIndex())
+    except Exception as error:  # a later update starts it again
+        log.record(error)
+
+
+if __name__ == "__main__":
+    _run_scrubber(*sys.argv[1:])

@@ -270,10 +270,7 @@ class Snapshots(Protocol):
     def trees(self, turn: Turn) -> TurnTrees: ...
 
     def changes(self, turn: Turn) -> Sequence[FileChange] | None:
-        """All that changed between the trees, if the agent wrote that down too.
-
-        Paths are relative to the repository. The change to a binary file has no text.
-        """
+        """Return all that changed between a turn's trees, if the agent wrote that down too."""
 
 
 SERVER_NAME = APP_NAME
@@ -315,7 +312,7 @@ class McpServers(Protocol):
         return None
 
     def plan_add(self, server: Server) -> Sequence[Step]:
-        """It takes the place of one that is registered."""
+        """Plan to register the server, in place of any that is registered."""
 
     def plan_remove(self) -> Sequence[Step]: ...
 

@@ -313,7 +313,7 @@ def _text_of(message: Json) -> str:
 def _prompt_in(message: Json) -> str:
     """Return what was typed, without attached files or what a hook added."""
     texts = _texts_in(message.get("displayContent") or message.get("content"))
-    typed = [each for each in texts if not each.lstrip().startswith("<hook_context>")]
+    typed = [part for part in texts if not part.lstrip().startswith("<hook_context>")]
     return "".join(typed).partition("\n--- Content from referenced files ---")[0]
 
 
@@ -362,8 +362,8 @@ def _with_details(call: ToolCall, recorded: Json) -> ToolCall:
 
 def _with_exit_code(call: ToolCall) -> ToolCall:
     """Take the exit code from the lines after the output, since the status is success anyway."""
-    notice, found, output = f"\n{call.output}".partition("\nOutput: ")
-    if not found or call.status == "interrupted":
+    notice, marker, output = f"\n{call.output}".partition("\nOutput: ")
+    if not marker or call.status == "interrupted":
         return call
     trailer = {}
     for label in _SHELL_TRAILER:
@@ -455,7 +455,7 @@ class GeminiSource(JsonlSource):
         return None
 
     def session_id(self, unit: Unit, info: SessionInfo) -> str | None:
-        """Each start writes a file, but one in which nothing happened is no session."""
+        """Return a file's session id. Each start writes a file, but an unused one is no session."""
         return super().session_id(unit, info) if info.extra.get("used") else None
 
     def arrange(self, own: Sequence[Outline], find: Finder) -> Arrangement:
@@ -463,8 +463,8 @@ class GeminiSource(JsonlSource):
         newest = max(own, key=_progress)
         arranged = super().arrange([newest], find)
         session = arranged.session._replace(
-            files=list(dict.fromkeys(each.unit.path for each in (newest, *own))),
-            bytes=sum(each.unit.size for each in own),
+            files=list(dict.fromkeys(outline.unit.path for outline in (newest, *own))),
+            bytes=sum(outline.unit.size for outline in own),
         )
         turns = _with_rewinds(arranged.turns)
         readings = [turn.reading for turn in turns if turn.reading and not turn.undone]
@@ -487,7 +487,7 @@ class GeminiSource(JsonlSource):
 
 
 def _parent_of(unit: Unit) -> str | None:
-    """A subagent's key is PROJECT/chats/PARENT/FILE."""
+    """Return the parent's id from a subagent's key, which is PROJECT/chats/PARENT/FILE."""
     parts = Path(unit.key).parts
     return valid_id(parts[2]) if len(parts) == 4 else None
 

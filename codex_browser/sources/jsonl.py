@@ -6,9 +6,10 @@ import re
 import sys
 import zlib
 from collections.abc import Callable, Iterator
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, BinaryIO
 
 import orjson
+from msgspec import Struct
 
 from codex_browser.sources.records import MAX_RECORD_BYTES, Json
 
@@ -30,7 +31,7 @@ _PACKED = b"\x50\x2a\x4d\x18\x0d\0\0\0codex-browser"
 _HALF_A_PAIR = re.compile(rb"(?i)\\\\|\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)")
 
 
-class Line(NamedTuple):
+class Line(Struct, frozen=True):
     start: int
     end: int
     record: Json | None  # None if it is damaged or too long
@@ -64,7 +65,8 @@ class _Decompressed(io.RawIOBase):
         try:
             data = self._stream.read1(len(buffer))
         except self._faults:
-            self._damaged, data = True, b"?\n"[-len(buffer) :]
+            self._damaged = True
+            data = b"?\n"[-len(buffer) :]
         buffer[: len(data)] = data
         return len(data)
 
@@ -101,20 +103,30 @@ def is_packed(path: str | os.PathLike[str]) -> bool:
 
 
 def read_lines(stream: BinaryIO, start: int = 0, end: int = sys.maxsize) -> Iterator[Line]:
-    """Those that begin between two offsets. A last line that is still being written waits."""
+    """Yield the lines that begin between two offsets, but not one that is still being written."""
     stream.seek(start)
     while start < end and (line := stream.readline(MAX_RECORD_BYTES)):
-        stop, whole = start + len(line), line.endswith(b"\n")
-        if not whole and len(line) == MAX_RECORD_BYTES:
-            while not whole and (rest := stream.readline(2**20)):
-                stop, whole = stop + len(rest), rest.endswith(b"\n")
+        stop = start + len(line)
+        is_whole = line.endswith(b"\n")
+        if not is_whole and len(line) == MAX_RECORD_BYTES:
+            stop += _skip_rest_of_line(stream)
             yield Line(start, stop, None)
         elif not line.isspace():
             record = parse_object(line if start else line.removeprefix(b"\xef\xbb\xbf"))
-            if record is None and not whole:
+            if record is None and not is_whole:
                 return
             yield Line(start, stop, record)
         start = stop
+
+
+def _skip_rest_of_line(stream: BinaryIO) -> int:
+    """Read past the end of the line without keeping it, and return how many bytes that was."""
+    skipped = 0
+    while chunk := stream.readline(2**20):
+        skipped += len(chunk)
+        if chunk.endswith(b"\n"):
+            break
+    return skipped
 
 
 def stretches(path: str, first: int, is_wanted: Callable[[bytes], object]) -> Iterator[BinaryIO]:
@@ -142,7 +154,7 @@ def parse_object(data: bytes | str) -> Json | None:
         value = orjson.loads(data)
     except orjson.JSONDecodeError:
         raw = data if isinstance(data, bytes) else data.encode(errors="replace")
-        mended = _HALF_A_PAIR.sub(lambda found: rb"\ufffd" if found[1] else found[0], raw)
+        mended = _HALF_A_PAIR.sub(lambda match: rb"\ufffd" if match[1] else match[0], raw)
         return parse_object(mended) if mended != raw else None
     return value if isinstance(value, dict) else None
 
@@ -155,7 +167,10 @@ def begins_with(whole: BinaryIO, start: BinaryIO) -> bool:
 
 
 def checksum_of_ends(stream: BinaryIO, end: int, most_bytes: int) -> int:
-    """Of what was read up to `end`, to tell a file that grew from one that was rewritten."""
+    """Return a checksum of the start and the end of the bytes before `end`.
+
+    It tells a file that grew from one that was rewritten.
+    """
     span = min(end, most_bytes)
     stream.seek(0)
     head = stream.read(span)

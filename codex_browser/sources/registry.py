@@ -128,21 +128,29 @@ def driver_named(name: str) -> Driver:
 
 
 def recognise(path: str) -> Driver | None:
-    """The default agent is asked last, since the signs of its homes are the most ordinary."""
+    """Return the driver of the agent whose home a folder is, if any.
+
+    The default agent is asked last, since the signs of its homes are the most ordinary.
+    """
     folder = os.path.expanduser(path)
     return next((driver for driver in reversed(DRIVERS) if driver.recognises(folder)), None)
 
 
 def windows_homes() -> list[tuple[Driver, str]]:
-    """Those that WSL can reach."""
+    """Return the homes in the Windows profile, where this runs in WSL."""
     if not (profile := wsl.windows_profile()):
         return []
-    places = ((each, os.path.join(profile, each.in_profile)) for each in DRIVERS if each.in_profile)
-    return [(driver, path) for driver, path in places if driver.recognises(path)]
+    homes = []
+    for driver in DRIVERS:
+        if driver.in_profile:
+            path = os.path.join(profile, driver.in_profile)
+            if driver.recognises(path):
+                homes.append((driver, path))
+    return homes
 
 
 def is_only_for_windows(home: Home) -> bool:
-    """Whether an agent on this side of WSL has nothing to do with it."""
+    """Return whether a home is on the Windows side of WSL, and no agent on this side uses it."""
     if not wsl.is_on_windows(home.path):
         return False
     usual = map(os.path.expanduser, driver_named(home.agent.name).usual_homes())
@@ -170,12 +178,12 @@ def make_home(driver: Driver, path: str, program: str | None = None) -> Home:
 
 
 def usual_home(driver: Driver, program: str | None = None) -> Home:
-    """It need not exist."""
+    """Return an agent's usual home, which need not exist."""
     return make_home(driver, driver.usual_homes()[0], program)
 
 
 def home_at(path: str) -> Home:
-    """The default agent's, unless the folder shows that it is another's."""
+    """Return the home at a path. It is the default agent's unless the folder shows otherwise."""
     return make_home(recognise(path) or DRIVERS[0], path)
 
 

@@ -7,8 +7,9 @@ import sys
 
 import pytest
 
-from codex_browser.changes.checkpoints import MAX_FILE_BYTES, read_checkpoints
+from codex_browser.changes.checkpoints import read_checkpoints
 from codex_browser.changes.git import open_repository
+from codex_browser.changes.snapshots import MAX_FILE_BYTES
 from tests.support.cli import run_here, run_process
 from tests.support.git import contents, git, make_repo
 from tests.support.real_codex import FIX_CART, add_file, patch, run

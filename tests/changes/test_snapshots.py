@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from codex_browser.changes import checkpoints
+from codex_browser.changes import snapshots
 from codex_browser.changes.checkpoints import drop_checkpoints, read_checkpoints, take_checkpoint
 from codex_browser.changes.git import open_repository
 from codex_browser.changes.rewind import rewind
@@ -230,7 +230,7 @@ def test_objects_are_shared_as_the_repository_asks(work):
 
 
 def test_the_largest_untracked_folders_give_way_to_the_cap(work, monkeypatch):
-    monkeypatch.setattr(checkpoints, "MAX_UNTRACKED_BYTES", 20_000)
+    monkeypatch.setattr(snapshots, "MAX_UNTRACKED_BYTES", 20_000)
     work.write("vendor/first.js", "first\n")
     with work.turn():
         work.write("a.txt", "tracked\n" * 5000)

@@ -3,7 +3,7 @@ import random
 import pytest
 from rapidfuzz.distance import LCSseq
 
-from codex_browser.changes.diffs import apply_hunks
+from codex_browser.changes.hunks import apply_hunks
 from codex_browser.model import count_lines
 from codex_browser.sources import file_changes
 from codex_browser.sources.file_changes import unified_hunks

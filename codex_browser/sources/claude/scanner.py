@@ -195,9 +195,9 @@ def estimate_window(model: str, asked_for: str, peak_tokens: int) -> int:
     """
     if peak_tokens > _STANDARD_WINDOW or f"{model}[1m]" == asked_for or model.endswith("[1m]"):
         return _LONG_WINDOW
-    if found := _GENERATION.search(model):
-        version = (int(found[2]), int(found[3] or 0))
-        if version >= (5, 0) or (found[1] == "opus" and version >= (4, 7)):
+    if match := _GENERATION.search(model):
+        version = (int(match[2]), int(match[3] or 0))
+        if version >= (5, 0) or (match[1] == "opus" and version >= (4, 7)):
             return _LONG_WINDOW
     return _STANDARD_WINDOW
 

@@ -159,7 +159,7 @@ class _TranscriptCopies:
         if not (session.pinned or session.tags):
             # Both show as archived, though nobody archived them.
             unwanted = ("superseded", "deleted") if session.archived else ("deleted",)
-            own = [each for each in own if each.metadata.status not in unwanted]
+            own = [stored for stored in own if stored.metadata.status not in unwanted]
         if not own:
             return {}
         best = max(own, key=lambda transcript: (in_database(transcript.path), transcript.size))

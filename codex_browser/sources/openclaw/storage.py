@@ -475,12 +475,12 @@ class _ColdLog(RowLog):
         self._stream = stream
 
     def records(self, start: int = 0, end: int = sys.maxsize) -> Iterator[Record]:
-        for first, last, line in read_lines(self._stream, start, end):
-            if line is None:
-                yield Record(first, last, last - first, None)
-            elif line.get("kind") == "event":
-                event = text(mapping(line.get("row")).get("event_json"))
-                yield Record(first, last, len(event), parse_object(event))
+        for line in read_lines(self._stream, start, end):
+            if line.record is None:
+                yield Record(line.start, line.end, line.end - line.start, None)
+            elif line.record.get("kind") == "event":
+                event = text(mapping(line.record.get("row")).get("event_json"))
+                yield Record(line.start, line.end, len(event), parse_object(event))
 
     def fingerprint(self, end: int) -> Any:
         return [end, self._metadata.generation]

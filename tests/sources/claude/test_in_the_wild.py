@@ -11,7 +11,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from codex_browser.changes.diffs import apply_hunks
+from codex_browser.changes.hunks import apply_hunks
 from codex_browser.model import FileChange, Notice, ToolCall, answer_of, prompt_of
 from codex_browser.sources.claude import scanner
 from codex_browser.sources.claude.scanner import estimate_window

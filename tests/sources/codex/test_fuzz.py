@@ -7,7 +7,8 @@ import random
 
 import pytest
 
-from codex_browser.changes.diffs import apply_hunks, combine, recorded_diff
+from codex_browser.changes.diffs import combine, recorded_diff
+from codex_browser.changes.hunks import apply_hunks
 from codex_browser.export import exporter
 from codex_browser.export.document import Document
 from codex_browser.sources.codex.rollout.calls import script_calls
