@@ -1,4 +1,4 @@
-"""rename, pin, unpin, archive, unarchive and delete."""
+"""rename, pin, unpin, tag, archive, unarchive and delete."""
 
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Sequence
@@ -21,6 +21,11 @@ def add_commands(commands: Commands) -> None:
     parser.add_argument("name", metavar="NAME")
     _with_targets(commands.add("pin", pin, "pin sessions to the top"))
     _with_targets(commands.add("unpin", pin, "unpin sessions"))
+    parser = commands.add("tag", tag, "add tags to a session, or remove them")
+    parser.add_argument("id", metavar="ID", help="leave it out with --query")
+    parser.add_argument("names", nargs="*", metavar="NAME")
+    add_flag(parser, "--remove", "take these tags away")
+    _with_query(parser)
     _with_targets(commands.add("archive", archive, "archive sessions, with their subagents"))
     _with_targets(commands.add("unarchive", archive, "bring archived sessions back"))
     parser = _with_targets(commands.add("delete", delete, "move sessions to the trash"))
@@ -30,6 +35,10 @@ def add_commands(commands: Commands) -> None:
 
 def _with_targets(parser: ArgumentParser) -> ArgumentParser:
     parser.add_argument("ids", nargs="*", metavar="ID")
+    return _with_query(parser)
+
+
+def _with_query(parser: ArgumentParser) -> ArgumentParser:
     parser.add_argument("-q", "--query", help="act on every session that has these whole words")
     add_confirmation(parser)
     return parser
@@ -47,6 +56,20 @@ def pin(args: Namespace) -> int:
     pinned = args.command == "pin"
     sessions = _targets(args, browser)
     return _label(args, browser, sessions, partial(operations.pin, browser, sessions, pinned))
+
+
+def tag(args: Namespace) -> int:
+    args.ids = [args.id] if args.query is None else []
+    names = operations.tags_in(args.names if args.ids else [args.id, *args.names])
+    if not names:
+        raise UsageError("Name a session and its tags: tag ID NAME…")
+    browser = _open(args)
+    sessions = _targets(args, browser)
+    if args.remove:
+        act = partial(operations.tag, browser, sessions, set(), names)
+    else:
+        act = partial(operations.tag, browser, sessions, names, set())
+    return _label(args, browser, sessions, act, Action.UNTAG if args.remove else Action.TAG)
 
 
 def archive(args: Namespace) -> int:
@@ -97,10 +120,12 @@ def _label(
     browser: Browser,
     sessions: Sequence[Session],
     act: Callable[[Progress], Outcome],
+    action: Action | None = None,
 ) -> int:
+    action = action or Action(args.command)
     if args.query and sessions and not args.dry_run:
-        terminal.confirm(args, f"{args.command.title()} {plural(len(sessions), 'session')}?")
-    return outcomes.run(args, browser, Outcome(Action(args.command), sessions), act)
+        terminal.confirm(args, f"{action.title()} {plural(len(sessions), 'session')}?")
+    return outcomes.run(args, browser, Outcome(action, sessions), act)
 
 
 def _carry_out(args: Namespace, browser: Browser, plan: Plan, risky: bool) -> int:
