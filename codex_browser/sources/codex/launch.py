@@ -20,6 +20,7 @@ from codex_browser.sources.codex.permissions import (
     read_only_headless,
     worktree_options,
 )
+from codex_browser.sources.codex.state import follow_home
 from codex_browser.sources.headless import Headless, Outcome, events
 from codex_browser.sources.launch import Launch
 from codex_browser.sources.records import mapping, parse_json, text
@@ -59,6 +60,7 @@ class CodexLauncher(Launcher):
         directory: str | None,
         arguments: Sequence[str],
     ) -> str:
+        follow_home(self._home)
         return make_fork(
             self._home, transcript.session, transcript.turns, last, directory, arguments
         )
@@ -88,6 +90,7 @@ class CodexLauncher(Launcher):
     def _reopen(
         self, words: list[str], session: Session, directory: str | None, arguments: Sequence[str]
     ) -> Launch:
+        follow_home(self._home)
         if directory:  # without -C, Codex asks whether to go back to the recorded directory
             words = [*words, "-C", directory]
         directory = directory or session.cwd or current_directory()
@@ -110,6 +113,7 @@ class CodexHeadless(Headless):
     @contextmanager
     def on_fork(self, transcript: Transcript, directory: str) -> Iterator[Launch]:
         session = transcript.session
+        follow_home(self._home)
         going_on = continuation(self._home, session)
         read_only = read_only_headless(self._home, directory, going_on.found_profile)
         options = [*going_on.model_options, *read_only]

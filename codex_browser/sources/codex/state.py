@@ -2,12 +2,15 @@
 
 import os
 import re
-from contextlib import suppress
+import sqlite3
+from collections.abc import Sequence
+from contextlib import closing, suppress
+from pathlib import Path
 
 import orjson
 
 from codex_browser.base.errors import BrowserError
-from codex_browser.base.files import read_text
+from codex_browser.base.files import read_text, same_file
 from codex_browser.base.ids import valid_id
 from codex_browser.model import Goal, Home
 from codex_browser.sources.codex.databases import (
@@ -23,6 +26,7 @@ from codex_browser.sources.protocol import Labels
 NAMES_FILE = "session_index.jsonl"
 IMPORTS_FILE = "external_agent_session_imports.json"
 PINNED_SECTION = "01984de2-8f74-7c91-a3b2-5c5e937cf318"
+_IN_A_HOME = re.compile(r"(.*)/((?:sessions|archived_sessions)/.+)")
 _EDGE_COLUMNS = ("parent_thread_id", "child_thread_id")
 _GOAL_COLUMNS = ("objective", "status", "token_budget", "tokens_used")
 
@@ -67,6 +71,39 @@ def thread_row(home: Home, session_id: str) -> Row:
     """Return Codex's row for a session, which is empty if it has none."""
     columns = ("rollout_path", "thread_section_id", "memory_mode")
     return (read_table(home, "state", "threads", columns, id=session_id) or [{}])[0]
+
+
+def follow_home(home: Home) -> None:
+    """Point Codex's rows at this home's files, if they name those of where it was copied from.
+
+    Codex stores absolute paths and has no way to correct them. It would then find no session, or
+    write into the original's. This is the only change that we make to its databases ourselves.
+    """
+    path = database(home, "state")
+    if path is None:
+        return
+    is_shared = not Path(path).resolve().is_relative_to(Path(home.path).resolve())
+    corrections = []
+    for row in read_table(home, "state", "threads", ("id", "rollout_path")) or ():
+        recorded = str(row["rollout_path"])
+        match = _IN_A_HOME.fullmatch(recorded.replace("\\", "/"))
+        if not match or match[1] == home.path:
+            continue
+        own = os.path.normpath(home / match[2])
+        is_here = os.path.exists(own) or os.path.exists(f"{own}.zst")
+        if is_here and not same_file(own, recorded) and not (is_shared and os.path.isdir(match[1])):
+            corrections.append((own, row["id"], recorded))
+    if corrections:
+        _correct_paths(path, corrections)
+
+
+def _correct_paths(path: str, corrections: Sequence[tuple[str, str, str]]) -> None:
+    change = "UPDATE threads SET rollout_path = ? WHERE id = ? AND rollout_path = ?"
+    try:
+        with closing(sqlite3.connect(path, timeout=10)) as connection, connection:
+            connection.executemany(change, corrections)
+    except sqlite3.Error as error:
+        raise BrowserError(f"Cannot tell Codex that its home has moved: {path}: {error}") from error
 
 
 def _goal(row: Row) -> Goal:

@@ -18,7 +18,7 @@ from codex_browser.model import Home, Session
 from codex_browser.sources.codex.databases import database, read_table
 from codex_browser.sources.codex.rollout.files import all_files, is_archived, thread_in_name
 from codex_browser.sources.codex.server import CodexError, Server, app_server
-from codex_browser.sources.codex.state import NAMES_FILE, thread_row
+from codex_browser.sources.codex.state import NAMES_FILE, follow_home, thread_row
 
 
 class Threads:
@@ -32,6 +32,7 @@ class Threads:
 
     @cached_property
     def codex(self) -> Server:
+        follow_home(self.home)
         return self._cleanup.enter_context(app_server(self.home))
 
     def uses_codex(self, session: Session) -> bool:
