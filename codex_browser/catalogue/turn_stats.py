@@ -18,18 +18,18 @@ CREATE TABLE turn_stats (
     session INT, number INT,
     turn INT, time REAL, model TEXT, input INT, cached INT, output INT,
     dollars REAL, estimated INT, unpriced_tokens INT, added INT, removed INT, commits TEXT,
-    inherited INT, shared INT, prompt_checksum INT, id_checksum INT,
+    doubtful_commits TEXT, inherited INT, shared INT, prompt_checksum INT, id_checksum INT,
     checksum INT, PRIMARY KEY (session, number)
 ) WITHOUT ROWID;
 """
 _COLUMNS = """
     turn, time, model, input, cached, output, dollars, estimated, unpriced_tokens, added, removed,
-    commits, inherited, shared, prompt_checksum, id_checksum
+    commits, doubtful_commits, inherited, shared, prompt_checksum, id_checksum
 """
 _SUMS = """
     max(turn), min(time), model, sum(input), sum(cached), sum(output), sum(dollars), max(estimated),
-    sum(unpriced_tokens), sum(added), sum(removed), group_concat(commits, ' '), 0, shared, 0, 0,
-    count(*)
+    sum(unpriced_tokens), sum(added), sum(removed), group_concat(commits, ' '), doubtful_commits,
+    0, shared, 0, 0, count(*)
 """
 # No real count comes near this, and SQLite can add up millions of them.
 _MOST_TOKENS = 2**40
@@ -51,6 +51,7 @@ class TurnStats(NamedTuple):
     added: int = 0
     removed: int = 0
     commits: str = ""  # with spaces between them
+    doubtful_commits: str = ""  # those of them that a script may only have printed
     inherited: bool = False
     shared: bool = False  # the turn has rows for other models too
     # These tell copies of one turn in several sessions.
@@ -72,6 +73,7 @@ def stats_of(turn: Turn, moment: float, usual: str | None, pricing: Pricing) -> 
     last = turn.passages[-1].model
     if last not in spent:
         last = next(reversed(spent), last or usual)
+    doubtful = [sha for passage in turn.passages for sha in passage.doubtful_commits]
     for model in spent or [last]:
         parts = spent.get(model, ())
         cost = total_cost(pricing(part, moment) for part in parts)
@@ -89,6 +91,7 @@ def stats_of(turn: Turn, moment: float, usual: str | None, pricing: Pricing) -> 
             added=added,
             removed=removed,
             commits=" ".join(turn.commits) if model == last else "",
+            doubtful_commits=" ".join(doubtful) if model == last else "",
             inherited=turn.inherited,
             shared=len(spent) > 1,
             prompt_checksum=_text_checksum(turn.headline),
@@ -132,7 +135,8 @@ class TurnStatsTable:
         A turn with several models is left apart, so that it can be counted once.
         """
         day = "date(CAST(time AS INT), 'unixepoch', 'localtime')"
-        groups = ["session", day, "model", "shared * turn", "shared", *["time >= ?"] * len(cuts)]
+        groups = ["session", day, "model", "shared * turn", "shared", "doubtful_commits"]
+        groups += ["time >= ?"] * len(cuts)
         rows = f"""
             SELECT session, {_SUMS} FROM turn_stats WHERE NOT inherited
             GROUP BY {", ".join(groups)} ORDER BY session, max(number)

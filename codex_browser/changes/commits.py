@@ -54,6 +54,12 @@ class Commits:
             return []
         return self._log("--no-walk", "--stdin", feed="\n".join(shas).encode())
 
+    def times(self, names: Sequence[str]) -> dict[str, int]:
+        """Return when each was made, by its abbreviated id, if the repository has it."""
+        lengths = set(map(len, names))
+        found = self.find(names)
+        return {commit.sha[:length]: commit.time for commit in found for length in lengths}
+
     def between(self, older: str | None, newer: str) -> list[Commit]:
         """Return the commits after `older` up to `newer`, oldest first."""
         span = f"{older}..{newer}" if older else newer
@@ -103,11 +109,7 @@ def without_quoted_commits(activities: Sequence[Activity], commits: Commits) -> 
             doubtful += command.announced
     if not doubtful:
         return list(activities)
-    lengths = set(map(len, doubtful))
-    times = {}  # by the abbreviated id
-    for commit in commits.find(doubtful):
-        for length in lengths:
-            times[commit.sha[:length]] = commit.time
+    times = commits.times(doubtful)
     return [_without_older_commits(activity, times) for activity in activities]
 
 

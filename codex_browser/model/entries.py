@@ -126,6 +126,13 @@ class ToolCall(NamedTuple):
             return announced if count_git_commits(self.input) else []
         return announced if may_commit(self.title) else []
 
+    @property
+    def doubtful_commits(self) -> list[str]:
+        """Its commits, if it does not say that it makes as many. A script may have printed them."""
+        commits = self.commits
+        text = self.input if self.kind == "script" else self.title
+        return commits if commits and len(commits) > count_git_commits(text) else []
+
 
 Entry = Message | Notice | ToolCall
 

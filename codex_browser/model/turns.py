@@ -60,6 +60,7 @@ class Passage(NamedTuple):
     added: int = 0
     removed: int = 0
     commits: Sequence[str] = ()  # as its commands' output names them
+    doubtful_commits: Sequence[str] = ()  # those of them that only their date can confirm
     check: str | None = None  # the result of its last test, linter or build
     check_command: str = ""
     open_steps: Sequence[str] | None = None  # of its last plan, if it has one

@@ -210,6 +210,7 @@ def describe(passage: Passage, entries: Sequence[Entry]) -> Passage:
 def _describe_calls(passage: Passage, calls: Sequence[ToolCall]) -> Passage:
     changed: set[str] = set()
     commits: list[str] = []
+    doubtful_commits: list[str] = []
     added = removed = failures = 0
     open_steps = None
     pending = None
@@ -220,7 +221,9 @@ def _describe_calls(passage: Passage, calls: Sequence[ToolCall]) -> Passage:
             lines_added, lines_removed = count_lines(change.hunks)
             added += lines_added
             removed += lines_removed
-        commits += call.commits
+        if announced := call.commits:
+            commits += announced
+            doubtful_commits += call.doubtful_commits
         if status_of(call) == "failed":
             failures += 1
         if call.steps:
@@ -238,6 +241,7 @@ def _describe_calls(passage: Passage, calls: Sequence[ToolCall]) -> Passage:
         added=added,
         removed=removed,
         commits=commits,
+        doubtful_commits=doubtful_commits,
         check=result_of(last_check) if last_check else None,
         check_command=one_line(last_check.title, 80) if last_check else "",
         open_steps=open_steps,

@@ -1,6 +1,7 @@
 """What was done and what it cost, counted by the time of each turn."""
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import date
@@ -46,7 +47,33 @@ def work_matching(homes: OpenHomes, text: str) -> list[Work]:
     for group in of_turns:
         tests = [_test(given, periods_named[given], models) for given in group]
         work = [part for part in work if any(test(part.stats) for test in tests)]
-    return work
+    return _without_printed_commits(work)
+
+
+def _without_printed_commits(work: list[Work]) -> list[Work]:
+    """Drop the commits that a script announced but that are older than its turn, going by git."""
+    doubtful: dict[str, list[str]] = defaultdict(list)  # by directory
+    for part in work:
+        if part.stats.doubtful_commits and part.session.cwd:
+            doubtful[part.session.cwd] += part.stats.doubtful_commits.split()
+    times: dict[str, int] = {}
+    for directory, names in doubtful.items():
+        # Few histories have any, so git is loaded only here.
+        from codex_browser.changes.commits import Commits
+        from codex_browser.changes.git import open_repository
+
+        with suppress(BrowserError):  # without the repository, the output is taken at its word
+            times |= Commits(open_repository(directory).git).times(names)
+    return [_made_only(part, times) if part.stats.doubtful_commits else part for part in work]
+
+
+def _made_only(part: Work, times: Mapping[str, int]) -> Work:
+    began = int(part.stats.time)
+    made = part.stats.commits.split()
+    for sha in part.stats.doubtful_commits.split():
+        if times.get(sha, began) < began:
+            made.remove(sha)
+    return part._replace(stats=part.stats._replace(commits=" ".join(made)))
 
 
 def _with_family_tags(chosen: Iterable[Session], known: Mapping[str, Session]) -> Iterator[Session]:

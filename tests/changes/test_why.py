@@ -337,3 +337,12 @@ def test_a_turn_that_printed_a_log_did_not_make_the_commit_in_it(shop, command):
     assert why("HEAD") == why("retry.py:2") == []
     turn = run_here("changes", session.id, "--json").json["turns"][1]
     assert (turn["commits"], turn["files"]) == ([], [])
+    assert run_here("stats", "--json").json["total"]["commits"] == 0
+
+
+def test_a_script_that_commits_counts_in_stats(shop):
+    session = shop.write(shop.session(), "Retry.", "retry.py", RETRY)
+    output = shop.commit("Release")
+    session.now = shop.now - timedelta(seconds=4)
+    session.turn("Release it.", commands=[("./release", output)])
+    assert run_here("stats", "--json").json["total"]["commits"] == 1
