@@ -259,6 +259,9 @@ class MainScreen(BaseScreen):
         self._moved_at = time.monotonic()
         self._preview_soon(RUN_DELAY if is_run else PREVIEW_DELAY)
 
+    def on_overview_pane_counted(self) -> None:
+        self.sessions.relayout()
+
     def _preview_soon(self, delay: float = PREVIEW_DELAY) -> None:
         """Open the selected session after a pause, so that a held key opens none on its way."""
         if self._preview_timer:
@@ -274,7 +277,11 @@ class MainScreen(BaseScreen):
             self._preview_timer.stop()
         self._preview_timer = None
         listing = self.sessions.listing
-        self.reader.show(self.session, listing.search, listing.explanation)
+        row = self.sessions.row
+        if row and row.job:
+            self.reader.show_text(row.job.preview)
+        else:
+            self.reader.show(self.session, listing.search, listing.explanation)
         if self.reader.has_landing and listing.request.query == self._read_at_once:
             self._read_at_once = None
             self.read()

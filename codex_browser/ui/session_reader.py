@@ -109,7 +109,7 @@ class Reader(Vertical):
         earlier = self._session
         self._session = session
         self._search = search
-        if session == earlier and subject == self._asked:
+        if session and session == earlier and subject == self._asked:
             return
         self._seeking.cancel()
         if subject != self._asked:
@@ -128,6 +128,11 @@ class Reader(Vertical):
                 self._clear("Reading…")
         known = self.transcript if session == earlier else None
         self._loading.submit(partial(self._load, subject, session, search, known))
+
+    def show_text(self, paragraphs: Sequence[str]) -> None:
+        """Preview something that is no session. The first paragraph is its heading."""
+        self.show(None, None)
+        self._clear(*paragraphs)
 
     @property
     def has_landing(self) -> bool:

@@ -25,6 +25,8 @@ async def test_a_job_is_started_grouped_approved_and_read(home_dir, tmp_path, mo
         task.value, directory.value, check.value = "Fix the total.", str(repo), CHECK
         await screen.press("enter")
         await screen.sees("has started", "Needs you", "job shop · research", "approve")
+        await screen.press("g")
+        await screen.sees("Approve this plan?", "1. Multiply by the quantity")
         alert, title = written
         assert "A job needs approval: Fix the total." in alert and "(1) codex-browser" in title
         (job,) = control.list_jobs()

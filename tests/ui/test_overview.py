@@ -1,5 +1,6 @@
 """The overview, going to a turn, the whole screen for a pane, and the stats page."""
 
+import re
 from datetime import UTC, datetime, timedelta
 
 from tests.support.rollouts import Rollout
@@ -18,7 +19,7 @@ def worked_on(home):
 async def test_the_list_previews_the_overview_and_a_hit_lands_in_the_conversation(home_dir):
     rollout = worked_on(home_dir)
     async with open_screen(home_dir) as ui:
-        await ui.sees("→ Added cart.py.", "+2 −0  ● 1a2b3c4", "✗ check  +1 −0", "~$0.50")
+        await ui.sees("→ Added cart.py.", "● 1a2b3c4  +2 −0", "✗ check             +1 −0", "~$0.50")
         await ui.sees("Net change  2 files", "✗ Failing: pytest -q", "Edits since its last commit")
         rollout.turn("Try again.", "Green now.", [("pytest -q", "ok", 0)])
         await ui.sees("→ Green now.", "turn 3/3")
@@ -30,13 +31,28 @@ async def test_the_list_previews_the_overview_and_a_hit_lands_in_the_conversatio
         await ui.sees("Still open")
 
 
-async def test_the_overview_says_why_the_list_has_other_line_counts(home_dir):
+async def test_the_list_and_the_overview_give_one_figure_for_the_lines(home_dir):
     rollout = worked_on(home_dir)
     async with open_screen(home_dir) as ui:
         await ui.sees("Net change  2 files")
-        assert "The list counts" not in ui.text
         rollout.turn("Shorter.", "Done.", patches={"cart.py": "a\n"})
-        await ui.sees("+2 −0", "+4 −0", "The list counts its own patches only")
+        await ui.sees("turn 3/3", "Net change")
+        await ui.until(lambda: re.search(r"shop · main +\+2 −0", ui.text))  # its patches add 4
+        assert re.search(r"Net change.* \+2 −0", ui.text)
+
+
+async def test_the_overview_and_the_diff_use_the_height_that_is_free(home_dir):
+    files = {f"part{number}.py": "x\n" for number in range(9)}
+    Rollout(home_dir).turn("Split it.", patches=files).turn("Thanks.")
+    async with open_screen(home_dir, size=(120, 20)) as ui:
+        await ui.sees("and 6 more")
+        await ui.pilot.resize_terminal(120, 45)
+        await ui.sees(*files)
+        await ui.press("3")
+        await ui.sees("Turn 1 ·", "turn 1/2")  # the last turn changed nothing
+        lines = ui.text.splitlines()
+        (last,) = [number for number, line in enumerate(lines) if "2 Thanks." in line]
+        assert any("Turn 1 ·" in line for line in lines[last : last + 3])
 
 
 async def test_going_to_a_turn_and_giving_a_pane_the_whole_screen(home_dir):

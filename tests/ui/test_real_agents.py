@@ -74,7 +74,7 @@ def test_each_state_shows_and_r_goes_to_the_pane(user_home, monkeypatch, request
             screen.wait_for("1. Yes")
             assert screen.ask("pane_id") == pane
             screen.go_to(browser)
-            assert "approve?" not in screen.wait_for(f"asks until [ -e {marker}")
+            assert "approve?" not in screen.wait_for(f"  until [ -e {marker}")
             assert screen.ask("pane_title") == f"({count}) codex-browser"
             screen.press("g")  # approvals lead
             screen.wait_for("◆ needs approval")
@@ -87,7 +87,7 @@ def test_each_state_shows_and_r_goes_to_the_pane(user_home, monkeypatch, request
             (codex.repo / marker).touch()
             wait_until(lambda: screen.ask("window_bell_flag", browser) == "1", screen)
             screen.go_to(browser)
-            assert "Needs you" in screen.wait_for("Working", gone=True)
+            assert "Finished" in screen.wait_for("Working", gone=True)
         waiting = run_here("search", "--agent", "all", "is:waiting", "--json").json
         assert [session["state"] for session in waiting] == ["idle", "idle"]
 

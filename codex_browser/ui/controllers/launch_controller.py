@@ -61,6 +61,7 @@ class LaunchController(Controller):
         session = await asyncio.to_thread(attention.with_present_state, browser, target.session)
         if pane := await asyncio.to_thread(attention.pane_of, browser, session):
             await asyncio.to_thread(tmux.go_to, pane.id)
+            self.screen.mark_seen(session)
             if not pane.certain:
                 self.screen.tell("That was probably its pane.")
             return
@@ -173,6 +174,7 @@ class LaunchController(Controller):
         session = await asyncio.to_thread(attention.with_present_state, browser, session)
         if session.live:
             pane = await asyncio.to_thread(answering.paste, browser, session, message)
+            self.screen.mark_seen(session)
             self.screen.tell("Pasted at its prompt. Enter there sends it.")
             with suppress(BrowserError):
                 await asyncio.to_thread(tmux.go_to, pane)

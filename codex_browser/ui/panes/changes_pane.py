@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import islice
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -34,6 +35,7 @@ from codex_browser.ui.widgets import cycled
 from codex_browser.ui.worker import Cancelled, Worker
 
 VIEWS = ("turn", "file", "net")
+_TALLEST_TIMELINE = 16
 
 
 class Landing(Struct, frozen=True):
@@ -104,7 +106,7 @@ class Changes(Pane):
 
     def open(self, transcript: Transcript, turn: int) -> None:
         if transcript is self.transcript:
-            self.go_to_turn(turn)
+            self._open_at(turn)
             return
         self.clear("Reading the changes…")
         self._wanted = turn
@@ -144,6 +146,7 @@ class Changes(Pane):
         self._landing = None
         self._diff.say("")
         self._diff.border_title = None
+        self.view.styles.max_height = _TALLEST_TIMELINE
 
     def _take(self, timeline: Timeline) -> None:
         known = self._timeline
@@ -158,7 +161,24 @@ class Changes(Pane):
             self._show_diff()
         else:
             self.view.fill(*source)
-            self.go_to_turn(self._wanted)
+            self._open_at(self._wanted)
+        self._fit_timeline()
+
+    def _open_at(self, turn: int) -> None:
+        """Go to a turn. For the last, where sessions open, take the last that changed a file."""
+        steps = self._timeline.steps if self._timeline else ()
+        changing = [step.number for step in steps if step.number and step.files]
+        is_last = self.transcript and turn == len(self.transcript.turns)
+        if changing and is_last and not self._landing and changing[-1] != turn:
+            self.go_to_turn(changing[-1])
+            self.view.moved()
+        else:
+            self.go_to_turn(turn)
+
+    def _fit_timeline(self) -> None:
+        """Leave to the diff the height that a short timeline does not need."""
+        lines = islice(self.view.port.layout.walk(Place(0), 1), _TALLEST_TIMELINE)
+        self.view.styles.max_height = len(list(lines))
 
     def go_to_turn(self, turn: int) -> None:
         self._wanted = turn

@@ -3,21 +3,18 @@
 import time
 from collections.abc import Iterator
 from functools import partial
-from typing import NamedTuple, TypeVar
 
 from msgspec.structs import replace
-from rich.text import Text
+from textual.message import Message
 
-from codex_browser.base.display import one_line, plural
 from codex_browser.changes.review import review_for
 from codex_browser.changes.steps import total_counts
-from codex_browser.model import Transcript, Turn
+from codex_browser.model import Transcript
 from codex_browser.service import changes
 from codex_browser.service.overview import Overview, Refinement, refinement_from
 from codex_browser.ui import keys
 from codex_browser.ui.app_state import AppState
-from codex_browser.ui.draw.blocks import Block, blank, counts, joined, plain, row, rule
-from codex_browser.ui.draw.diff_blocks import file_counts, file_label
+from codex_browser.ui.draw.overview_blocks import UNCOMMITTED, Link, OverviewBlocks
 from codex_browser.ui.panes.base_pane import Pane
 from codex_browser.ui.panes.review_pane import ReviewPane
 from codex_browser.ui.viewport import Place
@@ -33,6 +30,9 @@ class OverviewPane(Pane):
     ACTION = keys.OVERVIEW
     SHORT_TITLE = "Over"
     HINTS = ((keys.OPEN, "read it"), (keys.GO_TO_TURN, "go to turn"))
+
+    class Counted(Message):
+        """The session's net change is known, which the list then shows too."""
 
     def __init__(self, state: AppState) -> None:
         super().__init__(state)
@@ -69,7 +69,7 @@ class OverviewPane(Pane):
 
     def activate(self) -> bool | type[Pane]:
         link = self.view.value
-        return ReviewPane if isinstance(link, Link) and link.label == _UNCOMMITTED else True
+        return ReviewPane if isinstance(link, Link) and link.label == UNCOMMITTED else True
 
     def on_mount(self) -> None:
         self.watch(self.app, "app_focus", self._refine_on_return, init=False)
@@ -79,6 +79,9 @@ class OverviewPane(Pane):
         if has_focus and self.display and self._refinement.uncommitted:
             self._refined_for = None
             self._refine()
+
+    def on_resize(self) -> None:
+        self._draw()
 
     def on_view_moved(self) -> None:
         self._placed_at = None
@@ -90,7 +93,9 @@ class OverviewPane(Pane):
         if not (transcript := self.transcript):
             return
         review_key = self.state.keymap.hint(keys.REVIEW)
-        blocks = partial(overview_blocks, Overview(transcript, self._refinement), review_key)
+        lines = self.state.lines_changed(transcript.session)
+        overview = Overview(transcript, self._refinement)
+        blocks = OverviewBlocks(overview, lines, review_key, self.size.height)
         if not transcript.turns:
             self.view.say("No turns yet", *filter(None, [transcript.session.problem]))
         elif self._placed_at is None:
@@ -140,137 +145,7 @@ class OverviewPane(Pane):
 
     def _take(self, refinement: Refinement) -> None:
         self._refinement = refinement
+        if self.transcript and refinement.net is not None:
+            self.state.note_net_change(self.transcript.session, total_counts(refinement.net))
+            self.post_message(self.Counted())
         self._draw()
-
-
-T = TypeVar("T")
-
-_MOST_FILES = 4
-_MOST_LOOSE_ENDS = 6
-_UNCOMMITTED = "Uncommitted"
-_INDENT = "    "
-_CHECKS = {"passed": ("✓", "good"), "failed": ("✗ check", "bad")}
-_MARKS = {"failure": ("✗ ", "bad"), "doubt": ("? ", "warning"), "task": ("○ ", "muted")}
-
-
-class Link(NamedTuple):
-    """What the cursor is on."""
-
-    turn: int
-    label: str = ""  # tells apart the lines of the summary
-
-
-def overview_blocks(overview: Overview, review_key: str, group: int) -> list[Block]:
-    """There is a group for each turn, and one more for the summary."""
-    turns = overview.transcript.turns
-    if group == len(turns):
-        return [*_net_change(overview), *_uncommitted(overview, review_key), *_still_open(overview)]
-    turn = turns[group]
-    blocks = list(_turn(overview, turn))
-    if turn.compactions:
-        times = f" {turn.compactions} times" if turn.compactions > 1 else ""
-        is_bare = not (turn.headline or turn.outcome or overview.edits(turn).touched)
-        divider = rule(plain(f"compacted{times}", "muted"), Link(turn.number) if is_bare else None)
-        blocks = [divider] if is_bare else [*blocks, divider]
-    if turn.inherited and group + 1 < len(turns) and not turns[group + 1].inherited:
-        blocks.append(rule(plain("forked here", "muted")))
-    return blocks
-
-
-def _turn(overview: Overview, turn: Turn) -> Iterator[Block]:
-    link = Link(turn.number)
-    style = "muted" if turn.inherited or turn.undone else ""
-    undone = "undone · " if turn.undone else ""
-    prompt = joined((f"{turn.number:>3} ", "accent"), (undone, "warning"), (turn.caption, style))
-    yield row(prompt, plain("  ").join(_facts(overview, turn)), link)
-    if (ending := _ending(overview, turn)) or turn.outcome:
-        gap = " · " if ending and turn.outcome else ""
-        yield row(
-            joined((f"{_INDENT}→ ", "muted"), ending, (gap + turn.outcome, "muted")), "", link
-        )
-
-
-def _facts(overview: Overview, turn: Turn) -> Iterator[Text]:
-    edits = overview.edits(turn)
-    if turn.check in _CHECKS:
-        yield plain(*_CHECKS[turn.check])
-    if edits.touched:
-        yield counts(*edits.counts)
-    if len(edits.commits) == 1:
-        yield plain(f"● {edits.commits[0][:7]}", "violet")
-    elif edits.commits:
-        yield plain(f"● {len(edits.commits)} commits", "violet")
-
-
-def _ending(overview: Overview, turn: Turn) -> Text:
-    if turn.status == "completed":
-        return Text()
-    is_last = turn.number == len(overview.transcript.turns)
-    if turn.status == "unfinished" and is_last and overview.transcript.session.live:
-        return plain("under way", "good")
-    return plain(turn.status, "bad" if turn.status == "failed" else "warning")
-
-
-def _net_change(overview: Overview) -> Iterator[Block]:
-    net = overview.refinement.net
-    editing = overview.editing_turns
-    if not (net or editing):
-        return
-    if net is None:
-        title = "Changed"
-        files = len({path for turn in editing for path in turn.changed})
-        added, removed = total_counts(editing)
-    else:
-        title = "Net change"
-        files = len(net)
-        (added, removed) = total_counts(net)
-    commits = plural(len(overview.commits), "commit") if overview.commits else ""
-    facts = filter(None, (plural(files, "file"), commits, overview.refinement.certainty))
-    yield blank()
-    heading = joined((f"{_INDENT}{title}", "bold"), (f"  {' · '.join(facts)}", "muted"))
-    yield row(heading, counts(added, removed))
-    largest = sorted(net or (), key=lambda file: -sum(file.counts))
-    shown = _first(largest, _MOST_FILES)
-    for file in shown:
-        turn = file.origin.turn if file.origin else len(overview.transcript.turns)
-        yield row(joined(_INDENT, file_label(file)), file_counts(file), Link(turn, file.path))
-    yield from _more(len(largest) - len(shown))
-    session = overview.transcript.session
-    if (session.added, session.removed) not in ((0, 0), (added, removed)):
-        label = plain(f"{_INDENT}The list counts its own patches only", "muted")
-        yield row(label, f"+{session.added:,} −{session.removed:,}")
-
-
-def _uncommitted(overview: Overview, review_key: str) -> Iterator[Block]:
-    """Count the files of the working tree that have its work, by shell commands too."""
-    if not (files := overview.refinement.uncommitted):
-        return
-    facts = f"  {plural(len(files), 'file')}"
-    guessed = sum(not file.is_surely_by(overview.transcript.session.id) for file in files)
-    if guessed:
-        facts += f", {guessed} probably"
-    heading = joined((f"{_INDENT}{_UNCOMMITTED}", "bold"), (facts, "muted"))
-    link = Link(len(overview.transcript.turns), _UNCOMMITTED)
-    yield blank()
-    yield row(heading, joined((review_key, "accent"), (" review", "muted")), link)
-
-
-def _still_open(overview: Overview) -> Iterator[Block]:
-    if ends := overview.loose_ends:
-        yield blank()
-        yield row(plain(f"{_INDENT}Still open", "bold"))
-    shown = _first(ends, _MOST_LOOSE_ENDS)
-    for end in shown:
-        line = joined(_INDENT, _MARKS[end.kind], one_line(end.text))
-        yield row(line, f"turn {end.turn}", Link(end.turn, end.text))
-    yield from _more(len(ends) - len(shown))
-
-
-def _first(items: list[T], lines: int) -> list[T]:
-    """Where they do not all fit, a line is left to say so."""
-    return items if len(items) <= lines else items[: lines - 1]
-
-
-def _more(count: int) -> Iterator[Block]:
-    if count:
-        yield row(plain(f"{_INDENT}  and {count:,} more", "muted"))
