@@ -38,7 +38,7 @@ def try_out(program, recording, user):
     assert "<style>" in run(
         program, "export", listed[0]["id"], "--format", "html", env=env, cwd=user
     )
-    for words, text in ((["demo"], "52% left"), ([], f"{len(listed)} sessions")):
+    for words, text in ((["demo"], "Needs you"), ([], f"{len(listed)} sessions")):
         with closing(Terminal([program, *words], cwd=user, env=env)) as screen:
             assert "╭─ Sessions" in screen.wait_for(text), "the stylesheet draws this frame"
             screen.press("q")

@@ -1,18 +1,15 @@
 """Take the pictures in screenshots/ from the demo, and join them into a recording."""
 
 import asyncio
-import fcntl
 import html
 import os
 import re
 import tempfile
-from contextlib import ExitStack
 from pathlib import Path
 
 from rich.cells import cell_len
 
-from codex_browser.demo.sample_history import build_demo, sample_homes
-from tests.support.library import indexed
+from codex_browser.demo.sample_history import running_demo
 from tests.support.screen import open_screen
 
 FOLDER = Path(__file__).parents[1] / "screenshots"
@@ -61,14 +58,6 @@ def recording(frames):
     return f'<svg xmlns="http://www.w3.org/2000/svg" {box}><style>{style}</style>\n{groups}</svg>\n'
 
 
-def keep_open(home, stack):
-    """Hold the lock of the latest session, as a Codex that waits for the person would."""
-    latest = max(indexed(home).sessions.values(), key=lambda session: session.updated_at)
-    (locks := home / "thread-writer-locks").mkdir(exist_ok=True)
-    (locks / ".coordination.lock").touch()
-    fcntl.flock(stack.enter_context((locks / f"{latest.id}.lock").open("w")), fcntl.LOCK_EX)
-
-
 async def take_pictures(home, others):
     frames = []
     async with open_screen(home, size=(132, 36), added=others) as ui:
@@ -87,11 +76,9 @@ async def take_pictures(home, others):
 
 
 def main(scratch):
-    home = build_demo(scratch / "demo")
-    others = [each.path for each in sample_homes(scratch / "demo")[1:]]
-    with ExitStack() as stack:
-        keep_open(home, stack)
-        asyncio.run(take_pictures(home, others))
+    with running_demo(scratch / "demo") as homes:
+        codex, *others = [home.path for home in homes]
+        asyncio.run(take_pictures(codex, others))
 
 
 if __name__ == "__main__":

@@ -107,7 +107,7 @@ class Pane(Struct, frozen=True):
 
 def pane_of(browser: Browser, session: Session) -> Pane | None:
     """Find the tmux pane in which its agent shows it."""
-    if not (session.presence and tmux.is_inside()):
+    if not (session.presence and tmux.is_inside()) or browser.home_of(session).home.sample:
         return None
     panes = tmux.panes()
     pid = session.presence.pid

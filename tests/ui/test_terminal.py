@@ -128,10 +128,13 @@ def test_no_color_leaves_colour_out(home_dir, terminal):
     assert all(red == green == blue for red, green, blue in colours)
 
 
-def test_the_demo_leaves_nothing_behind(terminal, tmp_path, user_home):
+def test_the_demo_is_live_opens_no_agent_and_leaves_nothing_behind(terminal, tmp_path, user_home):
     (tmp_path / "tmp").mkdir()
     screen = terminal([*PROGRAM, "demo"], size=(80, 24), env={"TMPDIR": str(tmp_path / "tmp")})
-    screen.wait_for("Fix the connection pool")
+    for text in ("Needs you", "Finished", "Working", "Fix the connection pool"):
+        screen.wait_for(text)
+    screen.press("r")
+    screen.wait_for("The demo opens no agent.")
     screen.press("q")
     screen.wait_for("[exited 0]")
     assert not [*(tmp_path / "tmp").iterdir(), *user_home.glob(".cache/*")]
