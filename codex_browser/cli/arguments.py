@@ -151,7 +151,7 @@ EXAMPLES = {
     "rewind": [("rewind ID --turn 3 --to ../retry", "code and chat go back")],
     "handoff": [
         ("handoff ID", "write it down"),
-        ("handoff start ID", "go on in a fresh session"),
+        ("handoff start ID", "go on in a new session"),
     ],
     "job": [
         ('job start "Fix the leak" --repo . --check pytest', "begin"),

@@ -34,7 +34,7 @@ def add_commands(commands: arguments.Commands) -> None:
     _add_handoff(verbs.add("check", check, "fail unless it is usable"))
     verbs.add("list", list_handoffs, "the saved handoffs, latest first")
 
-    parser = verbs.add("start", start, "start a fresh session from one, in any --agent")
+    parser = verbs.add("start", start, "start a new session from one, in any --agent")
     _add_handoff(parser)
     add_launch_options(parser)
 

@@ -20,8 +20,8 @@ LABELS = ("repo", "branch", "model", "agent", "home")
 _BY_NAME = (*LABELS, "file", "tag")
 NAMES = (*_BY_NAME, "in", "after", "before", "on", "size", "is")
 STATES = (
-    "archived", "live", "fork", "subagent", "exec", "failed", "failing", "pinned", "imported",
-    "kept", "waiting", "working",
+    "archived", "live", "fork", "subagent", "scripted", "failed", "failing", "pinned", "imported",
+    "kept", "waiting", "working", "exec",
 )  # fmt: skip
 _SUGGESTIONS: dict[str, Collection[str]] = {
     "in": KINDS,
@@ -162,7 +162,8 @@ def _summary_test(given: Filter) -> Test:
 
 
 def _states(session: Session) -> list[str]:
-    more = {"exec": session.source == "exec", "failing": session.failing}
+    more = {"failing": session.failing}
+    more |= dict.fromkeys(("scripted", "exec"), session.source == "exec")
     more |= {"waiting": session.waiting, "working": session.state == "working"}
     return session.states + [state for state, holds in more.items() if holds]
 
