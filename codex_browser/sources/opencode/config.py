@@ -18,11 +18,13 @@ from codex_browser.sources.opencode.layout import (
     xdg_folder,
 )
 from codex_browser.sources.protocol import Setting
-from codex_browser.sources.records import Json, mapping, objects, sequence
+from codex_browser.sources.records import Json, mapping, objects, sequence, text
 
 _NAMES = ("opencode.json", "opencode.jsonc")
 _MANAGED = Path("/etc/opencode")
 _SWITCHES = {"OPENCODE_DISABLE_AUTOCOMPACT": "auto", "OPENCODE_DISABLE_PRUNE": "prune"}
+# 2.1 ignores these actions in a policy. It has `integration.use`, with a prefix to the resource.
+_INTEGRATIONS = {"mcp.use": "mcp:", "plugin.use": "plugin:"}
 _STRING = rb'("(?:[^"\\]|\\.)*")'
 _COMMENT = re.compile(_STRING + rb"|//[^\n]*|/\*.*?\*/", re.DOTALL)
 _TRAILING_COMMA = re.compile(_STRING + rb"|,(?=\s*[}\]])")
@@ -47,7 +49,22 @@ class Level(Struct, frozen=True):
         """Return version 2's rules for an action, such as `tool.use`. They bind every agent."""
         experimental = mapping(self.values.get("experimental"))
         rules = [*objects(experimental.get("policies")), *objects(self.values.get("policies"))]
-        return [rule for rule in rules if rule.get("action") == action]
+        return [rule for rule in map(_in_newer_spelling, rules) if rule.get("action") == action]
+
+
+def policy(action: str, resource: str, effect: str) -> Json:
+    """Return a rule of version 2, spelt so that every release of it obeys."""
+    if prefix := _INTEGRATIONS.get(action):
+        return {"action": "integration.use", "resource": prefix + resource, "effect": effect}
+    return {"action": action, "resource": resource, "effect": effect}
+
+
+def _in_newer_spelling(rule: Json) -> Json:
+    resource = text(rule.get("resource"))
+    for action, prefix in _INTEGRATIONS.items():
+        if rule.get("action") == "integration.use" and resource.startswith(prefix):
+            return rule | {"action": action, "resource": resource.removeprefix(prefix)}
+    return rule
 
 
 def deciding_settings(directory: str, problems: list[str], major: int) -> list[Setting]:

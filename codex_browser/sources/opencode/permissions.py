@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from codex_browser.base.errors import BrowserError
 from codex_browser.sources.launch import guard_hook_error
-from codex_browser.sources.opencode.config import Level, levels, parse_settings
+from codex_browser.sources.opencode.config import Level, levels, parse_settings, policy
 from codex_browser.sources.records import Json, layered, mapping, objects, sequence, text
 from codex_browser.sources.worktrees import Worktree, worktree_at
 
@@ -234,15 +234,15 @@ def _version_2_restrictions(directory: str, read_only: bool) -> Restrictions:
     given = _given_content()
     policies = []
     if read_only:
-        policies.append(_policy("tool.use", "*", "deny"))
-        policies += [_policy("tool.use", f"{tool}:*", "allow") for tool in _READING]
-        policies.append(_policy("mcp.use", "*", "deny"))
+        policies.append(policy("tool.use", "*", "deny"))
+        policies += [policy("tool.use", f"{tool}:*", "allow") for tool in _READING]
+        policies.append(policy("mcp.use", "*", "deny"))
         policies += _denied_project_plugins(config)
         given = _with_tools_hidden(given, config.default_agent)
     if worktree:
         _refuse_lost_levels(worktree, config)
         for action in ("external_directory", "read", "edit"):
-            policies.append(_policy("tool.use", f"{action}:{worktree.checkout}/*", "deny"))
+            policies.append(policy("tool.use", f"{action}:{worktree.checkout}/*", "deny"))
     given["policies"] = [*policies, *sequence(given.get("policies"))]  # a later one wins
     return Restrictions([], {_CONTENT: orjson.dumps(given).decode()})
 
@@ -257,10 +257,6 @@ def _refuse_allowing_policy(config: _Config, action: str) -> None:
             )
 
 
-def _policy(action: str, resource: str, effect: str) -> Json:
-    return {"action": action, "resource": resource, "effect": effect}
-
-
 def _with_tools_hidden(settings: Json, name: str) -> Json:
     """Return settings that end an agent's rules with denials, in the spelling that they use."""
     for table in ("mode", "agent"):
@@ -271,7 +267,7 @@ def _with_tools_hidden(settings: Json, name: str) -> Json:
             agent["permission"] = rules | dict.fromkeys(_NOT_READING, "deny")
             return settings
     own = sequence(mapping(mapping(settings.get("agents")).get(name)).get("permissions"))
-    denials = [_policy(action, "*", "deny") for action in _NOT_READING]
+    denials = [policy(action, "*", "deny") for action in _NOT_READING]
     return layered(settings, {"agents": {name: {"permissions": [*own, *denials]}}})
 
 
@@ -285,7 +281,7 @@ def _denied_project_plugins(config: _Config) -> list[Json]:
             plugin = f"a plugin from {level.origin}"
             raise guard_hook_error("OpenCode", plugin, f"plugin in {level.origin}")
         if level.folder and os.path.isdir(level.folder):
-            policies.append(_policy("plugin.use", f"{level.folder}/*", "deny"))
+            policies.append(policy("plugin.use", f"{level.folder}/*", "deny"))
     if policies:
         _refuse_allowing_policy(config, "plugin.use")
     return policies

@@ -22,6 +22,7 @@ from codex_browser.base.errors import BrowserError
 from codex_browser.base.files import same_file
 from codex_browser.base.ids import valid_id
 from codex_browser.sources.launch import output_of
+from codex_browser.sources.opencode.config import policy
 from codex_browser.sources.opencode.layout import parse_object
 from codex_browser.sources.opencode.program import Program
 from codex_browser.sources.records import Json, mapping, objects, text
@@ -43,8 +44,7 @@ _QUIET = {
 # Version 2 has no switch for plugins, and may wake a session. With these it reaches no model.
 _NOTHING_ALLOWED = {
     "policies": [
-        {"action": f"{kind}.use", "resource": "*", "effect": "deny"}
-        for kind in ("provider", "plugin", "mcp", "tool")
+        policy(f"{kind}.use", "*", "deny") for kind in ("provider", "plugin", "mcp", "tool")
     ]
 }
 

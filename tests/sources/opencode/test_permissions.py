@@ -72,6 +72,17 @@ def test_a_read_only_start_is_refused_if_it_may_lose_a_restriction(shop, files, 
         restrictions(shop(files), read_only=True)
 
 
+@pytest.mark.parametrize(
+    ("action", "resource"),
+    [("tool.use", "*"), ("plugin.use", "*"), ("integration.use", "plugin:*")],
+)
+def test_a_policy_that_would_outrank_ours_is_refused(shop, action, resource):
+    policy = {"action": action, "resource": resource, "effect": "allow"}
+    files = {f"{OWN}/opencode.json": {"policies": [policy]}, "shop/.opencode/plugins/a.js": ""}
+    with pytest.raises(BrowserError, match="would outrank"):
+        restrictions(shop(files), read_only=True, major=2)
+
+
 def test_only_certain_denials_are_foreseen(shop):
     for settings, expected in [
         ({}, False),
