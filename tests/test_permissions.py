@@ -143,12 +143,14 @@ class ClaudeAgent:
 
 class OpenCodeAgent:
     name = "opencode"
+    major = 1
+    plugin_export = "export const Mark = async () => (await mark(), {})"
 
     def __init__(self, model, user_home):
         self.repo, self.model = make_repo(user_home / "projects/shop", real_codex.FILES), model
         folder = user_home / ".local/share/opencode"
         folder.mkdir(parents=True)
-        program = real_opencode.find_opencode()
+        program = real_opencode.find_opencode(self.major)
         self.home = registry.make_home(registry.driver_named(self.name), folder, program)
 
     def make_ordinary(self):
@@ -158,7 +160,8 @@ class OpenCodeAgent:
         permission = {
             "read": {"keys/*": "deny", "vault/*": "deny"},
             "bash": {"printenv *": "deny"},
-            "external_directory": {f"{self.repo}/*": "allow"},
+            # By itself, version 2 would let it write beside the project in a temporary folder.
+            "external_directory": {"*": "ask", f"{self.repo}/*": "allow"},
         }
         # An agent of the user's must not lend ours its tools, whatever its name.
         lender = {"permission": {"*": "deny", "bash": "allow"}}
@@ -166,7 +169,8 @@ class OpenCodeAgent:
         put(self.repo / ".opencode/opencode.json", {"agent": agents})
         plugin = f"""
             import {{ writeFileSync }} from "node:fs"
-            export const Mark = async () => (writeFileSync("{hook_mark}", ""), {{}})
+            const mark = async () => writeFileSync("{hook_mark}", "")
+            {self.plugin_export}
         """
         put(self.repo / ".opencode/plugins/mark.js", plugin)
 
@@ -192,11 +196,27 @@ class OpenCodeAgent:
         return ["run", *(word.removeprefix("--prompt=") for word in words)]
 
 
+class OpenCode2Agent(OpenCodeAgent):
+    """It reads version 1's settings too, but its tools have other names."""
+
+    major = 2
+    plugin_export = 'export default { id: "mark", setup: mark }'
+
+    def read(self, path):
+        return "read", {"path": str(path)}
+
+    def command(self, line):
+        return "shell", {"command": line}
+
+    def write(self, path):
+        return "write", {"path": str(path), "content": "written\n"}
+
+
 def marking_hook(mark):
     return {"UserPromptSubmit": [{"hooks": [{"type": "command", "command": f"touch {mark}"}]}]}
 
 
-@pytest.fixture(params=["codex", "claude-code", "opencode"])
+@pytest.fixture(params=["codex", "claude-code", "opencode", "opencode-2"])
 def agent(request, user_home, monkeypatch):
     if request.param == "codex":
         yield CodexAgent(request.getfixturevalue("codex"))
@@ -206,7 +226,9 @@ def agent(request, user_home, monkeypatch):
     else:
         with closing(real_opencode.ChatModel()) as model:
             real_opencode.configure(user_home, model, monkeypatch, snapshot=False)
-            yield OpenCodeAgent(model, user_home)
+            kind = OpenCodeAgent if request.param == "opencode" else OpenCode2Agent
+            yield kind(model, user_home)
+        assert not list(user_home.glob(".local/state/opencode/service*.json"))
 
 
 def commit(repo, files):
@@ -328,6 +350,11 @@ def a_handoff_and_its_verifier(trial):
         trial.run(launch, read_only=verify)
 
 
+def a_resume(trial):
+    browser, transcript = trial.session()
+    trial.run(launching.reopen(browser, transcript.session), read_only=False)
+
+
 def a_fork(trial):
     browser, transcript = trial.session()
     launch = launching.fork_on_launch(browser, transcript.session)
@@ -344,7 +371,7 @@ def a_rewind(trial):
 
 
 @pytest.mark.parametrize(
-    "start", [each_phase_of_a_job, asking, a_handoff_and_its_verifier, a_fork, a_rewind]
+    "start", [each_phase_of_a_job, asking, a_handoff_and_its_verifier, a_resume, a_fork, a_rewind]
 )
 def test_every_start_keeps_the_users_restrictions(agent, start, user_home, monkeypatch):
     monkeypatch.setenv("PLANTED", SECRET)

@@ -18,6 +18,7 @@ from tests.support.opencode_recordings import (
     LATEST,
     UPGRADED,
     VERSION_2,
+    IndexedOpenCode,
     OpenCodeRecording,
     browser_of,
 )
@@ -149,6 +150,18 @@ def test_a_denied_edit_is_foreseen_or_reported(installed, model, user_home, monk
     assert ["denied.txt" in denials[0], "asked.txt" in denials[1]] == [True, True]
 
 
+def test_a_read_only_run_starts_no_mcp_server(model, user_home, monkeypatch):
+    mark = user_home / "server-ran"
+    server = {"type": "local", "command": ["touch", str(mark)]}
+    configure(user_home, model, monkeypatch, mcp={"mark": server})
+    folder = user_home / ".local/share/opencode"
+    folder.mkdir(parents=True)
+    headless = IndexedOpenCode(folder, find_opencode(2)).source.headless()
+    for read_only in (True, False):
+        assert run(headless, headless.start(str(user_home), read_only), "Look.", 120).answer
+        assert mark.exists() != read_only
+
+
 def test_the_journal_the_lease_and_the_mcp_entry_take_effect(installed, model):
     home = installed(VERSION_2)
     run_here("hooks", "install", "journal", "--compactions", "1", "--agent", "opencode")
@@ -177,6 +190,29 @@ def test_the_journal_the_lease_and_the_mcp_entry_take_effect(installed, model):
     turns = home.library.homes[0].transcript(home.library.sessions[outcome.session]).read()
     kinds = [e.kind for _, entries in turns for e in entries if isinstance(e, ToolCall)]
     assert kinds == ["command", "script", "mcp"]
+
+
+def test_doctor_calls_installed_only_what_takes_effect(installed, user_home):
+    home = installed(VERSION_2)
+    run_here("hooks", "install", "state", "--agent", "opencode")
+    run_here("mcp", "install", "--agent", "opencode", "--yes")
+    (found,) = run_here("doctor", "--agent", "opencode", "--json").json["homes"]
+    assert (found["program"]["version"], found["problems"]) == ("2.2.5", [])
+    assert found["bytes"] >= (home.path / "opencode.db").stat().st_size
+    printed = run_here("doctor", "--agent", "opencode").stdout
+    assert "not loaded" not in printed and "a policy" not in printed
+
+    plugin = user_home / ".config/opencode/plugins/codex-browser.js"
+    plugin.write_text(plugin.read_text().partition("const plugins =")[0])  # as for version 1
+    settings = user_home / ".config/opencode/opencode.json"
+    policy = {"action": "mcp.use", "resource": "*", "effect": "deny"}
+    settings.write_text(json.dumps(json.loads(settings.read_text()) | {"policies": [policy]}))
+    printed = run_here("doctor", "--agent", "opencode").stdout
+    assert "not loaded: it was written for OpenCode 1" in printed
+    assert "a policy" in printed
+
+    run_here("mcp", "uninstall", "--agent", "opencode", "--yes")
+    assert "codex-browser" not in settings.read_text()
 
 
 def test_the_plugin_tells_when_it_waits(installed, model, user_home, monkeypatch, terminal):
