@@ -37,6 +37,7 @@ class IndexedHome:
         self.source = source
         self.home = source.home
         self.path = source.home.path
+        self.agent = source.home.agent
         self.own_labels = OwnLabels(source.home)
         self.kept = KeptCopies(source)
         self.sessions: Mapping[str, Session] = {}  # replaced, never changed

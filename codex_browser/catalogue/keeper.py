@@ -33,89 +33,89 @@ class Keeper:
 
     def poll(self) -> bool:
         """Update the copies if the index or the marks changed. Return whether `problem` did."""
-        home = self._home
-        if not home.source.sweeps:
+        index = self._home
+        if not index.source.sweeps:
             return False
-        with open_catalogue(home.home) as tables:
+        with open_catalogue(index.home) as tables:
             revision = tables.revision()
         retry = time.monotonic() // _RETRY_SECONDS if self.problem else None
-        state = (revision, home.labels_now(), home.kept.keeps_everything(), retry)
+        state = (revision, index.labels_now(), index.kept.keeps_everything(), retry)
         if state == self._seen:
             return False
-        home.refresh()
+        index.refresh()
         self._seen = state
         before = self.problem
-        self.problem = next(iter(keep_marked(home)), "")
+        self.problem = next(iter(keep_marked(index)), "")
         return self.problem != before
 
 
-def keep_marked(home: IndexedHome) -> list[str]:
+def keep_marked(index: IndexedHome) -> list[str]:
     """Bring the copies in line with the marks and the home. Return what went wrong, if anything."""
-    if not home.source.sweeps:
+    if not index.source.sweeps:
         return []
     try:
-        copies = home.kept.read()
-        marked = _wanted(home, home.labels)
+        copies = index.kept.read()
+        marked = _wanted(index, index.labels)
         if not (marked or copies):
             return []
-        wanted = {session.id for session in _with_subagents(home, marked)}
+        wanted = {session.id for session in _with_subagents(index, marked)}
         unwanted = [
-            home.sessions[session_id]
+            index.sessions[session_id]
             for session_id in copies.keys() - wanted
-            if session_id in home.sessions
+            if session_id in index.sessions
         ]
-        staying = _release(home, unwanted)
+        staying = _release(index, unwanted)
     except (BrowserError, OSError) as error:
         return [f"Marked sessions are not being copied. {log.describe(error)}"]
-    failures = keep(home, marked + staying)
+    failures = keep(index, marked + staying)
     return [f"Session {session.id}: {reason}" for session, reason in failures[:3]]
 
 
-def keep(home: IndexedHome, sessions: Sequence[Session]) -> list[tuple[Session, str]]:
+def keep(index: IndexedHome, sessions: Sequence[Session]) -> list[tuple[Session, str]]:
     """Update the copies of these sessions and their subagents. Return those that failed."""
-    if not (home.source.sweeps and sessions):
+    if not (index.source.sweeps and sessions):
         return []
-    sessions = _with_subagents(home, sessions)
+    sessions = _with_subagents(index, sessions)
     try:
         failures = {}
-        if outdated := _outdated(home, sessions, home.kept.read()):
-            with home.kept.locked():
-                failures = home.kept.update(outdated)
+        if outdated := _outdated(index, sessions, index.kept.read()):
+            with index.kept.locked():
+                failures = index.kept.update(outdated)
     except (BrowserError, OSError) as error:
         failures = {session.id: log.describe(error) for session in sessions}
-    problem = f"Cannot keep a copy, so {home.home.agent.title} may still delete it."
+    problem = f"Cannot keep a copy, so {index.agent.title} may still delete it."
     failed = [session for session in sessions if session.id in failures]
     return [(session, f"{problem} {failures[session.id]}") for session in failed]
 
 
-def hold(home: IndexedHome, session: Session) -> None:
+def hold(index: IndexedHome, session: Session) -> None:
     """Keep a session that is in the home until it is deleted here. Raise if it cannot be copied."""
     try:
-        with home.kept.locked():
-            home.kept.hold(session)
+        with index.kept.locked():
+            index.kept.hold(session)
     except OSError as error:
         raise BrowserError(f"Cannot keep a copy of the session. {log.describe(error)}") from error
-    if failures := keep(home, [session]):
+    if failures := keep(index, [session]):
         raise BrowserError(failures[0][1])
 
 
-def _wanted(home: IndexedHome, labels: Labels) -> list[Session]:
+def _wanted(index: IndexedHome, labels: Labels) -> list[Session]:
     """Return the sessions to keep, without their subagents."""
-    sessions = home.sessions.values()
-    if home.kept.keeps_everything():
+    sessions = index.sessions.values()
+    if index.kept.keeps_everything():
         # A source may pass over one that is only kept for being in its agent's archive.
         return [s._replace(archived=False) if s.archived else s for s in sessions]
-    held = [session_id for session_id, copy in home.kept.read().items() if copy.held]
+    held = [session_id for session_id, copy in index.kept.read().items() if copy.held]
     ids = {*labels.pinned, *labels.archived, *labels.tags, *held}
     return [session for session in sessions if session.marked or session.id in ids]
 
 
-def put_back(home: IndexedHome, session: Session) -> Session:
+def put_back(index: IndexedHome, session: Session) -> Session:
     """Return a swept session to its agent's home, and give it with the paths that it has there."""
     is_missing = not all(map(os.path.exists, session.files))  # swept since it was listed
-    if home.kept.exist() and (home.kept.is_swept(session) or is_missing):
-        put_back_from(home.kept, _with_subagents(home, [session]))
-    return home.kept.at_home(session)
+    if index.kept.exist() and (index.kept.is_swept(session) or is_missing):
+        put_back_from(index.kept, _with_subagents(index, [session]))
+    return index.kept.at_home(session)
 
 
 def put_back_from(copies: KeptCopies, family: Family) -> None:
@@ -128,17 +128,17 @@ def put_back_from(copies: KeptCopies, family: Family) -> None:
         raise BrowserError(f"Cannot put the session back. {log.describe(error)}") from error
 
 
-def _with_subagents(home: IndexedHome, sessions: Sequence[Session]) -> list[Session]:
+def _with_subagents(index: IndexedHome, sessions: Sequence[Session]) -> list[Session]:
     by_id = {session.id: session for session in sessions}
-    for subagents in home.descendants(sessions).values():
+    for subagents in index.descendants(sessions).values():
         for subagent in subagents:
             by_id.setdefault(subagent.id, subagent)
     return list(by_id.values())
 
 
-def _units(home: IndexedHome, session_ids: Sequence[str]) -> dict[str, list[Unit]]:
+def _units(index: IndexedHome, session_ids: Sequence[str]) -> dict[str, list[Unit]]:
     units: dict[str, list[Unit]] = {session_id: [] for session_id in session_ids}
-    with open_catalogue(home.home) as tables:
+    with open_catalogue(index.home) as tables:
         if len(units) > _FEW_SESSIONS:
             rows = tables.units()
         else:
@@ -150,38 +150,38 @@ def _units(home: IndexedHome, session_ids: Sequence[str]) -> dict[str, list[Unit
 
 
 def _outdated(
-    home: IndexedHome, sessions: Sequence[Session], copies: Mapping[str, Copy]
+    index: IndexedHome, sessions: Sequence[Session], copies: Mapping[str, Copy]
 ) -> list[tuple[Session, Sequence[Unit]]]:
     """Return the sessions that have changed since they were copied, each with its units."""
-    units = _units(home, [session.id for session in sessions])
-    files_of = home.source.session_files()
+    units = _units(index, [session.id for session in sessions])
+    files_of = index.source.session_files()
     outdated: list[tuple[Session, Sequence[Unit]]] = []
     for session in sessions:
         if copy := copies.get(session.id):
             is_outdated = copy.units != versions_of(units[session.id])
             is_outdated = is_outdated or session.kept != copy.packed
         else:
-            is_outdated = bool(files_of(home.kept.at_home(session)))
+            is_outdated = bool(files_of(index.kept.at_home(session)))
         if is_outdated and units[session.id]:
             outdated.append((session, units[session.id]))
     return outdated
 
 
-def _release(home: IndexedHome, sessions: Sequence[Session]) -> list[Session]:
+def _release(index: IndexedHome, sessions: Sequence[Session]) -> list[Session]:
     """Drop the copies of those unmarked sessions that are whole in the home. Return the others."""
-    if home.labels.problems:  # any of them may be marked
+    if index.labels.problems:  # any of them may be marked
         return list(sessions)
-    spare = [session for session in sessions if not home.kept.is_swept(session)]
+    spare = [session for session in sessions if not index.kept.is_swept(session)]
     released: set[str] = set()
     if spare:
-        with home.kept.locked():
+        with index.kept.locked():
             # Both are read again, since another instance or the agent may have been quicker.
-            labels = home.labels_now()
-            in_home = {unit.key for unit in home.source.units().units}
-            wanted = {session.id for session in _with_subagents(home, _wanted(home, labels))}
-            for session_id, units in _units(home, [session.id for session in spare]).items():
+            labels = index.labels_now()
+            in_home = {unit.key for unit in index.source.units().units}
+            wanted = {session.id for session in _with_subagents(index, _wanted(index, labels))}
+            for session_id, units in _units(index, [session.id for session in spare]).items():
                 is_whole = bool(units) and all(unit.key in in_home for unit in units)
                 if is_whole and session_id not in wanted and not labels.problems:
                     released.add(session_id)
-            home.kept.release(released)
+            index.kept.release(released)
     return [session for session in sessions if session.id not in released]

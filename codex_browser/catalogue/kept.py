@@ -365,7 +365,7 @@ class KeptCopies:
         for name in names:
             _remove_file(self._replaced, name)
             _remove_file(self._files, name)
-        removed = [copies.pop(each) for each in session_ids if each in copies]
+        removed = [copies.pop(session_id) for session_id in session_ids if session_id in copies]
         if removed:
             self._write(copies)
 
@@ -376,8 +376,8 @@ class KeptCopies:
         ours = [path for path in session.files if self.holds(path)]
         if not ours:
             return frozenset()
-        found = self._mirror.session_files()(session._replace(files=ours))
-        return frozenset([*found, *map(self._name, ours)])
+        files = self._mirror.session_files()(session._replace(files=ours))
+        return frozenset([*files, *map(self._name, ours)])
 
     def _write(self, copies: Mapping[str, Copy]) -> None:
         sessions = {session_id: copy for session_id, copy in copies.items() if copy.files}

@@ -15,7 +15,7 @@ from codex_browser.model import Cost, Session, total_cost
 from codex_browser.sources.protocol import Source
 
 # With several homes, one that takes longer than this to answer is shown as it was.
-PATIENCE_SECONDS = 0.3
+REFRESH_TIMEOUT_SECONDS = 0.3
 # A command waits longer, since it answers only once.
 SLOW_HOME_SECONDS = 3
 
@@ -42,10 +42,10 @@ class Library:
         self._attempts: dict[IndexedHome, Attempt[None]] = {}
         self._lock = threading.Lock()
 
-    def refresh(self, patience: float = PATIENCE_SECONDS) -> bool:
+    def refresh(self, timeout: float = REFRESH_TIMEOUT_SECONDS) -> bool:
         """Load what has changed in each home. Return whether the sessions changed."""
         with self._lock:
-            self.failures = self._refresh_homes(patience)
+            self.failures = self._refresh_homes(timeout)
             parts = [index.sessions for index in self.homes]
             if len(parts) == len(self._merged) and all(map(operator.is_, parts, self._merged)):
                 return False
@@ -63,10 +63,10 @@ class Library:
             self.sessions = _with_subagents_cost(tell_apart(sessions))
             return True
 
-    def _refresh_homes(self, patience: float) -> dict[str, BrowserError]:
+    def _refresh_homes(self, timeout: float) -> dict[str, BrowserError]:
         for index in self.homes:
             if index not in self._attempts:
-                seconds = patience if len(self.homes) > 1 else None
+                seconds = timeout if len(self.homes) > 1 else None
                 self._attempts[index] = Attempt(index.refresh, seconds)
         failures: dict[str, BrowserError] = {}
         for index, attempt in list(self._attempts.items()):

@@ -133,11 +133,11 @@ def _remotes_by_root(places: Iterable[tuple[str, str | None, str]]) -> dict[str,
 
     The others there ran before it was added, or in an agent that does not record it.
     """
-    found = defaultdict(set)
+    meanings = defaultdict(set)
     for repo_id, root, _ in places:
         if root and repo_id != root:
-            found[root].add(repo_id)
-    return {root: min(ids) for root, ids in found.items() if len(ids) == 1}
+            meanings[root].add(repo_id)
+    return {root: min(ids) for root, ids in meanings.items() if len(ids) == 1}
 
 
 def _labels(names: Mapping[str, set[str]]) -> dict[str, str]:
@@ -151,7 +151,7 @@ def _labels(names: Mapping[str, set[str]]) -> dict[str, str]:
         choices = _endings(repo_id)
         if len(own_names) == 1:
             choices = [*own_names, *choices]
-        unique = (each for each in choices if len(meanings[each.casefold()]) == 1)
+        unique = (choice for choice in choices if len(meanings[choice.casefold()]) == 1)
         labels[repo_id] = next(unique, repo_id)
     return labels
 

@@ -38,9 +38,9 @@ class Candidates:
         self._patched: dict[str, str] = {}
         self._in_git: dict[str, str] = {}
         self._commits: dict[str, list[str]] = {}
-        for home in library.homes:
-            if home.sessions:
-                with open_catalogue(home.home) as tables:
+        for index in library.homes:
+            if index.sessions:
+                with open_catalogue(index.home) as tables:
                     self._patched |= tables.patched_files()
                     self._in_git |= tables.git_files()
                     self._commits |= tables.announced_commits()

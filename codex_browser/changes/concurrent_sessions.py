@@ -141,9 +141,9 @@ class Neighbours:
     @cached_property
     def _patched_files(self) -> dict[str, str]:
         patched: dict[str, str] = {}
-        for home in self._library.homes:
-            if home.sessions:
-                with open_catalogue(home.home) as tables:
+        for index in self._library.homes:
+            if index.sessions:
+                with open_catalogue(index.home) as tables:
                     patched |= tables.patched_files()
         return patched
 

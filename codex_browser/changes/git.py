@@ -79,9 +79,9 @@ def checked_git() -> "gitpython.Git":
 
 def _require_new_enough(version: tuple[int, ...]) -> None:
     if version < OLDEST_VERSION:
-        found = ".".join(map(str, version))
+        installed = ".".join(map(str, version))
         needed = ".".join(map(str, OLDEST_VERSION))
-        raise GitError(f"Git {found} is too old: install {needed} or newer.")
+        raise GitError(f"Git {installed} is too old: install {needed} or newer.")
 
 
 def _start_with_gitpython(command: list[str], env: Mapping[str, str]) -> "Process":

@@ -27,7 +27,7 @@ def has_its_commits(transcript: Transcript, directory: str) -> bool:
 
 
 def _is_sha(text: str) -> bool:
-    """An agent announces a commit by the start of its id."""
+    """Return whether text is a commit id, or the start of one as an agent announces it."""
     return len(text) >= 7 and is_object_id(text.ljust(40, "0"))
 
 
@@ -43,9 +43,9 @@ def move_to(transcript: Transcript, directory: str) -> Move:
 
     def likelihood(old: PurePath) -> tuple[int, bool, int]:
         within = [path for path in edited if is_below(path, str(old))]
-        found = sum(os.path.lexists(rebased(path, str(old), new)) for path in set(within))
+        present = sum(os.path.lexists(rebased(path, str(old), new)) for path in set(within))
         is_namesake = old.name == os.path.basename(new)
-        return found, is_namesake, -len(old.parts)
+        return present, is_namesake, -len(old.parts)
 
     return Move(str(max(_possible_roots(cwd, edited, new), key=likelihood)), new)
 

@@ -99,20 +99,20 @@ class Remarks:
 
     def read(self) -> list[Remark]:
         stored = self._file.read().remarks
-        return [each.remark for each in stored if each.checkout.is_same(self._checkout)]
+        return [entry.remark for entry in stored if entry.checkout.is_same(self._checkout)]
 
     def save(self, remark: Remark) -> None:
         """Add a remark, or replace the one with its id."""
 
         def with_it(stored: Sequence[_Stored]) -> list[_Stored]:
-            others = [each for each in stored if each.remark.id != remark.id]
+            others = [entry for entry in stored if entry.remark.id != remark.id]
             return [*others, _Stored(self._checkout, remark)]
 
         self._change(with_it)
 
     def remove(self, remarks: Collection[Remark]) -> None:
         ids = {remark.id for remark in remarks}
-        self._change(lambda stored: [each for each in stored if each.remark.id not in ids])
+        self._change(lambda stored: [entry for entry in stored if entry.remark.id not in ids])
 
     def _change(self, change: Callable[[Sequence[_Stored]], list[_Stored]]) -> None:
         path = self._file.path
@@ -172,13 +172,13 @@ def _anchor(rows: Sequence[DiffRow], position: int) -> Anchor:
 def _neighbours(rows: Sequence[DiffRow], position: int, step: int) -> list[str]:
     """Return the nearest lines in one direction, in the version of the file that has the row."""
     signs = (" ", "-") if rows[position].sign == "-" else (" ", "+")
-    found: list[str] = []
+    nearby: list[str] = []
     position += step
-    while 0 <= position < len(rows) and len(found) < _NEIGHBOURS:
+    while 0 <= position < len(rows) and len(nearby) < _NEIGHBOURS:
         if rows[position].sign in signs:
-            found.append(rows[position].sign + rows[position].text)
+            nearby.append(rows[position].sign + rows[position].text)
         position += step
-    return found
+    return nearby
 
 
 # Finding its line again
@@ -196,7 +196,7 @@ def place_remarks(review: Review, remarks: Sequence[Remark]) -> list[PlacedRemar
         else:
             placed.append(_place_in_new_file(remark, review))
     last = Position(len(review.files))
-    return sorted(placed, key=lambda each: each.position or last)
+    return sorted(placed, key=lambda located: located.position or last)
 
 
 def follow(position: Position, earlier: Review, review: Review) -> Position | None:

@@ -45,26 +45,27 @@ class Rewound(Struct, frozen=True):
 
 
 def left_behind(timeline: Timeline, number: int) -> list[Step]:
+    """Return the steps after a turn that changed or committed something."""
     last = timeline.steps.index(timeline.turns[number - 1]) if number else -1
     return [step for step in timeline.steps[last + 1 :] if step.files or step.commits]
 
 
 def unseen_commands(timeline: Timeline, number: int) -> list[tuple[int, str]]:
-    """Those up to a turn, since the last snapshot, that may have edited a file.
+    """Return the commands since the last snapshot, up to a turn, that may have edited a file.
 
     The latest come first, but tests and builds, which seldom do, come last.
     """
-    found: list[tuple[int, str]] = []
+    commands: list[tuple[int, str]] = []
     for step in reversed(timeline.turns[:number]):
         texts = (command.text for command in reversed(step.unseen_commands))
-        found += [(step.number or 0, text) for text in texts if may_edit(text)]
+        commands += [(step.number or 0, text) for text in texts if may_edit(text)]
         if step.exact or (step.before and step.before.exact):
             break
-    return sorted(found, key=lambda each: is_check(ToolCall("command", each[1], "ok")))
+    return sorted(commands, key=lambda pair: is_check(ToolCall("command", pair[1], "ok")))
 
 
 def unseen_lines(commands: Sequence[tuple[int, str]]) -> list[str]:
-    """A command that ran several times is named once."""
+    """Return a warning that lists the commands. One that ran several times is named once."""
     turns = {text: turn for turn, text in reversed(commands)}
     texts = dict.fromkeys(text for _, text in commands)
     lines = [f"  turn {turns[text]}: {one_line(text, 56)}" for text in texts]
@@ -74,7 +75,8 @@ def unseen_lines(commands: Sequence[tuple[int, str]]) -> list[str]:
 
 def suggested_directory(timeline: Timeline, number: int) -> str:
     stem = f"{timeline.repository.root if timeline.repository else 'rewind'}-turn-{number}"
-    name, attempt = stem, 1
+    name = stem
+    attempt = 1
     while os.path.lexists(name):
         attempt += 1
         name = f"{stem}-{attempt}"
@@ -93,11 +95,13 @@ def rewind(
     directory: str,
     fork: Callable[[str], str | None] | None = None,
 ) -> Rewound:
-    """Needs a timeline that is still open. Turn 0 is the state before the session.
+    """Make a worktree as the code was after a turn, or with turn 0 before the session.
 
-    `fork` takes the session's directory within the worktree. If it fails, no worktree is left.
+    The timeline must still be open. `fork` takes the session's directory within the worktree. If
+    it fails, no worktree is left.
     """
-    repository, git = timeline.repository, timeline.git
+    repository = timeline.repository
+    git = timeline.git
     state = timeline.turns[number - 1].after if number else timeline.start
     if not (repository and git and state):
         raise BrowserError(f"The code cannot be rewound. {timeline.limitation}")
@@ -106,9 +110,17 @@ def rewind(
     with new_worktree(repository, git, state, worktree, branch):
         inside = same_place_in(worktree, session.cwd or os.sep, repository)
         forked = fork(inside) if fork else None
-    later = sorted({file.path for step in left_behind(timeline, number) for file in step.files})
-    unseen = unseen_commands(timeline, number)
-    return Rewound(worktree, branch, forked, state.exact, inside, state.missing, later, unseen)
+    later = {file.path for step in left_behind(timeline, number) for file in step.files}
+    return Rewound(
+        worktree=worktree,
+        branch=branch,
+        fork=forked,
+        exact=state.exact,
+        directory=inside,
+        missing=state.missing,
+        left_behind=sorted(later),
+        unseen_commands=unseen_commands(timeline, number),
+    )
 
 
 def same_place_in(worktree: str, directory: str, repository: Repository) -> str:
@@ -123,20 +135,28 @@ def same_place_in(worktree: str, directory: str, repository: Repository) -> str:
 def free_branch(repository: Repository, name: str) -> str:
     listed = repository.git.text("for-each-ref", "--format=%(refname:lstrip=2)", "refs/heads")
     taken = listed.split()
-    names = (name if number == 1 else f"{name}-{number}" for number in range(1, len(taken) + 2))
-    return next(each for each in names if each not in taken)
+    branch = name
+    attempt = 1
+    while branch in taken:
+        attempt += 1
+        branch = f"{name}-{attempt}"
+    return branch
 
 
 @contextmanager
 def new_worktree(
     repository: Repository, scratch: Git, state: State, directory: str, branch: str
 ) -> Iterator[None]:
-    """What was not committed then is not committed here. If the block fails, all is undone."""
+    """Make a worktree in this state on a new branch, and undo it all if the block fails.
+
+    What was not committed then is not committed here.
+    """
     if os.path.lexists(directory) and (not os.path.isdir(directory) or os.listdir(directory)):
         raise GitError(f"{directory} already exists. Name a new or empty directory.")
     if not (head := state.head or repository.head()):
         raise GitError("The repository has no commit to start a worktree from.")
-    git, outermost = repository.git, directory
+    git = repository.git
+    outermost = directory
     existed = os.path.isdir(directory)
     while not os.path.lexists(os.path.dirname(outermost)):
         outermost = os.path.dirname(outermost)
@@ -159,7 +179,7 @@ def new_worktree(
 
 
 def _keep_private(repository: Repository, directory: str) -> None:
-    """Checkpoints hold private files where others cannot read the repository."""
+    """Close a worktree to those who cannot read the repository: it may hold private files."""
     mode = stat.S_IMODE(os.stat(directory).st_mode)
     for everything in (stat.S_IRWXG, stat.S_IRWXO):
         if not repository.readers & everything:

@@ -53,9 +53,9 @@ def usual_base(repository: Repository) -> str:
     """Return the branch that work is most likely merged into, or nothing."""
     refs = ["refs/remotes/origin/HEAD", *(f"refs/heads/{name}" for name in _USUAL_BASES)]
     form = "--format=%(if)%(symref)%(then)%(symref:short)%(else)%(refname:short)%(end)"
-    found = repository.git.text("for-each-ref", form, *refs).split()
-    preferred = [name for name in _USUAL_BASES if name in found]
-    return next(iter([*preferred, *found]), "")
+    existing = repository.git.text("for-each-ref", form, *refs).split()
+    preferred = [name for name in _USUAL_BASES if name in existing]
+    return next(iter([*preferred, *existing]), "")
 
 
 def branch_point(repository: Repository, base: str) -> Arrival:

@@ -59,9 +59,9 @@ def status(args: Namespace) -> None:
 
 
 def install(args: Namespace) -> None:
-    home = _one_home(args)
-    require_home(home.home)
-    apply_edit(args, hooks.plan_install(home.source, args.names, args.turns, args.compactions))
+    index = _one_home(args)
+    require_home(index.home)
+    apply_edit(args, hooks.plan_install(index.source, args.names, args.turns, args.compactions))
 
 
 def uninstall(args: Namespace) -> None:

@@ -34,7 +34,7 @@ def status(args: Namespace) -> None:
 
 def _lines(outlooks: Sequence[Outlook]) -> Iterator[str]:
     for outlook in outlooks:
-        yield f"{outlook.home.home.path}: {outlook.summary}"
+        yield f"{outlook.home.path}: {outlook.summary}"
         yield from (f"  {short_id(s.id)}  {one_line(s.title, 64)}" for s in outlook.expiring)
     if any(outlook.expiring for outlook in outlooks):
         yield "`retention raise` has the agent keep them, and `setup keep` keeps a copy of each."
@@ -45,7 +45,7 @@ def raise_period(args: Namespace) -> None:
     if not outlooks:
         raise BrowserError(_NONE)
     if len(outlooks) > 1:
-        paths = ", ".join(outlook.home.home.path for outlook in outlooks)
+        paths = ", ".join(outlook.home.path for outlook in outlooks)
         raise UsageError(f"Name one of these with --home: {paths}.")
     days = max(SUGGESTED_DAYS, outlooks[0].days) if args.days is None else args.days
     apply_edit(args, retention.plan_raise(outlooks[0], days))

@@ -119,7 +119,7 @@ def index(args: Namespace) -> None:
     if browser.outdated == {home.path for home in browser.scope.homes}:
         raise BrowserError("The index could not be brought up to date.")
     for home in browser.library.homes:
-        if home.home.path not in browser.outdated:
+        if home.path not in browser.outdated:
             sync_of(home.source).finish_scrub()
     folders = [home.cache for home in browser.scope.homes]
     size = sum(map(folder_bytes, folders))

@@ -81,22 +81,22 @@ def changes(args: Namespace) -> None:
         return
     browser, transcript = open_session(args)
     turns = chosen_turns(args, transcript)
-    with timeline(browser, transcript, args.repo) as found:
-        if found.limitation:
-            exact = any(step.exact for step in found.steps)  # from the agent's stored diffs
+    with timeline(browser, transcript, args.repo) as history:
+        if history.limitation:
+            exact = any(step.exact for step in history.steps)  # from the agent's stored diffs
             shown = "Commits are not shown" if exact else "Only the recorded patches are shown"
-            note(f"{shown}. {found.limitation} {IF_MOVED}")
+            note(f"{shown}. {history.limitation} {IF_MOVED}")
             if args.reverse:
                 note("Added files stay, since without the repository they may be overwrites.")
         if args.patch or args.reverse:
-            patch = found.patch(turns[0].number, turns[-1].number, args.reverse) if turns else b""
+            patch = history.patch(turns[0].number, turns[-1].number, args.reverse) if turns else b""
             _print_patch(args, patch)
             return
-    steps = steps_of(found, turns if args.turns else None)
+    steps = steps_of(history, turns if args.turns else None)
     lines = [line for _, step in steps for line in _step_lines(step)]
     if caveat := shell_caveat(step for _, step in steps):
         lines.append(f"({caveat})")
-    report(args, changes_json(found, steps), lines)
+    report(args, changes_json(history, steps), lines)
 
 
 def _compare(args: Namespace) -> None:

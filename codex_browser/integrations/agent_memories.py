@@ -15,9 +15,9 @@ from codex_browser.sources.abilities import MemoryFile, Survey, Verdict
 from codex_browser.sources.protocol import require_home
 
 
-def survey(home: IndexedHome, now: float | None = None, profile: str | None = None) -> Survey:
+def survey(index: IndexedHome, now: float | None = None, profile: str | None = None) -> Survey:
     moment = time.time() if now is None else now
-    return home.source.memories().survey(home.sessions.values(), moment, profile)
+    return index.source.memories().survey(index.sessions.values(), moment, profile)
 
 
 def about(whole: Survey, session: Session) -> Survey:
@@ -25,9 +25,9 @@ def about(whole: Survey, session: Session) -> Survey:
     return replace(whole, files=files, verdicts={session.id: whole.verdicts[session.id]})
 
 
-def find_file(home: IndexedHome, name: str) -> MemoryFile:
+def find_file(index: IndexedHome, name: str) -> MemoryFile:
     """Find a memory file by its name, or by a part that only it has."""
-    files = home.source.memories().files()
+    files = index.source.memories().files()
     matches = [file for file in files if file.name == name] or [f for f in files if name in f.name]
     if len(matches) != 1:
         names = "".join(f"\n  {file.name}" for file in matches or files)
@@ -46,20 +46,20 @@ def lines_with(file: MemoryFile, query: str) -> list[tuple[int, str]]:
     return having or lines[:1]
 
 
-def search(home: IndexedHome, query: str) -> list[tuple[MemoryFile, int, str]]:
-    files = home.source.memories().files()
+def search(index: IndexedHome, query: str) -> list[tuple[MemoryFile, int, str]]:
+    files = index.source.memories().files()
     return [(file, number, line) for file in files for number, line in lines_with(file, query)]
 
 
-def add_note(home: IndexedHome, text: str) -> str:
-    require_home(home.home)
+def add_note(index: IndexedHome, text: str) -> str:
+    require_home(index.home)
     if not text.strip():
         raise BrowserError("A note needs some text.")
-    return home.source.memories().add_note(text.strip())
+    return index.source.memories().add_note(text.strip())
 
 
-def allow(home: IndexedHome, session: Session, allowed: bool) -> None:
-    home.source.memories().allow(session, allowed)
+def allow(index: IndexedHome, session: Session, allowed: bool) -> None:
+    index.source.memories().allow(session, allowed)
 
 
 def survey_json(result: Survey, sessions: Mapping[str, Session]) -> Json:

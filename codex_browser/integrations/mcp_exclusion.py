@@ -214,11 +214,11 @@ class Exclusion:
         for sha, answer in zip(new, answers.splitlines(), strict=True):
             self._has_commit[root, sha] = not answer.endswith(" missing")
 
-    def _visitors(self, home: IndexedHome) -> Iterator[str]:
-        with open_catalogue(home.home) as tables:
+    def _visitors(self, index: IndexedHome) -> Iterator[str]:
+        with open_catalogue(index.home) as tables:
             visits = tables.visited_directories()
         for session_id, directories in visits.items():
-            session = home.sessions.get(session_id)
+            session = index.sessions.get(session_id)
             if session and self._visited_one(session, directories.split("\n")):
                 yield session_id
 

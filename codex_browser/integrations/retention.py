@@ -32,7 +32,7 @@ class Outlook(Struct, frozen=True):
     def summary(self) -> str:
         count = len(self.expiring)
         going = f"{count:,} will go within a week" if count else "none will go within a week"
-        agent = self.home.home.agent.title
+        agent = self.home.agent.title
         days = plural(self.days, "day")
         summary = f"{agent} deletes sessions after {days} unused: {going}."
         if self.home.kept.keeps_everything():
@@ -93,17 +93,17 @@ class ExpiryCount:
         try:
             marks = home.labels, home.kept.keeps_everything()
             key = home.source.retention().days(), len(home.sessions), marks, time.time() // 60
-            counted_for, count = self._counts.get(home.home.path, (None, 0))
+            counted_for, count = self._counts.get(home.path, (None, 0))
             if counted_for != key and (forecast := outlook(home)):
                 count = len(forecast.expiring)
         except BrowserError:  # `doctor` reports settings that cannot be read
             return 0
-        self._counts[home.home.path] = key, count
+        self._counts[home.path] = key, count
         return count
 
 
 def plan_raise(forecast: Outlook, days: int = SUGGESTED_DAYS) -> Edit:
-    agent = forecast.home.home.agent.title
+    agent = forecast.home.agent.title
     retention = forecast.home.source.retention()
     own_days = retention.days()
     if forecast.project_file and days <= own_days:
@@ -138,8 +138,8 @@ def only_ours(library: Library) -> list[Session]:
 
 def outlook_json(forecast: Outlook) -> Json:
     return {
-        "agent": forecast.home.home.agent.name,
-        "home": forecast.home.home.path,
+        "agent": forecast.home.agent.name,
+        "home": forecast.home.path,
         "setting": forecast.setting,
         "days": forecast.days,
         "project_file": forecast.project_file,

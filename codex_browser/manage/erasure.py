@@ -89,24 +89,24 @@ def _finish(homes: OpenHomes, source: Source, erasures: Sequence[Erasure]) -> li
     """Remove what is left of the erased sessions. Every step can be run again."""
     from codex_browser.manage import traces  # heavy, and every command comes here
 
-    home = IndexedHome(source)
+    index = IndexedHome(source)
     with suppress(BrowserError):  # an outdated index will do, and so will none
-        home.refresh()
+        index.refresh()
     remaining = _remaining_sessions(source, remnants=False)
     # A session that is still there was refused, or not reached. Nothing of it is touched.
     begun = [erasure for erasure in erasures if erasure.ids[0] not in remaining]
-    _record(home.home, begun)
+    _record(index.home, begun)
     if not begun:
         return []
     ids = {session_id for erasure in begun for session_id in erasure.ids}
-    notes = _remove_from_agent(home, ids, _remaining_sessions(source))
+    notes = _remove_from_agent(index, ids, _remaining_sessions(source))
     ids -= _remaining_sessions(source)
     directories = {directory for erasure in begun for directory in erasure.directories}
-    notes += traces.remove_handoffs(home.home, ids)
-    notes += traces.remove_checkpoints(home, ids, directories)
+    notes += traces.remove_handoffs(index.home, ids)
+    notes += traces.remove_checkpoints(index, ids, directories)
     try:
         homes.sync(source).erase()
-        write_erasures(home.home, [])
+        write_erasures(index.home, [])
     except BrowserError as error:
         notes.append(f"The index may still have its words, until the next run. {error}")
     return notes
@@ -117,23 +117,23 @@ def _remaining_sessions(source: Source, remnants: bool = True) -> set[str]:
     return trashed | {part.session for part in list_parts(source, remnants)}
 
 
-def _remove_from_agent(home: IndexedHome, ids: set[str], remaining: set[str]) -> list[str]:
+def _remove_from_agent(index: IndexedHome, ids: set[str], remaining: set[str]) -> list[str]:
     """Remove leftover files, orphaned subagents, and the agent's rows for deleted sessions."""
-    agent = home.home.agent
-    with home.source.manager() as manager:
+    agent = index.home.agent
+    with index.source.manager() as manager:
         notes = [manager.leftovers()]
         for session_id in sorted(ids & remaining):
             try:
-                left = resolve(session_id, home.sessions.values())
-                guards = Guards(home, other_homes(home.home, [left]))
+                left = resolve(session_id, index.sessions.values())
+                guards = Guards(index, other_homes(index.home, [left]))
                 guards.require_closed([left])
                 home_actions.remove(guards, manager, [left])
             except (BrowserError, OSError) as error:
                 notes.append(f"Session {session_id} is left. {error}")
         try:
             for session_id in sorted(ids - remaining):
-                gone = Session(session_id, "", 0, 0, agent.name, home.home.path)
-                home_actions.remove(Guards(home), manager, [gone])
+                gone = Session(session_id, "", 0, 0, agent.name, index.path)
+                home_actions.remove(Guards(index), manager, [gone])
         except (BrowserError, OSError) as error:
             notes.append(f"{agent.title} may still have a record of {session_id}. {error}")
     return list(filter(None, notes))

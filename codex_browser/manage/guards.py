@@ -183,8 +183,8 @@ def _is_lost_with(path: str, removed: Set[str]) -> bool:
 class Guards:
     """The checks for one action on the sessions of `home`."""
 
-    def __init__(self, home: IndexedHome, others: Iterable[Source] = ()) -> None:
-        self.home = home
+    def __init__(self, index: IndexedHome, others: Iterable[Source] = ()) -> None:
+        self.home = index
         self.others = [OtherHome(source) for source in others]
 
     @cached_property
@@ -198,7 +198,7 @@ class Guards:
         """
         if session.pinned or session.id in self._labels.pinned:
             return True
-        _require_readable(self._labels, self.home.home.path)
+        _require_readable(self._labels, self.home.path)
         return any(other.is_pinned(session) for other in self.others)
 
     def presence(self, session: Session) -> Presence | None:
@@ -217,7 +217,7 @@ class Guards:
             if held := [family for family in families if any(map(other.has, family))]:
                 live = other.open_sessions(self.home.sessions)
                 reasons = self._why_open_in(other.source, live, held) | reasons
-        title = self.home.home.agent.title
+        title = self.home.agent.title
         for family in families:
             if family[0].id not in reasons and any(map(self._is_being_written, family)):
                 reasons[family[0].id] = f"{title} has its file open. Quit that {title} first."
@@ -246,7 +246,7 @@ class Guards:
     @cached_property
     def _written_logs(self) -> list[str]:
         """The logs that the agent is writing, listed before the action starts one of its own."""
-        paths = processes.files_being_written(self.home.home.agent.program)
+        paths = processes.files_being_written(self.home.agent.program)
         return [path for path in paths if path.endswith(".jsonl")]
 
     def require_closed(self, family: Family) -> None:
@@ -284,9 +284,9 @@ class Guards:
         return self.copies_elsewhere(session) or targets
 
 
-def guards_for(homes: OpenHomes, home: IndexedHome, sessions: Iterable[Session]) -> Guards:
+def guards_for(homes: OpenHomes, index: IndexedHome, sessions: Iterable[Session]) -> Guards:
     named = [*homes.scope.homes, *homes.scope.others]
-    return Guards(home, other_homes(home.home, sessions, named))
+    return Guards(index, other_homes(index.home, sessions, named))
 
 
 def other_homes(

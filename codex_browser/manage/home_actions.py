@@ -65,32 +65,32 @@ class Batch:
                 self.notes.append(log.describe(error))
 
 
-def rename(home: IndexedHome, names: Sequence[tuple[Session, str]], batch: Batch) -> None:
-    with home.source.manager() as manager:
+def rename(index: IndexedHome, names: Sequence[tuple[Session, str]], batch: Batch) -> None:
+    with index.source.manager() as manager:
         for session, name in names:
             with batch.attempt([session]):
-                manager.rename(keeper.put_back(home, session), name)
+                manager.rename(keeper.put_back(index, session), name)
 
 
-def pin(home: IndexedHome, sessions: Sequence[Session], pinned: bool, batch: Batch) -> None:
+def pin(index: IndexedHome, sessions: Sequence[Session], pinned: bool, batch: Batch) -> None:
     done = []
-    with _manager_if_any(home) as manager:
+    with _manager_if_any(index) as manager:
         for session in sessions:
             with batch.attempt([session]):
-                is_ours = session.id in home.own_labels.read().pinned
+                is_ours = session.id in index.own_labels.read().pinned
                 theirs = session._replace(pinned=session.pinned and not is_ours)
                 in_agent = manager is not None and manager.pin(theirs, pinned)
-                home.own_labels.mark("pinned", [session.id], pinned and not in_agent)
+                index.own_labels.mark("pinned", [session.id], pinned and not in_agent)
                 done.append(session._replace(pinned=pinned))
     if pinned:
-        batch.failed += keeper.keep(home, done)
+        batch.failed += keeper.keep(index, done)
     else:
-        _note_last_copies(home, done, batch)
+        _note_last_copies(index, done, batch)
 
 
-def tag(home: IndexedHome, wanted: Sequence[tuple[Session, Set[str]]], batch: Batch) -> None:
+def tag(index: IndexedHome, wanted: Sequence[tuple[Session, Set[str]]], batch: Batch) -> None:
     """Give each session exactly these tags. One that its agent gave it can only go there."""
-    ours = home.own_labels.read().tags
+    ours = index.own_labels.read().tags
     added = {}
     removed = {}
     done = []
@@ -98,38 +98,38 @@ def tag(home: IndexedHome, wanted: Sequence[tuple[Session, Set[str]]], batch: Ba
         with batch.attempt([session]):
             going = set(session.tags) - names
             if theirs := sorted(going - ours.get(session.id, frozenset())):
-                agent = home.home.agent.title
+                agent = index.home.agent.title
                 raise BrowserError(f"“{theirs[0]}” is {agent}'s own tag. Remove it there.")
             added[session.id] = names - set(session.tags)
             removed[session.id] = going
             done.append(session._replace(tags=sorted(names)))
     try:
-        home.own_labels.tag(added, removed)
+        index.own_labels.tag(added, removed)
     except BrowserError as error:
         batch.fail_after_all(done, str(error))
         return
-    batch.failed += keeper.keep(home, [session for session in done if session.tags])
-    _note_last_copies(home, [session for session in done if not session.marked], batch)
+    batch.failed += keeper.keep(index, [session for session in done if session.tags])
+    _note_last_copies(index, [session for session in done if not session.marked], batch)
 
 
 def archive(guards: Guards, families: Sequence[Family], archived: bool, batch: Batch) -> None:
-    home = guards.home
+    index = guards.home
     done: list[Session] = []
-    with _manager_if_any(home) as manager:
+    with _manager_if_any(index) as manager:
         for family in families:
             with batch.attempt(family):
                 guards.require_closed(family)
-                _archive(home, manager, family, archived)
+                _archive(index, manager, family, archived)
                 done += family
     if archived:
-        batch.failed += keeper.keep(home, done)
+        batch.failed += keeper.keep(index, done)
     else:
-        _note_last_copies(home, done, batch)
+        _note_last_copies(index, done, batch)
 
 
-def _archive(home: IndexedHome, manager: Manager | None, family: Family, archived: bool) -> None:
+def _archive(index: IndexedHome, manager: Manager | None, family: Family, archived: bool) -> None:
     """Use the agent's archive where it has one, and our mark for the rest."""
-    ours = home.own_labels.read().archived
+    ours = index.own_labels.read().archived
     theirs = [
         member._replace(archived=member.archived and member.id not in ours) for member in family
     ]
@@ -137,28 +137,28 @@ def _archive(home: IndexedHome, manager: Manager | None, family: Family, archive
     ids = {session.id for session in family}
     if archived:
         ids -= {session.id for session in in_agent}
-    home.own_labels.mark("archived", ids, archived)
+    index.own_labels.mark("archived", ids, archived)
 
 
-def _manager_if_any(home: IndexedHome) -> AbstractContextManager[Manager | None]:
-    if Ability.MANAGER in home.source.abilities:
-        return home.source.manager()
+def _manager_if_any(index: IndexedHome) -> AbstractContextManager[Manager | None]:
+    if Ability.MANAGER in index.source.abilities:
+        return index.source.manager()
     return nullcontext()
 
 
-def _note_last_copies(home: IndexedHome, sessions: Sequence[Session], batch: Batch) -> None:
+def _note_last_copies(index: IndexedHome, sessions: Sequence[Session], batch: Batch) -> None:
     if count := sum(session.kept and not session.subagent for session in sessions):
         batch.notes.append(
-            f"{home.home.agent.title} has deleted {count:,} of these. "
+            f"{index.home.agent.title} has deleted {count:,} of these. "
             "Our copy stays until you delete it."
         )
 
 
 def delete(guards: Guards, families: Sequence[Family], batch: Batch) -> list[Trashed]:
-    home = guards.home
-    trash = Trash(home.home)
+    index = guards.home
+    trash = Trash(index.home)
     entries = []
-    with trash.locked(), home.source.manager() as manager:
+    with trash.locked(), index.source.manager() as manager:
         for family in families:
             with batch.attempt(family):
                 guards.require_closed(family)
@@ -166,16 +166,16 @@ def delete(guards: Guards, families: Sequence[Family], batch: Batch) -> list[Tra
                 try:
                     remove(guards, manager, family)
                 except BrowserError:
-                    if _is_untouched(home.source, family):
+                    if _is_untouched(index.source, family):
                         trash.discard(entry)
                     raise
                 entries.append(entry)
     return entries
 
 
-def restore(home: IndexedHome, entries: Sequence[Trashed], batch: Batch) -> None:
-    trash = Trash(home.home)
-    with trash.locked(), home.source.manager() as manager:
+def restore(index: IndexedHome, entries: Sequence[Trashed], batch: Batch) -> None:
+    trash = Trash(index.home)
+    with trash.locked(), index.source.manager() as manager:
         for entry in in_order(entries, trash.entries()):
             with batch.attempt(entry.sessions):
                 if not entry.folder.exists():  # another instance held the lock first
@@ -187,10 +187,10 @@ def restore(home: IndexedHome, entries: Sequence[Trashed], batch: Batch) -> None
 
 def erase(guards: Guards, families: Sequence[Family], batch: Batch) -> None:
     """Delete for ever. Hold the trash's lock."""
-    home = guards.home
-    trash = Trash(home.home)
-    parts = list_parts(home.source)
-    with home.source.manager() as manager:
+    index = guards.home
+    trash = Trash(index.home)
+    parts = list_parts(index.source)
+    with index.source.manager() as manager:
         for family in families:
             with batch.attempt(family):
                 guards.require_closed(family)
@@ -206,9 +206,9 @@ def erase(guards: Guards, families: Sequence[Family], batch: Batch) -> None:
                         trash.discard(entry)
 
 
-def purge(home: IndexedHome, entries: Sequence[Trashed], batch: Batch) -> None:
+def purge(index: IndexedHome, entries: Sequence[Trashed], batch: Batch) -> None:
     """Delete entries of the trash for ever. Hold its lock."""
-    trash = Trash(home.home)
+    trash = Trash(index.home)
     going = {entry.folder for entry in entries}
     staying = [entry for entry in trash.entries() if entry.folder not in going]
     for entry in entries:

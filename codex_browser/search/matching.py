@@ -15,7 +15,8 @@ Span = tuple[int, int]
 # A shorter word is only looked for at the start of a word: it would be inside most of them.
 SHORTEST_INFIX = 3
 _SHORTEST_HASH = 7
-_BEFORE_HIT, _SNIPPET = 24, 160
+_BEFORE_HIT = 24
+_SNIPPET = 160
 _LETTERS = re.compile(r"[^\W_]+")
 # A capital that starts a part: the C of getConnection, and the E of HTTPError.
 _HUMP = re.compile(r"(?<=[a-z0-9])[A-Z]|(?<=[A-Z])[A-Z](?=[a-z]{2})")
@@ -178,8 +179,8 @@ class Matcher:
         folded = fold(text)
 
         def spans_of(needles: Iterable[Needle]) -> list[Span]:
-            found = (islice(needle.spans(folded, text), limit) for needle in needles)
-            return list(chain.from_iterable(found))
+            by_needle = (islice(needle.spans(folded, text), limit) for needle in needles)
+            return list(chain.from_iterable(by_needle))
 
         spans = spans_of([self.whole]) if self.whole else []
         for whole, words in self._terms:

@@ -12,7 +12,8 @@ from tantivy import FieldType, Occur, Query
 from codex_browser.search.tokenizer import KINDS
 
 KEY = "key"
-STARTED, ENDED = "started", "ended"
+STARTED = "started"
+ENDED = "ended"
 COMMITS = "commits"  # those that it made, abbreviated as git announced them
 # Stems of what was said, with frequencies; and of what was done, without.
 PROSE = "prose"

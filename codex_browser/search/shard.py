@@ -43,7 +43,7 @@ class Shard:
                 self._files, checked_files.read_signatures(folder).union(sound)
             )
             # With removed passages, as in tantivy's statistics.
-            self.size: int = sum(each["max_doc"] for each in orjson.loads(meta)["segments"])
+            self.size: int = sum(segment["max_doc"] for segment in orjson.loads(meta)["segments"])
             self.searcher = _open(folder)
             self.vocabularies = {kind: Vocabulary(folder, kind) for kind in KINDS}
 

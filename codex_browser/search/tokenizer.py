@@ -210,7 +210,7 @@ def parts(text: str) -> str:
 
 
 def _space_before(hump: re.Match[str]) -> str:
-    """A function is twice as fast as a template, which Python 3.11 expands in Python."""
+    """Return a match with a space before it. A function is twice as fast as a template here."""
     return " " + hump[0]
 
 

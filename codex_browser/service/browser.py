@@ -22,7 +22,7 @@ from codex_browser.catalogue.sync import Sync, needs_nothing
 from codex_browser.manage.moved_homes import follow_homes
 from codex_browser.manage.trash import Trash
 from codex_browser.model import Agent, Home, Session, Transcript
-from codex_browser.service.scope import PATIENCE_SECONDS, Scope
+from codex_browser.service.scope import HOME_TIMEOUT_SECONDS, Scope
 from codex_browser.sources.protocol import Source
 from codex_browser.sources.registry import open_source
 
@@ -87,14 +87,14 @@ class Browser:
             self.sync(index.source, lambda: self.observer.indexed(library)).rebuild()
 
         errors = self._sync(library, rebuild)
-        library.refresh(PATIENCE_SECONDS)
+        library.refresh(HOME_TIMEOUT_SECONDS)
         errors |= repair.rebuild_unloadable(library, rebuild_home, skipped=errors)
         gaps = {}
         for index in library.homes:
             if isinstance(errors.get(index.path), UnwritableIndexError):
                 gaps[index.path] = repair.do_without_cache(index, library, afresh=rebuild)
             elif index.path not in errors and index.path not in library.failures:
-                self._keep_copies(index, partial(library.refresh, PATIENCE_SECONDS))
+                self._keep_copies(index, partial(library.refresh, HOME_TIMEOUT_SECONDS))
         errors = {**library.failures, **errors}
         is_only_home = library is self.library and len(library.homes) == 1
         if is_only_home and library.failures:
@@ -135,9 +135,9 @@ class Browser:
 
     def _sync(self, library: Library, rebuild: bool) -> dict[str, BrowserError]:
         """Update each home's index. All are listed at once, so a slow one holds up no other."""
-        patience = PATIENCE_SECONDS if len(library.homes) > 1 else None
+        timeout = HOME_TIMEOUT_SECONDS if len(library.homes) > 1 else None
         listings = {
-            index: Attempt(partial(list_units, index.source), patience) for index in library.homes
+            index: Attempt(partial(list_units, index.source), timeout) for index in library.homes
         }
         errors: dict[str, BrowserError] = {}
         for index, listing in listings.items():

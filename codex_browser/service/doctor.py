@@ -23,7 +23,7 @@ from codex_browser.masking.secrets import masked
 from codex_browser.model import Session
 from codex_browser.model.public_json import Json
 from codex_browser.service.browser import Browser, Observer
-from codex_browser.service.scope import PATIENCE_SECONDS, Scope
+from codex_browser.service.scope import HOME_TIMEOUT_SECONDS, Scope
 from codex_browser.sources import registry
 from codex_browser.sources.protocol import Ability, Diagnosis, Source
 
@@ -170,8 +170,8 @@ class Doctor(Observer):
 
     def _diagnose(self, home: IndexedHome) -> Diagnosis:
         """Ask a home's source what works. One that already failed to answer gets little time."""
-        is_doubtful = home.home.path in self._browser.outdated
-        attempt = Attempt(home.source.diagnose, PATIENCE_SECONDS if is_doubtful else None)
+        is_doubtful = home.path in self._browser.outdated
+        attempt = Attempt(home.source.diagnose, HOME_TIMEOUT_SECONDS if is_doubtful else None)
         try:
             return attempt.result() if attempt.finished() else Diagnosis({})
         except BrowserError as error:
@@ -208,7 +208,7 @@ class Doctor(Observer):
         if session.kept:
             agent = browser.agent_of(session).title
             sentences.append(f"{agent} has deleted it, and only our copy is left.")
-        if session.home != browser.home.home.path:
+        if session.home != browser.home.path:
             sentences.append(f"It is in {session.home}.")
         own = browser.source_of(session).explain(reference, session)
         return " ".join(filter(None, [*sentences, own, session.problem]))

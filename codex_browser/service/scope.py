@@ -17,7 +17,7 @@ from codex_browser.sources.protocol import Driver
 
 EVERY_AGENT = "all"
 # A folder that has not answered by then is taken to be on a lost network.
-PATIENCE_SECONDS = 3
+HOME_TIMEOUT_SECONDS = 3
 _DATA_SUFFIXES = (".jsonl", ".json", ".db", ".pb")
 # A home that has no sessions yet may have these.
 _COMMON_FOLDERS = ("cache", "log", "memories", "plugins", "skills", "sqlite")
@@ -161,7 +161,9 @@ def _is_common_folder(name: str) -> bool:
 
 
 def _named_homes(paths: Sequence[str], request: Request) -> tuple[list[Home], list[str]]:
-    attempts = {p: Attempt(partial(_existing_home, p, request), PATIENCE_SECONDS) for p in paths}
+    attempts = {
+        p: Attempt(partial(_existing_home, p, request), HOME_TIMEOUT_SECONDS) for p in paths
+    }
     homes = []
     problems = []
     for path, attempt in attempts.items():

@@ -29,7 +29,7 @@ from codex_browser.sources.protocol import (
     Arrangement,
     BusyError,
     Finder,
-    Found,
+    OnPassage,
     Outline,
     Reader,
 )
@@ -221,7 +221,7 @@ class LogReader(Reader):
             pass  # it is listed all the same, and scanning it records what is wrong
         return Outline(unit, self.session_id(unit, info), to_builtins(Notes(info, preview)))
 
-    def scan(self, unit: Unit, earlier: Outline | None, found: Found) -> Outline:
+    def scan(self, unit: Unit, earlier: Outline | None, on_passage: OnPassage) -> Outline:
         with self.open_log(unit) as log:
             info, passages = self.resume_point(log, earlier)
             self.read_header(unit, log, info)
@@ -230,7 +230,7 @@ class LogReader(Reader):
             for passage, entries in self._cut(unit, log, info, first):
                 passages.append(passage)
                 if passage.number != first.number or not _is_same(passage, first):
-                    found(passage, entries)
+                    on_passage(passage, entries)
             fingerprint = log.fingerprint(locator_of(passages[-1]).end)
         notes = to_builtins(Notes(info, fingerprint=fingerprint))
         needs, offers = self.links(unit, info, passages)

@@ -111,7 +111,7 @@ class Diagnosis(Struct, frozen=True):
     settings: Sequence[Setting] = ()  # that bear on our hooks, in the current directory
 
 
-Found = Callable[[Passage, Sequence[Entry]], object]
+OnPassage = Callable[[Passage, Sequence[Entry]], object]
 Finder = Callable[[str], Sequence[Outline]]  # the units that offer a name
 FileContent = Path | Iterable[bytes]  # a file to link or copy, or the bytes for a new one
 SessionFiles = Callable[[Session], Mapping[str, FileContent]]  # by path in the home, with "/"
@@ -123,8 +123,8 @@ class Reader(Protocol):
     def peek(self, unit: Unit) -> Outline:
         """Read just enough of a unit to list its session before it is scanned."""
 
-    def scan(self, unit: Unit, earlier: Outline | None, found: Found) -> Outline:
-        """Read what is new since `earlier`. `found` gets each passage that is new or changed."""
+    def scan(self, unit: Unit, earlier: Outline | None, on_passage: OnPassage) -> Outline:
+        """Read what is new since `earlier`. `on_passage` gets each new or changed passage."""
 
     def arrange(self, own: Sequence[Outline], find: Finder) -> Arrangement:
         """Make one session of its units, with forks, reverts and branches in one row of turns."""
@@ -293,8 +293,8 @@ class LazySource(Source):
     def peek(self, unit: Unit) -> Outline:
         return self._reader.peek(unit)
 
-    def scan(self, unit: Unit, earlier: Outline | None, found: Found) -> Outline:
-        return self._reader.scan(unit, earlier, found)
+    def scan(self, unit: Unit, earlier: Outline | None, on_passage: OnPassage) -> Outline:
+        return self._reader.scan(unit, earlier, on_passage)
 
     def arrange(self, own: Sequence[Outline], find: Finder) -> Arrangement:
         return self._reader.arrange(own, find)

@@ -50,7 +50,7 @@ class Feed:
         self._worker = Worker(owner, self._deliver, self._fail)
 
     def start(self) -> None:
-        """Without a query it does not wait for a thread, so that the first paint has the list."""
+        """Load the first list. Without a query that needs no thread, so the first paint has it."""
         self._deliver(self._shown)
         if not self.request.query:
             with suppress(BrowserError):
@@ -130,7 +130,7 @@ class Feed:
 
 
 def is_typed(before: str, after: str) -> bool:
-    """As opposed to pasted, so that more is likely to follow."""
+    """Return whether a query was typed and not pasted, so that more is likely to follow."""
     return abs(len(after) - len(before)) == 1
 
 

@@ -24,7 +24,10 @@ class Folding(Struct, frozen=True):
 
 
 class Row(Struct, frozen=True, gc=False):
-    """Each keystroke makes thousands. They form no cycle, so the collector need not visit them."""
+    """One row of the list.
+
+    Each keystroke makes thousands. They form no cycle, so the collector need not visit them.
+    """
 
     key: str  # a session's id, or after a prefix that of the session whose fold this is
     session: Session | None = None
@@ -40,17 +43,20 @@ def rows_of(listing: Listing, folding: Folding, jobs: Sequence[JobSummary] = ())
         return _browsed_rows(listing, folding, jobs)
     rows = [Row(session.id, session) for session in listing.matching]
     if listing.closest:
-        label = "closest" if rows else "none has every word; closest"
-        if listing.wants_latest:
-            label = (
-                "from that time" if listing.search and listing.search.question.periods else "latest"
-            )
-        elif listing.explanation and not listing.search:
-            has_causes = listing.explanation.causes
-            label = "matched by content" if has_causes else "perhaps by a shell command in"
-        rows.append(Row("", kind="rule", label=label))
+        rows.append(Row("", kind="rule", label=_closest_label(listing)))
         rows += [Row(session.id, session) for session in listing.closest]
     return rows
+
+
+def _closest_label(listing: Listing) -> str:
+    """Return the words on the rule above the sessions that are only close."""
+    if listing.wants_latest:
+        return "from that time" if listing.search and listing.search.question.periods else "latest"
+    if listing.explanation and not listing.search:
+        if listing.explanation.causes:
+            return "matched by content"
+        return "perhaps by a shell command in"
+    return "closest" if listing.matching else "none has every word; closest"
 
 
 def job_key(job_id: str) -> str:

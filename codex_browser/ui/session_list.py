@@ -62,7 +62,7 @@ class SessionList(Rows):
 
     @property
     def session(self) -> Session | None:
-        """On a fold, it is the session that the fold is under."""
+        """The session under the cursor. On a fold, the one that the fold is under."""
         row = self.row
         return (row.session or self.listing.known.get(row.root)) if row else None
 
@@ -71,13 +71,13 @@ class SessionList(Rows):
         return bool(self.has_focus and self.row and self.row.job)
 
     def expect(self, session_id: str) -> bool:
-        """Go to a session as soon as it is listed. Whether it already was."""
+        """Go to a session as soon as it is listed. Return whether it already was."""
         self._wanted_id = session_id
         self.show(self.results)
         return self._wanted_id is None
 
     def show(self, results: Results) -> None:
-        """The cursor stays on its session, unless the query changed or another is expected."""
+        """Show new results. The cursor stays unless the query changed or a session is expected."""
         old = self.results
         was = self.row
         self.results = results
@@ -165,8 +165,12 @@ class SessionList(Rows):
         missing = [session for session in shown if session and session.id not in self._snippets]
 
         def read(cancelled: Cancelled) -> Iterator[Snippets]:
-            hits = {each.id: search.hits(each, 1) for each in missing if not cancelled()}
-            yield {each: found[0].snippet if found else None for each, found in hits.items()}
+            snippets: Snippets = {}
+            for session in missing:
+                if not cancelled():
+                    hits = search.hits(session, 1)
+                    snippets[session.id] = hits[0].snippet if hits else None
+            yield snippets
 
         if missing:
             self._worker.submit(read)
@@ -220,13 +224,13 @@ class SessionList(Rows):
 
 
 def _lacks_to_show(listing: Listing, session: Session) -> Sequence[str] | None:
-    """Only the closest session says which words it lacks. The rule says enough of the others."""
+    """Return the words that a session lacks, if it is the closest. For others the rule will do."""
     is_closest = listing.closest and listing.closest[0].id == session.id
     return listing.lacks.get(session.id) if is_closest else None
 
 
 def _is_continued(old: Results, new: Results, cursor: Row) -> bool:
-    """Whether they answer the same question, so that the cursor should stay where it is."""
+    """Return whether two results answer one question, so the cursor should stay where it is."""
     before = old.listing.request
     now = new.listing.request
     if (before.query, before.sort, before.scope) != (now.query, now.sort, now.scope):
@@ -241,8 +245,9 @@ def _is_first_answer(listing: Listing) -> bool:
 
 
 def _is_filling(old: Listing, new: Listing) -> bool:
-    """On a first run, the homes arrive one by one."""
-    before, now = ({session.home for session in each.known.values()} for each in (old, new))
+    """Return whether results are still coming in. On a first run, the homes arrive one by one."""
+    before = {session.home for session in old.known.values()}
+    now = {session.home for session in new.known.values()}
     return not old.complete or not now <= before
 
 
@@ -283,10 +288,10 @@ def _list_status(results: Results, state: AppState, width: int) -> Text:
     if health.unreadable:
         return joined((count, "muted"), (f" · {health.unreadable:,} unreadable: see doctor", "bad"))
     if health.unread:
-        found = f"{len(listing.matching):,} found · " if listing.search else ""
+        matches = f"{len(listing.matching):,} found · " if listing.search else ""
         stage = "indexed" if health.unsearched else "tool output"
         indexed = f"{stage} {total - health.unread:,} of {total:,}"
-        return joined((found, "muted"), (indexed, "warning"))
+        return joined((matches, "muted"), (indexed, "warning"))
     if health.slow:
         return plain(f"{count} · {plural(len(health.slow), 'slow home')}", "muted")
     if health.expiring and not listing.search:
@@ -327,8 +332,12 @@ def _remark_on_closest(listing: Listing) -> str:
 
 def list_title(listing: Listing, state: AppState) -> str:
     request = listing.request
-    if found := listing.explanation:
-        return f"Why {found.subject}" if found.causes else found.verdict.removesuffix(".")
+    if explanation := listing.explanation:
+        return (
+            f"Why {explanation.subject}"
+            if explanation.causes
+            else explanation.verdict.removesuffix(".")
+        )
     if listing.search and listing.search.corrections:
         word, near = next(iter(listing.search.corrections.items()))
         return f"“{word}” corrected to {quoted(near)}"
@@ -348,7 +357,7 @@ def list_facts(listing: Listing, marked: int) -> str:
 
 
 def nothing_listed(results: Results, state: AppState) -> list[str]:
-    """A heading, and some paragraphs."""
+    """Return a heading and some paragraphs that say why the list is empty."""
     listing = results.listing
     health = results.health
     if results.mistake:
@@ -361,25 +370,27 @@ def nothing_listed(results: Results, state: AppState) -> list[str]:
         return ["Looking for sessions…", *health.waiting]
     if not listing.known:
         return _no_sessions(state)
-    found = listing.explanation
-    said = [found.verdict, *found.doubts] if found else []
+    explanation = listing.explanation
+    paragraphs = [explanation.verdict, *explanation.doubts] if explanation else []
     if listing.search:
-        said.append(f"Searched {health.extent}, with archived ones and subagents.")
+        paragraphs.append(f"Searched {health.extent}, with archived ones and subagents.")
         if health.unsearched:
-            said.append("The rest are still being indexed.")
+            paragraphs.append("The rest are still being indexed.")
         elif health.unread:
-            said.append("Of the rest, prompts and answers were searched. Tool output follows.")
-    said += [f"{path} is slow to answer, so it may be out of date." for path in health.slow]
+            paragraphs.append(
+                "Of the rest, prompts and answers were searched. Tool output follows."
+            )
+    paragraphs += [f"{path} is slow to answer, so it may be out of date." for path in health.slow]
     hint = state.keymap.hint
     if count := listing.hidden.get("elsewhere"):
         scope = listing.request.scope
-        said.append(f"{count:,} outside this {scope}: {hint(keys.SCOPE)} widens the scope.")
+        paragraphs.append(f"{count:,} outside this {scope}: {hint(keys.SCOPE)} widens the scope.")
     if count := listing.hidden.get("of other agents"):
-        said.append(f"{count:,} of other agents: {hint(keys.AGENT)} goes on to those.")
+        paragraphs.append(f"{count:,} of other agents: {hint(keys.AGENT)} goes on to those.")
     if count := listing.hidden.get("archived"):
-        said.append(f"{count:,} archived: {hint(keys.SHOW_ARCHIVED)} shows them.")
+        paragraphs.append(f"{count:,} archived: {hint(keys.SHOW_ARCHIVED)} shows them.")
     heading = "No match" if listing.search else "Nothing to show"
-    return [heading, *said, *health.problems, *health.left_out, *health.unknown_formats]
+    return [heading, *paragraphs, *health.problems, *health.left_out, *health.unknown_formats]
 
 
 def _no_sessions(state: AppState) -> list[str]:

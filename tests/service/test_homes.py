@@ -164,7 +164,7 @@ def test_a_slow_home_is_reported_and_holds_up_no_other(second, monkeypatch):
         return units(source)
 
     monkeypatch.setattr(CodexSource, "units", hanging)
-    monkeypatch.setattr(browser_module, "PATIENCE_SECONDS", 1)
+    monkeypatch.setattr(browser_module, "HOME_TIMEOUT_SECONDS", 1)
     done = run_here("list", "--add-home", second, "--json")
     answered.set()
     assert [each["title"] for each in done.json] == ["usual heron"]

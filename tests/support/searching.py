@@ -19,7 +19,7 @@ def searcher_of(*sources):
     for source in sources:
         Sync(source, TantivyIndex()).update()
     library = Library(sources)
-    library.refresh(patience=60)
+    library.refresh(timeout=60)
     assert not library.failures
     return Searcher(library)
 

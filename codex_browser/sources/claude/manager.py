@@ -12,7 +12,7 @@ from codex_browser.base.files import append_line, replace_file
 from codex_browser.model import Home, Session
 from codex_browser.sources.abilities import Family, duplicate
 from codex_browser.sources.claude.program import run_without_model, version_of
-from codex_browser.sources.claude.session_files import Belongings, LongOutputs
+from codex_browser.sources.claude.session_files import LongOutputs, SessionFileFinder
 from codex_browser.sources.file_manager import FileManager, require_transcript
 
 _STREAMS = ("--input-format", "stream-json", "--output-format", "stream-json", "--verbose")
@@ -24,7 +24,7 @@ _LEFTOVERS = (
 
 class ClaudeManager(FileManager):
     def __init__(self, home: Home) -> None:
-        super().__init__(home, Belongings(home).of, _LEFTOVERS)
+        super().__init__(home, SessionFileFinder(home).of, _LEFTOVERS)
         self._long_outputs = LongOutputs()
 
     @cached_property

@@ -36,7 +36,7 @@ from codex_browser.sources.claude.scanner import (
 from codex_browser.sources.claude.translator import ClaudeTranslator
 from codex_browser.sources.jsonl import checksum_of_ends, open_jsonl, stretches
 from codex_browser.sources.outlines import last_reading
-from codex_browser.sources.protocol import Arrangement, Finder, Found, Outline, Reader
+from codex_browser.sources.protocol import Arrangement, Finder, OnPassage, Outline, Reader
 
 _FINGERPRINT_BYTES = 2**12
 _PEEK_BYTES = 2**18
@@ -60,12 +60,14 @@ class ClaudeReader(Reader):
         session = None if _is_warm_up(unit, notes.preview) else _id_of(unit, notes)
         return Outline(unit, session, asdict(notes))
 
-    def scan(self, unit: Unit, earlier: Outline | None, found: Found) -> Outline:
+    def scan(self, unit: Unit, earlier: Outline | None, on_passage: OnPassage) -> Outline:
         with open_jsonl(unit.path) as stream:
             if earlier and _only_grew(stream, unit, earlier):
                 with suppress(LateParentError):
-                    return _scan(stream, unit, deepcopy(notes_of(earlier)), earlier.passages, found)
-            return _scan(stream, unit, Notes(id_in_name(unit.path)), (), found)
+                    return _scan(
+                        stream, unit, deepcopy(notes_of(earlier)), earlier.passages, on_passage
+                    )
+            return _scan(stream, unit, Notes(id_in_name(unit.path)), (), on_passage)
 
     def read(self, unit: Unit, passages: Sequence[Passage]) -> Iterator[list[Entry]]:
         with open_jsonl(unit.path) as stream:
@@ -146,10 +148,10 @@ def _only_grew(stream: BinaryIO, unit: Unit, earlier: Outline) -> bool:
 
 
 def _scan(
-    stream: BinaryIO, unit: Unit, notes: Notes, known: Sequence[Passage], found: Found
+    stream: BinaryIO, unit: Unit, notes: Notes, known: Sequence[Passage], on_passage: OnPassage
 ) -> Outline:
     def found_unless_warm_up(passage: Passage, entries: Sequence[Entry]) -> None:
-        found(passage, () if _is_warm_up(unit, passage.headline) else entries)
+        on_passage(passage, () if _is_warm_up(unit, passage.headline) else entries)
 
     scanner = Scanner(stream, unit, notes, known, found_unless_warm_up)
     for _ in scanner.steps():

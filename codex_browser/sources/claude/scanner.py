@@ -30,7 +30,7 @@ from codex_browser.sources.claude.records import (
 )
 from codex_browser.sources.claude.translator import ClaudeTranslator
 from codex_browser.sources.passages import digest
-from codex_browser.sources.protocol import Found, Outline
+from codex_browser.sources.protocol import OnPassage, Outline
 from codex_browser.sources.records import PASSAGE_BYTES, Json, mapping, text
 
 _MISSING_PARENTS_KEPT = 20
@@ -259,13 +259,18 @@ class Draft:
 
 class Scanner:
     def __init__(
-        self, stream: BinaryIO, unit: Unit, notes: Notes, passages: Sequence[Passage], found: Found
+        self,
+        stream: BinaryIO,
+        unit: Unit,
+        notes: Notes,
+        passages: Sequence[Passage],
+        on_passage: OnPassage,
     ) -> None:
         self.notes = notes
         self.passages = list(passages)
         self._stream = stream
         self._unit = unit
-        self._found = found
+        self._on_passage = on_passage
         self._project = project_folder(unit)
         self._is_subagent = is_subagent(unit.path)
         self._awaited = set(notes.missing)
@@ -412,7 +417,7 @@ class Scanner:
         self.passages[passage.number] = passage
         if draft.translator.tasks is not draft.tasks_before:
             self.notes.tasks = draft.translator.tasks
-        self._found(passage, draft.out.entries)
+        self._on_passage(passage, draft.out.entries)
 
     def _finish(self, draft: Draft) -> Passage:
         notes = self.notes

@@ -19,7 +19,7 @@ from codex_browser.sources.records import text
 _BESIDE_PROJECTS = ("file-history/{}", "tasks/{}", "session-env/{}", "debug/{}.txt")
 
 
-class Belongings:
+class SessionFileFinder:
     def __init__(self, home: Home) -> None:
         self._home = Path(home.path)
         self._loose: dict[Path, dict[str, list[Path]]] = {}  # by project, then by session

@@ -72,9 +72,9 @@ class ClaudeSource(LazySource):
     # These load when they are asked for, since listing and searching need none of them.
 
     def session_files(self) -> SessionFiles:
-        from codex_browser.sources.claude.session_files import Belongings
+        from codex_browser.sources.claude.session_files import SessionFileFinder
 
-        return Belongings(self.home).files_to_keep
+        return SessionFileFinder(self.home).files_to_keep
 
     def mcp_servers(self) -> McpServers:
         from codex_browser.sources.claude.integrations import ClaudeMcpServers

@@ -35,7 +35,7 @@ from codex_browser.sources.codex.rollout.translator import (
 )
 from codex_browser.sources.codex.state import thread_row
 from codex_browser.sources.jsonl import checksum_of_ends, open_jsonl, stretches
-from codex_browser.sources.protocol import Arrangement, Finder, Found, Outline, Reader
+from codex_browser.sources.protocol import Arrangement, Finder, OnPassage, Outline, Reader
 
 _FINGERPRINT_BYTES = 2**16
 # White space, escaped or not; or the JSON between the words of a command that is kept as a list.
@@ -84,7 +84,7 @@ class CodexReader(Reader):
             notes = Notes(Header(thread_in_name(unit.path)))
         return Outline(unit, notes.header.id, notes, needs=_needs(notes.header))
 
-    def scan(self, unit: Unit, earlier: Outline | None, found: Found) -> Outline:
+    def scan(self, unit: Unit, earlier: Outline | None, on_passage: OnPassage) -> Outline:
         with open_jsonl(unit.path) as stream:
             if not is_rollout(stream, unit.path):
                 return _unknown_format(unit)
@@ -95,7 +95,7 @@ class CodexReader(Reader):
             if earlier and same_header and _only_grew(stream, unit, earlier):
                 passages = list(earlier.passages)
             for passage, entries in scan(stream, header, passages):
-                found(passage, entries)
+                on_passage(passage, entries)
             fingerprint = _fingerprint(stream, unit, passages[-1]) if passages else 0
         notes = Notes(header, fingerprint=fingerprint)
         return Outline(unit, header.id, notes, passages, complete=True, needs=_needs(header))

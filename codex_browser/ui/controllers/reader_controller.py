@@ -69,7 +69,7 @@ class ReaderController(Controller):
         self.screen.reader.switch_to_calls().toggle("open_all")
 
     def next_diff_view(self) -> None:
-        """After the session's own views comes the working tree."""
+        """Go to the next view of the diff. After the session's own comes the working tree."""
         reader = self.screen.reader
         if isinstance(reader.pane, ReviewPane):
             reader.choose(Changes)

@@ -61,7 +61,7 @@ class ReviewController(Controller):
         position = pane.position
         known = pane.remark
         if known:
-            placed = next(each for each in document.remarks if each.remark == known)
+            placed = next(shown for shown in document.remarks if shown.remark == known)
         elif position:
             placed = PlacedRemark(remarking.new_remark(document.review, position, ""), position)
         else:
@@ -77,7 +77,7 @@ class ReviewController(Controller):
             return
         text = answer.values["Remark"].strip()
         if answer.button == _REMOVE_ALL:
-            pane.remove_remarks([each.remark for each in document.remarks])
+            pane.remove_remarks([placed.remark for placed in document.remarks])
         elif answer.button == _SAVE and text:
             pane.save_remark(replace(placed.remark, text=text))
         elif known:
@@ -99,7 +99,7 @@ class ReviewController(Controller):
         message = remarking.message(document.review, groups[session_id])
         delivery = await LaunchController(self.screen).say(sessions[session_id], message)
         if delivery in (Delivery.RESUMED, Delivery.PASTED):
-            store.remove([each.remark for each in groups[session_id]])
+            store.remove([placed.remark for placed in groups[session_id]])
             self._pane.reload()
 
     async def _recipient(self, groups: dict[str, list[PlacedRemark]]) -> str | None:
@@ -108,7 +108,8 @@ class ReviewController(Controller):
             return next(iter(groups))
         choices = {str(number): session_id for number, session_id in enumerate(groups, 1)}
         lines = [
-            f"{number}  {self._described(each, groups[each])}" for number, each in choices.items()
+            f"{number}  {self._described(session_id, groups[session_id])}"
+            for number, session_id in choices.items()
         ]
         title = "Several sessions wrote these lines. Whose remarks go first?"
         answer = await ask(self.screen, title, lines, list(choices))

@@ -79,7 +79,7 @@ def _language(path: str) -> str:
 def find_marked(
     blocks: Sequence[Block], marked: int, console: Console, width: int
 ) -> tuple[int, int]:
-    """Which of a diff's blocks has its marked line, and which row of that."""
+    """Return which of a diff's blocks has its marked line, and which row of that."""
     number = min(marked // _CHUNK_LINES, len(blocks) - 1)
     rows = enumerate(blocks[number].draw(console, width))
     return number, next((n for n, row in rows if any(s.style == "this_hit" for s in row.spans)), 0)
@@ -114,13 +114,13 @@ def _coloured(language: str, lines: Sequence[Line]) -> list[Drawn]:
 
 def _runs(drawn: Sequence[Drawn]) -> list[tuple[str, list[Drawn]]]:
     """Group neighbouring lines by their sign. Removed lines count as added ones."""
-    kinds = groupby(drawn, lambda each: each[0].sign.replace("-", "+"))
+    kinds = groupby(drawn, lambda pair: pair[0].sign.replace("-", "+"))
     return [(kind, list(run)) for kind, run in kinds]
 
 
 def _sides(run: Sequence[Drawn]) -> tuple[list[Drawn], list[Drawn]]:
-    old = [each for each in run if each[0].sign != "+"]
-    new = [each for each in run if each[0].sign != "-"]
+    old = [(line, code) for line, code in run if line.sign != "+"]
+    new = [(line, code) for line, code in run if line.sign != "-"]
     return old, new
 
 

@@ -51,8 +51,8 @@ class ReviewDocument:
         """Return the remark on what the cursor is on."""
         if isinstance(item, Remark):
             return item
-        placed = (each for each in self.remarks if each.position and each.position == item)
-        return next((each.remark for each in placed), None)
+        placed = (remark for remark in self.remarks if remark.position and remark.position == item)
+        return next((here.remark for here in placed), None)
 
     def credit(self, author: Author) -> str:
         if author.session.id != self._session_id:
@@ -86,7 +86,9 @@ class ReviewDocument:
         line = _fitted_label(file, min(self._columns.name, int(width * _NAME_SHARE)))
         counts = _counts(file)
         counts.truncate(self._columns.counts, pad=True)
-        remarks = sum(bool(each.position and each.position.file == number) for each in self.remarks)
+        remarks = sum(
+            bool(placed.position and placed.position.file == number) for placed in self.remarks
+        )
         marks = f"{_REMARK_MARK}{remarks} " if remarks else ""
         line = joined(line, "  ", counts, "  ", (marks, "accent"))
         credits = self._credits(file.by, file.has_unknown)
@@ -166,7 +168,7 @@ def _counts(file: ReviewFile) -> Text:
 
 
 def _fitted_label(file: ReviewFile, width: int) -> Text:
-    """A path that is too long loses its start, as its end says more."""
+    """Fit a file's label. A path that is too long loses its start, as its end says more."""
     label = file_label(file.diff)
     excess = label.cell_len - width
     if excess > 0:

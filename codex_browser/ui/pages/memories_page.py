@@ -40,9 +40,9 @@ class MemoriesPage(Page):
         (keys.MEMORY_MODE, "on/off"),
     )
 
-    def __init__(self, state: AppState, home: IndexedHome, session_id: str | None) -> None:
+    def __init__(self, state: AppState, index: IndexedHome, session_id: str | None) -> None:
         super().__init__(state)
-        self._home = home
+        self._home = index
         self._first = session_id
         self._detail = View(id="detail").add_class("framed")
         self._box = TextBox(placeholder="Search the memories", compact=True)
@@ -179,7 +179,7 @@ class MemoriesPage(Page):
         if isinstance(session := self._item, Session):
             home = self._home
             allowed = not self._survey.verdicts[session.id].allowed
-            label = f"Asking {home.home.agent.title}"
+            label = f"Asking {home.agent.title}"
             await working(self, label, lambda _: agent_memories.allow(home, session, allowed))
             self._load(session.id)
             self.tell(

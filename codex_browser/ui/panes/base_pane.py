@@ -46,7 +46,7 @@ class Pane(Vertical):
         raise NotImplementedError
 
     def update(self, transcript: Transcript, following: bool) -> None:
-        """The session has grown. `following` means that the current turn was its last."""
+        """Show a session that has grown. `following` means the current turn was its last."""
         raise NotImplementedError
 
     def go_to_turn(self, turn: int) -> None:

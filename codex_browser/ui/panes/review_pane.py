@@ -67,7 +67,7 @@ class ReviewPane(Pane):
         self.watch(self.app, "app_focus", self._reload_on_return, init=False)
 
     def _reload_on_return(self, has_focus: bool) -> None:
-        """The person may have edited or committed in another window."""
+        """Reload when the window regains focus: the person may have edited or committed."""
         if has_focus and self.display:
             self.reload()
 
