@@ -171,7 +171,7 @@ class Changes(Pane):
         is_last = self.transcript and turn == len(self.transcript.turns)
         if changing and is_last and not self._landing and changing[-1] != turn:
             self.go_to_turn(changing[-1])
-            self.view.moved()
+            self.post_message(View.Moved())  # so that the other panes follow
         else:
             self.go_to_turn(turn)
 
