@@ -115,6 +115,8 @@ def matches(history: History, text: str, every_word: bool, page: int) -> Iterato
         yield _nothing(every_word, page, result.failed_at)
         return
     kind = "Sessions with every word" if every_word else "The closest sessions, which may not fit"
+    if result.are_latest:
+        kind = "The latest sessions, each at its last turn"
     yield f"{kind}; this repository's first. Page {page}."
     for word in result.misspelt:
         yield f"No session has “{one_line(word, 60)}”, so close spellings were searched for."

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import chain, islice
+from itertools import chain, filterfalse, islice
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -21,7 +21,7 @@ from codex_browser.masking.secrets import mask
 from codex_browser.model import Session, Transcript, Turn
 from codex_browser.search.searcher import READ_AHEAD, Search
 from codex_browser.search.snippets import Hit
-from codex_browser.search.tokenizer import fold, searchable
+from codex_browser.search.tokenizer import searchable
 from codex_browser.service import why
 from codex_browser.service.browser import Browser, Observer
 from codex_browser.service.scope import Scope
@@ -46,6 +46,7 @@ class Matches(Struct, frozen=True):
     has_more: bool
     failed_at: str | None  # with no result: the word or filter that left no session
     misspelt: Sequence[str]
+    are_latest: bool  # the question has no subject
 
 
 class History(Observer):
@@ -116,12 +117,19 @@ class History(Observer):
             if search.query.is_empty:
                 raise UsageError("Give some words to look for.")
             is_exact = every_word or not search.query.terms
-            sessions = self._having_all(search) if is_exact else self._closest(search)
+            are_latest = not is_exact and search.question.wants_latest
+            sessions: Iterable[Session]
+            if is_exact:
+                sessions = self._having_all(search)
+            elif are_latest:
+                sessions = self._latest(search)
+            else:
+                sessions = self._closest(search)
             transcripts = list(islice(self._opened(sessions), start, start + count + 1))
             page = [_match(search, transcript, is_exact) for transcript in transcripts[:count]]
             failed_at = search.failed_at if is_exact and not transcripts else None
             misspelt = list(search.corrections) if is_exact else []
-            return Matches(page, len(transcripts) > count, failed_at, misspelt)
+            return Matches(page, len(transcripts) > count, failed_at, misspelt, are_latest)
 
         return with_sound_index(self.browser, find)
 
@@ -132,17 +140,25 @@ class History(Observer):
         return filter(search.is_result, ordered)
 
     def _closest(self, search: Search) -> list[Session]:
-        """Rank by closeness.
+        """Rank by closeness, without the sessions that share only one weak word.
 
         This repository's move up, unless they lack more words than the best.
         """
-        closest = sorted(islice(search.by_closeness(), _CLOSEST), key=self.may_be_asking)
+        best = islice(search.by_closeness(), _CLOSEST)
+        closest = sorted(filterfalse(search.rests_on_weak_word, best), key=self.may_be_asking)
         allowed = len(search.lacks(closest[0])) if closest else 0
 
         def moves_up(session: Session) -> bool:
             return self.is_here(session) and len(search.lacks(session)) <= allowed
 
         return sorted(closest, key=lambda s: (self.may_be_asking(s), not moves_up(s)))
+
+    def _latest(self, search: Search) -> list[Session]:
+        """Return the sessions of the time or place that is asked for, this repository's first."""
+        sessions = [session for session in search.by_closeness() if not session.subagent]
+        if any(term.words == ("here",) for term in search.query.terms):
+            sessions = list(filter(self.is_here, sessions))
+        return sorted(sessions, key=lambda s: (self.may_be_asking(s), not self.is_here(s)))
 
     def _opened(self, sessions: Iterable[Session]) -> Iterator[Transcript]:
         for session in sessions:
@@ -187,7 +203,7 @@ def _snippet(search: Search, transcript: Transcript, hit: Hit, is_exact: bool) -
         with suppress(IndexError):
             entry = transcript.entries(spot.passage)[spot.entry]
             for text in (mask(text) for kind, text in searchable(entry) if kind == hit.kind):
-                if matcher.rate(fold(text)):
+                if matcher.rate(text):
                     return matcher.snippet(text)
     return ""
 

@@ -68,9 +68,29 @@ async def test_this_repository_comes_first_and_the_rest_in_pages(ask, shop, home
 
 
 async def test_a_loose_match_here_does_not_hide_a_good_one_elsewhere(ask, shop, home_dir):
-    loose = Rollout(home_dir, cwd=shop).turn("Fewer round trips.")
+    loose = Rollout(home_dir, cwd=shop).turn("Fewer round trips per line.")
     good = Rollout(home_dir, cwd="/billing").turn("Round the VAT per line.")
-    assert sessions_in(await ask("recall", question="how is VAT rounded")) == [good.id, loose.id]
+    answer = await ask("recall", question="how is VAT rounded per line")
+    assert sessions_in(answer) == [good.id, loose.id]
+
+
+async def test_recall_leaves_out_sessions_that_share_one_weak_word(ask, shop, home_dir):
+    good = Rollout(home_dir).turn("Round the VAT in the test.")
+    telling = Rollout(home_dir).turn("Is VAT due?")
+    for _ in range(4):
+        Rollout(home_dir, cwd=shop).turn("Round the corners, and test.")
+        Rollout(home_dir, cwd=shop).turn("Add a test.")
+    assert sessions_in(await ask("recall", question="the VAT test")) == [good.id, telling.id]
+    assert "No session matches" in await ask("recall", question="the kubernetes ingress test")
+
+
+async def test_recall_says_what_was_last_done_here(ask, shop, home_dir):
+    older = Rollout(home_dir, cwd=shop).turn("At last, the cart.")
+    latest = Rollout(home_dir, cwd=shop).turn("Hello.").turn("Add coupons.", "Coupons work.")
+    Rollout(home_dir, cwd="/blog").turn("What was I last doing here?").turn("Two").turn("Three")
+    answer = await ask("recall", question="what was I last doing here?")
+    assert sessions_in(answer) == [latest.id, older.id]
+    assert "> User: Add coupons.\n> Codex: Coupons work." in answer
 
 
 async def test_old_text_is_masked_and_cannot_leave_its_quotation(ask, home_dir):
