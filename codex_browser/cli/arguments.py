@@ -113,8 +113,8 @@ _GROUPS = {
     ),
     "carry on": ("new", "resume", "fork", "rewind", "handoff", "job", "telegram"),
     "tidy": (
-        *("usage", "rename", "pin", "unpin", "archive", "unarchive"),
-        *("delete", "restore", "trash", "retention"),
+        *("usage", "rename", "pin", "unpin", "tag", "archive", "unarchive"),
+        *("delete", "restore", "trash", "retention", "moved"),
     ),
 }
 _LAST_GROUP = "set up"  # has every other command
@@ -165,6 +165,8 @@ EXAMPLES = {
         ("stats --by model", "what each model cost"),
     ],
     "export": [("export ID -o session.html", "a page, with secrets masked")],
+    "tag": [("tag ID acme billing", "then: search tag:acme, or stats --by tag")],
+    "moved": [("moved /Users/me /home/me", "for every repository below it")],
     "delete": [
         ("delete ID", "restore undoes it"),
         ("delete --query before:90d --dry-run", "what would go"),

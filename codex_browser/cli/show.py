@@ -19,7 +19,7 @@ from codex_browser.model import Agent, Entry, Message, Notice, Transcript, Turn,
 from codex_browser.service.changes import changes_json, timeline
 from codex_browser.service.comparing import Comparison, comparison, comparison_json
 
-IF_MOVED = "If the repository has moved, name it with --repo."
+IF_MOVED = "If the repository has moved, say so with `moved OLD NEW`, or give --repo."
 _COLUMN_WIDTH = 34
 
 
@@ -52,8 +52,9 @@ def show(args: Namespace) -> None:
         return
     session = transcript.session
     left = "context unknown" if session.context_left is None else f"{session.context_left}% left"
-    say(session.title, " · ".join([*document.facts, left, *session.badges.values()]))
-    say(*filter(None, [session.cwd, session.problem]))
+    marks = [*session.badges.values(), *(f"#{tag}" for tag in session.tags)]
+    say(session.title, " · ".join([*document.facts, left, *marks]))
+    say(*filter(None, [session.cwd, session.pull_request, session.problem]))
     if session.elsewhere:
         say(f"This is the copy in {session.home}. Also in: {', '.join(session.elsewhere)}")
     for turn, entries in document.read():

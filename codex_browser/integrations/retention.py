@@ -91,7 +91,7 @@ class ExpiryCount:
 
     def _count(self, home: IndexedHome) -> int:
         try:
-            marks = home.labels, home.kept.keeps_everything()
+            marks = home.labels, len(home.kept.read())
             key = home.source.retention().days(), len(home.sessions), marks, time.time() // 60
             counted_for, count = self._counts.get(home.path, (None, 0))
             if counted_for != key and (forecast := outlook(home)):

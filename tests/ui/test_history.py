@@ -46,3 +46,27 @@ async def test_the_expiry_notice_offers_to_keep_everything(user_home, cli):
         await screen.press("U")
         await screen.sees("Our copies  of every session", "1 only here")
     assert not (chat.home / "settings.json").exists()
+
+
+async def test_tags_are_edited_for_one_session_or_the_marked(home_dir, cli):
+    first = Rollout(home_dir).turn("Add VAT")
+    second = Rollout(home_dir, start=first.now).turn("Fix the cart")
+    cli("tag", first.id, "acme", "billing")
+    async with open_screen(size=(80, 24)) as screen:
+        await screen.sees("#acme #billing shop")
+        await screen.press("l")
+        await screen.sees("Tag this session", "In use: acme billing")
+        await screen.press("a", "c")
+        await screen.sees("Tags       acme")
+        await screen.press("right", "enter")
+        await screen.sees("#acme shop")
+        await screen.press("*", "l")
+        await screen.sees("Tag 2 sessions")
+        await screen.press("ctrl+u", "q", "3", "enter")
+        await screen.sees("#billing #q3 shop", "Tagged 2 sessions")
+        assert cli("show", second.id, "--json").json["tags"] == ["q3"]
+        await screen.press("u")
+        await screen.sees("#acme #billing shop")
+        await screen.press("/", *"tag:b", "tab")
+        await screen.until(lambda: screen.titles == ["Add VAT"])
+        assert screen.main.search_box.value.strip() == "tag:billing"

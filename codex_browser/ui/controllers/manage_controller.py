@@ -51,6 +51,7 @@ class ManageController(Controller):
         return {
             keys.RENAME: self.on_session(self.rename, Ability.MANAGER, takes_marked=True),
             keys.PIN: self.on_session(self.pin, takes_marked=True),
+            keys.TAG: self.on_session(self.tag, takes_marked=True),
             keys.ARCHIVE: self.on_session(self.archive, takes_marked=True),
             keys.DELETE: self.on_session(self.delete, Ability.MANAGER, takes_marked=True),
             keys.ERASE: self.on_session(self.erase, Ability.MANAGER, takes_marked=True),
