@@ -43,22 +43,19 @@ class LooseEnd(Struct, frozen=True):
 
 
 def refinement_from(timeline: Timeline) -> Refinement:
-    """The last turn may have gone on since, so an unfinished one is left to its outline."""
-    edits = {
-        step.turn.number: Edits(
-            bool(step.files),
-            step.counts,
-            [commit.sha for commit in step.commits] or step.announced,
-        )
-        for step in timeline.steps
-        if step.turn and step.turn.status != "unfinished"
-    }
+    """Collect the edits of each finished turn. An unfinished one may have gone on since."""
+    edits = {}
+    for step in timeline.steps:
+        if step.turn and step.turn.status != "unfinished":
+            commits = [commit.sha for commit in step.commits] or step.announced
+            edits[step.turn.number] = Edits(bool(step.files), step.counts, commits)
     return Refinement(edits, timeline.net, certainty_of(timeline.turns))
 
 
 class Overview:
     def __init__(self, transcript: Transcript, refinement: Refinement) -> None:
-        self.transcript, self.refinement = transcript, refinement
+        self.transcript = transcript
+        self.refinement = refinement
 
     def edits(self, turn: Turn) -> Edits:
         known = self.refinement.edits.get(turn.number)
@@ -89,9 +86,13 @@ class Overview:
             yield LooseEnd(kind, _ENDINGS[last.status], last.number)
 
     def _last_check(self, turns: Sequence[Turn]) -> Iterator[LooseEnd]:
-        if not (turn := next((each for each in reversed(turns) if each.check), None)):
+        checked = [turn for turn in turns if turn.check]
+        if not checked:
             return
-        command = next(p.check_command for p in reversed(turn.passages) if p.check)
+        turn = checked[-1]
+        command = next(
+            passage.check_command for passage in reversed(turn.passages) if passage.check
+        )
         if turn.check == "failed":
             yield LooseEnd("failure", f"Failing: {command}", turn.number)
         elif turn.check != "passed":
