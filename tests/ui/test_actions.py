@@ -1,4 +1,5 @@
 import os
+import re
 from contextlib import nullcontext
 from datetime import timedelta
 from pathlib import Path
@@ -223,6 +224,7 @@ async def test_help_and_the_palette_have_every_action_and_say_what_is_unavailabl
     async with open_screen(size=(160, 45)) as ui:
         await ui.press("?")
         await ui.sees(*(action.summary for action in ui.main.actions), "nothing to undo")
+        assert not ui.app.screen.rows.port.thumb()  # it all fits
         await ui.press("escape", ":")
         await ui.sees("Type to find an action")
         await ui.type("disk use")
@@ -230,6 +232,15 @@ async def test_help_and_the_palette_have_every_action_and_say_what_is_unavailabl
         await ui.sees("Disk use  U")
         await ui.press("enter")
         await ui.sees("By month")
+
+
+async def test_the_key_bar_has_at_most_seven_hints(three):
+    async with open_screen(size=(200, 24)) as ui:
+        await ui.loaded()
+        for key in ("j", "enter", "2", "3", "$"):
+            await ui.press(key)
+            *_, bar = ui.text.splitlines()
+            assert 3 <= len(re.split(" {2,}", bar)) <= 7, bar
 
 
 @pytest.mark.parametrize("page", ["", "t", "U", "m", "?"])

@@ -67,7 +67,7 @@ async def test_a_slow_home_is_a_quiet_mark_and_holds_up_no_other(home_dir, tmp_p
 async def test_rows_name_their_agent_and_a_key_narrows_to_one(home_dir, tmp_path):
     Rollout(home_dir).turn("heron")
     async with open_screen(sources=[parrot(tmp_path)], size=(120, 80)) as ui:
-        await ui.sees("shop · codex", "parrot", "@ agent")
+        await ui.sees("shop · codex", "parrot")
         await ui.press("@")
         await ui.sees("Codex sessions", "1 of other agents")
         assert ui.titles == ["heron"]

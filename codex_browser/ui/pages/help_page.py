@@ -1,6 +1,5 @@
 """The Help page: the keys and the query language, in as many columns as there is room for."""
 
-import math
 from collections import Counter
 from collections.abc import Sequence
 from functools import partial
@@ -61,7 +60,6 @@ _COMMAND_LINE = Section(
 
 class HelpPage(Page):
     OFFERS_HELP = False
-    HINTS = ((keys.DOWN, "scroll"),)
 
     def __init__(self, state: AppState, asked_from: HelpContext) -> None:
         super().__init__(state)
@@ -75,12 +73,13 @@ class HelpPage(Page):
     def _draw(self, console: Console, width: int) -> list[Text]:
         count = max(1, (width + _COLUMN_GAP) // (_COLUMN_WIDTH + _COLUMN_GAP))
         column_width = (width + _COLUMN_GAP) // count - _COLUMN_GAP
-        lines: list[Text] = []
         # In three columns everything is in view, so nothing need be repeated at the top.
-        for section in self._sections(with_hints=count < 3):
-            if section.entries:
-                lines += [*_section_lines(section, console, column_width), Text()]
-        return _side_by_side(_columns(lines[:-1], count), column_width)
+        sections = [
+            _section_lines(section, console, column_width)
+            for section in self._sections(with_hints=count < 3)
+            if section.entries
+        ]
+        return _side_by_side(_columns(sections, count), column_width)
 
     def _sections(self, with_hints: bool) -> list[Section]:
         """Return the sections, beginning with what is of use where help was asked for."""
@@ -142,18 +141,19 @@ def _section_lines(section: Section, console: Console, width: int) -> list[Text]
     return lines
 
 
-def _columns(lines: list[Text], count: int) -> list[list[Text]]:
-    """Cut lines into columns of about one height, leaving no title alone at the foot of one."""
-    columns = []
-    for remaining in range(count, 0, -1):
-        height = math.ceil(len(lines) / remaining)
-        if remaining > 1 and height > 1 and not lines[height - 2]:
-            height -= 1
-        columns.append(lines[:height])
-        lines = lines[height:]
-        if lines and not lines[0]:
-            lines = lines[1:]
-    return columns
+def _columns(sections: Sequence[list[Text]], count: int) -> list[list[Text]]:
+    """Share whole sections among columns of about one height, as far as may be in their order."""
+    heights = [0] * count
+    column_of = {}
+    for number in sorted(range(len(sections)), key=lambda number: -len(sections[number])):
+        shortest = heights.index(min(heights))
+        column_of[number] = shortest
+        heights[shortest] += len(sections[number]) + 1
+    columns: dict[int, list[Text]] = {}
+    for number, section in enumerate(sections):
+        column = columns.setdefault(column_of[number], [])
+        column += [Text(), *section] if column else section
+    return list(columns.values())
 
 
 def _side_by_side(columns: Sequence[Sequence[Text]], width: int) -> list[Text]:
