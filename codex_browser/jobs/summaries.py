@@ -51,6 +51,10 @@ class JobSummary(Struct, frozen=True):
         return FINISHED if self.state == "done" else NEEDS_YOU
 
     @property
+    def can_be_dismissed(self) -> bool:
+        return self.section in (NEEDS_YOU, FINISHED) and self.state != "waiting"
+
+    @property
     def has_ended(self) -> bool:
         return self.state in ("done", "cancelled")
 

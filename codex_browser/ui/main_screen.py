@@ -28,7 +28,7 @@ from codex_browser.ui.draw.blocks import joined, plain
 from codex_browser.ui.keys import HelpContext, Hint
 from codex_browser.ui.line_view import View
 from codex_browser.ui.list_feed import TYPING_PAUSE, Feed, Results, is_typed
-from codex_browser.ui.list_rows import Folding, root_of
+from codex_browser.ui.list_rows import Folding, Row, root_of
 from codex_browser.ui.session_list import SessionList
 from codex_browser.ui.widgets import Bar, SearchBox
 
@@ -48,7 +48,6 @@ MARKED_HINTS = [
     *_named(keys.ARCHIVE, keys.DELETE, keys.PIN),
     (keys.BACK, "unmark"),
 ]
-ON_JOB_HINTS = [(keys.OPEN, "open the job"), *_named(keys.SEARCH, keys.QUIT)]
 EMPTY_HINTS = [*_named(keys.NEW, keys.SEARCH), (keys.BACK, "clear"), *_named(keys.TRASH, keys.QUIT)]
 _NEXT_HIT = [(keys.NEXT_HIT, "next hit")]
 # The key bar has room for the first few. Help begins with all of them.
@@ -66,6 +65,13 @@ def _reading_hints(of_pane: Sequence[Hint], has_hits: bool) -> list[Hint]:
     ]
 
 
+def _job_hints(row: Row | None) -> list[Hint]:
+    hints = [(keys.OPEN, "open the job"), *_named(keys.SEARCH, keys.QUIT)]
+    if row and row.job and row.job.can_be_dismissed:
+        hints[1:1] = _named(keys.DISMISS)
+    return hints
+
+
 def _session_hints(
     session: Session, available: Collection[keys.Action], has_hits: bool, wants_hook: bool
 ) -> list[Hint]:
@@ -73,8 +79,7 @@ def _session_hints(
     if session.live:
         offered[0] = keys.RESUME, "go to it"
     if session.attention in ("finished", "failure"):
-        offered.insert(1, (keys.DISMISS, "dismiss"))
-        offered.insert(1, (keys.REPLY, "reply"))
+        offered[1:1] = _named(keys.REPLY, keys.REVIEW, keys.DISMISS)
     if wants_hook:
         offered.insert(1, (keys.STATE_HOOK, "install hook"))
     return [*_named(keys.SEARCH), (keys.OPEN, "read"), *(_NEXT_HIT if has_hits else ()), *offered]
@@ -400,7 +405,7 @@ class MainScreen(BaseScreen):
         if self.sessions.marked:
             return MARKED_HINTS
         if self.sessions.is_on_job:
-            return ON_JOB_HINTS
+            return _job_hints(self.sessions.row)
         if self.session is None:
             return EMPTY_HINTS
         wants_hook = self.session.state_is_guess and self._takes_hooks(self.session)

@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from codex_browser.jobs import control, store
 from codex_browser.ui.alerts import Alerts
-from tests.support.git import make_repo
+from tests.support.git import git, make_repo
 from tests.support.jobs import AGREED, CHECK, FIX, PLAN, WORKED, StandIn
 from tests.support.real_codex import FILES
 from tests.support.rollouts import Rollout
@@ -54,7 +54,9 @@ async def test_a_job_is_started_grouped_approved_and_read(home_dir, tmp_path, mo
         await screen.until(lambda: not page._flow)
         await screen.press("escape")
         await screen.loses("Needs you")
-        await screen.sees("Finished", "ready to merge", "└ Research: Fix")
+        await screen.sees("Finished", "ready to merge", "└ Research: Fix", "X dismiss")
+        git(repo, "merge", "--ff-only", control.status(job.id).branch)
+        await screen.loses("Finished")
 
         agent.script(PLAN)
         await screen.press("h")

@@ -10,7 +10,6 @@ from codex_browser.jobs.summaries import mark_job_seen
 from codex_browser.manage.selection import Choice, exact_among
 from codex_browser.service import attention
 from codex_browser.service.listing import SCOPES, SORTS
-from codex_browser.service.sections import FINISHED, NEEDS_YOU
 from codex_browser.sources.protocol import Ability
 from codex_browser.ui import keys
 from codex_browser.ui.base_screen import Handler, Handlers
@@ -117,7 +116,7 @@ class ListController(Controller):
         session = row.session
         if (job and job.state == "waiting") or (session and session.state == "approval"):
             raise BrowserError("It stays here until you answer it.")
-        if job and job.section in (NEEDS_YOU, FINISHED):
+        if job and job.can_be_dismissed:
             mark_job_seen(job)
         elif session and session.attention:
             attention.mark_seen(self.browser, [session])
