@@ -389,11 +389,11 @@ class Tables:
             changed[session] = f"{changed.get(session, '')}\n{paths}".lstrip("\n")
         return changed
 
-    def patched_files(self) -> dict[str, str]:
-        return self._texts("SELECT id, changed FROM sessions")
+    def patched_files(self, ids: Sequence[str] | None = None) -> dict[str, str]:
+        return self._texts("SELECT id, changed FROM sessions", ids)
 
-    def git_files(self) -> dict[str, str]:
-        return self._texts("SELECT session, paths FROM git_files")
+    def git_files(self, ids: Sequence[str] | None = None) -> dict[str, str]:
+        return self._texts("SELECT session AS id, paths FROM git_files", ids)
 
     def visited_directories(self) -> dict[str, str]:
         return self._texts("SELECT session, directories FROM visits")
@@ -402,12 +402,17 @@ class Tables:
         row = encode_compressed("\n".join(sorted(directories)))
         self._sql("REPLACE INTO visits VALUES (?, ?)", [session_id, row])
 
-    def _texts(self, query: str) -> dict[str, str]:
-        """Run a query for sessions and their texts, and leave out the empty ones."""
-        return {session: text for session, row in self._sql(query) if (text := decode(row))}
+    def _texts(self, query: str, ids: Sequence[str] | None = None) -> dict[str, str]:
+        """Run a query for the texts of some sessions or of all, and leave out the empty ones."""
+        if ids is None:
+            rows = self._sql(query)
+        else:
+            chosen = f"{query} WHERE id IN (SELECT value FROM json_each(?))"
+            rows = self._sql(chosen, [orjson.dumps(ids).decode()])
+        return {session: text for session, row in rows if (text := decode(row))}
 
-    def announced_commits(self) -> dict[str, list[str]]:
-        rows = self._texts("SELECT id, commits FROM sessions")
+    def announced_commits(self, ids: Sequence[str] | None = None) -> dict[str, list[str]]:
+        rows = self._texts("SELECT id, commits FROM sessions", ids)
         return {session: commits.split() for session, commits in rows.items()}
 
     def unasked_of_git(self) -> list[tuple[Session, Sequence[str]]]:

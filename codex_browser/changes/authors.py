@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cache
 from itertools import islice
@@ -18,11 +18,11 @@ from codex_browser.changes.activity import Command
 from codex_browser.changes.attribution import CLOCK_SLACK, is_telling, line_attributions
 from codex_browser.changes.blame import Arrival, File
 from codex_browser.changes.candidates import Candidates, narrowed, starter_of
-from codex_browser.changes.checkouts import is_within
+from codex_browser.changes.checkouts import is_within, path_in_worktree
 from codex_browser.changes.diffs import DiffRow, FileDiff, Origin, numbered_rows
 from codex_browser.changes.git import changed_blobs
 from codex_browser.changes.steps import Step
-from codex_browser.changes.timeline import Timeline, open_timeline
+from codex_browser.changes.timeline import Timeline, open_timeline, patches_only
 from codex_browser.changes.working_tree import WorkingTree
 from codex_browser.model import Session, ToolCall, Transcript
 from codex_browser.model.checks import is_check
@@ -30,7 +30,9 @@ from codex_browser.model.entries import lines_of
 from codex_browser.model.shell import may_edit, may_write_to
 
 # These keep the work in proportion to the changes, however long the repository's history is.
-MOST_TIMELINES = 12
+_MOST_TIMELINES = 12
+_MOST_PATCHERS = 40
+_MOST_CONSIDERED = 200
 _MOST_OLDER_SESSIONS = 12
 _LATEST_SESSIONS = 3
 _WORD = re.compile(r"\w{3,}")
@@ -56,14 +58,15 @@ class Author(Struct, frozen=True):
 class _Finding(Struct, frozen=True):
     author: Author
     is_here: bool  # the turn ran in this checkout, and not in another one of the repository
+    is_undone: bool
     wrote_whole_file: bool
     time: float
 
     @property
-    def strength(self) -> tuple[bool, bool, bool, float]:
+    def strength(self) -> tuple[bool, bool, bool, bool, float]:
         """The latest edit wins. A whole file may only repeat a line, so of those the first does."""
         order = -self.time if self.wrote_whole_file else self.time
-        return self.author.exact, self.is_here, not self.wrote_whole_file, order
+        return self.author.exact, self.is_here, not self.is_undone, not self.wrote_whole_file, order
 
 
 class _ShellEdit(Struct, frozen=True):
@@ -182,27 +185,45 @@ class Authors:
     # Which sessions
 
     def _inquire(self) -> None:
-        examined: set[str] = set()
-        for candidate in self._candidates():
+        """Read the patches first, which explain most changes. Git is asked about what is left."""
+        root = self._tree.repository.root
+        candidates = Candidates(self._library, self._tree.repository, _likely(self._library, root))
+        self._read_each(self._recent_patchers(candidates), self._read_patches, _MOST_PATCHERS)
+        self._read_each(self._other_candidates(candidates), self._read_timeline, _MOST_TIMELINES)
+
+    def _read_each(
+        self, sessions: Iterable[Session], read: Callable[[Session], None], most: int
+    ) -> None:
+        done: set[str] = set()
+        for candidate in sessions:
             session = starter_of(self._library, candidate)
-            if session.id in examined:
+            if session.id in done:
                 continue
-            if len(examined) == MOST_TIMELINES:
-                self.is_cut_short = True
+            if len(done) == most:
+                self.is_cut_short = self.is_cut_short or bool(self._open())
                 return
-            examined.add(session.id)
-            self._examine(session)
+            done.add(session.id)
+            try:
+                read(session)
+            except UnusableIndexError:
+                raise
+            except (BrowserError, OSError):  # the list says what is wrong with it
+                continue
 
     def _open(self) -> list[_Question]:
         return [question for question in self._questions if question.is_open]
 
-    def _candidates(self) -> Iterator[Session]:
-        """Yield the sessions that may explain what is still open, the likeliest first."""
-        candidates = Candidates(self._library, self._tree.repository)
-        recent = candidates.active_since(self._since)
-        for session in recent:
+    def _recent_patchers(self, candidates: Candidates) -> Iterator[Session]:
+        for session in candidates.active_since(self._since):
             changed = self._changed_by(candidates, session)
             if any(question.may_have_earlier_author for question in changed):
+                yield session
+
+    def _other_candidates(self, candidates: Candidates) -> Iterator[Session]:
+        """Yield the sessions that may explain what is still open, the likeliest first."""
+        recent = candidates.active_since(self._since)
+        for session in recent:
+            if any(question.is_open for question in self._changed_by(candidates, session)):
                 yield session
         moments = _last_writes(self._open())
         yield from (session for session in recent if candidates.was_busy(session, moments))
@@ -236,32 +257,34 @@ class Authors:
 
     # What one session did
 
-    def _examine(self, session: Session) -> None:
-        home = self._library.home_of(session)
-        root = self._tree.repository.root
-        try:
-            whole = home.transcript(session)
-            kept = self._turns_at_last_writes(whole)
-            until = _uncommitted(self._tree)
-            relevant = narrowed(whole, home.source.read, self._by_path, until, kept)
-            with open_timeline(self._library, relevant, root) as timeline:
-                steps = [s for s in timeline.turns if s.turn and not s.turn.inherited]
-                for question in self._questions:
-                    self._find_lines(question, session, timeline)
-                    self._find_whole(question, session, steps)
-                    self._find_shell_edits(question, session, steps)
-        except UnusableIndexError:
-            raise
-        except (BrowserError, OSError):  # the list says what is wrong with it
-            return
+    def _read_patches(self, session: Session) -> None:
+        transcript = self._narrowed(session, self._questions)
+        timeline = patches_only(self._library, transcript, self._tree.repository.root)
+        for question in self._questions:
+            self._find_lines(question, session, timeline)
 
-    def _turns_at_last_writes(self, transcript: Transcript) -> set[int]:
-        moments = _last_writes(self._questions)
-        return {
+    def _read_timeline(self, session: Session) -> None:
+        questions = self._open()
+        transcript = self._narrowed(session, questions)
+        with open_timeline(self._library, transcript, self._tree.repository.root) as timeline:
+            steps = [step for step in timeline.turns if step.turn and not step.turn.inherited]
+            for question in questions:
+                self._find_lines(question, session, timeline)
+                self._find_whole(question, session, steps)
+                self._find_shell_edits(question, session, steps)
+
+    def _narrowed(self, session: Session, questions: Sequence[_Question]) -> Transcript:
+        """Return what of a session bears on some files, with the turns that ran as they changed."""
+        home = self._library.home_of(session)
+        whole = home.transcript(session)
+        moments = _last_writes(questions)
+        kept = {
             turn.number
-            for turn in transcript.turns
+            for turn in whole.turns
             if any(_is_during(moment, turn.started_at, turn.ended_at) for moment in moments)
         }
+        paths = [path for question in questions for path in question.diff.paths]
+        return narrowed(whole, home.source.read, paths, _uncommitted(self._tree), kept)
 
     def _find_lines(self, question: _Question, session: Session, timeline: Timeline) -> None:
         steps = {step.number: step for step in timeline.turns}
@@ -303,16 +326,16 @@ class Authors:
     def _finding(self, question: _Question, session: Session, step: Step, path: str) -> _Finding:
         """Weigh a turn whose diff of `path` has the change in question."""
         assert step.turn
-        is_here = self._is_here(session, step)
+        is_in_worktree = path_in_worktree(path, self._tree.repository.root) is not None
+        is_here = self._is_here(session, step) and not is_in_worktree
         is_linked = is_here or any(commit.sha == self._tree.head for commit in step.commits)
         is_current = self._is_current(step, question.diff.paths)
         exact = is_linked and is_current and path not in step.uncertain
         origins = (diff.origin for diff in (*step.files, *step.recorded) if diff.path == path)
         author = Author(session, step.turn.number, step.turn.caption, exact, next(origins, None))
         is_whole = any((diff.path, diff.status) == (path, "A") for diff in step.recorded)
-        return _Finding(
-            author, is_here, is_whole and not step.from_snapshots, step.turn.started_at or 0
-        )
+        is_whole = is_whole and not step.from_snapshots
+        return _Finding(author, is_here, step.turn.undone, is_whole, step.turn.started_at or 0)
 
     def _is_here(self, session: Session, step: Step) -> bool:
         """Return whether the turn ran in this checkout, which may have been moved since."""
@@ -340,6 +363,14 @@ class Authors:
         if start is None or start.commit in (None, commit):
             return set()
         return set(changed_blobs(self._tree.repository.git, commit, str(start.commit)))
+
+
+def _likely(library: Library, root: str) -> list[Session]:
+    """Return the latest sessions of all, and the latest that ran in or above a checkout."""
+    sessions = sorted(library.sessions.values(), key=lambda session: -session.updated_at)
+    is_near = cache(lambda cwd: bool(cwd) and (is_within(cwd, root) or is_within(root, cwd)))
+    near = (session for session in sessions[_MOST_CONSIDERED:] if is_near(session.cwd))
+    return [*sessions[:_MOST_CONSIDERED], *islice(near, _MOST_CONSIDERED)]
 
 
 def _shell_edit(

@@ -32,7 +32,11 @@ _LATEST_SESSIONS = 2
 class Candidates:
     """The sessions that may have changed a repository, latest first, from the catalogue alone."""
 
-    def __init__(self, library: Library, repository: Repository) -> None:
+    def __init__(
+        self, library: Library, repository: Repository, among: Sequence[Session] | None = None
+    ) -> None:
+        """With `among`, no other session is considered."""
+        ids = None if among is None else [session.id for session in among]
         self._library = library
         self._repository = repository
         self._patched: dict[str, str] = {}
@@ -41,10 +45,11 @@ class Candidates:
         for index in library.homes:
             if index.sessions:
                 with open_catalogue(index.home) as tables:
-                    self._patched |= tables.patched_files()
-                    self._in_git |= tables.git_files()
-                    self._commits |= tables.announced_commits()
-        sessions = sorted(library.sessions.values(), key=lambda session: -session.updated_at)
+                    self._patched |= tables.patched_files(ids)
+                    self._in_git |= tables.git_files(ids)
+                    self._commits |= tables.announced_commits(ids)
+        considered = library.sessions.values() if among is None else among
+        sessions = sorted(considered, key=lambda session: -session.updated_at)
         self._sessions = list(filter(self._belonging(sessions), sessions))
         self._everywhere = sessions
 

@@ -10,7 +10,7 @@ from codex_browser.base.display import plural
 from codex_browser.base.errors import BrowserError
 from codex_browser.base.files import current_directory, full_path
 from codex_browser.catalogue.library import Library
-from codex_browser.changes.authors import MOST_TIMELINES, Author, Authors
+from codex_browser.changes.authors import Author, Authors
 from codex_browser.changes.diffs import DiffRow, FileDiff, numbered_rows
 from codex_browser.changes.git import Repository, open_repository
 from codex_browser.changes.hunks import parse_hunks
@@ -18,7 +18,7 @@ from codex_browser.changes.working_tree import read_working_tree
 from codex_browser.model import Message, Session, Spot, ToolCall, Transcript
 from codex_browser.model.public_json import Json
 
-CUT_SHORT = f"Only the {MOST_TIMELINES} likeliest sessions were looked into."
+CUT_SHORT = "Only the likeliest sessions were looked into."
 
 
 class ReviewHunk(Struct, frozen=True):

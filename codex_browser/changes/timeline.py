@@ -62,11 +62,7 @@ def open_timeline(
     session = transcript.session
     home = library.home_of(session)
     children = home.descendants([session])[session.id]
-    subagents = []
-    for child in children:
-        with suppress(BrowserError):  # the list says what is wrong with it
-            subagents.append(home.transcript(child))
-    activities = read_activity(transcript, subagents)
+    activities = read_activity(transcript, _readable(home, children))
     snapshots = home.source.snapshots()
     sources = _fork_sources(home, transcript)
     origin = sources[-1] if sources else session
@@ -113,6 +109,23 @@ def open_timeline(
             net = combine(diff for step in steps for diff in _own_diffs(step))
             timeline = Timeline(steps, net, str(error))
         yield timeline
+
+
+def patches_only(library: Library, transcript: Transcript, root: str) -> Timeline:
+    """Return the recorded patches as a timeline, with paths relative to `root`. It runs no git."""
+    session = transcript.session
+    home = library.home_of(session)
+    subagents = _readable(home, home.descendants([session])[session.id])
+    steps = [recorded_step(activity, root) for activity in read_activity(transcript, subagents)]
+    return Timeline(steps, net=())
+
+
+def _readable(home: IndexedHome, sessions: Sequence[Session]) -> list[Transcript]:
+    transcripts = []
+    for session in sessions:
+        with suppress(BrowserError):  # the list says what is wrong with it
+            transcripts.append(home.transcript(session))
+    return transcripts
 
 
 def _fork_sources(home: IndexedHome, transcript: Transcript) -> list[Session]:
