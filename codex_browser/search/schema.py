@@ -24,6 +24,8 @@ STEMMED_KINDS = {PROSE: ("prompt", "answer"), WORK: ("message", "reasoning", "co
 # So sorted keys keep a unit's passages together. A shard stores keys without the home.
 NUMBER_BITS = 24
 _HOME_SHIFT = 56
+# Tantivy compiles a set of words for each search, which takes as long as looking up so many.
+_SMALLEST_SET = 20
 
 
 class Address(NamedTuple):
@@ -76,7 +78,10 @@ def prefix_query(field: str, word: str) -> Query:
 
 
 def words_query(field: str, words: Iterable[str]) -> Query:
-    return Query.term_set_query(SCHEMA, field, list(words))
+    wanted = list(words)
+    if len(wanted) < _SMALLEST_SET:
+        return any_of(word_query(field, word) for word in wanted)
+    return Query.term_set_query(SCHEMA, field, wanted)
 
 
 def range_query(field: str, least: int | None, most: int | None) -> Query:

@@ -93,6 +93,7 @@ class Search:
 
     quick = False
     _read_ahead = READ_AHEAD
+    _most_lifted = READ_AHEAD
 
     def __init__(self, query: Query, snapshot: Snapshot) -> None:
         self.query = with_reach(query, snapshot.corpus.is_said)
@@ -125,8 +126,10 @@ class Search:
         elif len(self.candidates) > 1 and (whole := self.matcher.whole):
             best = list(islice(confirmed, self._read_ahead))
             read = takewhile(lambda _: not cancelled(), best)
-            verbatim = {session.id for session in read if self._has_verbatim(session, whole)}
-            yield from sorted(best, key=lambda session: session.id not in verbatim)
+            verbatim = (session for session in read if self._has_verbatim(session, whole))
+            lifted = list(islice(verbatim, self._most_lifted))
+            yield from lifted
+            yield from (session for session in best if session not in lifted)
         yield from confirmed
 
     def is_result(self, session: Session, cancelled: Cancelled = _never) -> bool:
@@ -364,7 +367,8 @@ class QuickSearch(Search):
     """
 
     quick = True
-    _read_ahead = 5
+    _read_ahead = 3
+    _most_lifted = 1  # only the first row has to be final
 
     def __init__(
         self, query: Query, snapshot: Snapshot, in_view: Callable[[Session], bool]

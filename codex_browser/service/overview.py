@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
+from operator import itemgetter
 from typing import Literal
 
 from msgspec import Struct, field
@@ -62,21 +63,38 @@ class Overview:
         return known or Edits(bool(turn.changed), turn.counts, turn.commits)
 
     @cached_property
-    def editing_turns(self) -> list[Turn]:
-        return [turn for turn in self.transcript.turns if self.edits(turn).touched]
+    def last_edit(self) -> int:
+        """Return the number of the last turn that changed a file, or 0."""
+        refined = self.refinement.edits
+        known = max((number for number, edits in refined.items() if edits.touched), default=0)
+        for turn, passage in reversed(self.transcript.passages):
+            if passage.changed and turn.number not in refined:
+                return max(known, turn.number)
+        return known
 
     @cached_property
-    def commits(self) -> set[str]:
-        return {sha[:7] for turn in self.transcript.turns for sha in self.edits(turn).commits}
+    def patched_files(self) -> set[str]:
+        return {path for _, passage in self.transcript.passages for path in passage.changed}
+
+    @cached_property
+    def commits(self) -> dict[str, int]:
+        """Map the short hash of each commit to the last turn that names it."""
+        refined = self.refinement.edits
+        made = [(number, edits.commits) for number, edits in refined.items()]
+        for turn, passage in self.transcript.passages:
+            if passage.commits and turn.number not in refined:
+                made.append((turn.number, passage.commits))
+        made.sort(key=itemgetter(0))
+        return {sha[:7]: number for number, hashes in made for sha in hashes}
 
     @cached_property
     def loose_ends(self) -> list[LooseEnd]:
-        kept = [turn for turn in self.transcript.turns if not turn.undone]
-        if not kept:
+        last = next((turn for turn in reversed(self.transcript.turns) if not turn.undone), None)
+        if last is None:
             return []
-        ends = [*self._ending(kept[-1]), *self._last_check(kept), *self._plan(kept)]
+        ends = [*self._ending(last), *self._last_check(), *self._plan()]
         if (goal := self.transcript.goal) and not goal.status.startswith("complete"):
-            ends.append(LooseEnd("task", f"Goal: {goal.objective}", kept[-1].number))
+            ends.append(LooseEnd("task", f"Goal: {goal.objective}", last.number))
         return [*ends, *self._uncommitted()]
 
     def _ending(self, last: Turn) -> Iterator[LooseEnd]:
@@ -85,34 +103,29 @@ class Overview:
             kind: Literal["failure", "doubt"] = "failure" if last.status == "failed" else "doubt"
             yield LooseEnd(kind, _ENDINGS[last.status], last.number)
 
-    def _last_check(self, turns: Sequence[Turn]) -> Iterator[LooseEnd]:
-        checked = [turn for turn in turns if turn.check]
-        if not checked:
+    def _last_check(self) -> Iterator[LooseEnd]:
+        for turn, passage in reversed(self.transcript.passages):
+            if not passage.check or turn.undone:
+                continue
+            command = passage.check_command
+            if passage.check == "failed":
+                yield LooseEnd("failure", f"Failing: {command}", turn.number)
+            elif passage.check != "passed":
+                state = "Not run" if passage.check == "not run" else "Result unknown"
+                yield LooseEnd("doubt", f"{state}: {command}", turn.number)
+            elif self.last_edit > turn.number:
+                yield LooseEnd("doubt", f"Files changed since {command} passed", turn.number)
             return
-        turn = checked[-1]
-        command = next(
-            passage.check_command for passage in reversed(turn.passages) if passage.check
-        )
-        if turn.check == "failed":
-            yield LooseEnd("failure", f"Failing: {command}", turn.number)
-        elif turn.check != "passed":
-            state = "Not run" if turn.check == "not run" else "Result unknown"
-            yield LooseEnd("doubt", f"{state}: {command}", turn.number)
-        elif self.editing_turns and self.editing_turns[-1].number > turn.number:
-            yield LooseEnd("doubt", f"Files changed since {command} passed", turn.number)
 
-    def _plan(self, turns: Sequence[Turn]) -> Iterator[LooseEnd]:
-        for turn in reversed(turns):
-            for passage in reversed(turn.passages):
-                if passage.open_steps is not None:
-                    yield from (LooseEnd("task", step, turn.number) for step in passage.open_steps)
-                    return
+    def _plan(self) -> Iterator[LooseEnd]:
+        for turn, passage in reversed(self.transcript.passages):
+            if passage.open_steps is not None and not turn.undone:
+                yield from (LooseEnd("task", step, turn.number) for step in passage.open_steps)
+                return
 
     def _uncommitted(self) -> Iterator[LooseEnd]:
         """Go by the session alone where its working tree is not at hand, if it commits at all."""
         if self.refinement.uncommitted is not None:
             return
-        committing = [turn for turn in self.transcript.turns if self.edits(turn).commits]
-        last_edit = self.editing_turns[-1].number if self.editing_turns else 0
-        if committing and last_edit > committing[-1].number:
-            yield LooseEnd("task", "Edits since its last commit", last_edit)
+        if self.commits and self.last_edit > max(self.commits.values()):
+            yield LooseEnd("task", "Edits since its last commit", self.last_edit)

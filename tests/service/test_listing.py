@@ -83,6 +83,15 @@ def test_a_phrase_shows_what_is_confirmed_before_the_end(skimmed, monkeypatch):
     assert not first.complete and len(skimmed) == 41
 
 
+@pytest.mark.parametrize(
+    "text", ["✓ grey heron 完成", "gréy heron", "ｇrey\u00a0heron", "ⓖrey heron"]
+)
+def test_a_phrase_is_found_among_letters_that_are_not_ascii(home_dir, text):
+    Rollout(home_dir).turn("Wanted", text)
+    *_, last = listings(indexed(), Request('"grey heron"'), lambda: False)
+    assert titles(last.matching) == ["Wanted"]
+
+
 def test_a_phrase_is_cancelled_in_the_middle_of_a_session(skimmed):
     list(listings(indexed(), Request('"grey heron"'), lambda: len(skimmed) > 5))
     assert 5 < len(skimmed) < 20

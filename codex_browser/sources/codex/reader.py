@@ -1,6 +1,7 @@
 """Reading rollouts as units, and putting a session's turns in order across its files."""
 
 import re
+import unicodedata
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from itertools import groupby
@@ -40,6 +41,7 @@ from codex_browser.sources.protocol import Arrangement, Finder, OnPassage, Outli
 _FINGERPRINT_BYTES = 2**16
 # White space, escaped or not; or the JSON between the words of a command that is kept as a list.
 _GAP = rb'(?:\s|\\+[nrtf]|\\*",\s*\\*")++'
+_ASCII = bytes(range(128))
 _QUOTING = rb"""[\\"'`]"""
 _PROSE_TYPE = re.compile(
     rb'"type": ?"(?:user_message|agent_message|(?:entered|exited)_review_mode'
@@ -187,9 +189,19 @@ def _may_hold(stream: BinaryIO, passage: Passage, words: Sequence[str]) -> bool:
     for start, end in locator_of(passage).ranges:
         stream.seek(start)
         raw += stream.read(end - start)
-    if not raw.isascii() or b"\\u" in raw:  # accents or colour codes could hide them
+    if b"\\u" in raw:  # colour codes or escaped letters could hide them
         return True
+    if not raw.isascii():
+        others = set(raw.translate(None, _ASCII).decode(errors="replace"))
+        if not "".join(words).isascii() or any(map(_may_pass_for_ascii, others)):
+            return True
     return bool(re.search(_GAP.join(map(_pattern, words)), raw.lower()))
+
+
+def _may_pass_for_ascii(character: str) -> bool:
+    """Return False for a symbol such as ✓, or a letter of a script without case or accents."""
+    is_plain = unicodedata.category(character) in ("So", "Sm", "Lo")
+    return not is_plain or bool(unicodedata.decomposition(character))
 
 
 def _pattern(word: str) -> bytes:

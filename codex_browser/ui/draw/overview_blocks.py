@@ -20,6 +20,7 @@ UNCOMMITTED = "Uncommitted"
 _LEAST_FILES = 4
 _LEAST_LOOSE_ENDS = 6
 _MOST_ANSWER_LINES = 3
+_MEASURED_TURNS = 200  # for the widths of the columns
 _HEADING_LINES = 6  # three headings, each under a blank line
 _INDENT = "    "
 _ARROW = f"{_INDENT}→ "
@@ -82,15 +83,14 @@ class OverviewBlocks:
 
     @cached_property
     def _widths(self) -> list[int]:
-        """Return each column's width, from the widest that any row has in it."""
-        overview = self._overview
-        edits = [overview.edits(turn) for turn in overview.editing_turns]
+        """Return each column's width, from the widest that the summary or a late turn has in it."""
+        turns = self._turns[-_MEASURED_TURNS:]
+        edits = [self._overview.edits(turn) for turn in turns]
         counts = [self._lines_changed, *(edit.counts for edit in edits)]
         largest = (max(added for added, _ in counts), max(removed for _, removed in counts))
-        commits = [overview.edits(turn).commits for turn in self._turns]
-        rows = [_figures(check=check) for check in {turn.check for turn in self._turns}]
-        rows.append(_figures(commits=max(commits, key=len, default=())))
-        if edits or self._files:
+        rows = [_figures(check=check) for check in {turn.check for turn in turns}]
+        rows.append(_figures(commits=max((edit.commits for edit in edits), key=len, default=())))
+        if self._overview.last_edit or self._files:
             rows.append(_figures(counts=largest))
         return [max(cell.cell_len for cell in column) for column in zip(*rows, strict=True)]
 
@@ -98,7 +98,7 @@ class OverviewBlocks:
         """Align a row's figures. Empty columns at its start are left to the text before it."""
         line = Text()
         for cell, width, gap in zip(figures, self._widths, (0, 2, 2, 1), strict=True):
-            if line and width:
+            if line and (width or cell):
                 line.append(" " * max(gap, gap + width - cell.cell_len))
             line.append_text(cell)
         return line
@@ -144,11 +144,11 @@ class OverviewBlocks:
     def _net_change(self) -> Iterator[Block]:
         overview = self._overview
         net = overview.refinement.net
-        if not (net or overview.editing_turns):
+        if not (net or overview.last_edit):
             return
         if net is None:
             title = "Changed"
-            files = len({path for turn in overview.editing_turns for path in turn.changed})
+            files = len(overview.patched_files)
         else:
             title = "Net change"
             files = len(net)
