@@ -90,6 +90,12 @@ def _up_to_script(words: list[str]) -> list[str]:
     return words[:length]
 
 
+def _is_name_of(program: str, process_name: str) -> bool:
+    """Return whether a process is of a program. Our own name has an agent's in it."""
+    name = process_name.lower()
+    return program in name and not name.startswith("codex-browser")
+
+
 def holders(program: str, paths: Collection[str]) -> dict[str, int]:
     """Map each of these files to the process of a program that has it open, if any does."""
     import psutil
@@ -98,7 +104,7 @@ def holders(program: str, paths: Collection[str]) -> dict[str, int]:
     pids: dict[str, int] = {}
     for process in psutil.process_iter():
         with suppress(psutil.Error, OSError):
-            if program in process.name().lower():
+            if _is_name_of(program, process.name()):
                 held = (file.path for file in process.open_files() if file.path in wanted)
                 pids |= {wanted[path]: process.pid for path in held}
     return pids
@@ -111,8 +117,7 @@ def files_being_written(program: str) -> set[str]:
     paths = set()
     for process in psutil.process_iter():
         with suppress(psutil.Error, OSError):
-            name = process.name().lower()
-            if program not in name or name.startswith("codex-browser"):
+            if not _is_name_of(program, process.name()):
                 continue
             for file in process.open_files():
                 if getattr(file, "mode", None) != "r":  # only Linux tells the mode

@@ -4,7 +4,9 @@ import os
 import re
 import signal
 import subprocess
+import sys
 import time
+from pathlib import Path
 
 import pytest
 
@@ -130,7 +132,8 @@ def test_no_color_leaves_colour_out(home_dir, terminal):
 
 def test_the_demo_is_live_opens_no_agent_and_leaves_nothing_behind(terminal, tmp_path, user_home):
     (tmp_path / "tmp").mkdir()
-    screen = terminal([*PROGRAM, "demo"], size=(80, 24), env={"TMPDIR": str(tmp_path / "tmp")})
+    program = Path(sys.executable).with_name("codex-browser")  # a name with `codex` in it
+    screen = terminal([program, "demo"], size=(80, 24), env={"TMPDIR": str(tmp_path / "tmp")})
     for text in ("Needs you", "Finished", "Working", "Fix the connection pool"):
         screen.wait_for(text)
     screen.press("r")
