@@ -18,9 +18,9 @@ SECONDS_A_FRAME = 3.5
 QUESTION = "why did connections run out"
 # Each with a caption, the keys that lead to it from the last, and a text that shows it is ready.
 PICTURES = [
-    ("overview", "See who needs you, and what each turn did", [], "Needs you"),
+    ("overview", "See who needs you, and what each turn did", ["j", "j", "j"], "Net change  6"),
     ("search", "Search from a vague memory", ["/", *QUESTION, "enter"], "without"),
-    ("conversation", "Read it", ["escape", "g", "1", "g", "]"], "turn 2/6"),
+    ("conversation", "Read it", ["escape", "g", "j", "j", "j", "1", "g", "]"], "turn 2/6"),
     ("changes", "See each turn's diff", ["3", "j"], "Turn 2 · reconstructed"),
     ("handoff", "Hand it to any agent", ["h"], "Next action"),
     ("stats", "Add up the week", ["escape", "T", "$"], "Stats"),

@@ -155,7 +155,7 @@ class Session(NamedTuple):
         """Why it calls for the person. A turn that has ended does so only until it is seen."""
         if self.state == "approval":
             return "question" if self.asks else "approval"
-        if not (self.presence and self.waiting) or self.presence.seen or self.turn_count == 0:
+        if not (self.presence and self.waiting) or self.presence.seen or not self.turn_count:
             return None
         return "failure" if self.failed else "finished"
 

@@ -43,7 +43,8 @@ def now(rollout):
 
 
 def session(name, state=None, since=0, **fields):
-    return Session(name, name, 0, 0, presence=state and Presence(state, since), **fields)
+    present = state and Presence(state, since)
+    return Session(name, name, 0, 0, presence=present, turn_count=1, **fields)
 
 
 def outline(*sessions, sort="activity"):

@@ -55,7 +55,8 @@ def _session(sample: SampleRoot, project_name: str, minutes_ago: float) -> Sessi
 
 
 def _wait_for_approval(sample: SampleRoot) -> Session:
-    session = _session(sample, "billing", minutes_ago=5)
+    """Be the latest session, on which the cursor starts while the others are still being read."""
+    session = _session(sample, "billing", minutes_ago=2)
     session.rename("Add a connection pool")
     session.ask("Month-end opens hundreds of connections. Put a pool in front of the database.")
     session.read("billing/db.py")
@@ -82,7 +83,7 @@ def _add_a_feed(sample: SampleRoot) -> Session:
 
 
 def _shrink_the_image(sample: SampleRoot) -> Session:
-    session = _session(sample, "infra", minutes_ago=0.4)
+    session = _session(sample, "infra", minutes_ago=3)
     session.rename("Shrink the Docker image")
     session.ask("The image is 1.2 GB. Find out what takes the space.")
     session.read("Dockerfile")
