@@ -5,7 +5,8 @@ import re
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from codex_browser.base import wsl
 
@@ -15,7 +16,7 @@ _REWIND_FOLDER = re.compile(r"([^/]+?)(?:-turn-\d+(?:-\d+)?)+(?:/|$)")
 _LONGEST_CHAIN_OF_CLONES = 5
 
 
-class Checkout(NamedTuple):
+class Checkout(Struct, frozen=True):
     """A working tree: a repository's main one, or a worktree."""
 
     folder: str
@@ -23,7 +24,7 @@ class Checkout(NamedTuple):
     origin: str | None  # as `remote_name` spells it, or the root that it was cloned from
 
 
-class Repository(NamedTuple):
+class Repository(Struct, frozen=True):
     """`id` is the same for all its subfolders, worktrees and clones, and for no other repository.
 
     It is the remote, or else the path of the main checkout. Outside git, it is the directory.

@@ -8,6 +8,7 @@ from functools import cached_property
 
 import orjson
 import platformdirs
+from msgspec.structs import asdict, replace
 
 from codex_browser.base.files import APP_NAME, append_line, private_folder
 from codex_browser.base.moves import Moves
@@ -55,7 +56,7 @@ class KnownCheckouts:
             root = self._moves.follow(root, since)
         if origin and not os.path.isdir(origin):
             origin = self._moves.follow(origin, since)
-        return checkout._replace(root=root, origin=origin)
+        return replace(checkout, root=root, origin=origin)
 
     def checkout_of(self, directory: str) -> Checkout | None:
         """Return the checkout that a directory is in or was in, and remember it."""
@@ -83,7 +84,7 @@ class KnownCheckouts:
         self._remembered[checkout.folder] = checkout
         # Sessions are still listed where nothing can be written, or a path is not Unicode.
         with suppress(OSError, TypeError):
-            line = orjson.dumps({"format": FORMAT, **checkout._asdict()})
+            line = orjson.dumps({"format": FORMAT, **asdict(checkout)})
             private_folder(os.path.dirname(self._path))
             os.close(os.open(self._path, os.O_WRONLY | os.O_CREAT, 0o600))
             append_line(self._path, line)

@@ -63,7 +63,7 @@ def read_activity(transcript: Transcript, subagents: Sequence[Transcript]) -> li
         by_turn[turn.number].actions.extend(actions_of(entries, passage.ended_at, start))
         for number, entry in enumerate(entries):
             if isinstance(entry, ToolCall) and entry.agent:
-                spawning_calls[entry.agent] = start._replace(entry=number)
+                spawning_calls[entry.agent] = replace(start, entry=number)
     activities = list(by_turn.values())
     if activities:
         for subagent in subagents:
@@ -84,7 +84,7 @@ def _add_subagent(
             if isinstance(action, Edit):
                 turn = activity.turn
                 origin = spawning_call or Origin(turn.number, turn.passages[0].number, 0)
-                action = replace(action, origin=origin._replace(agent=subagent.session.title))
+                action = replace(action, origin=replace(origin, agent=subagent.session.title))
             insort(activity.actions, action, key=_start_time)
 
 
@@ -101,7 +101,7 @@ def actions_of(
         if not isinstance(call, ToolCall):
             continue
         for change in call.changes:
-            origin = start._replace(entry=number)
+            origin = replace(start, entry=number)
             yield Edit(change, origin, call.applied, time=call.time, ended=ends[number])
         text = call.input if call.kind == "script" else call.title
         if call.kind in ("command", "script") and not only_reads(text):

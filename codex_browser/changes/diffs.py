@@ -4,7 +4,6 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
-from typing import NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -21,7 +20,7 @@ _COMPARE = ("diff-tree", "-r", "-M", *_AS_TEXT)
 _STATUS: dict[str, ChangeStatus] = {"A": "A", "D": "D", "R": "R"}
 
 
-class Origin(NamedTuple):
+class Origin(Struct, frozen=True):
     """The tool call that made a change, or the one that started the subagent that did."""
 
     turn: int

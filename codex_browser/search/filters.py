@@ -3,7 +3,9 @@
 import os
 import re
 from collections.abc import Callable, Collection
-from typing import Literal, NamedTuple
+from typing import Literal
+
+from msgspec import Struct
 
 from codex_browser.base.errors import UsageError
 from codex_browser.catalogue.repositories import repositories_named
@@ -35,7 +37,7 @@ _BYTES = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12}
 _MOST_COMPLETIONS = 20
 
 
-class Filter(NamedTuple):
+class Filter(Struct, frozen=True):
     name: str
     value: str
     negated: bool = False

@@ -90,10 +90,10 @@ class _JsonlLog(FileLog):
             if held and held.body:
                 if not is_summary and _accepts_summary(body):
                     is_summary = True
-                    held = held._replace(body=held.body | {"type": "summary"})
+                    held = replace(held, body=held.body | {"type": "summary"})
                 only_time = list(mapping(body.get("$set"))) == ["lastUpdated"]
                 if only_time or (is_summary and _is_copy(body, held.body or {})):
-                    held = held._replace(end=record.end, size=held.size + record.size)
+                    held = replace(held, end=record.end, size=held.size + record.size)
                     continue
                 yield held
             is_summary = False

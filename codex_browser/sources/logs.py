@@ -41,7 +41,7 @@ _CHECKSUM_BYTES = 4096
 _LARGEST_PASSAGE = 4 * PASSAGE_BYTES
 
 
-class Record(NamedTuple):
+class Record(Struct, frozen=True):
     start: int  # an offset in a file, or the number of a row
     end: int
     size: int  # in bytes

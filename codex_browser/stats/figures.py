@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import date, timedelta
 from functools import cached_property
-from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -17,7 +16,7 @@ NO_TAG = "(no tag)"
 _SHORT_SHA = 7  # git abbreviates further in a small clone than in a large one
 
 
-class Work(NamedTuple):
+class Work(Struct, frozen=True):
     """What one session did with one model in one day, or in a part of that day."""
 
     session: Session

@@ -7,6 +7,8 @@ from contextlib import suppress
 from datetime import date
 from itertools import chain
 
+from msgspec.structs import replace
+
 from codex_browser.base.errors import BrowserError
 from codex_browser.catalogue.connection import open_catalogue
 from codex_browser.catalogue.turn_stats import TurnStats, TurnStatsTable
@@ -73,7 +75,7 @@ def _made_only(part: Work, times: Mapping[str, int]) -> Work:
     for sha in part.stats.doubtful_commits.split():
         if times.get(sha, began) < began:
             made.remove(sha)
-    return part._replace(stats=part.stats._replace(commits=" ".join(made)))
+    return replace(part, stats=part.stats._replace(commits=" ".join(made)))
 
 
 def _with_family_tags(chosen: Iterable[Session], known: Mapping[str, Session]) -> Iterator[Session]:
@@ -176,11 +178,11 @@ def _row(figures: Figures) -> public_json.Json:
 
 
 def report_on(homes: OpenHomes, query: str, by: str) -> str:
-    """On the time that the query names, or else on the latest day, week or month with any work."""
+    """Report on the time that the query names, or else on the latest period with any work."""
     if not (work := work_matching(homes, query)):
         return "No work to report.\n"
     if any(given.name in _TIME_FILTERS for given in parse_query(query).filters):
-        days = [each.day for each in work]
+        days = [part.day for part in work]
         span = " to ".join(dict.fromkeys([str(min(days)), str(max(days))]))
         return report(homes, Figures(span, work))
     period = by if by in PERIODS else "day"
@@ -189,11 +191,11 @@ def report_on(homes: OpenHomes, query: str, by: str) -> str:
 
 
 def report(homes: OpenHomes, figures: Figures) -> str:
-    """Markdown for a stand-up: each repository's sessions, and where each of them got to."""
+    """Return Markdown for a stand-up: each repository's sessions, and where each got to."""
     parts = [f"# {_text(figures.label)}", _summary(figures)]
     for repo in grouped(figures.work, "repo", "turns"):
         sessions = sorted(grouped(repo.work, "session"), key=lambda row: row.work[0].stats.time)
-        items = "\n".join(line for each in sessions for line in _item(homes, each))
+        items = "\n".join(line for session in sessions for line in _item(homes, session))
         parts += [f"## {_text(repo.label)}", _summary(repo), items]
     if caveats := phrases.caveats(figures):
         parts.append(f"*Cost: {'; '.join(caveats)}.*")
@@ -206,7 +208,7 @@ def _summary(figures: Figures) -> str:
 
 
 def _item(homes: OpenHomes, figures: Figures) -> Iterator[str]:
-    """A subagent's work is in the sums, but it is its parent that tells of it."""
+    """Yield a session's lines. A subagent has none unless it committed: its parent tells of it."""
     session = figures.work[-1].session
     last = figures.work[-1].stats.turn
     if session.subagent and not figures.commits:

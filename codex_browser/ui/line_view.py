@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Sequence
 from functools import lru_cache
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
+from msgspec import Struct
 from rich.console import Console
 from rich.segment import Segment
 from rich.style import Style
@@ -227,7 +228,7 @@ class View(Widget, can_focus=True):
         return _strip(body.plain, tuple(span for span in spans if span), frame)
 
 
-class _Frame(NamedTuple):
+class _Frame(Struct, frozen=True):
     """All that decides how a line looks, but for its text."""
 
     cursor_style: str

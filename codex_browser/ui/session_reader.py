@@ -147,7 +147,7 @@ class Reader(Vertical):
         known: Transcript | None,
         _: Cancelled,
     ) -> Iterator[Loaded]:
-        """In the worker's thread."""
+        """Read a session. This runs in the worker's thread."""
         transcript = known or self._state.browser.transcript(session)
         matcher = search.matcher_for(session) if search and search.query.terms else None
         hits = search.hits(session, 1) if search and subject != self._shown else []
@@ -182,7 +182,7 @@ class Reader(Vertical):
         self.turn = landing.turn
 
     def _open_at(self, transcript: Transcript, hit: Spot | None) -> None:
-        """Without a hit, at the end."""
+        """Open the session at a hit, or without one at its end."""
         self.turn = None  # so that the pane is opened only once
         preferred = self._chosen or OverviewPane
         if hit and preferred is OverviewPane:
@@ -286,7 +286,7 @@ class Reader(Vertical):
         return self.switch(kind)
 
     def leave_preview(self) -> None:
-        """For the conversation, unless the overview was asked for."""
+        """Go from the preview to the conversation, unless the overview was asked for."""
         if isinstance(self.pane, OverviewPane) and self._chosen is not OverviewPane:
             self.switch(Conversation)
 
@@ -344,7 +344,7 @@ class Reader(Vertical):
             self.seek(1)
 
     def seek(self, step: int) -> None:
-        """To the next hit (1) or the previous one (-1)."""
+        """Go to the next hit (1) or the previous one (-1)."""
         search = self.finding or self._search
         transcript = self.transcript
         if not (search and search.query.terms and transcript):

@@ -243,7 +243,7 @@ def _without_commands(records: Iterable[Record]) -> Iterator[Record]:
 
 def _emptied(record: Record, **changes: object) -> Record:
     """Return a record that says nothing, but keeps its place in the tree."""
-    return record._replace(body={**mapping(record.body), "type": "custom", **changes})
+    return replace(record, body={**mapping(record.body), "type": "custom", **changes})
 
 
 # OpenClaw mirrors the turns that it runs in the Codex harness, but without their exit codes.

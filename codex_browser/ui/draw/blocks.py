@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import accumulate
-from typing import NamedTuple
 
+from msgspec import Struct
 from rich.cells import chop_cells
 from rich.console import Console
 from rich.text import Text
@@ -18,7 +18,7 @@ Part = str | tuple[str, str]  # a text, with its style
 CHUNK_CHARACTERS = 4000
 
 
-class Block(NamedTuple):
+class Block(Struct, frozen=True):
     """A few lines of a document, which are drawn only when they come into view."""
 
     draw: Draw

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from difflib import SequenceMatcher
 from functools import cache, partial
 from itertools import accumulate, groupby, zip_longest
-from typing import NamedTuple
 
+from msgspec import Struct
 from rich.console import Console
 from rich.text import Text
 
@@ -25,7 +25,7 @@ _SHADES = {"+": "added", "-": "removed"}
 _SIGNS = {"+": "good", "-": "bad"}
 
 
-class Line(NamedTuple):
+class Line(Struct, frozen=True):
     sign: str  # "+", "-", " ", or "@" for anything that is not a line of the file
     old: int | None
     new: int | None
@@ -174,7 +174,7 @@ def _pair(before: Drawn | None, after: Drawn | None, digits: int, width: int) ->
 _STATUS_STYLES = {"A": "good", "D": "bad", "M": "warning", "R": "violet"}
 
 
-class TimelineItem(NamedTuple):
+class TimelineItem(Struct, frozen=True):
     step: int
     file: int | None = None  # among the step's files, and after those its failed patches
 

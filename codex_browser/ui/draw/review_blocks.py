@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 
 from msgspec import Struct
+from msgspec.structs import replace
 from rich.console import Console
 from rich.text import Text
 
@@ -132,7 +133,7 @@ class ReviewDocument:
                 yield block
                 continue
             position = Position(start.file, start.hunk, number)
-            yield block._replace(value=position)
+            yield replace(block, value=position)
             yield from self._remark_blocks(position, indent)
 
     def _remark_blocks(self, position: Position, indent: int) -> Iterator[Block]:

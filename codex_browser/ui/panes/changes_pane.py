@@ -101,7 +101,7 @@ class Changes(Pane):
         if self.focused_view is self._diff and isinstance(section, int):
             file, turn, _ = self._sections[section]
         if self.transcript and file and file.origin:
-            return self.transcript.spot(*file.origin[:3])
+            return self.transcript.spot(file.origin.turn, file.origin.passage, file.origin.entry)
         return self.transcript.spot(turn) if self.transcript and turn else None
 
     def open(self, transcript: Transcript, turn: int) -> None:

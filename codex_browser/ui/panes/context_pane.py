@@ -4,8 +4,8 @@ import heapq
 import time
 from collections.abc import Iterator
 from functools import partial
-from typing import NamedTuple
 
+from msgspec import Struct
 from rich.text import Text
 
 from codex_browser.base import display
@@ -85,7 +85,7 @@ _TOP = 5
 _CHART = "chart"
 
 
-class Use(NamedTuple):
+class Use(Struct, frozen=True):
     turn: int
     spot: Spot | None = None  # for a tool's output
 

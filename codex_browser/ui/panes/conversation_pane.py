@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Literal
 
+from msgspec.structs import replace
 from rich.console import Console
 from rich.text import Text
 
@@ -286,7 +287,7 @@ def dimmed(block: Block) -> Block:
     def draw(console: Console, width: int) -> list[Text]:
         return [Text.assemble(line, style="dim") for line in block.draw(console, width)]
 
-    return block._replace(draw=draw)
+    return replace(block, draw=draw)
 
 
 def message_blocks(message: Message, agent: Agent, value: object) -> list[Block]:

@@ -75,7 +75,7 @@ class OverviewPane(Pane):
         self.watch(self.app, "app_focus", self._refine_on_return, init=False)
 
     def _refine_on_return(self, has_focus: bool) -> None:
-        """The person may have committed in another window."""
+        """Ask git again when the window regains focus: the person may have committed meanwhile."""
         if has_focus and self.display and self._refinement.uncommitted:
             self._refined_for = None
             self._refine()
@@ -108,7 +108,7 @@ class OverviewPane(Pane):
         self.view.go(partial(self._show, turn))
 
     def _show(self, turn: int) -> None:
-        """With the summary in view too, if there is room."""
+        """Scroll to a place, with the summary in view too if there is room."""
         port = self.view.port
         place = Place(max(0, turn - 1))
         port.jump(1)

@@ -3,7 +3,8 @@
 import html
 import re
 from collections.abc import Sequence
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from codex_browser.base.display import one_line, size
 from codex_browser.model import Message
@@ -42,13 +43,13 @@ _ATTRIBUTE = re.compile(r'\b(\w+)="([^"]*)"')
 # Messages in the user's role
 
 
-class UserParts(NamedTuple):
+class UserParts(Struct, frozen=True):
     typed: str
     injected: list[str]
     images: list[str]
 
 
-class Request(NamedTuple):
+class Request(Struct, frozen=True):
     text: str
     wrapper: str = ""  # what a client put around it
     transcript: str = ""  # of the voice call that led to it
