@@ -10,6 +10,7 @@ from pathlib import Path
 from rich.cells import cell_len
 
 from codex_browser.demo.sample_history import running_demo
+from codex_browser.service.scope import Scope
 from tests.support.screen import open_screen
 
 FOLDER = Path(__file__).parents[1] / "screenshots"
@@ -19,10 +20,16 @@ QUESTION = "why did connections run out"
 # Each with a caption, the keys that lead to it from the last, and a text that shows it is ready.
 PICTURES = [
     ("overview", "See who needs you, and what each turn did", ["j", "j", "j"], "Net change  6"),
-    ("search", "Search from a vague memory", ["/", *QUESTION, "enter"], "without"),
+    ("search", "Search from a vague memory", ["/", *QUESTION, "enter"], "closest"),
     ("conversation", "Read it", ["escape", "g", "j", "j", "j", "1", "g", "]"], "turn 2/6"),
     ("changes", "See each turn's diff", ["3", "j"], "Turn 2 · reconstructed"),
-    ("handoff", "Hand it to any agent", ["h"], "Next action"),
+    (
+        "review",
+        "Review what is uncommitted, with the turn that wrote it",
+        ["escape", "g", "j", "W"],
+        "feed.py",
+    ),
+    ("handoff", "Hand it to any agent", ["escape", "j", "h"], "Next action"),
     ("stats", "Add up the week", ["escape", "T", "$"], "Stats"),
 ]
 
@@ -58,9 +65,9 @@ def recording(frames):
     return f'<svg xmlns="http://www.w3.org/2000/svg" {box}><style>{style}</style>\n{groups}</svg>\n'
 
 
-async def take_pictures(home, others):
+async def take_pictures(homes):
     frames = []
-    async with open_screen(home, size=(132, 36), added=others) as ui:
+    async with open_screen(size=(132, 36), scope=Scope(homes)) as ui:
         await ui.loaded()
         for name, caption, keys, ready in PICTURES:
             for key in keys:
@@ -77,8 +84,7 @@ async def take_pictures(home, others):
 
 def main(scratch):
     with running_demo(scratch / "demo") as homes:
-        codex, *others = [home.path for home in homes]
-        asyncio.run(take_pictures(codex, others))
+        asyncio.run(take_pictures(homes))
 
 
 if __name__ == "__main__":

@@ -79,11 +79,11 @@ class Screen:
 
 @asynccontextmanager
 async def open_screen(
-    path=None, size=(120, 36), query="", codex=None, indexed=True, added=(), sources=()
+    path=None, size=(120, 36), query="", codex=None, indexed=True, added=(), sources=(), scope=None
 ):
     """`added` are the folders of more homes, and `sources` homes that are only in this process."""
     request = Request(path and str(path), list(map(str, added)), program=codex and str(codex))
-    scope = find_scope(request)
+    scope = scope or find_scope(request)
     if indexed:
         Browser(scope).update()
     browser = Browser(scope)
