@@ -1,5 +1,7 @@
 """The entry point."""
 
+import atexit
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -12,6 +14,7 @@ from codex_browser.base.errors import UsageError
 def main(argv: Sequence[str] | None = None) -> int:
     system.prepare_process()
     system.collect_garbage_less_often()
+    atexit.register(gc.freeze)  # or Python looks through every object for garbage as it ends
     words = list(sys.argv[1:] if argv is None else argv)
     if words[:1] == ["hook"]:  # kept from argparse, whose exit status 2 would block an agent's turn
         from codex_browser.integrations.hook_runner import run_hook

@@ -29,7 +29,7 @@ from codex_browser.search.tokenizer import (
 _HEAP_BYTES = 48_000_000
 _DOCUMENT_CHARACTERS = 1_000_000
 # The words of more text than this are sooner listed from tantivy's dictionary than collected here.
-_COLLECTED_BYTES = 8 * 2**20
+_COLLECTED_BYTES = 4 * 2**20
 # So few words are sooner looked up in tantivy's dictionary than compared with a whole vocabulary.
 _FEW_WORDS = 10_000
 _ASCII_INITIALS = string.digits + "_" + string.ascii_lowercase
@@ -70,7 +70,7 @@ class Writer:
             self._writer = self._index.writer(_HEAP_BYTES, num_threads=1)
             self._searcher = self._index.searcher()
         self._text_bytes = 0
-        self._collected: defaultdict[str, set[bytes]] = defaultdict(set)
+        self._collected: defaultdict[str, list[bytes]] = defaultdict(list)  # texts by kind
         self._letters: set[str] = set()  # those in the text that are not ASCII
 
     def put(self, unit_id: int, passage: Passage, entries: Sequence[Entry]) -> None:
@@ -95,7 +95,7 @@ class Writer:
         self._letters |= tokenizer.non_ascii_letters(words)
         self._text_bytes += len(words)
         if self._text_bytes <= _COLLECTED_BYTES:
-            self._collected[kind].update(words.split())
+            self._collected[kind].append(words)
 
     def remove(self, unit_id: int, first: int = 0) -> None:
         for copied in (False, True):
@@ -107,8 +107,8 @@ class Writer:
         unlisted = self._folder / UNLISTED_FILE
         if self._text_bytes <= _COLLECTED_BYTES and not unlisted.exists():
             # The words go first: one too many does no harm, but one too few is a miss.
-            for kind, words in self._collected.items():
-                self._add_words(kind, words)
+            for kind, texts in self._collected.items():
+                self._add_words(kind, {word for text in texts for word in text.split()})
             with self._explaining():
                 self._writer.commit()
             return

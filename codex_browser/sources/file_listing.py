@@ -3,7 +3,8 @@
 import os
 import re
 from collections.abc import Iterator, Sequence
-from fnmatch import fnmatchcase
+from fnmatch import fnmatchcase, translate
+from functools import cache
 
 from codex_browser.model import Unit
 from codex_browser.sources.formats import unknown_format
@@ -86,13 +87,14 @@ def _walk(
     if any_depth and not _is_first_visit(folder, visited):  # links can lead in a circle
         return
     here = [parts[1:] if parts[0] == "**" else parts for parts in patterns]
-    file_names = [parts[0] for parts in here if len(parts) == 1]
+    file_names = tuple(parts[0] for parts in here if len(parts) == 1)
+    wanted = _any_of(file_names)
     folders = [parts for parts in here if len(parts) > 1]
     for entry in list_folder(folder, problems):
         if entry.name.startswith(_MACOS_ATTRIBUTES):
             continue
         if _is_file(entry):
-            if any(fnmatchcase(entry.name, name) for name in file_names):
+            if file_names and wanted.match(entry.name):
                 yield entry.path, True
             elif file_names and entry.name.endswith(_STORE_SUFFIXES):
                 yield entry.path, False
@@ -102,6 +104,11 @@ def _walk(
             below += any_depth
         if below:
             yield from _walk(entry.path, below, problems, visited)
+
+
+@cache
+def _any_of(globs: tuple[str, ...]) -> re.Pattern[str]:
+    return re.compile("|".join(map(translate, globs)))
 
 
 def _is_first_visit(folder: str, visited: set[object]) -> bool:
