@@ -9,6 +9,7 @@ import subprocess
 import sys
 import tempfile
 import traceback
+from contextlib import ExitStack
 from functools import cached_property
 from pathlib import Path
 from statistics import median
@@ -26,6 +27,8 @@ PARTS = {
         mixed.mixed,
     )
 }  # fmt: skip
+# These have no budget at a larger size, so they run there only if they are named.
+STANDARD_ONLY = ("first-run", "prose-first", "checkpoint", "mixed")
 
 
 class Bench:
@@ -38,7 +41,10 @@ class Bench:
         self.giant = next(path for path in self.files if self.needles["giant"] in path.name)
         self.env = {"HOME": str(scratch), "CODEX_HOME": str(self.home), "LANG": "C.UTF-8"}
         self.env |= {"PATH": os.environ["PATH"]}
-        self.peaks, self._is_indexed = {}, False
+        self.peaks = {}
+        self._is_indexed = False
+        # Changes to the home are undone at the very end, or a quarter of it would be indexed again.
+        self.undoing = ExitStack()
 
     def generate(self, name, last_file, module, inner, *arguments):
         """Once for each scale. It takes a process, as ours would hand its peak memory down."""
@@ -97,29 +103,34 @@ class Bench:
         return total
 
 
+def finishes(part, bench):
+    try:
+        part(bench)
+    except Exception:  # the other parts are still worth their minutes
+        traceback.print_exc()
+        return False
+    return True
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--scale", type=float, default=1, help="10 for ten times the standard home")
     parser.add_argument("--folder", type=Path, default=Path(".bench"), help="where homes are kept")
     parser.add_argument("--only", nargs="+", choices=PARTS, metavar="NAME", help=", ".join(PARTS))
     args = parser.parse_args()
-    names = args.only or [name for name in PARTS if name != "mixed" or args.scale <= 1]
-    failed = []
+    names = args.only or [name for name in PARTS if args.scale <= 1 or name not in STANDARD_ONLY]
     args.folder.mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory(dir=args.folder.resolve()) as scratch:
         bench = Bench(args.folder.resolve(), args.scale, Path(scratch))
         machine = f"{os.cpu_count()} cores, Python {platform.python_version()}"
         print(f"{len(bench.files):,} sessions, {bench.warm() / 1e9:.2f} GB; {machine}\n")
-        for name, part in PARTS.items():
-            if name in names:
-                try:
-                    part(bench)
-                except Exception:  # the other parts are still worth their minutes
-                    traceback.print_exc()
-                    failed.append(name)
+        with bench.undoing:
+            failed = [name for name in PARTS if name in names and not finishes(PARTS[name], bench)]
     limit = bench.budget(250, 350)
     for name, peak in bench.peaks.items():
         show(f"Peak memory, {name}", f"{peak / 1e6:.0f} MB", f"≤ {limit} MB", peak <= limit * 1e6)
+    if not args.only:
+        show("Plain questions", "see docs/search.md", "first ≥ 76%, within five ≥ 93%")
     if failed:
         sys.exit(f"These parts did not finish: {', '.join(failed)}")
 

@@ -40,9 +40,9 @@ def search(bench):
         ("recall", "questions", QUESTIONS * 2),
     ):
         ours, theirs = [], []
-        for text in texts:
+        for number, text in enumerate(texts):
             ours.append(timed([*PROGRAM, command, "--", text], env))
-            if ripgrep:
+            if ripgrep and number % 3 == 0:
                 theirs.append(timed(ripgrep, env))
         peer = median(theirs) if theirs else None
         ratio = bench.budget(1.3, 0.5)
@@ -75,16 +75,14 @@ def review(bench):
     repo = make_repo(bench.scratch / "review" / "shop", {"README.md": "Shop\n"})
     files = {f"module{n}.py": f"value_{n} = {n}\n" * 40 for n in range(20)}
     rollout = Rollout(bench.home, cwd=repo, start=time.time() - 60)
-    try:
-        for name, content in files.items():
-            rollout.turn(f"Write {name}", patches={name: content})
-            (repo / name).write_text(content)
-        words = "review", "--repo", repo
-        assert len(bench.ask(*words)["files"]) == len(files)
-        within("`review` of 20 files", usual_time(bench, *words), bench.budget(1000, 1500))
-    finally:
-        rollout.path.unlink()
-        bench.ask("index")
+    bench.undoing.callback(rollout.path.unlink)
+    for name, content in files.items():
+        rollout.turn(f"Write {name}", patches={name: content})
+        (repo / name).write_text(content)
+    words = "review", "--repo", repo
+    reviewed = bench.ask(*words)["files"]
+    assert len(reviewed) == len(files) and all(rollout.id in json.dumps(file) for file in reviewed)
+    within("`review` of 20 files", usual_time(bench, *words), bench.budget(1000, 1500))
 
 
 def status(bench):

@@ -123,12 +123,13 @@ def giant(bench):
     wanted, path = bench.needles["giant"], bench.giant
     rollout = Rollout(bench.scratch / "unused")
     rollout.path, by_size = path, f"size:>{int(0.9 * path.stat().st_size / 2**20)}mb"
-    with restoring(path), Session(PROBED, bench.indexed()) as session:
+    bench.indexed()
+    bench.undoing.enter_context(restoring(path))
+    with Session(PROBED, bench.env) as session:
         session.reports(hit=False)
         ends = [paste(session, by_size).reports(opened=wanted) for _ in range(3)]
         hits = [paste(session, word).reports(opened=wanted, hit=True) for word in words_of(path)]
         appended = appends(session, wanted, rollout.turn)
-    bench.ask("index")  # or the next part would pay for reading the shortened file again
     bench.peaks["screen, reading"] = session.peak
     name = f"First screen of the {path.stat().st_size / 1e6:,.0f} MB session"
     within(f"{name}, end", median(ends), bench.budget(300, 500))
