@@ -21,6 +21,8 @@ from codex_browser.sources.codex.rollout.files import (
     thread_in_name,
 )
 from codex_browser.sources.codex.rollout.records import (
+    PROMPTS,
+    REVIEW_STARTS,
     Header,
     is_rollout,
     read_header,
@@ -133,8 +135,8 @@ class CodexReader(Reader):
         for lines in stretches(unit.path, first, _may_hold_prose):
             translators: list[RolloutTranslator] = []
             for record in read_records(lines):
-                # Turns cannot be told apart here, so each message stands alone, except in a review.
-                if not (translators and translators[-1].reviewing):
+                is_request = record.kind in PROMPTS or record.kind in REVIEW_STARTS
+                if not translators or (is_request and not translators[-1].reviewing):
                     translators.append(RolloutTranslator(Passage(0, None, 0), continues=False))
                 translators[-1].add(record)
             yield [entry for translator in translators for entry in translator.entries()]

@@ -38,7 +38,7 @@ _BOOKKEEPING = (
 _NEWEST_VERSION = 4
 _HARNESS_ORIGIN = "codex-app-server"
 _HARNESS_SHELL = "bash"
-_EXIT_NOTE = re.compile(r"(?<!\n)\n*+\(Command exited with code \d+\)\Z")
+_EXIT_NOTE = re.compile(r"\(Command exited with code \d+\)\Z")
 
 # These stand before the person's words, each optional, in this order.
 _ENVELOPE = re.compile(
@@ -369,6 +369,11 @@ def _unwrapped(message: Json) -> Json:
     return inner if inner and message.get("toolName") == "tool_call" else message
 
 
+def _without_exit_note(output: str) -> str:
+    note = _EXIT_NOTE.search(output)
+    return output[: note.start()].rstrip("\n") if note else output
+
+
 def _details_of(message: Json) -> Json:
     return mapping(_unwrapped(message).get("details"))
 
@@ -392,7 +397,7 @@ def _finished_command(call: ToolCall, details: Json) -> ToolCall:
     output = max(call.output, text(details.get("aggregated")), key=len)
     milliseconds = integer(details.get("durationMs"))
     call = call._replace(
-        output=_EXIT_NOTE.sub("", output),
+        output=_without_exit_note(output),
         duration=None if milliseconds is None else milliseconds / 1000,
     )
     if details.get("status") in ("running", "approval-pending"):
