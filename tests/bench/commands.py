@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 import time
+from datetime import UTC, datetime, timedelta
 from statistics import median
 
 from tests.bench.processes import PROGRAM, RUNS, measured, timed
@@ -74,7 +75,7 @@ def review(bench):
     """Twenty files that a session has just written, in a real repository."""
     repo = make_repo(bench.scratch / "review" / "shop", {"README.md": "Shop\n"})
     files = {f"module{n}.py": f"value_{n} = {n}\n" * 40 for n in range(20)}
-    rollout = Rollout(bench.home, cwd=repo, start=time.time() - 60)
+    rollout = Rollout(bench.home, cwd=repo, start=datetime.now(UTC) - timedelta(hours=1))
     bench.undoing.callback(rollout.path.unlink)
     for name, content in files.items():
         rollout.turn(f"Write {name}", patches={name: content})
