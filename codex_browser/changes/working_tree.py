@@ -9,8 +9,9 @@ from msgspec.structs import replace
 from codex_browser.base.errors import BrowserError
 from codex_browser.changes.blame import Arrival, find_commit
 from codex_browser.changes.diffs import FileDiff, compare
-from codex_browser.changes.git import Git, Repository, changed_blobs, scratch
+from codex_browser.changes.git import Git, Repository, changed_blobs, scratch, write_tree
 from codex_browser.changes.snapshots import Snapshot, take_snapshot
+from codex_browser.changes.steps import State
 from codex_browser.model import ChangeStatus
 
 _USUAL_BASES = ("main", "master", "trunk", "develop")
@@ -47,6 +48,31 @@ def read_working_tree(repository: Repository, base: str | None = None) -> Workin
     ordered = [diffs[path] for path in sorted(diffs)]
     head_id = head.commit if head else None
     return WorkingTree(repository, head_id, start, ordered, not_compared, old_texts, new_texts)
+
+
+def with_untouched_files(git: Git, repository: Repository, state: State, moment: float) -> State:
+    """Correct a reconstructed state from the disk, where nothing has touched a file since.
+
+    That adds edits by shell commands, and what was uncommitted before. `git` is a scratch one.
+    """
+    if state.exact:
+        return state
+    snapshot = _snapshot_into(git, repository, repository.head())
+    now = State(snapshot.tree, None, skipped=snapshot.skipped)
+    blobs = {}
+    for path, blob in changed_blobs(git, state.tree, now.tree).items():
+        if not now.skips(path) and _last_touched(os.path.join(repository.root, path)) <= moment:
+            blobs[path] = blob
+    rejected = tuple(path for path in state.rejected if path not in blobs)
+    return replace(state, tree=write_tree(git, state.tree, blobs), rejected=rejected)
+
+
+def _last_touched(path: str) -> float:
+    """Return when a file last changed or moved. For one that is gone, its folder tells."""
+    while not os.path.lexists(path):
+        path = os.path.dirname(path)
+    status = os.lstat(path)
+    return max(status.st_mtime, status.st_ctime)
 
 
 def usual_base(repository: Repository) -> str:

@@ -12,6 +12,7 @@ from codex_browser.changes.diffs import FileDiff, compare, git_patch
 from codex_browser.changes.git import Git, scratch
 from codex_browser.changes.steps import State, certainty_of, comparable, shell_caveat, total_counts
 from codex_browser.changes.timeline import Timeline
+from codex_browser.changes.working_tree import with_untouched_files
 from codex_browser.model import Session, Transcript, wording
 from codex_browser.model.public_json import Json, summary
 from codex_browser.service.browser import Browser
@@ -116,6 +117,7 @@ def _attempt(browser: Browser, session: Session, directory: str | None) -> Itera
         if not (end and history.git and history.repository):
             title = one_line(session.title, 60)
             raise BrowserError(f"The result of “{title}” is not known. {history.limitation}")
+        end = with_untouched_files(history.git, history.repository, end, session.updated_at)
         yield Attempt(transcript, history, end)
 
 
