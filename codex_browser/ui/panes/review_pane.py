@@ -105,10 +105,17 @@ class ReviewPane(Pane):
         if earlier is None or earlier.cwd != session.cwd:
             self.clear("Reading the working tree…")
             self.base = None
-        if earlier is None or earlier.id != session.id:
-            self._is_placed = False
         self.transcript = transcript
+        if earlier is None or earlier.id != session.id:
+            self._show_for_another_session()
         self.reload()
+
+    def _show_for_another_session(self) -> None:
+        """Move the labels and the cursor at once, or a quick remark would go to the last one."""
+        self._is_placed = False
+        if self._loaded:
+            self._take(self._loaded)
+            self._is_placed = False  # its newest work may come with the reload
 
     def update(self, transcript: Transcript, following: bool) -> None:
         self.transcript = transcript
