@@ -6,7 +6,7 @@ from typing import ClassVar
 
 from textual import events
 from textual.app import ComposeResult
-from textual.binding import Binding, BindingType
+from textual.binding import BindingType
 from textual.content import Content
 from textual.suggester import Suggester
 from textual.widgets import Input, Static, TextArea
@@ -19,11 +19,6 @@ _SHORTENED_PATH = 56
 
 class MessageField(Field):
     """A text of several lines. Enter submits the dialog, and Ctrl+J starts a line."""
-
-    BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("enter", "screen.submit", priority=True),
-        Binding("ctrl+j,shift+enter", "new_line", priority=True),
-    ]
 
     def __init__(self, text: str = "", placeholder: str = "") -> None:
         super().__init__()
@@ -38,11 +33,15 @@ class MessageField(Field):
     def value(self) -> str:
         return self._area.text
 
-    def action_new_line(self) -> None:
-        self._area.insert("\n")
-
 
 class _MessageArea(TextArea):
+    def on_key(self, event: events.Key) -> None:
+        # A priority binding would overtake the letters that were typed just before.
+        if event.key == "enter":
+            event.prevent_default()  # so that it goes on to the dialog
+        elif event.key in ("ctrl+j", "shift+enter"):
+            self.insert("\n")
+
     def on_paste(self, event: events.Paste) -> None:
         event.text = visible(event.text.replace("\r\n", "\n").replace("\r", "\n"))
 

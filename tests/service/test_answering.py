@@ -23,6 +23,7 @@ class Agent:
     def __init__(self, name, codex, claude, terminal):
         self.name, self.codex, self.claude = name, codex, claude
         self.asks = False
+        self.answer = ANSWER
         codex.model.script(*[Reply(self._codex_reply)] * 20)
         claude.model.script.extend([self._claude_reply] * 20)
         prompt = "› " if name == "codex" else "──\n❯\xa0"
@@ -32,7 +33,7 @@ class Agent:
 
     def _codex_reply(self, request):
         if not (self.asks and "exec_command" in request.tools()):
-            return [message(ANSWER)]
+            return [message(self.answer)]
         escalated = {"sandbox_permissions": "require_escalated", "justification": "May I?"}
         return tool("exec_command", cmd="touch approved", **escalated)(request)
 
@@ -139,6 +140,16 @@ def test_a_pane_that_went_on_to_another_conversation_gets_nothing(agent):
     screen.submit("/clear")
     screen.wait_for("far bank", gone=True)
     if agent.name == "codex":  # which keeps the first session locked
+        locks = agent.codex.home / "thread-writer-locks"
+        wait_until(lambda: len(list(locks.glob("[!.]*.lock"))) == 2, screen)
         agent.refuses("another session")
+        agent.answer = "Only *two* ibises were wading near the old bridge."
+        screen.submit("And the ibises?")
+        screen.wait_for("old bridge")
+        wait_until(lambda: [each["state"] for each in agent.listed()] == ["idle"] * 2, screen)
+        agent.refuses("another session")
+        (agent.id,) = {each["id"] for each in agent.listed()} - {agent.id}
+        assert agent.say("Count them again.").returncode == 0
+        screen.wait_for("› Count them again.")
     else:
         wait_until(lambda: agent.listed()[-1]["state"] == "closed", screen)

@@ -79,5 +79,5 @@ def _draw_row(name: str, left: Text, right: Text, _: Console, width: int) -> lis
     if width < _WIDE_COLUMNS:
         middle = (width + _NAME_COLUMNS) // 2
     label = plain(name.ljust(_NAME_COLUMNS), "muted")
-    first = spread(joined(label, left), "", middle - 1)
-    return [joined(first, " ", spread(right, "", width - middle))]
+    first = spread(joined(label, left), "", middle - 2)
+    return [joined(first, "  ", spread(right, "", width - middle))]
