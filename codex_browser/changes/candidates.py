@@ -35,7 +35,7 @@ class Candidates:
     def __init__(
         self, library: Library, repository: Repository, among: Sequence[Session] | None = None
     ) -> None:
-        """With `among`, no other session is considered."""
+        """Choose from the whole library, or only from the sessions in `among`."""
         ids = None if among is None else [session.id for session in among]
         self._library = library
         self._repository = repository

@@ -57,8 +57,8 @@ class Commits:
     def times(self, names: Sequence[str]) -> dict[str, int]:
         """Return when each was made, by its abbreviated id, if the repository has it."""
         lengths = set(map(len, names))
-        found = self.find(names)
-        return {commit.sha[:length]: commit.time for commit in found for length in lengths}
+        commits = self.find(names)
+        return {commit.sha[:length]: commit.time for commit in commits for length in lengths}
 
     def between(self, older: str | None, newer: str) -> list[Commit]:
         """Return the commits after `older` up to `newer`, oldest first."""

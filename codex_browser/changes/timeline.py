@@ -3,11 +3,9 @@
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from typing import NamedTuple
 
-from msgspec.structs import replace
+from msgspec import Struct
 
-from codex_browser.base.display import plural
 from codex_browser.base.errors import BrowserError
 from codex_browser.base.paths import is_absolute
 from codex_browser.catalogue.indexed_home import IndexedHome
@@ -19,12 +17,14 @@ from codex_browser.changes.concurrent_sessions import Neighbours
 from codex_browser.changes.diffs import FileDiff, combine, git_patch, recorded_patch, with_moves
 from codex_browser.changes.git import Git, GitError, Repository, open_repository, scratch
 from codex_browser.changes.reconstruction import Reconstruction, recorded_step
-from codex_browser.changes.steps import State, Step, comparable, total_counts
+from codex_browser.changes.steps import State, Step, comparable, is_comparable
 from codex_browser.changes.turn_snapshots import with_snapshots
 from codex_browser.model import Session, Transcript, Turn
 
 
-class Timeline(NamedTuple):
+class Timeline(Struct, frozen=True):
+    """What each turn changed, what changed between turns, and the `net` change of all turns."""
+
     steps: Sequence[Step]
     net: Sequence[FileDiff]
     limitation: str | None = None  # why there is nothing but the recorded patches
@@ -37,11 +37,12 @@ class Timeline(NamedTuple):
         return [step for step in self.steps if step.turn]
 
     def patch(self, first: int, last: int, reverse: bool = False) -> bytes:
-        """Turns `first` to `last`, for `git apply`."""
+        """Return the changes of turns `first` to `last` as a patch for `git apply`."""
         steps = self.turns[first - 1 : last]
-        before, after = steps[0].before, steps[-1].after
+        before = steps[0].before
+        after = steps[-1].after
         if not (self.git and before and after):
-            return recorded_patch([diff for step in steps for diff in _own_diffs(step)], reverse)
+            return recorded_patch(_own_diffs(steps), reverse)
         trees = (after.tree, before.tree) if reverse else (before.tree, after.tree)
         stored = {path for path in _touched(steps) if not (before.skips(path) or after.skips(path))}
         # The trees have other sessions' lines of these files too.
@@ -58,89 +59,122 @@ def _touched(steps: Sequence[Step]) -> set[str]:
 def open_timeline(
     library: Library, transcript: Transcript, directory: str | None = None
 ) -> Iterator[Timeline]:
-    """`directory` is where the repository is now, if it was moved."""
-    session = transcript.session
-    home = library.home_of(session)
-    children = home.descendants([session])[session.id]
-    activities = read_activity(transcript, _readable(home, children))
-    snapshots = home.source.snapshots()
-    sources = _fork_sources(home, transcript)
-    origin = sources[-1] if sources else session
+    """Work out a session's changes: with git if that can be, or else from its recorded patches.
 
-    def own_work(steps: list[Step], known: Sequence[Activity]) -> list[Step]:
-        relatives = [each for family in home.descendants(sources).values() for each in family]
-        own: dict[int | None, Step] = {}
-        for checkout in {step.root for step in steps if step.root}:
-            neighbours = Neighbours(library, checkout, [session, *children], [*sources, *relatives])
-            there = [step for step in steps if step.root == checkout]
-            own.update({step.number: step for step in neighbours.separate(there, known)})
-        return [own.get(step.number, step) for step in steps]
-
+    `directory` is where the repository is now, if it was moved.
+    """
+    builder = _TimelineBuilder(library, transcript)
     with ExitStack() as stack:
-        root = session.recorded_cwd
         try:
-            if not (directory := directory or session.cwd):
-                raise GitError("No directory is recorded for this session.")
-            repository = open_repository(os.path.expanduser(directory))
-            changes = (edit.change for activity in activities for edit in activity.edits)
-            visiting = is_visitor(session.cwd, repository.root, changes)
-            if visiting:  # its commit and its branch are not this repository's
-                root = repository.root
-                session = session._replace(commit=None, branch=None)
-                origin = origin._replace(commit=None, branch=None)
-            elif root and is_within(root, repository.root):
-                root = nested_checkout(root, repository.root) or repository.root
-            borrowed = snapshots.object_folders(session) if snapshots else ()
-            git = stack.enter_context(scratch(repository, borrowed))
-            commits = Commits(repository.git)
-            activities = without_quoted_commits(activities, commits)
-            known = with_snapshots(activities, snapshots, git)
-            heads = None
-            if visiting or not transcript.agent.records_commit:
-                heads = Heads(git, commits, known)
-            past = Reconstruction(repository, git, commits, session, origin, known, heads, visiting)
-            steps = own_work(list(past.steps()), known)
-            timeline = Timeline(
-                steps, _net(git, past.start, steps), None, past.start, repository, git
-            )
+            timeline = builder.from_repository(directory, stack)
         except GitError as error:
-            known = with_snapshots(activities, snapshots, None)
-            steps = own_work([recorded_step(activity, root) for activity in known], known)
-            net = combine(diff for step in steps for diff in _own_diffs(step))
-            timeline = Timeline(steps, net, str(error))
+            timeline = builder.from_patches(limitation=str(error))
         yield timeline
+
+
+class _TimelineBuilder:
+    def __init__(self, library: Library, transcript: Transcript) -> None:
+        self._library = library
+        self._transcript = transcript
+        self._session = transcript.session
+        self._index = library.home_of(self._session)
+        self._subagents = self._index.descendants([self._session])[self._session.id]
+        self._sources = _fork_sources(self._index, transcript)
+        self._snapshots = self._index.source.snapshots()
+        # `from_repository` improves these two, and `from_patches` gains by that if it then fails.
+        self._activities = read_activity(transcript, _readable(self._index, self._subagents))
+        self._root = self._session.recorded_cwd
+
+    def from_repository(self, directory: str | None, stack: ExitStack) -> Timeline:
+        """Reconstruct the steps in a scratch repository, which lasts as long as `stack`."""
+        session = self._session
+        origin = self._sources[-1] if self._sources else session
+        directory = directory or session.cwd
+        if not directory:
+            raise GitError("No directory is recorded for this session.")
+        repository = open_repository(os.path.expanduser(directory))
+        changes = (edit.change for activity in self._activities for edit in activity.edits)
+        visiting = is_visitor(session.cwd, repository.root, changes)
+        if visiting:  # its commit and its branch are not this repository's
+            self._root = repository.root
+            session = session._replace(commit=None, branch=None)
+            origin = origin._replace(commit=None, branch=None)
+        elif self._root and is_within(self._root, repository.root):
+            self._root = nested_checkout(self._root, repository.root) or repository.root
+
+        borrowed = self._snapshots.object_folders(session) if self._snapshots else ()
+        git = stack.enter_context(scratch(repository, borrowed))
+        commits = Commits(repository.git)
+        self._activities = without_quoted_commits(self._activities, commits)
+        activities = with_snapshots(self._activities, self._snapshots, git)
+        heads = None
+        if visiting or not self._transcript.agent.records_commit:
+            heads = Heads(git, commits, activities)
+
+        past = Reconstruction(
+            repository, git, commits, session, origin, activities, heads, is_visitor=visiting
+        )
+        steps = self._without_other_sessions(list(past.steps()), activities)
+        net = _net(git, past.start, steps)
+        return Timeline(steps, net, start=past.start, repository=repository, git=git)
+
+    def from_patches(self, limitation: str) -> Timeline:
+        activities = with_snapshots(self._activities, self._snapshots, git=None)
+        steps = [recorded_step(activity, self._root) for activity in activities]
+        steps = self._without_other_sessions(steps, activities)
+        return Timeline(steps, combine(_own_diffs(steps)), limitation)
+
+    def _without_other_sessions(
+        self, steps: Sequence[Step], activities: Sequence[Activity]
+    ) -> list[Step]:
+        """Take out of the steps what other sessions did in the same checkout meanwhile."""
+        family = [self._session, *self._subagents]
+        sources = list(self._sources)
+        for subagents in self._index.descendants(self._sources).values():
+            sources += subagents
+        separated: dict[int | None, Step] = {}
+        for checkout in {step.root for step in steps if step.root}:
+            neighbours = Neighbours(self._library, checkout, family, sources)
+            steps_there = [step for step in steps if step.root == checkout]
+            for step in neighbours.separate(steps_there, activities):
+                separated[step.number] = step
+        return [separated.get(step.number, step) for step in steps]
 
 
 def patches_only(library: Library, transcript: Transcript, root: str) -> Timeline:
     """Return the recorded patches as a timeline, with paths relative to `root`. It runs no git."""
     session = transcript.session
-    home = library.home_of(session)
-    subagents = _readable(home, home.descendants([session])[session.id])
+    index = library.home_of(session)
+    subagents = _readable(index, index.descendants([session])[session.id])
     steps = [recorded_step(activity, root) for activity in read_activity(transcript, subagents)]
     return Timeline(steps, net=())
 
 
-def _readable(home: IndexedHome, sessions: Sequence[Session]) -> list[Transcript]:
+def _readable(index: IndexedHome, sessions: Sequence[Session]) -> list[Transcript]:
     transcripts = []
     for session in sessions:
         with suppress(BrowserError):  # the list says what is wrong with it
-            transcripts.append(home.transcript(session))
+            transcripts.append(index.transcript(session))
     return transcripts
 
 
-def _fork_sources(home: IndexedHome, transcript: Transcript) -> list[Session]:
+def _fork_sources(index: IndexedHome, transcript: Transcript) -> list[Session]:
     """Return the session that this one was forked from, that one's source, and so on."""
     chain = [transcript.session]
     while transcript.turns and transcript.turns[0].inherited:
-        source = home.sessions.get(chain[-1].forked_from or "")
+        source = index.sessions.get(chain[-1].forked_from or "")
         if source is None or source.id in (session.id for session in chain):
             break
         chain.append(source)
     return chain[1:]
 
 
-def _own_diffs(step: Step) -> Sequence[FileDiff]:
-    return step.files if step.shared else step.recorded
+def _own_diffs(steps: Iterable[Step]) -> list[FileDiff]:
+    """Return the steps' recorded patches, or what is left of a step that others had a part in."""
+    diffs: list[FileDiff] = []
+    for step in steps:
+        diffs += step.files if step.shared else step.recorded
+    return diffs
 
 
 def _misleading(steps: Sequence[Step]) -> set[str]:
@@ -157,72 +191,36 @@ def _diffs_to(paths: set[str], steps: Sequence[Step]) -> list[FileDiff]:
 
 
 def _net(git: Git, start: State, steps: Sequence[Step]) -> list[FileDiff]:
-    """Only files that a turn touched: the person's own work between turns is not the session's."""
-    touched, end = _touched(steps), (steps[-1].after if steps else None) or start
-    recorded = combine(diff for step in steps for diff in _own_diffs(step))
-    found = comparable(with_moves(git, start.tree, end.tree, recorded), start, end)
+    """Return the whole session's change to the files that its turns touched.
+
+    The person's own work between turns is not the session's.
+    """
+    end = (steps[-1].after if steps else None) or start
+    recorded = combine(_own_diffs(steps))
+    touched = _touched(steps)
     misleading = _misleading(steps)
-    net = [
-        diff for diff in found if touched.intersection(diff.paths) and diff.path not in misleading
-    ]
+    net = []
+    for diff in comparable(with_moves(git, start.tree, end.tree, recorded), start, end):
+        if touched.intersection(diff.paths) and diff.path not in misleading:
+            net.append(diff)
     net += combine(_diffs_to(misleading, steps))
     net.sort(key=lambda diff: diff.path)
     shown = {diff.path for diff in net}
-    unplaced = (
-        diff
-        for diff in recorded
-        if diff.path in end.rejected or is_absolute(diff.path) or not comparable([diff], start, end)
-    )
-    return net + [diff for diff in unplaced if diff.path not in shown]
-
-
-class Section(NamedTuple):
-    file: FileDiff
-    turn: int | None = None  # that made the change, or the last of those that did
-    remark: str = ""
-
-
-class DiffView(NamedTuple):
-    title: str
-    sections: list[Section]
-
-
-def of_step(step: Step) -> DiffView:
-    applied = [Section(file, step.number) for file in step.files]
-    failed = [Section(file, step.number, "failed, so not applied") for file in step.failed]
-    return DiffView(f"{step.name} · {step.certainty}", applied + failed)
+    for diff in recorded:
+        is_outside_trees = is_absolute(diff.path) or not is_comparable(diff, start, end)
+        if diff.path not in shown and (is_outside_trees or diff.path in end.rejected):
+            net.append(diff)
+    return net
 
 
 def names_of(timeline: Timeline, paths: Iterable[str]) -> set[str]:
-    """Every name that a file had in the session."""
-    moves = [each for step in timeline.steps for each in step.files if each.old_path]
+    """Return every name that a file had in the session."""
+    moves = [diff for step in timeline.steps for diff in step.files if diff.old_path]
     names = set(paths)
     for move in (*moves, *reversed(moves)):
         if names.intersection(move.paths):
             names.update(move.paths)
     return names
-
-
-def of_file(timeline: Timeline, file: FileDiff) -> DiffView:
-    names = names_of(timeline, file.paths)
-    sections = [
-        Section(each, step.number, step.name)
-        for step in timeline.steps
-        for each in step.files
-        if each.path in names
-    ]
-    return DiffView(f"{file.path} through the session", sections)
-
-
-def of_session(timeline: Timeline) -> DiffView:
-    last = {file.path: (file.origin, step.number) for step in timeline.turns for file in step.files}
-    sections = []
-    for file in timeline.net:
-        origin, turn = last.get(file.path, (None, None))
-        sections.append(Section(replace(file, origin=origin), turn))
-    added, removed = total_counts(timeline.net)
-    files = plural(len(sections), "file")
-    return DiffView(f"Net change · {files} · +{added:,} −{removed:,}", sections)
 
 
 def steps_of(timeline: Timeline, turns: Sequence[Turn] | None) -> list[tuple[int, Step]]:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property, partial
 from typing import NamedTuple, TypeVar
 
+from msgspec import Struct
 from rich.console import Console
 from rich.text import Text
 
@@ -28,7 +29,7 @@ _CHECKS = {"passed": ("✓", "good"), "failed": ("✗ check", "bad")}
 _MARKS = {"failure": ("✗ ", "bad"), "doubt": ("? ", "warning"), "task": ("○ ", "muted")}
 
 
-class Link(NamedTuple):
+class Link(Struct, frozen=True):
     """What the cursor is on."""
 
     turn: int

@@ -9,11 +9,12 @@ from msgspec.structs import replace
 from textual.content import Content
 
 from codex_browser.base.display import one_line
-from codex_browser.changes import timeline as views
+from codex_browser.changes import diff_views
 from codex_browser.changes.attribution import DiffLine
+from codex_browser.changes.diff_views import Section
 from codex_browser.changes.diffs import FileDiff
 from codex_browser.changes.steps import Step, shell_caveat
-from codex_browser.changes.timeline import Section, Timeline
+from codex_browser.changes.timeline import Timeline
 from codex_browser.model import Session, Spot, Transcript
 from codex_browser.service import changes
 from codex_browser.service.why import Explanation
@@ -99,7 +100,8 @@ class Changes(Pane):
         file = item and (item[1] or next(iter(item[0].files), None))
         turn = self.turn
         if self.focused_view is self._diff and isinstance(section, int):
-            file, turn, _ = self._sections[section]
+            file = self._sections[section].file
+            turn = self._sections[section].turn
         if self.transcript and file and file.origin:
             return self.transcript.spot(file.origin.turn, file.origin.passage, file.origin.entry)
         return self.transcript.spot(turn) if self.transcript and turn else None
@@ -183,8 +185,8 @@ class Changes(Pane):
     def go_to_turn(self, turn: int) -> None:
         self._wanted = turn
         steps = enumerate(self._timeline.steps if self._timeline else ())
-        if found := [number for number, step in steps if step.number == turn]:
-            place = Place(found[0], self._landing_row(found[0]))
+        if positions := [number for number, step in steps if step.number == turn]:
+            place = Place(positions[0], self._landing_row(positions[0]))
             self.view.go(lambda: self.view.port.show(place, self.view.port.height // 2))
             self._show_diff()
 
@@ -195,7 +197,7 @@ class Changes(Pane):
         return next((n for n, f in files if step and self._marked(f, step.number) is not None), 0)
 
     def _marked(self, file: FileDiff, turn: int | None) -> int | None:
-        """The position in a turn's diff of the line to land on."""
+        """Return the position in a turn's diff of the line to land on."""
         line = self._landing.line if self._landing and self._landing.turn == turn else None
         return line.position if line and line.path == file.path and self._mode != "net" else None
 
@@ -230,14 +232,15 @@ class Changes(Pane):
             remedy = f"If the repository has moved, press {key}."
             notes.append(f"Only recorded patches: {timeline.limitation} {remedy}")
         if self._mode == "net":
-            title, sections = views.of_session(timeline)
+            view = diff_views.of_session(timeline)
         elif self._mode == "file" and (followed := file or next(iter(step.files), None)):
-            title, sections = views.of_file(timeline, followed)
+            view = diff_views.of_file(timeline, followed)
         else:
-            title, sections = views.of_step(step)
+            view = diff_views.of_step(step)
             notes += step.own_notes
-        self._diff.border_title = Content(f" {one_line(title)} ")
-        chosen = next((n for n, each in enumerate(sections) if each.file is file), 0)
+        self._diff.border_title = Content(f" {one_line(view.title)} ")
+        sections = view.sections
+        chosen = next((n for n, section in enumerate(sections) if section.file is file), 0)
         if sections != self._sections or not sections:
             self._sections = sections
             self._diff.fill(len(sections) or 1, partial(self._section_blocks, sections, notes))
@@ -264,8 +267,10 @@ class Changes(Pane):
         blocks = [blank()] if group else [b for note in notes for b in paragraphs(note, "thought")]
         if not sections:
             return [*blocks, *paragraphs("No file changed.", "muted")]
-        file, turn, remark = sections[group]
-        label = joined(file_label(file, "bold"), (f"  {remark}", "warning"))
+        section = sections[group]
+        file = section.file
+        label = joined(file_label(file, "bold"), (f"  {section.remark}", "warning"))
         side_by_side = self.state.preferences.side_by_side
-        diff = diff_blocks(file.hunks, file.path, group, side_by_side, self._marked(file, turn))
+        marked = self._marked(file, section.turn)
+        diff = diff_blocks(file.hunks, file.path, group, side_by_side, marked)
         return [*blocks, row(label, file_counts(file), group), *diff]
