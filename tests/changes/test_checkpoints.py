@@ -54,6 +54,11 @@ def test_a_shell_edit_in_a_dirty_repository_is_exact_and_can_be_rewound(hooked, 
         [("M", "cart.py")],
         [("A", "notes.txt"), ("M", "settings.ini")],
     ]
+    reviewed = cli("review", "--repo", repo, "--json").json["files"]
+    assert {f["path"]: [(by["turn"], by["exact"]) for by in f["by"]] for f in reviewed} == {
+        "cart.py": [(1, True)], "notes.txt": [(2, True)], "settings.ini": [(2, True)],
+        "README.md": [], "run.sh": [], "scratch.bin": [],
+    }  # fmt: skip
 
     def rewind(turn):
         to = tmp_path / f"turn-{turn}"
