@@ -16,7 +16,7 @@ NOW = 1_798_300_000
 SNAPSHOTS = {
     "list-narrow": ((80, 24), "coding", [], "sessions"),
     "conversation": ((120, 36), "coding", ["enter", "g"], "turn 1/4"),
-    "changes": ((160, 45), "coding", ["3", "[", "[", "|"], "Turn 2"),
+    "changes": ((160, 45), "coding", ["1", "g", "]", "3", "|"], "Turn 2 · recorded"),
     "context-narrow": ((80, 24), "compaction", ["4"], "In context"),
     "delete-narrow": ((80, 24), "fork-parent", ["d"], "Include the forks"),
 }
