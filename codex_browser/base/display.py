@@ -20,7 +20,7 @@ def _picture(match: re.Match[str]) -> str:
 
 
 def visible(text: str) -> str:
-    """Text in which nothing but a newline or a tab can act on a terminal."""
+    """Return text in which nothing but a newline or a tab can act on a terminal."""
     return re.sub(_CONTROLS, _picture, text.replace("\r\n", "\n"))
 
 

@@ -22,5 +22,5 @@ def require_id(value: object) -> str:
 
 
 def id_from_name(name: str) -> str:
-    """Always a valid id, whatever a file is called."""
+    """Return a valid id for a file, whatever it is called."""
     return valid_id(name) or f"file-{zlib.crc32(os.fsencode(name)):08x}"

@@ -30,7 +30,7 @@ class Attempt(Generic[T]):
             self._error = error
 
     def finished(self) -> bool:
-        """Waits until it has, or until its time is up."""
+        """Wait until the work ends or its time is up, and return whether it has ended."""
         self._thread.join(self._deadline and max(0, self._deadline - time.monotonic()))
         return not self._thread.is_alive()
 

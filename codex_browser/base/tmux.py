@@ -33,7 +33,7 @@ def is_inside() -> bool:
 
 
 def panes() -> dict[int, str]:
-    """Their ids, by the pid of the first process in each. Ours is left out."""
+    """Return the panes' ids, by the pid of the first process in each. Ours is left out."""
     listed = _run("list-panes", "-a", "-F", "#{pane_pid} #{pane_id}")
     pairs = (line.split() for line in listed.splitlines())
     return {int(pid): pane for pid, pane in pairs if pane != os.environ.get("TMUX_PANE")}
@@ -83,9 +83,13 @@ def passed_through(sequence: str) -> str:
 def _run(*words: str, feed: str = "") -> str:
     try:
         done = subprocess.run(
-            ["tmux", *words], input=feed, capture_output=True,
-            encoding="utf-8", errors="replace", timeout=_TIMEOUT_SECONDS,
-        )  # fmt: skip
+            ["tmux", *words],
+            input=feed,
+            capture_output=True,
+            encoding="utf-8",
+            errors="replace",
+            timeout=_TIMEOUT_SECONDS,
+        )
     except (OSError, subprocess.TimeoutExpired) as error:
         raise BrowserError(f"Cannot run tmux: {error}") from error
     if done.returncode:

@@ -11,6 +11,7 @@ from itertools import groupby
 from typing import Any, NamedTuple
 
 import orjson
+from msgspec import Struct
 from msgspec.structs import astuple
 
 from codex_browser.base.errors import UnusableIndexError
@@ -129,12 +130,12 @@ CACHED_UNITS = 4
 _passage_cache: OrderedDict[tuple[int, int], tuple[int, list[Passage]]] = OrderedDict()
 
 
-class Revision(NamedTuple):
+class Revision(Struct, frozen=True):
     identity: int  # changes with a rebuild
     number: int  # grows with every write
 
 
-class Stored(NamedTuple):
+class Stored(Struct, frozen=True):
     """A unit as it was last read."""
 
     id: int
@@ -196,7 +197,10 @@ class Tables:
     def units(self, **equal: str | int) -> list[Stored]:
         where = " AND ".join(["1", *(f"{column} = ?" for column in equal)])
         rows = self._sql(f"SELECT * FROM units WHERE {where}", [*equal.values()])
-        return [Stored._make((*row[:4], Unit._make(row[5:-1]))) for row in rows]
+        return [
+            Stored(unit_id, session, shard, complete, Unit._make(unit))
+            for unit_id, session, shard, complete, _, *unit, _ in rows
+        ]
 
     def holds_exactly(self, units: Sequence[Unit]) -> bool:
         """Return whether these are all of its units, each read whole in this very version."""
@@ -307,8 +311,8 @@ class Tables:
     # Passages
 
     def _passages(self, unit_id: int, count: int) -> list[Passage]:
-        identity, revision = self.revision()
-        since, known = _passage_cache.pop((identity, unit_id), (-1, []))
+        revision = self.revision()
+        since, known = _passage_cache.pop((revision.identity, unit_id), (-1, []))
         query = "SELECT passage FROM passages WHERE unit = ? AND revision >= ?"
         written = [decode_passage(row) for (row,) in self._sql(query, [unit_id, since])]
         passages = known[:count]
@@ -319,7 +323,7 @@ class Tables:
         if len(passages) != count:
             raise UnusableIndexError("The index is damaged: a passage is missing.")
         if count >= LONG_UNIT:
-            _passage_cache[identity, unit_id] = revision, passages
+            _passage_cache[revision.identity, unit_id] = revision.number, passages
             if len(_passage_cache) > CACHED_UNITS:
                 _passage_cache.popitem(last=False)
         return passages

@@ -233,7 +233,7 @@ class Authors:
         yield from self._older_candidates(candidates)
 
     def _older_candidates(self, candidates: Candidates) -> Iterator[Session]:
-        """Lines can stay uncommitted while later work is committed."""
+        """Yield sessions from before the base: lines can stay uncommitted past later commits."""
         tried = 0
         for session in candidates.idle_since(self._since) if self._open() else ():
             changed = self._changed_by(candidates, session)

@@ -59,7 +59,7 @@ def add_launch_options(parser: ArgumentParser, no_launch: str = _ONLY_PRINT) -> 
 
 
 def launch(args: Namespace, make: Callable[[str | None], Launch], **facts: object) -> int:
-    """`make` takes the directory that the person chose, if any."""
+    """Run or print a launch. `make` builds it for the directory that the person chose, if any."""
     chosen = make(args.cd)
     terminal.note(*chosen.warnings)
     if args.no_launch:

@@ -147,7 +147,10 @@ def write_export(pieces: Iterable[str], path: str, overwrite: bool = False) -> s
 
 
 def _is_only_name(path: str) -> bool:
-    """Renaming over anything else would cut a link, or make a plain file of a pipe or device."""
+    """Return whether a path is a plain file with no other link.
+
+    Renaming over anything else would cut a link, or make a plain file of a pipe or device.
+    """
     status = os.lstat(path)
     return stat.S_ISREG(status.st_mode) and status.st_nlink == 1
 

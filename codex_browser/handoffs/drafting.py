@@ -285,7 +285,7 @@ _ENDINGS = {
 
 
 def standing_checks(journal: Journal) -> list[Check]:
-    """Latest first, less any that a wider run has since passed on newer code."""
+    """Return the checks, latest first, less any that a wider run has since passed on newer code."""
     current: list[Check] = []
     for check in reversed(journal.checks):
         passed = (later.command for later in current if later.result == "passed")
@@ -311,7 +311,7 @@ def describe_check(check: Check) -> str:
 
 
 def end_of_output(check: Check) -> str:
-    """Whole lines."""
+    """Return the last whole lines of a check's output."""
     printed = mask(check.output).rstrip().split("\n")[-3 * _OUTPUT_LINES :]
     lines = [without_codes(as_printed(line)).expandtabs().rstrip() for line in printed]
     kept = [line[:_LINE_CHARACTERS] for line in lines if line][-_OUTPUT_LINES:]

@@ -137,7 +137,7 @@ class Findings:
         self.fields[field].append(Finding(f"{text} (turn {self._turn})", weight + self._recency))
 
     def _request(self, given: Instruction) -> list[Sentence]:
-        """Takes the goal and the rules out of it, and returns the rest."""
+        """Take the goal and the rules out of an instruction, and return the rest."""
         text = mask(given.text)
         if given.carried:
             self.fields["constraints"].append(Finding(text, 1))
@@ -236,7 +236,7 @@ class Findings:
         request: list[Sentence],
         rest: list[Sentence],
     ) -> list[Sentence]:
-        """Quotes the `chosen` in a field, and returns the `rest` without what was quoted."""
+        """Quote the `chosen` in a field, and return the `rest` without what was quoted."""
         for quote in _quotes(parts, chosen, with_sequel=field == "dead_ends"):
             question = request if quote[0] == parts[0] and _asks(request) else []
             self._add(field, _exchange(question, shortened(quote, _QUOTE)))

@@ -74,7 +74,7 @@ def texts_of(record: Record, field: str) -> list[str]:
 
 
 def _as_text(value: object) -> str:
-    """YAML takes a sentence with a colon in it for a mapping."""
+    """Return a value as text. YAML takes a sentence with a colon in it for a mapping."""
     if isinstance(value, dict):
         return "; ".join(f"{name}: {_as_text(inner)}" for name, inner in value.items())
     return "; ".join(map(_as_text, value)) if isinstance(value, list) else str(value)

@@ -224,7 +224,7 @@ class Line(Struct, frozen=True):
 def outline(
     journal: Journal, instructions: Sequence[Instruction] | None = None
 ) -> dict[str, list[Line]]:
-    """Sections with nothing in them are left out."""
+    """Return a journal's lines by section, leaving out the empty sections."""
     goal = journal.goal
     sections = {
         "Goal": [Line(goal.objective, journal.goal_turn, describe_goal(goal))] if goal else [],

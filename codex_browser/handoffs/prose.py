@@ -104,7 +104,7 @@ def words_of(text: str) -> str:
 
 
 def shortened(parts: Sequence[Sentence], room: int) -> str:
-    """Whole sentences in about so many bytes. Most are from the start, some from the end."""
+    """Return whole sentences in about `room` bytes: most from the start, some from the end."""
     if len((whole := joined(parts)).encode()) <= room:
         return whole
     prose = [part for part in parts if not part.is_row] or list(parts)

@@ -41,7 +41,7 @@ def journal_reminder(journal: Journal) -> str:
 
 
 def question_for(draft: str) -> str:
-    """Asks a session's own agent for what cannot be derived."""
+    """Return the prompt that asks a session's own agent for what cannot be derived."""
     return (
         "This work is being handed to a new session, which will see only the handoff below. "
         "Change nothing. Answer with one ```yaml block that has next_action (one concrete step), "

@@ -59,7 +59,7 @@ class Vault(Struct, frozen=True):
         return paths[-1]
 
     def decisions(self, session: Session) -> list[str]:
-        """Links to its project's notes, latest first."""
+        """Return links to its project's notes, latest first."""
         notes = sorted(self.project(session).glob("decisions/*.md"), reverse=True)
         return [f"decisions/{_shown_name(note)}" for note in notes]
 

@@ -39,10 +39,15 @@ def start_runner(job_id: str, argv: Sequence[str]) -> None:
     with _lock_file(_runner_lock(job_id)) as lock:
         system.lock(lock, wait=True)
         runner = subprocess.Popen(
-            argv, cwd=store.folder(job_id), env=_marked(job_id, os.environ), pass_fds=[lock],
-            stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL,
+            argv,
+            cwd=store.folder(job_id),
+            env=_marked(job_id, os.environ),
+            pass_fds=[lock],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
             start_new_session=True,
-        )  # fmt: skip
+        )
     threading.Thread(target=runner.wait, daemon=True).start()  # or it would stay as a zombie
 
 
@@ -85,9 +90,14 @@ def run(
     directory = directory or store.worktree(job_id)
     with _spool(feed) as given, _spool() as output, _spool() as errors:
         process = subprocess.Popen(
-            argv, cwd=directory, env=_marked(job_id, {**environment, "PWD": directory}),
-            stdin=given, stdout=output, stderr=errors, start_new_session=True,
-        )  # fmt: skip
+            argv,
+            cwd=directory,
+            env=_marked(job_id, {**environment, "PWD": directory}),
+            stdin=given,
+            stdout=output,
+            stderr=errors,
+            start_new_session=True,
+        )
         try:
             watched_bytes = 0
             while process.poll() is None and time.monotonic() < deadline:

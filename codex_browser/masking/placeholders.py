@@ -39,7 +39,7 @@ def is_ordinary_word(value: str) -> bool:
 
 
 def is_random(value: str) -> bool:
-    """Generated rather than written: its letters do not run on into words."""
+    """Return whether a value looks generated: its letters do not run on into words."""
     if re.fullmatch(r"(?:0x)?(?=\d*[a-fA-F])[0-9a-fA-F-]{16,}", value):
         return True
     pieces = re.findall(r"[A-Z]?[a-z]+|[A-Z]+|\d+", value)

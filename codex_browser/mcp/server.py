@@ -77,7 +77,7 @@ class Tools:
         return self._answer(answers.handoff(self._history, id, skip))
 
     def _answer(self, lines: Iterator[str]) -> str:
-        """`lines` does its work as it is read, which is after the index is brought up to date."""
+        """Update the index, then make an answer of `lines`, which does its work as it is read."""
         with self._lock:
             try:
                 self._history.refresh()

@@ -32,16 +32,16 @@ if TYPE_CHECKING:
 
 
 class Observer:
-    """Hears how indexing goes. This one does nothing with that."""
+    """Hears how indexing goes. This base class ignores all of it."""
 
     def indexed(self, library: Library) -> None:
-        """Another step is done."""
+        """Hear that another step of indexing is done."""
 
     def waiting(self) -> None:
-        """Another instance is writing the index."""
+        """Hear that another instance is writing the index."""
 
     def warn(self, message: str) -> None:
-        """Something is missing from the answer that follows."""
+        """Hear that something is missing from the answer that follows."""
 
 
 class Browser:

@@ -265,7 +265,7 @@ class Snapshots(Protocol):
     """Says exactly what a turn changed, for an agent that snapshots the files."""
 
     def object_folders(self, session: Session) -> Sequence[str]:
-        """Folders of git objects that hold its trees, together with the repository's own."""
+        """Return the folders of git objects that hold its trees, besides the repository's own."""
 
     def trees(self, turn: Turn) -> TurnTrees: ...
 
@@ -305,7 +305,7 @@ class McpServers(Protocol):
     listed_by: str | None = None
 
     def registered(self) -> Server | None:
-        """Ours, as the agent's settings have it."""
+        """Return our server as the agent's settings have it, if they do."""
 
     def why_unused(self) -> str | None:
         """Name the setting that keeps the agent from starting the server that is registered."""

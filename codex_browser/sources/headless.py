@@ -74,10 +74,17 @@ def run(headless: Headless, launch: Launch, prompt: str, seconds: float) -> Outc
     launch.check()
     try:
         process = subprocess.Popen(
-            launch.argv, cwd=launch.directory, env=launch.environment, start_new_session=True,
-            stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE,
-            encoding="utf-8", errors="replace", creationflags=system.NEW_SESSION,
-        )  # fmt: skip
+            launch.argv,
+            cwd=launch.directory,
+            env=launch.environment,
+            start_new_session=True,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            encoding="utf-8",
+            errors="replace",
+            creationflags=system.NEW_SESSION,
+        )
     except OSError as error:
         raise BrowserError(f"Cannot run {launch.home.agent.title}: {error.strerror}.") from error
     with process:

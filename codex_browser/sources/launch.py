@@ -89,9 +89,15 @@ def run_captured(
     title = launch.home.agent.title
     try:
         return subprocess.run(
-            launch.argv, cwd=launch.directory, env=launch.environment, input=given,
-            capture_output=True, encoding="utf-8", errors="replace", timeout=seconds,
-        )  # fmt: skip
+            launch.argv,
+            cwd=launch.directory,
+            env=launch.environment,
+            input=given,
+            capture_output=True,
+            encoding="utf-8",
+            errors="replace",
+            timeout=seconds,
+        )
     except subprocess.TimeoutExpired as error:
         raise BrowserError(f"{title} gave no answer in {seconds} seconds.") from error
     except OSError as error:

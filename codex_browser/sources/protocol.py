@@ -284,7 +284,7 @@ class Driver(Struct, frozen=True):
 class LazySource(Source):
     @abstractmethod
     def load_reader(self) -> Reader:
-        """Called on first use. It imports the parser itself, so that opening a home does not."""
+        """Import the parser and return a reader. It is called on first use, so opening is cheap."""
 
     @cached_property
     def _reader(self) -> Reader:

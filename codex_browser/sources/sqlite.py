@@ -42,8 +42,11 @@ def is_at_rest(path: str) -> bool:
 
 
 def read_only_uri(path: str, at_rest: bool) -> str:
-    """Even a read-only connection would leave two files beside one that is at rest, so that is
-    read as a plain file."""
+    """Return the URI that opens a database without writing anything.
+
+    Even a read-only connection would leave two files beside one that is at rest, so that is read as
+    a plain file.
+    """
     uri = f"{Path(path).as_uri()}?{'immutable=1' if at_rest else 'mode=ro'}"
     # A writer's locks on Windows do not show here, so SQLite would reset its file.
     return f"{uri}&readonly_shm=1" if wsl.is_on_windows(path) else uri
@@ -56,7 +59,7 @@ def columns(connection: sqlite3.Connection, table: str) -> set[str]:
 
 
 def settled_version(path: str) -> object:
-    """Equal to an earlier one only if the file, and any log beside it, has not changed since."""
+    """Return a value that equals an earlier one only if the file and its log are unchanged."""
     marks = [_mark(path), _mark(f"{path}-wal")]
     settled = all(abs(time.time() - written) > _SETTLED_SECONDS for written, _ in marks)
     return marks if settled else object()

@@ -96,7 +96,10 @@ MEASURES: dict[str, Callable[[Figures], float]] = {
 
 
 def grouped(work: Iterable[Work], by: str, measure: str = "cost") -> list[Figures]:
-    """Periods come oldest first, and anything else largest first. Work counts for each tag."""
+    """Group work: periods oldest first, and anything else largest first.
+
+    Work counts for each of its tags.
+    """
     groups = defaultdict(list)
     for part in work:
         labels = (part.session.tags or [NO_TAG]) if by == "tag" else [_LABELS[by](part)]

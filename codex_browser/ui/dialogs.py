@@ -147,7 +147,7 @@ class Dialog(ModalScreen[Answer | None], ResizeSafeScreen):
             first.focus()
 
     def on_resize(self) -> None:
-        """Buttons that do not fit on one line go into a grid."""
+        """Put the buttons in a grid if they do not fit on one line."""
         widths = [len(self._caption(name)) + _BUTTON_MARGINS for name in (*self._buttons, CANCEL)]
         room = min(self.size.width, _WIDEST) - _FRAME_COLUMNS
         columns = len(widths) if sum(widths) <= room else max(1, room // max(widths))

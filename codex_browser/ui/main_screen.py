@@ -311,7 +311,7 @@ class MainScreen(BaseScreen):
         self.show_keys()
 
     def _set_reading(self, is_reading: bool) -> None:
-        """Entering a session or leaving it shows that it was seen. A preview may have no viewer."""
+        """Enter or leave a session, which marks it as seen. A preview may have no viewer."""
         if is_reading != self.reading and self.session:
             self.mark_seen(self.session)
         self.set_class(is_reading, "reading")

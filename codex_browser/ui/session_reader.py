@@ -291,7 +291,7 @@ class Reader(Vertical):
             self.switch(Conversation)
 
     def switch_to_calls(self) -> Conversation:
-        """Tools if that is open, and otherwise the conversation."""
+        """Return Tools if that is open, and otherwise switch to the conversation."""
         return self.pane if isinstance(self.pane, Tools) else self.choose(Conversation)
 
     def step_turn(self, step: int) -> None:

@@ -26,7 +26,7 @@ def _usual_homes() -> list[str]:
 
 
 def _recognises(path: str) -> bool:
-    """`projects` alone is too common a name for a folder."""
+    """Return whether a folder is Claude Code's home. `projects` alone is too common a name."""
     projects = os.path.join(path, "projects")
     if not os.path.isdir(projects):
         return False

@@ -27,7 +27,10 @@ NO_ATTACHMENTS = {"CLAUDE_CODE_DISABLE_ATTACHMENTS": "1"}
 
 
 def launch(home: Home, directory: str, arguments: Sequence[str]) -> Launch:
-    """Setting the variable moves the file with the login, even if it names the default home."""
+    """Return a launch in this home, with the home's variable unset where it is not needed.
+
+    Setting the variable moves the file with the login, even if it names the default home.
+    """
     given = os.environ.get(HOME_VARIABLE)
     is_given = given and same_file(home.path, full_path(given))
     is_default = same_file(home.path, full_path(DEFAULT_HOME)) and not is_given

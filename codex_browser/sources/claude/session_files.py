@@ -73,7 +73,7 @@ class SessionFileFinder:
         return lists
 
     def _loose_subagents(self, project: Path) -> dict[str, list[Path]]:
-        """Version 2.0 keeps them, and its warm-ups, among the sessions."""
+        """Find the subagents and warm-ups that version 2.0 keeps among the sessions."""
         if project not in self._loose:
             self._loose[project] = defaultdict(list)
             for path in project.glob("*.jsonl"):

@@ -160,7 +160,7 @@ def _flattened(config: Config, name: str | None) -> Config:
 
 
 def _without_nulls(config: Config) -> Config:
-    """Codex reports what is not set as null, which must not hide an inherited value."""
+    """Drop the nulls that Codex reports for unset keys, which would hide inherited values."""
     kept = {}
     for name, value in config.items():
         if value is not None:

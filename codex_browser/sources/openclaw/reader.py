@@ -71,7 +71,7 @@ class OpenClawReader(LogReader):
             info.forked_at = metadata.created_at or info.created_at
 
     def session_id(self, unit: Unit, info: SessionInfo) -> str:
-        """Commands go by the entry's id. Without an entry, the file's name may not be the id."""
+        """Return the entry's id, which commands go by, or else the one in the transcript."""
         metadata = Metadata.of(unit)
         if metadata.key:
             return metadata.id

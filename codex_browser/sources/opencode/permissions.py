@@ -190,7 +190,10 @@ def _reading_agent(config: _Config, is_fork: bool) -> Json:
 
 
 def _without_project_plugins(config: _Config) -> dict[str, str]:
-    """There is only a switch for all plugins, and one that guards tools is a restriction."""
+    """Return the variable that turns plugins off, if the project has any.
+
+    There is only a switch for all plugins, so raise if one of them may guard tools.
+    """
     with_plugins = [level for level in config.levels if level.plugins]
     project = [level for level in with_plugins if level.origin.startswith("project ")]
     if not project:

@@ -52,7 +52,7 @@ def version_in_use(home: Home, stores: Stores) -> Version:
 
 
 def _parse_version(printed: str) -> Version:
-    """Version 2 prints its name first, also in a build that has no number of its own."""
+    """Parse `--version`. Version 2 prints its name first, even in a build with no number."""
     least = 2 if "opencode v" in printed else 1
     if match := _VERSION.search(printed):
         return Version(max(int(match[3]), least), int(match[4]), match[2])
@@ -119,7 +119,7 @@ class Program:
         return self.launch(directory, [*words, "--standalone"], variables)
 
     def _data_folder(self) -> str:
-        """OpenCode takes only a home named `opencode`, so another gets a link of that name."""
+        """Return the folder above the home. One not named `opencode` gets a link of that name."""
         home = self.home
         if os.path.basename(home.path) == "opencode":
             return os.path.dirname(home.path)

@@ -44,7 +44,7 @@ def _line(row: DiffRow, marked: bool = False) -> Line:
 def diff_blocks(
     hunks: str, path: str, value: object, side_by_side: bool = False, marked: int | None = None
 ) -> list[Block]:
-    """`marked` is the position of a line to point out."""
+    """Return the blocks of a diff. `marked` is the position of a line to point out."""
     lines = [_line(row, number == marked) for number, row in enumerate(numbered_rows(hunks))]
     digits = len(str(max((max(line.old or 0, line.new or 0) for line in lines), default=0)))
     draw = partial(_draw, _language(path), digits, side_by_side)

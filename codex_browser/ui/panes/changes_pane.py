@@ -191,7 +191,7 @@ class Changes(Pane):
             self._show_diff()
 
     def _landing_row(self, number: int) -> int:
-        """Within a step: that of the file to land on, or else its heading."""
+        """Return the row within a step of the file to land on, or else of its heading."""
         step = self._timeline.steps[number] if self._timeline else None
         files = enumerate(step.files if step else (), 1)
         return next((n for n, f in files if step and self._marked(f, step.number) is not None), 0)
