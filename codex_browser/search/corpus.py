@@ -3,7 +3,7 @@
 from array import array
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 
@@ -18,6 +18,8 @@ from codex_browser.search import schema
 from codex_browser.search.periods import Period
 from codex_browser.search.schema import NUMBER_BITS, Address
 from codex_browser.search.shard import Shard
+
+_START_PASSAGES = 32
 
 
 class Corpus:
@@ -100,10 +102,10 @@ class Corpus:
                     changed |= tables.changed_files()
         return changed
 
-    def is_said(self, word: str) -> bool:
-        """Return whether some prompt or answer has this very word."""
+    def times_said(self, word: str) -> int:
+        """Return how many prompts and answers have this very word."""
         kinds = schema.STEMMED_KINDS[schema.PROSE]
-        return any(shard.frequency(kind, word) for shard in self.shards for kind in kinds)
+        return sum(shard.frequency(kind, word) for shard in self.shards for kind in kinds)
 
     def home_number(self, session: Session) -> int:
         return [index.home.path for index in self.homes].index(session.home)
@@ -120,15 +122,22 @@ class Corpus:
             if not passage.copied
         }
 
-    def by_session(
-        self, scores: Mapping[int, float], combine: Callable[[float, float], float]
-    ) -> dict[str, float]:
-        """Combine the scores of each session's passages into one."""
-        combined: dict[str, float] = {}
+    def totals(self, scores: Mapping[int, float]) -> dict[str, float]:
+        """Add up the scores of each session's passages."""
+        totals: dict[str, float] = {}
         for key, score in scores.items():
             if session_id := self._owners.get(key >> NUMBER_BITS):
-                combined[session_id] = combine(combined.get(session_id, 0), score)
-        return combined
+                totals[session_id] = totals.get(session_id, 0) + score
+        return totals
+
+    def highest(self, scores: Mapping[int, float]) -> dict[str, float]:
+        """Return the score of each session's best passage."""
+        highest: dict[str, float] = {}
+        for key, score in scores.items():
+            session_id = self._owners.get(key >> NUMBER_BITS)
+            if session_id and score > highest.get(session_id, 0):
+                highest[session_id] = score
+        return highest
 
     def owners(self, keys: Iterable[int]) -> set[str]:
         """Return the sessions that own these passages. Removed and copied ones have no owner."""
@@ -152,23 +161,29 @@ class Corpus:
             matching += [base + key for key in keys] if base else keys
         return array("q", sorted(matching))
 
-    def having(self, query: Query, ids: Iterable[str]) -> set[str]:
-        """Return those of a few sessions that have a matching passage."""
+    def having(self, query: Query, ids: Collection[str]) -> set[str]:
+        """Return those of a few sessions that have a matching passage.
+
+        The cost is in the passages that are asked about, and a session's start settles most.
+        """
+        having = self._having_within(query, ids, range(_START_PASSAGES))
+        others = [session_id for session_id in ids if session_id not in having]
+        return having | self._having_within(query, others, range(_START_PASSAGES, 2**NUMBER_BITS))
+
+    def _having_within(self, query: Query, ids: Iterable[str], numbers: range) -> set[str]:
         by_home = defaultdict(list)
         for session_id in ids:
             for run in self._runs.get(session_id, ()):
-                first = Address.of(run << NUMBER_BITS)
-                by_home[Address(first.home, 0).key].append(first._replace(home=0).key)
-        firsts = []
-        for home, starts in by_home.items():
-            among = schema.all_of([schema.any_of(map(schema.run_query, starts)), query])
-            for shard, base in self.shards.items():
-                if base == home:
-                    firsts += [base + first for first in shard.runs(among)]
-        return self.owners(firsts)
-
-    def has(self, query: Query) -> bool:
-        return any(shard.count(query) for shard in self.shards)
+                address = Address.of(run << NUMBER_BITS)
+                start = address._replace(home=0).key
+                passages = schema.keys_query(start + numbers[0], start + numbers[-1])
+                by_home[Address(address.home, 0).key].append(passages)
+        keys = []
+        for shard, base in self.shards.items():
+            if base in by_home:
+                among = schema.all_of([schema.any_of(by_home[base]), query])
+                keys += [base + key for key in shard.runs(among)]
+        return self.owners(keys)
 
     def estimate(self, query: Query) -> int:
         """Return about how many passages match, going by the largest shard."""

@@ -4,7 +4,7 @@ import math
 import re
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import accumulate, islice
 
@@ -43,6 +43,10 @@ class Column:
         lines = [fold(label) + _SEPARATOR for label in having]
         self.text = "".join(lines)
         self._ends = list(accumulate(map(len, lines)))
+
+    @cached_property
+    def words(self) -> set[str]:
+        return set(split(self.text))
 
     def find(self, needle: Needle, limit: int | None = None) -> set[str]:
         """Return the sessions whose label has the needle, or one of its first `limit` matches."""
@@ -99,7 +103,7 @@ class Labels:
 
     @cached_property
     def words(self) -> set[str]:
-        return {word for column in self.columns.values() for word in split(column.text)}
+        return set().union(*(column.words for column in self.columns.values()))
 
     def with_whole_words(self, term: Term) -> set[str]:
         """Return the sessions that have the term whole in a label, or as their whole id."""
@@ -221,7 +225,7 @@ def starts_query(corpus: Corpus, term: Term, kinds: tuple[str, ...]) -> Query:
 
 
 class Starts:
-    """Which sessions have a term at the start of a word. It is asked about a few at a time."""
+    """Which sessions have a term at the start of a word. For a common one, ask about a few."""
 
     def __init__(self, corpus: Corpus, labels: Labels, term: Term, kinds: tuple[str, ...]) -> None:
         self._corpus = corpus
@@ -232,20 +236,33 @@ class Starts:
         self._answers: dict[str, bool] = {}
 
     def among(self, ids: Collection[str]) -> set[str]:
+        if self._all is not None:
+            return self._all.intersection(ids)
         if new := [session_id for session_id in ids if session_id not in self._answers]:
             having = self._corpus.having(self._query, new)
-            if others := [self._corpus.sessions[i] for i in new if i not in having]:
-                labels = Labels(others, None)
-                having |= _labelled(labels, labels.columns, self._term, self._kinds, {})
+            having |= self._in_labels(
+                [session_id for session_id in new if session_id not in having]
+            )
             self._answers.update({session_id: session_id in having for session_id in new})
         return {session_id for session_id in ids if self._answers[session_id]}
 
-    @cached_property
+    @property
     def exists(self) -> bool:
         """Return whether any session has it."""
-        if any(self._answers.values()) or self._corpus.has(self._query):
-            return True
-        return bool(_labelled(self._labels, self._labels.columns, self._term, self._kinds, {}))
+        return self._all is None or bool(self._all)
+
+    @cached_property
+    def _all(self) -> set[str] | None:
+        """Return all the sessions that have it, if it is rare enough to list them."""
+        if self._corpus.estimate(self._query) > COMMON_PASSAGES:
+            return None
+        keys = self._corpus.keys(lambda shard: self._query)
+        labelled = _labelled(self._labels, self._labels.columns, self._term, self._kinds, {})
+        return self._corpus.owners(keys) | labelled
+
+    def _in_labels(self, ids: Iterable[str]) -> set[str]:
+        labels = Labels([self._corpus.sessions[session_id] for session_id in ids], None)
+        return _labelled(labels, labels.columns, self._term, self._kinds, {})
 
 
 def find_words(corpus: Corpus, labels: Labels, term: Term, kinds: tuple[str, ...]) -> Matches:

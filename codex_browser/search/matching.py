@@ -3,6 +3,7 @@
 import re
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
 from itertools import accumulate, chain, islice
 
 from codex_browser.base.display import visible
@@ -49,8 +50,9 @@ class Needle:
         self._starts = starts_word and _is_letter(text[0])
         self._ends = ends_word and _is_letter(text[-1])
         pattern = r"\s+".join(map(re.escape, self.pieces))
-        if self._starts:  # this settles most cases, and `re` still scans for the first letter
-            pattern = f"{pattern[0]}(?<![a-z0-9].){pattern[1:]}"
+        if self._starts:  # this settles most cases, and `re` still scans for the text itself
+            first = re.escape(self.pieces[0])
+            pattern = f"{first}(?<![a-z0-9]{first}){pattern.removeprefix(first)}"
         self._pattern = re.compile(pattern)
 
     def spans(self, folded: str, original: str = "") -> Iterator[Span]:
@@ -76,11 +78,17 @@ class WordForms(Needle):
         self._forms = with_endings(word)
         self._start = tokenizer.without_ending(word)
         self._anywhere = reach == "inside" and len(word) > SHORTEST_INFIX
-        super().__init__(min(tokenizer.root(word), self._start, key=len))
+        self._shared = min(tokenizer.root(word), self._start, key=len)
+        super().__init__(self._shared)
+
+    @cached_property
+    def _at_starts(self) -> Needle:
+        return Needle(self._shared, starts_word=True)
 
     def spans(self, folded: str, original: str = "") -> Iterator[Span]:
         cased = original if len(original) == len(folded) else folded
-        for start, _ in super().spans(folded):
+        may_be_inside = self._anywhere or cased != folded
+        for start, _ in super().spans(folded) if may_be_inside else self._at_starts.spans(folded):
             is_inside = _is_letter(folded[start - 1 : start]) and not _HUMP.match(cased, start)
             letters = _LETTERS.match(folded, start)
             if not letters or (is_inside and not self._anywhere):

@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Sequence
 from msgspec import Struct
 
 from codex_browser.search import tokenizer
+from codex_browser.search.matching import matches_inside
 from codex_browser.search.periods import Period, time_hints
 from codex_browser.search.query import Condition, Query, Reach, Term
 from codex_browser.search.tokenizer import FILLER, is_unspaced, split
@@ -41,7 +42,7 @@ _SHORTEST_INSIDE = 7
 _SHORTEST_ABBREVIATION = 4
 
 
-def with_reach(query: Query, is_said: Callable[[str], bool]) -> Query:
+def with_reach(query: Query, times_said: Callable[[str], int]) -> Query:
     """Keep the short words of a sentence from matching pieces of others: "ran" in "random".
 
     A word that no prompt or answer has may be abbreviated or half typed, so it can still start one.
@@ -57,7 +58,7 @@ def with_reach(query: Query, is_said: Callable[[str], bool]) -> Query:
         word = max(condition.words, key=len)
         may_be_cut = condition is query.terms[-1] or len(word) >= _SHORTEST_ABBREVIATION
         reach = _reach(word)
-        if reach == "word" and may_be_cut and word not in FILLER and not is_said(word):
+        if reach == "word" and may_be_cut and word not in FILLER and not times_said(word):
             reach = "start"
         return condition._replace(reach=reach)
 
@@ -127,6 +128,8 @@ def _is_pasted(text: str) -> bool:
 def _as_terms(words: Sequence[str], typed: Sequence[Term]) -> list[Term]:
     """Return each word once, in order. Of too many, keep the longest as likely the rarest."""
     reaches = {word: term.reach for term in typed for word in term.words}
+    if len(typed) > 1:  # a letter or two start so many words that they say nothing beside others
+        reaches |= {word: "word" for word in words if not matches_inside(word)}
     distinct = dict.fromkeys(words)
     kept = set(heapq.nlargest(_MOST_WORDS, distinct, key=len))
     return [Term.of(word, reaches.get(word, "inside")) for word in distinct if word in kept]

@@ -1,7 +1,7 @@
 """Ranking sessions by closeness to a question: BM25 of the best turn plus BM25 of the whole."""
 
+import heapq
 import math
-import operator
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import TypeVar
 
@@ -30,6 +30,7 @@ WORK_STEM_WEIGHT = 0.3
 OTHER_ENDING_WEIGHT = 0.3
 INSIDE_WEIGHT = 0.15
 LABEL_WEIGHTS = {"name": 4.0, "title": 0.2, "place": 1.0}
+_MOST_LABELS = 300  # that count for a word. A title with a commoner one has it as a prompt too.
 K1, B = 2.0, 0.5  # BM25's own, for a whole session
 # A passage that has the word only outside its prose makes it this much more common.
 _SHARE_OF_OTHER_KINDS = 0.25
@@ -113,7 +114,7 @@ def _label_weights(labels: Labels, term: Term) -> dict[str, float]:
         needle = word_needle(word)
     weights: dict[str, float] = {}
     for label, column in labels.columns_for(word).items():
-        for session_id in column.find(needle, COMMON_PASSAGES):
+        for session_id in column.find(needle, _MOST_LABELS):
             weights[session_id] = weights.get(session_id, 0) + LABEL_WEIGHTS[label]
     return weights
 
@@ -123,7 +124,7 @@ def _evidence(
 ) -> Evidence:
     usual_length = max(1, corpus.size / max(1, len(corpus.sessions)))
     sessions = {}
-    for session_id, total in corpus.by_session(passages, operator.add).items():
+    for session_id, total in corpus.totals(passages).items():
         length = (corpus.sessions[session_id].turn_count or 1) / usual_length
         sessions[session_id] = total * (K1 + 1) / (total + K1 * (1 - B + B * length))
     return Evidence(idf(max(1, frequency), max(1, corpus.size)), passages, sessions, labels)
@@ -143,6 +144,8 @@ NAME_WEIGHT = 0.4
 # A word is common if more sessions than this share of them have it, and more than a few.
 _COMMON_SHARE = 0.05
 _FEW_SESSIONS = 3
+NEIGHBOUR_WEIGHT = 0.2
+_MOST_RAISED = 200
 _ID_SCORE = 1000.0
 _SHORTEST_ID_AMONG_WORDS = 8
 
@@ -220,13 +223,23 @@ class Ranking:
         return scores
 
     def _session_scores(self) -> dict[str, float]:
-        scores = self._corpus.by_session(self.turns, max)
+        scores = self._corpus.highest(self.turns | self._best_with_neighbours())
         for word, evidence in self.evidence.items():
             self._add(scores, self._weight(word), evidence.labels)
             # A long session has most of a pasted text's words somewhere, which says nothing.
             if not self.question.pasted:
                 self._add(scores, self._weight(word), evidence.sessions)
         return scores
+
+    def _best_with_neighbours(self) -> dict[int, float]:
+        """Raise the best turns by the turns beside them, since a subject often spans several."""
+        if len(self.evidence) < 2:
+            return {}
+        raised = {}
+        for key in heapq.nlargest(_MOST_RAISED, self.turns, key=self.turns.__getitem__):
+            beside = max(self.turns.get(key - 1, 0), self.turns.get(key + 1, 0))
+            raised[key] = self.turns[key] + NEIGHBOUR_WEIGHT * beside
+        return raised
 
     def _add(self, scores: dict[Key, float], weight: float, strengths: Mapping[Key, float]) -> None:
         if self.question.pasted:

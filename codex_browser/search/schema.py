@@ -88,9 +88,8 @@ def range_query(field: str, least: int | None, most: int | None) -> Query:
     return Query.range_query(SCHEMA, field, FieldType.Integer, least, most)
 
 
-def run_query(first: int) -> Query:
-    """Match the passages of the run that starts at this key, without visiting the others."""
-    last = first + 2**NUMBER_BITS - 1
+def keys_query(first: int, last: int) -> Query:
+    """Match the passages between two keys, without visiting the others."""
     return Query.range_query(SCHEMA, KEY, FieldType.Integer, first, last, use_inverted_index=True)
 
 

@@ -68,9 +68,7 @@ class Snapshot:
         if is_known:  # in another form
             return exact
         spellings = matches.corrections[word]
-        likeliest = min(
-            (self._word(Term.of(spelling), kinds) for spelling in spellings), key=lambda e: e.idf
-        )
+        likeliest = self._word(Term.of(max(spellings, key=self.corpus.times_said)), kinds)
         return replace(ranking.with_matches(self.corpus, likeliest, matches), corrections=spellings)
 
 
@@ -94,9 +92,10 @@ class Search:
     quick = False
     _read_ahead = READ_AHEAD
     _most_lifted = READ_AHEAD
+    _most_read: int | None = None  # passages of a session, for a phrase
 
     def __init__(self, query: Query, snapshot: Snapshot) -> None:
-        self.query = with_reach(query, snapshot.corpus.is_said)
+        self.query = with_reach(query, snapshot.corpus.times_said)
         self._snapshot = snapshot
         self._corpus = snapshot.corpus
         self._matches: dict[Term, Matches] = {}
@@ -214,6 +213,8 @@ class Search:
             return session_id in matches.sessions
         if (session_id, term) not in self._confirmed:
             keys = self._by_score(self._corpus.within(session_id, matches.keys))
+            if not term.negated:
+                keys = keys[: self._most_read]
             wanted = takewhile(lambda _: not cancelled(), keys)
             has = any(self._snapshot.excerpts.holding(wanted, literal(term), self.query.kinds))
             if cancelled():
@@ -369,6 +370,7 @@ class QuickSearch(Search):
     quick = True
     _read_ahead = 3
     _most_lifted = 1  # only the first row has to be final
+    _most_read = 8  # so that no long session holds up the others
 
     def __init__(
         self, query: Query, snapshot: Snapshot, in_view: Callable[[Session], bool]
@@ -479,6 +481,11 @@ class Searcher:
 
     def glance(self, query: Query, in_view: Callable[[Session], bool] = bool) -> QuickSearch:
         return QuickSearch(query, self._current(), in_view)
+
+    def warm_up(self) -> None:
+        """Load what the first typo would otherwise wait for."""
+        snapshot = self._current()
+        list(lookup.near_words("typo", lookup.SAID, snapshot.corpus, snapshot.labels))
 
     def recall(self, question: str, limit: int = 10) -> list[Recalled]:
         """Return the sessions closest to a question in plain words, closest first."""

@@ -17,9 +17,6 @@ MOST_CLOSEST = 20
 # Confirming a phrase reads sessions. What is confirmed is given this soon, then at this interval.
 _FIRST_BATCH_SECONDS = 0.02
 _BATCH_SECONDS = 0.3
-# The first answer reads each session for so long, and gives up if it has nothing after so long.
-_GLIMPSE_SECONDS = 0.01
-_LONGEST_FIRST_SECONDS = 0.5
 
 
 def listings(
@@ -84,14 +81,13 @@ def _with_same_top(last: Listing, first: Listing) -> Listing:
 
 
 def _soon_confirmed(search: Search, cancelled: Cancelled) -> list[Session]:
-    """Return the results that a short look confirms, so that no long session holds up the rest."""
+    """Return the first result, and those that reading confirms within a moment."""
     matches: list[Session] = []
-    start = time.monotonic()
+    is_due = _after(_FIRST_BATCH_SECONDS)
     for session in search.candidates:
-        spent = time.monotonic() - start
-        if cancelled() or spent > (_FIRST_BATCH_SECONDS if matches else _LONGEST_FIRST_SECONDS):
+        if cancelled() or (matches and is_due()):
             break
-        if search.is_result(session, _after(_GLIMPSE_SECONDS)):
+        if search.is_result(session, cancelled):
             matches.append(session)
     return matches
 

@@ -78,6 +78,8 @@ class Feed:
             yield from self._results(request, folding, cancelled)
             with suppress(UnusableIndexError):
                 next(iter(self._listings(Request("a"), cancelled, quick_first=True)), None)
+                if not cancelled():
+                    self._browser.searcher.warm_up()
 
         self._worker.submit(job, supersede=False)
 
