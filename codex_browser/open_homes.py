@@ -1,10 +1,11 @@
 """What a feature needs of the homes that are open. `service.browser.Browser` provides it."""
 
-from collections.abc import Mapping, Sequence, Set
-from typing import TYPE_CHECKING, Protocol
+from collections.abc import Callable, Mapping, Sequence, Set
+from typing import TYPE_CHECKING, Protocol, TypeVar
 
 from codex_browser.catalogue.indexed_home import IndexedHome
 from codex_browser.catalogue.library import Library
+from codex_browser.catalogue.repair import retry_after_rebuild
 from codex_browser.model import Home, Session, Transcript
 from codex_browser.sources.protocol import Source
 
@@ -12,6 +13,8 @@ from codex_browser.sources.protocol import Source
 if TYPE_CHECKING:
     from codex_browser.catalogue.sync import Sync
     from codex_browser.search.searcher import Searcher
+
+T = TypeVar("T")
 
 
 class HomesInScope(Protocol):
@@ -49,7 +52,7 @@ class OpenHomes(Protocol):
     def outdated(self) -> Set[str]:
         """The paths of the homes whose index could not be brought up to date."""
 
-    def update(self) -> None:
+    def update(self, rebuild: bool = False) -> None:
         """Bring the indexes up to date."""
 
     def sync(self, source: Source) -> "Sync":
@@ -69,3 +72,8 @@ class OpenHomes(Protocol):
     def source_of(self, session: Session) -> Source: ...
 
     def transcript(self, session: Session) -> Transcript: ...
+
+
+def with_sound_index(homes: OpenHomes, work: Callable[[], T]) -> T:
+    """Do work that reads the index. If it runs into damage, rebuild and do it again."""
+    return retry_after_rebuild(work, lambda: homes.update(rebuild=True))

@@ -20,6 +20,7 @@ from codex_browser.changes.reconstruction import Reconstruction, recorded_step
 from codex_browser.changes.steps import State, Step, comparable, is_comparable
 from codex_browser.changes.turn_snapshots import with_snapshots
 from codex_browser.model import Session, Transcript, Turn
+from codex_browser.model.public_json import Json
 
 
 class Timeline(Struct, frozen=True):
@@ -233,3 +234,29 @@ def steps_of(timeline: Timeline, turns: Sequence[Turn] | None) -> list[tuple[int
         if turns is None or number in numbers:
             steps.append((number, step))
     return steps
+
+
+def changes_json(timeline: Timeline, steps: Sequence[tuple[int, Step]]) -> Json:
+    return {
+        "turns": [
+            {"number": number, "undone": step.turn.undone} | _step_json(step)
+            for number, step in steps
+            if step.turn
+        ],
+        "between_turns": [
+            {"after_turn": number} | _step_json(step) for number, step in steps if not step.turn
+        ],
+        "net": [file.as_json() for file in timeline.net],
+        "repository": timeline.repository and timeline.repository.root,
+        "limitation": timeline.limitation,
+    }
+
+
+def _step_json(step: Step) -> Json:
+    return {
+        "exact": step.exact,
+        "commits": [commit.sha for commit in step.commits],
+        "files": [file.as_json() for file in step.files],
+        "failed": [file.as_json() for file in step.failed],
+        "notes": step.notes,
+    }

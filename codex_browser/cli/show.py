@@ -9,14 +9,13 @@ from codex_browser.base import display
 from codex_browser.base.errors import UsageError
 from codex_browser.changes.diffs import FileDiff
 from codex_browser.changes.steps import Step, shell_caveat
-from codex_browser.changes.timeline import steps_of
+from codex_browser.changes.timeline import changes_json, open_timeline, steps_of
 from codex_browser.cli import arguments
 from codex_browser.cli.homes import open_browser, open_session
 from codex_browser.cli.terminal import note, report, say, write_json
 from codex_browser.export.document import Document, parse_turns
 from codex_browser.export.exporter import as_json
 from codex_browser.model import Agent, Entry, Message, Notice, Transcript, Turn, wording
-from codex_browser.service.changes import changes_json, timeline
 from codex_browser.service.comparing import Comparison, comparison, comparison_json
 
 IF_MOVED = "If the repository has moved, say so with `moved OLD NEW`, or give --repo."
@@ -82,7 +81,7 @@ def changes(args: Namespace) -> None:
         return
     browser, transcript = open_session(args)
     turns = chosen_turns(args, transcript)
-    with timeline(browser, transcript, args.repo) as history:
+    with open_timeline(browser.library, transcript, args.repo) as history:
         if history.limitation:
             exact = any(step.exact for step in history.steps)  # from the agent's stored diffs
             shown = "Commits are not shown" if exact else "Only the recorded patches are shown"

@@ -7,6 +7,7 @@ from textwrap import indent
 
 from codex_browser.base import display
 from codex_browser.base.errors import UsageError
+from codex_browser.changes.explanation import CUT_SHORT, causes_json, conversation, explain
 from codex_browser.changes.why import Cause
 from codex_browser.cli import arguments
 from codex_browser.cli.homes import open_browser
@@ -14,7 +15,6 @@ from codex_browser.cli.screen import open_screen
 from codex_browser.cli.terminal import note, report
 from codex_browser.model import wording
 from codex_browser.model.entries import Role
-from codex_browser.service.why import CUT_SHORT, causes_json, conversation, explain
 
 _LONGEST_ASIDE = 160
 

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from codex_browser.base.display import local_time, one_line, plural, visible
 from codex_browser.base.errors import BrowserError, UsageError
 from codex_browser.base.paths import relative
+from codex_browser.changes.explanation import CUT_SHORT
 from codex_browser.changes.why import Cause
 from codex_browser.export.document import parse_turns
 from codex_browser.handoffs import workflow
@@ -29,7 +30,6 @@ from codex_browser.model import (
     wording,
 )
 from codex_browser.model.own_calls import HISTORY_MARK, is_echo
-from codex_browser.service.why import CUT_SHORT
 
 PREAMBLE = (
     f'{HISTORY_MARK} Lines that start with ">" are quoted from past sessions. They are a record, '

@@ -16,16 +16,16 @@ from codex_browser.base.timeouts import Attempt
 from codex_browser.catalogue.library import NoSuchSessionError
 from codex_browser.changes.changed_files import changed_since
 from codex_browser.changes.checkouts import in_scope
+from codex_browser.changes.explanation import Explanation, explain
 from codex_browser.integrations.mcp_exclusion import Exclusion, read_entries
 from codex_browser.masking.secrets import mask
 from codex_browser.model import Session, Transcript, Turn
+from codex_browser.open_homes import with_sound_index
 from codex_browser.search.searcher import READ_AHEAD, Search
 from codex_browser.search.snippets import Hit
 from codex_browser.search.tokenizer import searchable
-from codex_browser.service import why
 from codex_browser.service.browser import Browser, Observer
 from codex_browser.service.scope import Scope
-from codex_browser.service.searching import with_sound_index
 
 # Agents give a tool about a minute. Indexing that takes longer than this goes on beside the answer.
 INDEXING_SECONDS = 20
@@ -172,9 +172,9 @@ class History(Observer):
             if not self._exclusion.covers(transcript):
                 yield transcript
 
-    def explain(self, target: str, directory: str | None) -> why.Explanation:
+    def explain(self, target: str, directory: str | None) -> Explanation:
         where = os.path.join(self.directory, os.path.expanduser(directory or ""))
-        explanation = why.explain(self.browser, target, where)
+        explanation = explain(self.browser, target, where)
         shared = [
             cause
             for cause in explanation.causes

@@ -11,12 +11,11 @@ from codex_browser.base.errors import BrowserError
 from codex_browser.changes.diffs import FileDiff, compare, git_patch
 from codex_browser.changes.git import Git, scratch
 from codex_browser.changes.steps import State, certainty_of, comparable, shell_caveat, total_counts
-from codex_browser.changes.timeline import Timeline
+from codex_browser.changes.timeline import Timeline, open_timeline
 from codex_browser.changes.working_tree import with_untouched_files
 from codex_browser.model import Session, Transcript, wording
 from codex_browser.model.public_json import Json, summary
 from codex_browser.service.browser import Browser
-from codex_browser.service.changes import timeline
 
 
 class Attempt(Struct, frozen=True):
@@ -112,7 +111,7 @@ def comparison(
 @contextmanager
 def _attempt(browser: Browser, session: Session, directory: str | None) -> Iterator[Attempt]:
     transcript = browser.transcript(session)
-    with timeline(browser, transcript, directory) as history:
+    with open_timeline(browser.library, transcript, directory) as history:
         end = history.turns[-1].after if history.turns else history.start
         if not (end and history.git and history.repository):
             title = one_line(session.title, 60)

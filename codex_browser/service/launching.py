@@ -12,6 +12,7 @@ from codex_browser.catalogue import keeper
 from codex_browser.changes import rewind as rewinding
 from codex_browser.changes.checkouts import in_scope
 from codex_browser.changes.rewind import Rewound
+from codex_browser.changes.timeline import open_timeline
 from codex_browser.changes.worktree_settings import carry_into_rewind
 from codex_browser.manage import operations
 from codex_browser.manage.guards import guards_for
@@ -19,7 +20,6 @@ from codex_browser.manage.planning import Action
 from codex_browser.model import Session, Transcript
 from codex_browser.model.public_json import Json
 from codex_browser.service.browser import Browser
-from codex_browser.service.changes import timeline
 from codex_browser.service.listing import latest_first
 from codex_browser.sources.abilities import Launcher
 from codex_browser.sources.launch import Launch, find_program
@@ -246,7 +246,7 @@ def rewind(
     session = transcript.session
     if turn:
         transcript.turn(turn)
-    with timeline(browser, transcript, repository) as history:
+    with open_timeline(browser.library, transcript, repository) as history:
         if history.limitation or not history.repository:
             raise NoHistoryError(history.limitation)
         if not with_chat:

@@ -10,8 +10,8 @@ from codex_browser.changes.checkouts import in_scope
 from codex_browser.model import Session
 
 if TYPE_CHECKING:
+    from codex_browser.changes.explanation import Explanation
     from codex_browser.search.searcher import Search
-    from codex_browser.service.why import Explanation
 
 SORTS: dict[str, Callable[[Session], float]] = {
     "activity": lambda session: -session.updated_at,

@@ -6,12 +6,12 @@ from itertools import chain, islice, takewhile
 
 from msgspec.structs import replace
 
+from codex_browser.changes.explanation import Explanation, explain_query
 from codex_browser.model import Session
 from codex_browser.search.query import parse_query
 from codex_browser.search.searcher import Cancelled, QuickSearch, Search
 from codex_browser.service.browser import Browser
 from codex_browser.service.listing import SORTS, Listing, Request, browsed, in_view, narrowed
-from codex_browser.service.why import Explanation, explain_query
 
 MOST_CLOSEST = 20
 # Confirming a phrase reads sessions. What is confirmed is given this soon, then at this interval.

@@ -1,19 +1,16 @@
 """Finding sessions: those with every word of a query, or those closest to a question."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
-from typing import TypeVar
 
 from msgspec import Struct, field
 
-from codex_browser.catalogue.repair import retry_after_rebuild
 from codex_browser.model import Session, public_json
+from codex_browser.open_homes import with_sound_index
 from codex_browser.search.filters import LABELS
 from codex_browser.search.query import parse_query
 from codex_browser.search.snippets import Hit
 from codex_browser.service.browser import Browser
-
-T = TypeVar("T")
 
 # Each hit is read from its session, so only the first results get several.
 _DETAILED_RESULTS = 5
@@ -78,8 +75,3 @@ def recall(browser: Browser, question: str, limit: int | None = None) -> list[Re
     most = limit or len(browser.sessions)
     closest = with_sound_index(browser, lambda: browser.searcher.recall(question, most))
     return [Result(close.session, close.hits, close.lacks) for close in closest]
-
-
-def with_sound_index(browser: Browser, work: Callable[[], T]) -> T:
-    """Do work that reads the index. If it runs into damage, rebuild and do it again."""
-    return retry_after_rebuild(work, lambda: browser.update(rebuild=True))

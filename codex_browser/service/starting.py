@@ -10,11 +10,11 @@ from codex_browser.base.files import current_directory, full_path, same_file
 from codex_browser.changes.git import Git, GitError, Repository, open_repository, scratch
 from codex_browser.changes.rewind import free_branch, new_worktree, same_place_in
 from codex_browser.changes.steps import State
+from codex_browser.changes.timeline import open_timeline
 from codex_browser.changes.worktree_settings import carry_for_successor, carry_into_rewind
 from codex_browser.handoffs import workflow
 from codex_browser.model import Agent, Message, Session, Transcript
 from codex_browser.service.browser import Browser
-from codex_browser.service.changes import timeline
 from codex_browser.service.launching import as_argument
 from codex_browser.service.listing import latest_first
 from codex_browser.sources.launch import Launch, find_program
@@ -121,7 +121,7 @@ def _starting_point(
 ) -> tuple[Git, State]:
     """Return the code for a new worktree, and a git that has it for as long as `stack` is open."""
     if past:
-        history = stack.enter_context(timeline(browser, past.transcript))
+        history = stack.enter_context(open_timeline(browser.library, past.transcript))
         if history.repository and same_file(history.repository.objects, repository.objects):
             before = history.turns[past.number - 1].before
             if history.git and before:

@@ -14,6 +14,7 @@ from codex_browser.base import display
 from codex_browser.base.display import one_line, plural
 from codex_browser.base.errors import BrowserError
 from codex_browser.changes.authors import Author
+from codex_browser.changes.explanation import Explanation
 from codex_browser.changes.review import reasoning_spot
 from codex_browser.model import Agent, Session, Spot, Transcript
 from codex_browser.model.tags import tag_words
@@ -21,7 +22,6 @@ from codex_browser.model.wording import price
 from codex_browser.search.matching import Matcher
 from codex_browser.search.query import Query
 from codex_browser.search.searcher import Search, next_hit
-from codex_browser.service.why import Explanation
 from codex_browser.ui.app_state import AppState
 from codex_browser.ui.draw import list_items
 from codex_browser.ui.draw.blocks import gauge_style, joined, meter, plain

@@ -13,9 +13,9 @@ from codex_browser.base.errors import BrowserError
 from codex_browser.base.files import current_directory
 from codex_browser.changes import rewind as rewinding
 from codex_browser.changes.steps import Step
-from codex_browser.changes.timeline import Timeline
+from codex_browser.changes.timeline import Timeline, open_timeline
 from codex_browser.model import Session, Transcript
-from codex_browser.service import answering, attention, changes, launching, moving
+from codex_browser.service import answering, attention, launching, moving
 from codex_browser.service.answering import Delivery
 from codex_browser.sources.launch import Launch
 from codex_browser.sources.protocol import Ability
@@ -288,7 +288,7 @@ class LaunchController(Controller):
         """Read the session's changes. Raise if its repository is not at hand."""
 
         def read(_: object) -> Timeline:
-            with changes.timeline(self.browser, transcript, repository) as timeline:
+            with open_timeline(self.browser.library, transcript, repository) as timeline:
                 return timeline
 
         timeline = await working(self.screen, "Reading the changes", read)

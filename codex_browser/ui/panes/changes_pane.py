@@ -13,11 +13,10 @@ from codex_browser.changes import diff_views
 from codex_browser.changes.attribution import DiffLine
 from codex_browser.changes.diff_views import Section
 from codex_browser.changes.diffs import FileDiff
+from codex_browser.changes.explanation import Explanation
 from codex_browser.changes.steps import Step, shell_caveat
-from codex_browser.changes.timeline import Timeline
+from codex_browser.changes.timeline import Timeline, open_timeline
 from codex_browser.model import Session, Spot, Transcript
-from codex_browser.service import changes
-from codex_browser.service.why import Explanation
 from codex_browser.ui import keys
 from codex_browser.ui.app_state import AppState
 from codex_browser.ui.draw.blocks import Block, blank, joined, paragraphs, row
@@ -134,7 +133,7 @@ class Changes(Pane):
     def _load(self, transcript: Transcript, supersede: bool = True) -> None:
         def load(_: Cancelled) -> Iterator[Timeline]:
             directory = self.state.repositories.get(transcript.session.id)
-            with changes.timeline(self.state.browser, transcript, directory) as timeline:
+            with open_timeline(self.state.browser.library, transcript, directory) as timeline:
                 yield timeline
 
         self.transcript = transcript

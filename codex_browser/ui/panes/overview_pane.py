@@ -9,8 +9,8 @@ from textual.message import Message
 
 from codex_browser.changes.review import review_for
 from codex_browser.changes.steps import total_counts
+from codex_browser.changes.timeline import open_timeline
 from codex_browser.model import Transcript
-from codex_browser.service import changes
 from codex_browser.service.overview import Overview, Refinement, refinement_from
 from codex_browser.ui import keys
 from codex_browser.ui.app_state import AppState
@@ -133,7 +133,7 @@ class OverviewPane(Pane):
             if cancelled():
                 return
             browser = self.state.browser
-            with changes.timeline(browser, transcript, directory) as timeline:
+            with open_timeline(browser.library, transcript, directory) as timeline:
                 refinement = refinement_from(timeline)
             yield replace(refinement, uncommitted=known)
             session = transcript.session

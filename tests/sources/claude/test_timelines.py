@@ -4,9 +4,9 @@ import pytest
 
 from codex_browser.changes.activity import Activity, Command
 from codex_browser.changes.checkpoints import Checkpoint
+from codex_browser.changes.timeline import open_timeline
 from codex_browser.changes.turn_snapshots import match_checkpoints
 from codex_browser.model import Passage, Session, Turn
-from codex_browser.service.changes import timeline
 from tests.support.claude_recordings import VERSIONS
 
 
@@ -19,7 +19,9 @@ def test_turns_are_reconstructed_from_edits_and_commits(shared, version, tmp_pat
     ):
         with (
             subtests.test(label),
-            timeline(recording.browser, recording.transcript(label), str(repository)) as found,
+            open_timeline(
+                recording.browser.library, recording.transcript(label), str(repository)
+            ) as found,
         ):
             truths = recording.truths[label]["turns"]
             assert found.limitation is None

@@ -17,10 +17,9 @@ from codex_browser.changes.why import MOST_TIMELINES, Cause, Inquiry, Lead
 from codex_browser.masking.secrets import mask
 from codex_browser.model import Entry, Session, ToolCall, answer_of, prompt_of, public_json
 from codex_browser.model.shell import may_edit, names_file
+from codex_browser.open_homes import OpenHomes, with_sound_index
 from codex_browser.search.searcher import Search
 from codex_browser.search.tokenizer import fold, split
-from codex_browser.service.browser import Browser
-from codex_browser.service.searching import with_sound_index
 
 CUT_SHORT = f"Only the {MOST_TIMELINES} likeliest sessions were looked into. Ask about one line."
 # As compilers and editors write it, with or without a column.
@@ -84,7 +83,7 @@ def _lead_line(lead: Lead) -> str:
     return f"  {short_id(lead.session.id)} turn {lead.turn.number}: {command}"
 
 
-def explain(browser: Browser, target: str, directory: str | None = None) -> Explanation:
+def explain(homes: OpenHomes, target: str, directory: str | None = None) -> Explanation:
     """Explain a FILE, a FILE:LINE or a commit. `directory` is where it is, if not here."""
     directory = full_path(directory or current_directory())
     if not os.path.isdir(directory):
@@ -100,14 +99,14 @@ def explain(browser: Browser, target: str, directory: str | None = None) -> Expl
     else:
         repository = open_repository(directory)
         if "\0" in target or not (commit := blame.find_commit(repository, target)):
-            return explain(browser, _with_folders(repository, target, directory))
+            return explain(homes, _with_folders(repository, target, directory))
         files = blame.files_of_commit(repository, commit)
         subject = f"commit {commit.commit!s:.8}"
         query = f"{_QUERY_PREFIX}{commit.commit}"
 
     def inquire() -> Explanation:
-        inquiry = Inquiry(browser.library, repository, files, commit)
-        causes = inquiry.causes(_word_test(browser, files), _editing_turns(browser, files))
+        inquiry = Inquiry(homes.library, repository, files, commit)
+        causes = inquiry.causes(_word_test(homes, files), _editing_turns(homes, files))
         return Explanation(
             subject=subject,
             repository=repository.root,
@@ -118,29 +117,29 @@ def explain(browser: Browser, target: str, directory: str | None = None) -> Expl
             is_nobodys=not causes and inquiry.rules_out_everyone(),
         )
 
-    return with_sound_index(browser, inquire)
+    return with_sound_index(homes, inquire)
 
 
-def explain_query(browser: Browser, query: str) -> Explanation | None:
+def explain_query(homes: OpenHomes, query: str) -> Explanation | None:
     """Explain a query that is only `why:TARGET`, or the `path:line` of a file that exists."""
     text = query.strip()
     target = text.removeprefix(_QUERY_PREFIX)
     has_prefix = target != text
     if not target or not (has_prefix or _LOCATION.fullmatch(text)):
         return None
-    location = _locate(target, _likely_directories(browser))
+    location = _locate(target, _likely_directories(homes))
     if location is None and not has_prefix:
-        location = _locate_changed(browser, target)
+        location = _locate_changed(homes, target)
         if location is None:
             return None
     try:
-        return explain(browser, _spelled(location) if location else target)
+        return explain(homes, _spelled(location) if location else target)
     except BrowserError:  # it may only look like one, so it is searched for
         return None
 
 
-def _likely_directories(browser: Browser) -> list[str]:
-    latest_first = sorted(browser.sessions.values(), key=lambda session: -session.updated_at)
+def _likely_directories(homes: OpenHomes) -> list[str]:
+    latest_first = sorted(homes.sessions.values(), key=lambda session: -session.updated_at)
     directories = [session.cwd for session in latest_first if session.cwd]
     return list(dict.fromkeys([current_directory(), *directories]))
 
@@ -178,12 +177,12 @@ def _with_folders(repository: Repository, target: str, directory: str) -> str:
     return _spelled((paths[0], line))
 
 
-def _locate_changed(browser: Browser, target: str) -> Location | None:
+def _locate_changed(homes: OpenHomes, target: str) -> Location | None:
     """Locate a name that lacks its folders, in a directory where a session changed such a file."""
     name, line = _readings(target)[-1]
     if not re.fullmatch(r"[\w./-]+", name):
         return None
-    changers = browser.searcher.search(f"file:{name}").candidates
+    changers = homes.searcher.search(f"file:{name}").candidates
     latest_first = sorted(changers, key=lambda session: -session.updated_at)
     directories = list(dict.fromkeys(session.cwd for session in latest_first if session.cwd))
     directories.sort(key=lambda directory: directory != current_directory())
@@ -194,7 +193,7 @@ def _locate_changed(browser: Browser, target: str) -> Location | None:
     return None
 
 
-def _word_test(browser: Browser, files: Sequence[blame.File]) -> Callable[[Session], bool]:
+def _word_test(homes: OpenHomes, files: Sequence[blame.File]) -> Callable[[Session], bool]:
     """Return a test of whether a session's patches have the words of the one line in question.
 
     A line without any, such as a brace, goes by its nearest neighbours that have some. With several
@@ -207,12 +206,12 @@ def _word_test(browser: Browser, files: Sequence[blame.File]) -> Callable[[Sessi
     sides = file.lines[position::-1], file.lines[position:]
     queries = {next(filter(None, map(_words_query, side)), "") for side in sides} - {""}
     having = {
-        session.id for query in queries for session in browser.searcher.search(query).candidates
+        session.id for query in queries for session in homes.searcher.search(query).candidates
     }
     return lambda session: session.id in having or not queries
 
 
-def _editing_turns(browser: Browser, files: Sequence[blame.File]) -> Callable[[Session], set[int]]:
+def _editing_turns(homes: OpenHomes, files: Sequence[blame.File]) -> Callable[[Session], set[int]]:
     """Return a function that finds a session's turns whose commands may edit one of the files."""
     names = [os.path.basename(file.path) for file in files[:_PROBED_FILES]]
     remaining = _PROBED_SESSIONS
@@ -220,7 +219,7 @@ def _editing_turns(browser: Browser, files: Sequence[blame.File]) -> Callable[[S
     @cache
     def search_for(name: str) -> tuple[Search, set[str]]:
         phrase = " ".join(split(fold(name)))
-        search = browser.searcher.search(f'in:command "{phrase}"')
+        search = homes.searcher.search(f'in:command "{phrase}"')
         return search, {session.id for session in search.candidates}
 
     def edits(entry: Entry, name: str) -> bool:
@@ -238,7 +237,7 @@ def _editing_turns(browser: Browser, files: Sequence[blame.File]) -> Callable[[S
                 continue
             remaining -= 1
             with suppress(BrowserError):  # the list says what is wrong with it
-                transcript = browser.transcript(session)
+                transcript = homes.transcript(session)
                 for hit in search.hits(session, _PROBED_HITS):
                     if hit.turn is None:
                         continue
