@@ -1,8 +1,13 @@
 """With `setup keep`, no session goes when its agent sweeps it."""
 
+import shutil
+import tarfile
+from pathlib import Path
+
 import pytest
 
 from codex_browser.cli import terminal
+from codex_browser.sources.jsonl import is_packed
 from tests.support.claude_chats import Chat
 from tests.support.moving import DATA
 
@@ -72,3 +77,30 @@ def test_turning_it_off_drops_a_last_copy_only_if_asked_to(cli, chat, monkeypatc
     assert "Only our copy is left of 1 session" in result.stderr
     assert kept(cli) == ({pinned.id} if answer == "y" else {pinned.id, chat.id})
     assert present.path.stat().st_nlink == 1
+
+
+@pytest.mark.parametrize(
+    ("agent", "version", "swept"),
+    [
+        ("gemini", "0.30.0", "tmp"),
+        ("gemini", "0.72.0", "tmp"),
+        ("openclaw", "2026.3.24", "agents/*/sessions"),
+    ],
+)
+def test_the_other_agents_that_sweep_read_the_same_afterwards(
+    cli, user_home, tmp_path, agent, version, swept
+):
+    with tarfile.open(Path(__file__).parents[1] / "data" / f"{agent}.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    home = (tmp_path / version / "home").rename(user_home / f".{agent}")
+
+    def turns_of(ids):
+        return {session: cli("show", session, "--json").json["turns"] for session in ids}
+
+    before = turns_of(session["id"] for session in cli("list", "--json").json)
+    cli("setup", "keep", "--yes")
+    for folder in list(home.glob(swept)):
+        shutil.rmtree(folder)
+    assert kept(cli) >= before.keys() != set()
+    assert turns_of(before) == before
+    assert any(map(is_packed, files(user_home / DATA)))

@@ -174,3 +174,8 @@ def test_every_command_has_a_golden_file(cli):
     names = {*verbs(), *(f"{group}-{verb}" for group in groups for verb in verbs(group))}
     assert {"list", "hooks-prune"} <= names
     assert {name for name in names if not any(GOLDEN.glob(f"{name}*.json"))} == {"completion"}
+
+
+def test_tags_and_moves(golden, history, repo):
+    golden("tag", "tag", history.id("coding-direct"), "acme")
+    golden("moved", "moved", "/home/dev/projects/shop", repo)

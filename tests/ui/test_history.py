@@ -1,6 +1,7 @@
 """Tags, keeping everything and moved repositories, on the screen."""
 
 import os
+import re
 import time
 
 from tests.support.claude_chats import Chat
@@ -57,7 +58,7 @@ async def test_tags_are_edited_for_one_session_or_the_marked(home_dir, cli):
         await screen.press("l")
         await screen.sees("Tag this session", "In use: acme billing")
         await screen.press("a", "c")
-        await screen.sees("Tags       acme")
+        await screen.until(lambda: re.search("Tags +acme", screen.text))
         await screen.press("right", "enter")
         await screen.sees("#acme shop")
         await screen.press("*", "l")

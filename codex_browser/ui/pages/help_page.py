@@ -40,7 +40,7 @@ _SEARCH = [
     Entry("-pytest -is:fork", "Not this word or filter"),
     Entry("db/pool.py:32", "The turn that wrote this line"),
     Entry("b484e07", "Those that name this commit"),
-    Entry("repo: branch:", "Where it ran; also model:"),
+    Entry("repo: branch:", "Where it ran; also model: tag:"),
     Entry("file:pool.py", "Those that changed this file"),
     Entry("in:output", "Or prompt, answer, reasoning, command, patch"),
     Entry("after:7d before:", "Or monday, 2026-03-02"),
