@@ -11,7 +11,7 @@ from contextlib import closing
 import pytest
 
 from codex_browser.handoffs import workflow
-from codex_browser.service import launching
+from codex_browser.service import launching, starting
 from codex_browser.service.browser import Browser
 from codex_browser.service.scope import Scope
 from codex_browser.sources import headless, registry
@@ -350,6 +350,12 @@ def a_handoff_and_its_verifier(trial):
         trial.run(launch, read_only=verify)
 
 
+def a_new_session_in_a_worktree(trial):
+    agent = trial.agent
+    new = starting.NewSession(agent.name, str(agent.repo), "Go on.", worktree="attempt")
+    trial.run(starting.prepare(Browser(Scope([agent.home])), new), read_only=False)
+
+
 def a_resume(trial):
     browser, transcript = trial.session()
     trial.run(launching.reopen(browser, transcript.session), read_only=False)
@@ -371,7 +377,16 @@ def a_rewind(trial):
 
 
 @pytest.mark.parametrize(
-    "start", [each_phase_of_a_job, asking, a_handoff_and_its_verifier, a_resume, a_fork, a_rewind]
+    "start",
+    [
+        each_phase_of_a_job,
+        asking,
+        a_handoff_and_its_verifier,
+        a_new_session_in_a_worktree,
+        a_resume,
+        a_fork,
+        a_rewind,
+    ],
 )
 def test_every_start_keeps_the_users_restrictions(agent, start, user_home, monkeypatch):
     monkeypatch.setenv("PLANTED", SECRET)
