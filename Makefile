@@ -7,7 +7,7 @@ PYTEST = pytest -q -rfEs -n auto --dist worksteal $(ARGS)
 # The tests start many processes, and each would compile what has changed.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run demo test test-lowest test-newest test-windows test-agents lint screenshots bench agents
+.PHONY: run demo test test-quick test-lowest test-newest test-windows test-agents lint screenshots bench agents
 
 run: $(VENV)/.runtime
 	@$(BIN)/codex-browser $(ARGS)
@@ -17,6 +17,10 @@ demo: $(VENV)/.runtime
 
 test: $(VENV)/.dev
 	$(BIN)/$(PYTEST)
+
+# Without the tests that fuzz, kill or run real programs.
+test-quick: $(VENV)/.dev
+	$(BIN)/$(PYTEST) -m 'not slow'
 
 test-lowest: $(VENV)/.dev
 	$(call test_afresh,$(OLDEST_PYTHON),lowest-direct)

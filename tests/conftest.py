@@ -34,6 +34,7 @@ AGENT_PREFIXES = (
 LEAKY_PREFIXES = (*AGENT_PREFIXES, "GIT_", "XDG_", "TEXTUAL", "TMUX", "WSL")
 LEAKY_NAMES = ("NO_COLOR", "FORCE_COLOR", "COLUMNS", "LINES", "EDITOR", "VISUAL", "PAGER")
 DESKTOP_NAMES = ("DISPLAY", "WAYLAND_DISPLAY")
+REAL_PROGRAMS = {"codex", "claude", "terminal"}  # their fixtures
 MEMORY = "/dev/shm"
 
 
@@ -61,6 +62,14 @@ def _let_children_hear_signals():
 def pytest_xdist_auto_num_workers():
     """Many tests wait for a screen or an agent, so one worker does not fill a core."""
     return min(2 * (os.cpu_count() or 1), 16)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Mark as slow every test that runs a real agent, terminal or sandbox."""
+    for item in items:
+        if REAL_PROGRAMS.intersection(item.fixturenames) or item.get_closest_marker("sandboxed"):
+            item.add_marker(pytest.mark.slow)
 
 
 def pytest_collection_finish():

@@ -87,7 +87,7 @@ _GEMINI = _light_driver(
     ),
     "gemini.GeminiSource",
     lambda: [os.path.join(os.environ.get("GEMINI_CLI_HOME") or "~", ".gemini")],
-    signs=("tmp/*/.project_root", "tmp/*/chats"),
+    signs=("tmp/*/.project_root", "tmp/*/chats/session-*"),
     in_profile=".gemini",
 )
 _PI = _light_driver(

@@ -5,6 +5,8 @@ import subprocess
 import sys
 from contextlib import closing
 
+import pytest
+
 from tests.support.cli import run_here
 from tests.support.mock_model import Reply, message
 from tests.support.real_claude import TIMEOUT, Claude
@@ -21,6 +23,7 @@ def saying(words, step):
     return lambda request: [message(words, "commentary"), *step(request)]
 
 
+@pytest.mark.slow
 def test_a_killed_codex_session_goes_on_in_claude_code(user_home, monkeypatch, request):
     with closing(Claude(user_home, monkeypatch)) as claude:
         codex = request.getfixturevalue("codex")

@@ -70,6 +70,7 @@ def printed(*command):
     return done.stdout + done.stderr
 
 
+@pytest.mark.slow
 def test_claude_code_connects_to_the_entry(user_home, monkeypatch):
     monkeypatch.chdir(user_home)
     with closing(Claude(user_home, monkeypatch)):
@@ -79,6 +80,7 @@ def test_claude_code_connects_to_the_entry(user_home, monkeypatch):
         assert "codex-browser" not in printed("claude", "mcp", "list")
 
 
+@pytest.mark.slow
 def test_opencode_connects_to_the_entry(user_home, monkeypatch):
     monkeypatch.chdir(user_home)
     (folder := user_home / "bin").mkdir()

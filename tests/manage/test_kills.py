@@ -7,6 +7,8 @@ import pytest
 from tests.support.dying import is_killed, session_changes
 from tests.support.rollouts import rollout_bytes
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("verb", ["delete", "restore"])
 def test_a_kill_at_each_step_loses_nothing(manage, codex, agreed, verb):

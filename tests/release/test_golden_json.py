@@ -75,6 +75,7 @@ def test_browsing(golden, history):
     golden("search", "search", "chagnelog", varying=["snippet"])
     golden("show", "show", history.id("interrupted"))
     golden("stats", "stats", "--by", "model")
+    golden("status", "status")
     golden("usage", "usage", "--limit", "2")
     golden("doctor-id", "doctor", history.id("archived"), varying=["explanation"])
 
@@ -93,6 +94,8 @@ def test_changes(golden, history, repo, tmp_path):
     golden("changes", "changes", *session)
     golden("changes-patch", "changes", *session, "--turns", "2", "--patch")
     golden("why", "why", history.truth("coding-direct")["turns"][1]["commits"][0], "--repo", repo)
+    (repo / "notes.txt").write_text("Not committed yet.\n")
+    golden("review", "review", "--repo", repo)
     golden("rewind", "rewind", *session, "--turn", "2", "--to", tmp_path / "back", "--no-fork")
 
 
@@ -143,6 +146,7 @@ def test_managing(golden, history, with_codex):
 
 def test_launching(golden, history, with_codex, repo):
     session = history.id("interrupted"), "--no-launch", "-C", repo
+    golden("new", "new", "Add a basket.", "--repo", repo, "--no-launch")
     golden("resume", "resume", *session)
     golden("fork", *with_codex, "fork", *session, "--turn", "1", varying=["id", "files", "bytes"])
 

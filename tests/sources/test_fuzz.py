@@ -14,11 +14,14 @@ from codex_browser.catalogue import indexing
 from codex_browser.mcp.history import History
 from codex_browser.mcp.server import Tools
 from codex_browser.service.scope import Request, find_scope
+from codex_browser.sources.formats import is_unknown_format
 from tests.support import claude_recordings, openclaw_recordings, opencode_recordings
 from tests.support.cli import run_here
 from tests.support.git import make_repo
 from tests.support.screen import open_screen
 from tests.support.spoiling import odd_number, odd_shape, odd_text, spoil
+
+pytestmark = pytest.mark.slow
 
 SEEDS = range(int(os.environ.get("FUZZ_RUNS", 1)))
 RECORDINGS = {
@@ -56,7 +59,9 @@ def sessions(request, pristine, user_home, monkeypatch):
         version = recordings.VERSIONS[-1 - seed % len(recordings.VERSIONS)]
         spoil(shutil.copytree(pristine[place] / version / "home", user_home / place), change)
     listed = run_here("list", "--agent", "all", "--all", "--json").json
-    assert [each["problem"] for each in listed if each["problem"]] == []
+    problems = [each["problem"] for each in listed if each["problem"]]
+    # A spoilt version number rightly counts as a format that we do not know.
+    assert [problem for problem in problems if not is_unknown_format(problem)] == []
     by_agent = {}
     for each in sorted(listed, key=lambda each: -each["turn_count"]):
         by_agent.setdefault(each["agent"], []).append(each["id"])
@@ -69,7 +74,7 @@ def assert_no_bug():
     assert not logged, logged
 
 
-async def test_every_door_shows_spoilt_homes_as_text(sessions):
+async def test_commands_mcp_and_the_screen_show_spoilt_homes_as_text(sessions):
     commands = [[*words.split(), "--agent", "all"] for words in OF_ALL]
     commands += [[*words.split(), each] for words in OF_ONE for each in sessions]
     for words in commands:

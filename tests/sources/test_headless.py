@@ -63,6 +63,7 @@ def test_codex(codex):
     assert "sandbox_mode" in source.headless().why_cannot_write(str(codex.repo))
 
 
+@pytest.mark.slow
 def test_claude_code(user_home, monkeypatch):
     with closing(Claude(user_home, monkeypatch)) as claude:
         source = source_of("claude-code", claude.home)
@@ -83,6 +84,7 @@ def test_claude_code(user_home, monkeypatch):
     assert "acceptEdits" in source.headless().why_cannot_write(str(claude.repo))
 
 
+@pytest.mark.slow
 def test_opencode(user_home, monkeypatch):
     program, repo = real_opencode.find_opencode(), make_repo(user_home / "shop", real_codex.FILES)
     source = source_of("opencode", user_home / ".local/share/opencode", program)

@@ -27,6 +27,8 @@ from tests.support.jobs import AGREED, FIX, PLAN, WORKED
 from tests.support.mock_model import Reply, message
 from tests.support.mock_telegram import GROUP, OWNER, SECRET, STRANGER, TOKEN
 
+pytestmark = pytest.mark.slow
+
 TASK = 'fix the cart\'s <b>"total"</b>; keep $PRICE *as* --yes\nдругий рядок'
 
 

@@ -1,3 +1,4 @@
+import re
 from datetime import timedelta
 
 import pytest
@@ -15,7 +16,8 @@ POOL = "Fix the connection pool"
 
 async def test_an_empty_home_says_where_it_looked_and_picks_up_the_first_session(home_dir):
     async with open_screen(indexed=False, size=(90, 24)) as ui:
-        await ui.sees("No sessions yet", "codex-browser demo", ".codex")
+        await ui.sees("No sessions yet", "codex-browser demo")
+        assert ".codex" in re.sub(r"[\s│]", "", ui.text)  # a long path wraps anywhere
         await ui.press("r")
         await ui.sees("No session is selected.")
         Rollout(home_dir).turn("The very first", "And its answer.")

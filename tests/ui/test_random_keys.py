@@ -8,6 +8,8 @@ import pytest
 from codex_browser.ui.keys import ACTIONS
 from tests.support.screen import open_screen
 
+pytestmark = pytest.mark.slow
+
 SEEDS = range(int(os.environ.get("RANDOM_KEY_RUNS", "1")))
 KEYS = [key for action in ACTIONS.values() for key in action.keys if key != "q"]
 KEYS += ["escape", "escape", "escape", "enter", "j", "y"] * 4

@@ -41,10 +41,10 @@ async def test_only_the_closest_session_says_what_it_lacks(birds):
         assert len(ui.titles) == 3 and ui.text.count("without") == 1
 
 
-async def test_exec_runs_are_marked(home_dir):
+async def test_scripted_runs_are_marked(home_dir):
     Rollout(home_dir, source="exec").turn("Nightly run")
     async with open_screen() as ui:
-        await ui.sees("exec shop")
+        await ui.sees("scripted shop")
 
 
 async def test_damage_that_a_search_finds_is_repaired(birds):
@@ -68,6 +68,6 @@ async def test_a_damaged_catalogue_is_never_shown_as_no_sessions(birds):
 async def test_a_pane_key_before_the_list_is_filled_opens_that_pane(home_dir):
     Rollout(home_dir).turn("heron", commands=[("make nest", "", 0)], answer="An answer.")
     async with open_screen(indexed=False) as ui:
-        await ui.main.action_run("tools")
+        await ui.main.take_key("2", "2")
         await ui.sees("make nest")
         assert ui.main.reading and "An answer." not in ui.text

@@ -20,6 +20,8 @@ from codex_browser.sources.file_changes import parse_patch
 from tests.support.library import indexed, transcript_of
 from tests.support.recordings import VERSIONS
 
+pytestmark = pytest.mark.slow
+
 SEEDS = range(int(os.environ.get("FUZZ_RUNS", 1)))
 ODD_VALUES = [
     None, True, -1, 2**63, 1e308, 0.5, "", "x", "\0", "9999-12-31T23:59:59Z", [], {}, [None],

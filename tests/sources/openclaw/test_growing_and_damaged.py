@@ -67,7 +67,7 @@ def test_only_the_last_turn_is_read_again_when_a_database_grows(recorded):
     row = recording.id("coding"), 41, json.dumps(said("a", "One more thing."))
     recording.sql("INSERT INTO transcript_events VALUES (?, ?, ?, 0, NULL, NULL, NULL)", *row)
     source.scan(source.current(unit), outline, lambda passage, _: again.append(passage.turn))
-    assert again == [3, 4]
+    assert again == [4]
     assert recording.session("coding").last_prompt == "One more thing."
 
 

@@ -10,6 +10,8 @@ from tests.support import openclaw_gateway
 from tests.support.dying import is_killed
 from tests.support.openclaw_recordings import DATABASE, FILES
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def kills(cli, monkeypatch, tmp_path):

@@ -95,6 +95,7 @@ def test_only_certain_denials_are_foreseen(shop):
 
 
 @pytest.mark.parametrize("settings", [{"default_agent": "plan"}, {"tools": {"write": False}}])
+@pytest.mark.slow
 def test_the_real_program_reports_a_denied_edit(shop, user_home, monkeypatch, settings):
     driver = registry.driver_named("opencode")
     home = registry.make_home(

@@ -20,6 +20,8 @@ from tests.support.opencode_recordings import LATEST, OpenCodeRecording, browser
 from tests.support.real_opencode import ChatModel, configure, find_opencode, run_headless
 from tests.support.rollouts import Rollout
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def model(user_home, monkeypatch):

@@ -24,6 +24,8 @@ from tests.support.opencode_recordings import (
 )
 from tests.support.real_opencode import ChatModel, configure, find_opencode, run_headless
 
+pytestmark = pytest.mark.slow
+
 RULE = "Never touch legacy.py."
 
 

@@ -3,11 +3,15 @@
 import json
 from contextlib import closing
 
+import pytest
+
 from codex_browser.sources import registry
 from codex_browser.sources.headless import run
 from tests.support.cli import run_here
 from tests.support.git import make_repo
 from tests.support.real_opencode import ChatModel, configure, find_opencode
+
+pytestmark = pytest.mark.slow
 
 RULE = "Never touch legacy.py."
 
