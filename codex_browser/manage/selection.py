@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import chain
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from codex_browser.base.errors import BrowserError, UsageError
 from codex_browser.catalogue.repositories import repositories_named
@@ -115,7 +116,7 @@ def _guesses(searcher: Searcher, query: Query, results: Sequence[Session]) -> It
     for word, near in searcher.run(query).corrections.items():
         yield f"Nothing has “{word}”. Did you mean “{near[0]}”?"
     for term in query.excluded:
-        having = searcher.run(query._replace(groups=[[term._replace(negated=False)]]))
+        having = searcher.run(replace(query, groups=[[replace(term, negated=False)]]))
         if not any(map(having.is_result, having.candidates)):
             yield f"“-{term.text}” leaves out no session. Correct it or remove it."
     excludes = query.excluded or any(given.negated for given in query.filters)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 
+from msgspec.structs import replace
 from tantivy import Query
 
 from codex_browser.base.errors import UnusableIndexError
@@ -175,7 +176,7 @@ class Corpus:
         for session_id in ids:
             for run in self._runs.get(session_id, ()):
                 address = Address.of(run << NUMBER_BITS)
-                start = address._replace(home=0).key
+                start = replace(address, home=0).key
                 passages = schema.keys_query(start + numbers[0], start + numbers[-1])
                 by_home[Address(address.home, 0).key].append(passages)
         keys = []

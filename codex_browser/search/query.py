@@ -2,7 +2,10 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from typing import Literal, NamedTuple
+from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from codex_browser.base.errors import UsageError
 from codex_browser.search import filters
@@ -23,7 +26,7 @@ _PIECE = re.compile(
 Reach = Literal["word", "start", "inside"]
 
 
-class Term(NamedTuple):
+class Term(Struct, frozen=True):
     text: str
     words: tuple[str, ...]  # several in `pool.js`, which then have to be in one place
     phrase: bool = False
@@ -55,7 +58,7 @@ Condition = Term | Filter
 _OR = Term("OR", ("or",))
 
 
-class Query(NamedTuple):
+class Query(Struct, frozen=True):
     groups: list[list[Condition]]  # a session has to meet a condition of each
     kinds: tuple[str, ...]
     wordless: bool  # it has text, but none that a search can look for
@@ -81,7 +84,7 @@ class Query(NamedTuple):
     def as_whole_words(self) -> "Query":
         """Return the query that takes no part of a word, and corrects no typo."""
         groups = [[_as_whole_words(condition) for condition in group] for group in self.groups]
-        return self._replace(groups=groups)
+        return replace(self, groups=groups)
 
 
 def _as_whole_words(condition: Condition) -> Condition:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Collection, Sequence
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from codex_browser.search import tokenizer
 from codex_browser.search.matching import matches_inside
@@ -60,9 +61,9 @@ def with_reach(query: Query, times_said: Callable[[str], int]) -> Query:
         reach = _reach(word)
         if reach == "word" and may_be_cut and word not in FILLER and not times_said(word):
             reach = "start"
-        return condition._replace(reach=reach)
+        return replace(condition, reach=reach)
 
-    return query._replace(groups=[list(map(narrowed, group)) for group in query.groups])
+    return replace(query, groups=[list(map(narrowed, group)) for group in query.groups])
 
 
 def _is_sentence(terms: Sequence[Term]) -> bool:

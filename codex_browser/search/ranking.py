@@ -31,7 +31,9 @@ OTHER_ENDING_WEIGHT = 0.3
 INSIDE_WEIGHT = 0.15
 LABEL_WEIGHTS = {"name": 4.0, "title": 0.2, "place": 1.0}
 _MOST_LABELS = 300  # that count for a word. A title with a commoner one has it as a prompt too.
-K1, B = 2.0, 0.5  # BM25's own, for a whole session
+# BM25's own parameters, for a whole session.
+K1 = 2.0
+B = 0.5
 # A passage that has the word only outside its prose makes it this much more common.
 _SHARE_OF_OTHER_KINDS = 0.25
 

@@ -4,9 +4,9 @@ The index holds a passage's words by kind, its stems and a key. It stores no tex
 """
 
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
 
 import tantivy
+from msgspec import Struct
 from tantivy import FieldType, Occur, Query
 
 from codex_browser.search.tokenizer import KINDS
@@ -28,7 +28,7 @@ _HOME_SHIFT = 56
 _SMALLEST_SET = 20
 
 
-class Address(NamedTuple):
+class Address(Struct, frozen=True):
     """A key, unpacked."""
 
     home: int

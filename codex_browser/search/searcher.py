@@ -274,7 +274,7 @@ class Search:
         return lacked
 
     def _has_unranked(self, session: Session, term: Term) -> bool:
-        """Ranking sees only the best passages of a common word, so ask about the others."""
+        """Return whether a session has a common word in passages that ranking did not see."""
         if not self._ranking.evidence[term.text].is_cut:
             return False
         asked = [session.id, *self._likely_asked]

@@ -4,7 +4,9 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache, partial
 from itertools import groupby, islice
-from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from codex_browser.base.display import one_line
 from codex_browser.catalogue.connection import open_catalogue
@@ -19,7 +21,7 @@ _REMEMBERED_PASSAGES = 48
 _SKIMMED_AT_ONCE = 8
 
 
-class Hit(NamedTuple):
+class Hit(Struct, frozen=True):
     turn: int | None  # None for a hit in the name
     kind: str
     snippet: str
@@ -28,7 +30,7 @@ class Hit(NamedTuple):
     rating: int = 0
 
 
-class Text(NamedTuple):
+class Text(Struct, frozen=True):
     turn: int | None
     entry: int
     kind: str
@@ -54,7 +56,7 @@ class Excerpts:
     def _skim(self, keys: Sequence[int], needle: Needle) -> list[int]:
         likely = set()
         addresses = map(Address.of, sorted(keys))
-        for first, run in groupby(addresses, key=lambda address: address._replace(number=0)):
+        for first, run in groupby(addresses, key=lambda address: replace(address, number=0)):
             numbers = [address.number for address in run]
             kept = self._corpus.homes[first.home].skim(first.unit, numbers, needle.pieces)
             likely |= {first.key + number for number in kept}

@@ -114,7 +114,8 @@ def test_a_file_filter_points_at_the_change(source):
     source.put("a", chat("hello"), chat("Fix it", "ok", patched("db/pool.py")))
     search = searcher_of(source).search("file:pool.py")
     (hit,) = search.hits(next(search.results()))
-    assert hit[:5] == (2, "patch", "db/pool.py · Fix it", 1, 1)
+    assert (hit.turn, hit.kind, hit.snippet) == (2, "patch", "db/pool.py · Fix it")
+    assert (hit.passage, hit.entry) == (1, 1)
 
 
 @pytest.mark.parametrize("command", ["search", "stats"])
