@@ -17,7 +17,7 @@ from codex_browser.changes.why import MOST_TIMELINES, Cause, Inquiry, Lead
 from codex_browser.masking.secrets import mask
 from codex_browser.model import Entry, Session, ToolCall, answer_of, prompt_of, public_json
 from codex_browser.model.shell import may_edit, names_file
-from codex_browser.open_homes import OpenHomes, with_sound_index
+from codex_browser.search.open_homes import OpenHomes, with_sound_index
 from codex_browser.search.searcher import Search
 from codex_browser.search.tokenizer import fold, split
 

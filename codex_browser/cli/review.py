@@ -9,7 +9,7 @@ from codex_browser.changes.review import CUT_SHORT, ReviewFile, credit, review
 from codex_browser.cli import arguments
 from codex_browser.cli.homes import open_browser
 from codex_browser.cli.terminal import note, report
-from codex_browser.open_homes import with_sound_index
+from codex_browser.search.open_homes import with_sound_index
 
 _LONGEST_TITLE = 40
 

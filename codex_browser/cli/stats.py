@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from codex_browser.base.errors import UsageError
 from codex_browser.cli import arguments, homes, terminal
-from codex_browser.open_homes import with_sound_index
+from codex_browser.search.open_homes import with_sound_index
 from codex_browser.service.searching import guesses
 from codex_browser.stats import phrases
 from codex_browser.stats import report as stats

@@ -21,7 +21,7 @@ from codex_browser.export.document import ChangedFile, Document, NetChange
 from codex_browser.export.markdown import markdown
 from codex_browser.masking.secrets import Finding, masked, secrets_in
 from codex_browser.model import Session, public_json
-from codex_browser.open_homes import OpenHomes
+from codex_browser.search.open_homes import OpenHomes
 from codex_browser.sources.registry import open_source
 
 FORMATS = ("md", "html", "json")

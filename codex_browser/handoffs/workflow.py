@@ -41,7 +41,7 @@ from codex_browser.handoffs.vault import (
 from codex_browser.masking.secrets import mask
 from codex_browser.model import Agent, Session, Transcript
 from codex_browser.model.public_json import Json, goal, plan_step, summary
-from codex_browser.open_homes import OpenHomes
+from codex_browser.search.open_homes import OpenHomes
 from codex_browser.sources import headless, registry
 from codex_browser.sources.launch import Launch, find_program
 from codex_browser.sources.protocol import Ability, Source

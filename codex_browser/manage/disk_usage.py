@@ -13,7 +13,7 @@ from codex_browser.catalogue.repositories import with_repository_of
 from codex_browser.manage.selection import require_enough
 from codex_browser.manage.trash import Trash, Trashed
 from codex_browser.model import Home, Session, public_json
-from codex_browser.open_homes import OpenHomes
+from codex_browser.search.open_homes import OpenHomes
 
 
 class Share(Struct, frozen=True):

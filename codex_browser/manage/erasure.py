@@ -15,7 +15,7 @@ from codex_browser.manage import home_actions
 from codex_browser.manage.guards import Guards, list_parts, other_homes
 from codex_browser.manage.trash import Trash
 from codex_browser.model import Home, Session
-from codex_browser.open_homes import OpenHomes
+from codex_browser.search.open_homes import OpenHomes
 from codex_browser.sources.abilities import Family
 from codex_browser.sources.protocol import Source
 from codex_browser.sources.registry import open_source

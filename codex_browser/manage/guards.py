@@ -23,7 +23,7 @@ from codex_browser.catalogue.indexed_home import IndexedHome
 from codex_browser.catalogue.kept import list_units
 from codex_browser.manage.trash import Trash, Trashed
 from codex_browser.model import Agent, Home, Presence, Session
-from codex_browser.open_homes import OpenHomes
+from codex_browser.search.open_homes import OpenHomes
 from codex_browser.sources import registry
 from codex_browser.sources.abilities import Family
 from codex_browser.sources.presence import presences

@@ -19,7 +19,7 @@ from codex_browser.manage.planning import Action, Plan, Refusal, joined, make_pl
 from codex_browser.manage.trash import Trashed
 from codex_browser.model import Session, public_json
 from codex_browser.model.tags import TAG, tag_name
-from codex_browser.open_homes import OpenHomes
+from codex_browser.search.open_homes import OpenHomes
 
 T = TypeVar("T")
 Undo = Callable[[Progress], "Outcome"]

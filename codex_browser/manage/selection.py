@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from codex_browser.base.errors import BrowserError, UsageError
 from codex_browser.catalogue.repositories import repositories_named
 from codex_browser.model import Session
-from codex_browser.open_homes import OpenHomes
+from codex_browser.search.open_homes import OpenHomes
 from codex_browser.search.query import Query, parse_query
 from codex_browser.search.searcher import Searcher
 from codex_browser.search.tokenizer import fold, is_unspaced

@@ -20,7 +20,7 @@ from codex_browser.changes.explanation import Explanation, explain
 from codex_browser.integrations.mcp_exclusion import Exclusion, read_entries
 from codex_browser.masking.secrets import mask
 from codex_browser.model import Session, Transcript, Turn
-from codex_browser.open_homes import with_sound_index
+from codex_browser.search.open_homes import with_sound_index
 from codex_browser.search.searcher import READ_AHEAD, Search
 from codex_browser.search.snippets import Hit
 from codex_browser.search.tokenizer import searchable

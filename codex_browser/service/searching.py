@@ -6,8 +6,8 @@ from itertools import islice
 from msgspec import Struct, field
 
 from codex_browser.model import Session, public_json
-from codex_browser.open_homes import with_sound_index
 from codex_browser.search.filters import LABELS
+from codex_browser.search.open_homes import with_sound_index
 from codex_browser.search.query import parse_query
 from codex_browser.search.snippets import Hit
 from codex_browser.service.browser import Browser

@@ -17,9 +17,9 @@ from codex_browser.masking.secrets import mask
 from codex_browser.model import Session, public_json
 from codex_browser.model.tags import family_tags
 from codex_browser.model.wording import price
-from codex_browser.open_homes import OpenHomes
 from codex_browser.search import periods
 from codex_browser.search.filters import Filter, period_in
+from codex_browser.search.open_homes import OpenHomes
 from codex_browser.search.query import Query, parse_query
 from codex_browser.search.tokenizer import fold
 from codex_browser.sources import titles
