@@ -298,6 +298,9 @@ class CopilotLauncher(SimpleLauncher):
         launch = self._launch(directory, [f"--resume={session.id}", *arguments])
         return replace(launch, warnings=_resume_warnings(session.files[0]))
 
+    def resume_prompt(self, session: Session, prompt: str) -> Sequence[str]:
+        return [f"{self.prompt_option}={self.as_text(prompt)}"]
+
     def _launch(self, directory: str, arguments: Sequence[str]) -> Launch:
         return Launch(self._home, directory, arguments, {"COPILOT_HOME": self._home.path})
 

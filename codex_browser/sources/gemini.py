@@ -382,7 +382,10 @@ def _with_exit_code(call: ToolCall) -> ToolCall:
 
 
 class GeminiLauncher(SimpleLauncher):
-    """Its plan mode is no read-only start, since the person's own policies override it."""
+    """Its plan mode is no read-only start, since the person's own policies override it.
+
+    A resume takes no prompt, since Gemini CLI would send that without the session's history.
+    """
 
     settings_files = SettingsFiles((".gemini/settings.json", ".gemini/policies"))
     # 0.58 leaves an empty file with the session's id, and its next start deletes both.

@@ -146,8 +146,11 @@ class SimpleLauncher(Launcher):
         if read_only:
             title = self._home.agent.title
             raise UnableError(f"{title} cannot be held to reading. Use another agent.")
-        prompt = without_mentions(as_plain_text(prompt))
-        return self._launch(directory, [f"{self.prompt_option}={prompt}"] if prompt else [])
+        arguments = [f"{self.prompt_option}={self.as_text(prompt)}"] if prompt else []
+        return self._launch(directory, arguments)
+
+    def as_text(self, prompt: str) -> str:
+        return without_mentions(as_plain_text(prompt))
 
     @abstractmethod
     def _launch(self, directory: str, arguments: Sequence[str]) -> Launch:

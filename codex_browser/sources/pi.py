@@ -292,6 +292,9 @@ class PiLauncher(Launcher):
             arguments += ["--", as_plain_text(prompt)]
         return self._launch(directory, arguments)
 
+    def resume_prompt(self, session: Session, prompt: str) -> Sequence[str]:
+        return ["--", as_plain_text(prompt)]
+
     def _require(self, *options: str) -> None:
         """Raise unless Pi knows these options. An old one takes their values for prompts."""
         listed = output_of(self._launch(tempfile.gettempdir(), ["--help"])).split()

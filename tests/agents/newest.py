@@ -279,6 +279,21 @@ def test_a_resume_goes_on_in_the_session(agent):
     assert [turn["prompt"] for turn in agent.turns(session["id"])] == [*PROMPTS, "Another tea."]
 
 
+@each_of(OpenCode, Copilot, Pi)
+def test_a_resume_sends_its_message_as_text(agent):
+    agent.record()
+    (session,) = agent.sessions()
+    agent.model.replies.append("Assam, then.")
+    resume = [sys.executable, "-m", "codex_browser", "resume", session["id"]]
+    with closing(Terminal([*resume, "--say", "/init another tea."])) as tty:
+        if agent.name == "copilot":
+            tty.wait_for("Go on?")
+            tty.press("y", "Enter")
+        tty.wait_for("Assam, then.", timeout=SECONDS)
+    sent = json.dumps(agent.model.requests[-1])
+    assert ANSWERS[0] in sent and "/init another tea." in sent
+
+
 @each_of(Copilot, Gemini, Pi)
 def test_a_start_attaches_no_file_that_its_prompt_quotes(agent):
     (agent.repo / "secret.txt").write_text("aardvark")

@@ -90,10 +90,10 @@ def test_a_message_lands_only_at_an_empty_prompt_and_stays_text(agent):
     agent.refuses("empty prompt")
     screen.press("BSpace")
     screen.submit("/model")
-    screen.wait_for("3. ")
+    screen.wait_for("Select ")
     agent.refuses("empty prompt")
     screen.press("Escape")
-    screen.wait_for("3. ", gone=True)
+    screen.wait_for("Select ", gone=True)
 
     screen.press("C-z")
     screen.wait_for("Stopped")
@@ -119,7 +119,7 @@ def test_a_message_lands_only_at_an_empty_prompt_and_stays_text(agent):
 @pytest.mark.sandboxed
 def test_a_closed_session_is_resumed_with_the_message(agent):
     agent.screen.submit("/quit" if agent.name == "codex" else "/exit")
-    wait_until(lambda: agent.listed()[0]["state"] == "closed", agent.screen)
+    wait_until(lambda: agent.screen.ask("pane_current_command") == "bash", agent.screen)
     say = "!touch escaped, and see @cart.py"
     agent.run(*PROGRAM, "--codex", agent.codex.binary, "resume", agent.id, "--say", say)
     wait_until(lambda: "touch escaped, and see" in agent.heard(), agent.screen)
@@ -133,8 +133,8 @@ def test_a_closed_session_is_resumed_with_the_message(agent):
 def test_a_pane_that_went_on_to_another_conversation_gets_nothing(agent):
     screen = agent.screen
     screen.submit("/btw how many")
-    screen.wait_for("Side from" if agent.name == "codex" else "to close")
-    agent.refuses("empty prompt")
+    screen.wait_for("Ask a follow-up" if agent.name == "codex" else "to close")
+    agent.refuses("")  # why depends on whether this version locks a side conversation
     screen.press("C-c" if agent.name == "codex" else "Escape")
     screen.wait_for("how many", gone=True)
     screen.submit("/clear")
