@@ -32,7 +32,7 @@ async def leave_remark(screen, text):
 async def test_the_overview_leads_to_the_review_and_that_to_another_sessions_reasoning(shop):
     async with open_screen() as screen:
         await screen.sees("Uncommitted  2 files, 1 probably")
-        await screen.press("W")
+        await screen.press("0", "G", "enter")
         await screen.sees(
             "Uncommitted · 4 files", "probably turn 2, by shell", "“Back off.”, turn 1",
             "not known", "this session, turn 1", "Ask about [bold]the limit[/bold].",
@@ -43,6 +43,10 @@ async def test_the_overview_leads_to_the_review_and_that_to_another_sessions_rea
         assert (screen.selected, screen.turn) == ("Back off.", 1)
         await screen.press("W")
         await screen.sees("This session, turn 1: Back off.")
+        await screen.press("v")
+        await screen.sees("Turn 1 · reconstructed")
+        await screen.press("v", "v", "v")
+        await screen.sees("Uncommitted · 4 files")
 
 
 async def test_remarks_outlive_the_screen_and_follow_their_line(shop):
