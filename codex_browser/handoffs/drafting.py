@@ -177,7 +177,7 @@ def _written_at_the_end(journal: Journal) -> Record | None:
 def _lists(
     journal: Journal, findings: Findings, decisions: Sequence[str]
 ) -> dict[str, list[Finding]]:
-    checks = standing_checks(journal)[:_LISTED_CHECKS]
+    checks = current_checks(journal)[:_LISTED_CHECKS]
     goal = journal.goal
     steps = [step.text for step in open_steps(journal, findings)]
     budget = goal.token_budget if goal else None
@@ -284,7 +284,7 @@ _ENDINGS = {
 }
 
 
-def standing_checks(journal: Journal) -> list[Check]:
+def current_checks(journal: Journal) -> list[Check]:
     """Return the checks, latest first, less any that a wider run has since passed on newer code."""
     current: list[Check] = []
     for check in reversed(journal.checks):
@@ -297,7 +297,7 @@ def standing_checks(journal: Journal) -> list[Check]:
 def failing_check(journal: Journal) -> Check | None:
     """Return the check that still fails. A failure on older code is void once another passes."""
     has_passed = False
-    for check in standing_checks(journal):
+    for check in current_checks(journal):
         if check.result == "failed" and not (check.stale and has_passed):
             return check
         has_passed = has_passed or check.result == "passed"
@@ -371,7 +371,7 @@ def next_action(journal: Journal, findings: Findings) -> str:
         return f"Take up the failure of {_command(failing.command)}, within the constraints."
     if findings.last_open_point:
         return f"Follow up “{findings.last_open_point}”"
-    doubtful = failing or next(iter(standing_checks(journal)), None)
+    doubtful = failing or next(iter(current_checks(journal)), None)
     if doubtful and (doubtful.stale or doubtful.result != "passed"):
         return f"Run the check again, since {describe_check(doubtful)}."
     if journal.files or journal.checks:

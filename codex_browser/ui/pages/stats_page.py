@@ -94,7 +94,7 @@ class Table:
     def __init__(
         self, rows: Sequence[Figures], amounts: Sequence[float], columns: Sequence[str]
     ) -> None:
-        """The first row is the total, which has no amount and no bar."""
+        """Lay out the rows. The first is the total, which has no amount and no bar."""
         self._rows = rows
         self._amounts = [0, *amounts]
         self._largest = max(self._amounts) or 1
