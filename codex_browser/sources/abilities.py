@@ -4,7 +4,6 @@ Each is a protocol. Hooks and headless runs, which share more code, have modules
 """
 
 import os
-import re
 import shutil
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path, PurePath
@@ -86,11 +85,6 @@ def own_directory(home: Home, session: Session, directory: str | None) -> str:
 def as_plain_text(prompt: str, special: str = "/!@&$-") -> str:
     """Escape a first character that would make a prompt a command, a file or an option."""
     return f"\\{prompt.lstrip()}" if prompt.lstrip().startswith(tuple(special)) else prompt
-
-
-def without_mentions(prompt: str) -> str:
-    """Put a backslash before each `@`, for an agent that attaches the file that one names."""
-    return re.sub(r"(?<!\\)@", r"\\@", prompt)
 
 
 Family = Sequence[Session]  # a session, then its subagents

@@ -16,7 +16,7 @@ from codex_browser.base import processes, wsl
 from codex_browser.base.ids import UUID, valid_id
 from codex_browser.model import Presence, Session, ToolCall, Turn, Unit, Usage, by_rate
 from codex_browser.model.entries import hunks_in
-from codex_browser.sources.abilities import Launcher, own_directory
+from codex_browser.sources.abilities import Launcher, as_plain_text, own_directory
 from codex_browser.sources.file_listing import list_folder
 from codex_browser.sources.formats import newer_version
 from codex_browser.sources.jsonl import parse_object
@@ -300,6 +300,10 @@ class CopilotLauncher(SimpleLauncher):
 
     def resume_prompt(self, session: Session, prompt: str) -> Sequence[str]:
         return [f"{self.prompt_option}={self.as_text(prompt)}"]
+
+    def as_text(self, prompt: str) -> str:
+        # It attaches the file that an `@` names even after a backslash, but not after a space.
+        return re.sub(r"(?<!\w)@(?=[^\s@])", "@ ", as_plain_text(prompt))
 
     def _launch(self, directory: str, arguments: Sequence[str]) -> Launch:
         return Launch(self._home, directory, arguments, {"COPILOT_HOME": self._home.path})

@@ -33,7 +33,7 @@ from codex_browser.model import (
     Usage,
 )
 from codex_browser.model.entries import hunks_in
-from codex_browser.sources.abilities import Launcher, own_directory
+from codex_browser.sources.abilities import Launcher, as_plain_text, own_directory
 from codex_browser.sources.formats import unknown_format
 from codex_browser.sources.jsonl import open_jsonl, parse_object
 from codex_browser.sources.jsonl_source import JsonlSource, SimpleLauncher
@@ -404,6 +404,10 @@ class GeminiLauncher(SimpleLauncher):
     ) -> Launch | None:
         directory = directory or session.cwd or current_directory()
         return self._launch(directory, ["--session-file", session.files[0], *arguments])
+
+    def as_text(self, prompt: str) -> str:
+        # It attaches the file that any `@` names, unless a backslash comes before.
+        return re.sub(r"(?<!\\)@", r"\\@", as_plain_text(prompt))
 
     def _launch(self, directory: str, arguments: Sequence[str]) -> Launch:
         parent, name = os.path.split(self._home.path)

@@ -12,8 +12,6 @@ from codex_browser.sources.abilities import (
     Family,
     Launcher,
     Manager,
-    as_plain_text,
-    without_mentions,
 )
 from codex_browser.sources.file_listing import current_file, find_files
 from codex_browser.sources.file_manager import FileManager, files_under
@@ -148,9 +146,6 @@ class SimpleLauncher(Launcher):
             raise UnableError(f"{title} cannot be held to reading. Use another agent.")
         arguments = [f"{self.prompt_option}={self.as_text(prompt)}"] if prompt else []
         return self._launch(directory, arguments)
-
-    def as_text(self, prompt: str) -> str:
-        return without_mentions(as_plain_text(prompt))
 
     @abstractmethod
     def _launch(self, directory: str, arguments: Sequence[str]) -> Launch:

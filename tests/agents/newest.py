@@ -302,7 +302,7 @@ def test_a_start_attaches_no_file_that_its_prompt_quotes(agent):
     with closing(Terminal(launch.argv, cwd=launch.directory)):
         wait_until(lambda: agent.model.requests)
     sent = json.dumps(agent.model.requests[0])
-    assert "/clear" in sent and "@secret.txt there." in sent
+    assert "/clear" in sent and "secret.txt there." in sent
     assert "aardvark" not in sent and "<tagged_files>" not in sent
 
 

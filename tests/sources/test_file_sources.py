@@ -87,10 +87,19 @@ def test_a_delete_takes_one_session_and_can_be_undone(cli, user_home, agent, ver
 
 
 @pytest.mark.parametrize("agent", VERSIONS)
-@pytest.mark.parametrize("prompt", ["/clear", "!rm x", "@secret", "--yolo"])
+@pytest.mark.parametrize("prompt", ["/clear", "!rm x", "@ secret", "--yolo"])
 def test_a_prompt_cannot_begin_as_a_command(agent, prompt):
     launch = source_of(agent).launcher().start("/shop", prompt, read_only=False)
     assert launch.arguments[-1].endswith(f"\\{prompt}")
+
+
+@pytest.mark.parametrize(
+    ("agent", "sent"),
+    [("copilot", r"\@ a \@ b dev@c @@ -1"), ("gemini", r"\@a \@b dev\@c \@\@ -1")],
+)
+def test_a_prompt_names_no_file_to_attach(agent, sent):
+    launch = source_of(agent).launcher().start("/shop", r"@a \@b dev@c @@ -1", read_only=False)
+    assert launch.arguments[-1].endswith(f"={sent}")
 
 
 @pytest.mark.parametrize("agent", ["copilot", "gemini"])
