@@ -338,8 +338,9 @@ def successors(homes: OpenHomes, session: Session | None) -> list[Agent]:
     preferred = session.agent if session else homes.scope.homes[0].agent.name
     names = dict.fromkeys([preferred, *(driver.agent.name for driver in registry.DRIVERS)])
     agents = []
-    for source in (source_for(homes, session, name) for name in names):
+    for name in names:
         with suppress(BrowserError):
+            source = source_for(homes, session, name)
             find_program(source.home)
             source.launcher().start(os.sep, "", read_only=False)
             agents.append(source.home.agent)
@@ -374,6 +375,8 @@ def source_for(homes: OpenHomes, session: Session | None, agent: str | None) -> 
     for home in (*homes.scope.homes, *homes.scope.others):
         if agent in (None, home.agent.name):
             return registry.open_source(home)
+    if homes.scope.homes[0].sample:
+        raise BrowserError("The demo opens no agent.")
     driver = registry.driver_named(agent or "")
     return registry.open_source(registry.usual_home(driver))
 

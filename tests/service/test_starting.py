@@ -1,12 +1,18 @@
 """`new`, and comparing two attempts with `changes --against`."""
 
 import json
+import os
 import shlex
+import shutil
 import time
 
 import pytest
 
+from codex_browser.base.errors import BrowserError
+from codex_browser.demo.sample_history import sample_homes
 from codex_browser.service import starting
+from codex_browser.service.browser import Browser
+from codex_browser.service.scope import Scope
 from tests.support.git import git, make_repo
 from tests.support.library import indexed, transcript_of
 from tests.support.real_codex import FIX_CART, add_file, patch, run
@@ -79,6 +85,14 @@ def test_a_refused_start_leaves_nothing(cli, repo, options, reason):
 def test_no_worktree_is_made_for_an_agent_that_is_not_installed(cli, repo):
     assert "was not found" in cli("new", "--worktree=x", cwd=repo, check=False).stderr
     assert list(repo.parent.iterdir()) == [repo]
+
+
+def test_the_demo_offers_no_agent_that_is_installed(tmp_path, monkeypatch):
+    (tmp_path / "gemini").symlink_to(shutil.which("true"))
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
+    assert [agent.name for agent in starting.agents(indexed())] == ["gemini"]
+    with pytest.raises(BrowserError, match="The demo opens no agent"):
+        starting.agents(Browser(Scope(sample_homes(tmp_path / "demo"))))
 
 
 def test_a_second_attempt_starts_before_the_turn_and_is_compared_with_the_first(cli, codex):
