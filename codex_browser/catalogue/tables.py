@@ -73,6 +73,8 @@ def decode_passage(row: object) -> Passage:
     return Passage._make(fields)
 
 
+_EMPTY_TEXTS = (encode(""), encode_compressed(""))
+
 SCHEMA = f"""
 CREATE TABLE units (
     id INTEGER PRIMARY KEY AUTOINCREMENT, session TEXT, shard INT, complete INT, passages INT,
@@ -100,6 +102,8 @@ CREATE TABLE sessions (
 );
 -- What git says that a session changed, as of when it had got so far.
 CREATE TABLE git_files (session TEXT PRIMARY KEY, progress TEXT, paths BLOB);
+-- The sessions that have got further than that. Every command asks whether there are any.
+CREATE TABLE unasked (session TEXT PRIMARY KEY) WITHOUT ROWID;
 CREATE INDEX sessions_by_revision ON sessions (revision);
 -- The directories that a session went to besides its own, one to a line.
 CREATE TABLE visits (session TEXT PRIMARY KEY, directories BLOB);
@@ -403,8 +407,9 @@ class Tables:
         return self._texts("SELECT session, directories FROM visits")
 
     def put_visits(self, session_id: str, directories: Iterable[str]) -> None:
-        row = encode_compressed("\n".join(sorted(directories)))
-        self._sql("REPLACE INTO visits VALUES (?, ?)", [session_id, row])
+        self._sql("DELETE FROM visits WHERE session = ?", [session_id])
+        if lines := "\n".join(sorted(directories)):
+            self._sql("INSERT INTO visits VALUES (?, ?)", [session_id, encode_compressed(lines)])
 
     def _texts(self, query: str, ids: Sequence[str] | None = None) -> dict[str, str]:
         """Run a query for the texts of some sessions or of all, and leave out the empty ones."""
@@ -413,7 +418,7 @@ class Tables:
         else:
             chosen = f"{query} WHERE id IN (SELECT value FROM json_each(?))"
             rows = self._sql(chosen, [orjson.dumps(ids).decode()])
-        return {session: text for session, row in rows if (text := decode(row))}
+        return {session: decode(row) for session, row in rows if row not in _EMPTY_TEXTS}
 
     def announced_commits(self, ids: Sequence[str] | None = None) -> dict[str, list[str]]:
         rows = self._texts("SELECT id, commits FROM sessions", ids)
@@ -421,10 +426,7 @@ class Tables:
 
     def unasked_of_git(self) -> list[tuple[Session, Sequence[str]]]:
         """Return the sessions that have gone on since git was asked, each with its commits."""
-        rows = self._sql(
-            "SELECT summary, commits FROM sessions LEFT JOIN git_files ON session = id "
-            "WHERE sessions.progress != coalesce(git_files.progress, '')"
-        )
+        rows = self._sql("SELECT summary, commits FROM sessions WHERE id IN unasked")
         return [(decode_session(summary), decode(commits).split()) for summary, commits in rows]
 
     def put_git_files(self, session_id: str, paths: Iterable[str]) -> None:
@@ -432,9 +434,19 @@ class Tables:
             "REPLACE INTO git_files SELECT id, progress, ? FROM sessions WHERE id = ?",
             [encode("\n".join(sorted(paths))), session_id],
         )
+        self._note_if_unasked(session_id)
 
     def forget_git_files(self, session_id: str) -> None:
         self._sql("DELETE FROM git_files WHERE session = ?", [session_id])
+        self._note_if_unasked(session_id)
+
+    def _note_if_unasked(self, session_id: str) -> None:
+        self._sql("DELETE FROM unasked WHERE session = ?", [session_id])
+        self._sql(
+            "INSERT INTO unasked SELECT id FROM sessions LEFT JOIN git_files ON session = id "
+            "WHERE id = ? AND sessions.progress != coalesce(git_files.progress, '')",
+            [session_id],
+        )
 
     def session_revision(self, session_id: str) -> Revision | None:
         """Return the revision in which a session was last written."""
@@ -454,6 +466,7 @@ class Tables:
             [session.id, session.id, progress, encode(session), encode(" ".join(commits)), paths],
         ).lastrowid
         assert number is not None
+        self._note_if_unasked(session.id)
         return number
 
     def remove_session(self, session_id: str) -> None:
@@ -462,8 +475,8 @@ class Tables:
             [session_id],
         )
         self._sql("DELETE FROM sessions WHERE id = ?", [session_id])
-        self._sql("DELETE FROM git_files WHERE session = ?", [session_id])
-        self._sql("DELETE FROM visits WHERE session = ?", [session_id])
+        for table in ("git_files", "unasked", "visits"):
+            self._sql(f"DELETE FROM {table} WHERE session = ?", [session_id])
 
     # Prices
 

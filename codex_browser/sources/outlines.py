@@ -20,8 +20,9 @@ def summarise(home: Home, own: Sequence[Outline], arranged: Arrangement) -> Sess
     written = _passages_of(own_turns)
     # A turn that was undone was paid for all the same.
     paid = _passages_of([turn for turn in arranged.turns if not turn.inherited])
-    checks = [passage.check for passage in _passages_of(live) if passage.check]
-    headlines = [turn.headline for turn in own_turns if turn.headline]
+    in_effect = _passages_of(live)
+    checks = [passage.check for passage in in_effect if passage.check]
+    headlines = [headline for turn in own_turns if (headline := turn.headline)]
     first_prompt = titles.title(headlines, home.agent)
     title = one_line(session.name or "") or session.title or first_prompt
     problems = [outline.problem for outline in own if outline.problem]
@@ -40,7 +41,7 @@ def summarise(home: Home, own: Sequence[Outline], arranged: Arrangement) -> Sess
         added=sum(passage.added for passage in written),
         removed=sum(passage.removed for passage in written),
         turn_count=len(live) if all(outline.complete for outline in own) else None,
-        compactions=sum(turn.compactions for turn in live),
+        compactions=sum(passage.compactions for passage in in_effect),
         context_left=home.agent.context_left(session.context_tokens, session.context_window),
         usage=by_model(usage for passage in paid for usage in passage.usage),
         skipped_lines=sum(passage.skipped for passage in stored),

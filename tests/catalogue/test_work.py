@@ -14,7 +14,7 @@ from pathlib import Path
 
 import pytest
 
-from codex_browser.catalogue import summaries, tables
+from codex_browser.catalogue import summaries, sync, tables
 from codex_browser.catalogue.connection import open_catalogue
 from codex_browser.search import shard
 from codex_browser.sources.codex import reader
@@ -75,6 +75,27 @@ def test_a_command_checks_nothing_again_and_reads_only_what_it_prints(home_dir, 
     assert work == {}
     assert "a heron" in run_here("search", "heron").stdout
     assert work == {"decode_passage": 1, "open_jsonl": 1}
+
+
+def test_finding_that_nothing_changed_reads_no_session(home_dir, monkeypatch):
+    add_turns(Rollout(home_dir), 2)
+    source = indexed().home.source
+    read = set()
+    connect = sqlite3.connect
+
+    def note(action, table, *_):
+        read.add(table)
+        return sqlite3.SQLITE_OK
+
+    def watched(*args, **options):
+        connection = connect(*args, **options)
+        connection.set_authorizer(note)
+        return connection
+
+    monkeypatch.setattr(sqlite3, "connect", watched)
+    monkeypatch.setattr(tables, "decode_session", None)
+    assert sync.needs_nothing(source.home, source.units())
+    assert "units" in read and read.isdisjoint({"passages", "outlines", "turn_stats", "git_files"})
 
 
 def test_our_own_writes_call_for_no_new_check(home_dir, work):
@@ -161,11 +182,11 @@ def test_an_append_costs_the_same_in_a_longer_session(home_dir, work):
     for turns in (tables.LONG_UNIT, 2 * tables.LONG_UNIT):
         rollout = add_turns(Rollout(home_dir / str(turns)), turns)
         browser = indexed(rollout.home, rebuild=True)
-        sync = browser.sync(browser.home.source)
+        writer = browser.sync(browser.home.source)
         for _ in range(2):  # the first follows the revision that wrote all passages
             add_turns(rollout, 1)
             work.clear()
-            sync.update_paths([str(rollout.path)])
+            writer.update_paths([str(rollout.path)])
         costs.append(dict(work))
     assert costs[0] == costs[1]
     assert costs[0]["stats_of"] < 10 and costs[0]["rows written"] < 50
