@@ -49,7 +49,8 @@ class Level(Struct, frozen=True):
         """Return version 2's rules for an action, such as `tool.use`. They bind every agent."""
         experimental = mapping(self.values.get("experimental"))
         rules = [*objects(experimental.get("policies")), *objects(self.values.get("policies"))]
-        return [rule for rule in map(_in_newer_spelling, rules) if rule.get("action") == action]
+        respelt = [_in_newer_spelling(rule, action) for rule in rules]
+        return [rule for rule in respelt if rule.get("action") == action]
 
 
 def policy(action: str, resource: str, effect: str) -> Json:
@@ -59,11 +60,12 @@ def policy(action: str, resource: str, effect: str) -> Json:
     return {"action": action, "resource": resource, "effect": effect}
 
 
-def _in_newer_spelling(rule: Json) -> Json:
+def _in_newer_spelling(rule: Json, action: str) -> Json:
+    """Return an `integration.use` rule as one for `action`, if it covers that."""
+    prefix = _INTEGRATIONS.get(action)
     resource = text(rule.get("resource"))
-    for action, prefix in _INTEGRATIONS.items():
-        if rule.get("action") == "integration.use" and resource.startswith(prefix):
-            return rule | {"action": action, "resource": resource.removeprefix(prefix)}
+    if prefix and rule.get("action") == "integration.use" and resource.startswith((prefix, "*")):
+        return rule | {"action": action, "resource": resource.removeprefix(prefix)}
     return rule
 
 

@@ -74,7 +74,12 @@ def test_a_read_only_start_is_refused_if_it_may_lose_a_restriction(shop, files, 
 
 @pytest.mark.parametrize(
     ("action", "resource"),
-    [("tool.use", "*"), ("plugin.use", "*"), ("integration.use", "plugin:*")],
+    [
+        ("tool.use", "*"),
+        ("plugin.use", "*"),
+        ("integration.use", "plugin:*"),
+        ("integration.use", "*"),
+    ],
 )
 def test_a_policy_that_would_outrank_ours_is_refused(shop, action, resource):
     policy = {"action": action, "resource": resource, "effect": "allow"}
