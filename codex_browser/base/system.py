@@ -163,7 +163,7 @@ def die_in(seconds: int) -> None:
 
 def collect_garbage_less_often() -> None:
     """Collect garbage far less often than Python would. Our objects hardly ever form cycles."""
-    gc.set_threshold(20_000)
+    gc.set_threshold(100_000)
 
 
 def prepare_process() -> None:

@@ -21,6 +21,7 @@ from codex_browser.search.schema import NUMBER_BITS, Address
 from codex_browser.search.shard import Shard
 
 _START_PASSAGES = 32
+_FEW_SESSIONS = 500
 
 
 class Corpus:
@@ -68,11 +69,21 @@ class Corpus:
     @cached_property
     def newest_first(self) -> list[str]:
         """Return the ids of all sessions, the most recently updated first."""
-        ordered = sorted(self.sessions.values(), key=lambda s: (-s.updated_at, s.id))
-        return [session.id for session in ordered]
+        return self._sorted(self.sessions)
+
+    def latest_first(self, ids: Collection[str]) -> list[str]:
+        """Sort sessions likewise. A few are sorted without putting the whole home in order."""
+        if len(ids) < _FEW_SESSIONS:
+            return self._sorted(ids)
+        return sorted(ids, key=self._recency.__getitem__)
+
+    def _sorted(self, ids: Iterable[str]) -> list[str]:
+        return sorted(
+            ids, key=lambda session_id: (-self.sessions[session_id].updated_at, session_id)
+        )
 
     @cached_property
-    def recency(self) -> dict[str, int]:
+    def _recency(self) -> dict[str, int]:
         """Map each session to its position in `newest_first`."""
         return {session_id: position for position, session_id in enumerate(self.newest_first)}
 

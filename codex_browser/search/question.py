@@ -102,7 +102,8 @@ def read_question(terms: Sequence[Term], known_names: Collection[str]) -> Questi
         names = [name for name in known_names if f" {name} " in spaced]
 
     if (_VAGUE | words_of(names)).issuperset(words):
-        asks_for_latest = len(terms) > 1 and _ASKING_FOR_LATEST.search(text)
+        is_asking = _is_sentence(terms) or "session" in words
+        asks_for_latest = is_asking and _ASKING_FOR_LATEST.search(text)
         is_quoted = any(term.phrase for term in terms)
         if not is_quoted and (periods or asks_for_latest or (names and _is_sentence(terms))):
             periods, _ = time_hints(typed, by_calendar=True)

@@ -182,7 +182,7 @@ class Ranking:
 
     def order(self, ids: Collection[str]) -> list[str]:
         """Sort sessions, closest first. Recency settles ties."""
-        newest_first = sorted(ids, key=self._corpus.recency.__getitem__)
+        newest_first = self._corpus.latest_first(ids)
         return sorted(newest_first, key=lambda session_id: -self.sessions.get(session_id, 0))
 
     def every_session(self) -> Iterator[str]:

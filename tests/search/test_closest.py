@@ -118,6 +118,16 @@ def test_a_time_alone_is_that_part_of_the_calendar(source):
     assert recalled(searcher, "what happened this month?") == ["after"]
 
 
+def test_keywords_that_could_ask_for_the_latest_stay_words(source):
+    source.put("old", chat("the recent list"))
+    source.put("new", chat("dark theme"))
+    searcher = searcher_of(source)
+    assert recalled(searcher, "recent list") == ["old"]
+    assert (
+        recalled(searcher, "last session") == recalled(searcher, "where were we") == ["new", "old"]
+    )
+
+
 def marked(search, text, matcher):
     return {text[start:end] for start, end in getattr(search, matcher).spans(text)}
 

@@ -1,6 +1,7 @@
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
 from tests.support.library import indexed
 from tests.support.rollouts import Rollout
@@ -33,6 +34,22 @@ async def test_without_an_exact_result_the_status_names_what_all_lack(birds):
         await ui.press("*")
         await ui.sees("only close to the query")
         assert not ui.main.sessions.marked
+
+
+async def test_the_row_under_the_cursor_stays_put_when_the_answer_is_complete(home_dir):
+    for number in range(30):
+        Rollout(home_dir).turn(f"Pool {number}")
+    async with open_screen() as ui:
+        await ui.search("pool")
+        sessions = ui.main.sessions
+        complete = sessions.results
+        first = replace(complete.listing, matching=complete.listing.matching[3:], complete=False)
+        sessions.show(replace(complete, listing=first, rows=complete.rows[3:]))
+        sessions.steer(lambda port: port.jump(-1))
+        sessions.steer(lambda port: port.move(1))
+        before = sessions.session, sessions.port.rows.index(sessions.port.cursor)
+        sessions.show(complete)
+        assert (sessions.session, sessions.port.rows.index(sessions.port.cursor)) == before
 
 
 async def test_only_the_closest_session_says_what_it_lacks(birds):
