@@ -3,11 +3,14 @@
 import pytest
 
 from codex_browser.catalogue import indexing
+from codex_browser.catalogue.connection import open_catalogue, start_afresh, write_lock
+from codex_browser.search.shard_writer import TantivyIndex
 from codex_browser.search.tokenizer import searchable, split
 from codex_browser.sources import jsonl
 from tests.support import claude_recordings
 from tests.support.library import found, indexed, unindexed
 from tests.support.rollouts import Rollout
+from tests.support.screen import open_screen
 
 
 def test_prose_is_found_first_and_the_end_is_the_same(home_dir, monkeypatch):
@@ -37,6 +40,22 @@ def test_prose_is_found_first_and_the_end_is_the_same(home_dir, monkeypatch):
         return [(shard.size, shard.searcher.num_docs) for shard in corpus.shards]
 
     assert documents(browser) == documents(indexed(rebuild=True))
+
+
+async def test_the_screen_finds_prose_and_says_that_tool_output_follows(home_dir):
+    Rollout(home_dir).turn("Feed the birds", "A grey heron came.", commands=[("ls", "an egret")])
+    source = unindexed().home.source
+    with write_lock(source.home):  # so that the screen's indexer gets no further
+        start_afresh(source.home)
+        job = indexing.take_inventory(source, TantivyIndex(), lambda: None)
+        unit_ids = indexing.read_prose(source, TantivyIndex(), job)
+        with open_catalogue(source.home, writing=True) as tables:
+            tables.put_prose_only(unit_ids)
+        async with open_screen(home_dir, size=(160, 40), indexed=False) as ui:
+            await ui.search("heron")
+            await ui.sees("1 found · tool output 0 of 1", "A grey heron came.")
+            await ui.search("egret")
+            await ui.sees("Tool output follows.")
 
 
 def test_each_line_is_in_one_stretch_wherever_reading_starts(tmp_path, monkeypatch):
