@@ -83,7 +83,6 @@ class Edits:
         self._saved = saved
         self._record = parse(saved.text, "The handoff")
         self._are_overruled = are_overruled
-        self._journal = journal
         self._said = "" if saved.origin else _all_words(journal)
 
     def applied_to(self, draft: Record) -> str:

@@ -64,7 +64,6 @@ class Passage(NamedTuple):
     check: str | None = None  # the result of its last test, linter or build
     check_command: str = ""
     open_steps: Sequence[str] | None = None  # of its last plan, if it has one
-    largest_call: str = ""
     largest_output: int = 0
     pending: str = ""  # its last call, of those that have no result
     pending_is_question: bool = False  # to the person, whose words `pending` then has

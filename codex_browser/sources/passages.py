@@ -232,7 +232,6 @@ def _describe_calls(passage: Passage, calls: Sequence[ToolCall]) -> Passage:
         if call.status == "unfinished" and not call.output and not question:
             pending = call
             question = question_of(call)
-    largest = max(calls, key=lambda call: len(call.output))
     last_check = next(filter(is_check, reversed(calls)), None)
     return passage._replace(
         calls=len(calls),
@@ -245,8 +244,7 @@ def _describe_calls(passage: Passage, calls: Sequence[ToolCall]) -> Passage:
         check=result_of(last_check) if last_check else None,
         check_command=one_line(last_check.title, 80) if last_check else "",
         open_steps=open_steps,
-        largest_call=one_line(largest.title, 80),
-        largest_output=len(largest.output),
+        largest_output=max(len(call.output) for call in calls),
         pending=one_line(question or pending.title) if pending else "",
         pending_is_question=bool(question),
         pending_since=pending.time if pending else None,

@@ -44,9 +44,6 @@ class Target(Struct, frozen=True):
         return self.marked or [self.session]
 
 
-can_launch = Ability.LAUNCHER
-
-
 class Controller:
     def __init__(self, screen: MainScreen) -> None:
         self.screen = screen
