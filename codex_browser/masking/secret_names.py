@@ -8,8 +8,13 @@ import re
 from collections.abc import Iterator
 from enum import Enum, auto
 
+from codex_browser.masking.false_positives import (
+    is_code,
+    is_ordinary_word,
+    is_placeholder,
+    is_random,
+)
 from codex_browser.masking.line_breaks import BREAK, CONTINUATION, END_OF_LINE, further_pieces
-from codex_browser.masking.placeholders import is_code, is_ordinary_word, is_placeholder, is_random
 from codex_browser.masking.token_formats import Secret
 
 NAMED = "password or token"

@@ -6,8 +6,8 @@ from functools import cache
 
 from msgspec import Struct
 
+from codex_browser.masking.false_positives import is_placeholder
 from codex_browser.masking.line_breaks import BREAK, CONTINUATION, NEWLINE, further_pieces
-from codex_browser.masking.placeholders import is_placeholder
 
 PRIVATE_KEY = "private key"
 _WORD = r"""(?<=')[^'\n]{1,200}(?=')|(?<=")[^"\n]{1,200}(?=")|[^\s'"`\\…-][^\s'"`\\…]*"""

@@ -92,12 +92,12 @@ class CodexSource(LazySource):
         return CodexMcpServers(self.home)
 
     def launcher(self) -> Launcher:
-        from codex_browser.sources.codex.launch import CodexLauncher
+        from codex_browser.sources.codex.launcher import CodexLauncher
 
         return CodexLauncher(self.home)
 
     def headless(self) -> Headless:
-        from codex_browser.sources.codex.launch import CodexHeadless
+        from codex_browser.sources.codex.launcher import CodexHeadless
 
         return CodexHeadless(self.home)
 
