@@ -20,6 +20,11 @@ def relative(path: str, root: str | None) -> str:
     return pure.relative_to(root).as_posix() if root and pure.is_relative_to(root) else path
 
 
+def is_within(path: str, folder: str) -> bool:
+    """Return whether a path is a folder or lies in it, going by their text alone."""
+    return pure_path(path).is_relative_to(pure_path(folder))
+
+
 def is_absolute(path: str) -> bool:
     return bool(pure_path(path).anchor)
 

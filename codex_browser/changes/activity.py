@@ -31,6 +31,7 @@ class Command(Struct, frozen=True):
     announced: list[str]  # the commits that its output names
     time: float | None
     ended: float | None
+    doubtful: Sequence[str] = ()  # the announced commits that it may only have printed
 
 
 class Activity(Struct, frozen=True):
@@ -108,7 +109,7 @@ def actions_of(
             began = call.time
             if began and call.nested:  # a nested command is recorded when it ends
                 began -= call.duration or 0
-            yield Command(text, call.commits, time=began, ended=ends[number])
+            yield Command(text, call.commits, began, ends[number], call.doubtful_commits)
 
 
 def _next_times(entries: Sequence[Entry], end: float | None) -> list[float | None]:

@@ -6,12 +6,12 @@ from contextlib import suppress
 from functools import cache
 
 from codex_browser.base.errors import BrowserError
-from codex_browser.base.paths import pure_path
+from codex_browser.base.paths import is_within, pure_path
 from codex_browser.catalogue.connection import open_catalogue
 from codex_browser.catalogue.library import Library
 from codex_browser.changes.attribution import CLOCK_SLACK, began_before, changed_texts
 from codex_browser.changes.blame import Arrival, File
-from codex_browser.changes.checkouts import in_scope, is_within
+from codex_browser.changes.checkouts import in_scope
 from codex_browser.changes.git import Repository, is_object_id
 from codex_browser.model import (
     Entry,

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import cache
 
-from codex_browser.base.paths import comparable_path, pure_path, relative
+from codex_browser.base.paths import comparable_path, is_within, pure_path, relative
 from codex_browser.base.repos import remote_name, repository_at
 from codex_browser.changes.git import Git, GitError, open_repository
 from codex_browser.model import FileChange, Session
@@ -26,10 +26,6 @@ def is_in_tree(change: FileChange) -> bool:
     parts = {part.lower() for path in paths for part in path.parts}
     inside = all(path.parts and not path.anchor and "\0" not in str(path) for path in paths)
     return inside and not parts & {"..", ".git"}
-
-
-def is_within(path: str, folder: str) -> bool:
-    return pure_path(path).is_relative_to(pure_path(folder))
 
 
 def nested_checkout(path: str, root: str) -> str | None:
@@ -115,11 +111,9 @@ def _roots_and_remotes(directory: str) -> tuple[list[str], set[str]]:
     roots = [directory]
     remotes: set[str] = set()
     with suppress(GitError):
-        git = open_repository(directory).git
-        for line in git.text("worktree", "list", "--porcelain").split("\n"):
-            if line.startswith("worktree "):
-                roots.append(line.removeprefix("worktree "))
-        settings = git.text("config", "--get-regexp", r"^remote\..*\.url$", ok=(0, 1))
+        repository = open_repository(directory)
+        roots += repository.worktrees()
+        settings = repository.git.text("config", "--get-regexp", r"^remote\..*\.url$", ok=(0, 1))
         urls = [line.partition(" ")[2] for line in settings.split("\n") if line]
         roots += filter(os.path.isabs, urls)
         remotes = set(map(remote_name, [*urls, *roots]))

@@ -101,12 +101,12 @@ class Commits:
         return [(int(time), sha) for time, sha in re.findall(r"@\{(\d+)\} (\w+)", log)]
 
 
-def without_quoted_commits(activities: Sequence[Activity], commits: Commits) -> list[Activity]:
+def without_printed_commits(activities: Sequence[Activity], commits: Commits) -> list[Activity]:
     """Drop the announcements of commits that are older than their turn, which only printed them."""
-    doubtful = []
+    doubtful: list[str] = []
     for activity in activities:
-        for command in filter(_announces_too_many, activity.commands):
-            doubtful += command.announced
+        for command in activity.commands:
+            doubtful += command.doubtful
     if not doubtful:
         return list(activities)
     times = commits.times(doubtful)
@@ -117,15 +117,11 @@ def _without_older_commits(activity: Activity, times: Mapping[str, int]) -> Acti
     began = int(activity.turn.started_at or 0)
     actions = []
     for action in activity.actions:
-        if isinstance(action, Command) and _announces_too_many(action):
+        if isinstance(action, Command) and action.doubtful:
             made = [sha for sha in action.announced if times.get(sha, began) >= began]
             action = replace(action, announced=made)
         actions.append(action)
     return replace(activity, actions=actions)
-
-
-def _announces_too_many(command: Command) -> bool:
-    return len(command.announced) > count_git_commits(command.text)
 
 
 def named_by(commit: Commit, commands: Sequence[Command]) -> Command | None:

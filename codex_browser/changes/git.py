@@ -168,6 +168,11 @@ class Repository(Struct, frozen=True):
     def head(self) -> str | None:
         return self.git.text("rev-parse", "--quiet", "--verify", "HEAD", ok=(0, 1)) or None
 
+    def worktrees(self) -> list[str]:
+        """Return the folder of each of its checkouts, the main one included."""
+        lines = self.git.text("worktree", "list", "--porcelain").split("\n")
+        return [line.removeprefix("worktree ") for line in lines if line.startswith("worktree ")]
+
     def has(self, commit: str) -> bool:
         return self.git("cat-file", "--batch-check", feed=commit.encode()).split()[1] == b"commit"
 

@@ -7,12 +7,12 @@ from contextlib import ExitStack, contextmanager, suppress
 from msgspec import Struct
 
 from codex_browser.base.errors import BrowserError
-from codex_browser.base.paths import is_absolute
+from codex_browser.base.paths import is_absolute, is_within
 from codex_browser.catalogue.indexed_home import IndexedHome
 from codex_browser.catalogue.library import Library
 from codex_browser.changes.activity import Activity, read_activity
-from codex_browser.changes.checkouts import is_visitor, is_within, nested_checkout
-from codex_browser.changes.commits import Commits, Heads, without_quoted_commits
+from codex_browser.changes.checkouts import is_visitor, nested_checkout
+from codex_browser.changes.commits import Commits, Heads, without_printed_commits
 from codex_browser.changes.concurrent_sessions import Neighbours
 from codex_browser.changes.diffs import FileDiff, combine, git_patch, recorded_patch, with_moves
 from codex_browser.changes.git import Git, GitError, Repository, open_repository, scratch
@@ -106,7 +106,7 @@ class _TimelineBuilder:
         borrowed = self._snapshots.object_folders(session) if self._snapshots else ()
         git = stack.enter_context(scratch(repository, borrowed))
         commits = Commits(repository.git)
-        self._activities = without_quoted_commits(self._activities, commits)
+        self._activities = without_printed_commits(self._activities, commits)
         activities = with_snapshots(self._activities, self._snapshots, git)
         heads = None
         if visiting or not self._transcript.agent.records_commit:

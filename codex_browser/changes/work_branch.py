@@ -175,9 +175,7 @@ def check_out_copy(repo: str, commit: str, directory: str, other_objects: str) -
 
 def checkouts(repo: str) -> list[str]:
     """Return the folder of each of the repository's worktrees."""
-    lines = open_repository(repo).git.text("worktree", "list", "--porcelain").splitlines()
-    folders = [line.removeprefix("worktree ") for line in lines if line.startswith("worktree ")]
-    return [os.path.realpath(folder) for folder in folders]
+    return [os.path.realpath(folder) for folder in open_repository(repo).worktrees()]
 
 
 def dependency_folders(repo: str, in_use: Iterable[str]) -> list[str]:

@@ -7,14 +7,13 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
-import platformdirs
 from msgspec import Struct
 
 from codex_browser.base.display import one_line
 from codex_browser.base.errors import BrowserError
-from codex_browser.base.files import APP_NAME
 from codex_browser.base.seen_marks import seen_marks
 from codex_browser.service.sections import FINISHED, NEEDS_YOU, WORKING
+from codex_browser.sources.worktrees import jobs_folder
 
 if TYPE_CHECKING:
     from codex_browser.jobs.job import Job
@@ -93,9 +92,9 @@ def job_announcement(job: JobSummary) -> str:
 
 def job_summaries() -> Sequence[JobSummary]:
     """Return a summary of each job that can be read, the latest first."""
-    if not os.path.isdir(_jobs_folder()):
+    if not os.path.isdir(jobs_folder()):
         return ()
-    seen = seen_marks(_jobs_folder()).read()
+    seen = seen_marks(str(jobs_folder())).read()
     summaries = []
     for job in _load_jobs():
         is_seen = seen.get(job.id) == job.pauses
@@ -120,11 +119,7 @@ def job_summaries() -> Sequence[JobSummary]:
 
 def mark_job_seen(job: "JobSummary | Job") -> None:
     """Take a job out of the live sections until it next pauses."""
-    seen_marks(_jobs_folder()).add({job.id: job.pauses})
-
-
-def _jobs_folder() -> str:
-    return os.path.join(platformdirs.user_data_dir(APP_NAME), "jobs")
+    seen_marks(str(jobs_folder())).add({job.id: job.pauses})
 
 
 def _load_jobs() -> list["Job"]:
