@@ -32,7 +32,8 @@ MODULES = {
     "mcp": ("mcp",),
     "retention": ("retention",),
     "doctor": ("doctor",),
-    "screen": ("demo", "completion"),
+    "screen": ("demo",),
+    "parser": ("completion",),
 }
 _ABOUT = """\
 Browse, search, resume, rewind and tidy the sessions of coding agents.
@@ -45,6 +46,18 @@ def build_parser(modules: Iterable[str] = MODULES) -> tuple[ArgumentParser, Comm
     for module in modules:
         import_module(f"{__package__}.{module}").add_commands(commands)
     return parser, commands
+
+
+def add_commands(commands: Commands) -> None:
+    parser = commands.add("completion", completion, "print a shell's completion script")
+    parser.add_argument("shell", choices=("bash", "zsh", "fish"))
+
+
+def completion(args: Namespace) -> None:
+    import shtab  # every other command can spare it
+
+    parser, _ = build_parser()
+    print(shtab.complete(parser, args.shell))
 
 
 class _Help(Action):

@@ -1,4 +1,4 @@
-"""Opening the screen, on every home or on the demo; and shell completion."""
+"""Opening the screen, on every home or on the demo."""
 
 import gc
 import os
@@ -10,7 +10,6 @@ from tempfile import TemporaryDirectory
 from codex_browser.base.errors import UsageError
 from codex_browser.cli.arguments import Commands
 from codex_browser.cli.homes import scope_of
-from codex_browser.cli.parser import build_parser
 from codex_browser.cli.terminal import note, report
 from codex_browser.manage.erasure import finish_erasures
 from codex_browser.service.browser import Browser
@@ -21,8 +20,6 @@ from codex_browser.service.scope import Scope
 def add_commands(commands: Commands) -> None:
     parser = commands.add("demo", demo, "open the screen on a sample history")
     parser.add_argument("--to", metavar="DIR", help="only write the sample here")
-    parser = commands.add("completion", completion, "print a shell's completion script")
-    parser.add_argument("shell", choices=("bash", "zsh", "fish"))
 
 
 def browse(args: Namespace) -> int:
@@ -60,10 +57,3 @@ def demo(args: Namespace) -> int:
         sample_history.running_demo(Path(folder)) as sample_homes,
     ):
         return open_screen(Scope(sample_homes), args.opening or "")
-
-
-def completion(args: Namespace) -> None:
-    import shtab
-
-    parser, _ = build_parser()
-    print(shtab.complete(parser, args.shell))
