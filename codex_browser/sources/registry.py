@@ -1,4 +1,8 @@
-"""The agents that there are. No other module outside an agent's folder names it."""
+"""The agents that there are. No other module imports an agent's module.
+
+An agent with a folder has its driver there. One that is a single module has its driver here, with
+the places of its homes, so that looking for a home loads no parser.
+"""
 
 import os
 import zlib
