@@ -12,6 +12,7 @@ from msgspec import Struct
 from codex_browser.base import system
 from codex_browser.base.log import open_log
 from codex_browser.model import Home
+from codex_browser.sources.registry import as_arguments
 
 
 class Report(Struct, frozen=True):
@@ -43,15 +44,12 @@ class Indexer:
 @contextmanager
 def background_indexer(homes: Sequence[Home]) -> Iterator[Indexer]:
     """Keep these homes' indexes current while the block runs."""
-    arguments = []
-    for home in homes:
-        arguments += [home.agent.name, home.path, home.program, home.cache, home.data]
     with ExitStack() as stack:
         errors = subprocess.DEVNULL
         with suppress(OSError):  # it can work without a log
             errors = stack.enter_context(open_log()).fileno()
         process = subprocess.Popen(
-            system.python_command("codex_browser.service.watcher", *arguments),
+            system.python_command("codex_browser.service.watcher", *as_arguments(homes)),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=errors,

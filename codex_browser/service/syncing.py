@@ -20,7 +20,7 @@ from codex_browser.changes.changed_files import files_in_git
 from codex_browser.model import Home
 from codex_browser.search.shard_writer import TantivyIndex
 from codex_browser.sources.protocol import Listing, Source
-from codex_browser.sources.registry import driver_named, open_source
+from codex_browser.sources.registry import as_arguments, from_arguments, open_source
 
 # Someone who deletes one session after another should not keep a core busy.
 _SCRUB_PAUSE_SECONDS = 300
@@ -60,9 +60,8 @@ class ScrubbingSync(Sync):
 
 
 def start_scrubber(home: Home) -> None:
-    described = [home.agent.name, home.path, home.program, home.cache, home.data]
     process = subprocess.Popen(
-        system.python_command("codex_browser.service.syncing", *described),
+        system.python_command("codex_browser.service.syncing", *as_arguments([home])),
         stdin=subprocess.DEVNULL,
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,
@@ -85,9 +84,8 @@ def sync_of(
     return ScrubbingSync(source, TantivyIndex(), changed, waiting, files_in_git)
 
 
-def _run_scrubber(agent: str, path: str, program: str, cache: str, data: str) -> None:
+def _run_scrubber(home: Home) -> None:
     system.lower_priority()
-    home = Home(driver_named(agent).agent, path, program, cache, data)
     try:
         scrubbing.scrub(open_source(home), TantivyIndex())
     except Exception as error:  # a later update starts it again
@@ -95,4 +93,4 @@ def _run_scrubber(agent: str, path: str, program: str, cache: str, data: str) ->
 
 
 if __name__ == "__main__":
-    _run_scrubber(*sys.argv[1:])
+    _run_scrubber(*from_arguments(sys.argv[1:]))

@@ -1,6 +1,6 @@
 """The process that keeps the indexes current while the screen is open, a thread for each home.
 
-Its arguments are five for each home. It prints a line of JSON for each report, and reads one for
+Its arguments describe the homes. It prints a line of JSON for each report, and reads one for
 each home to rebuild. It ends when its input closes.
 """
 
@@ -19,7 +19,7 @@ from codex_browser.catalogue.watch import keep_current
 from codex_browser.model import Home
 from codex_browser.service.syncing import sync_of
 from codex_browser.sources.protocol import Source
-from codex_browser.sources.registry import driver_named, open_source
+from codex_browser.sources.registry import from_arguments, open_source
 
 
 def _report(home: Home, problem: str) -> None:
@@ -61,9 +61,7 @@ def main(words: list[str]) -> None:
     descriptor = os.dup(sys.stdin.fileno())
     os.dup2(os.open(os.devnull, os.O_RDONLY), sys.stdin.fileno())
     homes = {}
-    for start in range(0, len(words), 5):
-        agent, path, program, cache, data = words[start : start + 5]
-        home = Home(driver_named(agent).agent, path, program, cache, data)
+    for home in from_arguments(words):
         homes[home.path] = home
         threading.Thread(target=_follow, args=(home,), daemon=True).start()
     # Unbuffered, since a worker that is forked must not inherit a lock that is held.

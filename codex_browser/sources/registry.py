@@ -6,7 +6,7 @@ the places of its homes, so that looking for a home loads no parser.
 
 import os
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from glob import iglob
 from importlib import import_module
@@ -189,6 +189,22 @@ def usual_home(driver: Driver, program: str | None = None) -> Home:
 def home_at(path: str) -> Home:
     """Return the home at a path. It is the default agent's unless the folder shows otherwise."""
     return make_home(recognise(path) or DRIVERS[0], path)
+
+
+def as_arguments(homes: Iterable[Home]) -> list[str]:
+    """Describe homes to another process of ours, which reads them with `from_arguments`."""
+    words = []
+    for home in homes:
+        words += [home.agent.name, home.path, home.program, home.cache, home.data]
+    return words
+
+
+def from_arguments(words: Sequence[str]) -> list[Home]:
+    homes = []
+    for start in range(0, len(words), 5):
+        agent, path, program, cache, data = words[start : start + 5]
+        homes.append(Home(driver_named(agent).agent, path, program, cache, data))
+    return homes
 
 
 def open_source(home: Home) -> Source:
