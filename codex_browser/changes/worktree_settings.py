@@ -12,7 +12,7 @@ from codex_browser.sources import worktrees
 from codex_browser.sources.worktrees import SettingsFiles, Worktree
 
 
-def carry_into_rewind(files: SettingsFiles, directory: str, checkout: str) -> list[str]:
+def carry_into_new_worktree(files: SettingsFiles, directory: str, checkout: str) -> list[str]:
     """Copy the settings for a directory in a new worktree. Return the files that that replaces."""
     folders = git_folder(directory)
     assert folders

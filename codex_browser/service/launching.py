@@ -13,7 +13,7 @@ from codex_browser.changes import rewind as rewinding
 from codex_browser.changes.checkouts import in_scope
 from codex_browser.changes.rewind import Rewound
 from codex_browser.changes.timeline import open_timeline
-from codex_browser.changes.worktree_settings import carry_into_rewind
+from codex_browser.changes.worktree_settings import carry_into_new_worktree
 from codex_browser.manage import operations
 from codex_browser.manage.guards import guards_for
 from codex_browser.manage.planning import Action
@@ -261,7 +261,7 @@ def rewind(
         replaced: list[str] = []
 
         def bring_agent(directory: str) -> str | None:
-            replaced.extend(carry_into_rewind(files, directory, checkout))
+            replaced.extend(carry_into_new_worktree(files, directory, checkout))
             return fork(browser, transcript, turn, directory, arguments) if turn else None
 
         made = rewinding.rewind(session, history, turn, worktree, bring_agent)

@@ -11,7 +11,7 @@ from codex_browser.changes.git import Git, GitError, Repository, open_repository
 from codex_browser.changes.rewind import free_branch, new_worktree, same_place_in
 from codex_browser.changes.steps import State
 from codex_browser.changes.timeline import open_timeline
-from codex_browser.changes.worktree_settings import carry_for_successor, carry_into_rewind
+from codex_browser.changes.worktree_settings import carry_for_successor, carry_into_new_worktree
 from codex_browser.handoffs import workflow
 from codex_browser.model import Agent, Message, Session, Transcript
 from codex_browser.service.browser import Browser
@@ -112,7 +112,7 @@ def prepare(
         git, state = _starting_point(stack, browser, repository, past)
         stack.enter_context(new_worktree(repository, git, state, root, new.worktree))
         inside = same_place_in(root, directory, repository)
-        carry_into_rewind(launcher.settings_files, inside, repository.root)
+        carry_into_new_worktree(launcher.settings_files, inside, repository.root)
         return launcher.start(inside, prompt, read_only=False)
 
 
