@@ -26,28 +26,58 @@ class Moves(Struct, frozen=True):
     moves: tuple[Move, ...] = ()  # the earliest first
 
     def follow(self, path: str, since: float = 0) -> str:
-        """Return where a path is now. The most specific move applies, and then any later ones.
+        """Return where a path is now."""
+        for move in self.route(path, since):
+            path = rebased(path, move.old, move.new)
+        return path
+
+    def route(self, path: str, since: float = 0) -> list[Move]:
+        """Return the moves that took a path along: the most specific, and then any later ones.
 
         `since` is when the path was recorded. What was made in a folder after it had moved
         belongs to the folder that has taken its place.
         """
+        route = []
         pending: Sequence[Move] = self.moves
-        while fitting := [move for move in pending if _applies(move, path, since)]:
+        while fitting := _fitting(pending, path, since):
             move = max(fitting, key=lambda move: len(move.old))
             path = rebased(path, move.old, move.new)
             pending = pending[pending.index(move) + 1 :]
-        return path
+            route.append(move)
+        return route
 
     def former(self, path: str) -> list[str]:
         """Return the paths that a place may have had before."""
         paths = [path]
         for move in reversed(self.moves):
-            paths += [rebased(p, move.new, move.old) for p in paths if is_below(p, move.new)]
+            earlier = [rebased(p, move.new, move.old) for p in paths if is_below(p, move.new)]
+            paths = list(dict.fromkeys([*paths, *earlier]))
         return paths[1:]
 
+    def latest_of(self, old: str) -> Move | None:
+        return next((move for move in reversed(self.moves) if move.old == old), None)
 
-def _applies(move: Move, path: str, since: float) -> bool:
-    return is_below(path, move.old) and not (since > move.time and os.path.isdir(path))
+    def with_move(self, move: Move, is_another_folder: bool) -> "Moves":
+        """Add a move. It corrects the latest from that place, unless that one still counts."""
+        moves = list(self.moves)
+        if earlier := self.latest_of(move.old):
+            routes = [(known.old, known.new) for known in moves[-2:]]
+            is_repeated = routes == [(move.old, move.new), (move.new, move.old)]
+            came_back = self.follow(move.old) == move.old
+            if is_repeated or not (came_back or is_another_folder):
+                moves.remove(earlier)
+        return Moves((*moves, move))
+
+
+def _fitting(moves: Sequence[Move], path: str, since: float) -> list[Move]:
+    """Return the moves that may have taken along what was at this path at that time."""
+    fitting = [move for move in moves if is_below(path, move.old)]
+    latest = {move.old: move for move in fitting}
+    return [
+        move
+        for move in fitting
+        if since <= move.time or (move is latest[move.old] and not os.path.isdir(path))
+    ]
 
 
 def is_below(path: str, folder: str) -> bool:
@@ -75,16 +105,20 @@ def known_moves() -> Moves:
     return Moves()
 
 
-def remember_move(old: str, new: str) -> Moves:
-    """Remember a move, in place of any earlier one of that folder. One to itself only forgets."""
+def remember_move(old: str, new: str, is_another_folder: bool = False) -> Moves:
+    """Remember a move. One to itself forgets every move of that folder.
+
+    `is_another_folder` says that it is not the folder that left this place before.
+    """
     file = _file()
     try:
         private_folder(os.path.dirname(file.path))
         with exclusively(f"{file.path}.lock"):
-            moves = [move for move in file.load().moves if move.old != old]
-            if old != new:
-                moves.append(Move(old, new, time.time()))
-            remembered = Moves(tuple(moves))
+            known = file.load()
+            if old == new:
+                remembered = Moves(tuple(move for move in known.moves if move.old != old))
+            else:
+                remembered = known.with_move(Move(old, new, time.time()), is_another_folder)
             file.write(remembered)
     except OSError as error:
         raise BrowserError(f"Cannot write {file.path}: {error.strerror}.") from error

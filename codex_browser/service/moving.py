@@ -5,7 +5,7 @@ import os
 from codex_browser.base.display import iso
 from codex_browser.base.errors import BrowserError, UsageError
 from codex_browser.base.files import current_directory, full_path
-from codex_browser.base.moves import Move, Moves, is_below, remember_move
+from codex_browser.base.moves import Move, Moves, is_below, known_moves, read_moves, remember_move
 from codex_browser.base.paths import is_absolute, pure_path
 from codex_browser.changes.moved_repositories import has_its_commits, move_to
 from codex_browser.manage.moved_homes import follow_homes
@@ -34,8 +34,7 @@ def evidence(move: Move) -> str:
 def remember_for(browser: Browser, transcript: Transcript, directory: str) -> Move:
     """Remember that a lost session's repository is now in this directory."""
     move = move_to(transcript, _existing_folder(directory))
-    remember(browser, move.old, move.new)
-    return move
+    return remember(browser, move.old, move.new).latest_of(move.old) or move
 
 
 def remember(browser: Browser, old: str, new: str) -> Moves:
@@ -45,11 +44,21 @@ def remember(browser: Browser, old: str, new: str) -> Moves:
     new = old if is_forgetting else _existing_folder(new)
     if not pure_path(old).name:
         raise UsageError(f"{old} cannot have moved. Name a folder below it.")
-    moves = remember_move(old, new)
+    moves = remember_move(old, new, _is_another_folder(browser, old, new))
     for problem in follow_homes([*browser.scope.homes, *browser.scope.others]):
         browser.observer.warn(problem)
     browser.update()
     return moves
+
+
+def _is_another_folder(browser: Browser, old: str, new: str) -> bool:
+    """Return whether sessions have started in a place since a folder left it for elsewhere."""
+    earlier = read_moves().latest_of(old)
+    if earlier is None or new in (old, earlier.new):
+        return False
+    browser.update()
+    later = [session for session in browser.sessions.values() if session.created_at > earlier.time]
+    return any(is_below(session.recorded_cwd or "", old) for session in later)
 
 
 def _recorded_path(text: str) -> str:
@@ -70,8 +79,12 @@ def _existing_folder(text: str) -> str:
 
 def sessions_moved(browser: Browser, move: Move) -> int:
     """Count the sessions that a move has taken along."""
-    moved = [session for session in browser.sessions.values() if session.moved_from]
-    return sum(is_below(session.moved_from or "", move.old) for session in moved)
+    moves = known_moves()
+    count = 0
+    for session in browser.sessions.values():
+        if session.moved_from:
+            count += move in moves.route(session.moved_from, session.created_at)
+    return count
 
 
 def move_json(browser: Browser, move: Move) -> Json:

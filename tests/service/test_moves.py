@@ -1,10 +1,11 @@
 """A moved repository is named once."""
 
 import shutil
+from datetime import UTC, datetime
 
 import pytest
 
-from codex_browser.base.moves import Move, Moves
+from codex_browser.base.moves import Move, Moves, remember_move
 from codex_browser.base.settings import read_settings
 from codex_browser.changes.moved_repositories import move_to
 from codex_browser.integrations.mcp_exclusion import Exclusion, read_entries
@@ -143,3 +144,30 @@ def test_damaged_moves_are_named_and_never_written_over(cli, user_home, tmp_path
     assert str(path) in cli("moved", "/b", tmp_path, check=False).stderr
     assert str(path) in cli("doctor").stdout
     assert path.read_text() == "{"
+
+
+def test_a_move_survives_going_back_and_forth_between_machines():
+    remember_move("/Users/me", "/home/me")
+    remember_move("/home/me/shop", "/home/me/store")
+    for _ in range(20):
+        moves = remember_move("/home/me", "/Users/me")
+        assert moves.follow("/Users/me/shop") == moves.follow("/home/me/shop") == "/Users/me/store"
+        moves = remember_move("/Users/me", "/home/me")
+        assert moves.follow("/Users/me/shop") == moves.follow("/home/me/shop") == "/home/me/store"
+    assert len(moves.moves) == 4
+    assert sorted(moves.former("/home/me/store")) == [
+        "/Users/me/shop",
+        "/Users/me/store",
+        "/home/me/shop",
+    ]
+
+
+def test_two_folders_that_left_one_place_each_keep_their_sessions(cli, home_dir, old, tmp_path):
+    first = worked_in(home_dir, old)
+    cli("moved", old, tmp_path)  # a mistake, which the next one corrects
+    cli("moved", old, old.rename(tmp_path / "acme"))
+    second = Rollout(home_dir, cwd=make_repo(old, {}), start=datetime.now(UTC)).turn("Start afresh")
+    moves = cli("moved", old, old.rename(tmp_path / "globex"), "--json").json
+    assert cli("show", first, "--json").json["cwd"] == str(tmp_path / "acme")
+    assert cli("show", second.id, "--json").json["cwd"] == str(tmp_path / "globex")
+    assert [move["sessions"] for move in moves] == [1, 1]
