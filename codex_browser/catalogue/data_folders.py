@@ -99,9 +99,10 @@ def with_vault_home(homes: Sequence[Home]) -> list[Home]:
 
 
 def other_folders(homes: Sequence[Home]) -> list[Path]:
-    """Return the data folders that are named after none of these homes."""
+    """Return the data folders that none of these homes uses, by its name or through a link."""
     own = {Path(home.data) for home in homes}
-    return sorted(set(Path(homes[0].data).parent.glob(_FOLDER_NAMES)) - own)
+    others = sorted(set(Path(homes[0].data).parent.glob(_FOLDER_NAMES)) - own)
+    return [folder for folder in others if not any(same_file(folder, used) for used in own)]
 
 
 def has_valuables(folder: Path) -> bool:

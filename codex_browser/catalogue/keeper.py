@@ -9,12 +9,16 @@ like a mark that stays.
 import os
 import time
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
+
+from msgspec.structs import replace
 
 from codex_browser.base import log
 from codex_browser.base.errors import BrowserError
-from codex_browser.catalogue.connection import open_catalogue
+from codex_browser.catalogue.connection import open_catalogue, write_lock
 from codex_browser.catalogue.indexed_home import IndexedHome
 from codex_browser.catalogue.kept import Copy, KeptCopies, versions_of
+from codex_browser.catalogue.summaries import affected_sessions, write_summaries
 from codex_browser.model import Session, Unit
 from codex_browser.sources.abilities import Family
 from codex_browser.sources.protocol import Labels, Source
@@ -58,6 +62,7 @@ def keep_marked(index: IndexedHome) -> list[str]:
         marked = _wanted(index, index.labels)
         if not (marked or copies):
             return []
+        index.kept.forget_removed(copies.keys() - index.sessions.keys())  # by a killed delete
         wanted = {session.id for session in _with_subagents(index, marked)}
         unwanted = [
             index.sessions[session_id]
@@ -80,12 +85,42 @@ def keep(index: IndexedHome, sessions: Sequence[Session]) -> list[tuple[Session,
         failures = {}
         if outdated := _outdated(index, sessions, index.kept.read()):
             with index.kept.locked():
+                before = _swept_units(index, outdated)
                 failures = index.kept.update(outdated)
+                after = _swept_units(index, outdated)
+            _note_packed(index, before, after)
     except (BrowserError, OSError) as error:
         failures = {session.id: log.describe(error) for session in sessions}
     problem = f"Cannot keep a copy, so {index.agent.title} may still delete it."
     failed = [session for session in sessions if session.id in failures]
     return [(session, f"{problem} {failures[session.id]}") for session in failed]
+
+
+def _swept_units(
+    index: IndexedHome, sessions: Sequence[tuple[Session, Sequence[Unit]]]
+) -> dict[str, Unit]:
+    """Return the units of those sessions that only we hold, as they are now, by key."""
+    swept = [unit for session, units in sessions if session.kept for unit in units]
+    return {unit.key: unit for unit in map(index.kept.current, swept) if unit}
+
+
+def _note_packed(index: IndexedHome, before: Mapping[str, Unit], after: Mapping[str, Unit]) -> None:
+    """Tell the index that these units were only compressed, so that it need not read them again."""
+    packed = [unit for key, unit in after.items() if key in before and unit != before[key]]
+    if not packed:
+        return
+    with (
+        suppress(BrowserError),  # they are then read again
+        write_lock(index.home),
+        open_catalogue(index.home, writing=True) as tables,
+    ):
+        noted = []
+        for unit in packed:
+            for stored in tables.units(key=unit.key):
+                if stored.complete and stored.unit == before[unit.key]:
+                    outline = replace(tables.outline(stored), unit=unit)
+                    noted.append(tables.put_outline(outline, len(outline.passages), stored.shard))
+        write_summaries(index.source, tables, affected_sessions(tables, noted))
 
 
 def hold(index: IndexedHome, session: Session) -> None:
@@ -160,6 +195,7 @@ def _outdated(
         if copy := copies.get(session.id):
             is_outdated = copy.units != versions_of(units[session.id])
             is_outdated = is_outdated or session.kept != copy.packed
+            is_outdated = is_outdated or any(index.kept.lacks(copy, u) for u in units[session.id])
         else:
             is_outdated = bool(files_of(index.kept.at_home(session)))
         if is_outdated and units[session.id]:

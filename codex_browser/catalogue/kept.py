@@ -12,7 +12,7 @@ then packed under the same names, which `open_jsonl` reads through.
 
 import os
 import shutil
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property, partial
 from pathlib import Path
@@ -26,7 +26,14 @@ from codex_browser.base.files import exclusively, private_folder, replace_file
 from codex_browser.base.stored_file import NewerFormatError, StoredFile
 from codex_browser.model import Session, Unit
 from codex_browser.sources.abilities import duplicate, require_inside
-from codex_browser.sources.jsonl import begins_with, is_packed, open_jsonl, pack, zstd
+from codex_browser.sources.jsonl import (
+    begins_with,
+    file_begins_with,
+    is_packed,
+    open_jsonl,
+    pack,
+    zstd,
+)
 from codex_browser.sources.protocol import FileContent, Listing, Source
 from codex_browser.sources.registry import open_source
 
@@ -167,6 +174,10 @@ class KeptCopies:
                     return unit._replace(path=str(twin))
         return unit
 
+    def current(self, unit: Unit) -> Unit | None:
+        """Return a unit of ours as it is now, or None if it is gone."""
+        return self._mirror.current(unit)
+
     # Changing
 
     @contextmanager
@@ -218,7 +229,7 @@ class KeptCopies:
         if session.kept:
             for name in copy.files.difference(contents):
                 self._pack(name)
-            needed = [self._mirror.current(unit) or unit for unit in needed]
+            needed = [self.current(unit) or unit for unit in needed]
         return Copy(
             files=frozenset(name for name in copy.files if (self._files / name).exists()),
             units=versions_of(needed),
@@ -252,20 +263,28 @@ class KeptCopies:
             files = ours.files | theirs.files
             copies[session_id] = replace(ours, files=files, held=ours.held or theirs.held)
         self._write(copies)
-        for folder in (other._files, other._replaced):
-            for path in filter(Path.is_file, list(folder.rglob("*"))):
-                self._take_file(path, path.relative_to(folder).as_posix())
+        for name in _names_in(other._files):
+            self._take_file(other._files / name, name)
+        for name in _names_in(other._replaced):
+            self._set_aside(other._replaced / name, name)
         if other.keeps_everything():
             system.replace(other.everything_file, self.everything_file)
 
     def _take_file(self, path: Path, name: str) -> None:
         place = self._files / name
-        if place.exists() and not _starts_with(path, place):
-            if _starts_with(place, path):
-                return
-            place = self._replaced / name
+        if not place.exists():
+            duplicate(path, place)
+        elif not _starts_with(place, path):
+            if _starts_with(path, place):
+                self._replace_by(path, place)
+            else:
+                self._set_aside(path, name)
+
+    def _replace_by(self, path: Path, place: Path) -> None:
+        draft = self._draft()
+        duplicate(path, draft)
         private_folder(str(place.parent))
-        system.replace(str(path), str(place))
+        system.replace(str(draft), str(place))
 
     def hold(self, session: Session) -> None:
         """Keep a session from now on, though it has no mark. `update` then makes the copy."""
@@ -298,24 +317,22 @@ class KeptCopies:
         else:
             replace_file(str(draft), content)
         if target.exists() and not _starts_with(draft, target):
-            self._set_aside(name)
+            self._set_aside(target, name)
         private_folder(str(target.parent))
         system.replace(str(draft), str(target))
 
-    def _set_aside(self, name: str) -> None:
-        """Save a file that is about to be replaced, unless a fuller version is saved already."""
-        current = self._files / name
+    def _set_aside(self, version: Path, name: str) -> None:
+        """Save a version of a file that gives way, unless a fuller one is saved already."""
         earlier = self._replaced / name
-        if not earlier.exists() or earlier.stat().st_size < current.stat().st_size:
-            earlier.unlink(missing_ok=True)
-            duplicate(current, earlier)
+        if not earlier.exists() or _unpacked_size(earlier) < _unpacked_size(version):
+            self._replace_by(version, earlier)
 
     def put_back(self, session: Session) -> None:
         """Return to the home those of a session's files that it lacks, if that is of use."""
         if self._source.why_no_trash:
             return
         transcripts = {self._name(path) for path in session.files if self.holds(path)}
-        names = self._names_of(session, self._manifest.load().sessions)
+        names = self._names_of(session, self.read())
         for name in transcripts:
             copy = self._files / name
             place = self._home / name
@@ -341,11 +358,39 @@ class KeptCopies:
             system.replace(str(draft), str(path))
 
     def remove(self, sessions: Sequence[Session]) -> None:
-        """Remove every file of these sessions, even one that is also among another's."""
-        copies = self._manifest.load().sessions
+        """Remove these sessions' own files, even one that is also among a parent's.
+
+        Call `forget_removed` after the last, since writing the manifest for each would take long.
+        """
+        copies = self.read()
         names = {name for session in sessions for name in self._names_of(session, copies)}
         transcripts = {self._name(path) for session in sessions for path in session.files}
-        self._remove(copies, [s.id for s in sessions], sorted(names, key=transcripts.__contains__))
+        for name in sorted(names, key=transcripts.__contains__):
+            if not self._source.is_shared(name):
+                self._remove_versions(name)
+
+    def _removed(self, session_ids: Iterable[str]) -> set[str]:
+        """Return those that are in the manifest, but have none of their own files left."""
+        copies = self.read()
+        listed = copies.keys() & session_ids
+        return {key for key in listed if not any(map(self._has_own, copies[key].files))}
+
+    def _has_own(self, name: str) -> bool:
+        return not self._source.is_shared(name) and not _is_missing(self._files / name)
+
+    def forget_removed(self, session_ids: Collection[str]) -> None:
+        """Drop removed copies from the manifest, with the files that only they shared.
+
+        This takes the lock itself, if there is anything to do.
+        """
+        if self._removed(session_ids):
+            with self.locked():
+                self.release(self._removed(session_ids))
+
+    def lacks(self, copy: Copy, unit: Unit) -> bool:
+        """Return whether our file for a unit in the home has gone, though it is in the manifest."""
+        name = unit.path.removeprefix(os.path.join(self._home, "")).replace(os.sep, "/")
+        return name in copy.files and not os.path.exists(self._prefix + name)
 
     def release(self, session_ids: Collection[str]) -> None:
         """Stop keeping these sessions, but for the files that others need."""
@@ -357,17 +402,14 @@ class KeptCopies:
                 names.update(copy.files)
             else:
                 needed.update(copy.files)
-        self._remove(copies, session_ids, names - needed)
+        for name in names - needed:
+            self._remove_versions(name)
+        if not copies.keys().isdisjoint(session_ids):
+            self._write({key: copy for key, copy in copies.items() if key not in session_ids})
 
-    def _remove(
-        self, copies: dict[str, Copy], session_ids: Collection[str], names: Collection[str]
-    ) -> None:
-        for name in names:
-            _remove_file(self._replaced, name)
-            _remove_file(self._files, name)
-        removed = [copies.pop(session_id) for session_id in session_ids if session_id in copies]
-        if removed:
-            self._write(copies)
+    def _remove_versions(self, name: str) -> None:
+        _remove_file(self._replaced, name)
+        _remove_file(self._files, name)
 
     def _names_of(self, session: Session, copies: Mapping[str, Copy]) -> frozenset[str]:
         """Return the names of our files for a session, even if the manifest has lost it."""
@@ -456,6 +498,26 @@ def _can_link(original: Path, copy: Path) -> bool:
     return original.stat().st_dev == copy.stat().st_dev
 
 
+def _is_missing(path: Path) -> bool:
+    """Return whether a file is gone for certain, and not merely out of reach."""
+    try:
+        path.lstat()
+    except OSError as error:
+        return isinstance(error, FileNotFoundError)
+    return False
+
+
+def _names_in(folder: Path) -> list[str]:
+    return [path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file()]
+
+
+def _unpacked_size(path: Path) -> int:
+    with open_jsonl(str(path)) as file:
+        return sum(map(len, iter(partial(file.read, 2**20), b"")))
+
+
 def _starts_with(longer: Path, start: Path) -> bool:
+    if file_begins_with(longer, start):  # also a compressed file that was cut short
+        return True
     with open_jsonl(str(longer)) as one, open_jsonl(str(start)) as other:
         return begins_with(one, other)

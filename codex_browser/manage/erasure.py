@@ -136,6 +136,7 @@ def _remove_from_agent(index: IndexedHome, ids: set[str], remaining: set[str]) -
                 home_actions.remove(Guards(index), manager, [gone])
         except (BrowserError, OSError) as error:
             notes.append(f"{agent.title} may still have a record of {session_id}. {error}")
+    home_actions.forget_copies(Guards(index), ids)
     return list(filter(None, notes))
 
 

@@ -20,7 +20,8 @@ from codex_browser.base.files import same_file
 from codex_browser.base.settings import read_settings
 from codex_browser.catalogue.connection import open_catalogue
 from codex_browser.catalogue.indexed_home import IndexedHome
-from codex_browser.catalogue.kept import list_units
+from codex_browser.catalogue.kept import KeptCopies, list_units
+from codex_browser.manage.moved_homes import pins_left_behind
 from codex_browser.manage.trash import Trash, Trashed
 from codex_browser.model import Agent, Home, Presence, Session
 from codex_browser.search.open_homes import OpenHomes
@@ -82,6 +83,7 @@ class OtherHome:
     def __init__(self, source: Source) -> None:
         self.source = source
         self.path = source.home.path
+        self.kept = KeptCopies(source)
 
     @cached_property
     def parts(self) -> list[SessionPart]:
@@ -103,7 +105,7 @@ class OtherHome:
 
     @cached_property
     def _labels(self) -> Labels:
-        return IndexedHome(self.source).labels_now()
+        return _with_pins_left_behind(IndexedHome(self.source).labels_now(), self.source.home)
 
     @cached_property
     def trashed(self) -> list[Trashed]:
@@ -137,6 +139,13 @@ class OtherHome:
         if not held:
             return {}
         return presences(self.source, {**held, **self._indexed.sessions})
+
+
+def _with_pins_left_behind(labels: Labels, home: Home) -> Labels:
+    try:
+        return replace(labels, pinned=pins_left_behind(home).union(labels.pinned))
+    except BrowserError as error:
+        return replace(labels, problems=[*labels.problems, str(error)])
 
 
 def _require_readable(labels: Labels, home: str) -> None:
@@ -189,7 +198,7 @@ class Guards:
 
     @cached_property
     def _labels(self) -> Labels:
-        return self.home.labels_now()
+        return _with_pins_left_behind(self.home.labels_now(), self.home.home)
 
     def is_pinned(self, session: Session) -> bool:
         """Return whether any home pins the session.

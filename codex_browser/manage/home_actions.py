@@ -1,7 +1,7 @@
 """Changing the sessions of one home, with the guards that are checked at the last moment."""
 
 from collections.abc import Callable, Iterator, Sequence, Set
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 
 from codex_browser.base import log
 from codex_browser.base.errors import BrowserError
@@ -10,7 +10,7 @@ from codex_browser.catalogue import keeper
 from codex_browser.catalogue.connection import open_catalogue
 from codex_browser.catalogue.indexed_home import IndexedHome
 from codex_browser.catalogue.kept import KeptCopies
-from codex_browser.manage.guards import Guards, list_parts
+from codex_browser.manage.guards import Guards, OtherHome, list_parts
 from codex_browser.manage.planning import Refusal
 from codex_browser.manage.trash import Trash, Trashed, in_order
 from codex_browser.model import Session
@@ -170,6 +170,7 @@ def delete(guards: Guards, families: Sequence[Family], batch: Batch) -> list[Tra
                         trash.discard(entry)
                     raise
                 entries.append(entry)
+        forget_copies(guards, {session.id for family in families for session in family})
     return entries
 
 
@@ -204,6 +205,7 @@ def erase(guards: Guards, families: Sequence[Family], batch: Batch) -> None:
                 for entry in entries:  # left by a delete that was cut short
                     if entry.session.id in ids:
                         trash.discard(entry)
+    forget_copies(guards, {session.id for family in families for session in family})
 
 
 def purge(index: IndexedHome, entries: Sequence[Trashed], batch: Batch) -> None:
@@ -251,7 +253,7 @@ def _put_back_whole(guards: Guards, family: Family) -> Family:
 
 
 def remove(guards: Guards, manager: Manager, family: Family) -> None:
-    """Remove sessions from the home, and then from our copies."""
+    """Remove sessions from the home, and then from our copies. End with `forget_copies`."""
     affected = _copies_of(guards, family)
     with ExitStack() as locks:  # so that no other instance copies them again meanwhile
         for copies in affected:
@@ -262,8 +264,15 @@ def remove(guards: Guards, manager: Manager, family: Family) -> None:
             copies.remove(family)
 
 
+def forget_copies(guards: Guards, session_ids: Set[str]) -> None:
+    """Finish the removal of these sessions' copies, once for all of them."""
+    for copies in (guards.home.kept, *(other.kept for other in guards.others)):
+        with suppress(BrowserError, OSError):  # as on a full disk; the next run does it
+            copies.forget_removed(session_ids)
+
+
 def _copies_of(guards: Guards, family: Family) -> list[KeptCopies]:
     """Return our copies for the home, and for those that share these sessions' files with it."""
-    sources = [guards.home.source, *(other.source for other in guards.sharing(family))]
-    sources.sort(key=lambda source: source.home.data)  # every instance locks them in one order
-    return [copies for copies in map(KeptCopies, sources) if copies.exist()]
+    homes: list[IndexedHome | OtherHome] = [guards.home, *guards.sharing(family)]
+    homes.sort(key=lambda home: home.source.home.data)  # every instance locks them in one order
+    return [home.kept for home in homes if home.kept.exist()]

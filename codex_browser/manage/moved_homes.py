@@ -5,7 +5,6 @@ steps that each can be repeated. The old folder is first recorded as the home's,
 goes last, so the next run finishes what a kill cut short.
 """
 
-import filecmp
 import itertools
 import os
 import shutil
@@ -16,7 +15,7 @@ from msgspec.structs import replace
 
 from codex_browser.base import log
 from codex_browser.base.errors import BrowserError
-from codex_browser.base.files import exclusively, private_folder
+from codex_browser.base.files import exclusively, private_folder, same_file
 from codex_browser.base.moves import read_moves, remember_move
 from codex_browser.catalogue.data_folders import (
     OWNER_FILE,
@@ -32,6 +31,7 @@ from codex_browser.catalogue.kept import KeptCopies
 from codex_browser.catalogue.own_labels import OwnLabels
 from codex_browser.model import Home
 from codex_browser.sources import registry
+from codex_browser.sources.jsonl import file_begins_with
 
 
 def follow_homes(homes: Sequence[Home]) -> list[str]:
@@ -50,6 +50,15 @@ def follow_homes(homes: Sequence[Home]) -> list[str]:
             problem = f"Pins, tags and trash from before {home.path} moved may be missing."
             problems.append(f"{problem} {log.describe(error)}")
     return problems
+
+
+def pins_left_behind(home: Home) -> set[str]:
+    """Return the pins that have not followed a home, as on a full disk. Raise if unreadable."""
+    pinned: set[str] = set()
+    if not home.sample:
+        for folder in Claim(home).among(other_folders([home])):
+            pinned |= OwnLabels(replace(home, data=str(folder))).read().pinned
+    return pinned
 
 
 def _take_over(folder: Path, home: Home) -> None:
@@ -79,6 +88,8 @@ def _merge(folder: Path, home: Home) -> None:
 
     target = Path(home.data)
     earlier = replace(home, data=str(folder))
+    for name in ("labels.json", "kept", "trash", "vault"):
+        _resolve_links(folder / name, target / name)
     OwnLabels(home).add(OwnLabels(earlier).read())
     if (folder / "kept").exists():
         copies = KeptCopies(registry.open_source(home))
@@ -100,19 +111,50 @@ def _merge(folder: Path, home: Home) -> None:
     folder.rmdir()
 
 
-def _move_into(path: Path, place: Path) -> None:
-    """Move a file or a folder. A different file that is there already stays beside it."""
-    private_folder(str(place.parent))
-    if not os.path.lexists(place):
+def _resolve_links(path: Path, place: Path) -> None:
+    """Leave no link at `path`, since merging would empty what it leads to, such as one's notes."""
+    _drop_second_name(path, place)
+    link = path.with_name(f"{path.name}.link")
+    if path.is_symlink() and not os.path.lexists(place):
         path.rename(place)
+    elif path.is_symlink() and path.is_dir():
+        path.rename(link)
+    if link.is_symlink():
+        shutil.copytree(link, path, symlinks=True, dirs_exist_ok=True)
+        link.unlink()
+
+
+def _drop_second_name(path: Path, place: Path) -> None:
+    """Where a link makes the two one, remove that link."""
+    if path.exists() and same_file(path, place):
+        if place.is_symlink():
+            place.unlink()
+        elif path.is_symlink():
+            path.unlink()
+
+
+def _move_into(path: Path, place: Path) -> None:
+    """Move a file or a folder. A different file that is there already stays beside it.
+
+    A file that is only the start of the other was cut short by a copy, or has grown since.
+    """
+    private_folder(str(place.parent))
+    _drop_second_name(path, place)
+    if not os.path.lexists(path):
+        return
+    are_files = path.is_file() and place.is_file()
+    if not os.path.lexists(place):
+        shutil.move(path, place)
     elif path.is_dir() and place.is_dir() and not path.is_symlink():
         for child in sorted(path.iterdir()):
             _move_into(child, place / child.name)
         path.rmdir()
-    elif path.is_file() and filecmp.cmp(path, place, shallow=False):
+    elif are_files and file_begins_with(place, path):
         path.unlink()
+    elif are_files and file_begins_with(path, place):
+        shutil.move(path, place)
     else:
-        path.rename(_free_name(place))
+        shutil.move(path, _free_name(place))
 
 
 def _free_name(place: Path) -> Path:

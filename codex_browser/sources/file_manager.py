@@ -9,7 +9,7 @@ from codex_browser.base.errors import BrowserError
 from codex_browser.base.files import private_folder
 from codex_browser.model import Home, Session
 from codex_browser.sources.abilities import Family, Kept, Manager, duplicate, require_inside
-from codex_browser.sources.jsonl import begins_with
+from codex_browser.sources.jsonl import file_begins_with
 from codex_browser.sources.protocol import UnableError
 
 # Returns the files and folders that a member of a family has in the home, its transcripts last.
@@ -78,7 +78,7 @@ class FileManager(Manager):
         require_inside([*names, *links])
         pairs = [(folder / name, self._root / name) for name in names]
         for copy, place in pairs:
-            if self.is_transcript(place) and place.exists() and not _starts_with(place, copy):
+            if self.is_transcript(place) and place.exists() and not file_begins_with(place, copy):
                 raise BrowserError(
                     f"{place} is in the way, and differs from the copy in the trash."
                 )
@@ -113,8 +113,3 @@ def files_under(path: Path) -> Iterator[Path]:
             yield from files_under(child)
     else:
         yield path
-
-
-def _starts_with(longer: Path, start: Path) -> bool:
-    with longer.open("rb") as one, start.open("rb") as other:
-        return begins_with(one, other)

@@ -489,6 +489,9 @@ class GeminiSource(JsonlSource):
     def shared_files(self, session: Session) -> Sequence[Path]:
         return [_project_of(session.files[0], session.subagent) / _PROJECT_ROOT]
 
+    def is_shared(self, name: str) -> bool:
+        return Path(name).name == _PROJECT_ROOT
+
     def launcher(self) -> Launcher:
         return GeminiLauncher(self.home)
 

@@ -166,6 +166,12 @@ def begins_with(whole: BinaryIO, start: BinaryIO) -> bool:
     return True
 
 
+def file_begins_with(whole: os.PathLike[str], start: os.PathLike[str]) -> bool:
+    """Compare two files' bytes as they are stored, compressed or not."""
+    with open(whole, "rb") as one, open(start, "rb") as other:
+        return begins_with(one, other)
+
+
 def checksum_of_ends(stream: BinaryIO, end: int, most_bytes: int) -> int:
     """Return a checksum of the start and the end of the bytes before `end`.
 

@@ -195,6 +195,10 @@ class Source(Reader, Protocol):
         """Return the other sessions that hold only their turns, and so are erased with them."""
         return []
 
+    def is_shared(self, name: str) -> bool:
+        """Return whether one of the `session_files` also serves unrelated sessions."""
+        return False
+
     def session_files(self) -> SessionFiles:
         """Return a function that finds the files to keep of a session. It serves one batch.
 

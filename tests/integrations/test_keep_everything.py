@@ -6,9 +6,13 @@ from pathlib import Path
 
 import pytest
 
+from codex_browser.base import stored_file
+from codex_browser.catalogue import indexing
+from codex_browser.catalogue.kept import Manifest
 from codex_browser.cli import terminal
 from codex_browser.sources.jsonl import is_packed
 from tests.support.claude_chats import Chat
+from tests.support.file_recordings import install
 from tests.support.moving import DATA
 
 LOG = "a walrus in the log\n" * 2000
@@ -104,3 +108,52 @@ def test_the_other_agents_that_sweep_read_the_same_afterwards(
     assert kept(cli) >= before.keys() != set()
     assert turns_of(before) == before
     assert any(map(is_packed, files(user_home / DATA)))
+
+
+def test_compressing_a_copy_does_not_index_it_again(cli, chat, monkeypatch):
+    chat.sweep()
+    (first,) = cli("list", "--json").json
+    monkeypatch.setattr(indexing, "_read", None)
+    (second,) = cli("list", "--json").json
+    assert is_packed(first["files"][0]) and second["turn_count"] == 2
+    assert second["bytes"] == Path(first["files"][0]).stat().st_size
+    assert "walrus" in cli("export", chat.id, "--format", "json", "-o", "-").stdout
+
+
+@pytest.mark.parametrize("options", [[], ["--forever"]])
+def test_a_delete_of_many_does_not_go_through_the_manifest_for_each(
+    cli, chat, monkeypatch, options
+):
+    def uses_for(count):
+        chats = [Chat(chat.home, "Count the herons") for _ in range(count)]
+        cli("list")
+        uses = []
+        with monkeypatch.context() as patch:
+            load = stored_file.load
+            patch.setattr(stored_file, "load", lambda *args: uses.append(args[1]) or load(*args))
+            cli("delete", *(each.id for each in chats), "--yes", *options)
+        return uses.count(Manifest)
+
+    assert uses_for(6) == uses_for(2)
+
+
+def test_a_copy_that_has_gone_is_made_again(cli, chat, user_home):
+    (folder,) = (user_home / DATA).glob("*/kept/files")
+    shutil.rmtree(folder)
+    cli("list")
+    chat.sweep()
+    assert kept(cli) == {chat.id}
+
+
+def test_a_delete_leaves_the_file_that_tells_other_sessions_their_directory(cli, user_home):
+    truths = install("gemini", "0.72.0", user_home)
+    cli("setup", "keep", "--yes")
+    shutil.rmtree(user_home / ".gemini/tmp")
+    (user_home / ".gemini/projects.json").unlink(missing_ok=True)
+    staying = truths["subagent-parent"]["id"]
+    directory = cli("show", staying, "--json").json["cwd"]
+    cli("delete", truths["tools"]["id"], "--forever", "--yes")
+    shutil.rmtree(user_home / ".cache")
+    assert cli("show", staying, "--json").json["cwd"] == directory is not None
+    cli("delete", "--query", "agent:gemini", "--forever", "--yes")
+    assert not list((user_home / DATA).glob("*/kept/files/*"))

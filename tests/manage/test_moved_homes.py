@@ -1,11 +1,16 @@
 """Marks, copies, the trash and the vault follow a home that moves, and never go to its copy."""
 
+import errno
 import os
 import shutil
 from contextlib import suppress
+from pathlib import Path
 
 import pytest
 
+from codex_browser.manage import moved_homes
+from codex_browser.sources import claude
+from codex_browser.sources.registry import make_home
 from tests.support.claude_chats import Chat
 from tests.support.cli import run_here
 from tests.support.moving import DATA, become, carry
@@ -179,3 +184,102 @@ def test_data_that_comes_late_is_merged_whenever_that_is_killed(
             break
     assert 5 < steps < 99
     assert len(list((new / DATA).glob("claude-*"))) == 1
+
+
+def data_of(home):
+    return Path(make_home(claude.DRIVER, str(home)).data)
+
+
+def test_a_data_folder_that_the_user_linked_is_not_merged_with_itself(history, tmp_path):
+    old = data_of(history.home)
+    new = history.home.rename(tmp_path / "agents")
+    data_of(new).symlink_to(old)
+    run_here("--home", new, "moved", history.home, new)
+    history.assert_whole("--home", new)
+
+
+@pytest.fixture
+def arrive(user_home, tmp_path, monkeypatch):
+    """`arrive()` copies the user's files to a new machine, and goes on there."""
+
+    def arrive():
+        carry(user_home, tmp_path / "new", ".claude", DATA)
+        become(monkeypatch, tmp_path / "new")
+        return tmp_path / "new"
+
+    return arrive
+
+
+@pytest.mark.parametrize("is_linked_here", [True, False])
+def test_a_vault_that_is_a_link_keeps_its_notes(
+    history, user_home, tmp_path, monkeypatch, arrive, is_linked_here
+):
+    (vault,) = (user_home / DATA).glob("*/vault")
+    notes = vault.rename(tmp_path / "notes")
+    vault.symlink_to(notes)
+    before = set(notes.rglob("*.yaml"))
+    new = tmp_path / "new"
+    become(monkeypatch, new)
+    later = History(new / ".claude")
+    if is_linked_here:
+        (vault,) = (new / DATA).glob("*/vault")
+        shutil.copytree(vault, notes, dirs_exist_ok=True)
+        shutil.rmtree(vault)
+        vault.symlink_to(notes)
+    arrive()
+    shutil.rmtree(user_home)
+    run_here("list")
+    history.assert_whole()
+    later.assert_whole()
+    assert before and before <= set(notes.rglob("*.yaml"))
+
+
+@pytest.mark.parametrize("cut_first", [True, False])
+def test_a_copy_that_was_cut_short_is_made_whole_by_another(history, tmp_path, arrive, cut_first):
+    name = data_of(history.home).name
+    history.plain.turn("A long story. " * 1000)
+    run_here("pin", history.plain.id)
+    history.plain.sweep()
+    run_here("list")
+    for is_cut in (cut_first, not cut_first):
+        new = arrive()
+        for path in (new / DATA).glob(f"{name}/**/*.jsonl"):
+            os.truncate(path, path.stat().st_size // (2 if is_cut else 1))
+        run_here("list")
+    history.assert_whole()
+    assert listed()[history.plain.id]["turn_count"] == 2
+    run_here("restore", history.trashed.id)
+    assert "Done." in (new / history.trashed.path.relative_to(history.home.parent)).read_text()
+
+
+def test_no_version_of_a_kept_session_is_lost_in_a_merge(history, user_home, tmp_path, arrive):
+    name = history.swept.path.relative_to(history.home)
+    start = (data_of(history.home) / "kept/files" / name).read_bytes()
+    here = data_of(arrive() / ".claude")
+    run_here("list")
+    versions = {
+        here / "kept/files": b'{"a": 1}\n',
+        here / "kept/replaced": b'{"b": 22}\n',
+    }
+    for folder, ending in versions.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(start + ending * 9)
+    (old,) = (user_home / DATA).glob("claude-*")
+    (old / "kept/files" / name).write_bytes(start + b'{"c": 3}\n')
+    (old / "kept/everything.json").write_text('{"format": 1}')
+    arrive()
+    run_here("list")
+    assert (here / "kept/files" / name).read_bytes().endswith(b'{"a": 1}\n')
+    assert (here / "kept/replaced" / name).read_bytes().endswith(b'{"b": 22}\n')
+    assert (here / "kept/everything.json").exists()
+
+
+def test_pins_that_could_not_follow_still_hold_in_a_delete_by_query(history, arrive, monkeypatch):
+    def full(*args):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    new = arrive()
+    monkeypatch.setattr(moved_homes, "write_owner", full)
+    words = "delete", "--agent", "claude-code", "--query", "cart", "--forever", "--yes"
+    assert "pinned" in run_here(*words, check=False).stderr
+    assert (new / history.pinned.path.relative_to(history.home.parent)).exists()
