@@ -17,20 +17,31 @@ FOLDER = Path(__file__).parents[1] / "screenshots"
 CELL_WIDTH = 12.2
 SECONDS_A_FRAME = 3.5
 QUESTION = "why did connections run out"
-# Each with a caption, the keys that lead to it from the last, and a text that shows it is ready.
+REMARK = "Escape the title: it can hold an ampersand."
+# The steps of docs/guide.md. Each has a name, a caption, the keys that lead to it from the last,
+# and a text that shows it is ready. One without a name only leads to the next.
 PICTURES = [
     ("overview", "See who needs you, and what each turn did", ["j", "j", "j"], "Net change  6"),
-    ("search", "Search from a vague memory", ["/", *QUESTION, "enter"], "closest"),
-    ("conversation", "Read it", ["escape", "g", "j", "j", "j", "1", "g", "]"], "turn 2/6"),
-    ("changes", "See each turn's diff", ["3", "j"], "Turn 2 · reconstructed"),
+    ("", "", ["k", "k", "W"], "feed.py"),
     (
         "review",
-        "Review what is uncommitted, with the turn that wrote it",
-        ["escape", "g", "j", "W"],
-        "feed.py",
+        "Review uncommitted work, and answer its author",
+        [*"j" * 12, "M", *REMARK, "enter"],
+        "1 remark",
     ),
-    ("handoff", "Hand it to any agent", ["escape", "j", "h"], "Next action"),
-    ("stats", "Add up the week", ["escape", "T", "$"], "Stats"),
+    ("", "", ["1"], "Add an RSS feed of the latest posts"),
+    ("search", "Find a session from a vague memory", ["/", *QUESTION, "enter"], "closest"),
+    ("", "", ["escape"], "Needs you"),
+    (
+        "why",
+        "Go from a line of code to the turn that wrote it",
+        ["/", *"db/pool.py:32", "enter", "enter"],
+        "Turn 3 · reconstructed",
+    ),
+    ("", "", ["0", "escape", "escape"], "Needs you"),
+    ("compare", "Compare two attempts", ["space", "space", "="], "From the left result"),
+    ("handoff", "Hand the work to any agent", ["escape", "escape", "k", "k", "h"], "Next action"),
+    ("stats", "Add up the week", ["escape", "$", "p", "p"], "Last 7 days"),
 ]
 
 
@@ -74,6 +85,8 @@ async def take_pictures(homes):
                 await ui.press(key)
                 await ui.pilot.pause(1 if key.isdigit() or key == "escape" else 0.05)
             await ui.sees(ready)
+            if not name:
+                continue
             await ui.pilot.pause(2)
             frames.append(
                 self_contained(ui.app.export_screenshot(title=caption, simplify=True), name)
