@@ -1,15 +1,18 @@
 """Ever better answers to a keystroke."""
 
 import time
+from itertools import filterfalse
 
 import pytest
 
 from codex_browser.catalogue.indexed_home import IndexedHome
 from codex_browser.search import searcher
 from codex_browser.search.searcher import QuickSearch
+from codex_browser.search.tokenizer import fold
 from codex_browser.service import results
 from codex_browser.service.listing import Request
 from codex_browser.service.results import listings
+from codex_browser.sources.codex.reader import may_hide_ascii
 from tests.support.library import indexed
 from tests.support.rollouts import Rollout
 
@@ -90,6 +93,18 @@ def test_a_phrase_is_found_among_letters_that_are_not_ascii(home_dir, text):
     Rollout(home_dir).turn("Wanted", text)
     *_, last = listings(indexed(), Request('"grey heron"'), lambda: False)
     assert titles(last.matching) == ["Wanted"]
+
+
+def test_a_phrase_is_found_across_colour_codes(home_dir):
+    Rollout(home_dir).turn("Wanted", commands=[("make", "\x1b[1mgrey\x1b[0m heron", 0)])
+    *_, last = listings(indexed(), Request('"grey heron"'), lambda: False)
+    assert titles(last.matching) == ["Wanted"]
+
+
+def test_skimming_overlooks_no_character_that_folds_to_ascii_or_to_nothing():
+    for character in filterfalse(may_hide_ascii, map(chr, range(0x20000))):
+        folded = fold(character)
+        assert folded.strip() and not any(map(str.isascii, folded)), hex(ord(character))
 
 
 def test_a_phrase_is_cancelled_in_the_middle_of_a_session(skimmed):

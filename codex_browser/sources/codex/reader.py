@@ -44,6 +44,7 @@ _FINGERPRINT_BYTES = 2**16
 # White space, escaped or not; or the JSON between the words of a command that is kept as a list.
 _GAP = rb'(?:\s|\\+[nrtf]|\\*",\s*\\*")++'
 _ASCII = bytes(range(128))
+_ESCAPE = re.compile(rb"\\u([0-9a-fA-F]{4})")
 _QUOTING = rb"""[\\"'`]"""
 _PROSE_TYPE = re.compile(
     rb'"type": ?"(?:user_message|agent_message|(?:entered|exited)_review_mode'
@@ -191,19 +192,21 @@ def _may_hold(stream: BinaryIO, passage: Passage, words: Sequence[str]) -> bool:
     for start, end in locator_of(passage).ranges:
         stream.seek(start)
         raw += stream.read(end - start)
-    if b"\\u" in raw:  # colour codes or escaped letters could hide them
-        return True
+    unusual = {chr(int(code, 16)) for code in _ESCAPE.findall(raw)}
     if not raw.isascii():
-        others = set(raw.translate(None, _ASCII).decode(errors="replace"))
-        if not "".join(words).isascii() or any(map(_may_pass_for_ascii, others)):
-            return True
+        unusual.update(raw.translate(None, _ASCII).decode(errors="replace"))
+    if unusual and (not "".join(words).isascii() or any(map(may_hide_ascii, unusual))):
+        return True
     return bool(re.search(_GAP.join(map(_pattern, words)), raw.lower()))
 
 
-def _may_pass_for_ascii(character: str) -> bool:
-    """Return False for a symbol such as ✓, or a letter of a script without case or accents."""
-    is_plain = unicodedata.category(character) in ("So", "Sm", "Lo")
-    return not is_plain or bool(unicodedata.decomposition(character))
+def may_hide_ascii(character: str) -> bool:
+    """Return True for an accent, a colour code and the like, but not for ✓ or another script."""
+    for part in unicodedata.normalize("NFKD", character):
+        is_latin = part.isascii() or "LATIN" in unicodedata.name(part, "")
+        if is_latin:
+            return True
+    return unicodedata.category(character)[0] not in "LS"
 
 
 def _pattern(word: str) -> bytes:
