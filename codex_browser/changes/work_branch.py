@@ -54,12 +54,33 @@ def ensure_worktree(repo: str, base: str, branch: str, directory: str) -> None:
     if not os.path.exists(os.path.join(directory, ".git")):
         # Twice forced, for the record that git keeps of one whose folder was removed.
         git("worktree", "add", "--quiet", "--no-checkout", "-ff", "--", directory, branch)
+    else:
+        _reconnect(git, directory)
     git = _git_in(directory, branch)
     index = git.text("rev-parse", "--path-format=absolute", "--git-path", "index")
     with suppress(FileNotFoundError):
         os.unlink(f"{index}.lock")
     if not os.path.exists(index):
         git("read-tree", "--reset", "-u", "HEAD")
+
+
+def _reconnect(git: Git, directory: str) -> None:
+    """Point a worktree and its repository at each other again, after either has moved.
+
+    `git worktree repair` would go to the old repository, if that was copied and is still there.
+    """
+    common = git.text("rev-parse", "--path-format=absolute", "--git-common-dir")
+    pointer = Path(directory).resolve() / ".git"
+    if not pointer.is_file():
+        return
+    for backlink in Path(common).glob("worktrees/*/gitdir"):
+        record = backlink.parent
+        known = record / os.fsdecode(backlink.read_bytes()).strip()
+        if known.parts[-3:] != pointer.parts[-3:]:  # which include the job's id
+            continue
+        for path, line in ((pointer, f"gitdir: {record}\n"), (backlink, f"{pointer}\n")):
+            if path.read_bytes() != os.fsencode(line):
+                replace_file(str(path), os.fsencode(line))
 
 
 def commit_all(directory: str, base: str, branch: str, message: str) -> None:

@@ -12,6 +12,7 @@ import shutil
 import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager
+from functools import partial
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -20,6 +21,7 @@ from codex_browser.base import stored_file
 from codex_browser.base.display import one_line
 from codex_browser.base.errors import BrowserError
 from codex_browser.base.files import exclusively, private_folder, read_text, replace_file
+from codex_browser.base.moves import known_moves
 from codex_browser.jobs.job import Job
 from codex_browser.sources.worktrees import jobs_folder
 
@@ -56,13 +58,23 @@ def load(job_id: str) -> Job:
     if not re.fullmatch(r"[0-9a-f]{8}", job_id) or not path.exists():
         raise BrowserError(f"There is no job “{one_line(job_id, 40)}”. `job list` shows them.")
     try:
-        return stored_file.load(path, Job)
+        return _after_moves(stored_file.load(path, Job))
     except OSError as error:
         raise BrowserError(f"Cannot read {path}: {error.strerror}.") from error
     except stored_file.OtherFormatError as error:
         raise BrowserError(stored_file.other_format(path)) from error
     except ValueError as error:
         raise BrowserError(f"{path} is damaged: {error}") from error
+
+
+def _after_moves(job: Job) -> Job:
+    """Return a job with its repository and its agents where they have moved since it was saved."""
+    follow = partial(known_moves().follow, since=job.updated_at)
+    roles = {
+        phase: replace(role, home=follow(role.home), program=follow(role.program))
+        for phase, role in job.roles.items()
+    }
+    return replace(job, repo=follow(job.repo), roles=roles)
 
 
 def save(job: Job) -> Job:

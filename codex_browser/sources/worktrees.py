@@ -18,6 +18,7 @@ from msgspec import Struct
 
 from codex_browser.base.errors import BrowserError
 from codex_browser.base.files import APP_NAME, replace_file
+from codex_browser.base.moves import known_moves
 from codex_browser.base.repos import git_folder
 
 _NOTE_FILE = "codex-browser.json"
@@ -74,13 +75,14 @@ def worktree_at(directory: str) -> Worktree | None:
     path = _note_path(root)
     try:
         note = msgspec.json.decode(path.read_bytes(), type=_Note)
+        noted_at = path.stat().st_mtime
     except FileNotFoundError:
         return None
     except (OSError, msgspec.DecodeError) as error:
         raise BrowserError(f"Cannot read {path}, which names your checkout: {error}") from error
     if note.version != _VERSION:
         raise BrowserError(f"{path} was written by a newer codex-browser.")
-    return Worktree(root.resolve(), Path(note.checkout))
+    return Worktree(root.resolve(), Path(known_moves().follow(note.checkout, noted_at)))
 
 
 def _note_path(root: Path) -> Path:

@@ -13,6 +13,7 @@ from codex_browser.jobs.machine import WrongStateError
 from tests.support.cli import run_here
 from tests.support.git import git, make_repo
 from tests.support.jobs import AGREED, CHECK, FIX, OBJECTED, PLAN, WORKED, StandIn, write_settings
+from tests.support.moving import DATA, become, carry
 from tests.support.real_codex import FILES
 from tests.support.rollouts import Rollout
 
@@ -210,3 +211,33 @@ def test_format_1_opens_whole(user_home):
     assert before.items() <= after.items()
     assert "No rounding" in control.report(job)
     run_here("handoff", "check", control.job_json(job)["handoff"])
+
+
+@pytest.mark.parametrize("to", ["another folder", "a new machine", "another user"])
+def test_a_job_goes_on_where_its_repository_has_moved(
+    agent, repo, user_home, tmp_path, monkeypatch, to
+):
+    agent.script(PLAN, (FIX, WORKED), AGREED)
+    job = agent.job(repo)
+    Path(store.worktree(job.id), "notes.txt").write_text("mine")
+    new = tmp_path / "new"
+    if to == "another folder":
+        run_here("moved", repo, moved := repo.rename(new))
+    else:
+        carry(user_home, new, "shop", ".codex", DATA)
+        if to == "a new machine":
+            shutil.rmtree(user_home)
+        become(monkeypatch, new)
+        run_here("moved", user_home, new)
+        moved = new / "shop"
+        assert control.status(job.id).roles["research"].home == str(new / ".codex")
+
+    done = control.status(control.approve(job.id).id)
+    assert (done.state, done.repo) == ("done", str(moved))
+    assert "+# price * qty" in control.diff(done)
+    run_here("job", "remove", job.id, "--yes")
+    assert git(moved, "show", f"{job.branch}:notes.txt") == "mine"
+    assert job.id not in git(moved, "worktree", "list")
+    if to == "another user":
+        assert git(repo, "rev-parse", job.branch) == job.base
+        assert str(new) not in git(repo, "worktree", "list")
