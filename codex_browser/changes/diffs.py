@@ -91,13 +91,13 @@ def compare(git: Git, before: str, after: str) -> list[FileDiff]:
     if before == after:
         return []
     listing, _, patch = git(*_COMPARE, "-z", "--raw", "--patch", before, after).partition(b"\0\0")
-    sections = re.split(r"(?m)^(?=diff --git )", patch.decode(errors="replace"))[1:]
-    # A file that became a link has two sections under one heading.
-    grouped = groupby(sections, lambda section: section.partition("\n")[0])
+    sections = re.split(rb"(?m)^(?=diff --git )", patch)[1:]
+    # A file that became a link has two sections under one heading. Decoded, two names may be alike.
+    grouped = groupby(sections, lambda section: section.partition(b"\n")[0])
     fields = iter(os.fsdecode(listing).split("\0"))
     diffs = []
     for _, parts in grouped:
-        texts = list(parts)
+        texts = [part.decode(errors="replace") for part in parts]
         status = _STATUS.get(next(fields).rpartition(" ")[2][0], "M")
         old_path = next(fields) if status == "R" else None
         hunks = "".join(map(hunks_in, texts))

@@ -2,14 +2,24 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from codex_browser.base.errors import BrowserError
+from codex_browser.base.files import same_file
 from codex_browser.changes.blame import Arrival, find_commit
 from codex_browser.changes.diffs import FileDiff, compare
-from codex_browser.changes.git import Git, Repository, changed_blobs, scratch, write_tree
+from codex_browser.changes.git import (
+    Git,
+    GitError,
+    Repository,
+    changed_blobs,
+    open_repository,
+    scratch,
+    write_tree,
+)
 from codex_browser.changes.snapshots import Snapshot, take_snapshot
 from codex_browser.changes.steps import State
 from codex_browser.model import ChangeStatus
@@ -41,10 +51,10 @@ def read_working_tree(repository: Repository, base: str | None = None) -> Workin
         new_texts = _texts(git, snapshot.tree, before, with_lines)
     not_compared = {}
     for path, status in _changed_but_skipped(repository, snapshot).items():
-        # A diff that it has is of what was staged, and the file has changed since.
-        staged = diffs.get(path) or FileDiff(path, status, "")
-        diffs[path] = replace(staged, hunks="")
-        not_compared[path] = snapshot.skipped[path].reason
+        # A diff that it has is of what was staged, and the file or submodule has changed since.
+        staged = diffs.get(path.removesuffix("/")) or FileDiff(path, status, "")
+        diffs[staged.path] = replace(staged, hunks="")
+        not_compared[staged.path] = snapshot.skipped[path].reason
     ordered = [diffs[path] for path in sorted(diffs)]
     head_id = head.commit if head else None
     return WorkingTree(repository, head_id, start, ordered, not_compared, old_texts, new_texts)
@@ -139,4 +149,16 @@ def _changed_but_skipped(repository: Repository, snapshot: Snapshot) -> dict[str
         name = next((folder for folder in folders if f"{path}/".startswith(folder)), path)
         if name in snapshot.skipped:
             changed[name] = "A" if tag == "?" else "M"
+    for folder in folders:
+        if folder not in changed and _has_uncommitted_work(os.path.join(repository.root, folder)):
+            changed[folder] = "M"
     return changed
+
+
+def _has_uncommitted_work(submodule: str) -> bool:
+    with suppress(GitError):
+        nested = open_repository(submodule)
+        if same_file(nested.root, submodule):  # a broken one leads to the one around it
+            # Looking into its own submodules would run their filters.
+            return bool(nested.git("status", "--porcelain", "--ignore-submodules=dirty"))
+    return False

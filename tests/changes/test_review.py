@@ -1,6 +1,7 @@
 """The working tree with the turn behind each hunk, in real repositories."""
 
 import os
+import sys
 
 import pytest
 
@@ -190,6 +191,27 @@ def test_a_clean_submodule_is_no_change(shop, tmp_path):
     assert list(files()) == [".gitmodules", "library"]
     shop.commit("Add a library")
     assert files() == {}
+
+
+def test_work_in_a_submodule_is_listed_once(shop, tmp_path):
+    git(tmp_path, "clone", "shop", "library")
+    shop.git("-c", "protocol.file.allow=always", "submodule", "add", str(tmp_path / "library"))
+    shop.commit("Add a library")
+    library = shop.path / "library"
+    (library / "README.md").write_text("# Library\n")
+    assert files()["library/"]["not_compared"] == "a repository of its own"
+    git(library, "commit", "-am", "Rename it")
+    shop.git("add", "library")
+    (library / "more.py").touch()
+    assert list(files()) == ["library"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="names must be Unicode elsewhere")
+def test_names_that_differ_only_in_bytes_that_are_not_utf_8(shop):
+    texts = {os.fsdecode(b"caf\xe8"): "grave", os.fsdecode(b"caf\xe9"): "acute", "z": "last"}
+    for name, text in texts.items():
+        (shop.path / name).write_text(f"{text}\n")
+    assert {path: file["diff"].split("+")[-1].strip() for path, file in files().items()} == texts
 
 
 @pytest.mark.parametrize(
