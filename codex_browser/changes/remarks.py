@@ -3,6 +3,7 @@
 import os
 from bisect import bisect_left
 from collections.abc import Callable, Collection, Sequence
+from functools import cache
 from typing import Literal
 
 import platformdirs
@@ -23,6 +24,8 @@ from codex_browser.masking.secrets import mask
 _NEIGHBOURS = 2
 _MOST_QUOTED_LINES = 40
 _LONGEST_QUOTED_LINE = 400
+
+_Fit = tuple[bool, int, int]  # the greater, the better
 
 
 class Anchor(Struct, frozen=True):
@@ -49,8 +52,13 @@ class Checkout(Struct, frozen=True):
     repository: frozenset[str]  # its remote or else its first commit, and its path
     worktree: str  # git's name for it, which is empty for the main one
 
-    def is_same(self, other: "Checkout") -> bool:
-        return self.worktree == other.worktree and not self.repository.isdisjoint(other.repository)
+    def is_now(self, present: "Checkout") -> bool:
+        """Return whether this stored checkout is the present one, and not another clone."""
+        if self.worktree != present.worktree or self.repository.isdisjoint(present.repository):
+            return False
+        paths = {name for name in self.repository if is_path(name)}
+        has_moved = not any(os.path.exists(os.path.join(path, ".git")) for path in paths)
+        return has_moved or paths <= present.repository
 
 
 class _Stored(Struct, frozen=True):
@@ -99,7 +107,7 @@ class Remarks:
 
     def read(self) -> list[Remark]:
         stored = self._file.read().remarks
-        return [entry.remark for entry in stored if entry.checkout.is_same(self._checkout)]
+        return [entry.remark for entry in stored if entry.checkout.is_now(self._checkout)]
 
     def save(self, remark: Remark) -> None:
         """Add a remark, or replace the one with its id."""
@@ -111,8 +119,13 @@ class Remarks:
         self._change(with_it)
 
     def remove(self, remarks: Collection[Remark]) -> None:
-        ids = {remark.id for remark in remarks}
-        self._change(lambda stored: [entry for entry in stored if entry.remark.id not in ids])
+        """Remove remarks, but for any that another screen has reworded since they were read."""
+        gone = {(remark.id, remark.text) for remark in remarks}
+
+        def without_them(stored: Sequence[_Stored]) -> list[_Stored]:
+            return [entry for entry in stored if (entry.remark.id, entry.remark.text) not in gone]
+
+        self._change(without_them)
 
     def _change(self, change: Callable[[Sequence[_Stored]], list[_Stored]]) -> None:
         path = self._file.path
@@ -187,10 +200,11 @@ def _neighbours(rows: Sequence[DiffRow], position: int, step: int) -> list[str]:
 def place_remarks(review: Review, remarks: Sequence[Remark]) -> list[PlacedRemark]:
     """Return the remarks in the review's order, and after them those that have lost their line."""
     numbers = {path: n for n, file in enumerate(review.files) for path in file.diff.paths}
+    lines_of = cache(lambda number: _Lines(review, number))
     placed = []
     for remark in remarks:
         if remark.path in numbers:
-            placed.append(_place(remark, numbers[remark.path], review.files[numbers[remark.path]]))
+            placed.append(lines_of(numbers[remark.path]).place(remark))
         elif os.path.lexists(os.path.join(review.repository.root, remark.path)):
             placed.append(PlacedRemark(remark, None))
         else:
@@ -212,20 +226,41 @@ def follow(position: Position, earlier: Review, review: Review) -> Position | No
     return placed.position or Position(number)
 
 
-def _place(remark: Remark, number: int, file: ReviewFile) -> PlacedRemark:
-    anchor = remark.anchor
-    if anchor is None:
-        return PlacedRemark(remark, Position(number))
-    best = PlacedRemark(remark, None)
-    best_fit: tuple[bool, int, int] | None = None
-    for hunk_number, hunk in enumerate(file.hunks):
-        for row_number, row in enumerate(hunk.rows):
-            fit = _fit(anchor, hunk.rows, row_number)
-            if fit and (best_fit is None or fit > best_fit):
-                best_fit = fit
-                position = Position(number, hunk_number, row_number if remark.on == "line" else 0)
-                best = PlacedRemark(remark, position, not _is_same(anchor.text, row))
-    return best
+class _Lines:
+    """The rows of one file in a review, among which remarks look for their lines."""
+
+    def __init__(self, review: Review, number: int) -> None:
+        self._number = number
+        self._hunks = review.files[number].hunks
+        self._all: list[tuple[int, int]] = []  # the numbers of each row's hunk and of the row
+        self._by_text: dict[str, list[tuple[int, int]]] = {}
+        for hunk_number, hunk in enumerate(self._hunks):
+            for row_number, row in enumerate(hunk.rows):
+                self._all.append((hunk_number, row_number))
+                self._by_text.setdefault(row.text.strip(), []).append((hunk_number, row_number))
+
+    def place(self, remark: Remark) -> PlacedRemark:
+        anchor = remark.anchor
+        if anchor is None:
+            return PlacedRemark(remark, Position(self._number))
+        fits = self._fits(anchor, self._by_text.get(anchor.text[1:].strip(), ()))
+        if not any(is_certain for is_certain, _, _ in fits.values()):  # else no other can win
+            fits = self._fits(anchor, self._all)
+        if not fits:
+            return PlacedRemark(remark, None)
+        hunk, row = max(fits, key=fits.__getitem__)
+        position = Position(self._number, hunk, row if remark.on == "line" else 0)
+        has_changed = not _is_same(anchor.text, self._hunks[hunk].rows[row])
+        return PlacedRemark(remark, position, has_changed)
+
+    def _fits(
+        self, anchor: Anchor, places: Sequence[tuple[int, int]]
+    ) -> dict[tuple[int, int], _Fit]:
+        fits = {}
+        for hunk, row in places:
+            if fit := _fit(anchor, self._hunks[hunk].rows, row):
+                fits[hunk, row] = fit
+        return fits
 
 
 def _place_in_new_file(remark: Remark, review: Review) -> PlacedRemark:
@@ -235,11 +270,11 @@ def _place_in_new_file(remark: Remark, review: Review) -> PlacedRemark:
         if anchor and file.diff.status == "A":
             texts = {row.text for hunk in file.hunks for row in hunk.rows}
             if all(line[1:] in texts for line in (anchor.text, *anchor.above, *anchor.below)):
-                return _place(remark, number, file)
+                return _Lines(review, number).place(remark)
     return PlacedRemark(remark, None)
 
 
-def _fit(anchor: Anchor, rows: Sequence[DiffRow], position: int) -> tuple[bool, int, int] | None:
+def _fit(anchor: Anchor, rows: Sequence[DiffRow], position: int) -> _Fit | None:
     """Rate a row as the anchor's line: by its text, its neighbours, and how far it has moved."""
     row = rows[position]
     if row.sign == "@" or (row.sign == "-") != anchor.text.startswith("-"):

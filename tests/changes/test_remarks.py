@@ -3,6 +3,7 @@
 import shutil
 
 import pytest
+from msgspec.structs import replace
 
 from codex_browser.base.errors import BrowserError
 from codex_browser.catalogue.library import Library
@@ -91,3 +92,20 @@ def test_the_message_has_paths_lines_and_quoted_code_without_secrets(repo):
         "````\nKeep the title.\n\n"
         "2. retry.py:2\n```diff\n+    for _ in range(5):\n```\nTake it from the settings."
     )
+
+
+def test_another_clone_has_remarks_of_its_own(repo, tmp_path):
+    git(repo, "remote", "add", "origin", "https://example.com/dev/shop.git")
+    remark(repo, Position(0, 0, 2))
+    clone = shutil.copytree(repo, tmp_path / "clone")
+    assert (locations(repo), locations(clone)) == (["retry.py:2"], [])
+
+
+def test_a_remark_that_was_changed_while_it_was_being_sent_is_kept(repo):
+    remark(repo, Position(0, 0, 1), "Sent.")
+    remark(repo, Position(0, 0, 2), "Sent too.")
+    _, sending = opened(repo)
+    sent = sending.read()
+    opened(repo)[1].save(replace(sent[1], text="On second thoughts."))
+    sending.remove(sent)
+    assert [kept.text for kept in sending.read()] == ["On second thoughts."]

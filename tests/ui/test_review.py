@@ -74,6 +74,33 @@ async def test_remarks_outlive_the_screen_and_follow_their_line(shop):
         assert len(screen.main.reader.pane.document.remarks) == 1
 
 
+async def test_what_is_typed_as_a_remark_outlives_a_failure(shop, user_home):
+    stored = user_home / ".local/share/codex-browser/remarks.json"
+    async with open_screen() as screen:
+        await screen.loaded()
+        await screen.press("W")
+        await screen.sees("Uncommitted · 4 files")
+        pane = screen.main.reader.pane
+        stored.mkdir(parents=True)
+        await screen.press("M")
+        await screen.sees("Remark on")
+        await screen.press("a", "enter")
+        await screen.until(lambda: screen.app.clipboard == "a")
+        stored.rmdir()
+
+        await screen.press("M")
+        await screen.sees("Remark on")
+        index = (shop.path / ".git/index").read_bytes()
+        (shop.path / ".git/index").write_text("damaged")
+        pane.reload()
+        await screen.until(lambda: pane.document is None)
+        (shop.path / ".git/index").write_bytes(index)
+        await screen.press("b", "enter")
+        await screen.until(stored.exists, timeout=10)
+        pane.reload()
+        await screen.sees("✎ b")
+
+
 async def test_a_base_branch_adds_what_is_committed(shop):
     shop.git("switch", "-c", "retry")
     shop.commit("All of it")

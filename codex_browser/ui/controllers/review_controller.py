@@ -8,7 +8,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from codex_browser.base import editor
-from codex_browser.base.display import one_line, plural
+from codex_browser.base.display import one_line, plural, visible
 from codex_browser.base.errors import BrowserError
 from codex_browser.changes import remarks as remarking
 from codex_browser.changes.remarks import PlacedRemark
@@ -72,16 +72,22 @@ class ReviewController(Controller):
         title = f"Remark on {remarking.location(document.review, placed)}"
         code = remarking.quoted_code(document.review, placed, most_lines=4)
         fields = {"Remark": placed.remark.text}
+        store = _store_of(document)
         answer = await ask(self.screen, title, [code] if code else [], buttons, fields)
         if answer is None:
             return
         text = answer.values["Remark"].strip()
         if answer.button == _REMOVE_ALL:
-            pane.remove_remarks([placed.remark for placed in document.remarks])
+            store.remove([placed.remark for placed in document.remarks])
         elif answer.button == _SAVE and text:
-            pane.save_remark(replace(placed.remark, text=text))
+            try:
+                store.save(replace(placed.remark, text=text))
+            except BrowserError:
+                self.screen.copy(visible(text), "the remark, which is not saved")
+                raise
         elif known:
-            pane.remove_remarks([known])
+            store.remove([known])
+        pane.reload_remarks()
 
     async def send(self, document: ReviewDocument) -> None:
         """Send one session its remarks. They are kept unless they reach it."""
@@ -94,8 +100,7 @@ class ReviewController(Controller):
         session_id = await self._recipient(groups)
         if session_id is None:
             return
-        # Taken now, as the screen may go on to another session meanwhile.
-        store = remarking.Remarks(remarking.checkout_of(document.review.repository))
+        store = _store_of(document)
         message = remarking.message(document.review, groups[session_id])
         delivery = await LaunchController(self.screen).say(sessions[session_id], message)
         if delivery in (Delivery.RESUMED, Delivery.PASTED):
@@ -149,3 +154,8 @@ class ReviewController(Controller):
         if base:  # a mistyped name is refused here, so that the view stays
             await asyncio.to_thread(branch_point, repository, base)
         self._pane.compare_with(base)
+
+
+def _store_of(document: ReviewDocument) -> remarking.Remarks:
+    """Return its own remarks. The pane may lose the review, or show another, behind a dialog."""
+    return remarking.Remarks(remarking.checkout_of(document.review.repository))

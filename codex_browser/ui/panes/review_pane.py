@@ -162,14 +162,8 @@ class ReviewPane(Pane):
 
     # Remarks
 
-    def save_remark(self, remark: Remark) -> None:
+    def reload_remarks(self) -> None:
         if loaded := self._loaded:
-            loaded.store.save(remark)
-            self._take(_with_remarks(loaded.review, loaded.store))
-
-    def remove_remarks(self, remarks: Sequence[Remark]) -> None:
-        if loaded := self._loaded:
-            loaded.store.remove(remarks)
             self._take(_with_remarks(loaded.review, loaded.store))
 
     # Showing
