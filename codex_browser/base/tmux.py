@@ -1,9 +1,11 @@
-"""The tmux that this program runs in. Its arguments are only pane ids and words of our own."""
+"""The tmux that this program runs in. No session's text is ever one of its arguments."""
 
 import os
+import re
 import shutil
 import subprocess
 from collections.abc import Sequence
+from contextlib import suppress
 
 from msgspec import Struct
 
@@ -12,6 +14,10 @@ from codex_browser.base.errors import BrowserError
 from codex_browser.base.system import WINDOWS
 
 _TIMEOUT_SECONDS = 5
+_FACTS = (
+    "#{cursor_y} #{cursor_x} #{cursor_flag} #{pane_in_mode} #{pane_dead} #{pane_input_off}"
+    " #{pane_current_command}"
+)
 
 
 class PaneView(Struct, frozen=True):
@@ -22,6 +28,7 @@ class PaneView(Struct, frozen=True):
     column: int
     shows_cursor: bool
     takes_input: bool  # not while it is scrolled back, dead or switched off
+    facts: str = ""  # its cursor, mode and program, as tmux gave them
 
     @property
     def before_cursor(self) -> str:
@@ -46,18 +53,28 @@ def go_to(pane: str) -> None:
 
 
 def view(pane: str) -> PaneView:
-    facts = "#{cursor_y} #{cursor_x} #{cursor_flag} #{pane_in_mode} #{pane_dead} #{pane_input_off}"
-    listed = _run("display-message", "-p", "-t", pane, facts, ";", "capture-pane", "-p", "-t", pane)
-    first, *lines = listed.split("\n")
-    row, column, shows_cursor, *obstacles = map(int, first.split())
-    return PaneView(lines, row, column, bool(shows_cursor), not any(obstacles))
+    show_facts = "display-message", "-p", "-t", pane, _FACTS
+    facts, *lines = _run(*show_facts, ";", "capture-pane", "-p", "-t", pane).split("\n")
+    row, column, shows_cursor, *obstacles = map(int, facts.split()[:6])
+    return PaneView(lines, row, column, bool(shows_cursor), not any(obstacles), facts)
 
 
-def paste(pane: str, text: str) -> None:
-    """Paste text as one bracketed paste, which nothing in it can end. No Enter is sent."""
+def paste(pane: str, text: str, seen: PaneView) -> bool:
+    """Paste text unless the pane has changed since it was `seen`, and return whether it was.
+
+    It is one bracketed paste, which nothing in it can end. No Enter is sent.
+    """
     buffer = f"codex-browser-{os.getpid()}"
     _run("load-buffer", "-b", buffer, "-", feed=visible(text))
-    _run("paste-buffer", "-d", "-p", "-r", "-b", buffer, "-t", pane)
+    escaped = re.sub("[#,}]", r"#\g<0>", seen.facts)
+    is_unchanged = "#{==:" + _FACTS + "," + escaped + "}"
+    paste_it = f"paste-buffer -p -r -b {buffer} -t '{pane}' ; display-message -p pasted"
+    try:
+        # tmux compares and pastes in one step, so that nothing can come between.
+        return _run("if-shell", "-F", "-t", pane, is_unchanged, paste_it).strip() == "pasted"
+    finally:
+        with suppress(BrowserError):
+            _run("delete-buffer", "-b", buffer)
 
 
 def new_window(name: str, argv: Sequence[str]) -> None:

@@ -8,6 +8,7 @@ from enum import Enum
 from codex_browser.base import processes, system, tmux
 from codex_browser.base.display import visible
 from codex_browser.base.errors import BrowserError
+from codex_browser.base.tmux import PaneView
 from codex_browser.model import Message, Session
 from codex_browser.service.attention import Pane, pane_of, with_present_state
 from codex_browser.service.browser import Browser
@@ -38,16 +39,17 @@ def paste(browser: Browser, session: Session, message: str) -> str:
     pane = pane_of(browser, session)
     if pane is None:
         raise NotAtPromptError(f"{agent} has this session open outside this tmux.")
+    view = tmux.view(pane.id)  # first, so that what is checked next is no older than it
     if not _is_in_front(browser, session, pane):
         raise NotAtPromptError(f"{agent} is not what runs in its pane now.")
-    if not _is_only_session_shown(browser, session, pane):
+    if not _is_only_session_shown(browser, session, pane, view):
         raise NotAtPromptError(f"{agent}'s pane may be showing another session.")
     launcher = browser.source_of(session).launcher()
-    view = tmux.view(pane.id)
     if not (view.takes_input and launcher.is_at_prompt(view)):
         raise NotAtPromptError(f"{agent} does not clearly show an empty prompt.")
     # The space closes a list of completions, which would take the person's Enter.
-    tmux.paste(pane.id, launcher.as_text(visible(message)) + " ")
+    if not tmux.paste(pane.id, launcher.as_text(visible(message)) + " ", view):
+        raise NotAtPromptError(f"{agent}'s pane changed just now.")
     return pane.id
 
 
@@ -66,7 +68,7 @@ def _is_in_front(browser: Browser, session: Session, pane: Pane) -> bool:
     return bool(clients) and all(map(processes.is_in_foreground, clients))
 
 
-def _is_only_session_shown(browser: Browser, session: Session, pane: Pane) -> bool:
+def _is_only_session_shown(browser: Browser, session: Session, pane: Pane, view: PaneView) -> bool:
     """Return whether the pane shows this session, of all that its process has open.
 
     Where that has several, or the pane is a guess, only this one's last words may be in view.
@@ -82,7 +84,7 @@ def _is_only_session_shown(browser: Browser, session: Session, pane: Pane) -> bo
     ]
     if pane.certain and not others:
         return True
-    shown = _letters("".join(tmux.view(pane.id).lines))
+    shown = _letters("".join(view.lines))
     ending = _last_words(browser, session)
     if len(ending) < _SHORTEST_ENDING or ending not in shown:
         return False
