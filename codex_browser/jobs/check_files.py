@@ -8,6 +8,7 @@ import posixpath
 import re
 import shlex
 from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import suppress
 from fnmatch import fnmatchcase
 from itertools import pairwise
 
@@ -40,18 +41,26 @@ _RUNNER_FILES = {
     "tox": ("tox.ini", "tox.toml"),
     "nox": ("noxfile.py",),
     "pre-commit": (".pre-commit-config.yaml",),
-    "pytest": ("pytest.ini", ".pytest.ini", "pytest.toml", "conftest.py", "*/conftest.py"),
+    "pytest": ("*pytest.ini", "*pytest.toml", "conftest.py", "*/conftest.py"),
+    "ruff": ("*ruff.toml",),
+    "mypy": ("*mypy.ini",),
+    "flake8": (".flake8",),
+    "eslint": ("eslint.config.*", ".eslintrc*", ".eslintignore"),
+    "tsc": ("tsconfig*.json",),
     "npm": (".npmrc",),
     "yarn": (".yarnrc", ".yarnrc.yml"),
     "jest": ("jest.config.*",),
-    "vitest": ("vitest.config.*",),
+    "vitest": ("vitest.config.*", "vite.config.*"),
     "mocha": (".mocharc*",),
     "rspec": (".rspec",),
     "cargo": (".cargo/config.toml",),
 }
 # Files that many tools share, of which only a runner's own section counts.
-_SHARED_SETTINGS = ("pyproject.toml", "setup.cfg", "tox.ini")
-_RUNNERS_WITH_SECTIONS = ("pytest", "tox", "poe", "pdm", "hatch")
+_SHARED_SETTINGS = ("pyproject.toml", "setup.cfg", "tox.ini", "package.json")
+_RUNNERS_WITH_SECTIONS = (
+    "pytest", "tox", "poe", "pdm", "hatch", "ruff", "mypy", "flake8", "jest", "mocha", "ava",
+)  # fmt: skip
+_SUBSTITUTION = re.compile(r"\$\(([^()]*)\)|`([^`]*)`")
 
 
 def is_test(path: str) -> bool:
@@ -94,6 +103,8 @@ class _Search:
         for previous, word in pairwise(words):
             if previous in ("cd", "pushd", "-C", "--prefix", "--directory", "--cwd", "--dir"):
                 self._folders |= set(self._paths(word))
+            if words[0] == "for" and word.endswith(".sh"):  # a loop over scripts runs them
+                self._note_matches(word)
         expects_program = True
         interpreter = None
         previous = ""
@@ -126,9 +137,8 @@ class _Search:
         for pattern in _RUNNER_FILES.get(name, ()):
             if "*" not in pattern:
                 self._note_file(pattern)
-                continue
-            for full_pattern in self._paths(pattern):
-                self.found.update(path for path in self._changed if fnmatchcase(path, full_pattern))
+            else:
+                self._note_matches(pattern)
         if name in _RUNNERS_WITH_SECTIONS:
             for file in _SHARED_SETTINGS:
                 for path in self._paths(file):
@@ -138,6 +148,10 @@ class _Search:
             for path in self._manifests():
                 for script in scripts:
                     self._note_package_script(path, script)
+
+    def _note_matches(self, pattern: str) -> None:
+        for full_pattern in self._paths(pattern):
+            self.found.update(path for path in self._changed if fnmatchcase(path, full_pattern))
 
     def _note_file(self, word: str) -> bool:
         """Note the file that a word names, and what that runs. Return whether it exists."""
@@ -195,6 +209,9 @@ def _simple_commands(script: str) -> Iterator[list[str]]:
     for line in script.replace("\\\n", " ").splitlines():
         line = line.strip().lstrip("@-")  # make's prefixes
         line = re.sub(r"\$\((\w+)\)", lambda match: match[1].lower(), line)  # as in $(PYTHON)
+        line = re.sub(r"(?<=\S)#", "_", line)  # as in $#, which shlex takes for a comment
+        for substitution in _SUBSTITUTION.findall(line):
+            yield from _simple_commands("".join(substitution))
         lexer = shlex.shlex(line, posix=True, punctuation_chars=True)
         lexer.whitespace_split = True
         try:
@@ -211,8 +228,11 @@ def _simple_commands(script: str) -> Iterator[list[str]]:
         yield words
 
 
-def _sections(text: str, runner: str) -> list[str]:
-    """Return the sections of a TOML or INI file whose heading names the runner."""
+def _sections(text: str, runner: str) -> list[object]:
+    """Return the sections of a JSON, TOML or INI file whose heading names the runner."""
+    with suppress(ValueError, TypeError):
+        settings = dict(json.loads(text))
+        return [settings[runner]] if runner in settings else []
     sections = re.split(r"(?m)^(?=\[)", text)
     return [section.strip() for section in sections if runner in section.partition("\n")[0]]
 

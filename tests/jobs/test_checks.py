@@ -325,6 +325,18 @@ PROJECT = {
         ("npm test", "run.js", "", True),
         ("npm --prefix web test", "web/package.json", "{}", True),
         ("echo 'unclosed", "cart.py", "", False),
+        ("[ $# = 0 ] && ./check.sh", "check.sh", "", True),
+        ("true # or run check.sh", "check.sh", "", False),
+        ('said="$(./check.sh)"', "check.sh", "", True),
+        ("said=`./check.sh`", "check.sh", "", True),
+        ('for each in tools/*.sh; do sh "$each"; done', "tools/common.sh", "", True),
+        ("shellcheck tools/*.sh", "tools/common.sh", "", False),
+        ("pytest tests", "tests/pytest.ini", "[pytest]", True),
+        ("npx jest", "package.json", MANIFEST.replace("{", '{"jest": {"roots": []},', 1), True),
+        ("npx jest", "package.json", MANIFEST.replace("vite", "serve"), False),
+        ("npx vitest run", "vite.config.ts", "x", True),
+        ("ruff check", "ruff.toml", "exclude = ['*']", True),
+        ("mypy .", "pyproject.toml", PROJECT["pyproject.toml"] + "[tool.mypy]", True),
     ],
 )
 def test_what_a_check_runs(command, path, text, is_run):
