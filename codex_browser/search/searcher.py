@@ -244,7 +244,10 @@ class Search:
         return self._ranking.question
 
     def by_closeness(self) -> Iterator[Session]:
-        """Yield sessions by score, with or without every word. Filters and exclusions hold."""
+        """Yield sessions by score, with or without every word. Filters and exclusions hold.
+
+        Never use them to choose a change.
+        """
         scores = self._ranking.sessions
         least = None
         for session_id in self._ranked():
@@ -257,13 +260,6 @@ class Search:
 
     def _ranked(self) -> Iterable[str]:
         return self._ranking.every_session()
-
-    def closest(self, limit: int = 20, cancelled: Cancelled = _never) -> list[Session]:
-        """Return the closest sessions that are not results. Never use them to choose a change."""
-        close = takewhile(lambda _: not cancelled(), self.by_closeness())
-        return list(
-            islice((session for session in close if not self.is_result(session, cancelled)), limit)
-        )
 
     def lacks(self, session: Session) -> list[str]:
         """Return the words that a close session has in no form, besides filler and times."""

@@ -20,7 +20,7 @@ def test_the_closest_sessions_follow_those_with_every_word_and_say_what_they_lac
     source.put("none", chat("why is the sky blue"))
     search = searcher_of(source).search("why is the docker build slow")
     assert [session.id for session in search.results()] == ["all"]
-    close, *others = search.closest()
+    _, close, *others = search.by_closeness()
     assert (close.id, search.lacks(close)) == ("close", ["slow"])
     assert [(hit.turn, hit.kind) for hit in search.hits(close)] == [(2, "prompt")]
     assert "none" not in [session.id for session in others]
@@ -76,7 +76,7 @@ def test_nonsense_and_filler_find_nothing_close(source):
     source.put("a", chat("what is the pool for"))
     searcher = searcher_of(source)
     for question in ("xqzvw plughh", "what is the xqzvw for", "", "?!"):
-        assert searcher.search(question).closest() == searcher.recall(question) == []
+        assert searcher.recall(question) == []
 
 
 def test_filters_and_exclusions_bind_the_closest_too(source):

@@ -245,7 +245,7 @@ def test_no_query_is_a_crash(source):
         except UsageError as error:
             assert " takes " in str(error)
             continue
-        for session in [*search.results(), *search.closest()]:
+        for session in [*search.results(), *search.by_closeness()]:
             answered += bool(search.hits(session))
             assert all(
                 0 <= a < b <= len(query) for a, b in search.matcher_for(session).spans(query)
