@@ -8,6 +8,7 @@ import tomllib
 import pytest
 
 from codex_browser.base.errors import BrowserError
+from codex_browser.sources.file_edits import Edit
 from codex_browser.sources.json_file import JsonFile
 from tests.support.cli import run_here
 
@@ -174,6 +175,13 @@ def test_a_file_that_changed_since_the_preview_is_left_alone(user_home):
         file.edit().write()
     assert [each.name for each in path.parent.glob("settings*")] == ["settings.json"]
     assert json.loads(path.read_text()) == {"a": 3}
+
+
+def test_an_undo_does_not_remove_a_file_that_changed_since_the_preview(user_home):
+    path = write(user_home, CLAUDE, '{"a": 3}')
+    with pytest.raises(BrowserError, match="changed meanwhile"):
+        Edit(str(path), before='{"ours": 1}', after=None).write()
+    assert path.read_text() == '{"a": 3}'
 
 
 def random_object(chance, depth=0):

@@ -196,3 +196,13 @@ def test_a_session_that_is_open_in_another_home_is_not_resumed(home_dir, tmp_pat
     with opened_in(home_dir, rollout.id):
         refused = run_here("--home", other, "resume", rollout.id, check=False)
     assert "Another Codex has this session open." in refused.stderr
+
+
+def test_a_restore_refuses_an_id_that_an_agent_would_take_for_an_option(user_home):
+    claude_home(user_home / ".claude")
+    run_here("delete", ID, "--yes")
+    path = next(user_home.rglob("manifest.json"))
+    manifest = json.loads(path.read_text())
+    manifest["sessions"].append(manifest["sessions"][0] | {"id": "--help", "files": []})
+    path.write_text(json.dumps(manifest))
+    assert "no valid id" in run_here("restore", ID, check=False).stderr

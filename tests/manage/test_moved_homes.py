@@ -8,8 +8,10 @@ from pathlib import Path
 
 import pytest
 
+from codex_browser.base import stored_file
+from codex_browser.handoffs.project_folders import Owner
 from codex_browser.manage import moved_homes
-from codex_browser.sources import claude
+from codex_browser.sources import claude, codex
 from codex_browser.sources.registry import make_home
 from tests.support.claude_chats import Chat
 from tests.support.cli import run_here
@@ -283,3 +285,43 @@ def test_pins_that_could_not_follow_still_hold_in_a_delete_by_query(history, arr
     words = "delete", "--agent", "claude-code", "--query", "cart", "--forever", "--yes"
     assert "pinned" in run_here(*words, check=False).stderr
     assert (new / history.pinned.path.relative_to(history.home.parent)).exists()
+
+
+def test_a_home_json_from_a_newer_release_is_not_written_over(history):
+    path = data_of(history.home) / "home.json"
+    path.write_text('{"format": 99}')
+    Chat(history.home, "One more")
+    history.assert_whole()
+    assert path.read_text() == '{"format": 99}'
+
+
+def test_an_instance_that_comes_second_finds_nothing_to_take(history, arrive):
+    name = data_of(history.home).name
+    new = arrive()
+    run_here("list")
+    home = make_home(claude.DRIVER, str(new / ".claude"))
+    before = Path(home.data, "home.json").read_text()
+    moved_homes._take_over(new / DATA / name, home)
+    assert Path(home.data, "home.json").read_text() == before
+
+
+def test_a_merge_keeps_both_of_two_notes_and_keeps_namesakes_apart(user_home, tmp_path):
+    def write_vault(home, api):
+        vault = Path(make_home(codex.DRIVER, str(home)).data, "vault")
+        for name, repository in (("shop", "acme/shop"), ("api", api)):
+            (vault / name).mkdir(parents=True)
+            stored_file.save(vault / name / "repository.json", Owner(repository))
+            (vault / name / "brief.md").write_text(f"From {api}")
+        return vault
+
+    old = tmp_path / "old"
+    write_vault(old, "acme/api")
+    vault = write_vault(user_home / ".codex", "globex/api")
+    run_here("moved", old, user_home / ".codex")
+    notes = {path.relative_to(vault).as_posix(): path.read_text() for path in vault.rglob("*.md")}
+    assert notes == {
+        "shop/brief.md": "From globex/api",
+        "shop/brief-2.md": "From acme/api",
+        "api/brief.md": "From globex/api",
+        "api-2/brief.md": "From acme/api",
+    }

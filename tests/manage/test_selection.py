@@ -7,7 +7,7 @@ import pytest
 
 from codex_browser.base.errors import BrowserError
 from codex_browser.manage import operations
-from codex_browser.manage.selection import matching
+from codex_browser.manage.selection import exact_among, matching
 from tests.support.library import indexed
 from tests.support.rollouts import Rollout
 
@@ -147,3 +147,13 @@ def test_a_session_opened_after_the_plan_was_made_is_left(home_dir, action):
         outcome = operations.carry_out(browser, plan)
     assert [why for _, why in outcome.failed] == ["Codex has it open. Quit that Codex first."]
     assert rollout.path.exists()
+
+
+def test_an_index_that_lags_chooses_nothing(two):
+    browser = indexed()
+    unread = [session._replace(turn_count=None) for session in browser.sessions.values()]
+    with pytest.raises(BrowserError, match="not indexed yet"):
+        exact_among(browser, "-keep", unread, "")
+    browser.outdated.add(browser.home.path)
+    with pytest.raises(BrowserError, match="needs a current index"):
+        matching(browser, "cart")

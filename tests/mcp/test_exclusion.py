@@ -10,6 +10,7 @@ from codex_browser.base.errors import BrowserError
 from codex_browser.mcp.history import History
 from codex_browser.service.scope import Request, find_scope
 from tests.support.git import git, make_repo
+from tests.support.moving import DATA
 from tests.support.rollouts import Rollout
 
 
@@ -150,3 +151,23 @@ def test_successors_by_handoff_are_kept_out(payroll, control, served, user_home,
             source = Rollout(home_dir, cwd=shop).turn(shlex.split(command)[-1])
     assert len(served("")) == 7
     assert served("mcp_exclude = ['payroll']") == {control}
+
+
+def test_a_worktree_is_kept_out_if_git_cannot_rule_it_out(
+    payroll, control, served, user_home, home_dir
+):
+    Rollout(home_dir, cwd=user_home / "gone", commit="a" * 40).turn("Elsewhere, perhaps.")
+    with (payroll / ".git/config").open("a") as config:
+        config.write("[not closed\n")
+    assert served("mcp_exclude = ['~/clients/payroll']") == {control}
+
+
+def test_a_visit_to_a_clone_that_has_moved_is_kept_out(
+    payroll, control, served, user_home, home_dir, cli
+):
+    Rollout(home_dir, cwd=user_home / "shop").turn("Look.", commands=[("cd /old/copy", "", 0)])
+    cli("moved", "/old/copy", shutil.copytree(payroll, user_home / "copy"))
+    assert served("mcp_exclude = ['~/clients/payroll']") == {control}
+    (user_home / DATA / "moves.json").write_text("{")
+    with pytest.raises(BrowserError, match=r"moves\.json is damaged"):
+        served("mcp_exclude = ['~/clients/payroll']")

@@ -3,6 +3,9 @@
 import os
 import re
 import time
+from contextlib import nullcontext
+
+import pytest
 
 from tests.support.claude_chats import Chat
 from tests.support.git import git, make_repo
@@ -71,3 +74,30 @@ async def test_tags_are_edited_for_one_session_or_the_marked(home_dir, cli):
         await screen.press("/", *"tag:b", "tab")
         await screen.until(lambda: screen.titles == ["Add VAT"])
         assert screen.main.search_box.value.strip() == "tag:billing"
+
+
+@pytest.mark.parametrize("key", ["r", "f"])
+async def test_a_moved_session_opens_where_it_is_now(user_home, tmp_path, monkeypatch, cli, key):
+    opened = tmp_path / "opened"
+    program = tmp_path / "bin" / "claude"
+    program.parent.mkdir()
+    program.write_text(f'#!/bin/sh\necho "$PWD $*" >> {opened}\n')
+    program.chmod(0o700)
+    monkeypatch.setenv("PATH", str(program.parent), prepend=os.pathsep)
+    chat = Chat(user_home / ".claude", "Design the cart", cwd=tmp_path / "shop")
+    cli("pin", chat.id)
+    chat.sweep()
+    new = make_repo(tmp_path / "store", {})
+    monkeypatch.chdir(new)
+    async with open_screen(size=(120, 30)) as screen:
+        monkeypatch.setattr(screen.app, "suspend", nullcontext)
+        await screen.loaded()
+        await screen.press(key)
+        await screen.sees("somewhere else?")
+        await screen.press("tab", "right", "enter")
+        await screen.sees("for 1 session")
+        await screen.until(lambda: opened.exists() and chat.id in opened.read_text())
+    launch = opened.read_text().splitlines()[-1]
+    assert launch.startswith(f"{new} ") and ("--fork-session" in launch) == (key == "f")
+    shown = cli("show", chat.id, "--json").json
+    assert (shown["cwd"], shown["kept"]) == (str(new), False)

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from codex_browser.catalogue import kept
-from codex_browser.catalogue.keeper import Keeper
+from codex_browser.catalogue.keeper import Keeper, keep_marked
 from codex_browser.service import launching
 from codex_browser.sources import claude
 from codex_browser.sources.registry import make_home
@@ -429,3 +429,66 @@ async def test_the_screen_follows_a_pinned_session_through_a_sweep(home, chat):
         await screen.sees("until you delete it")
         await screen.loses("pinned kept")
         assert screen.main.session.kept
+
+
+@pytest.mark.parametrize("meanwhile", ["swept", "pinned again"])
+def test_a_copy_is_dropped_only_after_a_last_look(home, chat, meanwhile):
+    run_here("pin", chat.id)
+    index = browse(home).home
+    index.own_labels.mark("pinned", [chat.id], False)
+    index.refresh()
+    if meanwhile == "swept":
+        chat.sweep()
+    else:
+        index.own_labels.mark("pinned", [chat.id], True)
+    keep_marked(index)
+    assert copies(home)
+
+
+def test_unpinning_a_parent_leaves_the_copy_of_a_tagged_subagent(chat):
+    subagent = Chat(chat.home, "Look for the heron", parent=chat)
+    run_here("pin", chat.id)
+    run_here("tag", subagent.id, "acme")
+    run_here("unpin", chat.id)
+    chat.sweep()
+    assert prompts(subagent.id) == ["Look for the heron"]
+
+
+def test_the_fullest_of_several_rewrites_is_the_one_set_aside(home, chat):
+    for prompt in ("Second", "Third"):
+        chat.turn(prompt)
+    whole = chat.path.read_bytes()
+    run_here("pin", chat.id)
+    for lines in (4, 2):
+        chat.path.unlink()
+        chat.path.write_bytes(b"".join(whole.splitlines(keepends=True)[:lines]))
+        run_here("list")
+    assert list(contents(data_of(home) / "kept" / "replaced").values()) == [whole]
+
+
+def test_a_file_that_the_home_still_has_is_not_compressed(home, chat):
+    chat.turn("Build it", long_output="a walrus in the log\n" * 1000)
+    run_here("pin", chat.id)
+    chat.path.unlink()
+    assert shown(chat.id)["kept"]
+    assert next(chat.folder.rglob("*.txt")).stat().st_nlink == 2
+
+
+def test_a_copy_that_is_linked_elsewhere_is_never_added_to(tmp_path, monkeypatch):
+    (tmp_path / "original").write_text("one\ntwo\n")
+    (tmp_path / "copy").write_text("one\n")
+    os.link(tmp_path / "copy", tmp_path / "trashed")
+    monkeypatch.setattr(kept, "_can_link", lambda original, copy: False)
+    assert not kept._catch_up(tmp_path / "original", tmp_path / "copy")
+    assert (tmp_path / "trashed").read_text() == "one\n"
+
+
+def test_a_kill_while_copying_leaves_no_file_that_a_delete_misses(home, chat, monkeypatch):
+    def killed(*arguments):
+        raise Killed
+
+    with monkeypatch.context() as patch, pytest.raises(Killed):
+        patch.setattr(kept.KeptCopies, "_retire", killed)
+        run_here("pin", chat.id)
+    stored = json.loads((data_of(home) / "kept" / "manifest.json").read_text())
+    assert stored["sessions"][chat.id]["files"] == [chat.path.relative_to(home).as_posix()]
