@@ -29,6 +29,7 @@ MAX_UNTRACKED_BYTES = 50 * 10**6
 # Even the smallest object takes a block of the disk, so the cap limits their number too.
 _BLOCK_BYTES = 4096
 _SUBMODULE = "160000"
+_ATTEMPTS = 4
 
 
 class Omission(Struct, frozen=True):
@@ -54,6 +55,13 @@ class _Listing(Struct, frozen=True):
 
 def take_snapshot(repository: Repository, head: str | None) -> Snapshot:
     """Store the working tree in the repository's objects, but for what must be skipped."""
+    for _ in range(_ATTEMPTS - 1):
+        with suppress(GitError, FileNotFoundError):  # a build may remove a file as it is read
+            return _try_snapshot(repository, head)
+    return _try_snapshot(repository, head)
+
+
+def _try_snapshot(repository: Repository, head: str | None) -> Snapshot:
     listing = _read_listing(repository)
     gone, present, skipped = _classify(repository, listing)
     with _temporary_index(repository.git, listing.index) as git:

@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from codex_browser.changes.git import Git
 from codex_browser.model.shell import may_write_to
 from tests.changes.test_why import BACKOFF, RETRY, Project
 from tests.support import claude_recordings, opencode_recordings
@@ -159,6 +160,20 @@ def test_files_without_lines_and_with_odd_names(shop):
     assert found["dump.sql"]["not_compared"] == "over 10 MB"
     assert found["secret.env"]["added"] == 1
     assert "\x1b" not in run_here("review").stdout
+
+
+def test_a_file_that_vanishes_as_it_is_read_is_left_out(shop, monkeypatch):
+    for name in ("build.tmp", "retry.py"):
+        (shop.path / name).write_text(RETRY)
+    run = Git.__call__
+
+    def remove_first(git, command, *words, **options):
+        if command == "hash-object":
+            (shop.path / "build.tmp").unlink(missing_ok=True)
+        return run(git, command, *words, **options)
+
+    monkeypatch.setattr(Git, "__call__", remove_first)
+    assert list(files()) == ["retry.py"]
 
 
 def test_a_repository_without_a_commit(tmp_path, home_dir):
