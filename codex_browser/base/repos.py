@@ -126,7 +126,7 @@ def _common_folder(checkout: Path) -> Path | None:
             return entry
         if entry.is_file():
             # It points a worktree at its repository, and a submodule at a store of its own.
-            pointer = entry.read_text("utf-8").removeprefix("gitdir:").strip()
+            pointer = os.fsdecode(entry.read_bytes()).removeprefix("gitdir:").strip()
             store = Path(os.path.normpath(checkout / pointer))
             return store.parents[1] if store.parent.name == "worktrees" else store
     return None

@@ -6,6 +6,7 @@ start, for which the worktree keeps a note of its checkout in its git directory.
 """
 
 import codecs
+import json
 import os
 import shutil
 from collections.abc import Iterator, Sequence
@@ -61,8 +62,9 @@ def register(root: str, checkout: str) -> Worktree:
     """Note which checkout a worktree was made from. If that is one of ours, note its checkout."""
     parent = worktree_at(checkout)
     origin = parent.checkout if parent else Path(checkout).resolve()
-    note = msgspec.json.encode(_Note(_VERSION, str(origin)))
-    replace_file(str(_note_path(Path(root))), note)
+    # Unlike msgspec's, this encoder takes a path that is not UTF-8.
+    note = json.dumps(msgspec.to_builtins(_Note(_VERSION, str(origin))))
+    replace_file(str(_note_path(Path(root))), note.encode())
     return Worktree(Path(root).resolve(), origin)
 
 
@@ -74,11 +76,11 @@ def worktree_at(directory: str) -> Worktree | None:
     root = folders[0]
     path = _note_path(root)
     try:
-        note = msgspec.json.decode(path.read_bytes(), type=_Note)
+        note = msgspec.convert(json.loads(path.read_bytes()), _Note)
         noted_at = path.stat().st_mtime
     except FileNotFoundError:
         return None
-    except (OSError, msgspec.DecodeError) as error:
+    except (OSError, ValueError, msgspec.ValidationError) as error:
         raise BrowserError(f"Cannot read {path}, which names your checkout: {error}") from error
     if note.version != _VERSION:
         raise BrowserError(f"{path} was written by a newer codex-browser.")
