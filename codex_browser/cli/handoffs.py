@@ -59,11 +59,13 @@ def _add_handoff(parser: ArgumentParser) -> None:
     parser.add_argument("handoff", metavar="ID|FILE", help="a handoff, or a session for its latest")
 
 
-def _named_handoff(args: Namespace, browser: Browser) -> tuple[Path, Session | None]:
+def _named_handoff(
+    args: Namespace, browser: Browser, may_write: bool = False
+) -> tuple[Path, Session | None]:
     if os.path.exists(args.handoff) or args.handoff.endswith((".yaml", ".yml")):
         return Path(args.handoff), None
     update(browser)
-    return workflow.latest_handoff(browser, args.handoff, args.vault)
+    return workflow.latest_handoff(browser, args.handoff, args.vault, may_write)
 
 
 def journal(args: Namespace) -> None:
@@ -137,7 +139,7 @@ def brought_up_to_date(
 
 def start(args: Namespace, verify: bool = False) -> int:
     browser = unindexed_browser(args)
-    named, session = _named_handoff(args, browser)
+    named, session = _named_handoff(args, browser, may_write=True)
     path, session = brought_up_to_date(browser, named, session, args.vault)
     terminal.note(*(f"Incomplete: {problem}" for problem in problems_of(read_handoff(path))))
     agent = None if args.agent == EVERY_AGENT else args.agent

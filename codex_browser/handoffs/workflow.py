@@ -201,16 +201,22 @@ def saved_handoffs(homes: OpenHomes, folder: str | None = None, session_id: str 
 
 
 def latest_handoff(
-    homes: OpenHomes, reference: str, folder: str | None = None
+    homes: OpenHomes, reference: str, folder: str | None = None, may_write: bool = False
 ) -> tuple[Path, Session | None]:
-    """Find a session's latest handoff. Once the session is gone, the whole id finds it."""
+    """Find a session's latest handoff. Once the session is gone, the whole id finds it.
+
+    With `may_write`, a session that has none gets its first.
+    """
     try:
         session = homes.resolve(reference)
     except NoSuchSessionError:
         if reference and (saved := saved_handoffs(homes, folder, reference)):
             return saved[0], None
         raise
-    return vault_of(homes, session, folder).latest(session), session
+    vault = vault_of(homes, session, folder)
+    if may_write and not vault.handoffs(session.id):
+        keep(homes, session, current(homes, homes.transcript(session), folder=folder), folder)
+    return vault.latest(session), session
 
 
 def origin_of(

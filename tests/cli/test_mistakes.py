@@ -27,7 +27,7 @@ def session(home_dir):
         (["-q", "flaky", "list"], "put it after list"),
         (["show", ID, "--turns", "2-1"], "backwards"),
         (["export", ID, "-o", "out.pdf"], "no .pdf export"),
-        (["handoff", "start", ID], f"`handoff {ID}` writes one"),
+        (["handoff", "check", ID], f"`handoff {ID}` writes one"),
         (["hooks", "install", "--home", "typo"], "does not exist"),
         (["memories", "note", "hello", "--home", "typo"], "does not exist"),
         (["rewind", ID, "--turn", "1", "--to", "back"], "--repo"),

@@ -47,6 +47,13 @@ def withdraw(rollout):
     rollout.turn("Stop. Never drop the orders table.", "Understood. Next, archive it instead.")
 
 
+@pytest.mark.parametrize("verb", ["start", "verify"])
+def test_a_session_without_a_handoff_gets_one(rollout, verb):
+    for _ in range(2):
+        assert "checks_to_run:\n- pytest" in prompt_from(rollout.id, verb)
+    assert len(run_here("handoff", "list", "--json").json) == 1
+
+
 @pytest.mark.parametrize("by_file", [False, True])
 @pytest.mark.parametrize("has_origin", [True, False], ids=["ours", "first release"])
 def test_it_has_the_later_turns_and_the_edits(rollout, saved, by_file, has_origin):
