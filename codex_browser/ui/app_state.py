@@ -56,8 +56,6 @@ class AppState:
         self.repositories: dict[str, str] = {}  # by session: where the person said that it is now
         self.undo: Undo | None = None  # of the last change
         self.is_first_run = False
-        # By session: the lines of its net change, and the size that it had when they were counted.
-        self._net_lines: dict[str, tuple[int, tuple[int, int]]] = {}
         self.actions = [
             action for action in keys.ACTIONS.values() if action.group != keys.JOB_GROUP
         ]
@@ -65,14 +63,6 @@ class AppState:
             self.actions.remove(keys.AGENT)
         if all(home.source.why_unable(Ability.RETENTION) for home in browser.library.homes):
             self.actions.remove(keys.RETENTION)
-
-    def lines_changed(self, session: Session) -> tuple[int, int]:
-        """Return the lines added and removed: the net change if known, or else the patches'."""
-        counted_at, net = self._net_lines.get(session.id, (None, (0, 0)))
-        return net if counted_at == session.bytes else (session.added, session.removed)
-
-    def note_net_change(self, session: Session, lines: tuple[int, int]) -> None:
-        self._net_lines[session.id] = (session.bytes, lines)
 
     def welcome_once(self) -> None:
         if not self.preferences.welcomed:

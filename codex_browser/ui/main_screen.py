@@ -264,9 +264,6 @@ class MainScreen(BaseScreen):
         self._moved_at = time.monotonic()
         self._preview_soon(RUN_DELAY if is_run else PREVIEW_DELAY)
 
-    def on_overview_pane_counted(self) -> None:
-        self.sessions.relayout()
-
     def _preview_soon(self, delay: float = PREVIEW_DELAY) -> None:
         """Open the selected session after a pause, so that a held key opens none on its way."""
         if self._preview_timer:

@@ -216,7 +216,6 @@ class SessionList(Rows):
             snippet=self._snippets.get(session.id, self._earlier_snippets.get(session.id)),
             lacks=_lacks_to_show(self.listing, session),
             sort=self.listing.request.sort,
-            lines_changed=self._state.lines_changed(session),
         )
         if row.branch:
             return list_items.branch_lines(item, row.branch, width)

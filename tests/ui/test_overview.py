@@ -31,14 +31,12 @@ async def test_the_list_previews_the_overview_and_a_hit_lands_in_the_conversatio
         await ui.sees("Still open")
 
 
-async def test_the_list_and_the_overview_give_one_figure_for_the_lines(home_dir):
-    rollout = worked_on(home_dir)
+async def test_a_session_has_one_figure_for_its_lines_which_a_preview_does_not_change(home_dir):
+    worked_on(home_dir).turn("Shorter.", "Done.", patches={"cart.py": "a\n"})
     async with open_screen(home_dir) as ui:
         await ui.sees("Net change  2 files")
-        rollout.turn("Shorter.", "Done.", patches={"cart.py": "a\n"})
-        await ui.sees("turn 3/3", "Net change")
-        await ui.until(lambda: re.search(r"shop · main +\+2 −0", ui.text))  # its patches add 4
-        assert re.search(r"Net change.* \+2 −0", ui.text)
+        assert re.search(r"shop · main +\+4 −0", ui.text)  # the net change adds 2
+        assert not re.search(r"Net change.*\+", ui.text)
 
 
 async def test_the_overview_and_the_diff_use_the_height_that_is_free(home_dir):

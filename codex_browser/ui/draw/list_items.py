@@ -30,7 +30,6 @@ class Item(Struct, frozen=True):
     snippet: str | None
     lacks: Sequence[str] | None  # None unless it is only close to the query
     sort: str
-    lines_changed: tuple[int, int]  # added and removed
 
 
 def branch_lines(item: Item, branch: str, width: int) -> list[Text]:
@@ -148,9 +147,8 @@ def _figures(item: Item) -> tuple[Part, ...]:
         about = "~" if session.window_estimated else ""
         style = gauge_style(left) if is_low else "muted"
         return *damage, (f"{about}{left}% left", style)
-    added, removed = item.lines_changed
-    if added or removed:
-        return *damage, (f"+{added:,} −{removed:,}", "muted")
+    if session.added or session.removed:
+        return *damage, (f"+{session.added:,} −{session.removed:,}", "muted")
     return damage
 
 

@@ -48,11 +48,8 @@ class _Figures(NamedTuple):
 class OverviewBlocks:
     """An overview laid out for a height. It has a group for each turn, and one for the summary."""
 
-    def __init__(
-        self, overview: Overview, lines_changed: tuple[int, int], review_key: str, height: int
-    ) -> None:
+    def __init__(self, overview: Overview, review_key: str, height: int) -> None:
         self._overview = overview
-        self._lines_changed = lines_changed
         self._turns = overview.transcript.turns
         self._review_key = review_key
         self._files = sorted(overview.refinement.net or (), key=lambda file: -sum(file.counts))
@@ -87,7 +84,7 @@ class OverviewBlocks:
         """Return each column's width, from the widest that the summary or a late turn has in it."""
         turns = self._turns[-_MEASURED_TURNS:]
         edits = [self._overview.edits(turn) for turn in turns]
-        counts = [self._lines_changed, *(edit.counts for edit in edits)]
+        counts = [(0, 0), *(edit.counts for edit in edits), *(file.counts for file in self._files)]
         largest = (max(added for added, _ in counts), max(removed for _, removed in counts))
         rows = [_figures(check=check) for check in {turn.check for turn in turns}]
         rows.append(_figures(commits=max((edit.commits for edit in edits), key=len, default=())))
@@ -157,7 +154,7 @@ class OverviewBlocks:
         facts = filter(None, (plural(files, "file"), commits, overview.refinement.certainty))
         heading = joined((f"{_INDENT}{title}", "bold"), (f"  {' · '.join(facts)}", "muted"))
         yield blank()
-        yield row(heading, self._in_columns(_figures(counts=self._lines_changed)))
+        yield row(heading)  # no total, which could differ from the one in the list
         shown = _first(self._files, self._room_for_files)
         for file in shown:
             turn = file.origin.turn if file.origin else len(self._turns)

@@ -5,10 +5,8 @@ from collections.abc import Iterator
 from functools import partial
 
 from msgspec.structs import replace
-from textual.message import Message
 
 from codex_browser.changes.review import review_for
-from codex_browser.changes.steps import total_counts
 from codex_browser.changes.timeline import open_timeline
 from codex_browser.model import Transcript
 from codex_browser.service.overview import Overview, Refinement, refinement_from
@@ -30,9 +28,6 @@ class OverviewPane(Pane):
     ACTION = keys.OVERVIEW
     SHORT_TITLE = "Over"
     HINTS = ((keys.OPEN, "read it"), (keys.GO_TO_TURN, "go to turn"))
-
-    class Counted(Message):
-        """The session's net change is known, which the list then shows too."""
 
     def __init__(self, state: AppState) -> None:
         super().__init__(state)
@@ -93,9 +88,8 @@ class OverviewPane(Pane):
         if not (transcript := self.transcript):
             return
         review_key = self.state.keymap.hint(keys.REVIEW)
-        lines = self.state.lines_changed(transcript.session)
         overview = Overview(transcript, self._refinement)
-        blocks = OverviewBlocks(overview, lines, review_key, self.size.height)
+        blocks = OverviewBlocks(overview, review_key, self.size.height)
         if not transcript.turns:
             self.view.say("No turns yet", *filter(None, [transcript.session.problem]))
         elif self._placed_at is None:
@@ -145,7 +139,4 @@ class OverviewPane(Pane):
 
     def _take(self, refinement: Refinement) -> None:
         self._refinement = refinement
-        if self.transcript and refinement.net is not None:
-            self.state.note_net_change(self.transcript.session, total_counts(refinement.net))
-            self.post_message(self.Counted())
         self._draw()
