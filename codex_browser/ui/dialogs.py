@@ -156,7 +156,13 @@ class Dialog(ModalScreen[Answer | None], ResizeSafeScreen):
         buttons.set_class(lines > 1, "wrapped")
         buttons.styles.grid_size_columns = columns
         buttons.styles.height = lines + 1
-        taken = _FRAME_LINES + len(self._fields) + lines - 1
+        self._fit_text(lines)
+        self.call_after_refresh(self._fit_text, lines)  # by then a field may have wrapped
+
+    def _fit_text(self, button_lines: int) -> None:
+        """Give the text the height that the fields and buttons leave."""
+        field_lines = sum(max(1, field.size.height) for field in self._fields.values())
+        taken = _FRAME_LINES + field_lines + button_lines - 1
         for body in self.query(VerticalScroll):
             body.styles.max_height = max(2, self.size.height - taken)
 
