@@ -257,7 +257,9 @@ class BaseScreen(ResizeSafeScreen):
         self.state.remember(replace(self.state.preferences, theme=self.app.theme))
 
     def _open_palette(self) -> None:
-        self.app.push_screen(Palette(self.menu_items()))
+        """List the screen's own actions first. Nobody looks for Down by name."""
+        items = sorted(self.menu_items(), key=lambda item: item.action.group == keys.DOWN.group)
+        self.app.push_screen(Palette(items))
 
 
 class Page(BaseScreen):

@@ -223,12 +223,15 @@ async def test_a_session_that_codex_has_open_has_a_badge_and_is_not_deleted(code
 async def test_help_and_the_palette_have_every_action_and_say_what_is_unavailable(three):
     async with open_screen(size=(160, 45)) as ui:
         await ui.press("?")
-        await ui.sees(*(action.summary for action in ui.main.actions), "nothing to undo")
+        await ui.sees(*(action.summary for action in ui.main.actions), "not available now")
         assert not ui.app.screen.rows.port.thumb()  # it all fits
-        await ui.press("escape", ":")
-        await ui.sees("Type to find an action")
+        await ui.press("escape", "u")
+        await ui.sees("nothing to undo")
+        await ui.press(":")
+        await ui.sees("Type to find an action", "Mark two sessions first")
+        assert "A page down" not in ui.text  # the common keys come last
         await ui.type("disk use")
-        await ui.loses("Down")
+        await ui.loses("Mark all")
         await ui.sees("Disk use  U")
         await ui.press("enter")
         await ui.sees("By month")

@@ -74,7 +74,7 @@ async def test_rows_name_their_agent_and_a_key_narrows_to_one(home_dir, tmp_path
         await ui.until(lambda: ui.text.count("shop · codex · main") == 2)  # the heading as the row
         await ui.press("@")
         await ui.sees("Parrot sessions", "Here is one.")
-        await ui.press("?")
-        await ui.sees("cannot open sessions for", "cannot change sessions for", "Parrot.")
-        await ui.press("escape", ":", *"resume")
+        await ui.press("d")
+        await ui.sees("cannot change sessions for Parrot")
+        await ui.press(":", *"resume")
         await ui.sees("tmux pane  r", "cannot open sessions for Parrot")

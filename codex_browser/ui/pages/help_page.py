@@ -68,6 +68,8 @@ class HelpPage(Page):
 
     def on_mount(self) -> None:
         self.rows.border_title = "Help"
+        if any(item.obstacle for item in self._items.values()):
+            self.rows.border_subtitle = "dim keys are not available now, and say why when pressed"
         self.rows.fill(1, lambda _: [Block(self._draw)])
 
     def _draw(self, console: Console, width: int) -> list[Text]:
@@ -83,7 +85,7 @@ class HelpPage(Page):
 
     def _sections(self, with_hints: bool) -> list[Section]:
         """Return the sections, beginning with what is of use where help was asked for."""
-        sections = [*self._groups(), self._unavailable()]
+        sections = self._groups()
         if with_hints:
             sections.insert(0, self._here())
         if not self._asked_from.has_search:
@@ -115,16 +117,6 @@ class HelpPage(Page):
         hinted = Counter(action.group for action, _ in self._asked_from.hints)
         order = sorted(groups, key=lambda group: (group == _COMMON, -hinted[group]))
         return [Section(group, groups[group]) for group in order]
-
-    def _unavailable(self) -> Section:
-        """Give each reason once, beside the keys that it holds back."""
-        held_back: dict[str, list[str]] = {}
-        for item in self._items.values():
-            if item.obstacle:
-                key = item.label.partition(" ")[0] or item.action.name
-                held_back.setdefault(item.obstacle, []).append(key)
-        entries = [Entry(" ".join(labels), reason, False) for reason, labels in held_back.items()]
-        return Section("Not available now", entries)
 
 
 def _section_lines(section: Section, console: Console, width: int) -> list[Text]:
