@@ -311,6 +311,8 @@ class MainScreen(BaseScreen):
         """Enter or leave a session, which marks it as seen. A preview may have no viewer."""
         if is_reading != self.reading and self.session:
             self.mark_seen(self.session)
+        if is_reading and self.state.is_first_run:  # the welcome has been seen by now
+            self.query_one("#welcome").display = False
         self.set_class(is_reading, "reading")
 
     def mark_seen(self, session: Session) -> None:

@@ -53,7 +53,11 @@ async def test_help_begins_with_the_task_at_hand(home_dir):
 
 def test_setup_is_mentioned_on_the_first_run_only(home_dir, terminal):
     Rollout(home_dir).turn("heron")
-    terminal(PROGRAM).wait_for("codex-browser setup")
+    first = terminal(PROGRAM)
+    first.wait_for("codex-browser setup")
+    first.wait_for("heron")
+    first.press("Enter")
+    first.wait_for("codex-browser setup", gone=True)
     second = terminal(PROGRAM)
     second.wait_for("heron")
     assert "codex-browser setup" not in second.screen()
