@@ -29,9 +29,21 @@ async def leave_remark(screen, text):
     await screen.sees(f"✎ {text}")
 
 
+async def test_a_long_title_gives_way_to_the_turn_in_the_list_of_files(shop):
+    prompt = "Work out why the totals are wrong when people buy two of something."
+    shop.write(shop.session(), prompt, "totals_and_quantities.py", "total = price * quantity\n")
+    shop.write(shop.session(), "Log it.", "log.py", "import logging\n")
+    async with open_screen(size=(70, 30)) as screen:
+        await screen.loaded()
+        await screen.press("W")
+        await screen.sees("Uncommitted · 6 files")
+        row = next(line for line in screen.text.splitlines() if "totals_and_quantities" in line)
+        assert "“Work out" in row and "…”, turn 1" in row
+
+
 async def test_the_overview_leads_to_the_review_and_that_to_another_sessions_reasoning(shop):
     async with open_screen() as screen:
-        await screen.sees("Uncommitted  2 files, 1 probably")
+        await screen.sees("Uncommitted  1 file, and probably 1 more")
         await screen.press("0", "G", "enter")
         await screen.sees(
             "Uncommitted · 4 files", "probably turn 2, by shell", "“Back off.”, turn 1",

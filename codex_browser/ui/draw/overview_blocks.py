@@ -168,12 +168,14 @@ class OverviewBlocks:
         files = self._overview.refinement.uncommitted
         if not files:
             return
-        facts = f"  {plural(len(files), 'file')}"
         session_id = self._overview.transcript.session.id
-        guessed = sum(not file.is_surely_by(session_id) for file in files)
-        if guessed:
-            facts += f", {guessed} probably"
-        heading = joined((f"{_INDENT}{UNCOMMITTED}", "bold"), (facts, "muted"))
+        certain = sum(file.is_surely_by(session_id) for file in files)
+        facts = plural(len(files), "file")
+        if not certain:
+            facts = f"probably {facts}"
+        elif certain < len(files):
+            facts = f"{plural(certain, 'file')}, and probably {len(files) - certain:,} more"
+        heading = joined((f"{_INDENT}{UNCOMMITTED}", "bold"), (f"  {facts}", "muted"))
         hint = joined((self._review_key, "accent"), (" review", "muted"))
         yield blank()
         yield row(heading, hint, Link(len(self._turns), UNCOMMITTED))

@@ -18,6 +18,7 @@ from codex_browser.ui.draw.diff_blocks import file_counts, file_label, line_bloc
 # A hunk is laid out this many lines at a time, however long it is.
 _GROUP_ROWS = 50
 _TITLE_COLUMNS = 28
+_SHORTER_TITLES = (20, 12, 8)
 _NAME_SHARE = 0.5  # of the width, in the list of files
 _REMARK_MARK = "✎ "
 
@@ -55,20 +56,22 @@ class ReviewDocument:
         placed = (remark for remark in self.remarks if remark.position and remark.position == item)
         return next((here.remark for here in placed), None)
 
-    def credit(self, author: Author) -> str:
+    def credit(self, author: Author, title_columns: int = _TITLE_COLUMNS) -> str:
         if author.session.id != self._session_id:
             title = Text(one_line(author.session.title))
-            title.truncate(_TITLE_COLUMNS, overflow="ellipsis")
+            title.truncate(title_columns, overflow="ellipsis")
             return credit(author, f"“{title.plain.rstrip()}”")
         return credit(author, "this session" if author.exact else "")
 
-    def _credits(self, authors: Sequence[Author], has_unknown: bool) -> Text:
+    def _credits(
+        self, authors: Sequence[Author], has_unknown: bool, title_columns: int = _TITLE_COLUMNS
+    ) -> Text:
         """Name the main author, and count the others."""
         if not authors:
             return plain("not known", "muted")
         first = authors[0]
         style = "" if first.session.id == self._session_id else "violet"
-        text = plain(self.credit(first), style if first.exact else "warning")
+        text = plain(self.credit(first, title_columns), style if first.exact else "warning")
         if len(authors) > 1:
             text.append(f" and {len(authors) - 1} more", "muted")
         if has_unknown:
@@ -92,8 +95,13 @@ class ReviewDocument:
         )
         marks = f"{_REMARK_MARK}{remarks} " if remarks else ""
         line = joined(line, "  ", counts, "  ", (marks, "accent"))
-        credits = self._credits(file.by, file.has_unknown)
-        credits.truncate(max(1, width - line.cell_len), overflow="ellipsis")
+        room = max(1, width - line.cell_len)
+        # A session's title gives way first, so that the turn stays in view.
+        for title_columns in (_TITLE_COLUMNS, *_SHORTER_TITLES):
+            credits = self._credits(file.by, file.has_unknown, title_columns)
+            if credits.cell_len <= room:
+                break
+        credits.truncate(room, overflow="ellipsis")
         return [joined(line, " " * (width - line.cell_len - credits.cell_len), credits)]
 
     # The diff
