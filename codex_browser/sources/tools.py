@@ -56,7 +56,7 @@ _STEP_TEXT = ("step", "content", "description")
 _MAIN_ARGUMENTS = (
     "subject", "file_path", "filePath", "notebook_path", "pattern", "url", "query", "skill",
     "description", "path", "label", "task", "action", "name", "absolute_path", "dir_path",
-    "objective", "agent_name",
+    "objective", "agent_name", "task_name",
 )  # fmt: skip
 
 _LONGEST_TITLE = 200

@@ -25,6 +25,11 @@ def test_kind_and_title(name, arguments, kind, title):
     assert (call.kind, call.title, call.input) == (kind, title, "")
 
 
+def test_a_subagent_is_titled_by_its_task_and_not_its_encrypted_message():
+    call = tool_call("spawn_agent", {"message": "gAAAAAB", "task_name": "audit"}, None)
+    assert call.title == "spawn_agent audit"
+
+
 def test_what_the_title_leaves_out_is_the_input():
     call = tool_call("grep", {"pattern": "tea", "path": "src"}, None)
     assert (call.title, call.input) == ("grep tea", '{"pattern":"tea","path":"src"}')
