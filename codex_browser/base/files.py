@@ -31,6 +31,12 @@ def full_path(path: str) -> str:
     return os.path.abspath(os.path.expanduser(path))
 
 
+def with_tilde(path: str) -> str:
+    """Return a path as a person would type it. `full_path` undoes this."""
+    home = os.path.expanduser("~")
+    return "~" + path.removeprefix(home) if path.startswith(home + os.sep) else path
+
+
 def folder_bytes(folder: str) -> int:
     total = 0
     for parent, _, names in os.walk(folder):

@@ -70,7 +70,9 @@ def _lines(survey: Survey, sessions: Mapping[str, Session]) -> Iterator[str]:
     for setting in survey.settings:
         default = "" if setting.value == setting.default else f"  (default {setting.default})"
         yield f"  {setting.name} = {setting.value}{default}"
-    yield from ("", "Files", *(f"  {file.name}" for file in survey.files), "", "Sessions")
+    if survey.files:
+        yield from ("", "Files", *(f"  {file.name}" for file in survey.files))
+    yield from ("", "Sessions")
     for session_id, verdict in survey.verdicts.items():
         title = one_line(sessions[session_id].title, 32)
         yield f"  {short_id(session_id)}  {verdict.label:15}  {title:32}  {verdict.reason}"

@@ -113,7 +113,12 @@ def parse(text: str, name: str) -> Record:
 
 def problems_of(record: Record) -> list[str]:
     """List what makes a handoff unusable. Each problem begins with its field's name."""
-    return [f"{' or '.join(fields)}: empty; {_REQUIRED[fields]}" for fields in _unmet(record)]
+    return [f"{' or '.join(fields)}: empty; {advice}" for fields, advice in gaps_in(record)]
+
+
+def gaps_in(record: Record) -> list[tuple[tuple[str, ...], str]]:
+    """List each set of fields of which one must be filled in and none is, with what to write."""
+    return [(fields, _REQUIRED[fields]) for fields in _unmet(record)]
 
 
 def _unmet(record: Record) -> list[tuple[str, ...]]:

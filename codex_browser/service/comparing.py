@@ -80,6 +80,8 @@ class Comparison(Struct, frozen=True):
         notes = []
         if len({history.start and history.start.head for history in timelines}) > 1:
             notes.append("They started from different commits, and the diff includes that.")
+        if len({history.repository and history.repository.root for history in timelines}) == 1:
+            notes.append("They share a checkout, so each result may hold the other's work too.")
         if shell_caveat(step for history in timelines for step in history.steps):
             notes.append("Edits by shell commands may be missing where a file has changed since.")
         if missing := sorted({*self.first.end.missing, *self.second.end.missing}):

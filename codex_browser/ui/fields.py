@@ -1,6 +1,5 @@
 """The fields of a dialog that need more than a line to type in."""
 
-import os
 from collections.abc import Sequence
 from typing import ClassVar
 
@@ -12,6 +11,7 @@ from textual.suggester import Suggester
 from textual.widgets import Input, Static, TextArea
 
 from codex_browser.base.display import one_line, visible
+from codex_browser.base.files import with_tilde
 from codex_browser.ui.dialogs import Field
 
 _SHORTENED_PATH = 56
@@ -134,7 +134,4 @@ class _LastWord(Suggester):
 
 
 def _shown(path: str) -> str:
-    home = os.path.expanduser("~")
-    if path.startswith(home + os.sep):
-        path = "~" + path.removeprefix(home)
-    return one_line(path, 4000)
+    return one_line(with_tilde(path), 4000)

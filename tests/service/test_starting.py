@@ -126,6 +126,7 @@ def test_a_second_attempt_starts_before_the_turn_and_is_compared_with_the_first(
     failed = {"result": "failed", "command": "pytest --no-such"}
     assert [session["check"] for session in compared["sessions"]] == [failed, None]
     assert [session["net_added"] for session in compared["sessions"]] == [2, 1]
+    assert not any("share a checkout" in note for note in compared["notes"])
 
     (worktree.parent / "to-second.patch").write_text(
         cli("changes", first.id, "--against", second.id, "--patch").stdout

@@ -10,9 +10,9 @@ from textual.content import Content
 
 from codex_browser.base.display import visible
 from codex_browser.base.errors import BrowserError
-from codex_browser.base.files import current_directory
+from codex_browser.base.files import current_directory, with_tilde
 from codex_browser.handoffs import workflow
-from codex_browser.handoffs.handoff_file import parse, problems_of, texts_of
+from codex_browser.handoffs.handoff_file import gaps_in, parse, texts_of
 from codex_browser.handoffs.vault import edited
 from codex_browser.model import Session
 from codex_browser.sources.protocol import Ability
@@ -166,7 +166,7 @@ class HandoffController(Controller):
         source = session if handoff else None
         fields = {
             "Task": source.title if source else "",
-            "Repository": (session and session.cwd) or current_directory(),
+            "Repository": with_tilde((session and session.cwd) or current_directory()),
             "Check": "",
         }
         lines = [_JOB_HELP]
@@ -214,7 +214,9 @@ def _lines(text: str, width: int) -> list[Content]:
         record = parse(text, "The handoff")
     except BrowserError as error:
         return [_styled(str(error), "$error"), _styled(""), _styled(text)]
-    lines = [_styled(f"To fill in, {problem}", "$warning") for problem in problems_of(record)]
+    lines = []
+    for fields, advice in gaps_in(record):
+        lines.append(_styled(f"No {' or '.join(fields).replace('_', ' ')}: {advice}.", "$warning"))
     for field, value in record.items():
         texts = texts_of(record, field)
         if field in _BOOKKEEPING or not texts:

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from codex_browser.base import clipboard, tmux
 from codex_browser.base.display import first_few, one_line, plural, visible
 from codex_browser.base.errors import BrowserError
-from codex_browser.base.files import current_directory
+from codex_browser.base.files import current_directory, with_tilde
 from codex_browser.changes import rewind as rewinding
 from codex_browser.changes.steps import Step
 from codex_browser.changes.timeline import Timeline, open_timeline
@@ -249,7 +249,7 @@ class LaunchController(Controller):
         if turn is None:
             return
         fields = {
-            "Worktree": rewinding.suggested_directory(timeline, turn),
+            "Worktree": with_tilde(rewinding.suggested_directory(timeline, turn)),
             "Rewind": [_CODE_AND_CHAT, _CODE_ONLY] if self._has_agent(session) else [_CODE_ONLY],
         }
         title = f"Rewind to after turn {turn}?" if turn else "Rewind to before the session?"

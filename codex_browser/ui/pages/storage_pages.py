@@ -35,7 +35,7 @@ class DiskPage(Page):
             blocks += [_kept_row(library, use.kept_bytes), blank()]
         for by, most in _MOST.items():
             shares = use.shares[by]
-            more = f"  {len(shares) - most:,} more" if len(shares) > most else ""
+            more = f"  {most} of {len(shares):,}" if len(shares) > most else ""
             blocks.append(row(joined((f"By {by}", "bold"), (more, "muted"))))
             largest = max((share.bytes for share in shares), default=0) or 1
             blocks += [*(_share_row(share, largest, by) for share in shares[:most]), blank()]

@@ -104,7 +104,7 @@ class ChartView(View):
 class Context(Pane):
     ACTION = keys.CONTEXT
     SHORT_TITLE = "Ctx"
-    HINTS = ((keys.OPEN, "go to the turn"), (keys.HANDOFF, "hand off"))
+    HINTS = ((keys.OPEN, "go to the turn"), (keys.HANDOFF, "handoff"))
 
     def __init__(self, state: AppState) -> None:
         super().__init__(state)

@@ -28,7 +28,7 @@ class JournalPane(Pane):
     SHORT_TITLE = "Jrnl"
     HINTS = (
         (keys.OPEN, "go to it"),
-        (keys.HANDOFF, "hand off"),
+        (keys.HANDOFF, "handoff"),
         (keys.FRESH, "new session"),
         (keys.VERIFY, "verify"),
     )
