@@ -7,7 +7,6 @@ from functools import cache
 from msgspec import Struct, field
 
 from codex_browser.base.errors import BrowserError
-from codex_browser.base.files import exclusively, private_folder
 from codex_browser.base.stored_file import StoredFile
 
 _MOST_KEPT = 1000
@@ -24,7 +23,6 @@ class SeenMarks:
     """The marks in one folder."""
 
     def __init__(self, folder: str) -> None:
-        self._folder = folder
         self._file = StoredFile(os.path.join(folder, "seen.json"), _Marks())
 
     def read(self) -> Mapping[str, float]:
@@ -36,13 +34,13 @@ class SeenMarks:
 
     def add(self, marks: Mapping[str, float]) -> None:
         """Store more marks. Raise rather than write over a file that is not understood."""
-        try:
-            with exclusively(os.path.join(private_folder(self._folder), "seen.lock")):
-                seen = {**self._file.load().seen, **marks}
-                latest = sorted(seen, key=seen.__getitem__)[-_MOST_KEPT:]
-                self._file.write(_Marks({key: seen[key] for key in latest}))
-        except OSError as error:
-            raise BrowserError(f"Cannot write {self._file.path}: {error.strerror}.") from error
+
+        def with_them(stored: _Marks) -> _Marks:
+            seen = {**stored.seen, **marks}
+            latest = sorted(seen, key=seen.__getitem__)[-_MOST_KEPT:]
+            return _Marks({key: seen[key] for key in latest})
+
+        self._file.update(with_them)
 
 
 @cache

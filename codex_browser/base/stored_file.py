@@ -2,12 +2,13 @@
 
 import json
 import os
+from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 
 import msgspec
 
 from codex_browser.base.errors import BrowserError
-from codex_browser.base.files import replace_file
+from codex_browser.base.files import exclusively, private_folder, replace_file
 
 FORMAT = 1
 
@@ -95,6 +96,17 @@ class StoredFile(Generic[Record]):
 
     def write(self, record: Record) -> None:
         save(self.path, record)
+
+    def update(self, change: Callable[[Record], Record]) -> Record:
+        """Load, change and write the record under a lock, and return the new one."""
+        try:
+            private_folder(os.path.dirname(self.path))
+            with exclusively(f"{self.path}.lock"):
+                record = change(self.load())
+                self.write(record)
+        except OSError as error:
+            raise BrowserError(f"Cannot write {self.path}: {error.strerror}.") from error
+        return record
 
     def _version(self) -> object:
         try:

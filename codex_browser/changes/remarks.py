@@ -11,8 +11,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from codex_browser.base.display import fenced, one_line, plural
-from codex_browser.base.errors import BrowserError
-from codex_browser.base.files import APP_NAME, exclusively, private_folder
+from codex_browser.base.files import APP_NAME
 from codex_browser.base.repos import is_path, repository_at
 from codex_browser.base.stored_file import StoredFile
 from codex_browser.changes.authors import Author
@@ -128,13 +127,7 @@ class Remarks:
         self._change(without_them)
 
     def _change(self, change: Callable[[Sequence[_Stored]], list[_Stored]]) -> None:
-        path = self._file.path
-        try:
-            private_folder(os.path.dirname(path))
-            with exclusively(f"{path}.lock"):
-                self._file.write(_Contents(change(self._file.load().remarks)))
-        except OSError as error:
-            raise BrowserError(f"Cannot write {path}: {error.strerror}.") from error
+        self._file.update(lambda contents: _Contents(change(contents.remarks)))
 
 
 # Making one
