@@ -20,7 +20,7 @@ else:
 
 __all__ = [
     "Line", "begins_with", "checksum_of_ends", "decompressing", "is_packed", "open_jsonl", "pack",
-    "parse_object", "read_lines", "stretches", "zstd",
+    "parse_object", "read_lines", "skip_rest_of_line", "stretches", "zstd",
 ]  # fmt: skip
 
 _BUFFER_BYTES = 2**16
@@ -109,7 +109,7 @@ def read_lines(stream: BinaryIO, start: int = 0, end: int = sys.maxsize) -> Iter
         stop = start + len(line)
         is_whole = line.endswith(b"\n")
         if not is_whole and len(line) == MAX_RECORD_BYTES:
-            stop += _skip_rest_of_line(stream)
+            stop += skip_rest_of_line(stream)
             yield Line(start, stop, None)
         elif not line.isspace():
             record = parse_object(line if start else line.removeprefix(b"\xef\xbb\xbf"))
@@ -119,7 +119,7 @@ def read_lines(stream: BinaryIO, start: int = 0, end: int = sys.maxsize) -> Iter
         start = stop
 
 
-def _skip_rest_of_line(stream: BinaryIO) -> int:
+def skip_rest_of_line(stream: BinaryIO) -> int:
     """Read past the end of the line without keeping it, and return how many bytes that was."""
     skipped = 0
     while chunk := stream.readline(2**20):

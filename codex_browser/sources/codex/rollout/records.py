@@ -12,6 +12,7 @@ from msgspec import Struct
 from codex_browser.base.ids import valid_id
 from codex_browser.base.repos import remote_name
 from codex_browser.sources.codex.rollout.files import thread_in_name
+from codex_browser.sources.jsonl import skip_rest_of_line
 from codex_browser.sources.records import (
     MALFORMED,
     MAX_RECORD_BYTES,
@@ -91,7 +92,7 @@ def read_records(stream: BinaryIO, start: int = 0, end: int = sys.maxsize) -> It
         except MALFORMED:
             if not line.endswith(b"\n"):
                 if len(line) == MAX_RECORD_BYTES:
-                    stop += _skip_line(stream)
+                    stop += skip_rest_of_line(stream)
                 elif end == sys.maxsize:
                     return
             # Compactions repeat the history with its images, so they are the lines that get huge.
@@ -99,16 +100,6 @@ def read_records(stream: BinaryIO, start: int = 0, end: int = sys.maxsize) -> It
             record = Record("blank" if line.isspace() else "damaged", body, start, stop)
         yield record
         start = stop
-
-
-def _skip_line(stream: BinaryIO) -> int:
-    """Read to the end of a line without holding it, and return how many bytes that was."""
-    skipped = 0
-    while chunk := stream.readline(2**20):
-        skipped += len(chunk)
-        if chunk.endswith(b"\n"):
-            break
-    return skipped
 
 
 def _parse(line: bytes, start: int, end: int) -> Record:
