@@ -110,6 +110,9 @@ def remember_move(old: str, new: str, is_another_folder: bool = False) -> Moves:
 
     `is_another_folder` says that it is not the folder that left this place before.
     """
+    for path in (old, new):
+        if path != path.encode(errors="replace").decode():  # the index could not hold it
+            raise BrowserError(f"{path!r} cannot be remembered, since its name is not UTF-8.")
     file = _file()
     try:
         private_folder(os.path.dirname(file.path))

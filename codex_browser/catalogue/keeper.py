@@ -84,6 +84,7 @@ def keep(index: IndexedHome, sessions: Sequence[Session]) -> list[tuple[Session,
     try:
         failures = {}
         if outdated := _outdated(index, sessions, index.kept.read()):
+            sessions = [session for session, _ in outdated]
             with index.kept.locked():
                 before = _swept_units(index, outdated)
                 failures = index.kept.update(outdated)
@@ -92,7 +93,8 @@ def keep(index: IndexedHome, sessions: Sequence[Session]) -> list[tuple[Session,
     except (BrowserError, OSError) as error:
         failures = {session.id: log.describe(error) for session in sessions}
     problem = f"Cannot keep a copy, so {index.agent.title} may still delete it."
-    failed = [session for session in sessions if session.id in failures]
+    # One that only we hold has its copy, even if there is no room to compress that.
+    failed = [session for session in sessions if session.id in failures and not session.kept]
     return [(session, f"{problem} {failures[session.id]}") for session in failed]
 
 

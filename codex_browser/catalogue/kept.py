@@ -185,6 +185,8 @@ class KeptCopies:
         """Keep other instances out, and clear away what a killed one left half done."""
         with exclusively(os.path.join(private_folder(str(self._folder)), ".lock")):
             shutil.rmtree(self._drafts, ignore_errors=True)
+            for draft in self._folder.glob("manifest.json.*.tmp"):  # it has sessions' names
+                draft.unlink()
             yield
 
     def update(self, sessions: Sequence[tuple[Session, Sequence[Unit]]]) -> dict[str, str]:

@@ -9,6 +9,7 @@ import itertools
 import os
 import shutil
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -80,7 +81,8 @@ def _remember_user_folder(owner: Owner) -> None:
     """Take the repositories to have come along, where all of `~` has another name now."""
     old = owner.user_folder
     if not os.path.isdir(old) and read_moves().follow(old) == old:
-        remember_move(old, os.path.realpath(os.path.expanduser("~")))
+        with suppress(BrowserError):  # the pins matter more, and `moved` says what is wrong
+            remember_move(old, os.path.realpath(os.path.expanduser("~")))
 
 
 def _merge(folder: Path, home: Home) -> None:

@@ -18,7 +18,7 @@ from codex_browser.manage.home_actions import Batch, Progress, quietly
 from codex_browser.manage.planning import Action, Plan, Refusal, joined, make_plan
 from codex_browser.manage.trash import Trashed
 from codex_browser.model import Session, public_json
-from codex_browser.model.tags import TAG, tag_name
+from codex_browser.model.tags import is_tag, tag_name
 from codex_browser.search.open_homes import OpenHomes
 
 T = TypeVar("T")
@@ -107,7 +107,7 @@ def tags_in(words: Iterable[str]) -> set[str]:
     """Return the tags in what was typed. Spaces and commas part them, and a `#` is left out."""
     names = {tag_name(word) for word in " ".join(words).replace(",", " ").split()}
     for name in names:
-        if not TAG.fullmatch(name):
+        if not is_tag(name):
             raise UsageError(
                 f"“{one_line(name, 50)}” cannot be a tag. One has up to 40 letters, digits and "
                 "any of - _ . / + @, and starts with a letter or a digit."

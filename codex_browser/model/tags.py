@@ -6,7 +6,19 @@ from collections.abc import Mapping
 
 from codex_browser.model.sessions import Session
 
-TAG = re.compile(r"\w[\w./+@-]{0,39}")
+_LONGEST = 40
+_SIGNS = "-./+@"
+
+
+def is_tag(name: str) -> bool:
+    starts_well = re.match(r"\w", name) is not None
+    return starts_well and len(name) <= _LONGEST and all(map(_may_be_in_tag, name))
+
+
+def _may_be_in_tag(character: str) -> bool:
+    """Allow combining marks too, which are vowels in scripts such as Devanagari and Thai."""
+    is_mark = unicodedata.category(character) in ("Mn", "Mc")
+    return is_mark or character.isalnum() or character in f"_{_SIGNS}"
 
 
 def tag_name(word: str) -> str:
@@ -16,7 +28,8 @@ def tag_name(word: str) -> str:
 
 def agents_tag(text: str) -> list[str]:
     """Return an agent's own tag, which may be any text, as none or one of ours."""
-    name = re.sub(r"[^\w./+@]+", "-", tag_name(text.strip())).strip("-./+@")[:40]
+    dashed = "".join(c if _may_be_in_tag(c) else "-" for c in tag_name(text.strip()))
+    name = re.sub("-+", "-", dashed).strip(_SIGNS)[:_LONGEST]
     return [name] if name else []
 
 

@@ -49,6 +49,14 @@ def test_what_is_no_tag_is_refused(cli, chat, words):
     assert cli("show", chat.id, "--json").json["tags"] == []
 
 
+@pytest.mark.parametrize("name", ["हिन्दी", "ลูกค้า", "İstanbul"])
+def test_a_tag_may_have_combining_marks(cli, chat, name):
+    theirs = Chat(chat.home, "Tagged in the agent")
+    theirs.note(type="tag", tag=name)
+    cli("tag", chat.id, name)
+    assert ids(cli, f"tag:{name}") == {chat.id, theirs.id}
+
+
 def test_a_tagged_session_outlives_the_sweep(cli, chat):
     cli("tag", chat.id, "acme")
     chat.sweep()

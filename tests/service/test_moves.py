@@ -130,7 +130,9 @@ def test_a_session_above_the_repository_moves_no_more_than_that(home_dir, old, t
     assert move_to(opened.transcript(opened.resolve(rollout.id)), str(new)).old == str(old)
 
 
-@pytest.mark.parametrize("words", [["/a"], ["/a", "/nowhere"], ["/", "."], ["", "."], ["--forget"]])
+@pytest.mark.parametrize(
+    "words", [["/a"], ["/a", "/nowhere"], ["/", "."], ["", "."], ["--forget"], ["/\udcff", "."]]
+)
 def test_what_is_no_move_is_refused(cli, words):
     assert cli("moved", *words, check=False).returncode in (1, 2)
     assert cli("moved", "--json").json == []

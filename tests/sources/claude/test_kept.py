@@ -445,11 +445,13 @@ def test_a_copy_is_dropped_only_after_a_last_look(home, chat, meanwhile):
     assert copies(home)
 
 
-def test_unpinning_a_parent_leaves_the_copy_of_a_tagged_subagent(chat):
+def test_releasing_a_parent_leaves_the_copy_of_a_tagged_subagent(chat):
     subagent = Chat(chat.home, "Look for the heron", parent=chat)
     run_here("pin", chat.id)
     run_here("tag", subagent.id, "acme")
-    run_here("unpin", chat.id)
+    copies = browse(chat.home).home.kept
+    with copies.locked():
+        copies.release({chat.id})
     chat.sweep()
     assert prompts(subagent.id) == ["Look for the heron"]
 
@@ -471,7 +473,9 @@ def test_a_file_that_the_home_still_has_is_not_compressed(home, chat):
     run_here("pin", chat.id)
     chat.path.unlink()
     assert shown(chat.id)["kept"]
-    assert next(chat.folder.rglob("*.txt")).stat().st_nlink == 2
+    (output,) = chat.folder.rglob("*.txt")
+    browse(home).home.kept._pack(output.relative_to(home).as_posix())
+    assert output.stat().st_nlink == 2
 
 
 def test_a_copy_that_is_linked_elsewhere_is_never_added_to(tmp_path, monkeypatch):
@@ -492,3 +496,24 @@ def test_a_kill_while_copying_leaves_no_file_that_a_delete_misses(home, chat, mo
         run_here("pin", chat.id)
     stored = json.loads((data_of(home) / "kept" / "manifest.json").read_text())
     assert stored["sessions"][chat.id]["files"] == [chat.path.relative_to(home).as_posix()]
+
+
+def test_a_full_disk_raises_no_alarm_for_a_copy_that_is_whole(home, chat, monkeypatch):
+    def full(*arguments):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    swept = Chat(home, "Find the walrus")
+    run_here("pin", chat.id, swept.id)
+    swept.sweep()
+    monkeypatch.setattr(kept.KeptCopies, "_write", full)
+    assert run_here("list").stderr == ""
+    chat.turn("Go on")
+    assert f"{chat.id}: Cannot keep a copy" in run_here("list").stderr
+
+
+def test_deleting_for_ever_takes_the_name_from_a_manifest_that_a_kill_left(home, chat):
+    run_here("pin", chat.id)
+    manifest = data_of(home) / "kept" / "manifest.json"
+    draft = shutil.copy(manifest, f"{manifest}.0418d947.tmp")
+    run_here("delete", chat.id, "--forever", "--yes")
+    assert not os.path.exists(draft)
