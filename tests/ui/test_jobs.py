@@ -71,6 +71,18 @@ async def test_a_job_is_started_grouped_approved_and_read(home_dir, tmp_path, mo
         assert "From earlier work: handoff" in agent.prompt(5)
 
 
+async def test_a_new_job_is_not_offered_the_worktree_of_another(home_dir, user_home, monkeypatch):
+    agent, repo = StandIn(user_home, monkeypatch), make_repo(user_home / "shop", FILES)
+    agent.script(PLAN)
+    job = agent.job(repo)
+    research = Rollout(home_dir, cwd=store.worktree(job.id)).turn("Research: Fix the total.").id
+    store.save(replace(job, steps=(replace(job.steps[0], session=research),)))
+    async with open_screen() as screen:
+        await screen.sees("└ Research: Fix")
+        await screen.press("B")
+        await screen.sees("Repository  ~/shop ")
+
+
 async def test_an_ended_job_is_removed_from_its_page(tmp_path, monkeypatch):
     agent, repo = StandIn(tmp_path, monkeypatch), make_repo(tmp_path / "shop", FILES)
     agent.script(PLAN)

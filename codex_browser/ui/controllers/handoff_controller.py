@@ -164,9 +164,12 @@ class HandoffController(Controller):
     async def start_job(self, session: Session | None, handoff: Path | None = None) -> bool:
         """Ask for a job's task and start it. Return whether one was started."""
         source = session if handoff else None
+        directory = session and session.cwd
+        if session and not handoff:  # its worktree may be another job's, and go when that does
+            directory = session.repo_root or session.cwd
         fields = {
             "Task": source.title if source else "",
-            "Repository": with_tilde((session and session.cwd) or current_directory()),
+            "Repository": with_tilde(directory or current_directory()),
             "Check": "",
         }
         lines = [_JOB_HELP]

@@ -35,7 +35,8 @@ class Item(Struct, frozen=True):
 def branch_lines(item: Item, branch: str, width: int) -> list[Text]:
     """Draw a fork or a subagent, under its origin."""
     session = item.session
-    badges = [badge for badge in _badges(session) if badge[0] != "subagent "]
+    # Its place under a session or a job says these.
+    badges = [badge for badge in _badges(session) if badge[0] not in ("subagent ", "scripted ")]
     title = display.one_line(item.title, width), "muted" if session.subagent else ""
     first = _line(
         (_sign(item), (f"{branch} ", "line"), *badges, *_tags(session, width), title),
