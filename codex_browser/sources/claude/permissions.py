@@ -12,7 +12,7 @@ from codex_browser.sources.claude.settings import MANAGED_FILES, project_files, 
 from codex_browser.sources.hooks import READ_ONLY_VARIABLE
 from codex_browser.sources.jsonl import open_jsonl, read_lines
 from codex_browser.sources.launch import guard_hook_error
-from codex_browser.sources.records import Json, mapping, sequence, text
+from codex_browser.sources.records import Json, mapping, objects, sequence, text
 from codex_browser.sources.worktrees import Worktree, globs_below, worktree_at
 
 _READING_TOOLS = ("Read", "Grep", "Glob")
@@ -27,6 +27,7 @@ NO_HOOKS = {"disableAllHooks": True}
 EDITING_TOOLS = ("Edit", "Write", "MultiEdit", "NotebookEdit")
 _WRITING_MODES = ("acceptEdits", "auto", "bypassPermissions")
 _MODES = ("plan", "dontAsk", "default", *_WRITING_MODES)  # from the narrowest to the widest
+_PLUGIN_HOOK_FILES = ("hooks/hooks.json", ".claude-plugin/plugin.json")
 _RULE = re.compile(r"(\w+)(?:\((.*)\))?", re.DOTALL)
 
 
@@ -56,18 +57,40 @@ def hook_settings(home: Home, directory: str) -> Json:
 
     There is only a switch for all of them, and a hook that guards reading is a restriction.
     """
-    layers = _layers(home, directory)
-    guarded = [path for path, settings in layers.items() if _guards_reading(settings)]
+    guarded = []
+    of_project = []
+    for layer, settings in _layers(home, directory).items():
+        for path, declared in {layer: settings, **_plugin_files(home, settings)}.items():
+            if _guards_reading(declared.get("hooks")):
+                guarded.append(path)
+            if declared.get("hooks") and not same_file(layer, home / SETTINGS_FILE):
+                of_project.append(layer)
     if not guarded:
         return NO_HOOKS
-    for path, settings in layers.items():
-        if settings.get("hooks") and not same_file(path, home / SETTINGS_FILE):
-            raise guard_hook_error(home.agent.title, f"hooks.PreToolUse in {guarded[0]}", path)
+    if of_project:
+        raise guard_hook_error(home.agent.title, f"hooks.PreToolUse in {guarded[0]}", of_project[0])
     return {"env": {READ_ONLY_VARIABLE: "1"}}
 
 
-def _guards_reading(settings: Json) -> bool:
-    for group in sequence(mapping(settings.get("hooks")).get("PreToolUse")):
+def _plugin_files(home: Home, settings: Json) -> dict[str, Json]:
+    """Return the files that may declare hooks, of the plugins that these settings enable."""
+    enabled = [name for name, is_on in mapping(settings.get("enabledPlugins")).items() if is_on]
+    if not enabled:
+        return {}
+    installed = mapping(read_settings(home / "plugins/installed_plugins.json").get("plugins"))
+    files = {}
+    for name in enabled:
+        for installation in objects(installed.get(name)):
+            for file in _PLUGIN_HOOK_FILES:
+                path = str(Path(text(installation.get("installPath")), file))
+                files[path] = read_settings(path)
+    return files
+
+
+def _guards_reading(hooks: object) -> bool:
+    if isinstance(hooks, str | list):  # a plugin names other files, which may hold anything
+        return True
+    for group in sequence(mapping(hooks).get("PreToolUse")):
         matcher = text(mapping(group).get("matcher")) or "*"
         try:
             if any(re.search(matcher.replace(",", "|"), tool) for tool in _READING_TOOLS):

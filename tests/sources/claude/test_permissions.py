@@ -94,6 +94,31 @@ def test_a_read_only_run_keeps_the_users_guard_and_leaves_no_ref(claude):
         unattended.start(str(claude.repo), True)
 
 
+def test_a_read_only_run_keeps_a_plugins_guard(claude, tmp_path):
+    guard = {
+        "matcher": "Read",
+        "hooks": [{"type": "command", "command": "echo Not so >&2; exit 2"}],
+    }
+    listed = [{"name": "guard", "source": "./guard"}]
+    for name, content in {
+        ".claude-plugin/marketplace.json": {
+            "name": "own",
+            "owner": {"name": "Dev"},
+            "plugins": listed,
+        },
+        "guard/.claude-plugin/plugin.json": {"name": "guard"},
+        "guard/hooks/hooks.json": {"hooks": {"PreToolUse": [guard]}},
+    }.items():
+        (tmp_path / "own" / name).parent.mkdir(parents=True)
+        (tmp_path / "own" / name).write_text(json.dumps(content))
+    for words in (["marketplace", "add", tmp_path / "own"], ["install", "guard@own"]):
+        subprocess.run(["claude", "plugin", *words], check=True, timeout=TIMEOUT)
+    unattended = browse(claude.home).home.source.headless()
+    claude.model.script += [use("Read", file_path="README.md"), say("Read.")]
+    headless.run(unattended, unattended.start(str(claude.repo), True), "Look.", TIMEOUT)
+    assert "Not so" in claude.last_request
+
+
 @pytest.mark.parametrize(
     ("project", "own", "named"),
     [
