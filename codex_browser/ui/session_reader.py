@@ -185,7 +185,7 @@ class Reader(Vertical):
         """Open the session at a hit, or without one at its end."""
         self.turn = None  # so that the pane is opened only once
         preferred = self._chosen or OverviewPane
-        if hit and preferred is OverviewPane:
+        if hit and preferred in (OverviewPane, ReviewPane):  # neither can show a hit
             self._switch_with_focus(Conversation)
         elif not self.pane.has_focus_within:
             self.switch(preferred)

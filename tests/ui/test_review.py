@@ -2,6 +2,7 @@
 
 import pytest
 
+from codex_browser.ui.panes.conversation_pane import Conversation
 from tests.changes.test_why import BACKOFF, RETRY, Project
 from tests.support.cli import PROGRAM
 from tests.support.screen import open_screen
@@ -27,6 +28,16 @@ async def leave_remark(screen, text):
     await screen.type(text)
     await screen.press("enter")
     await screen.sees(f"✎ {text}")
+
+
+async def test_a_search_after_a_review_shows_its_hit(shop):
+    async with open_screen() as screen:
+        await screen.loaded()
+        await screen.press("W")
+        await screen.sees("Uncommitted · 4 files")
+        await screen.search("doubling")
+        await screen.until(lambda: isinstance(screen.main.reader.pane, Conversation))
+        assert screen.selected == "Back off."
 
 
 async def test_a_long_title_gives_way_to_the_turn_in_the_list_of_files(shop):
