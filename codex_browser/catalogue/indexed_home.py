@@ -14,11 +14,11 @@ from codex_browser.catalogue.kept import KeptCopies, list_units
 from codex_browser.catalogue.own_labels import OwnLabels
 from codex_browser.catalogue.prices import with_estimated_window
 from codex_browser.catalogue.repositories import with_repository_of
-from codex_browser.catalogue.tables import Position, Revision
+from codex_browser.catalogue.tables import LONG_UNIT, Position, Revision
 from codex_browser.model import Entry, Passage, Presence, Session, Transcript, Turn, Unit
 from codex_browser.sources.formats import is_unknown_format
 from codex_browser.sources.outlines import summarise
-from codex_browser.sources.presence import presences
+from codex_browser.sources.presence import presences, read_notes
 from codex_browser.sources.protocol import Labels, Outline, Source
 
 UNTITLED = "(no prompt)"
@@ -60,6 +60,20 @@ class IndexedHome:
         if before != (self.revision, self.labels, self.live):
             self.sessions = self._labelled()
 
+    def session_count(self) -> int:
+        with open_catalogue(self.home) as tables:
+            return tables.session_count()
+
+    def top_of_list(self, trees: int, also: Iterable[str]) -> Mapping[str, Session]:
+        """Return only the latest trees of sessions, and those that are pinned, open or `also`."""
+        part = IndexedHome(self.source)  # so that this one is never half loaded
+        part.labels = self.labels_now()
+        wanted = {*also, *part.labels.pinned, *read_notes(self.home), *self.source.live({})}
+        with open_catalogue(self.home) as tables:
+            part._stored = {session.id: session for session in tables.top_of_list(trees, wanted)}
+        part.live = part.live_now()
+        return part._labelled()
+
     def labels_now(self) -> Labels:
         """Read the agent's labels and ours, since `labels` is only as new as the last refresh."""
         return self.own_labels.added_to(self.source.labels())
@@ -85,12 +99,9 @@ class IndexedHome:
                 return
             since = self.revision.number if revision.identity == self.revision.identity else -1
             known = self._stored | {session.id: session for session in tables.sessions(since)}
-            ids = tables.session_ids()
-            if not ids <= known.keys():
-                raise UnusableIndexError("The index is damaged: a session is missing.")
-            self._stored = {
-                session_id: session for session_id, session in known.items() if session_id in ids
-            }
+            if len(known) != tables.session_count():
+                known = _without_removed(known, tables.session_ids())
+            self._stored = known
             self._unreadable = tables.problems() + tables.unreadable()
             self.without_text = tables.sessions_without_text()
             self._prose_only = tables.prose_only()
@@ -193,7 +204,8 @@ class IndexedHome:
             arranged = self.source.arrange(own, self._offering)
         except OSError as error:
             raise BrowserError(f"Cannot read {error.filename}: {error.strerror}.") from error
-        fresh = self._with_labels(summarise(self.home, own, arranged))
+        fresh = self._stored_summary(session, own) or summarise(self.home, own, arranged)
+        fresh = self._with_labels(fresh)
         turns = arranged.turns
         goals = [p.goal for turn in turns if not turn.inherited for p in turn.passages if p.goal]
         goal = self.labels.goals.get(session.id) or (goals[-1] if goals else None)
@@ -210,6 +222,17 @@ class IndexedHome:
             return self.source.read(self.kept.fullest(unit, session.id), passages)
 
         return Transcript(self.home.agent, fresh, turns, read, goal)
+
+    def _stored_summary(self, session: Session, own: Sequence[Outline]) -> Session | None:
+        """Return the catalogue's sum of a long session, if that is of exactly these outlines."""
+        is_long = any(len(outline.passages) >= LONG_UNIT for outline in own)
+        if not is_long or any(outline.needs or outline.problem for outline in own):
+            return None
+        with suppress(BrowserError), open_catalogue(self.home) as tables:
+            summed = [stored.unit for stored in tables.units(session=session.id) if stored.complete]
+            if summed == [outline.unit for outline in own]:
+                return tables.session(session.id)
+        return None
 
     def _outlines(self, session: Session) -> list[Outline]:
         known = []
@@ -252,6 +275,12 @@ class IndexedHome:
 
     def _scan(self, unit: Unit, earlier: Outline | None) -> Outline:
         return self.source.scan(unit, earlier, lambda passage, entries: None)
+
+
+def _without_removed(known: Mapping[str, Session], ids: Set[str]) -> dict[str, Session]:
+    if not ids <= known.keys():
+        raise UnusableIndexError("The index is damaged: a session is missing.")
+    return {session_id: session for session_id, session in known.items() if session_id in ids}
 
 
 def _with_window(turn: Turn, session: Session) -> Turn:

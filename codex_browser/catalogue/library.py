@@ -4,7 +4,8 @@ import operator
 import os
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from functools import partial
 
 from codex_browser.base.display import one_line, plural, size
 from codex_browser.base.errors import BrowserError
@@ -18,6 +19,10 @@ from codex_browser.sources.protocol import Source
 REFRESH_TIMEOUT_SECONDS = 0.3
 # A command waits longer, since it answers only once.
 SLOW_HOME_SECONDS = 3
+# Fewer sessions than this load so quickly that the top of their list is not worth having first.
+MANY_SESSIONS = 3000
+# Enough for the tallest terminal, even if some are archived.
+TOP_TREES = 200
 
 
 class NoSuchSessionError(BrowserError):
@@ -62,6 +67,20 @@ class Library:
             self.unsearched = len(without_text & sessions.keys())
             self.sessions = _with_subagents_cost(tell_apart(sessions))
             return True
+
+    def top_of_list(self, also: Collection[str]) -> Mapping[str, Session]:
+        """Return enough of a large library for the first screen, or nothing of a small one."""
+        if sum(index.session_count() for index in self.homes) < MANY_SESSIONS:
+            return {}
+        seconds = REFRESH_TIMEOUT_SECONDS if len(self.homes) > 1 else None
+        attempts = [
+            Attempt(partial(index.top_of_list, TOP_TREES, also), seconds) for index in self.homes
+        ]
+        parts = [attempt.result() for attempt in attempts if attempt.finished()]
+        sessions = _merge(parts)
+        if len(parts) > 1:
+            sessions, _ = _fold(sessions)
+        return _with_subagents_cost(tell_apart(sessions))
 
     def _refresh_homes(self, timeout: float) -> dict[str, BrowserError]:
         for index in self.homes:

@@ -18,7 +18,7 @@ from codex_browser.catalogue.prices import (
     with_estimated_window,
 )
 from codex_browser.catalogue.repositories import KnownCheckouts
-from codex_browser.catalogue.tables import CACHED_UNITS, LONG_UNIT, Revision, Stored, Tables
+from codex_browser.catalogue.tables import CACHED_UNITS, LONG_UNIT, Revision, Stored, Tables, encode
 from codex_browser.catalogue.turn_stats import Pricing, TurnStats, stats_of
 from codex_browser.model import Cost, Session, Turn, Usage, total_cost
 from codex_browser.model.directories import visited_directories
@@ -123,12 +123,21 @@ def _is_same_turn(old: Turn, new: Turn) -> bool:
 _settled_totals: OrderedDict[tuple[Revision | None, str], _Totals] = OrderedDict()
 # A result can arrive after the next turn has begun, so the last turns may still change.
 _OPEN_TURNS = 3
+# Summing up this many passages anew takes about as long as a new turn may take to be shown.
+SLOW_UNIT = 4000
 
 
 def write_summaries(source: Source, tables: Tables, session_ids: Iterable[str]) -> None:
     writer = _SummaryWriter(source, tables)
     for session_id in session_ids:
         writer.write(session_id)
+
+
+def prepare_for_appends(source: Source, tables: Tables) -> None:
+    """Add up the longest session in memory, so that its next turn need not wait for that."""
+    session_id, passages = tables.longest_unit() or ("", 0)
+    if passages >= SLOW_UNIT:
+        _SummaryWriter(source, tables).recall(session_id)
 
 
 def follow_moves(source: Source, tables: Tables, moves: Moves) -> None:
@@ -154,14 +163,7 @@ class _SummaryWriter:
         if not units:
             tables.remove_session(session_id)
             return
-        outlines = [tables.outline(stored) for stored in units]
-        arranged = self._source.arrange(outlines, self._offering)
-        session = self._checkouts.locate(summarise(self._source.home, outlines, arranged))
-        if self._source.home.agent.window_from_price_list and not session.context_window:
-            window = self._prices.window(session)
-            session = with_estimated_window(self._source.home, session, window)
-        turns = arranged.turns
-
+        session, turns = self._summed_up(units)
         settled = self._earlier_totals(session, units, turns)
         first_turn = len(settled.turns)
         first_row = settled.rows
@@ -178,9 +180,27 @@ class _SummaryWriter:
         tables.turn_stats.put(number, first_row, rows)
         self._write_visits(session, totals.visited)
         if len(turns) >= LONG_UNIT:
-            _settled_totals[tables.revision(), session_id] = settled
-            if len(_settled_totals) > CACHED_UNITS:
-                _settled_totals.popitem(last=False)
+            _remember(tables.revision(), session_id, settled)
+
+    def recall(self, session_id: str) -> None:
+        """Work out the totals that writing a session would have left in memory. Write nothing."""
+        units = self._tables.units(session=session_id)
+        session, turns = self._summed_up(units)
+        stored = self._tables.session(session_id)
+        if encode(session._replace(cost=stored.cost)) != encode(stored):
+            return  # its stored rows may be of other turns
+        settled = self._earlier_totals(session, units, turns)
+        settled.add(turns[len(settled.turns) : -_OPEN_TURNS], session, self._prices.cost)
+        _remember(self._tables.session_revision(session_id), session_id, settled)
+
+    def _summed_up(self, units: Sequence[Stored]) -> tuple[Session, Sequence[Turn]]:
+        home = self._source.home
+        outlines = [self._tables.outline(stored) for stored in units]
+        arranged = self._source.arrange(outlines, self._offering)
+        session = self._checkouts.locate(summarise(home, outlines, arranged))
+        if home.agent.window_from_price_list and not session.context_window:
+            session = with_estimated_window(home, session, self._prices.window(session))
+        return session, arranged.turns
 
     def _offering(self, name: str) -> list[Outline]:
         return [self._tables.outline(stored) for stored in self._tables.offering(name)]
@@ -213,6 +233,12 @@ class _SummaryWriter:
         for directory in directories:
             if not (session.cwd and directory.startswith(f"{session.recorded_cwd}/")):
                 self._checkouts.checkout_of(directory)  # which remembers it
+
+
+def _remember(revision: Revision | None, session_id: str, totals: _Totals) -> None:
+    _settled_totals[revision, session_id] = totals
+    if len(_settled_totals) > CACHED_UNITS:
+        _settled_totals.popitem(last=False)
 
 
 def _copy(totals: _Totals) -> _Totals:

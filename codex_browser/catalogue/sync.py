@@ -32,7 +32,7 @@ from codex_browser.catalogue.indexing import (
     take_inventory,
 )
 from codex_browser.catalogue.kept import list_units
-from codex_browser.catalogue.summaries import follow_moves, write_summaries
+from codex_browser.catalogue.summaries import follow_moves, prepare_for_appends, write_summaries
 from codex_browser.catalogue.tables import Tables
 from codex_browser.model import Home, Session
 from codex_browser.sources.protocol import Listing, Source
@@ -118,6 +118,10 @@ class Sync:
     def _catch_up(self) -> None:
         with self._locked():
             repair.write_or_start_over(self._home, self._read_backlog)
+
+    def prepare_for_appends(self) -> None:
+        with suppress(BrowserError), open_catalogue(self._home) as tables:
+            prepare_for_appends(self._source, tables)
 
     def update_paths(self, paths: Collection[str]) -> None:
         """Bring the index up to date after these files have changed."""

@@ -100,6 +100,9 @@ CREATE TABLE sessions (
     number INTEGER PRIMARY KEY, id TEXT UNIQUE, revision INT, progress TEXT, summary BLOB,
     commits BLOB, changed BLOB
 );
+-- What decides a session's place in the list, by its number. It is much quicker to search.
+CREATE TABLE list_order (session INTEGER PRIMARY KEY, updated_at REAL, pinned INT, origin TEXT);
+CREATE INDEX list_order_by_origin ON list_order (origin) WHERE origin NOT NULL;
 -- What git says that a session changed, as of when it had got so far.
 CREATE TABLE git_files (session TEXT PRIMARY KEY, progress TEXT, paths BLOB);
 -- The sessions that have got further than that. Every command asks whether there are any.
@@ -127,6 +130,19 @@ DROP VIEW shard_sizes;
 ALTER TABLE fixed_sizes RENAME TO shard_sizes;
 UPDATE sqlite_sequence SET seq = seq + 1000000;
 UPDATE state SET identity = random();
+"""
+# The sessions that are pinned, asked for, or as recent as the latest trees, with their whole trees.
+_TOP_OF_LIST = """
+WITH RECURSIVE latest (time) AS (
+    SELECT updated_at FROM list_order WHERE origin IS NULL ORDER BY updated_at DESC LIMIT :trees
+), chosen (number) AS (
+    SELECT session FROM list_order WHERE pinned OR updated_at >= (SELECT min(time) FROM latest)
+    UNION SELECT number FROM sessions WHERE id IN (SELECT value FROM json_each(:also))
+    UNION SELECT sessions.number FROM chosen
+        JOIN list_order ON session = chosen.number JOIN sessions ON id = origin
+    UNION SELECT session FROM chosen JOIN sessions USING (number) JOIN list_order ON origin = id
+)
+SELECT summary FROM sessions WHERE number IN chosen ORDER BY revision, number
 """
 # The passages of the last few long units stay in memory, so that an append decodes only its own.
 LONG_UNIT = 200
@@ -159,6 +175,7 @@ class Position(NamedTuple):
 
 class Tables:
     def __init__(self, connection: sqlite3.Connection) -> None:
+        self._connection = connection
         self._sql = connection.execute
         self._sql_many = connection.executemany
         self.turn_stats = TurnStatsTable(connection)
@@ -213,6 +230,15 @@ class Tables:
 
     def unit_sessions(self) -> dict[int, str]:
         return dict(self._sql("SELECT id, session FROM units WHERE session NOT NULL"))
+
+    def longest_unit(self) -> tuple[str, int] | None:
+        """Return the session of the unit with the most passages, and how many those are."""
+        query = (
+            "SELECT session, passages FROM units WHERE complete AND session NOT NULL "
+            "ORDER BY passages DESC LIMIT 1"
+        )
+        row: tuple[str, int] | None = self._sql(query).fetchone()
+        return row
 
     def passages_by_shard(self) -> dict[int, int]:
         return dict(self._sql("SELECT * FROM shard_sizes"))
@@ -327,7 +353,9 @@ class Tables:
         if len(passages) != count:
             raise UnusableIndexError("The index is damaged: a passage is missing.")
         if count >= LONG_UNIT:
-            _passage_cache[revision.identity, unit_id] = revision.number, passages
+            is_writing = self._connection.total_changes > 0  # so its revision may get more
+            unseen = revision.number if is_writing else revision.number + 1
+            _passage_cache[revision.identity, unit_id] = unseen, passages
             if len(_passage_cache) > CACHED_UNITS:
                 _passage_cache.popitem(last=False)
         return passages
@@ -385,6 +413,17 @@ class Tables:
         """Return the sessions that were written after a revision."""
         rows = self._sql("SELECT summary FROM sessions WHERE revision > ?", [since])
         return [decode_session(summary) for (summary,) in rows]
+
+    def session(self, session_id: str) -> Session:
+        return decode_session(self._one("SELECT summary FROM sessions WHERE id = ?", session_id)[0])
+
+    def top_of_list(self, trees: int, also: Iterable[str]) -> list[Session]:
+        """Return the latest trees of forks and subagents, the pinned ones and those of `also`."""
+        values = {"trees": trees, "also": orjson.dumps(list(also)).decode()}
+        return [decode_session(summary) for (summary,) in self._sql(_TOP_OF_LIST, values)]
+
+    def session_count(self) -> int:
+        return int(self._one("SELECT count(DISTINCT session) FROM units")[0])
 
     def session_ids(self) -> set[str]:
         query = "SELECT DISTINCT session FROM units WHERE session NOT NULL"
@@ -466,14 +505,17 @@ class Tables:
             [session.id, session.id, progress, encode(session), encode(" ".join(commits)), paths],
         ).lastrowid
         assert number is not None
+        place = [number, session.updated_at, session.pinned, session.origin or None]
+        self._sql("REPLACE INTO list_order VALUES (?, ?, ?, ?)", place)
         self._note_if_unasked(session.id)
         return number
 
     def remove_session(self, session_id: str) -> None:
-        self._sql(
-            "DELETE FROM turn_stats WHERE session = (SELECT number FROM sessions WHERE id = ?)",
-            [session_id],
-        )
+        for table in ("turn_stats", "list_order"):
+            self._sql(
+                f"DELETE FROM {table} WHERE session = (SELECT number FROM sessions WHERE id = ?)",
+                [session_id],
+            )
         self._sql("DELETE FROM sessions WHERE id = ?", [session_id])
         for table in ("git_files", "unasked", "visits"):
             self._sql(f"DELETE FROM {table} WHERE session = ?", [session_id])

@@ -1,5 +1,6 @@
 """Keeping a home's index current for as long as the process lives."""
 
+import gc
 import os
 import queue
 import threading
@@ -52,6 +53,8 @@ def keep_current(
             if problem != "":
                 problem = ""
                 report(problem)
+                sync.prepare_for_appends()
+                gc.freeze()  # or the first append pays for a look through all that this loaded
             polled()
             _follow(sync, events, min(max(SHORTEST_POLL_SECONDS, pause), LONGEST_POLL_SECONDS))
         except Exception as error:

@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import accumulate, islice
+from operator import attrgetter
 
 from msgspec import Struct
 from tantivy import Query
@@ -29,6 +30,8 @@ from codex_browser.search.tokenizer import FILLER, KINDS, fold, is_unspaced, spl
 # An id is mostly hexadecimal, so a shorter piece of one would match ordinary words.
 _SHORTEST_ID_PIECE = 4
 _SEPARATOR = "\n\0\n"  # no phrase can match across it
+# All that `Labels` reads of a session.
+_LABELLING = attrgetter("id", "name", "title", "own_title", "repo", "branch", "agent")
 
 
 class Column:
@@ -67,10 +70,17 @@ class Labels:
             "place": {s.id: f"{s.repo or ''} {s.branch or ''}" for s in sessions},
         }
         for name, labels in texts.items():
-            if earlier and earlier.columns[name].labels == labels:  # as after most appends
+            if earlier and earlier.columns[name].labels == labels:
                 self.columns[name] = earlier.columns[name]
             else:
                 self.columns[name] = Column(labels)
+
+    def hold_for(self, sessions: Collection[Session]) -> bool:
+        """Return whether these are the same sessions with the same labels, as after an append."""
+        pairs = zip(self._sessions, sessions, strict=True)
+        return len(self._sessions) == len(sessions) and all(
+            old is new or _LABELLING(old) == _LABELLING(new) for old, new in pairs
+        )
 
     @cached_property
     def _ids(self) -> dict[str, str]:

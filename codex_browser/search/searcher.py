@@ -39,7 +39,9 @@ class Snapshot:
 
     def __init__(self, corpus: Corpus, earlier: Labels | None) -> None:
         self.corpus = corpus
-        self.labels = labels = Labels(corpus.sessions.values(), earlier)
+        sessions = corpus.sessions.values()
+        labels = earlier if earlier and earlier.hold_for(sessions) else Labels(sessions, earlier)
+        self.labels = labels
         self.excerpts = Excerpts(corpus)
         # Not on methods: that cycle would keep every outdated snapshot in memory.
         remembered = lru_cache(_REMEMBERED_WORDS)

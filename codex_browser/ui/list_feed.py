@@ -46,12 +46,39 @@ class Feed:
         self._browser = browser
         self._monitor = monitor
         self._shown = first
+        self._is_partial = False
         self._show = show
         self._worker = Worker(owner, self._deliver, self._fail)
 
     def start(self) -> None:
         """Load the first list. Without a query that needs no thread, so the first paint has it."""
         self._deliver(self._shown)
+        if top := self._top_of_list():
+            self._is_partial = True
+            self._deliver(top)
+        else:
+            self._load()
+
+    def finish_starting(self) -> None:
+        """Load all sessions, if the first paint had only some. No action may see just those."""
+        if self._is_partial:
+            self._is_partial = False
+            self._load()
+
+    def _top_of_list(self) -> Results | None:
+        """Return the first rows of a long list that is in the usual order."""
+        if self.request != Request() or self.folding.grouped:
+            return None
+        with suppress(BrowserError):
+            jobs = job_summaries()
+            of_jobs = [session for job in jobs if job.section for session in job.sessions]
+            if known := self._browser.library.top_of_list(of_jobs):
+                listing = replace(browsed(known, self.request), hidden={}, complete=False)
+                rows = rows_of(listing, self.folding, jobs)
+                return Results(listing, self.folding, rows=rows, jobs=jobs)
+        return None
+
+    def _load(self) -> None:
         if not self.request.query:
             with suppress(BrowserError):
                 for results in self._results(self.request, self.folding, lambda: False):

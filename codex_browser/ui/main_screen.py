@@ -141,6 +141,7 @@ class MainScreen(BaseScreen):
 
     async def prepare_for_actions(self) -> None:
         if not self._is_painted:
+            self.feed.finish_starting()
             await self._reader_mounted
 
     def handlers(self) -> Handlers:
@@ -165,6 +166,7 @@ class MainScreen(BaseScreen):
 
     async def _finish_starting(self) -> None:
         """Do what can wait until the list is painted."""
+        self.feed.finish_starting()
         await self._reader_mounted
         self._is_painted = True
         if not gc.isenabled():  # it was paused for the start

@@ -310,7 +310,7 @@ def _format_change(agents: Sequence[str], style: str) -> Text:
 def _count(listing: Listing) -> str:
     total = len(listing.known)
     if not (listing.search or listing.explanation):
-        return plural(total, "session")
+        return plural(total, "session") if listing.complete else ""
     more = "" if listing.complete else "+"
     if listing.wants_latest:
         return f"{len(listing.matching) + len(listing.closest):,}{more} of {total:,}"

@@ -10,19 +10,20 @@ import subprocess
 import sys
 import time
 from collections import Counter
+from datetime import timedelta
 from pathlib import Path
 
 import pytest
 
-from codex_browser.catalogue import summaries, sync, tables
+from codex_browser.catalogue import indexed_home, library, summaries, sync, tables
 from codex_browser.catalogue.connection import open_catalogue
 from codex_browser.search import shard
 from codex_browser.sources.codex import reader
 from codex_browser.stats.report import work_matching
 from tests.support.cli import run_here
 from tests.support.git import git, make_repo
-from tests.support.library import found, indexed
-from tests.support.rollouts import Rollout
+from tests.support.library import found, indexed, unindexed
+from tests.support.rollouts import START, Rollout
 
 
 @pytest.fixture
@@ -162,6 +163,44 @@ def test_the_checkpoint_hook_loads_next_to_nothing(home_dir, tmp_path):
     assert loaded & {"git", "logging", "argparse", "sqlite3", "codex_browser.model"} == set()
 
 
+# The screen
+
+
+@pytest.mark.parametrize("sessions", [8, 30])
+def test_the_top_of_the_list_decodes_only_its_own_trees(home_dir, monkeypatch, sessions):
+    def begun(day, **header):
+        return Rollout(home_dir, start=START + timedelta(days=day), **header).turn("Hello")
+
+    source, pinned, asked, *_, latest = [begun(day) for day in range(sessions)]
+    forks = [begun(day, forked_from_id=source.id) for day in (1, 99)]
+    run_here("pin", pinned.id)
+    whole = indexed().sessions
+    assert unindexed().library.top_of_list([]) == {}
+
+    decoded = []
+    decode = tables.decode_session
+    monkeypatch.setattr(tables, "decode_session", lambda row: decoded.append(row) or decode(row))
+    monkeypatch.setattr(library, "MANY_SESSIONS", 5)
+    monkeypatch.setattr(library, "TOP_TREES", 1)
+    top = unindexed().library.top_of_list([asked.id])
+    assert top == {each.id: whole[each.id] for each in (source, pinned, asked, latest, *forks)}
+    assert len(decoded) == 6
+
+
+def test_a_long_session_is_decoded_once_and_not_summed_up_again(home_dir, work, monkeypatch):
+    rollout = add_turns(Rollout(home_dir), tables.LONG_UNIT)
+    browser = indexed()
+    listed = browser.sessions[rollout.id]
+    tables._passage_cache.clear()
+    work.clear()
+    with monkeypatch.context() as patch:
+        patch.setattr(indexed_home, "summarise", None)
+        assert browser.transcript(listed).session == browser.transcript(listed).session == listed
+    assert work == {"decode_passage": tables.LONG_UNIT}
+    add_turns(rollout, 1)  # which the catalogue has not seen
+    assert browser.transcript(listed).session.turn_count == tables.LONG_UNIT + 1
+
+
 # Appends
 
 
@@ -190,6 +229,36 @@ def test_an_append_costs_the_same_in_a_longer_session(home_dir, work):
         costs.append(dict(work))
     assert costs[0] == costs[1]
     assert costs[0]["stats_of"] < 10 and costs[0]["rows written"] < 50
+
+
+@pytest.mark.parametrize("turns", [tables.LONG_UNIT, 2 * tables.LONG_UNIT])
+def test_a_new_process_prepares_for_the_first_append(home_dir, work, monkeypatch, turns):
+    monkeypatch.setattr(summaries, "SLOW_UNIT", tables.LONG_UNIT)
+    rollout = add_turns(Rollout(home_dir), turns)
+    browser = indexed()
+    tables._passage_cache.clear()
+    summaries._settled_totals.clear()
+    writer = browser.sync(browser.home.source)
+    work.clear()
+    writer.prepare_for_appends()
+    assert work["rows written"] == 0
+    add_turns(rollout, 1)
+    work.clear()
+    writer.update_paths([str(rollout.path)])
+    assert work["stats_of"] < 10 and work["decode_passage"] < 10 and work["rows written"] < 50
+    assert stored(indexed()) == stored(indexed(rebuild=True))
+
+
+def test_search_keeps_its_labels_until_one_changes(home_dir):
+    rollout = Rollout(home_dir).turn("Feed the birds")
+    browser = indexed()
+    labels = browser.searcher._current().labels
+    rollout.turn("And the stork")
+    browser.update()
+    assert found(browser, "stork") and browser.searcher._current().labels is labels
+    rollout.event("thread_name_updated", thread_id=rollout.id, thread_name="Aviary")
+    browser.update()
+    assert found(browser, "aviary")
 
 
 def test_appends_and_rollbacks_in_a_long_session_equal_a_rebuild(home_dir):

@@ -7,6 +7,7 @@ from codex_browser.model import Session
 from codex_browser.service.listing import Listing, Request
 from codex_browser.ui.list_feed import Results
 from codex_browser.ui.list_rows import Folding, Row, tree_rows
+from codex_browser.ui.session_list import SessionList
 from tests.support.git import git, make_repo
 from tests.support.rollouts import START, Rollout
 from tests.support.screen import open_screen
@@ -125,3 +126,22 @@ def test_every_session_has_one_row_whatever_its_lineage(origins):
     sessions = [Session("abc"[n], "", 0, 0, forked_from=of) for n, of in enumerate(origins)]
     rows = tree_rows(sessions, Folding(unfolded=frozenset("abc")))
     assert sorted(row.key for row in rows) == [session.id for session in sessions]
+
+
+async def test_a_long_list_paints_its_top_first_and_acts_on_all(home_dir, monkeypatch):
+    monkeypatch.setattr("codex_browser.catalogue.library.MANY_SESSIONS", 5)
+    monkeypatch.setattr("codex_browser.catalogue.library.TOP_TREES", 3)
+    for day in range(8):
+        Rollout(home_dir, start=START + timedelta(days=day)).turn(f"Day {day}")
+    shown = []
+    show = SessionList.show
+    monkeypatch.setattr(
+        SessionList, "show", lambda self, results: shown.append(results) or show(self, results)
+    )
+    async with open_screen() as ui:
+        await ui.press("*")
+        assert len(ui.main.sessions.marked) == 8
+        await ui.sees("8 sessions")
+        assert ui.main.session.title == "Day 7"
+    top, whole, *_ = [results.rows for results in shown if results.rows]
+    assert (top, len(whole)) == (whole[:3], 8)

@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from itertools import groupby
+from operator import attrgetter
 from typing import BinaryIO, NamedTuple
 
 from msgspec import Struct
@@ -30,10 +31,10 @@ from codex_browser.sources.codex.rollout.records import (
 )
 from codex_browser.sources.codex.rollout.scanner import scan
 from codex_browser.sources.codex.rollout.translator import (
-    Locator,
     RolloutTranslator,
     first_prompt,
     locator_of,
+    locator_values,
     replay,
 )
 from codex_browser.sources.codex.state import thread_row
@@ -292,12 +293,13 @@ def _add_turns(
     turns: list[Turn], unit: Unit, passages: Sequence[Passage], cut: int | None, inherited: bool
 ) -> None:
     """Add a file's turns. Those that begin at or after `cut` were undone."""
-    for number, group in groupby(passages, key=lambda passage: passage.turn):
+    has_rollbacks = any(locator_values(passages, "rolled_back"))
+    for number, group in groupby(passages, key=attrgetter("turn")):
         parts = list(group)
         if number:
             undone = cut is not None and locator_of(parts[0]).opened >= cut
             turns.append(Turn(len(turns) + 1, unit, parts, inherited or parts[0].copied, undone))
-        if count := sum(locator_of(passage).rolled_back for passage in parts):
+        if has_rollbacks and (count := sum(locator_values(parts, "rolled_back"))):
             _roll_back(turns, count)
 
 
@@ -323,9 +325,8 @@ def _session_of(home: str, own: Sequence[Rollout], history: History, complete: b
     units = [file.unit for file in own]
     live = [turn for turn in history.turns if not turn.undone]
     passages = [passage for file in own for passage in file.passages]
-    locators = [locator_of(passage) for passage in passages]
     modified = max(unit.modified for unit in units)
-    written = [locator.written_at for locator in locators if locator.written_at]
+    written = list(filter(None, locator_values(passages, "written_at")))
     latest = passages[-1] if passages else None
     model = latest.model if latest else None
     if live and not model:
@@ -336,7 +337,7 @@ def _session_of(home: str, own: Sequence[Rollout], history: History, complete: b
     return Session(
         id=header.id,
         title=f"Subagent {header.agent}" if header.agent and not prompted else "",
-        name=_last_name(header.id, locators),
+        name=_last_name(header.id, passages),
         created_at=header.created_at or modified,
         # Not the file's time if it can be helped: copying and unarchiving both change that.
         updated_at=max(written) if written and complete else modified,
@@ -359,11 +360,11 @@ def _session_of(home: str, own: Sequence[Rollout], history: History, complete: b
     )
 
 
-def _last_name(session_id: str, locators: Sequence[Locator]) -> str | None:
-    for locator in reversed(locators):
+def _last_name(session_id: str, passages: Sequence[Passage]) -> str | None:
+    for renamed in reversed(locator_values(passages, "renamed")):
         # A fork that copies its source's records has that session's names among them.
-        if locator.renamed and locator.renamed[0] in (session_id, ""):
-            return locator.renamed[1] or None
+        if renamed and renamed[0] in (session_id, ""):
+            return renamed[1] or None
     return None
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from itertools import islice
-from typing import BinaryIO, NamedTuple, cast
+from typing import Any, BinaryIO, NamedTuple, cast
 
 from codex_browser.model import Entry, Goal, Message, Notice, Passage, Role, TurnStatus
 from codex_browser.sources import titles
@@ -40,6 +40,12 @@ class Locator(NamedTuple):
 
 def locator_of(passage: Passage) -> Locator:
     return Locator._make(passage.locator)
+
+
+def locator_values(passages: Sequence[Passage], name: str) -> list[Any]:
+    """Return one field of each passage's locator. Making them all is slow in a long session."""
+    position = Locator._fields.index(name)
+    return [passage.locator[position] for passage in passages]
 
 
 class RolloutTranslator:
