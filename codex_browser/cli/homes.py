@@ -1,5 +1,6 @@
 """From a command's options to the homes that it covers, brought up to date."""
 
+import gc
 import sys
 from argparse import Namespace
 from collections.abc import Sequence
@@ -11,6 +12,9 @@ from codex_browser.manage.erasure import finish_erasures
 from codex_browser.model import Home, Transcript
 from codex_browser.service.browser import Browser, Observer
 from codex_browser.service.scope import Request, Scope, find_default_scope, find_scope
+
+# A command needs its sessions until it ends, so it should not look through them for garbage.
+_OBJECTS_BEFORE_COLLECTING = 500_000
 
 
 class TerminalObserver(Observer):
@@ -49,6 +53,7 @@ def unindexed_browser(args: Namespace, scope: Scope | None = None) -> Browser:
 
 def open_browser(args: Namespace, scope: Scope | None = None) -> Browser:
     """Open the homes and bring their index up to date."""
+    gc.set_threshold(_OBJECTS_BEFORE_COLLECTING)
     browser = unindexed_browser(args, scope)
     update(browser)
     note_unreadable(browser)

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from fnmatch import fnmatchcase, translate
 from functools import cache
 
@@ -19,30 +19,34 @@ _STORE_SUFFIXES = (
 
 
 def find_files(
-    folder: str, patterns: Sequence[str], problems: list[str], other_files: Sequence[str] = ()
+    folder: str,
+    patterns: Sequence[str],
+    problems: list[str],
+    other_files: Sequence[str] = (),
+    key_of: Callable[[str], str] = str,
 ) -> Iterator[Unit]:
-    """Yield the files below `folder` that match a glob pattern, keyed by their path within it.
+    """Yield the files below `folder` that match a glob pattern.
+
+    A file's key is its path within the folder, or what `key_of` makes of that.
 
     Unlike `glob`, this adds whatever it cannot read to `problems`, and any file beside the matches
     that looks like a store of sessions, unless its name is in `other_files`.
     """
     unknown = []
     split_patterns = [pattern.split("/") for pattern in patterns]
-    for path, matches in _walk(folder, split_patterns, problems, set()):
-        if not matches:
-            if os.path.basename(path) not in other_files:
-                unknown.append(path)
-            continue
-        key = path[len(folder) + 1 :]
-        if _NOT_TEXT.search(key):
-            problems.append(f"{path!r}: its name is not text")
-            continue
-        try:
-            yield file_unit(key, path)
-        except FileNotFoundError:  # deleted meanwhile
-            continue
-        except OSError as error:
-            problems.append(f"{path}: {error.strerror}")
+    for matches, stores in _walk(folder, split_patterns, problems, set()):
+        unknown += [path for path in stores if os.path.basename(path) not in other_files]
+        for path in matches:
+            within = path[len(folder) + 1 :]
+            if _NOT_TEXT.search(within):
+                problems.append(f"{path!r}: its name is not text")
+                continue
+            try:
+                yield file_unit(key_of(within), path)
+            except FileNotFoundError:  # deleted meanwhile
+                continue
+            except OSError as error:
+                problems.append(f"{path}: {error.strerror}")
     if unknown:
         others = f"and so are {len(unknown) - 1:,} more" if len(unknown) > 1 else ""
         problems.append(unknown_format(_NOT_TEXT.sub("?", min(unknown)), others))
@@ -78,8 +82,8 @@ def list_folder(folder: str, problems: list[str]) -> list[os.DirEntry[str]]:
 
 def _walk(
     folder: str, patterns: list[list[str]], problems: list[str], visited: set[object]
-) -> Iterator[tuple[str, bool]]:
-    """Yield the matching paths with True, and other stores beside them with False.
+) -> Iterator[tuple[list[str], list[str]]]:
+    """Yield each folder's matching paths, with those of the other stores beside them.
 
     Each pattern is a list of its parts, and `**` is any depth.
     """
@@ -90,20 +94,23 @@ def _walk(
     file_names = tuple(parts[0] for parts in here if len(parts) == 1)
     wanted = _any_of(file_names)
     folders = [parts for parts in here if len(parts) > 1]
+    matches = []
+    stores = []
     for entry in list_folder(folder, problems):
         if entry.name.startswith(_MACOS_ATTRIBUTES):
             continue
         if _is_file(entry):
             if file_names and wanted.match(entry.name):
-                yield entry.path, True
+                matches.append(entry.path)
             elif file_names and entry.name.endswith(_STORE_SUFFIXES):
-                yield entry.path, False
+                stores.append(entry.path)
             continue
         below = [parts[1:] for parts in folders if fnmatchcase(entry.name, parts[0])]
         if any_depth and os.path.isdir(entry.path):
             below += any_depth
         if below:
             yield from _walk(entry.path, below, problems, visited)
+    yield matches, stores
 
 
 @cache

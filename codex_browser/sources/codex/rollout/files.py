@@ -55,15 +55,14 @@ def inode_of(unit: Unit) -> str:
 
 def all_files(home: str, problems: list[str] | None = None) -> Iterator[Unit]:
     """Yield every rollout, with its copies. What cannot be looked at is added to `problems`."""
-    return find_files(home, _PATTERNS, [] if problems is None else problems)
+    return find_files(home, _PATTERNS, [] if problems is None else problems, key_of=rollout_key)
 
 
 def find_rollouts(home: str, problems: list[str] | None = None) -> dict[str, Unit]:
     """Return one unit for each key: the fullest of its copies."""
     copies = defaultdict(list)
     for file in all_files(home, problems):
-        key = rollout_key(file.path)
-        copies[key].append(Unit(key, file.version, file.path, file.size, file.modified))
+        copies[file.key].append(file)
     return {key: _fullest(home, files) for key, files in copies.items()}
 
 
