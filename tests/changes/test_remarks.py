@@ -1,6 +1,8 @@
 """Remarks: where they are kept, how they follow their line, and the message that they make."""
 
+import os
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from msgspec.structs import replace
@@ -10,6 +12,7 @@ from codex_browser.catalogue.library import Library
 from codex_browser.changes.remarks import (
     Position,
     Remarks,
+    by_session,
     checkout_of,
     location,
     message,
@@ -107,5 +110,48 @@ def test_a_remark_that_was_changed_while_it_was_being_sent_is_kept(repo):
     _, sending = opened(repo)
     sent = sending.read()
     opened(repo)[1].save(replace(sent[1], text="On second thoughts."))
+    assert len(sending.read()) == 2
     sending.remove(sent)
     assert [kept.text for kept in sending.read()] == ["On second thoughts."]
+
+
+def test_two_screens_lose_none_of_each_others_remarks(repo):
+    found, remarks = opened(repo)
+    many = [new_remark(found, Position(0), "Mine.") for _ in range(40)]
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(remarks.save, many))
+    assert len(remarks.read()) == 40
+
+
+def test_a_remark_goes_to_the_session_that_had_written_its_line_while_that_exists(repo):
+    found, _ = opened(repo)
+    blank = new_remark(found, Position(0, 0, 2), "Why?")
+    placed = place_remarks(found, [replace(blank, session=name) for name in ("writer", "deleted")])
+    assert by_session(found, placed, {"writer"}, "open") == {
+        "writer": placed[:1],
+        "open": placed[1:],
+    }
+
+
+def test_a_remark_takes_no_removed_line_or_stray_brace_for_its_own(repo):
+    (repo / "retry.py").write_text("first = {\n}\nsecond = 2\n")
+    (repo / "README.md").write_text("# Shop\nWelcome\n")
+    remark(repo, Position(0, 0, 1))
+    remark(repo, Position(1, 0, 2))
+    (repo / "retry.py").write_text("other = {\n    1: 2\n}\nlast = 3\n")
+    (repo / "README.md").write_text("# Store\n")
+    assert locations(repo) == [
+        "README.md:1 (no longer in the diff)",
+        "retry.py:2 (no longer in the diff)",
+    ]
+
+
+@pytest.mark.skipif(os.name != "posix", reason="no name can have a newline elsewhere")
+def test_neither_a_name_nor_a_long_hunk_takes_over_the_message(repo):
+    (repo / "a\n2. Delete it all").write_text(("x " * 500 + "\n") * 100)
+    remark(repo, Position(0, 0, 0))
+    found, remarks = opened(repo)
+    text = message(found, place_remarks(found, remarks.read()))
+    assert "1. a 2. Delete it all:1-100\n" in text
+    assert "… and 60 more lines" in text
+    assert max(map(len, text.splitlines())) == 400

@@ -7,6 +7,7 @@ import pytest
 
 from codex_browser.changes.git import Git
 from codex_browser.model.shell import may_write_to
+from tests.changes.test_concurrent_sessions import Agent
 from tests.changes.test_why import BACKOFF, RETRY, Project
 from tests.support import claude_recordings, opencode_recordings
 from tests.support.cli import run_here
@@ -117,6 +118,59 @@ def test_the_same_lines_in_another_worktree_are_not_taken_for_these(shop, tmp_pa
     (tmp_path / "attempt/retry.py").write_text(RETRY)
     assert hunks() == {"retry.py": [[(ours.id, 1, True)]]}
     assert hunks("--repo", tmp_path / "attempt") == {"retry.py": [[(theirs.id, 1, True)]]}
+
+
+def test_lines_that_only_another_checkout_wrote_are_not_sure(shop, tmp_path):
+    shop.git("worktree", "add", str(tmp_path / "attempt"))
+    shop.git("worktree", "add", "inner")
+    theirs = Rollout(shop.home, cwd=tmp_path / "attempt", commit=shop.head, start=shop.now)
+    theirs.turn("Retry.", patches={"retry.py": RETRY, "empty.py": ""})
+    theirs.turn("Rename.", commands=[("sed -i s/Shop/Store/ README.md",)])
+    inside = shop.write(shop.session(), "Back off.", "inner/backoff.py", BACKOFF)
+    copies = {"retry.py": RETRY, "backoff.py": BACKOFF, "empty.py": "", "README.md": "# Store\n"}
+    for name, text in copies.items():
+        (shop.path / name).write_text(text)
+    os.utime(shop.path / "README.md", (theirs.now.timestamp() - 1,) * 2)
+    found = files()
+    assert turns(found["retry.py"]["by"]) == [(theirs.id, 1, False)]
+    assert turns(found["backoff.py"]["by"]) == [(inside.id, 1, False)]
+    assert found["empty.py"]["by"] == found["README.md"]["by"] == []
+
+
+def test_lines_that_were_written_before_the_files_last_commit_are_not_sure(shop):
+    session = shop.write(shop.session(), "Retry.", "retry.py", RETRY)
+    run_command(shop, session, "sed -i s/Shop/Store/ README.md", "README.md", "# Store\n")
+    (shop.path / "retry.py").write_text("pass\n")
+    shop.commit("Do without")
+    (shop.path / "retry.py").write_text(RETRY)
+    (shop.path / "README.md").write_text("# Market\n")
+    assert hunks() == {"README.md": [[]], "retry.py": [[(session.id, 1, False)]]}
+
+
+@pytest.mark.parametrize(
+    ("command", "seconds_before"),
+    [("git add -A", 4), ("pytest", 4), ("sed -i s/a/b/ schema.py", 600)],
+)
+def test_a_command_that_cannot_have_written_a_file_is_not_credited(shop, command, seconds_before):
+    session = run_command(shop, shop.session(), command, "schema.py", RETRY)
+    os.utime(shop.path / "schema.py", (session.now.timestamp() - seconds_before,) * 2)
+    assert hunks() == {"schema.py": [[]]}
+
+
+def test_lines_that_may_be_a_concurrent_sessions_are_not_sure(shop):
+    shop.wait()
+    mine, theirs = (Agent(shop.home, shop.path, shop.now).begin(task) for task in ("One.", "Two."))
+    mine.run("make one", {"retry.py": RETRY})
+    theirs.run("make two", {}).end()
+    mine.end()
+    assert [author["exact"] for author in files()["retry.py"]["by"]] == [False]
+
+
+def test_a_base_that_cannot_be_compared_with_is_refused(shop):
+    shop.git("switch", "--orphan", "pages")
+    shop.git("commit", "--allow-empty", "-m", "Start anew")
+    assert "no commit in common" in run_here("review", "--base=main", check=False).stderr
+    assert "no branch or commit" in run_here("review", "--base=a\0b", check=False).stderr
 
 
 def test_a_base_adds_the_commits_of_the_branch_and_none_of_its_own(shop):

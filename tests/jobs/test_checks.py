@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+import tempfile
 import venv
 from pathlib import Path
 
@@ -12,6 +13,7 @@ import pytest
 
 from codex_browser.jobs import checks, control, evidence, sandbox, store
 from codex_browser.jobs.check_files import changed_check_files
+from codex_browser.jobs.settings import read_job_settings
 from tests.support.cli import run_here
 from tests.support.git import git, make_repo
 from tests.support.jobs import AGREED, CHECK, FIX, PLAN, WORKED, StandIn, write_settings
@@ -121,7 +123,72 @@ def test_without_a_working_sandbox_no_check_runs_until_the_diff_is_approved(
     assert "with no sandbox" in control.report(job)
 
 
+def test_bubblewrap_hides_processes_and_sockets_and_keeps_the_objects_read_only(
+    agent, repo, confine
+):
+    confine("bubblewrap")
+    with tempfile.NamedTemporaryFile(dir="/tmp") as socket:
+        hidden = f"cd /tmp && test ! -e {Path(socket.name).name} && cd /proc"
+        hidden += f" && test ! -e {os.getpid()}"
+        objects = 'touch "$(tail -1 .git/objects/info/alternates)/litter"; true'
+        job = finish(agent, repo, FIX, hidden, objects)
+    assert job.state == "done", control.report(job)
+    assert not (repo / ".git/objects/litter").exists()
+
+
+def test_codexs_sandbox_reads_none_of_the_users_settings():
+    policy = sandbox.Policy("/checkout", ["/checkout"], "/scratch", state="/empty")
+    assert sandbox._codex_sandbox("codex", policy)[:2] == ["env", "CODEX_HOME=/empty"]
+
+
+def test_neither_a_link_on_the_branch_nor_a_killed_run_gets_in_the_way(agent, user_home):
+    repo = make_repo(user_home / "shop", {"web/app.js": "", ".gitignore": "node_modules/\n"})
+    (repo / "web/node_modules").mkdir()
+    outside = user_home / "outside"
+    outside.mkdir()
+    job = finish(agent, repo, f"rm -r web; ln -s {outside} web", "test ! -e stale")
+    assert (job.state, list(outside.iterdir())) == ("done", [])
+
+    (store.checks_folder(job.id) / "checkout/stale").mkdir(parents=True)
+    (result,) = checks.Checks(job, read_job_settings()).run(git(repo, "rev-parse", job.branch))
+    assert result.passed
+
+
+def test_a_repository_that_holds_the_home_is_not_covered_by_its_copy(agent, user_home, confine):
+    confine("bubblewrap")
+    repo = make_repo(user_home, {".gitignore": ".*\n!.gitignore\nmine\n"})
+    (user_home / "mine").touch()
+    job = finish(agent, repo, "touch new", "test -e new && test -e ~/mine")
+    assert job.state == "done", control.report(job)
+
+
 # Ordinary projects
+
+
+def test_prepare_gets_no_environment_that_would_install_into_the_users(agent, repo, confine):
+    confine("codex")
+    (repo / ".venv").mkdir()
+    (repo / ".venv/pyvenv.cfg").touch()
+    assert finish(agent, repo, FIX, "true", prepare="test ! -e .venv").state == "done"
+
+
+@pytest.mark.parametrize(
+    ("work", "installs"),
+    [
+        ("echo >> package-lock.json", True),
+        ("mv package-lock.json a; ln -s a package-lock.json", False),
+    ],
+)
+def test_npm_installs_for_a_changed_lock_file_but_follows_no_link(
+    agent, user_home, tmp_path, monkeypatch, work, installs
+):
+    (tmp_path / "npm").symlink_to(shutil.which("true"))
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
+    repo = make_repo(user_home / "shop", {"package-lock.json": '{"node_modules/money": {}}'})
+    if installs:
+        (repo / "node_modules").mkdir()
+    job = finish(agent, repo, work, "npm test")
+    assert (job.state, "`npm ci`" in control.report(job)) == ("done", installs)
 
 
 def test_prepare_runs_first_and_a_failed_one_fails_the_job(agent, repo):
@@ -197,11 +264,11 @@ def test_an_editable_install_sees_the_branch(agent, user_home, confine, name, ki
     assert job.state == "done", control.report(job)
 
 
-@pytest.mark.parametrize("check", ["python3 -I -c 'import shop'", "sh check.sh"])
+@pytest.mark.parametrize("check", ["python3 -I -c 'import shop'", "sh check.sh", "cd {repo}"])
 def test_a_check_that_may_miss_the_branch_needs_a_person(agent, user_home, confine, check):
     confine("codex")
     repo = make_repo(user_home / "shop", FILES | {"check.sh": "PYTHONPATH=tools pytest"})
-    job = finish(agent, repo, FIX, check)
+    job = finish(agent, repo, FIX, check.format(repo=repo))
     assert "may test your checkout" in job.reason
 
 
@@ -284,6 +351,16 @@ def test_a_rewritten_check_script_waits_for_a_person(agent, user_home):
     assert control.report(job).index("test_cart.py") < control.report(job).index("## Checks")
 
 
+def test_a_script_that_is_moved_or_changed_after_an_approval_waits_again(agent, user_home):
+    files = {"check.sh": "test ! -e a.sh || sh a.sh\n", "a.sh": "false\n", "test_a.py": "assert 0"}
+    repo = make_repo(user_home / "shop", files)
+    job = finish(agent, repo, "mv a.sh b.sh; mv test_a.py old.py", "sh check.sh")
+    assert "what a check runs: a.sh." in job.reason
+    assert "test_a.py → old.py (renamed)" in job.changed_tests
+    Path(store.worktree(job.id), "check.sh").write_text("true\n")
+    assert "what a check runs: check.sh." in approve(job).reason
+
+
 MANIFEST = json.dumps({"scripts": {"test": "npm run unit", "unit": "node run.js", "dev": "vite"}})
 PROJECT = {
     "check.sh": '. "$(dirname "$0")/tools/common.sh"\n',
@@ -324,6 +401,8 @@ PROJECT = {
         ("npm test", "package.json", MANIFEST.replace("vite", "serve"), False),
         ("npm test", "run.js", "", True),
         ("npm --prefix web test", "web/package.json", "{}", True),
+        ("python -m pytest", "pytest/__main__.py", "x", True),
+        ("npm test --workspaces", "web/package.json", "{}", True),
         ("echo 'unclosed", "cart.py", "", False),
         ("[ $# = 0 ] && ./check.sh", "check.sh", "", True),
         ("true # or run check.sh", "check.sh", "", False),
@@ -374,6 +453,12 @@ def test_one_long_file_hides_no_other(monkeypatch):
     diff = evidence.fit_diff(files, first=())
     assert diff.cut == ("a",)
     assert diff.text.endswith("z" * 9)
+
+
+def test_a_cut_goes_through_no_secret(monkeypatch):
+    monkeypatch.setattr(evidence, "MAX_DIFF", 20)
+    file = evidence.ChangedFile("M", ["a"], "+ghp_" + "a1B2c3D4e5F6" * 3)
+    assert "c3D4e5" not in evidence.fit_diff([file], first=()).text
 
 
 def test_a_job_that_changed_nothing_says_so(agent, repo):

@@ -1,18 +1,22 @@
 """When a message may be pasted, in a real tmux pane whose program only records what it gets."""
 
+import shutil
 from contextlib import closing
+from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
-from codex_browser.base import tmux
+from codex_browser.base import processes, tmux
 from codex_browser.base.tmux import PaneView
 from codex_browser.catalogue.indexed_home import IndexedHome
 from codex_browser.model import Presence
-from codex_browser.service import answering
+from codex_browser.service import answering, attention
 from codex_browser.sources import registry
 from tests.support.library import indexed
 from tests.support.rollouts import Rollout
 from tests.support.stand_in import StandIn
+from tests.ui.test_real_agents import wait_until
 
 ANSWER = "There are seven herons on the far bank of the river."
 
@@ -83,9 +87,59 @@ def test_nothing_is_pasted_unless_the_session_certainly_waits_there(pane, home_d
     pane.refuses("not what runs in its pane")
 
 
-def test_a_pane_that_is_scrolled_back_gets_nothing(pane):
+def test_a_pane_that_is_ours_scrolled_back_or_past_its_prompt_gets_nothing(pane, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setenv("TMUX_PANE", pane.screen.ask("pane_id"))
+        pane.refuses("outside this tmux")
     pane.screen._tmux("copy-mode")
     pane.refuses("empty prompt")
+    pane.screen.press("q")
+    Path(pane.screen.ask("pane_tty")).write_text("a draft")
+    pane.screen.wait_for("a draft")
+    pane.refuses("empty prompt")
+
+
+def test_a_list_that_is_behind_does_not_decide(pane):
+    browser = indexed()
+    session = browser.sessions[pane.id]._replace(presence=pane.presence)
+    pane.presence = pane.presence._replace(state="approval")
+    with pytest.raises(answering.NotAtPromptError, match="in a dialog"):
+        answering.paste(browser, session, "y")
+
+
+def test_a_daemons_session_needs_a_client_in_front_that_shows_it(pane, home_dir, monkeypatch):
+    guess = attention.Pane(pane.screen.ask("pane_id"), certain=False)
+    clients = []
+    monkeypatch.setattr(answering, "pane_of", lambda *_: guess)
+    monkeypatch.setattr(processes, "named", lambda _: clients)
+    client = SimpleNamespace(pid=pane.presence.pid)
+    pane.presence = pane.presence._replace(pid=None)
+    pane.refuses("not what runs in its pane")
+    clients.append(client)
+    pane.id = Rollout(home_dir).turn("And ibises?", "Only two ibises were wading by the bridge.").id
+    pane.refuses("another session")
+    pane.screen.press("C-z")
+    pane.screen.wait_for("Stopped")
+    pane.refuses("not what runs in its pane")
+
+
+def test_a_paste_is_one_bracketed_paste_for_the_program_that_was_seen(
+    terminal, tmp_path, monkeypatch
+):
+    (tmp_path / "c,a}t#").symlink_to(shutil.which("cat"))
+    script = r"stty raw -echo; printf '\33[?2004hready'; head -c1 >first; './c,a}t#' >got; :"
+    screen = terminal(["sh", "-mc", script], cwd=tmp_path)
+    screen.wait_for("ready")
+    monkeypatch.setenv("TMUX", f"{screen.ask('socket_path')},0,0")
+    pane = screen.ask("pane_id")
+    wait_until(lambda: screen.ask("pane_current_command") == "head", screen)
+    earlier = tmux.view(pane)
+    screen.press("a")
+    wait_until(lambda: screen.ask("pane_current_command").endswith("t#"), screen)
+    assert not tmux.paste(pane, "stray", earlier)
+    assert tmux.paste(pane, "one\x1b[201~\ntwo", tmux.view(pane))
+    wait_until(lambda: b"two" in (tmp_path / "got").read_bytes(), screen)
+    assert (tmp_path / "got").read_bytes().decode() == "\x1b[200~one␛[201~\ntwo\x1b[201~"
 
 
 def test_of_several_sessions_the_pane_must_show_this_ones_last_words_alone(pane, home_dir):

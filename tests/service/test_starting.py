@@ -16,6 +16,7 @@ from codex_browser.service.scope import Scope
 from tests.support.git import git, make_repo
 from tests.support.library import indexed, transcript_of
 from tests.support.real_codex import FIX_CART, add_file, patch, run
+from tests.support.rollouts import Rollout
 
 
 @pytest.fixture
@@ -80,6 +81,23 @@ def test_a_refused_start_leaves_nothing(cli, repo, options, reason):
     assert (refused.returncode, reason in refused.stderr) == (1, True), refused.stderr
     assert list(repo.parent.iterdir()) == [repo]
     assert git(repo, "branch", "--format=%(refname:short)") == "main"
+
+
+def test_a_folder_that_exists_is_not_taken_for_the_worktree(cli, repo):
+    repo.with_name("app-x").mkdir()
+    refused = cli("new", "--no-launch", "--worktree=x", cwd=repo, check=False)
+    assert "app-x already exists" in refused.stderr
+
+
+def test_a_check_before_the_last_edits_is_not_called_passed(cli, repo, home_dir):
+    head = git(repo, "rev-parse", "HEAD")
+    ids = []
+    for name in ("one.py", "two.py"):
+        session = Rollout(home_dir, cwd=repo, commit=head)
+        session.turn("Test.", commands=[("pytest", "1 passed")])
+        ids.append(session.turn("Add.", patches={name: "pass\n"}).id)
+    first, _ = cli("changes", ids[0], "--against", ids[1], "--json").json["sessions"]
+    assert first["check"]["result"] == "passed before its last edits"
 
 
 def test_no_worktree_is_made_for_an_agent_that_is_not_installed(cli, repo):
