@@ -23,7 +23,6 @@ from codex_browser.jobs import (
 )
 from codex_browser.jobs.answers import Answer
 from codex_browser.jobs.checks import Checks
-from codex_browser.jobs.evidence import ChangedFile
 from codex_browser.jobs.job import Job, Result, State
 from codex_browser.jobs.prompts import CheckResult
 from codex_browser.jobs.settings import JobSettings, read_job_settings
@@ -133,15 +132,18 @@ class Steps:
                 self._change(lambda job: machine.ask_about_diff(job, branch.commit, concerns))
                 return
         if self._begin_session():
-            self._judge(branch.files, checks.run(branch.commit))
+            self._judge(branch, checks.run(branch.commit))
 
-    def _judge(self, files: Sequence[ChangedFile], checks: Sequence[CheckResult]) -> None:
+    def _judge(self, branch: evidence.Branch, checks: Sequence[CheckResult]) -> None:
         """Ask the verifier, write the report, and close the phase."""
-        diff = evidence.fit_diff(files, first=self.job.changed_tests)
+        diff = evidence.fit_diff(branch.files, first=self.job.changed_tests)
         self._change(lambda job: replace(job, cut_from_diff=diff.cut))
         job = self.job
         sections = self._notes() | prompts.warnings(job) | prompts.check_results(checks)
-        answer = self._ask(sections | evidence.diff_sections(files, diff, job.base))
+        answer = self._ask(sections | evidence.diff_sections(branch.files, diff, job.base))
+        if work_branch.tip(job.repo, job.branch) != branch.commit:  # nothing has checked that one
+            self._change(lambda job: machine.end_step(job, "incomplete", self._lease))
+            return
         answer = answer.section("verification_report")
         agrees = _VERDICTS.get(answer.text("verdict").lower())
         if agrees is None:

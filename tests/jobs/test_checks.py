@@ -275,6 +275,13 @@ def test_a_check_that_may_miss_the_branch_needs_a_person(agent, user_home, confi
 # Work that is not on the branch
 
 
+def test_a_commit_that_arrives_during_verification_is_checked_too(agent, repo):
+    meanwhile = "echo broken > cart.py; git commit -qam 'By the person'"
+    agent.script(PLAN, (FIX, WORKED), (meanwhile, AGREED), AGREED)
+    job = agent.job(repo, preapproved=True)
+    assert (job.state, "failed with status 1" in job.reason) == ("stopped", True)
+
+
 def test_a_check_does_not_see_an_ignored_file(agent, repo):
     job = finish(agent, repo, "mkdir lib; touch lib/money.py", "test -e lib/money.py")
     assert (job.state, job.left_out) == ("stopped", ("lib/ (ignored)",))
