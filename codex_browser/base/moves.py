@@ -9,8 +9,8 @@ import platformdirs
 from msgspec import Struct
 
 from codex_browser.base.errors import BrowserError
-from codex_browser.base.files import APP_NAME, exclusively, private_folder
-from codex_browser.base.paths import pure_path
+from codex_browser.base.files import APP_NAME
+from codex_browser.base.paths import is_within, pure_path
 from codex_browser.base.stored_file import StoredFile
 
 
@@ -50,7 +50,7 @@ class Moves(Struct, frozen=True):
         """Return the paths that a place may have had before."""
         paths = [path]
         for move in reversed(self.moves):
-            earlier = [rebased(p, move.new, move.old) for p in paths if is_below(p, move.new)]
+            earlier = [rebased(p, move.new, move.old) for p in paths if is_within(p, move.new)]
             paths = list(dict.fromkeys([*paths, *earlier]))
         return paths[1:]
 
@@ -71,17 +71,13 @@ class Moves(Struct, frozen=True):
 
 def _fitting(moves: Sequence[Move], path: str, since: float) -> list[Move]:
     """Return the moves that may have taken along what was at this path at that time."""
-    fitting = [move for move in moves if is_below(path, move.old)]
+    fitting = [move for move in moves if is_within(path, move.old)]
     latest = {move.old: move for move in fitting}
     return [
         move
         for move in fitting
         if since <= move.time or (move is latest[move.old] and not os.path.isdir(path))
     ]
-
-
-def is_below(path: str, folder: str) -> bool:
-    return pure_path(path).is_relative_to(pure_path(folder))
 
 
 def rebased(path: str, old: str, new: str) -> str:
@@ -113,16 +109,10 @@ def remember_move(old: str, new: str, is_another_folder: bool = False) -> Moves:
     for path in (old, new):
         if path != path.encode(errors="replace").decode():  # the index could not hold it
             raise BrowserError(f"{path!r} cannot be remembered, since its name is not UTF-8.")
-    file = _file()
-    try:
-        private_folder(os.path.dirname(file.path))
-        with exclusively(f"{file.path}.lock"):
-            known = file.load()
-            if old == new:
-                remembered = Moves(tuple(move for move in known.moves if move.old != old))
-            else:
-                remembered = known.with_move(Move(old, new, time.time()), is_another_folder)
-            file.write(remembered)
-    except OSError as error:
-        raise BrowserError(f"Cannot write {file.path}: {error.strerror}.") from error
-    return remembered
+
+    def changed(known: Moves) -> Moves:
+        if old == new:
+            return Moves(tuple(move for move in known.moves if move.old != old))
+        return known.with_move(Move(old, new, time.time()), is_another_folder)
+
+    return _file().update(changed)

@@ -24,7 +24,8 @@ from codex_browser.base import stored_file
 from codex_browser.base.errors import BrowserError
 from codex_browser.base.files import private_folder, same_file
 from codex_browser.base.ids import UUID
-from codex_browser.base.moves import is_below, known_moves, rebased
+from codex_browser.base.moves import known_moves, rebased
+from codex_browser.base.paths import is_within
 from codex_browser.base.settings import read_settings
 from codex_browser.catalogue.own_labels import Marks
 from codex_browser.model import Home
@@ -142,7 +143,7 @@ class Claim:
 
     def _is_own(self, folder: Path, owner: Owner) -> bool:
         place = owner.path
-        if was_copied(folder, owner) and is_below(place, owner.user_folder):
+        if was_copied(folder, owner) and is_within(place, owner.user_folder):
             place = rebased(place, owner.user_folder, _user_folder())
         if same_file(place, self._home.path):
             return True

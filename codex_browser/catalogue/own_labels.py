@@ -8,7 +8,6 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from codex_browser.base.errors import BrowserError
-from codex_browser.base.files import exclusively, private_folder
 from codex_browser.base.stored_file import StoredFile
 from codex_browser.model import Home
 from codex_browser.sources.protocol import Labels
@@ -75,12 +74,5 @@ class OwnLabels:
         self.tag(others.tags, {})
 
     def _change(self, changed: Callable[[Marks], Marks]) -> None:
-        if changed(self.read()) == self.read():
-            return
-        path = self._file.path
-        try:
-            private_folder(os.path.dirname(path))
-            with exclusively(f"{path}.lock"):
-                self._file.write(changed(self._file.load()))
-        except OSError as error:
-            raise BrowserError(f"Cannot write {path}: {error.strerror}.") from error
+        if changed(self.read()) != self.read():
+            self._file.update(changed)

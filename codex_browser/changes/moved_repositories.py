@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path, PurePath
 
-from codex_browser.base.moves import Move, is_below, rebased
-from codex_browser.base.paths import pure_path
+from codex_browser.base.moves import Move, rebased
+from codex_browser.base.paths import is_within, pure_path
 from codex_browser.base.repos import git_folder
 from codex_browser.changes.checkpoints import read_checkpoints
 from codex_browser.changes.git import GitError, is_object_id, open_repository
@@ -42,7 +42,7 @@ def move_to(transcript: Transcript, directory: str) -> Move:
     edited = [path for turn in transcript.turns for path in turn.changed]
 
     def likelihood(old: PurePath) -> tuple[int, bool, int]:
-        within = [path for path in edited if is_below(path, str(old))]
+        within = [path for path in edited if is_within(path, str(old))]
         present = sum(os.path.lexists(rebased(path, str(old), new)) for path in set(within))
         is_namesake = old.name == os.path.basename(new)
         return present, is_namesake, -len(old.parts)

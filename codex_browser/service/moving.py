@@ -5,8 +5,8 @@ import os
 from codex_browser.base.display import iso
 from codex_browser.base.errors import BrowserError, UsageError
 from codex_browser.base.files import current_directory, full_path
-from codex_browser.base.moves import Move, Moves, is_below, known_moves, read_moves, remember_move
-from codex_browser.base.paths import is_absolute, pure_path
+from codex_browser.base.moves import Move, Moves, known_moves, read_moves, remember_move
+from codex_browser.base.paths import is_absolute, is_within, pure_path
 from codex_browser.changes.moved_repositories import has_its_commits, move_to
 from codex_browser.manage.moved_homes import follow_homes
 from codex_browser.model import Session, Transcript
@@ -58,7 +58,7 @@ def _is_another_folder(browser: Browser, old: str, new: str) -> bool:
         return False
     browser.update()
     later = [session for session in browser.sessions.values() if session.created_at > earlier.time]
-    return any(is_below(session.recorded_cwd or "", old) for session in later)
+    return any(is_within(session.recorded_cwd or "", old) for session in later)
 
 
 def _recorded_path(text: str) -> str:
