@@ -18,7 +18,7 @@ from codex_browser.model import Session
 from codex_browser.search import schema
 from codex_browser.search.periods import Period
 from codex_browser.search.schema import NUMBER_BITS, Address
-from codex_browser.search.shard import Shard
+from codex_browser.search.shard import Shard, Vocabulary
 
 _START_PASSAGES = 32
 _FEW_SESSIONS = 500
@@ -113,6 +113,10 @@ class Corpus:
                 with open_catalogue(index.home) as tables:
                     changed |= tables.changed_files()
         return changed
+
+    def unpack_vocabularies(self, kinds: Sequence[str]) -> None:
+        """Get the vocabularies of these kinds ready for a scan."""
+        Vocabulary.unpack_all([shard.vocabularies[kind] for kind in kinds for shard in self.shards])
 
     def times_said(self, word: str) -> int:
         """Return how many prompts and answers have this very word."""

@@ -63,17 +63,21 @@ class Labels:
 
     def __init__(self, sessions: Collection[Session], earlier: "Labels | None") -> None:
         self._sessions = sessions
-        self.columns: dict[str, Column] = {}
+        self._columns: dict[str, Column] = dict(earlier._columns) if earlier else {}
+
+    @cached_property
+    def columns(self) -> dict[str, Column]:
+        """Return a column for each label. A search of only some kinds of text needs none."""
+        sessions = self._sessions
         texts = {
             "name": {s.id: s.name for s in sessions if s.name},
             "title": {s.id: s.title for s in sessions if s.own_title and not s.name},
             "place": {s.id: f"{s.repo or ''} {s.branch or ''}" for s in sessions},
         }
         for name, labels in texts.items():
-            if earlier and earlier.columns[name].labels == labels:
-                self.columns[name] = earlier.columns[name]
-            else:
-                self.columns[name] = Column(labels)
+            if name not in self._columns or self._columns[name].labels != labels:
+                self._columns[name] = Column(labels)
+        return self._columns
 
     def hold_for(self, sessions: Collection[Session]) -> bool:
         """Return whether these are the same sessions with the same labels, as after an append."""
@@ -267,18 +271,18 @@ class Starts:
         if self._corpus.estimate(self._query) > COMMON_PASSAGES:
             return None
         keys = self._corpus.keys(lambda shard: self._query)
-        labelled = _labelled(self._labels, self._labels.columns, self._term, self._kinds, {})
+        labelled = _labelled(self._labels, self._term, self._kinds, {})
         return self._corpus.owners(keys) | labelled
 
     def _in_labels(self, ids: Iterable[str]) -> set[str]:
         labels = Labels([self._corpus.sessions[session_id] for session_id in ids], None)
-        return _labelled(labels, labels.columns, self._term, self._kinds, {})
+        return _labelled(labels, self._term, self._kinds, {})
 
 
 def find_words(corpus: Corpus, labels: Labels, term: Term, kinds: tuple[str, ...]) -> Matches:
     """Find a phrase's words where they stand alone. Unlike `find_term`, skip `joined_ones`."""
     query = starts_query(corpus, term, kinds)
-    labelled = _labelled(labels, labels.columns, term, kinds, {})
+    labelled = _labelled(labels, term, kinds, {})
     return _matches(corpus, corpus.keys(lambda shard: query), labelled, {})
 
 
@@ -312,7 +316,9 @@ def _look_up(
             places.append(schema.words_query(schema.COMMITS, abbreviations(*words)))
         return schema.any_of([*places, *_other_forms(term, kinds)])
 
-    labelled = _labelled(labels, labels.columns, term, kinds, spellings)
+    if not term.whole and (term.reach != "word" or spellings):
+        corpus.unpack_vocabularies(kinds)
+    labelled = _labelled(labels, term, kinds, spellings)
     return _matches(corpus, corpus.keys(query_for), labelled, spellings)
 
 
@@ -330,13 +336,7 @@ def _is_found_inside(word: str, kind: str) -> bool:
     return matches_inside(word)
 
 
-def _labelled(
-    labels: Labels,
-    columns: Mapping[str, Column],
-    term: Term,
-    kinds: tuple[str, ...],
-    spellings: Spellings,
-) -> set[str]:
+def _labelled(labels: Labels, term: Term, kinds: tuple[str, ...], spellings: Spellings) -> set[str]:
     """Return the sessions that have the term in a label or in their id."""
     if kinds != KINDS:
         return set()
@@ -346,7 +346,8 @@ def _labelled(
     if len(term.words) == 1 and not term.phrase and (spellings or term.reach == "inside"):
         words = spellings.get(term.words[0], term.words)
         needles = [word_needle(word) for word in words]
-    in_columns = (column.find(needle) for column in columns.values() for needle in needles)
+    columns = labels.columns.values()
+    in_columns = (column.find(needle) for column in columns for needle in needles)
     return labels.with_id(term.text).union(*in_columns)
 
 
@@ -368,6 +369,7 @@ def near_words(
     """Yield the known words that are one typo away, then two. Numbers and hashes get none."""
     if len(word) < SHORTEST_CORRECTED or is_unspaced(word) or re.search(r"\d", word):
         return
+    corpus.unpack_vocabularies(kinds)
     vocabularies = [shard.vocabularies[kind] for shard in corpus.shards for kind in kinds]
     for typos in (1, 2) if len(word) >= TWO_TYPOS_FROM else (1,):
         known = set(labels.words)

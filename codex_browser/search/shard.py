@@ -4,10 +4,10 @@ import io
 import mmap
 import os
 import tempfile
+import threading
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from functools import cached_property
 from pathlib import Path
 
 import orjson
@@ -194,6 +194,7 @@ class Vocabulary:
 
     def __init__(self, folder: Path, kind: str) -> None:
         self._path = _path(folder, kind)
+        self._unpacked: bytes | None = None
         try:
             self._compressed = self._path.read_bytes()
         except FileNotFoundError as error:
@@ -208,11 +209,30 @@ class Vocabulary:
             pieces.append(compressor.compress("\n".join(words).encode() + b"\n"))
         replace_file(str(_path(folder, kind)), [*pieces, compressor.flush()])
 
-    @cached_property
+    @staticmethod
+    def unpack_all(vocabularies: Sequence["Vocabulary"]) -> None:
+        """Unpack these on two cores. That takes several times as long as scanning them."""
+        packed = [vocabulary for vocabulary in vocabularies if vocabulary._unpacked is None]
+        if not packed:
+            return
+        remaining = iter(packed)
+
+        def unpack_remaining() -> None:
+            for vocabulary in remaining:
+                with suppress(UnusableIndexError):  # the scan raises it again
+                    vocabulary._text()
+
+        helper = threading.Thread(target=unpack_remaining)
+        helper.start()
+        unpack_remaining()
+        helper.join()
+
     def _text(self) -> bytes:
-        """Each word stands between two newlines."""
-        with self._finding_damage():
-            return zstd.decompress(self._compressed)
+        """Return the words, each between two newlines."""
+        if self._unpacked is None:
+            with self._finding_damage():
+                self._unpacked = zstd.decompress(self._compressed)
+        return self._unpacked
 
     @contextmanager
     def _finding_damage(self) -> Iterator[None]:
@@ -223,7 +243,7 @@ class Vocabulary:
 
     def containing(self, piece: str) -> Iterator[str]:
         """Yield the words that hold `piece`. A newline in it stands for a word's start or end."""
-        text = self._text
+        text = self._text()
         wanted = piece.encode()
         position = text.find(wanted)
         while position >= 0:
@@ -233,7 +253,7 @@ class Vocabulary:
             position = text.find(wanted, end)
 
     def non_ascii_letters(self) -> set[str]:
-        return non_ascii_letters(self._text)
+        return non_ascii_letters(self._text())
 
     def lacking(self, words: set[bytes]) -> set[bytes]:
         """Return those of the words that are not in it."""
