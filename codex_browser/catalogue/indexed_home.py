@@ -147,9 +147,11 @@ class IndexedHome:
     def children(self) -> dict[str, list[Session]]:
         """Return the subagents of each session, oldest first."""
         children = defaultdict(list)
-        for session in sorted(self.sessions.values(), key=lambda session: session.created_at):
+        for session in self.sessions.values():
             if parent := session.parent or self.labels.parents.get(session.id):
                 children[parent].append(session)
+        for siblings in children.values():
+            siblings.sort(key=attrgetter("created_at"))
         return dict(children)
 
     def descendants(self, roots: Iterable[Session]) -> dict[str, list[Session]]:

@@ -26,6 +26,7 @@ from codex_browser.catalogue.indexing import (
     Job,
     TextIndex,
     by_shard,
+    compare,
     is_small,
     reading_units,
     store_readings,
@@ -112,12 +113,13 @@ class Sync:
     def update(self, listing: Listing | None = None) -> None:
         """Bring the index up to date. Pass a `listing` that was just made, to spare another."""
         leave_memory(self._home)
-        if not is_current(self._home, listing or list_units(self._source), bool(self._ask_git)):
-            self._catch_up()
+        listing = listing or list_units(self._source)
+        if not is_current(self._home, listing, bool(self._ask_git)):
+            self._catch_up(listing)
 
-    def _catch_up(self) -> None:
+    def _catch_up(self, listing: Listing | None = None) -> None:
         with self._locked():
-            repair.write_or_start_over(self._home, self._read_backlog)
+            repair.write_or_start_over(self._home, lambda: self._read_backlog(listing))
 
     def prepare_for_appends(self) -> None:
         with suppress(BrowserError), open_catalogue(self._home) as tables:
@@ -176,11 +178,13 @@ class Sync:
                 follow_moves(self._source, tables, moves)
             self._changed()
 
-    def _read_backlog(self) -> None:
+    def _read_backlog(self, listing: Listing | None = None) -> None:
         self._apply_prices()
         self._apply_moves()
-        # Listed anew, since another instance may have indexed later changes while this one waited.
-        unread = take_inventory(self._source, self._texts, self._changed)
+        unread = self._only_changed(listing) if listing else None
+        if unread is None:
+            # Listed anew: another instance may have indexed later changes while this one waited.
+            unread = take_inventory(self._source, self._texts, self._changed)
         if not is_small(unread):
             from codex_browser.catalogue import worker_pool  # multiprocessing is slow to load
 
@@ -188,6 +192,16 @@ class Sync:
             unread = take_inventory(self._source, self._texts, self._changed)
         self._read_here(unread)
         note_home(self._source)
+
+    def _only_changed(self, listing: Listing) -> Job | None:
+        """Return the changed units, if none has come or gone and they are still as listed."""
+        with open_catalogue(self._home) as tables:
+            differences = compare(listing, tables.units())
+            has_other_problems = tables.problems() != list(listing.problems)
+        unread = differences.unread
+        if differences.new or differences.gone or has_other_problems or not is_small(unread):
+            return None
+        return unread if all(self._source.current(unit) == unit for _, unit in unread) else None
 
     def _read_here(self, unread: Job) -> None:
         for job in by_shard(unread):

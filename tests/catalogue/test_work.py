@@ -17,8 +17,9 @@ import pytest
 
 from codex_browser.catalogue import indexed_home, library, summaries, sync, tables
 from codex_browser.catalogue.connection import open_catalogue
-from codex_browser.search import shard
+from codex_browser.search import lookup, shard
 from codex_browser.sources.codex import reader
+from codex_browser.sources.codex.source import CodexSource
 from codex_browser.stats.report import work_matching
 from tests.support.cli import run_here
 from tests.support.git import git, make_repo
@@ -97,6 +98,50 @@ def test_finding_that_nothing_changed_reads_no_session(home_dir, monkeypatch):
     monkeypatch.setattr(tables, "decode_session", None)
     assert sync.needs_nothing(source.home, source.units())
     assert "units" in read and read.isdisjoint({"passages", "outlines", "turn_stats", "git_files"})
+
+
+def calls_of(monkeypatch, owner, name):
+    calls = []
+    original = getattr(owner, name)
+    monkeypatch.setattr(owner, name, lambda *args: calls.append(args) or original(*args))
+    return calls
+
+
+def test_a_command_after_an_append_lists_the_home_once(home_dir, monkeypatch):
+    rollout = Rollout(home_dir).turn("Feed the birds", "a heron")
+    indexed()
+    rollout.turn("And the stork")
+    listings = calls_of(monkeypatch, CodexSource, "units")
+    assert "And the stork" in run_here("search", "stork").stdout
+    assert len(listings) == 1
+
+
+@pytest.mark.parametrize("is_new", [False, True])
+def test_an_old_listing_does_not_undo_what_was_indexed_since(home_dir, is_new):
+    rollout = Rollout(home_dir).turn("Feed the birds", "a heron")
+    browser = indexed()
+    old = browser.home.source.units()
+    (Rollout(home_dir) if is_new else rollout).turn("And the stork")
+    indexed()
+    browser.sync(browser.home.source).update(old)
+    assert sync.needs_nothing(browser.home.home, browser.home.source.units())
+
+
+def test_a_search_of_one_kind_of_text_gathers_no_labels(home_dir, monkeypatch):
+    Rollout(home_dir).turn("Feed the birds", "a heron")
+    browser = indexed()
+    columns = calls_of(monkeypatch, lookup, "Column")
+    assert found(browser, "in:answer heron") and not columns
+    assert found(browser, "heron") and columns
+
+
+def test_only_the_vocabularies_that_are_scanned_are_unpacked_and_once(home_dir, monkeypatch):
+    Rollout(home_dir).turn("Feed the birds", "a heron")
+    browser = indexed()
+    unpacked = calls_of(monkeypatch, shard.zstd, "decompress")
+    assert found(browser, "in:answer eron") and len(unpacked) == 1
+    assert found(browser, "eron") and found(browser, "irds")
+    assert len(unpacked) == len(lookup.KINDS)
 
 
 def test_our_own_writes_call_for_no_new_check(home_dir, work):
