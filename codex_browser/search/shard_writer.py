@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import tantivy
+from msgspec import Struct
 
 from codex_browser.base import system
 from codex_browser.base.errors import UnusableIndexError, UnwritableIndexError
@@ -28,6 +29,10 @@ from codex_browser.search.tokenizer import (
 # These two bound the memory that writing takes, whatever the text.
 _HEAP_BYTES = 48_000_000
 _DOCUMENT_CHARACTERS = 1_000_000
+# Scanning, splitting and indexing push each other out of the processor's caches. They are an eighth
+# faster when each has a batch to work through.
+_BATCH_CHARACTERS = 2_000_000
+_BATCH_DOCUMENTS = 100
 # The words of more text than this are sooner listed from tantivy's dictionary than collected here.
 _COLLECTED_BYTES = 4 * 2**20
 # So few words are sooner looked up in tantivy's dictionary than compared with a whole vocabulary.
@@ -60,6 +65,15 @@ class TantivyIndex:
                 os.rename(os.path.join(folder, name), os.path.join(draft, name))
 
 
+class _Queued(Struct, frozen=True):
+    """A document whose texts are still to be split into words."""
+
+    unit_id: int
+    number: int
+    document: tantivy.Document
+    texts: dict[str, str]  # by kind
+
+
 class Writer:
     """Writes one shard, and keeps its vocabularies up with it."""
 
@@ -69,20 +83,43 @@ class Writer:
         with self._explaining():
             self._writer = self._index.writer(_HEAP_BYTES, num_threads=1)
             self._searcher = self._index.searcher()
+        self._batch: list[_Queued] = []
+        self._batch_characters = 0
         self._text_bytes = 0
         self._collected: defaultdict[str, list[bytes]] = defaultdict(list)  # texts by kind
         self._letters: set[str] = set()  # those in the text that are not ASCII
 
     def put(self, unit_id: int, passage: Passage, entries: Sequence[Entry]) -> None:
+        self._drop_from_batch(unit_id, range(passage.number, passage.number + 1))
         with self._explaining():
             for copied in (False, True):
                 key = Address(0, unit_id, copied, passage.number).key
                 self._writer.delete_documents_by_term(KEY, key)
             for texts in _pieces(entries):
-                document = _document(unit_id, passage)
-                for kind, text in texts.items():
-                    self._add_text(document, kind, without_base64(text))
-                self._writer.add_document(document)
+                self._queue(_Queued(unit_id, passage.number, _document(unit_id, passage), texts))
+
+    def _queue(self, queued: _Queued) -> None:
+        self._batch.append(queued)
+        self._batch_characters += sum(map(len, queued.texts.values()))
+        if self._batch_characters >= _BATCH_CHARACTERS or len(self._batch) >= _BATCH_DOCUMENTS:
+            self._write_batch()
+
+    def _drop_from_batch(self, unit_id: int, numbers: range) -> None:
+        """Drop passages that tantivy cannot delete, since it has not been given them yet."""
+        self._batch = [
+            queued
+            for queued in self._batch
+            if queued.unit_id != unit_id or queued.number not in numbers
+        ]
+
+    def _write_batch(self) -> None:
+        for queued in self._batch:
+            for kind, text in queued.texts.items():
+                self._add_text(queued.document, kind, without_base64(text))
+        for queued in self._batch:
+            self._writer.add_document(queued.document)
+        self._batch = []
+        self._batch_characters = 0
 
     def _add_text(self, document: tantivy.Document, kind: str, text: str) -> None:
         words = spaced_words(text)
@@ -98,12 +135,15 @@ class Writer:
             self._collected[kind].append(words)
 
     def remove(self, unit_id: int, first: int = 0) -> None:
+        self._drop_from_batch(unit_id, range(first, 2**NUMBER_BITS))
         for copied in (False, True):
             least = Address(0, unit_id, copied, first).key
             most = Address(0, unit_id, copied, 2**NUMBER_BITS - 1).key
             self._writer.delete_documents_by_query(schema.range_query(KEY, least, most))
 
     def commit(self) -> None:
+        with self._explaining():
+            self._write_batch()
         unlisted = self._folder / UNLISTED_FILE
         if self._text_bytes <= _COLLECTED_BYTES and not unlisted.exists():
             # The words go first: one too many does no harm, but one too few is a miss.

@@ -5,10 +5,13 @@ import shutil
 from pathlib import Path
 
 import pytest
+import tantivy
 
 from codex_browser.base.errors import UnusableIndexError
 from codex_browser.catalogue.sync import Sync
+from codex_browser.model import Message, Passage
 from codex_browser.search import shard, shard_writer
+from codex_browser.search.schema import word_query
 from codex_browser.search.shard_writer import TantivyIndex
 from tests.support.memory_source import chat
 from tests.support.searching import found, ran, searcher_of
@@ -33,6 +36,20 @@ def test_a_searcher_follows_changes(source, monkeypatch, limit, value):
         assert found(searcher, f"gret{number}") == ["a"]
     assert found(searcher, "heron OR stork OR egret0") == []
     assert [session.id for session in before.results()] == ["a"]
+
+
+@pytest.mark.parametrize("batch", [1, 2, 100])
+def test_a_passage_is_replaced_or_removed_wherever_its_batch_ends(tmp_path, monkeypatch, batch):
+    monkeypatch.setattr(shard_writer, "_BATCH_DOCUMENTS", batch)
+    puts = [(1, 0, "heron"), (1, 1, "stork"), (2, 0, "crane"), (2, 1, "ibis"), (1, 0, "egret")]
+    with TantivyIndex().writing(str(tmp_path)) as writer:
+        for unit_id, number, word in puts:
+            writer.put(unit_id, Passage(number, None, 0), [Message("prompt", word)])
+        writer.remove(2, 1)
+        writer.commit()
+    searcher = tantivy.Index.open(str(tmp_path)).searcher()
+    left = [word for *_, word in puts if searcher.search(word_query("prompt", word)).count]
+    assert left == ["stork", "crane", "egret"]
 
 
 def test_words_of_any_script_are_listed_even_after_a_kill(source, monkeypatch):
