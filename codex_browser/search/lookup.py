@@ -49,7 +49,10 @@ class Column:
 
     @cached_property
     def words(self) -> set[str]:
-        return set(split(self.text))
+        words: set[str] = set()
+        for line in self.text.split(_SEPARATOR):  # a list of them all would take tens of megabytes
+            words.update(split(line))
+        return words
 
     def find(self, needle: Needle, limit: int | None = None) -> set[str]:
         """Return the sessions whose label has the needle, or one of its first `limit` matches."""
