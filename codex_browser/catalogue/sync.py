@@ -39,7 +39,7 @@ from codex_browser.model import Home, Session
 from codex_browser.sources.protocol import Listing, Source
 
 # From sessions, each with the commits that it announced, to the files that git says they changed.
-AskGit = Callable[[Sequence[tuple[Session, Sequence[str]]]], Mapping[str, Collection[str]]]
+AskGit = Callable[[Sequence[tuple[Session, Mapping[str, int]]]], Mapping[str, Collection[str]]]
 
 
 def _nothing() -> None:

@@ -473,10 +473,13 @@ class Tables:
         rows = self._texts("SELECT id, commits FROM sessions", ids)
         return {session: commits.split() for session, commits in rows.items()}
 
-    def unasked_of_git(self) -> list[tuple[Session, Sequence[str]]]:
+    def unasked_of_git(self) -> list[tuple[Session, Mapping[str, int]]]:
         """Return the sessions that have gone on since git was asked, each with its commits."""
-        rows = self._sql("SELECT summary, commits FROM sessions WHERE id IN unasked")
-        return [(decode_session(summary), decode(commits).split()) for summary, commits in rows]
+        rows = self._sql("SELECT number, summary, commits FROM sessions WHERE id IN unasked")
+        return [
+            (decode_session(summary), self.turn_stats.commits(number) if decode(commits) else {})
+            for number, summary, commits in rows
+        ]
 
     def put_git_files(self, session_id: str, paths: Iterable[str]) -> None:
         self._sql(

@@ -2,7 +2,7 @@
 
 import sqlite3
 import zlib
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -159,6 +159,23 @@ class TurnStatsTable:
             WHERE NOT inherited AND prompt_checksum IN (SELECT value FROM json_each(?))
         """
         return self._by_session(rows, [orjson.dumps(list(checksums)).decode()])
+
+    def commits(self, session: int) -> dict[str, int]:
+        """Map the commits of a session's own turns to the earliest time that they can be its work.
+
+        That is the start of the turn for a doubtful one, and 0 for any other.
+        """
+        query = """
+            SELECT time, commits, doubtful_commits FROM turn_stats
+            WHERE session = ? AND commits != '' AND NOT inherited
+        """
+        earliest: dict[str, int] = {}
+        for time, commits, doubtful in self._connection.execute(query, [session]):
+            certain = Counter(commits.split()) - Counter(doubtful.split())
+            for sha in commits.split():
+                since = 0 if sha in certain else int(time)
+                earliest[sha] = min(since, earliest.get(sha, since))
+        return earliest
 
     def _by_session(self, query: str, values: Sequence[object]) -> dict[str, list[TurnStats]]:
         ids = dict(self._connection.execute("SELECT number, id FROM sessions"))

@@ -15,8 +15,11 @@ from codex_browser.model import Session
 
 _SLACK_SECONDS = 2
 
+# The commits that a session announced, each with a time. One made before that was only printed.
+Announced = Mapping[str, int]
 
-def files_in_git(sessions: Sequence[tuple[Session, Sequence[str]]]) -> dict[str, set[str]]:
+
+def files_in_git(sessions: Sequence[tuple[Session, Announced]]) -> dict[str, set[str]]:
     """Return the absolute paths that each session changed, by its id.
 
     Each session comes with the commits that it announced. Git runs a few times for each checkout,
@@ -24,7 +27,7 @@ def files_in_git(sessions: Sequence[tuple[Session, Sequence[str]]]) -> dict[str,
     """
     folders_of = cache(git_folder)
     checkpointed = cache(_checkpointed)
-    checkouts: dict[Path, dict[str, Sequence[str]]] = defaultdict(dict)
+    checkouts: dict[Path, dict[str, Announced]] = defaultdict(dict)
     for session, commits in sessions:
         if folders := folders_of(session.cwd or ""):
             checkout, git_dir = folders
@@ -49,11 +52,11 @@ def _checkpointed(git_dir: Path) -> set[str]:
 
 
 def _changed(
-    repository: Repository, announced: Mapping[str, Sequence[str]]
+    repository: Repository, announced: Mapping[str, Announced]
 ) -> Iterator[tuple[str, str]]:
     """Yield a session's id and a path, for each file changed by its commits or in its turns."""
     owners: dict[str, list[str]] = defaultdict(list)  # by a commit, or a pair of trees
-    for session, commit in _existing_commits(repository, announced):
+    for session, commit in _commits_made(repository, announced):
         owners[commit].append(session)
     for session, trees in _turn_trees(repository):
         if session in announced:
@@ -63,17 +66,30 @@ def _changed(
             yield session, path
 
 
-def _existing_commits(
-    repository: Repository, announced: Mapping[str, Sequence[str]]
+def _commits_made(
+    repository: Repository, announced: Mapping[str, Announced]
 ) -> Iterator[tuple[str, str]]:
-    """Yield a session's id and a full commit id, for each announced commit that is still there."""
-    named = [(session, sha) for session, shas in announced.items() for sha in shas]
-    feed = "".join(f"{sha}\n" for _, sha in named).encode()
+    """Yield a session's id and a full commit id, for each commit that it made and git still has."""
+    named = [(session, name) for session, names in announced.items() for name in names]
+    feed = "".join(f"{name}\n" for _, name in named).encode()
     described = repository.git.text("cat-file", "--batch-check", feed=feed).splitlines()
-    for (session, _), line in zip(named, described, strict=True):
+    existing = []
+    for (session, name), line in zip(named, described, strict=True):
         sha, kind, *_ = line.split()
         if kind == "commit":
+            existing.append((session, sha, announced[session][name]))
+    times = _commit_times(repository, [sha for _, sha, earliest in existing if earliest])
+    for session, sha, earliest in existing:
+        if times.get(sha, earliest) >= earliest:
             yield session, sha
+
+
+def _commit_times(repository: Repository, shas: Sequence[str]) -> dict[str, int]:
+    if not shas:
+        return {}
+    feed = "\n".join(shas).encode()
+    listed = repository.git.text("rev-list", "--no-walk", "--timestamp", "--stdin", feed=feed)
+    return {sha: int(time) for time, sha in map(str.split, listed.splitlines())}
 
 
 def _turn_trees(repository: Repository) -> Iterator[tuple[str, str]]:

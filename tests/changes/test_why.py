@@ -338,6 +338,7 @@ def test_a_turn_that_printed_a_log_did_not_make_the_commit_in_it(shop, command):
     turn = run_here("changes", session.id, "--json").json["turns"][1]
     assert (turn["commits"], turn["files"]) == ([], [])
     assert run_here("stats", "--json").json["total"]["commits"] == 0
+    assert run_here("search", "file:retry.py", "--json").json == []
 
 
 def test_a_script_that_commits_counts_in_stats(shop):
@@ -346,3 +347,16 @@ def test_a_script_that_commits_counts_in_stats(shop):
     session.now = shop.now - timedelta(seconds=4)
     session.turn("Release it.", commands=[("./release", output)])
     assert run_here("stats", "--json").json["total"]["commits"] == 1
+
+
+def test_the_files_of_a_commit_that_a_script_made_are_found(shop):
+    session = shop.session()
+    (shop.path / "retry.py").write_text(RETRY)
+    output = shop.commit("Release")
+    session.now = shop.now - timedelta(seconds=4)
+    session.turn("Release it.", commands=[("./release", output)])
+    shop.wait()
+    session.now = shop.now
+    session.turn("What did the build say?", commands=[("./show-last-build", output)])
+    (found,) = run_here("search", "file:retry.py", "--json").json
+    assert found["id"] == session.id
