@@ -29,9 +29,9 @@ from codex_browser.search.tokenizer import (
 # These two bound the memory that writing takes, whatever the text.
 _HEAP_BYTES = 48_000_000
 _DOCUMENT_CHARACTERS = 1_000_000
-# Scanning, splitting and indexing push each other out of the processor's caches. They are an eighth
+# Scanning, splitting and indexing push each other out of the processor's caches. They are a tenth
 # faster when each has a batch to work through.
-_BATCH_CHARACTERS = 2_000_000
+_BATCH_CHARACTERS = 1_000_000
 _BATCH_DOCUMENTS = 100
 # The words of more text than this are sooner listed from tantivy's dictionary than collected here.
 _COLLECTED_BYTES = 4 * 2**20
