@@ -3,6 +3,7 @@
 These tests count work, at two sizes, and time nothing.
 """
 
+import gc
 import json
 import os
 import sqlite3
@@ -244,6 +245,15 @@ def test_a_long_session_is_decoded_once_and_not_summed_up_again(home_dir, work, 
     assert work == {"decode_passage": tables.LONG_UNIT}
     add_turns(rollout, 1)  # which the catalogue has not seen
     assert browser.transcript(listed).session.turn_count == tables.LONG_UNIT + 1
+
+
+def test_reading_leaves_nothing_for_the_garbage_collector(home_dir):
+    rollout = add_turns(Rollout(home_dir), 3)
+    browser = indexed()
+    transcript = browser.transcript(browser.sessions[rollout.id])
+    gc.collect()
+    assert len(list(transcript.read())) == 3
+    assert not any(isinstance(each, reader.RolloutTranslator) for each in gc.get_objects())
 
 
 # Appends

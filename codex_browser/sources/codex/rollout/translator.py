@@ -1,5 +1,6 @@
 """Turning the records of one passage into its entries, with all that Codex repeats shown once."""
 
+import weakref
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from itertools import islice
@@ -57,7 +58,9 @@ class RolloutTranslator:
         self.out.model = before.model
         self.out.provider = before.provider
         self.out.window = before.window
-        self.tools = Pairing(self._add_call)
+        # In a cycle, every passage that was read would stay in memory until a collection.
+        translator = weakref.proxy(self)
+        self.tools = Pairing(lambda call: translator._add_call(call))
         self.usage = UsageCounter(self.out)
         self.continues = continues
         self.has_request = False
