@@ -30,6 +30,7 @@ def everything(browser):
 
 
 @pytest.mark.parametrize(("version", "seed"), [("0.42.0", 1), ("0.147.0", 2), ("0.177.3", 3)])
+@pytest.mark.slow
 def test_growing_by_random_appends_equals_a_rebuild(recording, home_dir, version, seed):
     rng, source = random.Random(seed), recording(version).home
     files = {home_dir / p.relative_to(source): p.read_bytes() for p in source.rglob("*.jsonl")}
@@ -46,6 +47,7 @@ def test_growing_by_random_appends_equals_a_rebuild(recording, home_dir, version
     assert grown == everything(indexed(rebuild=True))
 
 
+@pytest.mark.slow
 def test_several_shards_written_by_workers_equal_one_pass(tmp_path, monkeypatch):
     make_home(tmp_path / "home", sessions=10, giant_mb=2)
     whole = everything(indexed(tmp_path / "home"))
@@ -116,6 +118,7 @@ def test_a_fork_follows_its_base_going_and_coming_back(recording, tmp_path):
     assert indexed(recorded.home).sessions[fork] == before
 
 
+@pytest.mark.slow
 def test_being_killed_at_any_step_costs_nothing(recording, monkeypatch):
     home = recording("0.63.0").home
     monkeypatch.setenv("CODEX_HOME", str(home))
@@ -151,6 +154,7 @@ def test_each_turn_has_its_time_tokens_files_and_commits(recording):
     assert any(turn.commits for turn in turns)
 
 
+@pytest.mark.slow
 def test_several_instances_at_once_agree(recording):
     argv = [*PROGRAM, "--home", recording("0.177.3").home, "search", "--json", "cart"]
     running = [subprocess.Popen(argv, stdout=subprocess.PIPE) for _ in range(4)]

@@ -97,6 +97,7 @@ def test_the_shop_passes_its_tests_as_the_story_says(home):
     assert "6 passed" in done.stdout
 
 
+@pytest.mark.slow
 def test_real_codex_resumes_the_sessions_with_their_history(home, request):
     for path in rollouts(home):  # padded, because forks point at byte offsets
         path.write_bytes(path.read_bytes().replace(b'"openai"', b'"mock"  '))

@@ -226,6 +226,7 @@ def test_hits_are_walked_in_both_directions_and_round(source):
         assert next_hit(transcript, search, Spot(0, 0), -1, bool) == (2, 2)
 
 
+@pytest.mark.slow
 def test_no_query_is_a_crash(source):
     turn = chat("héllo 连接池 pool_size", "ok", ran("ls -la", "a\\b [x] (y"), patched("a.py"))
     source.put("a", turn)

@@ -196,6 +196,7 @@ def answers():
     return dict(browser.sessions), [[each.as_json() for each in best] for best in results]
 
 
+@pytest.mark.slow
 def test_damage_anywhere_changes_no_answer(home_dir, tmp_path):
     for number in range(3):
         patches = {f"lake/pond{each}.py": "x\n" for each in range(300 if number else 0)}

@@ -1,5 +1,6 @@
 """Jobs on the screen, with a stand-in for the agent."""
 
+import pytest
 from msgspec.structs import replace
 
 from codex_browser.jobs import control, store
@@ -11,6 +12,7 @@ from tests.support.rollouts import Rollout
 from tests.support.screen import open_screen
 
 
+@pytest.mark.slow
 async def test_a_job_is_started_grouped_approved_and_read(home_dir, tmp_path, monkeypatch):
     agent, repo = StandIn(tmp_path, monkeypatch), make_repo(tmp_path / "shop", FILES)
     agent.script(PLAN, PLAN, (FIX, WORKED), AGREED)
@@ -83,6 +85,7 @@ async def test_a_new_job_is_not_offered_the_worktree_of_another(home_dir, user_h
         await screen.sees("Repository  ~/shop ")
 
 
+@pytest.mark.slow
 async def test_an_ended_job_is_removed_from_its_page(tmp_path, monkeypatch):
     agent, repo = StandIn(tmp_path, monkeypatch), make_repo(tmp_path / "shop", FILES)
     agent.script(PLAN)
@@ -102,6 +105,7 @@ async def test_an_ended_job_is_removed_from_its_page(tmp_path, monkeypatch):
     assert control.list_jobs() == []
 
 
+@pytest.mark.slow
 async def test_a_diff_is_approved_and_removal_names_what_is_lost(tmp_path, monkeypatch):
     agent = StandIn(tmp_path, monkeypatch)
     repo = make_repo(tmp_path / "shop", {"check.sh": "false\n", ".gitignore": "notes.txt\n"})

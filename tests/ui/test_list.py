@@ -116,6 +116,7 @@ async def test_only_visible_rows_are_drawn():
         await ui.sees("No sessions yet")
         ui.main.reader.show = lambda *_: None  # these sessions are in no home
         ui.main.sessions.show(Results(Listing(Request()), rows=[Row(s.id, s) for s in sessions]))
+        ui.main.sessions.show = lambda *_: None  # or the indexer's next report would empty the list
         await ui.press("G")
         await ui.sees("Session 99999")
         assert ui.main.sessions.port.layout.blocks.cache_info().misses < 60

@@ -189,6 +189,7 @@ async def test_markup_and_control_codes_show_as_text_everywhere(home_dir):
 
 
 @pytest.mark.parametrize("version", VERSIONS)
+@pytest.mark.slow
 async def test_every_recorded_session_can_be_drawn_whole(recording, version):
     recorded = recording(version)
     async with open_screen(recorded.home, query="size:>0") as ui:

@@ -257,6 +257,7 @@ def test_an_empty_file_and_a_cut_off_archive_are_listed(home_dir):
     assert 100 < summary(cut).turn_count < 300
 
 
+@pytest.mark.slow
 def test_a_2_gb_line_and_deep_nesting_fit_in_1_gb(home_dir):
     rollout = Rollout(home_dir).turn("Before.")
     rollout.raw(b'{"type":"compacted","payload":{"message":"')
