@@ -29,6 +29,13 @@ _SESSION_COST = Session._fields.index("cost")
 _PASSAGE_USAGE = Passage._fields.index("usage")
 _PASSAGE_REQUESTS = Passage._fields.index("requests")
 _PASSAGE_GOAL = Passage._fields.index("goal")
+_OFTEN_REPEATED = [
+    Passage._fields.index(name)
+    for name in (
+        "status", "cwd", "model", "provider", "requests", "limits", "unknown_records", "changed",
+        "visited", "commits", "doubtful_commits",
+    )
+]  # fmt: skip
 
 
 def encode(value: object) -> bytes:
@@ -65,20 +72,23 @@ def decode_session(row: object) -> Session:
     return Session._make(fields)
 
 
-def decode_passage(row: object) -> Passage:
+def decode_passage(row: object, last: Passage | None = None) -> Passage:
+    """Decode a passage. It shares the values that it repeats of the `last`, to save memory."""
     fields = decode(row)
     fields[_PASSAGE_USAGE] = [Usage(*usage) for usage in fields[_PASSAGE_USAGE]]
     fields[_PASSAGE_REQUESTS] = [Usage(*usage) for usage in fields[_PASSAGE_REQUESTS]]
     fields[_PASSAGE_GOAL] = fields[_PASSAGE_GOAL] and Goal(*fields[_PASSAGE_GOAL])
+    if last:
+        for position in _OFTEN_REPEATED:
+            if fields[position] == last[position]:
+                fields[position] = last[position]
     return Passage._make(fields)
 
 
-def _sharing_values(passages: Iterable[Passage]) -> Iterator[Passage]:
-    """Keep a value that passages in a row repeat only once, which saves a quarter of the memory."""
-    last = Passage(0, None, 0)
-    for passage in passages:
-        pairs = zip(last, passage, strict=True)
-        last = Passage._make([old if old == new else new for old, new in pairs])
+def _decode_passages(rows: Iterable[tuple[object]]) -> Iterator[Passage]:
+    last = None
+    for (row,) in rows:
+        last = decode_passage(row, last)
         yield last
 
 
@@ -353,8 +363,7 @@ class Tables:
         revision = self.revision()
         since, known = _passage_cache.pop((revision.identity, unit_id), (-1, []))
         query = "SELECT passage FROM passages WHERE unit = ? AND revision >= ?"
-        decoded = (decode_passage(row) for (row,) in self._sql(query, [unit_id, since]))
-        written = _sharing_values(decoded) if count >= LONG_UNIT else decoded
+        written = _decode_passages(self._sql(query, [unit_id, since]))
         passages = known[:count]
         for passage in sorted(written, key=lambda passage: passage.number):
             if passage.number > len(passages):
