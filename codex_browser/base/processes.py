@@ -4,11 +4,15 @@ import os
 import subprocess
 import sys
 from collections.abc import Collection, Mapping
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
+from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
 from codex_browser.base.system import SHELLS
+
+if TYPE_CHECKING:
+    import psutil
 
 # A start time is counted from the boot, which Linux gives only to the second.
 CLOCK_SLACK_SECONDS = 1.5
@@ -65,13 +69,49 @@ def caller() -> int:
     )
 
 
-def named(program: str) -> list[Running]:
-    """List the processes of a program, whether it is a binary or a script."""
+def _candidates(program: str) -> list["psutil.Process"]:
+    """Return the processes that may be of a program. On Linux, /proc rules most out quickly."""
+    if sys.platform != "linux":
+        import psutil
+
+        return list(psutil.process_iter())
+    candidates = []
+    for pid in filter(str.isdigit, os.listdir("/proc")):
+        if _mentions(pid, program):
+            import psutil
+
+            with _if_readable():
+                candidates.append(psutil.Process(int(pid)))
+    return candidates
+
+
+def _mentions(pid: str, program: str) -> bool:
+    """Return whether a program is in the name of a Linux process, or in that of its script."""
+    try:
+        name = _proc_file(pid, "comm")
+        words = _proc_file(pid, "cmdline").split("\0")
+    except OSError:
+        return False
+    return any(program.lower() in word.lower() for word in [name, *_up_to_script(words)])
+
+
+def _proc_file(pid: str, name: str) -> str:
+    with open(f"/proc/{pid}/{name}", "rb", buffering=0) as file:
+        return os.fsdecode(file.read())
+
+
+def _if_readable() -> AbstractContextManager[None]:
+    """Pass over a process that has ended, or that we may not look at."""
     import psutil
 
+    return suppress(psutil.Error, OSError)
+
+
+def named(program: str) -> list[Running]:
+    """List the processes of a program, whether it is a binary or a script."""
     running = []
-    for process in psutil.process_iter():
-        with suppress(psutil.Error, OSError):
+    for process in _candidates(program):
+        with _if_readable():
             words = process.cmdline()
             for count, word in enumerate(_up_to_script(words), 1):
                 if os.path.basename(word).removesuffix(".exe") == program:
@@ -98,25 +138,35 @@ def _is_name_of(program: str, process_name: str) -> bool:
 
 def holders(program: str, paths: Collection[str]) -> dict[str, int]:
     """Map each of these files to the process of a program that has it open, if any does."""
-    import psutil
-
     wanted = {os.path.realpath(path): path for path in paths}
     pids: dict[str, int] = {}
-    for process in psutil.process_iter():
-        with suppress(psutil.Error, OSError):
+    for process in _candidates(program):
+        with _if_readable():
             if _is_name_of(program, process.name()):
                 held = (file.path for file in process.open_files() if file.path in wanted)
                 pids |= {wanted[path]: process.pid for path in held}
     return pids
 
 
+def using_folder(program: str, folder: str) -> list[Running]:
+    """List the processes of a program that have a file open in a folder, given by its real path."""
+    prefix = os.path.join(folder, "")
+    running = []
+    for process in _candidates(program):
+        with _if_readable():
+            if not _is_name_of(program, process.name()):
+                continue
+            if any(file.path.startswith(prefix) for file in process.open_files()):
+                facts = process.create_time(), process.cwd(), process.cmdline()[1:]
+                running.append(Running(process.pid, *facts))
+    return running
+
+
 def files_being_written(program: str) -> set[str]:
     """Return the real paths of the files that a program's processes have open to write."""
-    import psutil
-
     paths = set()
-    for process in psutil.process_iter():
-        with suppress(psutil.Error, OSError):
+    for process in _candidates(program):
+        with _if_readable():
             if not _is_name_of(program, process.name()):
                 continue
             for file in process.open_files():

@@ -140,6 +140,21 @@ def test_a_tied_process_ends_when_its_input_closes():
         time.sleep(0.05)
 
 
+def test_a_program_is_found_by_its_script_or_by_the_file_it_has_open(tmp_path):
+    folder = tmp_path.resolve()
+    (script := folder / "heron").write_text("f = open(__file__); print(flush=True); input()")
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, script, "--resume"], **pipes) as process:
+        process.stdout.readline()
+        by_script = processes.named("heron")
+        by_file = processes.using_folder("python", str(folder))
+        by_argument = processes.named("--resume")
+        process.communicate(b"\n")
+    assert {tuple(running.arguments) for running in by_script} == {("--resume",)}
+    assert {tuple(running.arguments) for running in by_file} == {(str(script), "--resume")}
+    assert by_argument == processes.named("heron") == []
+
+
 def test_the_editor_gets_the_path_as_one_word(tmp_path):
     (script := tmp_path / "editor.py").write_text("import sys; open(sys.argv[1], 'x').close()")
     path = tmp_path / "a b & %OS% $HOME.md"

@@ -10,7 +10,6 @@ from codex_browser.model import Home, Presence, Session, Unit
 from codex_browser.sources.abilities import Launcher, Manager, McpServers, Memories
 from codex_browser.sources.claude.live import PROCESS_FOLDER, live_sessions
 from codex_browser.sources.claude.paths import TRANSCRIPTS
-from codex_browser.sources.claude.program import version_of
 from codex_browser.sources.claude.settings import ClaudeRetention
 from codex_browser.sources.file_listing import current_file, find_files
 from codex_browser.sources.headless import Headless
@@ -56,6 +55,8 @@ class ClaudeSource(LazySource):
         return [self.home / "projects"]
 
     def diagnose(self) -> Diagnosis:
+        from codex_browser.sources.claude.program import version_of
+
         version = version_of(self.home)
         return replace(super().diagnose(), version=".".join(map(str, version or ())) or None)
 

@@ -19,7 +19,6 @@ from codex_browser.sources.openclaw.gateway import (
     OpenClawManager,
     OpenClawMcpServers,
 )
-from codex_browser.sources.openclaw.memories import OpenClawMemories
 from codex_browser.sources.openclaw.storage import (
     Metadata,
     Storage,
@@ -122,6 +121,8 @@ class OpenClawSource(LazySource):
         return OpenClawChatPlugin(self._gateway)
 
     def memories(self) -> Memories:
+        from codex_browser.sources.openclaw.memories import OpenClawMemories
+
         return OpenClawMemories(self.home, self._storage)
 
 

@@ -3,20 +3,18 @@
 import os
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 
 from msgspec.structs import replace
 
 from codex_browser.base.errors import BrowserError
 from codex_browser.base.files import current_directory
-from codex_browser.base.processes import Running
+from codex_browser.base.processes import Running, started_at, using_folder
 from codex_browser.model import Home, Presence, Session, Unit
 from codex_browser.sources.abilities import Launcher, Manager, McpServers, Snapshots
 from codex_browser.sources.headless import Headless
 from codex_browser.sources.hooks import Hooks
-from codex_browser.sources.opencode.config import deciding_settings
 from codex_browser.sources.opencode.layout import database_paths, is_json
-from codex_browser.sources.opencode.program import Program, version_in_use
 from codex_browser.sources.opencode.stores import Stores
 from codex_browser.sources.protocol import Diagnosis, LazySource, Listing, Reader
 
@@ -56,6 +54,9 @@ class OpenCodeSource(LazySource):
         return False
 
     def diagnose(self) -> Diagnosis:
+        from codex_browser.sources.opencode.config import deciding_settings
+        from codex_browser.sources.opencode.program import Program, version_in_use
+
         problems: list[str] = []
         version = None
         try:
@@ -118,24 +119,14 @@ class Processes:
     """The OpenCodes that have a file of one home open: its database, or their log."""
 
     def __init__(self, home: str) -> None:
-        self._prefix = os.path.join(os.path.realpath(home), "")
+        self._home = os.path.realpath(home)
         self._processes: list[Running] = []
         self._checked_at = float("-inf")
 
     def running(self) -> list[Running]:
-        import psutil  # slow to load
-
         stale = time.monotonic() - self._checked_at > _RECHECK_SECONDS
-        if stale or not all(psutil.pid_exists(known.pid) for known in self._processes):
-            running = []
-            for process in psutil.process_iter():
-                with suppress(psutil.Error, OSError):
-                    if "opencode" in process.name().lower() and any(
-                        file.path.startswith(self._prefix) for file in process.open_files()
-                    ):
-                        facts = process.create_time(), process.cwd(), process.cmdline()[1:]
-                        running.append(Running(process.pid, *facts))
-            self._processes = running
+        if stale or not all(started_at(known.pid) for known in self._processes):
+            self._processes = using_folder("opencode", self._home)
             self._checked_at = time.monotonic()
         return self._processes
 
