@@ -4,6 +4,7 @@ import os
 import sqlite3
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 
 from msgspec import Struct
@@ -29,6 +30,7 @@ class _MemoryCopy(Struct, frozen=True):
 
 
 _in_memory: dict[str, _MemoryCopy] = {}  # by the cache folder that each stands in for
+_idle: ContextVar[dict[str, sqlite3.Connection]] = ContextVar("idle")  # by cache folder
 
 
 def shard_folder(home: Home, shard: int) -> str:
@@ -39,7 +41,7 @@ def shard_folder(home: Home, shard: int) -> str:
 def open_catalogue(home: Home, writing: bool = False) -> Iterator[Tables]:
     """Open one transaction. Keep it short, since a writer waits for readers."""
     stays_checked = writing and is_checked(home)  # our own write does no damage
-    with _explaining(home), closing(_connect(home)) as connection:
+    with _explaining(home), _borrowing(home) as connection:
         connection.execute("PRAGMA secure_delete = ON")
         connection.execute("BEGIN IMMEDIATE" if writing else "BEGIN")
         if connection.execute("PRAGMA user_version").fetchone()[0] != code_version():
@@ -50,6 +52,36 @@ def open_catalogue(home: Home, writing: bool = False) -> Iterator[Tables]:
         connection.execute("COMMIT")
     if stays_checked:
         note_checked(home)
+
+
+@contextmanager
+def reusing_connections() -> Iterator[None]:
+    """Let this thread's transactions share connections, since opening one costs ten look-ups.
+
+    No index may be rebuilt inside the block.
+    """
+    idle: dict[str, sqlite3.Connection] = {}
+    token = _idle.set(idle)
+    try:
+        yield
+    finally:
+        _idle.reset(token)
+        for connection in idle.values():
+            connection.close()
+
+
+@contextmanager
+def _borrowing(home: Home) -> Iterator[sqlite3.Connection]:
+    """Lend a connection. It is closed afterwards, unless all went well and it is to be reused."""
+    idle = _idle.get({})
+    connection = idle.pop(home.cache, None) or _connect(home)
+    try:
+        yield connection
+        if _idle.get(None) is idle:
+            idle.setdefault(home.cache, connection)
+    finally:
+        if idle.get(home.cache) is not connection:
+            connection.close()
 
 
 def compact(home: Home) -> None:

@@ -167,7 +167,10 @@ class Matcher:
 
     def rate(self, text: str) -> int:
         """Rate how much of the query a text holds: 0 for nothing."""
-        folded = fold(text)
+        return self.rate_folded(fold(text), text)
+
+    def rate_folded(self, folded: str, text: str) -> int:
+        """Rate a text whose folded form is at hand."""
 
         def has_any(needles: Sequence[Needle]) -> bool:
             return any(needle.is_in(folded, text) for needle in needles)

@@ -70,7 +70,8 @@ class Excerpts:
         return list(islice(filter(None, hits), limit))
 
     def _hit(self, key: int, matcher: Matcher, kinds: Sequence[str]) -> Hit | None:
-        rated = [(matcher.rate(t.text), t) for t in self._texts(key) if t.kind in kinds]
+        texts = [t for t in self._texts(key) if t.kind in kinds]
+        rated = [(matcher.rate_folded(t.folded, t.text), t) for t in texts]
         if not any(rating for rating, _ in rated):
             return None
         rating, best = max(rated, key=lambda pair: (pair[0], -KINDS.index(pair[1].kind)))

@@ -5,6 +5,7 @@ from itertools import islice
 
 from msgspec import Struct, field
 
+from codex_browser.catalogue.connection import reusing_connections
 from codex_browser.model import Session, public_json
 from codex_browser.search.filters import LABELS
 from codex_browser.search.open_homes import with_sound_index
@@ -38,6 +39,7 @@ class Results(Struct, frozen=True):
 def search(browser: Browser, query: str, limit: int | None = None) -> Results:
     """Return the sessions that have every word, best first."""
 
+    @reusing_connections()
     def find() -> Results:
         answer = browser.searcher.search(query)
         sessions = answer.results()
@@ -73,5 +75,10 @@ def _hit_count(position: int) -> int:
 def recall(browser: Browser, question: str, limit: int | None = None) -> list[Result]:
     """Return the sessions that are closest to a question in plain words, closest first."""
     most = limit or len(browser.sessions)
-    closest = with_sound_index(browser, lambda: browser.searcher.recall(question, most))
-    return [Result(close.session, close.hits, close.lacks) for close in closest]
+
+    @reusing_connections()
+    def find() -> list[Result]:
+        closest = browser.searcher.recall(question, most)
+        return [Result(close.session, close.hits, close.lacks) for close in closest]
+
+    return with_sound_index(browser, find)
