@@ -47,7 +47,7 @@ async def test_a_long_title_gives_way_to_the_turn_in_the_list_of_files(shop):
     async with open_screen(size=(70, 30)) as screen:
         await screen.loaded()
         await screen.press("W")
-        await screen.sees("Uncommitted · 6 files")
+        await screen.sees("Uncommitted · 6 files", "…”, turn 1")  # once the pane has its size
         row = next(line for line in screen.text.splitlines() if "totals_and_quantities" in line)
         assert "“Work out" in row and "…”, turn 1" in row
 
