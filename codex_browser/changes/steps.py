@@ -118,6 +118,11 @@ class Step(Struct, frozen=True):
         return [note for note in self.notes if note not in usual]
 
     @property
+    def commit_ids(self) -> Sequence[str]:
+        """The ids of its commits, as its output names them if the repository has none of them."""
+        return [commit.sha for commit in self.commits] or self.announced
+
+    @property
     def number(self) -> int | None:
         return self.turn.number if self.turn else None
 

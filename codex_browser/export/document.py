@@ -1,7 +1,7 @@
 """What goes into an export, whatever its format."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from msgspec import Struct
 
@@ -68,6 +68,7 @@ class ChangedFile(Struct, frozen=True):
 class NetChange(Struct, frozen=True):
     files: Sequence[ChangedFile] = ()
     certainty: str = ""
+    commits: Mapping[int, Sequence[str]] = {}  # by turn, as the timeline has them
 
 
 class TurnLine(Struct, frozen=True):

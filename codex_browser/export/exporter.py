@@ -50,15 +50,18 @@ def render(homes: OpenHomes, document: Document, format_name: str) -> Iterator[s
 
 
 def _net_change(homes: OpenHomes, document: Document) -> NetChange:
-    """Return the net change of the exported turns. A chat has no diffs."""
-    if document.detail == "chat":
+    """Return the net change and the commits of the exported turns. A chat has no diffs."""
+    is_chat = document.detail == "chat"
+    passages = (passage for turn in document.turns for passage in turn.passages)
+    if is_chat and not any(passage.doubtful_commits for passage in passages):
         return NetChange()
     with open_timeline(homes.library, document.transcript) as timeline:
         steps = [step for _, step in steps_of(timeline, document.turns) if step.turn]
         is_whole = len(steps) == len(timeline.turns)
         net = timeline.net if is_whole else combine(f for step in steps for f in step.files)
     files = [ChangedFile(file.title, file.hunks, file.counts) for file in net]
-    return NetChange(files, certainty_of(steps))
+    commits = {step.turn.number: step.commit_ids for step in steps if step.turn}
+    return NetChange([] if is_chat else files, certainty_of(steps), commits)
 
 
 def as_json(document: Document, with_entries: bool = False) -> Iterator[str]:

@@ -11,7 +11,7 @@ from codex_browser.changes.diffs import FileDiff
 from codex_browser.changes.review import ReviewFile
 from codex_browser.changes.steps import certainty_of
 from codex_browser.changes.timeline import Timeline
-from codex_browser.model import Transcript, Turn
+from codex_browser.model import Passage, Transcript, Turn
 
 _ENDINGS = {
     "failed": "The last turn failed",
@@ -32,6 +32,7 @@ class Refinement(Struct, frozen=True):
     """What git adds to the outlines: shell edits, subagents' work and quiet commits."""
 
     edits: Mapping[int, Edits] = field(default_factory=dict)  # by turn
+    announced: Mapping[int, Sequence[str]] = field(default_factory=dict)  # and not only printed
     net: Sequence[FileDiff] | None = None
     certainty: str = "recorded patches"
     uncommitted: Sequence[ReviewFile] | None = None  # what of the working tree is its work
@@ -48,9 +49,9 @@ def refinement_from(timeline: Timeline) -> Refinement:
     edits = {}
     for step in timeline.steps:
         if step.turn and step.turn.status != "unfinished":
-            commits = [commit.sha for commit in step.commits] or step.announced
-            edits[step.turn.number] = Edits(bool(step.files), step.counts, commits)
-    return Refinement(edits, timeline.net, certainty_of(timeline.turns))
+            edits[step.turn.number] = Edits(bool(step.files), step.counts, step.commit_ids)
+    announced = {step.turn.number: step.announced for step in timeline.steps if step.turn}
+    return Refinement(edits, announced, timeline.net, certainty_of(timeline.turns))
 
 
 class Overview:
@@ -59,8 +60,16 @@ class Overview:
         self.refinement = refinement
 
     def edits(self, turn: Turn) -> Edits:
-        known = self.refinement.edits.get(turn.number)
-        return known or Edits(bool(turn.changed), turn.counts, turn.commits)
+        if known := self.refinement.edits.get(turn.number):
+            return known
+        commits = [sha for passage in turn.passages for sha in self._made_in(turn, passage)]
+        return Edits(bool(turn.changed), turn.counts, commits)
+
+    def _made_in(self, turn: Turn, passage: Passage) -> list[str]:
+        """Return a passage's commits. One that it may only have printed waits for the timeline."""
+        confirmed = self.refinement.announced.get(turn.number, ())
+        doubtful = passage.doubtful_commits
+        return [sha for sha in passage.commits if sha in confirmed or sha not in doubtful]
 
     @cached_property
     def last_edit(self) -> int:
@@ -83,7 +92,7 @@ class Overview:
         made = [(number, edits.commits) for number, edits in refined.items()]
         for turn, passage in self.transcript.passages:
             if passage.commits and turn.number not in refined:
-                made.append((turn.number, passage.commits))
+                made.append((turn.number, self._made_in(turn, passage)))
         made.sort(key=itemgetter(0))
         return {sha[:7]: number for number, hashes in made for sha in hashes}
 

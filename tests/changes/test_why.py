@@ -1,15 +1,19 @@
 """From code to the turn that wrote it, in real repositories."""
 
 import os
+import re
 from datetime import timedelta
 
 import pytest
 
 from codex_browser.changes import changed_files
+from codex_browser.changes.timeline import open_timeline
 from codex_browser.demo.sample_history import build_demo
+from codex_browser.service.overview import Overview, Refinement, refinement_from
 from tests.support import claude_recordings, openclaw_recordings, opencode_recordings
 from tests.support.cli import run_here
 from tests.support.git import git, make_repo
+from tests.support.library import indexed
 from tests.support.rollouts import START, Rollout
 
 RETRY = "def retry(call, times):\n    for _ in range(times):\n        call()\n    return None\n"
@@ -339,6 +343,27 @@ def test_a_turn_that_printed_a_log_did_not_make_the_commit_in_it(shop, command):
     assert (turn["commits"], turn["files"]) == ([], [])
     assert run_here("stats", "--json").json["total"]["commits"] == 0
     assert run_here("search", "file:retry.py", "--json").json == []
+
+
+@pytest.mark.parametrize("answer", ["Done.", None])
+@pytest.mark.parametrize("is_made", [True, False])
+def test_the_overview_and_the_export_agree_with_the_timeline_on_commits(shop, is_made, answer):
+    session = shop.write(shop.session(), "Retry.", "retry.py", RETRY)
+    output = shop.commit("Release")
+    session.now = shop.now + timedelta(seconds=-4 if is_made else 600)
+    session.turn("Run the script.", answer, commands=[("./script", output)])
+    made = [shop.head[:7]] if is_made else []
+    for detail in ("chat", "tools"):
+        page = run_here("export", session.id, "--format", "html", "--detail", detail).stdout
+        assert re.findall(r"● (\w+)", page) == made
+    library = indexed().library
+    listed = library.sessions[session.id]
+    transcript = library.home_of(listed).transcript(listed)
+    assert Overview(transcript, Refinement()).commits == {}
+    with open_timeline(library, transcript) as timeline:
+        overview = Overview(transcript, refinement_from(timeline))
+    assert list(overview.commits) == made
+    assert [sha[:7] for sha in overview.edits(transcript.turns[1]).commits] == made
 
 
 def test_a_script_that_commits_counts_in_stats(shop):
