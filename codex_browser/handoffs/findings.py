@@ -10,10 +10,12 @@ from codex_browser.handoffs import prose
 from codex_browser.handoffs.journal import Exchange, Instruction
 from codex_browser.handoffs.prose import Sentence, joined, sentences, shortened
 from codex_browser.masking.secrets import mask
+from codex_browser.model import PlanStep
 
 # A shorter statement most likely adds a detail to the work in hand. Bytes suit any script.
 _SHORTEST_REQUEST_BYTES = 45
 _WITHDRAWN_SHARE = 0.75  # of an order's words, that a prohibition has to repeat
+_NAMED_SHARE = 0.6  # of a step's words, that a sentence has to repeat
 _FILLERS = frozenset(["the", "and", "for", "our", "next", "then", "now", "please", "will", "step"])
 
 
@@ -33,9 +35,13 @@ def is_task(part: Sentence) -> bool:
 
 
 def latest_request(exchanges: Sequence[Exchange], has_goal: bool) -> Instruction | None:
-    """Return the last prompt that asks for new work. Unless it `has_goal`, the first one does."""
+    """Return the last prompt that asks for new work. Unless it `has_goal`, the first one does.
+
+    A side question that was answered is no new work, and nor is a finished part of an open plan.
+    """
     request = None
     last_answer = ""
+    plan: Sequence[PlanStep] = ()
     for exchange in exchanges:
         for given in exchange.instructions:
             parts = [] if given.carried else sentences(mask(given.text))
@@ -43,10 +49,41 @@ def latest_request(exchanges: Sequence[Exchange], has_goal: bool) -> Instruction
                 continue
             is_first = not (request or has_goal)
             is_reply = last_answer.rstrip().endswith(("?", "？"))
-            if is_first or _asks_for_new_work(given, parts, is_reply):
+            is_new = _asks_for_new_work(given, parts, is_reply)
+            if is_first or (is_new and not _was_done_on_the_way(exchange, parts, plan)):
                 request = given
         last_answer = exchange.answers[-1] if exchange.answers else ""
+        plan = exchange.plan or plan
     return request
+
+
+def _was_done_on_the_way(
+    exchange: Exchange, parts: Sequence[Sentence], plan: Sequence[PlanStep]
+) -> bool:
+    """Return whether a request was answered, and left the earlier work as the work in hand."""
+    if exchange.turn.status != "completed" or not exchange.answers:
+        return False
+    if any(prose.CHANGE_OF_TASK.search(part.text) for part in parts):
+        return False
+    return _is_side_question(exchange, parts) or _goes_on_with(plan, exchange)
+
+
+def _is_side_question(exchange: Exchange, parts: Sequence[Sentence]) -> bool:
+    if exchange.turn.changed or exchange.plan:
+        return False
+    others = [part for part in parts if not prose.ASKS_FOR_WORDS.match(part.text)]
+    return len(others) < len(parts) and not any(map(is_task, others))
+
+
+def _goes_on_with(plan: Sequence[PlanStep], exchange: Exchange) -> bool:
+    """Return whether a turn kept to an unfinished plan, or named one of its open steps."""
+    open_steps = [_telling_words(step.text) for step in plan if step.is_open]
+    if not open_steps:
+        return False
+    if exchange.plan:
+        return {step.text for step in exchange.plan} <= {step.text for step in plan}
+    said = [_telling_words(part.text) for part in sentences(exchange.answers[-1])]
+    return any(_repeats(words, step, _NAMED_SHARE) for words in said for step in open_steps)
 
 
 def _asks_for_new_work(given: Instruction, parts: Sequence[Sentence], is_reply: bool) -> bool:
@@ -91,8 +128,12 @@ class Prohibitions:
         if prose.PROHIBITION.search(order):
             return False
         words = _telling_words(order)
-        needed = max(2, _WITHDRAWN_SHARE * len(words))
-        return any(said_in > turn and len(words & said) >= needed for said_in, said in self._said)
+        later = (said for said_in, said in self._said if said_in > turn)
+        return any(_repeats(said, words, _WITHDRAWN_SHARE) for said in later)
+
+
+def _repeats(said: set[str], words: set[str], share: float) -> bool:
+    return len(words & said) >= max(2, share * len(words))
 
 
 def _telling_words(text: str) -> set[str]:

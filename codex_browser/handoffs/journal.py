@@ -39,6 +39,7 @@ class Exchange(Struct, frozen=True):
     instructions: list[Instruction] = field(default_factory=list)
     answers: list[str] = field(default_factory=list)
     unfinished: list[str] = field(default_factory=list)  # the calls that have no result
+    plan: list[PlanStep] = field(default_factory=list)  # as the turn left it, if it touched it
 
 
 class Subagent(Struct, frozen=True):
@@ -141,6 +142,7 @@ class Journal:
         if call.steps and not turn.undone:
             self.plan = call.steps
             self.plan_turn = turn.number
+            self._exchange.plan[:] = call.steps
         if is_check(call):
             self._checks.pop(call.title, None)
             result = result_of(call)

@@ -160,12 +160,24 @@ REJECTION = _any_of(
     _CLAUSE + r"(?:revert|undo|roll back|back out|scrap|drop|forget) (?:that|it|this|those)\b",
     rf"\b(?:that|it|this) (?:did|does|wo){_NOT} (?:work|help|fix)",
 )
-TASK = _any_of(
+_LEAD_IN = (
     r"^(?:(?:now|next|then|also|and|ok(?:ay)?|great|good|thanks|please|instead|actually|let's"
     r"|(?:can|could|would|will) you|I (?:want|need) you to)[,:]? )*"
-    r"(?:add|build|change|clean|convert|create|debug|delete|deploy|document|export|extract|find|fix"
-    r"|implement|improve|investigate|make(?! sure)|migrate|move|port|refactor|remove|rename|replace"
-    r"|review|rewrite|set up|speed|split|switch|update|upgrade|write)\b"
+)
+TASK = _any_of(
+    _LEAD_IN
+    + r"(?:add|build|change|clean|convert|create|debug|delete|deploy|document|export|extract|find"
+    r"|fix|implement|improve|investigate|make(?! sure)|migrate|move|port|refactor|remove|rename"
+    r"|replace|review|rewrite|set up|speed|split|switch|update|upgrade|write)\b"
+)
+# The answer is all that it asks for.
+ASKS_FOR_WORDS = _any_of(
+    _LEAD_IN
+    + r"(?:explain|describe|summari[sz]e|recap|list|(?:tell|show|remind|walk) (?:me|us))\b",
+    _LEAD_IN
+    + r"(?:write|draft|give|suggest) (?:\S+ ){0,5}(?:description|summary|commit message)\b",
+    r"^(?:by the way|btw|(?:a |one )?(?:quick|side) question|out of curiosity)\b",
+    r"^请?(?:解释|总结)|^(?:объясни|расскажи)",
 )
 LIKELY_REQUEST = _any_of(
     r"^(?:now|next|please|can you|could you)\b",

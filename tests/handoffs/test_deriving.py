@@ -1,5 +1,7 @@
 """What a handoff makes of what was said."""
 
+import json
+
 import pytest
 
 from codex_browser.handoffs.prose import sentences, shortened
@@ -131,6 +133,52 @@ def test_the_goal_is_the_latest_request_for_new_work(home_dir, later, is_goal):
     record = handoff(Rollout(home_dir).turn(first, "It is fixed.").turn(later, None))
     assert record["goal"] == record["task"] == (later if is_goal else first)
     assert (f"“{first}” → It is fixed. (turn 1)" in record["facts"]) == is_goal
+
+
+@pytest.mark.parametrize(
+    ("later", "answer", "patches", "is_goal"),
+    [
+        ("Write the pull request description.", "It fixes a leak.", None, False),
+        ("Can you explain how the pool hands out connections?", "By a queue.", None, False),
+        ("By the way, I never understood what the timeout is for.", "Hangs.", None, False),
+        ("Write the pull request description.", None, None, True),
+        ("Write a summary in NOTES.md.", "Written.", {"NOTES.md": "x\n"}, True),
+        ("Explain the cache. Then remove it.", "May I?", None, True),
+        ("Investigate the slow import.", "It is the index.", None, True),
+    ],
+)
+def test_a_side_question_that_was_answered_is_not_the_goal(
+    home_dir, later, answer, patches, is_goal
+):
+    first = "Fix the connection leak."
+    rollout = Rollout(home_dir).turn(first, "It is fixed.", patches={"pool.py": "x\n"})
+    record = handoff(rollout.turn(later, answer, patches=patches))
+    assert record["goal"] == (later if is_goal else first)
+
+
+@pytest.mark.parametrize(
+    ("answer", "steps", "is_goal"),
+    [
+        ("Added.", ["Find the leak", "Load-test on staging"], False),
+        ("Added. Run the load test on staging next.", [], False),
+        ("Added.", ["Write the form", "Load-test on staging"], True),
+        ("Added.", [], True),  # the plan was left behind
+    ],
+)
+def test_a_finished_part_of_an_open_plan_is_not_the_goal(home_dir, answer, steps, is_goal):
+    def turn(prompt, answer, steps):
+        rollout.turn(prompt, None, patches={"pool.py": prompt})
+        if steps:
+            plan = json.dumps({"plan": [{"step": step, "status": "pending"} for step in steps]})
+            rollout.response("function_call", name="update_plan", arguments=plan, call_id=prompt)
+            rollout.response("function_call_output", call_id=prompt, output="Plan updated")
+        rollout.answer(answer)
+        rollout.event("task_complete", turn_id=rollout.turn_id, last_agent_message=answer)
+
+    rollout = Rollout(home_dir)
+    turn("Fix the leak.", "Begun.", ["Find the leak", "Load-test on staging"])
+    turn("Add a counter.", answer, steps)
+    assert handoff(rollout)["goal"] == ("Add a counter." if is_goal else "Fix the leak.")
 
 
 def test_nothing_is_quoted_twice(home_dir):
