@@ -60,6 +60,7 @@ def _was_refused(call: ToolCall) -> bool:
 
 
 def _found_nothing(call: ToolCall) -> bool:
+    """Return whether the exit code 1 is only that of `rg` or `grep` finding no match."""
     if call.kind != "command" or call.exit_code != 1:
         return False
     last_list = _SEQUENCE.split(_syntax(call.title))[-1]
