@@ -1,12 +1,16 @@
-"""Files: reading text, and writing our own, owner-only and whole or not at all."""
+"""Files: reading, copying and comparing them, and writing our own, owner-only and atomically."""
 
 import errno
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator
+import shutil
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path, PurePath
+from typing import BinaryIO
 
 from codex_browser.base import system
+from codex_browser.base.errors import BrowserError
 
 APP_NAME = "codex-browser"
 
@@ -134,3 +138,84 @@ def exclusively(path: str, on_wait: Callable[[], object] = lambda: None) -> Iter
             system.unlock(descriptor)
     finally:
         os.close(descriptor)
+
+
+def require_inside(names: Collection[str]) -> None:
+    """Raise unless each path from a manifest stays in the folder that it is relative to.
+
+    A path below another one is refused too, since that other one could be made as a link.
+    """
+    for name in names:
+        if not isinstance(name, str) or "\0" in name:
+            raise BrowserError(f"Its saved copy names a file that cannot exist: {name!r}.")
+    paths = {PurePath(name) for name in names}
+    for path in paths:
+        leaves = path.anchor or ".." in path.parts or not path.parts
+        if leaves or not paths.isdisjoint(path.parents):
+            raise BrowserError(f"Its saved copy names a file outside the home: {path}.")
+
+
+def duplicate(source: Path, target: Path) -> None:
+    """Hard-link a file, which takes no room and catches a last append, or else copy it."""
+    private_folder(str(target.parent))
+    try:
+        os.link(source.resolve(), target)
+    except FileExistsError:
+        raise
+    except OSError:
+        draft = target.with_name(f"{target.name}.tmp")
+        try:
+            shutil.copy2(source, draft)
+            system.flush(draft)
+            draft.rename(target)
+        finally:
+            draft.unlink(missing_ok=True)
+
+
+def begins_with(whole: BinaryIO, start: BinaryIO) -> bool:
+    """Return whether one stream begins with all of another."""
+    while chunk := start.read(2**16):
+        if whole.read(len(chunk)) != chunk:
+            return False
+    return True
+
+
+def file_begins_with(whole: os.PathLike[str], start: os.PathLike[str]) -> bool:
+    """Compare two files' bytes as they are stored, compressed or not."""
+    with open(whole, "rb") as one, open(start, "rb") as other:
+        return begins_with(one, other)
+
+
+def path_inside(root: Path, name: str) -> Path:
+    """Join a name from a manifest to a folder. Raise if it leads outside."""
+    require_inside([name])
+    return root / name
+
+
+def remove_file(root: Path, name: str) -> None:
+    """Remove a file, and the folders that this leaves empty, whose names tell of the session."""
+    path_inside(root, name).unlink(missing_ok=True)
+    with suppress(OSError):
+        for folder in Path(name).parents[:-1]:
+            (root / folder).rmdir()
+
+
+def is_current_copy(original: Path, copy: Path) -> bool:
+    """Return whether a link or a copy is current. Both have their original's time."""
+    theirs = original.stat()
+    ours = copy.stat()
+    return theirs.st_size == ours.st_size and theirs.st_mtime_ns == ours.st_mtime_ns
+
+
+def is_missing(path: Path) -> bool:
+    """Return whether a file is gone for certain, and not merely out of reach."""
+    try:
+        path.lstat()
+    except OSError as error:
+        return isinstance(error, FileNotFoundError)
+    return False
+
+
+def names_in(folder: Path) -> list[str]:
+    """Return the relative path of every file below a folder."""
+    return [path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file()]

@@ -16,10 +16,9 @@ from codex_browser.catalogue.prices import with_estimated_window
 from codex_browser.catalogue.repositories import with_repository_of
 from codex_browser.catalogue.tables import LONG_UNIT, Position, Revision
 from codex_browser.model import Entry, Passage, Presence, Session, Transcript, Turn, Unit
-from codex_browser.sources.formats import is_unknown_format
 from codex_browser.sources.outlines import summarise
 from codex_browser.sources.presence import presences, read_notes
-from codex_browser.sources.protocol import Labels, Outline, Source
+from codex_browser.sources.protocol import Labels, Outline, Source, is_unknown_format
 
 UNTITLED = "(no prompt)"
 

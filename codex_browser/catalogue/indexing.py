@@ -15,8 +15,9 @@ from codex_browser.base import log
 from codex_browser.base.errors import BrowserError, UnusableIndexError
 from codex_browser.catalogue.connection import open_catalogue, shard_folder
 from codex_browser.catalogue.kept import KeptCopies, list_units
+from codex_browser.catalogue.row_encoding import encode_compressed
 from codex_browser.catalogue.summaries import affected_sessions, write_summaries
-from codex_browser.catalogue.tables import Stored, encode_compressed
+from codex_browser.catalogue.tables import Stored
 from codex_browser.model import Entry, Passage, Unit
 from codex_browser.sources.protocol import BusyError, Listing, Outline, Source
 

@@ -22,16 +22,24 @@ from msgspec.structs import replace
 
 from codex_browser.base import log, system
 from codex_browser.base.errors import BrowserError
-from codex_browser.base.files import exclusively, private_folder, replace_file
+from codex_browser.base.files import (
+    duplicate,
+    exclusively,
+    is_current_copy,
+    is_missing,
+    names_in,
+    path_inside,
+    private_folder,
+    remove_file,
+    replace_file,
+)
 from codex_browser.base.stored_file import NewerFormatError, StoredFile
 from codex_browser.model import Session, Unit
-from codex_browser.sources.abilities import duplicate, require_inside
 from codex_browser.sources.jsonl import (
-    begins_with,
-    file_begins_with,
+    content_begins_with,
     is_packed,
-    open_jsonl,
     pack,
+    unpacked_size,
     zstd,
 )
 from codex_browser.sources.protocol import FileContent, Listing, Source
@@ -170,7 +178,7 @@ class KeptCopies:
             copy = self.read().get(session_id or "")
             if copy and copy.units.get(unit.key) == unit.version and not self.holds(unit.path):
                 twin = self._files / Path(unit.path).relative_to(self._home)
-                if _is_same(Path(unit.path), twin):
+                if is_current_copy(Path(unit.path), twin):
                     return unit._replace(path=str(twin))
         return unit
 
@@ -243,7 +251,7 @@ class KeptCopies:
 
     def _pack(self, name: str) -> None:
         """Compress a file that the home has lost."""
-        path = _inside(self._files, name)
+        path = path_inside(self._files, name)
         if not path.exists() or os.path.lexists(self._home / name):
             return
         stat = path.stat()
@@ -265,9 +273,9 @@ class KeptCopies:
             files = ours.files | theirs.files
             copies[session_id] = replace(ours, files=files, held=ours.held or theirs.held)
         self._write(copies)
-        for name in _names_in(other._files):
+        for name in names_in(other._files):
             self._take_file(other._files / name, name)
-        for name in _names_in(other._replaced):
+        for name in names_in(other._replaced):
             self._set_aside(other._replaced / name, name)
         if other.keeps_everything():
             system.replace(other.everything_file, self.everything_file)
@@ -276,8 +284,8 @@ class KeptCopies:
         place = self._files / name
         if not place.exists():
             duplicate(path, place)
-        elif not _starts_with(place, path):
-            if _starts_with(path, place):
+        elif not content_begins_with(place, path):
+            if content_begins_with(path, place):
                 self._replace_by(path, place)
             else:
                 self._set_aside(path, name)
@@ -304,13 +312,13 @@ class KeptCopies:
         if name in contents:  # our copy is of the unit under its new key
             return not isinstance(contents[name], Path)
         with suppress(FileNotFoundError):
-            if any(_starts_with(self._files / other, Path(unit.path)) for other in contents):
-                _remove_file(self._files, name)
+            if any(content_begins_with(self._files / other, Path(unit.path)) for other in contents):
+                remove_file(self._files, name)
                 return True
         return False
 
     def _store(self, name: str, content: FileContent) -> None:
-        target = _inside(self._files, name)
+        target = path_inside(self._files, name)
         if isinstance(content, Path) and target.exists() and _catch_up(content, target):
             return
         draft = self._draft()
@@ -318,7 +326,7 @@ class KeptCopies:
             duplicate(content, draft)
         else:
             replace_file(str(draft), content)
-        if target.exists() and not _starts_with(draft, target):
+        if target.exists() and not content_begins_with(draft, target):
             self._set_aside(target, name)
         private_folder(str(target.parent))
         system.replace(str(draft), str(target))
@@ -326,7 +334,7 @@ class KeptCopies:
     def _set_aside(self, version: Path, name: str) -> None:
         """Save a version of a file that gives way, unless a fuller one is saved already."""
         earlier = self._replaced / name
-        if not earlier.exists() or _unpacked_size(earlier) < _unpacked_size(version):
+        if not earlier.exists() or unpacked_size(earlier) < unpacked_size(version):
             self._replace_by(version, earlier)
 
     def put_back(self, session: Session) -> None:
@@ -338,12 +346,12 @@ class KeptCopies:
         for name in transcripts:
             copy = self._files / name
             place = self._home / name
-            if copy.exists() and os.path.lexists(place) and not _starts_with(place, copy):
+            if copy.exists() and os.path.lexists(place) and not content_begins_with(place, copy):
                 raise BrowserError(f"{place} is in the way, and differs from our copy.")
         # Transcripts go last, so that a session which is half back is still listed as kept.
         for name in sorted(names, key=transcripts.__contains__):
-            copy = _inside(self._files, name)
-            place = _inside(self._home, name)
+            copy = path_inside(self._files, name)
+            place = path_inside(self._home, name)
             if copy.exists() and not os.path.lexists(place):
                 self._unpack(copy)
                 os.utime(copy)  # or the agent would take it for old, and sweep it again
@@ -378,7 +386,7 @@ class KeptCopies:
         return {key for key in listed if not any(map(self._has_own, copies[key].files))}
 
     def _has_own(self, name: str) -> bool:
-        return not self._source.is_shared(name) and not _is_missing(self._files / name)
+        return not self._source.is_shared(name) and not is_missing(self._files / name)
 
     def forget_removed(self, session_ids: Collection[str]) -> None:
         """Drop removed copies from the manifest, with the files that only they shared.
@@ -410,8 +418,8 @@ class KeptCopies:
             self._write({key: copy for key, copy in copies.items() if key not in session_ids})
 
     def _remove_versions(self, name: str) -> None:
-        _remove_file(self._replaced, name)
-        _remove_file(self._files, name)
+        remove_file(self._replaced, name)
+        remove_file(self._files, name)
 
     def _names_of(self, session: Session, copies: Mapping[str, Copy]) -> frozenset[str]:
         """Return the names of our files for a session, even if the manifest has lost it."""
@@ -459,35 +467,15 @@ def _is_text(name: str) -> bool:
     return name == name.encode(errors="replace").decode()
 
 
-def _inside(root: Path, name: str) -> Path:
-    require_inside([name])
-    return root / name
-
-
-def _remove_file(root: Path, name: str) -> None:
-    """Remove a file, and the folders that this leaves empty, whose names tell of the session."""
-    _inside(root, name).unlink(missing_ok=True)
-    with suppress(OSError):
-        for folder in Path(name).parents[:-1]:
-            (root / folder).rmdir()
-
-
-def _is_same(original: Path, copy: Path) -> bool:
-    """Return whether a link or a copy is current. Both have their original's time."""
-    theirs = original.stat()
-    ours = copy.stat()
-    return theirs.st_size == ours.st_size and theirs.st_mtime_ns == ours.st_mtime_ns
-
-
 def _catch_up(original: Path, copy: Path) -> bool:
     """Make a copy current without writing all of it again. Return whether that was possible."""
-    if _is_same(original, copy):
+    if is_current_copy(original, copy):
         return True
     stat = original.stat()
     is_shared = copy.stat().st_nlink > 1
     if is_shared or _can_link(original, copy) or is_packed(copy):
         return False
-    if not _starts_with(original, copy):
+    if not content_begins_with(original, copy):
         return False
     with original.open("rb") as reading, copy.open("ab") as writing:
         reading.seek(writing.tell())
@@ -498,28 +486,3 @@ def _catch_up(original: Path, copy: Path) -> bool:
 
 def _can_link(original: Path, copy: Path) -> bool:
     return original.stat().st_dev == copy.stat().st_dev
-
-
-def _is_missing(path: Path) -> bool:
-    """Return whether a file is gone for certain, and not merely out of reach."""
-    try:
-        path.lstat()
-    except OSError as error:
-        return isinstance(error, FileNotFoundError)
-    return False
-
-
-def _names_in(folder: Path) -> list[str]:
-    return [path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file()]
-
-
-def _unpacked_size(path: Path) -> int:
-    with open_jsonl(str(path)) as file:
-        return sum(map(len, iter(partial(file.read, 2**20), b"")))
-
-
-def _starts_with(longer: Path, start: Path) -> bool:
-    if file_begins_with(longer, start):  # also a compressed file that was cut short
-        return True
-    with open_jsonl(str(longer)) as one, open_jsonl(str(start)) as other:
-        return begins_with(one, other)

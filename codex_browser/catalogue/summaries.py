@@ -18,7 +18,8 @@ from codex_browser.catalogue.prices import (
     with_estimated_window,
 )
 from codex_browser.catalogue.repositories import KnownCheckouts
-from codex_browser.catalogue.tables import CACHED_UNITS, LONG_UNIT, Revision, Stored, Tables, encode
+from codex_browser.catalogue.row_encoding import encode
+from codex_browser.catalogue.tables import CACHED_UNITS, LONG_UNIT, Revision, Stored, Tables
 from codex_browser.catalogue.turn_stats import Pricing, TurnStats, stats_of
 from codex_browser.model import Cost, Session, Turn, Usage, total_cost
 from codex_browser.model.directories import visited_directories

@@ -1,14 +1,11 @@
-"""The catalogue's tables. A method of `Tables` is one question or one change.
-
-Most values are stored as JSON behind a checksum, since SQLite keeps none.
-"""
+"""The catalogue's schema, and every query and change that runs against it."""
 
 import sqlite3
 import zlib
 from collections import OrderedDict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import orjson
 from msgspec import Struct
@@ -18,78 +15,22 @@ from codex_browser.base.errors import UnusableIndexError
 from codex_browser.base.moves import Move, Moves
 from codex_browser.base.settings import Price
 from codex_browser.catalogue.prices import Rate
+from codex_browser.catalogue.row_encoding import (
+    decode,
+    decode_passage,
+    decode_passages,
+    decode_session,
+    encode,
+    encode_compressed,
+)
 from codex_browser.catalogue.turn_stats import TURN_STATS_SCHEMA, TurnStatsTable
-from codex_browser.model import Cost, Goal, Passage, Session, Turn, Unit, Usage
+from codex_browser.model import Passage, Session, Turn, Unit
 from codex_browser.sources.protocol import Outline
-
-_CHECKSUM_BYTES = 4
-_ZLIB_MARK = b"x"  # with which no JSON starts
-_SESSION_USAGE = Session._fields.index("usage")
-_SESSION_COST = Session._fields.index("cost")
-_PASSAGE_USAGE = Passage._fields.index("usage")
-_PASSAGE_REQUESTS = Passage._fields.index("requests")
-_PASSAGE_GOAL = Passage._fields.index("goal")
-_OFTEN_REPEATED = [
-    Passage._fields.index(name)
-    for name in (
-        "status", "cwd", "model", "provider", "requests", "limits", "unknown_records", "changed",
-        "visited", "commits", "doubtful_commits",
-    )
-]  # fmt: skip
-
-
-def encode(value: object) -> bytes:
-    data = orjson.dumps(value, default=tuple)
-    return _checksum(data) + data
-
-
-def encode_compressed(value: object) -> bytes:
-    """Encode a value of the catalogue's bulk, which is not read at each start."""
-    data = zlib.compress(orjson.dumps(value, default=tuple), 1)
-    return _checksum(data) + data
-
-
-def decode(row: object) -> Any:
-    if not isinstance(row, bytes) or row[:_CHECKSUM_BYTES] != _checksum(row[_CHECKSUM_BYTES:]):
-        raise UnusableIndexError("The index is damaged: a row is not as it was written.")
-    data = row[_CHECKSUM_BYTES:]
-    return orjson.loads(zlib.decompress(data) if data.startswith(_ZLIB_MARK) else data)
-
-
-def _checksum(data: bytes) -> bytes:
-    return zlib.crc32(data, 1).to_bytes(_CHECKSUM_BYTES)
 
 
 def _unit_checksum(unit: Unit) -> int:
     text = f"{unit.key} {unit.version} {unit.path} {unit.size} {unit.modified:f}"
     return zlib.crc32(text.encode(errors="replace"))
-
-
-def decode_session(row: object) -> Session:
-    fields = decode(row)
-    fields[_SESSION_USAGE] = [Usage(*usage) for usage in fields[_SESSION_USAGE]]
-    fields[_SESSION_COST] = Cost(*fields[_SESSION_COST])
-    return Session._make(fields)
-
-
-def decode_passage(row: object, last: Passage | None = None) -> Passage:
-    """Decode a passage. It shares the values that it repeats of the `last`, to save memory."""
-    fields = decode(row)
-    fields[_PASSAGE_USAGE] = [Usage(*usage) for usage in fields[_PASSAGE_USAGE]]
-    fields[_PASSAGE_REQUESTS] = [Usage(*usage) for usage in fields[_PASSAGE_REQUESTS]]
-    fields[_PASSAGE_GOAL] = fields[_PASSAGE_GOAL] and Goal(*fields[_PASSAGE_GOAL])
-    if last:
-        for position in _OFTEN_REPEATED:
-            if fields[position] == last[position]:
-                fields[position] = last[position]
-    return Passage._make(fields)
-
-
-def _decode_passages(rows: Iterable[tuple[object]]) -> Iterator[Passage]:
-    last = None
-    for (row,) in rows:
-        last = decode_passage(row, last)
-        yield last
 
 
 _EMPTY_TEXTS = (encode(""), encode_compressed(""))
@@ -134,8 +75,9 @@ CREATE TABLE visits (session TEXT PRIMARY KEY, directories BLOB);
 CREATE TABLE rates (model TEXT, fast INT, rates BLOB, PRIMARY KEY (model, fast));
 CREATE TABLE windows (model TEXT PRIMARY KEY, tokens INT);
 -- The prices in the settings, as they were when the costs were worked out.
-CREATE TABLE moves (old TEXT, new TEXT, time REAL);
 CREATE TABLE own_prices (model TEXT PRIMARY KEY, price BLOB);
+-- The moves that the sessions' directories follow.
+CREATE TABLE moves (old TEXT, new TEXT, time REAL);
 -- Shards that may still have words of a unit, or of its passages, that are gone.
 CREATE TABLE stale_shards (shard INTEGER PRIMARY KEY);
 CREATE TABLE state (identity INT, revision INT, problems TEXT);
@@ -363,7 +305,7 @@ class Tables:
         revision = self.revision()
         since, known = _passage_cache.pop((revision.identity, unit_id), (-1, []))
         query = "SELECT passage FROM passages WHERE unit = ? AND revision >= ?"
-        written = _decode_passages(self._sql(query, [unit_id, since]))
+        written = decode_passages(self._sql(query, [unit_id, since]))
         passages = known[:count]
         for passage in sorted(written, key=lambda passage: passage.number):
             if passage.number > len(passages):

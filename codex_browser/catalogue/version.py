@@ -33,6 +33,7 @@ FILLING_CODE = (
     "catalogue/kept.py",
     "catalogue/prices.py",
     "catalogue/repositories.py",
+    "catalogue/row_encoding.py",
     "catalogue/summaries.py",
     "catalogue/tables.py",
     "catalogue/turn_stats.py",

@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager, nullco
 
 from codex_browser.base import log
 from codex_browser.base.errors import BrowserError
+from codex_browser.base.files import require_inside
 from codex_browser.base.ids import valid_id
 from codex_browser.catalogue import keeper
 from codex_browser.catalogue.connection import open_catalogue
@@ -14,7 +15,7 @@ from codex_browser.manage.guards import Guards, OtherHome, list_parts
 from codex_browser.manage.planning import Refusal
 from codex_browser.manage.trash import Trash, Trashed, in_order
 from codex_browser.model import Session
-from codex_browser.sources.abilities import Family, Manager, require_inside
+from codex_browser.sources.abilities import Family, Manager
 from codex_browser.sources.protocol import Ability, Source
 
 Progress = Callable[[int, int], object]  # how many are done, and of how many

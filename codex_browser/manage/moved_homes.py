@@ -16,7 +16,7 @@ from msgspec.structs import replace
 
 from codex_browser.base import log
 from codex_browser.base.errors import BrowserError
-from codex_browser.base.files import exclusively, private_folder, same_file
+from codex_browser.base.files import exclusively, file_begins_with, private_folder, same_file
 from codex_browser.base.moves import read_moves, remember_move
 from codex_browser.catalogue.data_folders import (
     OWNER_FILE,
@@ -32,7 +32,6 @@ from codex_browser.catalogue.kept import KeptCopies
 from codex_browser.catalogue.own_labels import OwnLabels
 from codex_browser.model import Home
 from codex_browser.sources import registry
-from codex_browser.sources.jsonl import file_begins_with
 
 
 def follow_homes(homes: Sequence[Home]) -> list[str]:

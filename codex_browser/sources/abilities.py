@@ -3,20 +3,16 @@
 Each is a protocol. Hooks and headless runs, which share more code, have modules of their own.
 """
 
-import os
-import shutil
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from pathlib import Path, PurePath
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Any, Protocol
 
 from msgspec import Struct, field
 
-from codex_browser.base import system
 from codex_browser.base.errors import BrowserError
 from codex_browser.base.files import (
     APP_NAME,
     current_directory,
-    private_folder,
     read_text,
     same_file,
 )
@@ -131,38 +127,6 @@ class Manager(Protocol):
 
     def leftovers(self) -> str:
         """Say where the agent itself may still keep text of a session deleted for ever."""
-
-
-def require_inside(names: Collection[str]) -> None:
-    """Raise unless each path from a manifest stays in the folder that it is relative to.
-
-    A path below another one is refused too, since that other one could be made as a link.
-    """
-    for name in names:
-        if not isinstance(name, str) or "\0" in name:
-            raise BrowserError(f"Its saved copy names a file that cannot exist: {name!r}.")
-    paths = {PurePath(name) for name in names}
-    for path in paths:
-        leaves = path.anchor or ".." in path.parts or not path.parts
-        if leaves or not paths.isdisjoint(path.parents):
-            raise BrowserError(f"Its saved copy names a file outside the home: {path}.")
-
-
-def duplicate(source: Path, target: Path) -> None:
-    """Hard-link a file, which takes no room and catches a last append, or else copy it."""
-    private_folder(str(target.parent))
-    try:
-        os.link(source.resolve(), target)
-    except FileExistsError:
-        raise
-    except OSError:
-        draft = target.with_name(f"{target.name}.tmp")
-        try:
-            shutil.copy2(source, draft)
-            system.flush(draft)
-            draft.rename(target)
-        finally:
-            draft.unlink(missing_ok=True)
 
 
 class MemoryFile(Struct, frozen=True):

@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase, translate
 from functools import cache
 
 from codex_browser.model import Unit
-from codex_browser.sources.formats import unknown_format
+from codex_browser.sources.protocol import unknown_format
 
 _NOT_TEXT = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 _MACOS_ATTRIBUTES = "._"  # the prefix of the file in which macOS keeps them on a foreign disk

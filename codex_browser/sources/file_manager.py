@@ -6,10 +6,9 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from codex_browser.base.errors import BrowserError
-from codex_browser.base.files import private_folder
+from codex_browser.base.files import duplicate, file_begins_with, private_folder, require_inside
 from codex_browser.model import Home, Session
-from codex_browser.sources.abilities import Family, Kept, Manager, duplicate, require_inside
-from codex_browser.sources.jsonl import file_begins_with
+from codex_browser.sources.abilities import Family, Kept, Manager
 from codex_browser.sources.protocol import UnableError
 
 # Returns the files and folders that a member of a family has in the home, its transcripts last.

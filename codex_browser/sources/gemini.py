@@ -34,7 +34,6 @@ from codex_browser.model import (
 )
 from codex_browser.model.entries import hunks_in
 from codex_browser.sources.abilities import Launcher, as_plain_text, own_directory
-from codex_browser.sources.formats import unknown_format
 from codex_browser.sources.jsonl import open_jsonl, parse_object
 from codex_browser.sources.jsonl_source import JsonlSource, SimpleLauncher
 from codex_browser.sources.launch import Launch
@@ -48,7 +47,14 @@ from codex_browser.sources.logs import (
     locator_of,
 )
 from codex_browser.sources.passages import PassageBuilder
-from codex_browser.sources.protocol import Arrangement, Finder, Listing, Outline, UnableError
+from codex_browser.sources.protocol import (
+    Arrangement,
+    Finder,
+    Listing,
+    Outline,
+    UnableError,
+    unknown_format,
+)
 from codex_browser.sources.records import (
     MAX_RECORD_BYTES,
     Json,

@@ -6,11 +6,17 @@ import re
 import sys
 import zlib
 from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
 from typing import Any, BinaryIO
 
 import orjson
 from msgspec import Struct
 
+from codex_browser.base.files import (
+    begins_with,
+    file_begins_with,
+)
 from codex_browser.sources.records import MAX_RECORD_BYTES, Json
 
 if sys.version_info >= (3, 14):
@@ -18,10 +24,7 @@ if sys.version_info >= (3, 14):
 else:
     from backports import zstd
 
-__all__ = [
-    "Line", "begins_with", "checksum_of_ends", "decompressing", "is_packed", "open_jsonl", "pack",
-    "parse_object", "read_lines", "skip_rest_of_line", "stretches", "zstd",
-]  # fmt: skip
+__all__ = ["zstd"]  # so that other modules need not choose between the two
 
 _BUFFER_BYTES = 2**16
 _STRETCH_BYTES = 2**19
@@ -159,19 +162,6 @@ def parse_object(data: bytes | str) -> Json | None:
     return value if isinstance(value, dict) else None
 
 
-def begins_with(whole: BinaryIO, start: BinaryIO) -> bool:
-    while chunk := start.read(_BUFFER_BYTES):
-        if whole.read(len(chunk)) != chunk:
-            return False
-    return True
-
-
-def file_begins_with(whole: os.PathLike[str], start: os.PathLike[str]) -> bool:
-    """Compare two files' bytes as they are stored, compressed or not."""
-    with open(whole, "rb") as one, open(start, "rb") as other:
-        return begins_with(one, other)
-
-
 def checksum_of_ends(stream: BinaryIO, end: int, most_bytes: int) -> int:
     """Return a checksum of the start and the end of the bytes before `end`.
 
@@ -182,3 +172,16 @@ def checksum_of_ends(stream: BinaryIO, end: int, most_bytes: int) -> int:
     head = stream.read(span)
     stream.seek(end - span)
     return zlib.crc32(stream.read(span), zlib.crc32(head))
+
+
+def unpacked_size(path: Path) -> int:
+    with open_jsonl(str(path)) as file:
+        return sum(map(len, iter(partial(file.read, 2**20), b"")))
+
+
+def content_begins_with(longer: Path, start: Path) -> bool:
+    """Return whether one file begins with another, once both are decompressed."""
+    if file_begins_with(longer, start):  # also a compressed file that was cut short
+        return True
+    with open_jsonl(str(longer)) as one, open_jsonl(str(start)) as other:
+        return begins_with(one, other)

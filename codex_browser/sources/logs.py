@@ -21,7 +21,6 @@ from codex_browser.base.errors import BrowserError
 from codex_browser.base.ids import UUID, id_from_name, valid_id
 from codex_browser.model import Entry, Passage, Session, Turn, Unit, count_once
 from codex_browser.sources import titles
-from codex_browser.sources.formats import unknown_format
 from codex_browser.sources.jsonl import checksum_of_ends, open_jsonl, parse_object, read_lines
 from codex_browser.sources.outlines import last_reading
 from codex_browser.sources.passages import PassageBuilder
@@ -32,6 +31,7 @@ from codex_browser.sources.protocol import (
     OnPassage,
     Outline,
     Reader,
+    unknown_format,
 )
 from codex_browser.sources.records import MALFORMED, PASSAGE_BYTES, Json, mapping, text
 

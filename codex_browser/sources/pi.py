@@ -15,12 +15,11 @@ from codex_browser.model import Home, Session, ToolCall, Transcript, Turn, TurnS
 from codex_browser.model.entries import hunks_in
 from codex_browser.sources.abilities import Launcher, as_plain_text, own_directory
 from codex_browser.sources.file_changes import numbered_hunks
-from codex_browser.sources.formats import newer_version
 from codex_browser.sources.jsonl import read_lines
 from codex_browser.sources.jsonl_source import JsonlSource
 from codex_browser.sources.launch import Launch, output_of
 from codex_browser.sources.logs import Translator, locator_of
-from codex_browser.sources.protocol import UnableError
+from codex_browser.sources.protocol import UnableError, newer_version
 from codex_browser.sources.records import (
     Json,
     image_placeholder,

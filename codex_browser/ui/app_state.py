@@ -1,11 +1,16 @@
-"""What every screen and pane shares: the browser, the settings and the keymap."""
+"""What every screen and pane shares: the browser, settings, keymap and remembered choices."""
 
+import os
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import PurePath
 
-from msgspec.structs import replace
+import platformdirs
+from msgspec import Struct
+from msgspec.structs import asdict, replace
 
-from codex_browser.base.preferences import Preferences, read_preferences, save_preferences
+from codex_browser.base import stored_file
+from codex_browser.base.files import APP_NAME, private_folder
 from codex_browser.base.settings import read_settings
 from codex_browser.manage.operations import Undo
 from codex_browser.model import Agent, Home, Session
@@ -13,6 +18,40 @@ from codex_browser.service.browser import Browser
 from codex_browser.sources.protocol import Ability
 from codex_browser.ui import keys
 from codex_browser.ui.keys import HelpContext, Keymap
+
+
+class Preferences(Struct, frozen=True):
+    """The few choices that the screen remembers. These fields are a stored format."""
+
+    theme: str = "dark"
+    sort: str = "activity"
+    scope: str = "all"
+    grouped: bool = False
+    side_by_side: bool = False
+    welcomed: bool = False  # has seen the hint about `setup`
+
+
+def _preferences_path() -> str:
+    return os.path.join(platformdirs.user_state_dir(APP_NAME), "habits.json")
+
+
+def read_preferences() -> Preferences:
+    """Return the stored choices. One that is damaged gets its default."""
+    try:
+        stored = stored_file.load(_preferences_path(), dict[str, object])
+    except (OSError, ValueError):
+        return Preferences()
+    preferences = Preferences()
+    for name, value in stored.items():
+        with suppress(ValueError):
+            preferences = stored_file.convert(asdict(preferences) | {name: value}, Preferences)
+    return preferences
+
+
+def save_preferences(preferences: Preferences) -> None:
+    with suppress(OSError):  # not worth interrupting anyone for
+        private_folder(os.path.dirname(_preferences_path()))
+        stored_file.save(_preferences_path(), preferences)
 
 
 class HomeNames:

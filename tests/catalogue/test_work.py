@@ -16,7 +16,7 @@ from pathlib import Path
 
 import pytest
 
-from codex_browser.catalogue import indexed_home, library, summaries, sync, tables
+from codex_browser.catalogue import indexed_home, library, row_encoding, summaries, sync, tables
 from codex_browser.catalogue.connection import open_catalogue
 from codex_browser.search import lookup, shard
 from codex_browser.sources.codex import reader
@@ -50,6 +50,7 @@ def work(monkeypatch):
     connect = sqlite3.connect
     monkeypatch.setattr(sqlite3, "connect", lambda *a, **k: connect(*a, **k, factory=Connection))
     count(tables, "decode_passage")
+    count(row_encoding, "decode_passage")
     count(tables.Tables, "check")
     count(summaries, "stats_of")
     count(shard, "_compare_checksum")

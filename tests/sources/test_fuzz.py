@@ -14,7 +14,7 @@ from codex_browser.catalogue import indexing
 from codex_browser.mcp.history import History
 from codex_browser.mcp.server import Tools
 from codex_browser.service.scope import Request, find_scope
-from codex_browser.sources.formats import is_unknown_format
+from codex_browser.sources.protocol import is_unknown_format
 from tests.support import claude_recordings, openclaw_recordings, opencode_recordings
 from tests.support.cli import run_here
 from tests.support.git import make_repo

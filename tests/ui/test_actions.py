@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 
 from codex_browser.base.errors import BrowserError
-from codex_browser.base.preferences import read_preferences
 from codex_browser.base.settings import read_settings
 from codex_browser.ui import keys
+from codex_browser.ui.app_state import read_preferences
 from codex_browser.ui.keys import Keymap
 from tests.support.git import git
 from tests.support.rollouts import START, Rollout

@@ -8,9 +8,9 @@ from pathlib import Path
 import orjson
 
 from codex_browser.base.errors import BrowserError
-from codex_browser.base.files import append_line, replace_file
+from codex_browser.base.files import append_line, duplicate, replace_file
 from codex_browser.model import Home, Session
-from codex_browser.sources.abilities import Family, duplicate
+from codex_browser.sources.abilities import Family
 from codex_browser.sources.claude.program import run_without_model, version_of
 from codex_browser.sources.claude.session_files import LongOutputs, SessionFileFinder
 from codex_browser.sources.file_manager import FileManager, require_transcript

@@ -14,16 +14,16 @@ from typing import Any
 import orjson
 
 from codex_browser.base.errors import BrowserError
-from codex_browser.base.files import private_folder
+from codex_browser.base.files import begins_with, duplicate, private_folder
 from codex_browser.model import Goal, Home, Session
-from codex_browser.sources.abilities import Family, Kept, Manager, duplicate
+from codex_browser.sources.abilities import Family, Kept, Manager
 from codex_browser.sources.codex.databases import read_table
 from codex_browser.sources.codex.rollout.files import all_files, is_named_by_codex, rollout_key
 from codex_browser.sources.codex.rollout.records import read_header
 from codex_browser.sources.codex.server import CodexError, Server
 from codex_browser.sources.codex.state import PINNED_SECTION, read_labels, thread_row
 from codex_browser.sources.codex.threads import Threads, on_side
-from codex_browser.sources.jsonl import begins_with, open_jsonl
+from codex_browser.sources.jsonl import open_jsonl
 
 # Less than this is too little for Codex to start and write its databases.
 _FULL_DISK_BYTES = 16 * 2**20

@@ -12,9 +12,9 @@ from codex_browser.base.ids import UUID, valid_id
 from codex_browser.model import FileChange, Message, Notice, Passage, ToolCall, TurnStatus, Usage
 from codex_browser.model.entries import hunks_in
 from codex_browser.sources.file_changes import numbered_hunks
-from codex_browser.sources.formats import newer_version
 from codex_browser.sources.logs import SessionInfo, Translator
 from codex_browser.sources.passages import PassageBuilder
+from codex_browser.sources.protocol import newer_version
 from codex_browser.sources.records import (
     Json,
     image_placeholder,

@@ -17,7 +17,6 @@ from codex_browser.base.display import plural
 from codex_browser.base.errors import BrowserError
 from codex_browser.base.ids import valid_id
 from codex_browser.model import Unit
-from codex_browser.sources.formats import unknown_format
 from codex_browser.sources.opencode.layout import (
     MESSAGE_BYTES,
     Format,
@@ -31,7 +30,7 @@ from codex_browser.sources.opencode.layout import (
     unit_key,
     with_parts,
 )
-from codex_browser.sources.protocol import BusyError
+from codex_browser.sources.protocol import BusyError, unknown_format
 from codex_browser.sources.records import MAX_RECORD_BYTES, Json, integer, mapping, seconds, text
 from codex_browser.sources.sqlite import columns, reading, settled_version
 

@@ -6,9 +6,9 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from codex_browser.base.errors import BrowserError
-from codex_browser.base.files import replace_file
+from codex_browser.base.files import duplicate, replace_file, require_inside
 from codex_browser.model import Home, Session
-from codex_browser.sources.abilities import Family, Kept, Manager, duplicate, require_inside
+from codex_browser.sources.abilities import Family, Kept, Manager
 from codex_browser.sources.opencode.layout import database_paths, default_database, is_json
 from codex_browser.sources.opencode.program import Program
 from codex_browser.sources.opencode.server import (

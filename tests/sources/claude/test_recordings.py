@@ -6,7 +6,7 @@ from collections import Counter
 import pytest
 
 from codex_browser.base.paths import relative
-from codex_browser.catalogue.tables import encode
+from codex_browser.catalogue.row_encoding import encode
 from codex_browser.model import Message, Notice, PlanStep, ToolCall, answer_of, prompt_of, total
 from tests.support.claude_recordings import LATEST, OLDEST, RECORDED_CWD, VERSIONS
 from tests.support.library import found

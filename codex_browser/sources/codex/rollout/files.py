@@ -6,10 +6,11 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import lru_cache, partial
 
+from codex_browser.base.files import begins_with
 from codex_browser.base.ids import UUID, id_from_name
 from codex_browser.model import Unit
 from codex_browser.sources.file_listing import current_file, find_files
-from codex_browser.sources.jsonl import begins_with, open_jsonl
+from codex_browser.sources.jsonl import open_jsonl
 
 FOLDERS = ("sessions", "archived_sessions")
 # A copy of a compressed one is called "….jsonl (1).zst".
