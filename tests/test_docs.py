@@ -81,7 +81,7 @@ def test_links_lead_somewhere():
 
 
 def test_no_agent_is_named_outside_its_folder():
-    """But for the product's own name, the flag --codex, and the sandbox that Codex lends."""
+    """But for the registry, the product's own name and the flag --codex."""
     package = ROOT / "codex_browser"
     names = [driver.agent.program for driver in DRIVERS]
     # A short name is also part of ordinary words.
@@ -93,4 +93,4 @@ def test_no_agent_is_named_outside_its_folder():
         if {"demo", *names}.isdisjoint(path.relative_to(package).with_suffix("").parts)
         and naming.search(re.sub(r"(?i)codex.{1,4}(browser|demo)|args\.codex", "", read(path)))
     }
-    assert found == {"sources/registry.py", "cli/arguments.py", "jobs/sandbox.py", "jobs/checks.py"}
+    assert found == {"sources/registry.py", "cli/arguments.py"}

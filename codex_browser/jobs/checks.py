@@ -43,10 +43,12 @@ class Checks:
         if project := settings.project_of(job):
             self._writable += project.writable
             self._prepare = job.prepare or project.prepare
-        programs = [role.program for role in job.roles.values() if role.agent == "codex"]
+        programs: dict[str, str] = {}
+        for role in job.roles.values():
+            programs.setdefault(role.agent, role.program)
         self._sandbox: Sandbox | NoSandbox = NoSandbox("there is no check to run")
         if job.checks:
-            self._sandbox = find_sandbox(programs[0] if programs else "codex")
+            self._sandbox = find_sandbox(programs)
 
     @property
     def commands(self) -> list[str]:

@@ -1,16 +1,18 @@
 """The sandboxes that can confine a check, and finding one that works on this machine."""
 
-import json
 import os
 import subprocess
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
 from msgspec import Struct, field
 
 from codex_browser.base import system
 from codex_browser.base.display import one_line
+from codex_browser.sources.protocol import SandboxPrefix
+from codex_browser.sources.registry import DRIVERS
 
 _TRIAL_SECONDS = 60
 _TRIAL = 'touch "$2"; touch "$1"'
@@ -47,13 +49,21 @@ class NoSandbox(Struct, frozen=True):
     reason: str
 
 
-def find_sandbox(codex: str) -> Sandbox | NoSandbox:
-    """Return the first sandbox that passes a trial. `codex` is the program of that name."""
-    candidates = (
+def find_sandbox(programs: Mapping[str, str]) -> Sandbox | NoSandbox:
+    """Return the first sandbox that passes a trial: the system's, or else an agent's.
+
+    `programs` says, by an agent's name, which program to run in place of its usual one.
+    """
+    candidates = [
         Sandbox("bubblewrap", "bwrap", _bubblewrap, can_mount=True),
         Sandbox("sandbox-exec", "sandbox-exec", _sandbox_exec),
-        Sandbox("Codex's sandbox", codex, _codex_sandbox),
-    )
+    ]
+    for driver in DRIVERS:
+        if driver.sandbox_prefix:
+            agent = driver.agent
+            program = programs.get(agent.name, agent.program)
+            arguments = partial(_agents_sandbox, driver.sandbox_prefix)
+            candidates.append(Sandbox(f"{agent.title}'s sandbox", program, arguments))
     failures = []
     for sandbox in candidates:
         if not system.which(sandbox.program):
@@ -135,14 +145,5 @@ def _sandbox_exec(program: str, policy: Policy) -> list[str]:
     return [*words, "-p", profile]
 
 
-def _codex_sandbox(program: str, policy: Policy) -> list[str]:
-    """Return the words that run a command in Codex's sandbox.
-
-    An empty home keeps the user's Codex settings from widening the profile.
-    """
-    rules = ['":root"="read"']
-    for path in policy.writable:
-        rules.append(f'{json.dumps(path, ensure_ascii=False)}="write"')
-    profile = "permissions.checks={filesystem={" + ",".join(rules) + "},network={enabled=true}}"
-    words = ["env", f"CODEX_HOME={policy.state}", program, "sandbox"]
-    return [*words, "--config", profile, "--permission-profile", "checks", "--"]
+def _agents_sandbox(prefix: SandboxPrefix, program: str, policy: Policy) -> list[str]:
+    return prefix(program, policy.writable, policy.state)

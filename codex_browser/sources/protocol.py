@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import AbstractContextManager
 from enum import Enum
 from functools import cache, cached_property
+from glob import iglob
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -277,6 +278,11 @@ def _abilities_of(source_class: type) -> frozenset[Ability]:
     return frozenset(abilities)
 
 
+# Takes the program, the folders to leave writable, and an empty folder for the sandbox's own files.
+# Returns the words to put before a command.
+SandboxPrefix = Callable[[str, Sequence[str], str], list[str]]
+
+
 class Driver(Struct, frozen=True):
     """An agent's line in the registry. It is light, so that an absent agent costs nothing."""
 
@@ -285,6 +291,13 @@ class Driver(Struct, frozen=True):
     recognises: Callable[[str], bool]  # whether a folder is one of its homes
     open: Callable[[Home], Source]
     in_profile: str | None = None  # where its home is within a person's folder on Windows
+    # For an agent whose program can confine any command. See `jobs/sandbox.py`.
+    sandbox_prefix: SandboxPrefix | None = None
+
+
+def has_any(folder: str, patterns: Iterable[str]) -> bool:
+    """Return whether a folder has a path that matches one of these globs."""
+    return any(any(iglob(pattern, root_dir=folder)) for pattern in patterns)
 
 
 class LazySource(Source):

@@ -1,125 +1,31 @@
-"""The agents that there are. No other module imports an agent's module.
+"""The supported agents, and finding and opening their homes.
 
-An agent with a folder has its driver there. One that is a single module has its driver here, with
-the places of its homes, so that looking for a home loads no parser.
+No other module imports an agent's package. Each package's `__init__` holds only its driver, so
+looking for a home loads no parser.
 """
 
 import os
 import zlib
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
-from glob import iglob
-from importlib import import_module
-from pathlib import Path
+from collections.abc import Iterable, Sequence
 
 import platformdirs
 
 from codex_browser.base import wsl
 from codex_browser.base.errors import UsageError
 from codex_browser.base.files import APP_NAME, full_path, same_file
-from codex_browser.model import Agent, Home
-from codex_browser.sources import claude, codex, openclaw, opencode
+from codex_browser.model import Home
+from codex_browser.sources import claude, codex, copilot, gemini, openclaw, opencode, pi
 from codex_browser.sources.protocol import Driver, Source
-from codex_browser.sources.records import mapping, parse_json, text
 
-
-def _light_driver(
-    agent: Agent,
-    source: str,
-    usual_homes: Callable[[], Sequence[str]],
-    signs: Sequence[str],
-    in_profile: str,
-) -> Driver:
-    """Return the driver of an agent that is one module, which loads only if a home is found.
-
-    `source` is "module.Class", and `signs` are globs, of which a home has at least one.
-    """
-
-    def recognises(path: str) -> bool:
-        return any(any(iglob(sign, root_dir=path)) for sign in signs)
-
-    def open_home(home: Home) -> Source:
-        module, name = source.split(".")
-        opened: Source = getattr(import_module(f"{__package__}.{module}"), name)(home)
-        return opened
-
-    return Driver(agent, usual_homes, recognises, open_home, in_profile)
-
-
-def _pi_homes() -> list[str]:
-    """Return Pi's own folder, and the one to which the person has moved its sessions."""
-    home = os.environ.get("PI_CODING_AGENT_DIR") or "~/.pi/agent"
-    moved = [os.environ.get("PI_CODING_AGENT_SESSION_DIR", "")]
-    with suppress(OSError):
-        settings = parse_json(
-            Path(home, "settings.json").expanduser().read_text("utf-8", "replace")
-        )
-        moved.append(text(mapping(settings).get("sessionDir")))
-    return [home, *(path for path in moved if os.path.isabs(os.path.expanduser(path)))]
-
-
-_ESTIMATED_GAUGE = "{} does not record the window, so it is taken from the list of prices."
-_COPILOT = _light_driver(
-    Agent(
-        name="copilot",
-        title="Copilot CLI",
-        program="copilot",
-        how_to_install="Install it with: npm install -g @github/copilot",
-        gauge_note="The window is the most that Copilot CLI lets a prompt take. "
-        "For early releases it is taken from the list of prices.",
-        window_from_price_list=True,
-        records_commit=True,
-    ),
-    "copilot.CopilotSource",
-    lambda: [os.environ.get("COPILOT_HOME") or "~/.copilot"],
-    signs=(
-        "session-state/*/workspace.yaml",
-        "session-state/*/events.jsonl",
-        "session-state/*.jsonl",
-    ),
-    in_profile=".copilot",
-)
-_GEMINI = _light_driver(
-    Agent(
-        name="gemini",
-        title="Gemini CLI",
-        program="gemini",
-        how_to_install="Install it with: npm install -g @google/gemini-cli",
-        gauge_note=_ESTIMATED_GAUGE.format("Gemini CLI"),
-        window_from_price_list=True,
-        fork_argument="--session-file",
-    ),
-    "gemini.GeminiSource",
-    lambda: [os.path.join(os.environ.get("GEMINI_CLI_HOME") or "~", ".gemini")],
-    signs=("tmp/*/.project_root", "tmp/*/chats/session-*"),
-    in_profile=".gemini",
-)
-_PI = _light_driver(
-    Agent(
-        name="pi",
-        title="Pi",
-        program="pi",
-        how_to_install="Install it with: npm install -g @earendil-works/pi-coding-agent",
-        gauge_note=_ESTIMATED_GAUGE.format("Pi"),
-        window_from_price_list=True,
-        fork_argument="--fork",
-        usual_providers=("anthropic", "openai"),
-    ),
-    "pi.PiSource",
-    _pi_homes,
-    signs=("sessions/--*--", "????-??-??T*_*.jsonl"),
-    in_profile=".pi/agent",
-)
-
-# The first is the one that commands keep to unless they are told otherwise.
+# The first is the default agent.
 DRIVERS: list[Driver] = [
     codex.DRIVER,
     claude.DRIVER,
     opencode.DRIVER,
     openclaw.driver(harness=codex.DRIVER),
-    _COPILOT,
-    _GEMINI,
-    _PI,
+    copilot.DRIVER,
+    gemini.DRIVER,
+    pi.DRIVER,
 ]
 
 

@@ -14,6 +14,7 @@ import pytest
 from codex_browser.jobs import checks, control, evidence, sandbox, store
 from codex_browser.jobs.check_files import changed_check_files
 from codex_browser.jobs.settings import read_job_settings
+from codex_browser.sources.registry import driver_named
 from tests.support.cli import run_here
 from tests.support.git import git, make_repo
 from tests.support.jobs import AGREED, CHECK, FIX, PLAN, WORKED, StandIn, write_settings
@@ -55,7 +56,7 @@ def confine(monkeypatch):
         with monkeypatch.context() as patch:
             if name != "bubblewrap":
                 patch.setattr(sandbox, "_bubblewrap", lambda *_: ["false"])
-            found = sandbox.find_sandbox(codex)
+            found = sandbox.find_sandbox({"codex": codex})
         if name != "none" and isinstance(found, sandbox.NoSandbox):
             pytest.skip(found.reason)
         monkeypatch.setattr(checks, "find_sandbox", lambda _: found)
@@ -138,7 +139,8 @@ def test_bubblewrap_hides_processes_and_sockets_and_keeps_the_objects_read_only(
 
 def test_codexs_sandbox_reads_none_of_the_users_settings():
     policy = sandbox.Policy("/checkout", ["/checkout"], "/scratch", state="/empty")
-    assert sandbox._codex_sandbox("codex", policy)[:2] == ["env", "CODEX_HOME=/empty"]
+    words = sandbox._agents_sandbox(driver_named("codex").sandbox_prefix, "codex", policy)
+    assert words[:2] == ["env", "CODEX_HOME=/empty"]
 
 
 def test_neither_a_link_on_the_branch_nor_a_killed_run_gets_in_the_way(agent, user_home):

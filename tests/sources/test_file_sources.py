@@ -108,10 +108,11 @@ def test_a_read_only_start_is_refused(agent):
         source_of(agent).launcher().start("/shop", "Verify", read_only=True)
 
 
-def test_no_module_is_loaded_for_an_absent_agent():
+def test_no_parser_is_loaded_for_an_absent_agent():
     code = (
         "import sys; from codex_browser.cli.main import main; main(['list']); print(*sys.modules)"
     )
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
     assert "codex_browser.sources.registry" in done.stdout.split()
-    assert not {f"codex_browser.sources.{agent}" for agent in VERSIONS} & set(done.stdout.split())
+    packages = tuple(f"codex_browser.sources.{agent}." for agent in VERSIONS)
+    assert not [module for module in done.stdout.split() if module.startswith(packages)]

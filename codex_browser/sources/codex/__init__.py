@@ -1,7 +1,8 @@
 """OpenAI's Codex CLI: rollout files, the databases beside them, and the `codex` program."""
 
+import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
 
@@ -79,4 +80,19 @@ def _open(home: Home) -> Source:
     return CodexSource(home)
 
 
-DRIVER = Driver(AGENT, _usual_homes, _recognises, _open, in_profile=".codex")
+def _sandbox_prefix(program: str, writable: Sequence[str], empty_home: str) -> list[str]:
+    """Return the words that run a command in Codex's sandbox.
+
+    An empty home keeps the user's Codex settings from widening the profile.
+    """
+    rules = ['":root"="read"']
+    for path in writable:
+        rules.append(f'{json.dumps(path, ensure_ascii=False)}="write"')
+    profile = "permissions.checks={filesystem={" + ",".join(rules) + "},network={enabled=true}}"
+    words = ["env", f"CODEX_HOME={empty_home}", program, "sandbox"]
+    return [*words, "--config", profile, "--permission-profile", "checks", "--"]
+
+
+DRIVER = Driver(
+    AGENT, _usual_homes, _recognises, _open, in_profile=".codex", sandbox_prefix=_sandbox_prefix
+)

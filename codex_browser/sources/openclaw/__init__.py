@@ -4,7 +4,7 @@ import os
 from glob import glob
 
 from codex_browser.model import Agent, Home
-from codex_browser.sources.protocol import Driver, Source
+from codex_browser.sources.protocol import Driver, Source, has_any
 
 _SIGNS = ("openclaw.json", "agents/*/sessions", "agents/*/agent/openclaw-agent.sqlite")
 AGENT = Agent(
@@ -47,7 +47,7 @@ def _usual_homes() -> list[str]:
 
 
 def _is_home(path: str) -> bool:
-    return any(glob(sign, root_dir=path) for sign in _SIGNS)
+    return has_any(path, _SIGNS)
 
 
 def _base_folder() -> str:

@@ -1,4 +1,4 @@
-"""The Pi coding agent: one JSONL file for each session, whose records form a tree."""
+"""Reading and launching Pi's sessions. Each is one JSONL file, whose records form a tree."""
 
 import os
 import re
@@ -19,6 +19,7 @@ from codex_browser.sources.jsonl import read_lines
 from codex_browser.sources.jsonl_source import JsonlSource
 from codex_browser.sources.launch import Launch, output_of
 from codex_browser.sources.logs import Translator, locator_of
+from codex_browser.sources.pi import HOME_VARIABLE, SESSIONS_VARIABLE, own_folder
 from codex_browser.sources.protocol import UnableError, newer_version
 from codex_browser.sources.records import (
     Json,
@@ -32,8 +33,6 @@ from codex_browser.sources.records import (
 from codex_browser.sources.tools import tool_call
 from codex_browser.sources.worktrees import SettingsFiles
 
-_HOME_VARIABLE = "PI_CODING_AGENT_DIR"
-_SESSIONS_VARIABLE = "PI_CODING_AGENT_SESSION_DIR"
 _NEWEST_VERSION = 3
 _STATUSES: dict[str, TurnStatus] = {
     "stop": "completed",
@@ -308,8 +307,8 @@ class PiLauncher(Launcher):
 
     def _launch(self, directory: str, arguments: Sequence[str]) -> Launch:
         if self._source.holds_only_sessions:
-            return Launch(self._home, directory, arguments, {_SESSIONS_VARIABLE: self._home.path})
-        return Launch(self._home, directory, arguments, {_HOME_VARIABLE: self._home.path})
+            return Launch(self._home, directory, arguments, {SESSIONS_VARIABLE: self._home.path})
+        return Launch(self._home, directory, arguments, {HOME_VARIABLE: self._home.path})
 
 
 def _copy_until(turn: Turn, target: str) -> None:
@@ -332,7 +331,7 @@ class PiSource(JsonlSource):
 
     def __init__(self, home: Home) -> None:
         super().__init__(home)
-        own = os.path.expanduser(os.environ.get(_HOME_VARIABLE) or "~/.pi/agent")
+        own = os.path.expanduser(own_folder())
         is_own = same_file(home.path, own) or os.path.isdir(home / self.folder)
         self.holds_only_sessions = not is_own and os.path.isdir(home.path)
         if self.holds_only_sessions:

@@ -1,4 +1,4 @@
-"""GitHub Copilot CLI: a folder for each session, with its events as JSONL.
+"""Reading and launching Copilot CLI's sessions. Each is a folder, with its events as JSONL.
 
 Every release calls its format version 1, and a newer one appends to an older one's file. So this
 goes by the fields that are there.
@@ -17,6 +17,7 @@ from codex_browser.base.ids import UUID, valid_id
 from codex_browser.model import Presence, Session, ToolCall, Turn, Unit, Usage, by_rate
 from codex_browser.model.entries import hunks_in
 from codex_browser.sources.abilities import Launcher, as_plain_text, own_directory
+from codex_browser.sources.copilot import HOME_VARIABLE
 from codex_browser.sources.file_listing import list_folder
 from codex_browser.sources.jsonl import parse_object
 from codex_browser.sources.jsonl_source import JsonlSource, SimpleLauncher
@@ -305,7 +306,7 @@ class CopilotLauncher(SimpleLauncher):
         return re.sub(r"(?<!\w)@(?=[^\s@])", "@ ", as_plain_text(prompt))
 
     def _launch(self, directory: str, arguments: Sequence[str]) -> Launch:
-        return Launch(self._home, directory, arguments, {"COPILOT_HOME": self._home.path})
+        return Launch(self._home, directory, arguments, {HOME_VARIABLE: self._home.path})
 
 
 def _resume_warnings(path: str) -> list[str]:

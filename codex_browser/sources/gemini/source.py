@@ -1,4 +1,4 @@
-"""Gemini CLI: a file for each session, in a folder for each project.
+"""Reading and launching Gemini CLI's sessions. Each is one file, in its project's folder.
 
 Early releases rewrite one JSON object. Later ones append JSONL, in which a message replaces an
 earlier one with its id. `$set.messages` and `$patch` say what the model sees, not what happened,
@@ -34,6 +34,7 @@ from codex_browser.model import (
 )
 from codex_browser.model.entries import hunks_in
 from codex_browser.sources.abilities import Launcher, as_plain_text, own_directory
+from codex_browser.sources.gemini import HOME_VARIABLE
 from codex_browser.sources.jsonl import open_jsonl, parse_object
 from codex_browser.sources.jsonl_source import JsonlSource, SimpleLauncher
 from codex_browser.sources.launch import Launch
@@ -420,7 +421,7 @@ class GeminiLauncher(SimpleLauncher):
         if name != ".gemini":
             raise UnableError(f"Gemini CLI opens only a home named .gemini, not {self._home.path}.")
         is_usual = same_file(parent, os.path.expanduser("~"))
-        variables = {"GEMINI_CLI_HOME": None if is_usual else parent}
+        variables = {HOME_VARIABLE: None if is_usual else parent}
         return Launch(self._home, directory, arguments, variables)
 
 
