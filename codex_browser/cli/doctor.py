@@ -1,4 +1,4 @@
-"""doctor."""
+"""The doctor command: check the set-up, or explain why a session is not listed."""
 
 from argparse import Namespace
 from collections.abc import Iterator

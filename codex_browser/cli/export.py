@@ -1,4 +1,4 @@
-"""export and secrets."""
+"""The export and secrets commands."""
 
 import base64
 import sys

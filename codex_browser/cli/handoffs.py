@@ -1,4 +1,4 @@
-"""journal and handoff."""
+"""The journal and handoff commands."""
 
 import os
 from argparse import ArgumentParser, Namespace

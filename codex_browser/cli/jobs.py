@@ -1,4 +1,4 @@
-"""job."""
+"""The job command: start, follow, approve and cancel jobs."""
 
 from argparse import ArgumentParser, Namespace
 from pathlib import Path

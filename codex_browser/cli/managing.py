@@ -1,17 +1,18 @@
-"""rename, pin, unpin, tag, archive, unarchive and delete."""
+"""The commands that rename, mark, archive, delete and restore sessions, and show disk use."""
 
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from codex_browser.base.display import plural
+from codex_browser.base.display import age, one_line, plural, short_id, size
 from codex_browser.base.errors import UsageError
-from codex_browser.cli import homes, outcomes, terminal
-from codex_browser.cli.arguments import Commands, add_confirmation, add_flag
+from codex_browser.cli import homes, terminal
+from codex_browser.cli.arguments import Commands, add_confirmation, add_flag, count
 from codex_browser.manage import disk_usage, operations, selection
 from codex_browser.manage.home_actions import Progress
 from codex_browser.manage.operations import Outcome
 from codex_browser.manage.planning import Action, Plan
+from codex_browser.manage.trash import Trashed
 from codex_browser.model import Session
 from codex_browser.service.browser import Browser
 
@@ -31,6 +32,19 @@ def add_commands(commands: Commands) -> None:
     parser = _with_targets(commands.add("delete", delete, "move sessions to the trash"))
     add_flag(parser, "--forever", "skip the trash, and erase them from the index")
     add_flag(parser, "--with-forks", "also the forks that need their history")
+
+    parser = commands.add("restore", restore, "bring sessions back from the trash")
+    parser.add_argument("ids", nargs="+", metavar="ID")
+    add_confirmation(parser)
+
+    parser = commands.add("trash", list_or_empty, "list the trash, or empty it")
+    add_flag(parser, "--empty", "delete all of it for ever")
+    add_confirmation(parser)
+
+    parser = commands.add("usage", usage, "disk use by repository, month and session")
+    parser.add_argument(
+        "--limit", type=count, default=12, metavar="N", help="rows of each; 0 for all"
+    )
 
 
 def _with_targets(parser: ArgumentParser) -> ArgumentParser:
@@ -82,7 +96,7 @@ def archive(args: Namespace) -> int:
 def delete(args: Namespace) -> int:
     browser = _open(args)
     if args.forever and (entries := disk_usage.only_in_trash(browser, args.ids)):
-        return outcomes.purge(args, browser, entries)
+        return _purge(args, browser, entries)
     action = Action.ERASE if args.forever else Action.TRASH
     sessions = _targets(args, browser)
     bulk = args.query is not None
@@ -125,11 +139,83 @@ def _label(
     action = action or Action(args.command)
     if args.query and sessions and not args.dry_run:
         terminal.confirm(args, f"{action.title()} {plural(len(sessions), 'session')}?")
-    return outcomes.run(args, browser, Outcome(action, sessions), act)
+    return run_action(args, browser, Outcome(action, sessions), act)
 
 
 def _carry_out(args: Namespace, browser: Browser, plan: Plan, risky: bool) -> int:
     if plan.families and not args.dry_run:
         terminal.confirm(args, plan.question, plan.details(), risky)
     expected = Outcome(plan.action, plan.sessions, plan.refused, plan.notes)
-    return outcomes.run(args, browser, expected, partial(operations.carry_out, browser, plan))
+    return run_action(args, browser, expected, partial(operations.carry_out, browser, plan))
+
+
+def restore(args: Namespace) -> int:
+    browser = homes.open_browser(args)
+    entries = disk_usage.named(browser, args.ids)
+    expected = Outcome(Action.RESTORE, [session for entry in entries for session in entry.sessions])
+    return run_action(args, browser, expected, partial(operations.restore, browser, entries))
+
+
+def list_or_empty(args: Namespace) -> int:
+    browser = homes.unindexed_browser(args)  # a full disk may have no room for an index
+    contents = disk_usage.contents(browser)
+    terminal.note(*(f"Cannot read {problem}" for problem in contents.unreadable))
+    if args.empty:
+        return _purge(args, browser, contents.entries)
+    lines = [_trash_line(entry) for entry in contents.entries] or ["The trash is empty."]
+    terminal.report(args, [disk_usage.entry_json(entry) for entry in contents.entries], lines)
+    return 0
+
+
+def _trash_line(entry: Trashed) -> str:
+    session = entry.session
+    subagents = len(entry.members) - 1
+    more = f" (+{plural(subagents, 'subagent')})" if subagents else ""
+    return (
+        f"{short_id(session.id)}  {age(entry.deleted_at):>4}  {size(entry.bytes):>6}  "
+        f"{one_line(session.title, 70)}{more}"
+    )
+
+
+def usage(args: Namespace) -> None:
+    browser = homes.open_browser(args)
+    use = disk_usage.usage(browser, args.limit or None)
+    lines = [f"{browser.library.extent}, and {size(use.trash_bytes)} in the trash"]
+    if use.kept_bytes:
+        lines.append(f"Our copies of kept sessions take {size(use.kept_bytes)}")
+    for by, shares in use.shares.items():
+        lines += ["", f"By {by}"]
+        for share in shares:
+            which = short_id(share.query) if by == "session" else f"{share.sessions:,}"
+            lines.append(f"  {size(share.bytes):>6}  {which:>8}  {one_line(share.label, 70)}")
+    terminal.report(args, use.as_json(), lines)
+
+
+def run_action(
+    args: Namespace, browser: Browser, expected: Outcome, act: Callable[[Progress], Outcome]
+) -> int:
+    """Run an action and report it. A dry run reports `expected` instead."""
+    if args.dry_run:
+        outcome = expected
+        verb = "Would delete" if outcome.action is Action.ERASE else f"Would {outcome.action}"
+    else:
+        with terminal.progress("Done") as show:
+            outcome = operations.settled(browser, act(show))
+        verb = outcome.verb
+    done = outcome.done
+    lines = [f"{verb} {session.id}  {one_line(session.title, 60)}" for session in done]
+    if len(done) > 1 or not (done or outcome.failed):
+        lines.append(f"{plural(len(done), 'session')}, {size(outcome.bytes)}.")
+    data = {"action": args.command, "dry_run": args.dry_run} | outcome.as_json()
+    terminal.report(args, data, lines)
+    terminal.note(*(f"Failed for {s.id}: {reason}" for s, reason in outcome.failed), *outcome.notes)
+    if outcome.action is Action.TRASH and done and not args.dry_run:
+        terminal.note("`restore ID` brings a session back, and `trash --empty` frees the disk.")
+    return 1 if outcome.failed else 0
+
+
+def _purge(args: Namespace, browser: Browser, entries: Sequence[Trashed]) -> int:
+    if entries and not args.dry_run:
+        terminal.confirm(args, disk_usage.purge_question(entries))
+    expected = Outcome(Action.ERASE, [session for entry in entries for session in entry.sessions])
+    return run_action(args, browser, expected, partial(operations.purge, browser, entries))

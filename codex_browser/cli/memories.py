@@ -1,4 +1,4 @@
-"""memories."""
+"""The memories command: read and add to what an agent remembers."""
 
 from argparse import Namespace
 from collections.abc import Iterator, Mapping

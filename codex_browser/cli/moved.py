@@ -1,4 +1,4 @@
-"""moved: where a repository, a whole tree of them, or an agent's home is now."""
+"""The moved command: record where a repository, a folder of them or a home is now."""
 
 from argparse import Namespace
 

@@ -1,4 +1,4 @@
-"""new."""
+"""The new command: start a session, in a new worktree if one is named."""
 
 from argparse import Namespace
 

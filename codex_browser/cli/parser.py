@@ -18,9 +18,11 @@ MODULES = {
     "review": ("review",),
     "new": ("new",),
     "resume": ("resume", "fork", "rewind"),
-    "managing": ("rename", "pin", "unpin", "tag", "archive", "unarchive", "delete"),
+    "managing": (
+        "rename", "pin", "unpin", "tag", "archive", "unarchive", "delete", "restore", "trash",
+        "usage",
+    ),
     "moved": ("moved",),
-    "trash": ("restore", "trash", "usage"),
     "export": ("export", "secrets"),
     "handoffs": ("journal", "handoff"),
     "jobs": ("job",),
@@ -28,13 +30,11 @@ MODULES = {
     "stats": ("stats",),
     "memories": ("memories",),
     "setup": ("setup",),
-    "hooks": ("hooks",),
-    "mcp": ("mcp",),
-    "retention": ("retention",),
+    "integrations": ("hooks", "mcp", "retention"),
     "doctor": ("doctor",),
     "screen": ("demo",),
     "parser": ("completion",),
-}
+}  # fmt: skip
 _ABOUT = """\
 Browse, search, resume, rewind and tidy the sessions of coding agents.
 With no command, it opens the screen."""

@@ -1,4 +1,4 @@
-"""resume, fork and rewind."""
+"""The resume, fork and rewind commands."""
 
 import os
 import shlex

@@ -1,4 +1,4 @@
-"""review."""
+"""The review command: print uncommitted work, with the turn behind each hunk."""
 
 from argparse import Namespace
 from collections.abc import Iterator, Sequence

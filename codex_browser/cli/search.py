@@ -1,4 +1,4 @@
-"""list, search, recall and index."""
+"""The list, search, recall and index commands."""
 
 import os
 import sys

@@ -1,4 +1,4 @@
-"""setup: the optional extras of every agent, in one place."""
+"""The setup command: show, install or undo the optional extras of every agent."""
 
 import textwrap
 from argparse import Namespace
@@ -7,7 +7,7 @@ from functools import partial
 
 from codex_browser.base.display import plural, size
 from codex_browser.base.errors import BrowserError
-from codex_browser.cli import arguments, outcomes, terminal
+from codex_browser.cli import arguments, managing, terminal
 from codex_browser.cli.homes import open_browser, request_of, scope_of
 from codex_browser.integrations import plan, retention, servers, setup
 from codex_browser.integrations.plan import Change
@@ -133,7 +133,7 @@ def _offer_to_drop(args: Namespace, browser: Browser) -> None:
         terminal.note("They stay. `search is:kept` shows them, and `delete` removes them.")
         return
     erasure = operations.plan(browser, Action.ERASE, sessions, bulk=True)
-    outcomes.run(
+    managing.run_action(
         args, browser, Outcome(Action.ERASE, ()), partial(operations.carry_out, browser, erasure)
     )
 

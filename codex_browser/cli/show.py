@@ -1,4 +1,4 @@
-"""show and changes."""
+"""The show and changes commands, which print one session."""
 
 import sys
 from argparse import Namespace

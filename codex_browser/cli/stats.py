@@ -1,4 +1,4 @@
-"""stats."""
+"""The stats command: print a table or a report of work and cost."""
 
 from argparse import Namespace
 from collections.abc import Iterator, Sequence

@@ -1,4 +1,4 @@
-"""status: one line on who needs the person, for a status bar."""
+"""The status command: one line for a status bar, on which sessions need the person."""
 
 from argparse import Namespace
 from collections import Counter

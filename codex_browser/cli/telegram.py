@@ -1,4 +1,4 @@
-"""telegram: our own bot, and the plugin for an agent that has the bot."""
+"""The telegram command: run our own bot, or install the plugin for an agent's bot."""
 
 import asyncio
 import os

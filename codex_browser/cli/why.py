@@ -1,4 +1,4 @@
-"""why."""
+"""The why command: find the turn that wrote a line, a file or a commit."""
 
 import os
 from argparse import Namespace
