@@ -2,7 +2,8 @@
 
 import json
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, Generic, TypeVar
 
 import msgspec
@@ -99,14 +100,20 @@ class StoredFile(Generic[Record]):
 
     def update(self, change: Callable[[Record], Record]) -> Record:
         """Load, change and write the record under a lock, and return the new one."""
+        with self.locked():
+            record = change(self.load())
+            self.write(record)
+        return record
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Keep other writers out. An OSError inside becomes a BrowserError."""
         try:
             private_folder(os.path.dirname(self.path))
             with exclusively(f"{self.path}.lock"):
-                record = change(self.load())
-                self.write(record)
+                yield
         except OSError as error:
             raise BrowserError(f"Cannot write {self.path}: {error.strerror}.") from error
-        return record
 
     def _version(self) -> object:
         try:

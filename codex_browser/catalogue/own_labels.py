@@ -1,14 +1,24 @@
-"""Our own tags, and our pins and archive marks for sessions whose agent has no place for them."""
+"""Our own tags, and our pins and archive marks for sessions whose agent has no place for them.
+
+`labels.json` has the marks. A file in `marks/` says when each was last made or removed, so that the
+later change wins where two data folders meet. That file gets a new name at each change, so a copy
+from another machine, which writes over `labels.json`, arrives beside it.
+"""
 
 import os
-from collections.abc import Callable, Iterable, Mapping
-from typing import Literal
+import time
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Literal, NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from codex_browser.base.errors import BrowserError
-from codex_browser.base.stored_file import StoredFile
+from codex_browser.base.files import private_folder
+from codex_browser.base.stored_file import StoredFile, save
 from codex_browser.model import Home
 from codex_browser.sources.protocol import Labels
 
@@ -23,16 +33,43 @@ class Marks(Struct, frozen=True):
     tags: dict[str, frozenset[str]] = {}  # by session
 
 
+class _Label(NamedTuple):
+    session: str
+    kind: Mark | Literal["tag"]
+    name: str = ""  # of a tag
+
+
+class _Change(NamedTuple):
+    time: float  # 0 if only labels.json has the label
+    present: bool
+    label: _Label
+
+
+class _History(Struct, frozen=True):
+    """The contents of a file in marks/, which is a stored format."""
+
+    changes: tuple[_Change, ...] = ()
+
+
 class OwnLabels:
     """A mark outlives its session, so that one which is restored comes back as it was."""
 
     def __init__(self, home: Home) -> None:
         path = os.path.join(home.data, "labels.json")
-        self._file = StoredFile(path, Marks(frozenset(), frozenset()))
+        empty = Marks(frozenset(), frozenset())
+        self._file = StoredFile(path, empty)
+        self._histories = Path(home.data, "marks")
+        self._cached: tuple[object, Marks] = (None, empty)  # with what they were read from
 
     def read(self) -> Marks:
-        """Return the marks. Raise if the file cannot be read."""
-        return self._file.read()
+        """Return the marks. Raise if a file cannot be read."""
+        paths = self._history_paths()
+        origin = (paths, self._file.read())
+        known, marks = self._cached
+        if origin != known:
+            marks = _marks_of(self._changes(paths))
+            self._cached = (origin, marks)
+        return marks
 
     def added_to(self, labels: Labels) -> Labels:
         """Return the agent's labels with ours. A file that cannot be read is among the problems."""
@@ -46,33 +83,78 @@ class OwnLabels:
 
     def mark(self, mark: Mark, session_ids: Iterable[str], present: bool) -> None:
         """Add or remove a mark. Nothing is written if that changes nothing."""
-        ids = frozenset(session_ids)
-
-        def changed(marks: Marks) -> Marks:
-            marked = getattr(marks, mark)
-            return replace(marks, **{mark: marked | ids if present else marked - ids})
-
-        self._change(changed)
+        self._set({_Label(session_id, mark): present for session_id in session_ids})
 
     def tag(self, added: Mapping[str, Iterable[str]], removed: Mapping[str, Iterable[str]]) -> None:
         """Add and remove tags, which are given by session."""
+        self._set(dict.fromkeys(_tags(added), True) | dict.fromkeys(_tags(removed), False))
 
-        def changed(marks: Marks) -> Marks:
-            tags = {}
-            for session_id in {*marks.tags, *added}:
-                names = marks.tags.get(session_id, frozenset()).union(added.get(session_id, ()))
-                if remaining := names.difference(removed.get(session_id, ())):
-                    tags[session_id] = remaining
-            return replace(marks, tags=tags)
+    def take_in(self, other: "OwnLabels") -> None:
+        """Add what was marked and unmarked in another data folder."""
+        if theirs := other._changes(other._history_paths()):
+            with self._changing() as changes:
+                changes |= _latest([*changes.values(), *theirs.values()])
 
-        self._change(changed)
+    def _set(self, wanted: Mapping[_Label, bool]) -> None:
+        current = set(_labels_of(self.read()))
+        if all((label in current) == present for label, present in wanted.items()):
+            return
+        with self._changing() as changes:
+            # Later than every other change, even if another machine's clock was ahead.
+            now = max([time.time(), *(change.time + 0.001 for change in changes.values())])
+            for label, present in wanted.items():
+                if present or label in changes:
+                    changes[label] = _Change(now, present, label)
 
-    def add(self, others: Marks) -> None:
-        """Add the marks that were made in another folder."""
-        self.mark("pinned", others.pinned, True)
-        self.mark("archived", others.archived, True)
-        self.tag(others.tags, {})
+    @contextmanager
+    def _changing(self) -> Iterator[dict[_Label, _Change]]:
+        """Lend the latest changes under a lock, and then store them."""
+        with self._file.locked():
+            paths = self._history_paths()
+            changes = self._changes(paths)
+            yield changes
+            folder = private_folder(str(self._histories))
+            history = _History(tuple(changes.values()))
+            save(os.path.join(folder, f"{os.urandom(8).hex()}.json"), history)
+            self._file.write(_marks_of(changes))
+            for path in paths:
+                path.unlink(missing_ok=True)
 
-    def _change(self, changed: Callable[[Marks], Marks]) -> None:
-        if changed(self.read()) != self.read():
-            self._file.update(changed)
+    def _history_paths(self) -> list[Path]:
+        return sorted(self._histories.glob("[!.]*.json"))
+
+    def _changes(self, paths: Iterable[Path]) -> dict[_Label, _Change]:
+        changes: list[_Change] = []
+        for path in paths:
+            changes += StoredFile(str(path), _History()).load().changes
+        # Last, since it has all that was in a history which another instance removed meanwhile.
+        changes += [_Change(0, True, label) for label in _labels_of(self._file.read())]
+        return _latest(changes)
+
+
+def _latest(changes: Iterable[_Change]) -> dict[_Label, _Change]:
+    return {change.label: change for change in sorted(changes)}
+
+
+def _tags(by_session: Mapping[str, Iterable[str]]) -> Iterator[_Label]:
+    for session_id, names in by_session.items():
+        yield from (_Label(session_id, "tag", name) for name in names)
+
+
+def _labels_of(marks: Marks) -> Iterator[_Label]:
+    yield from (_Label(session_id, "pinned") for session_id in marks.pinned)
+    yield from (_Label(session_id, "archived") for session_id in marks.archived)
+    yield from _tags(marks.tags)
+
+
+def _marks_of(changes: Mapping[_Label, _Change]) -> Marks:
+    labels = [label for label, change in changes.items() if change.present]
+    tags = defaultdict(set)
+    for label in labels:
+        if label.kind == "tag":
+            tags[label.session].add(label.name)
+    return Marks(
+        pinned=frozenset(label.session for label in labels if label.kind == "pinned"),
+        archived=frozenset(label.session for label in labels if label.kind == "archived"),
+        tags={session_id: frozenset(names) for session_id, names in tags.items()},
+    )

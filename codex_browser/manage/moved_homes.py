@@ -89,9 +89,9 @@ def _merge(folder: Path, home: Home) -> None:
 
     target = Path(home.data)
     earlier = replace(home, data=str(folder))
-    for name in ("labels.json", "kept", "trash", "vault"):
+    for name in ("labels.json", "marks", "kept", "trash", "vault"):
         _resolve_links(folder / name, target / name)
-    OwnLabels(home).add(OwnLabels(earlier).read())
+    OwnLabels(home).take_in(OwnLabels(earlier))
     if (folder / "kept").exists():
         copies = KeptCopies(registry.open_source(home))
         with copies.locked():
@@ -103,7 +103,7 @@ def _merge(folder: Path, home: Home) -> None:
         _move_into(project, _free_name(place) if is_namesake else place)
     for name in ("labels.json", "labels.json.lock"):
         (folder / name).unlink(missing_ok=True)
-    for name in ("kept", "states", "link", "plugin"):  # merged, or made anew when needed
+    for name in ("marks", "kept", "states", "link", "plugin"):  # merged, or made anew when needed
         shutil.rmtree(folder / name, ignore_errors=True)
     for path in sorted(folder.iterdir()):
         if path.name != OWNER_FILE:

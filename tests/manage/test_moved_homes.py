@@ -254,6 +254,32 @@ def test_a_copy_that_was_cut_short_is_made_whole_by_another(history, tmp_path, a
     assert "Done." in (new / history.trashed.path.relative_to(history.home.parent)).read_text()
 
 
+@pytest.mark.parametrize("is_from_a_release", [True, False])
+def test_a_second_copy_brings_back_no_mark_that_was_removed(history, arrive, is_from_a_release):
+    if is_from_a_release:  # which stored no times
+        shutil.rmtree(data_of(history.home) / "marks")
+    arrive()
+    run_here("unpin", history.pinned.id)
+    run_here("tag", history.swept.id, "acme", "--remove")
+    arrive()
+    assert pinned() == set()
+    assert listed()[history.swept.id]["tags"] == []
+
+
+def test_a_copy_under_the_same_user_name_keeps_the_marks_of_both(history, user_home, tmp_path):
+    carry(user_home, tmp_path / "old", DATA)
+    shutil.rmtree(user_home / DATA)
+    run_here("pin", history.plain.id)
+    run_here("tag", history.pinned.id, "new")
+    carry(tmp_path / "old", user_home, DATA)
+    history.assert_whole()
+    assert pinned() == {history.pinned.id, history.plain.id}
+    assert listed()[history.pinned.id]["tags"] == ["new"]
+    run_here("unpin", history.pinned.id)
+    carry(tmp_path / "old", user_home, DATA)
+    assert pinned() == {history.plain.id}
+
+
 def test_no_version_of_a_kept_session_is_lost_in_a_merge(history, user_home, tmp_path, arrive):
     name = history.swept.path.relative_to(history.home)
     start = (data_of(history.home) / "kept/files" / name).read_bytes()
