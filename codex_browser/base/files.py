@@ -4,6 +4,7 @@ import errno
 import os
 import re
 import shutil
+import time
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path, PurePath
@@ -13,6 +14,8 @@ from codex_browser.base import system
 from codex_browser.base.errors import BrowserError
 
 APP_NAME = "codex-browser"
+ABANDONED_SECONDS = 60  # nobody is still writing a temporary copy that is idle for so long
+_DRAFT_ENDING = re.compile(r"\.[0-9a-f]{8}\.tmp$")
 
 Content = bytes | Iterable[bytes]
 
@@ -112,6 +115,8 @@ def slug(text: str, fallback: str, allowed: str = r"\w") -> str:
 @contextmanager
 def staged(path: str, data: Content) -> Iterator[str]:
     """Write a temporary copy beside `path`, and remove it afterwards unless it was moved."""
+    folder, name = os.path.split(path)
+    remove_drafts(folder, f"{name}.", ABANDONED_SECONDS)
     draft = f"{path}.{os.urandom(4).hex()}.tmp"
     try:
         with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
@@ -122,6 +127,22 @@ def staged(path: str, data: Content) -> Iterator[str]:
     finally:
         with suppress(FileNotFoundError):
             os.unlink(draft)
+
+
+def remove_drafts(folder: str | os.PathLike[str], prefix: str = "", idle_seconds: int = 0) -> None:
+    """Remove the temporary copies that `staged` left in a folder when it was killed.
+
+    Where another process may be writing one, pass how long it must have been left alone.
+    """
+    names = []
+    with suppress(OSError):
+        names = os.listdir(folder or os.curdir)
+    for name in names:
+        if name.startswith(prefix) and _DRAFT_ENDING.search(name):
+            path = os.path.join(folder, name)
+            with suppress(OSError):
+                if not idle_seconds or time.time() - os.lstat(path).st_mtime > idle_seconds:
+                    os.unlink(path)
 
 
 @contextmanager

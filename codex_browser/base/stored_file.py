@@ -9,7 +9,7 @@ from typing import Any, Generic, TypeVar
 import msgspec
 
 from codex_browser.base.errors import BrowserError
-from codex_browser.base.files import exclusively, private_folder, replace_file
+from codex_browser.base.files import exclusively, private_folder, remove_drafts, replace_file
 
 FORMAT = 1
 
@@ -107,10 +107,12 @@ class StoredFile(Generic[Record]):
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """Keep other writers out. An OSError inside becomes a BrowserError."""
+        """Keep other writers out, and clear away what a killed one left."""
+        folder, name = os.path.split(self.path)
         try:
-            private_folder(os.path.dirname(self.path))
+            private_folder(folder)
             with exclusively(f"{self.path}.lock"):
+                remove_drafts(folder, f"{name}.")
                 yield
         except OSError as error:
             raise BrowserError(f"Cannot write {self.path}: {error.strerror}.") from error

@@ -30,6 +30,7 @@ from codex_browser.base.files import (
     names_in,
     path_inside,
     private_folder,
+    remove_drafts,
     remove_file,
     replace_file,
 )
@@ -193,8 +194,7 @@ class KeptCopies:
         """Keep other instances out, and clear away what a killed one left half done."""
         with exclusively(os.path.join(private_folder(str(self._folder)), ".lock")):
             shutil.rmtree(self._drafts, ignore_errors=True)
-            for draft in self._folder.glob("manifest.json.*.tmp"):  # it has sessions' names
-                draft.unlink()
+            remove_drafts(self._folder)  # the manifest's have sessions' names
             yield
 
     def update(self, sessions: Sequence[tuple[Session, Sequence[Unit]]]) -> dict[str, str]:

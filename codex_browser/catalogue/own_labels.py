@@ -17,7 +17,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from codex_browser.base.errors import BrowserError
-from codex_browser.base.files import private_folder
+from codex_browser.base.files import private_folder, remove_drafts
 from codex_browser.base.stored_file import StoredFile, save
 from codex_browser.model import Home
 from codex_browser.sources.protocol import Labels
@@ -114,6 +114,7 @@ class OwnLabels:
             changes = self._changes(paths)
             yield changes
             folder = private_folder(str(self._histories))
+            remove_drafts(folder)
             history = _History(tuple(changes.values()))
             save(os.path.join(folder, f"{os.urandom(8).hex()}.json"), history)
             self._file.write(_marks_of(changes))

@@ -20,7 +20,14 @@ from msgspec import Struct
 from codex_browser.base import stored_file
 from codex_browser.base.editor import edit
 from codex_browser.base.errors import BrowserError
-from codex_browser.base.files import create_numbered, full_path, read_text, slug
+from codex_browser.base.files import (
+    ABANDONED_SECONDS,
+    create_numbered,
+    full_path,
+    read_text,
+    remove_drafts,
+    slug,
+)
 from codex_browser.base.ids import UUID
 from codex_browser.base.settings import read_settings
 from codex_browser.handoffs import project_folders
@@ -80,6 +87,7 @@ class Vault(Struct, frozen=True):
         stamp = time.strftime("%Y-%m-%dT%H-%M-%SZ", time.gmtime())
         with self._writing():
             stem = project_folders.make_project(self.path, session) / folder / f"{stamp}-{name}"
+            remove_drafts(stem.parent, idle_seconds=ABANDONED_SECONDS)
             return Path(create_numbered(str(stem), suffix, text.encode(errors="replace")))
 
     @contextmanager

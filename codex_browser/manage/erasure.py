@@ -104,6 +104,7 @@ def _finish(homes: OpenHomes, source: Source, erasures: Sequence[Erasure]) -> li
     directories = {directory for erasure in begun for directory in erasure.directories}
     notes += traces.remove_handoffs(index.home, ids)
     notes += traces.remove_checkpoints(index, ids, directories)
+    traces.remove_killed_saves(index.home)
     try:
         homes.sync(source).erase()
         write_erasures(index.home, [])

@@ -1,10 +1,12 @@
-"""Removing the handoffs and checkpoints of erased sessions. Each returns what it has to report."""
+"""Removing the handoffs, checkpoints and temporary files that erased sessions leave."""
 
 import os
 from contextlib import suppress
+from pathlib import Path
 
 from codex_browser.base.display import plural
 from codex_browser.base.errors import BrowserError
+from codex_browser.base.files import remove_drafts
 from codex_browser.catalogue.indexed_home import IndexedHome
 from codex_browser.changes.checkpoints import drop_checkpoints, read_checkpoints, repositories
 from codex_browser.handoffs.vault import open_vault, own_vault, remove_handoff
@@ -21,6 +23,13 @@ def remove_handoffs(home: Home, ids: set[str]) -> list[str]:
         path for vault in {own, in_use} for session_id in ids for path in vault.handoffs(session_id)
     }
     return [f"Left in your vault: {path}" for path in sorted(left)]
+
+
+def remove_killed_saves(home: Home) -> None:
+    """Remove the temporary files that killed saves left, since any may quote a session."""
+    data = Path(home.data)
+    for folder in (data.parent, data, data / "states", *own_vault(home).path.glob("*/handoffs")):
+        remove_drafts(folder)
 
 
 def remove_checkpoints(home: IndexedHome, ids: set[str], directories: set[str]) -> list[str]:

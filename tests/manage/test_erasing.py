@@ -100,6 +100,15 @@ def test_a_session_that_the_erasure_never_reached_keeps_everything(
     assert not record_path(unindexed().home.home).exists()
 
 
+def test_what_killed_saves_left_is_erased_too(family, user_home):
+    data = user_home / ".local/share/codex-browser"
+    (handoff,) = data.rglob(f"*{family[0].id}.yaml")
+    for path in (data / "remarks.json", handoff):
+        Path(f"{path}.0123abcd.tmp").write_text("About zyxquorble.")
+    assert main(["delete", family[0].id, "--forever", "--yes"]) == 0
+    assert files_with(data, b"zyxquorble") == []
+
+
 def test_a_record_of_format_1_is_finished(home_dir, repo, capsys):
     session = "019cadc5-8680-7000-8000-00000000abcd"
     take_checkpoint(open_repository(str(repo)), session, "turn", "end")
