@@ -1,8 +1,9 @@
-"""A home's cache folder: opening its catalogue, locking it for writing, and emptying it."""
+"""A home's cache folder: opening, locking and emptying it, and which of its files are sound."""
 
 import os
 import sqlite3
-from collections.abc import Callable, Iterator
+import time
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
@@ -12,7 +13,6 @@ from msgspec import Struct
 from codex_browser.base import system
 from codex_browser.base.errors import BrowserError, UnusableIndexError, UnwritableIndexError
 from codex_browser.base.files import exclusively, private_folder
-from codex_browser.catalogue import checked_files
 from codex_browser.catalogue.tables import DETACH_FROM_TEXTS, SCHEMA, Tables
 from codex_browser.catalogue.version import code_version
 from codex_browser.model import Home
@@ -22,6 +22,8 @@ _FILE = "catalogue.sqlite"
 # Any other failure of SQLite's is taken for damage, which can show as almost anything.
 _NO_WRITING = ("FULL", "READONLY", "CANTOPEN", "IOERR", "PERM")
 _IN_USE = ("BUSY", "LOCKED", "PROTOCOL")
+_SIGNATURES_FILE = "checked"
+_DAY = 86_400
 
 
 class _MemoryCopy(Struct, frozen=True):
@@ -99,15 +101,15 @@ def is_checked(home: Home) -> bool:
     if home.cache in _in_memory:
         return False
     with suppress(OSError):
-        signature = checked_files.signature(os.path.join(home.cache, _FILE))
-        return signature in checked_files.read_signatures(home.cache)
+        signature = file_signature(os.path.join(home.cache, _FILE))
+        return signature in read_signatures(home.cache)
     return False
 
 
 def note_checked(home: Home) -> None:
     with suppress(OSError):
-        signature = checked_files.signature(os.path.join(home.cache, _FILE))
-        checked_files.write_signatures(home.cache, [signature])
+        signature = file_signature(os.path.join(home.cache, _FILE))
+        write_signatures(home.cache, [signature])
 
 
 @contextmanager
@@ -197,3 +199,32 @@ def start_afresh(home: Home) -> None:
         raise _unwritable(home, error) from error
     draft.rename(folder / _FILE)
     note_checked(home)
+
+
+def file_signature(path: str) -> str:
+    """Return a value that changes when a file is written to or replaced, and every day.
+
+    A file that was found sound then needs only a `stat`. It is checked again daily, since a failing
+    disk changes a file without changing its times.
+    """
+    stat = os.stat(path)
+    today = int(time.time() // _DAY)
+    # No program can set ctime back. On Windows it is the time of creation, so mtime counts too.
+    return f"{stat.st_ino} {stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns} {today}"
+
+
+def read_signatures(folder: str | os.PathLike[str]) -> set[str]:
+    try:
+        with open(os.path.join(folder, _SIGNATURES_FILE), encoding="ascii") as file:
+            return set(file.read().splitlines())
+    except (OSError, ValueError):
+        return set()
+
+
+def write_signatures(folder: str | os.PathLike[str], signatures: Iterable[str]) -> None:
+    """Record a folder's sound files. If this fails or is cut short, they are only checked again."""
+    flags = os.O_WRONLY | os.O_CREAT | os.O_TRUNC
+    with suppress(OSError):
+        descriptor = os.open(os.path.join(folder, _SIGNATURES_FILE), flags, 0o600)
+        with open(descriptor, "w", encoding="ascii") as file:
+            file.write("\n".join(signatures))

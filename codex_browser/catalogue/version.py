@@ -27,7 +27,6 @@ FILLING_CODE = (
     "base/system.py",
     "base/tmux.py",
     "base/wsl.py",
-    "catalogue/checked_files.py",
     "catalogue/connection.py",
     "catalogue/indexing.py",
     "catalogue/kept.py",

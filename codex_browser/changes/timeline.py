@@ -1,11 +1,13 @@
-"""A session's changes, turn by turn, as well as they can be known."""
+"""A session's changes, turn by turn, and the views of them by step, by file and in all."""
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 
 from msgspec import Struct
+from msgspec.structs import replace
 
+from codex_browser.base.display import plural
 from codex_browser.base.errors import BrowserError
 from codex_browser.base.paths import is_absolute, is_within
 from codex_browser.catalogue.indexed_home import IndexedHome
@@ -17,7 +19,7 @@ from codex_browser.changes.concurrent_sessions import Neighbours
 from codex_browser.changes.diffs import FileDiff, combine, git_patch, recorded_patch, with_moves
 from codex_browser.changes.git import Git, GitError, Repository, open_repository, scratch
 from codex_browser.changes.reconstruction import Reconstruction, recorded_step
-from codex_browser.changes.steps import State, Step, comparable, is_comparable
+from codex_browser.changes.steps import State, Step, comparable, is_comparable, total_counts
 from codex_browser.changes.turn_snapshots import with_snapshots
 from codex_browser.model import Session, Transcript, Turn
 from codex_browser.model.public_json import Json
@@ -260,3 +262,44 @@ def _step_json(step: Step) -> Json:
         "failed": [file.as_json() for file in step.failed],
         "notes": step.notes,
     }
+
+
+class DiffSection(Struct, frozen=True):
+    file: FileDiff
+    turn: int | None = None  # that made the change, or the last of those that did
+    remark: str = ""
+
+
+class DiffView(Struct, frozen=True):
+    title: str
+    sections: list[DiffSection]
+
+
+def step_view(step: Step) -> DiffView:
+    """Show each file that a step changed, then the patches that failed."""
+    applied = [DiffSection(file, step.number) for file in step.files]
+    failed = [DiffSection(file, step.number, "failed, so not applied") for file in step.failed]
+    return DiffView(f"{step.name} · {step.certainty}", applied + failed)
+
+
+def file_view(timeline: Timeline, file: FileDiff) -> DiffView:
+    """Show each change to a file, under any name that it had."""
+    names = names_of(timeline, file.paths)
+    sections = []
+    for step in timeline.steps:
+        for diff in step.files:
+            if diff.path in names:
+                sections.append(DiffSection(diff, step.number, step.name))
+    return DiffView(f"{file.path} through the session", sections)
+
+
+def session_view(timeline: Timeline) -> DiffView:
+    """Show the net change of each file, linked to the last turn that changed it."""
+    last = {file.path: (file.origin, step.number) for step in timeline.turns for file in step.files}
+    sections = []
+    for file in timeline.net:
+        origin, turn = last.get(file.path, (None, None))
+        sections.append(DiffSection(replace(file, origin=origin), turn))
+    added, removed = total_counts(timeline.net)
+    files = plural(len(sections), "file")
+    return DiffView(f"Net change · {files} · +{added:,} −{removed:,}", sections)

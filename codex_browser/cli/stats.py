@@ -7,9 +7,16 @@ from codex_browser.base.errors import UsageError
 from codex_browser.cli import arguments, homes, terminal
 from codex_browser.search.open_homes import with_sound_index
 from codex_browser.service.searching import guesses
-from codex_browser.stats import phrases
 from codex_browser.stats import report as stats
-from codex_browser.stats.figures import GROUPINGS, Figures, grouped
+from codex_browser.stats.figures import (
+    COLUMNS,
+    GROUPINGS,
+    Figures,
+    cost_caveats,
+    group_title,
+    grouped,
+    table_cells,
+)
 
 
 def add_commands(commands: arguments.Commands) -> None:
@@ -46,12 +53,12 @@ def _table(total: Figures, rows: Sequence[Figures], by: str) -> Iterator[str]:
         yield "No turns to count."
         return
     table = [
-        [by, *phrases.COLUMNS],
-        *([phrases.title(row.label, by), *phrases.cells(row).values()] for row in rows),
-        [total.label, *phrases.cells(total).values()],
+        [by, *COLUMNS],
+        *([group_title(row.label, by), *table_cells(row).values()] for row in rows),
+        [total.label, *table_cells(total).values()],
     ]
     first, *widths = (max(map(len, column)) for column in zip(*table, strict=True))
     for label, *cells in table:
         yield "  ".join([label.ljust(first), *map(str.rjust, cells, widths)]).rstrip()
-    if caveats := phrases.caveats(total):
+    if caveats := cost_caveats(total):
         yield f"\n{' · '.join(caveats)}"

@@ -3,7 +3,6 @@
 What the catalogue stores is a named tuple, since that is a list in JSON.
 """
 
-from codex_browser.model.agents import Agent, Home
 from codex_browser.model.entries import (
     CallKind,
     CallStatus,
@@ -22,7 +21,7 @@ from codex_browser.model.entries import (
     prompt_of,
     trigger_of,
 )
-from codex_browser.model.sessions import Goal, Presence, Session, State
+from codex_browser.model.sessions import Agent, Goal, Home, Presence, Session, State
 from codex_browser.model.transcript import Spot, Transcript
 from codex_browser.model.turns import Passage, Turn, TurnStatus, Unit, count_once
 from codex_browser.model.usage import Cost, Usage, by_model, by_rate, total, total_cost

@@ -8,9 +8,8 @@ from operator import attrgetter, itemgetter
 from typing import NamedTuple
 
 from codex_browser.base.errors import BrowserError
-from codex_browser.model.agents import Agent
 from codex_browser.model.entries import Entry, Notice
-from codex_browser.model.sessions import Goal, Session
+from codex_browser.model.sessions import Agent, Goal, Session
 from codex_browser.model.turns import Passage, Turn, Unit
 
 Reader = Callable[[Unit, Sequence[Passage]], Iterator[list[Entry]]]

@@ -15,7 +15,7 @@ import tantivy
 
 from codex_browser.base.errors import BrowserError, UnusableIndexError
 from codex_browser.base.files import replace_file
-from codex_browser.catalogue import checked_files
+from codex_browser.catalogue.connection import file_signature, read_signatures, write_signatures
 from codex_browser.search.schema import KEY, NUMBER_BITS
 from codex_browser.search.tokenizer import KINDS, non_ascii_letters
 from codex_browser.sources.jsonl import zstd
@@ -39,9 +39,7 @@ class Shard:
         self._lacks_words = (folder / UNLISTED_FILE).exists()
         with _finding_damage(folder):
             self._files = _segment_files(folder)
-            self._sound = _check_files(
-                self._files, checked_files.read_signatures(folder).union(sound)
-            )
+            self._sound = _check_files(self._files, read_signatures(folder).union(sound))
             # With removed passages, as in tantivy's statistics.
             self.size: int = sum(segment["max_doc"] for segment in orjson.loads(meta)["segments"])
             self.searcher = _open(folder)
@@ -104,10 +102,10 @@ class Shard:
 def check_segments(folder: Path, thorough: bool = False) -> None:
     """Check a shard's files, or only those that changed, and note them. Hold the write lock."""
     with _finding_damage(folder):
-        known = set() if thorough else checked_files.read_signatures(folder)
+        known = set() if thorough else read_signatures(folder)
         sound = _check_files(_segment_files(folder), known)
     if sound != known:
-        checked_files.write_signatures(folder, sound)
+        write_signatures(folder, sound)
 
 
 def _segment_files(folder: Path) -> list[str]:
@@ -124,7 +122,7 @@ def _check_files(paths: Iterable[str], known: set[str]) -> set[str]:
     """Check the files whose signatures are not known to be sound. Return all their signatures."""
     signatures = set()
     for path in paths:
-        signature = checked_files.signature(path)
+        signature = file_signature(path)
         if signature not in known:
             _compare_checksum(path)
         signatures.add(signature)

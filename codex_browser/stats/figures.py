@@ -1,4 +1,7 @@
-"""Turns added up: in all, and by period, repository, model, agent, tag or session."""
+"""Turns added up, in all and by group, and how those figures are worded.
+
+The groups are periods, repositories, models, agents, tags or sessions.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -7,13 +10,16 @@ from functools import cached_property
 
 from msgspec import Struct
 
+from codex_browser.base import display
 from codex_browser.catalogue.turn_stats import TurnStats
 from codex_browser.model import Cost, Session, Usage, total_cost
+from codex_browser.model.wording import price
 
 PERIODS = ("day", "week", "month")
 GROUPINGS = (*PERIODS, "repo", "model", "agent", "tag")
 NO_TAG = "(no tag)"
 _SHORT_SHA = 7  # git abbreviates further in a small clone than in a large one
+COLUMNS = ("sessions", "turns", "commits", "lines", "tokens", "cached", "cost")
 
 
 class Work(Struct, frozen=True):
@@ -149,3 +155,52 @@ def _keys(row: TurnStats) -> Iterator[Key]:
 
 def _all_keys(rows: Iterable[TurnStats]) -> set[Key]:
     return {key for row in rows for key in _keys(row)}
+
+
+def table_cells(figures: Figures) -> dict[str, str]:
+    """Return a row's cells by column. A missing figure is empty, so that the rest stand out."""
+    share = figures.cache_share
+    return {
+        "sessions": f"{figures.sessions:,}",
+        "turns": f"{figures.turns:,}",
+        "commits": f"{len(figures.commits):,}" if figures.commits else "",
+        "lines": line_counts(figures),
+        "tokens": display.tokens(figures.tokens) if figures.tokens else "",
+        "cached": "" if share is None else f"{share:.0%}",
+        "cost": price(figures.cost),
+    }
+
+
+def line_counts(figures: Figures) -> str:
+    if not (figures.added or figures.removed):
+        return ""
+    return f"+{display.tokens(figures.added)} −{display.tokens(figures.removed)}"
+
+
+def work_done(figures: Figures) -> list[str]:
+    parts = [display.plural(figures.sessions, "session"), display.plural(figures.turns, "turn")]
+    if figures.commits:
+        parts.append(display.plural(len(figures.commits), "commit"))
+    if changed := line_counts(figures):
+        parts.append(f"{changed} lines")
+    return parts
+
+
+def cost_caveats(figures: Figures) -> list[str]:
+    """Explain the marks beside a cost."""
+    said = ["~ estimated at API prices"] if figures.cost.estimated else []
+    if unpriced := figures.cost.unpriced_tokens:
+        mark = "" if figures.cost.dollars is None else "+ "
+        said.append(f"{mark}{display.tokens(unpriced)} tokens have no price")
+    return said
+
+
+def group_title(label: str, by: str) -> str:
+    if by == "month":
+        return f"{date.fromisoformat(f'{label}-01'):%B %Y}"
+    if by == "week":
+        last = date.fromisoformat(label) + timedelta(days=6)
+        return f"{label} to {last:%m-%d}"
+    if by == "day":
+        return f"{label} {date.fromisoformat(label):%a}"
+    return display.one_line(label)

@@ -23,8 +23,17 @@ from codex_browser.search.open_homes import OpenHomes
 from codex_browser.search.query import Query, parse_query
 from codex_browser.search.tokenizer import fold
 from codex_browser.sources import titles
-from codex_browser.stats import phrases
-from codex_browser.stats.figures import PERIODS, Figures, Work, adopted_turns, grouped
+from codex_browser.stats.figures import (
+    PERIODS,
+    Figures,
+    Work,
+    adopted_turns,
+    cost_caveats,
+    group_title,
+    grouped,
+    line_counts,
+    work_done,
+)
 
 Test = Callable[[TurnStats], bool]
 
@@ -187,7 +196,7 @@ def report_on(homes: OpenHomes, query: str, by: str) -> str:
         return report(homes, Figures(span, work))
     period = by if by in PERIODS else "day"
     latest = grouped(work, period)[-1]
-    return report(homes, Figures(phrases.title(latest.label, period), latest.work))
+    return report(homes, Figures(group_title(latest.label, period), latest.work))
 
 
 def report(homes: OpenHomes, figures: Figures) -> str:
@@ -197,14 +206,14 @@ def report(homes: OpenHomes, figures: Figures) -> str:
         sessions = sorted(grouped(repo.work, "session"), key=lambda row: row.work[0].stats.time)
         items = "\n".join(line for session in sessions for line in _item(homes, session))
         parts += [f"## {_text(repo.label)}", _summary(repo), items]
-    if caveats := phrases.caveats(figures):
+    if caveats := cost_caveats(figures):
         parts.append(f"*Cost: {'; '.join(caveats)}.*")
     return "\n\n".join(filter(None, parts)) + "\n"
 
 
 def _summary(figures: Figures) -> str:
     cost = "" if figures.cost.dollars is None else price(figures.cost)
-    return " · ".join(filter(None, [*phrases.done(figures), cost]))
+    return " · ".join(filter(None, [*work_done(figures), cost]))
 
 
 def _item(homes: OpenHomes, figures: Figures) -> Iterator[str]:
@@ -213,7 +222,7 @@ def _item(homes: OpenHomes, figures: Figures) -> Iterator[str]:
     last = figures.work[-1].stats.turn
     if session.subagent and not figures.commits:
         return
-    facts = ", ".join(filter(None, [phrases.lines(figures), *figures.commits]))
+    facts = ", ".join(filter(None, [line_counts(figures), *figures.commits]))
     yield f"- **{_text(session.title)}**" + (f" ({facts})" if facts else "")
     with suppress(BrowserError):
         transcript = homes.transcript(session)

@@ -1,21 +1,28 @@
-"""A Claude Code home as a source."""
+"""A Claude Code home as a source, and which of its sessions are open."""
 
 import os
+import sys
 from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
+from pathlib import Path
 
 from msgspec.structs import replace
 
-from codex_browser.model import Home, Presence, Session, Unit
+from codex_browser.base import wsl
+from codex_browser.model import Home, Presence, Session, State, Unit
 from codex_browser.sources.abilities import Launcher, Manager, McpServers, Memories
-from codex_browser.sources.claude.live import PROCESS_FOLDER, live_sessions
 from codex_browser.sources.claude.paths import TRANSCRIPTS
 from codex_browser.sources.claude.settings import ClaudeRetention
 from codex_browser.sources.file_listing import current_file, find_files
 from codex_browser.sources.headless import Headless
 from codex_browser.sources.hooks import Hooks
-from codex_browser.sources.process_guesses import ProcessGuesses
+from codex_browser.sources.process_guesses import ProcessGuesses, running_subagents
 from codex_browser.sources.protocol import Diagnosis, LazySource, Listing, Reader, SessionFiles
+from codex_browser.sources.records import Json, integer, mapping, parse_json, text
+
+_STATES: dict[str, State] = {"busy": "working", "waiting": "approval", "idle": "idle"}
+_PROCESS_FOLDER = "sessions"
+_LONGEST_START_SECONDS = 120
 
 
 class ClaudeSource(LazySource):
@@ -42,14 +49,14 @@ class ClaudeSource(LazySource):
 
     def live(self, sessions: Mapping[str, Session]) -> Mapping[str, Presence]:
         if self.knows_what_is_open():
-            return live_sessions(self.home, sessions)
+            return _live_sessions(self.home, sessions)
         return self._guesses.live(sessions)
 
     def knows_what_is_open(self) -> bool:
-        return os.path.isdir(self.home / PROCESS_FOLDER)
+        return os.path.isdir(self.home / _PROCESS_FOLDER)
 
     def live_folders(self) -> Sequence[str]:
-        return [self.home / PROCESS_FOLDER]
+        return [self.home / _PROCESS_FOLDER]
 
     def watch_paths(self) -> Sequence[str]:
         return [self.home / "projects"]
@@ -106,3 +113,50 @@ class ClaudeSource(LazySource):
         from codex_browser.sources.claude.memories import ClaudeMemories
 
         return ClaudeMemories(self.home)
+
+
+def _live_sessions(home: Home, sessions: Mapping[str, Session]) -> dict[str, Presence]:
+    """Return the open sessions. Each process keeps a file, which a kill leaves behind."""
+    folder = Path(home / _PROCESS_FOLDER)
+    live = {}
+    for path in sorted(folder.glob("[0-9]*.json")):
+        with suppress(OSError, ValueError):
+            process = mapping(parse_json(path.read_text("utf-8")))
+            pid = integer(process.get("pid"))
+            since = integer(process.get("statusUpdatedAt"))
+            if wsl.local_path(cwd := text(process.get("cwd"))) != cwd:  # its pid is Windows's
+                live[text(process.get("sessionId"))] = Presence(_state_of(process), certain=False)
+            elif pid and _is_running(pid, process):
+                state = _state_of(process)
+                opened_at = (integer(process.get("startedAt")) or 0) / 1000
+                live[text(process.get("sessionId"))] = Presence(
+                    state, since / 1000 if since else None, pid=pid, opened_at=opened_at
+                )
+    return live | running_subagents(live, sessions)
+
+
+def _state_of(process: Json) -> State | None:
+    if process.get("waitingFor") == "dialog open":  # such as an offer; no turn waits for it
+        return "idle"
+    return _STATES.get(text(process.get("status")))
+
+
+def _is_running(pid: int, noted: Json) -> bool:
+    """Return whether the noted process still runs, and not a later one with its number."""
+    import psutil  # slow to load, and most homes have no such file
+
+    try:
+        process = psutil.Process(pid)
+        if process.status() == psutil.STATUS_ZOMBIE:
+            return False
+        started: float = process.create_time()
+    except (psutil.NoSuchProcess, OverflowError):
+        return False
+    except psutil.AccessDenied:
+        return True
+    if sys.platform == "linux" and (ticks := text(noted.get("procStart"))).isdecimal():
+        # Counted from boot, so setting the clock or sleeping does not move it.
+        since_boot: float = started - psutil.boot_time()
+        return abs(since_boot - int(ticks) / os.sysconf("SC_CLK_TCK")) < 1.5
+    noted_at = integer(noted.get("startedAt"))
+    return noted_at is None or -2 < noted_at / 1000 - started < _LONGEST_START_SECONDS

@@ -87,7 +87,7 @@ class CodexSource(LazySource):
         return any(same_file(path, other) for other in (*beside, *rollouts))
 
     def mcp_servers(self) -> McpServers:
-        from codex_browser.sources.codex.mcp_servers import CodexMcpServers
+        from codex_browser.sources.codex.integrations import CodexMcpServers
 
         return CodexMcpServers(self.home)
 
@@ -102,7 +102,7 @@ class CodexSource(LazySource):
         return CodexHeadless(self.home)
 
     def hooks(self) -> Hooks:
-        from codex_browser.sources.codex.hooks import CodexHooks
+        from codex_browser.sources.codex.integrations import CodexHooks
 
         return CodexHooks(self.home)
 

@@ -13,16 +13,19 @@ from textual.containers import Vertical
 from textual.content import Content
 
 from codex_browser.base.display import one_line
-from codex_browser.stats import phrases
 from codex_browser.stats import report as stats
 from codex_browser.stats.figures import (
+    COLUMNS,
     GROUPINGS,
     MEASURES,
     PERIODS,
     Figures,
     Work,
+    cost_caveats,
+    group_title,
     grouped,
     monday_of,
+    table_cells,
 )
 from codex_browser.ui import keys
 from codex_browser.ui.app_state import AppState
@@ -98,7 +101,7 @@ class Table:
         self._rows = rows
         self._amounts = [0, *amounts]
         self._largest = max(self._amounts) or 1
-        self._cells = [phrases.cells(figures) for figures in rows]
+        self._cells = [table_cells(figures) for figures in rows]
         self._widths = {
             name: max(len(name), *(len(cells[name]) for cells in self._cells)) for name in columns
         }
@@ -254,7 +257,7 @@ class StatsPage(BaseScreen):
         self._figures = [total, *(Figures(_title(figures, by), figures.work) for figures in rows)]
         self._days = grouped(self._work, "day")
         amounts = [MEASURES[self._measure](figures) for figures in self._figures[1:]]
-        columns = [name for name in phrases.COLUMNS if not (self._chosen and name == "sessions")]
+        columns = [name for name in COLUMNS if not (self._chosen and name == "sessions")]
         self._table = Table(self._figures, amounts, columns)
         if rows:
             self._rows.fill(len(self._figures), self._table.blocks, partial(self._go_to, row))
@@ -270,7 +273,7 @@ class StatsPage(BaseScreen):
     def _show_frame(self, total: Figures) -> None:
         title = " · ".join(filter(None, ["Stats", one_line(self._query, 40)]))
         unread = self.state.browser.library.unread
-        notes = [*phrases.caveats(total), f"{unread:,} sessions not read yet" if unread else ""]
+        notes = [*cost_caveats(total), f"{unread:,} sessions not read yet" if unread else ""]
         self._frame.border_title = Content(title)
         self._frame.border_subtitle = Content(" · ".join(filter(None, notes)))
         browsing = [(keys.NEXT_GROUPING, "group"), (keys.PERIOD, "period")]
@@ -322,7 +325,7 @@ class StatsPage(BaseScreen):
 
     def _open_day(self, day: date) -> None:
         if of_day := [work for work in self._work if work.day == day]:
-            self._chosen = _Chosen(Figures(phrases.title(day.isoformat(), "day"), of_day), 0)
+            self._chosen = _Chosen(Figures(group_title(day.isoformat(), "day"), of_day), 0)
             self._show(1)
 
     def back(self) -> None:
@@ -354,4 +357,4 @@ class StatsPage(BaseScreen):
 
 
 def _title(figures: Figures, by: str) -> str:
-    return figures.work[0].session.title if by == "session" else phrases.title(figures.label, by)
+    return figures.work[0].session.title if by == "session" else group_title(figures.label, by)

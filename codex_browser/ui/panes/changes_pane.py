@@ -9,13 +9,18 @@ from msgspec.structs import replace
 from textual.content import Content
 
 from codex_browser.base.display import one_line
-from codex_browser.changes import diff_views
 from codex_browser.changes.attribution import DiffLine
-from codex_browser.changes.diff_views import Section
 from codex_browser.changes.diffs import FileDiff
 from codex_browser.changes.explanation import Explanation
 from codex_browser.changes.steps import Step, shell_caveat
-from codex_browser.changes.timeline import Timeline, open_timeline
+from codex_browser.changes.timeline import (
+    DiffSection,
+    Timeline,
+    file_view,
+    open_timeline,
+    session_view,
+    step_view,
+)
 from codex_browser.model import Session, Spot, Transcript
 from codex_browser.ui import keys
 from codex_browser.ui.app_state import AppState
@@ -78,7 +83,7 @@ class Changes(Pane):
         self._wanted = 1
         self._timeline: Timeline | None = None
         self._landing: Landing | None = None
-        self._sections: Sequence[Section] = ()
+        self._sections: Sequence[DiffSection] = ()
         self._worker = Worker(self, self._take, partial(self.clear, "No changes"))
 
     @property
@@ -231,11 +236,11 @@ class Changes(Pane):
             remedy = f"If the repository has moved, press {key}."
             notes.append(f"Only recorded patches: {timeline.limitation} {remedy}")
         if self._mode == "net":
-            view = diff_views.of_session(timeline)
+            view = session_view(timeline)
         elif self._mode == "file" and (followed := file or next(iter(step.files), None)):
-            view = diff_views.of_file(timeline, followed)
+            view = file_view(timeline, followed)
         else:
-            view = diff_views.of_step(step)
+            view = step_view(step)
             notes += step.own_notes
         self._diff.border_title = Content(f" {one_line(view.title)} ")
         sections = view.sections
@@ -261,7 +266,7 @@ class Changes(Pane):
         port.show(Place(number, own[block], line), port.height // 2)
 
     def _section_blocks(
-        self, sections: Sequence[Section], notes: Sequence[str], group: int
+        self, sections: Sequence[DiffSection], notes: Sequence[str], group: int
     ) -> list[Block]:
         blocks = [blank()] if group else [b for note in notes for b in paragraphs(note, "thought")]
         if not sections:
