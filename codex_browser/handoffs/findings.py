@@ -88,6 +88,8 @@ def _goes_on_with(plan: Sequence[PlanStep], exchange: Exchange) -> bool:
 
 def _asks_for_new_work(given: Instruction, parts: Sequence[Sentence], is_reply: bool) -> bool:
     """Return whether a prompt starts new work, and does not only steer the work in hand."""
+    if prose.REVIEW.match(given.text):
+        return False
     if any(prose.CHANGE_OF_TASK.search(part.text) for part in parts):
         return any(is_task(part) for part in parts)
     is_correction = given.correction or prose.CORRECTION.match(parts[0].text)
@@ -183,6 +185,9 @@ class Findings:
         if given.carried:
             self.fields["constraints"].append(Finding(text, 1))
             return []
+        if opening := prose.REVIEW.match(text):
+            text = text[opening.end() :]
+            self._proposed = []  # they are about the code, and not about the last answer
         parts = sentences(text)
         if all(prose.CHORE.match(part.text) for part in parts):
             return []

@@ -200,6 +200,10 @@ _URGING = (
 _COMMITTING = r"(?:commit|push)(?: (?!only|never|not|without)[\w-]+){0,4}"
 GO_ON = _any_of(rf"^{_URGING}$")
 CHORE = _any_of(rf"^{_URGING}(?:{_COMMITTING}|(?:re-?)?run (?:the )?tests(?: again)?)?[.!]?$")
+# How we open the remarks of a review, which steer the work in hand.
+REVIEW = re.compile(
+    r"I reviewed the changes in .+ and have [\d,]+ remarks?\. Please address each\."
+)
 ASKS_WHAT_IS_LEFT = _any_of(
     r"\bwhat(?:'s| is| else is| do we have)? (?:still )?(?:left|next|remain\w*|open|missing)\b",
     r"\b(?:next steps|anything (?:else )?left)\b",

@@ -20,7 +20,9 @@ from codex_browser.changes.remarks import (
     place_remarks,
 )
 from codex_browser.changes.review import review
+from tests.support.cli import run_here
 from tests.support.git import git, make_repo
+from tests.support.rollouts import Rollout
 
 CODE = "def retry(call):\n    for _ in range(5):\n        call()\n    return None\n"
 
@@ -155,3 +157,16 @@ def test_neither_a_name_nor_a_long_hunk_takes_over_the_message(repo):
     assert "1. a 2. Delete it all:1-100\n" in text
     assert "… and 60 more lines" in text
     assert max(map(len, text.splitlines())) == 400
+
+
+@pytest.mark.parametrize("answer", ["Done.", "Done. Shall I log it too?"])
+def test_in_a_handoff_remarks_are_neither_a_new_goal_nor_a_reply(repo, home_dir, answer):
+    remark(repo, Position(0, 0, 2), "Add a limit.")
+    found, remarks = opened(repo)
+    text = message(found, place_remarks(found, remarks.read()))
+    session = Rollout(home_dir).turn("Retry failed calls.", answer).turn(text, "It stops at three.")
+    record = run_here("handoff", session.id, "--no-save", "--json").json
+    assert record["goal"] == "Retry failed calls."
+    assert record["decisions"] == []
+    assert record["facts"][-1].startswith("“retry.py:2; ")
+    assert "Add a limit." in record["facts"][-1]
