@@ -98,6 +98,8 @@ class SessionList(Rows):
             self._refill_at(self._follow(was), keep_top=not _is_first_answer(old.listing))
         elif was and old.listing.request.query and not self.listing.request.query:
             self._fill_at(self._follow(was) or 0)
+        elif (query := self.listing.request.query) in self.listing.known:
+            self._fill_at(self._position(query) or 0)  # and not a session that only mentions its id
         else:
             self._fill_at(0)
         self.stop_reading()

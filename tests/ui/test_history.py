@@ -101,3 +101,15 @@ async def test_a_moved_session_opens_where_it_is_now(user_home, tmp_path, monkey
     assert launch.startswith(f"{new} ") and ("--fork-session" in launch) == (key == "f")
     shown = cli("show", chat.id, "--json").json
     assert (shown["cwd"], shown["kept"]) == (str(new), False)
+
+
+async def test_disk_use_selects_the_chosen_session_and_not_a_larger_one_that_names_it(home_dir):
+    chosen = Rollout(home_dir).turn("Count herons.")
+    Rollout(home_dir).turn(f"Continue {chosen.id}.", "Counted. " * 1000)
+    async with open_screen() as screen:
+        await screen.press("U")
+        await screen.sees("By session")
+        await screen.press("j", "enter")
+        await screen.sees("by size")
+        await screen.until(lambda: len(screen.titles) == 2)
+        assert screen.selected == "Count herons."
