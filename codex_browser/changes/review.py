@@ -28,11 +28,7 @@ class ReviewHunk(Struct, frozen=True):
 
     @property
     def by(self) -> list[Author]:
-        """Each turn once: first those that added lines, and of those the one that added most."""
-        pairs = list(zip(self.rows, self.authors, strict=True))
-        added = ranked(author for row, author in pairs if row.sign == "+")
-        keys = {author.key for author in added}
-        return added + [author for author in ranked(self.authors) if author.key not in keys]
+        return _authors_of([self])
 
     @property
     def has_unknown(self) -> bool:
@@ -108,10 +104,7 @@ def review(library: Library, directory: str | None = None, base: str | None = No
             text = "\n".join([hunk.header, *hunk.lines, ""])
             rows = list(numbered_rows(text))
             hunks.append(ReviewHunk(text, rows, authors.of_rows(diff.path, rows)))
-        if hunks:
-            by = ranked(author for hunk in hunks for author in hunk.authors)
-        else:
-            by = ranked([authors.of_file(diff.path)])
+        by = _authors_of(hunks) if hunks else ranked([authors.of_file(diff.path)])
         files.append(ReviewFile(diff, hunks, by, tree.not_compared.get(diff.path)))
     return Review(repository, base, files, authors.is_cut_short)
 
@@ -124,6 +117,15 @@ def review_for(
     if not directory:
         raise BrowserError("No directory is recorded for this session.")
     return review(library, directory, base)
+
+
+def _authors_of(hunks: Sequence[ReviewHunk]) -> list[Author]:
+    """Return each turn once: first those that added lines, and of those the one that added most."""
+    pairs = [pair for hunk in hunks for pair in zip(hunk.rows, hunk.authors, strict=True)]
+    added = ranked(author for row, author in pairs if row.sign == "+")
+    keys = {author.key for author in added}
+    everyone = ranked(author for _, author in pairs)
+    return added + [author for author in everyone if author.key not in keys]
 
 
 def ranked(authors: Iterable[Author | None]) -> list[Author]:

@@ -70,6 +70,16 @@ def test_each_hunk_is_surely_probably_or_not_known(shop):
     assert "── not known\n" in text
 
 
+def test_a_file_is_credited_first_to_the_turn_that_its_hunk_is(shop):
+    commit_limits(shop)
+    session = shop.session()
+    for value in (200, 20):
+        shop.write(session, "Change it.", "limits.py", LIMITS.replace("= 2\n", f"= {value}\n"))
+    file = files()["limits.py"]
+    assert turns(file["by"]) == [(session.id, 2, True), (session.id, 1, True)]
+    assert file["by"] == file["hunks"][0]["by"]
+
+
 def test_a_command_that_ran_when_the_file_was_written_probably_wrote_it(shop):
     session = run_command(shop, shop.session(), "make generate", "schema.py", RETRY)
     for _ in range(5):
