@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 from msgspec import Struct
 
-from codex_browser.base.display import one_line, plural
+from codex_browser.base.display import one_line, plural, short_id
 from codex_browser.base.errors import BrowserError
 from codex_browser.changes.diffs import FileDiff, compare, git_patch
 from codex_browser.changes.git import Git, scratch
@@ -48,8 +48,11 @@ class Attempt(Struct, frozen=True):
         added, removed = total_counts(self.timeline.net)
         check = self.last_check
         agent = [self.transcript.agent.title, self.session.model]
+        # Two attempts at one task mostly have the same title.
+        identity = [short_id(self.session.id), self.session.branch]
         return {
             "Session": one_line(self.session.title),
+            "Id": one_line(" · ".join(filter(None, identity))),
             "Agent": one_line(" · ".join(filter(None, agent))),
             "Turns": f"{len(self.transcript.turns):,}",
             "Check": one_line(": ".join(check)) if check else "none was run",

@@ -42,7 +42,9 @@ async def test_a_past_prompt_a_reply_and_a_comparison(user_home, home_dir, fake_
         await ui.sees("Mark two sessions first")
         await ui.press("*", "=")
         await ui.sees("Count herons.", "Count again.", "- seven", "+ eight", "none was run")
-        await ui.sees("They share a checkout")
+        await ui.sees(
+            "They share a checkout", f"{first.id[-8:]} · main", f"{second.id[-8:]} · main"
+        )
         await ui.press("escape", "escape")
         ui.main.select(first.id)
         await ui.until(lambda: ui.opened == first.id)
