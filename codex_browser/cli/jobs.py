@@ -41,7 +41,7 @@ def add_commands(commands: arguments.Commands) -> None:
     parser.add_argument("reason", metavar="REASON", nargs="?", default="", help="for the next one")
     _add_decision(parser)
     _add_verb(verbs, "cancel", cancel, "end a job, and keep its worktree and branch")
-    _add_wait(_add_verb(verbs, "resume", resume, "go on from the last handoff, on a new lease"))
+    _add_wait(_add_verb(verbs, "resume", resume, "go on from the last handoff, with fresh limits"))
     parser = _add_verb(verbs, "remove", remove, "delete an ended job, and keep its branch")
     parser.add_argument("-y", "--yes", action="store_true", help="do not ask")
     arguments.add_flag(parser, "--discard", "also delete work that is not on the branch")

@@ -56,7 +56,7 @@ def read_answer(message: str) -> Answer:
         return Answer(problem=str(error))
 
 
-def draft(job: Job, answer: Answer, lease: JobSettings) -> Record:
+def draft(job: Job, answer: Answer, settings: JobSettings) -> Record:
     """Build a handoff from the agent's answer and the fields that only the job may write."""
     lists = {name: answer.texts(name) for name in LIST_FIELDS}
     checks = (
@@ -73,7 +73,7 @@ def draft(job: Job, answer: Answer, lease: JobSettings) -> Record:
         **lists,
         "checks_to_run": checks,
         "next_action": answer.text("next_action"),
-        "stop_conditions": [f"A session may take {lease.max_minutes:g} minutes"],
+        "stop_conditions": [f"A session may take {settings.max_minutes:g} minutes"],
         "updated_at": iso(int(time.time())),
         "source": {
             "session": job.steps[-1].session,

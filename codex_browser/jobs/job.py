@@ -49,8 +49,9 @@ class Job(Struct, frozen=True):
     phase: Phase = "research"
     reason: str = ""  # why it is not working
     steps: tuple[Step, ...] = ()
-    lease_start: int = 0  # the steps before this one were taken on an earlier lease
-    repairs: int = 0  # on this lease
+    # The steps before this one do not count towards the limits.
+    resumed_at_step: int = field(default=0, name="lease_start")
+    repairs: int = 0  # since it was last resumed
     pauses: int = 0  # how often it has left `running`
     plan: tuple[str, ...] = ()
 

@@ -33,13 +33,13 @@ def pause(job: Job, state: State, reason: str) -> Job:
 # What the runner does
 
 
-def begin_step(job: Job, lease: JobSettings, fault: str = "") -> Job:
-    """Add a session, or stop if the lease allows none. `fault` was wrong with the last answer."""
-    taken = sum(step.phase == job.phase for step in job.steps[job.lease_start :])
-    if taken >= lease.max_phase_steps:
+def begin_step(job: Job, settings: JobSettings, fault: str = "") -> Job:
+    """Add a session, or stop if the limit is reached. `fault` was wrong with the last answer."""
+    taken = sum(step.phase == job.phase for step in job.steps[job.resumed_at_step :])
+    if taken >= settings.max_phase_steps:
         limit = f"{plural(taken, 'session')} (max_phase_steps)"
         why = f" The last answer was not usable. {fault}" if fault else ""
-        return pause(job, "stopped", f"The lease ran out: {job.phase} has had {limit}.{why}")
+        return pause(job, "stopped", f"It reached a limit: {job.phase} has had {limit}.{why}")
     return replace(job, reason="", steps=(*job.steps, Step(job.phase)))
 
 
@@ -52,7 +52,7 @@ def name_session(job: Job, session: str) -> Job:
     return replace(job, steps=(*job.steps[:-1], replace(job.steps[-1], session=session)))
 
 
-def end_step(job: Job, result: Result, lease: JobSettings, objection: str = "") -> Job:
+def end_step(job: Job, result: Result, settings: JobSettings, objection: str = "") -> Job:
     """Record how a session ended, and move on. `objection` is why the work was rejected."""
     job = replace(job, steps=(*job.steps[:-1], replace(job.steps[-1], result=result)))
     match job.phase, result:
@@ -64,11 +64,11 @@ def end_step(job: Job, result: Result, lease: JobSettings, objection: str = "") 
             return replace(job, phase="verification")
         case "verification", "passed":
             return pause(job, "done", _why_done(job))
-        case "verification", "rejected" if job.repairs < lease.max_repair_cycles:
+        case "verification", "rejected" if job.repairs < settings.max_repair_cycles:
             return replace(job, phase="implementation", repairs=job.repairs + 1)
         case "verification", "rejected":
             limit = f"{plural(job.repairs, 'repair')} (max_repair_cycles)"
-            return pause(job, "stopped", f"The lease ran out after {limit}. {objection}")
+            return pause(job, "stopped", f"It reached its limit of {limit}. {objection}")
     return job  # the phase takes another session
 
 
@@ -119,10 +119,10 @@ def decide(job: Job, approved: bool, approval: str | None) -> Job:
 
 
 def resume(job: Job) -> Job:
-    """Set a stopped or failed job running again, on a new lease."""
+    """Set a stopped or failed job running again, with its limits counted afresh."""
     if job.state not in RESUMABLE:
         raise WrongStateError(f"Job {job.id} cannot be resumed: {_describe_state(job)}.")
-    return replace(job, state="running", reason="", lease_start=len(job.steps), repairs=0)
+    return replace(job, state="running", reason="", resumed_at_step=len(job.steps), repairs=0)
 
 
 def cancel(job: Job) -> Job:

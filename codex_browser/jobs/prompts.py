@@ -96,24 +96,24 @@ def denial(job: Job, reason: str) -> str:
     return f"{denied}\n\nThe reason: {reason.strip() or 'none was given.'}"
 
 
-def prompt(job: Job, lease: JobSettings, sections: Mapping[str, str]) -> str:
+def prompt(job: Job, settings: JobSettings, sections: Mapping[str, str]) -> str:
     """Return a session's prompt. It starts with the task, which becomes the session's title."""
     parts = [f"{_TITLES[job.phase]}: {job.title}{PHASE_START} {_FRESH} {_DUTIES[job.phase]}"]
     parts += [f"# {name}\n\n{text.strip()}" for name, text in sections.items()]
-    return "\n\n".join([*parts, f"# Your answer\n\n{_form(job.phase, lease)}"]).replace("\0", "")
+    return "\n\n".join([*parts, f"# Your answer\n\n{_form(job.phase, settings)}"]).replace("\0", "")
 
 
-def lease_expired(job: Job, lease: JobSettings) -> str:
-    return f"Your time has run out. Start no new work.\n\n{_form(job.phase, lease)}"
+def out_of_time(job: Job, settings: JobSettings) -> str:
+    return f"Your time has run out. Start no new work.\n\n{_form(job.phase, settings)}"
 
 
-def _form(phase: Phase, lease: JobSettings) -> str:
+def _form(phase: Phase, settings: JobSettings) -> str:
     lines = [_OWN_FIELDS[phase]]
     request = "End your last message with this block."
     if phase != "verification":
         lines.append("next_action: what the next session should do first")
         lines += [f"{name}:\n  - {meaning}" for name, meaning in _HANDOFF_FIELDS.items()]
-        required = ", ".join(dict.fromkeys(["next_action", *lease.required_handoff_fields]))
+        required = ", ".join(dict.fromkeys(["next_action", *settings.required_handoff_fields]))
         request += f" It is your handoff, and all that is passed on. Never leave out: {required}."
     block = "\n".join(lines)
     return f"{request} It must be valid YAML, so put text in quotes.\n\n```yaml\n{block}\n```"

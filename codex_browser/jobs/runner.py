@@ -43,9 +43,9 @@ class OutOfTimeError(BrowserError):
 class Steps:
     """Runs a job's sessions. Each change of the job is saved before anything follows from it."""
 
-    def __init__(self, job: Job, lease: JobSettings) -> None:
+    def __init__(self, job: Job, settings: JobSettings) -> None:
         self.job = job
-        self._lease = lease
+        self._settings = settings
         self._worktree = store.worktree(job.id)
         self._feedback = ""  # on the last session's answer
 
@@ -57,9 +57,9 @@ class Steps:
             self._work()
 
     def _begin_session(self) -> bool:
-        """Return whether the lease allows another."""
+        """Start a step. Return False if the limits allow no more."""
         fault = one_line(mask(self._feedback), _FAULT_CHARACTERS)
-        self._change(lambda job: machine.begin_step(job, self._lease, fault))
+        self._change(lambda job: machine.begin_step(job, self._settings, fault))
         return self.job.state == "running"
 
     # Research and implementation
@@ -90,10 +90,10 @@ class Steps:
             self._close("complete", record)
 
     def _handoff(self, answer: Answer) -> tuple[Record, list[str]]:
-        record = answers.draft(self.job, answer, self._lease)
+        record = answers.draft(self.job, answer, self._settings)
         if self.job.phase == "research":
             record["plan"] = answer.texts("plan") or answer.texts("next_action")
-        return record, answers.problems(record, answer, self._lease.required_handoff_fields)
+        return record, answers.problems(record, answer, self._settings.required_handoff_fields)
 
     def _wrap_up(self) -> None:
         """Have a read-only fork of the session that ran out of time write its handoff."""
@@ -105,7 +105,7 @@ class Steps:
                 agents.checkout_settings(job, job.phase, self._commit),
                 agents.on_fork(job.roles[job.phase], session, self._worktree) as launch,
             ):
-                prompt = prompts.lease_expired(job, self._lease)
+                prompt = prompts.out_of_time(job, self._settings)
                 answer = self._run(launch, prompt, _WRAP_UP_SECONDS, is_read_only=True)
             record, problems = self._handoff(answer)
         except BrowserError:
@@ -117,7 +117,7 @@ class Steps:
 
     def _verify(self) -> None:
         left_out = self._commit()  # what the person has changed while it was stopped
-        checks = Checks(self.job, self._lease)
+        checks = Checks(self.job, self._settings)
         branch = evidence.Branch(self.job, checks.commands)
         facts = {
             "changed_files": len(branch.files),
@@ -142,7 +142,7 @@ class Steps:
         sections = self._notes() | prompts.warnings(job) | prompts.check_results(checks)
         answer = self._ask(sections | evidence.diff_sections(branch.files, diff, job.base))
         if work_branch.tip(job.repo, job.branch) != branch.commit:  # nothing has checked that one
-            self._change(lambda job: machine.end_step(job, "incomplete", self._lease))
+            self._change(lambda job: machine.end_step(job, "incomplete", self._settings))
             return
         answer = answer.section("verification_report")
         agrees = _VERDICTS.get(answer.text("verdict").lower())
@@ -159,7 +159,7 @@ class Steps:
             "facts": answers.shortened([*objections, *findings]),
             "next_action": f"Repair what {report} finds" if objections else "Review the branch",
         }
-        record = answers.draft(self.job, Answer(fields), self._lease)
+        record = answers.draft(self.job, Answer(fields), self._settings)
         if problems := answers.problems(record, Answer(fields), ()):
             raise BrowserError(f"The verifier's handoff is not usable. {' '.join(problems)}")
         self._change(lambda job: replace(job, report=report))
@@ -180,10 +180,10 @@ class Steps:
         if self._feedback:
             sections = {**sections, "What was wrong with the last answer": mask(self._feedback)}
         is_read_only = job.phase != "implementation"
-        prompt = prompts.prompt(job, self._lease, sections)
+        prompt = prompts.prompt(job, self._settings, sections)
         with agents.checkout_settings(job, job.phase, self._commit):
             launch = agents.headless(job.roles[job.phase]).start(self._worktree, is_read_only)
-            return self._run(launch, prompt, self._lease.max_minutes * 60, is_read_only)
+            return self._run(launch, prompt, self._settings.max_minutes * 60, is_read_only)
 
     def _run(self, launch: Launch, prompt: str, seconds: float, is_read_only: bool) -> Answer:
         headless = agents.headless(self.job.roles[self.job.phase])
@@ -197,8 +197,8 @@ class Steps:
         done = processes.run(self.job.id, launch.argv, launch.environment, seconds, prompt, watch)
         watch(done.output, done.errors)
         if done.exit_code is None:
-            limit = f"{self._lease.max_minutes:g} minutes (max_minutes)"
-            raise OutOfTimeError(f"The lease ran out: {self.job.phase} took over {limit}.")
+            limit = f"{self._settings.max_minutes:g} minutes (max_minutes)"
+            raise OutOfTimeError(f"It reached a limit: {self.job.phase} took over {limit}.")
         outcome = conclude(headless, done.output, done.errors, done.exit_code)
         if failure := outcome.failure(launch.home.agent.title):
             raise BrowserError(failure)
@@ -206,13 +206,13 @@ class Steps:
 
     def _ask_again(self, problems: Sequence[str]) -> None:
         self._feedback = "\n".join(problems)
-        self._change(lambda job: machine.end_step(job, "incomplete", self._lease))
+        self._change(lambda job: machine.end_step(job, "incomplete", self._settings))
 
     def _close(self, result: Result, record: Record, objection: str = "") -> None:
         def close(job: Job) -> Job:
             if job.phase == "research":
                 job = replace(job, plan=tuple(record["plan"]))
-            return machine.end_step(answers.save(job, record), result, self._lease, objection)
+            return machine.end_step(answers.save(job, record), result, self._settings, objection)
 
         self._feedback = ""
         self._change(close)
@@ -242,12 +242,12 @@ def run(job_id: str) -> None:
         store.change_running(job_id, lambda job: machine.pause(job, state, reason))
 
 
-def _run(job_id: str, lease: JobSettings) -> None:
+def _run(job_id: str, settings: JobSettings) -> None:
     def queue() -> None:
-        reason = f"It is queued behind {plural(lease.max_running, 'job')} (max_running)."
+        reason = f"It is queued behind {plural(settings.max_running, 'job')} (max_running)."
         store.change_running(job_id, lambda job: replace(job, reason=reason))
 
-    with processes.slot(lease.max_running, queue):
+    with processes.slot(settings.max_running, queue):
         job = store.load(job_id)
         worktree = store.worktree(job_id)
         work_branch.ensure_worktree(job.repo, job.base, job.branch, worktree)
@@ -255,7 +255,7 @@ def _run(job_id: str, lease: JobSettings) -> None:
             with agents.checkout_settings(job, "implementation"):
                 if refusal := agents.why_cannot_write(job.roles["implementation"], worktree):
                     raise BrowserError(refusal)
-        steps = Steps(job, lease)
+        steps = Steps(job, settings)
         while steps.job.state == "running":
             steps.take()
 
