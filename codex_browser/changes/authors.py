@@ -96,6 +96,7 @@ class _Question:
             if lines and changed:
                 wanted = dict.fromkeys(changed, arrival)
                 self.sides.append(File(diff.path, lines, wanted, diff.paths[:-1], sign))
+        self.removed_texts = {row.text.strip() for row in rows if row.sign == "-"}
         self.lines: dict[tuple[str, int], _Finding] = {}  # by sign and line number
         self.removers: dict[tuple[int, TurnKey], Author] = {}  # every turn that removed a line
         self.whole: _Finding | None = None  # the turn that last changed the file in this way
@@ -300,7 +301,12 @@ class Authors:
                 if attribution.role != "wrote" or not (attribution.line and attribution.shown_at):
                     continue
                 new = finding(attribution.turn.number, attribution.shown_at.path)
-                question.note(side.sign, attribution.line[1] + 1, new)
+                position = attribution.line[1]
+                # A whole file repeats its old lines. Only git can tell whether the turn moved one.
+                is_moved = side.sign == "+" and side.lines[position] in question.removed_texts
+                if is_moved and new.wrote_whole_file and not timeline.git:
+                    new = replace(new, author=replace(new.author, exact=False))
+                question.note(side.sign, position + 1, new)
 
     def _find_whole(self, question: _Question, session: Session, steps: Sequence[Step]) -> None:
         wanted = question.diff

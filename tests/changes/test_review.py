@@ -80,6 +80,17 @@ def test_a_file_is_credited_first_to_the_turn_that_its_hunk_is(shop):
     assert file["by"] == file["hunks"][0]["by"]
 
 
+@pytest.mark.parametrize("by_the_agent", [True, False])
+def test_a_line_that_a_whole_file_only_repeated_is_not_surely_moved_by_it(shop, by_the_agent):
+    commit_limits(shop)
+    first, *rest = LIMITS.splitlines(keepends=True)
+    moved = "".join([*rest[:20], first, *rest[20:]])
+    written = moved if by_the_agent else LIMITS + BACKOFF
+    session = shop.write(shop.session(), "Tidy it.", "limits.py", written)
+    (shop.path / "limits.py").write_text(moved)
+    assert turns(files()["limits.py"]["by"]) == [(session.id, 1, by_the_agent)]
+
+
 def test_a_command_that_ran_when_the_file_was_written_probably_wrote_it(shop):
     session = run_command(shop, shop.session(), "make generate", "schema.py", RETRY)
     for _ in range(5):
