@@ -19,6 +19,7 @@ from codex_browser.catalogue.row_encoding import encode_compressed
 from codex_browser.catalogue.summaries import affected_sessions, write_summaries
 from codex_browser.catalogue.tables import Stored
 from codex_browser.model import Entry, Passage, Unit
+from codex_browser.sources.passages import was_edited
 from codex_browser.sources.protocol import BusyError, Listing, Outline, Source
 
 
@@ -177,6 +178,7 @@ class Reading(Struct, frozen=True):
     outline: Outline  # without its passages, of which most are stored already
     count: int  # of its passages
     passages: dict[int, bytes]  # those that are new or changed, encoded
+    is_edited: bool  # so that the shard has words that the unit has lost
 
 
 def unread_bytes(job: Job) -> int:
@@ -215,11 +217,15 @@ def _read(
 ) -> Reading:
     def store_passage(passage: Passage, entries: Sequence[Entry]) -> None:
         passages[passage.number] = encode_compressed(passage)
+        is_read_again = passage.number < len(known.passages)
+        if is_read_again and was_edited(known.passages[passage.number], passage, entries):
+            edited.append(passage.number)
         writer.put(stored.id, passage, entries)
 
     with open_catalogue(source.home) as tables:
         known = tables.outline(stored)
     passages: dict[int, bytes] = {}
+    edited: list[int] = []
     earlier = known if known.complete and not known.problem else None
     try:
         outline = source.scan(kept.fullest(unit, stored.session), earlier, store_passage)
@@ -231,8 +237,10 @@ def _read(
     count = len(outline.passages)
     writer.remove(stored.id, count)
     remaining = {number: passage for number, passage in passages.items() if number < count}
+    # An append can change a passage too, as a late result does, but it takes no words away.
+    is_edited = outline.started_over and bool(edited)
     outline = replace(outline, unit=unit, passages=(), complete=True)
-    return Reading(stored, outline, count, remaining)
+    return Reading(stored, outline, count, remaining, is_edited)
 
 
 def _problem(unit: Unit, error: Exception) -> str:
@@ -266,5 +274,7 @@ def store_readings(source: Source, readings: Sequence[Reading]) -> None:
         for reading in readings:
             stored = tables.put_outline(reading.outline, reading.count, reading.stored.shard)
             tables.put_passages(stored.id, reading.passages)
+            if reading.is_edited:
+                tables.mark_stale(stored.shard)
             written.append(stored)
         write_summaries(source, tables, sessions | affected_sessions(tables, written))

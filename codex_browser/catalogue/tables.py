@@ -254,7 +254,7 @@ class Tables:
         self._sql("DELETE FROM positions WHERE unit = ? AND number >= ?", [stored.id, count])
         cut = self._sql("DELETE FROM passages WHERE unit = ? AND number >= ?", [stored.id, count])
         if cut.rowcount:
-            self._sql("REPLACE INTO stale_shards VALUES (?)", [shard])
+            self.mark_stale(shard)
         self._sql("DELETE FROM prose_only WHERE unit = ?", [stored.id])
         self._sql("DELETE FROM unreadable WHERE unit = ?", [stored.id])
         if outline.problem and not outline.session:
@@ -269,7 +269,7 @@ class Tables:
         self._sql("DELETE FROM units WHERE id = ?", [stored.id])
         for table in ("outlines", "unreadable", "links", "passages", "positions", "prose_only"):
             self._sql(f"DELETE FROM {table} WHERE unit = ?", [stored.id])
-        self._sql("REPLACE INTO stale_shards VALUES (?)", [stored.shard])
+        self.mark_stale(stored.shard)
 
     def prose_only(self) -> set[int]:
         """Return the units of which only the prompts and answers can be searched so far."""
@@ -286,6 +286,9 @@ class Tables:
 
     def stale_shards(self) -> list[int]:
         return [shard for (shard,) in self._sql("SELECT shard FROM stale_shards")]
+
+    def mark_stale(self, shard: int) -> None:
+        self._sql("REPLACE INTO stale_shards VALUES (?)", [shard])
 
     def mark_unread(self, shard: int) -> None:
         self._sql("UPDATE units SET complete = 0 WHERE shard = ?", [shard])

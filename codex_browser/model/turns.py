@@ -70,6 +70,8 @@ class Passage(NamedTuple):
     pending_since: float | None = None
     pending_may_ask: bool = False  # a command or an edit, for which an agent may want approval
     handed_from: str | None = None  # the session whose handoff its prompt is
+    settled: int = 0  # how many of its first entries the agent has finished writing
+    checksum: int = 0  # of their text, which tells an edit from an append
 
 
 class Turn(NamedTuple):

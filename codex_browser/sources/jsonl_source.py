@@ -68,7 +68,7 @@ class JsonlSource(LogReader, Source):
     @contextmanager
     def open_log(self, unit: Unit) -> Iterator[Log]:
         with open_jsonl(unit.path) as stream:
-            yield FileLog(stream)
+            yield FileLog(stream, unit.path)
 
     def translator(self, unit: Unit, log: Log, info: SessionInfo, passage: Passage) -> Translator:
         return self.translator_class(info, PassageBuilder(passage.cwd), passage.turn)

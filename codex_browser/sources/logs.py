@@ -15,6 +15,7 @@ from operator import attrgetter
 from typing import Any, BinaryIO, NamedTuple, Protocol
 
 from msgspec import Struct, convert, field, json, to_builtins
+from msgspec.structs import replace
 
 from codex_browser.base.display import one_line
 from codex_browser.base.errors import BrowserError
@@ -64,19 +65,29 @@ class Log(Protocol):
 class FileLog(Log):
     """A JSONL file, plain or compressed."""
 
-    def __init__(self, stream: BinaryIO) -> None:
+    def __init__(self, stream: BinaryIO, path: str) -> None:
         self._stream = stream
+        self._stat = os.stat(path)
 
     def records(self, start: int = 0, end: int = sys.maxsize) -> Iterator[Record]:
         for line in read_lines(self._stream, start, end):
             yield Record(line.start, line.end, line.end - line.start, line.record)
 
     def fingerprint(self, end: int) -> Any:
-        return [end, checksum_of_ends(self._stream, end, _CHECKSUM_BYTES)]
+        stat = self._stat
+        return [end, self._checksum(end), str(stat.st_ino), stat.st_size, stat.st_mtime]
 
     def unchanged_until(self, fingerprint: Any) -> int:
-        end: int = fingerprint[0]
-        return end if self.fingerprint(end) == fingerprint else 0
+        end, checksum, inode, size, modified = fingerprint
+        stat = self._stat
+        # A file that was replaced, or written to without growing, may differ anywhere.
+        was_rewritten = stat.st_size <= size and stat.st_mtime != modified
+        if was_rewritten or str(stat.st_ino) != inode:
+            return 0
+        return int(end) if self._checksum(end) == checksum else 0
+
+    def _checksum(self, end: int) -> int:
+        return checksum_of_ends(self._stream, end, _CHECKSUM_BYTES)
 
 
 class JsonLog(Log):
@@ -224,6 +235,7 @@ class LogReader(Reader):
     def scan(self, unit: Unit, earlier: Outline | None, on_passage: OnPassage) -> Outline:
         with self.open_log(unit) as log:
             info, passages = self.resume_point(log, earlier)
+            started_over = bool(earlier) and not passages
             self.read_header(unit, log, info)
             # The last of them is read again, since it may have gone on.
             first = passages.pop() if passages else Passage(0, Locator(), 0)
@@ -234,7 +246,8 @@ class LogReader(Reader):
             fingerprint = log.fingerprint(locator_of(passages[-1]).end)
         notes = to_builtins(Notes(info, fingerprint=fingerprint))
         needs, offers = self.links(unit, info, passages)
-        return Outline(unit, self.session_id(unit, info), notes, passages, True, needs, offers)
+        outline = Outline(unit, self.session_id(unit, info), notes, passages, True, needs, offers)
+        return replace(outline, started_over=started_over)
 
     def resume_point(self, log: Log, earlier: Outline | None) -> tuple[SessionInfo, list[Passage]]:
         """Return what an earlier scan found that still holds: all of it if the log only grew."""

@@ -1,5 +1,6 @@
 """Building a passage: its entries, and the facts that follow from them, for every agent alike."""
 
+import zlib
 from collections.abc import Sequence
 from hashlib import blake2b
 from typing import TypeGuard
@@ -192,7 +193,10 @@ def describe(passage: Passage, entries: Sequence[Entry]) -> Passage:
         elif entry.kind == "unknown":
             unknown.add(one_line(entry.text.partition("\n")[0], 40) or "(no type)")
     trigger = None if passage.continues else trigger_of(entries)
+    settled = _count_settled(passage, entries)
     passage = passage._replace(
+        settled=settled,
+        checksum=_checksum(entries[:settled]),
         cwd=passage.cwd if is_path(passage.cwd) else None,
         handed_from=titles.handoff_source(prompt_of(entries) or ""),
         headline=titles.headline(entries),
@@ -205,6 +209,35 @@ def describe(passage: Passage, entries: Sequence[Entry]) -> Passage:
         compactions=compactions,
     )
     return _describe_calls(passage, calls) if calls else passage
+
+
+def was_edited(earlier: Passage, passage: Passage, entries: Sequence[Entry]) -> bool:
+    """Return whether a passage that was read again has lost any of its earlier text."""
+    if passage.checksum == earlier.checksum:
+        return False
+    return _checksum(entries[: earlier.settled]) != earlier.checksum
+
+
+def _count_settled(passage: Passage, entries: Sequence[Entry]) -> int:
+    """Count the entries before the first call that may yet get its result."""
+    for position, entry in enumerate(entries if passage.status == "unfinished" else ()):
+        if isinstance(entry, ToolCall) and entry.status == "unfinished":
+            return position
+    return len(entries)
+
+
+def _checksum(entries: Sequence[Entry]) -> int:
+    checksum = 0
+    for entry in entries:
+        if isinstance(entry, ToolCall):
+            texts = [entry.title, entry.input, entry.output]
+            texts += [change.text for change in entry.changes]
+            texts += [step.text for step in entry.steps]
+        else:
+            texts = [entry.text]
+        for text in texts:
+            checksum = zlib.crc32(text.encode(errors="replace"), checksum)
+    return checksum
 
 
 def _describe_calls(passage: Passage, calls: Sequence[ToolCall]) -> Passage:

@@ -70,6 +70,7 @@ class Outline(Struct, frozen=True):
     needs: Sequence[str] = ()
     offers: Sequence[str] = ()
     problem: str | None = None
+    started_over: bool = False  # its scan could not go on from the earlier one; it is not stored
 
 
 class Arrangement(Struct, frozen=True):

@@ -10,6 +10,8 @@ from codex_browser.search.shard_writer import TantivyIndex
 from codex_browser.service import syncing
 from codex_browser.sources.codex.reader import CodexReader
 from codex_browser.sources.jsonl import zstd
+from tests.sources.test_pi import Log as PiLog
+from tests.support.claude_chats import Chat
 from tests.support.cli import run_here
 from tests.support.library import found, indexed
 from tests.support.rollouts import Rollout
@@ -18,9 +20,13 @@ WORD = "zyxquorble"
 
 
 def traces(home):
+    return traces_in(Path(home.cache))
+
+
+def traces_in(cache):
     """The files of the cache that have the word. A dictionary may split off its first letters."""
     names = []
-    for path in filter(Path.is_file, Path(home.cache).rglob("*")):
+    for path in filter(Path.is_file, cache.rglob("*")):
         data = path.read_bytes()
         if path.suffix == ".words":
             data = zstd.decompress(data)
@@ -71,6 +77,37 @@ def test_turns_that_were_cut_off_go_too(bystander):
     bystander.path.write_bytes(before)
     browser.update()
     assert traces(browser.home.home) == []
+
+
+@pytest.mark.parametrize("replacement", ["x" * len(WORD), "x", "x" * 30])
+@pytest.mark.parametrize("agent", ["codex", "claude-code", "pi"])
+def test_a_word_that_was_redacted_by_hand_goes_too(user_home, agent, replacement):
+    log = start_log(user_home, agent)
+    for prompt in ("Before. " * 9000, f"About {WORD}.", "After. " * 9000):
+        log.turn(prompt)
+    assert run_here("search", WORD, "--json").json
+    log.path.write_text(log.path.read_text().replace(WORD, replacement))
+    assert run_here("search", f'"{WORD}"', "--json").json == []
+    assert traces_in(user_home / ".cache") == []
+
+
+@pytest.mark.parametrize("agent", ["codex", "claude-code", "pi"])
+def test_a_file_that_grew_or_was_touched_is_no_reason_to_scrub(user_home, agent, started):
+    log = start_log(user_home, agent)
+    run_here("list")
+    log.turn("More.")
+    run_here("list")
+    log.path.touch()
+    run_here("list")
+    assert started == []
+
+
+def start_log(user_home, agent):
+    if agent == "claude-code":
+        return Chat(user_home / ".claude", "Hello.")
+    log = Rollout(user_home / ".codex") if agent == "codex" else PiLog(user_home)
+    log.turn("Hello.")
+    return log
 
 
 def test_a_large_index_is_cleared_by_a_process_of_its_own(browser, doomed, monkeypatch):

@@ -7,7 +7,7 @@ from copy import deepcopy
 from pathlib import Path
 from typing import BinaryIO
 
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from codex_browser.base.display import one_line
 from codex_browser.model import Entry, Passage, Session, Turn, Unit, Usage, count_once
@@ -67,7 +67,8 @@ class ClaudeReader(Reader):
                     return _scan(
                         stream, unit, deepcopy(notes_of(earlier)), earlier.passages, on_passage
                     )
-            return _scan(stream, unit, Notes(id_in_name(unit.path)), (), on_passage)
+            outline = _scan(stream, unit, Notes(id_in_name(unit.path)), (), on_passage)
+        return replace(outline, started_over=bool(earlier))
 
     def read(self, unit: Unit, passages: Sequence[Passage]) -> Iterator[list[Entry]]:
         with open_jsonl(unit.path) as stream:

@@ -9,6 +9,7 @@ from operator import attrgetter
 from typing import BinaryIO, NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from codex_browser.model import Entry, Home, Passage, Session, Turn, Unit
 from codex_browser.sources.codex.rollout.files import (
@@ -100,11 +101,13 @@ class CodexReader(Reader):
             same_header = earlier and header == notes_of(earlier).header
             if earlier and same_header and _only_grew(stream, unit, earlier):
                 passages = list(earlier.passages)
+            started_over = bool(earlier) and not passages
             for passage, entries in scan(stream, header, passages):
                 on_passage(passage, entries)
             fingerprint = _fingerprint(stream, unit, passages[-1]) if passages else 0
         notes = Notes(header, fingerprint=fingerprint)
-        return Outline(unit, header.id, notes, passages, complete=True, needs=_needs(header))
+        outline = Outline(unit, header.id, notes, passages, complete=True, needs=_needs(header))
+        return replace(outline, started_over=started_over)
 
     def arrange(self, own: Sequence[Outline], find: Finder) -> Arrangement:
         files = sorted(map(_rollout, own), key=_age)

@@ -444,7 +444,7 @@ class GeminiSource(JsonlSource):
             yield JsonLog(unit.path, "messages")
         else:
             with open_jsonl(unit.path) as stream:
-                yield _JsonlLog(stream)
+                yield _JsonlLog(stream, unit.path)
 
     def translator(self, unit: Unit, log: Log, info: SessionInfo, passage: Passage) -> Translator:
         return GeminiTranslator(info, PassageBuilder(info.cwd), passage.turn, unit)

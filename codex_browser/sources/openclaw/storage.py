@@ -385,7 +385,7 @@ def open_transcript(unit: Unit) -> Iterator[Log]:
     """Open a transcript's records, exactly as they are stored."""
     if not in_database(unit.path):
         with open_jsonl(unit.path) as stream:
-            yield FileLog(stream)
+            yield FileLog(stream, unit.path)
         return
     metadata = Metadata.of(unit)
     with reading(unit.path) as connection:
