@@ -1,26 +1,20 @@
 """Going back to a turn, in the code and in the chat, while the originals stay as they are."""
 
 import os
-import shutil
-import stat
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Sequence
 
 from msgspec import Struct
 
 from codex_browser.base.display import first_few, one_line, short_id
 from codex_browser.base.errors import BrowserError
 from codex_browser.base.files import full_path
-from codex_browser.changes.git import (
-    Git,
-    GitError,
-    Repository,
-    changed_blobs,
-    in_work_tree,
-    open_repository,
-)
-from codex_browser.changes.steps import State, Step
+from codex_browser.changes.steps import Step
 from codex_browser.changes.timeline import Timeline
+from codex_browser.changes.worktrees import (
+    free_branch,
+    new_worktree,
+    same_place_in,
+)
 from codex_browser.model import Session, ToolCall
 from codex_browser.model.checks import is_check
 from codex_browser.model.shell import may_edit
@@ -121,83 +115,3 @@ def rewind(
         left_behind=sorted(later),
         unseen_commands=unseen_commands(timeline, number),
     )
-
-
-def same_place_in(worktree: str, directory: str, repository: Repository) -> str:
-    """Return a worktree's counterpart of a directory in the checkout, or else its top."""
-    below = os.path.relpath(os.path.realpath(directory), repository.root)
-    inside = os.path.normpath(os.path.join(worktree, below))
-    if below.startswith("..") or not os.path.isdir(inside):
-        return worktree
-    return inside
-
-
-def free_branch(repository: Repository, name: str) -> str:
-    listed = repository.git.text("for-each-ref", "--format=%(refname:lstrip=2)", "refs/heads")
-    taken = listed.split()
-    branch = name
-    attempt = 1
-    while branch in taken:
-        attempt += 1
-        branch = f"{name}-{attempt}"
-    return branch
-
-
-@contextmanager
-def new_worktree(
-    repository: Repository, scratch: Git, state: State, directory: str, branch: str
-) -> Iterator[None]:
-    """Make a worktree in this state on a new branch, and undo it all if the block fails.
-
-    What was not committed then is not committed here.
-    """
-    if os.path.lexists(directory) and (not os.path.isdir(directory) or os.listdir(directory)):
-        raise GitError(f"{directory} already exists. Name a new or empty directory.")
-    if not (head := state.head or repository.head()):
-        raise GitError("The repository has no commit to start a worktree from.")
-    git = repository.git
-    outermost = directory
-    existed = os.path.isdir(directory)
-    while not os.path.lexists(os.path.dirname(outermost)):
-        outermost = os.path.dirname(outermost)
-    git("branch", "--no-track", "--", branch, head)
-    try:
-        git("worktree", "add", "--quiet", "--no-checkout", "--", directory, branch)
-        _keep_private(repository, directory)
-        open_repository(directory).git("read-tree", "--reset", "-u", head)
-        _write_differences(in_work_tree(scratch, directory), head, state)
-        yield
-    except BaseException:
-        with suppress(GitError):
-            git("worktree", "remove", "--force", "--", directory)
-        with suppress(GitError):
-            git("branch", "-D", "--", branch)
-        shutil.rmtree(outermost, ignore_errors=True)
-        if existed:
-            os.makedirs(directory, exist_ok=True)
-        raise
-
-
-def _keep_private(repository: Repository, directory: str) -> None:
-    """Close a worktree to those who cannot read the repository: it may hold private files."""
-    mode = stat.S_IMODE(os.stat(directory).st_mode)
-    for everything in (stat.S_IRWXG, stat.S_IRWXO):
-        if not repository.readers & everything:
-            mode &= ~everything
-            os.chmod(directory, mode)
-
-
-def _write_differences(git: Git, head: str, state: State) -> None:
-    blobs = changed_blobs(git, head, state.tree)
-    gone = [path for path, blob in blobs.items() if blob is None]
-    for path in gone:
-        full = os.path.join(git.directory, path)
-        with suppress(OSError):  # a submodule's empty directory, or a folder with more in it
-            os.unlink(full)
-            os.removedirs(os.path.dirname(full))
-    git("read-tree", state.tree)
-    names = b"".join(os.fsencode(path) + b"\0" for path, blob in blobs.items() if blob)
-    git("checkout-index", "--force", "-z", "--stdin", feed=names)
-    if state.verbatim:
-        git("read-tree", state.verbatim)
-        git("checkout-index", "--force", "--all")

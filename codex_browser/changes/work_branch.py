@@ -1,11 +1,10 @@
-"""A branch of our own, in a worktree of its own. No other branch or checkout is written to."""
+"""A job's branch: committing its work, and reading it. No other branch is written to."""
 
 import filecmp
 import os
 import re
 import tempfile
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Literal
@@ -14,7 +13,7 @@ import msgspec
 from msgspec import Struct
 
 from codex_browser.base.display import one_line
-from codex_browser.base.files import replace_file, same_file
+from codex_browser.base.files import replace_file
 from codex_browser.changes.diffs import FileDiff, compare
 from codex_browser.changes.git import (
     Git,
@@ -23,6 +22,10 @@ from codex_browser.changes.git import (
     join_fields,
     open_repository,
     split_fields,
+)
+from codex_browser.changes.worktrees import (
+    git_on_branch,
+    has_branch,
 )
 
 _FALLBACK_IDENTITY = {"NAME": "codex-browser", "EMAIL": "codex-browser@localhost"}
@@ -46,46 +49,9 @@ class LeftOut(Struct, frozen=True):
         return f"{one_line(self.path, 1000)} ({self.cause})"
 
 
-def ensure_worktree(repo: str, base: str, branch: str, directory: str) -> None:
-    """Make the worktree, or finish what a kill cut short. Nothing else may be at work in it."""
-    git = open_repository(repo).git
-    if not _exists(git, branch):
-        git("branch", "--no-track", "--", branch, base)
-    if not os.path.exists(os.path.join(directory, ".git")):
-        # Twice forced, for the record that git keeps of one whose folder was removed.
-        git("worktree", "add", "--quiet", "--no-checkout", "-ff", "--", directory, branch)
-    else:
-        _reconnect(git, directory)
-    git = _git_in(directory, branch)
-    index = git.text("rev-parse", "--path-format=absolute", "--git-path", "index")
-    with suppress(FileNotFoundError):
-        os.unlink(f"{index}.lock")
-    if not os.path.exists(index):
-        git("read-tree", "--reset", "-u", "HEAD")
-
-
-def _reconnect(git: Git, directory: str) -> None:
-    """Point a worktree and its repository at each other again, after either has moved.
-
-    `git worktree repair` would go to the old repository, if that was copied and is still there.
-    """
-    common = git.text("rev-parse", "--path-format=absolute", "--git-common-dir")
-    pointer = Path(directory).resolve() / ".git"
-    if not pointer.is_file():
-        return
-    for backlink in Path(common).glob("worktrees/*/gitdir"):
-        record = backlink.parent
-        known = record / os.fsdecode(backlink.read_bytes()).strip()
-        if known.parts[-3:] != pointer.parts[-3:]:  # which include the job's id
-            continue
-        for path, line in ((pointer, f"gitdir: {record}\n"), (backlink, f"{pointer}\n")):
-            if path.read_bytes() != os.fsencode(line):
-                replace_file(str(path), os.fsencode(line))
-
-
 def commit_all(directory: str, base: str, branch: str, message: str) -> None:
     """Commit what has changed, if anything, but for what `left_out` lists."""
-    git = _git_in(directory, branch)
+    git = git_on_branch(directory, branch)
     withheld = [work.path.removesuffix("/") for work in _withheld(git, base)]
     from_input = ("--pathspec-from-file=-", "--pathspec-file-nul")
     if withheld:  # the agent may have staged them
@@ -100,7 +66,7 @@ def commit_all(directory: str, base: str, branch: str, message: str) -> None:
 
 def left_out(repo: str, directory: str, base: str, branch: str) -> list[LeftOut]:
     """Return the work that only the worktree holds, without caches or copies from `repo`."""
-    git = _git_in(directory, branch)
+    git = git_on_branch(directory, branch)
     work = _withheld(git, base)
     ours = LocalFiles(git).untracked()
     for code, path in _status(git, "--ignored=matching"):
@@ -150,11 +116,6 @@ def _holds_work(directory: str, path: str, repo: str, ours: set[str]) -> bool:
         return False
     inside = [os.path.join(path, name) for name in os.listdir(full)]
     return any(_holds_work(directory, child, repo, ours) for child in inside)
-
-
-def remove_worktree(repo: str, directory: str) -> None:
-    """Delete the worktree with all that is in it. The branch stays."""
-    open_repository(repo).git("worktree", "remove", "--force", "--", directory)
 
 
 def tip(repo: str, branch: str) -> str:
@@ -218,28 +179,15 @@ def dependency_folders(repo: str, in_use: Iterable[str]) -> list[str]:
 
 def changed_files(repo: str, base: str, branch: str) -> list[FileDiff]:
     git = open_repository(repo).git
-    return compare(git, base, f"refs/heads/{branch}") if _exists(git, branch) else []
+    return compare(git, base, f"refs/heads/{branch}") if has_branch(git, branch) else []
 
 
 def diff(repo: str, base: str, branch: str) -> str:
     git = open_repository(repo).git
-    if not _exists(git, branch):
+    if not has_branch(git, branch):
         return ""
     patch = git("diff-tree", "--patch", "--find-renames", base, f"refs/heads/{branch}", "--")
     return patch.decode(errors="replace")
-
-
-def _exists(git: Git, branch: str) -> bool:
-    return bool(git("rev-parse", "--quiet", "--verify", f"refs/heads/{branch}", ok=(0, 1)))
-
-
-def _git_in(directory: str, branch: str) -> Git:
-    """Return a runner for the worktree. Raise if an agent has switched or detached it."""
-    repository = open_repository(directory)
-    head = repository.git.text("symbolic-ref", "--quiet", "HEAD", ok=(0, 1))
-    if not same_file(repository.root, directory) or head != f"refs/heads/{branch}":
-        raise GitError(f"{directory} is no longer on the branch {branch}. Switch it back.")
-    return repository.git
 
 
 def _with_identity(git: Git) -> Git:

@@ -15,7 +15,7 @@ from codex_browser.base.display import first_few, iso
 from codex_browser.base.errors import BrowserError, UsageError
 from codex_browser.base.files import full_path, same_file
 from codex_browser.base.system import WINDOWS, python_command
-from codex_browser.changes import work_branch
+from codex_browser.changes import work_branch, worktrees
 from codex_browser.changes.diffs import FileDiff
 from codex_browser.changes.git import GitError, open_repository
 from codex_browser.handoffs.vault import linked_notes, read_note
@@ -126,7 +126,7 @@ def left_out(job: Job) -> list[str]:
     if not os.path.exists(worktree):
         return []
     with _suggesting_deletion(worktree):
-        work_branch.ensure_worktree(job.repo, job.base, job.branch, worktree)
+        worktrees.ensure_worktree(job.repo, job.base, job.branch, worktree)
         left_out = work_branch.left_out(job.repo, worktree, job.base, job.branch)
     return [work.summary for work in left_out]
 
@@ -149,10 +149,10 @@ def remove(job_id: str, discard: Sequence[str] = ()) -> Job:
             message = f"{mask(job.title)}\n\nJob {job.id}, left uncommitted.\n"
             with _suggesting_deletion(worktree):
                 work_branch.commit_all(worktree, job.base, job.branch, message)
-                work_branch.remove_worktree(job.repo, worktree)
+                worktrees.remove_worktree(job.repo, worktree)
         else:
             with suppress(GitError):  # git may still have a record of it, which holds the branch
-                work_branch.remove_worktree(job.repo, worktree)
+                worktrees.remove_worktree(job.repo, worktree)
         store.remove(job_id)
         return job
 

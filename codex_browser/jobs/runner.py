@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from codex_browser.base import log
 from codex_browser.base.display import fenced, one_line, plural
 from codex_browser.base.errors import BrowserError
-from codex_browser.changes import work_branch
+from codex_browser.changes import work_branch, worktrees
 from codex_browser.changes.git import GitError
 from codex_browser.handoffs.handoff_file import Record
 from codex_browser.jobs import (
@@ -250,7 +250,7 @@ def _run(job_id: str, settings: JobSettings) -> None:
     with processes.slot(settings.max_running, queue):
         job = store.load(job_id)
         worktree = store.worktree(job_id)
-        work_branch.ensure_worktree(job.repo, job.base, job.branch, worktree)
+        worktrees.ensure_worktree(job.repo, job.base, job.branch, worktree)
         if not job.steps:  # a rule may allow edits by the checkout's path, and so not here
             with agents.checkout_settings(job, "implementation"):
                 if refusal := agents.why_cannot_write(job.roles["implementation"], worktree):

@@ -8,10 +8,10 @@ from msgspec import Struct
 from codex_browser.base.errors import BrowserError
 from codex_browser.base.files import current_directory, full_path, same_file
 from codex_browser.changes.git import Git, GitError, Repository, open_repository, scratch
-from codex_browser.changes.rewind import free_branch, new_worktree, same_place_in
 from codex_browser.changes.steps import State
 from codex_browser.changes.timeline import open_timeline
 from codex_browser.changes.worktree_settings import carry_for_successor, carry_into_new_worktree
+from codex_browser.changes.worktrees import free_branch, new_worktree, same_place_in
 from codex_browser.handoffs import workflow
 from codex_browser.model import Agent, Message, Session, Transcript
 from codex_browser.service.browser import Browser

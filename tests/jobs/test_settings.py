@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from codex_browser.base.errors import BrowserError
-from codex_browser.changes import work_branch, worktree_settings
+from codex_browser.changes import work_branch, worktree_settings, worktrees
 from codex_browser.sources.opencode.launcher import OpenCodeLauncher
 from codex_browser.sources.worktrees import globs_below
 from tests.support.git import git, make_repo
@@ -25,7 +25,7 @@ class Job:
         self.repo = make_repo(user_home / "shop", files)
         self.root = user_home / ".local/share/codex-browser/jobs/1/worktree"
         self.base = git(self.repo, "rev-parse", "HEAD").strip()
-        work_branch.ensure_worktree(str(self.repo), self.base, "job", str(self.root))
+        worktrees.ensure_worktree(str(self.repo), self.base, "job", str(self.root))
 
     def session(self):
         return worktree_settings.carried_into_job(SETTINGS, str(self.root), str(self.repo))

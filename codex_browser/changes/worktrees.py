@@ -1,0 +1,168 @@
+"""Making and removing git worktrees, each on a branch of its own.
+
+`new_worktree` is for a person, and leaves nothing behind if it fails. `ensure_worktree` is for a
+job, and can be run again after a kill.
+"""
+
+import os
+import shutil
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from codex_browser.base.files import replace_file, same_file
+from codex_browser.changes.git import (
+    Git,
+    GitError,
+    Repository,
+    changed_blobs,
+    in_work_tree,
+    open_repository,
+)
+from codex_browser.changes.steps import State
+
+
+def same_place_in(worktree: str, directory: str, repository: Repository) -> str:
+    """Return a worktree's counterpart of a directory in the checkout, or else its top."""
+    below = os.path.relpath(os.path.realpath(directory), repository.root)
+    inside = os.path.normpath(os.path.join(worktree, below))
+    if below.startswith("..") or not os.path.isdir(inside):
+        return worktree
+    return inside
+
+
+def free_branch(repository: Repository, name: str) -> str:
+    """Return the name, or the first of `name-2`, `name-3`… that no branch has."""
+    listed = repository.git.text("for-each-ref", "--format=%(refname:lstrip=2)", "refs/heads")
+    taken = listed.split()
+    branch = name
+    attempt = 1
+    while branch in taken:
+        attempt += 1
+        branch = f"{name}-{attempt}"
+    return branch
+
+
+@contextmanager
+def new_worktree(
+    repository: Repository, scratch: Git, state: State, directory: str, branch: str
+) -> Iterator[None]:
+    """Make a worktree in this state on a new branch, and undo it all if the block fails.
+
+    What was not committed then is not committed here.
+    """
+    if os.path.lexists(directory) and (not os.path.isdir(directory) or os.listdir(directory)):
+        raise GitError(f"{directory} already exists. Name a new or empty directory.")
+    if not (head := state.head or repository.head()):
+        raise GitError("The repository has no commit to start a worktree from.")
+    git = repository.git
+    outermost = directory
+    existed = os.path.isdir(directory)
+    while not os.path.lexists(os.path.dirname(outermost)):
+        outermost = os.path.dirname(outermost)
+    _add_branch(git, branch, head)
+    try:
+        _add_worktree(git, directory, branch)
+        _keep_private(repository, directory)
+        open_repository(directory).git("read-tree", "--reset", "-u", head)
+        _write_differences(in_work_tree(scratch, directory), head, state)
+        yield
+    except BaseException:
+        with suppress(GitError):
+            remove_worktree(repository.root, directory)
+        with suppress(GitError):
+            git("branch", "-D", "--", branch)
+        shutil.rmtree(outermost, ignore_errors=True)
+        if existed:
+            os.makedirs(directory, exist_ok=True)
+        raise
+
+
+def _keep_private(repository: Repository, directory: str) -> None:
+    """Close a worktree to those who cannot read the repository: it may hold private files."""
+    mode = stat.S_IMODE(os.stat(directory).st_mode)
+    for everything in (stat.S_IRWXG, stat.S_IRWXO):
+        if not repository.readers & everything:
+            mode &= ~everything
+            os.chmod(directory, mode)
+
+
+def _write_differences(git: Git, head: str, state: State) -> None:
+    blobs = changed_blobs(git, head, state.tree)
+    gone = [path for path, blob in blobs.items() if blob is None]
+    for path in gone:
+        full = os.path.join(git.directory, path)
+        with suppress(OSError):  # a submodule's empty directory, or a folder with more in it
+            os.unlink(full)
+            os.removedirs(os.path.dirname(full))
+    git("read-tree", state.tree)
+    names = b"".join(os.fsencode(path) + b"\0" for path, blob in blobs.items() if blob)
+    git("checkout-index", "--force", "-z", "--stdin", feed=names)
+    if state.verbatim:
+        git("read-tree", state.verbatim)
+        git("checkout-index", "--force", "--all")
+
+
+def ensure_worktree(repo: str, base: str, branch: str, directory: str) -> None:
+    """Make the worktree, or finish what a kill cut short. Nothing else may be at work in it."""
+    git = open_repository(repo).git
+    if not has_branch(git, branch):
+        _add_branch(git, branch, base)
+    if not os.path.exists(os.path.join(directory, ".git")):
+        # Twice forced, for the record that git keeps of one whose folder was removed.
+        _add_worktree(git, directory, branch, "-ff")
+    else:
+        _reconnect(git, directory)
+    git = git_on_branch(directory, branch)
+    index = git.text("rev-parse", "--path-format=absolute", "--git-path", "index")
+    with suppress(FileNotFoundError):
+        os.unlink(f"{index}.lock")
+    if not os.path.exists(index):
+        git("read-tree", "--reset", "-u", "HEAD")
+
+
+def _reconnect(git: Git, directory: str) -> None:
+    """Point a worktree and its repository at each other again, after either has moved.
+
+    `git worktree repair` would go to the old repository, if that was copied and is still there.
+    """
+    common = git.text("rev-parse", "--path-format=absolute", "--git-common-dir")
+    pointer = Path(directory).resolve() / ".git"
+    if not pointer.is_file():
+        return
+    for backlink in Path(common).glob("worktrees/*/gitdir"):
+        record = backlink.parent
+        known = record / os.fsdecode(backlink.read_bytes()).strip()
+        if known.parts[-3:] != pointer.parts[-3:]:  # which include the job's id
+            continue
+        for path, line in ((pointer, f"gitdir: {record}\n"), (backlink, f"{pointer}\n")):
+            if path.read_bytes() != os.fsencode(line):
+                replace_file(str(path), os.fsencode(line))
+
+
+def remove_worktree(repo: str, directory: str) -> None:
+    """Delete the worktree with all that is in it. The branch stays."""
+    open_repository(repo).git("worktree", "remove", "--force", "--", directory)
+
+
+def _add_branch(git: Git, branch: str, commit: str) -> None:
+    git("branch", "--no-track", "--", branch, commit)
+
+
+def _add_worktree(git: Git, directory: str, branch: str, *options: str) -> None:
+    """Register a worktree, without its files. The caller checks them out."""
+    git("worktree", "add", "--quiet", "--no-checkout", *options, "--", directory, branch)
+
+
+def has_branch(git: Git, branch: str) -> bool:
+    return bool(git("rev-parse", "--quiet", "--verify", f"refs/heads/{branch}", ok=(0, 1)))
+
+
+def git_on_branch(directory: str, branch: str) -> Git:
+    """Return a runner for the worktree. Raise if an agent has switched or detached it."""
+    repository = open_repository(directory)
+    head = repository.git.text("symbolic-ref", "--quiet", "HEAD", ok=(0, 1))
+    if not same_file(repository.root, directory) or head != f"refs/heads/{branch}":
+        raise GitError(f"{directory} is no longer on the branch {branch}. Switch it back.")
+    return repository.git
