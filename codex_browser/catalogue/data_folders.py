@@ -75,7 +75,7 @@ def write_owner(folder: Path, home: Home, earlier: Owner | None, sample: Sequenc
 
 
 def note_home(source: Source) -> None:
-    """Keep the record of a home current. Most calls only read it."""
+    """Update a home's home.json if it is missing, moved or a week old."""
     home = source.home
     folder = Path(home.data)
     owner = read_owner(folder)
@@ -123,7 +123,7 @@ def left_behind(homes: Sequence[Home]) -> dict[Path, str | None]:
 
 
 class Claim:
-    """Decides which data folders are a home's from before it moved."""
+    """Finds the data folders that a home had before it moved."""
 
     def __init__(self, home: Home) -> None:
         self._home = home
@@ -199,7 +199,7 @@ class Claim:
         return paths + moves.former(self._home.path) + moves.former(paths[0])
 
     def _from_another_machine(self, folders: Sequence[Path]) -> list[Path]:
-        """Choose among folders of which nothing is known but what they hold and are called."""
+        """Choose among folders with no known owner, by their contents and their names."""
         own = Path(self._home.data)
         usual = registry.driver_named(self._home.agent.name).usual_homes()
         is_usual = any(same_file(os.path.expanduser(path), self._home.path) for path in usual)
@@ -236,7 +236,7 @@ def _stem(folder: Path) -> str:
 
 
 def _checksum(key: str) -> str:
-    """Stand in for a key, which may name a session or a project that has to be erased one day."""
+    """Return a checksum to store in place of a key, which may name a session that gets erased."""
     return f"{zlib.crc32(os.fsencode(key)):08x}"
 
 

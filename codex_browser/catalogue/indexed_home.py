@@ -1,4 +1,4 @@
-"""One home as its catalogue and its source show it together. Nothing here writes."""
+"""Reading one home's sessions and transcripts, from its catalogue and its source."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
@@ -15,7 +15,7 @@ from codex_browser.catalogue.own_labels import OwnLabels
 from codex_browser.catalogue.prices import with_estimated_window
 from codex_browser.catalogue.repositories import with_repository_of
 from codex_browser.catalogue.tables import LONG_UNIT, Position, Revision
-from codex_browser.model import Entry, Passage, Presence, Session, Transcript, Turn, Unit
+from codex_browser.model import Entry, Goal, Passage, Presence, Session, Transcript, Turn, Unit
 from codex_browser.sources.outlines import summarise
 from codex_browser.sources.presence import presences, read_notes
 from codex_browser.sources.protocol import Labels, Outline, Source, is_unknown_format
@@ -30,7 +30,7 @@ class Excerpt(Struct, frozen=True):
 
 
 class IndexedHome:
-    """A home's sessions with their labels, and the way to their turns."""
+    """A home's sessions with their labels and transcripts. It never writes."""
 
     def __init__(self, source: Source) -> None:
         self.source = source
@@ -189,9 +189,8 @@ class IndexedHome:
             return list(numbers)
         with open_catalogue(self.home) as tables:
             units = tables.units(id=unit_id)
-            passages = [
-                passage for number in numbers if (passage := tables.passage(unit_id, number))
-            ]
+            stored = [tables.passage(unit_id, number) for number in numbers]
+        passages = [passage for passage in stored if passage]
         if units:
             with suppress(OSError, BrowserError):
                 unit = self.kept.fullest(units[0].unit, units[0].session)
@@ -208,8 +207,7 @@ class IndexedHome:
         fresh = self._stored_summary(session, own) or summarise(self.home, own, arranged)
         fresh = self._with_labels(fresh)
         turns = arranged.turns
-        goals = [p.goal for turn in turns if not turn.inherited for p in turn.passages if p.goal]
-        goal = self.labels.goals.get(session.id) or (goals[-1] if goals else None)
+        goal = self.labels.goals.get(session.id) or _last_goal(turns)
         fresh = fresh._replace(
             elsewhere=session.elsewhere, cost=session.cost, subagents_cost=session.subagents_cost
         )
@@ -225,7 +223,7 @@ class IndexedHome:
         return Transcript(self.home.agent, fresh, turns, read, goal)
 
     def _stored_summary(self, session: Session, own: Sequence[Outline]) -> Session | None:
-        """Return the catalogue's sum of a long session, if that is of exactly these outlines."""
+        """Return a long session's stored summary, if it was made from exactly these outlines."""
         is_long = any(len(outline.passages) >= LONG_UNIT for outline in own)
         if not is_long or any(outline.needs or outline.problem for outline in own):
             return None
@@ -276,6 +274,16 @@ class IndexedHome:
 
     def _scan(self, unit: Unit, earlier: Outline | None) -> Outline:
         return self.source.scan(unit, earlier, lambda passage, entries: None)
+
+
+def _last_goal(turns: Sequence[Turn]) -> Goal | None:
+    for turn in reversed(turns):
+        if not turn.inherited:
+            for passage in reversed(turn.passages):
+                goal: Goal | None = passage.goal
+                if goal:
+                    return goal
+    return None
 
 
 def _without_removed(known: Mapping[str, Session], ids: Set[str]) -> dict[str, Session]:

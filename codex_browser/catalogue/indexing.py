@@ -167,7 +167,7 @@ def _peek(source: Source, unit: Unit) -> Outline:
 
 Job = Sequence[tuple[Stored, Unit]]  # each unit as it was read, and as it is now
 
-# Less than this is read sooner than a worker starts.
+# Reading less than this takes less time than starting a worker.
 SMALL_BACKLOG_BYTES = 12 * 2**20
 
 

@@ -49,7 +49,8 @@ class Keeper:
         index.refresh()
         self._seen = state
         before = self.problem
-        self.problem = next(iter(keep_marked(index)), "")
+        problems = keep_marked(index)
+        self.problem = problems[0] if problems else ""
         return self.problem != before
 
 
@@ -148,7 +149,7 @@ def _wanted(index: IndexedHome, labels: Labels) -> list[Session]:
 
 
 def put_back(index: IndexedHome, session: Session) -> Session:
-    """Return a swept session to its agent's home, and give it with the paths that it has there."""
+    """Put a swept session back in its agent's home. Return it with the paths that it has there."""
     is_missing = not all(map(os.path.exists, session.files))  # swept since it was listed
     if index.kept.exist() and (index.kept.is_swept(session) or is_missing):
         put_back_from(index.kept, _with_subagents(index, [session]))
@@ -195,9 +196,11 @@ def _outdated(
     outdated: list[tuple[Session, Sequence[Unit]]] = []
     for session in sessions:
         if copy := copies.get(session.id):
-            is_outdated = copy.units != versions_of(units[session.id])
-            is_outdated = is_outdated or session.kept != copy.packed
-            is_outdated = is_outdated or any(index.kept.lacks(copy, u) for u in units[session.id])
+            is_outdated = (
+                copy.units != versions_of(units[session.id])
+                or session.kept != copy.packed
+                or any(index.kept.lacks(copy, unit) for unit in units[session.id])
+            )
         else:
             is_outdated = bool(files_of(index.kept.at_home(session)))
         if is_outdated and units[session.id]:

@@ -26,10 +26,10 @@ TOP_TREES = 200
 
 
 class NoSuchSessionError(BrowserError):
-    """A reference fits no session, as opposed to several."""
+    """No session has this id or name. An ambiguous one raises a plain BrowserError."""
 
 
-# From all the sessions of some homes to those that a library is to know of.
+# A filter: takes the homes and all their sessions, and returns those that the library may show.
 Admit = Callable[[Sequence[IndexedHome], Mapping[str, Session]], Mapping[str, Session]]
 
 
@@ -101,7 +101,7 @@ class Library:
 
     @property
     def extent(self) -> str:
-        """Say how much a search covers."""
+        """How much a search covers, such as "120 sessions (40 MB)"."""
         part = f"{len(self.sessions) - self.unread:,} of " if self.unread else ""
         return f"{part}{plural(len(self.sessions), 'session')} ({size(self._bytes_read)})"
 
@@ -128,21 +128,24 @@ def _merge(homes: Sequence[Mapping[str, Session]]) -> Mapping[str, Session]:
     merged: dict[str, Session] = {}
     for sessions in homes:
         shared = merged.keys() & sessions.keys()
-        chosen = {
-            session_id: _fuller(merged[session_id], sessions[session_id]) for session_id in shared
-        }
-        merged |= {**sessions, **chosen}
+        fuller = [_fuller(merged[session_id], sessions[session_id]) for session_id in shared]
+        merged.update(sessions)
+        merged.update((session.id, session) for session in fuller)
     return merged
 
 
 def _fuller(first: Session, second: Session) -> Session:
     """Return the fuller copy. It is pinned, or open, if either is."""
-    kept, other = sorted((first, second), key=lambda s: (-(s.turn_count or 0), -s.updated_at))
+    kept, other = sorted((first, second), key=_fullness, reverse=True)
     return kept._replace(
         elsewhere=[*kept.elsewhere, other.home, *other.elsewhere],
         pinned=kept.pinned or other.pinned,
         presence=kept.presence or other.presence,
     )
+
+
+def _fullness(session: Session) -> tuple[int, float]:
+    return session.turn_count or 0, session.updated_at
 
 
 def _with_subagents_cost(sessions: Mapping[str, Session]) -> Mapping[str, Session]:

@@ -1,4 +1,4 @@
-"""What is done about an index that cannot be used. Everything else only raises.
+"""Repairing an index that cannot be used. Other modules only raise an error.
 
     Damage shows                 What is done                           By
     in a check of all its files  empty the index                        clear_if_damaged
@@ -76,7 +76,7 @@ def _is_whole(home: Home, texts: TextIndex) -> bool:
 
 
 def write_or_start_over(home: Home, write: Callable[[], object]) -> None:
-    """Call it inside `write_lock`."""
+    """Write, and on damage empty the index and write again. Call it inside `write_lock`."""
     retry_after_rebuild(write, lambda: start_afresh(home))
 
 
@@ -129,7 +129,7 @@ class BackgroundRepair:
         return path in self._requested_at
 
     def rebuild(self, paths: Iterable[str], reports: Mapping[str, str]) -> list[str]:
-        """Rebuild the indexes that the indexer takes to be sound. Return those past repair."""
+        """Ask to rebuild the homes that reported no problem. Return those that it did not cure."""
         past_repair = []
         now = time.monotonic()
         for path in paths:

@@ -69,7 +69,7 @@ class KnownCheckouts:
 
     @cached_property
     def _remembered(self) -> dict[str, Checkout]:
-        """By folder. A later line overrules an earlier, and one that a kill cut is skipped."""
+        """The stored checkouts, by folder. A later line wins, and a damaged one is skipped."""
         checkouts = {}
         with suppress(OSError), open(self._path, "rb") as file:
             for line in file:

@@ -1,4 +1,4 @@
-"""Summing sessions up again when their units change. An append writes only the rows of the tail."""
+"""Writing a session's summary when its units change. An append writes only the last rows."""
 
 import copy
 from collections import OrderedDict, defaultdict

@@ -38,7 +38,7 @@ from codex_browser.catalogue.tables import Tables
 from codex_browser.model import Home, Session
 from codex_browser.sources.protocol import Listing, Source
 
-# From sessions, each with the commits that it announced, to the files that git says they changed.
+# Takes sessions, each with the commits that it announced. Returns the files that each changed.
 AskGit = Callable[[Sequence[tuple[Session, Mapping[str, int]]]], Mapping[str, Collection[str]]]
 
 
@@ -97,7 +97,7 @@ class Sync:
         waiting: Callable[[], object] = _nothing,
         ask_git: AskGit | None = None,
     ) -> None:
-        """`changed` is called after each step, and `waiting` when another instance is writing."""
+        """Call `changed` after each step, and `waiting` when another instance is writing."""
         self._source = source
         self._home = source.home
         self._texts = texts

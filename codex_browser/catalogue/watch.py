@@ -56,7 +56,8 @@ def keep_current(
                 sync.prepare_for_appends()
                 gc.freeze()  # or the first append pays for a look through all that this loaded
             polled()
-            _follow(sync, events, min(max(SHORTEST_POLL_SECONDS, pause), LONGEST_POLL_SECONDS))
+            pause = min(max(SHORTEST_POLL_SECONDS, pause), LONGEST_POLL_SECONDS)
+            _follow(sync, events, pause)
         except Exception as error:
             if log.describe(error) != problem:
                 log.record(error)

@@ -72,7 +72,7 @@ class Corpus:
         return self._sorted(self.sessions)
 
     def latest_first(self, ids: Collection[str]) -> list[str]:
-        """Sort sessions likewise. A few are sorted without putting the whole home in order."""
+        """Sort ids like `newest_first`. A few are sorted without ordering the whole home."""
         if len(ids) < _FEW_SESSIONS:
             return self._sorted(ids)
         return sorted(ids, key=self._recency.__getitem__)
@@ -90,9 +90,10 @@ class Corpus:
     @cached_property
     def one_of_each_checkout(self) -> list[Session]:
         """Return enough sessions to show every name and place that a repository goes by."""
-        samples = {
-            (s.repo_id, s.repo_root, s.repo, s.qualified_repo): s for s in self.sessions.values()
-        }
+        samples = {}
+        for session in self.sessions.values():
+            checkout = (session.repo_id, session.repo_root, session.repo, session.qualified_repo)
+            samples[checkout] = session
         return list(samples.values())
 
     def by_label(self, field: str) -> Mapping[str | None, set[str]]:
@@ -115,7 +116,7 @@ class Corpus:
         return changed
 
     def unpack_vocabularies(self, kinds: Sequence[str]) -> None:
-        """Get the vocabularies of these kinds ready for a scan."""
+        """Decompress the vocabularies of these kinds, ready for a scan."""
         Vocabulary.unpack_all([shard.vocabularies[kind] for kind in kinds for shard in self.shards])
 
     def times_said(self, word: str) -> int:
@@ -131,12 +132,13 @@ class Corpus:
         home = self.home_number(session)
         with open_catalogue(self.homes[home].home) as tables:
             outlines = {unit.id: tables.outline(unit) for unit in tables.units(session=session.id)}
-        return {
-            Address(home, unit, False, passage.number).key: (outline.unit.key, passage.number)
-            for unit, outline in outlines.items()
-            for passage in outline.passages[:-1]
-            if not passage.copied
-        }
+        settled = {}
+        for unit, outline in outlines.items():
+            for passage in outline.passages[:-1]:
+                if not passage.copied:
+                    key = Address(home, unit, False, passage.number).key
+                    settled[key] = (outline.unit.key, passage.number)
+        return settled
 
     def totals(self, scores: Mapping[int, float]) -> dict[str, float]:
         """Add up the scores of each session's passages."""
@@ -180,7 +182,7 @@ class Corpus:
     def having(self, query: Query, ids: Collection[str]) -> set[str]:
         """Return those of a few sessions that have a matching passage.
 
-        The cost is in the passages that are asked about, and a session's start settles most.
+        The cost grows with the passages searched, so each session's first few are tried first.
         """
         having = self._having_within(query, ids, range(_START_PASSAGES))
         others = [session_id for session_id in ids if session_id not in having]

@@ -160,13 +160,20 @@ def _summary_test(given: Filter) -> Test:
     if given.name == "size":
         return _size_test(given.value)
     moment = _moment(given)
-    return lambda session: (session.updated_at >= moment) == (given.name == "after")
+    if given.name == "after":
+        return lambda session: session.updated_at >= moment
+    return lambda session: session.updated_at < moment
 
 
 def _states(session: Session) -> list[str]:
-    more = {"failing": session.failing}
-    more |= dict.fromkeys(("scripted", "exec"), session.source == "exec")
-    more |= {"waiting": session.waiting, "working": session.state == "working"}
+    """Return the values of `is:` that a session has."""
+    more = {
+        "failing": session.failing,
+        "scripted": session.source == "exec",
+        "exec": session.source == "exec",
+        "waiting": session.waiting,
+        "working": session.state == "working",
+    }
     return session.states + [state for state, holds in more.items() if holds]
 
 
@@ -188,17 +195,26 @@ def _moment(given: Filter) -> float:
 
 
 def _size_test(value: str) -> Test:
-    match = re.fullmatch(r"([<>]?)(=?)(\d{1,15}(?:\.\d+)?)([kmgt]?)b?", value.lower())
-    if not match or (match[2] and not match[1]):
+    pattern = r"(?P<sign>[<>]?)(?P<equal>=?)(?P<number>\d{1,15}(?:\.\d+)?)(?P<unit>[kmgt]?)b?"
+    match = re.fullmatch(pattern, value.lower())
+    if not match or (match["equal"] and not match["sign"]):
         raise UsageError(f"size: takes > or < and a size, as in >10mb or <500kb; not “{value}”.")
-    limit = float(match[3]) * _BYTES[match[4]]
+    limit = float(match["number"]) * _BYTES[match["unit"]]
     tests: dict[str, Test] = {
         "<": lambda session: session.bytes < limit,
         "<=": lambda session: session.bytes <= limit,
         ">": lambda session: session.bytes > limit,
         ">=": lambda session: session.bytes >= limit,
     }
-    return tests[match[1] + match[2] or ">="]
+    return tests[match["sign"] + match["equal"] or ">="]
+
+
+def _changed_file_names(corpus: Corpus) -> list[str]:
+    names = set()
+    for paths in corpus.changed_files.values():
+        for path in paths.split("\n"):
+            names.add(re.split(r"[\\/]", path)[-1])
+    return sorted(names)
 
 
 def completions(text: str, open_corpus: Callable[[], Corpus]) -> list[str]:
@@ -210,10 +226,7 @@ def completions(text: str, open_corpus: Callable[[], Corpus]) -> list[str]:
         return [f"{sign}{choice}:" for choice in NAMES if len(name) > 1 and choice.startswith(name)]
     values: Collection[str] = _SUGGESTIONS.get(name, ())
     if name == "file":
-        paths = (
-            path for paths in open_corpus().changed_files.values() for path in paths.split("\n")
-        )
-        values = sorted({re.split(r"[\\/]", path)[-1] for path in paths})
+        values = _changed_file_names(open_corpus())
     elif name == "tag":
         values = sorted(
             {tag for session in open_corpus().sessions.values() for tag in session.tags}

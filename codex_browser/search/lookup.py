@@ -84,10 +84,10 @@ class Labels:
 
     def hold_for(self, sessions: Collection[Session]) -> bool:
         """Return whether these are the same sessions with the same labels, as after an append."""
+        if len(self._sessions) != len(sessions):
+            return False
         pairs = zip(self._sessions, sessions, strict=True)
-        return len(self._sessions) == len(sessions) and all(
-            old is new or _LABELLING(old) == _LABELLING(new) for old, new in pairs
-        )
+        return all(old is new or _LABELLING(old) == _LABELLING(new) for old, new in pairs)
 
     @cached_property
     def _ids(self) -> dict[str, str]:
@@ -154,7 +154,7 @@ _SHORTEST_IN_OUTPUT = 4
 # Likewise for the starts of words. Other kinds take three letters.
 _SHORTEST_START = {"prompt": 1, "answer": 2}
 SAID = schema.STEMMED_KINDS[schema.PROSE]
-# Only so many passages count for a word's rank, which bounds the cost. One with more tells little.
+# Only so many passages count for a word's rank, which bounds the cost. A word in more says little.
 COMMON_PASSAGES = 2000
 _SAMPLE_PASSAGES = 20
 _MOST_CORRECTIONS = 8
@@ -179,7 +179,7 @@ def find_term(corpus: Corpus, labels: Labels, term: Term, kinds: tuple[str, ...]
         return bool(_look_up(corpus, labels, Term.of(word), kinds, spellings).sessions)
 
     def starts(word: str) -> bool:
-        """Settle most words without a scan of the vocabularies."""
+        """Return whether a word starts any word in the index. This scans no vocabulary."""
         query = starts_query(corpus, Term.of(word), kinds)
         sample, _ = corpus.best(lambda shard: query, _SAMPLE_PASSAGES)
         return bool(corpus.owners(sample))
@@ -242,7 +242,10 @@ def starts_query(corpus: Corpus, term: Term, kinds: tuple[str, ...]) -> Query:
 
 
 class Starts:
-    """Which sessions have a term at the start of a word. For a common one, ask about a few."""
+    """Finds the sessions that have a term at the start of a word.
+
+    For a common term, only the sessions that are asked about are looked at.
+    """
 
     def __init__(self, corpus: Corpus, labels: Labels, term: Term, kinds: tuple[str, ...]) -> None:
         self._corpus = corpus
@@ -257,9 +260,8 @@ class Starts:
             return self._all.intersection(ids)
         if new := [session_id for session_id in ids if session_id not in self._answers]:
             having = self._corpus.having(self._query, new)
-            having |= self._in_labels(
-                [session_id for session_id in new if session_id not in having]
-            )
+            others = [session_id for session_id in new if session_id not in having]
+            having |= self._in_labels(others)
             self._answers.update({session_id: session_id in having for session_id in new})
         return {session_id for session_id in ids if self._answers[session_id]}
 
@@ -374,14 +376,15 @@ def near_words(
         return
     corpus.unpack_vocabularies(kinds)
     vocabularies = [shard.vocabularies[kind] for shard in corpus.shards for kind in kinds]
-    for typos in (1, 2) if len(word) >= TWO_TYPOS_FROM else (1,):
+    most_typos = 2 if len(word) >= TWO_TYPOS_FROM else 1
+    for typos in range(1, most_typos + 1):
         known = set(labels.words)
         for piece in _pieces(word, typos):
             for vocabulary in vocabularies:
                 known.update(vocabulary.containing(piece))
-        known.update(
-            [part for known_word in known if "_" in known_word for part in known_word.split("_")]
-        )
+        joined = [known_word for known_word in known if "_" in known_word]
+        for known_word in joined:
+            known.update(known_word.split("_"))
         yield _within(word, known, typos)
         if len(word) >= _SHORTEST_UNFINISHED:  # it may still be being typed
             yield _within(word, {known_word[: len(word)] for known_word in known}, typos)

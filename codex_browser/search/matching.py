@@ -56,7 +56,7 @@ class Needle:
         self._pattern = re.compile(pattern)
 
     def spans(self, folded: str, original: str = "") -> Iterator[Span]:
-        """Yield where it is. The `original` text shows where an identifier's parts start."""
+        """Yield the span of each match. `original` shows where an identifier's parts start."""
         start = -1
         while match := self._pattern.search(folded, start + 1):
             start, end = match.span()
@@ -70,7 +70,7 @@ class Needle:
 
 
 class WordForms(Needle):
-    """Finds a word's other forms, alone or as parts of an identifier, and as far as it reaches."""
+    """Finds a word's other forms, alone or as parts of an identifier. See `Reach`."""
 
     def __init__(self, word: str, reach: Reach) -> None:
         self._reach = reach
@@ -88,7 +88,8 @@ class WordForms(Needle):
     def spans(self, folded: str, original: str = "") -> Iterator[Span]:
         cased = original if len(original) == len(folded) else folded
         may_be_inside = self._anywhere or cased != folded
-        for start, _ in super().spans(folded) if may_be_inside else self._at_starts.spans(folded):
+        candidates = super().spans(folded) if may_be_inside else self._at_starts.spans(folded)
+        for start, _ in candidates:
             is_inside = _is_letter(folded[start - 1 : start]) and not _HUMP.match(cased, start)
             letters = _LETTERS.match(folded, start)
             if not letters or (is_inside and not self._anywhere):
@@ -156,7 +157,7 @@ class Matcher:
                 forms.append(WordForms(word, reach))
             return forms
 
-        # For each term: the needle that finds it whole, and for each word those that find that.
+        # For each term: the needle that finds it whole, and the needles for each of its words.
         self._terms = []
         for term in terms:
             words = () if term.phrase else term.words
@@ -170,7 +171,7 @@ class Matcher:
         return self.rate_folded(fold(text), text)
 
     def rate_folded(self, folded: str, text: str) -> int:
-        """Rate a text whose folded form is at hand."""
+        """Rate a text like `rate`, without folding it again."""
 
         def has_any(needles: Sequence[Needle]) -> bool:
             return any(needle.is_in(folded, text) for needle in needles)
@@ -195,14 +196,13 @@ class Matcher:
 
         spans = spans_of([self.whole]) if self.whole else []
         for whole, words in self._terms:
-            spans += spans_of([whole]) or spans_of(
-                needle for needles in words for needle in needles
-            )
+            spans += spans_of([whole]) or spans_of(chain.from_iterable(words))
         return _unfolded(text, spans) if spans and not text.isascii() else spans
 
     def snippet(self, text: str) -> str:
         """Return one line of the text around its best match."""
-        start = next(iter(self.spans(text, 1)), (0, 0))[0]
+        spans = self.spans(text, 1)
+        start = spans[0][0] if spans else 0
         first = max(0, start - _BEFORE_HIT, text.rfind("\n", 0, start) + 1)
         cut = first > 0 and text[first - 1] != "\n"
         if cut and " " in text[first:start]:

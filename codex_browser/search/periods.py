@@ -22,7 +22,9 @@ _NUMBERS = {
 }  # fmt: skip
 _YEARS_BACK = 10  # in which to look for a month that is named without its year
 
-_MONTH, _WEEKDAY, _UNIT = ("|".join(names) for names in (_MONTHS, WEEKDAYS, _DAYS_IN))
+_MONTH = "|".join(_MONTHS)
+_WEEKDAY = "|".join(WEEKDAYS)
+_UNIT = "|".join(_DAYS_IN)
 _TIME_IN_QUESTION = rf"""(?ix) (?<!\S) (?:
     (?: (?:on|last) \s+ )? (?P<day> today | yesterday | {_WEEKDAY} | \d{{4}}-\d\d-\d\d )
   | (?P<which> last | past | this ) \s+ (?P<unit> {_UNIT} )
@@ -121,7 +123,8 @@ def _periods(match: re.Match[str], by_calendar: bool) -> Iterator[Period]:
         month = _MONTHS.index(match["month"].lower()) + 1
         day = match["before"] or match["after"]
         recent = range(_today().year - _YEARS_BACK, _today().year + 1)
-        for year in [int(match["year"])] if match["year"] else recent:
+        years = [int(match["year"])] if match["year"] else recent
+        for year in years:
             yield _day(datetime(year, month, int(day))) if day else _month(year, month)
 
 

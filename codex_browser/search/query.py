@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from typing import Literal
+from itertools import chain
+from typing import Literal, TypeVar
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -55,6 +56,7 @@ class Term(Struct, frozen=True):
 
 
 Condition = Term | Filter
+C = TypeVar("C", Term, Filter)
 _OR = Term("OR", ("or",))
 
 
@@ -67,15 +69,19 @@ class Query(Struct, frozen=True):
 
     @property
     def terms(self) -> list[Term]:
-        return [c for group in self.groups for c in group if isinstance(c, Term) and not c.negated]
+        return [term for term in self._conditions(Term) if not term.negated]
 
     @property
     def excluded(self) -> list[Term]:
-        return [c for group in self.groups for c in group if isinstance(c, Term) and c.negated]
+        return [term for term in self._conditions(Term) if term.negated]
 
     @property
     def filters(self) -> list[Filter]:
-        return [c for group in self.groups for c in group if isinstance(c, Filter)]
+        return self._conditions(Filter)
+
+    def _conditions(self, kind: type[C]) -> list[C]:
+        conditions = chain.from_iterable(self.groups)
+        return [condition for condition in conditions if isinstance(condition, kind)]
 
     @property
     def is_empty(self) -> bool:
@@ -169,8 +175,11 @@ def _with_labels_joined(groups: Iterator[list[Condition]]) -> list[list[Conditio
 
 def _kinds(places: list[Filter]) -> tuple[str, ...]:
     """Return the kinds of text that the `in:` filters leave."""
-    wanted = {
-        kind for place in places if not place.negated for kind in filters.kinds_in(place.value)
-    }
-    unwanted = {kind for place in places if place.negated for kind in filters.kinds_in(place.value)}
+    wanted: set[str] = set()
+    unwanted: set[str] = set()
+    for place in places:
+        if place.negated:
+            unwanted.update(filters.kinds_in(place.value))
+        else:
+            wanted.update(filters.kinds_in(place.value))
     return tuple(kind for kind in KINDS if kind in (wanted or KINDS) and kind not in unwanted)

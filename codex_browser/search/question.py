@@ -90,7 +90,7 @@ class Question(Struct, frozen=True):
 
 
 def read_question(terms: Sequence[Term], known_names: Collection[str]) -> Question:
-    """Take a query apart. A known name is its folded words, with spaces between them."""
+    """Split a query into its subject, times and names. `known_names` are folded words."""
     typed = " ".join(term.text for term in terms)
     periods, text = time_hints(typed)
     subject = _ASKING.sub(" ", text)

@@ -82,10 +82,10 @@ def word_evidence(corpus: Corpus, labels: Labels, term: Term, kinds: tuple[str, 
 
 def with_matches(corpus: Corpus, evidence: Evidence, matches: Matches) -> Evidence:
     """Add the passages that have the word inside a longer one."""
-    passages = dict.fromkeys(matches.keys[:COMMON_PASSAGES], INSIDE_WEIGHT) | dict(
-        evidence.passages
-    )
-    labels = dict.fromkeys(matches.labelled, INSIDE_WEIGHT) | dict(evidence.labels)
+    passages = dict.fromkeys(matches.keys[:COMMON_PASSAGES], INSIDE_WEIGHT)
+    passages.update(evidence.passages)
+    labels = dict.fromkeys(matches.labelled, INSIDE_WEIGHT)
+    labels.update(evidence.labels)
     added = _evidence(corpus, _SHARE_OF_OTHER_KINDS * len(matches.keys), passages, labels)
     return replace(added, idf=min(added.idf, evidence.idf), is_cut=evidence.is_cut)
 
@@ -159,9 +159,9 @@ class Ranking:
         self, query: Query, corpus: Corpus, labels: Labels, evidence_of: Callable[[Term], Evidence]
     ) -> None:
         self._corpus = corpus
-        self.question = question = read_question(
-            query.terms, labels.named if query.terms[1:] else ()
-        )
+        known_names = labels.named if len(query.terms) > 1 else ()
+        question = read_question(query.terms, known_names)
+        self.question = question
         self._named = {name: labels.named[name] for name in question.names}
         self._name_words = words_of(question.names)
         terms = [*question.words, *question.identifiers]
@@ -186,7 +186,7 @@ class Ranking:
         return sorted(newest_first, key=lambda session_id: -self.sessions.get(session_id, 0))
 
     def every_session(self) -> Iterator[str]:
-        """Yield all sessions in that order. Those without a score cost nothing until reached."""
+        """Yield all sessions, closest first. Those without a score cost nothing until reached."""
         yield from self.order(self.sessions)
         for session_id in self._corpus.newest_first:
             if session_id not in self.sessions:

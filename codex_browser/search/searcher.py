@@ -144,10 +144,12 @@ class Search:
     def failed_at(self) -> str | None:
         """Return the word, phrase or filter after which no session was left, if there is one."""
         ids, failed = self._narrowed
-        for count, group in enumerate(self.query.groups if ids else (), 1):
-            if not any(self._meets(session_id, self.query.groups[:count]) for session_id in ids):
-                failed = group
-                break
+        if ids:  # reading for a phrase may still rule them all out
+            for count, group in enumerate(self.query.groups, 1):
+                so_far = self.query.groups[:count]
+                if not any(self._meets(session_id, so_far) for session_id in ids):
+                    failed = group
+                    break
         return " OR ".join(map(str, failed)) if failed else None
 
     @cached_property
@@ -175,7 +177,9 @@ class Search:
     def _narrow(
         self, ids: set[str], groups: list[list[Condition]]
     ) -> tuple[set[str], list[Condition] | None]:
-        for group in groups if ids else ():
+        if not ids:
+            return ids, None
+        for group in groups:
             ids = set().union(*(self._may_meet(condition, ids) for condition in group))
             if not ids:
                 return ids, group
@@ -248,7 +252,7 @@ class Search:
     def by_closeness(self) -> Iterator[Session]:
         """Yield sessions by score, with or without every word. Filters and exclusions hold.
 
-        Never use them to choose a change.
+        These are inexact, so never use them to select sessions to change.
         """
         scores = self._ranking.sessions
         least = None
@@ -280,7 +284,7 @@ class Search:
 
     @cached_property
     def _likely_asked(self) -> list[str]:
-        """Return the closest sessions. One question about them all costs no more than about one."""
+        """Return the closest sessions. Looking them all up costs no more than one."""
         return list(islice(self._ranked(), SHORTLIST))
 
     def rests_on_weak_word(self, session: Session) -> bool:
@@ -301,10 +305,7 @@ class Search:
     def hits(self, session: Session, limit: int = 3) -> list[Hit]:
         """Return the best places in a result or a close session, one for each passage."""
         if not self.query.terms:
-            files = [f.value for f in self.query.filters if f.name == "file" and not f.negated]
-            if not files:
-                return []
-            return self._snapshot.excerpts.changes(session, filters.path_pattern(files[0]), limit)
+            return self._file_hits(session, limit)
         if not self.is_result(session):
             return self.loose_hits(session, limit)
         keys: Iterable[int] = self._best_passages(session)
@@ -312,6 +313,14 @@ class Search:
             keys = self._with_phrases(session)
         hits = self._hits(session, keys, self.matcher, limit)
         return sorted(hits, key=lambda hit: -hit.rating)
+
+    def _file_hits(self, session: Session, limit: int) -> list[Hit]:
+        """Return where a session changed the files of the first `file:` filter, if there is one."""
+        for given in self.query.filters:
+            if given.name == "file" and not given.negated:
+                pattern = filters.path_pattern(given.value)
+                return self._snapshot.excerpts.changes(session, pattern, limit)
+        return []
 
     def loose_hits(self, session: Session, limit: int = 3) -> list[Hit]:
         return self._hits(session, self._scored_passages(session), self.loose_matcher, limit)
@@ -362,7 +371,8 @@ class Search:
 class QuickSearch(Search):
     """The first answer to a keystroke: only the best sessions, and mostly by the starts of words.
 
-    Its work is bounded by the screen, so it may miss results. It never chooses what changes.
+    Its work is bounded by the screen, so it may miss results. Never use it to
+    select sessions to change.
     """
 
     quick = True
@@ -439,7 +449,9 @@ def next_hit(
     matcher = search.matcher_for(transcript.session)
     ruled_out = search.ruled_out(transcript.session)
     count = len(transcript.passages)
-    for distance in range(count + 1 if count else 0):
+    if not count:
+        return None
+    for distance in range(count + 1):  # the last is the starting passage again
         if cancelled():
             return None
         number = (start.passage + step * distance) % count
@@ -447,7 +459,8 @@ def next_hit(
         if (turn.unit.key, passage.number) in ruled_out:
             continue
         for position, entry in list(enumerate(transcript.entries(number)))[::step]:
-            if distance or (position - start.entry) * step > 0:
+            is_past_start = distance or (position - start.entry) * step > 0
+            if is_past_start:
                 texts = (text for kind, text in searchable(entry) if kind in search.query.kinds)
                 if any(matcher.rate(text) for text in texts):
                     return Spot(number, position)
@@ -461,7 +474,7 @@ class Recalled(Struct, frozen=True):
 
 
 class Searcher:
-    """The entry to search, for any thread. Its caller keeps the library refreshed."""
+    """Runs queries on a library, from any thread. The caller keeps the library refreshed."""
 
     def __init__(self, library: Library) -> None:
         self.library = library

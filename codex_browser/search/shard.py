@@ -20,7 +20,7 @@ from codex_browser.search.schema import KEY, NUMBER_BITS
 from codex_browser.search.tokenizer import KINDS, non_ascii_letters
 from codex_browser.sources.jsonl import zstd
 
-# It exists while the vocabularies may lack words that are committed.
+# This file exists while the vocabularies may lack words that are committed.
 UNLISTED_FILE = "unlisted"
 META_FILE = "meta.json"
 _LOCK_FILE = ".tantivy-meta.lock"
@@ -33,7 +33,7 @@ class Shard:
     """A shard that is open for reading. It stays as it was when it was opened."""
 
     def __init__(self, folder: Path, meta: bytes, sound: Iterable[str] = ()) -> None:
-        """`sound` has the signatures of files that need no check."""
+        """Open a shard and check its files, but for those whose signatures are in `sound`."""
         self.folder = folder
         self._meta = meta
         self._lacks_words = (folder / UNLISTED_FILE).exists()

@@ -33,9 +33,9 @@ _DOCUMENT_CHARACTERS = 1_000_000
 # faster when each has a batch to work through.
 _BATCH_CHARACTERS = 1_000_000
 _BATCH_DOCUMENTS = 100
-# The words of more text than this are sooner listed from tantivy's dictionary than collected here.
+# Above this much text, listing words from tantivy's dictionary is quicker than collecting them.
 _COLLECTED_BYTES = 4 * 2**20
-# So few words are sooner looked up in tantivy's dictionary than compared with a whole vocabulary.
+# Up to this many words, looking each up in tantivy is quicker than reading a whole vocabulary.
 _FEW_WORDS = 10_000
 _ASCII_INITIALS = string.digits + "_" + string.ascii_lowercase
 _BREAK = re.compile(r"\W")
@@ -191,7 +191,7 @@ class Writer:
     def _explaining(self) -> Iterator[None]:
         try:
             yield
-        except ValueError as error:  # as which tantivy reports a full disk, and all else
+        except ValueError as error:  # tantivy's only error, even for a full disk
             message = f"Cannot write the index in {self._folder}: {error}."
             raise UnwritableIndexError(message) from error
 

@@ -83,12 +83,11 @@ class Excerpts:
         index = self._corpus.homes[self._corpus.home_number(session)]
         with open_catalogue(index.home) as tables:
             units = tables.units(session=session.id)
-            stored = [
-                (unit.id, passage) for unit in units for passage in tables.outline(unit).passages
-            ]
-        hits = (
-            _change(index, unit, passage, pattern) for unit, passage in stored if not passage.copied
-        )
+            own = []
+            for unit in units:
+                passages = tables.outline(unit).passages
+                own += [(unit.id, passage) for passage in passages if not passage.copied]
+        hits = (_change(index, unit, passage, pattern) for unit, passage in own)
         return list(islice(filter(None, hits), limit))
 
 

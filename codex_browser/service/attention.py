@@ -1,4 +1,4 @@
-"""Which sessions need the person: hearing of it at once, saying it once, and going to them."""
+"""Noticing sessions that need the person, announcing each once, and finding its tmux pane."""
 
 import threading
 import time
@@ -25,7 +25,7 @@ StateSince = tuple[State, float | None]
 
 
 def watch(browser: Browser, changed: Callable[[], object], stop: threading.Event) -> None:
-    """Call `changed` on a change of state that writes to no session, which the indexer misses."""
+    """Call `changed` when an agent's state changes. The indexer sees only writes to sessions."""
     before = None
     while not stop.wait(_LOOK_SECONDS):
         now = [signs(home.source, home.live) for home in browser.library.homes]
@@ -35,7 +35,7 @@ def watch(browser: Browser, changed: Callable[[], object], stop: threading.Event
 
 
 class Arrivals:
-    """Finds the sessions that have begun to wait, each once. Waits from before it are left out."""
+    """Reports each session once when it begins to wait, unless that was before `started_at`."""
 
     def __init__(self, started_at: float) -> None:
         self._started_at = started_at
@@ -46,7 +46,8 @@ class Arrivals:
         arrived = []
         seen = {}
         for session in live:
-            now = seen[session.id] = session.state, session.state_since
+            now = (session.state, session.state_since)
+            seen[session.id] = now
             before = self._seen.get(session.id)
             is_news = before != now if before else self._ended_unnoticed(session)
             if session.waiting and is_news and self._told.get(session.id) != now:
@@ -95,7 +96,7 @@ def mark_seen(browser: Browser, sessions: Iterable[Session]) -> None:
 
 
 def with_present_state(browser: Browser, session: Session) -> Session:
-    """Look again whether an agent has the session open, as the list may be a moment behind."""
+    """Return the session with its state as of now, since the list may be a moment behind."""
     guards = guards_for(browser, browser.home_of(session), [session])
     return session._replace(presence=guards.presence(session))
 
@@ -106,7 +107,7 @@ class Pane(Struct, frozen=True):
 
 
 def pane_of(browser: Browser, session: Session) -> Pane | None:
-    """Find the tmux pane in which its agent shows it."""
+    """Return the tmux pane in which a session's agent shows it, if that can be found."""
     if not (session.presence and tmux.is_inside()) or browser.home_of(session).home.sample:
         return None
     panes = tmux.panes()

@@ -1,4 +1,4 @@
-"""The homes in view, opened. Every use case starts from here."""
+"""The `Browser`: the open homes, their indexes and their sessions. Every use case starts here."""
 
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
@@ -32,16 +32,16 @@ if TYPE_CHECKING:
 
 
 class Observer:
-    """Hears how indexing goes. This base class ignores all of it."""
+    """Receives progress and warnings from indexing. This base class ignores them."""
 
     def indexed(self, library: Library) -> None:
-        """Hear that another step of indexing is done."""
+        """Called after each step of indexing."""
 
     def waiting(self) -> None:
-        """Hear that another instance is writing the index."""
+        """Called when another instance is writing the index."""
 
     def warn(self, message: str) -> None:
-        """Hear that something is missing from the answer that follows."""
+        """Called when something will be missing from the answer."""
 
 
 class Browser:
@@ -57,7 +57,7 @@ class Browser:
 
     @property
     def home(self) -> IndexedHome:
-        """The first, for what is about a home and not about a session."""
+        """The first home, for commands that are about one home."""
         return self.library.homes[0]
 
     @property
@@ -79,7 +79,7 @@ class Browser:
     # The index
 
     def update(self, rebuild: bool = False) -> None:
-        """Bring the indexes up to date. Warn where that fails, and raise if there is nothing."""
+        """Bring the indexes up to date. Warn of a failure, or raise if it is of the only home."""
         self._update(self.library, rebuild)
 
     def _update(self, library: Library, rebuild: bool) -> None:
@@ -163,7 +163,7 @@ class Browser:
         return sync_of(source, changed, self.observer.waiting)
 
     def read_anew(self, source: Source) -> IndexedHome:
-        """Index a home as an action left it, and return it apart from the library's own copy."""
+        """Index a home after an action changed it, and return a copy that is not the library's."""
         self.sync(source).update()
         index = IndexedHome(source)
         index.refresh()

@@ -1,4 +1,4 @@
-"""What is where and what works, and why a session is not in the list."""
+"""The `doctor` report on each home's set-up, and why a session is or is not listed."""
 
 from collections import Counter
 
@@ -63,7 +63,7 @@ class Report(Struct, frozen=True):
 
 
 class Doctor(Observer):
-    """What would stop or warn any other command is noted here as a problem."""
+    """Examines the homes. An error or a warning becomes a problem in the report."""
 
     def __init__(self, scope: Scope) -> None:
         self.problems = list(scope.problems)

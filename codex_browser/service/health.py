@@ -1,4 +1,4 @@
-"""How the homes and their indexes are doing while the screen is open. Damage gets repaired."""
+"""Monitoring the homes and their indexes while the screen is open, and repairing damage."""
 
 import time
 from collections.abc import Callable, Iterable, Sequence
@@ -42,7 +42,7 @@ class Monitor:
         self._started_at = time.monotonic()
 
     def listen(self, changed: Callable[[], object]) -> None:
-        """Take the indexer's reports until it stops."""
+        """Record the indexer's reports until it stops, and call `changed` after each."""
         for report in self._indexer.reports():
             self._reports[report.home] = report.problem
             changed()
@@ -51,7 +51,7 @@ class Monitor:
         changed()
 
     def refresh(self) -> Health:
-        """Bring the library up to date."""
+        """Bring the library up to date, and return the state of its homes."""
         reports = dict(self._reports)  # first, so that the library has all that they speak of
         self._browser.library.refresh()
         problems = self._repair.do_without_caches(reports)

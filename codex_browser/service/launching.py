@@ -1,4 +1,4 @@
-"""Resuming, forking and rewinding. An error here may be a question for the caller to ask."""
+"""Resuming, forking and rewinding. Each error class names a way out for the caller to offer."""
 
 from collections.abc import Sequence
 
@@ -28,7 +28,7 @@ _LONGEST_PROMPT_BYTES = 30_000 if system.WINDOWS else 100_000
 
 
 class UnresumableError(BrowserError):
-    """A handoff is the way on."""
+    """The agent no longer opens the session's format. It can be handed off instead."""
 
 
 class LiveError(BrowserError):
@@ -41,19 +41,19 @@ class LiveError(BrowserError):
 
 
 class ArchivedError(BrowserError):
-    """It can be unarchived first."""
+    """The session is archived. It can be unarchived first."""
 
 
 class PromptRefusedError(BrowserError):
-    """The agent can still be opened, and the prompt pasted there."""
+    """The prompt cannot be passed to the agent. It can be pasted there instead."""
 
 
 class NoProgramError(BrowserError):
-    """The code can still be rewound."""
+    """The agent's program is not installed. The code alone can still be rewound."""
 
 
 class NoHistoryError(BrowserError):
-    """The repository may have moved."""
+    """The session's code cannot be reconstructed. Its repository may have moved."""
 
 
 def has_program(browser: Browser, session: Session) -> bool:
@@ -136,11 +136,11 @@ def unarchive(browser: Browser, session: Session, arguments: Sequence[str] = ())
     """Unarchive a session for a resume. One that `reopen` would refuse stays archived."""
     if session.archived:
         _launcher(browser, session).resume(session, _chosen(None, session), arguments)
-        outcome = operations.carry_out(
-            browser, operations.plan(browser, Action.UNARCHIVE, [session])
-        )
+        plan = operations.plan(browser, Action.UNARCHIVE, [session])
+        outcome = operations.carry_out(browser, plan)
         if outcome.failed:
-            raise BrowserError(outcome.failed[0][1])
+            _, reason = outcome.failed[0]
+            raise BrowserError(reason)
 
 
 def prompt_arguments(browser: Browser, session: Session, prompt: str) -> Sequence[str]:
@@ -245,7 +245,7 @@ def rewind(
     """Rewind into a new worktree. Turn 0 is before the session, and `repository` a moved one."""
     session = transcript.session
     if turn:
-        transcript.turn(turn)
+        transcript.turn(turn)  # raises if there is no such turn
     with open_timeline(browser.library, transcript, repository) as history:
         if history.limitation or not history.repository:
             raise NoHistoryError(history.limitation)

@@ -34,7 +34,7 @@ class Listing(Struct, frozen=True):
     request: Request
     known: Mapping[str, Session] = field(default_factory=dict)  # every session that there was
     matching: Sequence[Session] = ()  # in order
-    closest: Sequence[Session] = ()  # they lack some word, so they never choose what changes
+    closest: Sequence[Session] = ()  # they lack some word, so no bulk action takes them
     lacks: Mapping[str, Sequence[str]] = field(default_factory=dict)  # by each of those ids
     hidden: Mapping[str, int] = field(default_factory=dict)  # how many, by the reason
     search: "Search | None" = None
@@ -53,10 +53,9 @@ class Listing(Struct, frozen=True):
 
 def latest_first(sessions: Iterable[Session], everything: bool = False) -> list[Session]:
     """Sort sessions for `list`, leaving out archived ones and subagents unless `everything`."""
-    shown = [
-        session for session in sessions if everything or not (session.archived or session.subagent)
-    ]
-    return sorted(shown, key=lambda session: (-session.updated_at, session.id))
+    if not everything:
+        sessions = [session for session in sessions if not (session.archived or session.subagent)]
+    return sorted(sessions, key=lambda session: (-session.updated_at, session.id))
 
 
 def browsed(known: Mapping[str, Session], request: Request) -> Listing:
@@ -82,7 +81,5 @@ def narrowed(sessions: Sequence[Session], request: Request) -> tuple[list[Sessio
     inside = own
     if request.scope != "all":
         inside = list(filter(in_scope(request.scope, current_directory()), own))
-    return inside, {
-        "of other agents": len(sessions) - len(own),
-        "elsewhere": len(own) - len(inside),
-    }
+    hidden = {"of other agents": len(sessions) - len(own), "elsewhere": len(own) - len(inside)}
+    return inside, hidden

@@ -1,4 +1,4 @@
-"""Saying where a folder has moved, once for all the sessions that ran in it."""
+"""Recording that a folder has moved, so that the sessions that ran in it follow."""
 
 import os
 
@@ -38,7 +38,7 @@ def remember_for(browser: Browser, transcript: Transcript, directory: str) -> Mo
 
 
 def remember(browser: Browser, old: str, new: str) -> Moves:
-    """Remember a move, and apply it to the sessions and the homes. One to itself is forgotten."""
+    """Remember a move, and apply it to the sessions and the homes. `old == new` forgets it."""
     is_forgetting = old == new
     old = _recorded_path(old)
     new = old if is_forgetting else _existing_folder(new)

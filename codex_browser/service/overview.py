@@ -1,4 +1,4 @@
-"""A session at a glance. It is drawn from outlines, so that no session is too long for it."""
+"""The Overview's facts: edits, commits and loose ends. It reads outlines only, so it is quick."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
@@ -66,7 +66,7 @@ class Overview:
         return Edits(bool(turn.changed), turn.counts, commits)
 
     def _made_in(self, turn: Turn, passage: Passage) -> list[str]:
-        """Return a passage's commits. One that it may only have printed waits for the timeline."""
+        """Return a passage's commits. A doubtful one counts once the timeline confirms it."""
         confirmed = self.refinement.announced.get(turn.number, ())
         doubtful = passage.doubtful_commits
         return [sha for sha in passage.commits if sha in confirmed or sha not in doubtful]
@@ -133,7 +133,7 @@ class Overview:
                 return
 
     def _uncommitted(self) -> Iterator[LooseEnd]:
-        """Go by the session alone where its working tree is not at hand, if it commits at all."""
+        """Report edits after the session's last commit, where its working tree is not known."""
         if self.refinement.uncommitted is not None:
             return
         if self.commits and self.last_edit > max(self.commits.values()):

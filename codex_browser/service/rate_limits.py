@@ -17,7 +17,7 @@ class RateLimit(Struct, frozen=True):
 
     @property
     def label(self) -> str:
-        """Such as `5h 62%`."""
+        """The window and the share used, such as `5h 62%`."""
         return f"{_duration(self.window_minutes)} {self.used_percent:.0f}%".lstrip()
 
 

@@ -1,4 +1,4 @@
-"""The list for a query: ever better answers, of which the last is complete."""
+"""The list for a query, in stages: a quick first answer, then the complete one."""
 
 import time
 from collections.abc import Generator, Iterator, Sequence
@@ -22,7 +22,7 @@ _BATCH_SECONDS = 0.3
 def listings(
     browser: Browser, request: Request, cancelled: Cancelled, quick_first: bool = False
 ) -> Iterator[Listing]:
-    """Yield ever better lists for a request. Raise whatever the searcher raises."""
+    """Yield a list for each stage. The last is complete. Raise whatever the searcher raises."""
     explanation = explain_query(browser, request.query)
     empty = Listing(request, browser.library.sessions, explanation=explanation)
     if explanation and (explanation.causes or explanation.likely_sessions):
@@ -121,11 +121,9 @@ def _explained(empty: Listing, explanation: Explanation) -> Listing:
     causes = [cause for cause in explanation.by_session.values() if cause.session.id in empty.known]
     matching = [empty.known[cause.session.id] for cause in causes if cause.exact]
     closest = [empty.known[cause.session.id] for cause in causes if not cause.exact]
-    closest += [
-        empty.known[session_id]
-        for session_id in explanation.likely_sessions
-        if session_id in empty.known
-    ]
+    for session_id in explanation.likely_sessions:
+        if session_id in empty.known:
+            closest.append(empty.known[session_id])
     return replace(empty, matching=matching, closest=closest)
 
 

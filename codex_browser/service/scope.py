@@ -25,7 +25,7 @@ _FOLDERS_LOOKED_AT = 200
 
 
 class Request(Struct, frozen=True):
-    """What the person said about homes."""
+    """The command-line options that choose homes."""
 
     home: str | None = None  # this one alone
     added: Sequence[str] = ()
@@ -80,8 +80,7 @@ def homes_to_set_up(scope: Scope, request: Request) -> list[Home]:
     homes = []
     for driver in registry.DRIVERS:
         if request.agent in (None, EVERY_AGENT, driver.agent.name):
-            program = request.program if driver is registry.DRIVERS[0] else None
-            homes.append(registry.usual_home(driver, program))
+            homes.append(registry.usual_home(driver, _program(driver, request)))
     added = set(map(full_path, request.added))
     return _distinct([*homes, *(home for home in scope.homes if home.path in added)])
 
@@ -100,10 +99,13 @@ def _driver(request: Request, agent: str | None = None) -> Driver:
     return registry.driver_named(name) if name and name != EVERY_AGENT else registry.DRIVERS[0]
 
 
+def _program(driver: Driver, request: Request) -> str | None:
+    """Return the program that was named for this agent. Only the default agent has an option."""
+    return request.program if driver is registry.DRIVERS[0] else None
+
+
 def _make_home(driver: Driver, path: str, request: Request) -> Home:
-    home = registry.make_home(
-        driver, path, request.program if driver is registry.DRIVERS[0] else None
-    )
+    home = registry.make_home(driver, path, _program(driver, request))
     if os.path.exists(home.path) and not os.path.isdir(home.path):
         title = driver.agent.title
         raise BrowserError(f"{home.path} is not a folder, so it cannot be a {title} home.")
@@ -161,9 +163,10 @@ def _is_common_folder(name: str) -> bool:
 
 
 def _named_homes(paths: Sequence[str], request: Request) -> tuple[list[Home], list[str]]:
-    attempts = {
-        p: Attempt(partial(_existing_home, p, request), HOME_TIMEOUT_SECONDS) for p in paths
-    }
+    """Return the homes at these paths, and why any is left out."""
+    attempts = {}
+    for path in paths:
+        attempts[path] = Attempt(partial(_existing_home, path, request), HOME_TIMEOUT_SECONDS)
     homes = []
     problems = []
     for path, attempt in attempts.items():

@@ -26,7 +26,7 @@ def own_section(session: Session) -> str | None:
 
 
 def sections(ordered: Sequence[Session]) -> dict[str, list[Session]]:
-    """Divide a list into all four. The most urgent lead, and then whichever has waited longest."""
+    """Divide a list into the four sections. Live ones go by urgency, then by longest wait."""
     by_id = {session.id: session for session in ordered}
     live = [session for session in ordered if session.live and own_section(session)]
     live.sort(key=_urgency)

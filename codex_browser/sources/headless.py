@@ -36,7 +36,7 @@ class Outcome(Struct, frozen=True):
 
 
 class Headless(Protocol):
-    """Each command takes its prompt on standard input, and refuses what it would have asked."""
+    """Builds and reads runs. Each takes its prompt on standard input, and never asks."""
 
     def start(self, directory: str, read_only: bool) -> Launch:
         """Launch a new session with what the user's settings allow, or less if `read_only`."""

@@ -1,4 +1,4 @@
-"""All that is common to agents that keep each session as a JSONL file, and have no database."""
+"""Base classes for an agent that keeps each session as a JSONL file, and has no database."""
 
 import os
 from abc import abstractmethod
@@ -123,7 +123,7 @@ class JsonlSource(LogReader, Source):
 
 
 class SimpleLauncher(Launcher):
-    """For an agent that forks only as it opens, if at all, and that nothing holds to reading."""
+    """A launcher for an agent with no read-only mode, which forks only as it opens, if at all."""
 
     prompt_option: str  # that opens its screen with a first prompt
     why_no_fork: str

@@ -15,7 +15,7 @@ from codex_browser.model import Home
 
 
 class MissingDirectoryError(BrowserError):
-    """The caller can offer another."""
+    """The directory to start in is gone. The caller can offer another."""
 
 
 def guard_hook_error(agent: str, guard: str, project_file: str) -> BrowserError:
@@ -46,7 +46,7 @@ class Launch(Struct, frozen=True):
 
     @property
     def command(self) -> str:
-        """For the person to paste into a shell."""
+        """The command line, for the person to paste into a shell."""
         given = {name: value for name, value in self.variables.items() if value is not None}
         return system.command_to_paste(self.directory, given, [self.home.program, *self.arguments])
 

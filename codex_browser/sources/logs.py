@@ -59,7 +59,12 @@ class Log(Protocol):
         """Return JSON that stands for the records before a position."""
 
     def unchanged_until(self, fingerprint: Any) -> int:
-        """Return the position up to which the records are what they were at a fingerprint."""
+        """Return the position up to which the records are what they were at a fingerprint.
+
+        By default a fingerprint starts with its position, and holds for all before that or nothing.
+        """
+        end: int = fingerprint[0]
+        return end if self.fingerprint(end) == fingerprint else 0
 
 
 class FileLog(Log):
@@ -111,9 +116,6 @@ class JsonLog(Log):
     def fingerprint(self, end: int) -> Any:
         return [end, self._checksum]
 
-    def unchanged_until(self, fingerprint: Any) -> int:
-        return int(fingerprint[0]) if fingerprint[1] == self._checksum else 0
-
 
 class SessionInfo(Struct):
     """What the records say about the whole session. A translator fills it in as it reads."""
@@ -141,7 +143,7 @@ class Notes(Struct, frozen=True):
 
 
 class Locator(NamedTuple):
-    """Where a passage is in its log, and how its records hang together."""
+    """Where a passage is in its log, and the parents of its records."""
 
     start: int = 0
     end: int = 0
@@ -395,7 +397,7 @@ def _finish(
 
 
 def _rewound_passages(passages: Sequence[Passage]) -> set[int]:
-    """Return the numbers of the passages that begin off the way back from the last record."""
+    """Return the numbers of the passages that are not on the branch of the last record."""
     ids: list[int] = []
     jumps: dict[int, int | None] = {}  # by position in `ids`, the id of the record's parent
     starts: dict[int, int] = {}  # by passage, the position of its first record

@@ -244,12 +244,15 @@ def _describe_calls(passage: Passage, calls: Sequence[ToolCall]) -> Passage:
     changed: set[str] = set()
     commits: list[str] = []
     doubtful_commits: list[str] = []
-    added = removed = failures = 0
+    added = 0
+    removed = 0
+    failures = 0
     open_steps = None
     pending = None
     question = None
     for call in calls:
-        for change in call.changes if call.applied else ():
+        applied = call.changes if call.applied else ()
+        for change in applied:
             changed.update(filter(is_path, (change.path, change.old_path)))
             lines_added, lines_removed = count_lines(change.hunks)
             added += lines_added

@@ -74,14 +74,14 @@ class Outline(Struct, frozen=True):
 
 
 class Arrangement(Struct, frozen=True):
-    """`summarise` works out whatever follows from the turns, so `session` need not have that."""
+    """A session with its turns in order. `summarise` then adds whatever follows from the turns."""
 
     session: Session
     turns: Sequence[Turn]
 
 
 class Labels(Struct, frozen=True):
-    """What is kept beside the conversations, by session id."""
+    """Names, marks and tags that are stored outside the conversations, by session id."""
 
     names: Mapping[str, str] = field(default_factory=dict)
     pinned: Set[str] = frozenset()
@@ -94,7 +94,7 @@ class Labels(Struct, frozen=True):
 
 
 class Setting(Struct, frozen=True):
-    """One of the agent's, which several levels of its configuration may give."""
+    """A setting of the agent's, with the level of its configuration that it comes from."""
 
     name: str
     value: str
@@ -168,7 +168,7 @@ class Source(Reader, Protocol):
         """Return one unit as it is now, or None if it is no longer there."""
 
     def labels(self) -> Labels:
-        """Return the agent's own. This is asked every second, so it should be quick."""
+        """Return the agent's own labels. This is asked every second, so it should be quick."""
         return Labels()
 
     def live(self, sessions: Mapping[str, Session]) -> Mapping[str, Presence]:
@@ -285,7 +285,7 @@ SandboxPrefix = Callable[[str, Sequence[str], str], list[str]]
 
 
 class Driver(Struct, frozen=True):
-    """An agent's line in the registry. It is light, so that an absent agent costs nothing."""
+    """Finds and opens an agent's homes. It is light, so that an absent agent costs nothing."""
 
     agent: Agent
     usual_homes: Callable[[], Sequence[str]]  # by its variables or defaults; they need not exist
@@ -302,6 +302,8 @@ def has_any(folder: str, patterns: Iterable[str]) -> bool:
 
 
 class LazySource(Source):
+    """A source that imports its parser only when a unit is first read."""
+
     @abstractmethod
     def load_reader(self) -> Reader:
         """Import the parser and return a reader. It is called on first use, so opening is cheap."""

@@ -53,7 +53,7 @@ def read_only_uri(path: str, at_rest: bool) -> str:
 
 
 def columns(connection: sqlite3.Connection, table: str) -> set[str]:
-    """Empty if this version has no such table."""
+    """Return a table's columns, or none if this version has no such table."""
     rows = connection.execute("SELECT name FROM pragma_table_info(?)", [table])
     return {name for (name,) in rows}
 

@@ -32,7 +32,8 @@ def handoff_source(prompt: str) -> str | None:
 
 def headline(entries: Sequence[Entry], request: Callable[[str], str] = one_line) -> str:
     """Return the `request` in the prompt, or else whatever started the turn."""
-    fallback = spoken = ""
+    fallback = ""
+    spoken = ""
     for entry in entries:
         if isinstance(entry, Message):
             if entry.role == "prompt":

@@ -437,10 +437,6 @@ class RowLog(Log):
         last_ids = [mapping(record.body).get("id") for record in self.records(end - 1, end)]
         return [end, self._metadata.generation, last_ids]
 
-    def unchanged_until(self, fingerprint: Any) -> int:
-        end: int = fingerprint[0]
-        return end if self.fingerprint(end) == fingerprint else 0
-
     def was_aborted(self, run: str) -> bool:
         """Return True if the trace says that a run was aborted. No message says so."""
         if not columns(self._connection, _TRACE):
