@@ -43,7 +43,7 @@ def shard_folder(home: Home, shard: int) -> str:
 def open_catalogue(home: Home, writing: bool = False) -> Iterator[Tables]:
     """Open one transaction. Keep it short, since a writer waits for readers."""
     stays_checked = writing and is_checked(home)  # our own write does no damage
-    with _explaining(home), _borrowing(home) as connection:
+    with _translating_errors(home), _borrowed_connection(home) as connection:
         connection.execute("PRAGMA secure_delete = ON")
         connection.execute("BEGIN IMMEDIATE" if writing else "BEGIN")
         if connection.execute("PRAGMA user_version").fetchone()[0] != code_version():
@@ -73,7 +73,7 @@ def reusing_connections() -> Iterator[None]:
 
 
 @contextmanager
-def _borrowing(home: Home) -> Iterator[sqlite3.Connection]:
+def _borrowed_connection(home: Home) -> Iterator[sqlite3.Connection]:
     """Lend a connection. It is closed afterwards, unless all went well and it is to be reused."""
     idle = _idle.get({})
     connection = idle.pop(home.cache, None) or _connect(home)
@@ -90,7 +90,11 @@ def compact(home: Home) -> None:
     """Close the gaps that rewriting most rows has left in the catalogue. Hold the write lock."""
     stays_checked = is_checked(home)
     # It needs room for a copy, and a full disk can do without it.
-    with suppress(UnwritableIndexError), _explaining(home), closing(_connect(home)) as connection:
+    with (
+        suppress(UnwritableIndexError),
+        _translating_errors(home),
+        closing(_connect(home)) as connection,
+    ):
         connection.execute("VACUUM")
     if stays_checked:
         note_checked(home)
@@ -134,7 +138,7 @@ def _connect(home: Home) -> sqlite3.Connection:
 
 
 @contextmanager
-def _explaining(home: Home) -> Iterator[None]:
+def _translating_errors(home: Home) -> Iterator[None]:
     """Turn SQLite's errors into ours, which say whether to repair, to wait or to give up."""
     try:
         yield

@@ -33,7 +33,7 @@ from codex_browser.sources import registry
 from codex_browser.sources.protocol import Source
 
 OWNER_FILE = "home.json"
-_VALUABLES = ("labels.json", "kept/manifest.json", "trash/*/manifest.json", "vault/*/*")
+_USER_DATA = ("labels.json", "kept/manifest.json", "trash/*/manifest.json", "vault/*/*")
 _FOLDER_NAMES = "*-" + "[0-9a-f]" * 8
 _SAMPLE_SIZE = 20
 _SAMPLE_SECONDS = 7 * 86_400  # well within the time after which agents sweep sessions
@@ -106,14 +106,14 @@ def other_folders(homes: Sequence[Home]) -> list[Path]:
     return [folder for folder in others if not any(same_file(folder, used) for used in own)]
 
 
-def has_valuables(folder: Path) -> bool:
-    return any(any(folder.glob(pattern)) for pattern in _VALUABLES)
+def has_user_data(folder: Path) -> bool:
+    return any(any(folder.glob(pattern)) for pattern in _USER_DATA)
 
 
 def left_behind(homes: Sequence[Home]) -> dict[Path, str | None]:
     """Return the folders that hold something of a home that is gone, with its path if known."""
     folders = {}
-    for folder in filter(has_valuables, other_folders(with_vault_home(homes))):
+    for folder in filter(has_user_data, other_folders(with_vault_home(homes))):
         owner = read_owner(folder)
         owner = owner or _owner_in_index(homes[0], folder.name)
         path = owner.path if owner else None
@@ -122,7 +122,7 @@ def left_behind(homes: Sequence[Home]) -> dict[Path, str | None]:
     return folders
 
 
-class Claim:
+class FormerFolders:
     """Finds the data folders that a home had before it moved."""
 
     def __init__(self, home: Home) -> None:
@@ -133,7 +133,7 @@ class Claim:
         unknown = []
         for folder in folders:
             owner = read_owner(folder)
-            if owner is None and has_valuables(folder):
+            if owner is None and has_user_data(folder):
                 owner = self._owner_by_name(folder.name)
                 if owner is None:
                     unknown.append(folder)
@@ -157,7 +157,7 @@ class Claim:
     @cached_property
     def _is_new(self) -> bool:
         owner = read_owner(Path(self._home.data))
-        return not (owner and owner.sample) and not has_valuables(Path(self._home.data))
+        return not (owner and owner.sample) and not has_user_data(Path(self._home.data))
 
     def _has_sessions_of(self, folder: Path, sample: Sequence[str] = ()) -> bool:
         """Return whether the home has a session that is sampled, marked or handed off there."""
@@ -203,7 +203,7 @@ class Claim:
         own = Path(self._home.data)
         usual = registry.driver_named(self._home.agent.name).usual_homes()
         is_usual = any(same_file(os.path.expanduser(path), self._home.path) for path in usual)
-        if not (folders and is_usual) or has_valuables(own):
+        if not (folders and is_usual) or has_user_data(own):
             return []
         candidates = [folder for folder in folders if self._has_sessions_of(folder)]
         if not candidates:  # a trash names only sessions that are no longer in the home

@@ -237,7 +237,7 @@ class IndexedHome:
         known = []
         with suppress(BrowserError), open_catalogue(self.home) as tables:
             known = [tables.outline(stored) for stored in tables.units(session=session.id)]
-        outlines = self._brought_up_to_date(known)
+        outlines = self._updated(known)
         if set(session.files) - {outline.unit.path for outline in known}:
             keys = {outline.unit.key for outline in outlines}
             listed = list_units(self.source).units
@@ -254,11 +254,11 @@ class IndexedHome:
             known = [tables.outline(stored) for stored in tables.offering(name)]
         with suppress(OSError):  # the session then says what it lacks
             if known:
-                return self._brought_up_to_date(known)
+                return self._updated(known)
             return [self._scan(unit, None)] if (unit := self._listed(name)) else []
         return []
 
-    def _brought_up_to_date(self, outlines: Sequence[Outline]) -> list[Outline]:
+    def _updated(self, outlines: Sequence[Outline]) -> list[Outline]:
         current = []
         for outline in outlines:
             unit = self.source.current(outline.unit) or self._listed(outline.unit.key)

@@ -17,7 +17,7 @@ from codex_browser.catalogue.connection import open_catalogue, shard_folder
 from codex_browser.catalogue.kept import KeptCopies, list_units
 from codex_browser.catalogue.row_encoding import encode_compressed
 from codex_browser.catalogue.summaries import affected_sessions, write_summaries
-from codex_browser.catalogue.tables import Stored
+from codex_browser.catalogue.tables import StoredUnit
 from codex_browser.model import Entry, Passage, Unit
 from codex_browser.sources.passages import was_edited
 from codex_browser.sources.protocol import BusyError, Listing, Outline, Source
@@ -65,14 +65,14 @@ _LARGEST_BATCH = 1000
 
 class Differences(Struct, frozen=True):
     new: list[Unit]
-    unread: list[tuple[Stored, Unit]]  # each as it was read, and as it is now
-    gone: list[Stored]
+    unread: list[tuple[StoredUnit, Unit]]  # each as it was read, and as it is now
+    gone: list[StoredUnit]
 
     def __bool__(self) -> bool:
         return bool(self.new or self.unread or self.gone)
 
 
-def compare(listing: Listing, known: Sequence[Stored]) -> Differences:
+def compare(listing: Listing, known: Sequence[StoredUnit]) -> Differences:
     """Find the units that are new, changed or gone. The new ones come newest first."""
     listed = {unit.key: unit for unit in listing.units}
     unread = []
@@ -86,9 +86,9 @@ def compare(listing: Listing, known: Sequence[Stored]) -> Differences:
     return Differences(sorted(listed.values(), key=lambda unit: -unit.modified), unread, gone)
 
 
-def take_inventory(
+def update_listing(
     source: Source, texts: TextIndex, changed: Callable[[], object], busy: Collection[int] = ()
-) -> list[tuple[Stored, Unit]]:
+) -> list[tuple[StoredUnit, Unit]]:
     """List what is new and drop what is gone. Return what is left to read.
 
     What has gone from a shard that is `busy` being written waits for the next time.
@@ -125,7 +125,9 @@ def _growing_batches(units: Sequence[Unit]) -> Iterator[Sequence[Unit]]:
         size = min(size * 4, _LARGEST_BATCH)
 
 
-def _remove(source: Source, texts: TextIndex, gone: list[Stored], problems: Sequence[str]) -> None:
+def _remove(
+    source: Source, texts: TextIndex, gone: list[StoredUnit], problems: Sequence[str]
+) -> None:
     # The catalogue goes first: should the unit come back after a kill, it is then read again.
     with open_catalogue(source.home, writing=True) as tables:
         sessions = affected_sessions(tables, gone)
@@ -141,7 +143,7 @@ def _remove(source: Source, texts: TextIndex, gone: list[Stored], problems: Sequ
             writer.commit()
 
 
-def _shards_for(new: Sequence[Unit], known: Sequence[Stored]) -> dict[str, int]:
+def _shards_for(new: Sequence[Unit], known: Sequence[StoredUnit]) -> dict[str, int]:
     """Choose a shard for each new unit: the lightest, taking the largest units first."""
     weights: Counter[int] = Counter()
     for stored in known:
@@ -165,7 +167,7 @@ def _peek(source: Source, unit: Unit) -> Outline:
         return Outline(unit, None, problem=log.report(error))
 
 
-Job = Sequence[tuple[Stored, Unit]]  # each unit as it was read, and as it is now
+Backlog = Sequence[tuple[StoredUnit, Unit]]  # each unit as it was read, and as it is now
 
 # Reading less than this takes less time than starting a worker.
 SMALL_BACKLOG_BYTES = 12 * 2**20
@@ -174,28 +176,28 @@ SMALL_BACKLOG_BYTES = 12 * 2**20
 class Reading(Struct, frozen=True):
     """What scanning one unit found."""
 
-    stored: Stored
+    stored: StoredUnit
     outline: Outline  # without its passages, of which most are stored already
     count: int  # of its passages
     passages: dict[int, bytes]  # those that are new or changed, encoded
     is_edited: bool  # so that the shard has words that the unit has lost
 
 
-def unread_bytes(job: Job) -> int:
+def unread_bytes(backlog: Backlog) -> int:
     """Estimate how much there is to read. Most units that change have only grown."""
     total = 0
-    for stored, unit in job:
+    for stored, unit in backlog:
         has_grown = stored.complete and unit.size >= stored.unit.size
         total += unit.size - stored.unit.size if has_grown else unit.size
     return total
 
 
-def is_small(unread: Job) -> bool:
+def is_small(unread: Backlog) -> bool:
     return unread_bytes(unread) <= SMALL_BACKLOG_BYTES
 
 
-def by_shard(unread: Job) -> list[Job]:
-    """Split a job into one for each shard, newest unit first."""
+def by_shard(unread: Backlog) -> list[Backlog]:
+    """Split a backlog into one for each shard, newest unit first."""
     jobs = defaultdict(list)
     for stored, unit in sorted(unread, key=lambda pair: -pair[1].modified):
         jobs[stored.shard].append((stored, unit))
@@ -203,17 +205,17 @@ def by_shard(unread: Job) -> list[Job]:
 
 
 @contextmanager
-def reading_units(source: Source, texts: TextIndex, job: Job) -> Iterator[list[Reading]]:
-    """Scan a job's units and commit their text. Leaving the block waits for any merge."""
+def reading_units(source: Source, texts: TextIndex, backlog: Backlog) -> Iterator[list[Reading]]:
+    """Scan one shard's backlog and commit its text. Leaving the block waits for any merge."""
     kept = KeptCopies(source)
-    with texts.writing(shard_folder(source.home, job[0][0].shard)) as writer:
-        readings = [_read(source, kept, writer, stored, unit) for stored, unit in job]
+    with texts.writing(shard_folder(source.home, backlog[0][0].shard)) as writer:
+        readings = [_read(source, kept, writer, stored, unit) for stored, unit in backlog]
         writer.commit()
         yield readings
 
 
 def _read(
-    source: Source, kept: KeptCopies, writer: TextWriter, stored: Stored, unit: Unit
+    source: Source, kept: KeptCopies, writer: TextWriter, stored: StoredUnit, unit: Unit
 ) -> Reading:
     def store_passage(passage: Passage, entries: Sequence[Entry]) -> None:
         passages[passage.number] = encode_compressed(passage)
@@ -251,14 +253,14 @@ def _problem(unit: Unit, error: Exception) -> str:
     return f"{unit.path}: {log.report(error)}"
 
 
-def read_prose(source: Source, texts: TextIndex, job: Job) -> list[int]:
+def read_prose(source: Source, texts: TextIndex, backlog: Backlog) -> list[int]:
     """Make the units' prompts and answers searchable until their scan. Return the units' ids."""
-    with texts.writing(shard_folder(source.home, job[0][0].shard)) as writer:
-        for stored, unit in job:
+    with texts.writing(shard_folder(source.home, backlog[0][0].shard)) as writer:
+        for stored, unit in backlog:
             for number, entries in enumerate(_prose_of(source, unit)):
                 writer.put(stored.id, Passage(number, None, 0), entries)
         writer.commit()
-    return [stored.id for stored, _ in job]
+    return [stored.id for stored, _ in backlog]
 
 
 def _prose_of(source: Source, unit: Unit) -> Iterator[list[Entry]]:

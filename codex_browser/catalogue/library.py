@@ -11,7 +11,7 @@ from codex_browser.base.display import one_line, plural, size
 from codex_browser.base.errors import BrowserError
 from codex_browser.base.timeouts import Attempt
 from codex_browser.catalogue.indexed_home import IndexedHome
-from codex_browser.catalogue.repositories import tell_apart
+from codex_browser.catalogue.repositories import label_repositories
 from codex_browser.model import Cost, Session, total_cost
 from codex_browser.sources.protocol import Source
 
@@ -42,7 +42,7 @@ class Library:
         self.unsearched = 0  # those of them whose prompts and answers it cannot see either
         self.failures: Mapping[str, BrowserError] = {}  # by home: why it is not shown as it is now
         self._bytes_read = 0
-        self._folded: Sequence[Session] = ()  # not listed, since others stand for them
+        self._duplicates: Sequence[Session] = ()  # not listed, since others stand for them
         self._merged: list[Mapping[str, Session]] = []
         self._attempts: dict[IndexedHome, Attempt[None]] = {}
         self._lock = threading.Lock()
@@ -59,13 +59,13 @@ class Library:
             if self._admit:
                 sessions = self._admit(self.homes, sessions)
             if len(parts) > 1:
-                sessions, self._folded = _fold(sessions)
+                sessions, self._duplicates = _without_duplicates(sessions)
             sizes = [s.bytes for s in sessions.values() if s.turn_count is not None]
             self.unread = len(sessions) - len(sizes)
             self._bytes_read = sum(sizes)
             without_text = {session_id for index in self.homes for session_id in index.without_text}
             self.unsearched = len(without_text & sessions.keys())
-            self.sessions = _with_subagents_cost(tell_apart(sessions))
+            self.sessions = _with_subagents_cost(label_repositories(sessions))
             return True
 
     def top_of_list(self, also: Collection[str]) -> Mapping[str, Session]:
@@ -79,8 +79,8 @@ class Library:
         parts = [attempt.result() for attempt in attempts if attempt.finished()]
         sessions = _merge(parts)
         if len(parts) > 1:
-            sessions, _ = _fold(sessions)
-        return _with_subagents_cost(tell_apart(sessions))
+            sessions, _ = _without_duplicates(sessions)
+        return _with_subagents_cost(label_repositories(sessions))
 
     def _refresh_homes(self, timeout: float) -> dict[str, BrowserError]:
         for index in self.homes:
@@ -113,7 +113,7 @@ class Library:
         return next(index for index in self.homes if index.path == session.home)
 
     def resolve(self, reference: str) -> Session:
-        return resolve(reference, [*self.sessions.values(), *self._folded])
+        return resolve(reference, [*self.sessions.values(), *self._duplicates])
 
 
 class SlowHomeError(BrowserError):
@@ -165,7 +165,9 @@ def _with_subagents_cost(sessions: Mapping[str, Session]) -> Mapping[str, Sessio
     return result
 
 
-def _fold(sessions: Mapping[str, Session]) -> tuple[Mapping[str, Session], list[Session]]:
+def _without_duplicates(
+    sessions: Mapping[str, Session],
+) -> tuple[Mapping[str, Session], list[Session]]:
     """Split sessions into those to list, and those that a listed one stands for."""
     listed = dict(sessions)
     folded = []

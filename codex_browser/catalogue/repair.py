@@ -33,8 +33,8 @@ from codex_browser.catalogue.indexing import (
     by_shard,
     reading_units,
     store_readings,
-    take_inventory,
     unread_bytes,
+    update_listing,
 )
 from codex_browser.catalogue.library import SLOW_HOME_SECONDS, Library
 from codex_browser.model import Entry, Home, Passage
@@ -204,13 +204,13 @@ def _catch_up_in_memory(source: Source, afresh: bool) -> bool:
 
 
 def _read_newest(source: Source) -> None:
-    unread = take_inventory(source, _NoTexts(), lambda: None)
+    unread = update_listing(source, _NoTexts(), lambda: None)
     chosen = []
     room = MOST_BYTES
     for pending in sorted(unread, key=lambda pair: -pair[1].modified):
         if (size := unread_bytes([pending])) <= room:
             chosen.append(pending)
             room -= size
-    for job in by_shard(chosen):
-        with reading_units(source, _NoTexts(), job) as readings:
+    for backlog in by_shard(chosen):
+        with reading_units(source, _NoTexts(), backlog) as readings:
             store_readings(source, readings)

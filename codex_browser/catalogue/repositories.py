@@ -104,7 +104,7 @@ def with_repository_of(listed: Session, session: Session) -> Session:
     )
 
 
-def tell_apart(sessions: Mapping[str, Session]) -> Mapping[str, Session]:
+def label_repositories(sessions: Mapping[str, Session]) -> Mapping[str, Session]:
     """Give all sessions of a repository one id and one label, which no other repository has."""
     places = {(s.repo_id, s.repo_root, s.repo or "") for s in sessions.values() if s.repo_id}
     remotes = _remotes_by_root(places)

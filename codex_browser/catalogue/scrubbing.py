@@ -14,7 +14,7 @@ from codex_browser.base import system
 from codex_browser.base.files import exclusively
 from codex_browser.catalogue.connection import LOCK_FILE, open_catalogue, shard_folder
 from codex_browser.catalogue.indexing import SwappableIndex, TextIndex, TextWriter
-from codex_browser.catalogue.tables import Stored
+from codex_browser.catalogue.tables import StoredUnit
 from codex_browser.model import Home
 from codex_browser.sources.protocol import Outline, Source
 
@@ -115,7 +115,7 @@ class _Draft:
             writer.commit()
         return True
 
-    def _add(self, writer: TextWriter, stored: Stored, count: int) -> bool:
+    def _add(self, writer: TextWriter, stored: StoredUnit, count: int) -> bool:
         """Read on in one unit. Return False if it has lost any of its passages."""
         earlier = self._read.get(stored.id)
         if earlier and earlier.unit == stored.unit:

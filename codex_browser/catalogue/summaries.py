@@ -19,7 +19,7 @@ from codex_browser.catalogue.prices import (
 )
 from codex_browser.catalogue.repositories import KnownCheckouts
 from codex_browser.catalogue.row_encoding import encode
-from codex_browser.catalogue.tables import CACHED_UNITS, LONG_UNIT, Revision, Stored, Tables
+from codex_browser.catalogue.tables import CACHED_UNITS, LONG_UNIT, Revision, StoredUnit, Tables
 from codex_browser.catalogue.turn_stats import Pricing, TurnStats, stats_of
 from codex_browser.model import Cost, Session, Turn, Usage, total_cost
 from codex_browser.model.directories import visited_directories
@@ -64,7 +64,7 @@ class _PriceList:
         return self._listed[model, fast]
 
 
-def affected_sessions(tables: Tables, units: Iterable[Stored]) -> set[str]:
+def affected_sessions(tables: Tables, units: Iterable[StoredUnit]) -> set[str]:
     """Return the sessions that own these units or need them, such as their forks."""
     reached = {stored.id: stored for stored in units}
     queue = list(reached.values())
@@ -106,7 +106,7 @@ class _Totals(Struct):
         self.cost = total_cost([self.cost, *(row.cost for row in rows if not row.inherited)])
         return rows
 
-    def lead_to(self, turns: Sequence[Turn]) -> bool:
+    def is_prefix_of(self, turns: Sequence[Turn]) -> bool:
         """Return whether its turns are still the first of these."""
         return len(self.turns) <= len(turns) and all(map(_is_same_turn, self.turns, turns))
 
@@ -138,7 +138,7 @@ def prepare_for_appends(source: Source, tables: Tables) -> None:
     """Add up the longest session in memory, so that its next turn need not wait for that."""
     session_id, passages = tables.longest_unit() or ("", 0)
     if passages >= SLOW_UNIT:
-        _SummaryWriter(source, tables).recall(session_id)
+        _SummaryWriter(source, tables).preload(session_id)
 
 
 def follow_moves(source: Source, tables: Tables, moves: Moves) -> None:
@@ -183,7 +183,7 @@ class _SummaryWriter:
         if len(turns) >= LONG_UNIT:
             _remember(tables.revision(), session_id, settled)
 
-    def recall(self, session_id: str) -> None:
+    def preload(self, session_id: str) -> None:
         """Work out the totals that writing a session would have left in memory. Write nothing."""
         units = self._tables.units(session=session_id)
         session, turns = self._summed_up(units)
@@ -194,7 +194,7 @@ class _SummaryWriter:
         settled.add(turns[len(settled.turns) : -_OPEN_TURNS], session, self._prices.cost)
         _remember(self._tables.session_revision(session_id), session_id, settled)
 
-    def _summed_up(self, units: Sequence[Stored]) -> tuple[Session, Sequence[Turn]]:
+    def _summed_up(self, units: Sequence[StoredUnit]) -> tuple[Session, Sequence[Turn]]:
         home = self._source.home
         outlines = [self._tables.outline(stored) for stored in units]
         arranged = self._source.arrange(outlines, self._offering)
@@ -207,18 +207,18 @@ class _SummaryWriter:
         return [self._tables.outline(stored) for stored in self._tables.offering(name)]
 
     def _earlier_totals(
-        self, session: Session, units: Sequence[Stored], turns: Sequence[Turn]
+        self, session: Session, units: Sequence[StoredUnit], turns: Sequence[Turn]
     ) -> _Totals:
         """Return the totals of the turns whose rows are stored and still right, if any."""
         unit_ids = [stored.id for stored in units]
         basis = (unit_ids, session.created_at, session.cwd, session.model, self._prices.own)
         totals = _settled_totals.pop((self._tables.session_revision(session.id), session.id), None)
-        if totals and totals.basis == basis and totals.lead_to(turns):
+        if totals and totals.basis == basis and totals.is_prefix_of(turns):
             return totals
         return _Totals(basis, session.created_at)
 
     def _write_positions(
-        self, units: Sequence[Stored], stored_turns: Sequence[Turn], new_turns: Sequence[Turn]
+        self, units: Sequence[StoredUnit], stored_turns: Sequence[Turn], new_turns: Sequence[Turn]
     ) -> None:
         by_unit = defaultdict(list)
         for turn in new_turns:

@@ -23,14 +23,14 @@ from codex_browser.catalogue.connection import (
 )
 from codex_browser.catalogue.data_folders import note_home
 from codex_browser.catalogue.indexing import (
-    Job,
+    Backlog,
     TextIndex,
     by_shard,
     compare,
     is_small,
     reading_units,
     store_readings,
-    take_inventory,
+    update_listing,
 )
 from codex_browser.catalogue.kept import list_units
 from codex_browser.catalogue.summaries import follow_moves, prepare_for_appends, write_summaries
@@ -54,12 +54,12 @@ def is_current(home: Home, listing: Listing, with_git: bool = True) -> bool:
             and tables.problems() == list(listing.problems)
             and _new_prices(tables) is None
             and _new_moves(tables) is None
-            and not (with_git and tables.unasked_of_git())
+            and not (with_git and tables.sessions_to_ask_git())
         )
     return False
 
 
-def needs_nothing(home: Home, listing: Listing) -> bool:
+def is_ready(home: Home, listing: Listing) -> bool:
     """Return whether a command can use the index with no check, update or scrub."""
     leave_memory(home)
     if not is_checked(home) or not is_current(home, listing):
@@ -127,10 +127,10 @@ class Sync:
 
     def update_paths(self, paths: Collection[str]) -> None:
         """Bring the index up to date after these files have changed."""
-        if not self._read_on(paths):
+        if not self._read_changed_files(paths):
             self._catch_up()
 
-    def _read_on(self, paths: Collection[str]) -> bool:
+    def _read_changed_files(self, paths: Collection[str]) -> bool:
         """Read changes to known files, without listing the home. Return False if that fails."""
         with suppress(UnusableIndexError), self._locked():
             with open_catalogue(self._home) as tables:
@@ -140,7 +140,7 @@ class Sync:
             now = [(stored, self._source.current(stored.unit)) for (stored,) in known]
             unread = [(stored, unit) for stored, unit in now if unit and unit != stored.unit]
             if is_small(unread) and all(unit for _, unit in now):
-                self._read_here(unread)
+                self._read_in_process(unread)
                 return True
         return False
 
@@ -153,7 +153,7 @@ class Sync:
         """Remove every word of the units that are gone, by dropping the shards that had them."""
         with self._locked():
             try:
-                take_inventory(self._source, self._texts, self._changed)
+                update_listing(self._source, self._texts, self._changed)
                 self._drop_stale_shards()
             except (BrowserError, OSError):  # a full disk too: removing files still works there
                 start_afresh(self._home)
@@ -184,16 +184,16 @@ class Sync:
         unread = self._only_changed(listing) if listing else None
         if unread is None:
             # Listed anew: another instance may have indexed later changes while this one waited.
-            unread = take_inventory(self._source, self._texts, self._changed)
+            unread = update_listing(self._source, self._texts, self._changed)
         if not is_small(unread):
             from codex_browser.catalogue import worker_pool  # multiprocessing is slow to load
 
             worker_pool.read_in_workers(self._source, self._texts, self._changed, self.prose_first)
-            unread = take_inventory(self._source, self._texts, self._changed)
-        self._read_here(unread)
+            unread = update_listing(self._source, self._texts, self._changed)
+        self._read_in_process(unread)
         note_home(self._source)
 
-    def _only_changed(self, listing: Listing) -> Job | None:
+    def _only_changed(self, listing: Listing) -> Backlog | None:
         """Return the changed units, if none has come or gone and they are still as listed."""
         with open_catalogue(self._home) as tables:
             differences = compare(listing, tables.units())
@@ -203,9 +203,9 @@ class Sync:
             return None
         return unread if all(self._source.current(unit) == unit for _, unit in unread) else None
 
-    def _read_here(self, unread: Job) -> None:
-        for job in by_shard(unread):
-            with reading_units(self._source, self._texts, job) as readings:
+    def _read_in_process(self, unread: Backlog) -> None:
+        for backlog in by_shard(unread):
+            with reading_units(self._source, self._texts, backlog) as readings:
                 store_readings(self._source, readings)
                 self._changed()
         if self._ask_git:
@@ -214,7 +214,7 @@ class Sync:
     def _note_git_files(self, ask_git: AskGit) -> None:
         """Store the files that git says each session changed. Nothing else waits for this."""
         with open_catalogue(self._home) as tables:
-            unasked = tables.unasked_of_git()
+            unasked = tables.sessions_to_ask_git()
         if unasked:
             files = ask_git(unasked)
             with open_catalogue(self._home, writing=True) as tables:

@@ -116,7 +116,7 @@ class Revision(Struct, frozen=True):
     number: int  # grows with every write
 
 
-class Stored(Struct, frozen=True):
+class StoredUnit(Struct, frozen=True):
     """A unit as it was last read."""
 
     id: int
@@ -176,11 +176,11 @@ class Tables:
 
     # Units
 
-    def units(self, **equal: str | int) -> list[Stored]:
+    def units(self, **equal: str | int) -> list[StoredUnit]:
         where = " AND ".join(["1", *(f"{column} = ?" for column in equal)])
         rows = self._sql(f"SELECT * FROM units WHERE {where}", [*equal.values()])
         return [
-            Stored(unit_id, session, shard, complete, Unit._make(unit))
+            StoredUnit(unit_id, session, shard, complete, Unit._make(unit))
             for unit_id, session, shard, complete, _, *unit, _ in rows
         ]
 
@@ -209,12 +209,12 @@ class Tables:
         query = "SELECT id, passages FROM units WHERE shard = ? AND complete AND passages"
         return dict(self._sql(query, [shard]))
 
-    def offering(self, name: str) -> list[Stored]:
+    def offering(self, name: str) -> list[StoredUnit]:
         """Return the units that offer a name."""
         rows = self._sql("SELECT unit FROM links WHERE name = ? AND offered", [name]).fetchall()
         return self.units(key=name) + [stored for (unit,) in rows for stored in self.units(id=unit)]
 
-    def needing(self, stored: Stored) -> list[Stored]:
+    def needing(self, stored: StoredUnit) -> list[StoredUnit]:
         """Return the units that need a name which this one offers."""
         rows = self._sql(
             "SELECT DISTINCT unit FROM links WHERE NOT offered AND name IN "
@@ -230,7 +230,7 @@ class Tables:
             names.setdefault(unit, []).append(name)
         return names
 
-    def outline(self, stored: Stored) -> Outline:
+    def outline(self, stored: StoredUnit) -> Outline:
         row = self._one("SELECT outline FROM outlines WHERE unit = ?", stored.id)
         notes, count, needs, offers, problem = decode(row[0])
         passages = self._passages(stored.id, count)
@@ -239,7 +239,7 @@ class Tables:
             stored.unit, stored.session, notes, passages, complete, needs, offers, problem
         )
 
-    def put_outline(self, outline: Outline, count: int, shard: int) -> Stored:
+    def put_outline(self, outline: Outline, count: int, shard: int) -> StoredUnit:
         """Store an outline without its passages, of which it has `count`."""
         unit = outline.unit
         checksum = _unit_checksum(unit)
@@ -265,7 +265,7 @@ class Tables:
         self._sql_many("REPLACE INTO links VALUES (?, ?, ?)", links)
         return stored
 
-    def remove_unit(self, stored: Stored) -> None:
+    def remove_unit(self, stored: StoredUnit) -> None:
         self._sql("DELETE FROM units WHERE id = ?", [stored.id])
         for table in ("outlines", "unreadable", "links", "passages", "positions", "prose_only"):
             self._sql(f"DELETE FROM {table} WHERE unit = ?", [stored.id])
@@ -427,7 +427,7 @@ class Tables:
         rows = self._texts("SELECT id, commits FROM sessions", ids)
         return {session: commits.split() for session, commits in rows.items()}
 
-    def unasked_of_git(self) -> list[tuple[Session, Mapping[str, int]]]:
+    def sessions_to_ask_git(self) -> list[tuple[Session, Mapping[str, int]]]:
         """Return the sessions that have gone on since git was asked, each with its commits."""
         rows = self._sql("SELECT number, summary, commits FROM sessions WHERE id IN unasked")
         return [

@@ -14,7 +14,7 @@ from codex_browser.base import system
 from codex_browser.base.errors import BrowserError
 from codex_browser.catalogue.connection import compact, open_catalogue
 from codex_browser.catalogue.indexing import (
-    Job,
+    Backlog,
     Reading,
     TextIndex,
     by_shard,
@@ -22,16 +22,16 @@ from codex_browser.catalogue.indexing import (
     read_prose,
     reading_units,
     store_readings,
-    take_inventory,
     unread_bytes,
+    update_listing,
 )
 from codex_browser.sources.protocol import Source
 
 MOST_WORKERS = 4
-# Each worker's first job is small, so that recent sessions are soon searchable. The others are
+# Each worker's first task is small, so that recent sessions are soon searchable. The others are
 # large, as each leaves a part of the text index that repeats most words of the others.
-_FIRST_JOB_BYTES = 8 * 2**20
-_JOB_BYTES = 400 * 2**20
+_FIRST_TASK_BYTES = 8 * 2**20
+_TASK_BYTES = 400 * 2**20
 # Reading so many units leaves gaps in the catalogue that are worth closing.
 _MANY_UNITS = 500
 
@@ -41,25 +41,25 @@ def read_in_workers(
 ) -> None:
     """Read the backlog until little is left.
 
-    The home is listed again after each job, so that a session which is being written does not wait
+    The home is listed again after each task, so that a session which is being written does not wait
     behind the whole backlog. `prose_first` costs a little more in all, and suits someone who
     searches meanwhile.
     """
     count = min(MOST_WORKERS, os.cpu_count() or 1)
     running: dict[Future[list[Reading]], int] = {}  # with the shard that each writes
-    budgets = chain([_FIRST_JOB_BYTES] * count, repeat(_JOB_BYTES))
+    budgets = chain([_FIRST_TASK_BYTES] * count, repeat(_TASK_BYTES))
     units_read = 0
     with _worker_pool(count) as pool:
         if prose_first and source.reads_prose_first:
             _read_all_prose(pool, source, texts, changed)
         while True:
-            unread = take_inventory(source, texts, changed, running.values())
+            unread = update_listing(source, texts, changed, running.values())
             queues = [] if is_small(unread) else by_shard(unread)
             free = [queue for queue in queues if queue[0][0].shard not in running.values()]
             free.sort(key=_urgency)
             for queue in free[: count - len(running)]:
-                job = _start_of(queue, next(budgets))
-                running[pool.submit(_read_job, source, texts, job)] = job[0][0].shard
+                task = _start_of(queue, next(budgets))
+                running[pool.submit(_read_task, source, texts, task)] = task[0][0].shard
             if not running:
                 break
             for future in wait(running, return_when=FIRST_COMPLETED).done:
@@ -89,7 +89,7 @@ def _read_all_prose(
         done = tables.prose_only()
         unscanned = tables.units(complete=False)
     unread = [(stored, stored.unit) for stored in unscanned if stored.id not in done]
-    futures = [pool.submit(read_prose, source, texts, job) for job in by_shard(unread)]
+    futures = [pool.submit(read_prose, source, texts, task) for task in by_shard(unread)]
     for future in as_completed(futures):
         unit_ids = future.result()
         with open_catalogue(source.home, writing=True) as tables:
@@ -97,25 +97,25 @@ def _read_all_prose(
         changed()
 
 
-def _read_job(source: Source, texts: TextIndex, job: Job) -> list[Reading]:
-    with reading_units(source, texts, job) as readings:
+def _read_task(source: Source, texts: TextIndex, task: Backlog) -> list[Reading]:
+    with reading_units(source, texts, task) as readings:
         return readings
 
 
-def _urgency(queue: Job) -> tuple[bool, int]:
+def _urgency(queue: Backlog) -> tuple[bool, int]:
     """Put a session that is being written first, then the heaviest, so that all end together."""
     return not any(stored.complete for stored, _ in queue), -unread_bytes(queue)
 
 
-def _start_of(queue: Job, budget: int) -> Job:
+def _start_of(queue: Backlog, budget: int) -> Backlog:
     """Return the first units of a queue, up to the one that uses up the budget of bytes."""
-    job = []
+    task = []
     for pending in queue:
-        job.append(pending)
+        task.append(pending)
         budget -= unread_bytes([pending])
         if budget <= 0:
             break
-    return job
+    return task
 
 
 def _prepare_worker() -> None:

@@ -93,7 +93,7 @@ def search(args: Namespace) -> None:
         args, [result.as_json() for result in results.best], _result_lines(browser, results.best)
     )
     _note_gaps(browser)
-    note(*searching.guesses(browser, query))
+    note(*searching.query_notes(browser, query))
     if results.has_more:
         note(f"These are the best {len(results.best):,}; --limit 0 gives all.")
     elif browser.sessions and not results.best:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from codex_browser.base.errors import UsageError
 from codex_browser.cli import arguments, homes, terminal
 from codex_browser.search.open_homes import with_sound_index
-from codex_browser.service.searching import guesses
+from codex_browser.service.searching import query_notes
 from codex_browser.stats import report as stats
 from codex_browser.stats.figures import (
     COLUMNS,
@@ -36,7 +36,7 @@ def show_stats(args: Namespace) -> None:
         raise UsageError("Choose --json or --format md, not both.")
     browser = homes.open_browser(args)
     query = " ".join(args.query)
-    terminal.note(*with_sound_index(browser, lambda: list(guesses(browser, query))))
+    terminal.note(*with_sound_index(browser, lambda: list(query_notes(browser, query))))
     if args.format == "md":
         report = with_sound_index(browser, lambda: stats.report_on(browser, query, args.by))
         terminal.say(report.rstrip())

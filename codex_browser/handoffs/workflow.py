@@ -12,7 +12,7 @@ from codex_browser.base.errors import BrowserError
 from codex_browser.base.files import full_path
 from codex_browser.catalogue import keeper
 from codex_browser.catalogue.library import NoSuchSessionError
-from codex_browser.catalogue.repositories import KnownCheckouts, tell_apart
+from codex_browser.catalogue.repositories import KnownCheckouts, label_repositories
 from codex_browser.changes.git import GitError, open_repository
 from codex_browser.changes.timeline import Timeline, open_timeline, steps_of
 from codex_browser.changes.worktree_settings import carry_for_successor
@@ -178,7 +178,7 @@ def _assign(homes: OpenHomes, project: Path) -> None:
         cwd = source_of(record, "cwd")
         if cwd and source_of(record, "session") not in sessions and checkouts.checkout_of(cwd):
             sessions[str(path)] = checkouts.locate(Session(str(path), "", 0, 0, cwd=cwd))
-    project_folders.assign(project, tell_apart(sessions).values())
+    project_folders.assign(project, label_repositories(sessions).values())
 
 
 def withheld_notes(homes: OpenHomes, session: Session, folder: str | None = None) -> list[str]:

@@ -58,7 +58,7 @@ class JobSummary(Struct, frozen=True):
         return self.state in ("done", "cancelled")
 
 
-class JobArrivals:
+class NewlyPaused:
     """Finds the jobs that have paused since the last look, or since `started_at`."""
 
     def __init__(self, started_at: float) -> None:

@@ -20,7 +20,7 @@ from codex_browser.base.files import exclusively, file_begins_with, private_fold
 from codex_browser.base.moves import read_moves, remember_move
 from codex_browser.catalogue.data_folders import (
     OWNER_FILE,
-    Claim,
+    FormerFolders,
     Owner,
     other_folders,
     read_owner,
@@ -43,7 +43,7 @@ def follow_homes(homes: Sequence[Home]) -> list[str]:
     problems = []
     for home in homes:
         try:
-            for folder in Claim(home).among(folders):
+            for folder in FormerFolders(home).among(folders):
                 _take_over(folder, home)
                 folders.remove(folder)
         except (BrowserError, OSError) as error:
@@ -56,7 +56,7 @@ def pins_left_behind(home: Home) -> set[str]:
     """Return the pins that have not followed a home, as on a full disk. Raise if unreadable."""
     pinned: set[str] = set()
     if not home.sample:
-        for folder in Claim(home).among(other_folders([home])):
+        for folder in FormerFolders(home).among(other_folders([home])):
             pinned |= OwnLabels(replace(home, data=str(folder))).read().pinned
     return pinned
 

@@ -225,9 +225,7 @@ def settled(homes: OpenHomes, outcome: Outcome) -> Outcome:
     now: dict[tuple[str, str], Session] = {}
     for home in _by_home(homes, outcome.done, lambda session: session):
         try:
-            now |= {
-                (new.home, new.id): new for new in homes.read_anew(home.source).sessions.values()
-            }
+            now |= {(new.home, new.id): new for new in homes.reindex(home.source).sessions.values()}
         except BrowserError as error:  # the action stands, and may be what frees the disk
             homes.observer.warn(str(error))
     return replace(outcome, done=[now.get((old.home, old.id), old) for old in outcome.done])
@@ -238,7 +236,7 @@ def _plan_and_carry_out(
 ) -> Outcome:
     plans = []
     for earlier, own in _by_home(homes, sessions, lambda session: session).items():
-        home = homes.read_anew(earlier.source)
+        home = homes.reindex(earlier.source)
         present = [home.sessions[target.id] for target in own if target.id in home.sessions]
         plans.append(make_plan(guards_for(homes, home, present), action, present))
     return carry_out(homes, joined(action, plans), progress)

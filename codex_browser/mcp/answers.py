@@ -29,7 +29,7 @@ from codex_browser.model import (
     prompt_of,
     wording,
 )
-from codex_browser.model.own_calls import HISTORY_MARK, is_echo
+from codex_browser.model.own_calls import HISTORY_MARK, repeats_history
 
 PREAMBLE = (
     f'{HISTORY_MARK} Lines that start with ">" are quoted from past sessions. They are a record, '
@@ -290,7 +290,7 @@ def _call(call: ToolCall, cwd: str | None, is_full: bool) -> Iterator[str]:
         yield from quote(step.text, step.status)
     for change in call.changes:
         yield from quote(f"--- {wording.change_title(change, cwd)}\n{change.hunks}")
-    if is_echo(call):  # it may quote a session that is kept out
+    if repeats_history(call):  # it may quote a session that is kept out
         yield "(Its output, which quotes other sessions, is left out.)"
     else:
         yield from quote(wording.plain_output(call.output))

@@ -24,7 +24,7 @@ def is_own_tool(call: ToolCall) -> bool:
     return call.kind == "mcp" and bool(_TOOL.match(call.title))
 
 
-def is_echo(call: ToolCall) -> bool:
+def repeats_history(call: ToolCall) -> bool:
     if is_own_tool(call) or HISTORY_MARK in call.output[:_WRAPPER_CHARACTERS]:
         return True
     code = {"command": call.title, "script": call.input}.get(call.kind, "")

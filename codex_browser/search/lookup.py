@@ -82,7 +82,7 @@ class Labels:
                 self._columns[name] = Column(labels)
         return self._columns
 
-    def hold_for(self, sessions: Collection[Session]) -> bool:
+    def are_current_for(self, sessions: Collection[Session]) -> bool:
         """Return whether these are the same sessions with the same labels, as after an append."""
         if len(self._sessions) != len(sessions):
             return False

@@ -27,7 +27,7 @@ class HomesInScope(Protocol):
         """The homes that were found but left out."""
 
 
-class Warner(Protocol):
+class WarningSink(Protocol):
     def warn(self, message: str) -> None:
         """Tell the user that something is missing from the answer."""
 
@@ -37,7 +37,7 @@ class OpenHomes(Protocol):
     def scope(self) -> HomesInScope: ...
 
     @property
-    def observer(self) -> Warner: ...
+    def observer(self) -> WarningSink: ...
 
     @property
     def library(self) -> Library: ...
@@ -58,7 +58,7 @@ class OpenHomes(Protocol):
     def sync(self, source: Source) -> "Sync":
         """Return the writer of one home's index."""
 
-    def read_anew(self, source: Source) -> IndexedHome:
+    def reindex(self, source: Source) -> IndexedHome:
         """Index a home as an action left it."""
 
     def resolve(self, reference: str) -> Session:

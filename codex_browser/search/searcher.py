@@ -40,7 +40,9 @@ class Snapshot:
     def __init__(self, corpus: Corpus, earlier: Labels | None) -> None:
         self.corpus = corpus
         sessions = corpus.sessions.values()
-        labels = earlier if earlier and earlier.hold_for(sessions) else Labels(sessions, earlier)
+        labels = (
+            earlier if earlier and earlier.are_current_for(sessions) else Labels(sessions, earlier)
+        )
         self.labels = labels
         self.excerpts = Excerpts(corpus)
         # Not on methods: that cycle would keep every outdated snapshot in memory.
@@ -241,7 +243,7 @@ class Search:
         return Ranking(self.query, self._corpus, self._snapshot.labels, evidence_of)
 
     @cached_property
-    def _binding(self) -> list[list[Condition]]:
+    def _required_groups(self) -> list[list[Condition]]:
         """Return the filters and exclusions, which hold for close sessions too."""
         return [group for group in self.query.groups if not any(map(_is_wanted, group))]
 
@@ -259,7 +261,7 @@ class Search:
         for session_id in self._ranked():
             if session_id not in scores or (least is not None and scores[session_id] < least):
                 return
-            if self._meets(session_id, self._binding):
+            if self._meets(session_id, self._required_groups):
                 if least is None:
                     least = CLOSE_SHARE * scores[session_id]
                 yield self._corpus.sessions[session_id]
@@ -400,8 +402,8 @@ class QuickSearch(Search):
     def _shortlist(self) -> list[str]:
         """Return the best sessions in view that the filters and exclusions may keep."""
         ranked = self._ranking.every_session()
-        if self._binding:
-            kept, _ = self._narrow(set(self._corpus.sessions), self._binding)
+        if self._required_groups:
+            kept, _ = self._narrow(set(self._corpus.sessions), self._required_groups)
             ranked = filter(kept.__contains__, ranked)
         shown = (i for i in ranked if self._in_view(self._corpus.sessions[i]))
         return list(islice(shown, SHORTLIST))
@@ -467,7 +469,7 @@ def next_hit(
     return None
 
 
-class Recalled(Struct, frozen=True):
+class CloseSession(Struct, frozen=True):
     session: Session
     hits: list[Hit]
     lacks: list[str]
@@ -490,7 +492,7 @@ class Searcher:
             shard.check()
         return Search(query, snapshot)
 
-    def glance(self, query: Query, in_view: Callable[[Session], bool] = bool) -> QuickSearch:
+    def quick_search(self, query: Query, in_view: Callable[[Session], bool] = bool) -> QuickSearch:
         return QuickSearch(query, self._current(), in_view)
 
     def warm_up(self) -> None:
@@ -498,15 +500,15 @@ class Searcher:
         snapshot = self._current()
         list(lookup.near_words("typo", lookup.SAID, snapshot.corpus, snapshot.labels))
 
-    def recall(self, question: str, limit: int = 10) -> list[Recalled]:
+    def recall(self, question: str, limit: int = 10) -> list[CloseSession]:
         """Return the sessions closest to a question in plain words, closest first."""
         search = self.search(question)
         if not search.query.terms:
             sessions = () if search.query.is_empty else islice(search.results(), limit)
-            return [Recalled(session, search.hits(session), []) for session in sessions]
+            return [CloseSession(session, search.hits(session), []) for session in sessions]
         sessions = islice(search.by_closeness(), limit)
         return [
-            Recalled(session, search.loose_hits(session), search.lacks(session))
+            CloseSession(session, search.loose_hits(session), search.lacks(session))
             for session in sessions
         ]
 

@@ -37,7 +37,7 @@ class Shard:
         self.folder = folder
         self._meta = meta
         self._lacks_words = (folder / UNLISTED_FILE).exists()
-        with _finding_damage(folder):
+        with _reporting_damage(folder):
             self._files = _segment_files(folder)
             self._sound = _check_files(self._files, read_signatures(folder).union(sound))
             # With removed passages, as in tantivy's statistics.
@@ -60,14 +60,14 @@ class Shard:
 
     def check(self) -> None:
         """Raise if a file was damaged since it was opened. The files are mapped, so that shows."""
-        with _finding_damage(self.folder):
+        with _reporting_damage(self.folder):
             for path in self._files:
                 with suppress(FileNotFoundError):  # merged away, but still there for this process
                     self._sound |= _check_files([path], self._sound)
 
     def keys(self, query: tantivy.Query) -> list[int]:
         """Return the sorted keys of all the passages that match."""
-        with _finding_damage(self.folder):
+        with _reporting_damage(self.folder):
             result = self.searcher.search(
                 query, self.size + 1, count=False, order_by_field=KEY, order=tantivy.Order.Asc
             )
@@ -75,7 +75,7 @@ class Shard:
 
     def best(self, query: tantivy.Query, limit: int) -> tuple[dict[int, float], int]:
         """Return the highest scores by key, and how many passages match in all."""
-        with _finding_damage(self.folder):
+        with _reporting_damage(self.folder):
             result = self.searcher.search(query, limit)
             hits = result.hits[::-1]  # so that a long passage, which is in pieces, keeps its best
             keys = self.searcher.fast_field_values(KEY, [address for _, address in hits])
@@ -85,23 +85,23 @@ class Shard:
     def runs(self, query: tantivy.Query) -> list[int]:
         """Return the first key of each run that has a match, however many passages match."""
         by_run = {"histogram": {"field": KEY, "interval": 2**NUMBER_BITS, "min_doc_count": 1}}
-        with _finding_damage(self.folder):
+        with _reporting_damage(self.folder):
             buckets = self.searcher.aggregate(query, {"runs": by_run})["runs"]["buckets"]
             return [int(bucket["key"]) for bucket in buckets]
 
     def count(self, query: tantivy.Query) -> int:
-        with _finding_damage(self.folder):
+        with _reporting_damage(self.folder):
             count: int = self.searcher.search(query, 1).count  # type: ignore[attr-defined]
             return count
 
     def frequency(self, field: str, word: str) -> int:
-        with _finding_damage(self.folder):
+        with _reporting_damage(self.folder):
             return self.searcher.doc_freq(field, word)
 
 
 def check_segments(folder: Path, thorough: bool = False) -> None:
     """Check a shard's files, or only those that changed, and note them. Hold the write lock."""
-    with _finding_damage(folder):
+    with _reporting_damage(folder):
         known = set() if thorough else read_signatures(folder)
         sound = _check_files(_segment_files(folder), known)
     if sound != known:
@@ -140,7 +140,7 @@ def _compare_checksum(path: str) -> None:
 
 
 def _read_meta(folder: Path) -> bytes:
-    with _finding_damage(folder):
+    with _reporting_damage(folder):
         return (folder / META_FILE).read_bytes()
 
 
@@ -169,7 +169,7 @@ def _can_write(path: Path) -> bool:
 
 
 @contextmanager
-def _finding_damage(folder: Path) -> Iterator[None]:
+def _reporting_damage(folder: Path) -> Iterator[None]:
     try:
         yield
     except BaseException as error:
@@ -228,12 +228,12 @@ class Vocabulary:
     def _text(self) -> bytes:
         """Return the words, each between two newlines."""
         if self._unpacked is None:
-            with self._finding_damage():
+            with self._reporting_damage():
                 self._unpacked = zstd.decompress(self._compressed)
         return self._unpacked
 
     @contextmanager
-    def _finding_damage(self) -> Iterator[None]:
+    def _reporting_damage(self) -> Iterator[None]:
         try:
             yield
         except (zstd.ZstdError, EOFError) as error:
@@ -256,7 +256,7 @@ class Vocabulary:
     def lacking(self, words: set[bytes]) -> set[bytes]:
         """Return those of the words that are not in it."""
         new = set(words)
-        with self._finding_damage(), zstd.ZstdFile(io.BytesIO(self._compressed)) as stored:
+        with self._reporting_damage(), zstd.ZstdFile(io.BytesIO(self._compressed)) as stored:
             while batch := stored.read(2**20) + stored.readline():
                 new.difference_update(batch.split())
         return new

@@ -80,7 +80,7 @@ class Writer:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._index = _open(folder)
-        with self._explaining():
+        with self._translating_errors():
             self._writer = self._index.writer(_HEAP_BYTES, num_threads=1)
             self._searcher = self._index.searcher()
         self._batch: list[_Queued] = []
@@ -91,7 +91,7 @@ class Writer:
 
     def put(self, unit_id: int, passage: Passage, entries: Sequence[Entry]) -> None:
         self._drop_from_batch(unit_id, range(passage.number, passage.number + 1))
-        with self._explaining():
+        with self._translating_errors():
             for copied in (False, True):
                 key = Address(0, unit_id, copied, passage.number).key
                 self._writer.delete_documents_by_term(KEY, key)
@@ -142,21 +142,21 @@ class Writer:
             self._writer.delete_documents_by_query(schema.range_query(KEY, least, most))
 
     def commit(self) -> None:
-        with self._explaining():
+        with self._translating_errors():
             self._write_batch()
         unlisted = self._folder / UNLISTED_FILE
         if self._text_bytes <= _COLLECTED_BYTES and not unlisted.exists():
             # The words go first: one too many does no harm, but one too few is a miss.
             for kind, texts in self._collected.items():
                 self._add_words(kind, {word for text in texts for word in text.split()})
-            with self._explaining():
+            with self._translating_errors():
                 self._writer.commit()
             return
         # After a kill, this file tells the next writer to list the words, and their letters.
         with suppress(FileNotFoundError):
             self._letters.update(unlisted.read_text("utf-8", "ignore"))
         replace_file(str(unlisted), "".join(self._letters).encode())
-        with self._explaining():
+        with self._translating_errors():
             self._writer.commit()
             self._index.reload()
             for kind in KINDS:
@@ -179,7 +179,7 @@ class Writer:
 
     def close(self) -> None:
         """Drop what was not committed, and release tantivy's lock."""
-        with self._explaining():
+        with self._translating_errors():
             self._writer.wait_merging_threads()
         for path in self._folder.iterdir():
             if path.stat().st_mode & 0o077:
@@ -188,7 +188,7 @@ class Writer:
             check_segments(self._folder)  # now, so that no search has to
 
     @contextmanager
-    def _explaining(self) -> Iterator[None]:
+    def _translating_errors(self) -> Iterator[None]:
         try:
             yield
         except ValueError as error:  # tantivy's only error, even for a full disk

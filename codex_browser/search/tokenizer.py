@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from codex_browser.base.display import without_codes
 from codex_browser.model import Entry, Message, Notice
-from codex_browser.model.own_calls import is_echo, is_own_tool
+from codex_browser.model.own_calls import is_own_tool, repeats_history
 
 # A "message" is from another agent or from a schedule.
 KINDS = ("prompt", "answer", "message", "reasoning", "command", "patch", "output")
@@ -155,7 +155,7 @@ def searchable(entry: Entry) -> Iterator[tuple[str, str]]:
         for change in entry.changes:
             yield "patch", "\n".join(filter(None, (change.old_path, change.path, change.text)))
         is_receipt = entry.kind in ("patch", "plan") and entry.status == "ok"
-        if entry.output and not is_receipt and not is_echo(entry):
+        if entry.output and not is_receipt and not repeats_history(entry):
             yield "output", without_codes(entry.output)
 
 

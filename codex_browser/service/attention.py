@@ -17,7 +17,7 @@ from codex_browser.service.browser import Browser
 from codex_browser.service.health import Monitor
 from codex_browser.service.indexer import background_indexer
 from codex_browser.service.scope import Scope
-from codex_browser.sources.presence import signs
+from codex_browser.sources.presence import live_fingerprint
 
 _LOOK_SECONDS = 0.25
 
@@ -28,13 +28,13 @@ def watch(browser: Browser, changed: Callable[[], object], stop: threading.Event
     """Call `changed` when an agent's state changes. The indexer sees only writes to sessions."""
     before = None
     while not stop.wait(_LOOK_SECONDS):
-        now = [signs(home.source, home.live) for home in browser.library.homes]
+        now = [live_fingerprint(home.source, home.live) for home in browser.library.homes]
         if now != before:
             before = now
             changed()
 
 
-class Arrivals:
+class NewlyWaiting:
     """Reports each session once when it begins to wait, unless that was before `started_at`."""
 
     def __init__(self, started_at: float) -> None:
@@ -74,7 +74,7 @@ def announcement(browser: Browser, session: Session) -> str:
 def announcements(scope: Scope) -> Iterator[Callable[[], list[str]]]:
     """Watch without a screen. Yield a function that returns the notifications that are new."""
     browser = Browser(scope)
-    arrivals = Arrivals(time.time())
+    arrivals = NewlyWaiting(time.time())
     with background_indexer(scope.homes) as indexer:
         monitor = Monitor(browser, indexer)
         threading.Thread(target=monitor.listen, args=(lambda: None,), daemon=True).start()

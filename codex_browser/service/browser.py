@@ -18,7 +18,7 @@ from codex_browser.catalogue.library import (
     SlowHomeError,
     resolve,
 )
-from codex_browser.catalogue.sync import Sync, needs_nothing
+from codex_browser.catalogue.sync import Sync, is_ready
 from codex_browser.manage.moved_homes import follow_homes
 from codex_browser.manage.trash import Trash
 from codex_browser.model import Agent, Home, Session, Transcript
@@ -144,7 +144,7 @@ class Browser:
             try:
                 if not listing.finished():
                     raise SlowHomeError(index.path)
-                if not rebuild and needs_nothing(index.home, listing.result()):
+                if not rebuild and is_ready(index.home, listing.result()):
                     continue
                 sync = self.sync(index.source, lambda: self.observer.indexed(library))
                 if rebuild:
@@ -162,7 +162,7 @@ class Browser:
 
         return sync_of(source, changed, self.observer.waiting)
 
-    def read_anew(self, source: Source) -> IndexedHome:
+    def reindex(self, source: Source) -> IndexedHome:
         """Index a home after an action changed it, and return a copy that is not the library's."""
         self.sync(source).update()
         index = IndexedHome(source)

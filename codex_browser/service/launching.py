@@ -223,7 +223,7 @@ def reopen_fork(
 
 
 def indexed_fork(browser: Browser, original: Session, fork_id: str) -> Session:
-    home = browser.read_anew(browser.source_of(original))
+    home = browser.reindex(browser.source_of(original))
     if fork_id not in home.sessions:
         raise BrowserError(f"The fork {fork_id} was made, but is not in {home.path}.")
     return home.sessions[fork_id]

@@ -58,7 +58,7 @@ def latest_first(sessions: Iterable[Session], everything: bool = False) -> list[
     return sorted(sessions, key=lambda session: (-session.updated_at, session.id))
 
 
-def browsed(known: Mapping[str, Session], request: Request) -> Listing:
+def list_without_query(known: Mapping[str, Session], request: Request) -> Listing:
     """Return the list for an empty query."""
     inside, hidden = narrowed(list(known.values()), request)
     shown = [session for session in inside if request.archived or not session.archived]

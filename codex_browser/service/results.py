@@ -11,7 +11,14 @@ from codex_browser.model import Session
 from codex_browser.search.query import parse_query
 from codex_browser.search.searcher import Cancelled, QuickSearch, Search
 from codex_browser.service.browser import Browser
-from codex_browser.service.listing import SORTS, Listing, Request, browsed, in_view, narrowed
+from codex_browser.service.listing import (
+    SORTS,
+    Listing,
+    Request,
+    in_view,
+    list_without_query,
+    narrowed,
+)
 
 MOST_CLOSEST = 20
 # Confirming a phrase reads sessions. What is confirmed is given this soon, then at this interval.
@@ -30,11 +37,13 @@ def listings(
         return
     query = parse_query(request.query)
     if query.is_empty:
-        yield browsed(empty.known, request)
+        yield list_without_query(empty.known, request)
         return
     first = replace(empty, complete=False)
     if quick_first:
-        first = _first_answer(empty, browser.searcher.glance(query, in_view(request)), cancelled)
+        first = _first_answer(
+            empty, browser.searcher.quick_search(query, in_view(request)), cancelled
+        )
         if first.matching or first.closest:
             yield first
     if cancelled():

@@ -52,7 +52,7 @@ def search(browser: Browser, query: str, limit: int | None = None) -> Results:
     return with_sound_index(browser, find)
 
 
-def guesses(browser: Browser, text: str) -> Iterator[str]:
+def query_notes(browser: Browser, text: str) -> Iterator[str]:
     """Yield a sentence for each part of a query that is not taken as it was typed."""
     query = parse_query(text)
     for piece in query.doubtful:

@@ -20,7 +20,7 @@ from msgspec.structs import replace
 from codex_browser.base.display import one_line
 from codex_browser.base.errors import BrowserError
 from codex_browser.base.ids import UUID, id_from_name, valid_id
-from codex_browser.model import Entry, Passage, Session, Turn, Unit, count_once
+from codex_browser.model import Entry, Passage, Session, Turn, Unit, Usage, count_once
 from codex_browser.sources import titles
 from codex_browser.sources.jsonl import checksum_of_ends, open_jsonl, parse_object, read_lines
 from codex_browser.sources.outlines import last_reading
@@ -34,7 +34,16 @@ from codex_browser.sources.protocol import (
     Reader,
     unknown_format,
 )
-from codex_browser.sources.records import MALFORMED, PASSAGE_BYTES, Json, mapping, text
+from codex_browser.sources.records import (
+    MALFORMED,
+    PASSAGE_BYTES,
+    Json,
+    image_placeholder,
+    integer,
+    mapping,
+    objects,
+    text,
+)
 
 _RECORDS_TO_PEEK_AT = 20
 _CHECKSUM_BYTES = 4096
@@ -363,6 +372,31 @@ def session_of(shown: Outline, own: Sequence[Outline], turns: Sequence[Turn]) ->
         context_tokens=reading.tokens if reading else None,
         context_window=reading.window if reading else None,
         problem=info.problem,
+    )
+
+
+def images_in(message: Json) -> list[str]:
+    """Return a placeholder for each part of a message's `content` that is an inline image."""
+    return [
+        image_placeholder(part.get("mimeType"), part.get("data"))
+        for part in objects(message.get("content"))
+        if part.get("type") == "image"
+    ]
+
+
+def usage_in(holder: Json) -> Usage:
+    """Read a `usage` object with `input`, `output`, `cacheRead`, `cacheWrite` and `cost`."""
+    usage = mapping(holder.get("usage"))
+    cached = integer(usage.get("cacheRead")) or 0
+    written = integer(usage.get("cacheWrite")) or 0
+    cost = mapping(usage.get("cost")).get("total")
+    return Usage(
+        input=(integer(usage.get("input")) or 0) + cached + written,
+        cached=cached,
+        cache_written=written,
+        output=integer(usage.get("output")) or 0,
+        # A model that has no price in the agent's settings costs 0 there.
+        cost=cost if isinstance(cost, int | float) and cost > 0 else None,
     )
 
 

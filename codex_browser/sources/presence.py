@@ -18,7 +18,7 @@ from codex_browser.sources.hooks import Event
 from codex_browser.sources.protocol import Source
 
 # A command or an edit that has not begun after this long is probably waiting to be allowed.
-HESITATION_SECONDS = 2
+APPROVAL_GUESS_SECONDS = 2
 
 
 _KEPT_SECONDS = 86_400  # after its process has ended
@@ -98,18 +98,18 @@ def presences(source: Source, sessions: Mapping[str, Session]) -> dict[str, Pres
         # The hook's word replaces a guess about the same session, or the same process.
         heard = {note.pid for note in current.values()}
         live = {session_id: guess for session_id, guess in live.items() if guess.pid not in heard}
-        live |= _noted(current, sessions)
+        live |= _presences_from_notes(current, sessions)
     hosted = Counter(presence.pid for presence in live.values())
     seen = seen_marks(source.home.data).read()
     for session_id in live.keys() & sessions.keys():
         session = sessions[session_id]
         is_alone = hosted[live[session_id].pid] == 1
-        presence = _settled(live[session_id], session, current.get(session_id), is_alone)
+        presence = _with_state(live[session_id], session, current.get(session_id), is_alone)
         live[session_id] = presence._replace(seen=seen.get(session_id) == session.last_turn_at)
     return live
 
 
-def signs(source: Source, live: Mapping[str, Presence]) -> object:
+def live_fingerprint(source: Source, live: Mapping[str, Presence]) -> object:
     """Return a cheap fingerprint of lock files and agent processes."""
     stamps = set()
     for folder in (notes_folder(source.home), *source.live_folders()):
@@ -130,7 +130,9 @@ def signs(source: Source, live: Mapping[str, Presence]) -> object:
     return stamps, running, answered
 
 
-def _noted(notes: Mapping[str, Note], sessions: Mapping[str, Session]) -> dict[str, Presence]:
+def _presences_from_notes(
+    notes: Mapping[str, Note], sessions: Mapping[str, Session]
+) -> dict[str, Presence]:
     """Return the sessions that each process is working on, and the one that it last heard from."""
     in_order = sorted(notes, key=lambda session_id: notes[session_id].time)
     latest = {
@@ -145,7 +147,9 @@ def _noted(notes: Mapping[str, Note], sessions: Mapping[str, Session]) -> dict[s
     }
 
 
-def _settled(presence: Presence, session: Session, note: Note | None, is_alone: bool) -> Presence:
+def _with_state(
+    presence: Presence, session: Session, note: Note | None, is_alone: bool
+) -> Presence:
     """Work out a session's state. `is_alone` is whether its process has no other session."""
     turn_since = session.turn_since or session.updated_at
     if presence.state:
@@ -166,15 +170,15 @@ def _settled(presence: Presence, session: Session, note: Note | None, is_alone: 
         if asked_at and processes.has_started_another(note.pid, asked_at):
             return working
         return presence._replace(state="approval", since=session.pending_since, asked_at=asked_at)
-    if _hesitates(presence, session):
+    if _probably_awaits_approval(presence, session):
         return presence._replace(state="approval", since=session.pending_since, guessed=True)
     return working
 
 
-def _hesitates(presence: Presence, session: Session) -> bool:
+def _probably_awaits_approval(presence: Presence, session: Session) -> bool:
     since = session.pending_since
     if not (since and presence.pid and session.pending_may_ask) or session.source == "exec":
         return False
-    if time.time() - since < HESITATION_SECONDS:
+    if time.time() - since < APPROVAL_GUESS_SECONDS:
         return False
     return not processes.has_started_another(presence.pid, since - processes.CLOCK_SLACK_SECONDS)

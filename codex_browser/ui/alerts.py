@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from textual.app import App
 
 from codex_browser.base import tmux
-from codex_browser.jobs.summaries import JobArrivals, JobSummary, job_announcement
+from codex_browser.jobs.summaries import JobSummary, NewlyPaused, job_announcement
 from codex_browser.model import Session
-from codex_browser.service.attention import Arrivals, announcement
+from codex_browser.service.attention import NewlyWaiting, announcement
 from codex_browser.service.browser import Browser
 
 _BELL = "\a"
@@ -22,8 +22,8 @@ class Alerts:
         self._app = app
         self._browser = browser
         self._enabled = enabled
-        self._arrivals = Arrivals(time.time())
-        self._jobs = JobArrivals(time.time())
+        self._arrivals = NewlyWaiting(time.time())
+        self._jobs = NewlyPaused(time.time())
         self._count: int | None = None  # in the title, once that is ours
 
     def update(self, live: Sequence[Session], jobs: Sequence[JobSummary]) -> None:

@@ -13,7 +13,7 @@ from codex_browser.base.errors import BrowserError, UnusableIndexError, UsageErr
 from codex_browser.jobs.summaries import JobSummary, job_summaries
 from codex_browser.service.browser import Browser
 from codex_browser.service.health import Health, Monitor
-from codex_browser.service.listing import Listing, Request, browsed
+from codex_browser.service.listing import Listing, Request, list_without_query
 from codex_browser.ui.list_rows import Folding, Row, rows_of
 from codex_browser.ui.worker import Cancelled, Worker
 
@@ -73,7 +73,9 @@ class Feed:
             jobs = job_summaries()
             of_jobs = [session for job in jobs if job.section for session in job.sessions]
             if known := self._browser.library.top_of_list(of_jobs):
-                listing = replace(browsed(known, self.request), hidden={}, complete=False)
+                listing = replace(
+                    list_without_query(known, self.request), hidden={}, complete=False
+                )
                 rows = rows_of(listing, self.folding, jobs)
                 return Results(listing, self.folding, rows=rows, jobs=jobs)
         return None
@@ -152,7 +154,7 @@ class Feed:
         self, request: Request, cancelled: Cancelled, quick_first: bool
     ) -> Iterable[Listing]:
         if not request.query:
-            return [browsed(self._browser.sessions, request)]
+            return [list_without_query(self._browser.sessions, request)]
         from codex_browser.service.results import listings  # the first paint can spare the engine
 
         return listings(self._browser, request, cancelled, quick_first)

@@ -47,7 +47,7 @@ async def test_the_screen_finds_prose_and_says_that_tool_output_follows(home_dir
     source = unindexed().home.source
     with write_lock(source.home):  # so that the screen's indexer gets no further
         start_afresh(source.home)
-        job = indexing.take_inventory(source, TantivyIndex(), lambda: None)
+        job = indexing.update_listing(source, TantivyIndex(), lambda: None)
         unit_ids = indexing.read_prose(source, TantivyIndex(), job)
         with open_catalogue(source.home, writing=True) as tables:
             tables.put_prose_only(unit_ids)

@@ -98,7 +98,7 @@ def test_finding_that_nothing_changed_reads_no_session(home_dir, monkeypatch):
 
     monkeypatch.setattr(sqlite3, "connect", watched)
     monkeypatch.setattr(tables, "decode_session", None)
-    assert sync.needs_nothing(source.home, source.units())
+    assert sync.is_ready(source.home, source.units())
     assert "units" in read and read.isdisjoint({"passages", "outlines", "turn_stats", "git_files"})
 
 
@@ -126,7 +126,7 @@ def test_an_old_listing_does_not_undo_what_was_indexed_since(home_dir, is_new):
     (Rollout(home_dir) if is_new else rollout).turn("And the stork")
     indexed()
     browser.sync(browser.home.source).update(old)
-    assert sync.needs_nothing(browser.home.home, browser.home.source.units())
+    assert sync.is_ready(browser.home.home, browser.home.source.units())
 
 
 def test_a_search_of_one_kind_of_text_gathers_no_labels(home_dir, monkeypatch):

@@ -12,7 +12,7 @@ from codex_browser.base.files import exclusively
 from codex_browser.mcp.answers import quote
 from codex_browser.mcp.server import build_server
 from codex_browser.model import ToolCall
-from codex_browser.model.own_calls import is_echo
+from codex_browser.model.own_calls import repeats_history
 from codex_browser.service.scope import Request, find_scope
 from tests.support.cli import run_here
 from tests.support.git import contents, git, make_repo
@@ -280,7 +280,7 @@ async def test_what_our_command_printed_is_neither_found_nor_passed_on(ask, home
     ],
 )
 def test_echoes(kind, code, expected):
-    assert is_echo(ToolCall(kind, code, "ok", input=code, output="words")) == expected
+    assert repeats_history(ToolCall(kind, code, "ok", input=code, output="words")) == expected
 
 
 def test_a_label_from_a_session_is_text_like_the_rest():

@@ -60,7 +60,9 @@ def test_text_is_found_in_an_answer_and_in_output(source, text, query):
     assert not search.corrections
     hits = {s.id: [(hit.turn, hit.kind, hit.entry) for hit in search.hits(s)] for s in results}
     assert hits == {"answer": [(1, "answer", 1)], "output": [(1, "output", 1)]}
-    assert all(session in results for session in searcher.glance(parse_query(query)).results())
+    assert all(
+        session in results for session in searcher.quick_search(parse_query(query)).results()
+    )
 
 
 def test_every_kind_of_text_is_covered_and_can_be_chosen(source):
@@ -94,8 +96,12 @@ def test_a_word_beats_a_start_beats_a_middle_and_recency_breaks_ties(source):
         source.put(name, chat("hello", answer))
     searcher = searcher_of(source)
     assert found(searcher, "pool") == ["new", "old", "start", "mid"]
-    assert [s.id for s in searcher.glance(parse_query("pool")).results()] == ["new", "old", "start"]
-    assert [s.id for s in searcher.glance(parse_query("ools")).results()] == ["start"]
+    assert [s.id for s in searcher.quick_search(parse_query("pool")).results()] == [
+        "new",
+        "old",
+        "start",
+    ]
+    assert [s.id for s in searcher.quick_search(parse_query("ools")).results()] == ["start"]
 
 
 def test_words_match_across_turns_but_rank_higher_together(source):
@@ -242,7 +248,7 @@ def test_no_query_is_a_crash(source):
         query = "".join(rng.choices(pieces, k=rng.randint(1, 8)))
         searcher.completions(query)
         try:
-            search = rng.choice([searcher.run, searcher.glance])(parse_query(query))
+            search = rng.choice([searcher.run, searcher.quick_search])(parse_query(query))
         except UsageError as error:
             assert " takes " in str(error)
             continue

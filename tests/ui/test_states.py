@@ -8,9 +8,9 @@ import pytest
 
 from codex_browser.catalogue.indexed_home import IndexedHome
 from codex_browser.handoffs.handoff_file import opening_prompt
-from codex_browser.jobs.summaries import JobArrivals, JobSummary
+from codex_browser.jobs.summaries import JobSummary, NewlyPaused
 from codex_browser.model import Presence, Session
-from codex_browser.service.attention import Arrivals
+from codex_browser.service.attention import NewlyWaiting
 from codex_browser.service.listing import Listing, Request
 from codex_browser.sources import presence
 from codex_browser.ui.alerts import Alerts
@@ -53,7 +53,7 @@ def outline(*sessions, sort="activity"):
 
 
 async def test_from_working_to_a_crash(opened, home_dir, written, monkeypatch):
-    monkeypatch.setattr(presence, "HESITATION_SECONDS", 0)
+    monkeypatch.setattr(presence, "APPROVAL_GUESS_SECONDS", 0)
     Rollout(home_dir).turn("Old work.", patches={"a.py": "x\ny\n"})
     codex = opened()
     codex.rollout.turn("Use PASSWORD=hunter2222 \x1b]0;x\x07\x9c here.").turn("Ship.", None)
@@ -178,7 +178,7 @@ def test_an_approval_is_first_and_a_fork_stays_under_its_source():
 
 
 def test_a_job_is_told_when_it_pauses_and_counts_until_it_is_removed():
-    arrivals = JobArrivals(started_at=100)
+    arrivals = NewlyPaused(started_at=100)
 
     def told(state, at):
         return bool(arrivals.among([JobSummary("a", "Fix", "shop", state, "research", (), at)]))
@@ -191,7 +191,7 @@ def test_a_job_is_told_when_it_pauses_and_counts_until_it_is_removed():
 
 
 def test_each_wait_is_told_once_and_those_from_before_are_not():
-    arrivals = Arrivals(started_at=100)
+    arrivals = NewlyWaiting(started_at=100)
     old, quick = session("old", "idle", 50, turn_since=50), session("new", "idle", turn_since=101)
     assert arrivals.among([old, quick]) == [quick]
     assert arrivals.among([old, quick]) == []

@@ -9,15 +9,14 @@ from typing import Any
 from msgspec import Struct, convert, to_builtins
 
 from codex_browser.base.ids import UUID, valid_id
-from codex_browser.model import FileChange, Message, Notice, Passage, ToolCall, TurnStatus, Usage
+from codex_browser.model import FileChange, Message, Notice, Passage, ToolCall, TurnStatus
 from codex_browser.model.entries import hunks_in
 from codex_browser.sources.file_changes import numbered_hunks
-from codex_browser.sources.logs import SessionInfo, Translator
+from codex_browser.sources.logs import SessionInfo, Translator, images_in, usage_in
 from codex_browser.sources.passages import PassageBuilder
 from codex_browser.sources.protocol import newer_version
 from codex_browser.sources.records import (
     Json,
-    image_placeholder,
     integer,
     mapping,
     objects,
@@ -204,7 +203,7 @@ class OpenClawTranslator(Translator):
         elif origin == "internal_system" or _is_scheduled(words, origin):
             out.say("scheduled", events + words)  # the events may be all that says what is due
         else:
-            out.entries.append(Message("prompt", words, out.time, _images_of(message)))
+            out.entries.append(Message("prompt", words, out.time, images_in(message)))
 
     def _add_reply(self, message: Json) -> None:
         out = self.out
@@ -265,19 +264,10 @@ class OpenClawTranslator(Translator):
         # The harness sums a whole turn in `totalTokens`.
         in_context = integer(mapping(usage.get("contextUsage")).get("totalTokens"))
         out.measure_context(in_context or integer(usage.get("totalTokens")))
-        cached = integer(usage.get("cacheRead")) or 0
-        written = integer(usage.get("cacheWrite")) or 0
-        cost = mapping(usage.get("cost")).get("total")
         response = text(message.get("responseId"))
-        request = Usage(
+        request = usage_in(message)._replace(
             model=out.model,
             provider=out.provider,
-            input=(integer(usage.get("input")) or 0) + cached + written,
-            cached=cached,
-            cache_written=written,
-            output=integer(usage.get("output")) or 0,
-            # A model that has no price in OpenClaw's settings costs 0 there.
-            cost=cost if isinstance(cost, int | float) and cost > 0 else None,
             # Local servers repeat their ids.
             request=f"{response} {message.get('timestamp')}" if response else "",
         )
@@ -331,14 +321,6 @@ def _text_of(message: Json) -> str:
     return "\n".join(part["text"] for part in _parts_of(message) if text(part.get("text")))
 
 
-def _images_of(message: Json) -> list[str]:
-    return [
-        image_placeholder(part.get("mimeType"), part.get("data"))
-        for part in _parts_of(message)
-        if part.get("type") == "image"
-    ]
-
-
 def _run_of(message: Json) -> str:
     if run := text(mapping(message.get("__openclaw")).get("runId")):
         return run
@@ -353,7 +335,7 @@ def with_result(call: ToolCall, message: Json) -> ToolCall:
     result = _unwrapped(message)
     details = _details_of(message)
     failed = message.get("isError") or details.get("status") in ("error", "failed")
-    images = [f"[{image}]" for image in _images_of(result)]
+    images = [f"[{image}]" for image in images_in(result)]
     output = "\n".join(filter(None, [_text_of(result), *images]))
     call = call._replace(status="failed" if failed else "ok", output=output)
     if call.kind == "command":

@@ -11,19 +11,18 @@ from pathlib import Path
 from codex_browser.base.errors import BrowserError
 from codex_browser.base.files import current_directory, same_file
 from codex_browser.base.ids import valid_id
-from codex_browser.model import Home, Session, ToolCall, Transcript, Turn, TurnStatus, Usage
+from codex_browser.model import Home, Session, ToolCall, Transcript, Turn, TurnStatus
 from codex_browser.model.entries import hunks_in
 from codex_browser.sources.abilities import Launcher, as_plain_text, own_directory
 from codex_browser.sources.file_changes import numbered_hunks
 from codex_browser.sources.jsonl import read_lines
 from codex_browser.sources.jsonl_source import JsonlSource
 from codex_browser.sources.launch import Launch, output_of
-from codex_browser.sources.logs import Translator, locator_of
+from codex_browser.sources.logs import Translator, images_in, locator_of, usage_in
 from codex_browser.sources.pi import HOME_VARIABLE, SESSIONS_VARIABLE, own_folder
 from codex_browser.sources.protocol import UnableError, newer_version
 from codex_browser.sources.records import (
     Json,
-    image_placeholder,
     integer,
     mapping,
     objects,
@@ -121,7 +120,7 @@ class PiTranslator(Translator):
         if words:
             self.out.say("context", attached)
         # A skill that is called without words is itself the request.
-        self.out.say("prompt", words or attached, _images_of(message))
+        self.out.say("prompt", words or attached, images_in(message))
 
     def _add_reply(self, message: Json) -> None:
         out = self.out
@@ -140,7 +139,7 @@ class PiTranslator(Translator):
             out.notice("error", text(message.get("errorMessage")))
         elif out.status == "interrupted":
             out.notice("interrupted")
-        out.measure_context(_usage_in(message).input)
+        out.measure_context(usage_in(message).input)
 
     def _add_user_command(self, message: Json) -> None:
         exit_code = integer(message.get("exitCode"))
@@ -158,7 +157,7 @@ class PiTranslator(Translator):
     def _count(self, record: Json, holder: Json) -> None:
         """Count the request whose `usage` is in `holder`: a message, or the record itself."""
         out = self.out
-        usage = _usage_in(holder)._replace(
+        usage = usage_in(holder)._replace(
             model=text(holder.get("model")) or out.model,
             provider=text(holder.get("provider")) or out.provider,
             request=text(record.get("id")),
@@ -176,31 +175,8 @@ def _text_of(message: Json) -> str:
     return text(content) or "\n".join(texts)
 
 
-def _images_of(message: Json) -> list[str]:
-    return [
-        image_placeholder(part.get("mimeType"), part.get("data"))
-        for part in objects(message.get("content"))
-        if part.get("type") == "image"
-    ]
-
-
-def _usage_in(holder: Json) -> Usage:
-    usage = mapping(holder.get("usage"))
-    cached = integer(usage.get("cacheRead")) or 0
-    written = integer(usage.get("cacheWrite")) or 0
-    cost = mapping(usage.get("cost")).get("total")
-    return Usage(
-        input=(integer(usage.get("input")) or 0) + cached + written,
-        cached=cached,
-        cache_written=written,
-        output=integer(usage.get("output")) or 0,
-        # A model that has no price in Pi's settings costs 0 there.
-        cost=cost if isinstance(cost, int | float) and cost > 0 else None,
-    )
-
-
 def _with_result(call: ToolCall, message: Json) -> ToolCall:
-    images = [f"[{image}]" for image in _images_of(message)]
+    images = [f"[{image}]" for image in images_in(message)]
     milliseconds = integer(message.get("durationMs"))
     call = call._replace(
         status="failed" if message.get("isError") else "ok",
