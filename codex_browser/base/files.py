@@ -237,6 +237,15 @@ def is_missing(path: Path) -> bool:
     return False
 
 
+def is_locked(path: str) -> bool:
+    """Return whether a process holds a file's lock. Raise OSError if that cannot be told."""
+    with suppress(FileNotFoundError), open(path, "rb") as lock:
+        if not system.lock(lock.fileno(), shared=True):
+            return True
+        system.unlock(lock.fileno())
+    return False
+
+
 def names_in(folder: Path) -> list[str]:
     """Return the relative path of every file below a folder."""
     return [path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file()]

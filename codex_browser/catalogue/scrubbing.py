@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 
 from codex_browser.base import system
-from codex_browser.base.files import exclusively
+from codex_browser.base.files import exclusively, is_locked
 from codex_browser.catalogue.connection import LOCK_FILE, open_catalogue, shard_folder
 from codex_browser.catalogue.indexing import SwappableIndex, TextIndex, TextWriter
 from codex_browser.catalogue.tables import StoredUnit
@@ -34,11 +34,7 @@ def bytes_to_scrub(home: Home) -> int | None:
 
 
 def is_scrubbing(home: Home) -> bool:
-    with suppress(FileNotFoundError), open(os.path.join(home.cache, _SCRUB_LOCK), "rb") as lock:
-        if not system.lock(lock.fileno(), shared=True):
-            return True
-        system.unlock(lock.fileno())
-    return False
+    return is_locked(os.path.join(home.cache, _SCRUB_LOCK))
 
 
 def scrub(source: Source, texts: SwappableIndex) -> None:

@@ -22,6 +22,7 @@ FILLING_CODE = (
     "base/paths.py",
     "base/processes.py",
     "base/repos.py",
+    "base/seen_marks.py",
     "base/settings.py",
     "base/stored_file.py",
     "base/system.py",

@@ -19,7 +19,7 @@ from codex_browser.sources.jsonl import open_jsonl
 from codex_browser.sources.launch import Launch
 from codex_browser.sources.logs import FileLog, Log, LogReader, SessionInfo, Translator, id_in_name
 from codex_browser.sources.passages import PassageBuilder
-from codex_browser.sources.process_guesses import ProcessGuesses
+from codex_browser.sources.presence import ProcessGuesses
 from codex_browser.sources.protocol import (
     Arrangement,
     Finder,

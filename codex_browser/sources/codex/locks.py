@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 
 from codex_browser.base import processes, system, wsl
+from codex_browser.base.files import is_locked
 from codex_browser.model import Home, Presence
 
 LOCKS_FOLDER = "thread-writer-locks"
@@ -82,10 +83,6 @@ def _guarded(folder: str) -> Iterator[None]:
 
 def _is_held(path: str) -> bool:
     try:
-        with open(path, "rb") as lock:
-            if not system.lock(lock.fileno(), shared=True):
-                return True
-            system.unlock(lock.fileno())
-    except OSError as error:
-        return not isinstance(error, FileNotFoundError)
-    return False
+        return is_locked(path)
+    except OSError:  # a lock that cannot be tested counts as held
+        return True
