@@ -26,6 +26,13 @@ _RUNS_OR_CHECKS = re.compile(
     r"|(pytest|jest|vitest|mypy|eslint|tsc|ruff check|go (test|vet|run)|diff|stat|file)\b)"
 )
 _FIXES = re.compile(r"--(fix|write|in-place)\b|-m (black|isort|ruff format)\b")
+# They write only caches, unless they are told to update something. A project's script may do more.
+_TESTS_OR_LINTS = re.compile(
+    r"\s*((uv|poetry) run |npx )?(\S*/)?(python[\d.]* -m )?"
+    r"(pytest|unittest|jest|vitest|rspec|mypy|pyright|flake8|pylint|eslint|shellcheck|ruff check"
+    r"|(go|cargo|npm|pnpm|yarn|make) test|go vet|cargo (check|clippy))(\s|$)"
+)
+_UPDATES = re.compile(r"(?i)\s-u\b|[\s-](fix|update|write|regen|record|snapshot|add-noqa)")
 
 
 def only_reads(command: str) -> bool:
@@ -37,7 +44,14 @@ def only_reads(command: str) -> bool:
 
 def may_edit(command: str) -> bool:
     """Return whether the command can have changed a file of the working tree."""
-    return not only_reads(_BOOKKEEPING.sub("", _QUOTED.sub("''", command)))
+    rest = _BOOKKEEPING.sub("", _QUOTED.sub("''", command))
+    if _REDIRECTS_OR_SUBSTITUTES.search(rest):
+        return True
+    return not all(_READERS.match(part) or _only_checks(part) for part in _parts(rest))
+
+
+def _only_checks(part: str) -> bool:
+    return bool(_TESTS_OR_LINTS.match(part)) and not _UPDATES.search(part)
 
 
 def names_file(command: str, path: str) -> bool:

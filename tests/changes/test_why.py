@@ -191,7 +191,7 @@ def test_shell_edits_are_found_by_their_text_or_else_by_their_commit(shop, tmp_p
     assert shown.count("shell commands") == 1
     rewound = run_here("rewind", session.id, "--turn", 2, "--to", tmp_path / "back", "--no-fork")
     named = [line.split()[1:3] for line in rewound.stdout.split("\n") if line.startswith("  turn")]
-    assert named == [["2:", "sed"], ["1:", "cat"], ["2:", "pytest"]]
+    assert named == [["2:", "sed"], ["1:", "cat"]]
 
 
 def test_indexing_runs_no_git_for_a_session_without_commits_or_checkpoints(shop, monkeypatch):

@@ -1,7 +1,7 @@
 import pytest
 
 from codex_browser.model import ToolCall
-from codex_browser.model.shell import count_git_commits, only_reads
+from codex_browser.model.shell import count_git_commits, may_edit, only_reads
 from tests.support.rollouts import Rollout
 
 LOG = "Running the release\n[main 1a2b3c4] Raise the rate\n 1 file changed\n"
@@ -55,3 +55,21 @@ def test_stats_count_no_commit_from_a_printed_log(home_dir, cli):
     assert "commit" not in cli("stats", "--format", "md").stdout.lower()
     Rollout(home_dir).turn("Commit.", commands=[("git commit -am Raise", LOG)])
     assert "1 commit" in cli("stats", "--format", "md").stdout
+
+
+@pytest.mark.parametrize(
+    ("command", "edits"),
+    [
+        ("pytest -q", False),
+        ("cd api && uv run python -m pytest tests/test_cart.py 2>&1 | tail -5", False),
+        (".venv/bin/mypy && ruff check . && cargo test", False),
+        ("pytest -q && sed -i s/a/b/ cart.py", True),
+        ("pytest > report.txt", True),
+        ("pytest --snapshot-update", True),
+        ("npx jest -u", True),
+        ("ruff check --fix", True),
+        ("npm run build", True),
+    ],
+)
+def test_a_test_run_edits_nothing_unless_it_is_told_to(command, edits):
+    assert may_edit(command) == edits
