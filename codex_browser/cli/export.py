@@ -81,7 +81,8 @@ def secrets(args: Namespace) -> None:
         exposures = list(exporter.exposures(browser, sessions, show))
     lines = []
     for exposure in exposures:
-        lines.append(f"{exposure.session.id}  {display.one_line(exposure.session.title, 60)}")
+        session = exposure.session
+        lines.append(f"{display.short_id(session.id)}  {display.one_line(session.title, 60)}")
         lines += [
             f"  turn {f.turn}: {f.kind}  {display.one_line(f.masked)}" for f in exposure.findings
         ]

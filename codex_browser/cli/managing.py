@@ -102,7 +102,7 @@ def delete(args: Namespace) -> int:
     bulk = args.query is not None
     plan = operations.plan(browser, action, sessions, args.with_forks, bulk)
     if plan.forks:
-        ids = ", ".join(fork.id for fork in plan.forks)
+        ids = ", ".join(short_id(fork.id) for fork in plan.forks)
         terminal.note(f"These forks need that history; --with-forks takes them too: {ids}")
         if not (args.yes or args.dry_run) and terminal.agrees("Include them?"):
             plan = operations.plan(browser, action, sessions, with_forks=True, bulk=bulk)
@@ -203,12 +203,13 @@ def run_action(
             outcome = operations.settled(browser, act(show))
         verb = outcome.verb
     done = outcome.done
-    lines = [f"{verb} {session.id}  {one_line(session.title, 60)}" for session in done]
+    lines = [f"{verb} {short_id(session.id)}  {one_line(session.title, 60)}" for session in done]
     if len(done) > 1 or not (done or outcome.failed):
         lines.append(f"{plural(len(done), 'session')}, {size(outcome.bytes)}.")
     data = {"action": args.command, "dry_run": args.dry_run} | outcome.as_json()
     terminal.report(args, data, lines)
-    terminal.note(*(f"Failed for {s.id}: {reason}" for s, reason in outcome.failed), *outcome.notes)
+    failures = [f"Failed for {short_id(session.id)}: {why}" for session, why in outcome.failed]
+    terminal.note(*failures, *outcome.notes)
     if outcome.action is Action.TRASH and done and not args.dry_run:
         terminal.note("`restore ID` brings a session back, and `trash --empty` frees the disk.")
     return 1 if outcome.failed else 0

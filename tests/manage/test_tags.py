@@ -92,3 +92,9 @@ def test_a_tag_costs_what_its_sessions_and_their_subagents_do(cli, home_dir):
     assert (sessions, stats["total"]["sessions"]) == ({"acme": 3, "vat": 2, "(no tag)": 1}, 4)
     (vat,) = [row for row in stats["rows"] if row["label"] == "vat"]
     assert cli("stats", "tag:vat", "--json").json["total"]["cost"] == vat["cost"] > 0
+
+
+def test_changes_are_reported_by_short_id_and_title(cli, chat):
+    for command, *more in (("tag", "acme"), ("delete", "--yes"), ("restore",)):
+        _, reported = cli(command, chat.id[-8:], *more).stdout.split(" ", 1)
+        assert reported == f"{chat.id[-8:]}  Design the cart\n"
