@@ -40,12 +40,17 @@ Test = Callable[[TurnStats], bool]
 _TIME_FILTERS = ("after", "before", "on")
 
 
-def work_matching(homes: OpenHomes, text: str) -> list[Work]:
-    """Return the work that a query names. Its filters of time and model choose turns."""
+def work_matching(homes: OpenHomes, text: str, chosen: Sequence[Session] = ()) -> list[Work]:
+    """Return the work that a query names. Its filters of time and model choose turns.
+
+    Sessions that are `chosen` take the place of those that it finds.
+    """
     query = parse_query(text)
     of_turns = _turn_filters(query)
     rest = replace(query, groups=[group for group in query.groups if group not in of_turns])
-    sessions = homes.sessions.values() if rest.is_empty else homes.searcher.run(rest).results()
+    sessions: Iterable[Session] = chosen
+    if not chosen:
+        sessions = homes.sessions.values() if rest.is_empty else homes.searcher.run(rest).results()
     periods_named = {given: _period(given) for group in of_turns for given in group}
     cuts = [moment for period in periods_named.values() if period for moment in period]
     counted = _counted_turns(homes, cuts)

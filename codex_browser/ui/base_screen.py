@@ -278,5 +278,11 @@ class Page(BaseScreen):
 
     def on_mount(self) -> None:
         self.app.clear_notifications()
-        self.show_hints([(keys.BACK, "back"), *self.HINTS], self.OFFERS_HELP)
+        self.show_keys()
         self.rows.focus()
+
+    def hints(self) -> Sequence[Hint]:
+        return self.HINTS
+
+    def show_keys(self) -> None:
+        self.show_hints([(keys.BACK, "back"), *self.hints()], self.OFFERS_HELP)

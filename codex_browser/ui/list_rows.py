@@ -63,6 +63,11 @@ def job_key(job_id: str) -> str:
     return f"job {job_id}"
 
 
+def folded_with(root: str, jobs: Sequence[JobSummary]) -> set[str]:
+    """Return the trees that fold as one with this: those of its job, if it has one."""
+    return {root}.union(*(job.sessions for job in jobs if root in job.sessions))
+
+
 def root_of(session: Session, sessions: Mapping[str, Session]) -> Session:
     """Return the session at the top of this one's tree. In a circle, each is its own root."""
     chain = {session.id}
@@ -121,12 +126,20 @@ def _take_jobs(
 
 
 def _job_rows(job: JobSummary, members: Sequence[Session], folding: Folding) -> list[Row]:
-    """Return a job's rows. One that is over and seen is listed only while a session of it is."""
+    """Return a job's rows.
+
+    One that is over and seen has its sessions folded, and is listed only while one of them is.
+    """
     if job.has_ended and not job.section and not members:
         return []
     trees = tree_rows(members[::-1], folding)
     last = trees[-1].root if trees else ""
     rows = [Row(job_key(job.id), kind="job", root=last, job=job)]
+    roots = {row.root for row in trees}
+    is_wanted = any(member.live or member.pinned for member in members) or roots & folding.unfolded
+    if not job.section and len(roots) > 1 and not is_wanted:
+        label = plural(len(roots), "session")
+        return [*rows, Row(f"fold {last}", kind="fold", label=label, branch="└", root=last)]
     for row in trees:
         if row.branch:
             rows.append(replace(row, branch=("  " if row.root == last else "│ ") + row.branch))

@@ -247,7 +247,8 @@ class MainScreen(BaseScreen):
         if session := known.get(session_id):
             archived = request.archived or session.archived
             request = replace(request, scope="all", agent=None, archived=archived)
-            if session.origin:
+            is_in_job = any(session_id in job.sessions for job in self.sessions.results.jobs)
+            if session.origin or is_in_job:
                 self.unfold(root_of(session, known).id)
         self.ask(request)
 

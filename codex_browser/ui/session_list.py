@@ -285,7 +285,7 @@ def _list_status(results: Results, state: AppState, width: int) -> Text:
         left_out = f" · {plural(len(health.left_out), 'home')} left out"
         return joined((count, "muted"), (left_out, "bad"))
     if health.unknown_formats:
-        return _format_change(health.changed_agents, "bad")
+        return _format_change(health.changed_agents, "bad", width)
     if health.unreadable:
         return joined((count, "muted"), (f" · {health.unreadable:,} unreadable: see doctor", "bad"))
     if health.unread:
@@ -301,12 +301,17 @@ def _list_status(results: Results, state: AppState, width: int) -> Text:
         lead = f"{count} · " if len(f"{count} · {notice}{advice}") <= width else ""
         return joined((lead, "muted"), (notice, "warning"), (advice, "muted"))
     if health.changed_agents and not (listing.search or listing.explanation):
-        return _format_change(health.changed_agents, "warning")
+        return _format_change(health.changed_agents, "warning", width)
     return plain(one_line(count + _remark_on_closest(listing), width), "muted")
 
 
-def _format_change(agents: Sequence[str], style: str) -> Text:
-    return joined((f"new {agents[0]} format", style), (": see doctor", "muted"))
+def _format_change(agents: Sequence[str], style: str, width: int) -> Text:
+    """Name the agents whose format changed, or count them where the names would not fit."""
+    advice = ": see doctor"
+    words = f"new {', '.join(agents)} format{'s' if len(agents) > 1 else ''}"
+    if len(agents) > 1 and len(words + advice) > width:
+        words = f"{len(agents)} new formats"
+    return joined((words, style), (advice, "muted"))
 
 
 def _count(listing: Listing) -> str:

@@ -6,6 +6,7 @@ from contextlib import closing
 import pytest
 
 from codex_browser.sources import registry
+from codex_browser.ui.session_list import _format_change
 from tests.support.file_recordings import append
 from tests.support.screen import open_screen
 
@@ -49,6 +50,11 @@ async def test_a_newer_version_of_a_session_is_named_on_screen(user_home):
     append(user_home / ".pi/agent/sessions/--shop--/one.jsonl", header)
     async with open_screen() as screen:
         await screen.sees("new Pi format: see doctor", "version 4")
+
+
+@pytest.mark.parametrize(("width", "named"), [(60, "new Codex, Pi formats"), (30, "2 new formats")])
+def test_the_status_line_leaves_out_no_agent_whose_format_changed(width, named):
+    assert _format_change(["Codex", "Pi"], "bad", width).plain == f"{named}: see doctor"
 
 
 SAID = {"role": "user", "content": [{"type": "text", "text": "Fix it"}]}

@@ -69,7 +69,7 @@ async def test_all_results_are_marked_deleted_and_found_in_the_trash(three):
         await ui.press("y")
         await ui.sees("Trashed 2 sessions")
         await ui.press("t")
-        await ui.sees("Trash · 2 sessions")
+        await ui.sees("Trash · 2 sessions", "r restore")
         await ui.press("r")
         await ui.sees("Trash · 1 session", "Restored")
         await ui.press("D")
@@ -78,6 +78,7 @@ async def test_all_results_are_marked_deleted_and_found_in_the_trash(three):
         await ui.sees("Codex itself may still keep")
         await ui.press("escape")
         await ui.sees("The trash is empty")
+        assert "r restore" not in ui.text
     assert sum(rollout.path.exists() for rollout in three) == 2
 
 

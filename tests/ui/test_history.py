@@ -110,6 +110,6 @@ async def test_disk_use_selects_the_chosen_session_and_not_a_larger_one_that_nam
         await screen.press("U")
         await screen.sees("By session")
         await screen.press("j", "enter")
-        await screen.sees("by size")
-        await screen.until(lambda: len(screen.titles) == 2)
-        assert screen.selected == "Count herons."
+        await screen.loses("By session")
+        await screen.until(lambda: screen.selected == "Count herons.")
+        assert screen.app.screen.search_box.value == ""

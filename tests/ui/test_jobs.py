@@ -4,6 +4,8 @@ import pytest
 from msgspec.structs import replace
 
 from codex_browser.jobs import control, store
+from codex_browser.jobs.summaries import JobSummary
+from codex_browser.ui import list_feed
 from codex_browser.ui.alerts import Alerts
 from tests.support.git import git, make_repo
 from tests.support.jobs import AGREED, CHECK, FIX, PLAN, WORKED, StandIn
@@ -124,3 +126,16 @@ async def test_a_diff_is_approved_and_removal_names_what_is_lost(tmp_path, monke
         await screen.press("y")
         await screen.sees("Removed job")
     assert control.list_jobs() == []
+
+
+async def test_a_job_that_is_over_has_its_sessions_folded(home_dir, monkeypatch):
+    steps = ["Research it.", "Implement it.", "Verify it."]
+    ids = [Rollout(home_dir).turn(step).id for step in steps]
+    job = JobSummary("a", "Fix the total", "shop", "done", "verify", ids, 0, seen=True)
+    monkeypatch.setattr(list_feed, "job_summaries", lambda: [job])
+    async with open_screen() as screen:
+        await screen.sees("Fix the total", "└ 3 sessions ▸")
+        await screen.press("j", "enter")
+        await screen.until(lambda: sorted(screen.titles) == sorted(steps))
+        await screen.press("k", "left")
+        await screen.sees("└ 3 sessions ▸")

@@ -31,12 +31,14 @@ async def test_the_list_previews_the_overview_and_a_hit_lands_in_the_conversatio
         await ui.sees("Still open")
 
 
-async def test_a_session_has_one_figure_for_its_lines_which_a_preview_does_not_change(home_dir):
+async def test_a_session_keeps_its_figure_in_the_list_and_the_overview_says_why_it_differs(
+    home_dir,
+):
     worked_on(home_dir).turn("Shorter.", "Done.", patches={"cart.py": "a\n"})
     async with open_screen(home_dir) as ui:
         await ui.sees("Net change  2 files")
         assert re.search(r"shop · main +\+4 −0", ui.text)  # the net change adds 2
-        assert not re.search(r"Net change.*\+", ui.text)
+        await ui.sees("The list's +4 −0 is the sum of its patches.")
 
 
 async def test_the_overview_and_the_diff_use_the_height_that_is_free(home_dir):
@@ -67,6 +69,15 @@ async def test_going_to_a_turn_and_giving_a_pane_the_whole_screen(home_dir):
         assert ui.turn == 1
         await ui.press("escape")
         await ui.sees("Sessions", "Turn 1")
+
+
+async def test_the_stats_of_a_search_with_only_close_matches_count_those(home_dir):
+    worked_on(home_dir)
+    Rollout(home_dir).turn("Write a post.", patches={"post.md": "a\n"})
+    async with open_screen(home_dir, query="cart tax walrus") as ui:
+        await ui.sees("none has every word")
+        await ui.press("enter", "$")
+        await ui.sees("Stats · closest to “cart tax walrus”", "+3 −0")
 
 
 async def test_a_figure_leads_to_its_sessions(home_dir):

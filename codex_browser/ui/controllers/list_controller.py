@@ -14,7 +14,7 @@ from codex_browser.sources.protocol import Ability
 from codex_browser.ui import keys
 from codex_browser.ui.base_screen import Handler, Handlers
 from codex_browser.ui.controllers.base_controller import Controller
-from codex_browser.ui.list_rows import Row
+from codex_browser.ui.list_rows import Row, folded_with
 from codex_browser.ui.pages.memories_page import MemoriesPage
 from codex_browser.ui.pages.stats_page import StatsPage
 from codex_browser.ui.pages.storage_pages import DiskPage, TrashPage
@@ -86,7 +86,8 @@ class ListController(Controller):
             self.screen.reader.step_turn(-1)
         elif row := self.screen.sessions.row:
             folding = self.screen.feed.folding
-            self.screen.feed.fold(replace(folding, unfolded=folding.unfolded - {row.root}))
+            roots = folded_with(row.root, self.screen.sessions.results.jobs)
+            self.screen.feed.fold(replace(folding, unfolded=folding.unfolded - roots))
 
     def go_to_origin(self) -> None:
         session = self.screen.session
@@ -197,13 +198,19 @@ class ListController(Controller):
         self.screen.app.push_screen(DiskPage(self.state), self._list_largest)
 
     def _list_largest(self, query: str | None) -> None:
-        if query:
+        if query and query in self.screen.sessions.listing.known:  # a session's id
+            self.screen.select(query)
+            self.screen.go_to(self.screen.sessions)
+        elif query:
             request = self.screen.feed.request
             self.screen.ask(replace(request, query=query, sort="size", scope="all", agent=None))
             self.screen.go_to(self.screen.sessions)
 
     def open_stats(self) -> None:
-        page = StatsPage(self.state, self.screen.feed.request.query)
+        request = self.screen.feed.request
+        listing = self.screen.sessions.listing
+        has_only_closest = listing.request == request and not listing.matching
+        page = StatsPage(self.state, request.query, listing.closest if has_only_closest else ())
         self.screen.app.push_screen(page, self._go_to_session)
 
     def open_memories(self) -> None:

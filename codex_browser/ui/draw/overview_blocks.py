@@ -9,6 +9,7 @@ from rich.console import Console
 from rich.text import Text
 
 from codex_browser.base.display import one_line, plural
+from codex_browser.changes.steps import total_counts
 from codex_browser.model import Turn
 from codex_browser.service.overview import Overview
 from codex_browser.ui.draw.blocks import Block, blank, joined, plain, row, rule, spread, wrapped
@@ -54,7 +55,8 @@ class OverviewBlocks:
         self._review_key = review_key
         self._files = sorted(overview.refinement.net or (), key=lambda file: -sum(file.counts))
         # Free height goes to what is still open, then to the files, then to the answers.
-        free = height - 2 * len(self._turns) - _HEADING_LINES
+        self._count_note = _count_note(overview)
+        free = height - 2 * len(self._turns) - _HEADING_LINES - bool(self._count_note)
         ends = len(overview.loose_ends)
         self._room_for_ends = max(_LEAST_LOOSE_ENDS, free - _LEAST_FILES)
         self._room_for_files = max(_LEAST_FILES, free - ends)
@@ -154,7 +156,7 @@ class OverviewBlocks:
         facts = filter(None, (plural(files, "file"), commits, overview.refinement.certainty))
         heading = joined((f"{_INDENT}{title}", "bold"), (f"  {' · '.join(facts)}", "muted"))
         yield blank()
-        yield row(heading)  # no total, which could differ from the one in the list
+        yield row(heading)
         shown = _first(self._files, self._room_for_files)
         for file in shown:
             turn = file.origin.turn if file.origin else len(self._turns)
@@ -162,6 +164,8 @@ class OverviewBlocks:
             figures = file_counts(file) if file.binary else counts
             yield row(joined(_INDENT, file_label(file)), figures, Link(turn, file.path))
         yield from _more(len(self._files) - len(shown))
+        if self._count_note:
+            yield row(plain(f"{_INDENT}{self._count_note}", "muted"))
 
     def _uncommitted(self) -> Iterator[Block]:
         """Count the files of the working tree that have its work, by shell commands too."""
@@ -207,6 +211,16 @@ def _figures(
         figures = figures._replace(added=plain(f"+{added:,}", "good"))
         figures = figures._replace(removed=plain(f"−{removed:,}", "bad"))
     return figures
+
+
+def _count_note(overview: Overview) -> str:
+    """Say why the list has another count of lines, if it has."""
+    session = overview.transcript.session
+    listed = session.added, session.removed
+    net = overview.refinement.net
+    if net is None or not any(listed) or total_counts(net) == listed:
+        return ""
+    return f"The list's +{session.added:,} −{session.removed:,} is the sum of its patches."
 
 
 def _first(items: list[T], lines: int) -> list[T]:

@@ -13,6 +13,7 @@ from textual.containers import Vertical
 from textual.content import Content
 
 from codex_browser.base.display import one_line
+from codex_browser.model import Session
 from codex_browser.stats import report as stats
 from codex_browser.stats.figures import (
     COLUMNS,
@@ -191,9 +192,11 @@ class _Chosen(Struct, frozen=True):
 class StatsPage(BaseScreen):
     GROUPS = ("Anywhere", "Stats")
 
-    def __init__(self, state: AppState, query: str) -> None:
+    def __init__(self, state: AppState, query: str, closest: Sequence[Session] = ()) -> None:
+        """`closest` is what the list shows, if nothing matches the query. It is counted instead."""
         super().__init__(state)
         self._query = query
+        self._closest = closest
         self._by = "day"
         self._measure = "turns"
         self._span = "all time"
@@ -216,7 +219,7 @@ class StatsPage(BaseScreen):
 
     def on_mount(self) -> None:
         def load(_: Cancelled) -> Iterator[list[Work]]:
-            yield stats.work_matching(self.state.browser, self._query)
+            yield stats.work_matching(self.state.browser, self._query, self._closest)
 
         self.app.clear_notifications()
         self._rows.say("Adding up…")
@@ -271,7 +274,9 @@ class StatsPage(BaseScreen):
         self._rows.port.show(Place(row), self._rows.port.height // 2)
 
     def _show_frame(self, total: Figures) -> None:
-        title = " · ".join(filter(None, ["Stats", one_line(self._query, 40)]))
+        query = one_line(self._query, 40)
+        subject = f"closest to “{query}”" if self._closest else query
+        title = " · ".join(filter(None, ["Stats", subject]))
         unread = self.state.browser.library.unread
         notes = [*cost_caveats(total), f"{unread:,} sessions not read yet" if unread else ""]
         self._frame.border_title = Content(title)

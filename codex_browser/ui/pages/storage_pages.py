@@ -14,14 +14,15 @@ from codex_browser.ui.app_state import AppState, HomeNames
 from codex_browser.ui.base_screen import Handler, Handlers, Page
 from codex_browser.ui.dialogs import ask, run_change
 from codex_browser.ui.draw.blocks import Block, blank, joined, meter, plain, row
+from codex_browser.ui.keys import Hint
 
 _MOST = {"session": 8, "repo": 12, "month": 24}
 
 
 class DiskPage(Page):
-    """Disk use. Choosing a row lists its sessions, largest first."""
+    """Disk use. Choosing a row goes to its session, or lists its sessions, largest first."""
 
-    HINTS = ((keys.OPEN, "list these sessions"),)
+    HINTS = ((keys.OPEN, "show in the list"),)
 
     def on_mount(self) -> None:
         library = self.state.browser.library
@@ -96,6 +97,9 @@ class TrashPage(Page):
     def on_mount(self) -> None:
         self._load()
 
+    def hints(self) -> Sequence[Hint]:
+        return self.HINTS if self._entries else ()
+
     def _load(self) -> None:
         contents = disk_usage.contents(self.state.browser)
         self._entries = entries = contents.entries
@@ -107,6 +111,7 @@ class TrashPage(Page):
             )
         else:
             self.rows.say("The trash is empty", "A deleted session waits here until you empty it.")
+        self.show_keys()
         if contents.unreadable:
             self.tell(f"Cannot read {contents.unreadable[0]}", "error")
 

@@ -64,7 +64,7 @@ def _timeline_blocks(timeline: Timeline, number: int) -> list[Block]:
 
 class Changes(Pane):
     ACTION = keys.CHANGES
-    SHORT_TITLE = "Diff"
+    SHORT_TITLE = "Chgs"
     HINTS = (
         (keys.OPEN, "diff"),
         (keys.DIFF_VIEW, "view"),

@@ -41,7 +41,7 @@ _HIDDEN_WITHOUT = {"reasoning": "reasoning", "context": "context", "unknown": "c
 
 class Conversation(Pane):
     ACTION = keys.CONVERSATION
-    SHORT_TITLE = "Chat"
+    SHORT_TITLE = "Conv"
     QUIET_CALLS = True
     HINTS = (
         (keys.OPEN, "open"),
