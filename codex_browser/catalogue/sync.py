@@ -17,6 +17,7 @@ from codex_browser.catalogue.connection import (
     is_checked,
     leave_memory,
     open_catalogue,
+    reusing_connections,
     shard_folder,
     start_afresh,
     write_lock,
@@ -59,6 +60,7 @@ def is_current(home: Home, listing: Listing, with_git: bool = True) -> bool:
     return False
 
 
+@reusing_connections()
 def is_ready(home: Home, listing: Listing) -> bool:
     """Return whether a command can use the index with no check, update or scrub."""
     leave_memory(home)
@@ -130,6 +132,7 @@ class Sync:
         if not self._read_changed_files(paths):
             self._catch_up()
 
+    @reusing_connections()
     def _read_changed_files(self, paths: Collection[str]) -> bool:
         """Read changes to known files, without listing the home. Return False if that fails."""
         with suppress(UnusableIndexError), self._locked():
@@ -178,6 +181,7 @@ class Sync:
                 follow_moves(self._source, tables, moves)
             self._changed()
 
+    @reusing_connections()
     def _read_backlog(self, listing: Listing | None = None) -> None:
         self._apply_prices()
         self._apply_moves()

@@ -12,7 +12,7 @@ from itertools import chain, repeat
 
 from codex_browser.base import system
 from codex_browser.base.errors import BrowserError
-from codex_browser.catalogue.connection import compact, open_catalogue
+from codex_browser.catalogue.connection import compact, open_catalogue, reusing_connections
 from codex_browser.catalogue.indexing import (
     Backlog,
     Reading,
@@ -97,6 +97,7 @@ def _read_all_prose(
         changed()
 
 
+@reusing_connections()
 def _read_task(source: Source, texts: TextIndex, task: Backlog) -> list[Reading]:
     with reading_units(source, texts, task) as readings:
         return readings
