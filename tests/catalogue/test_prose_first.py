@@ -42,6 +42,7 @@ def test_prose_is_found_first_and_the_end_is_the_same(home_dir, monkeypatch):
     assert documents(browser) == documents(indexed(rebuild=True))
 
 
+@pytest.mark.slow
 async def test_the_screen_finds_prose_and_says_that_tool_output_follows(home_dir):
     Rollout(home_dir).turn("Feed the birds", "A grey heron came.", commands=[("ls", "an egret")])
     source = unindexed().home.source

@@ -62,6 +62,7 @@ def test_a_change_refuses_a_name_that_fits_two_repositories(twins, cli):
     assert globex.id not in planned
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("remote", ["https://me@example.com/Acme/shop.git", None])
 def test_worktrees_and_clones_are_one_even_once_removed(user_home, home_dir, remote):
     shop = repository(user_home / "shop", remote)

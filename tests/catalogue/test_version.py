@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import grimp
+import pytest
 
 from codex_browser.catalogue import version
 
@@ -29,6 +30,7 @@ def test_the_list_of_filling_code_is_what_indexing_imports():
     assert set(version.FILLING_CODE) == outside_folders.union(folders)
 
 
+@pytest.mark.slow
 def test_only_a_change_to_that_code_changes_the_version(tmp_path):
     def version_after_editing(name):
         with (package / name).open("a") as module:

@@ -16,6 +16,7 @@ runpy.run_module("codex_browser.service.watcher", run_name="__main__")
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "program", [["-m", "codex_browser.service.watcher"], ["-c", NO_WATCHES_LEFT]]
 )

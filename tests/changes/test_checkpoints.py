@@ -14,6 +14,8 @@ from tests.support.cli import run_here, run_process
 from tests.support.git import contents, git, make_repo
 from tests.support.real_codex import FIX_CART, add_file, patch, run
 
+pytestmark = pytest.mark.slow
+
 THEIRS = {"type": "command", "command": "echo theirs"}
 
 

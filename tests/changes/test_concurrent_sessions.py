@@ -10,6 +10,8 @@ from tests.support.cli import run_here
 from tests.support.git import git, make_repo
 from tests.support.rollouts import START, Rollout, new_id
 
+pytestmark = pytest.mark.slow
+
 SETTINGS = "currency = EUR\nlanguage = de\n"
 
 

@@ -12,6 +12,8 @@ from tests.support.git import contents, git, working_tree
 from tests.support.library import indexed, transcript_of
 from tests.support.recordings import VERSIONS
 
+pytestmark = pytest.mark.slow
+
 TIMED_VERSIONS = VERSIONS[1:]
 
 

@@ -24,6 +24,8 @@ from tests.support.cli import run_here
 from tests.support.git import git, make_repo
 from tests.support.rollouts import Rollout
 
+pytestmark = pytest.mark.slow
+
 CODE = "def retry(call):\n    for _ in range(5):\n        call()\n    return None\n"
 
 

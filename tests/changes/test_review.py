@@ -48,6 +48,7 @@ def run_command(shop, session, command, name, text):
     return session.turn("Do it.", commands=[(command,)])
 
 
+@pytest.mark.slow
 def test_each_hunk_is_surely_probably_or_not_known(shop):
     commit_limits(shop)
     first = LIMITS.replace("= 2\n", "= 200\n")
@@ -91,6 +92,7 @@ def test_a_line_that_a_whole_file_only_repeated_is_not_surely_moved_by_it(shop, 
     assert turns(files()["limits.py"]["by"]) == [(session.id, 1, by_the_agent)]
 
 
+@pytest.mark.slow
 def test_a_command_that_ran_when_the_file_was_written_probably_wrote_it(shop):
     session = run_command(shop, shop.session(), "make generate", "schema.py", RETRY)
     for _ in range(5):
@@ -131,6 +133,7 @@ def test_lines_stay_sure_while_other_files_are_committed(shop):
     assert hunks() == {"retry.py": [[(session.id, 1, True)]]}
 
 
+@pytest.mark.slow
 def test_the_same_lines_in_another_worktree_are_not_taken_for_these(shop, tmp_path):
     ours = shop.write(shop.session(), "Retry.", "retry.py", RETRY)
     shop.git("worktree", "add", str(tmp_path / "attempt"))
@@ -141,6 +144,7 @@ def test_the_same_lines_in_another_worktree_are_not_taken_for_these(shop, tmp_pa
     assert hunks("--repo", tmp_path / "attempt") == {"retry.py": [[(theirs.id, 1, True)]]}
 
 
+@pytest.mark.slow
 def test_lines_that_only_another_checkout_wrote_are_not_sure(shop, tmp_path):
     shop.git("worktree", "add", str(tmp_path / "attempt"))
     shop.git("worktree", "add", "inner")
@@ -168,6 +172,7 @@ def test_lines_that_were_written_before_the_files_last_commit_are_not_sure(shop)
     assert hunks() == {"README.md": [[]], "retry.py": [[(session.id, 1, False)]]}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("command", "seconds_before"),
     [("git add -A", 4), ("pytest", 4), ("sed -i s/a/b/ schema.py", 600)],
@@ -178,6 +183,7 @@ def test_a_command_that_cannot_have_written_a_file_is_not_credited(shop, command
     assert hunks() == {"schema.py": [[]]}
 
 
+@pytest.mark.slow
 def test_lines_that_may_be_a_concurrent_sessions_are_not_sure(shop):
     shop.wait()
     mine, theirs = (Agent(shop.home, shop.path, shop.now).begin(task) for task in ("One.", "Two."))
@@ -194,6 +200,7 @@ def test_a_base_that_cannot_be_compared_with_is_refused(shop):
     assert "no branch or commit" in run_here("review", "--base=a\0b", check=False).stderr
 
 
+@pytest.mark.slow
 def test_a_base_adds_the_commits_of_the_branch_and_none_of_its_own(shop):
     shop.git("switch", "-c", "retry")
     session = shop.write(shop.session(), "Retry.", "retry.py", RETRY)
@@ -211,6 +218,7 @@ def test_a_base_adds_the_commits_of_the_branch_and_none_of_its_own(shop):
     assert "There is no branch or commit “--all”" in refused.stderr
 
 
+@pytest.mark.slow
 def test_files_without_lines_and_with_odd_names(shop):
     commit_limits(shop)
     session = shop.session()
@@ -275,6 +283,7 @@ def test_nothing_is_written_and_no_filter_is_run(shop, tmp_path):
     assert not (tmp_path / "ran").exists()
 
 
+@pytest.mark.slow
 def test_a_clean_submodule_is_no_change(shop, tmp_path):
     git(tmp_path, "clone", "shop", "library")
     shop.git("-c", "protocol.file.allow=always", "submodule", "add", str(tmp_path / "library"))
@@ -283,6 +292,7 @@ def test_a_clean_submodule_is_no_change(shop, tmp_path):
     assert files() == {}
 
 
+@pytest.mark.slow
 def test_work_in_a_submodule_is_listed_once(shop, tmp_path):
     git(tmp_path, "clone", "shop", "library")
     shop.git("-c", "protocol.file.allow=always", "submodule", "add", str(tmp_path / "library"))
@@ -304,6 +314,7 @@ def test_names_that_differ_only_in_bytes_that_are_not_utf_8(shop):
     assert {path: file["diff"].split("+")[-1].strip() for path, file in files().items()} == texts
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("agent", "version"), [(claude_recordings, "2.1.358"), (opencode_recordings, "1.19.5")]
 )

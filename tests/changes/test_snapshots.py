@@ -17,6 +17,8 @@ from tests.support.git import contents, git, make_repo
 from tests.support.library import indexed, transcript_of
 from tests.support.rollouts import Rollout
 
+pytestmark = pytest.mark.slow
+
 LINES = "".join(f"line {number}\r\n" for number in range(20))
 
 

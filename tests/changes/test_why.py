@@ -16,6 +16,8 @@ from tests.support.git import git, make_repo
 from tests.support.library import indexed
 from tests.support.rollouts import START, Rollout
 
+pytestmark = pytest.mark.slow
+
 RETRY = "def retry(call, times):\n    for _ in range(times):\n        call()\n    return None\n"
 BACKOFF = "def backoff(attempt):\n    return 2**attempt + jitter()\n"
 

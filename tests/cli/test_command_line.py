@@ -96,6 +96,7 @@ def test_control_codes_do_not_reach_the_terminal(cli, home_dir, words):
     assert not set(cli(*words, "--json").stdout) & set("\x1b\x07\x9b")
 
 
+@pytest.mark.slow
 def test_a_closed_pipe_is_quiet(home_dir):
     rollout = Rollout(home_dir).turn("x", answer="line\n" * 100_000)
     script = ["bash", "-o", "pipefail", "-c", '"$@" | head -1', "bash", *PROGRAM]
@@ -146,6 +147,7 @@ def test_bash_completes_commands_and_flags(cli):
     assert all("rewind" in cli("completion", shell).stdout for shell in ("zsh", "fish"))
 
 
+@pytest.mark.slow
 def test_a_search_loads_no_heavy_library(cli, home_dir):
     Rollout(home_dir).turn("heron")
     cli("index")
@@ -155,6 +157,7 @@ def test_a_search_loads_no_heavy_library(cli, home_dir):
     assert not loaded & {"textual", "rich", "git", "yaml", "rapidfuzz", "multiprocessing"}
 
 
+@pytest.mark.slow
 def test_everything_imports_without_git():
     code = """
 import importlib, pkgutil, codex_browser

@@ -133,6 +133,7 @@ def test_a_full_disk_in_the_background_is_a_message(background):
     assert list(map(str, delivered)) == ["/tmp/scratch: No space left on device."]
 
 
+@pytest.mark.slow
 async def test_the_screen_outlives_the_folder_that_it_started_in(home_dir, tmp_path, monkeypatch):
     (folder := tmp_path / "doomed").mkdir()
     monkeypatch.chdir(folder)

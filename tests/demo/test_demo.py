@@ -42,6 +42,7 @@ def items(records, kind):
     return [r for r in records if r["payload"].get("item", {}).get("type") == kind]
 
 
+@pytest.mark.slow
 def test_ids_and_file_times_agree_with_the_records(home):
     files = rollouts(home)
     for path, records in files.items():
@@ -54,6 +55,7 @@ def test_ids_and_file_times_agree_with_the_records(home):
     assert NOW - timedelta(minutes=5) < moment(newest[-1]) < NOW
 
 
+@pytest.mark.slow
 def test_the_long_session_compacts_three_times_and_never_overflows(home):
     session_id = names(home)["Move money from float to Decimal"]
     (records,) = (records for path, records in rollouts(home).items() if session_id in path.name)
@@ -64,6 +66,7 @@ def test_the_long_session_compacts_three_times_and_never_overflows(home):
     assert max(used) < 1
 
 
+@pytest.mark.slow
 def test_git_history_agrees_with_the_rollouts(home):
     for records in rollouts(home).values():
         header = records[0]["payload"]
@@ -78,6 +81,7 @@ def test_git_history_agrees_with_the_rollouts(home):
                 assert 0 <= moment(record).timestamp() - committed < 2
 
 
+@pytest.mark.slow
 def test_the_recorded_diffs_rebuild_the_fixed_pool(home, tmp_path):
     shop, replay = home.parent / "projects/shop", tmp_path / "replay"
     git(tmp_path, "clone", "--branch", "main", shop, replay)
@@ -90,6 +94,7 @@ def test_the_recorded_diffs_rebuild_the_fixed_pool(home, tmp_path):
     assert (replay / "db/pool.py").read_text() == (shop / "db/pool.py").read_text()
 
 
+@pytest.mark.slow
 def test_the_shop_passes_its_tests_as_the_story_says(home):
     argv = [sys.executable, "-m", "pytest", "-q"]
     done = subprocess.run(argv, cwd=home.parent / "projects/shop", capture_output=True, text=True)
@@ -119,6 +124,7 @@ def test_real_codex_resumes_the_sessions_with_their_history(home, request):
     assert "a whole day" not in told
 
 
+@pytest.mark.slow
 def test_the_result_depends_only_on_the_time_and_not_on_git_settings(home, user_home, monkeypatch):
     first = rollouts(home)
     shutil.rmtree(home.parent)
@@ -144,6 +150,7 @@ def test_it_leaves_an_existing_home_alone(user_home, home_dir):
     assert not list(home_dir.iterdir())
 
 
+@pytest.mark.slow
 def test_the_other_agents_sessions_are_read_whole(home):
     browser = indexed_homes(*sample_homes(home.parent))
     others = [session for session in browser.library.sessions.values() if session.agent != "codex"]
@@ -169,6 +176,7 @@ def test_the_other_agents_sessions_are_read_whole(home):
         assert git(session.cwd, "rev-parse", "HEAD").startswith(turns[-1].commits[0])
 
 
+@pytest.mark.slow
 def test_pins_work_without_running_an_installed_agent(home, tmp_path, monkeypatch):
     programs, ran = tmp_path / "bin", tmp_path / "ran"
     programs.mkdir()
@@ -188,6 +196,7 @@ def test_pins_work_without_running_an_installed_agent(home, tmp_path, monkeypatc
     assert not ran.exists()
 
 
+@pytest.mark.slow
 def test_the_command_prints_every_home(cli, tmp_path):
     printed = cli("demo", "--to", tmp_path / "demo", "--json").json
     assert printed["home"] == printed["homes"]["codex"]

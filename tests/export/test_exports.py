@@ -163,6 +163,7 @@ def in_browser(page):
     return done.stdout.decode()
 
 
+@pytest.mark.slow
 def test_session_text_runs_and_loads_nothing_in_a_browser(home_dir, cli, tmp_path, listener):
     url = f"http://127.0.0.1:{listener.server_port}"
     nasty = (

@@ -13,6 +13,8 @@ from tests.support.cli import run_here
 from tests.support.git import contents, git, make_repo
 from tests.support.rollouts import START, Rollout
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def vault(tmp_path):

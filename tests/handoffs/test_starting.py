@@ -15,6 +15,8 @@ from tests.support.library import indexed
 from tests.support.rollouts import Rollout
 from tests.support.screen import open_screen
 
+pytestmark = pytest.mark.slow
+
 KEY = "ghp_" + "a1b2c3d4e5f6" * 3
 
 

@@ -65,6 +65,7 @@ def install():
     run_here("mcp", "install")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "text"),
     [
@@ -196,6 +197,7 @@ def random_object(chance, depth=0):
     return "{" + ",".join(items) + comma + gap() + "}"
 
 
+@pytest.mark.slow
 def test_any_layout_comes_back_whatever_the_order_of_removal(tmp_path):
     chance = random.Random(1)
     path = tmp_path / "settings.jsonc"

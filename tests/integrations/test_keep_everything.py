@@ -34,6 +34,7 @@ def files(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
+@pytest.mark.slow
 def test_what_only_we_hold_is_compressed_and_comes_back_the_same(cli, chat):
     later = Chat(chat.home, "Find the heron")
     stats = cli("stats", "--json").json

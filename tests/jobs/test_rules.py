@@ -17,6 +17,8 @@ from tests.support.moving import DATA, become, carry
 from tests.support.real_codex import FILES
 from tests.support.rollouts import Rollout
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def agent(tmp_path, monkeypatch):

@@ -41,6 +41,7 @@ def job(user_home):
     return Job(user_home)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["opencode.json", "opencode.jsonc", ".opencode/opencode.json"])
 def test_uncommitted_settings_apply_and_stay_off_the_branch(job, name):
     (job.repo / name).parent.mkdir(exist_ok=True)
@@ -55,6 +56,7 @@ def test_uncommitted_settings_apply_and_stay_off_the_branch(job, name):
     assert work_branch.left_out(str(job.repo), str(job.root), job.base, "job") == []
 
 
+@pytest.mark.slow
 def test_a_workers_settings_are_committed_without_the_schema_and_do_not_apply(job):
     settings = job.root / "opencode.json"
     with job.session():

@@ -29,6 +29,7 @@ def copied(request, home_dir):
     return session, options
 
 
+@pytest.mark.slow
 def test_archiving_moves_every_copy_and_overwrites_none(home_dir, cli, copied):
     session, options = copied
     before = contents(home_dir)
@@ -38,6 +39,7 @@ def test_archiving_moves_every_copy_and_overwrites_none(home_dir, cli, copied):
         assert b"heron" in Path(indexed().sessions[session].files[0]).read_bytes()
 
 
+@pytest.mark.slow
 def test_deleting_takes_every_copy_and_restoring_brings_them_back(home_dir, cli, copied):
     session, options = copied
     before = contents(home_dir)
@@ -47,6 +49,7 @@ def test_deleting_takes_every_copy_and_restoring_brings_them_back(home_dir, cli,
     assert contents(home_dir) == before
 
 
+@pytest.mark.slow
 def test_a_fuller_twin_in_the_archive_survives_a_rename_and_an_unarchive(home_dir, cli, copied):
     session, options = copied
     twin = next(home_dir.glob("archived_sessions/*"))

@@ -21,6 +21,8 @@ from tests.support.git import git, make_repo
 from tests.support.library import indexed, unindexed
 from tests.support.rollouts import Rollout
 
+pytestmark = pytest.mark.slow
+
 
 class Killed(BaseException):
     pass

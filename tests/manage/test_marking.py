@@ -12,6 +12,8 @@ from codex_browser.ui.controllers.list_controller import ListController
 from tests.support.rollouts import Rollout
 from tests.support.screen import open_screen
 
+pytestmark = pytest.mark.slow
+
 
 def pin(home_dir, rollout):
     with closing(sqlite3.connect(home_dir / "state_5.sqlite")) as state, state:

@@ -13,6 +13,8 @@ from tests.support.git import git, make_repo
 from tests.support.moving import DATA
 from tests.support.rollouts import Rollout
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def payroll(user_home):

@@ -157,6 +157,7 @@ async def test_it_says_which_files_have_changed_since(ask, shop, home_dir):
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("entry", ["Vault", "~/projects/vault/"])
 async def test_an_excluded_repository_is_out_of_every_tool(ask, shop, user_home, home_dir, entry):
     vault = make_repo(user_home / "projects/vault", {"README.md": "# Vault\n"})
@@ -215,6 +216,7 @@ async def test_a_handoff_is_not_saved_but_a_saved_one_is_given(ask, user_home, h
     assert "Mind the rounding." in await ask("handoff", id=session)
 
 
+@pytest.mark.slow
 async def test_on_stdio_with_a_cache_that_cannot_be_written(shop, user_home, home_dir):
     session = Rollout(home_dir).turn("The walrus.")
     run_here("index")

@@ -89,6 +89,7 @@ def test_sharing(golden, history, tmp_path):
     golden("secrets", "secrets", leaky.turn("Use PASSWORD=hunter2222 for it.").id)
 
 
+@pytest.mark.slow
 def test_changes(golden, history, repo, tmp_path):
     session = history.id("coding-direct"), "--repo", repo
     golden("changes", "changes", *session)

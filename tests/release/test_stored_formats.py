@@ -93,6 +93,7 @@ def test_the_screen_keeps_its_keys_and_choices(history, repo, user_home, termina
     assert json.loads(choices.read_bytes()).items() >= (before | {"sort": "turns"}).items()
 
 
+@pytest.mark.slow
 def test_the_installed_hook_lines_still_run(run, history, repo):
     text = (STORED / "hooks.json").read_text()
     text = text.replace("/home/dev/venv/bin/python", shlex.quote(sys.executable))

@@ -12,6 +12,7 @@ from tests.support.library import found, indexed
 from tests.support.rollouts import Rollout
 
 
+@pytest.mark.slow
 def test_questions_about_the_demo_bring_up_their_session(tmp_path):
     questions = json.loads(Path(__file__).with_name("demo_questions.json").read_bytes())
     searcher = indexed(build_demo(tmp_path / "demo")).searcher

@@ -60,6 +60,7 @@ def test_a_folder_that_takes_the_old_place_keeps_its_own_sessions(tmp_path):
     assert moves.follow(str(tmp_path / "gone"), since=150) == "/new/gone"
 
 
+@pytest.mark.slow
 def test_everything_follows_a_tree_that_moved(cli, home_dir, old, tmp_path):
     top = worked_in(home_dir, old, {"rate.py": "RATE = 21\n"})
     below = worked_in(home_dir, old / "api")
@@ -87,6 +88,7 @@ def test_everything_follows_a_tree_that_moved(cli, home_dir, old, tmp_path):
     assert cli("show", below, "--json").json["cwd"] == str(old / "api")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("entry", ["{old}", "{new}", "shop", "store"])
 def test_an_exclusion_holds_under_both_paths(cli, home_dir, user_home, old, tmp_path, entry):
     worked_in(home_dir, old)

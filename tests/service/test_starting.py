@@ -62,6 +62,7 @@ def test_a_worktree_gets_the_restrictions_of_the_checkout(cli, repo):
     assert (repo / "src/a.txt").read_text() == "not committed\n"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "reason"),
     [

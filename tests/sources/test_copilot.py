@@ -96,6 +96,7 @@ def test_a_resume_says_that_all_is_allowed(cli, user_home, truths):
     assert "--allow-all" not in said("plain")
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform == "win32", reason="its stand-in is a shell script")
 async def test_the_screen_asks_before_it_resumes_with_all_allowed(user_home, monkeypatch):
     program = user_home / "bin/copilot"

@@ -46,6 +46,7 @@ def test_recorded_sessions_are_read_as_they_happened(cli, user_home, agent, vers
     assert not (report["unreadable"] or report["damaged"] or report["unknown_records"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("agent", "version"), RECORDINGS)
 def test_a_growing_file_reads_as_the_whole_one_does(user_home, agent, version):
     install(agent, version, user_home)

@@ -45,6 +45,7 @@ def test_a_newer_schema_of_openclaw_is_named(cli, user_home):
     assert "newer format" in report_of(cli, "openclaw")["unreadable"][0]
 
 
+@pytest.mark.slow
 async def test_a_newer_version_of_a_session_is_named_on_screen(user_home):
     header = {"type": "session", "version": 4, "id": SESSION_ID, "timestamp": STAMP}
     append(user_home / ".pi/agent/sessions/--shop--/one.jsonl", header)
@@ -84,6 +85,7 @@ SESSIONS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("agent", SESSIONS)
 async def test_unknown_records_are_named(cli, user_home, agent):
     name, *records = SESSIONS[agent]

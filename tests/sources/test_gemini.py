@@ -87,6 +87,7 @@ def test_a_pinned_session_outlives_the_sweep(cli, user_home, truths):
     assert "line 1000 of a long output" in shown["turns"][1]["commands"][0]["output"]
 
 
+@pytest.mark.slow
 def test_a_resumed_session_outlives_the_empty_twin_of_0_58(cli, user_home, truths):
     plain = truths["plain"]
     path = file_of(user_home, plain)

@@ -2,10 +2,13 @@
 
 import pickle
 
+import pytest
+
 from codex_browser.demo.sample_history import build_demo, sample_homes
 from tests.support.library import indexed_homes
 
 
+@pytest.mark.slow
 def test_every_source_can_be_sent_to_an_indexing_process(tmp_path):
     build_demo(tmp_path / "demo")
     browser = indexed_homes(*sample_homes(tmp_path / "demo"))

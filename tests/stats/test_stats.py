@@ -123,6 +123,7 @@ def test_a_gateways_name_for_a_model_has_a_price():
     assert list_rates("gpt-oss:20b") == []
 
 
+@pytest.mark.slow
 def test_a_growing_session_is_priced_without_loading_the_list_again(two_days):
     stats()
     spend(two_days.turn("More."), 100, before=3500)

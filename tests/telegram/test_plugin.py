@@ -83,6 +83,7 @@ def test_without_such_an_agent_it_points_to_the_bot():
     assert "needs no plugin" in run_here("telegram", "install", check=False).stderr
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("node"), reason="Node is not installed")
 def test_it_carries_news_and_commands_for_listed_users_only(state, agent):
     agent.script(PLAN)

@@ -76,6 +76,7 @@ def test_text_is_masked_and_fits(agent, routing):
     assert "part 1 of 3" in news.message.text
 
 
+@pytest.mark.slow
 def test_a_long_plan_can_be_approved_only_from_its_last_part(agent, routing):
     steps = [f"Step {number} " + "🙂" * 100 for number in range(40)]
     agent.script(PLAN.replace("Run the check", "\n  - ".join(steps)), (FIX, WORKED), AGREED)
@@ -92,6 +93,7 @@ def test_a_long_plan_can_be_approved_only_from_its_last_part(agent, routing):
     assert control.status(news.job).state == "done"
 
 
+@pytest.mark.slow
 def test_a_diff_is_named_but_not_approved_in_a_chat(agent, routing):
     agent.script(PLAN, (f"{FIX}; git init -q web", WORKED))
     routing.hear(OWNER, "/job shop Fix it.")
@@ -130,6 +132,7 @@ def test_a_reason_reaches_the_next_plan_once(agent, routing):
     assert "already answered" in routing.hear(OWNER, denial).text
 
 
+@pytest.mark.slow
 def test_news_is_offered_until_delivered_and_only_where_the_job_came_from(agent, routing):
     agent.script(PLAN, PLAN, ("exit 3", ""), PLAN)
     agent.job(None, project="shop")
@@ -146,6 +149,7 @@ def test_news_is_offered_until_delivered_and_only_where_the_job_came_from(agent,
     assert routing.news() == []
 
 
+@pytest.mark.slow
 def test_it_says_once_that_a_live_session_needs_you(home_dir, configure, warnings):
     configure(more="notify = true")
     with open_routing("bot", find_scope(Request()), warnings.append) as routing:

@@ -29,6 +29,7 @@ def config(user_home):
     return path
 
 
+@pytest.mark.slow
 async def test_delete_defaults_to_cancel_and_can_be_undone(three):
     before = three[0].path.read_bytes()
     async with open_screen() as ui:
@@ -47,6 +48,7 @@ async def test_delete_defaults_to_cancel_and_can_be_undone(three):
     assert three[0].path.read_bytes() == before
 
 
+@pytest.mark.slow
 async def test_the_target_is_fixed_when_the_key_is_pressed(three, home_dir):
     async with open_screen(query="heron") as ui:
         await ui.until(lambda: len(ui.titles) == 2)
@@ -59,6 +61,7 @@ async def test_the_target_is_fixed_when_the_key_is_pressed(three, home_dir):
     assert [r.path.exists() for r in (newer, *three)] == [True, True, False, True]
 
 
+@pytest.mark.slow
 async def test_all_results_are_marked_deleted_and_found_in_the_trash(three):
     async with open_screen() as ui:
         await ui.search("heron")
@@ -82,6 +85,7 @@ async def test_all_results_are_marked_deleted_and_found_in_the_trash(three):
     assert sum(rollout.path.exists() for rollout in three) == 2
 
 
+@pytest.mark.slow
 async def test_rename_and_archive_are_undone_too(three):
     async with open_screen() as ui:
         await ui.press("R")
@@ -97,6 +101,7 @@ async def test_rename_and_archive_are_undone_too(three):
         await ui.until(lambda: ui.selected == "Egret")
 
 
+@pytest.mark.slow
 async def test_a_needed_base_is_refused_with_an_offer_of_its_forks(demo):
     async with open_screen(demo) as ui:
         await ui.press("d")
@@ -105,6 +110,7 @@ async def test_a_needed_base_is_refused_with_an_offer_of_its_forks(demo):
         await ui.sees("Move 2 sessions and 2 subagents")
 
 
+@pytest.mark.slow
 async def test_disk_use_leads_to_the_largest_sessions(demo):
     async with open_screen(demo) as ui:
         await ui.press("U")
@@ -116,6 +122,7 @@ async def test_disk_use_leads_to_the_largest_sessions(demo):
         await ui.sees("by activity", "Fix the connection pool")
 
 
+@pytest.mark.slow
 async def test_export_saves_a_masked_file_and_asks_before_overwriting(demo, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     async with open_screen(demo, query="401 staging") as ui:
@@ -129,6 +136,7 @@ async def test_export_saves_a_masked_file_and_asks_before_overwriting(demo, tmp_
     assert "[masked]" in page.read_text()
 
 
+@pytest.mark.slow
 async def test_rewind_shows_what_is_left_behind_and_makes_a_worktree(demo):
     shop = demo.parent / "projects/shop"
     async with open_screen(demo) as ui:
@@ -143,6 +151,7 @@ async def test_rewind_shows_what_is_left_behind_and_makes_a_worktree(demo):
     assert subject == "Return connections to the pool on cancellation"
 
 
+@pytest.mark.slow
 async def test_a_handoff_is_read_and_edited_before_anything_is_saved(demo, monkeypatch):
     monkeypatch.setenv("EDITOR", "perl -pi -e 's/^phase:.*/phase: nearly there/'")
     async with open_screen(demo, size=(80, 24)) as ui:
@@ -166,6 +175,7 @@ async def test_a_handoff_is_read_and_edited_before_anything_is_saved(demo, monke
         assert len(list(vault.rglob("*.yaml"))) == 1
 
 
+@pytest.mark.slow
 async def test_memories_link_to_sessions_and_back(recording):
     home = recording("memories-home").home
     async with open_screen(home, query="Checkout rounding", size=(140, 40)) as ui:
@@ -184,6 +194,7 @@ async def test_memories_link_to_sessions_and_back(recording):
         await ui.until(lambda: ui.selected.startswith("Add retries"))
 
 
+@pytest.mark.slow
 async def test_what_cannot_be_resumed_says_why_and_offers_a_way(recording, fake_codex):
     recorded = recording("0.177.3")
     async with open_screen(recorded.home, query=recorded.id("chat")) as ui:
@@ -221,6 +232,7 @@ async def test_a_session_that_codex_has_open_has_a_badge_and_is_not_deleted(code
         await ui.sees("pinned")
 
 
+@pytest.mark.slow
 async def test_help_and_the_palette_have_every_action_and_say_what_is_unavailable(three):
     async with open_screen(size=(160, 45)) as ui:
         await ui.press("?")
@@ -238,6 +250,7 @@ async def test_help_and_the_palette_have_every_action_and_say_what_is_unavailabl
         await ui.sees("By month")
 
 
+@pytest.mark.slow
 async def test_the_key_bar_has_at_most_seven_hints(three):
     async with open_screen(size=(200, 24)) as ui:
         await ui.loaded()
@@ -247,6 +260,7 @@ async def test_the_key_bar_has_at_most_seven_hints(three):
             assert 3 <= len(re.split(" {2,}", bar)) <= 7, bar
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", ["", "t", "U", "m", "?"])
 async def test_every_action_of_a_screen_has_a_handler(page):
     async with open_screen() as ui:
@@ -265,6 +279,7 @@ def test_a_key_from_the_settings_beats_any_default_on_its_screen(config):
     assert keymap.keys(keys.FORK) == ["f"]
 
 
+@pytest.mark.slow
 async def test_the_search_box_keeps_its_editing_keys(three):
     async with open_screen() as ui:
         await ui.press("/", "a", "b", "left", "c", "home", "d", "ctrl+d")
@@ -273,6 +288,7 @@ async def test_the_search_box_keeps_its_editing_keys(three):
         await ui.sees("Type to find an action")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("width", [30, 50, 69, 80])
 async def test_every_button_of_a_dialog_fits(three, width):
     async with open_screen(size=(width, 24)) as ui:
@@ -280,6 +296,7 @@ async def test_every_button_of_a_dialog_fits(three, width):
         await ui.sees("y Go", "e Edit", "n Cancel")
 
 
+@pytest.mark.slow
 async def test_keys_can_be_remapped(three, config):
     lines = ["\ufeffformat = 1", "[keys]", 'down = ["ж", ","]', 'delete = "f8"', 'handoff = "f9"']
     config.write_bytes("\r\n".join([*lines, ""]).encode())

@@ -2,10 +2,13 @@
 
 import re
 
+import pytest
+
 from tests.support.rollouts import Rollout
 from tests.support.screen import open_screen
 
 
+@pytest.mark.slow
 async def test_the_largest_outputs_are_the_largest_also_within_one_turn(home_dir):
     session = Rollout(home_dir)
     logs = [(f"cat {size}.log", "a line\n" * size) for size in (700, 900, 10, 800)]

@@ -2,8 +2,12 @@
 
 import sys
 
+import pytest
+
 from tests.support.rollouts import Rollout
 from tests.support.screen import open_screen
+
+pytestmark = pytest.mark.slow
 
 
 async def test_a_hunk_keeps_its_signs_and_an_unconfirmed_copy_is_not_called_one(

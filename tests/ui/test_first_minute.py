@@ -4,10 +4,14 @@ import string
 import subprocess
 import sys
 
+import pytest
+
 from tests.support.cli import PROGRAM
 from tests.support.library import indexed
 from tests.support.rollouts import Rollout
 from tests.support.screen import open_screen
+
+pytestmark = pytest.mark.slow
 
 FIRST_PAINT = """
 import os, sys

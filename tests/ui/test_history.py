@@ -12,6 +12,8 @@ from tests.support.git import git, make_repo
 from tests.support.rollouts import Rollout
 from tests.support.screen import open_screen
 
+pytestmark = pytest.mark.slow
+
 
 async def test_a_moved_repository_is_offered_and_named_once(home_dir, tmp_path, monkeypatch, cli):
     old = make_repo(tmp_path / "shop", {"api/app.py": ""})

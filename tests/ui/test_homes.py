@@ -3,9 +3,13 @@
 import shutil
 import threading
 
+import pytest
+
 from tests.support.memory_source import MemorySource, chat
 from tests.support.rollouts import Rollout
 from tests.support.screen import open_screen
+
+pytestmark = pytest.mark.slow
 
 
 def parrot(tmp_path):

@@ -75,6 +75,7 @@ async def test_a_job_is_started_grouped_approved_and_read(home_dir, tmp_path, mo
         assert "From earlier work: handoff" in agent.prompt(5)
 
 
+@pytest.mark.slow
 async def test_a_new_job_is_not_offered_the_worktree_of_another(home_dir, user_home, monkeypatch):
     agent, repo = StandIn(user_home, monkeypatch), make_repo(user_home / "shop", FILES)
     agent.script(PLAN)

@@ -15,6 +15,7 @@ from tests.support.screen import open_screen
 POOL = "Fix the connection pool"
 
 
+@pytest.mark.slow
 async def test_an_empty_home_says_where_it_looked_and_picks_up_the_first_session(home_dir):
     async with open_screen(indexed=False, size=(90, 24)) as ui:
         await ui.sees("No sessions yet", "codex-browser demo")
@@ -27,6 +28,7 @@ async def test_an_empty_home_says_where_it_looked_and_picks_up_the_first_session
         await ui.sees("And its answer.")
 
 
+@pytest.mark.slow
 async def test_forks_and_subagents_fold_under_their_origin(demo):
     async with open_screen(demo) as ui:
         await ui.sees("├ fork Try a semaphore", "└ 2 subagents", "1 archived", "52% ")
@@ -38,6 +40,7 @@ async def test_forks_and_subagents_fold_under_their_origin(demo):
         await ui.sees("└ 2 subagents")
 
 
+@pytest.mark.slow
 async def test_a_fork_with_its_sources_name_shows_its_own_first_prompt(home_dir):
     source = Rollout(home_dir).turn("Start.").rename("Shared name")
     fork = Rollout(home_dir, start=source.now, forked_from_id=source.id).rename("Shared name")
@@ -46,6 +49,7 @@ async def test_a_fork_with_its_sources_name_shows_its_own_first_prompt(home_dir)
         await ui.sees("└ fork Try one way.")
 
 
+@pytest.mark.slow
 async def test_sorting_grouping_and_archived_sessions_and_what_is_remembered(demo):
     async with open_screen(demo) as ui:
         await ui.press("s")
@@ -57,6 +61,7 @@ async def test_sorting_grouping_and_archived_sessions_and_what_is_remembered(dem
         assert ui.app.theme == "light"
 
 
+@pytest.mark.slow
 async def test_the_scope_is_a_repository_with_its_worktrees_and_clones(
     home_dir, tmp_path, monkeypatch
 ):
@@ -77,6 +82,7 @@ async def test_the_scope_is_a_repository_with_its_worktrees_and_clones(
         await ui.until(lambda: ui.titles == ["here"])
 
 
+@pytest.mark.slow
 async def test_typing_searches_and_shows_snippets_corrections_and_misses(demo, cli):
     async with open_screen(demo) as ui:
         await ui.type("/psycopj")
@@ -92,6 +98,7 @@ async def test_typing_searches_and_shows_snippets_corrections_and_misses(demo, c
         await ui.sees("is: takes archived")
 
 
+@pytest.mark.slow
 async def test_tab_completes_a_filter(demo):
     async with open_screen(demo) as ui:
         await ui.type("/rep")
@@ -102,6 +109,7 @@ async def test_tab_completes_a_filter(demo):
         assert ui.main.search_box.value == "repo:billing "
 
 
+@pytest.mark.slow
 async def test_the_selection_stays_on_its_session_while_others_arrive(home_dir):
     Rollout(home_dir).turn("mine")
     async with open_screen() as ui:
@@ -110,6 +118,7 @@ async def test_the_selection_stays_on_its_session_while_others_arrive(home_dir):
         assert ui.selected == "mine"
 
 
+@pytest.mark.slow
 async def test_only_visible_rows_are_drawn():
     sessions = [Session(f"id{n}", f"Session {n}", 0, 0) for n in range(100_000)]
     async with open_screen() as ui:
@@ -129,6 +138,7 @@ def test_every_session_has_one_row_whatever_its_lineage(origins):
     assert sorted(row.key for row in rows) == [session.id for session in sessions]
 
 
+@pytest.mark.slow
 async def test_a_long_list_paints_its_top_first_and_acts_on_all(home_dir, monkeypatch):
     monkeypatch.setattr("codex_browser.catalogue.library.MANY_SESSIONS", 5)
     monkeypatch.setattr("codex_browser.catalogue.library.TOP_TREES", 3)

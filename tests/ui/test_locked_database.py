@@ -1,10 +1,13 @@
 import sqlite3
 from contextlib import closing
 
+import pytest
+
 from codex_browser.sources import sqlite
 from tests.support.screen import open_screen
 
 
+@pytest.mark.slow
 async def test_each_pane_names_the_lock_and_reads_on_once_it_is_gone(demo, monkeypatch):
     monkeypatch.setattr(sqlite, "BUSY_SECONDS", 0.01)
     home = demo.parent / ".local/share/opencode"

@@ -3,8 +3,12 @@
 import re
 from datetime import UTC, datetime, timedelta
 
+import pytest
+
 from tests.support.rollouts import Rollout
 from tests.support.screen import open_screen
+
+pytestmark = pytest.mark.slow
 
 COMMIT = ("git commit -am Fix", "[main 1a2b3c4] Fix", 0)
 

@@ -5,6 +5,8 @@ from tests.support.recordings import VERSIONS
 from tests.support.rollouts import Rollout
 from tests.support.screen import open_screen
 
+pytestmark = pytest.mark.slow
+
 NASTY = "[/red] [@click=app.quit]x \x1b]52;c;aGk=\x07\x1b[2J\x9b\x1bc &#13;&#x202e;"
 
 
@@ -189,7 +191,6 @@ async def test_markup_and_control_codes_show_as_text_everywhere(home_dir):
 
 
 @pytest.mark.parametrize("version", VERSIONS)
-@pytest.mark.slow
 async def test_every_recorded_session_can_be_drawn_whole(recording, version):
     recorded = recording(version)
     async with open_screen(recorded.home, query="size:>0") as ui:

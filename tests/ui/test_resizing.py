@@ -9,6 +9,8 @@ from textual.geometry import Size
 from tests.support.rollouts import Rollout
 from tests.support.screen import open_screen
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("keys", [[], ["?"], ["e"], ["ctrl+p"]])
 async def test_two_sizes_in_the_queue_end_at_the_latest(home_dir, keys):

@@ -7,6 +7,8 @@ from tests.changes.test_why import BACKOFF, RETRY, Project
 from tests.support.cli import PROGRAM
 from tests.support.screen import open_screen
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def shop(tmp_path, home_dir, monkeypatch):
@@ -154,7 +156,6 @@ async def test_remarks_on_two_sessions_lines_make_a_message_for_each(shop):
         assert "Cap it." not in screen.app.clipboard
 
 
-@pytest.mark.slow
 def test_the_editor_opens_at_the_line_and_its_edit_shows(shop, terminal, tmp_path):
     editor = tmp_path / "editor"
     editor.write_text('#!/bin/sh\necho "# opened at $1" >> "$2"\n')

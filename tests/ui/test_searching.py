@@ -7,6 +7,8 @@ from tests.support.library import indexed
 from tests.support.rollouts import Rollout
 from tests.support.screen import open_screen
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def birds(home_dir):

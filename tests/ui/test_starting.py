@@ -6,6 +6,8 @@ from tests.support.git import git, make_repo
 from tests.support.rollouts import Rollout
 from tests.support.screen import open_screen
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def opened(monkeypatch):

@@ -52,6 +52,7 @@ def outline(*sessions, sort="activity"):
     return [f"{row.branch}{row.label or row.key}" for row in rows]
 
 
+@pytest.mark.slow
 async def test_from_working_to_a_crash(opened, home_dir, written, monkeypatch):
     monkeypatch.setattr(presence, "APPROVAL_GUESS_SECONDS", 0)
     Rollout(home_dir).turn("Old work.", patches={"a.py": "x\ny\n"})
@@ -91,6 +92,7 @@ async def test_from_working_to_a_crash(opened, home_dir, written, monkeypatch):
     assert states == {("closed", None)}
 
 
+@pytest.mark.slow
 async def test_resume_sees_an_agent_that_the_list_has_not(home_dir, fake_codex, monkeypatch):
     rollout = Rollout(home_dir).turn("Count the herons.")
     async with open_screen(codex=fake_codex) as ui:
@@ -101,6 +103,7 @@ async def test_resume_sees_an_agent_that_the_list_has_not(home_dir, fake_codex, 
             await ui.sees("Codex has this session open")
 
 
+@pytest.mark.slow
 async def test_resume_sees_that_an_agent_left_before_the_list_does(
     home_dir, fake_codex, monkeypatch
 ):
@@ -113,6 +116,7 @@ async def test_resume_sees_that_an_agent_left_before_the_list_does(
         await ui.sees("/no/such/project is gone")
 
 
+@pytest.mark.slow
 async def test_finished_is_emptied_by_reading_or_dismissing_until_the_next_turn(opened):
     herons = opened().rollout.turn("Count the herons.")
     opened().rollout.turn("Count the ibises.")
@@ -128,6 +132,7 @@ async def test_finished_is_emptied_by_reading_or_dismissing_until_the_next_turn(
         await ui.sees("Finished")
 
 
+@pytest.mark.slow
 async def test_a_question_is_in_its_row_and_cannot_be_dismissed(opened):
     rollout = opened().rollout.turn("Add VAT.", answer=None)
     rollout.limits((62, 300, int(time.time()) + 600), (99, 10_080, int(time.time()) - 1))
@@ -139,6 +144,7 @@ async def test_a_question_is_in_its_row_and_cannot_be_dismissed(opened):
         await ui.sees("It stays here until you answer it.", "Needs you")
 
 
+@pytest.mark.slow
 async def test_a_setting_keeps_it_quiet(opened, user_home, written):
     (user_home / ".config/codex-browser").mkdir(parents=True)
     (user_home / ".config/codex-browser/config.toml").write_text("notify = false\n")

@@ -81,6 +81,7 @@ def chat(user_home):
     return Chat(user_home / ".claude")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("version", VERSIONS)
 def test_a_file_read_as_it_grows_is_the_same_as_one_read_whole(recorded, version, monkeypatch):
     monkeypatch.setattr(scanner, "PASSAGE_BYTES", 3000)

@@ -220,6 +220,7 @@ def test_the_watcher_updates_the_copy_only_after_a_change(home, chat, monkeypatc
     run_here("list")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "command", [["resume", "--no-launch"], ["rename", "Cart"]], ids=lambda words: words[0]
 )
@@ -260,6 +261,7 @@ def test_a_delete_through_a_home_that_shares_the_folder_takes_the_copy(home, cha
     assert not (copies(home) or browse(home).sessions)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", [["resume", "--no-launch"], ["delete", "--yes"]])
 @pytest.mark.parametrize("steps", range(3))
 def test_a_kill_while_files_are_linked_loses_nothing(home, chat, monkeypatch, command, steps):
@@ -416,6 +418,7 @@ def test_unreadable_pins_stop_a_change_by_query(home, chat, command):
     assert contents(home) == before
 
 
+@pytest.mark.slow
 async def test_the_screen_follows_a_pinned_session_through_a_sweep(home, chat):
     async with open_screen(size=(80, 24)) as screen:
         await screen.sees("Design the cart")

@@ -53,6 +53,7 @@ class Killed(BaseException):
     pass
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("steps", range(3))
 def test_a_delete_that_is_cut_short_loses_nothing(recorded, monkeypatch, steps):
     recording, remaining = recorded(), iter(range(steps))
@@ -176,6 +177,7 @@ def test_retention_counts_what_goes_and_shows_the_change_first(recorded):
     assert run_here("retention", "--json").json[0]["expiring"] == []
 
 
+@pytest.mark.slow
 async def test_the_screen_says_what_will_expire_and_offers_to_keep_it(recorded):
     recording = recorded()
     for path in contents(recording.home):

@@ -9,6 +9,8 @@ from codex_browser.changes.turn_snapshots import match_checkpoints
 from codex_browser.model import Passage, Session, Turn
 from tests.support.claude_recordings import VERSIONS
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("version", VERSIONS)
 def test_turns_are_reconstructed_from_edits_and_commits(shared, version, tmp_path, subtests):

@@ -62,6 +62,7 @@ def test_a_hook_refuses_an_event_with_such_an_id(home_dir, tmp_path, cli, field)
     assert "is not an id" in " ".join(cli("doctor", "--json").json["problems"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mode", [0o000, 0o400])
 def test_a_folder_that_cannot_be_read_is_said_until_it_can(home_dir, mode):
     Rollout(home_dir).turn("heron")

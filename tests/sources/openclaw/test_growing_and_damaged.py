@@ -39,6 +39,7 @@ def prompts(recording, label):
     return [prompt_of(entries) for _, entries in recording.transcript(label).read()]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("label", ["coding", "compaction", "rewound", "delegating", "reset"])
 @pytest.mark.parametrize("passage_bytes", [2000, 10**6])
 def test_a_growing_transcript_reads_as_a_finished_one(recorded, monkeypatch, label, passage_bytes):

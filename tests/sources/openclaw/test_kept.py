@@ -14,6 +14,7 @@ def prune(recording):
         shutil.rmtree(agent / "agent", ignore_errors=True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("version", VERSIONS)
 def test_a_pinned_session_reads_the_same_once_it_is_pruned(recorded, version):
     recording = recorded(version)

@@ -121,6 +121,7 @@ def live(home):
     return [label for label in home.truths if sessions[home.id(label)].live]
 
 
+@pytest.mark.slow
 def test_a_session_is_probably_live_while_an_opencode_of_its_home_names_it(recorded, tmp_path):
     home = recorded(LATEST)
     with running(home.path, tmp_path, "--session", home.id("plain")):
@@ -130,6 +131,7 @@ def test_a_session_is_probably_live_while_an_opencode_of_its_home_names_it(recor
         assert live(home) == []
 
 
+@pytest.mark.slow
 def test_a_killed_turn_is_not_live_but_one_written_since_the_start_is(recorded, tmp_path):
     home = recorded(LATEST)
 
@@ -175,6 +177,7 @@ def test_reading_only_keeps_the_bans_of_every_level(level, user_home, tmp_path, 
     assert given["agent"][added.options[-1]]["permission"]["read"]["*.pem"] == "deny"
 
 
+@pytest.mark.slow
 def test_a_session_in_a_subfolder_is_of_its_repository(recorded, tmp_path):
     home, inside = recorded(LATEST), tmp_path / "store/src"
     inside.mkdir(parents=True)

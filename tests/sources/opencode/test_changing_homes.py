@@ -179,6 +179,7 @@ def scrambled(value, chance):
     return [scrambled(each, chance) for each in value] if isinstance(value, list) else value
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(3))
 def test_values_of_any_shape_break_nothing(recorded, seed):
     home, chance = recorded(LATEST), random.Random(seed)

@@ -44,6 +44,7 @@ def repo_of(tmp_path):
     return clone
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("version", VERSIONS)
 def test_snapshots_give_the_exact_trees(recorded, repo_of, subtests, version):
     home = recorded(version)
@@ -73,6 +74,7 @@ def test_an_edit_by_hand_is_between_turns_and_commits_are_followed(recorded, rep
         assert [step.after.head for step in opened.turns] == [main, edits, edits]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("version", VERSIONS)
 @pytest.mark.parametrize("with_repository", [True, False])
 def test_stored_diffs_outlast_the_snapshots(recorded, repo_of, subtests, version, with_repository):
@@ -89,6 +91,7 @@ def test_stored_diffs_outlast_the_snapshots(recorded, repo_of, subtests, version
                 assert changed_lines(shown) == changed_lines(truth["diff"])
 
 
+@pytest.mark.slow
 def test_stored_diffs_rebuild_what_a_command_changed(recorded, repo_of):
     home = recorded(LATEST)
     shutil.rmtree(home.path / "snapshot")
@@ -100,6 +103,7 @@ def test_stored_diffs_rebuild_what_a_command_changed(recorded, repo_of):
         assert not first.after.exact  # what the person changed meanwhile is not known
 
 
+@pytest.mark.slow
 def test_the_reflog_names_the_commit_and_ignored_files_stay(recorded, repo_of, monkeypatch):
     home = recorded(LATEST)
     repo = repo_of(home, "subagent-parent")
