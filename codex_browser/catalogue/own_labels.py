@@ -52,7 +52,7 @@ class _History(Struct, frozen=True):
 
 
 class OwnLabels:
-    """A mark outlives its session, so that one which is restored comes back as it was."""
+    """One home's marks. They outlive their session, so a restored one comes back as it was."""
 
     def __init__(self, home: Home) -> None:
         path = os.path.join(home.data, "labels.json")
@@ -108,7 +108,7 @@ class OwnLabels:
 
     @contextmanager
     def _changing(self) -> Iterator[dict[_Label, _Change]]:
-        """Lend the latest changes under a lock, and then store them."""
+        """Yield the latest changes under a lock, and then store them."""
         with self._file.locked():
             paths = self._history_paths()
             changes = self._changes(paths)

@@ -108,7 +108,7 @@ def _text_checksum(text: str) -> int:
 
 
 class TurnStatsTable:
-    """Its rows name their session by its `number`, which is much shorter than its id."""
+    """Queries on turn_stats. A row names its session by `number`, which is shorter than its id."""
 
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._connection = connection

@@ -86,7 +86,7 @@ class Event(Struct, frozen=True):
 
     @property
     def is_in_mid_turn(self) -> bool:
-        """A request that fails may be its turn's last."""
+        """Whether the turn goes on after this event. A request that fails may be its last."""
         return self.name == "PostModelRequest" and self.status != "failed"
 
     def reply(self, context: str) -> str:

@@ -42,7 +42,7 @@ class _Span(Struct, frozen=True):
 
 
 class JsonFile:
-    """`set`, `append` and `remove` change a draft, and `edit` gives the result."""
+    """A JSON file being edited. `set`, `append` and `remove` change a draft; `edit` returns it."""
 
     value: Json
 
@@ -157,7 +157,7 @@ class JsonFile:
         return self._text[self._text.rfind("\n", 0, position) + 1 : position]
 
     def _indent_before(self, position: int) -> str | None:
-        """Return None if something else comes first in the line."""
+        """Return the white space before a position, or None if its line has more before it."""
         before = self._line_before(position)
         return None if before.strip() else before
 

@@ -2,7 +2,6 @@
 
 import io
 import os
-import re
 import sys
 import zlib
 from collections.abc import Callable, Iterator
@@ -10,14 +9,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO
 
-import orjson
 from msgspec import Struct
 
 from codex_browser.base.files import (
     begins_with,
     file_begins_with,
 )
-from codex_browser.sources.records import MAX_RECORD_BYTES, Json
+from codex_browser.sources.records import MAX_RECORD_BYTES, Json, parse_object
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -30,8 +28,6 @@ _BUFFER_BYTES = 2**16
 _STRETCH_BYTES = 2**19
 # A frame that zstd skips. It tells a file that we packed from one that was zstd to begin with.
 _PACKED = b"\x50\x2a\x4d\x18\x0d\0\0\0codex-browser"
-# JavaScript cuts text in the middle of an emoji, and writes the half that is left as an escape.
-_HALF_A_PAIR = re.compile(rb"(?i)\\\\|\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)")
 
 
 class Line(Struct, frozen=True):
@@ -150,16 +146,6 @@ def stretches(path: str, first: int, is_wanted: Callable[[bytes], object]) -> It
                 wanted.append(line)
             position += len(line)
         yield io.BytesIO(b"".join(wanted))
-
-
-def parse_object(data: bytes | str) -> Json | None:
-    try:
-        value = orjson.loads(data)
-    except orjson.JSONDecodeError:
-        raw = data if isinstance(data, bytes) else data.encode(errors="replace")
-        mended = _HALF_A_PAIR.sub(lambda match: rb"\ufffd" if match[1] else match[0], raw)
-        return parse_object(mended) if mended != raw else None
-    return value if isinstance(value, dict) else None
 
 
 def checksum_of_ends(stream: BinaryIO, end: int, most_bytes: int) -> int:

@@ -22,7 +22,7 @@ from codex_browser.base.errors import BrowserError
 from codex_browser.base.ids import UUID, id_from_name, valid_id
 from codex_browser.model import Entry, Passage, Session, Turn, Unit, Usage, count_once
 from codex_browser.sources import titles
-from codex_browser.sources.jsonl import checksum_of_ends, open_jsonl, parse_object, read_lines
+from codex_browser.sources.jsonl import checksum_of_ends, open_jsonl, read_lines
 from codex_browser.sources.outlines import last_reading
 from codex_browser.sources.passages import PassageBuilder
 from codex_browser.sources.protocol import (
@@ -42,6 +42,7 @@ from codex_browser.sources.records import (
     integer,
     mapping,
     objects,
+    parse_object,
     text,
 )
 

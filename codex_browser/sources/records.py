@@ -1,5 +1,6 @@
 """Taking values out of JSON that may have any shape."""
 
+import re
 from datetime import datetime
 from typing import Any
 
@@ -16,6 +17,8 @@ MAX_RECORD_BYTES = 32 * 2**20
 PASSAGE_BYTES = 256 * 1024
 # What a record of an unexpected shape raises while it is taken apart.
 MALFORMED = (AttributeError, KeyError, IndexError, TypeError, ValueError, OverflowError)
+# JavaScript cuts text in the middle of an emoji, and writes the half that is left as an escape.
+_HALF_A_PAIR = re.compile(rb"(?i)\\\\|\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)")
 
 
 def text(value: object) -> str:
@@ -72,3 +75,14 @@ def parse_json(source: object) -> Any:
 def seconds(milliseconds: object) -> float | None:
     value = integer(milliseconds)
     return value / 1000 if value and 0 < value < 2**43 else None
+
+
+def parse_object(data: bytes | str) -> Json | None:
+    """Return a JSON object, or None if the data is damaged or is another kind of value."""
+    try:
+        value = orjson.loads(data)
+    except orjson.JSONDecodeError:
+        raw = data if isinstance(data, bytes) else data.encode(errors="replace")
+        mended = _HALF_A_PAIR.sub(lambda match: rb"\ufffd" if match[1] else match[0], raw)
+        return parse_object(mended) if mended != raw else None
+    return value if isinstance(value, dict) else None

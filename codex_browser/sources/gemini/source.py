@@ -35,7 +35,7 @@ from codex_browser.model import (
 from codex_browser.model.entries import hunks_in
 from codex_browser.sources.abilities import Launcher, as_plain_text, own_directory
 from codex_browser.sources.gemini import HOME_VARIABLE
-from codex_browser.sources.jsonl import open_jsonl, parse_object
+from codex_browser.sources.jsonl import open_jsonl
 from codex_browser.sources.jsonl_source import JsonlSource, SimpleLauncher
 from codex_browser.sources.launch import Launch
 from codex_browser.sources.logs import (
@@ -63,6 +63,7 @@ from codex_browser.sources.records import (
     integer,
     mapping,
     objects,
+    parse_object,
     parse_time,
     text,
 )

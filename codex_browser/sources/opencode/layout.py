@@ -11,7 +11,7 @@ from msgspec import Struct, field
 
 from codex_browser.base.files import same_file
 from codex_browser.model import Unit
-from codex_browser.sources import jsonl
+from codex_browser.sources import records
 from codex_browser.sources.records import Json, integer, mapping, text
 
 MAIN_DATABASE = "opencode.db"
@@ -110,7 +110,7 @@ def checksum(value: object) -> str:
 
 def parse_object(data: bytes | str) -> Json:
     """Return a JSON object, or an empty one for anything else."""
-    return jsonl.parse_object(data) or {}
+    return records.parse_object(data) or {}
 
 
 def with_parts(
