@@ -68,7 +68,7 @@ def end_step(job: Job, result: Result, settings: JobSettings, objection: str = "
             return replace(job, phase="implementation", repairs=job.repairs + 1)
         case "verification", "rejected":
             limit = f"{plural(job.repairs, 'repair')} (max_repair_cycles)"
-            return pause(job, "stopped", f"It reached its limit of {limit}. {objection}")
+            return pause(job, "stopped", f"It reached a limit after {limit}. {objection}")
     return job  # the phase takes another session
 
 
