@@ -282,7 +282,7 @@ def _ends_compacted(turns: Sequence[Turn]) -> bool:
 def _size(outline: Outline) -> int:
     if not outline.complete:
         return outline.unit.size
-    events: int = notes_of(outline).info.extra["event_bytes"]
+    events: int = notes_of(outline).info.extra.get("event_bytes", 0)  # none, if its scan failed
     return events + sum(locator_of(passage).size for passage in outline.passages)
 
 

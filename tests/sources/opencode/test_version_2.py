@@ -7,6 +7,7 @@ import pytest
 
 from codex_browser.changes.timeline import open_timeline
 from codex_browser.model import Message, Notice, ToolCall, answer_of, prompt_of, total
+from codex_browser.sources.opencode.reader import OpenCodeReader
 from tests.support.cli import run_here
 from tests.support.git import contents
 from tests.support.opencode_recordings import LATEST, UPGRADED, VERSION_2
@@ -244,3 +245,18 @@ def test_a_sessions_size_includes_its_events(recorded):
     home.sql("UPDATE event_sequence SET seq = seq + 1")
     home.sync()
     assert home.session("plain").bytes == before + 10_000
+
+
+def test_a_session_that_is_deleted_while_it_is_indexed_holds_up_no_other(recorded, monkeypatch):
+    home = recorded(VERSION_2)
+    doomed, *others = home.library.sessions
+    scan = OpenCodeReader.scan
+
+    def delete_first(*arguments):
+        home.sql("DELETE FROM session_v2 WHERE id = ?", doomed)
+        return scan(*arguments)
+
+    monkeypatch.setattr(OpenCodeReader, "scan", delete_first)
+    run_here("index", "--rebuild")
+    listed = run_here("list", "--all", "--json").json
+    assert {session["id"] for session in listed} == set(others)
