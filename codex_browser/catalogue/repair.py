@@ -3,8 +3,8 @@
     Damage shows                 What is done                           By
     in a check of all its files  empty the index                        clear_if_damaged
     while it is written          empty it, and write again              write_or_start_over
-    as a command loads it        rebuild that home                      rebuild_unloadable
-    as a command searches        rebuild, and search again              retry_after_rebuild
+    as a command loads it        update that home, or else rebuild it   mend_unloadable
+    as a command searches        the same, and search again             with_sound_index
     on the screen                ask the indexer, once a minute         BackgroundRepair
 
 Where the cache cannot be written, the catalogue is brought up to date in memory instead. Sessions
@@ -96,16 +96,16 @@ def unloadable_homes(library: Library) -> list[IndexedHome]:
     ]
 
 
-def rebuild_unloadable(
-    library: Library, rebuild: Callable[[IndexedHome], object], skipped: Collection[str]
+def mend_unloadable(
+    library: Library, mend: Callable[[IndexedHome], object], skipped: Collection[str]
 ) -> dict[str, BrowserError]:
-    """Rebuild the indexes that did not load. Return why that failed, by the home's path."""
+    """Mend the indexes that did not load. Return why that failed, by the home's path."""
     errors = {}
     for index in unloadable_homes(library):
         if index.path in skipped:
             continue
         try:
-            rebuild(index)
+            mend(index)
         except BrowserError as error:
             errors[index.path] = error
         else:

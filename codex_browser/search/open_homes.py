@@ -1,8 +1,10 @@
 """What a feature needs of the homes that are open. `service.browser.Browser` provides it."""
 
 from collections.abc import Callable, Mapping, Sequence, Set
+from contextlib import suppress
 from typing import TYPE_CHECKING, Protocol, TypeVar
 
+from codex_browser.base.errors import UnusableIndexError
 from codex_browser.catalogue.indexed_home import IndexedHome
 from codex_browser.catalogue.library import Library
 from codex_browser.catalogue.repair import retry_after_rebuild
@@ -76,4 +78,7 @@ class OpenHomes(Protocol):
 
 def with_sound_index(homes: OpenHomes, work: Callable[[], T]) -> T:
     """Do work that reads the index. If it runs into damage, rebuild and do it again."""
+    with suppress(UnusableIndexError):
+        return work()
+    homes.update()  # which waits, if the cause is that another instance is rebuilding it
     return retry_after_rebuild(work, lambda: homes.update(rebuild=True))

@@ -83,12 +83,17 @@ class Browser:
         self._update(self.library, rebuild)
 
     def _update(self, library: Library, rebuild: bool) -> None:
+        def update_home(index: IndexedHome) -> None:
+            self.sync(index.source, lambda: self.observer.indexed(library)).update()
+
         def rebuild_home(index: IndexedHome) -> None:
             self.sync(index.source, lambda: self.observer.indexed(library)).rebuild()
 
         errors = self._sync(library, rebuild)
         library.refresh(HOME_TIMEOUT_SECONDS)
-        errors |= repair.rebuild_unloadable(library, rebuild_home, skipped=errors)
+        # An update is enough, and waits, if another instance is rebuilding the index.
+        for mend in (update_home, rebuild_home):
+            errors |= repair.mend_unloadable(library, mend, skipped=errors)
         gaps = {}
         for index in library.homes:
             if isinstance(errors.get(index.path), UnwritableIndexError):

@@ -13,8 +13,8 @@ from pathlib import Path
 import pytest
 
 from codex_browser.base.errors import UnusableIndexError
-from codex_browser.catalogue import repair
-from codex_browser.catalogue.connection import LOCK_FILE
+from codex_browser.catalogue import repair, sync
+from codex_browser.catalogue.connection import LOCK_FILE, start_afresh
 from codex_browser.search import schema
 from codex_browser.search.shard import Shard
 from codex_browser.search.tokenizer import KINDS
@@ -122,6 +122,35 @@ def test_what_is_too_much_to_read_each_time_is_listed_and_counted(home_dir, monk
     (listed,), line = answer("list")
     assert listed["title"] == "Feed the birds" and "The turns of 1 session" in line
     assert "a heron" in json.dumps(answer("show", rollout.id)[0])
+
+
+@pytest.mark.parametrize("before", ["loading", "searching"])
+def test_an_index_that_another_instance_has_just_rebuilt_is_used(home_dir, monkeypatch, before):
+    """Rebuilding it again would take it from under that one, which would then do the same."""
+    session(home_dir, "Feed the birds", "a heron")
+    browser = indexed()
+    home = browser.home.home
+    lock = sync.write_lock
+
+    def begin_rebuild():
+        for file in cache().glob("*.sqlite*"):
+            file.unlink()
+
+    def wait_for_rebuild(*arguments):
+        monkeypatch.setattr(sync, "write_lock", lock)
+        start_afresh(home)
+        indexed()
+        (cache() / "theirs").touch()
+        return lock(*arguments)
+
+    monkeypatch.setattr(sync, "write_lock", wait_for_rebuild)
+    if before == "loading":
+        monkeypatch.setattr(browser, "_sync", lambda *_: begin_rebuild() or {})
+        browser.update()
+    else:
+        begin_rebuild()
+    assert len(searching.search(browser, "heron").best) == 1
+    assert (cache() / "theirs").exists()
 
 
 def test_a_damaged_shard_that_cannot_be_rebuilt_is_said_to_be_unseen(home_dir):
