@@ -61,6 +61,7 @@ def start(request: Request, homes: Sequence[Home]) -> Job:
     with store.locked():
         if earlier := _with_key(request.key):
             return earlier
+        store.require_room(job)
         store.write(job.id, prompts.BRIEF, prompts.brief(job, earlier_work))
         return _launch(job)
 
@@ -117,6 +118,7 @@ def cancel(job_id: str) -> Job:
     with store.locked():
         job = store.save(machine.cancel(store.load(job_id)))
         processes.kill_all(job_id)
+        store.remove_folder(store.checks_folder(job_id))
         return job
 
 
@@ -278,11 +280,18 @@ def _current(job_id: str) -> Job:
     if job.state != "running" or processes.has_runner(job_id):
         return job
     processes.kill_all(job_id)
-    return store.save(machine.pause(job, "stopped", f"Its runner was killed during {job.phase}."))
+    job = machine.pause(job, "stopped", f"Its runner was killed during {job.phase}.")
+    try:
+        return store.save(job)
+    except OSError:
+        store.require_room(job)
+        raise
 
 
 def _launch(job: Job) -> Job:
     """Save a job and start its runner. The caller holds the lock, so both happen as one."""
+    store.require_room(job)
+    store.reserve_room(job)
     job = store.save(job)
     processes.start_runner(job.id, python_command("codex_browser.jobs.runner", job.id))
     return job

@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -236,10 +237,17 @@ def run(job_id: str) -> None:
     try:
         _run(job_id, read_job_settings())
     except Exception as error:
-        is_foreseen = isinstance(error, BrowserError) and not isinstance(error, GitError)
-        state: State = "stopped" if is_foreseen else "failed"
-        reason = mask(log.report(error))
-        store.change_running(job_id, lambda job: machine.pause(job, state, reason))
+        store.change_running(job_id, partial(_pause_for, error))
+
+
+def _pause_for(error: Exception, job: Job) -> Job:
+    try:
+        store.require_room(job)
+    except store.DiskFullError as full:  # an agent that cannot write cannot say so either
+        error = full
+    is_fault = isinstance(error, GitError | store.DiskFullError)
+    state: State = "stopped" if isinstance(error, BrowserError) and not is_fault else "failed"
+    return machine.pause(job, state, mask(log.report(error)))
 
 
 def _run(job_id: str, settings: JobSettings) -> None:

@@ -4,14 +4,16 @@ jobs/<id>/job.json
           brief.md  decisions/  handoffs/  reports/
           worktree/
           checks/  (only while they run)
+          reserve  (only while the job runs)
 """
 
 import os
 import re
 import shutil
+import tempfile
 import time
 from collections.abc import Callable
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from functools import partial
 from pathlib import Path
 
@@ -26,6 +28,13 @@ from codex_browser.jobs.job import Job
 from codex_browser.sources.worktrees import jobs_folder
 
 _STATE_FILE = "job.json"
+_RESERVE_FILE = "reserve"
+_RESERVE_BYTES = 256 * 1024  # more than the state of a job with the longest task
+_FULL_BYTES = 2**20  # a disk with less counts as full, since a failed write frees what it took
+
+
+class DiskFullError(BrowserError):
+    pass
 
 
 def root() -> Path:
@@ -80,8 +89,27 @@ def _after_moves(job: Job) -> Job:
 def save(job: Job) -> Job:
     job = replace(job, updated_at=time.time())
     private_folder(str(folder(job.id)))
+    if job.state != "running":
+        (folder(job.id) / _RESERVE_FILE).unlink(missing_ok=True)
     stored_file.save(folder(job.id) / _STATE_FILE, job)
     return job
+
+
+def reserve_room(job: Job) -> None:
+    """Set room aside for saving the job's next pause, in case the disk is full by then."""
+    path = Path(private_folder(str(folder(job.id))), _RESERVE_FILE)
+    replace_file(str(path), os.urandom(_RESERVE_BYTES))  # which no file system can compress
+
+
+def require_room(job: Job) -> None:
+    """Raise if a disk that the job or its agents write to is full."""
+    places = [str(root()), job.repo, *(role.home for role in job.roles.values())]
+    with suppress(OSError):
+        places.append(tempfile.gettempdir())
+    for place in filter(os.path.exists, places):
+        usage = shutil.disk_usage(place)
+        if usage.total and usage.free < _FULL_BYTES:  # some file systems report no size
+            raise DiskFullError(f"The disk that holds {place} is full. Free some space first.")
 
 
 def remove(job_id: str) -> None:
