@@ -3,6 +3,7 @@
 import filecmp
 import os
 import re
+import shutil
 import tempfile
 from collections.abc import Callable, Iterable
 from functools import cache
@@ -13,7 +14,7 @@ import msgspec
 from msgspec import Struct
 
 from codex_browser.base.display import one_line
-from codex_browser.base.files import replace_file
+from codex_browser.base.files import replace_file, same_file
 from codex_browser.changes.diffs import FileDiff, compare
 from codex_browser.changes.git import (
     Git,
@@ -152,6 +153,49 @@ def check_out_copy(repo: str, commit: str, directory: str, other_objects: str) -
     with open(os.path.join(copy.objects, "info", "alternates"), "ab") as alternates:
         alternates.write(os.fsencode(other_objects) + b"\n")
     copy.git("update-ref", "--no-deref", "HEAD", commit)
+    copy.git("read-tree", "--reset", "-u", "HEAD")
+
+
+def fill_submodules(repo: str, directory: str) -> list[str]:
+    """Check out the submodules of a copy of `repo` from those in `repo`. Nothing is fetched.
+
+    Return the paths of those that stay empty, because `repo` does not have their commits.
+    """
+    empty = []
+    for entry in split_fields(open_repository(directory).git("ls-files", "--stage", "-z")):
+        details, _, path = entry.partition("\t")
+        mode, commit, _ = details.split()
+        if mode != _GITLINK:
+            continue
+        source = os.path.join(repo, path)
+        target = os.path.join(os.path.realpath(directory), path)
+        if os.path.realpath(target) != target:  # a link on the branch would lead outside
+            continue
+        try:
+            _check_out_alone(source, commit, target)
+        except GitError:  # also for a partial clone, which has the commit but not its files
+            shutil.rmtree(target)
+            os.mkdir(target)
+            empty.append(path)
+        else:
+            empty += [f"{path}/{inner}" for inner in fill_submodules(source, target)]
+    return empty
+
+
+def _check_out_alone(repo: str, commit: str, directory: str) -> None:
+    """Make a repository of one commit. It has its own objects, as a sandbox may hide the others."""
+    original = open_repository(repo)
+    if not same_file(original.root, repo):
+        raise GitError(f"{repo} is not checked out.")
+    object_format = f"--object-format={original.object_format}"
+    original.git("init", "--quiet", "--template=", object_format, "--", directory)
+    copy = open_repository(directory)
+    alternates = Path(copy.objects, "info", "alternates")
+    alternates.write_bytes(os.fsencode(original.objects) + b"\n")
+    Path(directory, ".git", "shallow").write_text(f"{commit}\n")
+    copy.git("update-ref", "--no-deref", "HEAD", commit)
+    copy.git("repack", "--quiet", "-a")
+    alternates.unlink()
     copy.git("read-tree", "--reset", "-u", "HEAD")
 
 

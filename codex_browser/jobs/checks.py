@@ -7,7 +7,7 @@ from pathlib import Path
 
 from codex_browser.base.display import without_codes
 from codex_browser.changes import work_branch
-from codex_browser.changes.git import open_repository
+from codex_browser.changes.git import GitError, open_repository
 from codex_browser.jobs import check_files, processes, store
 from codex_browser.jobs.job import Job
 from codex_browser.jobs.prompts import CheckResult
@@ -40,6 +40,7 @@ class Checks:
         self._checkout = self._folder / "checkout"
         self._writable = list(settings.writable)
         self._prepare = job.prepare
+        self._empty_submodules: list[str] = []
         if project := settings.project_of(job):
             self._writable += project.writable
             self._prepare = job.prepare or project.prepare
@@ -90,6 +91,8 @@ class Checks:
             self._folder.chmod(0o700)
             objects = str(self._folder / "objects")
             work_branch.check_out_copy(self._job.repo, commit, str(self._checkout), objects)
+            empty = work_branch.fill_submodules(self._job.repo, str(self._checkout))
+            self._empty_submodules = [mask(path) for path in empty]
             self._copy_dependencies()
             results = []
             for command in self._preparation():
@@ -97,6 +100,9 @@ class Checks:
                 if not results[-1].passed:
                     return results
             return results + [self._run(command) for command in self._job.checks]
+        except (OSError, GitError):
+            store.require_room(self._job)  # while the checkout still takes its share
+            raise
         finally:
             store.remove_folder(self._folder)
 
@@ -139,9 +145,12 @@ class Checks:
         done = processes.run(
             self._job.id, argv, self._environment(), self._seconds, directory=str(self._checkout)
         )
+        if done.exit_code != 0:
+            store.require_room(self._job)  # a full disk is nothing for the worker to repair
         # More is masked than is kept, so that the cut does not go through a secret.
         output = mask(without_codes((done.output + done.errors)[-4 * _OUTPUT_TAIL :]))
-        return CheckResult(mask(command), done.exit_code, output[-_OUTPUT_TAIL:].strip())
+        tail = output[-_OUTPUT_TAIL:].strip()
+        return CheckResult(mask(command), done.exit_code, tail, self._empty_submodules)
 
     def _takes_place_of_repo(self) -> bool:
         """Return whether the commit is shown at the path of the user's checkout.

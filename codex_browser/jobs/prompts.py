@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
 
-from codex_browser.base.display import fenced
+from codex_browser.base.display import fenced, one_line
 from codex_browser.jobs.job import Job, Phase
 from codex_browser.jobs.settings import JobSettings
 from codex_browser.masking.secrets import mask
@@ -57,6 +57,7 @@ class CheckResult(Struct, frozen=True):
     command: str
     exit_code: int | None  # None if its time ran out
     output: str
+    empty_submodules: Sequence[str] = ()  # in the checkout that it ran on
 
     @property
     def passed(self) -> bool:
@@ -66,8 +67,16 @@ class CheckResult(Struct, frozen=True):
     def summary(self) -> str:
         if self.exit_code is None:
             return f"`{self.command}` ran out of time"
-        result = "passed" if self.passed else f"failed with status {self.exit_code}"
-        return f"`{self.command}` {result}"
+        if self.passed:
+            return f"`{self.command}` passed"
+        failure = f"`{self.command}` failed with status {self.exit_code}"
+        if not self.empty_submodules:
+            return failure
+        empty = one_line(", ".join(self.empty_submodules), 200)
+        return (
+            f"{failure}. These submodules were empty, since the main checkout does not have their "
+            f"commits (`git submodule update --init --recursive` gets them): {empty}"
+        )
 
 
 def brief(job: Job, earlier_work: Mapping[str, str]) -> str:

@@ -284,6 +284,47 @@ def test_a_commit_that_arrives_during_verification_is_checked_too(agent, repo):
     assert (job.state, "failed with status 1" in job.reason) == ("stopped", True)
 
 
+def test_cancelling_removes_the_checkout_of_a_check_that_was_cut_short(agent, repo):
+    job = finish(agent, repo, FIX, "false")
+    (store.checks_folder(job.id) / "checkout").mkdir(parents=True)
+    control.cancel(job.id)
+    assert not store.checks_folder(job.id).exists()
+
+
+def submodule(repo, *words):
+    git(repo, "-c", "protocol.file.allow=always", "submodule", *words)
+
+
+def add_submodule(repo, source):
+    submodule(repo, "add", str(source))
+    git(repo, "commit", "-m", "Add a submodule")
+
+
+@pytest.mark.slow
+def test_a_check_sees_the_committed_submodules_with_no_fetch_and_no_filter(agent, repo, tmp_path):
+    library = make_repo(tmp_path / "library", {"rate.txt": "21\n", ".gitattributes": "* filter=x"})
+    add_submodule(library, make_repo(tmp_path / "inner", {"deep.txt": "deep\n"}))
+    add_submodule(repo, library)
+    submodule(repo, "update", "--init", "--recursive")
+    shutil.rmtree(library)
+    (repo / "library/rate.txt").write_text("not committed\n")
+    git(repo / "library", "config", "filter.x.smudge", f"touch {tmp_path}/ran")
+    wanted = ("grep -x 21 library/rate.txt", "test -f library/inner/deep.txt")
+    usable = ("git submodule update --init --recursive", 'test -z "$(git status --short 2>&1)"')
+    job = finish(agent, repo, FIX, *wanted, *usable)
+    assert job.state == "done", control.report(job)
+    assert not (tmp_path / "ran").exists()
+
+
+def test_a_failed_check_names_the_submodule_that_the_checkout_lacks(agent, repo, tmp_path):
+    add_submodule(repo, make_repo(tmp_path / "library", {"rate.txt": "21\n"}))
+    submodule(repo, "deinit", "library")
+    job = finish(agent, repo, FIX, "cat library/rate.txt")
+    assert job.state == "stopped"
+    assert "These submodules were empty" in job.reason
+    assert job.reason.endswith("gets them): library.")
+
+
 def test_a_check_does_not_see_an_ignored_file(agent, repo):
     job = finish(agent, repo, "mkdir lib; touch lib/money.py", "test -e lib/money.py")
     assert (job.state, job.left_out) == ("stopped", ("lib/ (ignored)",))
