@@ -14,6 +14,7 @@ from codex_browser.changes.worktrees import (
     free_branch,
     new_worktree,
     same_place_in,
+    unfinished_branch,
 )
 from codex_browser.model import Session, ToolCall
 from codex_browser.model.checks import is_check
@@ -100,7 +101,8 @@ def rewind(
     if not (repository and git and state):
         raise BrowserError(f"The code cannot be rewound. {timeline.limitation}")
     worktree = full_path(directory)
-    branch = free_branch(repository, f"rewind-{short_id(session.id)}-turn-{number}")
+    name = f"rewind-{short_id(session.id)}-turn-{number}"
+    branch = unfinished_branch(repository, worktree) or free_branch(repository, name)
     with new_worktree(repository, git, state, worktree, branch):
         inside = same_place_in(worktree, session.cwd or os.sep, repository)
         forked = fork(inside) if fork else None

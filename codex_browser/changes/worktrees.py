@@ -1,17 +1,25 @@
 """Making and removing git worktrees, each on a branch of its own.
 
 `new_worktree` is for a person, and leaves nothing behind if it fails. `ensure_worktree` is for a
-job, and can be run again after a kill.
+job. Either can be run again after a kill.
 """
 
+import hashlib
 import os
 import shutil
 import stat
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from codex_browser.base.files import replace_file, same_file
+import platformdirs
+from msgspec import Struct
+from msgspec.structs import replace
+
+from codex_browser.base import stored_file
+from codex_browser.base.files import APP_NAME, exclusively, private_folder, replace_file, same_file
+from codex_browser.base.processes import using_folder
 from codex_browser.changes.git import (
     Git,
     GitError,
@@ -44,35 +52,104 @@ def free_branch(repository: Repository, name: str) -> str:
     return branch
 
 
+class _Unfinished(Struct, frozen=True):
+    """A worktree that is being made. If its note outlasts the command, that was killed."""
+
+    branch: str
+    head: str
+    tree: str
+    has_files: bool = False
+
+
+def _note_path(directory: str) -> Path:
+    name = hashlib.sha256(os.fsencode(directory)).hexdigest()[:16]
+    return Path(platformdirs.user_state_dir(APP_NAME), "worktrees", f"{name}.json")
+
+
+def _unfinished(repository: Repository, directory: str) -> _Unfinished | None:
+    """Return the note of a worktree that a kill cut short, unless its branch has moved since."""
+    try:
+        note = stored_file.load(_note_path(directory), _Unfinished)
+    except (OSError, ValueError):
+        return None
+    return note if _tip(repository.git, note.branch) == note.head else None
+
+
+def unfinished_branch(repository: Repository, directory: str) -> str | None:
+    """Return the branch of the worktree that `new_worktree` would finish in this directory."""
+    note = _unfinished(repository, directory)
+    return note.branch if note else None
+
+
 @contextmanager
 def new_worktree(
     repository: Repository, scratch: Git, state: State, directory: str, branch: str
 ) -> Iterator[None]:
     """Make a worktree in this state on a new branch, and undo it all if the block fails.
 
-    What was not committed then is not committed here.
+    What was not committed then is not committed here. If the same call was killed before, its
+    worktree is finished, and is never undone: a person may have worked in it since.
     """
-    if os.path.lexists(directory) and (not os.path.isdir(directory) or os.listdir(directory)):
-        raise GitError(f"{directory} already exists. Name a new or empty directory.")
     if not (head := state.head or repository.head()):
         raise GitError("The repository has no commit to start a worktree from.")
+    note = _Unfinished(branch, head, state.tree)
+    path = _note_path(directory)
+    with ExitStack() as stack:
+        stack.enter_context(exclusively(os.path.join(private_folder(str(path.parent)), "lock")))
+        earlier = _unfinished(repository, directory)
+        is_retry = earlier in (note, replace(note, has_files=True))
+        if earlier and is_retry and _is_begun(directory):
+            note = earlier
+        else:
+            if is_retry:
+                _discard_unbegun(repository.git, directory, branch)
+            stack.enter_context(_added(repository, directory, note))
+        if not note.has_files:
+            _finish_checkout(git_on_branch(directory, branch))
+            _write_differences(in_work_tree(scratch, directory), head, state)
+            stored_file.save(path, replace(note, has_files=True))
+        yield
+        path.unlink()
+
+
+def _is_begun(directory: str) -> bool:
+    return os.path.isdir(directory) and any(name != ".git" for name in os.listdir(directory))
+
+
+def _discard_unbegun(git: Git, directory: str, branch: str) -> None:
+    """Remove a worktree that has no file yet, and its branch. Git may have been killed too."""
+    with suppress(OSError):
+        Path(directory, ".git").unlink(missing_ok=True)
+        os.rmdir(directory)
+    with suppress(GitError):  # twice forced, since git locks one while it adds it
+        git("worktree", "remove", "--force", "--force", "--", directory)
+    git("branch", "-D", "--", branch)
+
+
+@contextmanager
+def _added(repository: Repository, directory: str, note: _Unfinished) -> Iterator[None]:
+    """Add a branch and its worktree, still without files. Remove both if the block fails."""
+    if os.path.lexists(directory) and (not os.path.isdir(directory) or os.listdir(directory)):
+        raise GitError(f"{directory} already exists. Name a new or empty directory.")
+    if has_branch(repository.git, note.branch):
+        raise GitError(f"There is a branch {note.branch} already.")
     git = repository.git
     outermost = directory
     existed = os.path.isdir(directory)
     while not os.path.lexists(os.path.dirname(outermost)):
         outermost = os.path.dirname(outermost)
-    _add_branch(git, branch, head)
+    stored_file.save(_note_path(directory), note)
+    _add_branch(git, note.branch, note.head)
     try:
-        _add_worktree(git, directory, branch)
+        _add_worktree(git, directory, note.branch)
         _keep_private(repository, directory)
-        open_repository(directory).git("read-tree", "--reset", "-u", head)
-        _write_differences(in_work_tree(scratch, directory), head, state)
         yield
     except BaseException:
         with suppress(GitError):
             remove_worktree(repository.root, directory)
         with suppress(GitError):
-            git("branch", "-D", "--", branch)
+            git("branch", "-D", "--", note.branch)
+        _note_path(directory).unlink(missing_ok=True)
         shutil.rmtree(outermost, ignore_errors=True)
         if existed:
             os.makedirs(directory, exist_ok=True)
@@ -114,10 +191,17 @@ def ensure_worktree(repo: str, base: str, branch: str, directory: str) -> None:
         _add_worktree(git, directory, branch, "-ff")
     else:
         _reconnect(git, directory)
-    git = git_on_branch(directory, branch)
+    _finish_checkout(git_on_branch(directory, branch))
+
+
+def _finish_checkout(git: Git) -> None:
+    """Check out a worktree's files, unless it has an index, which git writes after the last."""
     index = git.text("rev-parse", "--path-format=absolute", "--git-path", "index")
-    with suppress(FileNotFoundError):
-        os.unlink(f"{index}.lock")
+    lock = Path(f"{index}.lock")
+    # The git of a killed command goes on by itself, unless it was killed too.
+    while lock.exists() and using_folder("git", os.path.realpath(lock.parent)):
+        time.sleep(0.1)
+    lock.unlink(missing_ok=True)
     if not os.path.exists(index):
         git("read-tree", "--reset", "-u", "HEAD")
 
@@ -156,7 +240,11 @@ def _add_worktree(git: Git, directory: str, branch: str, *options: str) -> None:
 
 
 def has_branch(git: Git, branch: str) -> bool:
-    return bool(git("rev-parse", "--quiet", "--verify", f"refs/heads/{branch}", ok=(0, 1)))
+    return bool(_tip(git, branch))
+
+
+def _tip(git: Git, branch: str) -> str:
+    return git.text("rev-parse", "--quiet", "--verify", f"refs/heads/{branch}", ok=(0, 1))
 
 
 def git_on_branch(directory: str, branch: str) -> Git:

@@ -11,7 +11,12 @@ from codex_browser.changes.git import Git, GitError, Repository, open_repository
 from codex_browser.changes.steps import State
 from codex_browser.changes.timeline import open_timeline
 from codex_browser.changes.worktree_settings import carry_for_successor, carry_into_new_worktree
-from codex_browser.changes.worktrees import free_branch, new_worktree, same_place_in
+from codex_browser.changes.worktrees import (
+    free_branch,
+    new_worktree,
+    same_place_in,
+    unfinished_branch,
+)
 from codex_browser.handoffs import workflow
 from codex_browser.model import Agent, Message, Session, Transcript
 from codex_browser.service.browser import Browser
@@ -138,6 +143,8 @@ def _check_name(repository: Repository, name: str) -> None:
     check = ("check-ref-format", "--normalize", f"refs/heads/{name}")
     if not is_valid or repository.git.text(*check, ok=(0, 1)) != f"refs/heads/{name}":
         raise BrowserError(f"“{name}” cannot name a worktree, as it cannot name a git branch.")
+    if unfinished_branch(repository, _worktree_folder(repository, name)) == name:
+        return
     if free_branch(repository, name) != name:
         raise BrowserError(f"There is a branch {name} already. Give the worktree another name.")
     if os.path.lexists(folder := _worktree_folder(repository, name)):
