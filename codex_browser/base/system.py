@@ -19,6 +19,7 @@ from codex_browser.base.errors import BrowserError
 WINDOWS = sys.platform == "win32"
 IGNORES_CASE = sys.platform in ("win32", "darwin")  # in paths, as disks are usually formatted
 DEFAULT_EDITOR = "notepad" if WINDOWS else "vi"
+_M_ARENA_MAX = -8  # from glibc's malloc.h
 
 # Files
 
@@ -164,6 +165,15 @@ def die_in(seconds: int) -> None:
 def collect_garbage_less_often() -> None:
     """Collect garbage far less often than Python would. Our objects hardly ever form cycles."""
     gc.set_threshold(100_000)
+
+
+def share_one_heap() -> None:
+    """Let a thread use the memory that another has freed. glibc would keep a heap for each."""
+    if sys.platform == "linux":
+        with suppress(ImportError, AttributeError):  # no ctypes, or another C library
+            import ctypes
+
+            ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
 
 
 def prepare_process() -> None:

@@ -130,4 +130,5 @@ def _prepare_worker() -> None:
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     system.lower_priority()
     system.collect_garbage_less_often()
+    system.share_one_heap()
     threading.Thread(target=follow_parent, daemon=True).start()

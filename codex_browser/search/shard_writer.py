@@ -83,6 +83,7 @@ class Writer:
         with self._translating_errors():
             self._writer = self._index.writer(_HEAP_BYTES, num_threads=1)
             self._searcher = self._index.searcher()
+        self._new_keys: set[int] = set()  # which that searcher does not know
         self._batch: list[_Queued] = []
         self._batch_characters = 0
         self._text_bytes = 0
@@ -93,10 +94,15 @@ class Writer:
         self._drop_from_batch(unit_id, range(passage.number, passage.number + 1))
         with self._translating_errors():
             for copied in (False, True):
-                key = Address(0, unit_id, copied, passage.number).key
-                self._writer.delete_documents_by_term(KEY, key)
+                self._delete(Address(0, unit_id, copied, passage.number).key)
+            self._new_keys.add(Address(0, unit_id, passage.copied, passage.number).key)
             for texts in _pieces(entries):
                 self._queue(_Queued(unit_id, passage.number, _document(unit_id, passage), texts))
+
+    def _delete(self, key: int) -> None:
+        """Delete a passage if there is one. Tantivy holds a kilobyte for each delete."""
+        if key in self._new_keys or self._searcher.doc_freq(KEY, key):
+            self._writer.delete_documents_by_term(KEY, key)
 
     def _queue(self, queued: _Queued) -> None:
         self._batch.append(queued)

@@ -57,6 +57,7 @@ def _rebuild(home: Home) -> None:
 
 def main(words: list[str]) -> None:
     system.collect_garbage_less_often()
+    system.share_one_heap()
     # On Windows, a library or a worker that starts while standard input is being read hangs.
     descriptor = os.dup(sys.stdin.fileno())
     os.dup2(os.open(os.devnull, os.O_RDONLY), sys.stdin.fileno())
