@@ -1,7 +1,8 @@
 """How the catalogue stores a value: as JSON behind a checksum, since SQLite keeps none."""
 
+import sys
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import orjson
@@ -16,11 +17,24 @@ _SESSION_COST = Session._fields.index("cost")
 _PASSAGE_USAGE = Passage._fields.index("usage")
 _PASSAGE_REQUESTS = Passage._fields.index("requests")
 _PASSAGE_GOAL = Passage._fields.index("goal")
-_OFTEN_REPEATED = [
+_USAGE_NAMES = [Usage._fields.index(name) for name in ("model", "provider")]
+# A large home has tens of thousands of sessions and passages in memory, and so these are shared:
+# the names that many have, and the values that one repeats of the last.
+_SESSION_NAMES = [
+    Session._fields.index(name) for name in ("cwd", "repo", "repo_id", "repo_root", "branch")
+]
+_SESSION_REPEATS = [
+    Session._fields.index(name)
+    for name in (
+        "agent", "home", "model", "provider", "source", "limits", "unknown_records", "tags",
+        "stands_for", "elsewhere",
+    )
+]  # fmt: skip
+_PASSAGE_REPEATS = [
     Passage._fields.index(name)
     for name in (
-        "status", "cwd", "model", "provider", "requests", "limits", "unknown_records", "changed",
-        "visited", "commits", "doubtful_commits",
+        "status", "cwd", "model", "provider", "window", "requests", "limits", "unknown_records",
+        "changed", "visited", "commits", "doubtful_commits",
     )
 ]  # fmt: skip
 
@@ -47,23 +61,30 @@ def _checksum(data: bytes) -> bytes:
     return zlib.crc32(data, 1).to_bytes(_CHECKSUM_BYTES)
 
 
-def decode_session(row: object) -> Session:
+def decode_session(row: object, last: Session | None = None) -> Session:
     fields = decode(row)
     fields[_SESSION_USAGE] = [Usage(*usage) for usage in fields[_SESSION_USAGE]]
     fields[_SESSION_COST] = Cost(*fields[_SESSION_COST])
+    _share_names(fields, _SESSION_NAMES)
+    if last:
+        _share_repeats(fields, _SESSION_REPEATS, last)
     return Session._make(fields)
 
 
+def decode_sessions(rows: Iterable[tuple[object]]) -> Iterator[Session]:
+    last = None
+    for (row,) in rows:
+        last = decode_session(row, last)
+        yield last
+
+
 def decode_passage(row: object, last: Passage | None = None) -> Passage:
-    """Decode a passage. It shares the values that it repeats of the `last`, to save memory."""
     fields = decode(row)
-    fields[_PASSAGE_USAGE] = [Usage(*usage) for usage in fields[_PASSAGE_USAGE]]
-    fields[_PASSAGE_REQUESTS] = [Usage(*usage) for usage in fields[_PASSAGE_REQUESTS]]
+    fields[_PASSAGE_USAGE] = [_usage(usage) for usage in fields[_PASSAGE_USAGE]]
+    fields[_PASSAGE_REQUESTS] = [_usage(usage) for usage in fields[_PASSAGE_REQUESTS]]
     fields[_PASSAGE_GOAL] = fields[_PASSAGE_GOAL] and Goal(*fields[_PASSAGE_GOAL])
     if last:
-        for position in _OFTEN_REPEATED:
-            if fields[position] == last[position]:
-                fields[position] = last[position]
+        _share_repeats(fields, _PASSAGE_REPEATS, last)
     return Passage._make(fields)
 
 
@@ -72,3 +93,20 @@ def decode_passages(rows: Iterable[tuple[object]]) -> Iterator[Passage]:
     for (row,) in rows:
         last = decode_passage(row, last)
         yield last
+
+
+def _usage(fields: list[Any]) -> Usage:
+    _share_names(fields, _USAGE_NAMES)
+    return Usage._make(fields)
+
+
+def _share_names(fields: list[Any], positions: Sequence[int]) -> None:
+    for position in positions:
+        if isinstance(name := fields[position], str):
+            fields[position] = sys.intern(name)
+
+
+def _share_repeats(fields: list[Any], positions: Sequence[int], last: Sequence[object]) -> None:
+    for position in positions:
+        if fields[position] == last[position]:
+            fields[position] = last[position]

@@ -20,6 +20,7 @@ from codex_browser.catalogue.row_encoding import (
     decode_passage,
     decode_passages,
     decode_session,
+    decode_sessions,
     encode,
     encode_compressed,
 )
@@ -376,7 +377,7 @@ class Tables:
     def sessions(self, since: int = -1) -> list[Session]:
         """Return the sessions that were written after a revision."""
         rows = self._sql("SELECT summary FROM sessions WHERE revision > ?", [since])
-        return [decode_session(summary) for (summary,) in rows]
+        return list(decode_sessions(rows))
 
     def session(self, session_id: str) -> Session:
         return decode_session(self._one("SELECT summary FROM sessions WHERE id = ?", session_id)[0])

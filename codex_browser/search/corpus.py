@@ -54,10 +54,10 @@ class Corpus:
         for unit, session_id in units.items():
             session = self.sessions.get(session_id)
             if session and session.home == index.home.path:
-                self._owners[first_run + 2 * unit] = session_id
+                self._owners[first_run + 2 * unit] = session.id
                 # A fork's copied passages are searched only once their original is gone.
                 if session.forked_from not in self.sessions:
-                    self._owners[first_run + 2 * unit + 1] = session_id
+                    self._owners[first_run + 2 * unit + 1] = session.id
 
     @cached_property
     def _runs(self) -> dict[str, list[int]]:
