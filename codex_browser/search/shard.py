@@ -1,6 +1,5 @@
 """One folder of the text index: checking it for damage, reading it, and its lists of words."""
 
-import io
 import mmap
 import os
 import tempfile
@@ -12,6 +11,7 @@ from pathlib import Path
 
 import orjson
 import tantivy
+from msgspec import Struct
 
 from codex_browser.base.errors import BrowserError, UnusableIndexError
 from codex_browser.base.files import replace_file
@@ -32,18 +32,22 @@ _SHARED_MEMORY = "/dev/shm"
 class Shard:
     """A shard that is open for reading. It stays as it was when it was opened."""
 
-    def __init__(self, folder: Path, meta: bytes, sound: Iterable[str] = ()) -> None:
-        """Open a shard and check its files, but for those whose signatures are in `sound`."""
+    def __init__(self, folder: Path, meta: bytes, earlier: "Shard | None" = None) -> None:
+        """Open a shard. What `earlier` has checked or unpacked is not done again."""
+        sound = earlier._sound if earlier else ()
+        known = earlier.vocabularies if earlier else {}
         self.folder = folder
         self._meta = meta
         self._lacks_words = (folder / UNLISTED_FILE).exists()
         with _reporting_damage(folder):
             self._files = _segment_files(folder)
-            self._sound = _check_files(self._files, read_signatures(folder).union(sound))
+            self._sound: set[str] = _check_files(self._files, read_signatures(folder).union(sound))
             # With removed passages, as in tantivy's statistics.
             self.size: int = sum(segment["max_doc"] for segment in orjson.loads(meta)["segments"])
             self.searcher = _open(folder)
-            self.vocabularies = {kind: Vocabulary(folder, kind) for kind in KINDS}
+            self.vocabularies: dict[str, Vocabulary] = {
+                kind: Vocabulary(folder, kind, known.get(kind)) for kind in KINDS
+            }
 
     @classmethod
     def current(cls, folder: Path, earlier: "Shard | None") -> "Shard":
@@ -53,7 +57,7 @@ class Shard:
             if earlier and earlier._meta == meta and not earlier._lacks_words:
                 return earlier
             try:
-                return cls(folder, meta, earlier._sound if earlier else ())
+                return cls(folder, meta, earlier)
             except UnusableIndexError:
                 if _read_meta(folder) == meta:  # or else a writer has just merged files away
                     raise
@@ -183,6 +187,14 @@ def _reporting_damage(folder: Path) -> Iterator[None]:
 _CHECKSUM: dict[int, int] = {zstd.CompressionParameter.checksum_flag: 1}
 
 
+class _Part(Struct, frozen=True):
+    """A stretch of a vocabulary's file, unpacked."""
+
+    size: int  # in the file
+    checksum: int  # of those bytes
+    text: bytes  # its words, each between two newlines
+
+
 class Vocabulary:
     """A shard's distinct words of one kind, as plain text. Those of removed passages may stay.
 
@@ -190,13 +202,23 @@ class Vocabulary:
     which takes thirty times as long as a scan of this text.
     """
 
-    def __init__(self, folder: Path, kind: str) -> None:
+    def __init__(self, folder: Path, kind: str, earlier: "Vocabulary | None" = None) -> None:
+        """Read the file. If it has only grown since `earlier` unpacked it, they share that part."""
         self._path = _path(folder, kind)
-        self._unpacked: bytes | None = None
         try:
-            self._compressed = self._path.read_bytes()
+            packed = self._path.read_bytes()
         except FileNotFoundError as error:
             raise UnusableIndexError(f"The index is damaged: {self._path} is gone.") from error
+        if not packed:
+            raise UnusableIndexError(f"The index is damaged: {self._path} is empty.")
+        self._lock = threading.Lock()
+        self._parts: list[_Part] = []
+        self._packed = packed  # the rest of the file, until it is unpacked too
+        if earlier and earlier._parts:
+            first = earlier._parts[0]
+            if zlib.crc32(packed[: first.size]) == first.checksum:
+                self._parts = [first]
+                self._packed = packed[first.size :]
 
     @staticmethod
     def create(folder: Path, kind: str, batches: Iterable[list[str]] = ()) -> None:
@@ -210,7 +232,7 @@ class Vocabulary:
     @staticmethod
     def unpack_all(vocabularies: Sequence["Vocabulary"]) -> None:
         """Unpack these on two cores. That takes several times as long as scanning them."""
-        packed = [vocabulary for vocabulary in vocabularies if vocabulary._unpacked is None]
+        packed = [vocabulary for vocabulary in vocabularies if vocabulary._packed]
         if not packed:
             return
         remaining = iter(packed)
@@ -218,19 +240,22 @@ class Vocabulary:
         def unpack_remaining() -> None:
             for vocabulary in remaining:
                 with suppress(UnusableIndexError):  # the scan raises it again
-                    vocabulary._text()
+                    vocabulary._texts()
 
         helper = threading.Thread(target=unpack_remaining)
         helper.start()
         unpack_remaining()
         helper.join()
 
-    def _text(self) -> bytes:
-        """Return the words, each between two newlines."""
-        if self._unpacked is None:
-            with self._reporting_damage():
-                self._unpacked = zstd.decompress(self._compressed)
-        return self._unpacked
+    def _texts(self) -> list[bytes]:
+        with self._lock, self._reporting_damage():
+            if packed := self._packed:
+                text = zstd.decompress(packed)
+                if self._parts:  # the part before has the newline that its first word follows
+                    text = b"\n" + text
+                self._parts.append(_Part(len(packed), zlib.crc32(packed), text))
+                self._packed = b""
+        return [part.text for part in self._parts]
 
     @contextmanager
     def _reporting_damage(self) -> Iterator[None]:
@@ -241,30 +266,35 @@ class Vocabulary:
 
     def containing(self, piece: str) -> Iterator[str]:
         """Yield the words that hold `piece`. A newline in it stands for a word's start or end."""
-        text = self._text()
         wanted = piece.encode()
-        position = text.find(wanted)
-        while position >= 0:
-            start = text.rfind(b"\n", 0, position + 1) + 1
-            end = text.find(b"\n", start)
-            yield text[start:end].decode()
-            position = text.find(wanted, end)
+        for text in self._texts():
+            position = text.find(wanted)
+            while position >= 0:
+                start = text.rfind(b"\n", 0, position + 1) + 1
+                end = text.find(b"\n", start)
+                yield text[start:end].decode()
+                position = text.find(wanted, end)
 
     def non_ascii_letters(self) -> set[str]:
-        return non_ascii_letters(self._text())
+        return set().union(*map(non_ascii_letters, self._batches()))
 
     def lacking(self, words: set[bytes]) -> set[bytes]:
         """Return those of the words that are not in it."""
         new = set(words)
-        with self._reporting_damage(), zstd.ZstdFile(io.BytesIO(self._compressed)) as stored:
-            while batch := stored.read(2**20) + stored.readline():
-                new.difference_update(batch.split())
+        for batch in self._batches():
+            new.difference_update(batch.split())
         return new
+
+    def _batches(self) -> Iterator[bytes]:
+        """Yield the file's words, a megabyte at a time."""
+        with self._reporting_damage(), zstd.ZstdFile(self._path) as stored:
+            while batch := stored.read(2**20) + stored.readline():
+                yield batch
 
     def add(self, new: set[bytes]) -> None:
         if new:
             added = zstd.compress(b"\n".join(sorted(new)) + b"\n", options=_CHECKSUM)
-            replace_file(str(self._path), [self._compressed, added])
+            replace_file(str(self._path), [self._path.read_bytes(), added])
 
 
 def _path(folder: Path, kind: str) -> Path:
