@@ -23,7 +23,7 @@ from codex_browser.catalogue.tables import CACHED_UNITS, LONG_UNIT, Revision, St
 from codex_browser.catalogue.turn_stats import Pricing, TurnStats, stats_of
 from codex_browser.model import Cost, Session, Turn, Usage, total_cost
 from codex_browser.model.directories import visited_directories
-from codex_browser.sources.outlines import summarise
+from codex_browser.sources.outlines import NO_SUMS, Sums, summarise
 from codex_browser.sources.protocol import Outline, Source
 
 
@@ -82,6 +82,7 @@ class _Totals(Struct):
     basis: object  # whatever else the totals depend on
     moment: float  # when the last of them began
     turns: list[Turn] = field(default_factory=list)
+    sums: Sums = NO_SUMS
     rows: int = 0  # of turn statistics
     visited: set[str] = field(default_factory=set)
     # The rest leave out inherited turns.
@@ -113,7 +114,7 @@ class _Totals(Struct):
 
 def _is_same_turn(old: Turn, new: Turn) -> bool:
     """Compare all but the unit's version, which changes with every append."""
-    return (
+    return old is new or (
         old.passages == new.passages
         and old.unit.key == new.unit.key
         and (old.number, old.inherited, old.undone) == (new.number, new.inherited, new.undone)
@@ -164,8 +165,7 @@ class _SummaryWriter:
         if not units:
             tables.remove_session(session_id)
             return
-        session, turns = self._summed_up(units)
-        settled = self._earlier_totals(session, units, turns)
+        session, turns, settled = self._summed_up(session_id, units)
         first_turn = len(settled.turns)
         first_row = settled.rows
         self._write_positions(units, turns[:first_turn], turns[first_turn:])
@@ -181,41 +181,49 @@ class _SummaryWriter:
         tables.turn_stats.put(number, first_row, rows)
         self._write_visits(session, totals.visited)
         if len(turns) >= LONG_UNIT:
-            _remember(tables.revision(), session_id, settled)
+            self._remember(tables.revision(), session_id, settled)
 
     def preload(self, session_id: str) -> None:
         """Work out the totals that writing a session would have left in memory. Write nothing."""
         units = self._tables.units(session=session_id)
-        session, turns = self._summed_up(units)
+        session, turns, settled = self._summed_up(session_id, units)
         stored = self._tables.session(session_id)
         if encode(session._replace(cost=stored.cost)) != encode(stored):
             return  # its stored rows may be of other turns
-        settled = self._earlier_totals(session, units, turns)
         settled.add(turns[len(settled.turns) : -_OPEN_TURNS], session, self._prices.cost)
-        _remember(self._tables.session_revision(session_id), session_id, settled)
+        self._remember(self._tables.session_revision(session_id), session_id, settled)
 
-    def _summed_up(self, units: Sequence[StoredUnit]) -> tuple[Session, Sequence[Turn]]:
+    def _summed_up(
+        self, session_id: str, units: Sequence[StoredUnit]
+    ) -> tuple[Session, Sequence[Turn], _Totals]:
+        """Return a session, its turns, and the totals of those whose stored rows are right."""
         home = self._source.home
         outlines = [self._tables.outline(stored) for stored in units]
         arranged = self._source.arrange(outlines, self._offering)
-        session = self._checkouts.locate(summarise(home, outlines, arranged))
+        totals = self._recall(session_id, arranged.turns)
+        session = summarise(home, outlines, arranged, totals.sums if totals else NO_SUMS)
+        session = self._checkouts.locate(session)
         if home.agent.window_from_price_list and not session.context_window:
             session = with_estimated_window(home, session, self._prices.window(session))
-        return session, arranged.turns
+        unit_ids = [stored.id for stored in units]
+        basis = (unit_ids, session.created_at, session.cwd, session.model, self._prices.own)
+        if not totals or totals.basis != basis:
+            totals = _Totals(basis, session.created_at)
+        return session, arranged.turns, totals
 
     def _offering(self, name: str) -> list[Outline]:
         return [self._tables.outline(stored) for stored in self._tables.offering(name)]
 
-    def _earlier_totals(
-        self, session: Session, units: Sequence[StoredUnit], turns: Sequence[Turn]
-    ) -> _Totals:
-        """Return the totals of the turns whose rows are stored and still right, if any."""
-        unit_ids = [stored.id for stored in units]
-        basis = (unit_ids, session.created_at, session.cwd, session.model, self._prices.own)
-        totals = _settled_totals.pop((self._tables.session_revision(session.id), session.id), None)
-        if totals and totals.basis == basis and totals.is_prefix_of(turns):
-            return totals
-        return _Totals(basis, session.created_at)
+    def _remember(self, revision: Revision | None, session_id: str, totals: _Totals) -> None:
+        totals.sums = totals.sums.up_to(totals.turns, self._source.home.agent)
+        _settled_totals[revision, session_id] = totals
+        if len(_settled_totals) > CACHED_UNITS:
+            _settled_totals.popitem(last=False)
+
+    def _recall(self, session_id: str, turns: Sequence[Turn]) -> _Totals | None:
+        """Return the totals that the last write left, if they are of the first of these turns."""
+        totals = _settled_totals.pop((self._tables.session_revision(session_id), session_id), None)
+        return totals if totals and totals.is_prefix_of(turns) else None
 
     def _write_positions(
         self, units: Sequence[StoredUnit], stored_turns: Sequence[Turn], new_turns: Sequence[Turn]
@@ -234,12 +242,6 @@ class _SummaryWriter:
         for directory in directories:
             if not (session.cwd and directory.startswith(f"{session.recorded_cwd}/")):
                 self._checkouts.checkout_of(directory)  # which remembers it
-
-
-def _remember(revision: Revision | None, session_id: str, totals: _Totals) -> None:
-    _settled_totals[revision, session_id] = totals
-    if len(_settled_totals) > CACHED_UNITS:
-        _settled_totals.popitem(last=False)
 
 
 def _copy(totals: _Totals) -> _Totals:

@@ -224,7 +224,8 @@ class Sync:
             with open_catalogue(self._home, writing=True) as tables:
                 for session, _ in unasked:
                     tables.put_git_files(session.id, files.get(session.id, ()))
-            self._changed()
+            if any(files.values()):  # or the screen would search again while it opens the new turn
+                self._changed()
 
     def _drop_stale_shards(self) -> None:
         with open_catalogue(self._home) as tables:

@@ -76,7 +76,7 @@ class Passage(NamedTuple):
 
 class Turn(NamedTuple):
     number: int
-    unit: Unit
+    unit: Unit  # which may have grown since
     passages: Sequence[Passage]
     inherited: bool = False
     undone: bool = False

@@ -267,7 +267,7 @@ class Search:
                 yield self._corpus.sessions[session_id]
 
     def _ranked(self) -> Iterable[str]:
-        return self._ranking.every_session()
+        return self._ranking.order(self._ranking.sessions)
 
     def lacks(self, session: Session) -> list[str]:
         """Return the words that a close session has in no form, besides filler and times."""

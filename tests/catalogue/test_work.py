@@ -13,12 +13,17 @@ import time
 from collections import Counter
 from datetime import timedelta
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 
 from codex_browser.catalogue import indexed_home, library, row_encoding, summaries, sync, tables
 from codex_browser.catalogue.connection import open_catalogue
+from codex_browser.model import Message, Passage
 from codex_browser.search import lookup, shard
+from codex_browser.search.schema import Address
+from codex_browser.search.shard_writer import TantivyIndex
+from codex_browser.sources import outlines
 from codex_browser.sources.codex import reader
 from codex_browser.sources.codex.source import CodexSource
 from codex_browser.stats.report import work_matching
@@ -327,3 +332,82 @@ def test_appends_and_rollbacks_in_a_long_session_equal_a_rebuild(home_dir):
         grown = stored(indexed())
     assert sum(undone for _, undone in grown[2]) == 9
     assert grown == stored(indexed(rebuild=True))
+
+
+def test_an_append_arranges_and_sums_up_only_the_last_turns(home_dir, monkeypatch):
+    rollout = add_turns(Rollout(home_dir), tables.LONG_UNIT)
+    browser = indexed()
+    add_turns(rollout, 1)
+    made = calls_of(monkeypatch, reader, "Turn")
+    summed = calls_of(monkeypatch, outlines, "_passages_of")
+    browser.update()
+    transcript = browser.transcript(browser.sessions[rollout.id])
+    assert len(transcript.turns) == tables.LONG_UNIT + 1
+    assert 0 < len(made) < 10 and 0 < max(len(turns) for (turns,) in summed) < 10
+    assert len(list(transcript.read())) == tables.LONG_UNIT + 1
+
+
+def test_a_long_session_that_was_rewritten_is_arranged_anew(home_dir):
+    rollout = add_turns(Rollout(home_dir), tables.LONG_UNIT + 10)
+    indexed()
+    edited = rollout.path.read_text().replace("Step 0", "Leap 0")
+    for content in (edited, edited[: edited.index(f"Step {tables.LONG_UNIT + 2}")]):
+        rollout.path.write_text(content)
+        browser = indexed()
+        turns = browser.transcript(browser.sessions[rollout.id]).turns
+        reader._heads.clear()
+        assert turns[0].headline == "Leap 0"
+        assert turns == browser.transcript(browser.sessions[rollout.id]).turns
+
+
+def test_sums_in_two_steps_equal_those_in_one(home_dir):
+    rollout = Rollout(home_dir).turn("Hello").turn("Hi")
+    add_turns(rollout, 3).event("thread_rolled_back", num_turns=1)
+    add_turns(rollout, 1)
+    browser = indexed()
+    turns = browser.transcript(browser.sessions[rollout.id]).turns
+    agent = browser.home.agent
+    whole = outlines.NO_SUMS.up_to(turns, agent)
+    assert (whole.first_prompt, whole.live_turns, whole.added) == ("Step 0", 5, 3)
+    for count in range(len(turns) + 1):
+        assert outlines.NO_SUMS.up_to(turns[:count], agent).up_to(turns, agent) == whole
+
+
+# Memory
+
+
+def test_sessions_and_passages_share_what_they_repeat(home_dir):
+    for _ in range(2):
+        Rollout(home_dir).turn("Hello", tokens=1000).turn("Again", tokens=2000)
+    browser = indexed()
+    one, other = browser.sessions.values()
+    assert one.cwd is other.cwd and one.home is other.home and one.tags is other.tags
+    first, second = browser.transcript(one).turns
+    assert first.usage[0].model and first.usage[0].model is second.usage[0].model
+
+
+def test_an_append_unpacks_only_the_new_words(home_dir, monkeypatch):
+    rollout = Rollout(home_dir).turn("Feed the birds", "a heron")
+    browser = indexed()
+    assert found(browser, "eron")
+    unpacked = calls_of(monkeypatch, shard.zstd, "decompress")
+    for word in ("stork", "egret"):
+        rollout.turn("Feed the birds", f"a {word}")
+        browser.update()
+        assert found(browser, word[1:]) and found(browser, "eron")
+    words = [shard.zstd.decompress(packed).split() for (packed,) in list(unpacked)]
+    assert words == [[b"stork"], [b"stork", b"egret"]]
+    assert found(browser, "stprk")  # by its start, which is that of a part
+
+
+def test_only_passages_that_exist_are_deleted_from_the_text_index(tmp_path):
+    deleted = []
+    for numbers in ([0, 1, 2, 1], [2, 3]):
+        with TantivyIndex().writing(str(tmp_path)) as writer:
+            writer._writer = Mock(wraps=writer._writer)
+            for number in numbers:
+                writer.put(1, Passage(number, None, 0), [Message("prompt", "heron")])
+            writer.commit()
+        calls = writer._writer.delete_documents_by_term.call_args_list
+        deleted.append([Address.of(call.args[1]).number for call in calls])
+    assert deleted == [[1], [2]]

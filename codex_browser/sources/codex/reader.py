@@ -2,6 +2,8 @@
 
 import re
 import unicodedata
+from bisect import bisect_left
+from collections import OrderedDict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from itertools import groupby
@@ -75,6 +77,20 @@ class Rollout(Struct, frozen=True):
 class History(Struct, frozen=True):
     turns: list[Turn]
     problem: str | None
+
+
+class Head(Struct, frozen=True):
+    """A file's first passages, up to the end of a turn, and the turns that they make."""
+
+    passages: Sequence[Passage] = ()
+    turns: Sequence[Turn] = ()
+
+
+# The heads of the last few long files stay in memory by path, so that an append arranges the rest.
+_LONG_FILE = 200  # passages
+_MOST_HEADS = 4
+_OPEN_TURNS = 3  # which a late result may still change
+_heads: OrderedDict[str, Head] = OrderedDict()
 
 
 class CodexReader(Reader):
@@ -225,6 +241,8 @@ def _history(
     own: Sequence[Rollout], current: Rollout, find: Callable[[str], Rollout | None]
 ) -> History:
     """Return a session's turns. `own` has its files, oldest first, and Codex resumes `current`."""
+    if len(own) == 1 and not current.header.base and len(current.passages) >= _LONG_FILE:
+        return History(_turns_of_long_file(current), None)
     originals = _originals(own)
     chain, problem = _chain(originals.get(current.unit.key, current), find)
     cuts = {file.unit.key: cut for file, cut in chain}
@@ -240,6 +258,24 @@ def _history(
         elif (copied := _prompts(file)) != _prompts(original)[: len(copied)]:
             problem = problem or copy_problem(file.unit.path, original.unit.path)
     return History(turns, problem)
+
+
+def _turns_of_long_file(file: Rollout) -> list[Turn]:
+    """Return the turns of a file that is a whole history, going on from its head if that holds."""
+    passages = file.passages
+    head = _heads.pop(file.unit.path, Head())
+    start = len(head.passages)
+    end = bisect_left(passages, passages[-1].turn - _OPEN_TURNS + 1, key=attrgetter("turn"))
+    if start > end or passages[start].continues or passages[:start] != head.passages:
+        head = Head()
+        start = 0
+    turns = list(head.turns)
+    _add_turns(turns, file.unit, passages[start:end], None, inherited=False)
+    _heads[file.unit.path] = Head(passages[:end], list(turns))
+    if len(_heads) > _MOST_HEADS:
+        _heads.popitem(last=False)
+    _add_turns(turns, file.unit, passages[end:], None, inherited=False)
+    return turns
 
 
 def _originals(own: Sequence[Rollout]) -> dict[str, Rollout]:
