@@ -8,21 +8,21 @@ from codex_browser.base.errors import BrowserError
 from codex_browser.base.repos import git_folder
 from codex_browser.changes.git import open_repository
 from codex_browser.changes.work_branch import LocalFiles
-from codex_browser.sources import worktrees
-from codex_browser.sources.worktrees import SettingsFiles, Worktree
+from codex_browser.sources import own_worktrees
+from codex_browser.sources.own_worktrees import SettingsFiles, Worktree
 
 
 def carry_into_new_worktree(files: SettingsFiles, directory: str, checkout: str) -> list[str]:
     """Copy the settings for a directory in a new worktree. Return the files that that replaces."""
     folders = git_folder(directory)
     assert folders
-    worktree = worktrees.register(str(folders[0]), checkout)
+    worktree = own_worktrees.register(str(folders[0]), checkout)
     folder = os.path.relpath(directory, folders[0])
     wanted = files.in_checkout(worktree, folder)
     present = files.read(worktree.root, folder)
     names = _differing(wanted, present)
     for name in names:
-        worktrees.carry(worktree, name, wanted.get(name))
+        own_worktrees.carry(worktree, name, wanted.get(name))
     return [name for name in names if name in present]
 
 
@@ -32,10 +32,10 @@ def carry_for_successor(files: SettingsFiles, directory: str) -> None:
     A rewind's files are the user's to change by now. A job's may be its worker's, and so must be
     the same as the checkout's.
     """
-    worktree = worktrees.worktree_at(directory)
+    worktree = own_worktrees.worktree_at(directory)
     if not worktree:
         return
-    is_job = worktree.root.is_relative_to(worktrees.jobs_folder().resolve())
+    is_job = worktree.root.is_relative_to(own_worktrees.jobs_folder().resolve())
     folder = os.path.relpath(os.path.realpath(directory), worktree.root)
     wanted = files.read(worktree.checkout, folder)
     present = files.read(worktree.root, folder)
@@ -43,7 +43,7 @@ def carry_for_successor(files: SettingsFiles, directory: str) -> None:
         if name not in present:
             if is_job:
                 LocalFiles(open_repository(str(worktree.root)).git).add(name)
-            worktrees.carry(worktree, name, wanted[name])
+            own_worktrees.carry(worktree, name, wanted[name])
         elif is_job and present[name] != files.with_schema(name, wanted.get(name, b"")):
             raise BrowserError(
                 f"{name} decides what this agent may do, and the one in {worktree.root} is not "
@@ -60,7 +60,7 @@ def carried_into_job(
     What an earlier session did to them stays on the branch, and has no effect on this one.
     `commit` is called before a file that may hold uncommitted work is replaced.
     """
-    worktree = worktrees.register(root, checkout)
+    worktree = own_worktrees.register(root, checkout)
     local = LocalFiles(open_repository(root).git)
     wanted = {}
     for name, content in files.in_checkout(worktree).items():
@@ -72,7 +72,7 @@ def carried_into_job(
         commit()
     for name in names:
         local.add(name)
-        worktrees.carry(worktree, name, wanted.get(name))
+        own_worktrees.carry(worktree, name, wanted.get(name))
     for name in files.generated:
         path = worktree.root / name
         if path.parent.is_dir() and not path.exists():
@@ -103,7 +103,7 @@ def _release_edits(
             withheld.append(name)  # it has something that only the checkout had
             continue
         if name in present and committed != carried[name]:
-            worktrees.carry(worktree, name, files.without_schema(present[name]))
+            own_worktrees.carry(worktree, name, files.without_schema(present[name]))
         local.release(name)
     return withheld
 

@@ -11,7 +11,7 @@ from codex_browser.cli import terminal
 from codex_browser.manage.erasure import finish_erasures
 from codex_browser.model import Home, Transcript
 from codex_browser.service.browser import Browser, Observer
-from codex_browser.service.scope import Request, Scope, find_default_scope, find_scope
+from codex_browser.service.scope import Scope, ScopeRequest, find_default_scope, find_scope
 
 # A command needs its sessions until it ends, so it should not look through them for garbage.
 _OBJECTS_BEFORE_COLLECTING = 500_000
@@ -31,8 +31,8 @@ class TerminalObserver(Observer):
         terminal.note(message)
 
 
-def request_of(args: Namespace) -> Request:
-    return Request(args.home, args.add_home or (), args.agent, args.codex)
+def request_of(args: Namespace) -> ScopeRequest:
+    return ScopeRequest(args.home, args.add_home or (), args.agent, args.codex)
 
 
 def scope_of(args: Namespace) -> Scope:

@@ -81,7 +81,7 @@ def list_jobs(args: Namespace) -> None:
 def start(args: Namespace) -> int:
     if not all("=" in pair for pair in args.origin):
         raise UsageError("--origin takes NAME=TEXT.")
-    request = control.Request(
+    request = control.JobRequest(
         args.task,
         project=args.project,
         repo=args.repo,

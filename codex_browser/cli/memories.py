@@ -16,7 +16,7 @@ from codex_browser.cli.homes import (
 from codex_browser.integrations import agent_memories
 from codex_browser.model import Session
 from codex_browser.sources.abilities import Survey
-from codex_browser.sources.records import parse_time
+from codex_browser.sources.json_values import parse_time
 
 
 def add_commands(commands: arguments.Commands) -> None:

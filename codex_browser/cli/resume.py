@@ -16,7 +16,7 @@ from codex_browser.cli.homes import open_browser, open_session
 from codex_browser.cli.show import IF_MOVED
 from codex_browser.model import Session
 from codex_browser.model.public_json import summary
-from codex_browser.service import answering, attention, launching, moving
+from codex_browser.service import attention, launching, moving, paste_reply
 from codex_browser.service.browser import Browser
 from codex_browser.sources.launch import Launch, MissingDirectoryError
 
@@ -109,8 +109,8 @@ def resume(args: Namespace) -> int:
 
 def _say_to_open_session(args: Namespace, browser: Browser, session: Session) -> int:
     try:
-        pane = answering.paste(browser, session, args.say)
-    except answering.NotAtPromptError as error:
+        pane = paste_reply.paste(browser, session, args.say)
+    except paste_reply.NotAtPromptError as error:
         raise _not_sent(error, args.say) from None
     terminal.note("Pasted at its prompt. Enter there sends it.")
     facts = {"id": session.id, "command": None, "cwd": session.cwd, "exit_code": None}

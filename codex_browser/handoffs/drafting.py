@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from codex_browser.base.display import as_printed, iso, one_line, plural, without_codes
 from codex_browser.base.errors import BrowserError
-from codex_browser.handoffs import prose
+from codex_browser.handoffs import sentence_kinds
 from codex_browser.handoffs.findings import Finding, Findings, latest_request
 from codex_browser.handoffs.handoff_file import (
     MAX_FILE_BYTES,
@@ -22,7 +22,7 @@ from codex_browser.handoffs.handoff_file import (
     texts_of,
 )
 from codex_browser.handoffs.journal import Check, Journal, describe_goal
-from codex_browser.handoffs.prose import sentences, shortened, words_of
+from codex_browser.handoffs.sentence_kinds import sentences, shortened, words_of
 from codex_browser.masking.secrets import mask, masked
 from codex_browser.model import PlanStep
 
@@ -203,7 +203,7 @@ def _carried(earlier: Record, field: str, findings: Findings) -> list[Finding]:
     """Return what still holds of the handoff that this session started with."""
     if field == "constraints":  # they come as instructions, but for one that was part of its goal
         goal = _text(earlier, "goal")
-        return [Finding(goal, 1)] if findings.goal and prose.RULE.search(goal) else []
+        return [Finding(goal, 1)] if findings.goal and sentence_kinds.RULE.search(goal) else []
     texts = list(map(mask, texts_of(earlier, field)))
     if field == "open_questions":
         withdraw = findings.prohibitions.withdraw
@@ -385,7 +385,7 @@ def _unfinished(journal: Journal, findings: Findings) -> str:
     for exchange in reversed(journal.exchanges):
         prompt = next((given for given in exchange.instructions if not given.carried), None)
         asked = sentences(mask(prompt.text)) if prompt else []
-        if all(prose.GO_ON.match(part.text) for part in asked):
+        if all(sentence_kinds.GO_ON.match(part.text) for part in asked):
             continue
         quote = shortened(asked, _QUOTE_BYTES)
         if prompt is findings.goal_request and findings.goal:
@@ -396,7 +396,7 @@ def _unfinished(journal: Journal, findings: Findings) -> str:
             task = f"Finish “{quote}”"
         break
     said = [part for text in journal.exchanges[-1].answers[-1:] for part in sentences(mask(text))]
-    intended = [part.text for part in said if prose.INTENTION.search(part.text)]
+    intended = [part.text for part in said if sentence_kinds.INTENTION.search(part.text)]
     return f"{task} The agent had got as far as “{intended[-1]}”".strip() if intended else task
 
 

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from codex_browser.handoffs import prose
+from codex_browser.handoffs import sentence_kinds
 from codex_browser.handoffs.journal import Exchange, Instruction
-from codex_browser.handoffs.prose import Sentence, joined, sentences, shortened
+from codex_browser.handoffs.sentence_kinds import Sentence, joined, sentences, shortened
 from codex_browser.masking.secrets import mask
 from codex_browser.model import PlanStep
 
@@ -20,18 +20,22 @@ _FILLERS = frozenset(["the", "and", "for", "our", "next", "then", "now", "please
 
 
 def is_inquiry(part: Sentence) -> bool:
-    return part.is_question and not prose.POLITE_REQUEST.match(part.text)
+    return part.is_question and not sentence_kinds.POLITE_REQUEST.match(part.text)
 
 
 def is_rule(part: Sentence) -> bool:
     if part.is_row or is_inquiry(part):
         return False
-    return bool(prose.RULE.search(part.text) or prose.RULES_HEADING.search(part.under))
+    return bool(
+        sentence_kinds.RULE.search(part.text) or sentence_kinds.RULES_HEADING.search(part.under)
+    )
 
 
 def is_task(part: Sentence) -> bool:
     """Tell whether a sentence asks for work, though it may set a rule for that too."""
-    return bool(prose.TASK.match(part.text)) and not prose.RULES_HEADING.search(part.under)
+    return bool(sentence_kinds.TASK.match(part.text)) and not sentence_kinds.RULES_HEADING.search(
+        part.under
+    )
 
 
 def latest_request(exchanges: Sequence[Exchange], has_goal: bool) -> Instruction | None:
@@ -45,7 +49,7 @@ def latest_request(exchanges: Sequence[Exchange], has_goal: bool) -> Instruction
     for exchange in exchanges:
         for given in exchange.instructions:
             parts = [] if given.carried else sentences(mask(given.text))
-            if all(prose.CHORE.match(part.text) for part in parts):
+            if all(sentence_kinds.CHORE.match(part.text) for part in parts):
                 continue
             is_first = not (request or has_goal)
             is_reply = last_answer.rstrip().endswith(("?", "？"))
@@ -63,7 +67,7 @@ def _was_done_on_the_way(
     """Return whether a request was answered, and left the earlier work as the work in hand."""
     if exchange.turn.status != "completed" or not exchange.answers:
         return False
-    if any(prose.CHANGE_OF_TASK.search(part.text) for part in parts):
+    if any(sentence_kinds.CHANGE_OF_TASK.search(part.text) for part in parts):
         return False
     return _is_side_question(exchange, parts) or _goes_on_with(plan, exchange)
 
@@ -71,7 +75,7 @@ def _was_done_on_the_way(
 def _is_side_question(exchange: Exchange, parts: Sequence[Sentence]) -> bool:
     if exchange.turn.changed or exchange.plan:
         return False
-    others = [part for part in parts if not prose.ASKS_FOR_WORDS.match(part.text)]
+    others = [part for part in parts if not sentence_kinds.ASKS_FOR_WORDS.match(part.text)]
     return len(others) < len(parts) and not any(map(is_task, others))
 
 
@@ -88,17 +92,17 @@ def _goes_on_with(plan: Sequence[PlanStep], exchange: Exchange) -> bool:
 
 def _asks_for_new_work(given: Instruction, parts: Sequence[Sentence], is_reply: bool) -> bool:
     """Return whether a prompt starts new work, and does not only steer the work in hand."""
-    if prose.REVIEW.match(given.text):
+    if sentence_kinds.REVIEW.match(given.text):
         return False
-    if any(prose.CHANGE_OF_TASK.search(part.text) for part in parts):
+    if any(sentence_kinds.CHANGE_OF_TASK.search(part.text) for part in parts):
         return any(is_task(part) for part in parts)
-    is_correction = given.correction or prose.CORRECTION.match(parts[0].text)
-    if is_correction or any(prose.REJECTION.search(part.text) for part in parts):
+    is_correction = given.correction or sentence_kinds.CORRECTION.match(parts[0].text)
+    if is_correction or any(sentence_kinds.REJECTION.search(part.text) for part in parts):
         return False
     for part in parts:
-        if prose.CHORE.match(part.text) or prose.SAME_WORK.search(part.text):
+        if sentence_kinds.CHORE.match(part.text) or sentence_kinds.SAME_WORK.search(part.text):
             continue
-        if is_task(part) and not prose.REFERS_BACK.search(part.text):
+        if is_task(part) and not sentence_kinds.REFERS_BACK.search(part.text):
             return True
         if part is parts[0] and not is_reply and _is_other_request(part):
             return True
@@ -107,10 +111,10 @@ def _asks_for_new_work(given: Instruction, parts: Sequence[Sentence], is_reply: 
 
 def _is_other_request(part: Sentence) -> bool:
     """Tell a request with no known verb: the report of a fault, or one in another language."""
-    if is_rule(part) or is_inquiry(part) or prose.REFERS_BACK.search(part.text):
+    if is_rule(part) or is_inquiry(part) or sentence_kinds.REFERS_BACK.search(part.text):
         return False
     is_long = len(part.text.encode()) >= _SHORTEST_REQUEST_BYTES
-    return is_long or bool(prose.LIKELY_REQUEST.search(part.text))
+    return is_long or bool(sentence_kinds.LIKELY_REQUEST.search(part.text))
 
 
 class Prohibitions:
@@ -122,12 +126,12 @@ class Prohibitions:
             for given in exchange.instructions:
                 turn = 0 if given.carried else given.turn
                 for part in sentences(mask(given.text)):
-                    if match := prose.PROHIBITION.search(part.text):
+                    if match := sentence_kinds.PROHIBITION.search(part.text):
                         self._said.append((turn, _telling_words(part.text[match.end() :])))
 
     def withdraw(self, order: str, turn: int) -> bool:
         """Tell whether one from after this turn repeats most of an order's words."""
-        if prose.PROHIBITION.search(order):
+        if sentence_kinds.PROHIBITION.search(order):
             return False
         words = _telling_words(order)
         later = (said for said_in, said in self._said if said_in > turn)
@@ -185,17 +189,17 @@ class Findings:
         if given.carried:
             self.fields["constraints"].append(Finding(text, 1))
             return []
-        if opening := prose.REVIEW.match(text):
+        if opening := sentence_kinds.REVIEW.match(text):
             text = text[opening.end() :]
             self._proposed = []  # they are about the code, and not about the last answer
         parts = sentences(text)
-        if all(prose.CHORE.match(part.text) for part in parts):
+        if all(sentence_kinds.CHORE.match(part.text) for part in parts):
             return []
         if given is self.goal_request and self._take_goal(parts):
             self._proposed = []
             return []
         is_quoted = bool(self._proposed)
-        if self._proposed and any(prose.REJECTION.search(part.text) for part in parts):
+        if self._proposed and any(sentence_kinds.REJECTION.search(part.text) for part in parts):
             tried = shortened(self._proposed, _REQUEST)
             verdict = shortened(parts, _REQUEST)
             self._add("dead_ends", f"{tried} The person then said “{verdict}”", 1)
@@ -206,7 +210,7 @@ class Findings:
         else:
             is_quoted = False
         self._proposed = []
-        is_correction = given.correction or prose.CORRECTION.match(parts[0].text)
+        is_correction = given.correction or sentence_kinds.CORRECTION.match(parts[0].text)
         if is_correction and not all(map(is_inquiry, parts)):
             is_short = len(joined(parts).encode()) <= _QUOTE
             self._add_rule(shortened(parts, _QUOTE), 1)
@@ -218,14 +222,14 @@ class Findings:
             rest = [part for part in rest if part not in quote or is_inquiry(part)]
         if is_quoted and len(joined(parts).encode()) <= _REQUEST:
             return []
-        return [part for part in rest if not prose.CHORE.match(part.text)]
+        return [part for part in rest if not sentence_kinds.CHORE.match(part.text)]
 
     def _take_goal(self, parts: list[Sentence]) -> bool:
         """Divide a request into the goal and its rules. Return False if it was withdrawn."""
         rules = _quotes(parts, [part for part in parts if is_rule(part) and not is_task(part)])
         rules = [[part for part in quote if not is_task(part)] for quote in rules]
         rest = [part for part in parts if not any(part in quote for quote in rules)]
-        if all(part.is_heading or prose.CHORE.match(part.text) for part in rest):
+        if all(part.is_heading or sentence_kinds.CHORE.match(part.text) for part in rest):
             rest = parts
             rules = []
         headings = {f"{part.under}:" for part in rest}  # that still have something under them
@@ -248,10 +252,12 @@ class Findings:
             attempts = [part for part in earlier if _is_dead_end(part)]
             others = self._take(earlier, "dead_ends", attempts, [], earlier)
             if exchange.turn.status != "completed":  # so no answer sums them up
-                self._add_fact([], [p for p in others if not prose.INTENTION.search(p.text)])
+                self._add_fact(
+                    [], [p for p in others if not sentence_kinds.INTENTION.search(p.text)]
+                )
         parts = [part for part in parts if not self._is_withdrawn(part)]
         to_do = [part for part in parts if _is_to_do(part)]
-        if prose.ASKS_WHAT_IS_LEFT.search(joined(request)) and self._is_last:
+        if sentence_kinds.ASKS_WHAT_IS_LEFT.search(joined(request)) and self._is_last:
             to_do = [part for part in parts if not part.is_heading]
             request = []
         open_points = [part for part in parts if part in to_do or self._is_open(part)]
@@ -261,7 +267,7 @@ class Findings:
         marked = {
             "dead_ends": [part for part in parts if _is_dead_end(part) and part not in to_do],
             "open_questions": open_points,
-            "decisions": [part for part in parts if prose.DECISION.search(part.text)],
+            "decisions": [part for part in parts if sentence_kinds.DECISION.search(part.text)],
         }
         rest = parts
         for field, chosen in marked.items():
@@ -290,13 +296,15 @@ class Findings:
         return rest
 
     def _is_withdrawn(self, part: Sentence) -> bool:
-        is_order = _is_to_do(part) or self._is_open(part) or prose.INTENTION.search(part.text)
+        is_order = (
+            _is_to_do(part) or self._is_open(part) or sentence_kinds.INTENTION.search(part.text)
+        )
         return bool(is_order) and self.prohibitions.withdraw(part.text, self._turn)
 
     def _is_open(self, part: Sentence) -> bool:
         if part.is_question:
             return self._is_last  # an earlier one has had its reply
-        return not part.is_row and bool(prose.OPEN_POINT.search(part.text))
+        return not part.is_row and bool(sentence_kinds.OPEN_POINT.search(part.text))
 
     def _add_fact(self, request: list[Sentence], answer: list[Sentence]) -> None:
         headings = {f"{part.under}:" for part in answer}  # that still have something under them
@@ -309,20 +317,26 @@ class Findings:
         is_remark = said.isascii() and len(said.split()) <= _REMARK_WORDS
         if asked or (said and (self._is_last or not is_remark)):
             weight = 0.5 if request else 0
-            weight += 1 if prose.EXPLANATION.search(said) else 0
+            weight += 1 if sentence_kinds.EXPLANATION.search(said) else 0
             self._add("facts", _exchange(request, said), _LATEST if self._is_last else weight)
 
 
 def _statements(answer: str) -> list[Sentence]:
-    return [part for part in sentences(mask(answer)) if not prose.ACKNOWLEDGEMENT.match(part.text)]
+    return [
+        part
+        for part in sentences(mask(answer))
+        if not sentence_kinds.ACKNOWLEDGEMENT.match(part.text)
+    ]
 
 
 def _is_dead_end(part: Sentence) -> bool:
-    return not (part.is_row or part.is_question) and bool(prose.DEAD_END.search(part.text))
+    return not (part.is_row or part.is_question) and bool(sentence_kinds.DEAD_END.search(part.text))
 
 
 def _is_to_do(part: Sentence) -> bool:
-    named = prose.TO_DO_HEADING.match(part.under) or prose.NEXT_STEP.search(part.text)
+    named = sentence_kinds.TO_DO_HEADING.match(part.under) or sentence_kinds.NEXT_STEP.search(
+        part.text
+    )
     return bool(named) and not part.is_heading
 
 
@@ -358,7 +372,7 @@ def _quotes(
         end = position + 1
         before = parts[position - 1 : position]
         after = parts[end : end + 1]
-        leans_back = part.is_item or prose.REFERS_BACK.search(part.text)
+        leans_back = part.is_item or sentence_kinds.REFERS_BACK.search(part.text)
         if leans_back and before and before[0].line == part.line:
             start -= 1
         is_terse = len(part.text) < _TERSE_CHARACTERS and not part.is_question

@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from codex_browser.handoffs.handoff_file import Record, blank, dump, parse, texts_of
 from codex_browser.handoffs.journal import Journal
-from codex_browser.handoffs.prose import words_of
+from codex_browser.handoffs.sentence_kinds import words_of
 from codex_browser.model import Transcript
 
 _ALWAYS_DERIVED = ("format", "repository", "updated_at", "left_out", "more")

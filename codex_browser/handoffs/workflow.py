@@ -10,7 +10,7 @@ from msgspec import Struct
 from codex_browser.base.display import tokens
 from codex_browser.base.errors import BrowserError
 from codex_browser.base.files import full_path
-from codex_browser.catalogue import keeper
+from codex_browser.catalogue import keep_and_restore
 from codex_browser.catalogue.library import NoSuchSessionError
 from codex_browser.catalogue.repositories import KnownCheckouts, label_repositories
 from codex_browser.changes.git import GitError, open_repository
@@ -140,7 +140,7 @@ def ask(
     directory = os.path.expanduser(repository or transcript.session.cwd or ".")
     if not os.path.isdir(directory):
         raise BrowserError(f"{agent} cannot be asked, since the directory {directory} is gone.")
-    keeper.put_back(homes.home_of(transcript.session), transcript.session)
+    keep_and_restore.put_back(homes.home_of(transcript.session), transcript.session)
     with ability.on_fork(transcript, directory) as launch:
         outcome = headless.run(ability, launch, question_for(mask(shown)), _ASK_SECONDS)
     if failure := outcome.failure(agent):

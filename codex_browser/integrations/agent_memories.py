@@ -1,4 +1,4 @@
-"""What an agent remembers, and why not the rest."""
+"""An agent's memories, and why a session is left out of them."""
 
 import time
 from collections.abc import Mapping

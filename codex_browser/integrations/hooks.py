@@ -15,8 +15,8 @@ from codex_browser.changes.git import Repository, open_repository
 from codex_browser.model import Home, Session
 from codex_browser.sources.file_edits import Edit
 from codex_browser.sources.hooks import HOOKS, HookStatus, hook_command
+from codex_browser.sources.json_values import Json
 from codex_browser.sources.protocol import Source
-from codex_browser.sources.records import Json
 from codex_browser.sources.registry import home_at, is_only_for_windows
 
 LEASE_TURNS = 40

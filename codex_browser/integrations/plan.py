@@ -13,8 +13,8 @@ from codex_browser.masking.secrets import mask
 from codex_browser.model import Home
 from codex_browser.sources.abilities import Step
 from codex_browser.sources.file_edits import Edit
+from codex_browser.sources.json_values import Json
 from codex_browser.sources.launch import output_of
-from codex_browser.sources.records import Json
 
 
 class Change(Struct, frozen=True):

@@ -13,8 +13,8 @@ from codex_browser.catalogue.kept import KeptCopies
 from codex_browser.catalogue.library import Library
 from codex_browser.model import Session
 from codex_browser.sources.file_edits import Edit, read_exactly
+from codex_browser.sources.json_values import Json
 from codex_browser.sources.protocol import Ability, Source
-from codex_browser.sources.records import Json
 
 SUGGESTED_DAYS = 3650
 _WARNING_DAYS = 7

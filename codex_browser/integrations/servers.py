@@ -14,9 +14,9 @@ from codex_browser.integrations.plan import Change, plan_change, without_repeats
 from codex_browser.model import Home
 from codex_browser.sources import registry
 from codex_browser.sources.abilities import Server, Step
+from codex_browser.sources.json_values import Json
 from codex_browser.sources.launch import find_program
 from codex_browser.sources.protocol import Ability, Source
-from codex_browser.sources.records import Json
 
 CONSEQUENCE = (
     "Each agent, and so its model's provider, can then read the sessions of all your agents, with "

@@ -14,8 +14,8 @@ from codex_browser.integrations.plan import Change, plan_change, without_repeats
 from codex_browser.model import Home
 from codex_browser.sources import registry
 from codex_browser.sources.abilities import Server
+from codex_browser.sources.json_values import Json
 from codex_browser.sources.protocol import Ability, Source
-from codex_browser.sources.records import Json
 
 MCP = "mcp"
 KEEP = "keep"

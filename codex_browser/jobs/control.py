@@ -35,7 +35,7 @@ _REMOVAL = (
 _POLL_SECONDS = 0.2
 
 
-class Request(Struct, frozen=True):
+class JobRequest(Struct, frozen=True):
     task: str
     project: str | None = None  # a name in the settings, which gives the repository and checks
     repo: str | None = None
@@ -48,7 +48,7 @@ class Request(Struct, frozen=True):
     origin: Mapping[str, str] = field(default_factory=dict)  # for a router, such as its chat
 
 
-def start(request: Request, homes: Sequence[Home]) -> Job:
+def start(request: JobRequest, homes: Sequence[Home]) -> Job:
     """Create a job and start its runner. The first home's agent does any phase left unassigned."""
     if WINDOWS:  # a runner forks, and is handed its lock
         raise BrowserError("Jobs do not run on Windows. Use WSL for them.")
@@ -212,7 +212,7 @@ def project_at(directory: str) -> str | None:
     return None
 
 
-def _new_job(request: Request, homes: Sequence[Home], settings: JobSettings) -> Job:
+def _new_job(request: JobRequest, homes: Sequence[Home], settings: JobSettings) -> Job:
     if not request.task.strip():
         raise UsageError("A job needs a task.")
     _check_length(request.task, "task")

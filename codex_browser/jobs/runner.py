@@ -15,16 +15,16 @@ from codex_browser.changes.git import GitError
 from codex_browser.handoffs.handoff_file import Record
 from codex_browser.jobs import (
     agents,
-    answers,
     evidence,
     machine,
+    phase_handoff,
     processes,
     prompts,
     store,
 )
-from codex_browser.jobs.answers import Answer
 from codex_browser.jobs.checks import Checks
 from codex_browser.jobs.job import Job, Result, State
+from codex_browser.jobs.phase_handoff import Answer
 from codex_browser.jobs.prompts import CheckResult
 from codex_browser.jobs.settings import JobSettings, read_job_settings
 from codex_browser.masking.secrets import mask
@@ -91,10 +91,12 @@ class Steps:
             self._close("complete", record)
 
     def _handoff(self, answer: Answer) -> tuple[Record, list[str]]:
-        record = answers.draft(self.job, answer, self._settings)
+        record = phase_handoff.draft(self.job, answer, self._settings)
         if self.job.phase == "research":
             record["plan"] = answer.texts("plan") or answer.texts("next_action")
-        return record, answers.problems(record, answer, self._settings.required_handoff_fields)
+        return record, phase_handoff.problems(
+            record, answer, self._settings.required_handoff_fields
+        )
 
     def _wrap_up(self) -> None:
         """Have a read-only fork of the session that ran out of time write its handoff."""
@@ -112,7 +114,7 @@ class Steps:
         except BrowserError:
             return  # the last handoff stands
         if not problems:
-            self._change(lambda job: answers.save(job, record))
+            self._change(lambda job: phase_handoff.save(job, record))
 
     # Verification
 
@@ -156,12 +158,12 @@ class Steps:
         objections = [f"{check.summary}." for check in checks if not check.passed]
         if not agrees:
             objections.append("The verifier does not agree.")
-        fields = answers.latest(job).fields | {
-            "facts": answers.shortened([*objections, *findings]),
+        fields = phase_handoff.latest(job).fields | {
+            "facts": phase_handoff.shortened([*objections, *findings]),
             "next_action": f"Repair what {report} finds" if objections else "Review the branch",
         }
-        record = answers.draft(self.job, Answer(fields), self._settings)
-        if problems := answers.problems(record, Answer(fields), ()):
+        record = phase_handoff.draft(self.job, Answer(fields), self._settings)
+        if problems := phase_handoff.problems(record, Answer(fields), ()):
             raise BrowserError(f"The verifier's handoff is not usable. {' '.join(problems)}")
         self._change(lambda job: replace(job, report=report))
         self._close("rejected" if objections else "passed", record, " ".join(objections))
@@ -203,7 +205,7 @@ class Steps:
         outcome = conclude(headless, done.output, done.errors, done.exit_code)
         if failure := outcome.failure(launch.home.agent.title):
             raise BrowserError(failure)
-        return answers.read_answer(outcome.answer)
+        return phase_handoff.read_answer(outcome.answer)
 
     def _ask_again(self, problems: Sequence[str]) -> None:
         self._feedback = "\n".join(problems)
@@ -213,7 +215,9 @@ class Steps:
         def close(job: Job) -> Job:
             if job.phase == "research":
                 job = replace(job, plan=tuple(record["plan"]))
-            return machine.end_step(answers.save(job, record), result, self._settings, objection)
+            return machine.end_step(
+                phase_handoff.save(job, record), result, self._settings, objection
+            )
 
         self._feedback = ""
         self._change(close)

@@ -25,7 +25,7 @@ from codex_browser.base.errors import BrowserError
 from codex_browser.base.files import exclusively, private_folder, read_text, replace_file
 from codex_browser.base.moves import known_moves
 from codex_browser.jobs.job import Job
-from codex_browser.sources.worktrees import jobs_folder
+from codex_browser.sources.own_worktrees import jobs_folder
 
 _STATE_FILE = "job.json"
 _RESERVE_FILE = "reserve"

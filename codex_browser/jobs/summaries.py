@@ -12,8 +12,8 @@ from msgspec import Struct
 from codex_browser.base.display import one_line
 from codex_browser.base.errors import BrowserError
 from codex_browser.base.seen_marks import seen_marks
-from codex_browser.service.sections import FINISHED, NEEDS_YOU, WORKING
-from codex_browser.sources.worktrees import jobs_folder
+from codex_browser.service.attention_sections import FINISHED, NEEDS_YOU, WORKING
+from codex_browser.sources.own_worktrees import jobs_folder
 
 if TYPE_CHECKING:
     from codex_browser.jobs.job import Job

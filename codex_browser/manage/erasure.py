@@ -87,7 +87,7 @@ def _record(home: Home, erasures: Sequence[Erasure]) -> None:
 
 def _finish(homes: OpenHomes, source: Source, erasures: Sequence[Erasure]) -> list[str]:
     """Remove what is left of the erased sessions. Every step can be run again."""
-    from codex_browser.manage import traces  # heavy, and every command comes here
+    from codex_browser.manage import erasure_leftovers  # heavy, and every command comes here
 
     index = IndexedHome(source)
     with suppress(BrowserError):  # an outdated index will do, and so will none
@@ -102,9 +102,9 @@ def _finish(homes: OpenHomes, source: Source, erasures: Sequence[Erasure]) -> li
     notes = _remove_from_agent(index, ids, _remaining_sessions(source))
     ids -= _remaining_sessions(source)
     directories = {directory for erasure in begun for directory in erasure.directories}
-    notes += traces.remove_handoffs(index.home, ids)
-    notes += traces.remove_checkpoints(index, ids, directories)
-    traces.remove_killed_saves(index.home)
+    notes += erasure_leftovers.remove_handoffs(index.home, ids)
+    notes += erasure_leftovers.remove_checkpoints(index, ids, directories)
+    erasure_leftovers.remove_killed_saves(index.home)
     try:
         homes.sync(source).erase()
         write_erasures(index.home, [])

@@ -7,7 +7,7 @@ from codex_browser.base import log
 from codex_browser.base.errors import BrowserError
 from codex_browser.base.files import require_inside
 from codex_browser.base.ids import valid_id
-from codex_browser.catalogue import keeper
+from codex_browser.catalogue import keep_and_restore
 from codex_browser.catalogue.connection import open_catalogue
 from codex_browser.catalogue.indexed_home import IndexedHome
 from codex_browser.catalogue.kept import KeptCopies
@@ -70,7 +70,7 @@ def rename(index: IndexedHome, names: Sequence[tuple[Session, str]], batch: Batc
     with index.source.manager() as manager:
         for session, name in names:
             with batch.attempt([session]):
-                manager.rename(keeper.put_back(index, session), name)
+                manager.rename(keep_and_restore.put_back(index, session), name)
 
 
 def pin(index: IndexedHome, sessions: Sequence[Session], pinned: bool, batch: Batch) -> None:
@@ -84,7 +84,7 @@ def pin(index: IndexedHome, sessions: Sequence[Session], pinned: bool, batch: Ba
                 index.own_labels.mark("pinned", [session.id], pinned and not in_agent)
                 done.append(session._replace(pinned=pinned))
     if pinned:
-        batch.failed += keeper.keep(index, done)
+        batch.failed += keep_and_restore.keep(index, done)
     else:
         _note_last_copies(index, done, batch)
 
@@ -109,7 +109,7 @@ def tag(index: IndexedHome, wanted: Sequence[tuple[Session, Set[str]]], batch: B
     except BrowserError as error:
         batch.fail_after_all(done, str(error))
         return
-    batch.failed += keeper.keep(index, [session for session in done if session.tags])
+    batch.failed += keep_and_restore.keep(index, [session for session in done if session.tags])
     _note_last_copies(index, [session for session in done if not session.marked], batch)
 
 
@@ -123,7 +123,7 @@ def archive(guards: Guards, families: Sequence[Family], archived: bool, batch: B
                 _archive(index, manager, family, archived)
                 done += family
     if archived:
-        batch.failed += keeper.keep(index, done)
+        batch.failed += keep_and_restore.keep(index, done)
     else:
         _note_last_copies(index, done, batch)
 
@@ -249,7 +249,7 @@ def _is_untouched(source: Source, family: Family) -> bool:
 def _put_back_whole(guards: Guards, family: Family) -> Family:
     """Put back every file that only our copies have, so that the trash can take it."""
     for copies in _copies_of(guards, family):
-        keeper.put_back_from(copies, family)
+        keep_and_restore.put_back_from(copies, family)
     return [guards.home.kept.at_home(session) for session in family]
 
 

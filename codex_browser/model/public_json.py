@@ -173,7 +173,7 @@ def context(agent: Agent, turns: Sequence[Turn]) -> list[Json]:
             "left": agent.context_left(reading.tokens, reading.window),
         }
         for turn in turns
-        if (reading := turn.reading)
+        if (reading := turn.gauge_reading)
     ]
 
 

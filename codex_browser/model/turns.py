@@ -145,7 +145,7 @@ class Turn(NamedTuple):
         return [commit for passage in self.passages for commit in passage.commits]
 
     @property
-    def reading(self) -> Passage | None:
+    def gauge_reading(self) -> Passage | None:
         """The last passage with a token count."""
         return next((p for p in reversed(self.passages) if p.tokens is not None), None)
 

@@ -127,7 +127,9 @@ class Browser:
         """Update our copies of a home's marked sessions, whose index is current."""
         if not index.source.sweeps:
             return
-        from codex_browser.catalogue.keeper import keep_marked  # the first paint needs none of it
+        from codex_browser.catalogue.keep_and_restore import (
+            keep_marked,  # the first paint needs none of it
+        )
 
         for problem in keep_marked(index):
             self.observer.warn(problem)

@@ -8,7 +8,7 @@ from codex_browser.base import system
 from codex_browser.base.display import size, visible
 from codex_browser.base.errors import BrowserError
 from codex_browser.base.files import current_directory, full_path
-from codex_browser.catalogue import keeper
+from codex_browser.catalogue import keep_and_restore
 from codex_browser.changes import rewind as rewinding
 from codex_browser.changes.checkouts import in_scope
 from codex_browser.changes.rewind import Rewound
@@ -78,7 +78,7 @@ def _launcher(browser: Browser, session: Session) -> Launcher:
 
 def put_back(browser: Browser, session: Session) -> Session:
     """Return a session to its agent's home if only our copy is left."""
-    return keeper.put_back(browser.home_of(session), session)
+    return keep_and_restore.put_back(browser.home_of(session), session)
 
 
 def _chosen(directory: str | None, session: Session) -> str | None:
@@ -172,7 +172,7 @@ def reopen(
     session = put_back(browser, session)
     launch = launcher.resume(session, _chosen(directory, session), arguments)
     if launcher.resume_risks_session:
-        keeper.hold(browser.home_of(session), session)
+        keep_and_restore.hold(browser.home_of(session), session)
     return launch
 
 

@@ -22,7 +22,7 @@ SORTS: dict[str, Callable[[Session], float]] = {
 SCOPES = ("all", "repository", "directory")
 
 
-class Request(Struct, frozen=True):
+class ListRequest(Struct, frozen=True):
     query: str = ""
     sort: str = "activity"
     scope: str = "all"
@@ -31,7 +31,7 @@ class Request(Struct, frozen=True):
 
 
 class Listing(Struct, frozen=True):
-    request: Request
+    request: ListRequest
     known: Mapping[str, Session] = field(default_factory=dict)  # every session that there was
     matching: Sequence[Session] = ()  # in order
     closest: Sequence[Session] = ()  # they lack some word, so no bulk action takes them
@@ -58,7 +58,7 @@ def latest_first(sessions: Iterable[Session], everything: bool = False) -> list[
     return sorted(sessions, key=lambda session: (-session.updated_at, session.id))
 
 
-def list_without_query(known: Mapping[str, Session], request: Request) -> Listing:
+def list_without_query(known: Mapping[str, Session], request: ListRequest) -> Listing:
     """Return the list for an empty query."""
     inside, hidden = narrowed(list(known.values()), request)
     shown = [session for session in inside if request.archived or not session.archived]
@@ -67,7 +67,7 @@ def list_without_query(known: Mapping[str, Session], request: Request) -> Listin
     return Listing(request, known, shown, hidden=hidden | {"archived": len(inside) - len(shown)})
 
 
-def in_view(request: Request) -> Callable[[Session], bool]:
+def in_view(request: ListRequest) -> Callable[[Session], bool]:
     """Return the test for being of the chosen agent and in the chosen scope."""
     if request.scope == "all":
         return lambda session: request.agent in (None, session.agent)
@@ -75,7 +75,9 @@ def in_view(request: Request) -> Callable[[Session], bool]:
     return lambda session: request.agent in (None, session.agent) and is_inside(session)
 
 
-def narrowed(sessions: Sequence[Session], request: Request) -> tuple[list[Session], dict[str, int]]:
+def narrowed(
+    sessions: Sequence[Session], request: ListRequest
+) -> tuple[list[Session], dict[str, int]]:
     """Return the sessions of the chosen agent and scope, and how many each of those hides."""
     own = [session for session in sessions if request.agent in (None, session.agent)]
     inside = own

@@ -14,7 +14,7 @@ from codex_browser.service.browser import Browser
 from codex_browser.service.listing import (
     SORTS,
     Listing,
-    Request,
+    ListRequest,
     in_view,
     list_without_query,
     narrowed,
@@ -27,7 +27,7 @@ _BATCH_SECONDS = 0.3
 
 
 def listings(
-    browser: Browser, request: Request, cancelled: Cancelled, quick_first: bool = False
+    browser: Browser, request: ListRequest, cancelled: Cancelled, quick_first: bool = False
 ) -> Iterator[Listing]:
     """Yield a list for each stage. The last is complete. Raise whatever the searcher raises."""
     explanation = explain_query(browser, request.query)

@@ -24,7 +24,7 @@ _COMMON_FOLDERS = ("cache", "log", "memories", "plugins", "skills", "sqlite")
 _FOLDERS_LOOKED_AT = 200
 
 
-class Request(Struct, frozen=True):
+class ScopeRequest(Struct, frozen=True):
     """The command-line options that choose homes."""
 
     home: str | None = None  # this one alone
@@ -39,7 +39,7 @@ class Scope(Struct, frozen=True):
     problems: Sequence[str] = ()  # why some that were named are in neither
 
 
-def find_scope(request: Request) -> Scope:
+def find_scope(request: ScopeRequest) -> Scope:
     """Return every home found, unless `--home`, `--agent` or the `agents` setting narrows that."""
     if request.home:
         first = _home_at(request.home, request)
@@ -54,7 +54,7 @@ def find_scope(request: Request) -> Scope:
     return _scope(homes or [usual], known, problems)  # the usual home may yet be created
 
 
-def find_default_scope(request: Request) -> Scope:
+def find_default_scope(request: ScopeRequest) -> Scope:
     """Return the default agent's usual home and those added, unless others were asked for.
 
     This is for a change by query, and for the commands that are about one home.
@@ -73,7 +73,7 @@ def _scope(homes: Sequence[Home], known: Sequence[Home], problems: Sequence[str]
     return Scope(homes, others, problems)
 
 
-def homes_to_set_up(scope: Scope, request: Request) -> list[Home]:
+def homes_to_set_up(scope: Scope, request: ScopeRequest) -> list[Home]:
     """Return one home of each agent, and those given as options. An agent need not have run yet."""
     if request.home:
         return list(scope.homes)
@@ -93,18 +93,18 @@ def advice_when_empty(scope: Scope) -> str:
     return "`codex-browser demo` opens a sample history."
 
 
-def _driver(request: Request, agent: str | None = None) -> Driver:
+def _driver(request: ScopeRequest, agent: str | None = None) -> Driver:
     """Return the driver for a folder that does not show whose it is."""
     name = agent or request.agent
     return registry.driver_named(name) if name and name != EVERY_AGENT else registry.DRIVERS[0]
 
 
-def _program(driver: Driver, request: Request) -> str | None:
+def _program(driver: Driver, request: ScopeRequest) -> str | None:
     """Return the program that was named for this agent. Only the default agent has an option."""
     return request.program if driver is registry.DRIVERS[0] else None
 
 
-def _make_home(driver: Driver, path: str, request: Request) -> Home:
+def _make_home(driver: Driver, path: str, request: ScopeRequest) -> Home:
     home = registry.make_home(driver, path, _program(driver, request))
     if os.path.exists(home.path) and not os.path.isdir(home.path):
         title = driver.agent.title
@@ -112,11 +112,11 @@ def _make_home(driver: Driver, path: str, request: Request) -> Home:
     return home
 
 
-def _usual_home(driver: Driver, request: Request) -> Home:
+def _usual_home(driver: Driver, request: ScopeRequest) -> Home:
     return _make_home(driver, driver.usual_homes()[0], request)
 
 
-def _usual_homes(request: Request) -> list[Home]:
+def _usual_homes(request: ScopeRequest) -> list[Home]:
     places = [(driver, path) for driver in registry.DRIVERS for path in driver.usual_homes()]
     return [
         _make_home(driver, path, request)
@@ -125,14 +125,14 @@ def _usual_homes(request: Request) -> list[Home]:
     ]
 
 
-def _home_at(path: str, request: Request) -> Home:
+def _home_at(path: str, request: ScopeRequest) -> Home:
     driver = registry.recognise(path)
     if driver is None and request.agent in (None, EVERY_AGENT):
         _require_unused(path, request)
     return _make_home(driver or _driver(request), path, request)
 
 
-def _require_unused(path: str, request: Request) -> None:
+def _require_unused(path: str, request: ScopeRequest) -> None:
     """Raise if a folder that no agent recognises holds what may be another program's sessions."""
     default = registry.DRIVERS[0]
     home = _make_home(default, path, request)
@@ -162,7 +162,7 @@ def _is_common_folder(name: str) -> bool:
     return name.startswith(".") or name in _COMMON_FOLDERS
 
 
-def _named_homes(paths: Sequence[str], request: Request) -> tuple[list[Home], list[str]]:
+def _named_homes(paths: Sequence[str], request: ScopeRequest) -> tuple[list[Home], list[str]]:
     """Return the homes at these paths, and why any is left out."""
     attempts = {}
     for path in paths:
@@ -180,7 +180,7 @@ def _named_homes(paths: Sequence[str], request: Request) -> tuple[list[Home], li
     return homes, problems
 
 
-def _existing_home(path: str, request: Request) -> Home:
+def _existing_home(path: str, request: ScopeRequest) -> Home:
     if not os.path.exists(os.path.expanduser(path)):
         raise BrowserError(f"{path} does not exist, so it is left out.")
     if (driver := registry.recognise(path)) is None:

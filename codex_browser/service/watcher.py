@@ -13,7 +13,7 @@ from contextlib import suppress
 from functools import partial
 
 from codex_browser.base import log, system
-from codex_browser.catalogue.keeper import Keeper
+from codex_browser.catalogue.keep_and_restore import Keeper
 from codex_browser.catalogue.sync import Sync
 from codex_browser.catalogue.watch import keep_current
 from codex_browser.model import Home

@@ -14,7 +14,7 @@ from codex_browser.base import system
 from codex_browser.base.ids import require_id
 from codex_browser.sources.file_edits import Edit
 from codex_browser.sources.json_file import JsonFile
-from codex_browser.sources.records import Json
+from codex_browser.sources.json_values import Json
 
 HOOKS = ("checkpoint", "journal", "lease", "state")
 # Set in a read-only run whose hooks have to stay on. Ours then do nothing, and leave no ref.

@@ -18,7 +18,7 @@ from codex_browser.sources.file_edits import (
     noted_blanks,
     read_exactly,
 )
-from codex_browser.sources.records import Json
+from codex_browser.sources.json_values import Json
 
 Keys = Sequence[str | int]  # the way from the top of the file to a value
 

@@ -15,7 +15,7 @@ from codex_browser.base.files import (
     begins_with,
     file_begins_with,
 )
-from codex_browser.sources.records import MAX_RECORD_BYTES, Json, parse_object
+from codex_browser.sources.json_values import MAX_RECORD_BYTES, Json, parse_object
 
 if sys.version_info >= (3, 14):
     from compression import zstd

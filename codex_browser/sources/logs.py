@@ -22,6 +22,17 @@ from codex_browser.base.errors import BrowserError
 from codex_browser.base.ids import UUID, id_from_name, valid_id
 from codex_browser.model import Entry, Passage, Session, Turn, Unit, Usage, count_once
 from codex_browser.sources import titles
+from codex_browser.sources.json_values import (
+    MALFORMED,
+    PASSAGE_BYTES,
+    Json,
+    image_placeholder,
+    integer,
+    mapping,
+    objects,
+    parse_object,
+    text,
+)
 from codex_browser.sources.jsonl import checksum_of_ends, open_jsonl, read_lines
 from codex_browser.sources.outlines import last_reading
 from codex_browser.sources.passages import PassageBuilder
@@ -33,17 +44,6 @@ from codex_browser.sources.protocol import (
     Outline,
     Reader,
     unknown_format,
-)
-from codex_browser.sources.records import (
-    MALFORMED,
-    PASSAGE_BYTES,
-    Json,
-    image_placeholder,
-    integer,
-    mapping,
-    objects,
-    parse_object,
-    text,
 )
 
 _RECORDS_TO_PEEK_AT = 20

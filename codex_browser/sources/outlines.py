@@ -96,7 +96,7 @@ def summarise(
 def last_reading(turns: Sequence[Turn]) -> Passage | None:
     """Return the passage with the count of tokens that a resume would start from."""
     for turn in reversed(turns):
-        reading: Passage | None = turn.reading
+        reading: Passage | None = turn.gauge_reading
         if reading and not turn.undone:
             return reading
     return None

@@ -27,7 +27,8 @@ APPROVAL_GUESS_SECONDS = 2
 
 _KEPT_SECONDS = 86_400  # after its process has ended
 
-# No event follows the answer to "asked", whereas one does end "waiting".
+# "asked" and "waiting" both mean that the agent wants approval. A later event ends "waiting", but
+# none reports the answer to "asked".
 Kind = Literal["open", "asked", "waiting", "closed"]
 _KINDS: dict[str, Kind] = {
     "SessionStart": "open",

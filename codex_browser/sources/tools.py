@@ -13,7 +13,7 @@ import orjson
 from codex_browser.base.display import one_line
 from codex_browser.model import CallKind, FileChange, PlanStep, ToolCall
 from codex_browser.sources.file_changes import absolute, parse_patch, replacement_hunk
-from codex_browser.sources.records import Json, mapping, objects, text
+from codex_browser.sources.json_values import Json, mapping, objects, text
 
 MCP_PREFIX = "mcp__"
 

@@ -19,7 +19,7 @@ def growth(turns: Sequence[Turn]) -> dict[int, int]:
     grown = {}
     before = 0
     for turn in turns:
-        if reading := turn.reading:
+        if reading := turn.gauge_reading:
             grown[turn.number] = max(0, max(p.peak_tokens for p in turn.passages) - before)
             before = reading.tokens or 0
     return grown

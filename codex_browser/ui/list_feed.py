@@ -13,7 +13,7 @@ from codex_browser.base.errors import BrowserError, UnusableIndexError, UsageErr
 from codex_browser.jobs.summaries import JobSummary, job_summaries
 from codex_browser.service.browser import Browser
 from codex_browser.service.health import Health, Monitor
-from codex_browser.service.listing import Listing, Request, list_without_query
+from codex_browser.service.listing import Listing, ListRequest, list_without_query
 from codex_browser.ui.list_rows import Folding, Row, rows_of
 from codex_browser.ui.worker import Cancelled, Worker
 
@@ -67,7 +67,7 @@ class Feed:
 
     def _top_of_list(self) -> Results | None:
         """Return the first rows of a long list that is in the usual order."""
-        if self.request != Request() or self.folding.grouped:
+        if self.request != ListRequest() or self.folding.grouped:
             return None
         with suppress(BrowserError):
             jobs = job_summaries()
@@ -86,7 +86,7 @@ class Feed:
                 for results in self._results(self.request, self.folding, lambda: False):
                     self._deliver(results)
 
-    def ask(self, request: Request) -> None:
+    def ask(self, request: ListRequest) -> None:
         self.request = request
         self._worker.submit(partial(self._results, request, self.folding))
 
@@ -106,7 +106,7 @@ class Feed:
         def job(cancelled: Cancelled) -> Iterator[Results]:
             yield from self._results(request, folding, cancelled)
             with suppress(UnusableIndexError):
-                next(iter(self._listings(Request("a"), cancelled, quick_first=True)), None)
+                next(iter(self._listings(ListRequest("a"), cancelled, quick_first=True)), None)
                 if not cancelled():
                     self._browser.searcher.warm_up()
 
@@ -122,7 +122,7 @@ class Feed:
     # In the worker's thread
 
     def _results(
-        self, request: Request, folding: Folding, cancelled: Cancelled
+        self, request: ListRequest, folding: Folding, cancelled: Cancelled
     ) -> Iterator[Results]:
         shown = self._shown
         earlier = shown.listing.request.query
@@ -151,7 +151,7 @@ class Feed:
             yield Results(Listing(request, known), folding, health, mistake=str(error), jobs=jobs)
 
     def _listings(
-        self, request: Request, cancelled: Cancelled, quick_first: bool
+        self, request: ListRequest, cancelled: Cancelled, quick_first: bool
     ) -> Iterable[Listing]:
         if not request.query:
             return [list_without_query(self._browser.sessions, request)]
@@ -172,7 +172,7 @@ def _rest(seconds: float, cancelled: Cancelled) -> None:
 
 
 def _answers(
-    shown: Results, request: Request, folding: Folding, known: Mapping[str, object]
+    shown: Results, request: ListRequest, folding: Folding, known: Mapping[str, object]
 ) -> bool:
     is_asked = shown.listing.request == request and shown.folding == folding
     return is_asked and shown.listing.complete and shown.listing.known is known

@@ -10,8 +10,8 @@ from msgspec.structs import replace
 from codex_browser.base.display import plural
 from codex_browser.jobs.summaries import JobSummary
 from codex_browser.model import Session
+from codex_browser.service.attention_sections import EARLIER, LIVE_SECTIONS, NEEDS_YOU, sections
 from codex_browser.service.listing import Listing
-from codex_browser.service.sections import EARLIER, LIVE_SECTIONS, NEEDS_YOU, sections
 
 # More forks than this are folded away, as subagents always are.
 _OPEN_FORKS = 3

@@ -18,7 +18,7 @@ from codex_browser.base.errors import BrowserError
 from codex_browser.model import Session
 from codex_browser.service import attention
 from codex_browser.service.health import Monitor
-from codex_browser.service.listing import SCOPES, SORTS, Listing, Request
+from codex_browser.service.listing import SCOPES, SORTS, Listing, ListRequest
 from codex_browser.sources.protocol import Ability
 from codex_browser.ui import keys, session_list
 from codex_browser.ui.alerts import Alerts
@@ -113,7 +113,7 @@ class MainScreen(BaseScreen):
         sort = chosen.sort if chosen.sort in SORTS else "activity"
         scope = chosen.scope if chosen.scope in SCOPES else "all"
         first = Results(
-            Listing(Request(query, sort, scope), complete=False), Folding(chosen.grouped)
+            Listing(ListRequest(query, sort, scope), complete=False), Folding(chosen.grouped)
         )
         self.feed = Feed(self, state.browser, monitor, first, self._show)
         self.search_box = SearchBox(state.browser)
@@ -196,7 +196,7 @@ class MainScreen(BaseScreen):
             self.feed.ask(replace(request, query=event.value))
         self.show_keys()
 
-    def ask(self, request: Request) -> None:
+    def ask(self, request: ListRequest) -> None:
         self.feed.ask(request)
         self.search_box.value = request.query
 

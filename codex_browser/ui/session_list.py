@@ -10,7 +10,7 @@ from textual.content import Content
 
 from codex_browser.base.display import one_line, plural
 from codex_browser.model import Session
-from codex_browser.service.listing import Listing, Request
+from codex_browser.service.listing import Listing, ListRequest
 from codex_browser.service.rate_limits import RateLimit, limits_line, newest_limits, unexpired
 from codex_browser.ui import keys
 from codex_browser.ui.app_state import AppState
@@ -34,7 +34,7 @@ _NEARLY_USED_PERCENT = 90  # of a rate limit
 class SessionList(Rows):
     def __init__(self, state: AppState) -> None:
         super().__init__()
-        self.results = Results(Listing(Request(), complete=False))
+        self.results = Results(Listing(ListRequest(), complete=False))
         self.marked: set[str] = set()
         self.awaited: Callable[[Session], bool] | None = None  # one whose id is not known yet
         self.live: Sequence[Session] = ()  # listed or not

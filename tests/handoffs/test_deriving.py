@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from codex_browser.handoffs.prose import sentences, shortened
+from codex_browser.handoffs.sentence_kinds import sentences, shortened
 from tests.support.cli import run_here
 from tests.support.git import git, make_repo
 from tests.support.rollouts import Rollout

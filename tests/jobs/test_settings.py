@@ -7,7 +7,7 @@ import pytest
 from codex_browser.base.errors import BrowserError
 from codex_browser.changes import work_branch, worktree_settings, worktrees
 from codex_browser.sources.opencode.launcher import OpenCodeLauncher
-from codex_browser.sources.worktrees import globs_below
+from codex_browser.sources.own_worktrees import globs_below
 from tests.support.git import git, make_repo
 from tests.support.jobs import AGREED, FIX, PLAN, WORKED, StandIn
 from tests.support.real_codex import FILES

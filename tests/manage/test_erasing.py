@@ -12,7 +12,7 @@ from codex_browser.catalogue.sync import Sync
 from codex_browser.changes.checkpoints import take_checkpoint
 from codex_browser.changes.git import open_repository
 from codex_browser.cli.main import main
-from codex_browser.manage import erasure, traces
+from codex_browser.manage import erasure, erasure_leftovers
 from codex_browser.manage.erasure import record_path
 from codex_browser.manage.trash import Trash
 from codex_browser.sources.codex.manager import CodexManager
@@ -57,7 +57,7 @@ def family(home_dir, repo):
 
 @pytest.mark.parametrize("route", ["at once", "by emptying the trash"])
 @pytest.mark.parametrize(
-    "step", [(erasure, "_finish"), (traces, "drop_checkpoints"), (Sync, "erase")]
+    "step", [(erasure, "_finish"), (erasure_leftovers, "drop_checkpoints"), (Sync, "erase")]
 )
 def test_the_next_run_finishes_a_killed_erasure(family, repo, user_home, monkeypatch, route, step):
     command = ["delete", family[0].id, "--forever", "--yes"]

@@ -8,7 +8,7 @@ import pytest
 
 from codex_browser.base.errors import BrowserError
 from codex_browser.mcp.history import History
-from codex_browser.service.scope import Request, find_scope
+from codex_browser.service.scope import ScopeRequest, find_scope
 from tests.support.git import git, make_repo
 from tests.support.moving import DATA
 from tests.support.rollouts import Rollout
@@ -36,7 +36,7 @@ def served(user_home):
         path = user_home / ".config/codex-browser/config.toml"
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(settings)
-        history = History(lambda: find_scope(Request()), str(user_home))
+        history = History(lambda: find_scope(ScopeRequest()), str(user_home))
         history.refresh()
         return set(history.browser.sessions)
 

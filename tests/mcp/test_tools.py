@@ -13,7 +13,7 @@ from codex_browser.mcp.answers import quote
 from codex_browser.mcp.server import build_server
 from codex_browser.model import ToolCall
 from codex_browser.model.own_calls import repeats_history
-from codex_browser.service.scope import Request, find_scope
+from codex_browser.service.scope import ScopeRequest, find_scope
 from tests.support.cli import run_here
 from tests.support.git import contents, git, make_repo
 from tests.support.rollouts import Rollout
@@ -30,7 +30,7 @@ def shop(user_home, monkeypatch):
 
 @pytest.fixture
 def ask(shop):
-    server = build_server(lambda: find_scope(Request()))
+    server = build_server(lambda: find_scope(ScopeRequest()))
 
     async def ask(tool, fails=False, **arguments):
         async with Client(server) as client:

@@ -6,7 +6,7 @@ from codex_browser.catalogue.indexed_home import IndexedHome
 from codex_browser.search import lookup, ranking, searcher
 from codex_browser.search.shard import Shard, Vocabulary
 from codex_browser.service.health import Monitor
-from codex_browser.service.listing import Listing, Request
+from codex_browser.service.listing import Listing, ListRequest
 from codex_browser.ui.list_feed import Feed, Results
 from tests.support.library import indexed
 from tests.support.rollouts import Rollout
@@ -47,10 +47,10 @@ def test_a_key_costs_the_same_in_a_larger_home(home_dir, monkeypatch):
         for _ in range(size):
             Rollout(home_dir / str(size)).turn("Hello", "Why did the heron wade, and the stork?")
         browser = indexed(home_dir / str(size))
-        feed = Feed(None, browser, Monitor(browser, None), Results(Listing(Request())), print)
+        feed = Feed(None, browser, Monitor(browser, None), Results(Listing(ListRequest())), print)
         work.clear()
         for query in QUERIES:
-            first = next(feed._results(Request(query), feed.folding, lambda: False))
+            first = next(feed._results(ListRequest(query), feed.folding, lambda: False))
             assert len(first.listing.matching) == len(first.rows) == 6
         costs.append(+work)
     assert costs[0] == costs[1]

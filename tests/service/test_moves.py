@@ -10,7 +10,7 @@ from codex_browser.base.settings import read_settings
 from codex_browser.changes.moved_repositories import move_to
 from codex_browser.integrations.mcp_exclusion import Exclusion, read_entries
 from codex_browser.service.browser import Browser
-from codex_browser.service.scope import Request, find_scope
+from codex_browser.service.scope import ScopeRequest, find_scope
 from tests.support.git import git, make_repo
 from tests.support.moving import DATA
 from tests.support.rollouts import Rollout
@@ -30,7 +30,7 @@ def worked_in(home, cwd, files=None):
 
 
 def browser():
-    opened = Browser(find_scope(Request()))
+    opened = Browser(find_scope(ScopeRequest()))
     opened.update()
     return opened
 

@@ -11,7 +11,7 @@ from codex_browser.base import processes, tmux
 from codex_browser.base.tmux import PaneView
 from codex_browser.catalogue.indexed_home import IndexedHome
 from codex_browser.model import Presence
-from codex_browser.service import answering, attention
+from codex_browser.service import attention, paste_reply
 from codex_browser.sources import registry
 from tests.support.library import indexed
 from tests.support.rollouts import Rollout
@@ -42,10 +42,10 @@ class Pane:
 
     def paste(self, message="touch escaped\nand more"):
         browser = indexed()
-        return answering.paste(browser, browser.sessions[self.id], message)
+        return paste_reply.paste(browser, browser.sessions[self.id], message)
 
     def refuses(self, reason):
-        with pytest.raises(answering.NotAtPromptError, match=reason):
+        with pytest.raises(paste_reply.NotAtPromptError, match=reason):
             self.paste()
 
     def quit(self):
@@ -103,14 +103,14 @@ def test_a_list_that_is_behind_does_not_decide(pane):
     browser = indexed()
     session = browser.sessions[pane.id]._replace(presence=pane.presence)
     pane.presence = pane.presence._replace(state="approval")
-    with pytest.raises(answering.NotAtPromptError, match="in a dialog"):
-        answering.paste(browser, session, "y")
+    with pytest.raises(paste_reply.NotAtPromptError, match="in a dialog"):
+        paste_reply.paste(browser, session, "y")
 
 
 def test_a_daemons_session_needs_a_client_in_front_that_shows_it(pane, home_dir, monkeypatch):
     guess = attention.Pane(pane.screen.ask("pane_id"), certain=False)
     clients = []
-    monkeypatch.setattr(answering, "pane_of", lambda *_: guess)
+    monkeypatch.setattr(paste_reply, "pane_of", lambda *_: guess)
     monkeypatch.setattr(processes, "named", lambda _: clients)
     client = SimpleNamespace(pid=pane.presence.pid)
     pane.presence = pane.presence._replace(pid=None)

@@ -13,7 +13,7 @@ from codex_browser.base.log import log_path
 from codex_browser.catalogue import indexing
 from codex_browser.mcp.history import History
 from codex_browser.mcp.server import Tools
-from codex_browser.service.scope import Request, find_scope
+from codex_browser.service.scope import ScopeRequest, find_scope
 from codex_browser.sources.protocol import is_unknown_format
 from tests.support import claude_recordings, openclaw_recordings, opencode_recordings
 from tests.support.cli import run_here
@@ -81,7 +81,7 @@ async def test_commands_mcp_and_the_screen_show_spoilt_homes_as_text(sessions):
         result = run_here(*words)
         assert not CONTROLS.findall(result.stdout + result.stderr), words
 
-    tools = Tools(History(lambda: find_scope(Request()), os.getcwd()))
+    tools = Tools(History(lambda: find_scope(ScopeRequest()), os.getcwd()))
     answers = [tools.recall("fix the test"), tools.search("the"), tools.why("README.md")]
     for each in sessions:
         answers += [tools.read_session(each, detail="full"), tools.handoff(each)]

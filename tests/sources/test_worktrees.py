@@ -7,8 +7,8 @@ import sys
 import pytest
 
 from codex_browser.base.errors import BrowserError
-from codex_browser.sources import worktrees
-from codex_browser.sources.worktrees import SettingsFiles, worktree_at
+from codex_browser.sources import own_worktrees
+from codex_browser.sources.own_worktrees import SettingsFiles, worktree_at
 from tests.support.git import make_repo
 from tests.support.worktrees import our_worktree
 
@@ -56,9 +56,9 @@ def test_settings_are_read_from_each_folder_above_and_not_from_a_checkout_that_i
 def test_a_carried_hook_can_still_be_run_and_a_removed_setting_goes(repo):
     worktree = our_worktree(repo)
     (repo / "guard.sh").touch(0o700)
-    worktrees.carry(worktree, "guard.sh", b"exit 2")
+    own_worktrees.carry(worktree, "guard.sh", b"exit 2")
     assert os.access(worktree.root / "guard.sh", os.X_OK)
-    worktrees.carry(worktree, "guard.sh", None)
+    own_worktrees.carry(worktree, "guard.sh", None)
     assert not (worktree.root / "guard.sh").exists()
 
 

@@ -17,7 +17,7 @@ PRELOADED = [
     "codex_browser.cli.managing",
     "codex_browser.service.browser",
     "codex_browser.service.syncing",
-    "codex_browser.manage.traces",
+    "codex_browser.manage.erasure_leftovers",
     "codex_browser.service.watcher",
     "codex_browser.sources.openclaw.reader",
     "codex_browser.sources.openclaw.source",

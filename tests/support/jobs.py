@@ -55,7 +55,7 @@ class StandIn:
         return (self._folder / f"prompt-{number}").read_text()
 
     def job(self, repo, task="Fix the total.", **request):
-        request = control.Request(
+        request = control.JobRequest(
             task, **{"repo": repo and str(repo), "checks": [CHECK], **request}
         )
         return control.status(control.start(request, [self.home]).id)

@@ -2,11 +2,11 @@
 
 from codex_browser.catalogue import sync
 from codex_browser.service.browser import Browser
-from codex_browser.service.scope import Request, Scope, find_scope
+from codex_browser.service.scope import Scope, ScopeRequest, find_scope
 
 
 def unindexed(path=None):
-    return Browser(find_scope(Request(home=path and str(path))))
+    return Browser(find_scope(ScopeRequest(home=path and str(path))))
 
 
 def indexed(path=None, rebuild=False):

@@ -11,7 +11,7 @@ from codex_browser.base.log import log_path
 from codex_browser.catalogue.indexed_home import IndexedHome
 from codex_browser.service.browser import Browser
 from codex_browser.service.indexer import background_indexer
-from codex_browser.service.scope import Request, find_scope
+from codex_browser.service.scope import ScopeRequest, find_scope
 from codex_browser.ui.app import BrowserApp
 
 
@@ -82,7 +82,7 @@ async def open_screen(
     path=None, size=(120, 36), query="", codex=None, indexed=True, added=(), sources=(), scope=None
 ):
     """`added` are the folders of more homes, and `sources` homes that are only in this process."""
-    request = Request(path and str(path), list(map(str, added)), program=codex and str(codex))
+    request = ScopeRequest(path and str(path), list(map(str, added)), program=codex and str(codex))
     scope = scope or find_scope(request)
     if indexed:
         Browser(scope).update()

@@ -10,7 +10,7 @@ from codex_browser.base.errors import BrowserError
 from codex_browser.jobs import control
 from codex_browser.jobs.settings import read_telegram_settings
 from codex_browser.jobs.telegram.routing import Delivery, Routing, Sender, open_routing
-from codex_browser.service.scope import Request, Scope, find_scope
+from codex_browser.service.scope import Scope, ScopeRequest, find_scope
 from tests.support.jobs import AGREED, CHECK, FIX, PLAN, WORKED, write_settings
 from tests.support.rollouts import Rollout
 from tests.support.stand_in import StandIn
@@ -152,7 +152,7 @@ def test_news_is_offered_until_delivered_and_only_where_the_job_came_from(agent,
 @pytest.mark.slow
 def test_it_says_once_that_a_live_session_needs_you(home_dir, configure, warnings):
     configure(more="notify = true")
-    with open_routing("bot", find_scope(Request()), warnings.append) as routing:
+    with open_routing("bot", find_scope(ScopeRequest()), warnings.append) as routing:
         rollout = Rollout(home_dir, start=datetime.now(UTC))
         with closing(StandIn(rollout)):
             # A turn from before its agent started is no news, and a start is known to a second.

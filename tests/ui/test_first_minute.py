@@ -16,7 +16,7 @@ pytestmark = pytest.mark.slow
 FIRST_PAINT = """
 import os, sys
 from codex_browser.cli.screen import Browser, background_indexer
-from codex_browser.service.scope import Request, find_scope
+from codex_browser.service.scope import ScopeRequest, find_scope
 from codex_browser.ui.app import BrowserApp, MainScreen
 
 def report(screen):
@@ -24,7 +24,7 @@ def report(screen):
     os._exit(0)
 
 MainScreen._finish_starting = report
-scope = find_scope(Request())
+scope = find_scope(ScopeRequest())
 with background_indexer(scope.homes) as indexer:
     BrowserApp(Browser(scope), indexer).run(headless=True)
 """

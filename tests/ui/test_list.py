@@ -4,7 +4,7 @@ from datetime import timedelta
 import pytest
 
 from codex_browser.model import Session
-from codex_browser.service.listing import Listing, Request
+from codex_browser.service.listing import Listing, ListRequest
 from codex_browser.ui.list_feed import Results
 from codex_browser.ui.list_rows import Folding, Row, tree_rows
 from codex_browser.ui.session_list import SessionList
@@ -124,7 +124,9 @@ async def test_only_visible_rows_are_drawn():
     async with open_screen() as ui:
         await ui.sees("No sessions yet")
         ui.main.reader.show = lambda *_: None  # these sessions are in no home
-        ui.main.sessions.show(Results(Listing(Request()), rows=[Row(s.id, s) for s in sessions]))
+        ui.main.sessions.show(
+            Results(Listing(ListRequest()), rows=[Row(s.id, s) for s in sessions])
+        )
         ui.main.sessions.show = lambda *_: None  # or the indexer's next report would empty the list
         await ui.press("G")
         await ui.sees("Session 99999")

@@ -11,7 +11,7 @@ from codex_browser.handoffs.handoff_file import opening_prompt
 from codex_browser.jobs.summaries import JobSummary, NewlyPaused
 from codex_browser.model import Presence, Session
 from codex_browser.service.attention import NewlyWaiting
-from codex_browser.service.listing import Listing, Request
+from codex_browser.service.listing import Listing, ListRequest
 from codex_browser.sources import presence
 from codex_browser.ui.alerts import Alerts
 from codex_browser.ui.list_rows import Folding, rows_of
@@ -48,7 +48,7 @@ def session(name, state=None, since=0, **fields):
 
 
 def outline(*sessions, sort="activity"):
-    rows = rows_of(Listing(Request(sort=sort), matching=sessions), Folding())
+    rows = rows_of(Listing(ListRequest(sort=sort), matching=sessions), Folding())
     return [f"{row.branch}{row.label or row.key}" for row in rows]
 
 

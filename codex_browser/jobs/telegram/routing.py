@@ -183,7 +183,7 @@ class Routing:
         key = ":".join([*origin.values(), message_id]) if message_id else None
         if not key and (same := _under_way(origin, project, task)):
             return same
-        request = control.Request(task, project=project, key=key, origin=origin)
+        request = control.JobRequest(task, project=project, key=key, origin=origin)
         return control.start(request, self._scope.homes)
 
     def _origin(self, sender: Sender) -> dict[str, str]:

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from codex_browser.model import Passage, Turn, Usage, by_model
-from codex_browser.sources.records import Json, integer, mapping
+from codex_browser.sources.json_values import Json, integer, mapping
 
 
 def bill_in(cost_state: Json) -> list[Usage]:

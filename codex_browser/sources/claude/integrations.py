@@ -19,7 +19,7 @@ from codex_browser.sources.hooks import (
     Trigger,
 )
 from codex_browser.sources.json_file import JsonFile
-from codex_browser.sources.records import mapping
+from codex_browser.sources.json_values import mapping
 
 _TRIGGERS = {
     "checkpoint": [PROMPT, Trigger("Stop")],  # it has no event for an interrupted turn

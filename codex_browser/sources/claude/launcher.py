@@ -21,9 +21,9 @@ from codex_browser.sources.claude.program import NO_ATTACHMENTS, run_without_mod
 from codex_browser.sources.claude.scanner import extent_of
 from codex_browser.sources.claude.settings import NO_SWEEP
 from codex_browser.sources.headless import Headless, Outcome, events
+from codex_browser.sources.json_values import Json, mapping, sequence, text
 from codex_browser.sources.launch import Launch
-from codex_browser.sources.records import Json, mapping, sequence, text
-from codex_browser.sources.worktrees import SettingsFiles
+from codex_browser.sources.own_worktrees import SettingsFiles
 
 # Claude Code sends the file that such an `@` names, even from a fence. A backslash stops that.
 _MENTION = re.compile(r"(?:^|(?<=[\s\ufeff。、？！]))@(?=\S)")

@@ -10,8 +10,8 @@ from pathlib import PureWindowsPath
 
 from codex_browser.base.ids import UUID, id_from_name, valid_id
 from codex_browser.model import Unit
+from codex_browser.sources.json_values import MAX_RECORD_BYTES
 from codex_browser.sources.jsonl import open_jsonl
-from codex_browser.sources.records import MAX_RECORD_BYTES
 
 # Within the home's `projects` folder.
 TRANSCRIPTS = ("*/*.jsonl", "*/*/subagents/**/agent-*.jsonl")

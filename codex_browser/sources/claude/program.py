@@ -17,8 +17,8 @@ from codex_browser.sources.claude.permissions import (
     worktree_settings,
 )
 from codex_browser.sources.claude.settings import NO_SWEEP, ClaudeRetention
+from codex_browser.sources.json_values import Json, mapping, parse_json, sequence
 from codex_browser.sources.launch import Launch, output_of
-from codex_browser.sources.records import Json, mapping, parse_json, sequence
 
 # A run for our own purposes executes none of a project's code.
 _WITHOUT_MODEL = ("-p", "--strict-mcp-config", "--setting-sources", "user")

@@ -13,9 +13,7 @@ from typing import BinaryIO, Literal
 
 from msgspec import Struct
 
-from codex_browser.sources.jsonl import read_lines
-from codex_browser.sources.passages import digest
-from codex_browser.sources.records import (
+from codex_browser.sources.json_values import (
     Json,
     image_placeholder,
     mapping,
@@ -23,6 +21,8 @@ from codex_browser.sources.records import (
     parse_time,
     text,
 )
+from codex_browser.sources.jsonl import read_lines
+from codex_browser.sources.passages import digest
 
 Kind = Literal[
     "prompt", "command", "shell", "mail", "notification", "scheduled",  # these may start a turn

@@ -29,9 +29,9 @@ from codex_browser.sources.claude.records import (
     uuid_digest,
 )
 from codex_browser.sources.claude.translator import ClaudeTranslator
+from codex_browser.sources.json_values import PASSAGE_BYTES, Json, mapping, text
 from codex_browser.sources.passages import digest
 from codex_browser.sources.protocol import OnPassage, Outline
-from codex_browser.sources.records import PASSAGE_BYTES, Json, mapping, text
 
 _MISSING_PARENTS_KEPT = 20
 # After this long without work, whatever arrives starts a turn of its own.

@@ -13,8 +13,8 @@ from codex_browser.model import Home, Session
 from codex_browser.sources.abilities import Family
 from codex_browser.sources.claude.paths import is_subagent
 from codex_browser.sources.file_manager import files_under
+from codex_browser.sources.json_values import text
 from codex_browser.sources.jsonl import open_jsonl, read_lines
-from codex_browser.sources.records import text
 
 _BESIDE_PROJECTS = ("file-history/{}", "tasks/{}", "session-env/{}", "debug/{}.txt")
 

@@ -12,7 +12,7 @@ from codex_browser.sources.abilities import Retention
 from codex_browser.sources.claude import AGENT, SETTINGS_FILE
 from codex_browser.sources.file_edits import Edit
 from codex_browser.sources.json_file import JsonFile
-from codex_browser.sources.records import Json, integer
+from codex_browser.sources.json_values import Json, integer
 
 LOCAL_SETTINGS_FILE = "settings.local.json"
 MANAGED_FILES = (

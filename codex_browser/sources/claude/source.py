@@ -16,9 +16,9 @@ from codex_browser.sources.claude.settings import ClaudeRetention
 from codex_browser.sources.file_listing import current_file, find_files
 from codex_browser.sources.headless import Headless
 from codex_browser.sources.hooks import Hooks
+from codex_browser.sources.json_values import Json, integer, mapping, parse_json, text
 from codex_browser.sources.presence import ProcessGuesses, running_subagents
 from codex_browser.sources.protocol import Diagnosis, LazySource, Listing, Reader, SessionFiles
-from codex_browser.sources.records import Json, integer, mapping, parse_json, text
 
 _STATES: dict[str, State] = {"busy": "working", "waiting": "approval", "idle": "idle"}
 _PROCESS_FOLDER = "sessions"

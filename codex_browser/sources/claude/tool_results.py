@@ -8,7 +8,7 @@ from codex_browser.model import FileChange, ToolCall, Unit
 from codex_browser.sources.claude.paths import read_long_output
 from codex_browser.sources.claude.records import INTERRUPTED, blocks_of, placeholder, unwrap
 from codex_browser.sources.file_changes import unified_hunks
-from codex_browser.sources.records import Json, mapping, text
+from codex_browser.sources.json_values import Json, mapping, text
 
 _EXIT_CODE = re.compile(r"(?:Error: )?Exit code (-?\d{1,10})(?:\n|$)")
 _SAVED_OUTPUT = re.compile(r"<persisted-output>\n[^\n]*saved to: ([^\n]+)")

@@ -19,8 +19,8 @@ from codex_browser.sources.claude.records import (
     words_in,
 )
 from codex_browser.sources.claude.tool_results import updated_tasks, with_result
+from codex_browser.sources.json_values import MALFORMED, Json, integer, mapping, objects, text
 from codex_browser.sources.passages import PassageBuilder
-from codex_browser.sources.records import MALFORMED, Json, integer, mapping, objects, text
 from codex_browser.sources.tools import tool_call
 
 _BOOKKEEPING = frozenset({

@@ -15,7 +15,7 @@ from msgspec import Struct
 from codex_browser.base.errors import BrowserError, UsageError
 from codex_browser.base.files import read_text
 from codex_browser.model import Home
-from codex_browser.sources.records import layered, mapping
+from codex_browser.sources.json_values import layered, mapping
 
 Config = dict[str, Any]
 

@@ -39,7 +39,7 @@ from codex_browser.sources.hooks import (
     Trigger,
     hook_name,
 )
-from codex_browser.sources.records import Json
+from codex_browser.sources.json_values import Json
 
 _INTERRUPT = Trigger("Interrupt", seconds=3)  # Codex allows that one no more
 _REQUESTED = Trigger("PostModelRequest")  # the only one that a failed turn fires

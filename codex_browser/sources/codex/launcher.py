@@ -12,7 +12,6 @@ from codex_browser.base.tmux import PaneView
 from codex_browser.model import Home, Session, Transcript, Turn
 from codex_browser.sources.abilities import Launcher, as_plain_text
 from codex_browser.sources.codex.config import Config
-from codex_browser.sources.codex.continuation import continuation, make_fork, resume_options
 from codex_browser.sources.codex.permissions import (
     check_worktree,
     never_edits,
@@ -20,11 +19,12 @@ from codex_browser.sources.codex.permissions import (
     read_only_headless,
     worktree_options,
 )
+from codex_browser.sources.codex.resume_options import continuation, make_fork, resume_options
 from codex_browser.sources.codex.state import follow_home
 from codex_browser.sources.headless import Headless, Outcome, events
+from codex_browser.sources.json_values import mapping, parse_json, text
 from codex_browser.sources.launch import Launch
-from codex_browser.sources.records import mapping, parse_json, text
-from codex_browser.sources.worktrees import SettingsFiles
+from codex_browser.sources.own_worktrees import SettingsFiles
 
 _EXEC = ("exec", "--json", "--skip-git-repo-check")
 # Codex has no event for a patch that it refuses, only this line on standard error.

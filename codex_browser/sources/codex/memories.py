@@ -25,7 +25,7 @@ from codex_browser.sources.abilities import (
 from codex_browser.sources.codex.config import Config, default_config, profiles, read_profile, table
 from codex_browser.sources.codex.databases import Row, read_table
 from codex_browser.sources.codex.server import app_server
-from codex_browser.sources.records import layered
+from codex_browser.sources.json_values import layered
 
 _NOTES = "extensions/ad_hoc/notes"
 _KINDS = {

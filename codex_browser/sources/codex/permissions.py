@@ -23,9 +23,9 @@ from codex_browser.sources.codex.config import (
     table,
 )
 from codex_browser.sources.codex.server import FEATURES, app_server, codex_version, too_old
+from codex_browser.sources.json_values import layered, mapping, sequence, text
 from codex_browser.sources.launch import guard_hook_error
-from codex_browser.sources.records import layered, mapping, sequence, text
-from codex_browser.sources.worktrees import Worktree, globs_below, worktree_at
+from codex_browser.sources.own_worktrees import Worktree, globs_below, worktree_at
 
 _OUR_PROFILE = "codex-browser-read-only"
 _READ_ONLY_PROFILES = "keep restrictions while read-only"

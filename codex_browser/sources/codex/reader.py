@@ -417,7 +417,7 @@ def _differing_copy_problem(units: Sequence[Unit]) -> str | None:
 def _last_reading(turns: Sequence[Turn]) -> Passage | None:
     """Return the count that a resume starts from. A rollback writes one after what it drops."""
     for turn in reversed(turns):
-        reading: Passage | None = turn.reading
+        reading: Passage | None = turn.gauge_reading
         if reading and (not turn.undone or locator_of(turn.passages[-1]).rolled_back):
             return reading
     return None

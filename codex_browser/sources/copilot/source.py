@@ -19,11 +19,7 @@ from codex_browser.model.entries import hunks_in
 from codex_browser.sources.abilities import Launcher, as_plain_text, own_directory
 from codex_browser.sources.copilot import HOME_VARIABLE
 from codex_browser.sources.file_listing import list_folder
-from codex_browser.sources.jsonl_source import JsonlSource, SimpleLauncher
-from codex_browser.sources.launch import Launch
-from codex_browser.sources.logs import Log, SessionInfo, Translator
-from codex_browser.sources.protocol import Arrangement, Finder, Outline, UnableError, newer_version
-from codex_browser.sources.records import (
+from codex_browser.sources.json_values import (
     Json,
     integer,
     mapping,
@@ -32,8 +28,12 @@ from codex_browser.sources.records import (
     parse_time,
     text,
 )
+from codex_browser.sources.jsonl_source import JsonlSource, SimpleLauncher
+from codex_browser.sources.launch import Launch
+from codex_browser.sources.logs import Log, SessionInfo, Translator
+from codex_browser.sources.own_worktrees import SettingsFiles
+from codex_browser.sources.protocol import Arrangement, Finder, Outline, UnableError, newer_version
 from codex_browser.sources.tools import MCP_PREFIX, tool_call
-from codex_browser.sources.worktrees import SettingsFiles
 
 _SESSIONS = "session-state"
 _EVENTS = "events.jsonl"

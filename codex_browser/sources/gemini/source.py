@@ -35,6 +35,17 @@ from codex_browser.model import (
 from codex_browser.model.entries import hunks_in
 from codex_browser.sources.abilities import Launcher, as_plain_text, own_directory
 from codex_browser.sources.gemini import HOME_VARIABLE
+from codex_browser.sources.json_values import (
+    MAX_RECORD_BYTES,
+    Json,
+    image_placeholder,
+    integer,
+    mapping,
+    objects,
+    parse_object,
+    parse_time,
+    text,
+)
 from codex_browser.sources.jsonl import open_jsonl
 from codex_browser.sources.jsonl_source import JsonlSource, SimpleLauncher
 from codex_browser.sources.launch import Launch
@@ -47,6 +58,7 @@ from codex_browser.sources.logs import (
     Translator,
     locator_of,
 )
+from codex_browser.sources.own_worktrees import SettingsFiles
 from codex_browser.sources.passages import PassageBuilder
 from codex_browser.sources.protocol import (
     Arrangement,
@@ -56,19 +68,7 @@ from codex_browser.sources.protocol import (
     UnableError,
     unknown_format,
 )
-from codex_browser.sources.records import (
-    MAX_RECORD_BYTES,
-    Json,
-    image_placeholder,
-    integer,
-    mapping,
-    objects,
-    parse_object,
-    parse_time,
-    text,
-)
 from codex_browser.sources.tools import MCP_PREFIX, tool_call
-from codex_browser.sources.worktrees import SettingsFiles
 
 _PROJECT_ROOT = ".project_root"
 _INJECTED = ("<session_context>", "<hook_context>", "<loaded_context>", "System: Please continue.")
@@ -482,7 +482,7 @@ class GeminiSource(JsonlSource):
             bytes=sum(outline.unit.size for outline in own),
         )
         turns = _with_rewinds(arranged.turns)
-        readings = [turn.reading for turn in turns if turn.reading and not turn.undone]
+        readings = [turn.gauge_reading for turn in turns if turn.gauge_reading and not turn.undone]
         tokens = readings[-1].tokens if readings else None
         return Arrangement(session._replace(context_tokens=tokens), turns)
 

@@ -27,11 +27,11 @@ from codex_browser.sources.abilities import (
     Step,
 )
 from codex_browser.sources.file_edits import Edit, read_exactly
+from codex_browser.sources.json_values import Json, mapping, parse_object, text
 from codex_browser.sources.launch import Launch, output_of, run_captured
 from codex_browser.sources.openclaw import chosen_home
 from codex_browser.sources.openclaw.storage import Metadata, Storage, in_database
 from codex_browser.sources.protocol import UnableError
-from codex_browser.sources.records import Json, mapping, parse_object, text
 
 NO_UNDO = "OpenClaw has no way to take a deleted session back, so it can only be deleted for ever."
 _FIXED_WORKSPACE = "An OpenClaw agent works in its own workspace, so it cannot go on in {}."

@@ -10,9 +10,9 @@ from pathlib import Path
 from codex_browser.base.errors import BrowserError
 from codex_browser.model import Home, Session
 from codex_browser.sources.abilities import Memories, MemoryFile, Survey, Verdict, memory_text
+from codex_browser.sources.json_values import mapping, text
 from codex_browser.sources.openclaw.storage import Storage, StoredTranscript, open_transcript
 from codex_browser.sources.protocol import UnableError
-from codex_browser.sources.records import mapping, text
 
 _KINDS = {"MEMORY.md": "memory", "USER.md": "user", "DREAMS.md": "dreams", "memory/*.md": "note"}
 _SESSION_ID = re.compile(r"^- \*\*Session ID\*\*: *([\w-]+)", re.MULTILINE)

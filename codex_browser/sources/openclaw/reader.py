@@ -16,6 +16,7 @@ from codex_browser.base.display import one_line
 from codex_browser.base.errors import BrowserError
 from codex_browser.base.files import full_path
 from codex_browser.model import Entry, Home, Passage, Session, ToolCall, Turn, Unit, count_once
+from codex_browser.sources.json_values import Json, mapping
 from codex_browser.sources.logs import (
     Log,
     LogReader,
@@ -43,7 +44,6 @@ from codex_browser.sources.openclaw.translator import (
     words_of,
 )
 from codex_browser.sources.protocol import Arrangement, Driver, Finder, Outline, Source
-from codex_browser.sources.records import Json, mapping
 
 _SLASH_COMMAND = re.compile(r"/[\w-]+(?:[\s@:]|\Z)")
 _THREADS_KEPT = 4

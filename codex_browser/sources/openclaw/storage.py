@@ -24,10 +24,7 @@ from codex_browser.base.errors import BrowserError
 from codex_browser.base.ids import UUID, id_from_name, valid_id
 from codex_browser.model import Home, Unit
 from codex_browser.sources.file_listing import find_files, list_folder
-from codex_browser.sources.jsonl import decompressing, open_jsonl, read_lines, zstd
-from codex_browser.sources.logs import FileLog, Log, Record
-from codex_browser.sources.protocol import BusyError, unknown_format
-from codex_browser.sources.records import (
+from codex_browser.sources.json_values import (
     MAX_RECORD_BYTES,
     Json,
     integer,
@@ -36,6 +33,9 @@ from codex_browser.sources.records import (
     seconds,
     text,
 )
+from codex_browser.sources.jsonl import decompressing, open_jsonl, read_lines, zstd
+from codex_browser.sources.logs import FileLog, Log, Record
+from codex_browser.sources.protocol import BusyError, unknown_format
 from codex_browser.sources.sqlite import columns, reading, settled_version
 
 _NEWEST_SCHEMA = 23

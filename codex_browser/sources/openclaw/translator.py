@@ -12,10 +12,7 @@ from codex_browser.base.ids import UUID, valid_id
 from codex_browser.model import FileChange, Message, Notice, Passage, ToolCall, TurnStatus
 from codex_browser.model.entries import hunks_in
 from codex_browser.sources.file_changes import numbered_hunks
-from codex_browser.sources.logs import SessionInfo, Translator, images_in, usage_in
-from codex_browser.sources.passages import PassageBuilder
-from codex_browser.sources.protocol import newer_version
-from codex_browser.sources.records import (
+from codex_browser.sources.json_values import (
     Json,
     integer,
     mapping,
@@ -23,6 +20,9 @@ from codex_browser.sources.records import (
     parse_time,
     text,
 )
+from codex_browser.sources.logs import SessionInfo, Translator, images_in, usage_in
+from codex_browser.sources.passages import PassageBuilder
+from codex_browser.sources.protocol import newer_version
 from codex_browser.sources.tools import MCP_PREFIX, tool_call
 
 _STATUSES: dict[str, TurnStatus] = {

@@ -3,7 +3,7 @@
 import os
 
 from codex_browser.model import Agent, Home
-from codex_browser.sources.opencode.layout import database_paths, usual_home
+from codex_browser.sources.opencode.storage_layout import database_paths, usual_home
 from codex_browser.sources.protocol import Driver, Source
 
 AGENT = Agent(

@@ -10,7 +10,8 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from codex_browser.sources.opencode.layout import (
+from codex_browser.sources.json_values import Json, mapping, objects, sequence, text
+from codex_browser.sources.opencode.storage_layout import (
     Windows,
     config_folder,
     context_windows,
@@ -18,7 +19,6 @@ from codex_browser.sources.opencode.layout import (
     xdg_folder,
 )
 from codex_browser.sources.protocol import Setting
-from codex_browser.sources.records import Json, mapping, objects, sequence, text
 
 _NAMES = ("opencode.json", "opencode.jsonc")
 _MANAGED = Path("/etc/opencode")

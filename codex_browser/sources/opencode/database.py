@@ -17,7 +17,15 @@ from codex_browser.base.display import plural
 from codex_browser.base.errors import BrowserError
 from codex_browser.base.ids import valid_id
 from codex_browser.model import Unit
-from codex_browser.sources.opencode.layout import (
+from codex_browser.sources.json_values import (
+    MAX_RECORD_BYTES,
+    Json,
+    integer,
+    mapping,
+    seconds,
+    text,
+)
+from codex_browser.sources.opencode.storage_layout import (
     MESSAGE_BYTES,
     Format,
     Header,
@@ -31,7 +39,6 @@ from codex_browser.sources.opencode.layout import (
     with_parts,
 )
 from codex_browser.sources.protocol import BusyError, unknown_format
-from codex_browser.sources.records import MAX_RECORD_BYTES, Json, integer, mapping, seconds, text
 from codex_browser.sources.sqlite import columns, reading, settled_version
 
 _OLD = "session"

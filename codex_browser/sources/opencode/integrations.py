@@ -14,6 +14,7 @@ from codex_browser.sources.abilities import SERVER_NAME, McpServers, Server
 from codex_browser.sources.file_edits import Edit, read_exactly
 from codex_browser.sources.hooks import Hooks, HookStatus
 from codex_browser.sources.json_file import JsonFile
+from codex_browser.sources.json_values import Json, mapping, sequence, text
 from codex_browser.sources.opencode.config import (
     global_folder,
     levels,
@@ -22,7 +23,6 @@ from codex_browser.sources.opencode.config import (
 )
 from codex_browser.sources.opencode.program import Version, version_in_use
 from codex_browser.sources.opencode.stores import Stores
-from codex_browser.sources.records import Json, mapping, sequence, text
 
 _FIRST_LINE = "// Written by `codex-browser hooks install`, which replaces any change to it.\n"
 _SHARED = """\

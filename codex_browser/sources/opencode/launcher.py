@@ -13,16 +13,16 @@ from codex_browser.base.files import same_file
 from codex_browser.model import Home, Session, Transcript, Turn
 from codex_browser.sources.abilities import Launcher, as_plain_text
 from codex_browser.sources.headless import Headless, Outcome, events
+from codex_browser.sources.json_values import Json, mapping, text
 from codex_browser.sources.launch import Launch, MissingDirectoryError
-from codex_browser.sources.opencode.layout import Header
 from codex_browser.sources.opencode.permissions import never_edits, restrictions
 from codex_browser.sources.opencode.program import Program
 from codex_browser.sources.opencode.reader import message_ids
 from codex_browser.sources.opencode.server import private_server
+from codex_browser.sources.opencode.storage_layout import Header
 from codex_browser.sources.opencode.stores import Stores, unit_of
 from codex_browser.sources.opencode.tool_calls import error_text
-from codex_browser.sources.records import Json, mapping, text
-from codex_browser.sources.worktrees import SettingsFiles
+from codex_browser.sources.own_worktrees import SettingsFiles
 
 _SETTINGS_FILES = (
     "opencode.json",

@@ -9,7 +9,7 @@ from codex_browser.base.errors import BrowserError
 from codex_browser.base.files import duplicate, replace_file, require_inside
 from codex_browser.model import Home, Session
 from codex_browser.sources.abilities import Family, Kept, Manager
-from codex_browser.sources.opencode.layout import database_paths, default_database, is_json
+from codex_browser.sources.json_values import Json, mapping, objects
 from codex_browser.sources.opencode.program import Program
 from codex_browser.sources.opencode.server import (
     Server,
@@ -17,8 +17,8 @@ from codex_browser.sources.opencode.server import (
     exported_messages,
     private_server,
 )
+from codex_browser.sources.opencode.storage_layout import database_paths, default_database, is_json
 from codex_browser.sources.opencode.stores import Stores, unit_in, unit_of
-from codex_browser.sources.records import Json, mapping, objects
 
 # The tables of which an export has nothing, and which OpenCode has no way to set.
 _NOT_EXPORTED = {

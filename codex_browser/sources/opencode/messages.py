@@ -10,18 +10,7 @@ from msgspec import Struct
 
 from codex_browser.base.display import size
 from codex_browser.model import Role, TurnStatus, Usage
-from codex_browser.sources.logs import SessionInfo, Translator
-from codex_browser.sources.opencode.layout import Header
-from codex_browser.sources.opencode.tool_calls import (
-    call_with_result,
-    error_text,
-    nested_calls,
-    state_of_content,
-    user_command,
-    was_refused,
-)
-from codex_browser.sources.passages import PassageBuilder
-from codex_browser.sources.records import (
+from codex_browser.sources.json_values import (
     Json,
     image_placeholder,
     integer,
@@ -31,6 +20,17 @@ from codex_browser.sources.records import (
     sequence,
     text,
 )
+from codex_browser.sources.logs import SessionInfo, Translator
+from codex_browser.sources.opencode.storage_layout import Header
+from codex_browser.sources.opencode.tool_calls import (
+    call_with_result,
+    error_text,
+    nested_calls,
+    state_of_content,
+    user_command,
+    was_refused,
+)
+from codex_browser.sources.passages import PassageBuilder
 
 _EXCERPT_BYTES = 2000
 _USER_SHELL = "The following tool was executed by the user"

@@ -15,7 +15,7 @@ from codex_browser.base.errors import BrowserError
 from codex_browser.base.files import private_folder, same_file
 from codex_browser.model import Home
 from codex_browser.sources.launch import Launch, output_of
-from codex_browser.sources.opencode.layout import default_database, is_json, is_usual
+from codex_browser.sources.opencode.storage_layout import default_database, is_json, is_usual
 from codex_browser.sources.opencode.stores import Stores, unit_in
 
 # Long enough for the steps of one action, and short enough to notice an upgrade.

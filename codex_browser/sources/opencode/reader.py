@@ -16,6 +16,7 @@ from codex_browser.base.display import plural
 from codex_browser.base.ids import valid_id
 from codex_browser.model import Entry, FileChange, Home, Passage, Session, Turn, Unit
 from codex_browser.sources.abilities import Snapshots, TurnTrees
+from codex_browser.sources.json_values import mapping, objects
 from codex_browser.sources.logs import (
     Log,
     LogReader,
@@ -29,7 +30,13 @@ from codex_browser.sources.logs import (
     turns_of,
 )
 from codex_browser.sources.opencode.config import configured_windows, downloaded_windows
-from codex_browser.sources.opencode.layout import (
+from codex_browser.sources.opencode.messages import (
+    Facts,
+    Surroundings,
+    Version1Translator,
+    Version2Translator,
+)
+from codex_browser.sources.opencode.storage_layout import (
     Header,
     StoredSession,
     Windows,
@@ -39,17 +46,10 @@ from codex_browser.sources.opencode.layout import (
     is_json,
     session_id_of,
 )
-from codex_browser.sources.opencode.messages import (
-    Facts,
-    Surroundings,
-    Version1Translator,
-    Version2Translator,
-)
 from codex_browser.sources.opencode.stores import Stores, unit_of
 from codex_browser.sources.opencode.tool_calls import summarised_change
 from codex_browser.sources.passages import PassageBuilder
 from codex_browser.sources.protocol import Arrangement, Finder, Outline
-from codex_browser.sources.records import mapping, objects
 
 _PLACEHOLDER_TITLE = re.compile(r"(New|Child) session - \d{4}-\d\d-\d\dT[\d:.]+Z( \(fork #\d+\))?")
 

@@ -21,11 +21,11 @@ from codex_browser.base.display import one_line, without_codes
 from codex_browser.base.errors import BrowserError
 from codex_browser.base.files import same_file
 from codex_browser.base.ids import valid_id
+from codex_browser.sources.json_values import Json, mapping, objects, text
 from codex_browser.sources.launch import output_of
 from codex_browser.sources.opencode.config import policy
-from codex_browser.sources.opencode.layout import parse_object
 from codex_browser.sources.opencode.program import Program
-from codex_browser.sources.records import Json, mapping, objects, text
+from codex_browser.sources.opencode.storage_layout import parse_object
 
 _HOST = "127.0.0.1"
 _START_SECONDS = 120  # a first start may update the database

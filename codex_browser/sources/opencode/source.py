@@ -14,7 +14,7 @@ from codex_browser.model import Home, Presence, Session, Unit
 from codex_browser.sources.abilities import Launcher, Manager, McpServers, Snapshots
 from codex_browser.sources.headless import Headless
 from codex_browser.sources.hooks import Hooks
-from codex_browser.sources.opencode.layout import database_paths, is_json
+from codex_browser.sources.opencode.storage_layout import database_paths, is_json
 from codex_browser.sources.opencode.stores import Stores
 from codex_browser.sources.protocol import Diagnosis, LazySource, Listing, Reader
 

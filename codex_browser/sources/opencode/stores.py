@@ -7,8 +7,9 @@ from glob import escape, glob
 
 from codex_browser.base.ids import valid_id
 from codex_browser.model import Session, Unit
+from codex_browser.sources.json_values import MAX_RECORD_BYTES, Json, mapping, seconds, text
 from codex_browser.sources.opencode.database import Database
-from codex_browser.sources.opencode.layout import (
+from codex_browser.sources.opencode.storage_layout import (
     MESSAGE_BYTES,
     Header,
     StoredSession,
@@ -21,7 +22,6 @@ from codex_browser.sources.opencode.layout import (
     with_parts,
 )
 from codex_browser.sources.protocol import Listing
-from codex_browser.sources.records import MAX_RECORD_BYTES, Json, mapping, seconds, text
 
 # Only the newest messages are rewritten, so a listing looks at no others.
 _CHANGING_MESSAGES = 3

@@ -9,7 +9,7 @@ from codex_browser.base.ids import valid_id
 from codex_browser.model import CallStatus, FileChange, ToolCall
 from codex_browser.model.entries import hunks_in
 from codex_browser.sources.file_changes import absolute, lines_with_ends, unified_hunks
-from codex_browser.sources.records import (
+from codex_browser.sources.json_values import (
     MAX_RECORD_BYTES,
     Json,
     integer,

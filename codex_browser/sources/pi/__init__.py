@@ -5,8 +5,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from codex_browser.model import Agent, Home
+from codex_browser.sources.json_values import mapping, parse_json, text
 from codex_browser.sources.protocol import Driver, Source, has_any
-from codex_browser.sources.records import mapping, parse_json, text
 
 HOME_VARIABLE = "PI_CODING_AGENT_DIR"
 SESSIONS_VARIABLE = "PI_CODING_AGENT_SESSION_DIR"

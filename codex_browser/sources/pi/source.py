@@ -15,13 +15,7 @@ from codex_browser.model import Home, Session, ToolCall, Transcript, Turn, TurnS
 from codex_browser.model.entries import hunks_in
 from codex_browser.sources.abilities import Launcher, as_plain_text, own_directory
 from codex_browser.sources.file_changes import numbered_hunks
-from codex_browser.sources.jsonl import read_lines
-from codex_browser.sources.jsonl_source import JsonlSource
-from codex_browser.sources.launch import Launch, output_of
-from codex_browser.sources.logs import Translator, images_in, locator_of, usage_in
-from codex_browser.sources.pi import HOME_VARIABLE, SESSIONS_VARIABLE, own_folder
-from codex_browser.sources.protocol import UnableError, newer_version
-from codex_browser.sources.records import (
+from codex_browser.sources.json_values import (
     Json,
     integer,
     mapping,
@@ -29,8 +23,14 @@ from codex_browser.sources.records import (
     parse_time,
     text,
 )
+from codex_browser.sources.jsonl import read_lines
+from codex_browser.sources.jsonl_source import JsonlSource
+from codex_browser.sources.launch import Launch, output_of
+from codex_browser.sources.logs import Translator, images_in, locator_of, usage_in
+from codex_browser.sources.own_worktrees import SettingsFiles
+from codex_browser.sources.pi import HOME_VARIABLE, SESSIONS_VARIABLE, own_folder
+from codex_browser.sources.protocol import UnableError, newer_version
 from codex_browser.sources.tools import tool_call
-from codex_browser.sources.worktrees import SettingsFiles
 
 _NEWEST_VERSION = 3
 _STATUSES: dict[str, TurnStatus] = {

@@ -192,7 +192,7 @@ class HandoffController(Controller):
 
         project = control.project_at(fields["Repository"])
         check = fields["Check"].strip()
-        request = control.Request(
+        request = control.JobRequest(
             fields["Task"],
             project=project,
             repo=None if project else fields["Repository"],

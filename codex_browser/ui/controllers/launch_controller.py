@@ -15,8 +15,8 @@ from codex_browser.changes import rewind as rewinding
 from codex_browser.changes.steps import Step
 from codex_browser.changes.timeline import Timeline, open_timeline
 from codex_browser.model import Session, Transcript
-from codex_browser.service import answering, attention, launching, moving
-from codex_browser.service.answering import Delivery
+from codex_browser.service import attention, launching, moving, paste_reply
+from codex_browser.service.paste_reply import Delivery
 from codex_browser.sources.launch import Launch
 from codex_browser.sources.protocol import Ability
 from codex_browser.ui import keys
@@ -173,7 +173,7 @@ class LaunchController(Controller):
         browser = self.browser
         session = await asyncio.to_thread(attention.with_present_state, browser, session)
         if session.live:
-            pane = await asyncio.to_thread(answering.paste, browser, session, message)
+            pane = await asyncio.to_thread(paste_reply.paste, browser, session, message)
             self.screen.mark_seen(session)
             self.screen.tell("Pasted at its prompt. Enter there sends it.")
             with suppress(BrowserError):

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from codex_browser.base.display import one_line, plural, size
 from codex_browser.base.errors import BrowserError
 from codex_browser.catalogue.indexed_home import IndexedHome
-from codex_browser.catalogue.keeper import keep_marked
+from codex_browser.catalogue.keep_and_restore import keep_marked
 from codex_browser.export import exporter
 from codex_browser.export.document import Document, parse_turns
 from codex_browser.export.exporter import FileInTheWayError

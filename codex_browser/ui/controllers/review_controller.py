@@ -13,7 +13,7 @@ from codex_browser.base.errors import BrowserError
 from codex_browser.changes import remarks as remarking
 from codex_browser.changes.remarks import PlacedRemark
 from codex_browser.changes.working_tree import branch_point, usual_base
-from codex_browser.service.answering import Delivery
+from codex_browser.service.paste_reply import Delivery
 from codex_browser.ui import keys
 from codex_browser.ui.base_screen import Handler, Handlers
 from codex_browser.ui.controllers.base_controller import Controller

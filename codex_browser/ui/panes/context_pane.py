@@ -48,7 +48,7 @@ class Chart:
         self._columns = [
             turns[n * len(turns) // count : (n + 1) * len(turns) // count] for n in range(count)
         ]
-        readings = [turn.reading for turn in turns if turn.reading]
+        readings = [turn.gauge_reading for turn in turns if turn.gauge_reading]
         sizes = [reading.window or reading.tokens or 1 for reading in readings]
         self._window = max(sizes, default=1)
 
@@ -62,7 +62,8 @@ class Chart:
         marks = plain(" " * AXIS)
         filled = max(1, self._width - 1)
         for turns in self._columns:
-            used = max((turn.reading.tokens or 0 for turn in turns if turn.reading), default=0)
+            readings = filter(None, (turn.gauge_reading for turn in turns))
+            used = max((reading.tokens or 0 for reading in readings), default=0)
             eighths = max(1, round(min(1, used / self._window) * HEIGHT * 8)) if used else 0
             is_current = turns[0].number <= current <= turns[-1].number
             left = self._agent.context_left(used, self._window) or 0
@@ -156,7 +157,7 @@ class Context(Pane):
             return []
         chart = Block(lambda _, width: Chart(transcript, width).lines(current), _CHART)
         turn = turns[current - 1]
-        reading = turns[current - 1].reading
+        reading = turns[current - 1].gauge_reading
         left = reading and transcript.agent.context_left(reading.tokens, reading.window)
         facts = f"{reading.tokens:,} tokens" if reading else "no count"
         if left is not None:

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from codex_browser.catalogue import kept
-from codex_browser.catalogue.keeper import Keeper, keep_marked
+from codex_browser.catalogue.keep_and_restore import Keeper, keep_marked
 from codex_browser.service import launching
 from codex_browser.sources import claude
 from codex_browser.sources.registry import make_home

@@ -8,7 +8,7 @@ import pytest
 
 from codex_browser.base.errors import BrowserError
 from codex_browser.service import launching
-from codex_browser.sources import headless, worktrees
+from codex_browser.sources import headless, own_worktrees
 from tests.support.claude_recordings import browse
 from tests.support.cli import run_here
 from tests.support.git import git
@@ -133,7 +133,7 @@ def test_a_denied_edit_is_named(claude, user_home, project, own, named):
     configure(claude.home, permissions=own)
     worktree = user_home / "work [1]"
     git(claude.repo, "worktree", "add", "--detach", str(worktree))
-    worktrees.register(str(worktree), str(claude.repo))
+    own_worktrees.register(str(worktree), str(claude.repo))
     configure(worktree / ".claude", permissions=project)
     source = browse(claude.home).home.source
     unattended = source.headless()

@@ -26,7 +26,7 @@ def check_turn(turn, entries, truth):
     assert truth["final"] in (None, answer_of(entries))
     assert truth["steered"] in (None, said(entries, "steer"))
     assert said(entries, "reasoning") == truth["reasoning"]
-    assert truth["context_tokens"] in (None, turn.reading and turn.reading.tokens)
+    assert truth["context_tokens"] in (None, turn.gauge_reading and turn.gauge_reading.tokens)
     assert sum(len(e.images) for e in entries if isinstance(e, Message)) == truth["images"]
     ran = [call for call in calls(entries, "command") if not (call.by_user or call.nested)]
     assert [call.title for call in ran] == [command["command"] for command in truth["commands"]]

@@ -126,7 +126,7 @@ def test_a_forks_own_tokens_leave_out_those_it_copied(recording):
     assert (
         0
         < total(u for turn in turns if not turn.inherited for u in turn.usage).input
-        < locator_of(turns[-1].reading).totals[0]
+        < locator_of(turns[-1].gauge_reading).totals[0]
     )
 
 

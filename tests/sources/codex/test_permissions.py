@@ -6,7 +6,7 @@ from contextlib import closing
 import pytest
 
 from codex_browser.base.errors import BrowserError
-from codex_browser.sources import headless, worktrees
+from codex_browser.sources import headless, own_worktrees
 from tests.support.cli import run_here
 from tests.support.library import unindexed
 from tests.support.mock_model import Reply, message
@@ -77,7 +77,7 @@ def test_a_worktree_that_codex_trusts_less_than_its_checkout_is_refused(codex, h
         (folder / ".codex/config.toml").write_text('sandbox_mode = "workspace-write"')
     config = home_dir / "config.toml"
     config.write_text(config.read_text().replace(str(codex.repo), str(checkout)))
-    worktrees.register(str(worktree), str(checkout))
+    own_worktrees.register(str(worktree), str(checkout))
     with pytest.raises(BrowserError, match="sandbox_mode"):
         unindexed().home.source.headless().start(str(worktree), read_only=False)
 

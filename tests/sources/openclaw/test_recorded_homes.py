@@ -7,7 +7,7 @@ import pytest
 from codex_browser.integrations import agent_memories
 from codex_browser.model import Message, Notice, ToolCall, answer_of, prompt_of, total
 from codex_browser.service.browser import Browser
-from codex_browser.service.scope import Request, find_scope
+from codex_browser.service.scope import ScopeRequest, find_scope
 from tests.support.library import found, indexed
 from tests.support.openclaw_recordings import DATABASE, FILES, VERSIONS
 
@@ -31,7 +31,7 @@ def expected(turn, cwd):
 
 
 def everything():
-    browser = Browser(find_scope(Request()))
+    browser = Browser(find_scope(ScopeRequest()))
     browser.update()
     return browser
 
@@ -148,7 +148,7 @@ def test_profiles_and_variables_lead_to_homes(recorded, user_home, monkeypatch):
     (user_home / ".openclaw-notes").mkdir()
 
     def homes():
-        return [home.path for home in find_scope(Request(agent="openclaw")).homes]
+        return [home.path for home in find_scope(ScopeRequest(agent="openclaw")).homes]
 
     assert homes() == [str(user_home / ".openclaw"), str(work)]
     monkeypatch.setenv("OPENCLAW_PROFILE", "work")

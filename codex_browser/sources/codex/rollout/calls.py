@@ -14,7 +14,7 @@ from codex_browser.sources.codex.rollout.messages import list_fields
 from codex_browser.sources.codex.rollout.outputs import Output, output_parts
 from codex_browser.sources.codex.rollout.records import Record
 from codex_browser.sources.file_changes import PATCH_START, absolute, parse_patch
-from codex_browser.sources.records import Json, integer, parse_json, text
+from codex_browser.sources.json_values import Json, integer, parse_json, text
 from codex_browser.sources.tools import MCP_PREFIX, command_line, titled_call, tool_call
 
 _ONLY_A_PATCH = (

@@ -9,7 +9,7 @@ from msgspec import Struct
 from codex_browser.base.display import one_line, size
 from codex_browser.model import Message
 from codex_browser.sources.codex.rollout.outputs import describe_image, output_parts
-from codex_browser.sources.records import Json, parse_json, text
+from codex_browser.sources.json_values import Json, parse_json, text
 
 _INJECTED = re.compile(
     r"\s*(# AGENTS\.md instructions|Warning: apply_patch was|</?image\b|<skill>"
@@ -49,7 +49,7 @@ class UserParts(Struct, frozen=True):
     images: list[str]
 
 
-class Request(Struct, frozen=True):
+class UserText(Struct, frozen=True):
     text: str
     wrapper: str = ""  # what a client put around it
     transcript: str = ""  # of the voice call that led to it
@@ -88,25 +88,25 @@ def automated_message(words: str, time: float | None) -> Message | None:
     return Message("scheduled", _element(words, "instructions") or words, time)
 
 
-def split_request(prompt: str) -> Request:
+def split_request(prompt: str) -> UserText:
     """Separate what the person asked from what a client put around it."""
     start = prompt.lstrip()
     if start.startswith(_WRAPPERS):
         if marker := _REQUEST_MARKER.search(prompt):
-            return Request(prompt[marker.end() :].strip(), prompt[: marker.start()].strip())
+            return UserText(prompt[marker.end() :].strip(), prompt[: marker.start()].strip())
         state, end, request = start.partition(_BROWSER_END)
         if request.strip():
-            return Request(request.strip(), state + end)
+            return UserText(request.strip(), state + end)
     if start.startswith("<realtime_delegation>"):
         request = _element(prompt, "input")
         transcript = _element(prompt, "transcript_delta")
         if request or transcript:
-            return Request(request or transcript, prompt, transcript if request else "")
+            return UserText(request or transcript, prompt, transcript if request else "")
     if prompt.startswith(f"<{_REPLY_TAG}>"):
         replies = parse_json(prompt.strip()[len(_REPLY_TAG) + 2 :].removesuffix(f"</{_REPLY_TAG}>"))
         if isinstance(replies, list) and all(isinstance(reply, dict) for reply in replies):
-            return Request("\n".join(text(reply.get("answer")) for reply in replies), prompt)
-    return Request(prompt)
+            return UserText("\n".join(text(reply.get("answer")) for reply in replies), prompt)
+    return UserText(prompt)
 
 
 def _element(markup: str, tag: str) -> str:

@@ -7,7 +7,7 @@ import orjson
 from msgspec import Struct
 from msgspec.structs import replace
 
-from codex_browser.sources.records import Json, image_placeholder, integer, parse_json, text
+from codex_browser.sources.json_values import Json, image_placeholder, integer, parse_json, text
 
 _HEADER_STARTS = ("Chunk ID: ", "Exit code: ", "Wall time", "Command: ", "Script ")
 _JSON_STARTS = ('{"output"', '{"chunk_id"', '{"wall_time', '[{"text"', '[{"type"', '{"content"')

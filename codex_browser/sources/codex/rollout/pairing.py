@@ -20,7 +20,7 @@ from codex_browser.sources.codex.rollout.calls import (
 )
 from codex_browser.sources.codex.rollout.outputs import Output, output_parts, unwrap
 from codex_browser.sources.codex.rollout.records import Record
-from codex_browser.sources.records import parse_json, text
+from codex_browser.sources.json_values import parse_json, text
 
 _USER_SHELL = (
     r"(?s)<user_shell_command>\s*<command>\n(.*?)\n</command>\s*<result>\n"

@@ -12,8 +12,7 @@ from msgspec import Struct
 from codex_browser.base.ids import valid_id
 from codex_browser.base.repos import remote_name
 from codex_browser.sources.codex.rollout.files import thread_in_name
-from codex_browser.sources.jsonl import skip_rest_of_line
-from codex_browser.sources.records import (
+from codex_browser.sources.json_values import (
     MALFORMED,
     MAX_RECORD_BYTES,
     Json,
@@ -22,6 +21,7 @@ from codex_browser.sources.records import (
     parse_time,
     text,
 )
+from codex_browser.sources.jsonl import skip_rest_of_line
 
 # Enough of a line to see its type.
 HEAD_BYTES = 160

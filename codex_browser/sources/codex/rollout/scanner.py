@@ -21,7 +21,7 @@ from codex_browser.sources.codex.rollout.translator import (
     locator_of,
     replay,
 )
-from codex_browser.sources.records import MALFORMED, PASSAGE_BYTES, parse_time
+from codex_browser.sources.json_values import MALFORMED, PASSAGE_BYTES, parse_time
 from codex_browser.sources.tools import command_line
 
 Scanned = tuple[Passage, list[Entry]]  # an earlier passage comes again when it changes

@@ -14,8 +14,8 @@ from codex_browser.sources.codex.rollout.outputs import output_parts
 from codex_browser.sources.codex.rollout.pairing import Pairing
 from codex_browser.sources.codex.rollout.records import Record, read_records
 from codex_browser.sources.codex.rollout.usage import Tokens, UsageCounter
+from codex_browser.sources.json_values import MALFORMED, integer, mapping, text
 from codex_browser.sources.passages import PassageBuilder
-from codex_browser.sources.records import MALFORMED, integer, mapping, text
 
 _RECORDS_TO_PEEK_AT = 30
 

@@ -13,8 +13,8 @@ from msgspec import Struct
 
 from codex_browser.model import Usage
 from codex_browser.sources.codex.rollout.records import Record
+from codex_browser.sources.json_values import MALFORMED, Json, integer, mapping, text
 from codex_browser.sources.passages import PassageBuilder
-from codex_browser.sources.records import MALFORMED, Json, integer, mapping, text
 
 Tokens = tuple[int, int, int, int]  # input, cached, output, and written to the cache
 

@@ -11,8 +11,8 @@ from msgspec import Struct, field
 
 from codex_browser.base.files import same_file
 from codex_browser.model import Unit
-from codex_browser.sources import records
-from codex_browser.sources.records import Json, integer, mapping, text
+from codex_browser.sources import json_values
+from codex_browser.sources.json_values import Json, integer, mapping, text
 
 MAIN_DATABASE = "opencode.db"
 # A listing cannot weigh a session without reading it, so it goes by this typical size.
@@ -110,7 +110,7 @@ def checksum(value: object) -> str:
 
 def parse_object(data: bytes | str) -> Json:
     """Return a JSON object, or an empty one for anything else."""
-    return records.parse_object(data) or {}
+    return json_values.parse_object(data) or {}
 
 
 def with_parts(

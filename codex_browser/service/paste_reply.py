@@ -71,7 +71,8 @@ def _is_in_front(browser: Browser, session: Session, pane: Pane) -> bool:
 def _is_only_session_shown(browser: Browser, session: Session, pane: Pane, view: PaneView) -> bool:
     """Return whether the pane shows this session, of all that its process has open.
 
-    Where that has several, or the pane is a guess, only this one's last words may be in view.
+    If the process has several sessions or the pane is a guess, this session's last answer must be
+    on screen, and no other's.
     """
     presence = session.presence
     if not (presence and presence.certain):

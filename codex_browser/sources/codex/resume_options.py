@@ -26,8 +26,8 @@ from codex_browser.sources.codex.reader import has_request
 from codex_browser.sources.codex.rollout.files import find_rollouts
 from codex_browser.sources.codex.rollout.records import HEAD_BYTES
 from codex_browser.sources.codex.server import Server, app_server, too_old
+from codex_browser.sources.json_values import MALFORMED, MAX_RECORD_BYTES, layered
 from codex_browser.sources.jsonl import open_jsonl
-from codex_browser.sources.records import MALFORMED, MAX_RECORD_BYTES, layered
 
 _COLUMNS = {
     "model": "model",
