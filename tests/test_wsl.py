@@ -9,7 +9,7 @@ from contextlib import closing
 import pytest
 
 from codex_browser.base import wsl
-from codex_browser.changes.checkouts import in_scope
+from codex_browser.changes.repository_paths import in_scope
 from codex_browser.sources.codex.databases import read_rows
 from codex_browser.sources.sqlite import reading
 from tests.support.cli import run_here

@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from codex_browser.base.errors import BrowserError
 from codex_browser.base.files import APP_NAME
-from codex_browser.base.paths import is_within, pure_path
+from codex_browser.base.recorded_paths import is_within, pure_path
 from codex_browser.base.stored_file import StoredFile
 
 

@@ -25,7 +25,7 @@ from codex_browser.base.errors import BrowserError
 from codex_browser.base.files import private_folder, same_file
 from codex_browser.base.ids import UUID
 from codex_browser.base.moves import known_moves, rebased
-from codex_browser.base.paths import is_within
+from codex_browser.base.recorded_paths import is_within
 from codex_browser.base.settings import read_settings
 from codex_browser.catalogue.own_labels import Marks
 from codex_browser.model import Home

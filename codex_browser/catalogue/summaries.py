@@ -22,7 +22,7 @@ from codex_browser.catalogue.row_encoding import encode
 from codex_browser.catalogue.tables import CACHED_UNITS, LONG_UNIT, Revision, StoredUnit, Tables
 from codex_browser.catalogue.turn_stats import Pricing, TurnStats, stats_of
 from codex_browser.model import Cost, Session, Turn, Usage, total_cost
-from codex_browser.model.directories import visited_directories
+from codex_browser.model.visited_directories import visited_directories
 from codex_browser.sources.outlines import NO_SUMS, Sums, summarise
 from codex_browser.sources.protocol import Outline, Source
 

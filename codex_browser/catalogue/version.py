@@ -19,7 +19,7 @@ FILLING_CODE = (
     "base/ids.py",
     "base/log.py",
     "base/moves.py",
-    "base/paths.py",
+    "base/recorded_paths.py",
     "base/processes.py",
     "base/repos.py",
     "base/seen_marks.py",

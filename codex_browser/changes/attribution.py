@@ -10,9 +10,9 @@ from typing import Literal
 from msgspec import Struct
 
 from codex_browser.changes.blame import Arrival, File
-from codex_browser.changes.checkouts import path_in_worktree
 from codex_browser.changes.diffs import FileDiff
 from codex_browser.changes.hunks import LineIndex
+from codex_browser.changes.repository_paths import path_in_worktree
 from codex_browser.changes.steps import Step
 from codex_browser.changes.timeline import Timeline, names_of
 from codex_browser.model import Turn

@@ -12,16 +12,16 @@ from msgspec.structs import replace
 
 from codex_browser.base.errors import BrowserError, UnusableIndexError
 from codex_browser.base.files import same_file
-from codex_browser.base.paths import is_within
+from codex_browser.base.recorded_paths import is_within
 from codex_browser.base.repos import last_part
 from codex_browser.catalogue.library import Library
 from codex_browser.changes.activity import Command
 from codex_browser.changes.attribution import CLOCK_SLACK, is_telling, line_attributions
 from codex_browser.changes.blame import Arrival, File
 from codex_browser.changes.candidates import Candidates, narrowed, starter_of
-from codex_browser.changes.checkouts import path_in_worktree
 from codex_browser.changes.diffs import DiffRow, FileDiff, Origin, numbered_rows
 from codex_browser.changes.git import changed_blobs
+from codex_browser.changes.repository_paths import path_in_worktree
 from codex_browser.changes.steps import Step
 from codex_browser.changes.timeline import Timeline, open_timeline, patches_only
 from codex_browser.changes.working_tree import WorkingTree

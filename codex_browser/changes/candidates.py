@@ -6,13 +6,13 @@ from contextlib import suppress
 from functools import cache
 
 from codex_browser.base.errors import BrowserError
-from codex_browser.base.paths import is_within, pure_path
+from codex_browser.base.recorded_paths import is_within, pure_path
 from codex_browser.catalogue.connection import open_catalogue
 from codex_browser.catalogue.library import Library
 from codex_browser.changes.attribution import CLOCK_SLACK, began_before, changed_texts
 from codex_browser.changes.blame import Arrival, File
-from codex_browser.changes.checkouts import in_scope
 from codex_browser.changes.git import Repository, is_object_id
+from codex_browser.changes.repository_paths import in_scope
 from codex_browser.model import (
     Entry,
     FileChange,

@@ -15,14 +15,14 @@ from msgspec.structs import replace
 
 from codex_browser.base.display import first_few, short_id
 from codex_browser.base.errors import BrowserError
-from codex_browser.base.paths import is_within, pure_path
+from codex_browser.base.recorded_paths import is_within, pure_path
 from codex_browser.catalogue.connection import open_catalogue
 from codex_browser.catalogue.library import Library
 from codex_browser.changes.activity import Activity, Command, Edit, actions_of
-from codex_browser.changes.checkouts import nested_checkout, relative_change
 from codex_browser.changes.commits import Commit, named_by
 from codex_browser.changes.diffs import FileDiff
 from codex_browser.changes.hunks import parse_hunks, without_lines
+from codex_browser.changes.repository_paths import nested_checkout, relative_change
 from codex_browser.changes.steps import Step
 from codex_browser.model import FileChange, Session, Transcript, Turn
 from codex_browser.model.shell import may_commit, may_edit, names_file

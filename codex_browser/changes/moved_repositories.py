@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path, PurePath
 
 from codex_browser.base.moves import Move, rebased
-from codex_browser.base.paths import is_within, pure_path
+from codex_browser.base.recorded_paths import is_within, pure_path
 from codex_browser.base.repos import git_folder
 from codex_browser.changes.checkpoints import read_checkpoints
 from codex_browser.changes.git import GitError, is_object_id, open_repository

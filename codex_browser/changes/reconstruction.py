@@ -6,9 +6,8 @@ from itertools import islice
 
 from msgspec.structs import replace
 
-from codex_browser.base.paths import is_absolute
+from codex_browser.base.recorded_paths import is_absolute
 from codex_browser.changes.activity import Activity, Command, Edit
-from codex_browser.changes.checkouts import is_in_tree, recorded_root, relative_change
 from codex_browser.changes.checkpoints import Checkpoint, read_checkpoints
 from codex_browser.changes.commits import Commit, Commits, Heads, is_named_in, made_by, named_by
 from codex_browser.changes.diffs import (
@@ -28,6 +27,7 @@ from codex_browser.changes.git import (
     write_tree,
 )
 from codex_browser.changes.hunks import apply_changes
+from codex_browser.changes.repository_paths import is_in_tree, recorded_root, relative_change
 from codex_browser.changes.steps import (
     State,
     Step,

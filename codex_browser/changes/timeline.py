@@ -9,16 +9,16 @@ from msgspec.structs import replace
 
 from codex_browser.base.display import plural
 from codex_browser.base.errors import BrowserError
-from codex_browser.base.paths import is_absolute, is_within
+from codex_browser.base.recorded_paths import is_absolute, is_within
 from codex_browser.catalogue.indexed_home import IndexedHome
 from codex_browser.catalogue.library import Library
 from codex_browser.changes.activity import Activity, read_activity
-from codex_browser.changes.checkouts import is_visitor, nested_checkout
 from codex_browser.changes.commits import Commits, Heads, without_printed_commits
 from codex_browser.changes.concurrent_sessions import Neighbours
 from codex_browser.changes.diffs import FileDiff, combine, git_patch, recorded_patch, with_moves
 from codex_browser.changes.git import Git, GitError, Repository, open_repository, scratch
 from codex_browser.changes.reconstruction import Reconstruction, recorded_step
+from codex_browser.changes.repository_paths import is_visitor, nested_checkout
 from codex_browser.changes.steps import State, Step, comparable, is_comparable, total_counts
 from codex_browser.changes.turn_snapshots import with_snapshots
 from codex_browser.model import Session, Transcript, Turn

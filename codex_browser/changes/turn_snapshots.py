@@ -8,7 +8,6 @@ from operator import itemgetter
 from msgspec.structs import replace
 
 from codex_browser.changes.activity import Activity
-from codex_browser.changes.checkouts import is_in_tree
 from codex_browser.changes.checkpoints import Checkpoint
 from codex_browser.changes.git import (
     Git,
@@ -19,6 +18,7 @@ from codex_browser.changes.git import (
     write_tree,
 )
 from codex_browser.changes.hunks import apply_changes
+from codex_browser.changes.repository_paths import is_in_tree
 from codex_browser.changes.steps import State
 from codex_browser.model import FileChange, Session, Turn
 from codex_browser.sources.abilities import Snapshots, TurnTrees

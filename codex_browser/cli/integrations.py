@@ -20,7 +20,7 @@ from codex_browser.integrations import hooks, plan, retention, servers
 from codex_browser.integrations.plan import diff_of, edit_json
 from codex_browser.integrations.retention import SUGGESTED_DAYS, Outlook
 from codex_browser.service.scope import EVERY_AGENT, homes_to_set_up
-from codex_browser.sources.file_edits import Edit
+from codex_browser.sources.config_edits import Edit
 from codex_browser.sources.protocol import require_home
 
 _HOOK_NAMES = "checkpoint, journal, lease or state"

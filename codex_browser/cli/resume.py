@@ -18,7 +18,7 @@ from codex_browser.model import Session
 from codex_browser.model.public_json import summary
 from codex_browser.service import attention, launching, moving, paste_reply
 from codex_browser.service.browser import Browser
-from codex_browser.sources.launch import Launch, MissingDirectoryError
+from codex_browser.sources.agent_command import Launch, MissingDirectoryError
 
 _ONLY_PRINT = "print the command instead of opening the agent"
 

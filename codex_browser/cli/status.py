@@ -6,7 +6,7 @@ from collections import Counter
 from codex_browser.base.display import iso
 from codex_browser.cli import arguments, homes
 from codex_browser.cli.terminal import report
-from codex_browser.jobs.summaries import job_summaries
+from codex_browser.jobs.listing import job_summaries
 from codex_browser.service.attention_sections import FINISHED, NEEDS_YOU, WORKING, own_section
 from codex_browser.service.rate_limits import RateLimit, limits_line, newest_limits, unexpired
 

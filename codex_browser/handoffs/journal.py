@@ -10,13 +10,13 @@ from msgspec.structs import replace
 
 from codex_browser.base import display
 from codex_browser.base.errors import BrowserError
-from codex_browser.base.paths import relative
+from codex_browser.base.recorded_paths import relative
 from codex_browser.catalogue.indexed_home import IndexedHome
 from codex_browser.handoffs.handoff_file import Record, handoff_in, texts_of
 from codex_browser.model import Entry, Goal, Notice, PlanStep, Session, ToolCall, Transcript, Turn
 from codex_browser.model.checks import Result, is_check, result_of
 from codex_browser.model.wording import STEP_MARKS
-from codex_browser.stats.token_usage import own_usage
+from codex_browser.stats.session_tokens import own_usage
 
 _REWRITES = re.compile(r"\b(sed|perl) -\w*i|\bgit (apply|restore|revert|merge|pull|stash)\b|\btee ")
 _RUNS_FILE = re.compile(

@@ -43,7 +43,7 @@ from codex_browser.model import Agent, Session, Transcript
 from codex_browser.model.public_json import Json, goal, plan_step, summary
 from codex_browser.search.open_homes import OpenHomes
 from codex_browser.sources import headless, registry
-from codex_browser.sources.launch import Launch, find_program
+from codex_browser.sources.agent_command import Launch, find_program
 from codex_browser.sources.protocol import Ability, Source
 
 _ASK_SECONDS = 600

@@ -13,7 +13,7 @@ from codex_browser.changes import checkpoints
 from codex_browser.changes.checkpoints import Checkpoint
 from codex_browser.changes.git import Repository, open_repository
 from codex_browser.model import Home, Session
-from codex_browser.sources.file_edits import Edit
+from codex_browser.sources.config_edits import Edit
 from codex_browser.sources.hooks import HOOKS, HookStatus, hook_command
 from codex_browser.sources.json_values import Json
 from codex_browser.sources.protocol import Source

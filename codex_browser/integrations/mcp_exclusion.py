@@ -14,7 +14,7 @@ from msgspec import Struct
 
 from codex_browser.base.errors import BrowserError
 from codex_browser.base.moves import known_moves, read_moves
-from codex_browser.base.paths import pure_path
+from codex_browser.base.recorded_paths import pure_path
 from codex_browser.base.repos import git_folder, identify, is_path, remote_name, remotes_on_disk
 from codex_browser.base.settings import Settings
 from codex_browser.catalogue.connection import open_catalogue
@@ -22,7 +22,7 @@ from codex_browser.catalogue.indexed_home import IndexedHome
 from codex_browser.catalogue.repositories import KnownCheckouts
 from codex_browser.changes.git import GitError, is_object_id, open_repository
 from codex_browser.model import Session, Transcript
-from codex_browser.model.directories import visited_directories
+from codex_browser.model.visited_directories import visited_directories
 
 _VARIABLE = re.compile(r"\$\{?\w|%\w+%")
 _EVERYTHING_IN = re.compile(r"(?<=.)(?:/\*+)+/?$")

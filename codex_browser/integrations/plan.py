@@ -12,9 +12,9 @@ from codex_browser.base.files import private_folder
 from codex_browser.masking.secrets import mask
 from codex_browser.model import Home
 from codex_browser.sources.abilities import Step
-from codex_browser.sources.file_edits import Edit
+from codex_browser.sources.agent_command import output_of
+from codex_browser.sources.config_edits import Edit
 from codex_browser.sources.json_values import Json
-from codex_browser.sources.launch import output_of
 
 
 class Change(Struct, frozen=True):

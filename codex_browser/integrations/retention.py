@@ -12,7 +12,7 @@ from codex_browser.catalogue.indexed_home import IndexedHome
 from codex_browser.catalogue.kept import KeptCopies
 from codex_browser.catalogue.library import Library
 from codex_browser.model import Session
-from codex_browser.sources.file_edits import Edit, read_exactly
+from codex_browser.sources.config_edits import Edit, read_exactly
 from codex_browser.sources.json_values import Json
 from codex_browser.sources.protocol import Ability, Source
 

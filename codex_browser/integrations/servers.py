@@ -14,8 +14,8 @@ from codex_browser.integrations.plan import Change, plan_change, without_repeats
 from codex_browser.model import Home
 from codex_browser.sources import registry
 from codex_browser.sources.abilities import Server, Step
+from codex_browser.sources.agent_command import find_program
 from codex_browser.sources.json_values import Json
-from codex_browser.sources.launch import find_program
 from codex_browser.sources.protocol import Ability, Source
 
 CONSEQUENCE = (

@@ -10,8 +10,8 @@ from codex_browser.model import Home
 from codex_browser.service.browser import Browser
 from codex_browser.service.scope import Scope
 from codex_browser.sources import registry
+from codex_browser.sources.agent_command import Launch, find_program
 from codex_browser.sources.headless import Headless
-from codex_browser.sources.launch import Launch, find_program
 
 
 def role(agent: str | None, homes: Sequence[Home]) -> Role:

@@ -15,7 +15,7 @@ from codex_browser.changes.git import GitError
 from codex_browser.handoffs.handoff_file import Record
 from codex_browser.jobs import (
     agents,
-    evidence,
+    branch_diff,
     machine,
     phase_handoff,
     processes,
@@ -28,8 +28,8 @@ from codex_browser.jobs.phase_handoff import Answer
 from codex_browser.jobs.prompts import CheckResult
 from codex_browser.jobs.settings import JobSettings, read_job_settings
 from codex_browser.masking.secrets import mask
+from codex_browser.sources.agent_command import Launch
 from codex_browser.sources.headless import conclude
-from codex_browser.sources.launch import Launch
 
 _FAULT_CHARACTERS = 200
 _WRAP_UP_SECONDS = 180
@@ -121,7 +121,7 @@ class Steps:
     def _verify(self) -> None:
         left_out = self._commit()  # what the person has changed while it was stopped
         checks = Checks(self.job, self._settings)
-        branch = evidence.Branch(self.job, checks.commands)
+        branch = branch_diff.Branch(self.job, checks.commands)
         facts = {
             "changed_files": len(branch.files),
             "changed_tests": branch.changed_tests(),
@@ -137,13 +137,13 @@ class Steps:
         if self._begin_session():
             self._judge(branch, checks.run(branch.commit))
 
-    def _judge(self, branch: evidence.Branch, checks: Sequence[CheckResult]) -> None:
+    def _judge(self, branch: branch_diff.Branch, checks: Sequence[CheckResult]) -> None:
         """Ask the verifier, write the report, and close the phase."""
-        diff = evidence.fit_diff(branch.files, first=self.job.changed_tests)
+        diff = branch_diff.fit_diff(branch.files, first=self.job.changed_tests)
         self._change(lambda job: replace(job, cut_from_diff=diff.cut))
         job = self.job
         sections = self._notes() | prompts.warnings(job) | prompts.check_results(checks)
-        answer = self._ask(sections | evidence.diff_sections(branch.files, diff, job.base))
+        answer = self._ask(sections | branch_diff.diff_sections(branch.files, diff, job.base))
         if work_branch.tip(job.repo, job.branch) != branch.commit:  # nothing has checked that one
             self._change(lambda job: machine.end_step(job, "incomplete", self._settings))
             return

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from codex_browser.base.display import local_time, one_line, plural, visible
 from codex_browser.base.errors import BrowserError, UsageError
-from codex_browser.base.paths import relative
+from codex_browser.base.recorded_paths import relative
 from codex_browser.changes.explanation import CUT_SHORT
 from codex_browser.changes.why import Cause
 from codex_browser.export.document import parse_turns

@@ -15,8 +15,8 @@ from codex_browser.base.settings import read_settings
 from codex_browser.base.timeouts import Attempt
 from codex_browser.catalogue.library import NoSuchSessionError
 from codex_browser.changes.changed_files import changed_since
-from codex_browser.changes.checkouts import in_scope
 from codex_browser.changes.explanation import Explanation, explain
+from codex_browser.changes.repository_paths import in_scope
 from codex_browser.integrations.mcp_exclusion import Exclusion, read_entries
 from codex_browser.masking.secrets import mask
 from codex_browser.model import Session, Transcript, Turn

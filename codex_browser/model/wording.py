@@ -1,7 +1,7 @@
 """How entries and turns are described, on the screen and in every export alike."""
 
 from codex_browser.base import display
-from codex_browser.base.paths import relative
+from codex_browser.base.recorded_paths import relative
 from codex_browser.model import Agent, Cost, FileChange, Notice, Role, ToolCall, Turn
 from codex_browser.model.checks import result_of, status_of
 

@@ -10,7 +10,7 @@ from codex_browser.base.errors import BrowserError
 from codex_browser.base.files import current_directory, full_path
 from codex_browser.catalogue import keep_and_restore
 from codex_browser.changes import rewind as rewinding
-from codex_browser.changes.checkouts import in_scope
+from codex_browser.changes.repository_paths import in_scope
 from codex_browser.changes.rewind import Rewound
 from codex_browser.changes.timeline import open_timeline
 from codex_browser.changes.worktree_settings import carry_into_new_worktree
@@ -22,7 +22,7 @@ from codex_browser.model.public_json import Json
 from codex_browser.service.browser import Browser
 from codex_browser.service.listing import latest_first
 from codex_browser.sources.abilities import Launcher
-from codex_browser.sources.launch import Launch, find_program
+from codex_browser.sources.agent_command import Launch, find_program
 
 _LONGEST_PROMPT_BYTES = 30_000 if system.WINDOWS else 100_000
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from msgspec import Struct, field
 
 from codex_browser.base.files import current_directory
-from codex_browser.changes.checkouts import in_scope
+from codex_browser.changes.repository_paths import in_scope
 from codex_browser.model import Session
 
 if TYPE_CHECKING:

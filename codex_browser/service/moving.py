@@ -6,7 +6,7 @@ from codex_browser.base.display import iso
 from codex_browser.base.errors import BrowserError, UsageError
 from codex_browser.base.files import current_directory, full_path
 from codex_browser.base.moves import Move, Moves, known_moves, read_moves, remember_move
-from codex_browser.base.paths import is_absolute, is_within, pure_path
+from codex_browser.base.recorded_paths import is_absolute, is_within, pure_path
 from codex_browser.changes.moved_repositories import has_its_commits, move_to
 from codex_browser.manage.moved_homes import follow_homes
 from codex_browser.model import Session, Transcript

@@ -22,7 +22,7 @@ from codex_browser.model import Agent, Message, Session, Transcript
 from codex_browser.service.browser import Browser
 from codex_browser.service.launching import as_argument
 from codex_browser.service.listing import latest_first
-from codex_browser.sources.launch import Launch, find_program
+from codex_browser.sources.agent_command import Launch, find_program
 
 _RECENT_REPOSITORIES = 4
 

@@ -15,7 +15,7 @@ from contextlib import suppress
 from codex_browser.base import system, tmux
 from codex_browser.base.display import visible
 from codex_browser.base.errors import BrowserError
-from codex_browser.sources.launch import Launch, run_at_terminal
+from codex_browser.sources.agent_command import Launch, run_at_terminal
 
 _TIMEOUT_SECONDS = 15
 _PANE_VARIABLES = ("TMUX", "TMUX_PANE", "TERM", "COLUMNS", "LINES")

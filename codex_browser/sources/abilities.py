@@ -18,9 +18,9 @@ from codex_browser.base.files import (
 )
 from codex_browser.base.tmux import PaneView
 from codex_browser.model import FileChange, Home, Session, Transcript, Turn
-from codex_browser.sources.file_edits import Edit
+from codex_browser.sources.agent_command import Launch
+from codex_browser.sources.config_edits import Edit
 from codex_browser.sources.json_values import Json, mapping, text
-from codex_browser.sources.launch import Launch
 from codex_browser.sources.own_worktrees import SettingsFiles
 
 

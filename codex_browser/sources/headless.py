@@ -13,8 +13,8 @@ from codex_browser.base import system
 from codex_browser.base.display import duration, one_line, without_codes
 from codex_browser.base.errors import BrowserError
 from codex_browser.model import Transcript
+from codex_browser.sources.agent_command import Launch
 from codex_browser.sources.json_values import Json, mapping, parse_json
-from codex_browser.sources.launch import Launch
 
 _RATE_LIMIT = re.compile(r"(?i)\b429\b|rate.?limit|usage.?limit|too many requests|quota")
 

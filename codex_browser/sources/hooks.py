@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from codex_browser.base import system
 from codex_browser.base.ids import require_id
-from codex_browser.sources.file_edits import Edit
+from codex_browser.sources.config_edits import Edit
 from codex_browser.sources.json_file import JsonFile
 from codex_browser.sources.json_values import Json
 

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from codex_browser.base.errors import BrowserError
-from codex_browser.sources.file_edits import (
+from codex_browser.sources.config_edits import (
     WHOLE_FILE,
     Edit,
     newline_of,

@@ -13,10 +13,10 @@ from codex_browser.sources.abilities import (
     Launcher,
     Manager,
 )
+from codex_browser.sources.agent_command import Launch
 from codex_browser.sources.file_listing import current_file, find_files
 from codex_browser.sources.file_manager import FileManager, files_under
 from codex_browser.sources.jsonl import open_jsonl
-from codex_browser.sources.launch import Launch
 from codex_browser.sources.logs import FileLog, Log, LogReader, SessionInfo, Translator, id_in_name
 from codex_browser.sources.passages import PassageBuilder
 from codex_browser.sources.presence import ProcessGuesses

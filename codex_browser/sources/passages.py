@@ -22,7 +22,7 @@ from codex_browser.model import (
     trigger_of,
 )
 from codex_browser.model.checks import is_check, result_of, status_of
-from codex_browser.model.directories import named_directories
+from codex_browser.model.visited_directories import named_directories
 from codex_browser.sources import titles
 from codex_browser.sources.tools import question_of
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from textual.app import App
 
 from codex_browser.base import tmux
-from codex_browser.jobs.summaries import JobSummary, NewlyPaused, job_announcement
+from codex_browser.jobs.listing import JobSummary, NewlyPaused, job_announcement
 from codex_browser.model import Session
 from codex_browser.service.attention import NewlyWaiting, announcement
 from codex_browser.service.browser import Browser

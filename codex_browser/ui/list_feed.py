@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from textual.message_pump import MessagePump
 
 from codex_browser.base.errors import BrowserError, UnusableIndexError, UsageError
-from codex_browser.jobs.summaries import JobSummary, job_summaries
+from codex_browser.jobs.listing import JobSummary, job_summaries
 from codex_browser.service.browser import Browser
 from codex_browser.service.health import Health, Monitor
 from codex_browser.service.listing import Listing, ListRequest, list_without_query

@@ -8,7 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from codex_browser.base.display import plural
-from codex_browser.jobs.summaries import JobSummary
+from codex_browser.jobs.listing import JobSummary
 from codex_browser.model import Session
 from codex_browser.service.attention_sections import EARLIER, LIVE_SECTIONS, NEEDS_YOU, sections
 from codex_browser.service.listing import Listing

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from codex_browser.changes.checkouts import in_scope
+from codex_browser.changes.repository_paths import in_scope
 from tests.support.cli import run_here
 from tests.support.git import git, make_repo
 from tests.support.library import indexed

@@ -3,8 +3,8 @@
 import difflib
 import random
 
-from codex_browser.changes.checkouts import is_in_tree
 from codex_browser.changes.hunks import apply_hunks, reverse_hunks
+from codex_browser.changes.repository_paths import is_in_tree
 from codex_browser.model import FileChange
 from codex_browser.model.entries import END_OF_FILE
 from codex_browser.sources.file_changes import replacement_hunk

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from codex_browser.jobs import checks, control, evidence, sandbox, store
+from codex_browser.jobs import branch_diff, checks, control, sandbox, store
 from codex_browser.jobs.check_files import changed_check_files
 from codex_browser.jobs.settings import read_job_settings
 from codex_browser.sources.registry import driver_named
@@ -480,7 +480,7 @@ def test_what_a_check_runs(command, path, text, is_run):
 
 
 def test_a_lock_file_is_cut_first_and_the_cut_is_said(agent, user_home, monkeypatch):
-    monkeypatch.setattr(evidence, "MAX_DIFF", 2000)
+    monkeypatch.setattr(branch_diff, "MAX_DIFF", 2000)
     repo = make_repo(user_home / "shop", {"tests/test_cart.py": "assert 0\n"})
     work = "seq 5000 > package-lock.json; seq 100 > sum.py; echo '# gutted' > tests/test_cart.py"
     job = finish(agent, repo, work, "true")
@@ -496,19 +496,19 @@ def test_a_lock_file_is_cut_first_and_the_cut_is_said(agent, user_home, monkeypa
 
 
 def test_one_long_file_hides_no_other(monkeypatch):
-    monkeypatch.setattr(evidence, "MAX_DIFF", 100)
+    monkeypatch.setattr(branch_diff, "MAX_DIFF", 100)
     files = [
-        evidence.ChangedFile("M", [name], name * size) for name, size in (("a", 500), ("z", 9))
+        branch_diff.ChangedFile("M", [name], name * size) for name, size in (("a", 500), ("z", 9))
     ]
-    diff = evidence.fit_diff(files, first=())
+    diff = branch_diff.fit_diff(files, first=())
     assert diff.cut == ("a",)
     assert diff.text.endswith("z" * 9)
 
 
 def test_a_cut_goes_through_no_secret(monkeypatch):
-    monkeypatch.setattr(evidence, "MAX_DIFF", 20)
-    file = evidence.ChangedFile("M", ["a"], "+ghp_" + "a1B2c3D4e5F6" * 3)
-    assert "c3D4e5" not in evidence.fit_diff([file], first=()).text
+    monkeypatch.setattr(branch_diff, "MAX_DIFF", 20)
+    file = branch_diff.ChangedFile("M", ["a"], "+ghp_" + "a1B2c3D4e5F6" * 3)
+    assert "c3D4e5" not in branch_diff.fit_diff([file], first=()).text
 
 
 def test_a_job_that_changed_nothing_says_so(agent, repo):

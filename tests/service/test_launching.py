@@ -14,8 +14,8 @@ from codex_browser.model import Presence
 from codex_browser.service import browser as browser_module
 from codex_browser.service import launching
 from codex_browser.sources.abilities import Launcher
+from codex_browser.sources.agent_command import Launch, MissingDirectoryError
 from codex_browser.sources.hooks import Event
-from codex_browser.sources.launch import Launch, MissingDirectoryError
 from codex_browser.sources.protocol import UnableError
 from tests.support.git import git, make_repo
 from tests.support.library import indexed, indexed_homes, transcript_of

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from codex_browser.jobs import agents, control, processes, runner
 from codex_browser.sources import registry
+from codex_browser.sources.agent_command import Launch
 from codex_browser.sources.headless import Outcome, events
-from codex_browser.sources.launch import Launch
 
 PLAN = """\
 I have read it.

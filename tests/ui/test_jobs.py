@@ -4,7 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from codex_browser.jobs import control, store
-from codex_browser.jobs.summaries import JobSummary
+from codex_browser.jobs.listing import JobSummary
 from codex_browser.ui import list_feed
 from codex_browser.ui.alerts import Alerts
 from tests.support.git import git, make_repo

@@ -8,7 +8,7 @@ import pytest
 
 from codex_browser.catalogue.indexed_home import IndexedHome
 from codex_browser.handoffs.handoff_file import opening_prompt
-from codex_browser.jobs.summaries import JobSummary, NewlyPaused
+from codex_browser.jobs.listing import JobSummary, NewlyPaused
 from codex_browser.model import Presence, Session
 from codex_browser.service.attention import NewlyWaiting
 from codex_browser.service.listing import Listing, ListRequest

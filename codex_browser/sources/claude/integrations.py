@@ -9,7 +9,7 @@ from codex_browser.model import Home
 from codex_browser.sources.abilities import SERVER_NAME, McpServers, Server
 from codex_browser.sources.claude import HOME_VARIABLE, SETTINGS_FILE
 from codex_browser.sources.claude.program import launch, version_of
-from codex_browser.sources.file_edits import Edit
+from codex_browser.sources.config_edits import Edit
 from codex_browser.sources.hooks import (
     PROMPT,
     REMINDER_TRIGGERS,

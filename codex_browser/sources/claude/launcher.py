@@ -15,6 +15,7 @@ from codex_browser.base.ids import require_id
 from codex_browser.base.tmux import PaneView
 from codex_browser.model import Home, Session, Transcript, Turn
 from codex_browser.sources.abilities import Launcher, as_plain_text
+from codex_browser.sources.agent_command import Launch
 from codex_browser.sources.claude import SETTINGS_FILE
 from codex_browser.sources.claude.permissions import EDITING_TOOLS, mode_option, never_edits
 from codex_browser.sources.claude.program import NO_ATTACHMENTS, run_without_model, start_session
@@ -22,7 +23,6 @@ from codex_browser.sources.claude.scanner import extent_of
 from codex_browser.sources.claude.settings import NO_SWEEP
 from codex_browser.sources.headless import Headless, Outcome, events
 from codex_browser.sources.json_values import Json, mapping, sequence, text
-from codex_browser.sources.launch import Launch
 from codex_browser.sources.own_worktrees import SettingsFiles
 
 # Claude Code sends the file that such an `@` names, even from a fence. A backslash stops that.

@@ -7,12 +7,12 @@ from pathlib import Path
 
 from codex_browser.base.files import same_file
 from codex_browser.model import Home
+from codex_browser.sources.agent_command import guard_hook_error
 from codex_browser.sources.claude import SETTINGS_FILE
 from codex_browser.sources.claude.settings import MANAGED_FILES, project_files, read_settings
 from codex_browser.sources.hooks import READ_ONLY_VARIABLE
 from codex_browser.sources.json_values import Json, mapping, objects, sequence, text
 from codex_browser.sources.jsonl import open_jsonl, read_lines
-from codex_browser.sources.launch import guard_hook_error
 from codex_browser.sources.own_worktrees import Worktree, globs_below, worktree_at
 
 _READING_TOOLS = ("Read", "Grep", "Glob")

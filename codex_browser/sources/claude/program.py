@@ -9,6 +9,7 @@ import orjson
 from codex_browser.base.errors import BrowserError
 from codex_browser.base.files import full_path, same_file
 from codex_browser.model import Home
+from codex_browser.sources.agent_command import Launch, output_of
 from codex_browser.sources.claude import DEFAULT_HOME, HOME_VARIABLE
 from codex_browser.sources.claude.permissions import (
     NO_HOOKS,
@@ -18,7 +19,6 @@ from codex_browser.sources.claude.permissions import (
 )
 from codex_browser.sources.claude.settings import NO_SWEEP, ClaudeRetention
 from codex_browser.sources.json_values import Json, mapping, parse_json, sequence
-from codex_browser.sources.launch import Launch, output_of
 
 # A run for our own purposes executes none of a project's code.
 _WITHOUT_MODEL = ("-p", "--strict-mcp-config", "--setting-sources", "user")

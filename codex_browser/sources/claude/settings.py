@@ -10,7 +10,7 @@ from codex_browser.base.repos import git_folder
 from codex_browser.model import Home, Session
 from codex_browser.sources.abilities import Retention
 from codex_browser.sources.claude import AGENT, SETTINGS_FILE
-from codex_browser.sources.file_edits import Edit
+from codex_browser.sources.config_edits import Edit
 from codex_browser.sources.json_file import JsonFile
 from codex_browser.sources.json_values import Json, integer
 

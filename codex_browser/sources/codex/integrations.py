@@ -23,7 +23,7 @@ from codex_browser.model import Home
 from codex_browser.sources.abilities import SERVER_NAME, McpServers, Server
 from codex_browser.sources.codex.config import Config, read_config, table
 from codex_browser.sources.codex.server import app_server
-from codex_browser.sources.file_edits import (
+from codex_browser.sources.config_edits import (
     WHOLE_FILE,
     Edit,
     newline_of,

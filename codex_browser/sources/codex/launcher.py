@@ -11,6 +11,7 @@ from codex_browser.base.files import current_directory, full_path, same_file
 from codex_browser.base.tmux import PaneView
 from codex_browser.model import Home, Session, Transcript, Turn
 from codex_browser.sources.abilities import Launcher, as_plain_text
+from codex_browser.sources.agent_command import Launch
 from codex_browser.sources.codex.config import Config
 from codex_browser.sources.codex.permissions import (
     check_worktree,
@@ -23,7 +24,6 @@ from codex_browser.sources.codex.resume_options import continuation, make_fork, 
 from codex_browser.sources.codex.state import follow_home
 from codex_browser.sources.headless import Headless, Outcome, events
 from codex_browser.sources.json_values import mapping, parse_json, text
-from codex_browser.sources.launch import Launch
 from codex_browser.sources.own_worktrees import SettingsFiles
 
 _EXEC = ("exec", "--json", "--skip-git-repo-check")

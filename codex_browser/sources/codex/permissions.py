@@ -15,6 +15,7 @@ from codex_browser.base.errors import BrowserError
 from codex_browser.base.files import same_file
 from codex_browser.base.repos import git_folder
 from codex_browser.model import Home
+from codex_browser.sources.agent_command import guard_hook_error
 from codex_browser.sources.codex.config import (
     Config,
     config_option,
@@ -24,7 +25,6 @@ from codex_browser.sources.codex.config import (
 )
 from codex_browser.sources.codex.server import FEATURES, app_server, codex_version, too_old
 from codex_browser.sources.json_values import layered, mapping, sequence, text
-from codex_browser.sources.launch import guard_hook_error
 from codex_browser.sources.own_worktrees import Worktree, globs_below, worktree_at
 
 _OUR_PROFILE = "codex-browser-read-only"

@@ -20,7 +20,7 @@ from codex_browser.base import system
 from codex_browser.base.display import one_line, without_codes
 from codex_browser.base.errors import BrowserError
 from codex_browser.model import Home
-from codex_browser.sources.launch import find_program
+from codex_browser.sources.agent_command import find_program
 
 # The oldest version that was seen to do each thing.
 FEATURES = {

@@ -17,6 +17,7 @@ from codex_browser.base.ids import UUID, valid_id
 from codex_browser.model import Presence, Session, ToolCall, Turn, Unit, Usage, by_rate
 from codex_browser.model.entries import hunks_in
 from codex_browser.sources.abilities import Launcher, as_plain_text, own_directory
+from codex_browser.sources.agent_command import Launch
 from codex_browser.sources.copilot import HOME_VARIABLE
 from codex_browser.sources.file_listing import list_folder
 from codex_browser.sources.json_values import (
@@ -29,7 +30,6 @@ from codex_browser.sources.json_values import (
     text,
 )
 from codex_browser.sources.jsonl_source import JsonlSource, SimpleLauncher
-from codex_browser.sources.launch import Launch
 from codex_browser.sources.logs import Log, SessionInfo, Translator
 from codex_browser.sources.own_worktrees import SettingsFiles
 from codex_browser.sources.protocol import Arrangement, Finder, Outline, UnableError, newer_version

@@ -34,6 +34,7 @@ from codex_browser.model import (
 )
 from codex_browser.model.entries import hunks_in
 from codex_browser.sources.abilities import Launcher, as_plain_text, own_directory
+from codex_browser.sources.agent_command import Launch
 from codex_browser.sources.gemini import HOME_VARIABLE
 from codex_browser.sources.json_values import (
     MAX_RECORD_BYTES,
@@ -48,7 +49,6 @@ from codex_browser.sources.json_values import (
 )
 from codex_browser.sources.jsonl import open_jsonl
 from codex_browser.sources.jsonl_source import JsonlSource, SimpleLauncher
-from codex_browser.sources.launch import Launch
 from codex_browser.sources.logs import (
     FileLog,
     JsonLog,

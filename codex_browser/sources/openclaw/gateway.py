@@ -26,9 +26,9 @@ from codex_browser.sources.abilities import (
     Server,
     Step,
 )
-from codex_browser.sources.file_edits import Edit, read_exactly
+from codex_browser.sources.agent_command import Launch, output_of, run_captured
+from codex_browser.sources.config_edits import Edit, read_exactly
 from codex_browser.sources.json_values import Json, mapping, parse_object, text
-from codex_browser.sources.launch import Launch, output_of, run_captured
 from codex_browser.sources.openclaw import chosen_home
 from codex_browser.sources.openclaw.storage import Metadata, Storage, in_database
 from codex_browser.sources.protocol import UnableError

@@ -11,7 +11,7 @@ from codex_browser.base.errors import BrowserError
 from codex_browser.base.files import current_directory
 from codex_browser.model import Home
 from codex_browser.sources.abilities import SERVER_NAME, McpServers, Server
-from codex_browser.sources.file_edits import Edit, read_exactly
+from codex_browser.sources.config_edits import Edit, read_exactly
 from codex_browser.sources.hooks import Hooks, HookStatus
 from codex_browser.sources.json_file import JsonFile
 from codex_browser.sources.json_values import Json, mapping, sequence, text

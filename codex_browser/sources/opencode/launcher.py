@@ -12,9 +12,9 @@ from codex_browser.base.errors import BrowserError
 from codex_browser.base.files import same_file
 from codex_browser.model import Home, Session, Transcript, Turn
 from codex_browser.sources.abilities import Launcher, as_plain_text
+from codex_browser.sources.agent_command import Launch, MissingDirectoryError
 from codex_browser.sources.headless import Headless, Outcome, events
 from codex_browser.sources.json_values import Json, mapping, text
-from codex_browser.sources.launch import Launch, MissingDirectoryError
 from codex_browser.sources.opencode.permissions import never_edits, restrictions
 from codex_browser.sources.opencode.program import Program
 from codex_browser.sources.opencode.reader import message_ids

@@ -9,8 +9,8 @@ import orjson
 from msgspec import Struct
 
 from codex_browser.base.errors import BrowserError
+from codex_browser.sources.agent_command import guard_hook_error
 from codex_browser.sources.json_values import Json, layered, mapping, objects, sequence, text
-from codex_browser.sources.launch import guard_hook_error
 from codex_browser.sources.opencode.config import Level, levels, parse_settings, policy
 from codex_browser.sources.own_worktrees import Worktree, worktree_at
 

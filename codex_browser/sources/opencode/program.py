@@ -14,7 +14,7 @@ from codex_browser.base.display import without_codes
 from codex_browser.base.errors import BrowserError
 from codex_browser.base.files import private_folder, same_file
 from codex_browser.model import Home
-from codex_browser.sources.launch import Launch, output_of
+from codex_browser.sources.agent_command import Launch, output_of
 from codex_browser.sources.opencode.storage_layout import default_database, is_json, is_usual
 from codex_browser.sources.opencode.stores import Stores, unit_in
 

@@ -30,12 +30,6 @@ from codex_browser.sources.logs import (
     turns_of,
 )
 from codex_browser.sources.opencode.config import configured_windows, downloaded_windows
-from codex_browser.sources.opencode.messages import (
-    Facts,
-    Surroundings,
-    Version1Translator,
-    Version2Translator,
-)
 from codex_browser.sources.opencode.storage_layout import (
     Header,
     StoredSession,
@@ -48,6 +42,12 @@ from codex_browser.sources.opencode.storage_layout import (
 )
 from codex_browser.sources.opencode.stores import Stores, unit_of
 from codex_browser.sources.opencode.tool_calls import summarised_change
+from codex_browser.sources.opencode.translator import (
+    Facts,
+    Surroundings,
+    Version1Translator,
+    Version2Translator,
+)
 from codex_browser.sources.passages import PassageBuilder
 from codex_browser.sources.protocol import Arrangement, Finder, Outline
 

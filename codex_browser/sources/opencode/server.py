@@ -21,8 +21,8 @@ from codex_browser.base.display import one_line, without_codes
 from codex_browser.base.errors import BrowserError
 from codex_browser.base.files import same_file
 from codex_browser.base.ids import valid_id
+from codex_browser.sources.agent_command import output_of
 from codex_browser.sources.json_values import Json, mapping, objects, text
-from codex_browser.sources.launch import output_of
 from codex_browser.sources.opencode.config import policy
 from codex_browser.sources.opencode.program import Program
 from codex_browser.sources.opencode.storage_layout import parse_object

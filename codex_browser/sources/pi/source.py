@@ -14,6 +14,7 @@ from codex_browser.base.ids import valid_id
 from codex_browser.model import Home, Session, ToolCall, Transcript, Turn, TurnStatus
 from codex_browser.model.entries import hunks_in
 from codex_browser.sources.abilities import Launcher, as_plain_text, own_directory
+from codex_browser.sources.agent_command import Launch, output_of
 from codex_browser.sources.file_changes import numbered_hunks
 from codex_browser.sources.json_values import (
     Json,
@@ -25,7 +26,6 @@ from codex_browser.sources.json_values import (
 )
 from codex_browser.sources.jsonl import read_lines
 from codex_browser.sources.jsonl_source import JsonlSource
-from codex_browser.sources.launch import Launch, output_of
 from codex_browser.sources.logs import Translator, images_in, locator_of, usage_in
 from codex_browser.sources.own_worktrees import SettingsFiles
 from codex_browser.sources.pi import HOME_VARIABLE, SESSIONS_VARIABLE, own_folder

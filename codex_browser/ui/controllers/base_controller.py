@@ -18,7 +18,7 @@ from codex_browser.base.files import current_directory, same_file
 from codex_browser.model import Session, Transcript
 from codex_browser.service import moving
 from codex_browser.service.tmux_window import open_window
-from codex_browser.sources.launch import Launch, MissingDirectoryError
+from codex_browser.sources.agent_command import Launch, MissingDirectoryError
 from codex_browser.sources.protocol import Ability
 from codex_browser.ui.base_screen import Handler, Handlers
 from codex_browser.ui.dialogs import ask, working

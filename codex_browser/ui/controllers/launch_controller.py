@@ -17,7 +17,7 @@ from codex_browser.changes.timeline import Timeline, open_timeline
 from codex_browser.model import Session, Transcript
 from codex_browser.service import attention, launching, moving, paste_reply
 from codex_browser.service.paste_reply import Delivery
-from codex_browser.sources.launch import Launch
+from codex_browser.sources.agent_command import Launch
 from codex_browser.sources.protocol import Ability
 from codex_browser.ui import keys
 from codex_browser.ui.base_screen import Handlers

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from codex_browser.base.errors import BrowserError
 from codex_browser.catalogue.indexed_home import IndexedHome
-from codex_browser.jobs.summaries import mark_job_seen
+from codex_browser.jobs.listing import mark_job_seen
 from codex_browser.manage.selection import Choice, exact_among
 from codex_browser.service import attention
 from codex_browser.service.listing import SCOPES, SORTS

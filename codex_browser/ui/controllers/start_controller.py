@@ -6,7 +6,7 @@ from codex_browser.base.errors import BrowserError
 from codex_browser.model import Agent, Session
 from codex_browser.service import comparing, starting
 from codex_browser.service.starting import NewSession, PastTurn
-from codex_browser.sources.launch import Launch
+from codex_browser.sources.agent_command import Launch
 from codex_browser.ui import keys
 from codex_browser.ui.base_screen import Handler, Handlers
 from codex_browser.ui.controllers.base_controller import Controller, Target

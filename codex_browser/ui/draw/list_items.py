@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.text import Text
 
 from codex_browser.base import display
-from codex_browser.jobs.summaries import JobSummary
+from codex_browser.jobs.listing import JobSummary
 from codex_browser.model import Session
 from codex_browser.model.tags import tag_words
 from codex_browser.ui.draw.blocks import Part, gauge_style, joined, spread

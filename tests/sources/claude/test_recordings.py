@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from codex_browser.base.paths import relative
+from codex_browser.base.recorded_paths import relative
 from codex_browser.catalogue.row_encoding import encode
 from codex_browser.model import Message, Notice, PlanStep, ToolCall, answer_of, prompt_of, total
 from tests.support.claude_recordings import LATEST, OLDEST, RECORDED_CWD, VERSIONS

@@ -7,7 +7,7 @@ import pytest
 
 from codex_browser.base.errors import BrowserError
 from codex_browser.sources import registry
-from codex_browser.sources.launch import output_of
+from codex_browser.sources.agent_command import output_of
 from codex_browser.sources.opencode.permissions import never_edits, restrictions
 from tests.support import real_opencode
 from tests.support.git import make_repo

@@ -10,8 +10,8 @@ import pytest
 from codex_browser.base.errors import BrowserError
 from codex_browser.model import ToolCall, answer_of, prompt_of
 from codex_browser.service import launching
+from codex_browser.sources.agent_command import output_of
 from codex_browser.sources.headless import run
-from codex_browser.sources.launch import output_of
 from tests.support.cli import run_here
 from tests.support.git import contents, working_tree
 from tests.support.opencode_recordings import (

@@ -8,7 +8,7 @@ import tomllib
 import pytest
 
 from codex_browser.base.errors import BrowserError
-from codex_browser.sources.file_edits import Edit
+from codex_browser.sources.config_edits import Edit
 from codex_browser.sources.json_file import JsonFile
 from tests.support.cli import run_here
 

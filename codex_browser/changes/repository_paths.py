@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import cache
 
-from codex_browser.base.paths import comparable_path, is_within, pure_path, relative
+from codex_browser.base.recorded_paths import comparable_path, is_within, pure_path, relative
 from codex_browser.base.repos import remote_name, repository_at
 from codex_browser.changes.git import Git, GitError, open_repository
 from codex_browser.model import FileChange, Session
