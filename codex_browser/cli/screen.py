@@ -7,6 +7,7 @@ from argparse import Namespace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from codex_browser.base import system
 from codex_browser.base.errors import UsageError
 from codex_browser.cli.arguments import Commands
 from codex_browser.cli.homes import scope_of
@@ -32,6 +33,7 @@ def open_screen(scope: Scope, query: str, may_welcome: bool = False) -> int:
             "The screen needs a terminal. For scripts there are list, search and show."
         )
     gc.disable()  # until the list is painted: nearly all that the start makes is there to stay
+    system.share_one_heap()
     browser = Browser(scope)
     note(*finish_erasures(browser))
     # A key is answered by two paints, the letter and its results, and each waits for a frame.
