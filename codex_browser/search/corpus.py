@@ -10,6 +10,7 @@ from pathlib import Path
 from msgspec.structs import replace
 from tantivy import Query
 
+from codex_browser.base.cancelling import stop_if_cancelled
 from codex_browser.base.errors import UnusableIndexError
 from codex_browser.catalogue.connection import open_catalogue, shard_folder
 from codex_browser.catalogue.indexed_home import IndexedHome
@@ -175,6 +176,7 @@ class Corpus:
         """Return the sorted keys of all passages that match."""
         matching: list[int] = []
         for shard, base in self.shards.items():
+            stop_if_cancelled()
             keys = shard.keys(query_for(shard))
             matching += [base + key for key in keys] if base else keys
         return array("q", sorted(matching))

@@ -12,6 +12,7 @@ from operator import attrgetter
 from msgspec import Struct
 from tantivy import Query
 
+from codex_browser.base.cancelling import stop_if_cancelled
 from codex_browser.model import Session
 from codex_browser.search import schema, tokenizer
 from codex_browser.search.corpus import Corpus
@@ -299,6 +300,7 @@ def _look_up(
             return schema.word_query(kind, word)
         if term.reach == "word" and word not in spellings:
             return schema.words_query(kind, with_endings(word))
+        stop_if_cancelled()
         vocabulary = shard.vocabularies[kind]
         if term.phrase and not is_unspaced(word):
             # Alone, or between underscores. Listing all that hold a short word would be slow.
@@ -381,6 +383,7 @@ def near_words(
         known = set(labels.words)
         for piece in _pieces(word, typos):
             for vocabulary in vocabularies:
+                stop_if_cancelled()
                 known.update(vocabulary.containing(piece))
         joined = [known_word for known_word in known if "_" in known_word]
         for known_word in joined:

@@ -15,6 +15,7 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
+from codex_browser.base.cancelling import Cancelled
 from codex_browser.catalogue.library import Library
 from codex_browser.model import Session, Spot, Transcript
 from codex_browser.search import filters, lookup, ranking
@@ -75,8 +76,6 @@ class Snapshot:
         likeliest = self._word(Term.of(max(spellings, key=self.corpus.times_said)), kinds)
         return replace(ranking.with_matches(self.corpus, likeliest, matches), corrections=spellings)
 
-
-Cancelled = Callable[[], bool]
 
 # This many of the best results are read, to put those with the query word for word first.
 READ_AHEAD = 20

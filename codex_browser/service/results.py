@@ -6,10 +6,11 @@ from itertools import chain, islice, takewhile
 
 from msgspec.structs import replace
 
+from codex_browser.base.cancelling import Cancelled
 from codex_browser.changes.explanation import Explanation, explain_query
 from codex_browser.model import Session
 from codex_browser.search.query import parse_query
-from codex_browser.search.searcher import Cancelled, QuickSearch, Search
+from codex_browser.search.searcher import QuickSearch, Search
 from codex_browser.service.browser import Browser
 from codex_browser.service.listing import (
     SORTS,

@@ -9,13 +9,14 @@ from msgspec import Struct
 from msgspec.structs import replace
 from textual.message_pump import MessagePump
 
+from codex_browser.base.cancelling import Cancelled
 from codex_browser.base.errors import BrowserError, UnusableIndexError, UsageError
 from codex_browser.jobs.listing import JobSummary, job_summaries
 from codex_browser.service.browser import Browser
 from codex_browser.service.health import Health, Monitor
 from codex_browser.service.listing import Listing, ListRequest, list_without_query
 from codex_browser.ui.list_rows import Folding, Row, rows_of
-from codex_browser.ui.worker import Cancelled, Worker
+from codex_browser.ui.worker import Worker
 
 # Threads take turns, so a better answer waits: for the screen to paint, or for typing to pause.
 # A shorter pause is common within a word, and the next letter would then be held up.

@@ -193,6 +193,8 @@ class MainScreen(BaseScreen):
             is_letter = is_typed(request.query, event.value)
             self._preview_soon(TYPING_PAUSE if is_letter else PREVIEW_DELAY)
             self.sessions.stop_reading()
+            if self._is_painted:
+                self.reader.stop_loading()
             self.feed.ask(replace(request, query=event.value))
         self.show_keys()
 

@@ -8,6 +8,7 @@ from rich.console import Console
 from rich.text import Text
 from textual.content import Content
 
+from codex_browser.base.cancelling import Cancelled
 from codex_browser.base.display import one_line, plural
 from codex_browser.model import Session
 from codex_browser.service.listing import Listing, ListRequest
@@ -21,7 +22,7 @@ from codex_browser.ui.line_view import Rows
 from codex_browser.ui.list_feed import Results
 from codex_browser.ui.list_rows import Row
 from codex_browser.ui.viewport import Place
-from codex_browser.ui.worker import Cancelled, Worker
+from codex_browser.ui.worker import Worker
 
 if TYPE_CHECKING:
     from codex_browser.search.matching import Matcher

@@ -11,6 +11,7 @@ from textual.containers import Vertical
 from textual.content import Content
 
 from codex_browser.base import display
+from codex_browser.base.cancelling import Cancelled
 from codex_browser.base.display import one_line, plural
 from codex_browser.base.errors import BrowserError
 from codex_browser.changes.authors import Author
@@ -34,7 +35,7 @@ from codex_browser.ui.panes.journal_pane import JournalPane
 from codex_browser.ui.panes.overview_pane import OverviewPane
 from codex_browser.ui.panes.review_pane import ReviewPane
 from codex_browser.ui.widgets import Bar, BarItem
-from codex_browser.ui.worker import Cancelled, Worker
+from codex_browser.ui.worker import Worker
 
 P = TypeVar("P", bound=Pane)
 
@@ -128,6 +129,12 @@ class Reader(Vertical):
                 self._clear("Reading…")
         known = self.transcript if session == earlier else None
         self._loading.submit(partial(self._load, subject, session, search, known))
+
+    def stop_loading(self) -> None:
+        """Give up a session or a hit that is not on screen yet. Showing it again starts anew."""
+        if self._asked != self._shown:
+            self._loading.cancel()
+            self._asked = None
 
     def show_text(self, paragraphs: Sequence[str]) -> None:
         """Preview something that is no session. The first paragraph is its heading."""

@@ -9,9 +9,9 @@ from typing import Generic, TypeVar
 from textual.message_pump import MessagePump
 
 from codex_browser.base import log
+from codex_browser.base.cancelling import Cancelled, until_cancelled
 
 T = TypeVar("T")
-Cancelled = Callable[[], bool]
 Job = Callable[[Cancelled], Iterable[T]]
 
 _THREAD_NAME = "worker"
@@ -81,9 +81,10 @@ class Worker(Generic[T]):
             self._owner.call_later(lambda: None if cancelled() else action())
 
         try:
-            for result in job(cancelled):
-                if cancelled():
-                    return
-                hand_over(partial(self._deliver, result))
+            with until_cancelled(cancelled):
+                for result in job(cancelled):
+                    if cancelled():
+                        return
+                    hand_over(partial(self._deliver, result))
         except Exception as error:
             hand_over(partial(self._fail, log.report(error)))

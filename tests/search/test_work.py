@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+from codex_browser.base.cancelling import until_cancelled
 from codex_browser.catalogue.indexed_home import IndexedHome
 from codex_browser.search import lookup, ranking, searcher
 from codex_browser.search.shard import Shard, Vocabulary
@@ -55,3 +56,13 @@ def test_a_key_costs_the_same_in_a_larger_home(home_dir, monkeypatch):
         costs.append(+work)
     assert costs[0] == costs[1]
     assert costs[0].keys().isdisjoint({"keys", "containing", "refresh"})
+
+
+def test_a_cancelled_search_scans_no_further_and_can_be_asked_again(home_dir, monkeypatch):
+    Rollout(home_dir).turn("Hello", "a heron")
+    search = indexed(home_dir).searcher.search("hreon")
+    work = count_work(monkeypatch)
+    with until_cancelled(lambda: work["containing"] > 0):
+        list(search.results())
+    assert +work == {"containing": 1}
+    assert len(list(search.results())) == 1

@@ -1,8 +1,11 @@
+import time
 from pathlib import Path
 
 import pytest
 from msgspec.structs import replace
 
+from codex_browser.base.cancelling import stop_if_cancelled
+from codex_browser.search.searcher import Search
 from tests.support.library import indexed
 from tests.support.rollouts import Rollout
 from tests.support.screen import open_screen
@@ -90,3 +93,31 @@ async def test_a_pane_key_before_the_list_is_filled_opens_that_pane(home_dir):
         await ui.main.take_key("2", "2")
         await ui.sees("make nest")
         assert ui.main.reading and "An answer." not in ui.text
+
+
+async def test_a_key_stops_the_search_for_the_last_preview(birds, monkeypatch):
+    searching, stopped = [], []
+    hits = Search.hits
+
+    def endless(search, session, limit):
+        if [term.text for term in search.query.terms] != ["lon"]:
+            return hits(search, session, limit)
+        searching.append(session)
+        try:
+            while True:
+                time.sleep(0.01)
+                stop_if_cancelled()
+        finally:
+            stopped.append(session)
+
+    monkeypatch.setattr(Search, "hits", endless)
+    async with open_screen() as ui:
+        await ui.press("/")
+        await ui.type("lon")
+        await ui.until(lambda: len(searching) == 2, "the snippet and the preview")
+        ui.main.preview = lambda: None  # as while the typing goes on
+        await ui.type("e")
+        await ui.until(lambda: len(stopped) == 2, "both to stop")
+        del ui.main.preview
+        ui.main.preview()
+        await ui.sees("turn 2/4")

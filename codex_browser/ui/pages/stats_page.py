@@ -12,6 +12,7 @@ from textual.app import ComposeResult
 from textual.containers import Vertical
 from textual.content import Content
 
+from codex_browser.base.cancelling import Cancelled
 from codex_browser.base.display import one_line
 from codex_browser.model import Session
 from codex_browser.stats import report as stats
@@ -36,7 +37,7 @@ from codex_browser.ui.draw.blocks import Block, joined, plain, spread
 from codex_browser.ui.line_view import Rows, View
 from codex_browser.ui.viewport import Place
 from codex_browser.ui.widgets import Bar, cycled
-from codex_browser.ui.worker import Cancelled, Worker
+from codex_browser.ui.worker import Worker
 
 _WEEKDAYS = ("Mon", "", "Wed", "", "Fri", "", "Sun")
 _MARGIN = 4

@@ -8,6 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 from textual.content import Content
 
+from codex_browser.base.cancelling import Cancelled
 from codex_browser.base.display import one_line
 from codex_browser.changes.attribution import DiffLine
 from codex_browser.changes.diffs import FileDiff
@@ -37,7 +38,7 @@ from codex_browser.ui.line_view import Rows, View
 from codex_browser.ui.panes.base_pane import Pane
 from codex_browser.ui.viewport import Place
 from codex_browser.ui.widgets import cycled
-from codex_browser.ui.worker import Cancelled, Worker
+from codex_browser.ui.worker import Worker
 
 VIEWS = ("turn", "file", "net")
 _TALLEST_TIMELINE = 16

@@ -7,13 +7,14 @@ from typing import TYPE_CHECKING
 from rich.console import Console
 from rich.text import Text
 
+from codex_browser.base.cancelling import Cancelled
 from codex_browser.model import Transcript
 from codex_browser.ui import keys
 from codex_browser.ui.app_state import AppState
 from codex_browser.ui.draw.blocks import Block, chunks, joined, plain, rule, spread, titled, wrapped
 from codex_browser.ui.panes.base_pane import Pane
 from codex_browser.ui.viewport import Place
-from codex_browser.ui.worker import Cancelled, Worker
+from codex_browser.ui.worker import Worker
 
 if TYPE_CHECKING:
     from codex_browser.handoffs.journal import Line

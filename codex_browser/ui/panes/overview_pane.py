@@ -6,6 +6,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
+from codex_browser.base.cancelling import Cancelled
 from codex_browser.changes.review import review_for
 from codex_browser.changes.timeline import open_timeline
 from codex_browser.model import Transcript
@@ -16,7 +17,7 @@ from codex_browser.ui.draw.overview_blocks import UNCOMMITTED, Link, OverviewBlo
 from codex_browser.ui.panes.base_pane import Pane
 from codex_browser.ui.panes.review_pane import ReviewPane
 from codex_browser.ui.viewport import Place
-from codex_browser.ui.worker import Cancelled, Worker
+from codex_browser.ui.worker import Worker
 
 # The timeline reads the whole session and runs git. So it waits for the selection to rest, and
 # with a large session until the pane has the focus.

@@ -8,6 +8,7 @@ from msgspec import Struct
 from textual.app import ComposeResult
 from textual.content import Content
 
+from codex_browser.base.cancelling import Cancelled
 from codex_browser.base.display import one_line, plural
 from codex_browser.base.errors import BrowserError
 from codex_browser.changes import remarks as remarking
@@ -23,7 +24,7 @@ from codex_browser.ui.line_view import Rows
 from codex_browser.ui.panes.base_pane import Pane
 from codex_browser.ui.viewport import Place
 from codex_browser.ui.widgets import Bar
-from codex_browser.ui.worker import Cancelled, Worker
+from codex_browser.ui.worker import Worker
 
 
 class _Loaded(Struct, frozen=True):
