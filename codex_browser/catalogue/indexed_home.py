@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from codex_browser.base.display import one_line
 from codex_browser.base.errors import BrowserError, UnusableIndexError
-from codex_browser.catalogue.connection import open_catalogue
+from codex_browser.catalogue.cache_folder import open_catalogue
 from codex_browser.catalogue.kept import KeptCopies, list_units
 from codex_browser.catalogue.own_labels import OwnLabels
 from codex_browser.catalogue.prices import with_estimated_window

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from codex_browser.base import log
 from codex_browser.base.errors import BrowserError, UnusableIndexError
-from codex_browser.catalogue.connection import open_catalogue, shard_folder
+from codex_browser.catalogue.cache_folder import open_catalogue, shard_folder
 from codex_browser.catalogue.kept import KeptCopies, list_units
 from codex_browser.catalogue.row_encoding import encode_compressed
 from codex_browser.catalogue.summaries import affected_sessions, write_summaries

@@ -15,7 +15,7 @@ from msgspec.structs import replace
 
 from codex_browser.base import log
 from codex_browser.base.errors import BrowserError
-from codex_browser.catalogue.connection import open_catalogue, write_lock
+from codex_browser.catalogue.cache_folder import open_catalogue, write_lock
 from codex_browser.catalogue.indexed_home import IndexedHome
 from codex_browser.catalogue.kept import Copy, KeptCopies, versions_of
 from codex_browser.catalogue.summaries import affected_sessions, write_summaries

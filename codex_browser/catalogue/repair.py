@@ -18,7 +18,7 @@ from typing import TypeVar
 
 from codex_browser.base.display import plural
 from codex_browser.base.errors import BrowserError, UnusableIndexError, UnwritableIndexError
-from codex_browser.catalogue.connection import (
+from codex_browser.catalogue.cache_folder import (
     keep_in_memory,
     leave_memory,
     note_checked,

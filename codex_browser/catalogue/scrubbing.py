@@ -12,7 +12,7 @@ from pathlib import Path
 
 from codex_browser.base import system
 from codex_browser.base.files import exclusively, is_locked
-from codex_browser.catalogue.connection import LOCK_FILE, open_catalogue, shard_folder
+from codex_browser.catalogue.cache_folder import LOCK_FILE, open_catalogue, shard_folder
 from codex_browser.catalogue.indexing import SwappableIndex, TextIndex, TextWriter
 from codex_browser.catalogue.tables import StoredUnit
 from codex_browser.model import Home

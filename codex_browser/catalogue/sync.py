@@ -13,7 +13,7 @@ from codex_browser.base.errors import BrowserError, UnusableIndexError
 from codex_browser.base.moves import Moves, read_moves
 from codex_browser.base.settings import Price, read_settings
 from codex_browser.catalogue import repair
-from codex_browser.catalogue.connection import (
+from codex_browser.catalogue.cache_folder import (
     is_checked,
     leave_memory,
     open_catalogue,

@@ -12,7 +12,7 @@ from itertools import chain, repeat
 
 from codex_browser.base import system
 from codex_browser.base.errors import BrowserError
-from codex_browser.catalogue.connection import compact, open_catalogue, reusing_connections
+from codex_browser.catalogue.cache_folder import compact, open_catalogue, reusing_connections
 from codex_browser.catalogue.indexing import (
     Backlog,
     Reading,

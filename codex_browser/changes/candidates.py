@@ -7,7 +7,7 @@ from functools import cache
 
 from codex_browser.base.errors import BrowserError
 from codex_browser.base.recorded_paths import is_within, pure_path
-from codex_browser.catalogue.connection import open_catalogue
+from codex_browser.catalogue.cache_folder import open_catalogue
 from codex_browser.catalogue.library import Library
 from codex_browser.changes.attribution import CLOCK_SLACK, began_before, changed_texts
 from codex_browser.changes.blame import Arrival, File

@@ -16,7 +16,7 @@ from msgspec.structs import replace
 from codex_browser.base.display import first_few, short_id
 from codex_browser.base.errors import BrowserError
 from codex_browser.base.recorded_paths import is_within, pure_path
-from codex_browser.catalogue.connection import open_catalogue
+from codex_browser.catalogue.cache_folder import open_catalogue
 from codex_browser.catalogue.library import Library
 from codex_browser.changes.activity import Activity, Command, Edit, actions_of
 from codex_browser.changes.commits import Commit, named_by

@@ -17,7 +17,7 @@ from codex_browser.base.moves import known_moves, read_moves
 from codex_browser.base.recorded_paths import pure_path
 from codex_browser.base.repos import git_folder, identify, is_path, remote_name, remotes_on_disk
 from codex_browser.base.settings import Settings
-from codex_browser.catalogue.connection import open_catalogue
+from codex_browser.catalogue.cache_folder import open_catalogue
 from codex_browser.catalogue.indexed_home import IndexedHome
 from codex_browser.catalogue.repositories import KnownCheckouts
 from codex_browser.changes.git import GitError, is_object_id, open_repository

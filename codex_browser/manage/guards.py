@@ -18,7 +18,7 @@ from codex_browser.base import processes, wsl
 from codex_browser.base.errors import BrowserError
 from codex_browser.base.files import same_file
 from codex_browser.base.settings import read_settings
-from codex_browser.catalogue.connection import open_catalogue
+from codex_browser.catalogue.cache_folder import open_catalogue
 from codex_browser.catalogue.indexed_home import IndexedHome
 from codex_browser.catalogue.kept import KeptCopies, list_units
 from codex_browser.manage.moved_homes import pins_left_behind

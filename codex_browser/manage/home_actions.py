@@ -8,7 +8,7 @@ from codex_browser.base.errors import BrowserError
 from codex_browser.base.files import require_inside
 from codex_browser.base.ids import valid_id
 from codex_browser.catalogue import keep_and_restore
-from codex_browser.catalogue.connection import open_catalogue
+from codex_browser.catalogue.cache_folder import open_catalogue
 from codex_browser.catalogue.indexed_home import IndexedHome
 from codex_browser.catalogue.kept import KeptCopies
 from codex_browser.manage.guards import Guards, OtherHome, list_parts

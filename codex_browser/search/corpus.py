@@ -12,7 +12,7 @@ from tantivy import Query
 
 from codex_browser.base.cancelling import stop_if_cancelled
 from codex_browser.base.errors import UnusableIndexError
-from codex_browser.catalogue.connection import open_catalogue, shard_folder
+from codex_browser.catalogue.cache_folder import open_catalogue, shard_folder
 from codex_browser.catalogue.indexed_home import IndexedHome
 from codex_browser.catalogue.library import Library
 from codex_browser.model import Session

@@ -11,13 +11,13 @@ from msgspec.structs import replace
 
 from codex_browser.search import schema, tokenizer
 from codex_browser.search.corpus import Corpus
-from codex_browser.search.lookup import COMMON_PASSAGES, SAID, Labels, Matches, starting_kinds
 from codex_browser.search.matching import Needle, WordForms, with_endings, word_needle
 from codex_browser.search.periods import DAY
 from codex_browser.search.query import Query, Term
 from codex_browser.search.question import read_question, words_of
 from codex_browser.search.schema import PROSE, WORK
 from codex_browser.search.shard import Shard
+from codex_browser.search.term_lookup import COMMON_PASSAGES, SAID, Labels, Matches, starting_kinds
 from codex_browser.search.tokenizer import KINDS, is_unspaced
 
 # A stem in prose is worth its BM25 without the IDF, which is about 1. The best of these is added.

@@ -18,15 +18,15 @@ from msgspec.structs import replace
 from codex_browser.base.cancelling import Cancelled
 from codex_browser.catalogue.library import Library
 from codex_browser.model import Session, Spot, Transcript
-from codex_browser.search import filters, lookup, ranking
+from codex_browser.search import filters, ranking, term_lookup
 from codex_browser.search.corpus import Corpus
 from codex_browser.search.filters import Filter
-from codex_browser.search.lookup import Labels, Matches
 from codex_browser.search.matching import Matcher, Needle, literal
 from codex_browser.search.query import Condition, Query, Term, parse_query
 from codex_browser.search.question import Question, with_reach
 from codex_browser.search.ranking import Evidence, Ranking
 from codex_browser.search.snippets import Excerpts, Hit
+from codex_browser.search.term_lookup import Labels, Matches
 from codex_browser.search.tokenizer import fold, is_unspaced, searchable
 
 _REMEMBERED_WORDS = 40
@@ -48,9 +48,9 @@ class Snapshot:
         self.excerpts = Excerpts(corpus)
         # Not on methods: that cycle would keep every outdated snapshot in memory.
         remembered = lru_cache(_REMEMBERED_WORDS)
-        self.matches = remembered(partial(lookup.find_term, corpus, labels))
-        self.words = remembered(partial(lookup.find_words, corpus, labels))
-        self.starts = remembered(partial(lookup.Starts, corpus, labels))
+        self.matches = remembered(partial(term_lookup.find_term, corpus, labels))
+        self.words = remembered(partial(term_lookup.find_words, corpus, labels))
+        self.starts = remembered(partial(term_lookup.Starts, corpus, labels))
         self._word = remembered(partial(ranking.word_evidence, corpus, labels))
         self._passing = remembered(lambda given, _: filters.passing(given, corpus))
 
@@ -429,7 +429,7 @@ class QuickSearch(Search):
 
 def _said(kinds: tuple[str, ...]) -> tuple[str, ...]:
     """Return the kinds whose vocabularies are small enough to scan for a keystroke."""
-    return tuple(kind for kind in kinds if kind in lookup.SAID)
+    return tuple(kind for kind in kinds if kind in term_lookup.SAID)
 
 
 def _is_wanted(condition: Condition) -> bool:
@@ -497,7 +497,7 @@ class Searcher:
     def warm_up(self) -> None:
         """Load what the first typo would otherwise wait for."""
         snapshot = self._current()
-        list(lookup.near_words("typo", lookup.SAID, snapshot.corpus, snapshot.labels))
+        list(term_lookup.near_words("typo", term_lookup.SAID, snapshot.corpus, snapshot.labels))
 
     def recall(self, question: str, limit: int = 10) -> list[CloseSession]:
         """Return the sessions closest to a question in plain words, closest first."""

@@ -15,7 +15,7 @@ from msgspec import Struct
 
 from codex_browser.base.errors import BrowserError, UnusableIndexError
 from codex_browser.base.files import replace_file
-from codex_browser.catalogue.connection import file_signature, read_signatures, write_signatures
+from codex_browser.catalogue.cache_folder import file_signature, read_signatures, write_signatures
 from codex_browser.search.schema import KEY, NUMBER_BITS
 from codex_browser.search.tokenizer import KINDS, non_ascii_letters
 from codex_browser.sources.jsonl import zstd

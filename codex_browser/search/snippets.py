@@ -9,7 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from codex_browser.base.display import one_line
-from codex_browser.catalogue.connection import open_catalogue
+from codex_browser.catalogue.cache_folder import open_catalogue
 from codex_browser.catalogue.indexed_home import IndexedHome
 from codex_browser.model import Passage, Session, ToolCall
 from codex_browser.search.corpus import Corpus

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from codex_browser.base.errors import BrowserError, UnwritableIndexError
 from codex_browser.base.timeouts import Attempt
 from codex_browser.catalogue import repair
-from codex_browser.catalogue.connection import is_checked
+from codex_browser.catalogue.cache_folder import is_checked
 from codex_browser.catalogue.indexed_home import IndexedHome
 from codex_browser.catalogue.kept import list_units
 from codex_browser.catalogue.library import (

@@ -5,7 +5,7 @@ from itertools import islice
 
 from msgspec import Struct, field
 
-from codex_browser.catalogue.connection import reusing_connections
+from codex_browser.catalogue.cache_folder import reusing_connections
 from codex_browser.model import Session, public_json
 from codex_browser.search.filters import LABELS
 from codex_browser.search.open_homes import with_sound_index

@@ -10,7 +10,7 @@ from itertools import chain
 from msgspec.structs import replace
 
 from codex_browser.base.errors import BrowserError
-from codex_browser.catalogue.connection import open_catalogue
+from codex_browser.catalogue.cache_folder import open_catalogue
 from codex_browser.catalogue.turn_stats import TurnStats, TurnStatsTable
 from codex_browser.export.markdown import inline
 from codex_browser.masking.secrets import mask

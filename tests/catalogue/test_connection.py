@@ -2,7 +2,7 @@
 
 import pytest
 
-from codex_browser.catalogue.connection import (
+from codex_browser.catalogue.cache_folder import (
     open_catalogue,
     reusing_connections,
     start_afresh,

@@ -3,7 +3,7 @@
 import pytest
 
 from codex_browser.catalogue import indexing
-from codex_browser.catalogue.connection import open_catalogue, start_afresh, write_lock
+from codex_browser.catalogue.cache_folder import open_catalogue, start_afresh, write_lock
 from codex_browser.search.shard_writer import TantivyIndex
 from codex_browser.search.tokenizer import searchable, split
 from codex_browser.sources import jsonl

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from codex_browser.catalogue import indexing
-from codex_browser.catalogue.connection import open_catalogue
+from codex_browser.catalogue.cache_folder import open_catalogue
 from codex_browser.catalogue.version import code_version
 from tests.bench.make_home import make_home
 from tests.support.cli import PROGRAM

@@ -18,9 +18,9 @@ from unittest.mock import Mock
 import pytest
 
 from codex_browser.catalogue import indexed_home, library, row_encoding, summaries, sync, tables
-from codex_browser.catalogue.connection import open_catalogue
+from codex_browser.catalogue.cache_folder import open_catalogue
 from codex_browser.model import Message, Passage
-from codex_browser.search import lookup, shard
+from codex_browser.search import shard, term_lookup
 from codex_browser.search.schema import Address
 from codex_browser.search.shard_writer import TantivyIndex
 from codex_browser.sources import outlines
@@ -137,7 +137,7 @@ def test_an_old_listing_does_not_undo_what_was_indexed_since(home_dir, is_new):
 def test_a_search_of_one_kind_of_text_gathers_no_labels(home_dir, monkeypatch):
     Rollout(home_dir).turn("Feed the birds", "a heron")
     browser = indexed()
-    columns = calls_of(monkeypatch, lookup, "Column")
+    columns = calls_of(monkeypatch, term_lookup, "Column")
     assert found(browser, "in:answer heron") and not columns
     assert found(browser, "heron") and columns
 
@@ -148,7 +148,7 @@ def test_only_the_vocabularies_that_are_scanned_are_unpacked_and_once(home_dir, 
     unpacked = calls_of(monkeypatch, shard.zstd, "decompress")
     assert found(browser, "in:answer eron") and len(unpacked) == 1
     assert found(browser, "eron") and found(browser, "irds")
-    assert len(unpacked) == len(lookup.KINDS)
+    assert len(unpacked) == len(term_lookup.KINDS)
 
 
 def test_our_own_writes_call_for_no_new_check(home_dir, work):

@@ -143,7 +143,7 @@ def test_disk_is_freed_when_nothing_can_be_written(family, home_dir, user_home, 
     main(["delete", trashed.id, "--yes"])
     grown = Rollout(home_dir).turn("Not indexed yet.")
     with monkeypatch.context() as patch:
-        patch.setattr("codex_browser.catalogue.connection.exclusively", full)
+        patch.setattr("codex_browser.catalogue.cache_folder.exclusively", full)
         patch.setattr("codex_browser.manage.trash.exclusively", full)
         patch.setattr(os, "fsync", full)
         assert main(["usage"]) == 0

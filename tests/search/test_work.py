@@ -4,7 +4,7 @@ from collections import Counter
 
 from codex_browser.base.cancelling import until_cancelled
 from codex_browser.catalogue.indexed_home import IndexedHome
-from codex_browser.search import lookup, ranking, searcher
+from codex_browser.search import ranking, searcher, term_lookup
 from codex_browser.search.shard import Shard, Vocabulary
 from codex_browser.service.health import Monitor
 from codex_browser.service.listing import Listing, ListRequest
@@ -40,7 +40,7 @@ def count_work(monkeypatch):
 
 def test_a_key_costs_the_same_in_a_larger_home(home_dir, monkeypatch):
     monkeypatch.setattr(searcher, "SHORTLIST", 6)
-    for module in (lookup, ranking):
+    for module in (term_lookup, ranking):
         monkeypatch.setattr(module, "COMMON_PASSAGES", 6)
     work = count_work(monkeypatch)
     costs = []

@@ -14,7 +14,7 @@ import pytest
 
 from codex_browser.base.errors import UnusableIndexError
 from codex_browser.catalogue import repair, sync
-from codex_browser.catalogue.connection import LOCK_FILE, start_afresh
+from codex_browser.catalogue.cache_folder import LOCK_FILE, start_afresh
 from codex_browser.search import schema
 from codex_browser.search.shard import Shard
 from codex_browser.search.tokenizer import KINDS
