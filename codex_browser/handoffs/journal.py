@@ -16,7 +16,7 @@ from codex_browser.handoffs.handoff_file import Record, handoff_in, texts_of
 from codex_browser.model import Entry, Goal, Notice, PlanStep, Session, ToolCall, Transcript, Turn
 from codex_browser.model.checks import Result, is_check, result_of
 from codex_browser.model.wording import STEP_MARKS
-from codex_browser.stats.session_tokens import own_usage
+from codex_browser.stats.context_usage import own_usage
 
 _REWRITES = re.compile(r"\b(sed|perl) -\w*i|\bgit (apply|restore|revert|merge|pull|stash)\b|\btee ")
 _RUNS_FILE = re.compile(

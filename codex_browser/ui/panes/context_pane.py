@@ -12,7 +12,7 @@ from codex_browser.base import display
 from codex_browser.base.display import tokens
 from codex_browser.model import Spot, ToolCall, Transcript
 from codex_browser.sources.outlines import last_reading
-from codex_browser.stats import session_tokens
+from codex_browser.stats import context_usage
 from codex_browser.ui import keys
 from codex_browser.ui.app_state import AppState
 from codex_browser.ui.draw.blocks import (
@@ -165,7 +165,7 @@ class Context(Pane):
         compacted = " ◆ compacted" if turn.compactions else ""
         caption = joined((f"▲ Turn {current} ", "accent"), turn.caption, (compacted, "violet"))
         blocks = [chart, row(caption, facts, _CHART), blank()]
-        if advice := session_tokens.advice(transcript.session):
+        if advice := context_usage.advice(transcript.session):
             blocks += [*paragraphs(advice, "warning"), blank()]
         return [*blocks, *_figures(transcript), *_largest(transcript)]
 
@@ -182,15 +182,15 @@ def _figures(transcript: Transcript) -> Iterator[Block]:
     if count := transcript.session.compactions:
         yield figure("Compactions", f"{count:,}, marked ◆")
     bills = {
-        "Spent here": session_tokens.own_usage(turns),
-        "Inherited": session_tokens.inherited_usage(turns),
+        "Spent here": context_usage.own_usage(turns),
+        "Inherited": context_usage.inherited_usage(turns),
     }
     for label, spent in bills.items():
         if spent.input or spent.output:
             yield figure(
                 label, f"{spent.input:,} in ({spent.cached:,} cached) · {spent.output:,} out"
             )
-    limits = session_tokens.latest_limits(turns)
+    limits = context_usage.latest_limits(turns)
     for used, minutes, resets in limits.limits if limits else ():
         if resets <= time.time():
             continue
@@ -202,7 +202,7 @@ def _figures(transcript: Transcript) -> Iterator[Block]:
 
 
 def _largest(transcript: Transcript) -> Iterator[Block]:
-    grown = session_tokens.growth(transcript.turns)
+    grown = context_usage.growth(transcript.turns)
     yield from titled("Turns that used the most", is_first=False)
     for number in heapq.nlargest(_TOP, filter(grown.get, grown), grown.__getitem__):
         label = joined((f"{number:>4} ", "accent"), transcript.turn(number).caption)

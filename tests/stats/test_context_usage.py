@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from codex_browser.stats.session_tokens import own_usage
+from codex_browser.stats.context_usage import own_usage
 from tests.support.library import indexed, transcript_of
 
 
