@@ -27,6 +27,7 @@ from codex_browser.changes.git import (
     changed_blobs,
     in_work_tree,
     open_repository,
+    split_fields,
 )
 from codex_browser.changes.steps import State
 
@@ -100,6 +101,8 @@ def new_worktree(
         is_retry = earlier in (note, replace(note, has_files=True))
         if earlier and is_retry and _is_begun(directory):
             note = earlier
+            if not note.has_files:
+                _require_no_work_at_risk(in_work_tree(scratch, directory), note, state)
         else:
             if is_retry:
                 _discard_unbegun(repository.git, directory, branch)
@@ -114,6 +117,27 @@ def new_worktree(
 
 def _is_begun(directory: str) -> bool:
     return os.path.isdir(directory) and any(name != ".git" for name in os.listdir(directory))
+
+
+def _require_no_work_at_risk(git: Git, note: _Unfinished, state: State) -> None:
+    """Raise if finishing the worktree would replace a file that someone has written since."""
+    at_risk = set(changed_blobs(git, note.head, state.tree))
+    if not _is_checked_out(git_on_branch(git.directory, note.branch)):
+        at_risk |= _files_of(git, note.head)
+    if state.verbatim:
+        at_risk |= _files_of(git, state.verbatim)
+    for tree in filter(None, (note.head, state.tree, state.verbatim)):
+        git("read-tree", tree)
+        changed = split_fields(git("ls-files", "--modified", "-z"))
+        at_risk -= _files_of(git, tree).difference(changed)
+    for name in sorted(at_risk):
+        path = os.path.join(git.directory, name)
+        if os.path.isfile(path) or os.path.islink(path):
+            raise GitError(f"Finishing the worktree would replace {path}. Move that away first.")
+
+
+def _files_of(git: Git, tree: str) -> set[str]:
+    return set(split_fields(git("ls-tree", "-r", "--name-only", "-z", tree)))
 
 
 def _discard_unbegun(git: Git, directory: str, branch: str) -> None:
@@ -195,15 +219,19 @@ def ensure_worktree(repo: str, base: str, branch: str, directory: str) -> None:
 
 
 def _finish_checkout(git: Git) -> None:
-    """Check out a worktree's files, unless it has an index, which git writes after the last."""
+    if not _is_checked_out(git):
+        git("read-tree", "--reset", "-u", "HEAD")
+
+
+def _is_checked_out(git: Git) -> bool:
+    """Return whether a worktree has an index, which git writes after the last of its files."""
     index = git.text("rev-parse", "--path-format=absolute", "--git-path", "index")
     lock = Path(f"{index}.lock")
     # The git of a killed command goes on by itself, unless it was killed too.
     while lock.exists() and using_folder("git", os.path.realpath(lock.parent)):
         time.sleep(0.1)
     lock.unlink(missing_ok=True)
-    if not os.path.exists(index):
-        git("read-tree", "--reset", "-u", "HEAD")
+    return os.path.exists(index)
 
 
 def _reconnect(git: Git, directory: str) -> None:

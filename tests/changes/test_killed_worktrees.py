@@ -1,7 +1,9 @@
 """A command that is killed while it makes a worktree is finished by running it again."""
 
 import itertools
+import re
 import subprocess
+import sys
 import threading
 import time
 
@@ -113,3 +115,56 @@ def test_a_git_that_outlived_the_command_is_waited_for(repo):
         threading.Timer(0.5, late.communicate, [b"late.txt\n"]).start()
         run_here(*new(repo, "vat"))
         assert late.wait() == 0
+
+
+def rewind_of(repo, home_dir):
+    session = Rollout(home_dir, cwd=repo, commit=git(repo, "rev-parse", "HEAD"))
+    session.turn("Add notes.", patches={"notes.txt": "one\n"})
+    session.turn("Add more.", patches={"more.txt": "two\n"})
+    return "rewind", session.id, "--no-fork", "--to", repo.with_name("back")
+
+
+def after_worktree_checkout(step):
+    run = Git.__call__
+
+    def call(git, *words, **options):
+        output = run(git, *words, **options)
+        if words == ("read-tree", "--reset", "-u", "HEAD"):
+            step()
+        return output
+
+    Git.__call__ = call
+
+
+def before_note_is_removed(step):
+    def audit(event, args):
+        if event == "os.remove" and re.search(r"/worktrees/\w+\.json$", str(args[0])):
+            step()
+
+    sys.addaudithook(audit)
+
+
+@pytest.mark.parametrize("name", ["notes.txt", "a.txt"])
+def test_finishing_replaces_no_file_that_was_written_since(repo, home_dir, name):
+    rewind = (*rewind_of(repo, home_dir), "--turn=1")
+    assert is_killed(after_worktree_checkout, 0, *rewind)
+    if name == "a.txt":  # as if git had been killed too
+        (repo / ".git/worktrees/back/index").unlink()
+    mine = repo.with_name("back") / name
+    mine.write_text("mine\n")
+    assert f"would replace {mine}" in run_here(*rewind, check=False).stderr
+    assert mine.read_text() == "mine\n"
+    mine.unlink()
+    run_here(*rewind)
+    assert git(mine.parent, "status", "--short") == "?? notes.txt"
+
+
+def test_a_worktree_that_has_its_files_is_not_written_again(repo, home_dir):
+    rewind = rewind_of(repo, home_dir)
+    assert is_killed(before_note_is_removed, 0, *rewind, "--turn=1")
+    notes = repo.with_name("back") / "notes.txt"
+    notes.write_text("mine\n")
+    assert "already exists" in run_here(*rewind, "--turn=2", check=False).stderr
+    run_here(*rewind, "--turn=1")
+    assert notes.read_text() == "mine\n"
+    assert "already exists" in run_here(*rewind, "--turn=1", check=False).stderr
