@@ -15,7 +15,8 @@ from codex_browser.base.errors import BrowserError
 
 APP_NAME = "codex-browser"
 ABANDONED_SECONDS = 60  # nobody is still writing a temporary copy that is idle for so long
-_DRAFT_ENDING = re.compile(r"\.[0-9a-f]{8}\.tmp$")
+# Never digits alone, which may be the date in the name of a user's file.
+_DRAFT_ENDING = re.compile(r"\.(?!\d{8})[0-9a-f]{8}\.tmp$")
 
 Content = bytes | Iterable[bytes]
 
@@ -117,7 +118,7 @@ def staged(path: str, data: Content) -> Iterator[str]:
     """Write a temporary copy beside `path`, and remove it afterwards unless it was moved."""
     folder, name = os.path.split(path)
     remove_drafts(folder, f"{name}.", ABANDONED_SECONDS)
-    draft = f"{path}.{os.urandom(4).hex()}.tmp"
+    draft = f"{path}.d{os.urandom(4).hex()[1:]}.tmp"
     try:
         with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
             file.writelines([data] if isinstance(data, bytes) else data)
@@ -134,15 +135,20 @@ def remove_drafts(folder: str | os.PathLike[str], prefix: str = "", idle_seconds
 
     Where another process may be writing one, pass how long it must have been left alone.
     """
-    names = []
-    with suppress(OSError):
+    for path in drafts_in(folder, prefix):
+        with suppress(OSError):
+            if not idle_seconds or time.time() - os.lstat(path).st_mtime > idle_seconds:
+                os.unlink(path)
+
+
+def drafts_in(folder: str | os.PathLike[str], prefix: str = "") -> list[str]:
+    """Return the paths of the temporary copies in a folder, some of which may be in use."""
+    try:
         names = os.listdir(folder or os.curdir)
-    for name in names:
-        if name.startswith(prefix) and _DRAFT_ENDING.search(name):
-            path = os.path.join(folder, name)
-            with suppress(OSError):
-                if not idle_seconds or time.time() - os.lstat(path).st_mtime > idle_seconds:
-                    os.unlink(path)
+    except OSError:
+        return []
+    drafts = (name for name in names if name.startswith(prefix) and _DRAFT_ENDING.search(name))
+    return [os.path.join(folder, name) for name in drafts]
 
 
 @contextmanager

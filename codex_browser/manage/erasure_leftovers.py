@@ -1,16 +1,19 @@
 """Removing the handoffs, checkpoints and temporary files that erased sessions leave."""
 
 import os
+import time
 from contextlib import suppress
 from pathlib import Path
 
 from codex_browser.base.display import plural
 from codex_browser.base.errors import BrowserError
-from codex_browser.base.files import remove_drafts
+from codex_browser.base.files import drafts_in
 from codex_browser.catalogue.indexed_home import IndexedHome
 from codex_browser.changes.checkpoints import drop_checkpoints, read_checkpoints, repositories
 from codex_browser.handoffs.vault import open_vault, own_vault, remove_handoff
 from codex_browser.model import Home
+
+_SAVE_SECONDS = 3  # a save that is under way has moved its temporary file by then
 
 
 def remove_handoffs(home: Home, ids: set[str]) -> list[str]:
@@ -28,8 +31,16 @@ def remove_handoffs(home: Home, ids: set[str]) -> list[str]:
 def remove_killed_saves(home: Home) -> None:
     """Remove the temporary files that killed saves left, since any may quote a session."""
     data = Path(home.data)
-    for folder in (data.parent, data, data / "states", *own_vault(home).path.glob("*/handoffs")):
-        remove_drafts(folder)
+    folders = (data.parent, data, data / "states", *own_vault(home).path.glob("*/handoffs"))
+    drafts = [draft for folder in folders for draft in drafts_in(folder)]
+    deadline = time.monotonic() + _SAVE_SECONDS
+    for draft in drafts:
+        with suppress(OSError):
+            while time.time() - os.lstat(draft).st_mtime < _SAVE_SECONDS:
+                if time.monotonic() > deadline:  # its time is in the future
+                    break
+                time.sleep(0.05)
+            os.unlink(draft)
 
 
 def remove_checkpoints(home: IndexedHome, ids: set[str], directories: set[str]) -> list[str]:

@@ -3,11 +3,13 @@
 import errno
 import os
 import shutil
+import threading
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
+from codex_browser.base.files import private_folder, staged
 from codex_browser.catalogue.sync import Sync
 from codex_browser.changes.checkpoints import take_checkpoint
 from codex_browser.changes.git import open_repository
@@ -102,13 +104,25 @@ def test_a_session_that_the_erasure_never_reached_keeps_everything(
     assert not record_path(unindexed().home.home).exists()
 
 
-def test_what_killed_saves_left_is_erased_too(family, user_home):
+def test_what_killed_saves_left_is_erased_too(family, user_home, monkeypatch):
     data = user_home / ".local/share/codex-browser"
     (handoff,) = data.rglob(f"*{family[0].id}.yaml")
     for path in (data / "remarks.json", handoff):
         Path(f"{path}.0123abcd.tmp").write_text("About zyxquorble.")
+    monkeypatch.setattr(erasure_leftovers, "_SAVE_SECONDS", 0.1)
     assert main(["delete", family[0].id, "--forever", "--yes"]) == 0
     assert files_with(data, b"zyxquorble") == []
+
+
+def test_a_save_that_is_under_way_is_left_to_finish(home_dir):
+    home = unindexed().home.home
+    saved = Path(private_folder(home.data), "labels.json")
+    with staged(str(saved), b"{}") as draft:
+        saving = threading.Timer(0.1, os.replace, [draft, saved])
+        saving.start()
+        erasure_leftovers.remove_killed_saves(home)
+        saving.join()
+    assert saved.read_bytes() == b"{}"
 
 
 def test_a_record_of_format_1_is_finished(home_dir, repo, capsys):
