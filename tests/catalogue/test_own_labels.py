@@ -1,10 +1,13 @@
 """Our own pins and archive marks, which every agent has with no code of its own."""
 
 import json
+import shutil
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
 from codex_browser.base.errors import BrowserError
 from codex_browser.catalogue.own_labels import OwnLabels
@@ -66,3 +69,35 @@ def test_a_link_that_leads_nowhere_is_not_taken_for_no_marks(home):
     path.parent.mkdir(parents=True)
     path.symlink_to(path.with_name("unmounted"))
     assert "Cannot read" in OwnLabels(home).added_to(Labels()).problems[0]
+
+
+def test_a_change_wins_over_one_that_was_made_with_a_clock_ahead(home, tmp_path, monkeypatch):
+    other = OwnLabels(replace(home, data=str(tmp_path / "other")))
+    with monkeypatch.context() as patch:
+        tomorrow = time.time() + 86400
+        patch.setattr(time, "time", lambda: tomorrow)
+        other.mark("pinned", ["a"], True)
+    ours = OwnLabels(home)
+    ours.take_in(other)
+    ours.mark("pinned", ["a"], False)
+    ours.take_in(other)
+    assert ours.read().pinned == set()
+
+
+def test_a_history_that_arrives_is_seen_at_once_and_merged_at_the_next_change(home, tmp_path):
+    OwnLabels(replace(home, data=str(tmp_path / "other"))).mark("pinned", ["b"], True)
+    ours = OwnLabels(home)
+    ours.mark("pinned", ["a"], True)
+    assert ours.read().pinned == {"a"}
+    histories = Path(home.data, "marks")
+    shutil.copytree(tmp_path / "other/marks", histories, dirs_exist_ok=True)
+    assert ours.read().pinned == {"a", "b"}
+    ours.mark("pinned", ["c"], True)
+    assert ours.read().pinned == {"a", "b", "c"}
+    assert len(list(histories.iterdir())) == 1
+
+
+def test_the_hidden_file_that_macos_adds_to_a_copy_is_no_history(home):
+    OwnLabels(home).mark("pinned", ["a"], True)
+    Path(home.data, "marks", "._0123.json").write_bytes(b"\0\5\x16\7")
+    assert OwnLabels(home).read().pinned == {"a"}

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from codex_browser.catalogue import scrubbing
+from codex_browser.catalogue import indexing, scrubbing
 from codex_browser.search.shard_writer import TantivyIndex
 from codex_browser.service import syncing
 from codex_browser.sources.codex.reader import CodexReader
@@ -165,3 +165,24 @@ def test_what_is_removed_during_a_scrub_goes_too(browser, doomed, bystander, sta
     meanwhile(monkeypatch, browser, doomed.path.unlink)
     browser.update()
     assert traces(browser.home.home) == []
+
+
+def test_a_word_goes_when_an_editor_replaces_the_file_with_a_longer_one(user_home):
+    log = start_log(user_home, "pi")
+    for prompt in ("Before. " * 9000, f"About {WORD}.", "After. " * 9000):
+        log.turn(prompt)
+    assert run_here("search", WORD, "--json").json
+    log.turn("More.")
+    edited = log.path.with_suffix(".new")
+    edited.write_text(log.path.read_text().replace(WORD, "x" * len(WORD)))
+    edited.replace(log.path)
+    assert run_here("search", f'"{WORD}"', "--json").json == []
+
+
+def test_a_passage_that_an_append_changes_is_no_reason_to_scrub(user_home, started, monkeypatch):
+    log = Rollout(user_home / ".codex").turn("Hello.", answer=None)
+    run_here("list")
+    monkeypatch.setattr(indexing, "was_edited", lambda *_: True)
+    log.answer("Done.")
+    run_here("list")
+    assert started == []

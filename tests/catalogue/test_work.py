@@ -16,10 +16,11 @@ from pathlib import Path
 from unittest.mock import Mock
 
 import pytest
+from msgspec.structs import replace
 
 from codex_browser.catalogue import indexed_home, library, row_encoding, summaries, sync, tables
 from codex_browser.catalogue.cache_folder import open_catalogue
-from codex_browser.model import Message, Passage
+from codex_browser.model import Message, Passage, Turn
 from codex_browser.search import shard, term_lookup
 from codex_browser.search.schema import Address
 from codex_browser.search.shard_writer import TantivyIndex
@@ -30,7 +31,7 @@ from codex_browser.stats.report import work_matching
 from tests.support.cli import run_here
 from tests.support.git import git, make_repo
 from tests.support.library import found, indexed, unindexed
-from tests.support.rollouts import START, Rollout
+from tests.support.rollouts import START, Rollout, new_id
 
 
 @pytest.fixture
@@ -373,6 +374,76 @@ def test_sums_in_two_steps_equal_those_in_one(home_dir):
         assert outlines.NO_SUMS.up_to(turns[:count], agent).up_to(turns, agent) == whole
 
 
+def test_sums_carry_over_what_the_later_turns_lack(home_dir):
+    early = Passage(0, None, 1, headline="Fix it", compactions=2, check="failed", removed=3)
+    turns = [Turn(1, None, [early]), Turn(2, None, [Passage(1, None, 2)])]
+    agent = unindexed().home.home.agent
+    first = outlines.NO_SUMS.up_to(turns[:1], agent)
+    assert (first.compactions, first.last_check, first.removed) == (2, "failed", 3)
+    assert first.up_to(turns, agent) == replace(first, turns=2, live_turns=2)
+    assert replace(first, last_prompt="Test it").up_to(turns, agent).last_prompt == "Test it"
+
+
+@pytest.fixture
+def every_file_is_long(monkeypatch):
+    monkeypatch.setattr(reader, "_LONG_FILE", 1)
+
+
+def test_a_long_fork_has_the_turns_of_its_base(home_dir, every_file_is_long):
+    base = Rollout(home_dir, paginated=True).turn("Before")
+    link = {"thread_id": base.id, "end_byte_offset": base.path.stat().st_size}
+    fork = Rollout(home_dir, paginated=True, start=base.now, history_base=link).turn("After")
+    browser = indexed()
+    turns = browser.transcript(browser.sessions[fork.id]).turns
+    assert [turn.headline for turn in turns] == ["Before", "After"]
+
+
+def test_a_long_file_leaves_out_no_other_file_of_its_session(home_dir, monkeypatch):
+    first = Rollout(home_dir, paginated=True).turn("Before")
+    second = Rollout(home_dir, first.id, paginated=True, start=first.now).turn("After")
+    second.path.rename(second.path.with_stem(f"{second.path.stem}_{new_id(second.now)}"))
+    browser = indexed()
+    turns = browser.transcript(browser.sessions[first.id]).turns
+    assert len(turns) == 2
+    monkeypatch.setattr(reader, "_LONG_FILE", 1)
+    browser = indexed(rebuild=True)
+    assert browser.transcript(browser.sessions[first.id]).turns == turns
+
+
+def test_a_head_whose_last_turn_has_gone_on_is_not_used(home_dir, monkeypatch, every_file_is_long):
+    add_turns(Rollout(home_dir), 6)
+    calls = calls_of(monkeypatch, reader, "_turns_of_long_file")
+    indexed()
+    (file,) = calls[-1]
+    passages = list(file.passages)
+    end = len(reader._heads[file.unit.path].passages)
+    passages[end] = passages[end]._replace(turn=passages[end - 1].turn, continues=True)
+    assert len(reader._turns_of_long_file(replace(file, passages=passages))) == 5
+
+
+def test_only_a_few_heads_stay_in_memory(home_dir, every_file_is_long):
+    for _ in range(reader._MOST_HEADS + 1):
+        Rollout(home_dir).turn("Hello")
+    indexed()
+    assert len(reader._heads) == reader._MOST_HEADS
+
+
+def test_a_long_session_that_moves_to_another_folder_equals_a_rebuild(home_dir, monkeypatch):
+    monkeypatch.setattr(summaries, "LONG_UNIT", 1)
+    rollout = add_turns(Rollout(home_dir, cwd="/home/dev/projects/blog"), 2)
+    rollout.cwd = "/home/dev/projects/shop"
+    add_turns(rollout, 6)
+    indexed()
+    rollout.cwd = "/home/dev/projects/blog"
+    rollout.turn("Elsewhere")
+    visits = calls_of(monkeypatch, summaries._SummaryWriter, "_write_visits")
+    indexed()
+    indexed(rebuild=True)
+    grown = visits[0][-1]
+    rebuilt = visits[-1][-1]
+    assert grown == rebuilt == {"/home/dev/projects/shop"}
+
+
 # Memory
 
 
@@ -400,14 +471,33 @@ def test_an_append_unpacks_only_the_new_words(home_dir, monkeypatch):
     assert found(browser, "stprk")  # by its start, which is that of a part
 
 
-def test_only_passages_that_exist_are_deleted_from_the_text_index(tmp_path):
+def test_a_vocabulary_shares_a_part_only_while_its_file_begins_with_it(tmp_path):
+    shard.Vocabulary.create(tmp_path, "answer", [["heron"]])
+    first = shard.Vocabulary(tmp_path, "answer")
+    assert list(first.containing("ero")) == ["heron"]
+    first.add({b"stork"})
+    grown = shard.Vocabulary(tmp_path, "answer", first)
+    assert list(grown.containing("\nst")) == ["stork"]
+    shard.Vocabulary.create(tmp_path, "answer", [["egret"]])
+    assert list(shard.Vocabulary(tmp_path, "answer", grown).containing("e")) == ["egret"]
+
+
+def test_an_empty_vocabulary_file_is_damage(tmp_path):
+    shard._path(tmp_path, "answer").touch()
+    with pytest.raises(shard.UnusableIndexError, match="is empty"):
+        shard.Vocabulary(tmp_path, "answer")
+
+
+@pytest.mark.parametrize("copied", [False, True])
+def test_only_passages_that_exist_are_deleted_from_the_text_index(tmp_path, copied):
     deleted = []
     for numbers in ([0, 1, 2, 1], [2, 3]):
         with TantivyIndex().writing(str(tmp_path)) as writer:
             writer._writer = Mock(wraps=writer._writer)
             for number in numbers:
-                writer.put(1, Passage(number, None, 0), [Message("prompt", "heron")])
+                writer.put(1, Passage(number, None, 0, copied=copied), [Message("prompt", "heron")])
             writer.commit()
         calls = writer._writer.delete_documents_by_term.call_args_list
+        assert {Address.of(call.args[1]).copied for call in calls} == {copied}
         deleted.append([Address.of(call.args[1]).number for call in calls])
     assert deleted == [[1], [2]]

@@ -66,3 +66,25 @@ def test_a_cancelled_search_scans_no_further_and_can_be_asked_again(home_dir, mo
         list(search.results())
     assert +work == {"containing": 1}
     assert len(list(search.results())) == 1
+
+
+def test_a_search_is_stopped_between_any_two_scans(home_dir, monkeypatch):
+    Rollout(home_dir).turn("Hello", "a heron")
+    browser = indexed(home_dir)
+    work = count_work(monkeypatch)
+    list(browser.searcher.search("hreon").results())
+    for most in range(1, work["containing"], 5):
+        search = indexed(home_dir).searcher.search("hreon")
+        work.clear()
+        with until_cancelled(lambda most=most: work["containing"] >= most):
+            list(search.results())
+        assert work["containing"] == most
+
+
+def test_a_cancelled_search_asks_no_shard(home_dir):
+    Rollout(home_dir).turn("Hello", "a heron")
+    corpus = indexed(home_dir).searcher._current().corpus
+    asked = []
+    with until_cancelled(lambda: True):
+        corpus.keys(asked.append)
+    assert corpus.shards and asked == []
