@@ -118,7 +118,7 @@ def staged(path: str, data: Content) -> Iterator[str]:
     """Write a temporary copy beside `path`, and remove it afterwards unless it was moved."""
     folder, name = os.path.split(path)
     remove_drafts(folder, f"{name}.", ABANDONED_SECONDS)
-    draft = f"{path}.d{os.urandom(4).hex()[1:]}.tmp"
+    draft = f"{path}.d{os.urandom(4).hex()[1:]}.tmp"  # the letter tells it from a date
     try:
         with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
             file.writelines([data] if isinstance(data, bytes) else data)

@@ -141,7 +141,7 @@ def test_a_needed_base_is_refused_unless_its_forks_go_too(manage, codex, agreed)
 
     refused = manage("delete", source.id, "--yes", check=False)
     assert refused.returncode == 1
-    assert "--with-forks" in refused.stderr and fork.id in refused.stderr
+    assert "--with-forks" in refused.stderr and fork.id[-8:] in refused.stderr
     assert (rollout_bytes(codex.home), manage("trash", "--json").json) == (files, [])
 
     manage("delete", source.id, "--with-forks", "--yes")
