@@ -3,7 +3,8 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 OLDEST_PYTHON ?= python3.11
 NEWEST_PYTHON ?= python3.15
-PYTEST = pytest -q -rfEs -n auto --dist worksteal $(ARGS)
+WORKERS = auto
+PYTEST = pytest -q -rfEs -n $(WORKERS) --dist worksteal $(ARGS)
 # The tests start many processes, and each would compile what has changed.
 unexport PYTHONDONTWRITEBYTECODE
 
@@ -18,7 +19,8 @@ demo: $(VENV)/.runtime
 test: $(VENV)/.dev
 	$(BIN)/$(PYTEST)
 
-# Without the tests that fuzz, kill or run real programs.
+# Without the tests that fuzz, kill or run real programs. The rest seldom wait, so each fills a core.
+test-quick: WORKERS = $$(getconf _NPROCESSORS_ONLN)
 test-quick: $(VENV)/.dev
 	$(BIN)/$(PYTEST) -m 'not slow'
 
