@@ -14,11 +14,11 @@ from codex_browser.catalogue.kept import KeptCopies, list_units
 from codex_browser.catalogue.own_labels import OwnLabels
 from codex_browser.catalogue.prices import with_estimated_window
 from codex_browser.catalogue.repositories import with_repository_of
-from codex_browser.catalogue.tables import LONG_UNIT, Position, Revision
+from codex_browser.catalogue.tables import Position, Revision
 from codex_browser.model import Entry, Goal, Passage, Presence, Session, Transcript, Turn, Unit
 from codex_browser.sources.outlines import summarise
 from codex_browser.sources.presence import presences, read_notes
-from codex_browser.sources.protocol import Labels, Outline, Source, is_unknown_format
+from codex_browser.sources.protocol import LONG_UNIT, Labels, Outline, Source, is_unknown_format
 
 UNTITLED = "(no prompt)"
 

@@ -19,12 +19,12 @@ from codex_browser.catalogue.prices import (
 )
 from codex_browser.catalogue.repositories import KnownCheckouts
 from codex_browser.catalogue.row_encoding import encode
-from codex_browser.catalogue.tables import CACHED_UNITS, LONG_UNIT, Revision, StoredUnit, Tables
+from codex_browser.catalogue.tables import Revision, StoredUnit, Tables
 from codex_browser.catalogue.turn_stats import Pricing, TurnStats, stats_of
 from codex_browser.model import Cost, Session, Turn, Usage, total_cost
 from codex_browser.model.visited_directories import visited_directories
 from codex_browser.sources.outlines import NO_SUMS, Sums, summarise
-from codex_browser.sources.protocol import Outline, Source
+from codex_browser.sources.protocol import CACHED_UNITS, LONG_UNIT, OPEN_TURNS, Outline, Source
 
 
 class _PriceList:
@@ -123,8 +123,6 @@ def _is_same_turn(old: Turn, new: Turn) -> bool:
 
 # The totals of the last few long sessions, by the revision that stored them and the session's id.
 _settled_totals: OrderedDict[tuple[Revision | None, str], _Totals] = OrderedDict()
-# A result can arrive after the next turn has begun, so the last turns may still change.
-_OPEN_TURNS = 3
 # Summing up this many passages anew takes about as long as a new turn may take to be shown.
 SLOW_UNIT = 4000
 
@@ -169,7 +167,7 @@ class _SummaryWriter:
         first_turn = len(settled.turns)
         first_row = settled.rows
         self._write_positions(units, turns[:first_turn], turns[first_turn:])
-        first_open = max(first_turn, len(turns) - _OPEN_TURNS)
+        first_open = max(first_turn, len(turns) - OPEN_TURNS)
         rows = settled.add(turns[first_turn:first_open], session, self._prices.cost)
         totals = _copy(settled)
         rows += totals.add(turns[first_open:], session, self._prices.cost)
@@ -190,7 +188,7 @@ class _SummaryWriter:
         stored = self._tables.session(session_id)
         if encode(session._replace(cost=stored.cost)) != encode(stored):
             return  # its stored rows may be of other turns
-        settled.add(turns[len(settled.turns) : -_OPEN_TURNS], session, self._prices.cost)
+        settled.add(turns[len(settled.turns) : -OPEN_TURNS], session, self._prices.cost)
         self._remember(self._tables.session_revision(session_id), session_id, settled)
 
     def _summed_up(

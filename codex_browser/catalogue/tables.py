@@ -26,7 +26,7 @@ from codex_browser.catalogue.row_encoding import (
 )
 from codex_browser.catalogue.turn_stats import TURN_STATS_SCHEMA, TurnStatsTable
 from codex_browser.model import Passage, Session, Turn, Unit
-from codex_browser.sources.protocol import Outline
+from codex_browser.sources.protocol import CACHED_UNITS, LONG_UNIT, Outline
 
 
 def _unit_checksum(unit: Unit) -> int:
@@ -107,8 +107,6 @@ WITH RECURSIVE latest (time) AS (
 SELECT summary FROM sessions WHERE number IN chosen ORDER BY revision, number
 """
 # The passages of the last few long units stay in memory, so that an append decodes only its own.
-LONG_UNIT = 200
-CACHED_UNITS = 4
 _passage_cache: OrderedDict[tuple[int, int], tuple[int, list[Passage]]] = OrderedDict()
 
 

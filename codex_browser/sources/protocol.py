@@ -57,6 +57,13 @@ class Listing(Struct, frozen=True):
     problems: Sequence[str] = ()  # what could not be listed, and why
 
 
+# What is known of the last few long units stays in memory, so that an append touches only the end.
+LONG_UNIT = 200  # passages
+CACHED_UNITS = 4
+# A result can arrive after the next turn has begun, so the last turns may still change.
+OPEN_TURNS = 3
+
+
 class Outline(Struct, frozen=True):
     """What the catalogue keeps of a unit."""
 

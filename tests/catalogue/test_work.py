@@ -386,7 +386,7 @@ def test_sums_carry_over_what_the_later_turns_lack(home_dir):
 
 @pytest.fixture
 def every_file_is_long(monkeypatch):
-    monkeypatch.setattr(reader, "_LONG_FILE", 1)
+    monkeypatch.setattr(reader, "LONG_UNIT", 1)
 
 
 def test_a_long_fork_has_the_turns_of_its_base(home_dir, every_file_is_long):
@@ -405,7 +405,7 @@ def test_a_long_file_leaves_out_no_other_file_of_its_session(home_dir, monkeypat
     browser = indexed()
     turns = browser.transcript(browser.sessions[first.id]).turns
     assert len(turns) == 2
-    monkeypatch.setattr(reader, "_LONG_FILE", 1)
+    monkeypatch.setattr(reader, "LONG_UNIT", 1)
     browser = indexed(rebuild=True)
     assert browser.transcript(browser.sessions[first.id]).turns == turns
 
@@ -422,10 +422,10 @@ def test_a_head_whose_last_turn_has_gone_on_is_not_used(home_dir, monkeypatch, e
 
 
 def test_only_a_few_heads_stay_in_memory(home_dir, every_file_is_long):
-    for _ in range(reader._MOST_HEADS + 1):
+    for _ in range(reader.CACHED_UNITS + 1):
         Rollout(home_dir).turn("Hello")
     indexed()
-    assert len(reader._heads) == reader._MOST_HEADS
+    assert len(reader._heads) == reader.CACHED_UNITS
 
 
 def test_a_long_session_that_moves_to_another_folder_equals_a_rebuild(home_dir, monkeypatch):

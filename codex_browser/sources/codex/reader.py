@@ -42,7 +42,16 @@ from codex_browser.sources.codex.rollout.translator import (
 )
 from codex_browser.sources.codex.state import thread_row
 from codex_browser.sources.jsonl import checksum_of_ends, open_jsonl, stretches
-from codex_browser.sources.protocol import Arrangement, Finder, OnPassage, Outline, Reader
+from codex_browser.sources.protocol import (
+    CACHED_UNITS,
+    LONG_UNIT,
+    OPEN_TURNS,
+    Arrangement,
+    Finder,
+    OnPassage,
+    Outline,
+    Reader,
+)
 
 _FINGERPRINT_BYTES = 2**16
 # White space, escaped or not; or the JSON between the words of a command that is kept as a list.
@@ -87,9 +96,6 @@ class Head(Struct, frozen=True):
 
 
 # The heads of the last few long files stay in memory by path, so that an append arranges the rest.
-_LONG_FILE = 200  # passages
-_MOST_HEADS = 4
-_OPEN_TURNS = 3  # which a late result may still change
 _heads: OrderedDict[str, Head] = OrderedDict()
 
 
@@ -241,7 +247,7 @@ def _history(
     own: Sequence[Rollout], current: Rollout, find: Callable[[str], Rollout | None]
 ) -> History:
     """Return a session's turns. `own` has its files, oldest first, and Codex resumes `current`."""
-    if len(own) == 1 and not current.header.base and len(current.passages) >= _LONG_FILE:
+    if len(own) == 1 and not current.header.base and len(current.passages) >= LONG_UNIT:
         return History(_turns_of_long_file(current), None)
     originals = _originals(own)
     chain, problem = _chain(originals.get(current.unit.key, current), find)
@@ -265,14 +271,14 @@ def _turns_of_long_file(file: Rollout) -> list[Turn]:
     passages = file.passages
     head = _heads.pop(file.unit.path, Head())
     start = len(head.passages)
-    end = bisect_left(passages, passages[-1].turn - _OPEN_TURNS + 1, key=attrgetter("turn"))
+    end = bisect_left(passages, passages[-1].turn - OPEN_TURNS + 1, key=attrgetter("turn"))
     if start > end or passages[start].continues or passages[:start] != head.passages:
         head = Head()
         start = 0
     turns = list(head.turns)
     _add_turns(turns, file.unit, passages[start:end], None, inherited=False)
     _heads[file.unit.path] = Head(passages[:end], list(turns))
-    if len(_heads) > _MOST_HEADS:
+    if len(_heads) > CACHED_UNITS:
         _heads.popitem(last=False)
     _add_turns(turns, file.unit, passages[end:], None, inherited=False)
     return turns
